@@ -1,0 +1,86 @@
+"""Co-expression from a host array to the finished result, with kernels already compiled.
+
+python -m benchmarks.coexpression --device gpu threshold weighted large gaps
+"""
+
+import argparse
+import functools
+import resource
+import warnings
+
+import numpy as np
+
+from benchmarks.timing import measure, print_stages
+from gpubio import coexpression
+from gpubio.bench.coexpression import simulate_expression
+from gpubio.coexpression.expression import load_expression
+from gpubio.coexpression.options import DataOptions, WiringOptions
+from gpubio.coexpression.pipeline import prepare
+from gpubio.coexpression.study import correlate_study
+from gpubio.coexpression.wiring import wire
+from gpubio.runtime.devices import Device, choose_device
+from gpubio.runtime.job import Job
+
+
+def threshold(device: Device, repeats: int) -> None:
+    """FastGCN's own benchmark, which ends at the similarity matrix."""
+    values = simulate_expression(16_000, 590)[0]
+
+    def to_similarity(keep: float) -> tuple[dict[str, float], int]:
+        with Job(device) as job:
+            with job.stage("read"):
+                data = load_expression(job.threads, values, "rows")
+            study, _ = prepare(job, data, DataOptions("threshold", "entropy", keep, "pearson", 1.0, "float32"))
+            study.admit(job, allow_long=False)
+            options = WiringOptions("auto", "unsigned", "signed", "min", "z", 0.7, 3.29, 0.05)
+            _, similarity = wire(job, correlate_study(job, study).store, "threshold", options, len(study.samples))
+        return job.seconds, len(similarity)
+
+    for keep in (1, 0.5):
+        label = f"threshold, z test, 16,000 x 590, keep {keep}, to the similarity"
+        stages, connected = measure(label, functools.partial(to_similarity, keep), repeats, device.return_spare_memory)
+        print_stages(stages)
+        print(f"    {connected:,} genes have an edge")
+    _to_modules("threshold, z test, 16,000 x 590", values, device, repeats, mode="threshold", test="z")
+
+
+def weighted(device: Device, repeats: int) -> None:
+    values = simulate_expression(20_000, 500)[0]
+    network = _to_modules("weighted, 20,000 x 500", values, device, repeats)
+    print(f"    peak memory of the process so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
+    recut = functools.partial(network.recut, deep_split=3, min_module_size=30, merge_height=0.25, progress=False)
+    print_stages(dict(list(measure("re-cut, 20,000 x 500", recut, 7).run.seconds.items())[-3:]))
+
+
+def large(device: Device, repeats: int) -> None:
+    _to_modules("weighted, 60,000 x 500", simulate_expression(60_000, 500)[0], device, min(repeats, 3))
+
+
+def gaps(device: Device, repeats: int) -> None:
+    values = simulate_expression(20_000, 500)[0]
+    _to_modules("weighted, 20,000 x 500, float64", values, device, min(repeats, 3), precision="float64")
+    values[np.random.default_rng(0).random(values.shape) < 0.005] = np.nan
+    for method in ("pearson", "bicor", "spearman"):
+        _to_modules(f"weighted, 20,000 x 500, 0.5% missing, {method}", values, device, min(repeats, 3), correlation=method)
+
+
+def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **options: str) -> coexpression.Network:
+    build = functools.partial(coexpression.build, values, device=device.spec, progress=False, **options)  # type: ignore[arg-type]
+    network = measure(f"{label}, to modules", build, repeats, device.return_spare_memory)
+    print_stages(network.run.seconds)
+    print(f"    {network!r}")
+    return network
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (threshold, weighted, large, gaps)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=cases)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--repeats", type=int, default=7)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    chosen = choose_device(arguments.device)
+    print(f"{chosen.name}, {Job(chosen).threads.count} CPU threads")
+    for name in arguments.cases:
+        cases[name](chosen, arguments.repeats)

@@ -1,0 +1,38 @@
+"""GPU-accelerated bioinformatics analyses that give the answers of the tools their fields trust.
+
+Each analysis is a submodule, loaded on first use: ``from gpubio import coexpression``.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from gpubio.runtime.errors import Cancelled, DataWarning, DeviceError, InputError
+
+if TYPE_CHECKING:
+    from gpubio.runtime.files import AnyPath
+
+__version__ = "0.1.0"
+__all__ = ["Cancelled", "DataWarning", "DeviceError", "InputError", "coexpression", "load"]
+
+# Each analysis, and the class that reads its saved results.
+_RESULT_CLASSES = {"coexpression": "Network"}
+
+
+def load(folder: "AnyPath", *, device: str = "auto", threads: int | None = None) -> Any:
+    """Read back a folder written by ``result.save``.
+
+    ``device`` and ``threads`` say where to rebuild working matrices, should a method of the result need them.
+    """
+    from gpubio.runtime.results import read_saved, reporting_damage
+
+    saved = read_saved(folder, analyses=_RESULT_CLASSES)
+    analysis = importlib.import_module(f"gpubio.{saved.run.analysis}")
+    with reporting_damage(folder):
+        return getattr(analysis, _RESULT_CLASSES[saved.run.analysis])._restore(saved, device, threads)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _RESULT_CLASSES:
+        return importlib.import_module(f"gpubio.{name}")
+    raise AttributeError(f"module 'gpubio' has no attribute {name!r}")

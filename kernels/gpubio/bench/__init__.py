@@ -1,0 +1,1 @@
+"""Workloads for measuring speed. Not public."""

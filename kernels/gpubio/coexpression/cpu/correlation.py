@@ -1,0 +1,153 @@
+"""Scoring genes for Pearson, Spearman and bicor, and redoing the pairs that have missing values."""
+
+import numpy as np
+
+from gpubio.coexpression.arrays import BICOR, PEARSON, SPEARMAN, Profiles
+from gpubio.runtime.jit import kernel, summing_kernel
+from gpubio.runtime.job import Job
+
+ROWS_PER_TASK = 32
+# Below this share of a gene's variance, subtracting its lost samples would cancel too many digits.
+LEAST_VARIANCE_LEFT = 0.1
+
+
+def standardise(job: Job, profiles: Profiles) -> None:
+    job.threads.for_ranges(lambda first, last: _standardise(profiles, first, last), len(profiles.values), 256)
+
+
+def correct_for_gaps(job: Job, r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool) -> None:
+    rows_per_task = ROWS_PER_TASK if lower_only else 8 * ROWS_PER_TASK
+    job.threads.for_ranges(
+        lambda first, last: _correct(r, x, y, lower_only, first, last), len(r), rows_per_task, measure=lower_only
+    )
+
+
+@kernel
+def _standardise(genes: Profiles, first: int, last: int) -> None:
+    ascending, samples = np.empty(genes.values.shape[1]), np.empty(genes.values.shape[1], np.int32)
+    for gene in range(first, last):
+        _score(genes, gene, genes.values[gene], ascending, samples, genes.unit[gene])
+
+
+@kernel
+def _correct(r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, first: int, last: int) -> None:
+    n = x.values.shape[1]
+    ascending, samples, scores_x, scores_y = np.empty(n), np.empty(n, np.int32), np.empty(n), np.empty(n)
+    block_has_gaps = x.gap_starts[last] > x.gap_starts[first]
+    for j in range(last - 1 if lower_only else len(y.values)):
+        gaps_y = y.gap_starts[j + 1] - y.gap_starts[j]
+        if gaps_y == 0 and not block_has_gaps:
+            continue
+        for i in range(max(first, j + 1) if lower_only else first, last):
+            # What each gene loses: the samples that it has and its partner lacks.
+            lost_x, sum_x, squares_x = 0, 0.0, 0.0
+            for gap in range(y.gap_starts[j], y.gap_starts[j + 1]):
+                sample = y.gap_samples[gap]
+                score = x.unit[i, sample]
+                lost_x += x.values[i, sample] == x.values[i, sample]
+                sum_x, squares_x = sum_x + score, squares_x + score * score
+            lost_y, sum_y, squares_y = x.gap_starts[i + 1] - x.gap_starts[i] - (gaps_y - lost_x), 0.0, 0.0
+            if lost_x == 0 and lost_y == 0:
+                continue
+            if x.method == PEARSON:
+                for gap in range(x.gap_starts[i], x.gap_starts[i + 1]):
+                    score = y.unit[j, x.gap_samples[gap]]
+                    sum_y, squares_y = sum_y + score, squares_y + score * score
+                per_sample = 1 / (n - gaps_y - lost_y)
+                left_x = 1 - squares_x - sum_x * sum_x * per_sample
+                left_y = 1 - squares_y - sum_y * sum_y * per_sample
+                if left_x > LEAST_VARIANCE_LEFT and left_y > LEAST_VARIANCE_LEFT:
+                    r[i, j] = (r[i, j] - sum_x * sum_y * per_sample) / np.sqrt(left_x * left_y)
+                    continue
+            if lost_x:
+                _score(x, i, y.values[j], ascending, samples, scores_x)
+            if lost_y:
+                _score(y, j, x.values[i], ascending, samples, scores_y)
+            r[i, j] = _dot(scores_x if lost_x else x.unit[i], scores_y if lost_y else y.unit[j])
+
+
+@summing_kernel
+def _score(
+    genes: Profiles, gene: int, partner: np.ndarray, ascending: np.ndarray, samples: np.ndarray, out: np.ndarray
+) -> None:
+    """Score a gene on the samples that it shares with ``partner``, scaled to length 1; all 0 if it is constant."""
+    values, count = genes.values[gene], 0
+    if genes.method != PEARSON:
+        for sample in genes.order[gene]:
+            ascending[count], samples[count] = values[sample], sample
+            count += (values[sample] == values[sample]) & (partner[sample] == partner[sample])
+    centre = below = above = 0.0
+    if genes.method == SPEARMAN:
+        _centred_ranks(ascending[:count], samples, out)
+    else:
+        if genes.method == BICOR and count:
+            centre, below, above = _biweight_scales(ascending[:count], genes.max_p_outliers)
+        if below == 0:  # Pearson, and bicor's fallback when the MAD is 0
+            total, count = 0.0, 0
+            for s in range(len(values)):
+                shared = (values[s] == values[s]) & (partner[s] == partner[s])
+                total, count = total + (values[s] if shared else 0.0), count + shared
+            centre = total / max(1, count)
+        for s in range(len(values)):
+            deviation = values[s] - centre
+            u = deviation * (below if deviation < 0 else above)
+            weight = 1 - u * u
+            out[s] = deviation * weight * weight if (weight > 0) & (partner[s] == partner[s]) else 0.0
+    squares = _dot(out, out)
+    scale = 1 / np.sqrt(squares) if squares > 1e-26 * centre * centre * count else 0.0
+    for s in range(len(out)):
+        out[s] *= scale
+
+
+@kernel
+def _centred_ranks(ascending: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
+    out[:] = 0.0
+    start = 0
+    while start < len(ascending):
+        end = start + 1
+        while end < len(ascending) and ascending[end] == ascending[start]:
+            end += 1
+        for position in range(start, end):
+            out[samples[position]] = (start + end - len(ascending)) / 2
+        start = end
+
+
+@kernel
+def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[float, float, float]:
+    """The median, and the factors that turn deviations below and above it into bicor's u; 0 if the MAD is 0."""
+    count = len(ascending)
+    median = (ascending[(count - 1) // 2] + ascending[count // 2]) / 2
+    mad = (_kth_deviation(ascending, median, (count + 1) // 2) + _kth_deviation(ascending, median, count // 2 + 1)) / 2
+    if mad == 0:
+        return median, 0.0, 0.0
+    reach_below = max(9 * mad, 2 * (median - _quantile(ascending, max_p_outliers)))
+    reach_above = max(9 * mad, 2 * (_quantile(ascending, 1 - max_p_outliers) - median))
+    return median, 1 / reach_below, 1 / reach_above
+
+
+@kernel
+def _kth_deviation(ascending: np.ndarray, median: float, k: int) -> float:
+    """The k values nearest the median are neighbours in sorted order: bisect for where their run starts."""
+    low, high = 0, len(ascending) - k
+    while low < high:
+        middle = (low + high) // 2
+        if median - ascending[middle] > ascending[middle + k] - median:
+            low = middle + 1
+        else:
+            high = middle
+    return max(median - ascending[low], ascending[low + k - 1] - median)
+
+
+@kernel
+def _quantile(ascending: np.ndarray, share: float) -> float:
+    position = share * (len(ascending) - 1)
+    low = int(position)
+    return ascending[low] + (position - low) * (ascending[min(low + 1, len(ascending) - 1)] - ascending[low])
+
+
+@summing_kernel
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for s in range(len(a)):
+        total += a[s] * b[s]
+    return total

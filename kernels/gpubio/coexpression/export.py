@@ -1,0 +1,61 @@
+"""Writing a network for Cytoscape, Gephi and the like."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from gpubio.runtime.files import AnyPath, as_path, replacing
+from gpubio.runtime.tsv import as_text_cell
+
+CYTOSCAPE_FILES = ("cytoscape_edges.tsv", "cytoscape_nodes.tsv")
+NODE_ATTRIBUTES = ["colour", "module", "kme", "k_within"]
+FASTGCN_COLUMNS = {"gene1": "Gene1", "gene2": "Gene2", "z": "z-score", "r": "coeff", "p": "p-value", "q": "q-value"}
+
+_UNWRITABLE = re.compile("[\x00-\x1f\ufffe\uffff]")  # by XML, or by TSV without quotes
+
+
+def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath) -> None:
+    """The two files of WGCNA's exportNetworkToCytoscape."""
+    nodes = _nodes(edges, genes)
+    name = {gene: as_text_cell(_plain(gene)) for gene in nodes["gene"]}
+    alt = {gene: as_text_cell(_plain(other)) or "NA" for gene, other in zip(nodes["gene"], nodes["alt_name"], strict=True)}
+    edge_rows = (
+        (name[a], name[b], weight, "undirected", alt[a], alt[b]) for a, b, weight in _rows(edges, ["gene1", "gene2", "weight"])
+    )
+    node_rows = ((name[gene], alt[gene], *rest) for gene, *rest in _rows(nodes, ["gene", *NODE_ATTRIBUTES]))
+    edge_file, node_file = (as_path(folder) / file for file in CYTOSCAPE_FILES)
+    with replacing(edge_file) as new_edges, replacing(node_file) as new_nodes:
+        _write(new_edges, ["fromNode", "toNode", "weight", "direction", "fromAltName", "toAltName"], edge_rows)
+        _write(new_nodes, ["nodeName", "altName", *NODE_ATTRIBUTES], node_rows)
+
+
+def write_graphml(edges: pd.DataFrame, genes: pd.DataFrame, path: AnyPath) -> None:
+    import networkx
+
+    graph, measures = networkx.Graph(), list(edges.columns[2:])
+    for gene, alt_name, *rest in _rows(_nodes(edges, genes), ["gene", "alt_name", *NODE_ATTRIBUTES]):
+        graph.add_node(_plain(gene), alt_name=_plain(alt_name), **dict(zip(NODE_ATTRIBUTES, rest, strict=True)))
+    for a, b, *rest in _rows(edges, list(edges.columns)):
+        graph.add_edge(_plain(a), _plain(b), **dict(zip(measures, rest, strict=True)))
+    with replacing(path) as new_file:
+        networkx.write_graphml_xml(graph, new_file)
+
+
+def _nodes(edges: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
+    return genes[genes["gene"].isin(edges["gene1"]) | genes["gene"].isin(edges["gene2"])]
+
+
+def _plain(text: str) -> str:
+    return _UNWRITABLE.sub(" ", text)
+
+
+def _rows(table: pd.DataFrame, columns: list[str]) -> Iterable[tuple]:
+    return zip(*(table[column].tolist() for column in columns), strict=True)
+
+
+def _write(path: Path, header: list[str], rows: Iterable[tuple]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write("\t".join(header) + "\n")
+        file.writelines("\t".join(map(str, row)) + "\n" for row in rows)

@@ -1,0 +1,252 @@
+"""An expression table in memory, from a file or from whatever the user already holds."""
+
+import hashlib
+import re
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.coexpression.columns import sample_columns
+from gpubio.runtime import checks, host
+from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.limits import byte_size
+from gpubio.runtime.notes import warning
+from gpubio.runtime.tables import Table, read_table, table_from_frame
+from gpubio.runtime.threads import Threads
+
+LARGEST_VALUE = 1e100  # whose squares can still be summed
+_DATE_LIKE = re.compile(r"\d{1,2}[-. ]+(mar|mrz|sep|sept|oct|okt|dec|dez|feb|nov|apr)\.?(-\d+)?|\d{4}-\d\d-\d\d", re.I)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expression:
+    """Genes x samples, as understood. Made by ``read_expression``, and accepted by ``build``."""
+
+    name: str
+    genes: tuple[str, ...]
+    samples: tuple[str, ...]
+    values: np.ndarray
+    """Read-only float64, NaN where missing."""
+    alt_names: tuple[str, ...]
+    """Each gene's symbol or description, or "" if the table gave none."""
+    notes: tuple[str, ...]
+    _file_sha256: str = field(default="")
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {counted(len(self.genes), 'gene')} x {counted(len(self.samples), 'sample')}"
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, index=pd.Index(self.genes, name="gene"), columns=list(self.samples), copy=True)
+
+
+def read_expression(
+    data: Any,
+    *,
+    genes_in: str = "auto",
+    first_sample: str | None = None,
+    decimal: str = "auto",
+    sheet: str | None = None,
+) -> Expression:
+    """Read a CSV, TSV, .xlsx or .h5ad file, a DataFrame, an AnnData or a 2-D array.
+
+    Args:
+        data: A path, or the object itself. In a file the first column holds the IDs.
+        genes_in: "rows" or "columns". "auto" means columns for AnnData and rows for all else; it never guesses.
+        first_sample: The first column of values, where annotation columns before it are not recognised as such.
+        decimal: "." or ",", for a file whose numbers could be read both ways.
+        sheet: The sheet of a workbook; by default the first that holds anything.
+    """
+    with Threads(host.usable_cores(), lambda _: None) as threads:
+        return load_expression(threads, data, genes_in, first_sample, decimal, sheet)
+
+
+def load_expression(
+    threads: Threads,
+    data: Any,
+    genes_in: str,
+    first_sample: str | None = None,
+    decimal: str = "auto",
+    sheet: str | None = None,
+) -> Expression:
+    genes_in = checks.choice("genes_in", genes_in, ("auto", "rows", "columns"))
+    if isinstance(data, Expression):
+        return data
+    if is_h5ad(data):
+        grid = _from_anndata(read_h5ad(data), as_path(data).name, _sha256_of_file(data))
+    elif is_path(data):
+        grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample)
+    elif isinstance(data, pd.DataFrame):
+        grid = _from_frame(data, first_sample)
+    elif hasattr(data, "obs_names") and hasattr(data, "X"):
+        grid = _from_anndata(data, "AnnData", "")
+    else:
+        grid = _from_array(data)
+    if genes_in != "auto" and genes_in != grid.genes_in:
+        grid.genes_in, grid.alt_names = genes_in, None
+    return _finish(threads, grid)
+
+
+def checksum(expression: Expression) -> Future[str]:
+    """The file's SHA-256, or else that of the values. The second takes a while, so it runs beside the analysis."""
+    hasher = ThreadPoolExecutor(1)
+    result = hasher.submit(lambda: expression._file_sha256 or hashlib.sha256(expression.values.data).hexdigest())
+    hasher.shutdown(wait=False)
+    return result
+
+
+def is_h5ad(data: object) -> bool:
+    return is_path(data) and as_path(data).suffix.lower() == ".h5ad"
+
+
+def read_h5ad(path: AnyPath) -> Any:
+    location = as_path(path)
+    if not location.is_file():
+        raise InputError(f"There is no file {location.absolute()}. Check the path.")
+    try:
+        import anndata
+    except ImportError:
+        raise InputError(f"Reading {location.name} needs the anndata package: pip install anndata") from None
+    try:
+        return anndata.read_h5ad(location)
+    except MemoryError:
+        raise
+    except Exception as error:  # h5py and anndata each fail in their own ways
+        raise InputError(f"{location.name} is not a readable .h5ad file ({error}).") from None
+
+
+def unique_names(names: list[str]) -> tuple[list[str], list[str]]:
+    """Repeats get .1, .2 and so on, as in R. Also returns the names that were repeated."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return names, []
+    seen: Counter[str] = Counter()
+    result = []
+    for name in names:
+        new_name = name
+        while seen[name] and new_name in taken:
+            new_name = f"{name}.{seen[name]}"
+            seen[name] += new_name in taken
+        seen[name] += 1
+        taken.add(new_name)
+        result.append(new_name)
+    return result, [name for name, count in seen.items() if count > 1]
+
+
+@dataclass
+class _Grid:
+    """Values as the source lays them out."""
+
+    name: str
+    values: np.ndarray
+    rows: list[str] | None = None
+    columns: list[str] | None = None
+    genes_in: str = "rows"
+    alt_names: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+    sha256: str = ""
+
+
+def _from_table(table: Table, first_sample: str | None) -> _Grid:
+    columns, values, alt_names, notes = sample_columns(table, first_sample)
+    header = [table.header[column] for column in columns]
+    return _Grid(table.name, values, table.text(0), header, "rows", alt_names, table.notes + notes, table.sha256)
+
+
+def _from_frame(frame: pd.DataFrame, first_sample: str | None) -> _Grid:
+    if first_sample is None and all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(frame.dtypes)):
+        return _Grid("DataFrame", frame.to_numpy(), _texts(frame.index), _texts(frame.columns))
+    # Straight from read_csv, the IDs are still the first column.
+    ids_in_column = isinstance(frame.index, pd.RangeIndex) and frame.dtypes.iloc[0].kind not in "iuf"
+    return _from_table(table_from_frame(frame, with_index=not ids_in_column), first_sample)
+
+
+def _from_anndata(data: Any, name: str, sha256: str) -> _Grid:
+    if data.X is None:
+        raise InputError(f"{name} has no X matrix. Put the layer that you want to use in X.")
+    grid = _from_array(data.X[:] if data.isbacked else data.X)
+    symbols = next((data.var[c] for c in data.var if re.search("symbol|(gene|feature).?name", str(c), re.I)), None)
+    alt_names = None if symbols is None else _texts(symbols)
+    return _Grid(name, grid.values, _texts(data.obs_names), _texts(data.var_names), "columns", alt_names, [], sha256)
+
+
+def _from_array(data: Any) -> _Grid:
+    if hasattr(data, "toarray"):
+        _check_room(data.shape)
+        data = data.toarray()
+    elif hasattr(data, "__cuda_array_interface__") and hasattr(data, "get"):
+        data = data.get()
+    try:
+        values = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"Expression data must be a path, DataFrame, AnnData or 2-D array of numbers, not this {type(data).__name__}."
+        )
+    return _Grid("array", values)
+
+
+def _finish(threads: Threads, grid: _Grid) -> Expression:
+    source, genes, samples = grid.values, grid.rows, grid.columns
+    if grid.genes_in == "columns":
+        source, genes, samples = source.T, samples, genes
+    if 0 in source.shape:
+        raise InputError(f"{grid.name} holds no expression values.")
+    notes = list(grid.notes)
+    genes, samples = _names(genes, len(source), "gene", notes), _names(samples, source.shape[1], "sample", notes)
+    if grid.rows is not None and (dates := [gene for gene in genes if gene[0].isdigit() and _DATE_LIKE.fullmatch(gene)]):
+        notes.append(warning(f"A spreadsheet seems to have turned gene names into dates: {listed(dates)}."))
+
+    _check_room(source.shape)
+    values, too_large = np.empty(source.shape), []
+
+    def copy(first: int, last: int) -> None:
+        part = values[first:last]
+        part[:] = source[first:last]
+        if np.fmax.reduce(part, axis=None) > LARGEST_VALUE or np.fmin.reduce(part, axis=None) < -LARGEST_VALUE:
+            too_large.append(first)
+
+    threads.for_ranges(copy, len(values), 2**18 // values.shape[1])
+    if too_large:
+        gene, sample = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
+        raise InputError(
+            f"{grid.name}: gene {quoted(genes[gene])} is {values[gene, sample]} in sample {quoted(samples[sample])}. "
+            "If that is the logarithm of 0, take log2(x + 1) instead; otherwise mark it NA."
+        )
+    values.flags.writeable = False
+    alt_names = tuple(grid.alt_names or [""] * len(genes))
+    return Expression(grid.name, tuple(genes), tuple(samples), values, alt_names, tuple(notes), grid.sha256)
+
+
+def _names(given: list[str] | None, count: int, noun: str, notes: list[str]) -> list[str]:
+    if given is None:
+        return [f"{noun}_{number}" for number in range(1, count + 1)]
+    if unnamed := given.count(""):
+        notes.append(f"{counted(unnamed, noun)} had no ID; each is called {noun}_ and its position.")
+    names, repeated = unique_names([name or f"{noun}_{number}" for number, name in enumerate(given, 1)])
+    if repeated:
+        notes.append(warning(f"Repeated {noun} IDs were kept apart by adding .1, .2 and so on: {listed(repeated)}."))
+    return names
+
+
+def _texts(names: Any) -> list[str]:
+    return ["" if name is None or name is pd.NA or name != name else str(name).strip() for name in names.tolist()]
+
+
+def _check_room(shape: tuple[int, ...]) -> None:
+    needed, free = 8 * shape[0] * shape[1], host.available_memory()
+    if 2 * needed > free:
+        raise InputError(
+            f"A {shape[0]:,} x {shape[1]:,} table takes {byte_size(needed)}, and at most {byte_size(free / 2)} fits. "
+            "Select genes or pool cells first."
+        )
+
+
+def _sha256_of_file(path: AnyPath) -> str:
+    with as_path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

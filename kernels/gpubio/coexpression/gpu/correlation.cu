@@ -1,0 +1,222 @@
+// Pearson, Spearman and bicor are all the cosine between two genes' *scores*: deviations from the mean, centred
+// ranks, or down-weighted deviations from the median. Without missing values each gene is scored once, and cuBLAS
+// does the rest. With them, a pair is scored anew on the samples that both genes have, by one warp.
+
+enum Method { PEARSON, SPEARMAN, BICOR };
+
+// Below this share of a gene's variance, subtracting its lost samples would cancel too many digits.
+constexpr double LEAST_VARIANCE_LEFT = 0.1;
+
+struct Settings {
+    int samples, method;
+    double max_p_outliers;
+};
+
+struct Gene {
+    const double* values;  // NaN where missing
+    const double* unit;    // scores on all of its own samples, scaled to length 1
+    const int* order;      // its samples from lowest to highest value
+    const int* gaps;       // the samples that it lacks
+    int gap_count;
+};
+
+struct Genes {
+    const double *values, *unit;
+    const int* order;
+    const int64* gap_starts;
+    const int* gap_samples;
+
+    __device__ Gene get(int64 gene, int samples) const {
+        const int64 row = gene * samples, first_gap = gap_starts[gene];
+        return {values + row, unit + row, order + row, gap_samples + first_gap, int(gap_starts[gene + 1] - first_gap)};
+    }
+};
+
+// Turns one gene's values into scores.
+struct Scorer {
+    double centre = 0;
+    double below = 0, above = 0;        // bicor: from a deviation to u. At 0 every weight is 1, which is Pearson.
+    const double* ascending = nullptr;  // Spearman: the values to rank among
+    int count = 0;
+
+    __device__ double operator()(double value) const {
+        if (ascending) {
+            const int smaller = count_before(value, false);
+            const bool tied = smaller + 1 < count && ascending[smaller + 1] == value;
+            return (smaller + (tied ? count_before(value, true) : smaller + 1) - count) / 2.0;
+        }
+        const double deviation = value - centre, u = deviation * (deviation < 0 ? below : above);
+        const double weight = max(0.0, 1 - u * u);
+        return deviation * weight * weight;
+    }
+
+    __device__ int count_before(double value, bool or_equal) const {
+        int low = 0, high = count;
+        while (low < high) {
+            const int middle = (low + high) / 2;
+            if (ascending[middle] < value || (or_equal && ascending[middle] == value)) low = middle + 1;
+            else high = middle;
+        }
+        return low;
+    }
+
+    // 1 / length, or 0 for a gene whose scores are nothing but the rounding error of its mean.
+    __device__ double scale(double squares) const {
+        return squares > 1e-26 * centre * centre * count ? rsqrt(squares) : 0.0;
+    }
+};
+
+// The gene was sorted beforehand, so its shared samples need no sorting: the warp only closes the gaps.
+// A ballot tells each lane how many lanes before it keep their value, and that is where its own goes.
+__device__ int gather_ascending(Gene gene, const double* partner, int samples, double* ascending) {
+    const int present = samples - gene.gap_count;
+    int count = 0;
+    __syncwarp();  // other lanes may still be reading the previous gene
+    for (int first = 0; first < present; first += WARP) {
+        const int sample = first + lane() < present ? gene.order[first + lane()] : -1;
+        const bool shared = sample >= 0 && !isnan(partner[sample]);
+        const unsigned keepers = __ballot_sync(WHOLE_WARP, shared);
+        if (shared) ascending[count + __popc(keepers & ((1u << lane()) - 1))] = gene.values[sample];
+        count += __popc(keepers);
+    }
+    __syncwarp();
+    return count;
+}
+
+// The k values nearest the median are neighbours in sorted order. The lanes try every run of k.
+__device__ double kth_deviation(const double* ascending, int count, double median, int k) {
+    double least = 1e308;
+    for (int start = lane(); start + k <= count; start += WARP)
+        least = min(least, max(median - ascending[start], ascending[start + k - 1] - median));
+    return warp_min(least);
+}
+
+__device__ double quantile(const double* ascending, int count, double share) {
+    const double position = share * (count - 1);
+    const int low = int(position);
+    return ascending[low] + (position - low) * (ascending[min(low + 1, count - 1)] - ascending[low]);
+}
+
+// Called by a whole warp; every lane gets the same scorer.
+__device__ Scorer make_scorer(Gene gene, const double* partner, Settings settings, double* ascending) {
+    Scorer scorer;
+    const int count = settings.method == PEARSON ? 0 : gather_ascending(gene, partner, settings.samples, ascending);
+    scorer.count = count;
+    if (settings.method == SPEARMAN) {
+        scorer.ascending = ascending;
+        return scorer;
+    }
+    if (count > 0) {
+        const double median = (ascending[(count - 1) / 2] + ascending[count / 2]) / 2;
+        const double mad = (kth_deviation(ascending, count, median, (count + 1) / 2) +
+                            kth_deviation(ascending, count, median, count / 2 + 1)) / 2;
+        if (mad > 0) {
+            scorer.centre = median;
+            scorer.below = 1 / max(9 * mad, 2 * (median - quantile(ascending, count, settings.max_p_outliers)));
+            scorer.above = 1 / max(9 * mad, 2 * (quantile(ascending, count, 1 - settings.max_p_outliers) - median));
+            return scorer;
+        }
+    }
+    // Pearson, and bicor's fallback when the MAD is 0.
+    double total = 0;
+    int shared = 0;
+    for (int s = lane(); s < settings.samples; s += WARP)
+        if (!isnan(gene.values[s]) && !isnan(partner[s])) total += gene.values[s], shared++;
+    scorer.count = warp_sum(shared);
+    scorer.centre = warp_sum(total) / max(1, scorer.count);
+    return scorer;
+}
+
+// One warp a gene.
+extern "C" __global__ void standardise(const double* values, double* unit, const int* order, const int64* gap_starts,
+                                       const int* gap_samples, int64 method, double max_p_outliers, int64 gene_count,
+                                       int64 samples, double* scratch) {
+    const Genes genes{values, unit, order, gap_starts, gap_samples};
+    const Settings settings{int(samples), int(method), max_p_outliers};
+    const int64 warp = thread_in_grid() / WARP;
+    for (int64 row = warp; row < gene_count; row += threads_in_grid() / WARP) {
+        const Gene gene = genes.get(row, samples);
+        const Scorer scorer = make_scorer(gene, gene.values, settings, scratch + warp * 2 * samples);
+        double* scores = unit + row * samples;
+        double squares = 0;
+        for (int s = lane(); s < samples; s += WARP) {
+            scores[s] = isnan(gene.values[s]) ? 0.0 : scorer(gene.values[s]);
+            squares += scores[s] * scores[s];
+        }
+        const double scale = scorer.scale(warp_sum(squares));
+        for (int s = lane(); s < samples; s += WARP) scores[s] *= scale;
+    }
+}
+
+// The samples that a gene has and its partner lacks, with the sum and squares of its scores there.
+struct Loss {
+    int count = 0;
+    double sum = 0, squares = 0;
+
+    __device__ Loss(Gene gene, Gene partner) {
+        for (int gap = 0; gap < partner.gap_count; gap++) {
+            const int sample = partner.gaps[gap];
+            const double score = gene.unit[sample];
+            count += score != 0 || !isnan(gene.values[sample]);
+            sum += score;
+            squares += score * score;
+        }
+    }
+};
+
+// A whole warp scores one pair from scratch. A gene that loses no sample keeps the scores it had.
+__device__ double correlate(Gene x, Gene y, bool rescore_x, bool rescore_y, Settings settings, double* scratch) {
+    const Scorer score_x = rescore_x ? make_scorer(x, y.values, settings, scratch) : Scorer();
+    const Scorer score_y = rescore_y ? make_scorer(y, x.values, settings, scratch + settings.samples) : Scorer();
+    double xy = 0, xx = 0, yy = 0;
+    for (int s = lane(); s < settings.samples; s += WARP) {
+        if (isnan(x.values[s]) || isnan(y.values[s])) continue;
+        const double a = rescore_x ? score_x(x.values[s]) : x.unit[s];
+        const double b = rescore_y ? score_y(y.values[s]) : y.unit[s];
+        xy += a * b, xx += a * a, yy += b * b;
+    }
+    return warp_sum(xy) * score_x.scale(warp_sum(xx)) * score_y.scale(warp_sum(yy));
+}
+
+// A warp takes 32 neighbouring pairs of one row. First each lane tries its own pair: most need no change, and
+// Pearson needs only the lost samples taken out of its sums. Then the lanes join forces on each pair that is left.
+extern "C" __global__ void correct_for_gaps(
+    real* r, const double* x_values, const double* x_unit, const int* x_order, const int64* x_gap_starts,
+    const int* x_gap_samples, const double* y_values, const double* y_unit, const int* y_order,
+    const int64* y_gap_starts, const int* y_gap_samples, int64 method, double max_p_outliers, int64 samples,
+    int64 columns, int64 first_row, int64 last_row, int64 lower_only, double* scratch) {
+    const Genes xs{x_values, x_unit, x_order, x_gap_starts, x_gap_samples};
+    const Genes ys{y_values, y_unit, y_order, y_gap_starts, y_gap_samples};
+    const Settings settings{int(samples), int(method), max_p_outliers};
+    const int64 warp = thread_in_grid() / WARP, rows = last_row - first_row;
+    const int64 tasks = rows * (((lower_only ? last_row : columns) + WARP - 1) / WARP);
+
+    // Neighbouring warps take the same columns of different rows, so they find those genes in the cache.
+    for (int64 task = warp; task < tasks; task += threads_in_grid() / WARP) {
+        const int64 i = first_row + task % rows, left = task / rows * WARP, j = left + lane();
+        const Gene x = xs.get(i, samples);
+        bool rescore_x = false, rescore_y = false;
+        if (j < (lower_only ? i : columns)) {
+            const Gene y = ys.get(j, samples);
+            const Loss of_x(x, y), of_y(y, x);
+            rescore_x = of_x.count > 0, rescore_y = of_y.count > 0;
+            if (method == PEARSON && (rescore_x || rescore_y)) {
+                const double per_sample = 1.0 / (samples - x.gap_count - of_x.count);
+                const double left_x = 1 - of_x.squares - of_x.sum * of_x.sum * per_sample;
+                const double left_y = 1 - of_y.squares - of_y.sum * of_y.sum * per_sample;
+                if (left_x > LEAST_VARIANCE_LEFT && left_y > LEAST_VARIANCE_LEFT) {
+                    real& pair = r[i * columns + j];
+                    pair = (pair - of_x.sum * of_y.sum * per_sample) * rsqrt(left_x * left_y);
+                    rescore_x = rescore_y = false;
+                }
+            }
+        }
+        const unsigned for_x = __ballot_sync(WHOLE_WARP, rescore_x), for_y = __ballot_sync(WHOLE_WARP, rescore_y);
+        for (unsigned waiting = for_x | for_y; waiting; waiting &= waiting - 1) {
+            const int owner = __ffs(waiting) - 1;
+            const double value = correlate(x, ys.get(left + owner, samples), for_x >> owner & 1, for_y >> owner & 1,
+                                           settings, scratch + warp * 2 * samples);
+            if (lane() == owner) r[i * columns + j] = value;
+        }
+    }
+}

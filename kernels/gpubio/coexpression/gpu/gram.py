@@ -1,0 +1,30 @@
+"""Launches gram.cu."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gpubio.coexpression.arrays import Groups
+from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
+BLOCK, WARP = 256, 32
+
+
+def gram_multiplier(job: Job, unit: DeviceArray, groups: Groups) -> Callable[[np.ndarray], np.ndarray]:
+    count, samples = len(groups.sizes), unit.shape[1]
+    members, starts = map(job.upload, groups)
+    group_of = job.upload(np.repeat(np.arange(count), groups.sizes))
+    along, products = job.xp.empty(len(members)), job.xp.empty((count, samples + 1))
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        blocks, rows = blocks_for(len(members) * WARP, BLOCK), (unit, samples, members)
+        KERNELS.launch("project", unit.dtype, blocks, BLOCK, *rows, len(members), group_of, job.upload(vectors), along)
+        grid = (count, blocks_for(samples + 1, WARP))
+        KERNELS.launch("combine", unit.dtype, grid, (WARP, WARP), *rows, starts, along, products)
+        return job.download(products)
+
+    return multiply

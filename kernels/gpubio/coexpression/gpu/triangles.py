@@ -1,0 +1,36 @@
+"""Symmetric matrix products by cuBLAS, a triangle at a time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
+TILE, TILE_BLOCK = 32, (32, 8)
+# The product is summed in slices, which lets Cancel act and keeps float32's rounding from piling up.
+COLUMNS_PER_CALL = 4096
+
+
+def triangle_product(job: Job, rows: DeviceArray, store: DeviceArray, upper: bool) -> None:
+    from cupy_backends.cuda.libs import cublas
+
+    # cuBLAS counts by columns: our rows are its columns, and our upper triangle is its lower one.
+    syrk = cublas.ssyrk if rows.dtype == np.float32 else cublas.dsyrk
+    triangle = cublas.CUBLAS_FILL_MODE_LOWER if upper else cublas.CUBLAS_FILL_MODE_UPPER
+    handle, (genes, columns) = job.xp.cuda.device.get_cublas_handle(), rows.shape
+    one, zero = np.ones(1, rows.dtype), np.zeros(1, rows.dtype)
+    for first in range(0, columns, COLUMNS_PER_CALL):
+        width, keep = min(COLUMNS_PER_CALL, columns - first), one if first else zero
+        source = (rows.data.ptr + first * rows.itemsize, columns)
+        target = (store.data.ptr, genes)
+        syrk(handle, triangle, cublas.CUBLAS_OP_T, genes, width, one.ctypes.data, *source, keep.ctypes.data, *target)
+        job.device.synchronise()
+        job.report((first + width) / columns)
+
+
+def mirror_correlations(job: Job, store: DeviceArray) -> None:
+    tiles = blocks_for(len(store), TILE)
+    KERNELS.launch("mirror_correlations", store.dtype, (tiles, tiles), TILE_BLOCK, store, len(store))

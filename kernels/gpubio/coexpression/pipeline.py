@@ -1,0 +1,152 @@
+"""From an expression table to modules."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from gpubio.coexpression import state
+from gpubio.coexpression.expression import Expression, checksum, load_expression
+from gpubio.coexpression.network import Network
+from gpubio.coexpression.options import Auto, CutOptions, DataOptions, WiringOptions, checked
+from gpubio.coexpression.selection import select
+from gpubio.coexpression.study import Study, correlate_study
+from gpubio.coexpression.traits import join_traits, read_traits
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.job import Job
+from gpubio.runtime.notes import issue_warnings
+from gpubio.runtime.progress import Progress
+from gpubio.runtime.results import Run
+from gpubio.runtime.tables import read_words
+
+
+def build(
+    expression: Any,
+    *,
+    traits: Any = None,
+    genes_in: str = "auto",
+    genes: AnyPath | Iterable[str] | None = None,
+    exclude_samples: Iterable[str] = (),
+    gene_filter: str = "variance",
+    keep: float = 1,
+    mode: str = "weighted",
+    correlation: str = "pearson",
+    max_p_outliers: float = 1.0,
+    power: float | Auto = "auto",
+    network_type: str = "unsigned",
+    tom_type: str = "signed",
+    tom_denominator: str = "min",
+    test: str = "student",
+    min_correlation: float = 0.7,
+    z_threshold: float = 3.29,
+    fdr: float = 0.05,
+    deep_split: int = 2,
+    min_module_size: int | Auto = "auto",
+    cut_height: float | Auto = 0.995,
+    pam: bool = True,
+    pam_respects_tree: bool = True,
+    trim: bool = True,
+    reassign_threshold: float = 1e-6,
+    merge_height: float = 0.15,
+    include_unassigned: bool = False,
+    precision: str = "float32",
+    device: str = "auto",
+    threads: int | None = None,
+    seed: int | None = None,
+    progress: Progress = True,
+    allow_long: bool = False,
+) -> Network:
+    """Find modules of co-expressed genes. The defaults are those of WGCNA's blockwiseModules, but for the power.
+
+    Args:
+        expression: A CSV, TSV, .xlsx or .h5ad file, a DataFrame, an AnnData, an array, or ``read_expression``'s result.
+        traits: A file, DataFrame or Series with a row a sample. It is joined by ID.
+        genes_in: "rows" or "columns". "auto" means columns for AnnData and rows for all else.
+        genes: Use only these IDs or symbols, such as a pathway's: a list, or a file that lists them.
+        exclude_samples: Samples to leave out, such as outliers in ``sample_tree``.
+        gene_filter: What ``keep`` ranks by: highest "variance" or "mad", or lowest "entropy" (FastGCN's filter).
+        keep: Up to 1, the share of genes to keep; above 1, their number.
+        mode: "weighted" (WGCNA), or "threshold" (FastGCN), in which a pair is an edge or is not.
+        correlation: "pearson", "spearman" or "bicor".
+        max_p_outliers: For bicor, the largest share of samples on either side that may count as outliers.
+        power: The soft threshold. "auto" takes the lowest that gives a scale-free fit above 0.85.
+        network_type: "unsigned", "signed" or "signed-hybrid".
+        tom_type: "signed" or "unsigned". They differ only in an unsigned network.
+        tom_denominator: Whether TOM divides by the "min" or the "mean" of two genes' connectivities.
+        test: In threshold mode: "student"; or, to compare with FastGCN, "z" or "z-fdr", which control no error rate.
+        min_correlation: The least |r| of an edge under Student's test.
+        z_threshold: The least z of an edge under the "z" test.
+        fdr: The false discovery rate of the "student" and "z-fdr" tests.
+        deep_split: From 0 to 4: how readily the tree is split.
+        min_module_size: "auto" is 20, or half the genes if that is fewer.
+        cut_height: No module spans a merge above this. "auto" is cutreeDynamic's own default.
+        pam: Let leftover genes join the nearest module.
+        pam_respects_tree: Let them join only modules on their own branch.
+        trim: Unassign genes of low kME, and modules without a strong core.
+        reassign_threshold: Move a gene whose p for another module is this many times that for its own; 0 for never.
+        merge_height: Merge modules whose eigengenes are this close, in 1 - r.
+        include_unassigned: List module 0 among the hubs and the module-trait tests.
+        precision: Of the genes x genes matrices: "float32", or "float64" for twice the memory.
+        device: "auto", "cpu", "gpu" or "gpu:N".
+        threads: CPU threads; by default, all that this process may use.
+        seed: Recorded only, since nothing here is random.
+        progress: True for a bar, False for none, or a function that gets updates and may raise ``gpubio.Cancelled``.
+        allow_long: Run even if the estimate is over an hour.
+    """
+    given = dict(locals())
+    data_options, wiring_options = checked(DataOptions, given), checked(WiringOptions, given)
+    cut_options = checked(CutOptions, given)
+    seed = None if seed is None else checks.whole_number("seed", seed, 0)
+    excluded = _names("exclude_samples", exclude_samples)
+
+    with Job(device, threads, progress) as job:
+        with job.stage("read"):
+            data = load_expression(job.threads, expression, genes_in)
+        study, inputs = prepare(job, data, data_options, traits, genes, excluded)
+        study.admit(job, allow_long)
+        issue_warnings(study.notes)
+        expression_sha256 = checksum(data)
+        clustered = state.cluster(job, study, correlate_study(job, study), wiring_options)
+        start = Run.of(
+            job,
+            analysis="coexpression",
+            parameters={"genes_in": str(genes_in), "exclude_samples": excluded, **dataclasses.asdict(data_options)},
+            seed=seed,
+            inputs={"expression": {"name": data.name, "sha256": expression_sha256.result()}, **inputs},
+        )
+        contents = state.cut(job, clustered, cut_options, start)
+    issue_warnings(contents.run.notes[len(study.notes) :])
+    return Network(contents)
+
+
+def prepare(
+    job: Job, data: Expression, options: DataOptions, traits: Any = None, genes: Any = None, excluded: Iterable[str] = ()
+) -> tuple[Study, dict[str, dict[str, str]]]:
+    """The study, and the name and checksum of each input besides the expression table."""
+    inputs, gene_list = {}, None
+    with job.stage("clean and filter"):
+        if is_path(genes):
+            gene_list, sha256 = read_words(genes)
+            inputs["genes"] = {"name": as_path(genes).name, "sha256": sha256}
+        elif genes is not None:
+            gene_list = _names("genes", genes)
+            inputs["genes"] = {"name": "list", "sha256": hashlib.sha256("\n".join(gene_list).encode()).hexdigest()}
+        chosen = select(job, data, options, gene_list, excluded)
+        notes, coded_traits = [*data.notes, *chosen.notes], pd.DataFrame(index=chosen.samples)
+        if traits is not None:
+            joined = join_traits(read_traits(traits), data, chosen.samples)
+            notes, coded_traits, inputs["traits"] = notes + joined.notes, joined.values, joined.source
+        table = pd.DataFrame({"gene": data.genes, "alt_name": data.alt_names, "status": chosen.status})
+        if chosen.filter_scores is not None:
+            table[options.gene_filter] = chosen.filter_scores
+    return Study(options, table, chosen.samples, chosen.values, coded_traits, notes), inputs
+
+
+def _names(keyword: str, names: Any) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise InputError(f"{keyword} must be a list of names, not this {type(names).__name__}.")
+    return [names] if isinstance(names, str) else [str(name).strip() for name in names]

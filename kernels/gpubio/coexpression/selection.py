@@ -1,0 +1,194 @@
+"""Choosing the genes and samples to analyse: the user's lists, cleaning, and the filters."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubio.coexpression.expression import Expression
+from gpubio.coexpression.options import DataOptions
+from gpubio.runtime.errors import InputError, counted, listed
+from gpubio.runtime.jit import summing_kernel
+from gpubio.runtime.job import Job
+from gpubio.runtime.notes import warning
+
+FEWEST = 4
+VALUES_PER_TASK = 2**18
+
+# What became of each gene: the status column of the gene table.
+ANALYSED, NO_EDGES = "analysed", "no edges"
+NOT_LISTED, TOO_MANY_MISSING, CONSTANT, FILTERED = "not in gene list", "too many missing", "constant", "filtered out"
+
+
+@dataclass(frozen=True)
+class Selection:
+    status: np.ndarray
+    """For every gene of the input."""
+    filter_scores: np.ndarray | None
+    samples: list[str]
+    values: np.ndarray
+    """The analysed genes in the analysed samples."""
+    notes: list[str]
+
+
+def select(
+    job: Job, expression: Expression, options: DataOptions, gene_list: list[str] | None, exclude_samples: Iterable[str]
+) -> Selection:
+    notes: list[str] = []
+    status = np.full(len(expression.genes), ANALYSED, object)
+    if gene_list is not None:
+        status[~_listed_genes(expression, gene_list, notes)] = NOT_LISTED
+    wanted = np.count_nonzero(status == ANALYSED)
+    allowed = _allowed_samples(expression, exclude_samples)
+    if min(wanted, allowed.sum()) < FEWEST:
+        raise InputError(f"A network needs {FEWEST} genes and {FEWEST} samples; this is {wanted} x {allowed.sum()}.")
+    if len(expression.samples) > len(expression.genes):
+        notes.append(warning(f"Read {expression!r}. Samples outnumber genes: if it is the other way round, set genes_in."))
+
+    samples, scores = allowed.copy(), None
+    values, variances = _clean(job, expression, status, samples)
+    count = math.ceil(round(options.keep * wanted, 9)) if options.keep <= 1 else int(options.keep)
+    if count < len(values):
+        if count < FEWEST:
+            raise InputError(f"keep={options.keep:g} leaves {counted(count, 'gene')}; a network needs {FEWEST}.")
+        rows, scores = np.flatnonzero(status == ANALYSED), np.full(len(status), np.nan)
+        scores[rows] = variances if options.gene_filter == "variance" else _filter_scores(job, values, options, notes)
+        ranking = np.argsort(scores[rows] if options.gene_filter == "entropy" else -scores[rows], kind="stable")
+        status[rows[ranking[count:]]] = FILTERED
+        values, _ = _clean(job, expression, status, samples)
+
+    for reason in (TOO_MANY_MISSING, CONSTANT):
+        if dropped := [expression.genes[gene] for gene in np.flatnonzero(status == reason)]:
+            notes.append(f"Dropped {counted(len(dropped), 'gene')} ({reason}): {listed(dropped)}.")
+    if dropped := [expression.samples[sample] for sample in np.flatnonzero(allowed & ~samples)]:
+        notes.append(warning(f"Dropped {counted(len(dropped), 'sample')} with half or more missing: {listed(dropped)}."))
+    notes += _advice(values)
+    return Selection(status, scores, [expression.samples[sample] for sample in np.flatnonzero(samples)], values, notes)
+
+
+def with_gene_means(values: np.ndarray) -> np.ndarray:
+    """Each missing value replaced by its gene's mean."""
+    gaps = np.isnan(values)
+    return np.where(gaps, np.nanmean(values, axis=1, keepdims=True), values) if gaps.any() else values
+
+
+def entropy(values: np.ndarray) -> np.ndarray:
+    sizes = np.abs(with_gene_means(values))
+    totals = sizes.sum(axis=1, keepdims=True)
+    shares = np.divide(sizes, totals, out=np.full_like(sizes, 1 / sizes.shape[1]), where=totals > 0)
+    return -np.einsum("gs,gs->g", shares, np.log(np.maximum(shares, 1e-300)))
+
+
+def median_absolute_deviation(values: np.ndarray) -> np.ndarray:
+    rows, present = np.arange(len(values)), np.count_nonzero(~np.isnan(values), axis=1)
+
+    def median(table: np.ndarray) -> np.ndarray:  # many times faster than np.nanmedian
+        ascending = np.sort(table, axis=1)
+        return (ascending[rows, (present - 1) // 2] + ascending[rows, present // 2]) / 2
+
+    return median(np.abs(values - median(values)[:, None]))
+
+
+def _listed_genes(expression: Expression, gene_list: list[str], notes: list[str]) -> np.ndarray:
+    wanted = {name.casefold(): name for name in gene_list}
+    names = [(gene.casefold(), alt.casefold()) for gene, alt in zip(expression.genes, expression.alt_names, strict=True)]
+    found = np.array([gene in wanted or alt in wanted for gene, alt in names])
+    if found.sum() < FEWEST:
+        raise InputError(
+            f"Only {found.sum()} of the listed genes ({listed(gene_list, 3)}) are in {expression.name}, whose IDs "
+            f"look like {listed(expression.genes[:3])}. A network needs {FEWEST}."
+        )
+    known = {name for pair in names for name in pair}
+    if absent := [name for key, name in wanted.items() if key not in known]:
+        notes.append(f"{counted(len(absent), 'name')} of the gene list matched no gene: {listed(absent)}.")
+    return found
+
+
+def _allowed_samples(expression: Expression, exclude_samples: Iterable[str]) -> np.ndarray:
+    excluded = set(exclude_samples)
+    if unknown := sorted(excluded - set(expression.samples)):
+        raise InputError(f"Cannot exclude {listed(unknown)}: the samples are {listed(expression.samples)}.")
+    return np.array([sample not in excluded for sample in expression.samples])
+
+
+def _clean(job: Job, expression: Expression, status: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop bad genes and samples, in ``status`` and ``samples``, until none is left. Returns values and variances."""
+    while True:
+        rows = np.flatnonzero(status == ANALYSED)
+        if min(len(rows), samples.sum()) < FEWEST:
+            raise InputError(
+                f"{expression.name}: dropping what is constant or half missing leaves {counted(len(rows), 'gene')} x "
+                f"{counted(samples.sum(), 'sample')}. A network needs {FEWEST} of each."
+            )
+        values = _subset(job, expression.values, rows, samples)
+        present, variances, largest = survey = np.empty((3, len(values)))
+        job.threads.for_ranges(lambda a, b: _survey(values, survey, a, b), len(values), VALUES_PER_TASK // values.shape[1])  # noqa: B023
+        sparse = (present < FEWEST) | (2 * present <= values.shape[1])
+        constant = ~sparse & (variances <= (1e-10 * largest.max()) ** 2)
+        status[rows[sparse]], status[rows[constant]] = TOO_MANY_MISSING, CONSTANT
+
+        good = ~(sparse | constant)
+        missing = np.isnan(values[good & (present < values.shape[1])]).sum(axis=0)
+        bad_samples = (2 * missing >= good.sum()) | (good.sum() - missing < FEWEST)
+        if good.sum() >= FEWEST:
+            samples[np.flatnonzero(samples)[bad_samples]] = False
+        if good.all() and not bad_samples.any():
+            return values, variances
+
+
+def _subset(job: Job, values: np.ndarray, rows: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    if len(rows) == len(values) and samples.all():
+        return values
+    subset, columns = np.empty((len(rows), samples.sum())), slice(None) if samples.all() else samples
+    job.threads.for_ranges(
+        lambda first, last: np.copyto(subset[first:last], values[rows[first:last]][:, columns]),
+        len(rows),
+        VALUES_PER_TASK // values.shape[1],
+    )
+    subset.flags.writeable = False
+    return subset
+
+
+@summing_kernel
+def _survey(values: np.ndarray, survey: np.ndarray, first: int, last: int) -> None:
+    """Each gene's count of values, variance, and largest absolute value."""
+    for gene in range(first, last):
+        row, count, total, squares, largest = values[gene], 0, 0.0, 0.0, 0
+        bits = row.view(np.int64)  # absolute values order as their bits do, and integers' maximum vectorises
+        for s in range(len(row)):
+            is_present = row[s] == row[s]
+            count, total = count + is_present, total + (row[s] if is_present else 0.0)
+            largest = max(largest, bits[s] & 0x7FFF_FFFF_FFFF_FFFF if is_present else 0)
+        mean = total / count
+        for s in range(len(row)):
+            squares += (row[s] - mean) * (row[s] - mean) if row[s] == row[s] else 0.0
+        survey[0, gene], survey[1, gene] = count, squares / (count - 1)
+        survey[2].view(np.int64)[gene] = largest
+
+
+def _filter_scores(job: Job, values: np.ndarray, options: DataOptions, notes: list[str]) -> np.ndarray:
+    score = entropy if options.gene_filter == "entropy" else median_absolute_deviation
+    scores, negative = np.empty(len(values)), []
+
+    def score_range(first: int, last: int) -> None:
+        scores[first:last] = score(values[first:last])
+        negative.append((values[first:last] < 0).any())
+
+    job.threads.for_ranges(score_range, len(values), VALUES_PER_TASK // 4 // values.shape[1])
+    if score is entropy and any(negative):
+        notes.append(warning("Entropy ignores sign, so it means little for negative values. Filter by variance instead."))
+    return scores
+
+
+def _advice(values: np.ndarray) -> list[str]:
+    notes = []
+    glimpse = values[:: max(1, len(values) // 100), :: max(1, values.shape[1] // 100)]
+    glimpse = glimpse[~np.isnan(glimpse)]
+    if len(glimpse) and glimpse.min() >= 0 and glimpse.max() > 100 and not (glimpse % 1).any():
+        notes.append(
+            warning("These look like raw counts. Drop rarely seen genes, then take log2(x + 1) or stabilise the variance.")
+        )
+    if values.shape[1] < 15:
+        notes.append(warning(f"With {values.shape[1]} samples, correlations are mostly noise; 15 or more are advised."))
+    return notes

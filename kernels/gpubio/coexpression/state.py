@@ -1,0 +1,86 @@
+"""Everything that a result knows, how each step makes the next, and how it is saved."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
+from gpubio.coexpression.selection import ANALYSED, NO_EDGES
+from gpubio.coexpression.study import Matrices, Study, Workspace
+from gpubio.coexpression.tables import find_modules
+from gpubio.coexpression.tree import Tree, average_linkage
+from gpubio.coexpression.wiring import Wiring, wire
+from gpubio.runtime.job import Job
+from gpubio.runtime.results import Run, Saved
+
+CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
+TABLES = (*CUT_TABLES, "soft_threshold", "tree", "traits")
+
+
+@dataclass(frozen=True)
+class Clustered:
+    """What all cuts of one tree share."""
+
+    study: Study
+    wiring: Wiring
+    tree: Tree
+    workspace: Workspace
+
+
+@dataclass(frozen=True)
+class State:
+    clustered: Clustered
+    options: CutOptions
+    tables: dict[str, pd.DataFrame]
+    run: Run
+
+
+def cluster(job: Job, study: Study, matrices: Matrices, options: WiringOptions) -> Clustered:
+    wiring, overlaps = wire(job, matrices.store, study.options.mode, options, len(study.samples))
+    with job.stage("linkage"):
+        tree = average_linkage(job, overlaps)
+        del overlaps
+        job.device.return_spare_memory()
+    return Clustered(study, wiring, tree, Workspace(study, wiring, job.device, job.threads.count, matrices))
+
+
+def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> State:
+    """``earlier`` supplies the inputs, the data's parameters, and the times of the stages that were not redone."""
+    study, wiring = clustered.study, clustered.wiring
+    with clustered.workspace.borrow(job) as matrices:
+        tables, notes = find_modules(job, study, matrices, wiring, clustered.tree, options)
+    traits = study.traits.rename_axis("sample").reset_index()
+    tables |= {"soft_threshold": wiring.fit, "tree": clustered.tree.to_table(), "traits": traits}
+    run = Run.of(
+        job,
+        analysis="coexpression",
+        parameters=earlier.parameters | dataclasses.asdict(wiring.options) | dataclasses.asdict(options),
+        seed=earlier.seed,
+        inputs=earlier.inputs,
+        notes=study.notes + wiring.notes + notes,
+        findings=wiring.findings() | {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)},
+    )
+    return State(clustered, options, tables, dataclasses.replace(run, seconds=earlier.seconds | run.seconds))
+
+
+def restore(saved: Saved, device: str, threads: int | None) -> State:
+    run, tables, values = saved.run, {name: saved.tables[name] for name in TABLES}, saved.arrays["expression"]
+    found: dict[str, Any] = run.findings
+    data_options, traits = checked(DataOptions, run.parameters), tables["traits"].set_index("sample").rename_axis(None)
+    genes = tables["genes"][[c for c in ("gene", "alt_name", "status", data_options.gene_filter) if c in tables["genes"]]]
+    genes = genes.assign(status=genes["status"].replace(NO_EDGES, ANALYSED))
+    values.flags.writeable = False
+    study = Study(data_options, genes, list(traits.index), values, traits, run.notes[: found["notes_on_data"]])
+
+    k = tables["genes"]["k_total"].to_numpy()[study.rows]
+    notes = run.notes[found["notes_on_data"] :][: found["notes_on_wiring"]]
+    wiring = Wiring.from_findings(checked(WiringOptions, run.parameters), found, k, tables["soft_threshold"], notes)
+    tree = Tree.from_table(tables["tree"])
+    # The kernels do not check their indices.
+    if values.shape != (len(k), len(traits)) or values.dtype != np.float64 or len(tree.height) != max(0, len(wiring.leaves) - 1):
+        raise ValueError("its tables and its expression values do not belong together")
+    clustered = Clustered(study, wiring, tree, Workspace(study, wiring, device, threads))
+    return State(clustered, checked(CutOptions, run.parameters), tables, run)

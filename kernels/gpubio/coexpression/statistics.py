@@ -1,0 +1,44 @@
+"""Tests of correlations."""
+
+import numpy as np
+
+
+def student_p(r: np.ndarray | float, samples: np.ndarray | int) -> np.ndarray:
+    """Two-sided."""
+    from scipy.special import stdtr
+
+    r = np.minimum(np.abs(r), 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 2 * stdtr(samples - 2, -r * np.sqrt((samples - 2) / ((1 - r) * (1 + r))))
+
+
+def benjamini_hochberg_sorted(ascending_p: np.ndarray, tests: int) -> np.ndarray:
+    """q for the smallest p-values of ``tests``. Exact if no later p could lower them."""
+    adjusted = ascending_p * (tests / np.arange(1, len(ascending_p) + 1))
+    return np.minimum(1, np.minimum.accumulate(adjusted[::-1])[::-1])
+
+
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    """NaN counts as no test."""
+    tests = np.count_nonzero(~np.isnan(p))
+    order, q = np.argsort(p)[:tests], np.full(len(p), np.nan)
+    q[order] = benjamini_hochberg_sorted(p[order], tests)
+    return q
+
+
+def pearson_tests(rows: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """r, n and p of each row with the trait, each on the samples that the two share. NaN if either is constant."""
+    shared = ~np.isnan(rows) & ~np.isnan(trait)
+    n = shared.sum(axis=1)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        # Starting from a value of its own makes a constant exactly 0.
+        values = np.broadcast_to(values, shared.shape)
+        values = np.where(shared, values - np.take_along_axis(values, shared.argmax(axis=1)[:, None], 1), 0)
+        return np.where(shared, values - values.sum(axis=1, keepdims=True) / n[:, None], 0)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x, y = centred(rows), centred(trait)
+        r = np.clip((x * y).sum(axis=1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1), -1, 1)
+    r[n < 3] = np.nan
+    return r, n, student_p(r, n)

@@ -1,0 +1,108 @@
+"""The data that a network is built from, and the large working arrays made from it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpubio.coexpression import sizing
+from gpubio.coexpression.arrays import Profiles
+from gpubio.coexpression.correlation import correlate_all, make_profiles
+from gpubio.coexpression.options import DataOptions
+from gpubio.coexpression.selection import ANALYSED
+from gpubio.coexpression.wiring import Wiring, restore_overlaps
+from gpubio.runtime.devices import Device, DeviceArray
+from gpubio.runtime.job import Job
+from gpubio.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class Study:
+    options: DataOptions
+    genes: pd.DataFrame
+    """Every gene of the input: gene, alt_name, status, and the filter's score if one was applied."""
+    samples: list[str]
+    values: np.ndarray
+    """Analysed genes x samples."""
+    traits: pd.DataFrame
+    notes: list[str]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Where the analysed genes stand in ``genes``."""
+        return np.flatnonzero(self.genes["status"] == ANALYSED)
+
+    def admit(self, job: Job, allow_long: bool) -> None:
+        """Refuse a job that would not fit or would take too long."""
+        (genes, samples), options, rescored = self.values.shape, self.options, 0.0
+        if options.mode == "weighted" and options.correlation != "pearson":
+            rescored = 1 - (1 - np.isnan(self.values[:: max(1, genes // 200)]).any(axis=1).mean()) ** 2
+        cost = sizing.estimate(job.device, job.threads.count, genes, samples, options.mode, options.dtype, rescored)
+        sizing.admit(job.device, cost, samples, options.dtype, allow_long)
+
+
+class Matrices(NamedTuple):
+    profiles: Profiles
+    """For the network's correlation."""
+    pearson: Profiles
+    """For the eigengenes."""
+    store: DeviceArray
+
+
+def correlate_study(job: Job, study: Study) -> Matrices:
+    """The store's upper triangle is still to be wired."""
+    options = study.options
+    with job.stage("standardise"):
+        values = job.upload(study.values)
+        pearson = make_profiles(job, values)
+        if options.mode == "threshold" and len(pearson.gap_samples):
+            values = job.xp.where(job.xp.isnan(values), job.xp.nanmean(values, axis=1, keepdims=True), values)
+            pearson = make_profiles(job, values)
+        is_pearson = options.correlation == "pearson"
+        profiles = pearson if is_pearson else make_profiles(job, values, options.correlation, options.max_p_outliers)
+    with job.stage("correlation"):
+        return Matrices(profiles, pearson, correlate_all(job, profiles, options.dtype))
+
+
+class Workspace:
+    """Holds a network's matrices on its device for all of its re-cuts, and rebuilds them when they are gone."""
+
+    def __init__(
+        self, study: Study, wiring: Wiring, device: str | Device, threads: int | None, matrices: Matrices | None = None
+    ) -> None:
+        self._study, self._wiring, self._device, self._threads, self._matrices = study, wiring, device, threads, matrices
+        self._lock = threading.RLock()
+
+    def job(self, progress: Progress) -> Job:
+        job = Job(self._device, self._threads, progress)
+        self._device = job.device
+        return job
+
+    @contextlib.contextmanager
+    def borrow(self, job: Job) -> Iterator[Matrices]:
+        with self._lock:
+            if self._matrices is None:
+                self._study.admit(job, allow_long=True)
+                matrices = correlate_study(job, self._study)
+                restore_overlaps(job, matrices.store, self._wiring)
+                self._matrices = matrices
+                job.device.return_spare_memory()
+            yield self._matrices
+
+    def take(self, job: Job) -> Matrices:
+        """Give the matrices away to be wired anew; a copy would need half as much memory again."""
+        with self._lock:
+            matrices, self._matrices = self._matrices, None
+        if matrices is None:
+            self._study.admit(job, allow_long=True)
+        return matrices or correlate_study(job, self._study)
+
+    def release(self) -> None:
+        with self._lock:
+            self._matrices = None
+        if isinstance(self._device, Device):
+            self._device.return_spare_memory()

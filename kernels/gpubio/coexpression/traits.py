@@ -1,0 +1,158 @@
+"""Sample traits: joined to the expression table by ID, and coded as numbers."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.coexpression.expression import Expression, is_h5ad, read_h5ad, unique_names
+from gpubio.runtime import numbers
+from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.files import as_path, is_path
+from gpubio.runtime.notes import warning
+from gpubio.runtime.tables import Table, read_table, table_from_frame
+
+MOST_LEVELS = 20
+_DATE = re.compile(r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{2,4}([ T].*)?|[a-z]{3,9} \d{1,2}, \d{4}|\d{1,2} [a-z]{3,9} \d{4}", re.I)
+
+
+@dataclass(frozen=True)
+class Traits:
+    values: pd.DataFrame
+    """float64; a row for each analysed sample, in their order."""
+    notes: list[str]
+    source: dict[str, str]
+
+
+def read_traits(data: Any) -> Table:
+    if is_h5ad(data):
+        return replace(table_from_frame(read_h5ad(data).obs, with_index=True), name=as_path(data).name)
+    if is_path(data):
+        return read_table(data, as_text=True)
+    if isinstance(data, pd.Series):
+        data = data.to_frame("trait" if data.name is None else data.name)
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(f"traits must be a path, DataFrame or Series with sample IDs, not this {type(data).__name__}.")
+    return table_from_frame(data, with_index=True)
+
+
+def join_traits(table: Table, expression: Expression, samples: Sequence[str]) -> Traits:
+    """``samples`` are those of ``expression`` that are analysed."""
+    source = {"name": table.name, "sha256": table.sha256 or hashlib.sha256(table.cells.to_csv().encode()).hexdigest()}
+    id_column, rows = _match(table, expression.samples)
+    if len(set(table.header[1:]) & set(expression.samples)) > len(rows):
+        table = _transposed(table)
+        id_column, rows = _match(table, expression.samples)
+    if len(rows) < len(expression.samples) / 2 and len(_match(table, expression.genes)[1]) > len(expression.genes) / 2:
+        note = (
+            f"The IDs in {table.name} match what was read as genes, so the expression table is probably the other way "
+            'round: set genes_in to "columns" or "rows". The traits were not used.'
+        )
+        return Traits(pd.DataFrame(index=list(samples)), [warning(note)], source)
+    if not rows:
+        raise InputError(
+            f"No column of {table.name} holds the sample IDs ({listed(expression.samples, 3)}); its first holds "
+            f"{listed(table.text(0), 3)}. Traits are joined by ID, never by position: give both tables the same IDs."
+        )
+
+    notes = list(table.notes)
+    _refuse_conflicting_rows(table, id_column, rows)
+    if absent := [sample for sample in samples if sample not in rows]:
+        notes.append(warning(f"{table.name} has no row for {counted(len(absent), 'sample')}: {listed(absent)}."))
+    if extra := len(table.cells) - sum(map(len, rows.values())):
+        notes.append(f"{counted(extra, 'row')} of {table.name} matched no sample.")
+    row_of_sample = np.array([rows.get(sample, [-1])[0] for sample in samples])
+
+    coded: list[tuple[str, np.ndarray]] = []
+    skipped = []
+    for column, heading in enumerate(table.header):
+        if column != id_column and (column or heading):  # a first column without a heading only numbers the rows
+            traits = _code(table, column, row_of_sample)
+            coded += traits
+            skipped += [] if traits else [heading]
+    if skipped:
+        notes.append(f"Not tested, being empty, dates, IDs or free text: {listed(skipped, 12)}.")
+    names = unique_names(["sample", *(name for name, _ in coded)])[0][1:]
+    values = pd.DataFrame({name: trait for name, (_, trait) in zip(names, coded, strict=True)}, index=list(samples))
+    if constant := [name for name in names if values[name].nunique() < 2]:
+        notes.append(f"The same in every sample, so r and p are NaN: {listed(constant)}.")
+    return Traits(values, notes, source)
+
+
+def _loose(name: str) -> str:
+    """An ID without what R, spreadsheets and people change: case, joiners, R's leading X, and leading zeros."""
+    return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold().removesuffix(".0")))
+
+
+def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]:
+    """The column that holds most of ``ids``, and the rows of each ID in it."""
+    uses = Counter(map(_loose, ids))
+    by_spelling = {_loose(name): name for name in ids if uses[_loose(name)] == 1}
+    exact = set(ids)
+    matches = []
+    for column in range(len(table.header)):
+        rows: dict[str, list[int]] = {}
+        cells = table.text(column)
+        found = {cell: cell if cell in exact else by_spelling.get(_loose(cell)) for cell in set(cells) if cell}
+        for row, cell in enumerate(cells):
+            if name := found.get(cell):
+                rows.setdefault(name, []).append(row)
+        matches.append(rows)
+    most = max(map(len, matches))
+    best = [column for column, rows in enumerate(matches) if len(rows) == most]
+    best = [column for column in best if table.header[column]] or best  # a heading marks real IDs, not row numbers
+    if most and (rivals := [column for column in best if matches[column] != matches[best[0]]]):
+        raise InputError(
+            f"{table.name}: both {quoted(table.header[best[0]])} and {quoted(table.header[rivals[0]])} could be the "
+            "sample IDs. Remove the one that is not."
+        )
+    return best[0], matches[best[0]]
+
+
+def _transposed(table: Table) -> Table:
+    cells = pd.DataFrame([[table.header[column], *table.text(column)] for column in range(1, len(table.header))])
+    return replace(table, header=["sample", *table.text(0)], cells=cells, lines=[])
+
+
+def _refuse_conflicting_rows(table: Table, id_column: int, rows: dict[str, list[int]]) -> None:
+    named = [column for column, heading in enumerate(table.header) if heading and column != id_column]
+    for sample, places in rows.items():
+        if len(places) > 1 and len(table.cells.iloc[places, named].drop_duplicates()) > 1:
+            raise InputError(
+                f"{table.place(places[1], id_column)}: sample {quoted(sample)} already has a row with other values. "
+                "Keep one row a sample."
+            )
+
+
+def _code(table: Table, column: int, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """A column as traits: numbers as they are, two levels as one 0/1 trait, more levels as one such trait each."""
+    name, all_cells = table.header[column] or f"column_{column + 1}", table.text(column)
+    cells = ["" if row < 0 or (numbers.is_missing(all_cells[row])) else all_cells[row] for row in rows]
+    values, text_rows = table.numbers(column)
+    values, text_rows = np.where(rows < 0, np.nan, values[rows]), np.intersect1d(text_rows, rows)
+    present = values[~np.isnan(values)]
+    if len(present) > len(text_rows):
+        odd_rows = np.append(text_rows, rows[np.abs(values) > 1e100])
+        if not len(odd_rows):
+            return [(name, values)]
+        if len(set(present)) > MOST_LEVELS / 2 or (present % 1 > 0).any() or not len(text_rows):
+            raise InputError(
+                f"{table.place(odd_rows[0], column)}: {quoted(all_cells[odd_rows[0]])} is not a usable number, unlike "
+                "the rest of that column. Correct it, or write NA if it is missing."
+            )
+    # In a column of words, "none" is a level like any other.
+    cells = [all_cells[row] if row >= 0 and all_cells[row].casefold() == "none" else cell for row, cell in zip(rows, cells, strict=True)]
+    spelling = {cell.casefold(): cell for cell in reversed(cells) if cell}
+    levels, filled = sorted(spelling), sum(map(bool, cells))
+    if not 0 < len(levels) <= min(MOST_LEVELS, max(2, filled / 2)) or any(map(_DATE.fullmatch, levels)):
+        return []
+    keys = np.array([cell.casefold() for cell in cells], object)
+    return [
+        (name if level == "true" else f"{name}={spelling[level]}", np.where(keys == "", np.nan, keys == level))
+        for level in (levels[1:] if len(levels) == 2 else levels)
+    ]

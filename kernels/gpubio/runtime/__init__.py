@@ -1,0 +1,1 @@
+"""What all analyses share: devices, compilation, progress, files, tables, results and errors. Not public."""

@@ -1,0 +1,44 @@
+"""Validation of keyword arguments, with messages that name the value and what would do."""
+
+import math
+import re
+from collections.abc import Sequence
+from numbers import Real
+
+from gpubio.runtime.errors import InputError, quoted
+
+
+def choice(name: str, value: object, allowed: Sequence[str]) -> str:
+    """The allowed spelling of ``value``; letter case and the joiners ``-``, ``_`` and space do not matter."""
+    spelled = re.sub(r"[ _]", "-", str(value).strip().lower())
+    if spelled not in allowed:
+        raise InputError(f"{name} is {quoted(value)}; choose one of: {', '.join(allowed)}.")
+    return spelled
+
+
+def number(name: str, value: object, low: float, high: float = math.inf, *, above_low: bool = False) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        given = float(value)
+        if math.isfinite(given) and low <= given <= high and not (above_low and given == low):
+            return given
+    raise InputError(f"{name} is {quoted(value)}; give a number {_describe_range(low, high, above_low)}.")
+
+
+def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        given = float(value)
+        if given.is_integer() and low <= given <= high:
+            return int(given)
+    raise InputError(f"{name} is {quoted(value)}; give a whole number {_describe_range(low, high, False)}.")
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} is {quoted(value)}; give True or False.")
+    return bool(value)
+
+
+def _describe_range(low: float, high: float, above_low: bool) -> str:
+    if math.isinf(high):
+        return f"above {low:g}" if above_low else f"of {low:g} or more"
+    return f"above {low:g} and at most {high:g}" if above_low else f"from {low:g} to {high:g}"

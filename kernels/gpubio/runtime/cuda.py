@@ -1,0 +1,124 @@
+"""An NVIDIA GPU, through CuPy."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpubio.runtime.devices import Device, DeviceArray
+from gpubio.runtime.errors import DeviceError
+from gpubio.runtime.threads import Threads
+
+OLDEST_COMPUTE_CAPABILITY = (7, 5)
+STAGING_BYTES = 32 * 2**20
+SMALL_UPLOAD_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Gpu(Device):
+    kind: ClassVar[str] = "gpu"
+    index: int
+
+    @property
+    def spec(self) -> str:
+        return f"gpu:{self.index}"
+
+    @property
+    def xp(self) -> Any:
+        import cupy
+
+        return cupy
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with self.xp.cuda.Device(self.index):
+            yield
+
+    def upload(self, array: np.ndarray, threads: Threads) -> DeviceArray:
+        """Copy through two pinned buffers: the threads fill one while the other crosses the bus."""
+        if array.nbytes <= SMALL_UPLOAD_BYTES:
+            return self.xp.asarray(np.ascontiguousarray(array))
+        import cupyx
+
+        source = np.ascontiguousarray(array).reshape(-1)
+        target = self.xp.empty(source.size, source.dtype)
+        step = STAGING_BYTES // source.itemsize
+        stream = self.xp.cuda.get_current_stream()
+        buffers = [cupyx.empty_pinned(min(step, source.size), source.dtype) for _ in range(2)]
+        try:
+            for turn, first in enumerate(range(0, source.size, step)):
+                part = source[first : first + step]
+                staged = buffers[turn % 2][: part.size]
+                threads.copy(part, staged)
+                stream.synchronize()
+                target[first : first + step].set(staged, stream=stream)
+        finally:
+            stream.synchronize()
+        return target.reshape(array.shape)
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return array.get()
+
+    def synchronise(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def return_spare_memory(self) -> None:
+        with self.active():
+            self.xp.get_default_memory_pool().free_all_blocks()
+
+    def free_memory(self) -> int:
+        with self.active():
+            pool = self.xp.get_default_memory_pool()
+            free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+    def matrix_rate(self, dtype: np.dtype, threads: int) -> float:
+        attributes = _attributes(self.index)
+        single = attributes["MultiProcessorCount"] * 300e9
+        return single if dtype.itemsize == 4 else single / attributes.get("SingleToDoublePrecisionPerfRatio", 32)
+
+
+def open_gpu(index: int, reason: str) -> Gpu:
+    return Gpu(_working_card_name(index), reason, index)
+
+
+@functools.cache
+def _attributes(index: int) -> dict[str, int]:
+    import cupy
+
+    return cupy.cuda.Device(index).attributes
+
+
+@functools.cache
+def _working_card_name(index: int) -> str:
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(
+            "an NVIDIA driver is present but CuPy cannot be imported; install gpubio's cuda12 or cuda13 extra, "
+            f"whichever matches the CUDA version that nvidia-smi shows ({_first_line(error)})"
+        ) from None
+    try:
+        cards = cupy.cuda.runtime.getDeviceCount()
+        if index >= cards:
+            raise DeviceError(f"there is no GPU number {index}: this machine has {cards}, counted from 0")
+        card = cupy.cuda.runtime.getDeviceProperties(index)
+        name, capability = card["name"].decode(), (card["major"], card["minor"])
+        if capability < OLDEST_COMPUTE_CAPABILITY:
+            raise DeviceError(f"{name} has compute capability {card['major']}.{card['minor']}; gpubio needs 7.5 or more")
+        # A card works once the compiler and cuBLAS, which are separate libraries, have both run on it.
+        with cupy.cuda.Device(index):
+            square = cupy.arange(4, dtype=np.float32).reshape(2, 2)
+            (square @ square).get()
+    except DeviceError:
+        raise
+    except Exception as error:
+        raise DeviceError(f"the GPU does not work with this CuPy ({_first_line(error)})") from error
+    return name
+
+
+def _first_line(error: Exception) -> str:
+    return next((line for line in str(error).splitlines() if line.strip(" =")), type(error).__name__)

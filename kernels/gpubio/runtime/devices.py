@@ -1,0 +1,89 @@
+"""Choosing where an analysis runs, and what code above the kernels may ask of that place."""
+
+import contextlib
+import ctypes
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from gpubio.runtime import host
+from gpubio.runtime.errors import DeviceError, InputError, quoted
+
+if TYPE_CHECKING:
+    from gpubio.runtime.threads import Threads
+
+DeviceArray: TypeAlias = Any
+"""A NumPy array on the CPU, a CuPy array on a GPU."""
+
+
+@dataclass(frozen=True)
+class Device:
+    """The CPU. ``runtime.cuda.Gpu`` overrides every method."""
+
+    kind: ClassVar[str] = "cpu"
+    name: str
+    reason: str
+
+    @property
+    def spec(self) -> str:
+        """The ``device=`` value that picks this device again."""
+        return "cpu"
+
+    @property
+    def xp(self) -> Any:
+        """The array library: NumPy or CuPy."""
+        return np
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the device of the calling thread's array operations."""
+        yield
+
+    def upload(self, array: np.ndarray, threads: "Threads") -> DeviceArray:
+        return np.ascontiguousarray(array)
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return array
+
+    def synchronise(self) -> None:
+        """Wait for queued work."""
+
+    def return_spare_memory(self) -> None:
+        """Hand memory that no array uses back to the system."""
+
+    def free_memory(self) -> int:
+        return host.available_memory()
+
+    def matrix_rate(self, dtype: np.dtype, threads: int) -> float:
+        """Roughly the floating-point operations a second of a large matrix product, for time estimates."""
+        return threads * 240e9 / dtype.itemsize
+
+
+def choose_device(spec: str) -> Device:
+    """``auto`` takes a working GPU and otherwise the CPU. ``gpu`` and ``gpu:N`` never fall back."""
+    match = re.fullmatch(r"auto|cpu|gpu(?::(\d{1,4}))?", str(spec).strip().lower())
+    if match is None:
+        raise InputError(f"device is {quoted(spec)}; choose auto, cpu, gpu, or gpu:N for card number N.")
+    if match[0] == "cpu":
+        return Device(host.processor_name(), "the CPU was asked for")
+    if match[0] != "auto":
+        return _open_gpu(int(match[1] or 0), "a GPU was asked for")
+    try:
+        return _open_gpu(0, "a working GPU was found")
+    except DeviceError as error:
+        return Device(host.processor_name(), str(error))
+
+
+def _open_gpu(index: int, reason: str) -> Device:
+    # Asking the driver first spares machines without a GPU the slow import of CuPy.
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise DeviceError("no NVIDIA driver is installed") from None
+    from gpubio.runtime.cuda import open_gpu
+
+    return open_gpu(index, reason)

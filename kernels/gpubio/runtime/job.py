@@ -1,0 +1,75 @@
+"""One run of an analysis: its device, threads, progress and stage times."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpubio.runtime import checks, host
+from gpubio.runtime.devices import Device, DeviceArray, choose_device
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.progress import Progress, Reporter
+from gpubio.runtime.threads import Threads
+
+MOST_THREADS = 1024
+
+
+class Job:
+    """Use as a context manager; everything below the public functions takes the open job as its first argument."""
+
+    def __init__(self, device: str | Device = "auto", threads: int | None = None, progress: Progress = False) -> None:
+        count = host.usable_cores() if threads is None else checks.whole_number("threads", threads, 1, MOST_THREADS)
+        self.device = device if isinstance(device, Device) else choose_device(device)
+        self.xp = self.device.xp
+        self._reporter = Reporter(progress)
+        self.threads = Threads(count, self.report)
+        self.seconds: dict[str, float] = {}
+
+    def __enter__(self) -> "Job":
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.device.active())
+            stack.enter_context(self._reporter)
+            stack.enter_context(self.threads)
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._open.close()
+        if isinstance(error, MemoryError):
+            raise InputError(
+                f"{self.device.name} ran out of memory ({error}). Close other programs and results, or use less data."
+            ) from None
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Name a step in the progress display, and add its time to ``seconds``."""
+        self._reporter.begin(name)
+        started = time.perf_counter()
+        yield
+        self.device.synchronise()
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
+
+    def report(self, fraction: float | None = None) -> None:
+        """Update the display. Raises ``Cancelled`` if the user asked to stop."""
+        self._reporter.report(fraction)
+
+    def show_early(self, name: str, table: Any) -> None:
+        self._reporter.early_results[name] = table
+        self.report()
+
+    def for_array_ranges(self, work: Callable[[int, int], object], total: int, step: int) -> None:
+        """Run ``xp`` code on ranges: side by side on the CPU, and in turn on a GPU, which is parallel within."""
+        if self.device.kind == "cpu":
+            self.threads.for_ranges(work, total, step)
+            return
+        for first in range(0, total, max(1, step)):
+            work(first, min(total, first + max(1, step)))
+            self.report()
+
+    def upload(self, array: np.ndarray) -> DeviceArray:
+        return self.device.upload(array, self.threads)
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return self.device.download(array)

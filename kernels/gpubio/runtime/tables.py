@@ -1,0 +1,252 @@
+"""The one reader for users' tables: CSV, TSV and .xlsx, as people really save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpubio.runtime import numbers
+from gpubio.runtime.errors import InputError, counted, quoted
+from gpubio.runtime.files import AnyPath
+from gpubio.runtime.text import read_file
+from gpubio.runtime.workbooks import sheet_lines
+
+SEPARATORS = ("\t", ";", ",", "|", " ")  # in order of preference: a comma may also be a decimal mark
+SAMPLED_LINES = 60
+SAMPLED_CHARACTERS = 400_000
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sha256: str
+    header: list[str]
+    cells: pd.DataFrame
+    """Columns by position. Each holds numbers where the fast parser could read them, and otherwise text."""
+    lines: list[int]
+    """Each row's line in the file; empty for a DataFrame."""
+    decimal: str
+    notes: list[str]
+
+    def text(self, column: int) -> list[str]:
+        return ["" if cell != cell else str(cell).strip() for cell in self.cells[column].tolist()]
+
+    def numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The column's values, and the rows where it holds text instead (NaN among the values)."""
+        cells = self.cells[column]
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(np.float64), np.empty(0, np.intp)
+        texts = self.text(column)
+        parsed = {cell: numbers.parse_number(cell, self.decimal) for cell in set(texts)}
+        values = [parsed[cell] for cell in texts]
+        return np.array(values, np.float64), np.flatnonzero([value is None for value in values])
+
+    def place(self, row: int, column: int) -> str:
+        where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        return f"{self.name}, {where} ({quoted(self.cells[0].iloc[row])}), column {quoted(self.header[column])}"
+
+
+class _Record(NamedTuple):
+    line: int
+    text: str
+    width: int
+
+
+def read_table(path: AnyPath, *, as_text: bool = False, decimal: str = "auto", sheet: str | None = None) -> Table:
+    """Read a table with a header row. Its first column always stays text; with ``as_text`` they all do."""
+    if decimal not in ("auto", ".", ","):
+        raise InputError(f'decimal is {quoted(decimal)}; choose "auto", "." or ",".')
+    content = read_file(path)
+    name = content.name
+    if content.is_workbook:
+        lines, notes = sheet_lines(content, sheet)
+        separator = "\t"
+    else:
+        lines, notes = content.lines(), []
+        separator = _guess_separator(lines)
+    try:
+        if separator == " ":
+            lines, separator = [_spaces_to_tabs(line) for line in lines], "\t"
+        header, body = _split_header(list(_records(lines, separator)), separator, name, notes)
+        if decimal == "auto":
+            decimal = _guess_decimal(body, separator, name)
+        cells = _parse_body(body, len(header), separator, decimal, as_text)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(f"{name} cannot be split into cells; look for a quote that is never closed ({error}).") from None
+    # Spreadsheets pad a table with empty columns on either side.
+    used = [column for column in cells if header[column] or not _is_empty(cells[column])]
+    if not used:
+        raise InputError(f"{name} holds no values.")
+    if used[0] > 0 and not as_text:
+        cells[used[0]] = _parse_body(body, len(header), separator, decimal, True)[used[0]]
+    cells = cells[used].set_axis(range(len(used)), axis=1) if len(used) < len(header) else cells
+    return Table(name, content.sha256, [header[c] for c in used], cells, [r.line for r in body], decimal, notes)
+
+
+def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
+    """A DataFrame as a table, so that it follows the same rules as a file."""
+    index = frame.index.to_flat_index()
+    named = ([(index.name or "", index.to_series())] if with_index else []) + list(frame.items())
+    cells = {
+        position: column.to_numpy(np.float64, na_value=np.nan)
+        if position and column.dtype.kind == "f"
+        else column.to_numpy()
+        if position and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+        else np.where(column.isna(), "", column.astype(object).map(str))
+        for position, (_, column) in enumerate(named)
+    }
+    return Table("DataFrame", "", [str(name).strip() for name, _ in named], pd.DataFrame(cells), [], ".", [])
+
+
+def read_words(path: AnyPath) -> tuple[list[str], str]:
+    """Every cell of a list or table of names, in reading order, and the file's SHA-256."""
+    content = read_file(path)
+    lines = sheet_lines(content, None)[0] if content.is_workbook else content.lines()
+    cells = (cell.strip().strip('"').strip() for line in lines if line[:1] != "#" for cell in re.split("[\t,;|]", line))
+    return [cell for cell in cells if cell], content.sha256
+
+
+def _split(text: str, separator: str) -> list[str]:
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+
+
+def _spaces_to_tabs(line: str) -> str:
+    return "\t".join('"' + cell.replace('"', '""') + '"' if '"' in cell else cell for cell in _split(line.strip(), " "))
+
+
+def _spread(items: Sequence[str]) -> list[str]:
+    """Lines from all through the file, fewer when they are long."""
+    count = max(5, min(SAMPLED_LINES, SAMPLED_CHARACTERS // (1 + len(items[len(items) // 2]))))
+    return list(items[:: max(1, len(items) // count)])
+
+
+def _guess_separator(lines: list[str]) -> str:
+    """The first separator that cuts most lines into the same number of cells."""
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.I):
+        lines[0] = ""
+        if declared[1] in SEPARATORS:
+            return declared[1]
+    filled = [line for line in lines if line and not line.isspace() and line[0] not in "#!"]
+    sample = _spread(filled) if filled else []
+    agreement = {}
+    for separator in SEPARATORS:
+        try:
+            widths = Counter(len(_split(line.strip(" "), separator)) for line in sample)
+        except csv.Error:
+            continue
+        agreement[separator] = max((count for width, count in widths.items() if width > 1), default=0)
+        if agreement[separator] > 0.6 * len(sample):
+            return separator
+    return max(agreement, key=lambda separator: agreement[separator], default="\t")
+
+
+def _records(lines: list[str], separator: str) -> Iterator[_Record]:
+    """The rows that hold anything, each with its number of cells. A quoted cell may span lines."""
+    blank = f'{separator} \t\xa0"'
+    position = 0
+    while position < len(lines):
+        text, first = lines[position], position
+        position += 1
+        # GEO series matrices put their metadata on lines that begin with "!".
+        if not text.strip(blank) or text[0] == "!":
+            continue
+        if text.count('"') % 2 and text[0] != "#":
+            reader = csv.reader((line + "\n" for line in itertools.islice(lines, first, None)), delimiter=separator)
+            width = len(next(reader))
+            position = first + reader.line_num
+            text = "\n".join(lines[first:position])
+        else:
+            # Only the part up to the last quote needs real parsing, and that is seldom more than the ID.
+            quoted_end = text.rfind('"') + 1
+            width = (len(_split(text[:quoted_end], separator)) or 1) + text.count(separator, quoted_end)
+        yield _Record(first + 1, text, width)
+
+
+def _split_header(records: list[_Record], separator: str, name: str, notes: list[str]) -> tuple[list[str], list[_Record]]:
+    widths = Counter(record.width for record in records if record.text[0] != "#")
+    if not widths:
+        raise InputError(f"{name} holds no table.")
+    width = max(widths, key=lambda w: (widths[w] * (w > 1), w))
+    if width == 1:
+        raise InputError(f"{name} has only one column. A table needs commas, semicolons or tabs between its cells.")
+
+    def filled(record: _Record) -> int:
+        return sum(bool(cell.strip()) for cell in _split(record.text, separator))
+
+    # A title may be padded to the table's width, but it fills few of its cells; a header may lack only its first.
+    fullest = max(map(filled, [record for record in records if record.width == width][:20]))
+    start = next(
+        position
+        for position, record in enumerate(records)
+        if (record.text[0] != "#" or (record.width == width and not _next_is_header(records, position, separator)))
+        and (filled(record) >= max(2, 0.7 * (fullest - 1)) or (record.width == width == 2 and record.text[0] in separator + '"'))
+        or record is records[-1]
+    )
+    header = [cell.strip() for cell in _split(records[start].text, separator)]
+    body = [r for r in records[start + 1 :] if not (r.text[0] == "#" and (r.width != width or filled(r) == 1))]
+    while body and " " in body[-1].text.strip() and body[-1].width < width and filled(body[-1]) == 1:
+        notes.append(f"{name}: line {body.pop().line} was taken for a footnote and skipped.")
+    if not body:
+        raise InputError(f"{name} has a header but no rows under it.")
+    if len(header) == width - 1:
+        # Either R left the row names without a heading, or each row ends with a separator.
+        ends_empty = all(record.text.rstrip(" ").endswith(separator) for record in body)
+        header = [*header, ""] if ends_empty else ["", *header]
+    while len(header) > width and not header[-1]:
+        header.pop()
+    for position, record in enumerate(body):
+        if record.width != len(header):
+            body[position] = _without_padding(record, len(header), separator, name, records[start].line)
+    return header, body
+
+
+def _next_is_header(records: list[_Record], position: int, separator: str) -> bool:
+    """Whether a line that begins with "#" is a comment above the header, rather than the header itself."""
+    following = _split(records[position + 1].text, separator) if position + 1 < len(records) else []
+    return not any(numbers.parse_number(cell, mark) is not None for cell in following if cell for mark in ".,")
+
+
+def _without_padding(record: _Record, width: int, separator: str, name: str, header_line: int) -> _Record:
+    padding = separator * (record.width - width)
+    if padding and record.text.endswith(padding):
+        return _Record(record.line, record.text.removesuffix(padding), width)
+    remedy = "Is the file cut short? Mark missing values NA." if record.width < width else "Quote cells that hold the separator."
+    raise InputError(
+        f"{name}, line {record.line}: {counted(record.width, 'cell')}, but the header on line {header_line} "
+        f"has {width:,}. {remedy}"
+    )
+
+
+def _guess_decimal(body: list[_Record], separator: str, name: str) -> str:
+    rows = [_split(text, separator)[1:] for text in _spread([record.text for record in body])]
+    mark = numbers.guess_decimal_mark(zip(*rows, strict=False), separator, name)
+    return mark or ("," if separator == ";" and not any("." in cell for row in rows for cell in row) else ".")
+
+
+def _parse_body(body: list[_Record], width: int, separator: str, decimal: str, as_text: bool) -> pd.DataFrame:
+    missing = ["", "NA", "NaN", "nan", "N/A", "NULL"]  # other spellings take the slower way through Table.numbers
+    return pd.read_csv(
+        io.BytesIO("\n".join(record.text for record in body).encode()),
+        sep=separator,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=object if as_text else {0: object},
+        decimal=decimal if decimal != separator else ".",
+        keep_default_na=False,
+        na_values=None if as_text else dict.fromkeys(range(1, width), missing),
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+
+
+def _is_empty(column: pd.Series) -> bool:
+    return bool((column.isna() | (column == "")).all())

@@ -1,0 +1,93 @@
+"""Spreading ranges of work over CPU cores."""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+
+SECONDS_BETWEEN_REPORTS = 0.1
+COPY_BYTES = 2 * 2**20
+
+
+class Threads:
+    """A pool for functions that release the GIL. While it is open BLAS stays serial, or the two would compete."""
+
+    def __init__(self, count: int, report: Callable[[float | None], None]) -> None:
+        self.count, self._report = count, report
+
+    def __enter__(self) -> "Threads":
+        _SERIAL_BLAS.acquire()
+        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="gpubio")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+        _SERIAL_BLAS.release()
+
+    def for_ranges(self, work: Callable[[int, int], object], total: int, step: int, *, measure: bool = False) -> None:
+        """Call ``work(first, last)`` on each range of ``step`` items.
+
+        The caller keeps reporting meanwhile, so Cancel and Ctrl-C act as soon as the ranges under way end.
+        With ``measure``, the share of ranges done is reported as the stage's progress.
+        """
+        step = max(1, step)
+        firsts = range(0, total, step)
+        if len(firsts) <= 1:
+            if firsts:
+                work(0, total)
+            return
+        waiting, done, stop = iter(firsts), [], threading.Event()
+
+        def drain() -> None:
+            try:
+                while not stop.is_set() and (first := next(waiting, None)) is not None:
+                    work(first, min(total, first + step))
+                    done.append(first)
+            finally:
+                stop.set()
+
+        workers = [self._pool.submit(drain) for _ in range(min(self.count, len(firsts)))]
+        try:
+            while wait(workers, SECONDS_BETWEEN_REPORTS).not_done:
+                self._report(len(done) / len(firsts) if measure else None)
+        finally:
+            stop.set()
+            wait(workers)
+        for worker in workers:
+            worker.result()
+
+    def copy(self, source: np.ndarray, target: np.ndarray) -> None:
+        """``target[:] = source``; one core alone cannot keep the memory bus busy."""
+        rows = COPY_BYTES // max(1, target[:1].nbytes)
+        self.for_ranges(lambda first, last: np.copyto(target[first:last], source[first:last]), len(source), rows)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread until the last of any overlapping jobs has ended."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def acquire(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._limit.restore_original_limits()
+
+
+_SERIAL_BLAS = _SerialBlas()

@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpubio import coexpression
+from gpubio.bench.coexpression import simulate_expression
+
+
+@pytest.fixture
+def table():
+    """400 genes x 40 samples with a few planted modules."""
+    return make_table()
+
+
+@pytest.fixture
+def traits(table):
+    return make_traits(table)
+
+
+@pytest.fixture(scope="session")
+def network(device):
+    return coexpression.build(make_table(), traits=make_traits(make_table()), power=6, device=device)
+
+
+def make_table():
+    values = simulate_expression(400, 40, seed=3)[0].round(4)
+    return pd.DataFrame(values, index=[f"g{i}" for i in range(400)], columns=[f"s{i}" for i in range(40)])
+
+
+def make_traits(table):
+    noise = np.random.default_rng(0).normal(0, 0.2, table.shape[1])
+    return pd.DataFrame({"weight": (table.iloc[1] + noise).round(3), "diet": ["chow", "fat"] * (table.shape[1] // 2)})

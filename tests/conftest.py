@@ -1,0 +1,57 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpubio import DeviceError
+from gpubio.runtime.devices import choose_device
+from gpubio.runtime.job import Job
+
+QUICK = {"deadline": None, "derandomize": True, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=40, **QUICK)
+settings.register_profile("full", max_examples=400, **QUICK)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add the slow checks and the narrower SIMD widths")
+
+
+def pytest_configure(config):
+    settings.load_profile("full" if config.getoption("--full") else "quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--full"):
+        pytest.skip("slow: run with --full")
+    if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
+        pytest.skip(f"needs a GPU: {reason}")
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        choose_device("gpu")
+    except DeviceError as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def job(device):
+    with Job(device) as open_job:
+        yield open_job
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("GPUBIO_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("needs the trusted tools' outputs: set GPUBIO_REFERENCE_DATA")
+    return Path(folder)
