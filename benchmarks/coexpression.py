@@ -47,7 +47,8 @@ def threshold(device: Device, repeats: int) -> None:
 def weighted(device: Device, repeats: int) -> None:
     values = simulate_expression(20_000, 500)[0]
     network = _to_modules("weighted, 20,000 x 500", values, device, repeats)
-    print(f"    peak memory of the process so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"    peak memory of the process so far: {peak / 1e9:.2f} GB")
     recut = functools.partial(network.recut, deep_split=3, min_module_size=30, merge_height=0.25, progress=False)
     print_stages(dict(list(measure("re-cut, 20,000 x 500", recut, 7).run.seconds.items())[-3:]))
 
@@ -61,7 +62,9 @@ def gaps(device: Device, repeats: int) -> None:
     _to_modules("weighted, 20,000 x 500, float64", values, device, min(repeats, 3), precision="float64")
     values[np.random.default_rng(0).random(values.shape) < 0.005] = np.nan
     for method in ("pearson", "bicor", "spearman"):
-        _to_modules(f"weighted, 20,000 x 500, 0.5% missing, {method}", values, device, min(repeats, 3), correlation=method)
+        _to_modules(
+            f"weighted, 20,000 x 500, 0.5% missing, {method}", values, device, min(repeats, 3), correlation=method
+        )
 
 
 def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **options: str) -> coexpression.Network:

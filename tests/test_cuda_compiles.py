@@ -32,6 +32,6 @@ def test_compiles_without_warnings(nvrtc, path, dtype, architecture):
     assert nvrtc.getProgramLog(program).strip("\0\n ") == ""
     binary = nvrtc.getCUBIN(program)
     nvrtc.destroyProgram(program)
-    launched = re.findall(r'launch\(\s*"(\w+)"', path.with_suffix(".py").read_text())
+    launched = re.findall(r'launch\(\s*(?:job, )?"(\w+)"', path.with_suffix(".py").read_text())
     assert launched
     assert all(name.encode() in binary for name in launched)

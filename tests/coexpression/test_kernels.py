@@ -22,6 +22,8 @@ from gpubio.coexpression.wiring import wire
 from gpubio.runtime.job import Job
 from tests.coexpression import twins
 
+pytestmark = pytest.mark.kernels
+
 SEEDS = st.integers(0, 10**6)
 DTYPES = st.sampled_from([np.dtype("float32"), np.dtype("float64")])
 TOLERANCE = {np.dtype("float32"): 1e-5, np.dtype("float64"): 1e-11}
@@ -62,9 +64,10 @@ def test_correlation(job, method, max_p_outliers, seed, samples, missing, tied, 
 
 
 @pytest.mark.parametrize("method", ["pearson", "spearman", "bicor"])
-def test_correlation_across_tiles(job, method):
+@pytest.mark.parametrize("samples", [45, 900])  # 900 do not fit in a GPU's shared memory
+def test_correlation_across_tiles(job, method, samples):
     random = np.random.default_rng(1)
-    values = random.normal(size=(301, 45))
+    values = random.normal(size=(301, samples))
     values[random.random(values.shape) < 0.01] = np.nan
     store = job.download(correlate_all(job, make_profiles(job, job.upload(values), method), np.dtype("float64")))
     for row in (33, 192, 300):
@@ -231,7 +234,9 @@ def test_lookups(job, seed, genes, dtype):
         np.testing.assert_allclose(kernels(job).connectivity_within(job, store, groups, rule), k, rtol=1e-5)
     for upper, strong in ((True, np.triu(overlap > 0.4, 1)), (False, np.tril(np.abs(r) > 0.4, -1))):
         rows, columns = map(job.download, kernels(job).strong_pairs(job, store, lists[2], upper, 0.4))
-        assert np.array_equal(np.column_stack([rows, columns])[np.lexsort((columns, rows))], lists[2][np.argwhere(strong[blocks[2]])])
+        assert np.array_equal(
+            np.column_stack([rows, columns])[np.lexsort((columns, rows))], lists[2][np.argwhere(strong[blocks[2]])]
+        )
     order = random.permutation(genes)
     first, second = np.array_split(order, 2)
     assert edges.binned_overlap(job, store, order, 2)[0, 1] == pytest.approx(overlap[np.ix_(first, second)].mean())

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from gpubio import DataWarning, coexpression
 from gpubio.coexpression.colours import colour_name
 from gpubio.coexpression.edge_tests import q_values
-from tests.agreement import assert_same_modules
+from tests.coexpression.twins import assert_same_modules
 
 TUTORIAL = {"min_module_size": 30, "reassign_threshold": 0, "merge_height": 0.25, "pam_respects_tree": False}
 
@@ -39,7 +39,9 @@ def tolerance(precision):
 def liver(folder, expected, device, precision):
     table = expected("liver_expr")
     table = pd.concat([expected("labels")[["probe", "symbol"]], table.drop(columns="probe")], axis=1)
-    return functools.partial(coexpression.build, coexpression.read_expression(table), device=device, precision=precision)
+    return functools.partial(
+        coexpression.build, coexpression.read_expression(table), device=device, precision=precision
+    )
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +131,9 @@ def test_eigengenes_hubs_and_traits(tutorial, expected, precision):
     assert tutorial.modules["hub"].tolist()[1:] == expected("hubs")["probe"].tolist()
 
     tests = expected("module_trait")
-    as_r_names = tutorial.module_trait.replace({"100xfat_weight": "X100xfat_weight", "Aortic lesions": "Aortic.lesions"})
+    as_r_names = tutorial.module_trait.replace(
+        {"100xfat_weight": "X100xfat_weight", "Aortic lesions": "Aortic.lesions"}
+    )
     found = pd.concat([tutorial.module_trait, as_r_names]).drop_duplicates(["module", "trait"])
     found = tests[["module", "trait"]].merge(found, how="left")
     assert_allclose(found[["r", "n"]], tests[["r", "n"]], atol=1e-6, rtol=0)

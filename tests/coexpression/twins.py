@@ -143,3 +143,11 @@ def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respect
                 labels[unit] = modules.index(best) + 1 if mean[best] < max(diameter, reach) else 0
     by_size = sorted(range(1, len(modules) + 1), key=lambda label: -np.sum(labels == label))
     return np.array([by_size.index(label) + 1 if label else 0 for label in labels])
+
+
+def assert_same_modules(found, expected):
+    """Identical, except that modules of equal size may have swapped numbers."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert np.array_equal(np.bincount(found), np.bincount(expected))
+    assert np.array_equal(found == 0, expected == 0)
+    assert len(set(zip(found, expected, strict=True))) == len(set(expected))

@@ -29,8 +29,10 @@ class Profiles(NamedTuple):
     """float64, NaN where missing."""
     unit: DeviceArray
     """Each row scored and scaled to length 1, 0 where missing. For rows without gaps, r is the dot product."""
+    present: DeviceArray
     order: DeviceArray
-    """int32: each row's samples from lowest to highest value. Empty for Pearson."""
+    ascending: DeviceArray
+    """Each row's samples (int32) and values from lowest to highest, the missing last. No rows for Pearson."""
     gap_starts: DeviceArray
     gap_samples: DeviceArray
     """Row i lacks ``gap_samples[gap_starts[i]:gap_starts[i + 1]]``."""

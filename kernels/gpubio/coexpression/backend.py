@@ -30,7 +30,9 @@ class Kernels(Protocol):
     def power_connectivities(self, job: Job, store: DeviceArray, kind: int) -> np.ndarray:
         """From a mirrored store: each gene's connectivity at each of CANDIDATE_POWERS."""
 
-    def adjacency(self, job: Job, store: DeviceArray, rule: AdjacencyRule, signed: bool, out: DeviceArray) -> np.ndarray:
+    def adjacency(
+        self, job: Job, store: DeviceArray, rule: AdjacencyRule, signed: bool, out: DeviceArray
+    ) -> np.ndarray:
         """From a mirrored store: the adjacency, with r's sign if ``signed``, and 0 on the diagonal. Returns k."""
 
     def finish_overlap(self, job: Job, store: DeviceArray, work: DeviceArray, k: np.ndarray, by_mean: bool) -> None:

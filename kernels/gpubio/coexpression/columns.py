@@ -22,10 +22,12 @@ def sample_columns(table: Table, first_sample: str | None) -> tuple[list[int], n
     parsed = {column: table.numbers(column) for column in range(1, len(table.header))}
     is_text = {c: len(texts) > np.count_nonzero(~np.isnan(values)) for c, (values, texts) in parsed.items()}
     candidates = [c for c in parsed if not is_text[c] and not _NUMERIC_ANNOTATION.fullmatch(_key(table.header[c]))]
-    notes = []
+    notes: list[str] = []
     if first_sample is not None:
         if first_sample not in table.header[1:]:
-            raise InputError(f"{table.name} has no column {quoted(first_sample)}; it has {listed(table.header[1:], 12)}.")
+            raise InputError(
+                f"{table.name} has no column {quoted(first_sample)}; it has {listed(table.header[1:], 12)}."
+            )
         last = max((c for c in parsed if not is_text[c]), default=0)
         samples = list(range(table.header.index(first_sample, 1), last + 1))
     else:
@@ -60,15 +62,17 @@ def _guess_samples(table: Table, candidates: list[int], values: dict[int, np.nda
     leading = next((position for position, column in enumerate(samples) if not is_whole(column)), 0)
     # A sample of whole numbers among fractions is odd but possible; an annotation also lies far from its neighbours.
     while 0 < leading < len(samples) / 2 and not _same_scale(values[samples[0]], values[samples[leading]]):
-        notes.append(warning(f"Column {quoted(table.header[samples.pop(0)])} does not look like a sample and was left out."))
+        notes.append(
+            warning(f"Column {quoted(table.header[samples.pop(0)])} does not look like a sample and was left out.")
+        )
         leading -= 1
     for column in sorted(set(candidates) - set(samples)):
         if not np.isnan(values[column]).all() and _same_scale(values[column], values[samples[0]]):
             between = min(max(column, samples[0] - 1), samples[-1] + 1)
             if between != column and is_whole(column) == is_whole(samples[0]):
                 raise InputError(
-                    f"{table.name}: column {quoted(table.header[between])} is not a sample, but there are values on both "
-                    "sides of it. Correct or remove it, or name the first sample's column (first_sample)."
+                    f"{table.name}: column {quoted(table.header[between])} is not a sample, but there are values on "
+                    "both sides of it. Correct or remove it, or name the first sample's column (first_sample)."
                 )
     return samples
 

@@ -11,18 +11,26 @@ VALUES_PER_RANGE = 2**20
 
 
 def make_profiles(job: Job, values: DeviceArray, method: str = "pearson", max_p_outliers: float = 1.0) -> Profiles:
+    if isinstance(values, np.ndarray) and values.flags.writeable:
+        values = values.view()
+        values.flags.writeable = False  # Numba would compile every kernel again for a writeable array
     xp, code, (rows, samples) = job.xp, CORRELATION_CODES[method], values.shape
-    gaps = xp.flatnonzero(xp.isnan(values))
+    present = values == values
+    gaps = xp.flatnonzero(~present)
     gap_starts = xp.searchsorted(gaps, xp.arange(rows + 1) * samples) if len(gaps) else xp.zeros(rows + 1, np.int64)
     order = xp.empty((0 if code == PEARSON else rows, samples), np.int32)
+    ascending = xp.empty(order.shape)
 
     def sort(first: int, last: int) -> None:
-        part = values[first:last]
-        order[first:last] = xp.argsort(xp.where(xp.isnan(part), np.inf, part), axis=1)
+        part = xp.where(present[first:last], values[first:last], np.inf)
+        order[first:last] = xp.argsort(part, axis=1)
+        ascending[first:last] = xp.take_along_axis(part, order[first:last], axis=1)
 
     job.for_array_ranges(sort, len(order), VALUES_PER_RANGE // samples)
     gap_samples = (gaps % samples).astype(np.int32)
-    profiles = Profiles(values, xp.empty((rows, samples)), order, gap_starts, gap_samples, code, max_p_outliers)
+    profiles = Profiles(
+        values, xp.empty((rows, samples)), present, order, ascending, gap_starts, gap_samples, code, max_p_outliers
+    )
     kernels(job).standardise(job, profiles)
     return profiles
 
@@ -39,7 +47,9 @@ def correlate_all(job: Job, genes: Profiles, dtype: np.dtype) -> DeviceArray:
 def correlate(job: Job, x: Profiles, y: Profiles) -> np.ndarray:
     """Every row of ``x`` with every row of ``y``."""
     r = job.xp.empty((len(x.values), len(y.values)))
-    job.for_array_ranges(lambda first, last: job.xp.matmul(x.unit[first:last], y.unit.T, out=r[first:last]), len(r), 4096)
+    job.for_array_ranges(
+        lambda first, last: job.xp.matmul(x.unit[first:last], y.unit.T, out=r[first:last]), len(r), 4096
+    )
     if len(x.gap_samples) or len(y.gap_samples):
         kernels(job).correct_for_gaps(job, r, x, y, False)
     return np.clip(job.download(r), -1, 1)

@@ -30,7 +30,9 @@ class PairTest:
     def of(cls, job: Job, store: DeviceArray, test: str, samples: int) -> "PairTest":
         pairs = len(store) * (len(store) - 1) // 2
         total, squares = kernels(job).correlation_sums(job, store)
-        return cls(test, samples, pairs, total / pairs, float(np.sqrt(max(0, squares - total**2 / pairs) / (pairs - 1))))
+        return cls(
+            test, samples, pairs, total / pairs, float(np.sqrt(max(0, squares - total**2 / pairs) / (pairs - 1)))
+        )
 
     def z(self, r: np.ndarray) -> np.ndarray:
         return (np.abs(r) - self.mean_abs_r) / (self.sd_abs_r or np.inf)

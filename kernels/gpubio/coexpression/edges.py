@@ -34,13 +34,16 @@ def read_block(job: Job, store: DeviceArray, rows: np.ndarray, columns: np.ndarr
     return block
 
 
+def count_edges(job: Job, store: DeviceArray, wiring: Wiring, genes: np.ndarray, threshold: float) -> int:
+    return kernels(job).count_strong_pairs(job, store, genes, wiring.test is None, _least_weight(wiring, threshold))
+
+
 def edge_table(
     job: Job, store: DeviceArray, wiring: Wiring, genes: np.ndarray, threshold: float, top: int | None
 ) -> pd.DataFrame:
     """Edges among ``genes`` of weight above ``threshold``, by first and then second gene, both as store rows."""
-    weighted = wiring.test is None
-    least = max(float(np.nextafter(threshold, 2)), 0 if weighted else wiring.rule.parameter)
-    count = kernels(job).count_strong_pairs(job, store, genes, weighted, least)
+    weighted, least = wiring.test is None, _least_weight(wiring, threshold)
+    count = count_edges(job, store, wiring, genes, threshold)
     if min(count, top or count) > MOST_EDGES:
         raise InputError(
             f"That is {count:,} edges, and the limit is {MOST_EDGES:,}. Raise the threshold, choose a module, "
@@ -61,15 +64,23 @@ def edge_table(
     if wiring.test is None:
         return table
     similarity = read_pairs(job, store, first, second, overlap=True)
-    return table.assign(z=wiring.test.z(r), p=wiring.test.p(r), q=q_values(job, store, wiring.test, r), overlap=similarity)
+    return table.assign(
+        z=wiring.test.z(r), p=wiring.test.p(r), q=q_values(job, store, wiring.test, r), overlap=similarity
+    )
 
 
 def binned_overlap(job: Job, store: DeviceArray, genes_in_order: np.ndarray, bins: int) -> np.ndarray:
     """The mean overlap between runs of neighbouring genes; NaN where a run of one gene meets itself."""
     runs = Groups.of([np.sort(run) for run in np.array_split(genes_in_order, min(bins, len(genes_in_order)))])
-    sums = np.add.reduceat(kernels(job).overlap_with_groups(job, store, runs)[:, runs.members], runs.starts[:-1], axis=1)
+    sums = np.add.reduceat(
+        kernels(job).overlap_with_groups(job, store, runs)[:, runs.members], runs.starts[:-1], axis=1
+    )
     pairs = np.outer(runs.sizes, runs.sizes) - np.diag(runs.sizes)
     return np.divide(sums, pairs, out=np.full_like(sums, np.nan), where=pairs > 0)
+
+
+def _least_weight(wiring: Wiring, threshold: float) -> float:
+    return max(float(np.nextafter(threshold, 2)), 0 if wiring.test is None else wiring.rule.parameter)
 
 
 def _least_weight_of_top(job: Job, store: DeviceArray, genes: np.ndarray, upper: bool, low: float, top: int) -> float:

@@ -77,7 +77,10 @@ def _fill_from_neighbours(job: Job, module: DeviceArray, gappy: DeviceArray) -> 
     nearest = xp.argpartition(distances, count - 1, axis=1)[:, :count]
 
     estimate = own.sum(axis=1, keepdims=True) / own_present.sum(axis=1, keepdims=True)
-    for totals, counts in ((values.sum(axis=0), present.sum(axis=0)), (values[nearest].sum(1), present[nearest].sum(1))):
+    for totals, counts in (
+        (values.sum(axis=0), present.sum(axis=0)),
+        (values[nearest].sum(1), present[nearest].sum(1)),
+    ):
         estimate = xp.where(counts > 0, totals / xp.maximum(counts, 1), estimate)
     return xp.where(own_present > 0, own, estimate)
 

@@ -20,9 +20,12 @@ def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath) -
     """The two files of WGCNA's exportNetworkToCytoscape."""
     nodes = _nodes(edges, genes)
     name = {gene: as_text_cell(_plain(gene)) for gene in nodes["gene"]}
-    alt = {gene: as_text_cell(_plain(other)) or "NA" for gene, other in zip(nodes["gene"], nodes["alt_name"], strict=True)}
+    alt = {
+        gene: as_text_cell(_plain(other)) or "NA" for gene, other in zip(nodes["gene"], nodes["alt_name"], strict=True)
+    }
     edge_rows = (
-        (name[a], name[b], weight, "undirected", alt[a], alt[b]) for a, b, weight in _rows(edges, ["gene1", "gene2", "weight"])
+        (name[a], name[b], weight, "undirected", alt[a], alt[b])
+        for a, b, weight in _rows(edges, ["gene1", "gene2", "weight"])
     )
     node_rows = ((name[gene], alt[gene], *rest) for gene, *rest in _rows(nodes, ["gene", *NODE_ATTRIBUTES]))
     edge_file, node_file = (as_path(folder) / file for file in CYTOSCAPE_FILES)

@@ -181,12 +181,13 @@ def _from_array(data: Any) -> _Grid:
     elif hasattr(data, "__cuda_array_interface__") and hasattr(data, "get"):
         data = data.get()
     try:
-        values = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        values = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
     except (TypeError, ValueError):
         values = np.empty(0)
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError(
-            f"Expression data must be a path, DataFrame, AnnData or 2-D array of numbers, not this {type(data).__name__}."
+            "Expression data must be a path, DataFrame, AnnData or 2-D array of numbers, "
+            f"not this {type(data).__name__}."
         )
     return _Grid("array", values)
 
@@ -199,7 +200,9 @@ def _finish(threads: Threads, grid: _Grid) -> Expression:
         raise InputError(f"{grid.name} holds no expression values.")
     notes = list(grid.notes)
     genes, samples = _names(genes, len(source), "gene", notes), _names(samples, source.shape[1], "sample", notes)
-    if grid.rows is not None and (dates := [gene for gene in genes if gene[0].isdigit() and _DATE_LIKE.fullmatch(gene)]):
+    if grid.rows is not None and (
+        dates := [gene for gene in genes if gene[0].isdigit() and _DATE_LIKE.fullmatch(gene)]
+    ):
         notes.append(warning(f"A spreadsheet seems to have turned gene names into dates: {listed(dates)}."))
 
     _check_room(source.shape)
@@ -211,7 +214,7 @@ def _finish(threads: Threads, grid: _Grid) -> Expression:
         if np.fmax.reduce(part, axis=None) > LARGEST_VALUE or np.fmin.reduce(part, axis=None) < -LARGEST_VALUE:
             too_large.append(first)
 
-    threads.for_ranges(copy, len(values), 2**18 // values.shape[1])
+    threads.for_ranges(copy, len(values), 2**18 // len(samples))
     if too_large:
         gene, sample = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         raise InputError(

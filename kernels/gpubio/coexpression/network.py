@@ -132,9 +132,13 @@ class Network:
         """Each analysed gene's r with one trait (WGCNA's gene significance), with n, p and q."""
         traits = self._study.traits
         if trait not in traits:
-            raise InputError(f"There is no trait {quoted(trait)}. The traits are: {listed(list(traits), 30) or 'none'}.")
+            raise InputError(
+                f"There is no trait {quoted(trait)}. The traits are: {listed(list(traits), 30) or 'none'}."
+            )
         r, n, p = pearson_tests(self._study.values, traits[trait].to_numpy())
-        return pd.DataFrame({"gene": self._names, "module": self._labels, "r": r, "n": n, "p": p, "q": benjamini_hochberg(p)})
+        return pd.DataFrame(
+            {"gene": self._names, "module": self._labels, "r": r, "n": n, "p": p, "q": benjamini_hochberg(p)}
+        )
 
     def overlap(self, genes: Iterable[str], others: Iterable[str] | None = None) -> pd.DataFrame:
         """The TOM (in threshold mode, the shared-neighbour similarity) of ``genes`` with ``others`` or themselves."""
@@ -151,9 +155,7 @@ class Network:
         """
         threshold = checks.number("threshold", threshold, 0, 1)
         top = None if top is None else checks.whole_number("top", top, 1)
-        genes = np.arange(len(self._names))
-        if module is not None:
-            genes = genes[self._labels == checks.whole_number("module", module, 0, self._labels.max())]
+        genes = self._members(module)
         with self._store() as (job, store):
             table = edges.edge_table(job, store, self._wiring, genes, threshold, top)
         return table.assign(gene1=self._names[table["gene1"]], gene2=self._names[table["gene2"]])
@@ -221,7 +223,9 @@ class Network:
         names = [genes] if isinstance(genes, str) else list(map(str, genes))
         positions = self._names.get_indexer(pd.Index(names))
         if unknown := [name for name, position in zip(names, positions, strict=True) if position < 0]:
-            raise InputError(f"Not among the analysed genes: {listed(unknown)}. See the status column of the gene table.")
+            raise InputError(
+                f"Not among the analysed genes: {listed(unknown)}. See the status column of the gene table."
+            )
         return positions
 
     def _block(self, genes: Iterable[str], others: Iterable[str] | None, overlap: bool) -> pd.DataFrame:
@@ -230,6 +234,15 @@ class Network:
         with self._store() as (job, store):
             values = edges.read_block(job, store, rows, columns, overlap)
         return pd.DataFrame(values, index=self._names[rows], columns=self._names[columns], copy=False)
+
+    def _members(self, module: int | None) -> np.ndarray:
+        if module is None:
+            return np.arange(len(self._labels))
+        return np.flatnonzero(self._labels == checks.whole_number("module", module, 0, self._labels.max()))
+
+    def _edge_count(self, module: int, threshold: float) -> int:
+        with self._store() as (job, store):
+            return edges.count_edges(job, store, self._wiring, self._members(module), threshold)
 
     def _overlap_map(self, bins: int) -> np.ndarray:
         """For the heat map: the mean overlap between ``bins`` runs of the tree's leaves."""

@@ -124,7 +124,12 @@ def build(
 
 
 def prepare(
-    job: Job, data: Expression, options: DataOptions, traits: Any = None, genes: Any = None, excluded: Iterable[str] = ()
+    job: Job,
+    data: Expression,
+    options: DataOptions,
+    traits: Any = None,
+    genes: Any = None,
+    excluded: Iterable[str] = (),
 ) -> tuple[Study, dict[str, dict[str, str]]]:
     """The study, and the name and checksum of each input besides the expression table."""
     inputs, gene_list = {}, None

@@ -1,5 +1,6 @@
 """Choosing the genes and samples to analyse: the user's lists, cleaning, and the filters."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -44,7 +45,9 @@ def select(
     if min(wanted, allowed.sum()) < FEWEST:
         raise InputError(f"A network needs {FEWEST} genes and {FEWEST} samples; this is {wanted} x {allowed.sum()}.")
     if len(expression.samples) > len(expression.genes):
-        notes.append(warning(f"Read {expression!r}. Samples outnumber genes: if it is the other way round, set genes_in."))
+        notes.append(
+            warning(f"Read {expression!r}. Samples outnumber genes: if it is the other way round, set genes_in.")
+        )
 
     samples, scores = allowed.copy(), None
     values, variances = _clean(job, expression, status, samples)
@@ -62,22 +65,27 @@ def select(
         if dropped := [expression.genes[gene] for gene in np.flatnonzero(status == reason)]:
             notes.append(f"Dropped {counted(len(dropped), 'gene')} ({reason}): {listed(dropped)}.")
     if dropped := [expression.samples[sample] for sample in np.flatnonzero(allowed & ~samples)]:
-        notes.append(warning(f"Dropped {counted(len(dropped), 'sample')} with half or more missing: {listed(dropped)}."))
+        notes.append(
+            warning(f"Dropped {counted(len(dropped), 'sample')} with half or more missing: {listed(dropped)}.")
+        )
     notes += _advice(values)
     return Selection(status, scores, [expression.samples[sample] for sample in np.flatnonzero(samples)], values, notes)
 
 
-def with_gene_means(values: np.ndarray) -> np.ndarray:
-    """Each missing value replaced by its gene's mean."""
-    gaps = np.isnan(values)
-    return np.where(gaps, np.nanmean(values, axis=1, keepdims=True), values) if gaps.any() else values
-
-
+@summing_kernel
 def entropy(values: np.ndarray) -> np.ndarray:
-    sizes = np.abs(with_gene_means(values))
-    totals = sizes.sum(axis=1, keepdims=True)
-    shares = np.divide(sizes, totals, out=np.full_like(sizes, 1 / sizes.shape[1]), where=totals > 0)
-    return -np.einsum("gs,gs->g", shares, np.log(np.maximum(shares, 1e-300)))
+    """Of each gene's shares |x| / sum |x|, a missing value counting as the gene's mean."""
+    result = np.empty(len(values))
+    for gene in range(len(values)):
+        row, count, total = values[gene], 0, 0.0
+        for value in row:
+            count, total = count + (value == value), total + (value if value == value else 0.0)
+        mean, total, weighted = total / count, 0.0, 0.0
+        for value in row:
+            size = abs(value if value == value else mean)
+            total, weighted = total + size, weighted + (size * math.log(size) if size else 0.0)
+        result[gene] = math.log(total) - weighted / total if total else math.log(len(row))
+    return result
 
 
 def median_absolute_deviation(values: np.ndarray) -> np.ndarray:
@@ -92,7 +100,9 @@ def median_absolute_deviation(values: np.ndarray) -> np.ndarray:
 
 def _listed_genes(expression: Expression, gene_list: list[str], notes: list[str]) -> np.ndarray:
     wanted = {name.casefold(): name for name in gene_list}
-    names = [(gene.casefold(), alt.casefold()) for gene, alt in zip(expression.genes, expression.alt_names, strict=True)]
+    names = [
+        (gene.casefold(), alt.casefold()) for gene, alt in zip(expression.genes, expression.alt_names, strict=True)
+    ]
     found = np.array([gene in wanted or alt in wanted for gene, alt in names])
     if found.sum() < FEWEST:
         raise InputError(
@@ -123,13 +133,19 @@ def _clean(job: Job, expression: Expression, status: np.ndarray, samples: np.nda
             )
         values = _subset(job, expression.values, rows, samples)
         present, variances, largest = survey = np.empty((3, len(values)))
-        job.threads.for_ranges(lambda a, b: _survey(values, survey, a, b), len(values), VALUES_PER_TASK // values.shape[1])  # noqa: B023
+        job.threads.for_ranges(
+            functools.partial(_survey, values, survey), len(values), VALUES_PER_TASK // samples.sum()
+        )
         sparse = (present < FEWEST) | (2 * present <= values.shape[1])
         constant = ~sparse & (variances <= (1e-10 * largest.max()) ** 2)
         status[rows[sparse]], status[rows[constant]] = TOO_MANY_MISSING, CONSTANT
 
         good = ~(sparse | constant)
-        missing = np.isnan(values[good & (present < values.shape[1])]).sum(axis=0)
+        # A sample can be bad only if the genes that have gaps are many enough.
+        gappy = good & (present < values.shape[1])
+        missing = (
+            np.isnan(values)[gappy].sum(axis=0) if gappy.sum() > good.sum() / 2 - FEWEST else np.zeros(samples.sum())
+        )
         bad_samples = (2 * missing >= good.sum()) | (good.sum() - missing < FEWEST)
         if good.sum() >= FEWEST:
             samples[np.flatnonzero(samples)[bad_samples]] = False
@@ -169,25 +185,28 @@ def _survey(values: np.ndarray, survey: np.ndarray, first: int, last: int) -> No
 
 def _filter_scores(job: Job, values: np.ndarray, options: DataOptions, notes: list[str]) -> np.ndarray:
     score = entropy if options.gene_filter == "entropy" else median_absolute_deviation
-    scores, negative = np.empty(len(values)), []
-
-    def score_range(first: int, last: int) -> None:
-        scores[first:last] = score(values[first:last])
-        negative.append((values[first:last] < 0).any())
-
-    job.threads.for_ranges(score_range, len(values), VALUES_PER_TASK // 4 // values.shape[1])
-    if score is entropy and any(negative):
-        notes.append(warning("Entropy ignores sign, so it means little for negative values. Filter by variance instead."))
+    scores, step = np.empty(len(values)), VALUES_PER_TASK // values.shape[1]
+    job.threads.for_ranges(lambda a, b: np.copyto(scores[a:b], score(values[a:b])), len(values), step)
+    if score is entropy and (_glimpse(values) < 0).any():
+        notes.append(
+            warning("Entropy ignores sign, so it means little for negative values. Filter by variance instead.")
+        )
     return scores
 
 
+def _glimpse(values: np.ndarray) -> np.ndarray:
+    """Enough of the values to tell what kind of data they are."""
+    some = values[:: max(1, len(values) // 200), :: max(1, values.shape[1] // 50)]
+    return some[~np.isnan(some)]
+
+
 def _advice(values: np.ndarray) -> list[str]:
-    notes = []
-    glimpse = values[:: max(1, len(values) // 100), :: max(1, values.shape[1] // 100)]
-    glimpse = glimpse[~np.isnan(glimpse)]
+    notes, glimpse = [], _glimpse(values)
     if len(glimpse) and glimpse.min() >= 0 and glimpse.max() > 100 and not (glimpse % 1).any():
         notes.append(
-            warning("These look like raw counts. Drop rarely seen genes, then take log2(x + 1) or stabilise the variance.")
+            warning(
+                "These look like raw counts. Drop rarely seen genes, then take log2(x + 1) or stabilise the variance."
+            )
         )
     if values.shape[1] < 15:
         notes.append(warning(f"With {values.shape[1]} samples, correlations are mostly noise; 15 or more are advised."))

@@ -8,20 +8,26 @@ from gpubio.runtime.devices import Device
 from gpubio.runtime.limits import Estimate
 
 # The values, their scores, an imputed copy, the sorted order, and the sort's own buffers.
-BYTES_PER_VALUE = 48
+BYTES_PER_VALUE = 56
 RESERVE_BYTES = {"cpu": 100e6, "gpu": 500e6}
 
 
 def estimate(
-    device: Device, threads: int, genes: int, samples: int, mode: str, dtype: np.dtype, rescored_share: float = 0.0
+    device: Device, threads: int, genes: int, samples: int, mode: str, dtype: np.dtype, rescored: float
 ) -> Estimate:
-    """``rescored_share``: the share of pairs that missing values force Spearman or bicor to score anew."""
     # Every step is put as the matrix-product operations that take as long.
-    per_pair = samples + 4000 + (genes if mode == "weighted" else genes / 8) + rescored_share * samples * 300
+    per_pair = samples + 4000 + (genes if mode == "weighted" else genes / 8) + rescored * samples * 500
     seconds = 0.1 + genes**2 * per_pair / device.matrix_rate(dtype, threads)
     memory = 2 * genes**2 * dtype.itemsize + BYTES_PER_VALUE * genes * samples + RESERVE_BYTES[device.kind]
     size = f"{genes:,} genes x {samples:,} samples"
     return Estimate(size, device.name, int(memory), device.free_memory(), seconds)
+
+
+def rescored_share(values: np.ndarray, mode: str, correlation: str) -> float:
+    """Roughly the share of pairs that missing values force Spearman or bicor to score anew."""
+    if mode == "threshold" or correlation == "pearson":
+        return 0.0
+    return 1 - (1 - np.isnan(values[:: max(1, len(values) // 200)]).any(axis=1).mean()) ** 2
 
 
 def most_genes(device: Device, free_memory: int, samples: int, dtype: np.dtype) -> int:

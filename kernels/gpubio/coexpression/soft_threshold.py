@@ -44,14 +44,18 @@ def pick_power(fit: pd.DataFrame, network_type: str, samples: int) -> tuple[floa
     """The lowest power that fits, or else the one that WGCNA's authors advise for this many samples."""
     good = fit[fit["r2"] > GOOD_FIT]
     if good.empty:
-        power = (9 if samples < 20 else 8 if samples <= 30 else 7 if samples <= 40 else 6) * (1 + (network_type == "signed"))
+        power = (9 if samples < 20 else 8 if samples <= 30 else 7 if samples <= 40 else 6) * (
+            1 + (network_type == "signed")
+        )
         note = (
             f"No power reaches a scale-free fit of {GOOD_FIT}, so {power} was used, the usual choice for {samples} "
             "samples. Look in the sample tree for outliers or batches, which are the common cause."
         )
         return float(power), [warning(note)]
-    power = float(good["power"].iloc[0])
+    power = good["power"].iloc[0]
     if good["slope"].iloc[0] > 0:
-        note = f"Power {power:g} was picked as R would, but its slope is positive, which is not scale-free. Set a power."
-        return power, [warning(note)]
-    return power, []
+        note = (
+            f"Power {power:g} was picked as R would, but its slope is positive, which is not scale-free. Set a power."
+        )
+        return float(power), [warning(note)]
+    return float(power), []

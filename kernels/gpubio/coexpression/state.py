@@ -70,7 +70,9 @@ def restore(saved: Saved, device: str, threads: int | None) -> State:
     run, tables, values = saved.run, {name: saved.tables[name] for name in TABLES}, saved.arrays["expression"]
     found: dict[str, Any] = run.findings
     data_options, traits = checked(DataOptions, run.parameters), tables["traits"].set_index("sample").rename_axis(None)
-    genes = tables["genes"][[c for c in ("gene", "alt_name", "status", data_options.gene_filter) if c in tables["genes"]]]
+    genes = tables["genes"][
+        [c for c in ("gene", "alt_name", "status", data_options.gene_filter) if c in tables["genes"]]
+    ]
     genes = genes.assign(status=genes["status"].replace(NO_EDGES, ANALYSED))
     values.flags.writeable = False
     study = Study(data_options, genes, list(traits.index), values, traits, run.notes[: found["notes_on_data"]])
@@ -80,7 +82,11 @@ def restore(saved: Saved, device: str, threads: int | None) -> State:
     wiring = Wiring.from_findings(checked(WiringOptions, run.parameters), found, k, tables["soft_threshold"], notes)
     tree = Tree.from_table(tables["tree"])
     # The kernels do not check their indices.
-    if values.shape != (len(k), len(traits)) or values.dtype != np.float64 or len(tree.height) != max(0, len(wiring.leaves) - 1):
+    if (
+        values.shape != (len(k), len(traits))
+        or values.dtype != np.float64
+        or len(tree.height) != max(0, len(wiring.leaves) - 1)
+    ):
         raise ValueError("its tables and its expression values do not belong together")
     clustered = Clustered(study, wiring, tree, Workspace(study, wiring, device, threads))
     return State(clustered, checked(CutOptions, run.parameters), tables, run)

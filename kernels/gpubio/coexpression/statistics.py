@@ -20,7 +20,7 @@ def benjamini_hochberg_sorted(ascending_p: np.ndarray, tests: int) -> np.ndarray
 
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     """NaN counts as no test."""
-    tests = np.count_nonzero(~np.isnan(p))
+    tests = int(np.count_nonzero(~np.isnan(p)))
     order, q = np.argsort(p)[:tests], np.full(len(p), np.nan)
     q[order] = benjamini_hochberg_sorted(p[order], tests)
     return q

@@ -38,9 +38,8 @@ class Study:
 
     def admit(self, job: Job, allow_long: bool) -> None:
         """Refuse a job that would not fit or would take too long."""
-        (genes, samples), options, rescored = self.values.shape, self.options, 0.0
-        if options.mode == "weighted" and options.correlation != "pearson":
-            rescored = 1 - (1 - np.isnan(self.values[:: max(1, genes // 200)]).any(axis=1).mean()) ** 2
+        (genes, samples), options = self.values.shape, self.options
+        rescored = sizing.rescored_share(self.values, options.mode, options.correlation)
         cost = sizing.estimate(job.device, job.threads.count, genes, samples, options.mode, options.dtype, rescored)
         sizing.admit(job.device, cost, samples, options.dtype, allow_long)
 
@@ -74,7 +73,13 @@ class Workspace:
     def __init__(
         self, study: Study, wiring: Wiring, device: str | Device, threads: int | None, matrices: Matrices | None = None
     ) -> None:
-        self._study, self._wiring, self._device, self._threads, self._matrices = study, wiring, device, threads, matrices
+        self._study, self._wiring, self._device, self._threads, self._matrices = (
+            study,
+            wiring,
+            device,
+            threads,
+            matrices,
+        )
         self._lock = threading.RLock()
 
     def job(self, progress: Progress) -> Job:

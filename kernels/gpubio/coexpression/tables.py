@@ -43,7 +43,9 @@ def find_modules(
         cut_labels[leaves] = cut_tree(job, matrices.store, tree, leaves, options)
     with job.stage("trim and merge"):
         solver, min_size = EigengeneSolver(job, matrices.pearson), options.least_size(len(leaves))
-        tidier = Tidier(solver, lambda vectors: strength(kme_of(vectors)), likeness, options, min_size, len(study.samples))
+        tidier = Tidier(
+            solver, lambda vectors: strength(kme_of(vectors)), likeness, options, min_size, len(study.samples)
+        )
         unmerged = tidier.trim_and_reassign(cut_labels)
         labels = tidier.merge(unmerged)
     with job.stage("hubs and traits"):
@@ -117,7 +119,9 @@ def _module_trait(numbers: np.ndarray, eigengenes: np.ndarray, traits: pd.DataFr
 
 def _advice(labels: np.ndarray) -> list[str]:
     if labels.max() == 0:
-        return [warning("No module was found. Try a smaller minimum module size, a lower power or a higher cut height.")]
+        return [
+            warning("No module was found. Try a smaller minimum module size, a lower power or a higher cut height.")
+        ]
     if labels.max() == 1:
-        return ["Only one module was found. A deeper split or a lower merge height may part it; so may removing a batch effect."]
+        return ["Only one module was found. Try a deeper split or a lower merge height, or remove a batch effect."]
     return []

@@ -18,7 +18,9 @@ from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, read_table, table_from_frame
 
 MOST_LEVELS = 20
-_DATE = re.compile(r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{2,4}([ T].*)?|[a-z]{3,9} \d{1,2}, \d{4}|\d{1,2} [a-z]{3,9} \d{4}", re.I)
+_DATE = re.compile(
+    r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{2,4}([ T].*)?|[a-z]{3,9} \d{1,2}, \d{4}|\d{1,2} [a-z]{3,9} \d{4}", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,10 @@ def _code(table: Table, column: int, rows: np.ndarray) -> list[tuple[str, np.nda
                 "the rest of that column. Correct it, or write NA if it is missing."
             )
     # In a column of words, "none" is a level like any other.
-    cells = [all_cells[row] if row >= 0 and all_cells[row].casefold() == "none" else cell for row, cell in zip(rows, cells, strict=True)]
+    cells = [
+        all_cells[row] if row >= 0 and all_cells[row].casefold() == "none" else cell
+        for row, cell in zip(rows, cells, strict=True)
+    ]
     spelling = {cell.casefold(): cell for cell in reversed(cells) if cell}
     levels, filled = sorted(spelling), sum(map(bool, cells))
     if not 0 < len(levels) <= min(MOST_LEVELS, max(2, filled / 2)) or any(map(_DATE.fullmatch, levels)):

@@ -84,7 +84,7 @@ def cut_tree(job: Job, store: DeviceArray, tree: Tree, genes: np.ndarray, option
         for node in by_branch(fates.is_small_cluster):
             unit[leaves_of(node)] = node
         for node in len(genes) + np.flatnonzero(fates.host[len(genes) :] != NONE):
-            host[leaves_of(node)] = fates.host[node]
+            host[leaves_of(int(node))] = fates.host[node]
         candidates = None
         if options.pam_respects_tree:
             first, last = start[host], np.where(host == NONE, 0, start[host] + size[host])

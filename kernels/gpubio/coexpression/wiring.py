@@ -47,7 +47,9 @@ class Wiring:
         cls, options: WiringOptions, findings: dict[str, Any], k: np.ndarray, fit: pd.DataFrame, notes: list[str]
     ) -> "Wiring":
         if "power" in findings:
-            return cls(options, AdjacencyRule(NETWORK_CODES[options.network_type], findings["power"]), k, fit, None, notes)
+            return cls(
+                options, AdjacencyRule(NETWORK_CODES[options.network_type], findings["power"]), k, fit, None, notes
+            )
         rule = AdjacencyRule(THRESHOLD, findings["least_abs_r"])
         return cls(options, rule, k, fit, PairTest(**findings["pair_test"]), notes)
 
@@ -74,7 +76,9 @@ def _wire_weighted(job: Job, store: DeviceArray, options: WiringOptions, samples
         fit = soft_threshold.fit_table(kernels(job).power_connectivities(job, store, kind))
         job.show_early("soft_threshold", fit.copy())
     power, notes = (
-        soft_threshold.pick_power(fit, options.network_type, samples) if options.power == "auto" else (options.power, [])
+        soft_threshold.pick_power(fit, options.network_type, samples)
+        if options.power == "auto"
+        else (options.power, [])
     )
     rule = AdjacencyRule(kind, power)
     k, work = _topological_overlap(job, store, rule, options)
@@ -100,7 +104,9 @@ def _wire_threshold(job: Job, store: DeviceArray, options: WiringOptions, sample
         bits, degree = kernels(job).edge_bits(job, store, rule.parameter)
     notes = []
     if options.test != "student":
-        notes.append("FastGCN's z test ranks pairs within this data set and controls no error rate: noise gets edges too.")
+        notes.append(
+            "FastGCN's z test ranks pairs within this data set and controls no error rate: noise gets edges too."
+        )
     if not degree.any():
         notes.append(warning("No pair of genes passes the test. Lower its threshold, or use weighted mode."))
     no_fit = pd.DataFrame(columns=soft_threshold.FIT_COLUMNS, dtype=float)

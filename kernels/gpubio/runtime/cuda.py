@@ -108,7 +108,9 @@ def _working_card_name(index: int) -> str:
         card = cupy.cuda.runtime.getDeviceProperties(index)
         name, capability = card["name"].decode(), (card["major"], card["minor"])
         if capability < OLDEST_COMPUTE_CAPABILITY:
-            raise DeviceError(f"{name} has compute capability {card['major']}.{card['minor']}; gpubio needs 7.5 or more")
+            raise DeviceError(
+                f"{name} has compute capability {card['major']}.{card['minor']}; gpubio needs 7.5 or more"
+            )
         # A card works once the compiler and cuBLAS, which are separate libraries, have both run on it.
         with cupy.cuda.Device(index):
             square = cupy.arange(4, dtype=np.float32).reshape(2, 2)

@@ -22,8 +22,13 @@ Shape = int | tuple[int, ...]
 
 def full_source(path: Path, dtype: np.dtype) -> str:
     """The file with its headers pasted in, so that CuPy's cache notices a change in any of them."""
-    own = re.sub(r'^#include "(.+)"$', lambda line: (path.parent / line[1]).read_text(), path.read_text(), flags=re.M)
-    return f"using real = {REAL_TYPES[dtype]};\n{COMMON_HEADER.read_text()}\n{own}"
+    own = re.sub(
+        r'^#include "(.+)"$',
+        lambda line: (path.parent / line[1]).read_text("utf-8"),
+        path.read_text("utf-8"),
+        flags=re.M,
+    )
+    return f"using real = {REAL_TYPES[dtype]};\n{COMMON_HEADER.read_text('utf-8')}\n{own}"
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -34,11 +39,13 @@ class CudaFile:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def launch(self, name: str, dtype: np.dtype, grid: Shape, block: Shape, *arguments: Any) -> None:
+    def launch(
+        self, name: str, dtype: np.dtype, grid: Shape, block: Shape, *arguments: Any, shared_bytes: int = 0
+    ) -> None:
         """Queue a kernel on the current stream. An empty grid does nothing."""
         grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
         if 0 not in grid:
-            self._kernel(name, dtype)(grid, block, tuple(map(_kernel_argument, arguments)))
+            self._kernel(name, dtype)(grid, block, tuple(map(_kernel_argument, arguments)), shared_mem=shared_bytes)
 
     def _kernel(self, name: str, dtype: np.dtype) -> Any:
         import cupy

@@ -70,12 +70,14 @@ def choose_device(spec: str) -> Device:
         raise InputError(f"device is {quoted(spec)}; choose auto, cpu, gpu, or gpu:N for card number N.")
     if match[0] == "cpu":
         return Device(host.processor_name(), "the CPU was asked for")
-    if match[0] != "auto":
-        return _open_gpu(int(match[1] or 0), "a GPU was asked for")
     try:
-        return _open_gpu(0, "a working GPU was found")
+        return _open_gpu(int(match[1] or 0), "a working GPU was found" if match[0] == "auto" else "a GPU was asked for")
     except DeviceError as error:
-        return Device(host.processor_name(), str(error))
+        if match[0] == "auto":
+            return Device(host.processor_name(), str(error))
+        raise DeviceError(
+            f"Cannot use device {match[0]!r}: {error}. The device 'cpu' always works."
+        ) from error.__cause__
 
 
 def _open_gpu(index: int, reason: str) -> Device:

@@ -18,14 +18,26 @@ from gpubio.runtime import progress
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_REORDER_SUMS = {"reassoc", "contract", "nsz"}
+
+
 def kernel(function: Function) -> Function:
     """Compile with exact IEEE arithmetic."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return numba.njit(**_OPTIONS)(function)
 
 
 def summing_kernel(function: Function) -> Function:
     """Compile with leave to reorder sums, which vectorising them needs. NaN still behaves."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
+    return numba.njit(**_OPTIONS, fastmath=_REORDER_SUMS)(function)
+
+
+def helper(function: Function) -> Function:
+    """As ``summing_kernel``, for a function that only kernels call and that allocates nothing.
+
+    It compiles sooner, and does not count references to its arrays, which threads would fight over.
+    """
+    return numba.njit(**_OPTIONS, fastmath=_REORDER_SUMS, no_cpython_wrapper=True, _nrt=False)(function)
 
 
 class _CompileListener(event.Listener):

@@ -1,13 +1,17 @@
 """Remarks about a run that travel with its result."""
 
+import contextlib
+import contextvars
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpubio.runtime.errors import DataWarning
 
 WARNING_PREFIX = "Warning: "
+
+_shown_elsewhere = contextvars.ContextVar("notes_shown_elsewhere", default=False)
 
 
 def warning(text: str) -> str:
@@ -15,8 +19,20 @@ def warning(text: str) -> str:
     return WARNING_PREFIX + text
 
 
+@contextlib.contextmanager
+def shown_elsewhere() -> Iterator[None]:
+    """For a command or an app, which shows the notes itself. Unlike a warnings filter, it binds one thread only."""
+    token = _shown_elsewhere.set(True)
+    try:
+        yield
+    finally:
+        _shown_elsewhere.reset(token)
+
+
 def issue_warnings(notes: Iterable[str]) -> None:
     """Raise each marked note as a Python warning that points at the caller of gpubio."""
+    if _shown_elsewhere.get():
+        return
     package = str(Path(__file__).parents[1])
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):

@@ -79,7 +79,9 @@ def read_table(path: AnyPath, *, as_text: bool = False, decimal: str = "auto", s
             decimal = _guess_decimal(body, separator, name)
         cells = _parse_body(body, len(header), separator, decimal, as_text)
     except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(f"{name} cannot be split into cells; look for a quote that is never closed ({error}).") from None
+        raise InputError(
+            f"{name} cannot be split into cells; look for a quote that is never closed ({error})."
+        ) from None
     # Spreadsheets pad a table with empty columns on either side.
     used = [column for column in cells if header[column] or not _is_empty(cells[column])]
     if not used:
@@ -169,7 +171,9 @@ def _records(lines: list[str], separator: str) -> Iterator[_Record]:
         yield _Record(first + 1, text, width)
 
 
-def _split_header(records: list[_Record], separator: str, name: str, notes: list[str]) -> tuple[list[str], list[_Record]]:
+def _split_header(
+    records: list[_Record], separator: str, name: str, notes: list[str]
+) -> tuple[list[str], list[_Record]]:
     widths = Counter(record.width for record in records if record.text[0] != "#")
     if not widths:
         raise InputError(f"{name} holds no table.")
@@ -185,8 +189,13 @@ def _split_header(records: list[_Record], separator: str, name: str, notes: list
     start = next(
         position
         for position, record in enumerate(records)
-        if (record.text[0] != "#" or (record.width == width and not _next_is_header(records, position, separator)))
-        and (filled(record) >= max(2, 0.7 * (fullest - 1)) or (record.width == width == 2 and record.text[0] in separator + '"'))
+        if (
+            (record.text[0] != "#" or (record.width == width and not _next_is_header(records, position, separator)))
+            and (
+                filled(record) >= max(2, 0.7 * (fullest - 1))
+                or (record.width == width == 2 and record.text[0] in separator + '"')
+            )
+        )
         or record is records[-1]
     )
     header = [cell.strip() for cell in _split(records[start].text, separator)]
@@ -217,7 +226,11 @@ def _without_padding(record: _Record, width: int, separator: str, name: str, hea
     padding = separator * (record.width - width)
     if padding and record.text.endswith(padding):
         return _Record(record.line, record.text.removesuffix(padding), width)
-    remedy = "Is the file cut short? Mark missing values NA." if record.width < width else "Quote cells that hold the separator."
+    remedy = (
+        "Is the file cut short? Mark missing values NA."
+        if record.width < width
+        else "Quote cells that hold the separator."
+    )
     raise InputError(
         f"{name}, line {record.line}: {counted(record.width, 'cell')}, but the header on line {header_line} "
         f"has {width:,}. {remedy}"

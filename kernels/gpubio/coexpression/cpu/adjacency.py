@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpubio.coexpression.arrays import CANDIDATE_POWERS, SIGNED, THRESHOLD, UNSIGNED, AdjacencyRule, Groups
-from gpubio.runtime.jit import kernel, summing_kernel
+from gpubio.runtime.jit import helper, kernel, summing_kernel
 from gpubio.runtime.job import Job
 
 ROWS_PER_TASK = 128
@@ -47,7 +47,7 @@ def connectivity_within(job: Job, store: np.ndarray, groups: Groups, rule: Adjac
     return k
 
 
-@kernel
+@helper
 def _similarities(r: np.ndarray, kind: int, least: float, out: np.ndarray) -> None:
     """What is raised to the power: |r|, (1 + r) / 2 or max(r, 0); 0 where that is under ``least``."""
     real = r.dtype.type
@@ -57,7 +57,7 @@ def _similarities(r: np.ndarray, kind: int, least: float, out: np.ndarray) -> No
         out[j] = value if value >= floor else zero
 
 
-@kernel
+@helper
 def _adjacencies(r: np.ndarray, kind: int, parameter: float, base: np.ndarray, out: np.ndarray) -> None:
     if kind == THRESHOLD:
         for j in range(len(r)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpubio.coexpression.arrays import BICOR, PEARSON, SPEARMAN, Profiles
-from gpubio.runtime.jit import kernel, summing_kernel
+from gpubio.runtime.jit import helper, kernel
 from gpubio.runtime.job import Job
 
 ROWS_PER_TASK = 32
@@ -12,27 +12,39 @@ LEAST_VARIANCE_LEFT = 0.1
 
 
 def standardise(job: Job, profiles: Profiles) -> None:
-    job.threads.for_ranges(lambda first, last: _standardise(profiles, first, last), len(profiles.values), 256)
+    def work(first: int, last: int) -> None:
+        samples, ascending = _scratch(profiles)[:2]
+        _standardise(profiles, samples, ascending, first, last)
+
+    job.threads.for_ranges(work, len(profiles.values), 256)
 
 
 def correct_for_gaps(job: Job, r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool) -> None:
     rows_per_task = ROWS_PER_TASK if lower_only else 8 * ROWS_PER_TASK
     job.threads.for_ranges(
-        lambda first, last: _correct(r, x, y, lower_only, first, last), len(r), rows_per_task, measure=lower_only
+        lambda first, last: _correct(r, x, y, lower_only, _scratch(x), first, last),
+        len(r),
+        rows_per_task,
+        measure=lower_only,
     )
 
 
+def _scratch(genes: Profiles) -> tuple[np.ndarray, ...]:
+    samples = genes.values.shape[1]
+    return np.empty(samples, np.int32), *np.empty((3, samples))
+
+
 @kernel
-def _standardise(genes: Profiles, first: int, last: int) -> None:
-    ascending, samples = np.empty(genes.values.shape[1]), np.empty(genes.values.shape[1], np.int32)
+def _standardise(genes: Profiles, samples: np.ndarray, ascending: np.ndarray, first: int, last: int) -> None:
     for gene in range(first, last):
-        _score(genes, gene, genes.values[gene], ascending, samples, genes.unit[gene])
+        _score(genes, gene, genes.present[gene], ascending, samples, genes.unit[gene])
 
 
 @kernel
-def _correct(r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, first: int, last: int) -> None:
-    n = x.values.shape[1]
-    ascending, samples, scores_x, scores_y = np.empty(n), np.empty(n, np.int32), np.empty(n), np.empty(n)
+def _correct(
+    r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, scratch: tuple[np.ndarray, ...], first: int, last: int
+) -> None:
+    n, (samples, ascending, scores_x, scores_y) = x.values.shape[1], scratch
     block_has_gaps = x.gap_starts[last] > x.gap_starts[first]
     for j in range(last - 1 if lower_only else len(y.values)):
         gaps_y = y.gap_starts[j + 1] - y.gap_starts[j]
@@ -44,7 +56,7 @@ def _correct(r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, first: i
             for gap in range(y.gap_starts[j], y.gap_starts[j + 1]):
                 sample = y.gap_samples[gap]
                 score = x.unit[i, sample]
-                lost_x += x.values[i, sample] == x.values[i, sample]
+                lost_x += x.present[i, sample]
                 sum_x, squares_x = sum_x + score, squares_x + score * score
             lost_y, sum_y, squares_y = x.gap_starts[i + 1] - x.gap_starts[i] - (gaps_y - lost_x), 0.0, 0.0
             if lost_x == 0 and lost_y == 0:
@@ -60,22 +72,23 @@ def _correct(r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, first: i
                     r[i, j] = (r[i, j] - sum_x * sum_y * per_sample) / np.sqrt(left_x * left_y)
                     continue
             if lost_x:
-                _score(x, i, y.values[j], ascending, samples, scores_x)
+                _score(x, i, y.present[j], ascending, samples, scores_x)
             if lost_y:
-                _score(y, j, x.values[i], ascending, samples, scores_y)
+                _score(y, j, x.present[i], ascending, samples, scores_y)
             r[i, j] = _dot(scores_x if lost_x else x.unit[i], scores_y if lost_y else y.unit[j])
 
 
-@summing_kernel
+@helper
 def _score(
     genes: Profiles, gene: int, partner: np.ndarray, ascending: np.ndarray, samples: np.ndarray, out: np.ndarray
 ) -> None:
-    """Score a gene on the samples that it shares with ``partner``, scaled to length 1; all 0 if it is constant."""
-    values, count = genes.values[gene], 0
+    """Score a gene on those of its samples that ``partner`` marks, scaled to length 1; all 0 if it is constant."""
+    values, present, count = genes.values[gene], genes.present[gene], 0
     if genes.method != PEARSON:
-        for sample in genes.order[gene]:
-            ascending[count], samples[count] = values[sample], sample
-            count += (values[sample] == values[sample]) & (partner[sample] == partner[sample])
+        order, own_ascending = genes.order[gene], genes.ascending[gene]
+        for position in range(len(values) - (genes.gap_starts[gene + 1] - genes.gap_starts[gene])):
+            ascending[np.uint64(count)], samples[np.uint64(count)] = own_ascending[position], order[position]
+            count += partner[np.uint32(order[position])]
     centre = below = above = 0.0
     if genes.method == SPEARMAN:
         _centred_ranks(ascending[:count], samples, out)
@@ -85,23 +98,24 @@ def _score(
         if below == 0:  # Pearson, and bicor's fallback when the MAD is 0
             total, count = 0.0, 0
             for s in range(len(values)):
-                shared = (values[s] == values[s]) & (partner[s] == partner[s])
+                shared = present[s] & partner[s]
                 total, count = total + (values[s] if shared else 0.0), count + shared
             centre = total / max(1, count)
         for s in range(len(values)):
             deviation = values[s] - centre
             u = deviation * (below if deviation < 0 else above)
             weight = 1 - u * u
-            out[s] = deviation * weight * weight if (weight > 0) & (partner[s] == partner[s]) else 0.0
+            out[s] = deviation * weight * weight if (weight > 0) & partner[s] else 0.0
     squares = _dot(out, out)
     scale = 1 / np.sqrt(squares) if squares > 1e-26 * centre * centre * count else 0.0
     for s in range(len(out)):
         out[s] *= scale
 
 
-@kernel
+@helper
 def _centred_ranks(ascending: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
-    out[:] = 0.0
+    for sample in range(len(out)):
+        out[sample] = 0.0
     start = 0
     while start < len(ascending):
         end = start + 1
@@ -112,7 +126,7 @@ def _centred_ranks(ascending: np.ndarray, samples: np.ndarray, out: np.ndarray) 
         start = end
 
 
-@kernel
+@helper
 def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[float, float, float]:
     """The median, and the factors that turn deviations below and above it into bicor's u; 0 if the MAD is 0."""
     count = len(ascending)
@@ -125,7 +139,7 @@ def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[floa
     return median, 1 / reach_below, 1 / reach_above
 
 
-@kernel
+@helper
 def _kth_deviation(ascending: np.ndarray, median: float, k: int) -> float:
     """The k values nearest the median are neighbours in sorted order: bisect for where their run starts."""
     low, high = 0, len(ascending) - k
@@ -138,14 +152,14 @@ def _kth_deviation(ascending: np.ndarray, median: float, k: int) -> float:
     return max(median - ascending[low], ascending[low + k - 1] - median)
 
 
-@kernel
+@helper
 def _quantile(ascending: np.ndarray, share: float) -> float:
     position = share * (len(ascending) - 1)
     low = int(position)
     return ascending[low] + (position - low) * (ascending[min(low + 1, len(ascending) - 1)] - ascending[low])
 
 
-@summing_kernel
+@helper
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for s in range(len(a)):

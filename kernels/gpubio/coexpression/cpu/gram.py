@@ -16,7 +16,9 @@ def gram_multiplier(job: Job, unit: np.ndarray, groups: Groups) -> Callable[[np.
     parts_per_group = -(-groups.sizes // GENES_PER_PART)
     first_part = np.cumsum(parts_per_group) - parts_per_group
     group = np.repeat(np.arange(len(first_part)), parts_per_group)
-    starts = np.append(groups.starts[group] + GENES_PER_PART * (np.arange(len(group)) - first_part[group]), groups.starts[-1])
+    starts = np.append(
+        groups.starts[group] + GENES_PER_PART * (np.arange(len(group)) - first_part[group]), groups.starts[-1]
+    )
     parts_per_task = len(group) * VALUES_PER_TASK // (len(groups.members) * unit.shape[1])
 
     def multiply(vectors: np.ndarray) -> np.ndarray:

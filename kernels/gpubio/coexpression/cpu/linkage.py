@@ -1,13 +1,19 @@
-"""Average linkage in rounds. gpu/linkage.cu explains the method; this does the same arithmetic in the same order."""
+"""Average linkage in rounds. gpu/linkage.cu explains the method; this does the same arithmetic in the same order.
+
+One thing differs. Writing a merged cluster's column misses the cache at every row, so only its row is written,
+and other rows catch up when they are next needed. A cluster that grew a hundred times meanwhile is then read once.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.coexpression.arrays import Merges
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.jit import helper, kernel
 from gpubio.runtime.job import Job
 
+GONE = -1
+SCAN_STEP = 128
 VALUES_BETWEEN_REPORTS = 10_000_000
 
 
@@ -16,18 +22,26 @@ class _Clusters(NamedTuple):
     nearest: np.ndarray
     best: np.ndarray
     runner_up: np.ndarray
+    last_merge: np.ndarray
+    merges_seen: np.ndarray
+    """How many merges the cluster's row reflects."""
 
 
 def average_linkage(job: Job, work: np.ndarray) -> Merges:
     leaves = len(work)
-    clusters = _Clusters(np.ones(leaves, np.int64), np.empty(leaves, np.int64), np.empty(leaves), np.empty(leaves))
+    nearest, last_merge, merges_seen = np.zeros((3, leaves), np.int64)
+    clusters = _Clusters(
+        np.ones(leaves, np.int64), nearest, np.empty(leaves), np.empty(leaves), last_merge, merges_seen
+    )
     kept, dropped, size = np.empty((3, leaves - 1), np.int64)
     merges = Merges(kept, dropped, size, np.empty(leaves - 1))
     alive = np.arange(leaves, dtype=np.uint32)
 
     def rescan_all() -> None:
-        job.threads.for_ranges(lambda first, last: _rescan(work, clusters, alive, alive[first:last]), len(alive), 512)
+        done = leaves - len(alive)
+        job.threads.for_ranges(lambda a, b: _rescan(work, clusters, merges, alive[a:b], done), len(alive), 512)
 
+    np.fill_diagonal(work, GONE)
     rescan_all()
     while len(alive) > 1:
         left = _merge_rounds(work, clusters, alive, merges, max(1, len(alive) - 1 - VALUES_BETWEEN_REPORTS // leaves))
@@ -38,17 +52,30 @@ def average_linkage(job: Job, work: np.ndarray) -> Merges:
     return merges
 
 
+@helper
+def _catch_up(overlap: np.ndarray, clusters: _Clusters, merges: Merges, i: int, merges_done: int) -> None:
+    for merge in range(clusters.merges_seen[i], merges_done):
+        overlap[i, merges.dropped[merge]] = GONE
+        if clusters.last_merge[merges.kept[merge]] == merge:
+            overlap[i, merges.kept[merge]] = overlap[merges.kept[merge], i]
+    clusters.merges_seen[i] = merges_done
+
+
 @kernel
-def _rescan(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, stale: np.ndarray) -> None:
+def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.ndarray, merges_done: int) -> None:
     for i in stale:
-        row, nearest = overlap[i], -1
-        best = runner_up = overlap.dtype.type(-1)
-        for j in alive:
-            if row[j] > runner_up and j != i:
-                if row[j] > best:
-                    nearest, best, runner_up = j, row[j], best
-                else:
-                    runner_up = row[j]
+        _catch_up(overlap, clusters, merges, np.int64(i), merges_done)  # type: ignore[arg-type]
+        nearest, best, runner_up = GONE, overlap.dtype.type(GONE), overlap.dtype.type(GONE)
+        for start in range(0, len(overlap), SCAN_STEP):
+            # Nearly every stretch holds nothing new, which a vector loop finds out quickly.
+            stretch, higher = overlap[i, start : start + SCAN_STEP], False
+            for j in range(len(stretch)):
+                higher |= stretch[j] > runner_up
+            for j in range(len(stretch) if higher else 0):
+                if stretch[j] > best:
+                    nearest, best, runner_up = start + j, stretch[j], best
+                elif stretch[j] > runner_up:
+                    runner_up = stretch[j]
         clusters.nearest[i], clusters.best[i], clusters.runner_up[i] = nearest, best, runner_up
 
 
@@ -60,7 +87,7 @@ def _blend(of_kept: float, of_dropped: float, dropped_share: float) -> float:
 @kernel
 def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, merges: Merges, until: int) -> int:
     """Merge until at most ``until`` clusters are left or a round finds no pair. Returns how many are left."""
-    size, nearest, best, runner_up = clusters
+    size, nearest, best, runner_up, last_merge, _ = clusters
     leaves, left = len(overlap), len(alive)
     resting, stale, share = np.empty(left, np.uint32), np.empty(left, np.uint32), np.empty(leaves)
     while left > until:
@@ -72,6 +99,8 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
                 resting[rest_count] = i
                 rest_count += 1
             elif i < partner:
+                _catch_up(overlap, clusters, merges, np.int64(i), first)  # type: ignore[arg-type]
+                _catch_up(overlap, clusters, merges, partner, first)
                 share[last] = size[partner] / (size[i] + size[partner])
                 size[i] += size[partner]
                 merges.kept[last], merges.dropped[last] = i, partner
@@ -88,10 +117,11 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
 
         for merge in range(first, last):
             a, b = merges.kept[merge], merges.dropped[merge]
-            kept, dropped, column = overlap[a], overlap[b], overlap[:, a]
+            kept, dropped = overlap[a], overlap[b]
+            last_merge[a], last_merge[b] = merge, GONE
             for j in resting[:rest_count]:
                 kept[j] = _blend(kept[j], dropped[j], share[merge])
-                column[j] = value = kept[j]
+                value = kept[j]
                 if nearest[j] == a or nearest[j] == b:
                     if value > runner_up[j] or value == best[j]:
                         nearest[j], best[j] = a, value
@@ -101,6 +131,6 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
             for other in range(merge + 1, last):
                 c, d = merges.kept[other], merges.dropped[other]
                 with_c, with_d = _blend(kept[c], dropped[c], share[merge]), _blend(kept[d], dropped[d], share[merge])
-                kept[c] = column[c] = _blend(with_c, with_d, share[other])
-        _rescan(overlap, clusters, alive[:left], stale[:stale_count])
+                kept[c] = overlap[c, a] = _blend(with_c, with_d, share[other])
+        _rescan(overlap, clusters, merges, stale[:stale_count], last)
     return left

@@ -30,7 +30,9 @@ def count_strong_pairs(job: Job, store: np.ndarray, genes: np.ndarray, upper: bo
     return int(_count_by_row(job, store, genes, upper, least).sum())
 
 
-def strong_pairs(job: Job, store: np.ndarray, genes: np.ndarray, upper: bool, least: float) -> tuple[np.ndarray, np.ndarray]:
+def strong_pairs(
+    job: Job, store: np.ndarray, genes: np.ndarray, upper: bool, least: float
+) -> tuple[np.ndarray, np.ndarray]:
     counts = _count_by_row(job, store, genes, upper, least)
     columns, places = np.empty(counts.sum(), np.int32), np.cumsum(counts) - counts
     job.threads.for_ranges(

@@ -13,24 +13,35 @@ struct Settings {
 };
 
 struct Gene {
-    const double* values;  // NaN where missing
-    const double* unit;    // scores on all of its own samples, scaled to length 1
-    const int* order;      // its samples from lowest to highest value
-    const int* gaps;       // the samples that it lacks
+    const double* values;     // NaN where missing
+    const double* unit;       // scores on all of its own samples, scaled to length 1
+    const bool* present;
+    const int* order;         // its samples from lowest to highest value,
+    const double* ascending;  // and those values
+    const int* gaps;          // the samples that it lacks
     int gap_count;
 };
 
 struct Genes {
     const double *values, *unit;
+    const bool* present;
     const int* order;
+    const double* ascending;
     const int64* gap_starts;
     const int* gap_samples;
 
     __device__ Gene get(int64 gene, int samples) const {
         const int64 row = gene * samples, first_gap = gap_starts[gene];
-        return {values + row, unit + row, order + row, gap_samples + first_gap, int(gap_starts[gene + 1] - first_gap)};
+        return {values + row,    unit + row,              present + row, order + row,
+                ascending + row, gap_samples + first_gap, int(gap_starts[gene + 1] - first_gap)};
     }
 };
+
+// Room for a warp to hold two sorted genes: in fast shared memory, unless there are too many samples for it.
+__device__ double* warp_scratch(double* overflow, int64 samples) {
+    extern __shared__ double fast[];
+    return overflow ? overflow + thread_in_grid() / WARP * 2 * samples : fast + threadIdx.x / WARP * 2 * samples;
+}
 
 // Turns one gene's values into scores.
 struct Scorer {
@@ -68,15 +79,17 @@ struct Scorer {
 
 // The gene was sorted beforehand, so its shared samples need no sorting: the warp only closes the gaps.
 // A ballot tells each lane how many lanes before it keep their value, and that is where its own goes.
-__device__ int gather_ascending(Gene gene, const double* partner, int samples, double* ascending) {
+__device__ int gather_ascending(Gene gene, const bool* partner, int samples, double* ascending) {
     const int present = samples - gene.gap_count;
     int count = 0;
     __syncwarp();  // other lanes may still be reading the previous gene
+#pragma unroll 4
     for (int first = 0; first < present; first += WARP) {
-        const int sample = first + lane() < present ? gene.order[first + lane()] : -1;
-        const bool shared = sample >= 0 && !isnan(partner[sample]);
+        const int position = min(first + lane(), present - 1);
+        const double value = gene.ascending[position];
+        const bool shared = partner[gene.order[position]] && first + lane() < present;
         const unsigned keepers = __ballot_sync(WHOLE_WARP, shared);
-        if (shared) ascending[count + __popc(keepers & ((1u << lane()) - 1))] = gene.values[sample];
+        if (shared) ascending[count + __popc(keepers & ((1u << lane()) - 1))] = value;
         count += __popc(keepers);
     }
     __syncwarp();
@@ -98,7 +111,7 @@ __device__ double quantile(const double* ascending, int count, double share) {
 }
 
 // Called by a whole warp; every lane gets the same scorer.
-__device__ Scorer make_scorer(Gene gene, const double* partner, Settings settings, double* ascending) {
+__device__ Scorer make_scorer(Gene gene, const bool* partner, Settings settings, double* ascending) {
     Scorer scorer;
     const int count = settings.method == PEARSON ? 0 : gather_ascending(gene, partner, settings.samples, ascending);
     scorer.count = count;
@@ -121,26 +134,27 @@ __device__ Scorer make_scorer(Gene gene, const double* partner, Settings setting
     double total = 0;
     int shared = 0;
     for (int s = lane(); s < settings.samples; s += WARP)
-        if (!isnan(gene.values[s]) && !isnan(partner[s])) total += gene.values[s], shared++;
+        if (gene.present[s] && partner[s]) total += gene.values[s], shared++;
     scorer.count = warp_sum(shared);
     scorer.centre = warp_sum(total) / max(1, scorer.count);
     return scorer;
 }
 
 // One warp a gene.
-extern "C" __global__ void standardise(const double* values, double* unit, const int* order, const int64* gap_starts,
-                                       const int* gap_samples, int64 method, double max_p_outliers, int64 gene_count,
-                                       int64 samples, double* scratch) {
-    const Genes genes{values, unit, order, gap_starts, gap_samples};
+extern "C" __global__ void standardise(const double* values, double* unit, const bool* present, const int* order,
+                                       const double* ascending, const int64* gap_starts, const int* gap_samples,
+                                       int64 method, double max_p_outliers, int64 gene_count, int64 samples,
+                                       double* overflow) {
+    const Genes genes{values, unit, present, order, ascending, gap_starts, gap_samples};
     const Settings settings{int(samples), int(method), max_p_outliers};
     const int64 warp = thread_in_grid() / WARP;
     for (int64 row = warp; row < gene_count; row += threads_in_grid() / WARP) {
         const Gene gene = genes.get(row, samples);
-        const Scorer scorer = make_scorer(gene, gene.values, settings, scratch + warp * 2 * samples);
+        const Scorer scorer = make_scorer(gene, gene.present, settings, warp_scratch(overflow, samples));
         double* scores = unit + row * samples;
         double squares = 0;
         for (int s = lane(); s < samples; s += WARP) {
-            scores[s] = isnan(gene.values[s]) ? 0.0 : scorer(gene.values[s]);
+            scores[s] = gene.present[s] ? scorer(gene.values[s]) : 0.0;
             squares += scores[s] * scores[s];
         }
         const double scale = scorer.scale(warp_sum(squares));
@@ -157,7 +171,7 @@ struct Loss {
         for (int gap = 0; gap < partner.gap_count; gap++) {
             const int sample = partner.gaps[gap];
             const double score = gene.unit[sample];
-            count += score != 0 || !isnan(gene.values[sample]);
+            count += score != 0 || gene.present[sample];
             sum += score;
             squares += score * score;
         }
@@ -166,13 +180,15 @@ struct Loss {
 
 // A whole warp scores one pair from scratch. A gene that loses no sample keeps the scores it had.
 __device__ double correlate(Gene x, Gene y, bool rescore_x, bool rescore_y, Settings settings, double* scratch) {
-    const Scorer score_x = rescore_x ? make_scorer(x, y.values, settings, scratch) : Scorer();
-    const Scorer score_y = rescore_y ? make_scorer(y, x.values, settings, scratch + settings.samples) : Scorer();
+    const Scorer score_x = rescore_x ? make_scorer(x, y.present, settings, scratch) : Scorer();
+    const Scorer score_y = rescore_y ? make_scorer(y, x.present, settings, scratch + settings.samples) : Scorer();
     double xy = 0, xx = 0, yy = 0;
+#pragma unroll 4
     for (int s = lane(); s < settings.samples; s += WARP) {
-        if (isnan(x.values[s]) || isnan(y.values[s])) continue;
-        const double a = rescore_x ? score_x(x.values[s]) : x.unit[s];
-        const double b = rescore_y ? score_y(y.values[s]) : y.unit[s];
+        const double value_x = x.values[s], value_y = y.values[s];
+        if (isnan(value_x + value_y)) continue;
+        const double a = rescore_x ? score_x(value_x) : x.unit[s];
+        const double b = rescore_y ? score_y(value_y) : y.unit[s];
         xy += a * b, xx += a * a, yy += b * b;
     }
     return warp_sum(xy) * score_x.scale(warp_sum(xx)) * score_y.scale(warp_sum(yy));
@@ -181,12 +197,15 @@ __device__ double correlate(Gene x, Gene y, bool rescore_x, bool rescore_y, Sett
 // A warp takes 32 neighbouring pairs of one row. First each lane tries its own pair: most need no change, and
 // Pearson needs only the lost samples taken out of its sums. Then the lanes join forces on each pair that is left.
 extern "C" __global__ void correct_for_gaps(
-    real* r, const double* x_values, const double* x_unit, const int* x_order, const int64* x_gap_starts,
-    const int* x_gap_samples, const double* y_values, const double* y_unit, const int* y_order,
-    const int64* y_gap_starts, const int* y_gap_samples, int64 method, double max_p_outliers, int64 samples,
-    int64 columns, int64 first_row, int64 last_row, int64 lower_only, double* scratch) {
-    const Genes xs{x_values, x_unit, x_order, x_gap_starts, x_gap_samples};
-    const Genes ys{y_values, y_unit, y_order, y_gap_starts, y_gap_samples};
+    real* r,
+    const double* x_values, const double* x_unit, const bool* x_present, const int* x_order,
+    const double* x_ascending, const int64* x_gap_starts, const int* x_gap_samples,
+    const double* y_values, const double* y_unit, const bool* y_present, const int* y_order,
+    const double* y_ascending, const int64* y_gap_starts, const int* y_gap_samples,
+    int64 method, double max_p_outliers, int64 samples, int64 columns, int64 first_row, int64 last_row,
+    int64 lower_only, double* overflow) {
+    const Genes xs{x_values, x_unit, x_present, x_order, x_ascending, x_gap_starts, x_gap_samples};
+    const Genes ys{y_values, y_unit, y_present, y_order, y_ascending, y_gap_starts, y_gap_samples};
     const Settings settings{int(samples), int(method), max_p_outliers};
     const int64 warp = thread_in_grid() / WARP, rows = last_row - first_row;
     const int64 tasks = rows * (((lower_only ? last_row : columns) + WARP - 1) / WARP);
@@ -215,7 +234,7 @@ extern "C" __global__ void correct_for_gaps(
         for (unsigned waiting = for_x | for_y; waiting; waiting &= waiting - 1) {
             const int owner = __ffs(waiting) - 1;
             const double value = correlate(x, ys.get(left + owner, samples), for_x >> owner & 1, for_y >> owner & 1,
-                                           settings, scratch + warp * 2 * samples);
+                                           settings, warp_scratch(overflow, samples));
             if (lane() == owner) r[i * columns + j] = value;
         }
     }

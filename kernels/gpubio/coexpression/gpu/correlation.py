@@ -11,30 +11,33 @@ from gpubio.runtime.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
 BLOCK, WARPS_PER_BLOCK = 128, 4
-MOST_BLOCKS = 1024
-MOST_SCRATCH_BYTES = 128 * 2**20
+MOST_BLOCKS = 8192
+MOST_SHARED_BYTES, MOST_OVERFLOW_BYTES = 48 * 2**10, 128 * 2**20
 VALUES_PER_LAUNCH = 10**10
 
 
 def standardise(job: Job, profiles: Profiles) -> None:
-    blocks, scratch = _scratch(job, profiles, len(profiles.values))
-    KERNELS.launch("standardise", profiles.values.dtype, blocks, BLOCK, *profiles, *profiles.values.shape, scratch)
+    genes = profiles.values
+    _launch(job, "standardise", genes.dtype, profiles, len(genes), *profiles, *genes.shape)
 
 
 def correct_for_gaps(job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
     (rows, columns), samples = r.shape, x.values.shape[1]
-    blocks, scratch = _scratch(job, x, rows * blocks_for(columns, 32))
     step = max(1, VALUES_PER_LAUNCH // (columns * samples))
     for first in range(0, rows, step):
         last = min(rows, first + step)
-        sizes = (samples, columns, first, last, lower_only)
-        KERNELS.launch("correct_for_gaps", r.dtype, blocks, BLOCK, r, *x[:5], *y, *sizes, scratch)
+        tasks, sizes = (last - first) * blocks_for(columns, 32), (samples, columns, first, last, lower_only)
+        _launch(job, "correct_for_gaps", r.dtype, x, tasks, r, *x[:-2], *y, *sizes)
         job.device.synchronise()
         job.report((last / rows) ** 2 if lower_only else None)
 
 
-def _scratch(job: Job, profiles: Profiles, tasks: int) -> tuple[int, DeviceArray]:
-    """How many blocks to launch, and room for two sorted genes for each of their warps."""
-    samples = profiles.values.shape[1]
-    blocks = max(1, min(MOST_BLOCKS, blocks_for(tasks, WARPS_PER_BLOCK), MOST_SCRATCH_BYTES // (64 * samples)))
-    return blocks, job.xp.empty(0 if profiles.method == PEARSON else blocks * WARPS_PER_BLOCK * 2 * samples, np.float64)
+def _launch(job: Job, name: str, dtype: np.dtype, genes: Profiles, tasks: int, *arguments: object) -> None:
+    """A warp a task, each with room for two sorted genes."""
+    room = 0 if genes.method == PEARSON else WARPS_PER_BLOCK * 2 * 8 * genes.values.shape[1]
+    blocks = min(MOST_BLOCKS, blocks_for(tasks, WARPS_PER_BLOCK))
+    if room <= MOST_SHARED_BYTES:
+        KERNELS.launch(name, dtype, blocks, BLOCK, *arguments, 0, shared_bytes=room)
+    else:
+        blocks = max(1, min(blocks, MOST_OVERFLOW_BYTES // room))
+        KERNELS.launch(name, dtype, blocks, BLOCK, *arguments, job.xp.empty(blocks * room, np.uint8))

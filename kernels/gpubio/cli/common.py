@@ -1,0 +1,33 @@
+"""The flags and the closing report that every analysis command shares."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from gpubio.runtime.results import Run
+
+Out = Annotated[Path, Option("--out", "-o", help="Folder for the result. An earlier result there is replaced.")]
+Device = Annotated[str, Option(help="auto, cpu, gpu, or gpu:N.")]
+Threads = Annotated[int | None, Option(help="CPU threads; by default all.")]
+Seed = Annotated[int | None, Option(help="Seed of the random numbers, where the analysis draws any.")]
+Progress = Annotated[bool, Option(help="Show a progress bar in a terminal.")]
+AllowLong = Annotated[bool, Option("--allow-long", help="Run even if the estimate is over an hour.")]
+
+
+def number_or_word(text: str) -> float | str:
+    """For flags that take a number or "auto". The analysis itself refuses any other word."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def print_outcome(headline: str, run: "Run", folder: Path) -> None:
+    from gpubio.runtime.summary import where_and_how_long
+
+    for note in run.notes:
+        print(note, file=sys.stderr)
+    print(headline, where_and_how_long(run), f"Saved in {folder}", sep="\n")
