@@ -1,41 +1,59 @@
 """Telling an expression table's samples from the annotation columns around them."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from gpubio.coexpression.rows import is_id_heading
 from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table
+from gpubio.runtime.tables import Table, differ_only_in_digits
 
 # Annotations that are numbers, or mostly numbers, and so could pass for a sample.
 _NUMERIC_ANNOTATION = re.compile(
     r"(gene|transcript|effective|exon)?(chr|chrom|chromosome(name)?|(start|end|stop)(pos|position)?|pos|position|strand"
     r"|length|width|gc(content)?)|(entrez(gene)?|locuslink|ncbi(gene)?|hgnc|mgi|tax(on)?)(id)?|(gene|probe|protein)id"
+    r"|(row|base)?(mean|median|sum)|average|aveexpr|total|sd|stdev|variance|log2?(fc|foldchange)|lfcse|stat"
+    r"|(adj)?[pq]val(ue)?|padj|fdr"
 )
 _ALT_NAMES = ("symbol", "genename|^gene$|^name$", "description|title")
 
 
-def sample_columns(table: Table, first_sample: str | None) -> tuple[list[int], np.ndarray, list[str] | None, list[str]]:
+def is_gene_annotation(heading: str) -> bool:
+    return bool(_NUMERIC_ANNOTATION.fullmatch(_key(heading)))
+
+
+def sample_columns(
+    table: Table, first_sample: str | None, genes_in_rows: bool
+) -> tuple[list[int], np.ndarray, list[str] | None, list[str]]:
     """The samples' columns, their values, each row's other name if there is one, and notes."""
     parsed = {column: table.numbers(column) for column in range(1, len(table.header))}
-    is_text = {c: len(texts) > np.count_nonzero(~np.isnan(values)) for c, (values, texts) in parsed.items()}
-    candidates = [c for c in parsed if not is_text[c] and not _NUMERIC_ANNOTATION.fullmatch(_key(table.header[c]))]
+    is_text = {column: _is_text(table.header[column], *parsed[column]) for column in parsed}
+    # Where the columns are genes, GC is one of them.
+    candidates = [c for c in parsed if not is_text[c] and not (genes_in_rows and is_gene_annotation(table.header[c]))]
+    candidates = _with_spoilt_samples(table.header, candidates)
     notes: list[str] = []
     if first_sample is not None:
         if first_sample not in table.header[1:]:
             raise InputError(
                 f"{table.name} has no column {quoted(first_sample)}; it has {listed(table.header[1:], 12)}."
             )
-        last = max((c for c in parsed if not is_text[c]), default=0)
-        samples = list(range(table.header.index(first_sample, 1), last + 1))
+        first = table.header.index(first_sample, 1)
+        samples = list(range(first, max([first, *candidates]) + 1))
     else:
         samples = _guess_samples(table, candidates, {column: parsed[column][0] for column in candidates}, notes)
     if not samples:
         raise InputError(
             f"{table.name} has no columns of numbers; its columns are {listed(table.header)}. "
             "An expression table has IDs in its first column and one column of values for each sample."
+            + "".join(f" {note}" for note in table.notes)
+        )
+    if len(samples) > 1 and all(0 in parsed[column][1][:1] for column in samples):
+        raise InputError(
+            f"{table.place(0, samples[0])}: {quoted(table.text(samples[0])[0])} seems part of a second header row. "
+            "Keep one row of names; groups belong in the traits table."
         )
     for column in samples:
         if len(texts := parsed[column][1]):
@@ -43,7 +61,7 @@ def sample_columns(table: Table, first_sample: str | None) -> tuple[list[int], n
                 f"{table.place(texts[0], column)}: {quoted(table.text(column)[texts[0]])} is not a number. "
                 "Correct it, or write NA if it is missing."
             )
-    _refuse_missing_header(table, samples)
+    _check_header(table, samples, notes)
     others = sorted(set(parsed) - set(samples))
     if others:
         notes.append(f"Read as annotation, not as values: {listed([table.header[c] for c in others], 12)}.")
@@ -51,11 +69,31 @@ def sample_columns(table: Table, first_sample: str | None) -> tuple[list[int], n
     return samples, values, _alt_names(table, [c for c in others if is_text[c]]), notes
 
 
+def _is_text(heading: str, values: np.ndarray, text_rows: np.ndarray) -> bool:
+    count = int(np.count_nonzero(~np.isnan(values)))
+    return len(text_rows) > count or (not count and bool(re.search("|".join(_ALT_NAMES), _key(heading))))
+
+
+def _with_spoilt_samples(header: Sequence[str], candidates: list[int]) -> list[int]:
+    """A column named like the samples beside it is a sample whatever it holds, so that its text is reported."""
+    chosen = set(candidates)
+    for step, columns in ((-1, range(2, len(header))), (1, range(len(header) - 2, 0, -1))):
+        for column in columns:
+            neighbour = column + step
+            if (
+                column not in chosen
+                and neighbour in chosen
+                and differ_only_in_digits(header[column], header[neighbour])
+            ):
+                chosen.add(column)
+    return sorted(chosen)
+
+
 def _guess_samples(table: Table, candidates: list[int], values: dict[int, np.ndarray], notes: list[str]) -> list[int]:
     """The longest run of numeric columns, less any whole-number columns that lead a table of fractions."""
 
     def is_whole(column: int) -> bool:
-        return not (values[column] % 1 > 0).any()
+        return not (values[column] > np.floor(values[column])).any()
 
     runs = np.split(np.array(candidates, int), np.flatnonzero(np.diff(candidates) > 1) + 1)
     samples = max(reversed(runs), key=len).tolist()
@@ -84,14 +122,19 @@ def _same_scale(column: np.ndarray, sample: np.ndarray) -> bool:
     return bool(np.median(column) <= 2 * np.quantile(sample, 0.95))
 
 
-def _refuse_missing_header(table: Table, samples: list[int]) -> None:
-    """Sample names may be numbers, such as time points, but not a row of long fractions."""
+def _check_header(table: Table, samples: list[int], notes: list[str]) -> None:
+    """Sample names may be numbers, such as time points, but not a gene's values."""
     names = [table.header[column] for column in samples]
     parsed = [numbers.parse_number(name, table.decimal) for name in names]
-    if None not in parsed:
-        present = np.array([value for value in parsed if value == value])
-        if np.mean(present % 1 > 0 if len(present) else 0) > 0.5 and (np.diff(present) < 0).any():
-            raise InputError(f"{table.name} has no header: its first row holds {listed(names)}. Add the sample names.")
+    if None in parsed or not table.lines:
+        return
+    present = np.array([value for value in parsed if value == value])
+    fractions = 2 * np.count_nonzero(present > np.floor(present)) > len(present)
+    unordered = (present[1:] <= present[:-1]).any()
+    if (fractions and unordered) or differ_only_in_digits(table.header[0], table.text(0)[0]):
+        raise InputError(f"{table.name} has no header: its first row holds {listed(names)}. Add the sample names.")
+    if (fractions or unordered) and table.header[0] and not is_id_heading(table.header[0]):
+        notes.append(warning(f"The row {quoted(table.header[0])} was read as the header, though it holds numbers."))
 
 
 def _alt_names(table: Table, text_columns: list[int]) -> list[str] | None:

@@ -1,22 +1,25 @@
 """An expression table in memory, from a file or from whatever the user already holds."""
 
 import hashlib
+import itertools
 import re
+import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpubio.coexpression.columns import sample_columns
+from gpubio.coexpression.columns import is_gene_annotation, sample_columns
+from gpubio.coexpression.rows import is_id_heading, measured_rows, with_ids_first
 from gpubio.runtime import checks, host
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import AnyPath, as_path, is_path
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table, read_table, table_from_frame
+from gpubio.runtime.tables import Table, label, read_table, table_from_frame
 from gpubio.runtime.threads import Threads
 
 LARGEST_VALUE = 1e100  # whose squares can still be summed
@@ -36,6 +39,10 @@ class Expression:
     """Each gene's symbol or description, or "" if the table gave none."""
     notes: tuple[str, ...]
     _file_sha256: str = field(default="")
+    _genes_in: str = field(default="auto")
+    _options: dict[str, str] = field(default_factory=dict)
+    """Those of first_sample, decimal and sheet that were given."""
+    _seconds: float = field(default=0.0)
 
     def __repr__(self) -> str:
         return f"{self.name}: {counted(len(self.genes), 'gene')} x {counted(len(self.samples), 'sample')}"
@@ -59,10 +66,17 @@ def read_expression(
         genes_in: "rows" or "columns". "auto" means columns for AnnData and rows for all else; it never guesses.
         first_sample: The first column of values, where annotation columns before it are not recognised as such.
         decimal: "." or ",", for a file whose numbers could be read both ways.
-        sheet: The sheet of a workbook; by default the first that holds anything.
+        sheet: The sheet of a workbook; by default the first that holds a table.
     """
+    started = time.perf_counter()
+    first_sample, sheet = (None if name is None else str(name) for name in (first_sample, sheet))
     with Threads(host.usable_cores(), lambda _: None) as threads:
-        return load_expression(threads, data, genes_in, first_sample, decimal, sheet)
+        expression = load_expression(threads, data, genes_in, first_sample, decimal, sheet)
+    if expression is data:
+        return expression
+    given = {"first_sample": first_sample, "decimal": None if decimal == "auto" else decimal, "sheet": sheet}
+    options = {name: value for name, value in given.items() if value is not None}
+    return replace(expression, _options=options, _seconds=time.perf_counter() - started)
 
 
 def load_expression(
@@ -75,20 +89,22 @@ def load_expression(
 ) -> Expression:
     genes_in = checks.choice("genes_in", genes_in, ("auto", "rows", "columns"))
     if isinstance(data, Expression):
+        if genes_in == "columns" and data._genes_in != "columns":
+            raise InputError(f'{data!r} has been read already. Give genes_in="columns" to read_expression instead.')
         return data
     if is_h5ad(data):
         grid = _from_anndata(read_h5ad(data), as_path(data).name, _sha256_of_file(data))
     elif is_path(data):
-        grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample)
+        grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample, genes_in != "columns")
     elif isinstance(data, pd.DataFrame):
-        grid = _from_frame(data, first_sample)
+        grid = _from_frame(data, first_sample, genes_in != "columns")
     elif hasattr(data, "obs_names") and hasattr(data, "X"):
         grid = _from_anndata(data, "AnnData", "")
     else:
         grid = _from_array(data)
     if genes_in != "auto" and genes_in != grid.genes_in:
         grid.genes_in, grid.alt_names = genes_in, None
-    return _finish(threads, grid)
+    return replace(_finish(threads, grid), _genes_in=genes_in)
 
 
 def checksum(expression: Expression) -> Future[str]:
@@ -151,18 +167,37 @@ class _Grid:
     sha256: str = ""
 
 
-def _from_table(table: Table, first_sample: str | None) -> _Grid:
-    columns, values, alt_names, notes = sample_columns(table, first_sample)
-    header = [table.header[column] for column in columns]
-    return _Grid(table.name, values, table.text(0), header, "rows", alt_names, table.notes + notes, table.sha256)
+def _from_table(table: Table, first_sample: str | None, genes_in_rows: bool) -> _Grid:
+    table = with_ids_first(table)
+    columns, values, alt_names, notes = sample_columns(table, first_sample, genes_in_rows)
+    header, ids = [table.header[column] for column in columns], table.text(0)
+    keep = measured_rows(ids, values, notes)
+    if not keep.all():
+        values, ids = values[keep], list(itertools.compress(ids, keep))
+        alt_names = alt_names and list(itertools.compress(alt_names, keep))
+    return _Grid(table.name, values, ids, header, "rows", alt_names, table.notes + notes, table.sha256)
 
 
-def _from_frame(frame: pd.DataFrame, first_sample: str | None) -> _Grid:
-    if first_sample is None and all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(frame.dtypes)):
-        return _Grid("DataFrame", frame.to_numpy(), _texts(frame.index), _texts(frame.columns))
+def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in_rows: bool) -> _Grid:
+    if frame.empty:
+        raise InputError("DataFrame holds no expression values.")
+    if frame.index.nlevels > 1 and frame.index.get_level_values(0).is_unique:
+        frame = frame.reset_index(level=list(range(1, frame.index.nlevels)), allow_duplicates=True)
+    headings, kinds = _texts(frame.columns), frame.dtypes.tolist()
+    only_values = (
+        all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
+        and kinds[0].kind == kinds[-1].kind
+        and not is_id_heading(headings[0])
+        and not (genes_in_rows and any(map(is_gene_annotation, headings)))
+    )
+    if only_values and first_sample is None:
+        ids, values, notes = _texts(frame.index), frame.to_numpy(), list[str]()
+        keep = measured_rows(ids, values, notes)
+        kept = values if keep.all() else values[keep]
+        return _Grid("DataFrame", kept, list(itertools.compress(ids, keep)), headings, notes=notes)
     # Straight from read_csv, the IDs are still the first column.
-    ids_in_column = isinstance(frame.index, pd.RangeIndex) and frame.dtypes.iloc[0].kind not in "iuf"
-    return _from_table(table_from_frame(frame, with_index=not ids_in_column), first_sample)
+    ids_in_column = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None and kinds[0].kind not in "iuf"
+    return _from_table(table_from_frame(frame, with_index=not ids_in_column), first_sample, genes_in_rows)
 
 
 def _from_anndata(data: Any, name: str, sha256: str) -> _Grid:
@@ -238,7 +273,7 @@ def _names(given: list[str] | None, count: int, noun: str, notes: list[str]) -> 
 
 
 def _texts(names: Any) -> list[str]:
-    return ["" if name is None or name is pd.NA or name != name else str(name).strip() for name in names.tolist()]
+    return [label(name) for name in names.tolist()]
 
 
 def _check_room(shape: tuple[int, ...]) -> None:

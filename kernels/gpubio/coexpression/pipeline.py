@@ -106,6 +106,7 @@ def build(
     with Job(device, threads, progress) as job:
         with job.stage("read"):
             data = load_expression(job.threads, expression, genes_in)
+        job.seconds["read"] += data._seconds
         study, inputs = prepare(job, data, data_options, traits, genes, excluded)
         study.admit(job, allow_long)
         issue_warnings(study.notes)
@@ -114,9 +115,9 @@ def build(
         start = Run.of(
             job,
             analysis="coexpression",
-            parameters={"genes_in": str(genes_in), "exclude_samples": excluded, **dataclasses.asdict(data_options)},
+            parameters={"genes_in": data._genes_in, "exclude_samples": excluded, **dataclasses.asdict(data_options)},
             seed=seed,
-            inputs={"expression": {"name": data.name, "sha256": expression_sha256.result()}, **inputs},
+            inputs={"expression": {"name": data.name, "sha256": expression_sha256.result(), **data._options}, **inputs},
         )
         contents = state.cut(job, clustered, cut_options, start)
     issue_warnings(contents.run.notes[len(study.notes) :])
@@ -135,7 +136,7 @@ def prepare(
     inputs, gene_list = {}, None
     with job.stage("clean and filter"):
         if is_path(genes):
-            gene_list, sha256 = read_words(genes)
+            gene_list, sha256 = read_words(genes, {name.casefold() for name in (*data.genes, *data.alt_names) if name})
             inputs["genes"] = {"name": as_path(genes).name, "sha256": sha256}
         elif genes is not None:
             gene_list = _names("genes", genes)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +16,14 @@ from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table, read_table, table_from_frame
+from gpubio.runtime.tables import Table, are_row_numbers, read_table, table_from_frame
 
 MOST_LEVELS = 20
 _DATE = re.compile(
     r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{2,4}([ T].*)?|[a-z]{3,9} \d{1,2}, \d{4}|\d{1,2} [a-z]{3,9} \d{4}", re.I
 )
+_GENOTYPE = re.compile(r"(([a-z])/?\2)+", re.I)
+_WITH_UNIT = re.compile(r"([-+\d.,]+)(?: ?(%)| ([^\d\s]\S*))")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
         raise InputError(
             f"No column of {table.name} holds the sample IDs ({listed(expression.samples, 3)}); its first holds "
             f"{listed(table.text(0), 3)}. Traits are joined by ID, never by position: give both tables the same IDs."
+            + ("" if table.header[0] else " If the first column does hold them, give it a heading.")
         )
 
     notes = list(table.notes)
@@ -74,7 +78,7 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
     skipped = []
     for column, heading in enumerate(table.header):
         if column != id_column and (column or heading):  # a first column without a heading only numbers the rows
-            traits = _code(table, column, row_of_sample)
+            traits = _code(table, column, row_of_sample, notes)
             coded += traits
             skipped += [] if traits else [heading]
     if skipped:
@@ -105,9 +109,13 @@ def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]
             if name := found.get(cell):
                 rows.setdefault(name, []).append(row)
         matches.append(rows)
+    if not table.header[0] and are_row_numbers(table.text(0)):
+        # Row numbers match numbered samples by accident, and that would be a join by position.
+        has_ids = any(2 * len(rows) > len(ids) and max(map(len, rows.values())) == 1 for rows in matches[1:])
+        if has_ids or not len(matches[0]) == len(ids) == len(table.cells):
+            matches[0] = {}
     most = max(map(len, matches))
     best = [column for column, rows in enumerate(matches) if len(rows) == most]
-    best = [column for column in best if table.header[column]] or best  # a heading marks real IDs, not row numbers
     if most and (rivals := [column for column in best if matches[column] != matches[best[0]]]):
         raise InputError(
             f"{table.name}: both {quoted(table.header[best[0]])} and {quoted(table.header[rivals[0]])} could be the "
@@ -131,33 +139,56 @@ def _refuse_conflicting_rows(table: Table, id_column: int, rows: dict[str, list[
             )
 
 
-def _code(table: Table, column: int, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list[tuple[str, np.ndarray]]:
     """A column as traits: numbers as they are, two levels as one 0/1 trait, more levels as one such trait each."""
     name, all_cells = table.header[column] or f"column_{column + 1}", table.text(column)
-    cells = ["" if row < 0 or (numbers.is_missing(all_cells[row])) else all_cells[row] for row in rows]
+    cells = ["" if row < 0 else " ".join(unicodedata.normalize("NFC", all_cells[row]).split()) for row in rows]
     values, text_rows = table.numbers(column)
     values, text_rows = np.where(rows < 0, np.nan, values[rows]), np.intersect1d(text_rows, rows)
     present = values[~np.isnan(values)]
     if len(present) > len(text_rows):
         odd_rows = np.append(text_rows, rows[np.abs(values) > 1e100])
         if not len(odd_rows):
+            if any(cell.casefold() == "none" for cell in cells):
+                notes.append(warning(f"Trait {quoted(name)}: 'none' was read as missing. Write 0 if it means zero."))
             return [(name, values)]
-        if len(set(present)) > MOST_LEVELS / 2 or (present % 1 > 0).any() or not len(text_rows):
+        if len(set(present)) > MOST_LEVELS / 2 or (present > np.floor(present)).any() or not len(text_rows):
             raise InputError(
                 f"{table.place(odd_rows[0], column)}: {quoted(all_cells[odd_rows[0]])} is not a usable number, unlike "
                 "the rest of that column. Correct it, or write NA if it is missing."
             )
-    # In a column of words, "none" is a level like any other.
-    cells = [
-        all_cells[row] if row >= 0 and all_cells[row].casefold() == "none" else cell
-        for row, cell in zip(rows, cells, strict=True)
-    ]
-    spelling = {cell.casefold(): cell for cell in reversed(cells) if cell}
+    # In a column of words "none" is a level like any other, and so is "-" beside "+".
+    levels = {"none", "-", "–"} if any(set(cell) == {"+"} for cell in cells) else {"none"}
+    cells = [cell if cell.casefold() in levels or not numbers.is_missing(cell) else "" for cell in cells]
+    return _code_levels(name, cells, notes) or _code_measurements(name, cells, table.decimal)
+
+
+def _code_levels(name: str, cells: list[str], notes: list[str]) -> list[tuple[str, np.ndarray]]:
+    spellings = [cell for cell, _ in Counter(filter(None, cells)).most_common()]
+    case_matters = all(map(_GENOTYPE.fullmatch, spellings))  # as in AA, Aa and aa
+    key = {
+        cell: cell if case_matters else unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
+        for cell in spellings
+    }
+    spelling = {key[cell]: cell for cell in reversed(spellings)}
     levels, filled = sorted(spelling), sum(map(bool, cells))
     if not 0 < len(levels) <= min(MOST_LEVELS, max(2, filled / 2)) or any(map(_DATE.fullmatch, levels)):
         return []
-    keys = np.array([cell.casefold() for cell in cells], object)
+    if merged := [f"{quoted(cell)} as {quoted(spelling[key[cell]])}" for cell in key if spelling[key[cell]] != cell]:
+        notes.append(f"Trait {quoted(name)}: read {', '.join(merged)}.")
     return [
-        (name if level == "true" else f"{name}={spelling[level]}", np.where(keys == "", np.nan, keys == level))
+        (
+            name if level == "true" else f"{name}={spelling[level]}",
+            np.array([key[cell] == level if cell else np.nan for cell in cells], np.float64),
+        )
         for level in (levels[1:] if len(levels) == 2 else levels)
     ]
+
+
+def _code_measurements(name: str, cells: list[str], decimal: str) -> list[tuple[str, np.ndarray]]:
+    """Numbers that all carry the same unit, as "36.9 g" and "12%" do."""
+    found = {cell: match for cell in cells if (match := _WITH_UNIT.fullmatch(cell))}
+    if len({match[2] or match[3] for match in found.values()}) != 1 or set(cells) - {"", *found}:
+        return []
+    values = [numbers.parse_number(found[cell][1], decimal) if cell else np.nan for cell in cells]
+    return [] if None in values else [(name, np.array(values, np.float64))]

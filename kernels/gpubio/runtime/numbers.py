@@ -32,8 +32,8 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float(cell) if _PLAIN.fullmatch(cell) else None
 
 
-def guess_decimal_mark(columns: Iterable[Sequence[str]], separator: str, file_name: str) -> str:
-    """The mark that more of the cells need. Where all could be read both ways, as 1,234 can, ask."""
+def guess_decimal_mark(columns: Iterable[Sequence[str]], separator: str, file_name: str, remedy: str) -> str:
+    """The mark that more of the cells need, or "" if none needs one. Where that leaves real doubt, stop."""
     votes = {".": 0, ",": 0}
     doubtful = None
     for column in columns:
@@ -42,18 +42,20 @@ def guess_decimal_mark(columns: Iterable[Sequence[str]], separator: str, file_na
             readable = [mark for mark in votes if parse_number(cell, mark) is not None]
             if len(readable) == 1:
                 votes[readable[0]] += 1
-            elif readable and doubtful is None and not is_missing(cell):
-                # A column that writes 1.234 beside 567 may be counts with thousands separators.
-                unusual_mark = "." if separator == ";" else ","
-                if unusual_mark in cell and (separator != ";" or any(other.strip().isdigit() for other in column)):
-                    doubtful = cell
+            elif readable and doubtful is None and not is_missing(cell) and _is_doubtful(cell, column, separator):
+                doubtful = cell
         if votes["."] + votes[","] > 500:
             break
     if votes["."] or votes[","]:
         return max(votes, key=lambda mark: votes[mark])
     if doubtful is not None:
-        raise InputError(
-            f"{file_name}: {quoted(doubtful)} could be a decimal or a number in thousands. "
-            'Say which mark is the decimal one (decimal="." or ","), or save the file without thousands separators.'
-        )
+        raise InputError(f"{file_name}: {quoted(doubtful)} could be a decimal or a number in thousands. {remedy}")
     return ""
+
+
+def _is_doubtful(cell: str, column: Sequence[str], separator: str) -> bool:
+    """Whether a cell such as 1.234 may well be in thousands, as it may in a column that also holds 567."""
+    if "," in cell:
+        return separator != ";"
+    least_digits = 1 if separator == ";" else 3
+    return any(other.strip().isdigit() and len(other.strip()) >= least_digits for other in column)

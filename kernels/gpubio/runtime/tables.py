@@ -5,9 +5,9 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,24 +59,28 @@ class _Record(NamedTuple):
     width: int
 
 
-def read_table(path: AnyPath, *, as_text: bool = False, decimal: str = "auto", sheet: str | None = None) -> Table:
-    """Read a table with a header row. Its first column always stays text; with ``as_text`` they all do."""
-    if decimal not in ("auto", ".", ","):
+def read_table(path: AnyPath, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None) -> Table:
+    """Read a table with a header row. Its first column always stays text; with ``as_text`` they all do.
+
+    ``decimal`` is None where the user has no such option. Like "auto", that leaves the mark to be worked out.
+    """
+    if decimal not in (None, "auto", ".", ","):
         raise InputError(f'decimal is {quoted(decimal)}; choose "auto", "." or ",".')
     content = read_file(path)
     name = content.name
     if content.is_workbook:
-        lines, notes = sheet_lines(content, sheet)
+        lines, notes = sheet_lines(content, sheet, least_width=2)
         separator = "\t"
     else:
-        lines, notes = content.lines(), []
+        lines, notes = [_without_backslashes(line) for line in content.lines()], []
         separator = _guess_separator(lines)
     try:
         if separator == " ":
             lines, separator = [_spaces_to_tabs(line) for line in lines], "\t"
         header, body = _split_header(list(_records(lines, separator)), separator, name, notes)
-        if decimal == "auto":
-            decimal = _guess_decimal(body, separator, name)
+        if decimal is None or decimal == "auto":
+            decimal = _guess_decimal(body, separator, name, has_option=decimal is not None)
+        as_text = as_text or decimal == separator  # which the fast parser cannot tell apart
         cells = _parse_body(body, len(header), separator, decimal, as_text)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(
@@ -101,18 +105,67 @@ def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
         if position and column.dtype.kind == "f"
         else column.to_numpy()
         if position and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
-        else np.where(column.isna(), "", column.astype(object).map(str))
+        else np.where(column.isna(), "", column.astype(object).map(label))
         for position, (_, column) in enumerate(named)
     }
-    return Table("DataFrame", "", [str(name).strip() for name, _ in named], pd.DataFrame(cells), [], ".", [])
+    return Table("DataFrame", "", [label(name) for name, _ in named], pd.DataFrame(cells), [], ".", [])
 
 
-def read_words(path: AnyPath) -> tuple[list[str], str]:
-    """Every cell of a list or table of names, in reading order, and the file's SHA-256."""
+def label(value: Any) -> str:
+    """A pandas label as it would be typed: the levels of a MultiIndex joined, and 7157 rather than 7157.0."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, tuple):
+        return "_".join(filter(None, map(label, value)))
+    if value is None or value is pd.NA or value != value:
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Whether the cells count from 0 or 1 in some order, as those do that pandas and R put before a table."""
+    return len(cells) > 1 and any(set(cells) == set(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+
+def differ_only_in_digits(name: str, other: str) -> bool:
+    """Whether two names seem to be of one series, as GSM101 and GSM102 are."""
+    return name != other and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", other)
+
+
+def read_words(path: AnyPath, known: Container[str] = ()) -> tuple[list[str], str]:
+    """Every name in a list or table, in reading order, and the file's SHA-256.
+
+    Spaces and bars may part names or belong to them. The casefolded names in ``known`` decide which.
+    """
     content = read_file(path)
-    lines = sheet_lines(content, None)[0] if content.is_workbook else content.lines()
-    cells = (cell.strip().strip('"').strip() for line in lines if line[:1] != "#" for cell in re.split("[\t,;|]", line))
-    return [cell for cell in cells if cell], content.sha256
+    lines = sheet_lines(content, None, least_width=1)[0] if content.is_workbook else content.lines()
+    lines = [line for line in lines if line.strip(' \t,;"') and line[0] != "#"]
+    rows = [_words_of_line(line, known) for line in lines]
+    # Row numbers would pass for Entrez IDs.
+    for first in (0, 1):
+        if all(len(row) > 1 for row in rows[first:]) and are_row_numbers([row[0] for row in rows[first:]]):
+            rows[first:] = [row[1:] for row in rows[first:]]
+            break
+    return [cell for row in rows for cell in row if cell], content.sha256
+
+
+def _words_of_line(line: str, known: Container[str]) -> list[str]:
+    # Beside tabs or semicolons, a comma between digits is a decimal mark.
+    separators = r'[\t;]|" +"|(?<!\d),|,(?!\d)' if re.search(r"[\t;]", line) else r',|" +"'
+    cells = [cell.strip().strip("\"'").strip() for cell in re.split(separators, line)]
+    if sum(map(bool, cells)) == 1 and (whole := max(cells)).casefold() not in known:
+        words = [word.strip("\"'") for word in whole.split()]
+        words = [part for word in words for part in ([word] if word.casefold() in known else word.split("|"))]
+        if 2 * sum(word.casefold() in known for word in words) >= len(words):
+            return words
+    return cells
+
+
+def _without_backslashes(line: str) -> str:
+    """R's write.table puts a backslash before a quote within quotes, where all others double it."""
+    if line[:1] == '"' and '\\"' in line and (line.count('"') - line.count('\\"')) % 2 == 0:
+        return line.replace('\\"', '""')
+    return line
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -137,8 +190,11 @@ def _guess_separator(lines: list[str]) -> str:
             return declared[1]
     filled = [line for line in lines if line and not line.isspace() and line[0] not in "#!"]
     sample = _spread(filled) if filled else []
+    only_decimal_commas = all(" " in line.strip() and not re.search(r"(?<!\d),|,(?!\d)", line) for line in sample)
     agreement = {}
     for separator in SEPARATORS:
+        if separator == "," and only_decimal_commas:
+            continue
         try:
             widths = Counter(len(_split(line.strip(" "), separator)) for line in sample)
         except csv.Error:
@@ -194,6 +250,7 @@ def _split_header(
             and (
                 filled(record) >= max(2, 0.7 * (fullest - 1))
                 or (record.width == width == 2 and record.text[0] in separator + '"')
+                or (record.width == 1 and width == 2 and _next_is_data(records, position, separator))
             )
         )
         or record is records[-1]
@@ -207,7 +264,8 @@ def _split_header(
     if len(header) == width - 1:
         # Either R left the row names without a heading, or each row ends with a separator.
         ends_empty = all(record.text.rstrip(" ").endswith(separator) for record in body)
-        header = [*header, ""] if ends_empty else ["", *header]
+        lacks_first = not ends_empty or (len(header) > 1 and differ_only_in_digits(header[0], header[1]))
+        header = ["", *header] if lacks_first else [*header, ""]
     while len(header) > width and not header[-1]:
         header.pop()
     for position, record in enumerate(body):
@@ -222,12 +280,20 @@ def _next_is_header(records: list[_Record], position: int, separator: str) -> bo
     return not any(numbers.parse_number(cell, mark) is not None for cell in following if cell for mark in ".,")
 
 
+def _next_is_data(records: list[_Record], position: int, separator: str) -> bool:
+    """Whether a lone cell is R's header of a single column, rather than a title: a number or a level follows it."""
+    cells = [_split(record.text, separator)[-1] for record in records[position + 1 : position + 30]]
+    return bool(cells) and (cells[0] in cells[1:] or any(numbers.parse_number(cells[0], m) is not None for m in ".,"))
+
+
 def _without_padding(record: _Record, width: int, separator: str, name: str, header_line: int) -> _Record:
     padding = separator * (record.width - width)
     if padding and record.text.endswith(padding):
         return _Record(record.line, record.text.removesuffix(padding), width)
     remedy = (
-        "Is the file cut short? Mark missing values NA."
+        "Look for a quote that is never closed."
+        if "\n" in record.text
+        else "Is the file cut short? Mark missing values NA."
         if record.width < width
         else "Quote cells that hold the separator."
     )
@@ -237,9 +303,11 @@ def _without_padding(record: _Record, width: int, separator: str, name: str, hea
     )
 
 
-def _guess_decimal(body: list[_Record], separator: str, name: str) -> str:
+def _guess_decimal(body: list[_Record], separator: str, name: str, has_option: bool) -> str:
     rows = [_split(text, separator)[1:] for text in _spread([record.text for record in body])]
-    mark = numbers.guess_decimal_mark(zip(*rows, strict=False), separator, name)
+    remedy = "Save the file with decimal points and without thousands separators"
+    remedy += ', or say which mark is the decimal one (decimal="." or ",").' if has_option else "."
+    mark = numbers.guess_decimal_mark(zip(*rows, strict=False), separator, name, remedy)
     return mark or ("," if separator == ";" and not any("." in cell for row in rows for cell in row) else ".")
 
 

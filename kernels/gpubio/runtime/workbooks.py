@@ -8,8 +8,8 @@ from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.text import FileContent
 
 
-def sheet_lines(content: FileContent, sheet: str | None) -> tuple[list[str], list[str]]:
-    """The named sheet, or else the first that holds anything; and a note if there were others."""
+def sheet_lines(content: FileContent, sheet: str | None, least_width: int) -> tuple[list[str], list[str]]:
+    """The named sheet, or else the first with two rows of ``least_width`` cells; and a note if there were others."""
     import openpyxl
 
     try:
@@ -18,21 +18,26 @@ def sheet_lines(content: FileContent, sheet: str | None) -> tuple[list[str], lis
             titles = [page.title for page in book.worksheets]
             if sheet is not None and sheet not in titles:
                 raise InputError(f"{content.name} has no sheet {quoted(sheet)}; it has {listed(titles)}.")
+            filled = []
             for title in titles if sheet is None else [sheet]:
                 book[title].reset_dimensions()  # some programs record a wrong size
                 rows = [[_cell_text(cell) for cell in row] for row in book[title].iter_rows(values_only=True)]
-                if any(map(any, rows)):
+                if sum(sum(map(bool, row)) >= least_width for row in rows) >= 2:
                     break
+                filled += [(title, rows)] if any(map(any, rows)) else []
             else:
-                raise InputError(f"{content.name} is empty.")
+                if not filled:
+                    raise InputError(f"{content.name}{'' if sheet is None else f', sheet {quoted(sheet)},'} is empty.")
+                title, rows = filled[0]
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails in zip, XML or openpyxl itself, each in its own way
         raise InputError(f"{content.name} is not a readable .xlsx workbook ({error}). Save it again.") from None
     width = max(map(len, rows))
     lines = ["\t".join(row) + "\t" * (width - max(1, len(row))) for row in rows]
-    chosen_for_user = sheet is None and len(titles) > 1
-    return lines, [f"{content.name}: read the sheet {quoted(title)}, one of {len(titles)}."] if chosen_for_user else []
+    if sheet is None and len(titles) > 1:
+        return lines, [f"{content.name}: read the sheet {quoted(title)}, one of {listed(titles)}."]
+    return lines, []
 
 
 def _cell_text(value: object) -> str:

@@ -1,0 +1,184 @@
+import csv
+import datetime
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpubio import InputError
+from gpubio.runtime.tables import read_table, read_words
+
+PLAIN = "gene,s1,s2\n007,1.5,-2.25\n1e5,NA,1234.5\nNA,0.125,4\n"
+TABBED = PLAIN.replace(",", "\t")
+SAME_TABLE = {
+    "plain": PLAIN,
+    "tabs": TABBED,
+    "bars": PLAIN.replace(",", "|"),
+    "aligned": PLAIN.replace(",", "   "),
+    "spaces after commas": PLAIN.replace(",", ", "),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "decimal commas and tabs": TABBED.replace(".", ","),
+    "decimal commas and spaces": PLAIN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": 'gene,s1,s2\n007,"1,5","-2,25"\n1e5,,"1.234,5"\nNA,"0,125",4\n',
+    "thousands": PLAIN.replace("1234.5", '"1,234.5"'),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in PLAIN.split()),
+    "declared separator": "sep=;\n" + PLAIN.replace(",", ";"),
+    "title": "Table S1\n\n" + PLAIN,
+    "padded title": "Table S1,,\n,,\n" + PLAIN,
+    "comments": "# made by a program, version 2, today\n" + PLAIN,
+    "commented header": "#" + PLAIN,
+    "footnote": PLAIN + "Values are log ratios\n",
+    "empty rows": PLAIN.replace("\n", "\n\n,,\n"),
+    "empty columns": "".join(f",{line},,\n" for line in PLAIN.split()),
+    "rows end with a separator": PLAIN.replace("\n", ",\n").replace("s2,", "s2"),
+    "header one short": TABBED.removeprefix("gene\t"),
+    "GEO": '!Series_title\t"x"\n!series_matrix_table_begin\n' + TABBED + "!series_matrix_table_end\n",
+}
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "table.txt"
+
+    def write_text(text):
+        path.write_bytes(text.encode())
+        return path
+
+    return write_text
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+
+    def save(**sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_one_table_in_many_forms(write, form):
+    table = read_table(write(SAME_TABLE[form]))
+    assert table.header[1:] == ["s1", "s2"]
+    assert table.text(0) == ["007", "1e5", "NA"]
+    np.testing.assert_array_equal(
+        [table.numbers(1)[0], table.numbers(2)[0]], [[1.5, np.nan, 0.125], [-2.25, 1234.5, 4]]
+    )
+
+
+@given(
+    st.lists(st.tuples(st.text('ab ,;\t"', max_size=6), st.floats(-1e6, 1e6)), min_size=2, max_size=8),
+    st.sampled_from(",;\t"),
+)
+def test_what_the_csv_module_writes_is_read_back(write, rows, separator):
+    rows = [(f"g{name}x", round(value, 4)) for name, value in rows]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows([("gene", "s1"), *rows])
+    table = read_table(write(text.getvalue()), decimal=".")
+    assert list(zip(table.text(0), table.numbers(1)[0], strict=True)) == rows
+
+
+def test_a_short_header_above_an_empty_last_column_does_not_shift(write):
+    table = read_table(write("s1\ts2\ts3\na\t1\t2\t\nb\t3\t4\t\n"))
+    assert table.header == ["", "s1", "s2", "s3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [('"sex"\n"a" "F"\n"b" "M"\n"c" "F"\n', ["", "sex"]), ("Mice\nid,sex\na,F\nb,M\nc,F\n", ["id", "sex"])],
+)
+def test_a_lone_heading_is_told_from_a_title(write, text, header):
+    table = read_table(write(text))
+    assert (table.header, table.text(0)) == (header, ["a", "b", "c"])
+
+
+def test_quotes_escaped_by_r(write):
+    table = read_table(write('"about" "s1"\n"a" "the \\"big\\" one" 1.5\n"b" "other" 2.5\n'))
+    assert table.text(1) == ['the "big" one', "other"]
+
+
+def test_places_count_the_lines_of_the_file(write):
+    table = read_table(write('Title\n\ngene,about,s1\na,"two\nlines",1\nb,x,oops\n'))
+    assert table.place(table.numbers(2)[1][0], 2) == "table.txt, line 6 ('b'), column 's1'"
+
+
+@pytest.mark.parametrize(("mark", "other"), [(",", "."), (".", ",")])
+def test_thousands_or_decimals_must_be_said(write, mark, other):
+    path = write(f"gene\ts1\na\t1{mark}234\nb\t567\n")
+    with pytest.raises(InputError, match=r"could be a decimal or a number in thousands.*decimal="):
+        read_table(path, decimal="auto")
+    assert read_table(path, decimal=mark).numbers(1)[0].tolist() == [1.234, 567]
+    assert read_table(path, decimal=other).numbers(1)[0].tolist() == [1234, 567]
+
+
+def test_three_decimals_beside_zeros_are_not_in_doubt(write):
+    assert read_table(write("gene,s1\na,1.234\nb,0\n")).numbers(1)[0].tolist() == [1.234, 0]
+
+
+def test_a_decimal_comma_holds_in_a_comma_separated_file(write):
+    table = read_table(write('gene,s1,s2\na,"1,5",1.234\nb,"2,5",2.345\n'), decimal=",")
+    assert table.numbers(2)[0].tolist() == [1234, 2345]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gene,s1,s2\n", "a header but no rows"),
+        ("a\nb\nc\n", "only one column"),
+        (PLAIN + "x,1", "line 5: 2 cells, but the header on line 1 has 3. Is the file cut short"),
+        (PLAIN + "x,y,1,2\n", "line 5: 4 cells.*Quote cells"),
+        (PLAIN + 'x,"y,1\nz,1,2\n', "quote that is never closed"),
+    ],
+)
+def test_broken_tables(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_table(write(text))
+
+
+def test_a_workbook_is_read_from_its_first_table(workbook):
+    data = [["Table S1"], [], [None, "id", "day", "s1"], [None, 7157, datetime.date(2020, 3, 1), 1.5]]
+    data.append([None, "007", None, 2])
+    path = workbook(Blank=[], About=[["Read me"], ["See the next sheet"]], Data=data, More=[["id", "x"], ["a", 1]])
+    table = read_table(path)
+    assert table.header == ["id", "day", "s1"]
+    assert (table.text(0), table.text(1)) == (["7157", "007"], ["2020-03-01", ""])
+    assert table.numbers(2)[0].tolist() == [1.5, 2]
+    assert "read the sheet 'Data'" in table.notes[0]
+    assert read_table(path, sheet="More").header == ["id", "x"]
+    with pytest.raises(InputError, match="no sheet 'Less'; it has 'Blank', 'About'"):
+        read_table(path, sheet="Less")
+    with pytest.raises(InputError, match="sheet 'Blank', is empty"):
+        read_table(path, sheet="Blank")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("# pathway\nActb\n\n Il6 \r\n", ["Actb", "Il6"]),
+        ("Actb, Il6;Myc\t7157", ["Actb", "Il6", "Myc", "7157"]),
+        ("7157,1956", ["7157", "1956"]),
+        ("Actb Il6 Unknown", ["Actb", "Il6", "Unknown"]),
+        ("'Actb', 'Il6'", ["Actb", "Il6"]),
+        ("TP53|7157\nActb|Il6", ["TP53|7157", "Actb", "Il6"]),
+        ("Targets of Myc\nIl6 receptor\nActb", ["Targets of Myc", "Il6 receptor", "Actb"]),
+        ('"x"\n"1" "Actb"\n"2" "Il6"\n', ["x", "Actb", "Il6"]),
+        ('"","x"\n"1",7157\n"2",1956\n', ["x", "7157", "1956"]),
+        ("Actb;1,5\nIl6;2,25\n", ["Actb", "1,5", "Il6", "2,25"]),
+    ],
+)
+def test_lists_of_names(write, text, words):
+    assert read_words(write(text), {"actb", "il6", "myc", "tp53|7157", "il6 receptor"})[0] == words
+
+
+def test_a_list_of_names_in_a_workbook(workbook):
+    assert read_words(workbook(Genes=[["Actb"], [7157]]))[0] == ["Actb", "7157"]
