@@ -2,8 +2,10 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
 
 from gpubio.runtime.errors import InputError, quoted
 
@@ -16,26 +18,28 @@ def choice(name: str, value: object, allowed: Sequence[str]) -> str:
     return spelled
 
 
-def number(name: str, value: object, low: float, high: float = math.inf, *, above_low: bool = False) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool):
-        given = float(value)
-        if math.isfinite(given) and low <= given <= high and not (above_low and given == low):
-            return given
+def number(name: str, value: Any, low: float, high: float = math.inf, *, above_low: bool = False) -> float:
+    if _is_finite(value) and low <= value <= high and not (above_low and value == low):
+        return float(value)
     raise InputError(f"{name} is {quoted(value)}; give a number {_describe_range(low, high, above_low)}.")
 
 
-def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
-    if isinstance(value, Real) and not isinstance(value, bool):
-        given = float(value)
-        if given.is_integer() and low <= given <= high:
-            return int(given)
+def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if _is_finite(value) and value == int(value) and low <= value <= high:
+        return int(value)
     raise InputError(f"{name} is {quoted(value)}; give a whole number {_describe_range(low, high, False)}.")
 
 
 def flag(name: str, value: object) -> bool:
-    if value not in (True, False):
+    if getattr(value, "ndim", 0) or value not in (True, False):
         raise InputError(f"{name} is {quoted(value)}; give True or False.")
     return bool(value)
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, int):  # may be too large for math.isfinite
+        return not isinstance(value, bool) and abs(value) <= sys.float_info.max
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 def _describe_range(low: float, high: float, above_low: bool) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
@@ -47,7 +48,7 @@ def processor_name() -> str:
 
 def _control_groups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and its ancestors, in either cgroup version."""
-    for entry in _words(Path("/proc/self/cgroup")):
+    for entry in _words(_OWN_GROUPS):
         controllers, _, path = entry.partition(":")[2].partition(":")
         if controllers == "" or controller in controllers.split(","):
             own = Path(path.lstrip("/"))

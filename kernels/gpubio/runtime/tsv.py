@@ -1,6 +1,7 @@
 """The TSV files that gpubio writes: exact numbers, and text that no spreadsheet takes for a formula."""
 
 import csv
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,8 +34,10 @@ def column_types(table: pd.DataFrame) -> dict[str, str]:
 
 
 def read_tsv(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
-    with path.open(encoding="utf-8", newline="") as file:
-        header, *rows = csv.reader(file, delimiter="\t")
+    text = path.read_bytes().decode()
+    if not text.endswith("\n"):
+        raise ValueError(f"{path.name} is cut short")
+    header, *rows = (row or [""] for row in csv.reader(io.StringIO(text, newline=""), delimiter="\t"))
     if [name.removeprefix("'") for name in header] != list(types):
         raise ValueError(f"the columns of {path.name} are not those that were saved")
     columns = zip(*rows, strict=True) if rows else [()] * len(types)
