@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpubio.cli import common
+from gpubio.runtime.errors import InputError
 
 
 def coexpression(
@@ -15,7 +16,7 @@ def coexpression(
     genes_in: Annotated[str, Option(help="rows or columns; auto is columns for .h5ad and otherwise rows.")] = "auto",
     first_sample: Annotated[str | None, Option(help="The first column of values, after any annotation.")] = None,
     decimal: Annotated[str, Option(help="The decimal mark, . or , where the file leaves it in doubt.")] = "auto",
-    sheet: Annotated[str | None, Option(help="The workbook's sheet; by default the first.")] = None,
+    sheet: Annotated[str | None, Option(help="The workbook's sheet; by default the first table.")] = None,
     genes: Annotated[Path | None, Option(help="A file of IDs or symbols to restrict to, such as a pathway.")] = None,
     exclude_samples: Annotated[str, Option(help="Samples to leave out, joined by commas.")] = "",
     gene_filter: Annotated[str, Option(help="What --keep ranks by: variance, mad or entropy.")] = "variance",
@@ -55,10 +56,17 @@ def coexpression(
     """Find modules of co-expressed genes, as WGCNA's blockwiseModules or FastGCN does."""
     flags = dict(locals())
     from gpubio.coexpression import build, read_expression, state
-    from gpubio.runtime import notes
+    from gpubio.runtime import checks, notes
     from gpubio.runtime.results import check_destination
 
-    check_destination(out, [f"{table}.tsv" for table in state.TABLES])
+    checks.number("--export-threshold", export_threshold, 0, 1)
+    checks.whole_number("--export-top", export_top, 1)
+    if export_module is not None:
+        checks.whole_number("--export-module", export_module, 0)
+        if not (cytoscape or graphml):
+            raise InputError("--export-module says what to export; add --cytoscape or --graphml to say how.")
+    tables = (*state.TABLES, "edges") if mode.strip().lower() == "threshold" else state.TABLES
+    check_destination(out, ["expression.npy", *(f"{table}.tsv" for table in tables)])
     data = read_expression(expression, genes_in=genes_in, first_sample=first_sample, decimal=decimal, sheet=sheet)
     options = {name: flags[name] for name in build.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("power", "min_module_size", "cut_height")}
@@ -66,6 +74,8 @@ def coexpression(
     with notes.shown_elsewhere():
         network = build(data, **options)
     common.print_outcome(repr(network), network.run, network.save(out))
+    if export_module is not None and export_module > (last := network.genes["module"].max()):
+        raise InputError(f"--export-module is {export_module}, but the last module is {last}. Nothing was exported.")
     if cytoscape:
         network.to_cytoscape(out, export_module, threshold=export_threshold, top=export_top)
     if graphml:

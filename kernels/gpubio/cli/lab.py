@@ -31,13 +31,13 @@ def lab(
 def notebook_folder(folder: Path | None) -> Path:
     """A checkout's own notebooks, or else a working folder that is given those it lacks."""
     widgets = importlib.util.find_spec("gpubio_widgets")
-    if widgets is None or widgets.origin is None:
+    package = Path(widgets.origin).parent if widgets and widgets.origin else None
+    places = [package / "notebooks", package.parent / "notebooks"] if package else []
+    source = next((place for place in places if any(place.glob("[0-9]*.ipynb"))), None)
+    if source is None:
         raise InputError("The notebooks are not installed. Install gpubio again.")
-    source = Path(widgets.origin).parent / "notebooks"
-    if not source.is_dir():
-        source = source.parents[1] / "notebooks"
-        if folder is None:
-            return source
+    if folder is None and source.parent != package:
+        return source
     folder = (folder or Path("gpubio-notebooks")).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,133 @@
+import inspect
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpubio
+from gpubio import coexpression
+from gpubio.cli.coexpression import coexpression as command_function
+from tests.coexpression.conftest import make_table, make_traits
+
+
+@pytest.fixture
+def analyse(command):
+    make_table().to_csv("liver.csv")
+    make_traits(make_table()).to_csv("traits.csv")
+    return lambda flags="": command("coexpression", "liver.csv", "--device", "cpu", "--out", "out", *flags.split())
+
+
+def record():
+    return json.loads(Path("out/run.json").read_text())
+
+
+def test_every_keyword_of_build_is_a_flag():
+    assert set(coexpression.build.__kwdefaults__) <= set(inspect.signature(command_function).parameters)
+
+
+def test_the_defaults_are_those_of_build(command, monkeypatch):
+    def stop(_, **options):
+        given.update(options)
+        raise gpubio.InputError
+
+    given, defaults = {}, coexpression.build.__kwdefaults__
+    stop.__kwdefaults__ = defaults
+    monkeypatch.setattr(coexpression, "build", stop)
+    make_table().to_csv("liver.csv")
+    command("coexpression", "liver.csv")
+    assert given == defaults | {"exclude_samples": []}
+
+
+def test_the_result_is_that_of_build(analyse):
+    outcome = analyse("--traits traits.csv --power 6")
+    expected = coexpression.build("liver.csv", traits="traits.csv", power=6, device="cpu")
+    assert outcome.code == 0
+    assert outcome.out.splitlines()[::2] == [repr(expected), "Saved in out"]
+    assert Path("out/genes.tsv").read_text().startswith("gene\tmodule\t")
+    saved = gpubio.load("out", device="cpu")
+    pd.testing.assert_frame_equal(saved.genes, expected.genes)
+    pd.testing.assert_frame_equal(saved.module_trait, expected.module_trait)
+    assert (saved.run.parameters, saved.run.inputs) == (expected.run.parameters, expected.run.inputs)
+
+
+def test_flags_reach_the_analysis(analyse):
+    flags = "--power 8 --network-type signed --tom-type unsigned --min-module-size 10 --merge-height 0.25"
+    flags += " --reassign-threshold 0 --no-pam-respects-tree --cut-height auto --exclude-samples s1,s2 --keep 300"
+    assert analyse(flags + " --seed 5 --threads 1").code == 0
+    expected = {
+        "power": 8,
+        "network_type": "signed",
+        "tom_type": "unsigned",
+        "min_module_size": 10,
+        "merge_height": 0.25,
+        "reassign_threshold": 0,
+        "pam_respects_tree": False,
+        "cut_height": "auto",
+        "exclude_samples": ["s1", "s2"],
+        "keep": 300,
+    }
+    assert {name: record()["parameters"][name] for name in expected} == expected
+    assert (record()["seed"], record()["device"]["threads"]) == (5, 1)
+
+
+def test_reading_flags_are_recorded(command):
+    pytest.importorskip("openpyxl")
+    make_table()[:100].T.to_excel("book.xlsx", sheet_name="Liver")
+    flags = "--device cpu -o out --power 6 --genes-in columns --first-sample g1 --decimal . --sheet Liver"
+    outcome = command("coexpression", "book.xlsx", *flags.split())
+    assert "99 genes x 40 samples" in outcome.out
+    assert "Read as annotation, not as values: 'g0'" in outcome.err
+    assert record()["inputs"]["expression"].items() >= {"first_sample": "g1", "decimal": ".", "sheet": "Liver"}.items()
+    assert record()["parameters"]["genes_in"] == "columns"
+
+
+def test_threshold_mode_writes_its_edges(analyse):
+    assert analyse("--mode threshold").code == 0
+    assert Path("out/edges.tsv").read_text().startswith("Gene1\tGene2\tz-score\tcoeff\tp-value\tq-value\n")
+
+
+def test_exports(analyse):
+    assert analyse("--power 6 --cytoscape --graphml --export-module 1 --export-top 25").code == 0
+    assert len(pd.read_csv("out/cytoscape_edges.tsv", sep="\t")) == 25
+    assert set(pd.read_csv("out/cytoscape_nodes.tsv", sep="\t")["module"]) == {1}
+    assert Path("out/network.graphml").read_text().count("<edge ") == 25
+
+
+def test_exporting_a_module_that_was_not_found_keeps_the_result(analyse):
+    outcome = analyse("--power 6 --cytoscape --export-module 99")
+    assert outcome.code == 2
+    assert "--export-module is 99, but the last module is" in outcome.err
+    assert gpubio.load("out").power == 6
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--power high", "power is 'high'"),
+        ("--network-type sined", "network_type is 'sined'"),
+        ("--decimal x", "decimal is 'x'"),
+        ("--traits absent.csv", "There is no file"),
+        ("--exclude-samples nobody", "Cannot exclude 'nobody'"),
+        ("--device gpu:999", "Cannot use device 'gpu:999'"),
+        ("--out liver.csv", "Cannot write to the folder liver.csv"),
+        ("--cytoscape --export-threshold 2", "--export-threshold is '2.0'"),
+        ("--cytoscape --export-top 0", "--export-top is '0'"),
+        ("--graphml --export-module -1", "--export-module is '-1'"),
+        ("--export-module 1", "--export-module says what to export"),
+    ],
+)
+def test_bad_input_gives_the_message_alone_and_no_result(analyse, flags, message):
+    outcome = analyse(flags)
+    assert (outcome.code, outcome.out) == (2, "")
+    assert outcome.err.startswith(message)
+    assert outcome.err.count("\n") == 1
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["genes.tsv", "edges.tsv", "expression.npy"])
+def test_a_folder_with_foreign_files_is_refused_before_reading(command, name):
+    Path(name).write_text("mine")
+    outcome = command("coexpression", "absent.csv", "--mode", "threshold", "--out", ".")
+    assert f"holds '{name}'" in outcome.err
+    assert Path(name).read_text() == "mine"
