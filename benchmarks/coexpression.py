@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 
-from benchmarks.timing import measure, print_stages
+from benchmarks.timing import measure, peak_gpu_memory, print_stages
 from gpubio import coexpression
 from gpubio.bench.coexpression import simulate_expression
 from gpubio.coexpression.expression import load_expression
@@ -72,6 +72,9 @@ def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **
     network = measure(f"{label}, to modules", build, repeats, device.return_spare_memory)
     print_stages(network.run.seconds)
     print(f"    {network!r}")
+    if device.kind == "gpu":
+        network.release()
+        print(f"    most GPU memory held at once: {peak_gpu_memory(build) / 1e9:.1f} GB")
     return network
 
 

@@ -26,3 +26,19 @@ def report(label: str, seconds: list[float]) -> None:
 
 def print_stages(seconds: dict[str, float]) -> None:
     print("    " + ", ".join(f"{stage} {1000 * time:.0f} ms" for stage, time in seconds.items()), flush=True)
+
+
+def peak_gpu_memory(work: Callable[[], Any]) -> int:
+    """The most bytes that CuPy's pool holds during ``work``. The CUDA context comes on top."""
+    import cupy
+
+    pool, sizes = cupy.get_default_memory_pool(), [0]
+
+    class Watcher(cupy.cuda.MemoryHook):
+        def malloc_postprocess(self, **_: object) -> None:
+            sizes.append(pool.total_bytes())
+
+    pool.free_all_blocks()
+    with Watcher():
+        work()
+    return max(sizes)

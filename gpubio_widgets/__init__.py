@@ -1,0 +1,13 @@
+"""The apps: everything that a person sees, and no science."""
+
+import importlib
+
+__all__ = ["CoexpressionApp"]
+
+_HOMES = {"CoexpressionApp": "coexpression"}
+
+
+def __getattr__(name: str) -> type:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"gpubio_widgets.{_HOMES[name]}.app"), name)
+    raise AttributeError(f"module 'gpubio_widgets' has no attribute {name!r}")

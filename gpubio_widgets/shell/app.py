@@ -1,0 +1,77 @@
+"""The frame of every app: a title, controls on the left, and on the right the run bar above tabs of results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from html import escape
+from typing import Any, Protocol
+
+import ipywidgets
+
+from gpubio_widgets.shell.panes import Page
+from gpubio_widgets.shell.runner import Runner
+
+
+class View(Protocol):
+    """One tab."""
+
+    title: str
+    widget: ipywidgets.Widget
+
+    def draw(self) -> None:
+        """Show the app's current state. Called only while the tab is open."""
+
+
+class App(ipywidgets.VBox):
+    def __init__(self) -> None:
+        super().__init__()
+        self._runner = Runner(self._start)
+        self._page = Page(self._runner)
+        self._summary = ipywidgets.HTML()
+        self._summary.add_class("gpubio-summary")
+
+    async def run(self) -> Any:
+        """Do what the Run button does, wait for it, and return the result. In a cell: ``await app.run()``."""
+        self._runner.soon(self._start)
+        await self._runner.idle()
+        if self._runner.failure is not None:
+            raise self._runner.failure
+        return self.result
+
+    @property
+    def result(self) -> Any:
+        """The result on screen, or None before the first run."""
+        raise NotImplementedError
+
+    def _start(self) -> None:
+        raise NotImplementedError
+
+    def _assemble(self, title: str, subtitle: str, sidebar: Sequence[ipywidgets.Widget], views: Sequence[View]) -> None:
+        self._views, self._outdated = list(views), list(views)
+        self._tabs = ipywidgets.Tab([view.widget for view in views], titles=[view.title for view in views])
+        self._tabs.observe(self._runner.on_loop(self._draw_open_tab), "selected_index")
+        header = ipywidgets.HTML(f'<h3>{escape(title)}</h3><div class="gpubio-hint">{escape(subtitle)}</div>')
+        left = ipywidgets.VBox(sidebar).add_class("gpubio-sidebar")
+        right = ipywidgets.VBox([self._runner, self._summary, self._tabs]).add_class("gpubio-main")
+        self.children = [self._page, header, ipywidgets.HBox([left, right], layout={"flex_flow": "row wrap"})]
+        self.add_class("gpubio-app")
+
+    def _redraw(self, *views: View) -> None:
+        """Mark tabs as out of date, by default all. Each is drawn when it is next seen."""
+        self._outdated = [view for view in self._views if view in (views or self._views) or view in self._outdated]
+        self._draw_open_tab()
+
+    def _open(self, view: View) -> None:
+        self._tabs.selected_index = self._views.index(view)
+
+    def _draw_open_tab(self) -> None:
+        view = self._views[self._tabs.selected_index]
+        if view in self._outdated:
+            self._outdated.remove(view)
+            view.draw()
+
+
+def python_call(name: str, function: Callable[..., Any], data: str, options: Mapping[str, Any], **as_code: str) -> str:
+    """The call that reproduces a result, without the options that are at their defaults."""
+    defaults = function.__kwdefaults__ or {}
+    given = {key: repr(value) for key, value in options.items() if key not in defaults or value != defaults[key]}
+    arguments = [data, *(f"{key}={value}" for key, value in (as_code | given).items())]
+    return f"{name}(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"

@@ -1,0 +1,43 @@
+"""Offering files for download."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+from gpubio_widgets.shell.runner import Runner
+
+Export = tuple[str, Callable[[Path], object]]
+"""A file name, and a function that writes a file or a folder at the path it is given. A folder is zipped."""
+
+
+class Download(anywidget.AnyWidget):
+    _esm = Path(__file__).with_name("download.js").read_text("utf-8")
+    label = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, runner: Runner, label: str, export: Callable[[], Export]) -> None:
+        """``export`` is called at each click, on the loop; the function that it returns runs on the worker."""
+        super().__init__(label=label)
+        self._runner, self.export = runner, export
+        self.on_msg(lambda _widget, message, _buffers: runner.soon(self._serve, message["view"]))
+
+    def _serve(self, view: float) -> None:
+        name, write = self.export()
+
+        def send(file: tuple[str, bytes]) -> None:
+            self.send({"view": view, "name": file[0]}, [file[1]])
+
+        self._runner.submit(f"Writing {name}", lambda _: file_of((name, write)), send)
+
+
+def file_of(export: Export) -> tuple[str, bytes]:
+    name, write = export
+    with tempfile.TemporaryDirectory(prefix="gpubio-download-") as folder:
+        path = Path(folder) / name
+        write(path)
+        if path.is_dir():
+            path = Path(shutil.make_archive(str(path), "zip", folder, name))
+        return path.name, path.read_bytes()

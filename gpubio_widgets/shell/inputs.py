@@ -1,0 +1,73 @@
+"""Taking a user's file, by its path or by upload."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+import gpubio
+from gpubio.runtime.files import as_path, is_path
+from gpubio_widgets.shell.runner import Runner
+
+
+class _Upload(anywidget.AnyWidget):
+    _esm = Path(__file__).with_name("upload.js").read_text("utf-8")
+
+
+class FileInput(ipywidgets.VBox):
+    """``value`` is a path, an object handed over from Python, or None."""
+
+    changes = traitlets.Int()
+    """Rises whenever ``value`` is set. Watch this, since tables cannot be compared."""
+
+    def __init__(self, runner: Runner, label: str, placeholder: str) -> None:
+        self._shown = ""
+        self.value: Any = None
+        self._uploads = tempfile.TemporaryDirectory(prefix="gpubio-upload-")
+        self.box = ipywidgets.Text(placeholder=placeholder, continuous_update=False, layout={"flex": "1", "width": "0"})
+        self.box.observe(runner.on_loop(self._typed), "value")
+        self._upload = _Upload()
+        self._upload.on_msg(lambda _widget, message, buffers: runner.soon(self._receive, message, buffers[0]))
+        name = ipywidgets.Label(label, layout={"width": "74px", "flex": "none"})
+        super().__init__([ipywidgets.HBox([name, self.box, self._upload])])
+        self.add_class(f"gpubio-file-{label.lower().replace(' ', '-')}")
+
+    def set(self, value: Any, shown: str | None = None) -> None:
+        if shown is None:
+            shown = "" if value is None else str(value) if is_path(value) else f"({type(value).__name__} from Python)"
+        self._shown = self.box.value = shown
+        self.value = value
+        self.changes += 1
+
+    @property
+    def is_upload(self) -> bool:
+        return is_path(self.value) and as_path(self.value).parent == Path(self._uploads.name)
+
+    def version(self) -> tuple[object, ...]:
+        """Differs whenever the input does, even by an edit to the same file."""
+        try:
+            return (self.changes, as_path(self.value).stat().st_mtime_ns) if is_path(self.value) else (self.changes,)
+        except OSError:
+            return (self.changes,)
+
+    def _typed(self) -> None:
+        if self.box.value != self._shown:
+            # "Copy as path" wraps it in quotes.
+            self.set(self.box.value.strip().strip("\"'") or None, self.box.value)
+
+    def _receive(self, message: dict[str, Any], part: bytes) -> None:
+        folder, name = Path(self._uploads.name), Path(str(message["name"])).name
+        partial, received = folder / ".partial", False
+        try:
+            with partial.open("ab" if message["start"] else "wb") as file:
+                file.write(part)
+            if message["last"]:
+                self.set(partial.replace(folder / name), f"{name} (uploaded)")
+            received = True
+        except OSError as error:
+            raise gpubio.InputError(f"The upload failed: {error.strerror}. Give the file's path instead.") from None
+        finally:
+            self._upload.send({"received": received})

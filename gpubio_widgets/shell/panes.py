@@ -1,0 +1,138 @@
+"""Showing HoloViews plots among widgets."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import bokeh
+import holoviews
+import holoviews.plotting.bokeh
+import ipywidgets
+import numpy as np
+import traitlets
+from bokeh.models import GlyphRenderer, TapTool
+from bokeh.resources import Resources
+from jupyter_bokeh import BokehModel
+
+from gpubio_widgets.shell import markup
+from gpubio_widgets.shell.runner import Runner
+
+
+class Page(anywidget.AnyWidget):
+    """Brings the theme and BokehJS to each page that shows the app, and has the plots drawn anew there."""
+
+    _esm = Path(__file__).with_name("page.js").read_text("utf-8")
+    _css = Path(__file__).with_name("theme.css").read_text("utf-8")
+    version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(layout={"height": "0"})
+        self.runner, self.has_bokeh = runner, False
+        self.panes: list[PlotPane] = []
+        self.on_msg(lambda _widget, message, _buffers: runner.soon(self._answer, bool(message.get("has_bokeh"))))
+
+    def _answer(self, has_bokeh: bool) -> None:
+        self.has_bokeh = has_bokeh
+        if not has_bokeh:
+            scripts = Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).js_raw
+            self.send({}, ["\n".join(scripts).encode()])
+        for pane in self.panes:
+            pane.mount()
+
+
+class PlotPane(ipywidgets.VBox):
+    """Holds one plot. ``on_tap`` gets the row of the point that was tapped, in the layer that has the tap tool."""
+
+    children: list[ipywidgets.Widget]
+
+    def __init__(self, page: Page, name: str, on_tap: Callable[[int], object] | None = None) -> None:
+        super().__init__(layout={"width": "100%", "overflow": "visible", "margin": "0"})
+        self.add_class(f"gpubio-plot-{name}")
+        self._page, self._on_tap = page, on_tap
+        self._text = ipywidgets.HTML()
+        self.figure: Any = None
+        page.panes.append(self)
+        self.plot: Any = None
+
+    def say(self, text: str) -> None:
+        self.plot, self._text.value = None, markup.hint(text)
+        self.mount()
+
+    def show(self, plot: Any) -> None:
+        self.plot, self._text.value = plot, ""
+        self.mount()
+
+    def refresh(self, plot: Any) -> None:
+        """Put new data into the plot on show, which must have the same layers. It keeps its zoom and does not blink."""
+        if self.figure is None:
+            self.show(plot)
+            return
+        self.plot = plot
+        for shown, new in zip(_sources(self.figure), _sources(_render(plot)), strict=True):
+            if not _same_columns(shown.data, new.data):
+                shown.data = dict(new.data)
+
+    def mount(self) -> None:
+        old = [child for child in self.children if child is not self._text]
+        self.figure = None if self.plot is None else _render(self.plot)
+        self.children = [self._text if self.figure is None or not self._page.has_bokeh else BokehModel(self.figure)]
+        for child in old:
+            child.close()
+        if self.figure is not None and self._on_tap is not None:
+            self._listen(self.figure.select_one(TapTool).renderers[0].data_source.selected, self._on_tap)
+
+    def _listen(self, selection: Any, on_tap: Callable[[int], object]) -> None:
+        def tapped(row: int) -> None:
+            if len(selection.indices):  # jupyter_bokeh reports each change twice
+                selection.indices = []  # so that the same point can be tapped again
+                on_tap(row)
+
+        def selected(attr: str, old: list[int], new: list[int]) -> None:
+            if len(new):
+                self._page.runner.soon(tapped, int(new[-1]))
+
+        selection.on_change("indices", selected)
+
+
+def tappable(plot: Any, _element: Any) -> None:
+    """A HoloViews hook that makes a layer the one whose taps the pane reports."""
+    renderer = plot.handles["glyph_renderer"]
+    renderer.selection_glyph = renderer.nonselection_glyph = None
+    plot.state.add_tools(TapTool(renderers=[renderer], visible=False))
+
+
+def styled_by(**columns: str) -> Callable[[Any, Any], None]:
+    """A hook that takes each of Bokeh's glyph properties from a column.
+
+    HoloViews' own options would turn a column that is constant at first into a constant, which ``refresh`` cannot move.
+    """
+
+    def hook(plot: Any, element: Any) -> None:
+        plot.handles["source"].data.update({name: element.dimension_values(name) for name in columns.values()})
+        renderer = plot.handles["glyph_renderer"]
+        renderer.hover_glyph = None
+        renderer.glyph.update(**{attribute: {"field": name} for attribute, name in columns.items()})
+
+    return hook
+
+
+def _render(plot: Any) -> Any:
+    figure = holoviews.render(plot, backend="bokeh")
+    figure.output_backend = "canvas"  # WebGL leaves frames empty on machines that emulate it
+    figure.toolbar.active_scroll = None  # the wheel scrolls the notebook, unless its tool is switched on
+    for source in _sources(figure):
+        source.syncable = False  # or the browser would send every update straight back
+    return figure
+
+
+def _sources(figure: Any) -> list[Any]:
+    return [renderer.data_source for renderer in figure.renderers if isinstance(renderer, GlyphRenderer)]
+
+
+def _same_columns(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    def same(one: Any, other: Any) -> bool:
+        one, other = np.asarray(one), np.asarray(other)
+        return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+
+    return a.keys() == b.keys() and all(same(a[name], b[name]) for name in a)

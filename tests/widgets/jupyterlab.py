@@ -1,0 +1,139 @@
+"""Driving a notebook in a real JupyterLab with Playwright."""
+
+import contextlib
+import io
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import numpy as np
+
+
+def find_chromium():
+    return os.environ.get("GPUBIO_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@contextlib.contextmanager
+def serve(folder):
+    """Start `gpubio lab` on ``folder``, apart from the user's Jupyter settings. Yields a notebook's URL by name."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token, home = secrets.token_hex(16), folder / ".jupyter"
+    command = [sys.executable, "-m", "gpubio", "lab", "--folder", str(folder), "--no-browser", "--ip=127.0.0.1"]
+    command += [f"--port={port}", "--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
+    command += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    settings = home / "lab/user-settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
+    settings.parent.mkdir(parents=True)
+    settings.write_text('{"fetchNews": "false"}')
+    environment = os.environ | {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_DIR": str(home), "JUPYTER_DATA_DIR": str(home)}
+    with (folder / "server.log").open("w") as log:
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    try:
+        for _ in range(600):
+            assert server.poll() is None, (folder / "server.log").read_text()
+            with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/api"):
+                break
+            time.sleep(0.1)
+        yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}&reset"
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+def write_notebook(path, source):
+    cell = {"cell_type": "code", "id": "app", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
+    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    path.write_text(json.dumps({"cells": [cell], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}))
+
+
+def run_all_cells(page, url):
+    page.goto(url)
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'")
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+
+
+def drawn_share(page, name):
+    """The share of a plot's pixels, inside its axes, that are not background. Waits for there to be some."""
+    from matplotlib.image import imread
+
+    pane, share = page.locator(f".gpubio-plot-{name}"), 0
+    pane.locator("canvas").first.wait_for()
+    for _ in range(50):
+        pixels = imread(io.BytesIO(pane.screenshot()))[..., :3]
+        height, width, _ = pixels.shape
+        share = np.mean(pixels[height // 6 : height * 2 // 3, width // 5 : width * 3 // 4].min(axis=2) < 0.85)
+        if share > 0:
+            break
+        page.wait_for_timeout(200)
+    return share
+
+
+def plot_data(page, name, layer):
+    """The columns of one layer of a plot, as the browser holds them."""
+    return page.locator(f".gpubio-plot-{name}").evaluate(
+        """(pane, layer) => {
+            const view = [...Bokeh.index].find((view) => pane.contains(view.el));
+            const { data } = view.model.renderers[layer].data_source;
+            return Object.fromEntries(Object.entries(data).map(([name, column]) => [name, Array.from(column)]));
+        }""",
+        layer,
+    )
+
+
+def eventually(page, condition):
+    for _ in range(300):
+        if condition():
+            return True
+        page.wait_for_timeout(100)
+    return False
+
+
+def open_tab(page, title):
+    page.locator(".gpubio-app .lm-TabBar-tab", has_text=title).click()
+
+
+def press(page, label):
+    page.locator(".gpubio-app").get_by_role("button", name=label, exact=True).click()
+
+
+def move_slider(page, label, key):
+    page.locator(".gpubio-app .widget-slider", has_text=label).locator(".noUi-handle").press(key)
+
+
+def type_path(page, field, path):
+    box = page.locator(f".gpubio-file-{field} input[type=text]")
+    box.fill(str(path))
+    box.press("Enter")
+
+
+def download(page, label):
+    with page.expect_download() as started:
+        press(page, f"↓ {label}")
+    return started.value
+
+
+def tap_point(page, name, row):
+    """Click on a point of the plot's tappable layer with the mouse. Returns that row of its data."""
+    pane = page.locator(f".gpubio-plot-{name}")
+    drawn_share(page, name)  # a plot moves until its tab has been laid out
+    point = pane.evaluate(
+        """(pane, row) => {
+            const view = [...Bokeh.index].find((view) => pane.contains(view.el));
+            const { data } = view.model.toolbar.tools.find((tool) => tool.type === "TapTool").renderers[0].data_source;
+            const values = Object.fromEntries(Object.entries(data).map(([name, column]) => [name, column[row]]));
+            const x = values.x ?? (values.left + values.right) / 2, y = values.y ?? (values.top + values.bottom) / 2;
+            const box = view.canvas_view.el.getBoundingClientRect();
+            return { x: box.left + view.frame.x_scale.compute(x), y: box.top + view.frame.y_scale.compute(y), values };
+        }""",
+        row,
+    )
+    page.mouse.click(point["x"], point["y"])
+    return point["values"]
