@@ -7,6 +7,7 @@ import argparse
 import functools
 import resource
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -46,11 +47,13 @@ def threshold(device: Device, repeats: int) -> None:
 
 def weighted(device: Device, repeats: int) -> None:
     values = simulate_expression(20_000, 500)[0]
-    network = _to_modules("weighted, 20,000 x 500", values, device, repeats)
+    for power in ("auto", 6):
+        network = _to_modules(f"weighted, 20,000 x 500, power {power}", values, device, repeats, power=power)
+        recut = functools.partial(network.recut, deep_split=3, min_module_size=30, merge_height=0.25, progress=False)
+        print_stages(dict(list(measure("re-cut", recut, 7).run.seconds.items())[-3:]))
+        network.release()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(f"    peak memory of the process so far: {peak / 1e9:.2f} GB")
-    recut = functools.partial(network.recut, deep_split=3, min_module_size=30, merge_height=0.25, progress=False)
-    print_stages(dict(list(measure("re-cut, 20,000 x 500", recut, 7).run.seconds.items())[-3:]))
+    print(f"peak memory of the process so far: {peak / 1e9:.2f} GB")
 
 
 def large(device: Device, repeats: int) -> None:
@@ -67,8 +70,8 @@ def gaps(device: Device, repeats: int) -> None:
         )
 
 
-def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **options: str) -> coexpression.Network:
-    build = functools.partial(coexpression.build, values, device=device.spec, progress=False, **options)  # type: ignore[arg-type]
+def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **options: Any) -> coexpression.Network:
+    build = functools.partial(coexpression.build, values, device=device.spec, progress=False, **options)
     network = measure(f"{label}, to modules", build, repeats, device.return_spare_memory)
     print_stages(network.run.seconds)
     print(f"    {network!r}")

@@ -1,0 +1,22 @@
+# Binder has no GPU, so there is no CuPy here. It reads this folder and ignores ../environment.yml.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - anywidget
+  - bokeh>=3.9,<4
+  - holoviews>=1.23
+  - ipywidgets>=8.1
+  - jupyter_bokeh
+  - jupyterlab>=4.6
+  - matplotlib-base
+  - networkx
+  - numba>=0.68
+  - openpyxl
+  - pandas
+  - pip
+  - psutil
+  - scipy
+  - threadpoolctl
+  - tqdm
+  - typer

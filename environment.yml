@@ -1,0 +1,29 @@
+# For conda users with an NVIDIA GPU:
+#     conda env create -f environment.yml && conda activate gpubio && gpubio lab
+# CUDA 12 runs on drivers from version 525 up. Without a GPU, delete the cuda-version and cupy lines.
+name: gpubio
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - anywidget
+  - bokeh>=3.9,<4
+  - cuda-version=12.9
+  - cupy>=14
+  - holoviews>=1.23
+  - ipywidgets>=8.1
+  - jupyter_bokeh
+  - jupyterlab>=4.6
+  - matplotlib-base
+  - networkx
+  - numba>=0.68
+  - openpyxl
+  - pandas
+  - pip
+  - psutil
+  - scipy
+  - threadpoolctl
+  - tqdm
+  - typer
+  - pip:
+      - --editable .
