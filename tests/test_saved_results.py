@@ -1,0 +1,32 @@
+"""Folders saved by each format version still open whole. Never rewrite those in ``saved``."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpubio
+
+FOLDERS = sorted((Path(__file__).parent / "saved").glob("format_*/*"))
+
+
+def named(analysis):
+    folders = [folder for folder in FOLDERS if folder.name.startswith(analysis)]
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+
+
+@named("")
+def test_every_table_and_parameter_comes_back(folder, tmp_path):
+    record, again = json.loads((folder / "run.json").read_text()), gpubio.load(folder, device="cpu").save(tmp_path)
+    assert record["parameters"].items() <= json.loads((again / "run.json").read_text())["parameters"].items()
+    for name in record["tables"]:
+        old, new = (pd.read_csv(place / f"{name}.tsv", sep="\t") for place in (folder, again))
+        pd.testing.assert_frame_equal(new[old.columns], old, rtol=1e-4)
+
+
+@named("coexpression")
+def test_a_network_can_be_cut_again(folder):
+    network = gpubio.load(folder, device="cpu")
+    assert network.genes["module"].max() > 1
+    assert list(network.recut().genes["module"]) == list(network.genes["module"])
