@@ -1,0 +1,1 @@
+"""Epistasis by exhaustive multifactor dimensionality reduction (MDR)."""

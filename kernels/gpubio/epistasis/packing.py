@@ -1,0 +1,86 @@
+"""Genotypes at two bits a call.
+
+Byte ``[row, snp]`` holds samples ``4 * row`` to ``4 * row + 3``, the first in the lowest bits; padding is 0. SNPs run
+along the rows, so that picking samples is a loop that vectorises on a CPU and coalesces on a GPU.
+"""
+
+import numpy as np
+
+from gpubio.runtime.jit import kernel
+from gpubio.runtime.threads import Threads
+
+MISSING = 3
+CALLS_PER_TASK = 2**23
+
+
+def pack(threads: Threads, calls: np.ndarray) -> tuple[np.ndarray, bool]:
+    """From int8, samples x SNPs. Also says whether each call was 0, 1, 2 or negative, which means missing."""
+    calls = np.ascontiguousarray(calls).view()
+    calls.flags.writeable = False  # or Numba would compile once for each kind
+    packed, highest = np.empty((-(-len(calls) // 4), calls.shape[1]), np.uint8), [0]
+    step = CALLS_PER_TASK // max(1, 4 * calls.shape[1])
+    threads.for_ranges(lambda first, last: highest.append(_pack(calls, packed, first, last)), len(packed), step)
+    return packed, max(highest) <= 2
+
+
+def unpack(packed: np.ndarray, samples: int) -> np.ndarray:
+    """uint8, samples x SNPs, MISSING where missing."""
+    shifts = np.arange(0, 8, 2, dtype=np.uint8)[:, None]
+    return ((packed[:, None, :] >> shifts) & 3).reshape(4 * len(packed), -1)[:samples]
+
+
+def take_samples(threads: Threads, packed: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    taken = np.zeros((-(-len(samples) // 4), packed.shape[1]), np.uint8)
+
+    def take(first: int, last: int) -> None:
+        for slot in range(4):
+            sources = samples[4 * first + slot : 4 * last : 4]
+            shifts = (2 * (sources % 4)).astype(np.uint8)[:, None]
+            taken[first : first + len(sources)] |= ((packed[sources // 4] >> shifts) & 3) << 2 * slot
+
+    threads.for_ranges(take, len(taken), CALLS_PER_TASK // max(1, 4 * packed.shape[1]))
+    return taken
+
+
+def count_codes(threads: Threads, packed: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """int64, 4 x SNPs: how many of the samples marked in ``members`` have each code."""
+    low_bits = np.packbits(np.column_stack([members, np.zeros_like(members)]), bitorder="little")
+    counts = np.zeros((4, packed.shape[1]), np.int64)
+    step = max(2048, CALLS_PER_TASK // len(members))
+    threads.for_ranges(lambda first, last: _count(packed, low_bits, counts, first, last), packed.shape[1], step)
+    counts[0] = np.count_nonzero(members) - counts.sum(axis=0)
+    return counts
+
+
+@kernel
+def _pack(calls: np.ndarray, packed: np.ndarray, first: int, last: int) -> int:
+    highest = np.int8(0)
+    for row in range(first, last):
+        target = packed[row]
+        for slot in range(min(4, len(calls) - 4 * row)):
+            source, weight, kept = calls[4 * row + slot], np.uint8(4**slot), np.uint8(255 if slot else 0)
+            for snp in range(len(target)):
+                highest = max(highest, source[snp])
+                target[snp] = (target[snp] & kept) + weight * min(np.uint8(source[snp]), np.uint8(MISSING))
+    return int(highest)
+
+
+@kernel
+def _count(packed: np.ndarray, low_bits: np.ndarray, counts: np.ndarray, first: int, last: int) -> None:
+    """Sums in single bytes, which vectorise widest, and empties them before they can overflow."""
+    partial = np.zeros((4, last - first), np.uint8)
+    ones, twos, threes = partial[1], partial[2], partial[3]
+    for row in range(len(packed)):
+        source, mask = packed[row, first:last], low_bits[row]
+        for snp in range(len(source)):
+            low, high = source[snp] & mask, (source[snp] >> 1) & mask
+            one, two, three = low & ~high, high & ~low, low & high
+            one, two, three = one + (one >> 4), two + (two >> 4), three + (three >> 4)
+            ones[snp] += (one & 3) + ((one >> 2) & 3)
+            twos[snp] += (two & 3) + ((two >> 2) & 3)
+            threes[snp] += (three & 3) + ((three >> 2) & 3)
+        if row % 63 == 62 or row == len(packed) - 1:
+            for code in range(1, 4):
+                for snp in range(last - first):
+                    counts[code, first + snp] += partial[code, snp]
+                    partial[code, snp] = 0
