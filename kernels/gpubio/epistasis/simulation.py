@@ -1,0 +1,134 @@
+"""Case-control studies with a known answer."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpubio.runtime import checks, host
+from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.limits import Estimate
+
+HIGHEST_ORDER = 4
+NOISE_MAFS = (0.05, 0.5)
+CALLS_PER_BLOCK = 2**20
+ROUNDING = 1e-9
+
+
+def simulate(
+    *,
+    snps: int = 100,
+    cases: int = 800,
+    controls: int = 800,
+    order: int = 2,
+    heritability: float = 0.1,
+    maf: float = 0.3,
+    missing: float = 0.0,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Make a case-control study in which a few SNPs affect risk only all together, and the rest not at all.
+
+    The interaction is pure: in the population, no planted SNP alone, nor any group short of all, has any effect.
+    All SNPs are unlinked and in Hardy-Weinberg equilibrium.
+
+    Args:
+        snps: How many SNPs in all, the planted ones included.
+        cases: How many affected people.
+        controls: How many unaffected people.
+        order: How many SNPs interact, from 1 (a plain main effect) to 4.
+        heritability: The share of the variance of status, in the population, that the planted SNPs explain. With 0 they
+            have no effect. Rare alleles and high orders allow less.
+        maf: The minor allele frequency of the planted SNPs, from 0.01 to 0.5. The others' lie between 0.05 and 0.5.
+        missing: The chance that a call is missing, whatever the status; at most 0.9.
+        seed: The same seed gives the same study.
+
+    Returns:
+        A row for each person, in random order. The columns snp_1, snp_2... hold 0, 1 or 2 copies of the minor allele
+        (int8, or Int8 with missing calls), and the last, status, is 1 for a case and 0 for a control.
+        ``attrs["planted"]`` lists the planted SNPs.
+    """
+    order = checks.whole_number("order", order, 1, HIGHEST_ORDER)
+    snps = checks.whole_number("snps", snps, order)
+    cases, controls = checks.whole_number("cases", cases, 1), checks.whole_number("controls", controls, 1)
+    heritability, maf = checks.number("heritability", heritability, 0, 1), checks.number("maf", maf, 0.01, 0.5)
+    missing = checks.number("missing", missing, 0, 0.9)
+    generator = np.random.default_rng(checks.whole_number("seed", seed, 0))
+    frequencies, risks = penetrances(order, heritability, maf)
+    people = cases + controls
+    _refuse_too_big(snps, people, missing > 0)
+
+    columns = np.empty((snps + 1, people), np.int8)
+    calls, status = columns[:-1], columns[-1]
+    step = max(1, CALLS_PER_BLOCK // people)
+    for first in range(0, snps, step):
+        block = calls[first : first + step]
+        mafs = generator.uniform(*NOISE_MAFS, (len(block), 1))
+        draws = generator.random(block.shape)
+        np.add(draws < mafs**2, draws < mafs * (2 - mafs), out=block, dtype=np.int8)
+
+    status[:] = generator.permutation(people) < cases
+    planted = np.sort(generator.choice(snps, order, replace=False))
+    for members, chances in ((status == 1, frequencies * risks), (status == 0, frequencies * (1 - risks))):
+        cells = generator.choice(chances.size, np.count_nonzero(members), p=chances.ravel() / chances.sum())
+        calls[np.ix_(planted, members)] = np.unravel_index(cells, chances.shape)
+
+    names = [f"snp_{number}" for number in range(1, snps + 1)]
+    if missing > 0:
+        gapped = (pd.arrays.IntegerArray(column, generator.random(people) < missing) for column in calls)
+        frame = pd.DataFrame({**dict(zip(names, gapped, strict=True)), "status": status}, copy=False)
+    else:
+        frame = pd.DataFrame(columns.T, columns=[*names, "status"], copy=False)
+    frame.attrs["planted"] = [names[snp] for snp in planted]
+    return frame
+
+
+def penetrances(order: int, heritability: float, maf: float) -> tuple[np.ndarray, np.ndarray]:
+    """The frequency and the risk of each combination of genotypes, with an axis for each SNP.
+
+    Risk departs from the prevalence by a product of one contrast for each SNP. A contrast averages 0 in the population,
+    so averaging over any one SNP leaves no effect of the others.
+    """
+    genotypes = np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
+    frequencies = functools.reduce(np.multiply.outer, [genotypes] * order)
+    models = [_strongest_model(frequencies, contrast) for contrast in _contrasts(genotypes)]
+    model = max(models, key=lambda model: round(model.heritability, 9))
+    if heritability > model.heritability + ROUNDING:
+        most = math.floor((model.heritability + ROUNDING) * 1e4) / 1e4 or model.heritability * 0.99
+        raise InputError(
+            f"heritability is {heritability:g}, but the most that can be planted in {counted(order, 'SNP')} "
+            f"with a maf of {maf:g} is {most:.4g}. Ask for less, or for a maf nearer 0.5 or a lower order."
+        )
+    risks = model.prevalence + math.sqrt(heritability / model.heritability) * (model.risks - model.prevalence)
+    return frequencies, risks.clip(0, 1)
+
+
+class _Model(NamedTuple):
+    risks: np.ndarray
+    prevalence: float
+    heritability: float
+
+
+def _contrasts(genotypes: np.ndarray) -> list[np.ndarray]:
+    """Carriers against the rest; heterozygotes against the rest; and, if it can balance them, 1 copy against 0."""
+    contrasts = [marked - genotypes @ marked for marked in (np.array([0, 1, 1]), np.array([0, 1, 0]))]
+    balance = (genotypes[0] - genotypes[1]) / genotypes[2]
+    return [*contrasts, np.array([-1, 1, balance])] if abs(balance) <= 1 else contrasts
+
+
+def _strongest_model(frequencies: np.ndarray, contrast: np.ndarray) -> _Model:
+    product = functools.reduce(np.multiply.outer, [contrast] * frequencies.ndim)
+    risks = (product - product.min()) / np.ptp(product)
+    prevalence = float((frequencies * risks).sum())
+    variance = float((frequencies * (risks - prevalence) ** 2).sum())
+    return _Model(risks, prevalence, variance / (prevalence * (1 - prevalence)))
+
+
+def _refuse_too_big(snps: int, people: int, has_gaps: bool) -> None:
+    bytes_a_call, bytes_a_column = (2, 2000) if has_gaps else (1, 200)
+    memory = min(snps * (people * bytes_a_call + bytes_a_column) + 48 * people, 10**30)
+    size = f"{counted(snps, 'SNP')} x {counted(people, 'sample')}"
+    estimate = Estimate(size, "this computer", memory, host.available_memory(), seconds=0)
+    if not estimate.fits:
+        raise estimate.too_big("Simulate fewer SNPs or people.")
