@@ -1,0 +1,174 @@
+"""Ranking SNPs with the Relief family, which notices interacting SNPs without trying their combinations.
+
+A SNP scores well when it differs between samples that are alike but of unlike status (misses), and agrees between
+those of like status (hits). Both the likeness and the differences are matrix products on one-hot genotypes. Every
+product and every sum on the device is of whole numbers, so device, tiles and row order change nothing.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.epistasis.relief_neighbours import Neighbours, choose_neighbours
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+METHODS = ("relieff", "surf", "surf*", "multisurf", "multisurf*")
+BLOCK_VALUES = 2**24
+FEWEST_BLOCK_COLUMNS = 1536
+TILE_ROWS = {"cpu": 512, "gpu": 2048}
+FEWEST_TILE_ROWS = 128
+WHOLE_SHARE = 2.0**40
+"""Shares are rounded to multiples of 1 / this and summed as integers."""
+
+
+def relief_ranking(
+    job: Job, genotypes: Genotypes, method: str, neighbours: int, turf_to: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each SNP's score, and the SNPs from best to worst.
+
+    With ``turf_to``, a SNP keeps the score of its last round, and ranks below all that outlasted it.
+    """
+    sizes = _round_sizes(len(genotypes.snps), turf_to)
+    scorer = _Scorer(job, genotypes, steps=2 * sizes[0] - sizes[-1] + sum(sizes))
+    scores, ranking = np.zeros(sizes[0]), np.arange(sizes[0])
+    scorer.compare_samples(ranking, 1)
+    for before, size in zip([sizes[0], *sizes], sizes, strict=False):
+        scorer.compare_samples(np.sort(ranking[size:before]), -1)
+        left = np.sort(ranking[:size])
+        scores[left] = scorer.score(left, method, neighbours)
+        ranking[:size] = left[np.argsort(-scores[left], kind="stable")]
+    return scores, ranking
+
+
+def relief_cost(genotypes: Genotypes, turf_to: int | None, method: str = "multisurf") -> tuple[float, int]:
+    """Floating-point operations, and bytes. A GPU needs those bytes, and its host as many."""
+    samples, snps = len(genotypes.trait), len(genotypes.snps)
+    sizes = _round_sizes(snps, turf_to)
+    levels = 3 + sum(_level_count(codes) - 3 for codes in genotypes.wide.values()) / max(1, snps)
+    passes = (2 if method.endswith("*") else 1) * (2 if genotypes.is_quantitative else 1)
+    products = (levels + 1) * (2 * snps - sizes[-1]) + 2 * levels * passes * sum(sizes)
+    choosing = 1000 * len(sizes)  # runs at the speed of memory, and is most of the work when SNPs are few
+    block = samples * min(_block_columns(samples), int(levels * snps))
+    return samples**2 * (products + choosing), samples**2 * (12 + 4 * passes) + 20 * block
+
+
+def _round_sizes(snps: int, turf_to: int | None) -> list[int]:
+    sizes = [snps]
+    while turf_to is not None and sizes[-1] > turf_to:
+        sizes.append(max(turf_to, sizes[-1] - max(1, sizes[-1] // 10)))
+    return sizes
+
+
+def _block_columns(samples: int) -> int:
+    return max(FEWEST_BLOCK_COLUMNS, BLOCK_VALUES // samples)
+
+
+def _level_count(codes: np.ndarray) -> int:
+    return int(codes.max(where=codes != ABSENT, initial=0)) + 1
+
+
+class _Block(NamedTuple):
+    places: np.ndarray
+    """Among the SNPs that were asked for."""
+    one_hot: DeviceArray
+    """float32, samples x levels x SNPs; all 0 for a missing call."""
+    typed: DeviceArray
+    """float32, samples x SNPs."""
+
+
+class _Scorer:
+    """Holds, for each two samples, how many SNPs are typed in both and how many of those match."""
+
+    def __init__(self, job: Job, genotypes: Genotypes, steps: int) -> None:
+        self._job, self._genotypes, self._steps, self._steps_done = job, genotypes, steps, 0
+        self._order = np.argsort(genotypes.trait, kind="stable")
+        self._samples = samples = len(self._order)
+        self._packed_rows = job.upload(self._order // 4)
+        self._shifts = job.upload((2 * (self._order % 4)).astype(np.uint8)[:, None])
+        self._matching, self._shared = (job.xp.zeros((samples, samples), np.int32) for _ in range(2))
+        self._tile = TILE_ROWS[job.device.kind]
+        if job.device.kind == "cpu":
+            self._tile = min(self._tile, max(FEWEST_TILE_ROWS, -(-samples // (2 * job.threads.count))))
+
+    def compare_samples(self, snps: np.ndarray, sign: int) -> None:
+        """Add these SNPs to the counts or, with a sign of -1, take them out."""
+        for block in self._blocks(snps):
+            self._add_products(self._matching, block.one_hot.reshape(self._samples, -1), sign)
+            if block.typed.all():
+                self._shared += sign * len(block.places)
+            else:
+                self._add_products(self._shared, block.typed, sign)
+
+    def score(self, snps: np.ndarray, method: str, neighbours: int) -> np.ndarray:
+        job, genotypes = self._job, self._genotypes
+        matching, shared, trait = job.download(self._matching), job.download(self._shared), genotypes.trait[self._order]
+        groups = [
+            group._replace(weights=job.upload(group.weights), signs=job.upload(group.signs))
+            for group in choose_neighbours(
+                job.threads, matching, shared, trait, genotypes.is_quantitative, method, neighbours
+            )
+        ]
+        totals = np.zeros(len(snps), np.int64)
+        for block in self._blocks(snps):
+            totals[block.places] = sum(self._summed_shares(block, group) for group in groups)
+        return totals / (WHOLE_SHARE * self._samples)
+
+    def _add_products(self, counts: DeviceArray, values: DeviceArray, sign: int) -> None:
+        def add(first: int, last: int) -> None:
+            upper = (values[first:last] @ values[first:].T).astype(np.int32)
+            upper *= sign
+            counts[first:last, first:] += upper
+            counts[last:, first:last] += upper[:, last - first :].T
+
+        self._job.for_array_ranges(add, self._samples, self._tile)
+
+    def _summed_shares(self, block: _Block, group: Neighbours) -> np.ndarray:
+        """For each SNP, the sum over samples of the signed share of these neighbours that differ, or that match."""
+        job, xp, sums = self._job, self._job.xp, []
+        _, levels, snps = block.one_hot.shape
+        theirs = block.one_hot.reshape(self._samples, -1)[group.among].astype(group.weights.dtype, copy=False)
+
+        def add(first: int, last: int) -> None:
+            by_level = (group.weights[first:last] @ theirs).reshape(last - first, levels, snps)
+            typed = by_level.sum(axis=1)
+            by_level *= block.one_hot[first:last]
+            matches = by_level.sum(axis=1)
+            counted = matches if group.counts_matches else (typed - matches) * block.typed[first:last]
+            shares = counted.astype(np.float64)
+            shares /= xp.maximum(typed, 1)
+            shares *= group.signs[first:last, None] * WHOLE_SHARE
+            sums.append(xp.rint(shares).astype(np.int64).sum(axis=0))
+
+        job.for_array_ranges(add, self._samples, self._tile)
+        return job.download(sum(sums[1:], sums[0]))
+
+    def _blocks(self, snps: np.ndarray) -> Iterator[_Block]:
+        wide = self._genotypes.wide
+        is_wide = np.isin(snps, list(wide))
+        most_levels = max(map(_level_count, wide.values()), default=1)
+        for places, levels in ((np.flatnonzero(~is_wide), 3), (np.flatnonzero(is_wide), most_levels)):
+            step = max(1, _block_columns(self._samples) // levels)
+            for first in range(0, len(places), step):
+                part = places[first : first + step]
+                yield _Block(part, *self._expand(snps[part], levels, is_wide[part[0]]))
+                self._steps_done += len(part)
+                self._job.report(self._steps_done / self._steps)
+
+    def _expand(self, snps: np.ndarray, levels: int, is_wide: bool) -> tuple[DeviceArray, DeviceArray]:
+        job, genotypes = self._job, self._genotypes
+        source = job.upload(genotypes.codes(snps)[self._order] if is_wide else genotypes.packed.take(snps, axis=1))
+        one_hot = job.xp.empty((self._samples, levels, len(snps)), np.float32)
+        typed = job.xp.empty((self._samples, len(snps)), np.float32)
+
+        def expand(first: int, last: int) -> None:
+            rows = slice(first, last)
+            codes = source[rows] if is_wide else (source[self._packed_rows[rows]] >> self._shifts[rows]) & 3
+            for level in range(levels):
+                one_hot[rows, level] = codes == level
+            typed[rows] = codes < levels
+
+        job.for_array_ranges(expand, self._samples, self._tile)
+        return one_hot, typed
