@@ -1,0 +1,142 @@
+"""Linkage disequilibrium: r² of two SNPs' allele counts, over the samples typed at both."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numba import types
+from numba.extending import intrinsic
+
+from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.runtime.jit import kernel
+from gpubio.runtime.job import Job
+
+BATCH_BYTES = 2**26
+WORDS_PER_TASK = 2**21
+SNPS_PER_TRANSPOSE = 128
+TYPED, ONE_OR_MORE, TWO = range(3)
+
+
+def counts_alleles(genotypes: Genotypes) -> np.ndarray:
+    marks = np.ones(len(genotypes.snps), bool) if genotypes.biallelic is None else genotypes.biallelic.astype(bool)
+    marks[list(genotypes.wide)] = False
+    return marks
+
+
+def linked_pairs(genotypes: Genotypes) -> pd.DataFrame:
+    """snp1, snp2 and r2 for every pair of a few SNPs. r2 is NaN if either does not vary, or counts no allele."""
+    codes = genotypes.codes(np.arange(len(genotypes.snps)))
+    typed = ((codes != ABSENT) & counts_alleles(genotypes)).astype(np.float64)
+    copies = codes * typed
+    both, sums = typed.T @ typed, copies.T @ typed
+    spreads = both * ((copies**2).T @ typed) - sums**2
+    with np.errstate(invalid="ignore"):
+        r2 = (both * (copies.T @ copies) - sums * sums.T) ** 2 / (spreads * spreads.T)
+    names, (first, second) = np.array(genotypes.snps, object), np.triu_indices(len(r2), 1)
+    return pd.DataFrame({"snp1": names[first], "snp2": names[second], "r2": r2[first, second]})
+
+
+def prune(job: Job, genotypes: Genotypes, candidates: np.ndarray, max_r2: float, window: int) -> np.ndarray:
+    """For each SNP, the nearest kept candidate before it with which its r² exceeds ``max_r2``, or -1."""
+    partners, snps = np.full(len(candidates), -1), np.flatnonzero(candidates)
+    chromosomes = np.zeros(len(candidates)) if genotypes.chromosomes is None else genotypes.chromosomes
+    chromosomes = chromosomes.astype(np.int64)
+    window = min(window, len(candidates))
+    step = max(1, BATCH_BYTES // (window + len(genotypes.trait)))
+    for first in range(0, len(snps), step):
+        earlier = snps[np.searchsorted(snps, snps[first] - window) : first]
+        earlier, new = earlier[partners[earlier] < 0], snps[first : first + step]
+        batch = np.concatenate([earlier, new])
+        found = _prune_batch(job, genotypes, batch, len(earlier), chromosomes[batch], max_r2, window)
+        partners[batch[found >= 0]] = batch[found[found >= 0]]
+        job.report((first + len(new)) / len(snps))
+    return partners
+
+
+def _prune_batch(
+    job: Job, genotypes: Genotypes, snps: np.ndarray, settled: int, chromosomes: np.ndarray, max_r2: float, window: int
+) -> np.ndarray:
+    """As ``prune``, in places within ``snps``, of which the first ``settled`` are known to stay."""
+    samples = len(genotypes.trait)
+    planes = np.zeros((len(snps), 3, -(-samples // 64)), np.uint64)
+
+    def transpose(first: int, last: int) -> None:
+        _to_planes(genotypes.packed.take(snps[first:last], axis=1), samples, planes[first:last].view(np.uint8))
+
+    job.threads.for_ranges(transpose, len(snps), SNPS_PER_TRANSPOSE)
+    links = np.zeros((len(snps) - settled, min(window, len(snps))), np.bool_)
+    job.threads.for_ranges(
+        lambda first, last: _find_links(planes, snps, chromosomes, max_r2, window, links, first, last),
+        len(links),
+        WORDS_PER_TASK // max(1, links.shape[1] * planes.shape[2]),
+    )
+    partners = np.full(len(snps), -1)
+    _keep_earlier(links, partners)
+    return partners
+
+
+@intrinsic
+def _popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@kernel
+def _to_planes(packed: np.ndarray, samples: int, planes: np.ndarray) -> None:
+    """Two packed rows interleave in a byte of each plane: the order of the samples is of no account."""
+    for row in range(len(packed)):
+        present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
+        byte, shift = row // 2, row % 2
+        for snp in range(packed.shape[1]):
+            low, high = packed[row, snp] & 0x55, (packed[row, snp] >> 1) & 0x55
+            planes[snp, TYPED, byte] |= (present & ~(low & high)) << shift
+            planes[snp, ONE_OR_MORE, byte] |= (low ^ high) << shift
+            planes[snp, TWO, byte] |= (high & ~low) << shift
+
+
+@kernel
+def _find_links(
+    planes: np.ndarray,
+    snps: np.ndarray,
+    chromosomes: np.ndarray,
+    max_r2: float,
+    window: int,
+    links: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """``links[row, gap]`` is for one of the last ``len(links)`` SNPs and the one ``gap + 1`` places before it."""
+    for row in range(first, last):
+        x = len(snps) - len(links) + row
+        for y in range(x - 1, -1, -1):
+            if snps[x] - snps[y] > window:
+                break
+            if chromosomes[x] != chromosomes[y]:
+                continue
+            both = x_ones = x_twos = y_ones = y_twos = products = 0
+            for word in range(planes.shape[2]):
+                x_typed, x_one, x_two = planes[x, TYPED, word], planes[x, ONE_OR_MORE, word], planes[x, TWO, word]
+                y_typed, y_one, y_two = planes[y, TYPED, word], planes[y, ONE_OR_MORE, word], planes[y, TWO, word]
+                both += _popcount(x_typed & y_typed)
+                x_ones += _popcount(x_one & y_typed)
+                x_twos += _popcount(x_two & y_typed)
+                y_ones += _popcount(y_one & x_typed)
+                y_twos += _popcount(y_two & x_typed)
+                products += _popcount(x_one & y_one) + _popcount((x_one & y_two) ^ (x_two & y_one))
+                products += 3 * _popcount(x_two & y_two)
+            x_sum, y_sum = x_ones + x_twos, y_ones + y_twos
+            x_spread, y_spread = (
+                both * (x_sum + 2 * x_twos) - x_sum * x_sum,
+                both * (y_sum + 2 * y_twos) - y_sum * y_sum,
+            )
+            covariance = float(both * products - x_sum * y_sum)
+            links[row, x - y - 1] = covariance * covariance / (float(x_spread) * float(y_spread)) > max_r2
+
+
+@kernel
+def _keep_earlier(links: np.ndarray, partners: np.ndarray) -> None:
+    for row in range(len(links)):
+        snp = len(partners) - len(links) + row
+        for gap in range(links.shape[1]):
+            if links[row, gap] and partners[snp - gap - 1] < 0:
+                partners[snp] = snp - gap - 1
+                break
