@@ -15,6 +15,7 @@ from gpubio.coexpression.expression import Expression, is_h5ad, read_h5ad, uniqu
 from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import as_path, is_path
+from gpubio.runtime.ids import KnownIds
 from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, are_row_numbers, read_table, table_from_frame
 
@@ -90,25 +91,10 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
     return Traits(values, notes, source)
 
 
-def _loose(name: str) -> str:
-    """An ID without what R, spreadsheets and people change: case, joiners, R's leading X, and leading zeros."""
-    return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold().removesuffix(".0")))
-
-
 def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]:
     """The column that holds most of ``ids``, and the rows of each ID in it."""
-    uses = Counter(map(_loose, ids))
-    by_spelling = {_loose(name): name for name in ids if uses[_loose(name)] == 1}
-    exact = set(ids)
-    matches = []
-    for column in range(len(table.header)):
-        rows: dict[str, list[int]] = {}
-        cells = table.text(column)
-        found = {cell: cell if cell in exact else by_spelling.get(_loose(cell)) for cell in set(cells) if cell}
-        for row, cell in enumerate(cells):
-            if name := found.get(cell):
-                rows.setdefault(name, []).append(row)
-        matches.append(rows)
+    known = KnownIds(ids)
+    matches = [known.rows_in(table.text(column)) for column in range(len(table.header))]
     if not table.header[0] and are_row_numbers(table.text(0)):
         # Row numbers match numbered samples by accident, and that would be a join by position.
         has_ids = any(2 * len(rows) > len(ids) and max(map(len, rows.values())) == 1 for rows in matches[1:])
