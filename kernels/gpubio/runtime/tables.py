@@ -15,7 +15,7 @@ import pandas as pd
 from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import AnyPath
-from gpubio.runtime.text import read_file
+from gpubio.runtime.text import FileContent, read_file
 from gpubio.runtime.workbooks import sheet_lines
 
 SEPARATORS = ("\t", ";", ",", "|", " ")  # in order of preference: a comma may also be a decimal mark
@@ -66,7 +66,12 @@ def read_table(path: AnyPath, *, as_text: bool = False, decimal: str | None = No
     """
     if decimal not in (None, "auto", ".", ","):
         raise InputError(f'decimal is {quoted(decimal)}; choose "auto", "." or ",".')
-    content = read_file(path)
+    return parse_table(read_file(path), as_text=as_text, decimal=decimal, sheet=sheet)
+
+
+def parse_table(
+    content: FileContent, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None
+) -> Table:
     name = content.name
     if content.is_workbook:
         lines, notes = sheet_lines(content, sheet, least_width=2)

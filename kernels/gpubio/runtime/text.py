@@ -2,14 +2,16 @@
 
 import bz2
 import codecs
+import contextlib
 import gzip
 import hashlib
 import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 from gpubio.runtime import host
@@ -26,6 +28,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
+_ARCHIVE_ERRORS = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -80,22 +83,58 @@ class FileContent:
 def read_file(path: AnyPath) -> FileContent:
     location = as_path(path)
     name, limit = location.name or str(location), host.available_memory() // MEMORY_PER_BYTE
+    with _opened(location) as file:
+        stored = _read_up_to(file, limit, name)
+    try:
+        data = _decompress(stored, limit, name)
+    except _ARCHIVE_ERRORS as error:
+        raise _damaged(name, error) from None
+    if not data or data.isspace():
+        raise InputError(f"{name} is empty.")
+    return FileContent(name, hashlib.sha256(stored).hexdigest(), data)
+
+
+def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
+    """The numbered lines that hold anything, stripped, for a file that may be too big to hold."""
+    location = as_path(path)
+    with _opened(location) as file:
+        start = file.read(10)
+        file.seek(0)
+        try:
+            if start.startswith(ZIP_MAGIC):
+                stream: Any = io.BytesIO(read_file(location).data)
+            else:
+                stream = next((open_(file) for magic, open_ in _DECOMPRESSORS.items() if start.startswith(magic)), file)
+            encoding = _guess_encoding(stream.read(2000))
+            stream.seek(0)
+            with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+                for number, line in enumerate(text, 1):
+                    if line := line.strip(" \t\n\x1a\ufeff"):
+                        yield number, line
+        except _ARCHIVE_ERRORS as error:
+            raise _damaged(location.name, error) from None
+
+
+def file_sha256(path: AnyPath) -> str:
+    with _opened(as_path(path)) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextlib.contextmanager
+def _opened(location: Path) -> Iterator[io.BufferedReader]:
     try:
         with location.open("rb") as file:
-            stored = _read_up_to(file, limit, name)
+            yield file
     except FileNotFoundError:
         raise InputError(f"There is no file {location.absolute()}. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{location} is a folder. Give the path of a file.") from None
     except OSError as error:
         raise InputError(f"Cannot read {location}: {error.strerror}.") from None
-    try:
-        data = _decompress(stored, limit, name)
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{name} is a damaged or incomplete archive ({error}). Copy or download it again.") from None
-    if not data or data.isspace():
-        raise InputError(f"{name} is empty.")
-    return FileContent(name, hashlib.sha256(stored).hexdigest(), data)
+
+
+def _damaged(name: str, error: Exception) -> InputError:
+    return InputError(f"{name} is a damaged or incomplete archive ({error}). Copy or download it again.")
 
 
 def _decompress(stored: bytes, limit: int, name: str) -> bytes:
