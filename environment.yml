@@ -26,4 +26,5 @@ dependencies:
   - tqdm
   - typer
   - pip:
+      - bed-reader>=1.0  # conda-forge's build needs NumPy 1
       - --editable .

@@ -20,3 +20,5 @@ dependencies:
   - threadpoolctl
   - tqdm
   - typer
+  - pip:
+      - bed-reader>=1.0  # conda-forge's build needs NumPy 1

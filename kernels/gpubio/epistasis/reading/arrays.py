@@ -1,0 +1,108 @@
+"""Arrays of numbers, samples x SNPs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.epistasis import packing
+from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
+from gpubio.epistasis.reading.columns import as_array, sequence_column
+from gpubio.epistasis.reading.levels import COPIES
+from gpubio.epistasis.reading.source import Numbered, Source, check_room
+from gpubio.epistasis.reading.status import looks_like_genotypes
+from gpubio.epistasis.reading.tables import from_frame
+from gpubio.runtime.errors import InputError, listed
+from gpubio.runtime.notes import warning
+from gpubio.runtime.threads import Threads
+
+CALLS_PER_CHUNK = 2**20
+
+
+def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str]) -> Source:
+    values = as_array(data)
+    if values.ndim != 2 or values.dtype.kind not in "biufOU":
+        raise InputError(
+            f"Genotypes must be a path, a DataFrame or a 2-D array of samples x SNPs, not this {type(data).__name__}."
+        )
+    if not len(values) or values.shape[1] <= (status is None):
+        raise InputError(f"The array holds no genotypes: its shape is {values.shape}.")
+    if values.dtype.kind in "OU":
+        frame = pd.DataFrame(values, columns=list(Numbered("snp", values.shape[1])))
+        source = from_frame(threads, frame, status, set_aside)
+        source.name, source.index = "array", None
+        return source
+    last = None
+    if status is None:
+        values, last = values[:, :-1], sequence_column("The array's last column", values[:, -1])
+        if looks_like_genotypes(last):
+            raise InputError(f"{last.origin} holds 0, 1 and 2 as a SNP does. Give status one value for each sample.")
+    samples, snps = values.shape
+    check_room("array", samples, snps)
+    source = Source("array", Numbered("snp", snps), Numbered("sample", samples), *_pack(threads, values))
+    source.has_ids, source.status = False, last
+    corner = values[:64, :64]
+    if corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5:
+        source.notes.append(warning("-1 was read as missing. If the genotypes are -1, 0 and 1, add 1 to the array."))
+    if source.biallelic is not None:
+        others = [source.snps[snp] for snp in np.flatnonzero(~source.biallelic).tolist()]
+        source.notes.append(
+            warning(f"Values above 2 in {listed(others)} are levels of their own. Only NaN and negatives mean missing.")
+        )
+    return source
+
+
+def _pack(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, Any, dict[int, np.ndarray], np.ndarray | None]:
+    """The fields of a Source from ``packed`` to ``biallelic``."""
+    is_ready = values.dtype == np.int8 and values.flags.c_contiguous
+    packed, are_copies = packing.pack(threads, values) if is_ready else _pack_in_chunks(threads, values)
+    if are_copies:
+        return packed, lambda _: COPIES, {}, None
+    biallelic = ~(np.fmax.reduce(values, axis=0) > 2)
+    wide, names = {}, {}
+    for snp in np.flatnonzero(~biallelic).tolist():
+        column = values[:, snp]
+        levels = np.unique(column[column >= 0])
+        if len(levels) > MOST_LEVELS:
+            raise InputError(
+                f"array[:, {snp}] has {len(levels):,} different values, and MDR needs a few categories. "
+                "Remove that column, or give its values as covariates."
+            )
+        codes = np.where(column >= 0, np.searchsorted(levels, column), ABSENT).astype(np.uint8)
+        names[snp] = tuple(f"{level:.15g}" for level in levels.tolist())
+        if len(levels) > 3:
+            wide[snp], packed[:, snp] = codes, 0
+        else:
+            packed[:, snp] = packing.pack(threads, codes.view(np.int8)[:, None])[0][:, 0]
+    return packed, lambda snp: names.get(snp, COPIES), wide, biallelic
+
+
+def _pack_in_chunks(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """As ``packing.pack``, for any type and layout, without a copy of the whole."""
+    packed, verdicts = np.empty((-(-len(values) // 4), values.shape[1]), np.uint8), []
+    # Chunks follow the layout, so that each is read from consecutive memory.
+    by_snps = abs(values.strides[0]) < abs(values.strides[1])
+
+    def pack(first: int, last: int) -> None:
+        chunk = values[:, first:last] if by_snps else values[4 * first : 4 * last]
+        if chunk.dtype.kind == "f":
+            chunk = np.fmax(chunk, -1)
+            if (odd := (chunk > 0) & ((chunk != np.floor(chunk)) | np.isinf(chunk))).any():
+                sample, snp = np.argwhere(odd)[0] + ((0, first) if by_snps else (4 * first, 0))
+                raise InputError(
+                    f"array[{sample}, {snp}] is {values[sample, snp]:g}, and MDR needs categories. "
+                    "Round dosages to 0, 1 or 2, and give measurements as covariates."
+                )
+            chunk = np.floor(chunk)
+        if chunk.dtype not in (np.int8, np.bool_):
+            chunk = np.clip(chunk, 0 if chunk.dtype.kind == "u" else -1, 3)
+        part, are_copies = packing.pack(threads, chunk.astype(np.int8, order="C"))
+        packed[np.s_[:, first:last] if by_snps else np.s_[first:last]] = part
+        verdicts.append(are_copies)
+
+    if by_snps and len(values) <= CALLS_PER_CHUNK:
+        threads.for_ranges(pack, values.shape[1], CALLS_PER_CHUNK // len(values))
+    else:
+        by_snps = False
+        threads.for_ranges(pack, len(packed), CALLS_PER_CHUNK // (4 * values.shape[1]))
+    return packed, all(verdicts)

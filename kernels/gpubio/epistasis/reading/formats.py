@@ -1,0 +1,96 @@
+"""Telling what kind of genotypes were given, and calling their reader."""
+
+import contextlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpubio.epistasis.reading import arrays, bed, ped, raw, tables, vcf
+from gpubio.epistasis.reading.samples import PLINK_HEADINGS
+from gpubio.epistasis.reading.source import Source
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.files import as_path, is_path
+from gpubio.runtime.text import file_sha256, stream_lines
+from gpubio.runtime.threads import Threads
+
+_NAME = re.compile(r"(.*?)(\.\w+)?(\.b?gz|\.bz2|\.xz|\.zip)?", re.I | re.S)
+_PGEN = "a PLINK 2 file; convert it with plink2 --make-bed"
+_OTHER_FORMATS = {
+    ".bcf": "a BCF file; convert it with bcftools view -Oz",
+    ".bgen": "a BGEN file; convert it with plink2 --make-bed",
+    ".tped": "a transposed PLINK file; convert it with plink --make-bed",
+    ".traw": "a transposed PLINK table; give the .bed file instead",
+    **dict.fromkeys((".pgen", ".pvar", ".psam"), _PGEN),
+}
+
+
+def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str]) -> Source:
+    if isinstance(data, pd.DataFrame):
+        return tables.from_frame(threads, data, status, set_aside)
+    if isinstance(data, list | tuple) and data and all(map(is_path, data)):
+        if len(data) > 1:
+            raise InputError(f"{len(data):,} files were given as genotypes. Merge them into one. {vcf.ONE_MERGED_VCF}")
+        data = data[0]
+    if not is_path(data):
+        return arrays.from_array(threads, data, status, set_aside)
+
+    kind, paths = _recognise(as_path(data))
+    if kind == "table":
+        return tables.from_text(threads, paths["genotypes"], status, set_aside)
+    if kind == "vcf" and status is None:
+        raise InputError(f"{paths['genotypes'].name} does not say who is a case. {vcf.ONE_MERGED_VCF}")
+    reader: Any = {"bed": bed.read_bed, "ped": ped.read_ped, "raw": raw.read_raw, "vcf": vcf.read_vcf}[kind]
+    hasher = ThreadPoolExecutor(1)
+    checksums = {role: hasher.submit(file_sha256, path) for role, path in paths.items()}
+    hasher.shutdown(wait=False)
+    source: Source = reader(threads, *paths.values())
+    source.inputs = {role: {"name": path.name, "sha256": checksums[role].result()} for role, path in paths.items()}
+    if isinstance(status, str) and (column := source.columns.get(status.upper())):
+        source.status = column
+    return source
+
+
+def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
+    """The format, and its files in the order that its reader takes them."""
+    stem, suffix, _ = _NAME.fullmatch(path.name).groups("")  # type: ignore[union-attr]
+    suffix = suffix.lower()
+    if path.name and not path.is_file():
+        for ending in (".bed", ".ped"):
+            if _beside(path, path.name, ending):
+                stem, suffix = path.name, ending
+                break
+        else:
+            if path.is_dir() and any(path.glob("*.vcf*")):
+                raise InputError(f"{path} is a folder. {vcf.ONE_MERGED_VCF}")
+            return "table", {"genotypes": path}  # whose reader says what is wrong with the path
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{path.name} is {_OTHER_FORMATS[suffix]}.")
+    for kind, endings in (("bed", (".bed", ".bim", ".fam")), ("ped", (".ped", ".map"))):
+        if suffix in endings:
+            paths = {}
+            for role, ending in zip(("genotypes", "snps", "samples"), endings, strict=False):
+                if not (found := path if ending == suffix and path.is_file() else _beside(path, stem, ending)):
+                    raise InputError(
+                        f"There is no {stem}{ending} beside {path.name}. "
+                        f"Put {', '.join(endings)} in one folder, under one name."
+                    )
+                paths[role] = found
+            return kind, paths
+    with contextlib.closing(stream_lines(path)) as lines:  # type: ignore[type-var]
+        first = next((line for _, line in lines if line.startswith(("##fileformat", "#CHROM")) or line[0] != "#"), "")
+    if suffix == ".vcf" or first.startswith(("##fileformat=VCF", "#CHROM")):
+        return "vcf", {"genotypes": path}
+    # A .raw that was edited, or saved with commas or quotes, is still a table.
+    headings = first.split()
+    is_raw = [heading.lower() for heading in headings[:6]] == PLINK_HEADINGS and all(
+        "_" in name for name in headings[6:]
+    )
+    return "raw" if is_raw else "table", {"genotypes": path}
+
+
+def _beside(path: Path, stem: str, ending: str) -> Path | None:
+    names = (stem + spelling + packing for spelling in (ending, ending.upper()) for packing in ("", ".gz"))
+    return next((found for name in names if (found := path.with_name(name)).is_file()), None)

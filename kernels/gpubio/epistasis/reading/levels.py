@@ -1,0 +1,148 @@
+"""What the distinct cells of a categorical column mean: genotypes, other levels, or missing."""
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpubio.epistasis.genotypes import ABSENT
+from gpubio.epistasis.reading.columns import MISSING_CODES, is_missing, word_levels
+from gpubio.runtime.numbers import parse_number
+
+COPIES = ("0", "1", "2")
+_NO_CALL = re.compile(r"([0Nn.?-])[/|:_ ]?\1|no ?call|undetermined", re.I)
+_ZERO_PADDED = re.compile(r"0[1-9]")
+_JOINED = re.compile(r"([A-Za-z0-4?-])([A-Za-z0-4?-])")
+_PARTED = re.compile(r"([ACGT]+|[A-Za-z0-4.?-]) ?[/|:_ ] ?([ACGT]+|[A-Za-z0-4.?-])")
+# Other pairs of letters, such as AL and LA, are more likely places than genotypes.
+_ALLELE = re.compile(r"[ACGT]+|[BDI0-4-]", re.I)
+
+
+@dataclass(frozen=True)
+class Coding:
+    codes: list[int]
+    """For each distinct cell; ABSENT if it is missing."""
+    levels: Sequence[str]
+    biallelic: bool = False
+    merged: bool = False
+    """Whether a heterozygote came in both orders."""
+    half_calls: int = 0
+    respelled: bool = False
+    stray: str = ""
+    """A word in a column that is mostly genotypes."""
+    has_fractions: bool = False
+
+
+def code_cells(cells: list[str], counts: Sequence[int], decimal: str, minus_one_is_missing: bool) -> Coding:
+    """``counts`` says how often each of the distinct ``cells`` occurs."""
+    if coding := _code_pairs(cells, counts):
+        return coding
+    values = [cell_value(cell, decimal) for cell in cells]
+    if "00" in cells and any(_ZERO_PADDED.fullmatch(cell) for cell in cells):
+        values[cells.index("00")] = 0
+    known = {value for value in values if value is not None and value == value}
+    if None not in values and known <= ({-1, 0, 1, 2} if minus_one_is_missing else {0, 1, 2}):
+        return Coding([int(value) if value in (0, 1, 2) else ABSENT for value in values], COPIES, True)
+
+    words = ["" if _NO_CALL.fullmatch(word) else word for word in word_levels(cells)]
+    names = [
+        word if value is None or (word and not known) else f"{value:.15g}" if value == value else ""
+        for word, value in zip(words, values, strict=True)
+    ]
+    order = {name: (math.inf if value is None else value, name) for name, value in zip(names, values, strict=True)}
+    levels = sorted(filter(None, order), key=lambda name: order[name] if known else (0, name))
+    code_of = {level: code for code, level in enumerate(levels)}
+    return Coding(
+        [code_of.get(name, ABSENT) for name in names],
+        levels,
+        respelled=any(word not in ("", cell) for word, cell in zip(words, cells, strict=True)),
+        stray=_stray_word(cells, values, counts),
+        has_fractions=any(value % 1 for value in known) and 0 <= min(known) <= max(known) <= 2,
+    )
+
+
+@functools.lru_cache(4096)
+def cell_value(cell: str, decimal: str) -> float | None:
+    """NaN if the cell is missing, None if it is text."""
+    if is_missing(cell) or _NO_CALL.fullmatch(cell):
+        return math.nan
+    value = parse_number(unicodedata.normalize("NFKC", cell), decimal)
+    return math.nan if value in MISSING_CODES else None if value in (math.inf, -math.inf) else value
+
+
+def _stray_word(cells: list[str], values: list[float | None], counts: Sequence[int]) -> str:
+    calls, words = 0, {}
+    for cell, value, count in zip(cells, values, counts, strict=True):
+        if value in (0, 1, 2) or (value is None and is_genotype(cell)):
+            calls += count
+        elif value is None:
+            words[cell] = count
+    return next(iter(words)) if words and calls > 2 * sum(words.values()) else ""
+
+
+def genotype_names(other: str, counted: str) -> tuple[str, str, str]:
+    """The genotypes with 0, 1 and 2 copies of ``counted``. An allele that was never seen is "?"."""
+    other, counted = ("?" if allele in ("", "0", ".") else allele for allele in (other, counted))
+    return _name(other, other), _name(other, counted), _name(counted, counted)
+
+
+def is_genotype(cell: str) -> bool:
+    pair = _alleles(cell)
+    return bool(pair) and all(map(_ALLELE.fullmatch, pair or ()))
+
+
+def _name(*alleles: str) -> str:
+    joiner = "" if all(len(allele) == 1 and not allele.isdigit() for allele in alleles) else "/"
+    return joiner.join(sorted(alleles, key=lambda allele: (allele == "?", allele)))
+
+
+@functools.lru_cache(4096)
+def _alleles(cell: str) -> tuple[str, ...] | None:
+    """Empty if the cell is missing, None if it is no pair."""
+    if is_missing(cell) or cell in ("-9", "N") or (len(cell) > 3 and _NO_CALL.fullmatch(cell)):
+        return ()
+    match = _PARTED.fullmatch(cell) or _JOINED.fullmatch(cell)
+    return match.groups() if match else None
+
+
+def _code_pairs(cells: list[str], counts: Sequence[int]) -> Coding | None:
+    # Beside pairs, a lone 0 is a 00 that was read as a number.
+    parsed = [() if cell == "0" else _alleles(cell) for cell in cells]
+    pairs = [pair for pair in parsed if pair is not None]
+    if len(pairs) < len(cells) or not any(pairs):
+        return None
+    seen = {allele for pair in pairs for allele in pair}
+    if len(seen - {"0", "N", ".", "?", "-"}) > 2:  # so not A and a
+        pairs = [tuple(allele.upper() for allele in pair) for pair in pairs]
+        seen = {allele.upper() for allele in seen}
+    unknown = {"0", "N", ".", "?"}
+    are_numbers = all(cell.isdigit() for cell, pair in zip(cells, pairs, strict=True) if pair)
+    if not are_numbers and (seen - {".", "?"} <= {"0", "1"} or ("0", "1") in pairs):  # as in a VCF
+        unknown.remove("0")
+    if not any(pair.count("-") == 1 for pair in pairs):  # or else it is a deletion
+        unknown.add("-")
+    alleles = {allele for pair in pairs if unknown.isdisjoint(pair) for allele in pair}
+    is_one_letter = len({allele.lower() for allele in alleles}) == 1 < len(alleles)
+    if not alleles or not (is_one_letter or all(map(_ALLELE.fullmatch, seen - unknown))):
+        return None
+    halves = [len(unknown.intersection(pair)) == 1 and len(set(pair)) == 2 for pair in pairs]
+    if are_numbers and (any(halves) or len(alleles) != 2):
+        return None
+    half_calls = sum(count for count, is_half in zip(counts, halves, strict=True) if is_half)
+    pairs = [() if unknown.intersection(pair) else pair for pair in pairs]
+    merged = any(pair != pair[::-1] and pair[::-1] in pairs for pair in pairs)
+    copies = Counter(dict.fromkeys(alleles, 0))
+    for pair, count in zip(pairs, counts, strict=True):
+        for allele in pair:
+            copies[allele] += count
+    if len(alleles) > 2:
+        levels = sorted({_name(*pair) for pair in pairs if pair})
+        return Coding(
+            [levels.index(_name(*pair)) if pair else ABSENT for pair in pairs], levels, False, merged, half_calls
+        )
+    rarer, commoner = ["?", *sorted(alleles, key=lambda allele: (copies[allele], allele))][-2:]
+    names = (_name(commoner, commoner), _name(commoner, rarer), _name(rarer, rarer))
+    return Coding([pair.count(rarer) if pair else ABSENT for pair in pairs], names, True, merged, half_calls)

@@ -1,0 +1,78 @@
+"""PLINK's .raw: the copies of one allele, which the heading names."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gpubio.epistasis.packing import MISSING
+from gpubio.epistasis.reading.levels import cell_value, genotype_names
+from gpubio.epistasis.reading.plink import PersonRows, plink_source
+from gpubio.epistasis.reading.source import Source
+from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.text import stream_lines
+from gpubio.runtime.threads import Threads
+
+_HEADING = re.compile(r"(.*)_([^_]*?)(?:\(/(.*)\))?")  # with include-alt, rs1_A(/G)
+_NO_CODE = 255
+_CODE_OF_BYTE = np.full(256, _NO_CODE, np.uint8)
+_CODE_OF_BYTE[list(b"012?")] = 0, 1, 2, MISSING
+
+
+def read_raw(_: Threads, path: Path) -> Source:
+    lines = ((number, line) for number, line in stream_lines(path) if line[0] != "#")
+    header_line, header = next(lines)
+    headings, rows = header.split()[6:], PersonRows(path.name)
+    kept = np.flatnonzero([not heading.endswith("_HET") for heading in headings])
+    for number, line in lines:
+        *person, text = line.split(None, 6)
+        codes = _single_digits(text, len(headings)) if len(person) == 6 else None
+        if codes is None:
+            if len(cells := line.split()) != 6 + len(headings):
+                raise InputError(
+                    f"{path.name}, line {number}: {counted(len(cells), 'field')}, but the header on line {header_line} "
+                    f"has {6 + len(headings):,}. Is the file cut short? Mark missing values NA."
+                )
+            codes = _any_numbers(cells[6:], headings, f"{path.name}, line {number}")
+        rows.add(number, person, codes[kept])
+    notes: list[str] = []
+    names, levels = _snps([headings[snp] for snp in kept], notes)
+    packed = rows.take_packed()
+    return plink_source(path.name, path.name, rows.columns(), rows.lines, (names, None), packed, levels, notes)
+
+
+def _single_digits(text: str, count: int) -> np.ndarray | None:
+    characters = np.frombuffer(text.replace("NA", "?").encode(), np.uint8)
+    if len(characters) != 2 * count - 1 or (characters[1::2] > ord(" ")).any():
+        return None
+    codes = _CODE_OF_BYTE[characters[::2]]
+    return None if codes.max() == _NO_CODE else codes
+
+
+def _any_numbers(cells: list[str], headings: list[str], place: str) -> np.ndarray:
+    places, distinct = pd.factorize(np.array(cells, object))
+    values = [cell_value(cell, ".") for cell in distinct]
+    for cell, value in zip(distinct, values, strict=True):
+        if value == value and value not in (0, 1, 2):
+            raise InputError(
+                f"{place}: {quoted(headings[cells.index(cell)])} is {quoted(cell)}, and MDR needs 0, 1, 2 or NA. "
+                "If these are dosages, make hard calls with plink2 --make-bed."
+            )
+    return np.array([value if value == value else MISSING for value in values], np.uint8)[places]
+
+
+def _snps(headings: list[str], notes: list[str]) -> tuple[list[str], Callable[[int], tuple[str, ...]]]:
+    parts = [match.groups("") if (match := _HEADING.fullmatch(heading)) else (heading, "", "") for heading in headings]
+    uses = Counter(name for name, _, _ in parts)
+    names = [name if uses[name] == 1 and name != "." else f"{name}_{at}" for at, (name, _, _) in enumerate(parts, 1)]
+    if renamed := [name for name, (given, _, _) in zip(names, parts, strict=True) if name != given]:
+        notes.append(f"Numbered, for a missing or repeated ID: {counted(len(renamed), 'SNP')} ({listed(renamed, 3)}).")
+
+    def levels(snp: int) -> tuple[str, ...]:
+        _, allele, other = parts[snp]
+        return genotype_names(other, allele) if other else tuple(f"{copies} {allele}" for copies in range(3))
+
+    return names, levels

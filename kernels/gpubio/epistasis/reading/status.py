@@ -1,0 +1,95 @@
+"""From a column to cases and controls, or to a quantitative trait."""
+
+import unicodedata
+
+import numpy as np
+
+from gpubio.epistasis.reading.columns import Column, is_missing, plain
+from gpubio.runtime.errors import InputError, counted, listed
+from gpubio.runtime.notes import warning
+
+FEW_VALUES = 5
+_CASE_WORDS = "case cases affected aff yes y true t positive pos disease diseased patient"
+_CONTROL_WORDS = (
+    "control controls ctrl ctl unaffected unaff notaffected noncase no n false f negative neg healthy normal"
+)
+_MEANINGS = dict.fromkeys(_CASE_WORDS.split(), 1.0) | dict.fromkeys(_CONTROL_WORDS.split(), 0.0)
+
+
+def code_status(column: Column, notes: list[str]) -> tuple[np.ndarray, bool]:
+    """The trait, NaN where missing, and whether it is quantitative."""
+    values, text_rows = column.numbers()
+    distinct = np.unique(values[~np.isnan(values)]).tolist()
+    if len(text_rows):
+        if np.count_nonzero(~np.isnan(values)) > len(text_rows):
+            raise column.error(text_rows[0], "is not a number, unlike the other values. Correct it, or write NA.")
+        return _from_words(column, values), False
+    if distinct == [0, 1, 2] or (column.from_plink and distinct in ([0, 2], [0])):
+        note = f"{column.origin}: 2 is a case, 1 a control and 0 missing, as in PLINK."
+        notes.append(note if column.from_plink else warning(f"{note} If it is a measurement, add 1 to it."))
+        values[values == 0] = np.nan
+        distinct = distinct[1:]
+    if not distinct:
+        raise InputError(f"{column.origin} is missing for every sample. Give status a table of sample IDs and status.")
+    if len(distinct) == 1:
+        raise InputError(
+            f"{column.origin} is {distinct[0]:g} wherever it is known. Both cases and controls are needed."
+        )
+    if len(distinct) > 2:
+        if len(distinct) <= FEW_VALUES:
+            shown = listed([f"{value:g}" for value in distinct])
+            notes.append(
+                warning(
+                    f"{column.origin} was read as a quantitative trait, but its only values are {shown}. "
+                    "For cases and controls give two values, and NA where it is unknown."
+                )
+            )
+        return values, True
+    control, case = distinct
+    if column.from_plink and distinct == [0, 1]:
+        notes.append(warning(f"{column.origin}: 1 was read as a case and 0 as a control; to PLINK, 0 means missing."))
+    elif distinct != [0, 1] and not (column.from_plink and distinct == [1, 2]):
+        notes.append(f"{column.origin}: {case:g} is a case and {control:g} a control.")
+    return (values - control) / (case - control), False
+
+
+def is_two_classes(column: Column) -> bool:
+    try:
+        is_quantitative = code_status(column, [])[1]
+    except InputError:
+        return False
+    return not is_quantitative and not looks_like_genotypes(column)
+
+
+def looks_like_genotypes(column: Column) -> bool:
+    values = column.numbers()[0]
+    return np.unique(values[values >= 0]).tolist() == [0, 1, 2]
+
+
+def check_varies(column: Column, trait: np.ndarray, is_quantitative: bool) -> None:
+    """For the samples that are left once those with gaps have gone."""
+    if not len(trait):
+        raise InputError(f"No sample has a value both in {column.origin} and for every covariate. Check the IDs.")
+    if trait.min() == trait.max():
+        kind = "has the same value" if is_quantitative else "is a case" if trait[0] else "is a control"
+        raise InputError(
+            f"{column.origin}: each of the {counted(len(trait), 'sample')} that can be used {kind}. "
+            "Check that the others have genotypes, covariates and matching IDs."
+        )
+
+
+def _from_words(column: Column, numbers: np.ndarray) -> np.ndarray:
+    trait = np.full(len(numbers), np.nan)
+    for row, cell in enumerate(column.cells):
+        if (word := plain(unicodedata.normalize("NFKC", cell))) in _MEANINGS:
+            trait[row] = _MEANINGS[word]
+        elif not is_missing(cell) and cell != "-9":
+            raise column.error(
+                row,
+                "does not say case or control. Write 1 and 0, or case and control; "
+                "if this is the wrong column, name the right one with status.",
+            )
+    if np.nanmin(trait) == np.nanmax(trait):
+        kind = "cases" if np.nanmax(trait) else "controls"
+        raise InputError(f"{column.origin} holds only {kind}. Both cases and controls are needed.")
+    return trait

@@ -1,0 +1,222 @@
+"""MDR text and DataFrames: a row for each sample, and any categorical columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.epistasis import packing
+from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
+from gpubio.epistasis.reading import columns, levels
+from gpubio.epistasis.reading.columns import find_heading, is_status_heading, table_column
+from gpubio.epistasis.reading.samples import PLINK_HEADINGS, has_labels, sample_names
+from gpubio.epistasis.reading.source import Numbered, Source
+from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
+from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.files import AnyPath
+from gpubio.runtime.notes import warning
+from gpubio.runtime.tables import Table, are_row_numbers, label, parse_table, table_from_frame
+from gpubio.runtime.text import read_file
+from gpubio.runtime.threads import Threads
+
+_SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)
+
+
+def from_text(threads: Threads, path: AnyPath, status: Any, set_aside: Sequence[str]) -> Source:
+    """The columns named in ``set_aside`` are not attributes."""
+    content = read_file(path)
+    if b"@Datafile" in content.data[:4096] and (saved := _SAVED_DATA.search(content.data)):
+        # Blank lines stand for what came before, so that messages count lines as the file does.
+        content = replace(content, data=b"\n" * content.data.count(b"\n", 0, saved.start(1)) + saved[1])
+    table = parse_table(content, as_text=True)
+    _refuse_missing_header(table)
+    source = _from_table(threads, table, status, set_aside)
+    source.inputs["genotypes"] = {"name": table.name, "sha256": table.sha256}
+    return source
+
+
+def from_frame(threads: Threads, frame: pd.DataFrame, status: Any, set_aside: Sequence[str]) -> Source:
+    if frame.empty:
+        raise InputError("DataFrame holds no genotypes.")
+    source = _from_table(threads, table_from_frame(frame, with_index=False), status, set_aside)
+    source.index = frame.index
+    if not source.has_ids and has_labels(frame.index):
+        source.samples, source.has_ids = [label(name) for name in frame.index.tolist()], True
+    return source
+
+
+def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence[str]) -> Source:
+    header, notes = table.header, list(table.notes)
+    _refuse_repeated_headings(table)
+    named = {name: find_heading(name, header) for name in set_aside}
+    aside = {position for position in named.values() if position is not None}
+    status_at = find_heading(status, header) if isinstance(status, str) else None
+    is_raw = [columns.plain(heading) for heading in header[:6]] == PLINK_HEADINGS
+    ids = [0, 1] if is_raw else _id_columns(table, aside | {status_at})
+    aside |= {2, 3, 4, 5} if is_raw else set()
+    free = [position for position in range(len(header)) if position not in aside and position not in ids]
+    if status is None and free:
+        status_at = 5 if is_raw else _status_column(table, free, notes)
+    elif unused := [position for position in free if position != status_at and is_status_heading(header[position])]:
+        notes.append(f"Left out, since it seems to be another status: {listed([header[at] for at in unused])}.")
+        aside.update(unused)
+    attributes = [position for position in free if position != status_at and position not in aside]
+    if not attributes:
+        raise InputError(f"{table.name} has no column left for genotypes; it has {listed(header)}.")
+
+    source = _code_attributes(threads, table, attributes, notes)
+    source.columns = {header[position]: table_column(table, position) for position in sorted(aside)}
+    source.status = None if status_at is None else table_column(table, status_at, from_plink=is_raw)
+    if ids and (header[ids[-1]] or not are_row_numbers(table.text(ids[-1]))):
+        source.samples, source.has_ids = table.text(ids[-1]), True
+        if len(ids) > 1 and columns.is_family_heading(header[ids[-2]]):
+            source.families = list(zip(table.text(ids[-2]), source.samples, strict=True))
+            source.samples = sample_names(source.families)
+        notes.append(f"Column {quoted(header[ids[-1]] or ids[-1] + 1)} was taken for the sample IDs.")
+    return source
+
+
+def _refuse_missing_header(table: Table) -> None:
+    header = table.header
+    genotypes = [cell for cell in header if cell in levels.COPIES or levels.is_genotype(cell)]
+    if 2 * len(genotypes) > len(header) and len(set(genotypes)) < len(genotypes):
+        raise InputError(
+            f"{table.name} begins with {listed(header, 4)}, which are values. Add a first line that names the columns."
+        )
+
+
+def _refuse_repeated_headings(table: Table) -> None:
+    first_at: dict[str, int] = {}
+    for position, heading in enumerate(table.header):
+        where = f"{table.name}, header" + (f" above line {table.lines[0]}" if table.lines else "")
+        if not heading and position:
+            raise InputError(f"{where}: column {position + 1} has no name. Give it one, or remove it.")
+        if first_at.setdefault(heading, position) != position:
+            raise InputError(
+                f"{where}: columns {first_at[heading] + 1} and {position + 1} are both named {quoted(heading)}. "
+                "Rename or remove one."
+            )
+
+
+def _id_columns(table: Table, spoken_for: set[int | None]) -> list[int]:
+    """The leading columns that only identify the rows. The last of them has the best claim to name the samples."""
+    header, found = table.header, list[int]()
+    for position, heading in enumerate(header[:-1][:3]):
+        is_family = columns.is_family_heading(heading) and columns.is_id_heading(header[position + 1])
+        is_unnamed = heading in ("", "Unnamed: 0")
+        if is_family or columns.is_id_heading(heading):
+            found.append(position)
+        elif position in spoken_for:
+            break
+        elif is_unnamed or (not any(header[at] for at in found) and _are_distinct_names(table.text(position))):
+            found.append(position)
+        else:
+            break
+    elsewhere = [position for position, heading in enumerate(header) if columns.is_id_heading(heading)]
+    return found if any(header[position] for position in found) else found + elsewhere[:1]
+
+
+def _are_distinct_names(cells: list[str]) -> bool:
+    if len(set(cells)) < len(cells) or len(cells) < 4:
+        return False
+    return all(levels.cell_value(cell, ".") is None for cell in cells) and not all(map(levels.is_genotype, cells))
+
+
+def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
+    header, last = table.header, free[-1]
+    if is_status_heading(header[last]):
+        return last
+    column, named = table_column(table, last), [position for position in free if is_status_heading(header[position])]
+    shown = listed([header[position] for position in named])
+    if not named:
+        if looks_like_genotypes(column):
+            raise InputError(
+                f"{column.origin} is the last, so it should be the status, but it holds 0, 1 and 2 as a SNP does. "
+                "Give status the name of a column, or a table of sample IDs and status."
+            )
+        notes.append(f"The last column, {quoted(header[last])}, was taken for the status.")
+    elif is_two_classes(column):
+        notes.append(
+            warning(f"The status is the last column, {quoted(header[last])}, not {shown}. To change that, set status.")
+        )
+    elif len(named) > 1:
+        raise InputError(f"{table.name}: the status could be any of {shown}. Name one with status.")
+    else:
+        notes.append(f"Column {shown} was taken for the status, although it is not the last.")
+        return named[0]
+    return last
+
+
+def _code_attributes(threads: Threads, table: Table, attributes: list[int], notes: list[str]) -> Source:
+    snps = [table.header[position] for position in attributes]
+    calls = np.empty((len(attributes), len(table.cells)), np.uint8)
+    distinct = []
+    for snp, position in enumerate(attributes):
+        places, cells = pd.factorize(table.cells[position].to_numpy(), use_na_sentinel=False)
+        # A byte is enough: a column of more spellings than that is refused for its levels.
+        calls[snp] = places
+        distinct.append(([label(cell) for cell in cells.tolist()], np.bincount(places).tolist()))
+    # Either -1, 0 and 1 are the genotypes, or 0, 1 and 2 are and -1 marks a gap.
+    values = ({levels.cell_value(cell, table.decimal) for cell in cells} for cells, _ in distinct if len(cells) < 9)
+    counts_copies = any({0, 2} <= seen and 3 not in seen for seen in values)
+    codings = [levels.code_cells(cells, counts, table.decimal, counts_copies) for cells, counts in distinct]
+    too_many = [
+        snp
+        for snp, coding in zip(snps, codings, strict=True)
+        if len(coding.levels) > MOST_LEVELS or len(coding.codes) > ABSENT
+    ]
+    if too_many:
+        raise InputError(
+            f"{table.name}: more than {MOST_LEVELS} different values in {listed(too_many)}, "
+            "and MDR needs a few categories. Leave such columns out with ignore, or adjust for them with covariates. "
+            "Round dosages to 0, 1 or 2."
+        )
+    wide = {}
+    for snp, coding in enumerate(codings):
+        calls[snp] = np.array(coding.codes, np.uint8)[calls[snp]]
+        if len(coding.levels) > 3:
+            wide[snp] = calls[snp].copy()
+            calls[snp] = 0
+    _describe_codings(snps, codings, notes)
+    if strays := [snp for snp, coding in enumerate(codings) if coding.stray]:
+        column, stray = table_column(table, attributes[strays[0]]), codings[strays[0]].stray
+        row = [label(cell) for cell in column.cells.tolist()].index(stray)
+        others = f" The like is in {listed([snps[snp] for snp in strays[1:]])}." if len(strays) > 1 else ""
+        notes.append(
+            warning(
+                f"{column.place(row)}: {quoted(stray)} stands among genotypes, and became a level of its own. "
+                f"Correct it, or write NA.{others}"
+            )
+        )
+    return Source(
+        table.name,
+        snps,
+        Numbered("sample", calls.shape[1]),
+        packing.pack(threads, calls.view(np.int8).T)[0],
+        [tuple(coding.levels) for coding in codings].__getitem__,
+        wide,
+        np.array([coding.biallelic for coding in codings]),
+        has_ids=False,
+        notes=notes,
+    )
+
+
+def _describe_codings(snps: list[str], codings: list[levels.Coding], notes: list[str]) -> None:
+    coded = dict(zip(snps, codings, strict=True))
+    if merged := [snp for snp, coding in coded.items() if coding.merged]:
+        notes.append(f"Heterozygotes written both ways, such as AG and GA, were merged in {listed(merged)}.")
+    if respelled := [snp for snp, coding in coded.items() if coding.respelled]:
+        notes.append(f"Spellings of one word, such as Male and male, were merged in {listed(respelled)}.")
+    if halved := [snp for snp, coding in coded.items() if coding.half_calls]:
+        count = sum(coding.half_calls for coding in codings)
+        notes.append(f"Read as missing: {counted(count, 'call')} with only one allele, in {listed(halved)}.")
+    if dosages := [snp for snp, coding in coded.items() if coding.has_fractions]:
+        notes.append(warning(f"Each fraction in {listed(dosages)} is a level of its own. Round dosages to 0, 1 or 2."))
+    if wide := [snp for snp, coding in coded.items() if len(coding.levels) > 3 and not coding.has_fractions]:
+        notes.append(
+            f"More than 3 levels in {listed(wide)}; {quoted(wide[0])} has {listed(coded[wide[0]].levels)}. "
+            "If one of them means missing, write NA instead."
+        )
