@@ -3,15 +3,13 @@
 python -m benchmarks.coexpression --device gpu threshold weighted large gaps
 """
 
-import argparse
 import functools
 import resource
-import warnings
 from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import measure, peak_gpu_memory, print_stages
+from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import coexpression
 from gpubio.bench.coexpression import simulate_expression
 from gpubio.coexpression.expression import load_expression
@@ -19,7 +17,7 @@ from gpubio.coexpression.options import DataOptions, WiringOptions
 from gpubio.coexpression.pipeline import prepare
 from gpubio.coexpression.study import correlate_study
 from gpubio.coexpression.wiring import wire
-from gpubio.runtime.devices import Device, choose_device
+from gpubio.runtime.devices import Device
 from gpubio.runtime.job import Job
 
 
@@ -39,7 +37,9 @@ def threshold(device: Device, repeats: int) -> None:
 
     for keep in (1, 0.5):
         label = f"threshold, z test, 16,000 x 590, keep {keep}, to the similarity"
-        stages, connected = measure(label, functools.partial(to_similarity, keep), repeats, device.return_spare_memory)
+        (stages, connected), _ = measure(
+            label, functools.partial(to_similarity, keep), repeats, device.return_spare_memory
+        )
         print_stages(stages)
         print(f"    {connected:,} genes have an edge")
     _to_modules("threshold, z test, 16,000 x 590", values, device, repeats, mode="threshold", test="z")
@@ -50,7 +50,7 @@ def weighted(device: Device, repeats: int) -> None:
     for power in ("auto", 6):
         network = _to_modules(f"weighted, 20,000 x 500, power {power}", values, device, repeats, power=power)
         recut = functools.partial(network.recut, deep_split=3, min_module_size=30, merge_height=0.25, progress=False)
-        print_stages(dict(list(measure("re-cut", recut, 7).run.seconds.items())[-3:]))
+        print_stages(dict(list(measure("re-cut", recut, 7)[0].run.seconds.items())[-3:]))
         network.release()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"peak memory of the process so far: {peak / 1e9:.2f} GB")
@@ -72,7 +72,7 @@ def gaps(device: Device, repeats: int) -> None:
 
 def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **options: Any) -> coexpression.Network:
     build = functools.partial(coexpression.build, values, device=device.spec, progress=False, **options)
-    network = measure(f"{label}, to modules", build, repeats, device.return_spare_memory)
+    network, _ = measure(f"{label}, to modules", build, repeats, device.return_spare_memory)
     print_stages(network.run.seconds)
     print(f"    {network!r}")
     if device.kind == "gpu":
@@ -82,14 +82,4 @@ def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (threshold, weighted, large, gaps)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--repeats", type=int, default=7)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    chosen = choose_device(arguments.device)
-    print(f"{chosen.name}, {Job(chosen).threads.count} CPU threads")
-    for name in arguments.cases:
-        cases[name](chosen, arguments.repeats)
+    run_cases(__doc__, threshold, weighted, large, gaps)

@@ -1,13 +1,20 @@
 """Timing that every benchmark shares."""
 
+import argparse
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+from gpubio.runtime import host
+from gpubio.runtime.devices import Device, choose_device
 
-def measure(label: str, work: Callable[[], Any], repeats: int, between: Callable[[], object] = lambda: None) -> Any:
-    """Print the median and range of ``repeats`` runs after one to warm up. Returns the last result."""
+
+def measure(
+    label: str, work: Callable[[], Any], repeats: int, between: Callable[[], object] = lambda: None
+) -> tuple[Any, float]:
+    """Print the median and range of ``repeats`` runs after one to warm up. Returns the last result, and the median."""
     seconds, result = [], None
     for _ in range(repeats + 1):
         result = None
@@ -16,16 +23,19 @@ def measure(label: str, work: Callable[[], Any], repeats: int, between: Callable
         result = work()
         seconds.append(time.perf_counter() - started)
     report(label, seconds[1:])
-    return result
+    return result, statistics.median(seconds[1:])
 
 
 def report(label: str, seconds: list[float]) -> None:
-    spread = f"{min(seconds):.3f} to {max(seconds):.3f}, {len(seconds)} runs"
-    print(f"{label:<64}{statistics.median(seconds):9.3f} s  ({spread})", flush=True)
+    spread = f"{min(seconds):.4f} to {max(seconds):.4f}, {len(seconds)} runs"
+    print(f"{label:<64}{statistics.median(seconds):9.4f} s  ({spread})", flush=True)
 
 
 def print_stages(seconds: dict[str, float]) -> None:
-    print("    " + ", ".join(f"{stage} {1000 * time:.0f} ms" for stage, time in seconds.items()), flush=True)
+    print(
+        "    " + ", ".join(f"{stage} {1000 * time:.{1 if time < 0.01 else 0}f} ms" for stage, time in seconds.items()),
+        flush=True,
+    )
 
 
 def peak_gpu_memory(work: Callable[[], Any]) -> int:
@@ -42,3 +52,18 @@ def peak_gpu_memory(work: Callable[[], Any]) -> int:
     with Watcher():
         work()
     return max(sizes)
+
+
+def run_cases(description: str | None, *cases: Callable[[Device, int], None]) -> None:
+    """A benchmark's command line. Each case takes the device and the number of repeats."""
+    by_name = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cases", nargs="+", choices=by_name)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--repeats", type=int, default=9)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    device = choose_device(arguments.device)
+    print(f"{device.name}, {host.usable_cores()} CPU threads")
+    for name in arguments.cases:
+        by_name[name](device, arguments.repeats)

@@ -1,12 +1,13 @@
 """Every CUDA file compiles for the oldest and a recent architecture. NVRTC needs no GPU."""
 
+import importlib
 import re
 from pathlib import Path
 
 import pytest
 
 import gpubio
-from gpubio.runtime.cuda_kernels import COMPILE_OPTIONS, REAL_TYPES, full_source
+from gpubio.runtime.cuda_kernels import COMPILE_OPTIONS, full_source
 
 PACKAGE = Path(gpubio.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.cu"))
@@ -20,11 +21,17 @@ def nvrtc():
     return nvrtc
 
 
+def variants():
+    for path in SOURCES:
+        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        for variant in importlib.import_module(name).KERNELS.variants:
+            yield pytest.param(path, variant, id=f"{name}-{variant}")
+
+
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("dtype", REAL_TYPES, ids=str)
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(PACKAGE)))
-def test_compiles_without_warnings(nvrtc, path, dtype, architecture):
-    program = nvrtc.createProgram(full_source(path, dtype), path.name, [], [])
+@pytest.mark.parametrize(("path", "variant"), list(variants()))
+def test_compiles_without_warnings(nvrtc, path, variant, architecture):
+    program = nvrtc.createProgram(full_source(path, variant), path.name, [], [])
     try:
         nvrtc.compileProgram(program, [*COMPILE_OPTIONS, f"-arch={architecture}"])
     except nvrtc.NVRTCError:

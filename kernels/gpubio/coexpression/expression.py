@@ -5,7 +5,6 @@ import itertools
 import re
 import time
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -105,14 +104,6 @@ def load_expression(
     if genes_in != "auto" and genes_in != grid.genes_in:
         grid.genes_in, grid.alt_names = genes_in, None
     return replace(_finish(threads, grid), _genes_in=genes_in)
-
-
-def checksum(expression: Expression) -> Future[str]:
-    """The file's SHA-256, or else that of the values. The second takes a while, so it runs beside the analysis."""
-    hasher = ThreadPoolExecutor(1)
-    result = hasher.submit(lambda: expression._file_sha256 or hashlib.sha256(expression.values.data).hexdigest())
-    hasher.shutdown(wait=False)
-    return result
 
 
 def is_h5ad(data: object) -> bool:

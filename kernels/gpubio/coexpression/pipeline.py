@@ -1,27 +1,25 @@
 """From an expression table to modules."""
 
 import dataclasses
-import hashlib
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from gpubio.coexpression import state
-from gpubio.coexpression.expression import Expression, checksum, load_expression
+from gpubio.coexpression.expression import Expression, load_expression
 from gpubio.coexpression.network import Network
 from gpubio.coexpression.options import Auto, CutOptions, DataOptions, WiringOptions, checked
 from gpubio.coexpression.selection import select
 from gpubio.coexpression.study import Study, correlate_study
 from gpubio.coexpression.traits import join_traits, read_traits
 from gpubio.runtime import checks
-from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.files import AnyPath
 from gpubio.runtime.job import Job
+from gpubio.runtime.names import name_list, names_of
 from gpubio.runtime.notes import issue_warnings
 from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run
-from gpubio.runtime.tables import read_words
+from gpubio.runtime.results import Run, sha256_later
 
 
 def build(
@@ -101,7 +99,7 @@ def build(
     data_options, wiring_options = checked(DataOptions, given), checked(WiringOptions, given)
     cut_options = checked(CutOptions, given)
     seed = None if seed is None else checks.whole_number("seed", seed, 0)
-    excluded = _names("exclude_samples", exclude_samples)
+    excluded = names_of("exclude_samples", exclude_samples)
 
     with Job(device, threads, progress) as job:
         with job.stage("read"):
@@ -110,7 +108,7 @@ def build(
         study, inputs = prepare(job, data, data_options, traits, genes, excluded)
         study.admit(job, allow_long)
         issue_warnings(study.notes)
-        expression_sha256 = checksum(data)
+        expression_sha256 = sha256_later(data.values, data._file_sha256)
         clustered = state.cluster(job, study, correlate_study(job, study), wiring_options)
         start = Run.of(
             job,
@@ -135,12 +133,8 @@ def prepare(
     """The study, and the name and checksum of each input besides the expression table."""
     inputs, gene_list = {}, None
     with job.stage("clean and filter"):
-        if is_path(genes):
-            gene_list, sha256 = read_words(genes, {name.casefold() for name in (*data.genes, *data.alt_names) if name})
-            inputs["genes"] = {"name": as_path(genes).name, "sha256": sha256}
-        elif genes is not None:
-            gene_list = _names("genes", genes)
-            inputs["genes"] = {"name": "list", "sha256": hashlib.sha256("\n".join(gene_list).encode()).hexdigest()}
+        if genes is not None:
+            gene_list, inputs["genes"] = name_list("genes", genes, (*data.genes, *data.alt_names))
         chosen = select(job, data, options, gene_list, excluded)
         notes, coded_traits = [*data.notes, *chosen.notes], pd.DataFrame(index=chosen.samples)
         if traits is not None:
@@ -150,9 +144,3 @@ def prepare(
         if chosen.filter_scores is not None:
             table[options.gene_filter] = chosen.filter_scores
     return Study(options, table, chosen.samples, chosen.values, coded_traits, notes), inputs
-
-
-def _names(keyword: str, names: Any) -> list[str]:
-    if not isinstance(names, Iterable):
-        raise InputError(f"{keyword} must be a list of names, not this {type(names).__name__}.")
-    return [names] if isinstance(names, str) else [str(name).strip() for name in names]

@@ -49,7 +49,13 @@ class Genotypes:
         if self.is_quantitative:
             return f"{counted(len(self.trait), 'sample')} (quantitative trait)"
         cases = int(self.trait.sum())
-        return f"{counted(len(self.trait), 'sample')} ({counted(cases, 'case')}, {counted(len(self.trait) - cases, 'control')})"
+        classes = f"{counted(cases, 'case')}, {counted(len(self.trait) - cases, 'control')}"
+        return f"{counted(len(self.trait), 'sample')} ({classes})"
+
+    @property
+    def is_case(self) -> np.ndarray:
+        """All true for a quantitative trait."""
+        return np.ones(len(self.trait), bool) if self.is_quantitative else self.trait == 1
 
     def codes(self, snps: Sequence[int] | np.ndarray) -> np.ndarray:
         """uint8, samples x ``snps``, ABSENT where missing."""

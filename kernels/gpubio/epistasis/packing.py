@@ -23,6 +23,12 @@ def pack(threads: Threads, calls: np.ndarray) -> tuple[np.ndarray, bool]:
     return packed, max(highest) <= 2
 
 
+def pack_codes(codes: np.ndarray) -> np.ndarray:
+    """For a few SNPs: from codes 0 to 3, samples x SNPs."""
+    fours = np.pad(codes, ((0, -len(codes) % 4), (0, 0))).reshape(-1, 4, codes.shape[1])
+    return (fours << np.arange(0, 8, 2)[:, None]).sum(axis=1).astype(np.uint8)
+
+
 def unpack(packed: np.ndarray, samples: int) -> np.ndarray:
     """uint8, samples x SNPs, MISSING where missing."""
     shifts = np.arange(0, 8, 2, dtype=np.uint8)[:, None]

@@ -1,4 +1,4 @@
-// Pasted before every .cu file. `real` is float or double, as the launcher chose.
+// Pasted before every .cu file.
 
 // Offsets into a matrix pass 2^31 at 46,341 rows, so all indices are 64 bits wide.
 using int64 = long long;

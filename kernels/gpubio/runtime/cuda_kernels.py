@@ -1,11 +1,13 @@
 """Compiling ``.cu`` files with NVRTC on first use, and launching their kernels.
 
-Every file is compiled once for each floating-point type, which it knows as ``real``. Whole-number arguments arrive
-as ``int64`` and others as ``double``, so no launch depends on guessing a C type.
+A file is compiled once for each of its variants: a floating-point type, which it knows as ``real``, or a named tuple
+of whole numbers, which it knows as constants in capitals. Whole-number arguments arrive as ``int64`` and others as
+``double``, so no launch depends on guessing a C type.
 """
 
 import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +20,22 @@ COMPILE_OPTIONS = ("--std=c++17",)
 COMMON_HEADER = Path(__file__).with_name("common.cuh")
 
 Shape = int | tuple[int, ...]
+Variant = Any
 
 
-def full_source(path: Path, dtype: np.dtype) -> str:
+def full_source(path: Path, variant: Variant) -> str:
     """The file with its headers pasted in, so that CuPy's cache notices a change in any of them."""
+    if isinstance(variant, np.dtype):
+        opening = f"using real = {REAL_TYPES[variant]};"
+    else:
+        opening = "".join(f"#define {name.upper()} {int(value)}\n" for name, value in variant._asdict().items())
     own = re.sub(
         r'^#include "(.+)"$',
         lambda line: (path.parent / line[1]).read_text("utf-8"),
         path.read_text("utf-8"),
         flags=re.M,
     )
-    return f"using real = {REAL_TYPES[dtype]};\n{COMMON_HEADER.read_text('utf-8')}\n{own}"
+    return "\n".join([opening, COMMON_HEADER.read_text("utf-8"), own])
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -36,21 +43,20 @@ def blocks_for(items: int, per_block: int) -> int:
 
 
 class CudaFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, variants: Iterable[Variant] = REAL_TYPES) -> None:
+        """``variants`` are those that the tests compile."""
+        self.path, self.variants = path, list(variants)
 
     def launch(
-        self, name: str, dtype: np.dtype, grid: Shape, block: Shape, *arguments: Any, shared_bytes: int = 0
+        self, name: str, variant: Variant, grid: Shape, block: Shape, *arguments: Any, shared_bytes: int = 0
     ) -> None:
         """Queue a kernel on the current stream. An empty grid does nothing."""
-        grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
-        if 0 not in grid:
-            self._kernel(name, dtype)(grid, block, tuple(map(_kernel_argument, arguments)), shared_mem=shared_bytes)
-
-    def _kernel(self, name: str, dtype: np.dtype) -> Any:
         import cupy
 
-        return _load_kernel(self.path, name, np.dtype(dtype), cupy.cuda.runtime.getDevice())
+        grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
+        if 0 not in grid:
+            kernel = _load_kernel(self.path, name, variant, cupy.cuda.runtime.getDevice())
+            kernel(grid, block, tuple(map(_kernel_argument, arguments)), shared_mem=shared_bytes)
 
 
 def _kernel_argument(value: Any) -> Any:
@@ -64,15 +70,15 @@ def _kernel_argument(value: Any) -> Any:
 
 
 @functools.cache
-def _load_kernel(path: Path, name: str, dtype: np.dtype, card: int) -> Any:
-    return _load_module(path, dtype, card).get_function(name)
+def _load_kernel(path: Path, name: str, variant: Variant, card: int) -> Any:
+    return _load_module(path, variant, card).get_function(name)
 
 
 @functools.cache
-def _load_module(path: Path, dtype: np.dtype, card: int) -> Any:
+def _load_module(path: Path, variant: Variant, card: int) -> Any:
     import cupy
 
-    module = cupy.RawModule(code=full_source(path, dtype), options=COMPILE_OPTIONS)
+    module = cupy.RawModule(code=full_source(path, variant), options=COMPILE_OPTIONS)
     with compiling():
         module.compile()
     return module

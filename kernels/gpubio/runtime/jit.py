@@ -40,6 +40,16 @@ def helper(function: Function) -> Function:
     return numba.njit(**_OPTIONS, fastmath=_REORDER_SUMS, no_cpython_wrapper=True, _nrt=False)(function)
 
 
+def exact_helper(function: Function) -> Function:
+    """As ``helper``, with exact IEEE arithmetic."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
+
+
+def inlined(function: Function) -> Function:
+    """As ``helper``, for a function that takes or returns SIMD vectors, which must stay in registers."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
+
+
 class _CompileListener(event.Listener):
     def on_start(self, _: event.Event) -> None:
         progress.compile_started()

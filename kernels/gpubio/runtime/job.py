@@ -26,6 +26,7 @@ class Job:
         self._reporter = Reporter(progress)
         self.threads = Threads(count, self.report)
         self.seconds: dict[str, float] = {}
+        self._is_held = False
 
     def __enter__(self) -> "Job":
         with contextlib.ExitStack() as stack:
@@ -53,7 +54,16 @@ class Job:
 
     def report(self, fraction: float | None = None) -> None:
         """Update the display. Raises ``Cancelled`` if the user asked to stop."""
-        self._reporter.report(fraction)
+        self._reporter.report(None if self._is_held else fraction)
+
+    @contextlib.contextmanager
+    def fraction_held(self) -> Iterator[None]:
+        """For a step within a stage, whose own reports would move the stage's bar."""
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
 
     def show_early(self, name: str, table: Any) -> None:
         self._reporter.early_results[name] = table

@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import dataclasses
+import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,6 +52,14 @@ class Saved:
     run: Run
     tables: Mapping[str, pd.DataFrame]
     arrays: Mapping[str, np.ndarray]
+
+
+def sha256_later(values: np.ndarray, of_file: str = "") -> Future[str]:
+    """The file's checksum, or else that of the values. The second takes a while, so it runs beside the analysis."""
+    hasher = ThreadPoolExecutor(1)
+    result = hasher.submit(lambda: of_file or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest())
+    hasher.shutdown(wait=False)
+    return result
 
 
 def check_destination(folder: AnyPath, file_names: Collection[str]) -> None:

@@ -16,7 +16,7 @@ class Threads:
     """A pool for functions that release the GIL. While it is open BLAS stays serial, or the two would compete."""
 
     def __init__(self, count: int, report: Callable[[float | None], None]) -> None:
-        self.count, self._report = count, report
+        self.count, self.report = count, report
 
     def __enter__(self) -> "Threads":
         _SERIAL_BLAS.acquire()
@@ -52,7 +52,7 @@ class Threads:
         workers = [self._pool.submit(drain) for _ in range(min(self.count, len(firsts)))]
         try:
             while wait(workers, SECONDS_BETWEEN_REPORTS).not_done:
-                self._report(len(done) / len(firsts) if measure else None)
+                self.report(len(done) / len(firsts) if measure else None)
         finally:
             stop.set()
             wait(workers)

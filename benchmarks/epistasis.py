@@ -1,0 +1,65 @@
+"""MDR from a host array to the finished result, with kernels already compiled.
+
+python -m benchmarks.epistasis --device gpu triples permutations genome cohort options
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
+from gpubio import epistasis
+from gpubio.bench.epistasis import simulate_study
+from gpubio.runtime.devices import Device
+
+
+def triples(device: Device, repeats: int) -> None:
+    """The study of the first GPU MDR (Sinnott-Armstrong et al. 2009)."""
+    complete, gappy = simulate_study(1000, 1600), simulate_study(1000, 1600, missing=0.01)
+    _search("triples, no folds", complete, 3, device, repeats, folds=1)
+    _search("triples, 10 folds", complete, 3, device, repeats)
+    _search("triples, 10 folds, 1% missing", gappy, 3, device, repeats)
+    _search("triples, 10 folds, 1% missing, dropped", gappy, 3, device, repeats, missing="drop")
+
+
+def permutations(device: Device, repeats: int) -> None:
+    study = simulate_study(1000, 1600)
+    _search("pairs, 10 folds, 1,000 permutations", study, 2, device, min(repeats, 3), permutations=1000)
+    _search(
+        "the same, explicit test", study, 2, device, min(repeats, 3), permutations=1000, permutation_test="explicit"
+    )
+
+
+def genome(device: Device, repeats: int) -> None:
+    _search("pairs, no folds", simulate_study(500_000, 5000), 2, device, min(repeats, 3), folds=1, watch_memory=True)
+
+
+def cohort(device: Device, repeats: int) -> None:
+    _search("triples, no folds", simulate_study(2048, 262_144), 3, device, min(repeats, 3), folds=1, watch_memory=True)
+
+
+def options(device: Device, repeats: int) -> None:
+    """Quadruples, and two kinds of search that cannot be screened."""
+    (calls, status), random = simulate_study(300, 1600), np.random.default_rng(1)
+    _search("quadruples, 10 folds", (calls, status), 4, device, min(repeats, 3))
+    _search("triples, 10 folds, covariate", (calls, status), 3, device, min(repeats, 3), covariates=random.random(1600))
+    _search("triples, 10 folds, quantitative", (calls, random.standard_normal(1600)), 3, device, min(repeats, 3))
+
+
+def _search(
+    label: str, study: tuple, order: int, device: Device, repeats: int, watch_memory: bool = False, **given: Any
+) -> None:
+    calls, status = study
+    given |= {"status": status, "min_order": order, "max_order": order, "device": device.spec, "progress": False}
+    search = functools.partial(epistasis.search, calls, **given)
+    models, seconds = measure(f"{calls.shape[1]:,} x {len(calls):,}, {label}", search, repeats)
+    work = models.run.findings["combinations"] * len(calls) * (1 + given.get("permutations", 0))
+    print_stages(models.run.seconds)
+    print(f"    {work / seconds / 1e12:.4g} T/s; {models!r}")
+    if watch_memory and device.kind == "gpu":
+        print(f"    most GPU memory held at once: {peak_gpu_memory(search) / 1e9:.1f} GB")
+
+
+if __name__ == "__main__":
+    run_cases(__doc__, triples, permutations, genome, cohort, options)

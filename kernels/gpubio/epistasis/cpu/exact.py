@@ -1,0 +1,201 @@
+"""Scoring combinations exactly, by adding each sample to its cell. It serves every option, and any number of levels.
+
+gpu/exact.cu takes the same steps in the same order, so that the two round alike.
+"""
+
+import math
+
+import numpy as np
+
+from gpubio.epistasis.arrays import (
+    ACCURACY,
+    HIGH,
+    LOW,
+    POOLED_T,
+    TESTING,
+    TRAINING,
+    UNASSIGNED,
+    WORD,
+    Contenders,
+    Rule,
+    Study,
+)
+from gpubio.runtime.jit import exact_helper, kernel
+from gpubio.runtime.job import Job
+from gpubio.runtime.simd import LANES
+
+SAMPLES_PER_TASK = 2**19
+
+
+def contend(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, bars: np.ndarray) -> Contenders:
+    scores = _evaluate(job, study, planes, order, pairs, 0)[0]
+    bars = bars.copy()
+    np.maximum.at(bars[:, :-1], pairs[:, 0], scores[:, :-1])
+    kept = (scores >= bars[pairs[:, 0]]).any(axis=1)
+    return Contenders(pairs[kept, 0], pairs[kept, 1], scores[kept])
+
+
+def tally(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray) -> np.ndarray:
+    return _evaluate(job, study, planes, order, pairs, len(pairs))[1]
+
+
+def _evaluate(
+    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, tallied: int
+) -> tuple[np.ndarray, np.ndarray]:
+    cells, addends = math.prod(study.most_levels[:order]), study.seats.addends.shape[1]
+    scores, tallies = np.empty((len(pairs), study.folds + 1)), np.empty((tallied, study.folds + 1, 2, 3, addends))
+
+    def work(first: int, last: int) -> None:
+        scratch = np.empty((study.folds + 1, cells + 1, addends)), np.empty(study.words * WORD, np.int32)
+        sums = np.empty((study.folds + 2, 2, 3, addends))
+        _score_range(study, planes, order, pairs[first:last], *scratch, sums, scores[first:last], tallies[first:last])
+
+    job.threads.for_ranges(work, len(pairs), SAMPLES_PER_TASK // (study.words * WORD + cells * study.folds))
+    return scores, tallies
+
+
+@kernel
+def _score_range(
+    study: Study,
+    planes: np.ndarray,
+    order: int,
+    pairs: np.ndarray,
+    tables: np.ndarray,
+    cell_of_seat: np.ndarray,
+    sums: np.ndarray,
+    scores: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    folds, rule = study.folds, study.rule
+    whole, all_folds = sums[folds], sums[folds + 1, TRAINING]
+    for pair in range(len(pairs)):
+        cells = _find_cells(study, planes[pairs[pair, 0]], order, pairs[pair, 1], cell_of_seat)
+        _fill_tables(study, cell_of_seat, cells, tables)
+        sums.fill(0.0)
+        mean_score = 0.0
+        for fold in range(folds):
+            _fit(rule, tables, cells, fold if folds > 1 else folds, sums[fold])
+            scores[pair, fold] = _score(rule, sums[fold, TRAINING])
+            mean_score += scores[pair, fold] / folds
+            for group in range(3):
+                for addend in range(sums.shape[3]):
+                    all_folds[group, addend] += sums[fold, TRAINING, group, addend]
+        scores[pair, folds] = _score(rule, all_folds) if rule.score == ACCURACY else mean_score
+        if len(tallies):
+            _fit(rule, tables, cells, folds, whole)
+            source, target = sums.ravel(), tallies[pair].ravel()
+            for item in range(len(target)):
+                target[item] = source[item]
+
+
+@exact_helper
+def _find_cells(study: Study, planes: np.ndarray, order: int, key: int, cell_of_seat: np.ndarray) -> int:
+    """Returns the number of cells. A sample that is dropped gets a negative one."""
+    cells = 1
+    for place in range(order):
+        snp, key = key % study.snps, key // study.snps
+        levels, dropped, next_digits = (
+            study.columns.levels[snp],
+            study.columns.dropped_code[snp],
+            study.columns.next_digits[snp],
+        )
+        stride, kept = np.int32(cells), np.int32(-1 if place else 0)
+        for word in range(study.words):
+            low, high = _bits(planes, snp, word)
+            low_2, high_2 = _bits(planes, next_digits, word) if levels > 4 else (np.int32(0), np.int32(0))
+            low_3, high_3 = _bits(planes, next_digits + 1, word) if levels > 16 else (np.int32(0), np.int32(0))
+            seats = cell_of_seat[word * WORD : (word + 1) * WORD]
+            for bit in range(WORD):
+                code = _digit(low, high, bit)
+                if levels > 4:
+                    code = np.int32(code + 4 * _digit(low_2, high_2, bit) + 16 * _digit(low_3, high_3, bit))
+                seats[bit] = (seats[bit] & kept) + (np.int32(-(2**28)) if code == dropped else np.int32(code * stride))
+        cells *= levels
+    return cells
+
+
+@exact_helper
+def _bits(planes: np.ndarray, column: int, word: int) -> tuple[np.int32, np.int32]:
+    return planes[column // LANES, word, 0, column % LANES], planes[column // LANES, word, 1, column % LANES]
+
+
+@exact_helper
+def _digit(low: np.int32, high: np.int32, bit: int) -> np.int32:
+    mask = np.int32(1 << bit)
+    return np.int32((np.int32(low & mask) != 0) + 2 * (np.int32(high & mask) != 0))
+
+
+@exact_helper
+def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.ndarray) -> None:
+    """A table for each fold and then their sum. Each table's row ``cells`` holds its total."""
+    starts, sizes, addends = study.seats
+    whole, width = tables[study.folds], addends.shape[1]
+    for fold in range(study.folds):
+        table = tables[fold]
+        for cell in range(cells + 1):
+            for addend in range(width):
+                table[cell, addend] = 0.0
+        for segment in range(2 * fold, 2 * fold + 2):
+            first = np.uint64(starts[segment] * WORD)
+            for seat in range(first, first + np.uint64(sizes[segment])):  # unsigned indices need no check
+                if cell_of_seat[seat] >= 0:
+                    place = np.uint64(cell_of_seat[seat])
+                    table[place, 0] += addends[seat, 0]
+                    table[place, 1] += addends[seat, 1]
+                    if width == 3:
+                        table[place, 2] += addends[seat, 2]
+        for addend in range(width):
+            total = 0.0
+            for cell in range(cells):
+                total += table[cell, addend]
+            table[cells, addend] = total
+        for cell in range(cells + 1):
+            for addend in range(width):
+                whole[cell, addend] = table[cell, addend] + (whole[cell, addend] if fold else 0.0)
+
+
+@exact_helper
+def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray) -> None:
+    """Label the cells without ``fold``, and add them up by label. The fold after the last holds nothing out."""
+    whole, held, holds_out = tables[len(tables) - 1], tables[fold], fold < len(tables) - 1
+    if rule.score != ACCURACY:  # above the training mean
+        weight_0, weight_1 = (
+            -(whole[cells, 1] - holds_out * held[cells, 1]),
+            whole[cells, 0] - holds_out * held[cells, 0],
+        )
+    elif rule.threshold_controls:
+        weight_0, weight_1 = float(rule.threshold_controls), -float(rule.threshold_cases)
+    else:
+        weight_0, weight_1 = whole[cells, 1], -whole[cells, 0]
+    for cell in range(cells):
+        first, second = whole[cell, 0] - holds_out * held[cell, 0], whole[cell, 1] - holds_out * held[cell, 1]
+        excess = first * weight_0 + second * weight_1
+        label = HIGH if excess > 0 else LOW
+        if excess == 0:
+            label = rule.empty if first == 0 and second == 0 else rule.tie
+        for addend in range(sums.shape[2]):
+            sums[TRAINING, label, addend] += whole[cell, addend] - holds_out * held[cell, addend]
+            sums[TESTING, label, addend] += holds_out * held[cell, addend]
+
+
+@exact_helper
+def _score(rule: Rule, sums: np.ndarray) -> float:
+    if rule.score != ACCURACY:
+        n_low, n_high = sums[LOW, 0], sums[HIGH, 0]
+        if min(n_low, n_high) < rule.least_group:
+            return 0.0
+        mean_low, mean_high = sums[LOW, 1] / n_low, sums[HIGH, 1] / n_high
+        squares_low, squares_high = sums[LOW, 2] - sums[LOW, 1] * mean_low, sums[HIGH, 2] - sums[HIGH, 1] * mean_high
+        if rule.score == POOLED_T:
+            variance = (squares_low + squares_high) / (n_low + n_high - 2) * (1 / n_low + 1 / n_high)
+        else:
+            variance = squares_low / (n_low * (n_low - 1)) + squares_high / (n_high * (n_high - 1))
+        return (mean_high - mean_low) / math.sqrt(max(variance, 1e-300)) if mean_high > mean_low else 0.0
+    cases, controls = sums[LOW, 0] + sums[HIGH, 0], sums[LOW, 1] + sums[HIGH, 1]
+    # A class without samples counts 0. One division of whole numbers keeps equal scores equal.
+    over_cases, over_controls = cases if cases > 0 else 1.0, controls if controls > 0 else 1.0
+    accuracy = (sums[HIGH, 0] * over_controls + sums[LOW, 1] * over_cases) / (2 * over_cases * over_controls)
+    unassigned = sums[UNASSIGNED, 0] + sums[UNASSIGNED, 1]
+    if unassigned > 0:
+        accuracy = 0.5 + (accuracy - 0.5) * math.sqrt((cases + controls) / (cases + controls + unassigned))
+    return accuracy if accuracy > 0 else 0.0

@@ -1,0 +1,194 @@
+// Scoring combinations exactly, by adding each sample to its cell. It serves every option, and any number of levels.
+//
+// A thread fills one fold's table for one combination, so no two threads add to the same cell. Then each reads its
+// neighbours' tables to get its training data. The steps and their order are those of cpu/exact.py, and no multiply
+// is fused with an add, so the two round alike.
+//
+// The launcher defines STEP, ORDER and ADDENDS.
+
+#include "layout.cuh"
+
+enum Label { LOW, HIGH, UNASSIGNED };
+enum Score { ACCURACY, POOLED_T, WELCH_T };
+
+struct Rule {
+    int64 score, tie, empty, threshold_cases, threshold_controls, least_group;
+};
+
+using Sums = double[3][ADDENDS];  // by label
+
+__device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
+
+// The tables of a combination's folds. Neighbouring threads' numbers are neighbours in memory.
+struct Tables {
+    double* first_fold;
+    int folds, cells;
+
+    // Row `cells` is the table's total.
+    __device__ double& at(int fold, int cell, int addend) const {
+        return first_fold[int64(cell * ADDENDS + addend) * blockDim.x + fold];
+    }
+    __device__ double whole(int cell, int addend) const {
+        double sum = 0;
+#pragma unroll 1
+        for (int fold = 0; fold < folds; ++fold) sum += at(fold, cell, addend);
+        return sum;
+    }
+    __device__ double held(int fold, int cell, int addend) const { return fold < folds ? at(fold, cell, addend) : 0; }
+};
+
+// Labels the cells without `fold`, and adds them up by label. The fold after the last holds nothing out.
+__device__ __noinline__ void fit(const Rule& rule, const Tables& tables, int fold, Sums& training, Sums& testing) {
+    const double totals[2] = {tables.whole(tables.cells, 0), tables.whole(tables.cells, 1)};
+    double weights[2] = {totals[1], -totals[0]};
+    if (rule.score != ACCURACY) {  // above the training mean
+        weights[0] = -(totals[1] - tables.held(fold, tables.cells, 1));
+        weights[1] = totals[0] - tables.held(fold, tables.cells, 0);
+    } else if (rule.threshold_controls) {
+        weights[0] = rule.threshold_controls, weights[1] = -rule.threshold_cases;
+    }
+    for (int cell = 0; cell < tables.cells; ++cell) {
+        double held[ADDENDS], rest[ADDENDS];
+        for (int a = 0; a < ADDENDS; ++a) held[a] = tables.held(fold, cell, a), rest[a] = tables.whole(cell, a) - held[a];
+        const double excess = times(rest[0], weights[0]) + times(rest[1], weights[1]);
+        const int label = excess > 0 ? HIGH : excess < 0 ? LOW : rest[0] == 0 && rest[1] == 0 ? rule.empty : rule.tie;
+        for (int a = 0; a < ADDENDS; ++a) training[label][a] += rest[a], testing[label][a] += held[a];
+    }
+}
+
+__device__ double score_of(const Rule& rule, const Sums& sums) {
+#if ADDENDS == 3
+    const double n_low = sums[LOW][0], n_high = sums[HIGH][0];
+    if (min(n_low, n_high) < rule.least_group) return 0;
+    const double mean_low = sums[LOW][1] / n_low, mean_high = sums[HIGH][1] / n_high;
+    const double squares_low = sums[LOW][2] - times(sums[LOW][1], mean_low);
+    const double squares_high = sums[HIGH][2] - times(sums[HIGH][1], mean_high);
+    const double variance = rule.score == POOLED_T
+                                ? (squares_low + squares_high) / (n_low + n_high - 2) * (1 / n_low + 1 / n_high)
+                                : squares_low / (n_low * (n_low - 1)) + squares_high / (n_high * (n_high - 1));
+    return mean_high > mean_low ? (mean_high - mean_low) / sqrt(max(variance, 1e-300)) : 0;
+#else
+    const double cases = sums[LOW][0] + sums[HIGH][0], controls = sums[LOW][1] + sums[HIGH][1];
+    // A class without samples counts 0. One division of whole numbers keeps equal scores equal.
+    const double over_cases = cases > 0 ? cases : 1, over_controls = controls > 0 ? controls : 1;
+    double accuracy = (times(sums[HIGH][0], over_controls) + times(sums[LOW][1], over_cases)) / (2 * over_cases * over_controls);
+    const double unassigned = sums[UNASSIGNED][0] + sums[UNASSIGNED][1];
+    if (unassigned > 0) accuracy = 0.5 + times(accuracy - 0.5, sqrt((cases + controls) / (cases + controls + unassigned)));
+    return accuracy > 0 ? accuracy : 0;
+#endif
+}
+
+// One SNP of a combination. Codes above 3 have their higher base-4 digits in further columns.
+struct Member {
+    int snp, levels, dropped_code, next_digits, stride;
+    unsigned low[3], high[3];
+
+    __device__ void fetch(const unsigned* planes, int word, int64 words) {
+#pragma unroll
+        for (int digit = 0; digit < 3; ++digit) {
+            const bool is_used = digit == 0 || levels > 1 << 2 * digit;
+            const int column = digit ? next_digits + digit - 1 : snp;
+            low[digit] = is_used ? planes[place_of(column, word, 0, words)] : 0;
+            high[digit] = is_used ? planes[place_of(column, word, 1, words)] : 0;
+        }
+    }
+    __device__ int code(int bit) const {
+        const auto digit = [&](int d) { return (low[d] >> bit & 1) + 2 * (high[d] >> bit & 1); };
+        return levels <= 4 ? digit(0) : digit(0) + 4 * digit(1) + 16 * digit(2);
+    }
+};
+
+// Writes each combination's scores and raises its replicate's bars; with `tallied`, also the sums behind the scores.
+// The tables lie in shared memory if they fit, and otherwise in `overflow`.
+extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride, int64 snps, int64 words, int64 folds,
+                                    const int* levels, const int* dropped_codes, const int* next_digits, const int* starts,
+                                    const int* sizes, const double* addends, int64 score, int64 tie, int64 empty,
+                                    int64 threshold_cases, int64 threshold_controls, int64 least_group, const int64* pairs,
+                                    int64 count, int64 table_rows, double* overflow, double* scores, double* bars,
+                                    int64 tallied, double* tallies) {
+    extern __shared__ double shared[];
+    const Rule rule{score, tie, empty, threshold_cases, threshold_controls, least_group};
+    const int per_block = blockDim.x / folds, fold = threadIdx.x % folds;
+    double* memory = overflow ? overflow + blockIdx.x * table_rows * ADDENDS * blockDim.x : shared;
+
+    for (int64 first = int64(blockIdx.x) * per_block; first < count; first += int64(gridDim.x) * per_block) {
+        const int64 pair = min(first + threadIdx.x / folds, count - 1), replicate = pairs[2 * pair];
+        const bool is_spare = first + threadIdx.x / folds >= count;  // it works along, to reach the barriers
+        Tables tables{memory + threadIdx.x - fold, int(folds), 1};
+        Member members[ORDER];
+        int64 key = pairs[2 * pair + 1];
+#pragma unroll
+        for (int place = 0; place < ORDER; ++place, key /= snps) {
+            const int snp = key % snps;
+            members[place] = {snp, levels[snp], dropped_codes[snp], next_digits[snp], tables.cells};
+            tables.cells *= levels[snp];
+        }
+
+        for (int cell = 0; cell < tables.cells; ++cell)
+            for (int a = 0; a < ADDENDS; ++a) tables.at(fold, cell, a) = 0;
+        for (int segment = 2 * fold; segment < 2 * fold + 2; ++segment) {
+            for (int word = starts[segment], left = sizes[segment]; left > 0; ++word, left -= WORD) {
+                for (Member& member : members) member.fetch(planes + replicate * planes_stride, word, words);
+                for (int bit = 0; bit < min(left, WORD); ++bit) {
+                    int cell = 0;
+                    bool is_dropped = false;
+                    for (const Member& member : members)
+                        cell += member.code(bit) * member.stride, is_dropped |= member.code(bit) == member.dropped_code;
+                    if (is_dropped) continue;
+                    for (int a = 0; a < ADDENDS; ++a) tables.at(fold, cell, a) += addends[(int64(word) * WORD + bit) * ADDENDS + a];
+                }
+            }
+        }
+        for (int a = 0; a < ADDENDS; ++a) {
+            double total = 0;
+            for (int cell = 0; cell < tables.cells; ++cell) total += tables.at(fold, cell, a);
+            tables.at(fold, tables.cells, a) = total;
+        }
+        __syncthreads();
+
+        Sums sums[2] = {};  // training and testing
+        fit(rule, tables, folds > 1 ? fold : folds, sums[0], sums[1]);
+        const double own_score = score_of(rule, sums[0]);
+        if (tallied && !is_spare) {
+            Sums whole[2] = {};
+            if (fold == 0) fit(rule, tables, folds, whole[0], whole[1]);
+            constexpr int SIZE = 2 * 3 * ADDENDS;
+            for (int i = 0; i < SIZE; ++i) {
+                tallies[(pair * (folds + 1) + fold) * SIZE + i] = sums[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
+                if (fold == 0) tallies[(pair * (folds + 1) + folds) * SIZE + i] = whole[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
+            }
+        }
+        __syncthreads();
+
+        // The tables are done with, so their first four rows now carry each fold's outcome to the first fold's thread.
+        for (int label = 0; label < 3; ++label)
+            for (int a = 0; a < ADDENDS; ++a) tables.at(fold, label, a) = sums[0][label][a];
+        tables.at(fold, 3, 0) = own_score / folds;
+        __syncthreads();
+        if (!is_spare) {
+            scores[pair * (folds + 1) + fold] = own_score;
+            // Doubles that are not negative order as their bits do.
+            double* bar = bars + replicate * (folds + 1) + fold;
+            if (!tallied && own_score > *bar) atomicMax(reinterpret_cast<int64*>(bar), __double_as_longlong(own_score));
+        }
+        if (!is_spare && fold == 0) {
+            for (int label = 0; label < 3; ++label)
+                for (int a = 0; a < ADDENDS; ++a) sums[0][label][a] = tables.whole(label, a);
+            scores[pair * (folds + 1) + folds] = rule.score == ACCURACY ? score_of(rule, sums[0]) : tables.whole(3, 0);
+        }
+        __syncthreads();
+    }
+}
+
+// A thread copies out one combination if it reaches a bar: its replicate, its key, and the bits of its scores.
+extern "C" __global__ void keep_contenders(const int64* pairs, int64 count, int64 width, const double* scores,
+                                           const double* bars, unsigned long long* found, int64* kept) {
+    const int64 pair = thread_in_grid();
+    if (pair >= count) return;
+    bool reaches = false;
+    for (int i = 0; i < width; ++i) reaches |= scores[pair * width + i] >= bars[pairs[2 * pair] * width + i];
+    if (!reaches) return;
+    int64* row = kept + atomicAdd(found, 1ull) * (width + 2);
+    row[0] = pairs[2 * pair], row[1] = pairs[2 * pair + 1];
+    for (int i = 0; i < width; ++i) row[2 + i] = __double_as_longlong(scores[pair * width + i]);
+}

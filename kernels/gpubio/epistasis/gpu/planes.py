@@ -1,0 +1,50 @@
+"""Seating and shuffling genotypes. layout.cuh describes the planes."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.epistasis.arrays import WORD, Study
+from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+PORTABLE_STEP, TENSOR_STEPS = 1, (4, 8)
+WIDEST_TILE = 32
+BLOCK = 128
+
+
+class Layout(NamedTuple):
+    step: int
+
+
+LAYOUTS = [Layout(step) for step in (PORTABLE_STEP, *TENSOR_STEPS)]
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), LAYOUTS)
+
+
+def words_per_step(job: Job, sizes: np.ndarray) -> int:
+    """Tensor cores have the 1-bit AND instruction from compute capability 8.0 to 9.0."""
+    if os.environ.get("GPUBIO_PORTABLE_KERNELS") or not 80 <= int(job.xp.cuda.Device().compute_capability) <= 90:
+        return PORTABLE_STEP
+    return TENSOR_STEPS[int(sizes.max() > TENSOR_STEPS[0] * WORD)]
+
+
+def bit_planes(job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray) -> DeviceArray:
+    replicates, columns = max(len(packed), len(seatings)), packed.shape[2]
+    planes = job.xp.zeros((replicates, blocks_for(columns, WIDEST_TILE) * WIDEST_TILE * study.words * 2), np.uint32)
+    table = (packed, packed[0].size if len(packed) > 1 else 0, columns)
+    seats = (job.upload(seatings), seatings.shape[1] if len(seatings) > 1 else 0, study.words)
+    grid = (blocks_for(columns, BLOCK), min(study.words, 2**15), replicates)
+    KERNELS.launch("seat", Layout(study.step), grid, BLOCK, *table, *seats, planes, planes.shape[1])
+    return planes
+
+
+def shuffle_within(job: Job, packed: DeviceArray, groups: list[np.ndarray], keys: np.ndarray) -> DeviceArray:
+    shuffled = job.xp.empty((len(keys), *packed.shape), np.uint8)
+    shuffled[:] = packed
+    members, ends = np.concatenate(groups, dtype=np.int32), np.cumsum([len(group) for group in groups], dtype=np.int32)
+    arguments = (shuffled, *packed.shape, len(keys), job.upload(members), job.upload(ends), len(ends), job.upload(keys))
+    KERNELS.launch("shuffle", LAYOUTS[0], blocks_for(keys.size, BLOCK), BLOCK, *arguments)
+    return shuffled

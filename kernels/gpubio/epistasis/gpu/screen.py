@@ -1,0 +1,111 @@
+"""Launching the screen."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.epistasis.arrays import Candidates, Sieve, Study
+from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.gpu.planes import LAYOUTS, WIDEST_TILE
+from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+SMALL_BLOCK = 128
+BYTES_PER_LAUNCH = 2**28  # of masks and margins
+MOST_GRID_ROWS = 2**16 - 1
+WARP_TASKS_WANTED = 2**15
+
+
+class Shape(NamedTuple):
+    step: int
+    levels: int
+    drops_missing: bool
+    folds: int
+    row_tiles: int
+    column_halves: int
+    steps_at_once: int
+    block: int
+    blocks_per_processor: int
+
+    @classmethod
+    def of(cls, step: int, levels: int, drops_missing: bool, folds: int) -> "Shape":
+        """A warp takes as many pairs as its registers hold, since each row and column fetched then serves more."""
+        if folds == 1:
+            return cls(step, levels, drops_missing, folds, 2 if levels == 3 else 1, 2, 2, 256, 1)
+        return cls(step, levels, drops_missing, folds, 1, 1, 1, 128, 4 if levels == 3 and folds <= 10 else 2)
+
+
+KERNELS = CudaFile(
+    Path(__file__).with_suffix(".cu"),
+    [
+        Shape.of(step, *kind, folds)
+        for (step,) in LAYOUTS
+        for kind in ((3, False), (4, False), (4, True))
+        for folds in (1, 3)
+    ],
+)
+
+
+def screen(
+    job: Job,
+    study: Study,
+    sieve: Sieve,
+    planes: DeviceArray,
+    combinations: Combinations,
+    ranks: range,
+    floors: np.ndarray,
+    allowances: np.ndarray | None,
+    room: int,
+) -> Candidates:
+    xp, snps, replicates, depth = job.xp, study.snps, len(planes), combinations.order - 2
+    shape = Shape.of(study.step, sieve.levels, sieve.drops_missing, study.folds)
+    padded, cells = blocks_for(snps, WIDEST_TILE) * WIDEST_TILE, (3 if sieve.drops_missing else sieve.levels) ** depth
+    all_prefixes, first_key, last_key = combinations.span(ranks.start, ranks.stop)
+    limits = (
+        job.upload(floors),
+        xp.zeros(padded, np.int32) if allowances is None else job.upload(np.resize(allowances, padded)),
+    )
+    found, passed = xp.zeros(1, np.uint64), xp.empty((room, 2), np.int64)
+    source, weights = (planes, planes.shape[1], snps), (sieve.case_weight, sieve.control_weight)
+
+    bytes_per_prefix = replicates * cells * (4 * study.words + 16 * study.folds * padded)
+    per_launch = max(1, min(BYTES_PER_LAUNCH // bytes_per_prefix, MOST_GRID_ROWS // cells))
+    for first in range(0, len(all_prefixes), per_launch):
+        part = all_prefixes[first : first + per_launch]
+        prefixes, mask_count, starts = job.upload(part), len(part) * cells, study.seats.starts
+        masks = xp.empty((replicates, mask_count, study.words), np.uint32)
+        margins = xp.empty((replicates, mask_count, study.folds, padded, 4), np.int32)
+
+        grid = (blocks_for(mask_count * study.words, SMALL_BLOCK), 1, replicates)
+        arguments = (*source, study.words, starts, study.seats.sizes, prefixes, depth, cells, mask_count, masks)
+        KERNELS.launch("make_masks", shape, grid, SMALL_BLOCK, *arguments)
+        grid = (blocks_for(padded * study.step, SMALL_BLOCK), mask_count, replicates)
+        seated = (*source, padded, study.words, starts)
+        KERNELS.launch(
+            "find_margins", shape, grid, SMALL_BLOCK, *seated, prefixes, depth, cells, masks, *weights, margins
+        )
+
+        rows = range(int((part % snps).min()) + 1, snps) if depth else range(first_key // snps, last_key // snps + 1)
+        grid, division = _divide(shape, study, rows, len(part), replicates)
+        masked = (prefixes, len(part), depth, cells, masks, margins, *weights)
+        rest = (first_key, last_key, *division, *limits, found, room, passed)
+        KERNELS.launch("screen", shape, grid, shape.block, *seated, *masked, *rest)
+    count = int(found.get()[0])
+    return Candidates(passed[: min(count, room)], count)
+
+
+def _divide(
+    shape: Shape, study: Study, rows: range, prefixes: int, replicates: int
+) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    """The grid; and the lowest row, the tasks of a block, and the columns of a stretch."""
+    height, width, warps = 16 * shape.row_tiles, 8 * shape.column_halves, shape.block // 32
+    lowest = rows.start - rows.start % height
+    tasks, tasks_per_block = blocks_for(rows.stop - lowest, height) * prefixes, warps if prefixes >= warps else 2
+    # Long stretches reuse the rows, but there must be enough to fill the card, and they should fit in its L2 cache.
+    turn = width * warps // tasks_per_block
+    wanted = min(study.snps * tasks * replicates // WARP_TASKS_WANTED * (turn // width), 2**19 // study.words)
+    stretch = turn * max(1, wanted // turn, blocks_for(study.snps, MOST_GRID_ROWS * turn))
+    grid = (blocks_for(tasks, tasks_per_block), blocks_for(study.snps, stretch), replicates)
+    return grid, (lowest, tasks_per_block, stretch)

@@ -1,0 +1,71 @@
+"""One whole search, of the observed data or of a batch of permutations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubio.epistasis.backend import kernels
+from gpubio.epistasis.choice import Choice
+from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.contest import Leaders, run_contest
+from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.options import Options
+from gpubio.epistasis.problem import Problem
+from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.job import Job
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of one order, for each replicate."""
+
+    combinations: Combinations
+    choice: Choice
+    winners: np.ndarray
+    """Replicates x folds of keys."""
+    winner_tallies: np.ndarray
+    """Replicates x folds, each in every fold: see ``Kernels.tally``."""
+    top_keys: np.ndarray
+    top_tallies: np.ndarray
+
+
+def search_order(
+    job: Job,
+    problem: Problem,
+    planes: DeviceArray,
+    order: int,
+    top: int,
+    report: Callable[[float, Leaders], None],
+    same_cases: bool = True,
+) -> Findings:
+    """``same_cases``: whether every replicate has the observed data's missing calls among its cases."""
+    combinations, (replicates, folds) = Combinations(problem.study.snps, order), (len(planes), problem.study.folds)
+    lost_cases = problem.missing[0] if same_cases else problem.missing.sum(axis=0)
+    leaders = run_contest(job, problem, planes, combinations, lost_cases, top, report)
+    owners = np.concatenate([np.arange(replicates).repeat(folds), np.zeros_like(leaders.top_keys)])
+    pairs = np.column_stack([owners, np.concatenate([leaders.winners.ravel(), leaders.top_keys])])
+    tallies = kernels(job).tally(job, problem.study, planes, order, job.upload(pairs))
+    of_winners = tallies[: leaders.winners.size].reshape(replicates, folds, *tallies.shape[1:])
+    where_won = of_winners[:, np.arange(folds), np.arange(folds)]
+    choice = Choice.among(order, problem.study.rule.score, leaders.winners, where_won)
+    return Findings(
+        combinations, choice, leaders.winners, of_winners, leaders.top_keys, tallies[leaders.winners.size :]
+    )
+
+
+def observed_planes(job: Job, problem: Problem) -> DeviceArray:
+    return kernels(job).bit_planes(job, problem.study, problem.packed[None], problem.seating[None])
+
+
+def relief_filter(job: Job, genotypes: Genotypes, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    """Each SNP's score, and the SNPs from best to worst."""
+    from gpubio.epistasis.relief import relief_ranking
+
+    return relief_ranking(
+        job, genotypes, options.snp_filter, options.neighbours, options.keep if options.turf else None
+    )
+
+
+def model_names(genotypes: Genotypes, combinations: Combinations, keys: np.ndarray) -> list[str]:
+    return [",".join(genotypes.snps[snp] for snp in members) for members in combinations.members(keys).tolist()]

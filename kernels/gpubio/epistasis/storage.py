@@ -1,0 +1,51 @@
+"""The few SNPs that a result keeps, with its samples, as tables and an array."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from gpubio.epistasis import packing
+from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.runtime.results import Saved
+
+COVARIATE_PREFIX = "covariate:"
+
+
+def excerpt(genotypes: Genotypes, snps: np.ndarray) -> Genotypes:
+    """These SNPs, with nothing that would keep the whole study in memory."""
+    few = genotypes.take_snps(snps)
+    levels = [tuple(few.levels(snp)) for snp in range(len(snps))]
+    return dataclasses.replace(few, levels=levels.__getitem__)
+
+
+def to_saved(genotypes: Genotypes, fold: np.ndarray) -> tuple[dict[str, pd.DataFrame], dict[str, np.ndarray]]:
+    samples = pd.DataFrame({"sample": list(genotypes.samples), "trait": genotypes.trait, "fold": fold + 1})
+    if genotypes.covariates is not None:
+        samples = samples.join(genotypes.covariates.reset_index(drop=True).add_prefix(COVARIATE_PREFIX))
+    snps = range(len(genotypes.snps))
+    rows = [(snp, genotypes.snps[snp], code, name) for snp in snps for code, name in enumerate(genotypes.levels(snp))]
+    levels = pd.DataFrame(rows, columns=["column", "snp", "code", "genotype"])
+    return {"samples": samples, "levels": levels}, {"calls": genotypes.codes(list(snps))}
+
+
+def from_saved(saved: Saved) -> tuple[Genotypes, np.ndarray]:
+    samples, calls, found = saved.tables["samples"], saved.arrays["calls"], saved.run.findings
+    by_column = saved.tables["levels"].groupby("column")["genotype"].agg(tuple).to_dict()
+    levels = [by_column.get(snp, ()) for snp in range(len(found["kept_snps"]))]
+    if calls.shape != (len(samples), len(levels)) or ((calls != ABSENT) & (calls >= list(map(len, levels)))).any():
+        raise ValueError("its tables and its genotypes do not belong together")
+    is_wide = np.array([len(names) > 3 for names in levels])
+    covariates = samples.iloc[:, 3:].rename(columns=lambda name: name.removeprefix(COVARIATE_PREFIX))
+    genotypes = Genotypes(
+        saved.run.inputs["genotypes"]["name"],
+        found["kept_snps"],
+        samples["sample"].tolist(),
+        packing.pack_codes(np.where(is_wide, 0, np.minimum(calls, packing.MISSING))),
+        levels.__getitem__,
+        samples["trait"].to_numpy(),
+        found["is_quantitative"],
+        {int(snp): calls[:, snp] for snp in np.flatnonzero(is_wide)},
+        covariates=covariates if covariates.shape[1] else None,
+    )
+    return genotypes, samples["fold"].to_numpy() - 1

@@ -1,0 +1,27 @@
+"""Lists of names that users give: of genes, SNPs or samples."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.files import as_path, is_path
+from gpubio.runtime.tables import label, read_words
+
+
+def names_of(keyword: str, names: Any, *, joined: bool = False) -> list[str]:
+    """A string is one name, or if ``joined``, several with commas between them."""
+    if not isinstance(names, Iterable):
+        raise InputError(f"{keyword} must be a list of names, not this {type(names).__name__}.")
+    if isinstance(names, str):
+        names = names.split(",") if joined else [names]
+    return [label(name) for name in names]
+
+
+def name_list(keyword: str, source: Any, known: Iterable[str]) -> tuple[list[str], dict[str, str]]:
+    """The names in a file or a list, and its name and checksum. ``known`` settles which spaces part names."""
+    if is_path(source):
+        names, sha256 = read_words(source, {name.casefold() for name in known if name})
+        return names, {"name": as_path(source).name, "sha256": sha256}
+    names = names_of(keyword, source)
+    return names, {"name": "list", "sha256": hashlib.sha256("\n".join(names).encode()).hexdigest()}

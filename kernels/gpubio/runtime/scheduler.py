@@ -1,0 +1,46 @@
+"""Running a job as pieces.
+
+Work is counted in units that do not depend on the hardware, such as combinations or permutations. A piece is a range
+of units. Where its ends fall depends on the clock, so the merged result must not.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+SECONDS_PER_PIECE = 0.5
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The sizes of pieces, in units."""
+
+    first: int
+    growth: float
+    """The most by which a piece may be larger than the one before."""
+    most: int
+    """What fits in memory."""
+    least: int = 1
+    """Pieces are not shrunk below this, since their fixed cost would take over."""
+
+
+def run_pieces(
+    work: Callable[[int, int], Result], units: int, pace: Pace, report: Callable[[float], None]
+) -> Iterator[Result]:
+    """Yield ``work(first, last)`` for ranges that cover ``units``, in order, each sized to about half a second.
+
+    ``report`` gets the share that is done after each piece; it is where Cancel acts.
+    """
+    first, size = 0, float(pace.first)
+    while first < units:
+        last = min(units, first + max(1, int(min(size, pace.most))))
+        started = time.perf_counter()
+        result = work(first, last)
+        rate = (last - first) / max(1e-9, time.perf_counter() - started)
+        yield result
+        size = min((last - first) * pace.growth, max(pace.least, rate * SECONDS_PER_PIECE))
+        first = last
+        report(first / units)

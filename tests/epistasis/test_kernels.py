@@ -1,0 +1,220 @@
+"""The search on each device against brute force, on seeded random studies of awkward sizes."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpubio import epistasis
+from gpubio.epistasis import contest, problem
+from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.regression import residuals
+from tests.epistasis import twins
+from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
+
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::gpubio.DataWarning")]
+
+SEEDS = st.integers(0, 10**6)
+LABELS = st.sampled_from(["affected", "affected", "unaffected", "unassigned"])
+FEW = settings(max_examples=settings().max_examples // 2)
+COUNTS = ["tp", "fn", "fp", "tn"]
+
+
+@pytest.fixture
+def screen_from_the_start(monkeypatch):
+    """Small studies would otherwise be scored exactly in one round."""
+    own = contest._pace
+    monkeypatch.setattr(contest, "_pace", lambda *a: type(own(*a))(4, 3, own(*a).most))
+
+
+@given(st.integers(1, 12), st.integers(1, 4), st.data())
+def test_ranks_and_keys_follow_lexicographic_order(snps, order, data):
+    combinations, expected = Combinations(snps + order, order), list(itertools.combinations(range(snps + order), order))
+    first = data.draw(st.integers(0, len(expected) - 1))
+    assert list(map(tuple, combinations.members(combinations.keys(first, len(expected))))) == expected[first:]
+    assert tuple(combinations.at(first)) == expected[first]
+    assert combinations.rank_of(expected[first]) == first
+
+
+def test_ranks_beyond_32_bits():
+    triples = Combinations(1_000_000, 3)
+    assert triples.count == math.comb(10**6, 3)
+    assert triples.members(triples.keys(triples.count - 1, triples.count)).tolist() == [[999_997, 999_998, 999_999]]
+
+
+@FEW
+@given(
+    SEEDS,
+    st.integers(12, 150),
+    st.integers(1, 4),
+    st.sampled_from([1, 3]),
+    st.sampled_from([0, 0.05]),
+    st.sampled_from([0.5, 0.3, 0.71]),
+    st.sampled_from([(), (), (4,), (5, 17)]),
+    st.booleans(),
+    st.sampled_from([None, None, None, (3, 2)]),
+    LABELS,
+    LABELS,
+)
+def test_against_brute_force(
+    search, screen_from_the_start, seed, samples, order, folds, missing, share, wide, drop, threshold, tie, empty
+):
+    calls, status = random_study(seed, samples, 7, missing=missing, case_share=share, wide=wide)
+    options = {
+        "missing": "drop" if drop else "level",
+        "threshold": 1.5 if threshold else "auto",
+        "tie": tie,
+        "empty": empty,
+    }
+    found = search(as_frame(calls, status), min_order=order, max_order=order, folds=folds, top=3, seed=seed, **options)
+    fold = twins.JavaRandom(seed).folds(status, status[0], folds)
+    models = twins.all_models(calls, status, fold, order, drop=drop, threshold=threshold, tie=tie, empty=empty)
+
+    def ranked(score):
+        return sorted(models, key=lambda snps: -round(score(models[snps]), 12))
+
+    for number, row in found.folds.iterrows():
+        winner = ranked(lambda counts, number=number: twins.merit(counts[number, 0]))[0]
+        assert places(row["snps"]) == winner
+        for part, name in enumerate(("training", "testing")):
+            assert [row[f"{name}_{count}"] for count in COUNTS] == models[winner][number, part, :4].tolist()
+    top = ranked(lambda counts: twins.merit(counts[:, 0].sum(axis=0)))[:3]
+    assert list(map(places, found.top["snps"])) == top
+    expected = [float(twins.balanced_accuracy(models[snps][:, 0].sum(axis=0))) for snps in top]
+    assert list(found.top["model_training_ba"]) == pytest.approx(expected, abs=1e-12)
+
+
+@FEW
+@given(
+    SEEDS,
+    st.sampled_from([40, 131, 700, 2500]),
+    st.sampled_from([(2, 17), (2, 150), (3, 35), (3, 49), (4, 19)]),
+    st.sampled_from([1, 3, 10]),
+    st.sampled_from([0, 0.02]),
+    st.sampled_from([0.5, 0.27, 0.61]),
+    st.sampled_from([(), (), (4, 6)]),
+    st.sampled_from(["level", "drop"]),
+    st.sampled_from([0, 0, 3]),
+)
+def test_the_screen_changes_no_result(
+    search, screen_from_the_start, seed, samples, size, folds, missing, share, wide, handling, permutations
+):
+    order, snps = size
+    study = as_frame(*random_study(seed, samples, snps, missing=missing, case_share=share, wide=wide))
+    options = {
+        "min_order": order,
+        "max_order": order,
+        "folds": folds,
+        "missing": handling,
+        "permutations": permutations,
+    }
+    screened = search(study, **options, threads=3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(problem, "bounds_for", lambda *_: None)
+        assert_same_tables(screened, epistasis.search(study, **options, device="cpu", threads=1))
+
+
+@pytest.mark.parametrize(("order", "snps"), [(2, 300), (3, 70), (4, 30)])
+@pytest.mark.parametrize(("missing", "handling"), [(0, "level"), (0.004, "level"), (0.004, "drop")])
+@pytest.mark.parametrize("folds", [1, 10])
+def test_the_screen_spares_most_exact_scores(
+    search, screen_from_the_start, monkeypatch, order, snps, missing, handling, folds
+):
+    scored, module = [], contest.kernels
+
+    class Counting:
+        def __init__(self, job):
+            self.own = module(job)
+            self.screen = self.own.screen
+
+        def contend(self, job, study, planes, order, pairs, bars):
+            scored.append(len(pairs))
+            return self.own.contend(job, study, planes, order, pairs, bars)
+
+    monkeypatch.setattr(contest, "kernels", Counting)
+    study = as_frame(*random_study(1, 1500, snps, missing=missing, case_share=0.35))
+    search(study, min_order=order, max_order=order, folds=folds, missing=handling, top=5)
+    assert sum(scored) < math.comb(snps, order) / 10
+
+
+def test_ties_by_the_thousand_go_to_the_first_even_when_they_overflow(search, screen_from_the_start, monkeypatch):
+    monkeypatch.setattr(contest, "SCORES_AT_ONCE", {"cpu": 3000, "gpu": 3000})
+    calls, status = random_study(0, 200, 1)
+    found = search(as_frame(np.repeat(calls, 40, axis=1), status), min_order=3, top=4)
+    assert set(found.folds["snps"]) == {"s0,s1,s2"}
+    assert list(found.top["snps"]) == [f"s0,s1,s{last}" for last in (2, 3, 4, 5)]
+
+
+def test_counts_beyond_16_bits(search, screen_from_the_start):
+    calls, status = random_study(5, 300_001, 9, case_share=0.45)
+    found = search(calls, status=status, min_order=2, max_order=2, folds=1, top=2)
+    best = []
+    for a, b in itertools.combinations(range(9), 2):
+        cell = 3 * calls[:, a] + calls[:, b]
+        shares = [np.bincount(cell[status == s], minlength=9) / np.sum(status == s) for s in (0, 1)]
+        best.append(0.5 + np.abs(shares[1] - shares[0]).sum() / 4)
+    assert list(found.top["overall_ba"]) == pytest.approx(sorted(best)[:-3:-1], abs=1e-12)
+
+
+@FEW
+@given(SEEDS, st.integers(1, 3), st.sampled_from(["pooled", "welch"]), st.sampled_from([(), (6,)]))
+def test_quantitative_traits(search, seed, order, t_test, wide):
+    calls = random_study(seed, 400, 6, missing=0.02, wide=wide)[0]
+    trait, fold = np.random.default_rng(seed).normal(50, 3, 400) + (calls[:, 0] == 1), np.arange(400) % 3
+    found = search(as_frame(calls, trait), min_order=order, max_order=order, folds=fold, t_test=t_test)
+    for number, row in found.folds.iterrows():
+        t = twins.t_statistic(calls, trait, fold != number, list(places(row["snps"])), t_test == "pooled")
+        assert row["training_t"] == pytest.approx(t, rel=1e-9)
+        if t_test == "pooled" and order > 1:
+            others = itertools.combinations(range(6), order)
+            assert t == pytest.approx(
+                max(twins.t_statistic(calls, trait, fold != number, list(s), True) for s in others)
+            )
+
+
+@FEW
+@given(SEEDS, st.integers(1, 3))
+def test_covariates(search, seed, order):
+    (calls, status), fold = random_study(seed, 300, 6, missing=0.02, case_share=0.4), np.arange(300) % 3
+    age = np.random.default_rng(seed).normal(status, 1)
+    found = search(
+        as_frame(calls, status).assign(age=age),
+        status="status",
+        covariates=["age"],
+        min_order=order,
+        max_order=order,
+        folds=fold,
+    )
+    left = residuals(status.astype(float), age[:, None], False)
+    for number, row in found.folds.iterrows():
+        scores = {
+            s: twins.residual_accuracy(calls, left, fold != number, list(s))
+            for s in itertools.combinations(range(6), order)
+        }
+        assert row["training_ba"] == pytest.approx(max(scores.values()), abs=1e-9)
+        assert scores[places(row["snps"])] == pytest.approx(row["training_ba"], abs=1e-9)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"permutations": 70},
+        {"permutations": 9, "permutation_test": "explicit"},
+        {"permutations": 3, "permutation_test": "explicit", "keep": 12},
+        {"permutations": 5, "matched": True, "missing": "impute"},
+        {"permutations": 5, "covariates": ["age"], "status": "status", "missing": "drop"},
+        {"permutations": 5, "status": "age", "ignore": ["status"], "t_test": "welch"},
+        {"tie": "unassigned", "max_order": 4, "folds": 40},
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
+def test_the_gpu_gives_the_cpus_bits(options):
+    calls = random_study(2, 600, 24, missing=0.01, wide=(4, 7))[0]
+    study = as_frame(calls, np.arange(600) % 2)
+    if "status" in options:
+        study["age"] = np.random.default_rng(0).normal(study["status"], 2)
+    assert_same_tables(*(epistasis.search(study, device=device, **options) for device in ("cpu", "gpu")))
