@@ -3,8 +3,9 @@
 python -m benchmarks.epistasis --device gpu triples permutations genome cohort options
 """
 
-import functools
+import os
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -40,8 +41,10 @@ def cohort(device: Device, repeats: int) -> None:
 
 
 def options(device: Device, repeats: int) -> None:
-    """Quadruples, and two kinds of search that cannot be screened."""
+    """The popcount twin, quadruples, and two kinds of search that cannot be screened."""
     (calls, status), random = simulate_study(300, 1600), np.random.default_rng(1)
+    with mock.patch.dict(os.environ, GPUBIO_PORTABLE_KERNELS="1"):
+        _search("triples, 10 folds, no tensor cores", simulate_study(1000, 1600), 3, device, min(repeats, 3))
     _search("quadruples, 10 folds", (calls, status), 4, device, min(repeats, 3))
     _search("triples, 10 folds, covariate", (calls, status), 3, device, min(repeats, 3), covariates=random.random(1600))
     _search("triples, 10 folds, quantitative", (calls, random.standard_normal(1600)), 3, device, min(repeats, 3))
@@ -52,7 +55,12 @@ def _search(
 ) -> None:
     calls, status = study
     given |= {"status": status, "min_order": order, "max_order": order, "device": device.spec, "progress": False}
-    search = functools.partial(epistasis.search, calls, **given)
+
+    def search() -> epistasis.Models:
+        models = epistasis.search(calls, **given)
+        assert len(models.summary) == 1
+        return models
+
     models, seconds = measure(f"{calls.shape[1]:,} x {len(calls):,}, {label}", search, repeats)
     work = models.run.findings["combinations"] * len(calls) * (1 + given.get("permutations", 0))
     print_stages(models.run.seconds)

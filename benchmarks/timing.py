@@ -4,7 +4,7 @@ import argparse
 import statistics
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpubio.runtime import host
@@ -24,6 +24,20 @@ def measure(
         seconds.append(time.perf_counter() - started)
     report(label, seconds[1:])
     return result, statistics.median(seconds[1:])
+
+
+def race(contestants: Mapping[str, Callable[[], object]], repeats: int) -> None:
+    """Run each in turn, so that a busy spell slows them alike. The first is ours, and is warmed up."""
+    next(iter(contestants.values()))()
+    seconds: dict[str, list[float]] = {label: [] for label in contestants}
+    for _ in range(repeats):
+        for label, work in contestants.items():
+            started = time.perf_counter()
+            work()
+            seconds[label].append(time.perf_counter() - started)
+    ours = statistics.median(next(iter(seconds.values())))
+    for label, times in seconds.items():
+        report(f"{label}: x {statistics.median(times) / ours:.1f}", times)
 
 
 def report(label: str, seconds: list[float]) -> None:

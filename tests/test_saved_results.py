@@ -30,3 +30,10 @@ def test_a_network_can_be_cut_again(folder):
     network = gpubio.load(folder, device="cpu")
     assert network.genes["module"].max() > 1
     assert list(network.recut().genes["module"]) == list(network.genes["module"])
+
+
+@named("epistasis")
+def test_a_model_can_be_shown_again(folder):
+    models = gpubio.load(folder)
+    saved = pd.read_csv(folder / "cells.tsv", sep="\t").query("order == 2")
+    assert list(models.cells(2)["risk"]) == list(saved["risk"])

@@ -148,6 +148,19 @@ def test_ties_by_the_thousand_go_to_the_first_even_when_they_overflow(search, sc
     assert list(found.top["snps"]) == [f"s0,s1,s{last}" for last in (2, 3, 4, 5)]
 
 
+@pytest.mark.parametrize("wide", [(), (5,)])
+def test_triples_of_a_large_study_without_folds(search, screen_from_the_start, wide):
+    """The GPU then derives a third of the cells from the pairs' tables."""
+    study, options = (
+        as_frame(*random_study(8, 7001, 60, case_share=0.4, wide=wide)),
+        {"min_order": 3, "folds": 1, "top": 50},
+    )
+    found = search(study, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(problem, "bounds_for", lambda *_: None)
+        assert_same_tables(found, epistasis.search(study, **options, device="cpu"))
+
+
 def test_counts_beyond_16_bits(search, screen_from_the_start):
     calls, status = random_study(5, 300_001, 9, case_share=0.45)
     found = search(calls, status=status, min_order=2, max_order=2, folds=1, top=2)

@@ -72,9 +72,13 @@ class Study(NamedTuple):
     folds: int
     step: int
     """Each segment's words are a multiple of this."""
+    segment_steps: np.ndarray
+    """On the host."""
     words: int
     columns: Columns
     seats: Seats
+    is_counted: bool
+    """Whether the addends only count cases and controls."""
     rule: Rule
     most_levels: tuple[int, ...]
     """Of the four SNPs that have the most."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubio.epistasis.arrays import Candidates, Contenders, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.devices import Device, DeviceArray
 from gpubio.runtime.job import Job
 
 
@@ -51,6 +51,11 @@ class Kernels(Protocol):
 
         The last "fold" holds nothing out.
         """
+
+
+def has_bit_matrices(device: Device) -> bool:
+    """Whether the tensor cores have the 1-bit AND instruction."""
+    return (8, 0) <= device.capability <= (9, 0)
 
 
 def kernels(job: Job) -> Kernels:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpubio.epistasis.arrays import Contenders
+from gpubio.epistasis.arrays import Contenders, Study
 from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.problem import Problem
@@ -35,16 +35,18 @@ class Leaders:
     def admit(self, contenders: Contenders) -> None:
         replicates, keys, scores = contenders
         fold_bars, before = self.bars[:, :-1], self.bars[:, :-1].copy()
-        np.maximum.at(fold_bars, replicates, scores[:, :-1])
+        rows, folds = np.nonzero(scores[:, :-1] >= (before if len(before) == 1 else before[replicates]))
+        places, own = (replicates[rows], folds), scores[rows, folds]
+        np.maximum.at(fold_bars, places, own)
         self.winners[fold_bars > before] = NO_KEY
-        rows, folds = np.nonzero(scores[:, :-1] == fold_bars[replicates])
-        np.minimum.at(self.winners, (replicates[rows], folds), keys[rows])
+        np.minimum.at(self.winners, places, np.where(own == fold_bars[places], keys[rows], NO_KEY))
         if self._top:
-            keys, first = np.unique(np.concatenate([self.top_keys, keys]), return_index=True)
-            overall = np.concatenate([self.top_scores, scores[:, -1]])[first]
-            best = np.argsort(-overall, kind="stable")[: self._top]
+            keys, overall = np.concatenate([self.top_keys, keys]), np.concatenate([self.top_scores, scores[:, -1]])
+            if len(keys) >= self._top:
+                self.bars[0, -1] = np.partition(overall, -self._top)[-self._top]
+            reach = np.flatnonzero(overall >= self.bars[0, -1])
+            best = reach[np.lexsort((keys[reach], -overall[reach]))[: self._top]]
             self.top_keys, self.top_scores = keys[best], overall[best]
-            self.bars[0, -1] = self.top_scores[-1] if len(best) == self._top else 0
 
 
 def run_contest(
@@ -83,17 +85,21 @@ def run_contest(
             else:
                 contend(pairs)
 
-    pace = _pace(job, replicates, room // replicates, bounds is not None, top, study.snps)
+    pace = _pace(job, study, replicates, room // replicates, bounds is not None, top)
     for _ in run_pieces(work, combinations.count, pace, lambda done: report(done, leaders)):
         pass
     return leaders
 
 
-def _pace(job: Job, replicates: int, room: int, is_screened: bool, top: int, snps: int) -> Pace:
+def _pace(job: Job, study: Study, replicates: int, room: int, is_screened: bool, top: int) -> Pace:
     """A round costs a GPU as much as thousands of exact scores, and a CPU as much as dozens."""
-    first, growth = (max(32, 2048 // replicates), max(24, 256 // replicates)) if job.device.kind == "gpu" else (48, 6)
+    if job.device.kind == "gpu":
+        first, growth = max(32, 2048 // replicates), max(24, 320 // replicates)
+        least = 2**34 // (study.words * study.folds * replicates)
+    else:
+        first, growth, least = 48, 6, 8 * study.snps
     first = min(room, max(first, 2 * top))
-    return Pace(first, growth, NO_KEY, least=8 * snps) if is_screened else Pace(first, 64, room)
+    return Pace(first, growth, NO_KEY, least) if is_screened else Pace(first, 64, room)
 
 
 def _all_pairs(job: Job, combinations: Combinations, first: int, last: int, replicates: int) -> DeviceArray:

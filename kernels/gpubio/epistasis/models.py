@@ -4,6 +4,7 @@ import copy
 import functools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from gpubio.epistasis.seating import Outcome, rule_of, scored_values
 from gpubio.runtime import checks, summary
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files import AnyPath, replacing
+from gpubio.runtime.names import join_names, names_of
 from gpubio.runtime.results import Run, Saved, write_saved
 from gpubio.runtime.tsv import write_tsv
 
@@ -36,8 +38,9 @@ class Models:
     as a list or joined by commas.
     """
 
-    def __init__(self, run: Run, tables: dict[str, pd.DataFrame], genotypes: Genotypes, fold: np.ndarray) -> None:
-        self._run, self._tables, self._genotypes, self._fold = run, tables, genotypes, fold
+    def __init__(self, run: Run, tables: dict[str, Any], genotypes: Genotypes, fold: np.ndarray) -> None:
+        """A table is a DataFrame, or its columns by name."""
+        self._run, self._columns, self._genotypes, self._fold = run, tables, genotypes, fold
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -81,7 +84,7 @@ class Models:
     def classify(self, model: Model = None) -> pd.Series:
         """MDR's constructed attribute: for each sample 1 (high risk), 0 (low), or NaN (unassigned or dropped)."""
         snps = self._members(model)
-        labels, name = self._fit(snps).labels, ",".join(self._genotypes.snps[snp] for snp in snps)
+        labels, name = self._fit(snps).labels, join_names(self._genotypes.snps[snp] for snp in snps)
         values = np.select([labels == HIGH, labels == LOW], [1, 0], np.nan)
         return pd.Series(values, pd.Index(list(self._genotypes.samples), name="sample"), name=name)
 
@@ -148,7 +151,9 @@ class Models:
         return f"Best model: {' x '.join(self.best)} ({', '.join(facts)})"
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self._run, self._tables["summary"])
+        return summary.html_summary(
+            f"{self!r}, in {self._genotypes.describe_samples()}", self._run, self._tables["summary"]
+        )
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Models":
@@ -156,7 +161,12 @@ class Models:
         return cls(saved.run, {name: saved.tables[name] for name in TABLES}, *storage.from_saved(saved))
 
     def _table(self, name: str) -> pd.DataFrame:
-        return self._tables[name].copy()
+        table = pd.DataFrame(self._columns[name], copy=True)
+        return table if len(table) else table.astype({column: str for column in table if table[column].dtype == object})
+
+    @functools.cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {name: self._table(name) for name in TABLES}
 
     @property
     def _best_row(self) -> pd.Series:
@@ -167,22 +177,12 @@ class Models:
         return {name: place for place, name in enumerate(self._genotypes.snps)}
 
     def _places(self, snps: str | Iterable[str]) -> list[int]:
-        names = self._split(snps) if isinstance(snps, str) else list(dict.fromkeys(map(str, snps)))
+        names = list(dict.fromkeys(names_of("snps", snps, joined=True)))
         if unknown := [name for name in names if name not in self._place_of]:
             raise InputError(
                 f"No listed model holds {listed(unknown)}. To score any SNPs, call search with model=[...]."
             )
         return [self._place_of[name] for name in names]
-
-    def _split(self, joined: str) -> list[str]:
-        """At commas, but for those within a SNP's name."""
-        parts = joined.split(",")
-        for end in range(1, len(parts) + 1):
-            if (head := ",".join(parts[:end]).strip()) in self._place_of:
-                rest = self._split(",".join(parts[end:])) if parts[end:] else []
-                if all(name in self._place_of for name in rest):
-                    return [head, *rest]
-        return [part.strip() for part in parts]
 
     def _members(self, model: Model) -> list[int]:
         table = self._tables["summary"]
@@ -216,6 +216,8 @@ class Models:
         parts = []
         for order, snps in zip(*(self._tables["summary"][name] for name in ("order", "snps")), strict=True):
             table = self.cells(order)
-            names = pd.DataFrame({"order": order, "snps": snps, "genotypes": [",".join(cell) for cell in table.index]})
+            names = pd.DataFrame(
+                {"order": order, "snps": snps, "genotypes": [join_names(cell) for cell in table.index]}
+            )
             parts.append(names.join(table.reset_index(drop=True)))
         return pd.concat(parts, ignore_index=True)

@@ -58,6 +58,20 @@ def count_codes(threads: Threads, packed: np.ndarray, members: np.ndarray) -> np
     return counts
 
 
+def has_missing(threads: Threads, packed: np.ndarray) -> bool:
+    found, flat = [], packed.reshape(-1)
+    threads.for_ranges(lambda first, last: found.append(_has_missing(flat[first:last])), flat.size, CALLS_PER_TASK)
+    return any(found)
+
+
+@kernel
+def _has_missing(packed: np.ndarray) -> bool:
+    both_bits = np.uint8(0)
+    for place in range(len(packed)):
+        both_bits = np.uint8(both_bits | packed[place] & packed[place] >> 1)
+    return bool(both_bits & 0x55)
+
+
 @kernel
 def _pack(calls: np.ndarray, packed: np.ndarray, first: int, last: int) -> int:
     highest = np.int8(0)

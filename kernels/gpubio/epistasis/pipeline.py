@@ -177,9 +177,9 @@ def search(
                 if searched is not data:
                     problem = prepare(job, data, outcome, options, cleaned.missing)
                 null = _permute(job, data, outcome, problem, options, seed, has_own_folds, statistic)
-                p_values = significance.p_values(found["summary"][statistic].to_numpy(), null[statistic].to_numpy())
-                found |= {"null": null, "summary": found["summary"].assign(p_value=p_values)}
-                facts["cutoffs"] = significance.cutoffs(null[statistic].to_numpy())
+                p_values = significance.p_values(found["summary"][statistic], null[statistic])
+                found |= {"null": null, "summary": found["summary"] | {"p_value": p_values}}
+                facts["cutoffs"] = significance.cutoffs(null[statistic])
                 notes += _linkage_warning(searched, findings) if options.permutation_test != "status" else []
         models = result()
     issue_warnings(notes[warned:])
@@ -199,11 +199,15 @@ def _chosen_snps(data: Genotypes, snps: Any, forced: list[str] | None) -> tuple[
 
 def _filtered(
     job: Job, cleaned: cleaning.Cleaned, options: Options, notes: list[str]
-) -> tuple[Genotypes, np.ndarray, pd.DataFrame]:
+) -> tuple[Genotypes, np.ndarray, Any]:
     """What the Relief filter leaves, its missing calls, and the table of SNPs."""
     data, verdicts = cleaned.genotypes, cleaned.verdicts
     if not options.filters(len(data.snps)):
-        return data, cleaned.missing, _NO_VERDICTS if verdicts is None else verdicts
+        return (
+            data,
+            cleaned.missing,
+            dict.fromkeys(("snp", "status"), np.empty(0, object)) if verdicts is None else verdicts,
+        )
     with job.stage(options.snp_filter):
         scores, ranking = relief_filter(job, data, options)
     verdicts = pd.DataFrame({"snp": list(data.snps), "status": cleaning.SEARCHED}) if verdicts is None else verdicts
@@ -211,12 +215,9 @@ def _filtered(
     verdicts.loc[rows, "relief_score"], verdicts.loc[rows[ranking], "relief_rank"] = scores, np.arange(len(rows)) + 1
     verdicts.loc[rows[ranking[options.keep :]], "status"] = "filtered out"
     notes.append(
-        "The filter saw every sample's trait, so CV testing is too high. The permutation test is not: it filters anew."
+        "The filter saw every sample's trait, so CV testing is too high. A permutation p-value allows for that."
     )
     return data.take_snps(kept), cleaned.missing[:, kept], verdicts
-
-
-_NO_VERDICTS = pd.DataFrame({"snp": pd.array([], dtype=str), "status": pd.array([], dtype=str)})
 
 
 def _advice(problem: Problem, options: Options, samples: int) -> list[str]:
@@ -257,7 +258,7 @@ def _permute(
     seed: int,
     own: bool,
     statistic: str,
-) -> pd.DataFrame:
+) -> tables.Columns:
     repeats: list[significance.Repeat] = []
     for batch in significance.null_models(
         job, data, outcome, problem, options, Shuffles(problem, outcome, options, seed, own)

@@ -31,10 +31,11 @@ class Problem:
 
 
 def count_missing(job: Job, genotypes: Genotypes) -> np.ndarray:
-    is_case = genotypes.is_case
-    missing = np.array(
-        [packing.count_codes(job.threads, genotypes.packed, m)[packing.MISSING] for m in (is_case, ~is_case)]
-    )
+    is_case, missing = genotypes.is_case, np.zeros((2, len(genotypes.snps)), np.int64)
+    if packing.has_missing(job.threads, genotypes.packed):
+        missing[:] = [
+            packing.count_codes(job.threads, genotypes.packed, m)[packing.MISSING] for m in (is_case, ~is_case)
+        ]
     for snp, codes in genotypes.wide.items():
         missing[:, snp] = np.bincount(np.where(is_case, 0, 1)[codes == ABSENT], minlength=2)
     return missing
@@ -53,9 +54,11 @@ def prepare(job: Job, genotypes: Genotypes, outcome: Outcome, options: Options, 
         len(digits.levels),
         options.folds,
         step,
+        np.diff(starts) // step,
         int(starts[-1]),
         Columns._make(map(job.upload, columns)),
         Seats._make(map(job.upload, (starts, sizes, addends))),
+        outcome.values is None,
         rule,
         tuple(np.sort(np.append(digits.levels, [1] * HIGHEST_ORDER))[: -HIGHEST_ORDER - 1 : -1].tolist()),
     )

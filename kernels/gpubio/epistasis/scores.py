@@ -7,7 +7,7 @@ from gpubio.epistasis.arrays import ACCURACY, HIGH, LOW, POOLED_T, TESTING, TRAI
 
 def figure(score: int, sums: np.ndarray) -> np.ndarray:
     """Balanced accuracy over the classified samples, or t. NaN where there are too few."""
-    low, high = np.moveaxis(sums[..., LOW, :], -1, 0), np.moveaxis(sums[..., HIGH, :], -1, 0)
+    low, high = ([sums[..., label, addend] for addend in range(sums.shape[-1])] for label in (LOW, HIGH))
     with np.errstate(divide="ignore", invalid="ignore"):
         if score == ACCURACY:
             cases, controls = low[0] + high[0], low[1] + high[1]

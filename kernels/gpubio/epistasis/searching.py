@@ -14,6 +14,7 @@ from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import Problem
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
+from gpubio.runtime.names import join_names
 
 
 @dataclass(frozen=True)
@@ -68,4 +69,4 @@ def relief_filter(job: Job, genotypes: Genotypes, options: Options) -> tuple[np.
 
 
 def model_names(genotypes: Genotypes, combinations: Combinations, keys: np.ndarray) -> list[str]:
-    return [",".join(genotypes.snps[snp] for snp in members) for members in combinations.members(keys).tolist()]
+    return [join_names(genotypes.snps[snp] for snp in members) for members in combinations.members(keys).tolist()]

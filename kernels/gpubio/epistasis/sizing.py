@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.epistasis import sieve
+from gpubio.epistasis.backend import has_bit_matrices
 from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.options import Options
 from gpubio.runtime.devices import Device
@@ -17,8 +18,9 @@ MOST_CELLS = 2**16
 RESERVE_BYTES = {"cpu": 100e6, "gpu": 1000e6}
 # Seconds for one sample of a counted cell, for one cell of a fold, and for one sample scored exactly:
 # on one core, and on a card whose float32 products run at H100_RATE.
-COSTS = {"cpu": (3e-12, 1.5e-10, 2e-9), "gpu": (5e-16, 2e-13, 3e-12)}
+COSTS = {"cpu": (3e-12, 1.5e-10, 2e-9), "gpu": (5e-16, 2e-13, 8e-12)}
 H100_RATE = 40e12
+POPCOUNT_SLOWDOWN = 20
 
 
 def combinations(genotypes: Genotypes, options: Options) -> int:
@@ -67,14 +69,7 @@ def advise(device: Device, threads: int, genotypes: Genotypes, options: Options,
 
     snps, ways = _searched(genotypes, options), []
     if options.max_order > 2:
-        lower = next(
-            (
-                order
-                for order in (3, 2)
-                if order < options.max_order and seconds(snps, min_order=1, max_order=order) < 600
-            ),
-            2,
-        )
+        lower = 3 if options.max_order > 3 and seconds(snps, min_order=1, max_order=3) < 600 else 2
         ways.append(f"max_order={lower} takes about {duration(seconds(snps, min_order=1, max_order=lower))}")
     if options.permutations:
         ways.append(f"without permutations it takes about {duration(seconds(snps, permutations=0))}")
@@ -104,6 +99,7 @@ def _seconds(
     device: Device, threads: int, genotypes: Genotypes, options: Options, has_missing: bool, snps: int
 ) -> float:
     per_sample, per_cell, per_exact_sample = COSTS[device.kind]
+    per_sample *= POPCOUNT_SLOWDOWN if device.kind == "gpu" and not has_bit_matrices(device) else 1
     speed = threads if device.kind == "cpu" else device.matrix_rate(np.dtype(np.float32), threads) / H100_RATE
     samples, levels = len(genotypes.trait), 3 + (has_missing and options.missing in ("level", "drop"))
     is_screened = not genotypes.is_quantitative and genotypes.covariates is None and options.folds <= sieve.MOST_FOLDS

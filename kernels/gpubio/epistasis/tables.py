@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from gpubio.epistasis import scores
 from gpubio.epistasis.arrays import ACCURACY, TESTING, TRAINING
@@ -19,31 +18,25 @@ def unit_of(score: int) -> str:
     return "ba" if score == ACCURACY else "t"
 
 
-def search_tables(
-    genotypes: Genotypes, findings: Sequence[Findings], score: int, whole: bool
-) -> dict[str, pd.DataFrame]:
+def search_tables(genotypes: Genotypes, findings: Sequence[Findings], score: int, whole: bool) -> dict[str, Columns]:
     """``whole``: whether the tallies are counts of samples, and not sums of residuals."""
     summary = _stacked([_summary(genotypes, found, score) for found in findings])
     summary["is_best"] = np.arange(len(findings)) == best_of([found.choice for found in findings])[0]
     summary["p_value"] = np.full(len(findings), np.nan)
     top = _stacked([_top(genotypes, found, score) for found in findings])
     folds = _stacked([_folds(genotypes, found, score, whole) for found in findings])
-    return {
-        name: pd.DataFrame(table, copy=False)
-        for name, table in {"summary": summary, "top": top, "folds": folds}.items()
-    }
+    return {"summary": summary, "top": top, "folds": folds}
 
 
-def null_table(repeats: Sequence[Repeat], statistic: str) -> pd.DataFrame:
+def null_table(repeats: Sequence[Repeat], statistic: str) -> Columns:
     orders, names, consistencies, values = zip(*repeats, strict=True) if repeats else ((),) * 4
-    columns = {
+    return {
         "repeat": np.arange(1, len(repeats) + 1),
         "order": np.array(orders, np.int64),
-        "snps": pd.array(names, dtype=str),
+        "snps": np.array(names, object),
         "cvc": np.array(consistencies, np.int64),
         statistic: np.array(values, np.float64),
     }
-    return pd.DataFrame(columns, copy=False)
 
 
 def _stacked(parts: list[Columns]) -> Columns:

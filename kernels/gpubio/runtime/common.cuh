@@ -6,6 +6,9 @@ using int64 = long long;
 constexpr int WARP = 32;
 [[maybe_unused]] constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
+// An array stays in registers only if every index into it is known when compiling.
+#define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; index < (count); ++index)
+
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline int64 thread_in_grid() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline int64 threads_in_grid() { return int64(gridDim.x) * blockDim.x; }

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -32,6 +33,13 @@ class Gpu(Device):
 
         return cupy
 
+    @property
+    def capability(self) -> tuple[int, int]:
+        """GPUBIO_PORTABLE_KERNELS makes any card run what the oldest would."""
+        if os.environ.get("GPUBIO_PORTABLE_KERNELS"):
+            return OLDEST_COMPUTE_CAPABILITY
+        return divmod(int(self.xp.cuda.Device(self.index).compute_capability), 10)
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         with self.xp.cuda.Device(self.index):
@@ -40,7 +48,10 @@ class Gpu(Device):
     def upload(self, array: np.ndarray, threads: Threads) -> DeviceArray:
         """Copy through two pinned buffers: the threads fill one while the other crosses the bus."""
         if array.nbytes <= SMALL_UPLOAD_BYTES:
-            return self.xp.asarray(np.ascontiguousarray(array))
+            # For a small array, staging it costs more than the copy.
+            source, target = np.ascontiguousarray(array), self.xp.empty(array.shape, array.dtype)
+            target.data.copy_from_host(source.ctypes.data, source.nbytes)
+            return target
         import cupyx
 
         source = np.ascontiguousarray(array).reshape(-1)

@@ -19,6 +19,8 @@ REAL_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 COMPILE_OPTIONS = ("--std=c++17",)
 COMMON_HEADER = Path(__file__).with_name("common.cuh")
 
+_WHOLE_NUMBERS, _FRACTIONS = (int, np.integer, np.bool_), (float, np.floating)
+
 Shape = int | tuple[int, ...]
 Variant = Any
 
@@ -60,9 +62,9 @@ class CudaFile:
 
 
 def _kernel_argument(value: Any) -> Any:
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, _WHOLE_NUMBERS):
         return np.int64(value)
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FRACTIONS):
         return np.float64(value)
     if isinstance(value, np.ndarray) or not value.flags.c_contiguous:
         raise TypeError("a kernel takes only contiguous device arrays")

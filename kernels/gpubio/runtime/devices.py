@@ -38,6 +38,11 @@ class Device:
         """The array library: NumPy or CuPy."""
         return np
 
+    @property
+    def capability(self) -> tuple[int, int]:
+        """The compute capability that kernels may rely on."""
+        return 0, 0
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Make this the device of the calling thread's array operations."""

@@ -1,5 +1,6 @@
 """The cores and memory that this process may really use. A container (Binder, Slurm) allows less than it shows."""
 
+import functools
 import math
 import os
 import platform
@@ -12,18 +13,24 @@ _OWN_GROUPS = Path("/proc/self/cgroup")
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for group in _control_groups("cpu"):
-        quota = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
-        if len(quota) == 2 and quota[0].isdigit():
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
-    return max(1, cores)
+    return max(1, min([cores, *_core_quotas(CGROUP_ROOT)]))
+
+
+@functools.cache
+def _core_quotas(root: Path) -> list[int]:
+    """Read once: it takes as long as a small job."""
+    quotas = [
+        _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
+        for group in _control_groups(root, "cpu")
+    ]
+    return [math.ceil(int(quota[0]) / int(quota[1])) for quota in quotas if len(quota) == 2 and quota[0].isdigit()]
 
 
 def available_memory() -> int:
     import psutil
 
     available = psutil.virtual_memory().available
-    for group in _control_groups("memory"):
+    for group in _control_groups(CGROUP_ROOT, "memory"):
         limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
         if limit and limit[0].isdigit() and int(limit[0]) < 2**60:
             words = _words(group / "memory.stat")
@@ -46,13 +53,13 @@ def processor_name() -> str:
         return platform.processor() or platform.machine()
 
 
-def _control_groups(controller: str) -> Iterator[Path]:
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
     """The folders of this process's control group and its ancestors, in either cgroup version."""
     for entry in _words(_OWN_GROUPS):
         controllers, _, path = entry.partition(":")[2].partition(":")
         if controllers == "" or controller in controllers.split(","):
             own = Path(path.lstrip("/"))
-            yield from (CGROUP_ROOT / controllers / folder for folder in (own, *own.parents))
+            yield from (root / controllers / folder for folder in (own, *own.parents))
 
 
 def _words(path: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """Lists of names that users give: of genes, SNPs or samples."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,12 +10,24 @@ from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.tables import label, read_words
 
 
+def join_names(names: Iterable[str]) -> str:
+    """With commas between them. As in CSV, a name that holds a comma or a quote is put in quotes."""
+    return ",".join('"' + name.replace('"', '""') + '"' if "," in name or '"' in name else name for name in names)
+
+
+def split_names(joined: str) -> list[str]:
+    return [
+        name.strip() if not quoted else quoted.replace('""', '"')
+        for quoted, name in re.findall(r'\s*(?:"((?:[^"]|"")+)"|([^,]+))\s*(?:,|$)', joined)
+    ]
+
+
 def names_of(keyword: str, names: Any, *, joined: bool = False) -> list[str]:
     """A string is one name, or if ``joined``, several with commas between them."""
     if not isinstance(names, Iterable):
         raise InputError(f"{keyword} must be a list of names, not this {type(names).__name__}.")
     if isinstance(names, str):
-        names = names.split(",") if joined else [names]
+        names = split_names(names) if joined else [names]
     return [label(name) for name in names]
 
 

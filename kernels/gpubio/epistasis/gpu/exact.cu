@@ -4,7 +4,7 @@
 // neighbours' tables to get its training data. The steps and their order are those of cpu/exact.py, and no multiply
 // is fused with an add, so the two round alike.
 //
-// The launcher defines STEP, ORDER and ADDENDS.
+// The launcher defines STEP, ORDER, ADDENDS and COUNTS_BY_CELL.
 
 #include "layout.cuh"
 
@@ -19,18 +19,21 @@ using Sums = double[3][ADDENDS];  // by label
 
 __device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
 
+// A whole number of rounds of the shared memory's banks, so that a thread keeps to its own bank whatever its cell.
+__device__ inline int row_length() { return (blockDim.x + 15) / 16 * 16; }
+
 // The tables of a combination's folds. Neighbouring threads' numbers are neighbours in memory.
 struct Tables {
     double* first_fold;
-    int folds, cells;
+    int folds, per_block, cells;
 
     // Row `cells` is the table's total.
     __device__ double& at(int fold, int cell, int addend) const {
-        return first_fold[int64(cell * ADDENDS + addend) * blockDim.x + fold];
+        return first_fold[(cell * ADDENDS + addend) * row_length() + fold * per_block];
     }
     __device__ double whole(int cell, int addend) const {
         double sum = 0;
-#pragma unroll 1
+#pragma unroll 2
         for (int fold = 0; fold < folds; ++fold) sum += at(fold, cell, addend);
         return sum;
     }
@@ -38,7 +41,7 @@ struct Tables {
 };
 
 // Labels the cells without `fold`, and adds them up by label. The fold after the last holds nothing out.
-__device__ __noinline__ void fit(const Rule& rule, const Tables& tables, int fold, Sums& training, Sums& testing) {
+__device__ inline void fit(const Rule& rule, const Tables& tables, int fold, Sums& training, Sums& testing) {
     const double totals[2] = {tables.whole(tables.cells, 0), tables.whole(tables.cells, 1)};
     double weights[2] = {totals[1], -totals[0]};
     if (rule.score != ACCURACY) {  // above the training mean
@@ -47,12 +50,15 @@ __device__ __noinline__ void fit(const Rule& rule, const Tables& tables, int fol
     } else if (rule.threshold_controls) {
         weights[0] = rule.threshold_controls, weights[1] = -rule.threshold_cases;
     }
+#pragma unroll 1
     for (int cell = 0; cell < tables.cells; ++cell) {
         double held[ADDENDS], rest[ADDENDS];
-        for (int a = 0; a < ADDENDS; ++a) held[a] = tables.held(fold, cell, a), rest[a] = tables.whole(cell, a) - held[a];
+        UNROLLED(a, ADDENDS) held[a] = tables.held(fold, cell, a), rest[a] = tables.whole(cell, a) - held[a];
         const double excess = times(rest[0], weights[0]) + times(rest[1], weights[1]);
         const int label = excess > 0 ? HIGH : excess < 0 ? LOW : rest[0] == 0 && rest[1] == 0 ? rule.empty : rule.tie;
-        for (int a = 0; a < ADDENDS; ++a) training[label][a] += rest[a], testing[label][a] += held[a];
+        UNROLLED(own, 3)
+            UNROLLED(a, ADDENDS)
+                if (own == label) training[own][a] += rest[a], testing[own][a] += held[a];
     }
 }
 
@@ -71,9 +77,11 @@ __device__ double score_of(const Rule& rule, const Sums& sums) {
     const double cases = sums[LOW][0] + sums[HIGH][0], controls = sums[LOW][1] + sums[HIGH][1];
     // A class without samples counts 0. One division of whole numbers keeps equal scores equal.
     const double over_cases = cases > 0 ? cases : 1, over_controls = controls > 0 ? controls : 1;
-    double accuracy = (times(sums[HIGH][0], over_controls) + times(sums[LOW][1], over_cases)) / (2 * over_cases * over_controls);
+    double accuracy =
+        (times(sums[HIGH][0], over_controls) + times(sums[LOW][1], over_cases)) / (2 * over_cases * over_controls);
     const double unassigned = sums[UNASSIGNED][0] + sums[UNASSIGNED][1];
-    if (unassigned > 0) accuracy = 0.5 + times(accuracy - 0.5, sqrt((cases + controls) / (cases + controls + unassigned)));
+    if (unassigned > 0)
+        accuracy = 0.5 + times(accuracy - 0.5, sqrt((cases + controls) / (cases + controls + unassigned)));
     return accuracy > 0 ? accuracy : 0;
 #endif
 }
@@ -84,8 +92,7 @@ struct Member {
     unsigned low[3], high[3];
 
     __device__ void fetch(const unsigned* planes, int word, int64 words) {
-#pragma unroll
-        for (int digit = 0; digit < 3; ++digit) {
+        UNROLLED(digit, 3) {
             const bool is_used = digit == 0 || levels > 1 << 2 * digit;
             const int column = digit ? next_digits + digit - 1 : snp;
             low[digit] = is_used ? planes[place_of(column, word, 0, words)] : 0;
@@ -98,23 +105,76 @@ struct Member {
     }
 };
 
+// Any addends and any levels: sample by sample. Empty seats add 0, and dropped samples go to a row that is overwritten.
+__device__ void add_samples(const Tables& tables, int fold, Member (&members)[ORDER], const unsigned* planes,
+                            int64 words, const int* starts, const int* sizes, const double* addends) {
+    for (int cell = 0; cell < tables.cells; ++cell)
+        UNROLLED(a, ADDENDS) tables.at(fold, cell, a) = 0;
+    for (int segment = 2 * fold; segment < 2 * fold + 2; ++segment) {
+        for (int word = starts[segment]; (word - starts[segment]) * WORD < sizes[segment]; ++word) {
+            UNROLLED(place, ORDER) members[place].fetch(planes, word, words);
+#pragma unroll 8
+            for (int bit = 0; bit < WORD; ++bit) {
+                int cell = 0;
+                bool is_dropped = false;
+                UNROLLED(place, ORDER) {
+                    const int code = members[place].code(bit);
+                    cell += code * members[place].stride, is_dropped |= code == members[place].dropped_code;
+                }
+                const double* own = addends + (int64(word) * WORD + bit) * ADDENDS;
+                double sums[ADDENDS];
+                UNROLLED(a, ADDENDS) sums[a] = tables.at(fold, is_dropped ? tables.cells : cell, a) + __ldg(own + a);
+                UNROLLED(a, ADDENDS) tables.at(fold, is_dropped ? tables.cells : cell, a) = sums[a];
+            }
+        }
+    }
+}
+
+// Plain counts of SNPs of up to four levels: cell by cell, 32 samples at once. The block's rows of threads share the
+// cells.
+__device__ void count_cells(const Tables& tables, int fold, const Member (&members)[ORDER],
+                            const unsigned* __restrict__ planes, int64 words, const int* starts, const int* sizes) {
+    for (int cell = threadIdx.y; cell < tables.cells; cell += blockDim.y) {
+        int codes[ORDER];
+        bool is_dropped = false;
+        UNROLLED(place, ORDER) {
+            codes[place] = cell / members[place].stride % members[place].levels;
+            is_dropped |= codes[place] == members[place].dropped_code;
+        }
+        for (int side = 0; side < 2; ++side) {
+            const int first = starts[2 * fold + side], size = is_dropped ? 0 : sizes[2 * fold + side];
+            int count = 0;
+#pragma unroll 4
+            for (int word = 0; word * WORD < size; ++word) {
+                unsigned seats = size - word * WORD >= WORD ? ~0u : (1u << size % WORD) - 1;
+                UNROLLED(place, ORDER) {
+                    const unsigned* low = planes + place_of(members[place].snp, first + word, 0, words);
+                    seats &= with_code(codes[place], low[0], low[TILE * STEP]);
+                }
+                count += __popc(seats);
+            }
+            tables.at(fold, cell, side) = count;
+        }
+    }
+}
+
 // Writes each combination's scores and raises its replicate's bars; with `tallied`, also the sums behind the scores.
 // The tables lie in shared memory if they fit, and otherwise in `overflow`.
 extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride, int64 snps, int64 words, int64 folds,
-                                    const int* levels, const int* dropped_codes, const int* next_digits, const int* starts,
-                                    const int* sizes, const double* addends, int64 score, int64 tie, int64 empty,
-                                    int64 threshold_cases, int64 threshold_controls, int64 least_group, const int64* pairs,
-                                    int64 count, int64 table_rows, double* overflow, double* scores, double* bars,
-                                    int64 tallied, double* tallies) {
+                                    const int* levels, const int* dropped_codes, const int* next_digits,
+                                    const int* starts, const int* sizes, const double* addends, int64 score, int64 tie,
+                                    int64 empty, int64 threshold_cases, int64 threshold_controls, int64 least_group,
+                                    const int64* pairs, int64 count, int64 table_rows, double* overflow, double* scores,
+                                    double* bars, int64 tallied, double* tallies) {
     extern __shared__ double shared[];
     const Rule rule{score, tie, empty, threshold_cases, threshold_controls, least_group};
-    const int per_block = blockDim.x / folds, fold = threadIdx.x % folds;
-    double* memory = overflow ? overflow + blockIdx.x * table_rows * ADDENDS * blockDim.x : shared;
+    const int per_block = blockDim.x / folds, slot = threadIdx.x % per_block, fold = threadIdx.x / per_block;
+    double* memory = overflow ? overflow + int64(blockIdx.x) * table_rows * ADDENDS * row_length() : shared;
 
     for (int64 first = int64(blockIdx.x) * per_block; first < count; first += int64(gridDim.x) * per_block) {
-        const int64 pair = min(first + threadIdx.x / folds, count - 1), replicate = pairs[2 * pair];
-        const bool is_spare = first + threadIdx.x / folds >= count;  // it works along, to reach the barriers
-        Tables tables{memory + threadIdx.x - fold, int(folds), 1};
+        const int64 pair = min(first + slot, count - 1), replicate = pairs[2 * pair];
+        const bool is_spare = first + slot >= count || threadIdx.y > 0;  // it stays for the barriers
+        Tables tables{memory + slot, int(folds), per_block, 1};
         Member members[ORDER];
         int64 key = pairs[2 * pair + 1];
 #pragma unroll
@@ -124,22 +184,11 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
             tables.cells *= levels[snp];
         }
 
-        for (int cell = 0; cell < tables.cells; ++cell)
-            for (int a = 0; a < ADDENDS; ++a) tables.at(fold, cell, a) = 0;
-        for (int segment = 2 * fold; segment < 2 * fold + 2; ++segment) {
-            for (int word = starts[segment], left = sizes[segment]; left > 0; ++word, left -= WORD) {
-                for (Member& member : members) member.fetch(planes + replicate * planes_stride, word, words);
-                for (int bit = 0; bit < min(left, WORD); ++bit) {
-                    int cell = 0;
-                    bool is_dropped = false;
-                    for (const Member& member : members)
-                        cell += member.code(bit) * member.stride, is_dropped |= member.code(bit) == member.dropped_code;
-                    if (is_dropped) continue;
-                    for (int a = 0; a < ADDENDS; ++a) tables.at(fold, cell, a) += addends[(int64(word) * WORD + bit) * ADDENDS + a];
-                }
-            }
-        }
-        for (int a = 0; a < ADDENDS; ++a) {
+        if (COUNTS_BY_CELL)
+            count_cells(tables, fold, members, planes + replicate * planes_stride, words, starts, sizes);
+        else add_samples(tables, fold, members, planes + replicate * planes_stride, words, starts, sizes, addends);
+        __syncthreads();
+        for (int a = 0; a < ADDENDS && !is_spare; ++a) {
             double total = 0;
             for (int cell = 0; cell < tables.cells; ++cell) total += tables.at(fold, cell, a);
             tables.at(fold, tables.cells, a) = total;
@@ -147,33 +196,35 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
         __syncthreads();
 
         Sums sums[2] = {};  // training and testing
-        fit(rule, tables, folds > 1 ? fold : folds, sums[0], sums[1]);
+        if (!is_spare) fit(rule, tables, folds > 1 ? fold : folds, sums[0], sums[1]);
         const double own_score = score_of(rule, sums[0]);
         if (tallied && !is_spare) {
             Sums whole[2] = {};
             if (fold == 0) fit(rule, tables, folds, whole[0], whole[1]);
             constexpr int SIZE = 2 * 3 * ADDENDS;
-            for (int i = 0; i < SIZE; ++i) {
+            UNROLLED(i, SIZE) {
                 tallies[(pair * (folds + 1) + fold) * SIZE + i] = sums[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
-                if (fold == 0) tallies[(pair * (folds + 1) + folds) * SIZE + i] = whole[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
+                if (fold == 0)
+                    tallies[(pair * (folds + 1) + folds) * SIZE + i] =
+                        whole[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
             }
         }
         __syncthreads();
 
         // The tables are done with, so their first four rows now carry each fold's outcome to the first fold's thread.
-        for (int label = 0; label < 3; ++label)
-            for (int a = 0; a < ADDENDS; ++a) tables.at(fold, label, a) = sums[0][label][a];
-        tables.at(fold, 3, 0) = own_score / folds;
-        __syncthreads();
         if (!is_spare) {
+            UNROLLED(label, 3)
+                UNROLLED(a, ADDENDS) tables.at(fold, label, a) = sums[0][label][a];
+            tables.at(fold, 3, 0) = own_score / folds;
             scores[pair * (folds + 1) + fold] = own_score;
             // Doubles that are not negative order as their bits do.
             double* bar = bars + replicate * (folds + 1) + fold;
             if (!tallied && own_score > *bar) atomicMax(reinterpret_cast<int64*>(bar), __double_as_longlong(own_score));
         }
+        __syncthreads();
         if (!is_spare && fold == 0) {
-            for (int label = 0; label < 3; ++label)
-                for (int a = 0; a < ADDENDS; ++a) sums[0][label][a] = tables.whole(label, a);
+            UNROLLED(label, 3)
+                UNROLLED(a, ADDENDS) sums[0][label][a] = tables.whole(label, a);
             scores[pair * (folds + 1) + folds] = rule.score == ACCURACY ? score_of(rule, sums[0]) : tables.whole(3, 0);
         }
         __syncthreads();

@@ -14,18 +14,25 @@ from gpubio.runtime.job import Job
 
 SHARED_BYTES = 48 * 1024
 OVERFLOW_BYTES = 2**28
-BLOCK = 128
+BLOCK, LARGEST_BLOCK = 128, 256
+BANK_ROUND = 16
+THREADS_WANTED = 2**20
 
 
 class Shape(NamedTuple):
     step: int
     order: int
     addends: int
+    counts_by_cell: bool
 
 
 KERNELS = CudaFile(
     Path(__file__).with_suffix(".cu"),
-    [Shape(LAYOUTS[order % 3].step, order, addends) for order in range(1, 5) for addends in (2, 3)],
+    [
+        Shape(LAYOUTS[order % 3].step, order, *kind)
+        for order in range(1, 5)
+        for kind in ((2, True), (2, False), (3, False))
+    ],
 )
 
 
@@ -49,7 +56,7 @@ def tally(job: Job, study: Study, planes: DeviceArray, order: int, pairs: Device
 
 
 def _shape(study: Study, order: int) -> Shape:
-    return Shape(study.step, order, study.seats.addends.shape[1])
+    return Shape(study.step, order, study.seats.addends.shape[1], study.is_counted and study.most_levels[0] <= 4)
 
 
 def _evaluate(
@@ -57,15 +64,20 @@ def _evaluate(
 ) -> DeviceArray:
     """``outputs``: the kernel's last three arguments, with 0 for an array that it will not touch."""
     rows, folds = max(4, math.prod(study.most_levels[: shape.order]) + 1), study.folds
-    bytes_each = 8 * rows * shape.addends * folds
-    in_shared = min(SHARED_BYTES // bytes_each, max(1, BLOCK // folds))
-    per_block = in_shared or max(1, min(BLOCK // folds, OVERFLOW_BYTES // bytes_each))
+    # A few combinations would leave the card idle, so each then gets more threads.
+    wanted = min(THREADS_WANTED // (len(pairs) * folds), rows - 1, LARGEST_BLOCK // folds)
+    helpers, bytes_per_thread = max(1, wanted * shape.counts_by_cell), 8 * rows * shape.addends
+    fitting = SHARED_BYTES // bytes_per_thread // BANK_ROUND * BANK_ROUND // folds
+    per_block = min(max(1, BLOCK // (folds * helpers)), fitting or BLOCK)
+    block_bytes = blocks_for(per_block * folds, BANK_ROUND) * BANK_ROUND * bytes_per_thread
     blocks, overflow = blocks_for(len(pairs), per_block), 0
-    if not in_shared:
-        blocks = min(blocks, max(1, OVERFLOW_BYTES // (per_block * bytes_each)))
-        overflow = job.xp.empty(blocks * per_block * bytes_each, np.uint8)
+    if not fitting:
+        blocks = min(blocks, max(1, OVERFLOW_BYTES // block_bytes))
+        overflow = job.xp.empty(blocks * block_bytes, np.uint8)
     scores = job.xp.empty((len(pairs), folds + 1))
     source = (planes, planes.shape[1], study.snps, study.words, folds, *study.columns, *study.seats, *study.rule)
     arguments = (*source, pairs, len(pairs), rows, overflow, scores, *outputs)
-    KERNELS.launch("evaluate", shape, blocks, per_block * folds, *arguments, shared_bytes=in_shared * bytes_each)
+    KERNELS.launch(
+        "evaluate", shape, blocks, (per_block * folds, helpers), *arguments, shared_bytes=block_bytes if fitting else 0
+    )
     return scores

@@ -1,18 +1,18 @@
 """Seating and shuffling genotypes. layout.cuh describes the planes."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.epistasis.arrays import WORD, Study
+from gpubio.epistasis.backend import has_bit_matrices
 from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 
 PORTABLE_STEP, TENSOR_STEPS = 1, (4, 8)
-WIDEST_TILE = 32
+TILE = 16
 BLOCK = 128
 
 
@@ -25,15 +25,19 @@ KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), LAYOUTS)
 
 
 def words_per_step(job: Job, sizes: np.ndarray) -> int:
-    """Tensor cores have the 1-bit AND instruction from compute capability 8.0 to 9.0."""
-    if os.environ.get("GPUBIO_PORTABLE_KERNELS") or not 80 <= int(job.xp.cuda.Device().compute_capability) <= 90:
+    if not has_bit_matrices(job.device):
         return PORTABLE_STEP
     return TENSOR_STEPS[int(sizes.max() > TENSOR_STEPS[0] * WORD)]
 
 
+def padded_count(snps: int) -> int:
+    """Whole tiles, and whole warps where a thread takes a SNP."""
+    return blocks_for(snps, 2 * TILE) * 2 * TILE
+
+
 def bit_planes(job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray) -> DeviceArray:
     replicates, columns = max(len(packed), len(seatings)), packed.shape[2]
-    planes = job.xp.zeros((replicates, blocks_for(columns, WIDEST_TILE) * WIDEST_TILE * study.words * 2), np.uint32)
+    planes = job.xp.zeros((replicates, padded_count(columns) * study.words * 2), np.uint32)
     table = (packed, packed[0].size if len(packed) > 1 else 0, columns)
     seats = (job.upload(seatings), seatings.shape[1] if len(seatings) > 1 else 0, study.words)
     grid = (blocks_for(columns, BLOCK), min(study.words, 2**15), replicates)

@@ -7,44 +7,58 @@ import numpy as np
 
 from gpubio.epistasis.arrays import Candidates, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.gpu.planes import LAYOUTS, WIDEST_TILE
+from gpubio.epistasis.gpu.planes import LAYOUTS, PORTABLE_STEP, TILE, padded_count
 from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 
 SMALL_BLOCK = 128
 BYTES_PER_LAUNCH = 2**28  # of masks and margins
+PAIR_TABLE_BYTES = 2**30
 MOST_GRID_ROWS = 2**16 - 1
+MOST_STRAIGHT_STEPS = 4
+FEWEST_STEPS_TO_DERIVE = 8
 WARP_TASKS_WANTED = 2**15
 
 
 class Shape(NamedTuple):
     step: int
     levels: int
+    """4 where calls are missing."""
     drops_missing: bool
     folds: int
-    row_tiles: int
+    case_steps: int
+    control_steps: int
+    """Of every fold, if they are few and alike; else 0."""
+    derives_a_mask: bool
     column_halves: int
-    steps_at_once: int
+    """A warp takes 16 rows by this many times 8 columns."""
+    steps_ahead: int
     block: int
     blocks_per_processor: int
 
     @classmethod
-    def of(cls, step: int, levels: int, drops_missing: bool, folds: int) -> "Shape":
-        """A warp takes as many pairs as its registers hold, since each row and column fetched then serves more."""
+    def of(cls, step: int, levels: int, drops_missing: bool, segment_steps: list[int], may_derive: bool) -> "Shape":
+        """The fastest measured. A larger share for a warp reuses each load more, but leaves room for fewer warps."""
+        folds, first = len(segment_steps) // 2, segment_steps[:2]
+        data = (step, levels, drops_missing, folds)
+        if folds == 1 and levels == 3 and may_derive and sum(first) > FEWEST_STEPS_TO_DERIVE:
+            return cls(*data, 0, 0, True, 2, 1 if step == PORTABLE_STEP else 5, 256, 1)
         if folds == 1:
-            return cls(step, levels, drops_missing, folds, 2 if levels == 3 else 1, 2, 2, 256, 1)
-        return cls(step, levels, drops_missing, folds, 1, 1, 1, 128, 4 if levels == 3 and folds <= 10 else 2)
+            return cls(*data, 0, 0, False, 2, 2, 128, 4 if levels == 3 else 2)
+        if segment_steps == first * folds and sum(first) <= MOST_STRAIGHT_STEPS:
+            return cls(*data, first[0], first[1], False, 1, 1, 128, 3 if levels == 3 else 2)
+        return cls(*data, 0, 0, False, 2 if levels == 3 and folds <= 10 else 1, 2, 128, 2)
 
 
 KERNELS = CudaFile(
     Path(__file__).with_suffix(".cu"),
-    [
-        Shape.of(step, *kind, folds)
+    dict.fromkeys(
+        Shape.of(step, *kind, segment_steps, may_derive)
         for (step,) in LAYOUTS
         for kind in ((3, False), (4, False), (4, True))
-        for folds in (1, 3)
-    ],
+        for segment_steps, may_derive in (([9, 9], False), ([9, 9], True), ([1, 2] * 2, False))
+    ),
 )
 
 
@@ -60,15 +74,18 @@ def screen(
     room: int,
 ) -> Candidates:
     xp, snps, replicates, depth = job.xp, study.snps, len(planes), combinations.order - 2
-    shape = Shape.of(study.step, sieve.levels, sieve.drops_missing, study.folds)
-    padded, cells = blocks_for(snps, WIDEST_TILE) * WIDEST_TILE, (3 if sieve.drops_missing else sieve.levels) ** depth
+    padded, cells = padded_count(snps), (3 if sieve.drops_missing else sieve.levels) ** depth
     all_prefixes, first_key, last_key = combinations.span(ranks.start, ranks.stop)
+    # The pairs' own tables cost as much as one prefix, and 16 bytes a pair.
+    may_derive = depth == replicates == 1 and len(all_prefixes) > 2 and 16 * padded**2 <= PAIR_TABLE_BYTES
+    shape = Shape.of(study.step, sieve.levels, sieve.drops_missing, study.segment_steps.tolist(), may_derive)
     limits = (
         job.upload(floors),
         xp.zeros(padded, np.int32) if allowances is None else job.upload(np.resize(allowances, padded)),
     )
     found, passed = xp.zeros(1, np.uint64), xp.empty((room, 2), np.int64)
     source, weights = (planes, planes.shape[1], snps), (sieve.case_weight, sieve.control_weight)
+    pair_tables = _count_pairs(job, study, shape, planes, weights, int(all_prefixes[0])) if shape.derives_a_mask else 0
 
     bytes_per_prefix = replicates * cells * (4 * study.words + 16 * study.folds * padded)
     per_launch = max(1, min(BYTES_PER_LAUNCH // bytes_per_prefix, MOST_GRID_ROWS // cells))
@@ -89,20 +106,31 @@ def screen(
 
         rows = range(int((part % snps).min()) + 1, snps) if depth else range(first_key // snps, last_key // snps + 1)
         grid, division = _divide(shape, study, rows, len(part), replicates)
-        masked = (prefixes, len(part), depth, cells, masks, margins, *weights)
+        masked = (prefixes, len(part), depth, cells, masks, margins, *weights, pair_tables)
         rest = (first_key, last_key, *division, *limits, found, room, passed)
         KERNELS.launch("screen", shape, grid, shape.block, *seated, *masked, *rest)
     count = int(found.get()[0])
     return Candidates(passed[: min(count, room)], count)
 
 
+def _count_pairs(
+    job: Job, study: Study, shape: Shape, planes: DeviceArray, weights: tuple[int, int], first_snp: int
+) -> DeviceArray:
+    tiles, first_tile = padded_count(study.snps) // TILE, first_snp // TILE
+    tables, masks = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32), job.xp.full(2 * study.words, -1, np.int32)
+    grid = (blocks_for(32 * (tiles - first_tile), SMALL_BLOCK), tiles - first_tile)
+    arguments = (planes, tiles * TILE, study.words, study.seats.starts, masks, *weights, first_tile * TILE, tables)
+    KERNELS.launch("count_pairs", shape, grid, SMALL_BLOCK, *arguments)
+    return tables
+
+
 def _divide(
     shape: Shape, study: Study, rows: range, prefixes: int, replicates: int
 ) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """The grid; and the lowest row, the tasks of a block, and the columns of a stretch."""
-    height, width, warps = 16 * shape.row_tiles, 8 * shape.column_halves, shape.block // 32
-    lowest = rows.start - rows.start % height
-    tasks, tasks_per_block = blocks_for(rows.stop - lowest, height) * prefixes, warps if prefixes >= warps else 2
+    width, warps = 8 * shape.column_halves, shape.block // 32
+    lowest = rows.start - rows.start % TILE
+    tasks, tasks_per_block = blocks_for(rows.stop - lowest, TILE) * prefixes, warps if prefixes >= warps else 2
     # Long stretches reuse the rows, but there must be enough to fill the card, and they should fit in its L2 cache.
     turn = width * warps // tasks_per_block
     wanted = min(study.snps * tasks * replicates // WARP_TASKS_WANTED * (turn // width), 2**19 // study.words)
