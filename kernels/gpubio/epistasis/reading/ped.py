@@ -16,12 +16,13 @@ from gpubio.runtime.threads import Threads
 NO_ALLELE = ("0", "N", ".", "?", "NA", "-9")
 
 
-def read_ped(_: Threads, ped: Path, map_file: Path) -> Source:
+def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
     """Codes count the rarer allele."""
     notes: list[str] = []
     snp_list, rows = read_snp_list(map_file, with_alleles=False), PersonRows(ped.name)
     kept, alleles = snp_list.included(notes), _Alleles(len(snp_list.ids))
     for number, line in stream_lines(ped):
+        threads.report(None)
         if line[0] == "#":
             continue
         *person, text = line.split(None, 6)

@@ -22,12 +22,13 @@ _CODE_OF_BYTE = np.full(256, _NO_CODE, np.uint8)
 _CODE_OF_BYTE[list(b"012?")] = 0, 1, 2, MISSING
 
 
-def read_raw(_: Threads, path: Path) -> Source:
+def read_raw(threads: Threads, path: Path) -> Source:
     lines = ((number, line) for number, line in stream_lines(path) if line[0] != "#")
     header_line, header = next(lines)
     headings, rows = header.split()[6:], PersonRows(path.name)
     kept = np.flatnonzero([not heading.endswith("_HET") for heading in headings])
     for number, line in lines:
+        threads.report(None)
         *person, text = line.split(None, 6)
         codes = _single_digits(text, len(headings)) if len(person) == 6 else None
         if codes is None:

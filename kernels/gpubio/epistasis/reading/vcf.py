@@ -24,7 +24,7 @@ ONE_MERGED_VCF = (
 _TAB, _COLON, _DOT, _SLASH, _BAR, _REF, _ALT = b"\t:./|01"
 
 
-def read_vcf(_: Threads, path: Path) -> Source:
+def read_vcf(threads: Threads, path: Path) -> Source:
     """Codes count ALT."""
     lines = stream_lines(path)
     samples = _samples(path.name, lines)
@@ -33,6 +33,7 @@ def read_vcf(_: Threads, path: Path) -> Source:
     chunks = []
     multiallelic = without_calls = failed = half_calls = 0
     for number, line in lines:
+        threads.report(None)
         if line[0] == "#":
             continue
         fields = _fields(line, 9)
