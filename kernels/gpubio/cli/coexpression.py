@@ -70,7 +70,7 @@ def coexpression(
     data = read_expression(expression, genes_in=genes_in, first_sample=first_sample, decimal=decimal, sheet=sheet)
     options = {name: flags[name] for name in build.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("power", "min_module_size", "cut_height")}
-    options["exclude_samples"] = [sample for sample in exclude_samples.split(",") if sample.strip()]
+    options["exclude_samples"] = common.names_in(exclude_samples)
     with notes.shown_elsewhere():
         network = build(data, **options)
     common.print_outcome(repr(network), network.run, network.save(out))
