@@ -3,7 +3,6 @@
 from typing import Any
 
 from gpubio import InputError, coexpression
-from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.limits import Estimate
 from gpubio.runtime.progress import Update
 from gpubio_widgets.coexpression import views
@@ -11,11 +10,9 @@ from gpubio_widgets.coexpression.controls import Sidebar
 from gpubio_widgets.coexpression.network_view import NetworkView
 from gpubio_widgets.coexpression.session import CUT, Outcome, Request, Session, Table
 from gpubio_widgets.shell import markup
-from gpubio_widgets.shell.app import App, python_call
+from gpubio_widgets.shell.app import MOST_SECONDS_UNASKED, App, python_call
 from gpubio_widgets.shell.inputs import FileInput
 
-# Once there is a result, a control that is changed acts at once, unless that would take longer than this.
-MOST_SECONDS_UNASKED = 10
 EXAMPLE = coexpression.example()
 
 
@@ -41,7 +38,7 @@ class CoexpressionApp(App):
         page, shown = self._page, self._shown
         self._samples = views.SamplesView(page, shown, self._changed)
         self._power, self._modules = views.PowerView(page, shown), views.ModulesView(page, shown)
-        self._network, self._export = NetworkView(page, shown), views.ExportView(page, shown)
+        self._network, self._export = NetworkView(page, shown), views.export_view(page, shown)
         overlap, trait_tests = views.OverlapView(page, shown), views.TraitsView(page, shown, self._open_module)
         self._assemble(
             "Co-expression networks",
@@ -83,11 +80,8 @@ class CoexpressionApp(App):
 
     def _code(self, reading: dict[str, Any], options: dict[str, Any]) -> str:
         def named(field: FileInput, variable: str) -> str:
-            if any(field.value is file for file in EXAMPLE):
-                return f"coexpression.example().{variable}"
-            if not is_path(field.value):
-                return variable
-            return repr(as_path(field.value).name if field.is_upload else str(field.value))
+            is_example = any(field.value is file for file in EXAMPLE)
+            return f"coexpression.example().{variable}" if is_example else field.as_code(variable)
 
         sidebar = self._sidebar
         others = {"traits": sidebar.traits, "genes": sidebar.genes}
@@ -102,14 +96,9 @@ class CoexpressionApp(App):
             [*lines, python_call("network = coexpression.build", coexpression.build, data, options, **as_code)]
         )
 
-    def _start(self) -> None:
-        self._changed(run=True)
-
-    def _changed(self, run: bool = False) -> None:
-        self._runner.clear_failure()
+    def _respond(self, label: str, run: bool) -> None:
         self._sidebar.show_relevant()
         request = self._request()
-        label = "Preparing" if run else "Reading"  # apart, so that a change does not replace a waiting Run
         self._runner.submit(
             label, lambda _: self._session.read(request), lambda read: self._has_read(read[0], read[1], run)
         )
@@ -156,10 +145,7 @@ class CoexpressionApp(App):
 
     def _summarise(self) -> None:
         if outcome := self._shown.outcome:
-            run = outcome.network.run
-            where = f"{run.device['kind'].upper()}: {run.device['reason']}"
-            how = f"{outcome.redone} in {outcome.seconds:.2f} s on the {where}."
-            self._summary.value = markup.headline(repr(outcome.network)) + markup.hint(how) + markup.notes(run.notes)
+            self._announce(repr(outcome.network), f"{outcome.redone} in {outcome.seconds:.2f} s", outcome.network.run)
 
     def _open_module(self, module: int) -> None:
         self._network.wanted_module = int(module)

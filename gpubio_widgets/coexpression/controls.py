@@ -4,9 +4,8 @@ from typing import Any
 
 import ipywidgets
 
-from gpubio import InputError, coexpression
+from gpubio import coexpression
 from gpubio.coexpression.options import CHOICES
-from gpubio.runtime.errors import listed
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.controls import menu, number, slider, tick
 from gpubio_widgets.shell.inputs import FileInput
@@ -57,7 +56,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "include_unassigned": tick("Test the unassigned genes too", "Lists module 0 among hubs and traits."),
         "precision": menu("Precision", "float64 takes twice the memory.", CHOICES["precision"]),
         "device": controls.device_menu(),
-        "allow_long": tick("Allow a run of over an hour", "Otherwise it is refused."),
+        "allow_long": controls.long_run_tick(),
     }
 
 
@@ -71,34 +70,26 @@ class Sidebar:
             "decimal": menu("Decimal mark", "For files that leave it in doubt.", ["auto", ".", ","]),
             "sheet": controls.text("Sheet", "Of a workbook.", "the first"),
         }
-        self.options = _option_controls()
-        if unknown := sorted(set(initial) - set(self.options)):
-            raise InputError(f"The app has no option {listed(unknown)}. It has: {', '.join(self.options)}.")
-        for name, control in self.options.items():
-            controls.set_value(control, initial.get(name, (coexpression.build.__kwdefaults__ or {})[name]))
-        self.example_button = ipywidgets.Button(description="Load the example", layout={"width": "auto"})
+        self.options = controls.OptionControls(_option_controls(), coexpression.build, initial)
+        self.example_button = controls.example_button()
         self.show_relevant()
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        rest = dict(self.options)
-
-        def take(*names: str) -> list[ipywidgets.Widget]:
-            return [rest.pop(name) for name in names]
-
+        place = self.options.place
         return [
             markup.heading("Data"),
             self.expression,
             self.traits,
-            *take("genes_in"),
+            *place("genes_in"),
             markup.heading("Network"),
-            *take("mode", "correlation", "network_type", "power", "test", "min_correlation", "z_threshold", "fdr"),
+            *place("mode", "correlation", "network_type", "power", "test", "min_correlation", "z_threshold", "fdr"),
             markup.heading("Modules"),
-            *take("deep_split", "min_module_size", "merge_height"),
+            *place("deep_split", "min_module_size", "merge_height"),
             controls.folded(
                 "Choose genes, read files",
-                [self.genes, *take("keep", "gene_filter"), *self.reading.values(), self.example_button],
+                [self.genes, *place("keep", "gene_filter"), *self.reading.values(), self.example_button],
             ),
-            controls.folded("More options", list(rest.values())),
+            controls.folded("More options", self.options.unplaced()),
         ]
 
     def values(self) -> dict[str, Any]:
@@ -115,6 +106,4 @@ class Sidebar:
         return {name: control.value.strip() or None for name, control in self.reading.items()}
 
     def show_relevant(self) -> None:
-        relevant = self.values()
-        for name, control in self.options.items():
-            controls.set_visible(control, name in relevant)
+        self.options.show_only(self.values())

@@ -15,7 +15,7 @@ from gpubio.coexpression.soft_threshold import GOOD_FIT
 from gpubio.coexpression.tree import Tree
 from gpubio_widgets.coexpression.graph import GeneDetail, ModuleGraph
 from gpubio_widgets.shell import theme
-from gpubio_widgets.shell.panes import styled_by, tappable
+from gpubio_widgets.shell.panes import haloed, styled_by, tappable
 
 MOST_NAMED_SAMPLES = 70
 
@@ -167,10 +167,12 @@ def module_network(graph: ModuleGraph, threshold: float, selected: str | None) -
         hooks=[tappable, styled_by(size="size", marker="marker", line_width="outline")],
     )
 
-    def haloed(plot: Any, _element: Any) -> None:
-        plot.handles["glyph"].update(y_offset=-19, background_fill_color="white", background_fill_alpha=0.8)
+    def raised(plot: Any, _element: Any) -> None:
+        plot.handles["glyph"].update(y_offset=-19)
 
-    names = hv.Labels(dots, ["x", "y"], "text").opts(text_font_size="8.5pt", text_color=theme.INK, hooks=[haloed])
+    names = hv.Labels(dots, ["x", "y"], "text").opts(
+        text_font_size="8.5pt", text_color=theme.INK, hooks=[haloed, raised]
+    )
     layers = (
         segments.opts(hooks=[styled_by(line_color="colour", line_alpha="alpha", line_width="width")]) * points * names
     )

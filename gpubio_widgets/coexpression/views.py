@@ -10,11 +10,10 @@ from gpubio import InputError
 from gpubio.coexpression import Network
 from gpubio.coexpression.colours import colour_hex
 from gpubio.runtime.errors import listed
-from gpubio.runtime.tsv import write_tsv
 from gpubio_widgets.coexpression import plots
 from gpubio_widgets.coexpression.session import Outcome, Table
 from gpubio_widgets.shell import controls, markup, theme
-from gpubio_widgets.shell.downloads import Download, Export
+from gpubio_widgets.shell.downloads import Export, ExportView, table_export
 from gpubio_widgets.shell.panes import Page, PlotPane
 
 PRESS_RUN = "Press Run to build the network."
@@ -41,10 +40,6 @@ class Shown:
         return self.network
 
 
-def _with_hint(text: str, *children: ipywidgets.Widget) -> ipywidgets.VBox:
-    return ipywidgets.VBox([ipywidgets.HTML(markup.hint(text)), *children])
-
-
 class SamplesView:
     title = "Samples"
 
@@ -57,7 +52,7 @@ class SamplesView:
         hint = (
             "A sample that joins far above the rest is an outlier. Tap it to leave it out, and again to bring it back."
         )
-        self.widget = _with_hint(hint, self._pane, ipywidgets.HBox([self._restore, self._caption]))
+        self.widget = markup.with_hint(hint, self._pane, ipywidgets.HBox([self._restore, self._caption]))
 
     def draw(self) -> None:
         table, excluded = self._shown.table, self._shown.excluded
@@ -116,7 +111,7 @@ class ModulesView:
         self._shown, self._drawn_tree = shown, pd.DataFrame()
         self._pane, self._table = PlotPane(page, "dendrogram"), ipywidgets.HTML()
         hint = "Each leaf is a gene, and branches that hang low are tight modules. Grey genes belong to none."
-        self.widget = _with_hint(hint, self._pane, self._table)
+        self.widget = markup.with_hint(hint, self._pane, self._table)
 
     def draw(self) -> None:
         network, self._table.value = self._shown.network, ""
@@ -145,7 +140,7 @@ class OverlapView:
         hint = (
             "Genes in the tree's order. Bright squares on the diagonal are modules; bright patches off it link modules."
         )
-        self.widget = _with_hint(hint, self._pane)
+        self.widget = markup.with_hint(hint, self._pane)
 
     def draw(self) -> None:
         network = self._shown.network
@@ -167,7 +162,7 @@ class TraitsView:
         self._shown = shown
         self._pane = PlotPane(page, "traits", lambda row: open_module(shown.need_network().module_trait["module"][row]))
         hint = "Each eigengene's correlation with each trait; * marks q < 0.05. Tap a cell to see its module."
-        self.widget = _with_hint(hint, self._pane)
+        self.widget = markup.with_hint(hint, self._pane)
 
     def draw(self) -> None:
         network = self._shown.network
@@ -177,34 +172,16 @@ class TraitsView:
             self._pane.show(plots.module_trait(network.module_trait))
 
 
-class ExportView:
-    title = "Export"
+def export_view(page: Page, shown: Shown) -> ExportView:
+    def table(name: str) -> Callable[[], Export]:
+        return lambda: table_export(name, shown.need_network()._table(name))
 
-    def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._code = shown, ipywidgets.HTML()
-
-        def table(name: str) -> Callable[[], Export]:
-            def export() -> Export:
-                rows = shown.need_network()._table(name)
-                return f"{name}.tsv", lambda path: write_tsv(rows, path)
-
-            return export
-
-        exports = {
-            "Everything (zip)": lambda: ("coexpression_result", shown.need_network().save),
-            "Genes": table("genes"),
-            "Modules": table("modules"),
-            "Eigengenes": table("eigengenes"),
-            "Module–trait tests": table("module_trait"),
-        }
-        self.downloads = {label: Download(page.runner, label, export) for label, export in exports.items()}
-        hint = (
-            "Tables are tab-separated, and gpubio.load opens the unzipped folder. Cytoscape and GraphML files are on "
-            "the Network tab. The save button above each plot downloads it as a picture."
-        )
-        buttons = ipywidgets.HBox(list(self.downloads.values()), layout={"flex_flow": "row wrap"})
-        self.widget = _with_hint(hint, buttons, markup.heading("The same result from Python"), self._code)
-
-    def draw(self) -> None:
-        outcome = self._shown.outcome
-        self._code.value = markup.hint(PRESS_RUN) if outcome is None else markup.code(outcome.request.code)
+    exports = {
+        "Everything (zip)": lambda: ("coexpression_result", shown.need_network().save),
+        "Genes": table("genes"),
+        "Modules": table("modules"),
+        "Eigengenes": table("eigengenes"),
+        "Module–trait tests": table("module_trait"),
+    }
+    remark = "Cytoscape and GraphML files are on the Network tab."
+    return ExportView(page.runner, exports, remark, lambda: shown.outcome.request.code if shown.outcome else None)

@@ -6,8 +6,13 @@ from typing import Any, Protocol
 
 import ipywidgets
 
+from gpubio.runtime.results import Run
+from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.panes import Page
 from gpubio_widgets.shell.runner import Runner
+
+# Once there is a result, a control that is changed acts at once, unless that would take longer than this.
+MOST_SECONDS_UNASKED = 10
 
 
 class View(Protocol):
@@ -41,8 +46,16 @@ class App(ipywidgets.VBox):
         """The result on screen, or None before the first run."""
         raise NotImplementedError
 
-    def _start(self) -> None:
+    def _respond(self, label: str, run: bool) -> None:
+        """Submit a task under ``label`` that reads what the controls ask for; if ``run``, go on to the analysis."""
         raise NotImplementedError
+
+    def _start(self) -> None:
+        self._changed(run=True)
+
+    def _changed(self, run: bool = False) -> None:
+        self._runner.clear_failure()
+        self._respond("Preparing" if run else "Reading", run)  # apart, so that a change does not replace a waiting Run
 
     def _assemble(self, title: str, subtitle: str, sidebar: Sequence[ipywidgets.Widget], views: Sequence[View]) -> None:
         self._views, self._outdated = list(views), list(views)
@@ -53,6 +66,10 @@ class App(ipywidgets.VBox):
         right = ipywidgets.VBox([self._runner, self._summary, self._tabs]).add_class("gpubio-main")
         self.children = [self._page, header, ipywidgets.HBox([left, right], layout={"flex_flow": "row wrap"})]
         self.add_class("gpubio-app")
+
+    def _announce(self, headline: str, work: str, run: Run) -> None:
+        where = f"{work} on the {run.device['kind'].upper()}: {run.device['reason']}."
+        self._summary.value = markup.headline(headline) + markup.hint(where) + markup.notes(run.notes)
 
     def _redraw(self, *views: View) -> None:
         """Mark tabs as out of date, by default all. Each is drawn when it is next seen."""

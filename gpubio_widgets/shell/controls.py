@@ -1,9 +1,12 @@
 """Labelled controls that fit the sidebar. Each takes its label and the hint shown on hovering."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import ipywidgets
+
+from gpubio import InputError
+from gpubio.runtime.errors import listed
 
 
 def _common(label: str, hint: str) -> dict[str, Any]:
@@ -22,6 +25,10 @@ def number(label: str, hint: str, step: float) -> ipywidgets.FloatText:
     return ipywidgets.FloatText(step=step, **_common(label, hint))
 
 
+def whole_number(label: str, hint: str) -> ipywidgets.IntText:
+    return ipywidgets.IntText(**_common(label, hint))
+
+
 def text(label: str, hint: str, placeholder: str) -> ipywidgets.Text:
     return ipywidgets.Text(placeholder=placeholder, continuous_update=False, **_common(label, hint))
 
@@ -32,6 +39,14 @@ def tick(label: str, hint: str) -> ipywidgets.Checkbox:
 
 def device_menu() -> ipywidgets.Dropdown:
     return menu("Device", "auto takes a working GPU, and otherwise the CPU.", ["auto", "cpu", "gpu"])
+
+
+def long_run_tick() -> ipywidgets.Checkbox:
+    return tick("Allow a run of over an hour", "Otherwise it is refused.")
+
+
+def example_button() -> ipywidgets.Button:
+    return ipywidgets.Button(description="Load the example", layout={"width": "auto"})
 
 
 def folded(title: str, children: Sequence[ipywidgets.Widget]) -> ipywidgets.Accordion:
@@ -49,3 +64,30 @@ def set_value(control: ipywidgets.Widget, value: Any) -> None:
 
 def set_visible(widget: ipywidgets.Widget, visible: bool) -> None:
     widget.layout.display = None if visible else "none"
+
+
+class OptionControls(dict[str, ipywidgets.Widget]):
+    """A control for each of an analysis' keywords, set to the value given or else to the analysis' default."""
+
+    def __init__(
+        self, controls: Mapping[str, ipywidgets.Widget], analysis: Callable[..., Any], given: Mapping[str, Any]
+    ) -> None:
+        super().__init__(controls)
+        if unknown := sorted(set(given) - set(self)):
+            raise InputError(f"The app has no option {listed(unknown)}. It has: {', '.join(self)}.")
+        for name, control in self.items():
+            # A word such as "all" stands for None, and is the control's first stop.
+            if (value := given.get(name, (analysis.__kwdefaults__ or {})[name])) is not None:
+                set_value(control, value)
+        self._placed: set[str] = set()
+
+    def place(self, *names: str) -> list[ipywidgets.Widget]:
+        self._placed.update(names)
+        return [self[name] for name in names]
+
+    def unplaced(self) -> list[ipywidgets.Widget]:
+        return [control for name, control in self.items() if name not in self._placed]
+
+    def show_only(self, names: Collection[str]) -> None:
+        for name, control in self.items():
+            set_visible(control, name in names)

@@ -2,12 +2,16 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import anywidget
+import ipywidgets
+import pandas as pd
 import traitlets
 
+from gpubio.runtime.tsv import write_tsv
+from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.runner import Runner
 
 Export = tuple[str, Callable[[Path], object]]
@@ -31,6 +35,32 @@ class Download(anywidget.AnyWidget):
             self.send({"view": view, "name": file[0]}, [file[1]])
 
         self._runner.submit(f"Writing {name}", lambda _: file_of((name, write)), send)
+
+
+class ExportView:
+    """The last tab of every app. ``code`` gives the Python call for the result on screen, if there is one."""
+
+    title = "Export"
+
+    def __init__(
+        self, runner: Runner, exports: Mapping[str, Callable[[], Export]], remark: str, code: Callable[[], str | None]
+    ) -> None:
+        self._code, self._call = code, ipywidgets.HTML()
+        self.downloads = {label: Download(runner, label, export) for label, export in exports.items()}
+        hint = (
+            f"Tables are tab-separated, and gpubio.load opens the unzipped folder. {remark} "
+            "The save button above each plot downloads it as a picture."
+        )
+        buttons = ipywidgets.HBox(list(self.downloads.values()), layout={"flex_flow": "row wrap"})
+        self.widget = markup.with_hint(hint, buttons, markup.heading("The same result from Python"), self._call)
+
+    def draw(self) -> None:
+        code = self._code()
+        self._call.value = markup.hint("Press Run first.") if code is None else markup.code(code)
+
+
+def table_export(name: str, rows: pd.DataFrame) -> Export:
+    return f"{name}.tsv", lambda path: write_tsv(rows, path)
 
 
 def file_of(export: Export) -> tuple[str, bytes]:

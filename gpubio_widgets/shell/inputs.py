@@ -15,6 +15,7 @@ from gpubio_widgets.shell.runner import Runner
 
 class _Upload(anywidget.AnyWidget):
     _esm = Path(__file__).with_name("upload.js").read_text("utf-8")
+    multiple = traitlets.Bool().tag(sync=True)
 
 
 class FileInput(ipywidgets.VBox):
@@ -23,13 +24,14 @@ class FileInput(ipywidgets.VBox):
     changes = traitlets.Int()
     """Rises whenever ``value`` is set. Watch this, since tables cannot be compared."""
 
-    def __init__(self, runner: Runner, label: str, placeholder: str) -> None:
-        self._shown = ""
+    def __init__(self, runner: Runner, label: str, placeholder: str, leading: tuple[str, ...] = ()) -> None:
+        """With ``leading``, an upload takes a set of files, for which the one with such a suffix stands."""
+        self._shown, self._leading = "", leading
         self.value: Any = None
         self._uploads = tempfile.TemporaryDirectory(prefix="gpubio-upload-")
         self.box = ipywidgets.Text(placeholder=placeholder, continuous_update=False, layout={"flex": "1", "width": "0"})
         self.box.observe(runner.on_loop(self._typed), "value")
-        self._upload = _Upload()
+        self._upload = _Upload(multiple=bool(leading))
         self._upload.on_msg(lambda _widget, message, buffers: runner.soon(self._receive, message, buffers[0]))
         name = ipywidgets.Label(label, layout={"width": "74px", "flex": "none"})
         super().__init__([ipywidgets.HBox([name, self.box, self._upload])])
@@ -42,9 +44,12 @@ class FileInput(ipywidgets.VBox):
         self.value = value
         self.changes += 1
 
-    @property
-    def is_upload(self) -> bool:
-        return is_path(self.value) and as_path(self.value).parent == Path(self._uploads.name)
+    def as_code(self, variable: str) -> str:
+        """The input as a Python call would give it. ``variable`` stands for an object."""
+        if not is_path(self.value):
+            return variable
+        is_upload = as_path(self.value).parent == Path(self._uploads.name)
+        return repr(as_path(self.value).name if is_upload else str(self.value))
 
     def version(self) -> tuple[object, ...]:
         """Differs whenever the input does, even by an edit to the same file."""
@@ -65,7 +70,12 @@ class FileInput(ipywidgets.VBox):
             with partial.open("ab" if message["start"] else "wb") as file:
                 file.write(part)
             if message["last"]:
-                self.set(partial.replace(folder / name), f"{name} (uploaded)")
+                partial.replace(folder / name)
+            if names := [Path(str(each)).name for each in message["completes"]]:
+                name = next(
+                    (each for each in names if Path(each.lower().removesuffix(".gz")).suffix in self._leading), name
+                )
+                self.set(folder / name, f"{name} (uploaded)")
             received = True
         except OSError as error:
             raise gpubio.InputError(f"The upload failed: {error.strerror}. Give the file's path instead.") from None

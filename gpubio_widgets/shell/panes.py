@@ -102,6 +102,11 @@ def tappable(plot: Any, _element: Any) -> None:
     plot.state.add_tools(TapTool(renderers=[renderer], visible=False))
 
 
+def haloed(plot: Any, _element: Any) -> None:
+    """A hook that keeps labels readable over lines."""
+    plot.handles["glyph"].update(background_fill_color="white", background_fill_alpha=0.8)
+
+
 def styled_by(**columns: str) -> Callable[[Any, Any], None]:
     """A hook that takes each of Bokeh's glyph properties from a column.
 

@@ -33,6 +33,7 @@ class _Task:
     then: Callable[[Any], object]
     on_update: Callable[[Update], object] | None
     still_wanted: Callable[[], bool]
+    on_stop: Callable[[], object]
 
 
 class Runner(ipywidgets.VBox):
@@ -78,10 +79,14 @@ class Runner(ipywidgets.VBox):
         then: Callable[[Any], object],
         on_update: Callable[[Update], object] | None = None,
         still_wanted: Callable[[], bool] = lambda: True,
+        on_stop: Callable[[], object] = lambda: None,
     ) -> None:
-        """Queue ``work(progress)``, whose result goes to ``then``. It replaces a waiting task of the same label."""
+        """Queue ``work(progress)``, whose result goes to ``then``. It replaces a waiting task of the same label.
+
+        ``on_stop`` is called in place of ``then`` if the work is cancelled or fails.
+        """
         self._waiting.pop(label, None)
-        self._waiting[label] = _Task(label, work, then, on_update, still_wanted)
+        self._waiting[label] = _Task(label, work, then, on_update, still_wanted, on_stop)
         if self._draining is None or self._draining.done():
             self._draining = self._loop.create_task(self._drain())
 
@@ -115,8 +120,10 @@ class Runner(ipywidgets.VBox):
                     task.then(await self._watch(task))
             except gpubio.Cancelled:
                 outcome = "Cancelled."
+                self.soon(task.on_stop)
             except Exception as error:
                 self.show_failure(error)
+                self.soon(task.on_stop)
         self.cancel_button.disabled, self.run_button.disabled = True, False
         self._bar.layout.display, self.status.value = "none", outcome
 

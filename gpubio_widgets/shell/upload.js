@@ -1,4 +1,4 @@
-// Sends a file in parts, each when the last was received: Jupyter silently drops a message of over 10 MB.
+// Sends files in parts, each when the last was received: Jupyter silently drops a message of over 10 MB.
 
 const PART_BYTES = 4 * 2 ** 20;
 
@@ -7,19 +7,28 @@ export default {
     const button = Object.assign(document.createElement("button"), { textContent: "Upload" });
     button.className = "jupyter-button widget-button gpubio-button";
     const input = Object.assign(document.createElement("input"), { type: "file", hidden: true });
+    input.multiple = model.get("multiple");
     button.onclick = () => input.click();
-    input.onchange = async () => {
-      const [file] = input.files;
-      if (!file) return;
-      button.disabled = true;
-      for (let start = 0, going = true; going; start += PART_BYTES) {
+
+    const sent = async (file, completes) => {
+      for (let start = 0, last = false; !last; start += PART_BYTES) {
         const part = await file.slice(start, start + PART_BYTES).arrayBuffer();
-        const last = start + PART_BYTES >= file.size;
+        last = start + PART_BYTES >= file.size;
         const answer = new Promise((resolve) => model.on("msg:custom", resolve));
-        model.send({ name: file.name, start, last }, undefined, [part]);
-        going = (await answer).received && !last;
+        model.send({ name: file.name, start, last, completes: last ? completes : [] }, undefined, [part]);
+        const { received } = await answer;
         model.off("msg:custom");
-        button.textContent = `${Math.floor((100 * start) / file.size)}%`;
+        if (!received) return false;
+        button.textContent = `${Math.floor((100 * start) / (file.size || 1))}%`;
+      }
+      return true;
+    };
+
+    input.onchange = async () => {
+      const files = [...input.files];
+      button.disabled = true;
+      for (const file of files) {
+        if (!(await sent(file, file === files.at(-1) ? files.map(({ name }) => name) : []))) break;
       }
       Object.assign(button, { textContent: "Upload", disabled: false });
       input.value = "";

@@ -11,8 +11,9 @@ collect_ignore_glob = [] if importlib.util.find_spec("holoviews") else ["test_*.
 _notebook_numbers = itertools.count()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Not for the whole session: while Playwright is open it holds the event loop that other tests need."""
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := jupyterlab.find_chromium()):
         pytest.skip("needs Chromium on PATH, or its path in GPUBIO_CHROMIUM")
@@ -21,7 +22,7 @@ def browser():
         yield driver.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def lab(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     with jupyterlab.serve(folder) as url_of:

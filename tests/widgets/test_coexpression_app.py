@@ -1,7 +1,5 @@
 """The co-expression app's behaviour, without a browser."""
 
-import asyncio
-import functools
 import io
 import zipfile
 
@@ -13,14 +11,7 @@ from gpubio import InputError, coexpression
 from gpubio_widgets import CoexpressionApp
 from gpubio_widgets.shell.downloads import file_of
 from tests.coexpression.conftest import make_table, make_traits
-
-
-def on_a_loop(test):
-    @functools.wraps(test)
-    def run(*arguments, **fixtures):
-        asyncio.run(test(*arguments, **fixtures))
-
-    return run
+from tests.widgets.driving import on_a_loop, settle, visit_every_tab
 
 
 async def started(table=None, **options):
@@ -28,17 +19,6 @@ async def started(table=None, **options):
     app = CoexpressionApp(table, traits=make_traits(table), **{"power": 6, "device": "cpu"} | options)
     await app.run()
     return app
-
-
-async def settle(app):
-    await app._runner.idle()
-    assert app._runner.failure is None
-
-
-async def visit_every_tab(app):
-    for view in app._views:
-        app._open(view)
-        await settle(app)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +51,7 @@ async def test_the_export_holds_the_module_now_shown():
     app._network.module.value = 2
     await settle(app)
     name, content = file_of(app._network.downloads["Cytoscape"].export())
-    nodes = zipfile.ZipFile(io.BytesIO(content)).open("module_2_cytoscape/cytoscape_nodes.tsv")
+    nodes = io.BytesIO(zipfile.ZipFile(io.BytesIO(content)).read("module_2_cytoscape/cytoscape_nodes.tsv"))
     assert name == "module_2_cytoscape.zip"
     assert set(pd.read_csv(nodes, sep="\t")["module"]) == {2}
 
