@@ -2,9 +2,9 @@
 
 import importlib
 
-__all__ = ["CoexpressionApp"]
+__all__ = ["CoexpressionApp", "EpistasisApp"]
 
-_HOMES = {"CoexpressionApp": "coexpression"}
+_HOMES = {"CoexpressionApp": "coexpression", "EpistasisApp": "epistasis"}
 
 
 def __getattr__(name: str) -> type:

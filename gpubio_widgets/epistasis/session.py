@@ -1,0 +1,90 @@
+"""Reading a study once, sizing a search of it, and running that. Runs on the worker thread."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from gpubio import epistasis
+from gpubio.epistasis import cleaning, sizing
+from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.options import HIGHEST_ORDER, Options
+from gpubio.epistasis.problem import count_missing
+from gpubio.epistasis.reading import read_genotypes
+from gpubio.runtime import checks
+from gpubio.runtime.job import Job
+from gpubio.runtime.limits import Estimate
+from gpubio.runtime.names import name_list
+from gpubio.runtime.progress import Progress
+
+SECONDS_WORTH_ADVICE = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The controls at one moment."""
+
+    genotypes: Any
+    reading: dict[str, Any]
+    snps: Any
+    own_folds: Any
+    options: dict[str, Any]
+    study_key: object
+    snps_key: object
+    """These change when the files do."""
+    code: dict[str, str]
+    """The inputs as Python, by keyword."""
+
+    def asks_the_same_as(self, other: "Request") -> bool:
+        mine, theirs = ((r.study_key, r.snps_key, r.options | {"allow_long": None}) for r in (self, other))
+        return mine == theirs
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    key: object
+    genotypes: Genotypes
+    missing_calls: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    combinations: dict[int, int]
+    """By order."""
+    estimate: Estimate
+    advice: str
+
+
+class Session:
+    def __init__(self) -> None:
+        self._study: Study | None = None
+
+    def plan(self, request: Request, progress: Progress) -> Plan:
+        given = (epistasis.search.__kwdefaults__ or {}) | request.options
+        with Job(given["device"], given["threads"], progress) as job:
+            study = self._read(job, request)
+            data = study.genotypes
+            if given["model"]:
+                size = checks.whole_number("model's size", len(set(given["model"])), 1, HIGHEST_ORDER)
+                data = cleaning.restrict(data, given["model"], must_exist=True)[0]
+                given |= {"min_order": size, "max_order": size}
+            elif request.snps is not None:
+                data = cleaning.restrict(data, name_list("snps", request.snps, data.snps)[0], must_exist=False)[0]
+            options = Options.checked(given).fitted_to(len(data.snps), None)
+            search = job.device, job.threads.count, data, options, study.missing_calls > 0
+            estimate = sizing.estimate(*search)
+            advice = sizing.advise(*search) if estimate.seconds > SECONDS_WORTH_ADVICE else ""
+        snps = min(len(data.snps), options.keep or len(data.snps))
+        return Plan(study, {order: math.comb(snps, order) for order in options.orders}, estimate, advice)
+
+    def _read(self, job: Job, request: Request) -> Study:
+        if self._study is None or self._study.key != request.study_key:
+            with job.stage("genotypes"):
+                data = read_genotypes(job.threads, request.genotypes, **request.reading)
+                self._study = Study(request.study_key, data, int(count_missing(job, data).sum()))
+        return self._study
+
+
+def search(study: Study, request: Request, progress: Progress) -> epistasis.Models:
+    options = request.options | ({} if request.own_folds is None else {"folds": request.own_folds})
+    return epistasis.search(study.genotypes, snps=request.snps, **options, progress=progress)
