@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from gpubio import InputError, epistasis
-from gpubio.cli.common import file_or_names
+from gpubio.runtime.names import file_or_names
 from gpubio.runtime.progress import Update
 from gpubio_widgets.epistasis import session, views
 from gpubio_widgets.epistasis.controls import Sidebar

@@ -7,9 +7,8 @@ from typing import Any
 import ipywidgets
 
 from gpubio import epistasis
-from gpubio.cli.common import names_in
 from gpubio.epistasis.options import CHOICES, HIGHEST_ORDER
-from gpubio.runtime.names import names_of
+from gpubio.runtime.names import names_of, split_names
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.controls import menu, number, slider, text, tick, whole_number
 from gpubio_widgets.shell.inputs import FileInput
@@ -104,7 +103,7 @@ class Sidebar:
 
     def names(self, keyword: str) -> list[str]:
         typed = self.lists[keyword].value
-        return self._given_lists.get(typed) or names_in(typed)
+        return self._given_lists.get(typed) or split_names(typed)
 
     def values(self) -> dict[str, Any]:
         """The options that apply, given the others."""

@@ -241,3 +241,11 @@ def test_p_values_are_uniform_when_there_is_nothing_to_find(kind):
     p = np.array([p_value(seed) for seed in range(200)])
     assert stats.binomtest(int((p <= 0.05).sum()), 200, 0.05).pvalue > 0.001
     assert stats.binomtest(int((p <= 0.5).sum()), 200, 0.5).pvalue > 0.001
+
+
+def test_the_record_names_the_columns_and_an_early_result_claims_no_permutations(planted):
+    early = {}
+    options = {"status": "status", "ignore": ["snp_2"], "max_order": 1, "permutations": 2}
+    found = epistasis.search(planted, **options, progress=lambda update: early.update(update.early_results))
+    assert found.run.parameters.items() >= options.items()
+    assert early["models"].run.parameters["permutations"] == len(early["models"].null) == 0

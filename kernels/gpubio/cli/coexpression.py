@@ -56,7 +56,7 @@ def coexpression(
     """Find modules of co-expressed genes, as WGCNA's blockwiseModules or FastGCN does."""
     flags = dict(locals())
     from gpubio.coexpression import build, read_expression, state
-    from gpubio.runtime import checks, notes
+    from gpubio.runtime import checks, names, notes
     from gpubio.runtime.results import check_destination
 
     checks.number("--export-threshold", export_threshold, 0, 1)
@@ -70,7 +70,7 @@ def coexpression(
     data = read_expression(expression, genes_in=genes_in, first_sample=first_sample, decimal=decimal, sheet=sheet)
     options = {name: flags[name] for name in build.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("power", "min_module_size", "cut_height")}
-    options["exclude_samples"] = common.names_in(exclude_samples)
+    options["exclude_samples"] = names.split_names(exclude_samples)
     with notes.shown_elsewhere():
         network = build(data, **options)
     common.print_outcome(repr(network), network.run, network.save(out))

@@ -1,6 +1,5 @@
 """The flags and the closing report that every analysis command shares."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,15 +23,6 @@ def number_or_word(text: str) -> float | str:
         return float(text)
     except ValueError:
         return text
-
-
-def names_in(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def file_or_names(text: str) -> str | list[str]:
-    # Unlike pathlib, os.path takes a list that is too long for a path.
-    return text if os.path.isfile(os.path.expanduser(text)) else names_in(text)  # noqa: PTH111, PTH113
 
 
 def print_outcome(headline: str, run: "Run", folder: Path) -> None:

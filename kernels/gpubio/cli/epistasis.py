@@ -52,15 +52,15 @@ def epistasis(
     """Find SNPs that affect a trait together, by multifactor dimensionality reduction (MDR)."""
     flags = dict(locals())
     from gpubio.epistasis import models, search
-    from gpubio.runtime import notes
+    from gpubio.runtime import names, notes
     from gpubio.runtime.results import check_destination
     from gpubio.runtime.text import stream_lines
 
     check_destination(out, models.FILES)
     options = {name: flags[name] for name in search.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("folds", "threshold")}
-    options |= {name: common.file_or_names(flags[name]) for name in ("covariates", "snps") if flags[name] is not None}
-    options["ignore"] = common.names_in(ignore)
+    options |= {name: names.file_or_names(flags[name]) for name in ("covariates", "snps") if flags[name] is not None}
+    options["ignore"] = names.split_names(ignore)
     if isinstance(options["folds"], str):
         options["folds"] = [fold for _, fold in stream_lines(folds)]
     with notes.shown_elsewhere():

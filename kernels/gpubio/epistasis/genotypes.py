@@ -41,6 +41,8 @@ class Genotypes:
     notes: tuple[str, ...] = ()
     inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The name and SHA-256 of each file that was read."""
+    read_with: Mapping[str, object] = field(default_factory=dict)
+    """The columns that were named, for the record of a run."""
 
     def __repr__(self) -> str:
         return f"{self.name}: {counted(len(self.snps), 'SNP')} x {self.describe_samples()}"

@@ -111,11 +111,11 @@ def search(
     if forced is not None:
         given["min_order"] = given["max_order"] = checks.whole_number("model's size", len(forced), 1, HIGHEST_ORDER)
     options = Options.checked(given | ({"folds": 2} if has_own_folds else {}))
-    seed, ignored = checks.whole_number("seed", seed or 0, -(2**53), 2**53), names_of("ignore", ignore)
+    seed = checks.whole_number("seed", seed or 0, -(2**53), 2**53)
 
     with Job(device, threads, progress) as job:
         with job.stage("read"):
-            read = read_genotypes(job.threads, genotypes, status=status, covariates=covariates, ignore=ignored)
+            read = read_genotypes(job.threads, genotypes, status=status, covariates=covariates, ignore=ignore)
         with job.stage("clean and filter"):
             data, inputs, notes = _chosen_snps(read, snps, forced)
             cleaned = cleaning.clean(job, data, options)
@@ -157,13 +157,12 @@ def search(
             "kept_snps": list(kept.snps),
             "cutoffs": {},
         }
-        parameters = {"ignore": ignored, "model": forced, "own_folds": has_own_folds, **dataclasses.asdict(options)}
-        parameters |= {"status": status if isinstance(status, str) and "status" not in inputs else None}
+        parameters = {**read.read_with, "model": forced, "own_folds": has_own_folds, **dataclasses.asdict(options)}
         parameters |= {"covariates": [] if data.covariates is None else list(map(str, data.covariates))}
 
-        def result() -> Models:
+        def result(**so_far: int) -> Models:
             about = {
-                "parameters": parameters,
+                "parameters": parameters | so_far,
                 "seed": seed,
                 "inputs": inputs,
                 "notes": list(notes),
@@ -172,7 +171,7 @@ def search(
             return Models(Run.of(job, analysis="epistasis", **about), dict(found), kept, outcome.fold)
 
         if options.permutations:
-            job.show_early("models", result())
+            job.show_early("models", result(permutations=0))
             with job.stage("permutations"):
                 if searched is not data:
                     problem = prepare(job, data, outcome, options, cleaned.missing)

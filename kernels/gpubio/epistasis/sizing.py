@@ -108,9 +108,8 @@ def _seconds(
     for order in options.orders:
         screened = math.comb(narrow, order) if is_screened and order > 1 else 0
         passes = 1 if device.kind == "cpu" else levels ** max(0, order - 2) * min(2, options.folds)
-        total += screened * (
-            per_sample * samples * (levels - 1) ** 2 * passes + per_cell * options.folds * levels**order
-        )
+        each = per_sample * samples * (levels - 1) ** 2 * passes + per_cell * options.folds * levels**order
+        total += screened * each * (1 + 20 * order / snps) ** 2  # few SNPs leave most of each tile empty
         total += (math.comb(snps, order) - screened) * per_exact_sample * (samples + 4 * options.folds * levels**order)
     return 0.02 + (1 + options.permutations) * (total + per_exact_sample * 100 * samples) / speed
 

@@ -1,6 +1,7 @@
 """Lists of names that users give: of genes, SNPs or samples."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -19,6 +20,7 @@ def split_names(joined: str) -> list[str]:
     return [
         name.strip() if not quoted else quoted.replace('""', '"')
         for quoted, name in re.findall(r'\s*(?:"((?:[^"]|"")+)"|([^,]+))\s*(?:,|$)', joined)
+        if quoted or name.strip()
     ]
 
 
@@ -38,3 +40,9 @@ def name_list(keyword: str, source: Any, known: Iterable[str]) -> tuple[list[str
         return names, {"name": as_path(source).name, "sha256": sha256}
     names = names_of(keyword, source)
     return names, {"name": "list", "sha256": hashlib.sha256("\n".join(names).encode()).hexdigest()}
+
+
+def file_or_names(text: str) -> str | list[str]:
+    """For a box or a flag that takes either."""
+    # Unlike pathlib, os.path takes a list that is too long for a path.
+    return text if os.path.isfile(os.path.expanduser(text)) else split_names(text)  # noqa: PTH111, PTH113

@@ -71,6 +71,7 @@ def read_genotypes(
         source.chromosomes,
         notes=tuple(dict.fromkeys(source.notes)),
         inputs=source.inputs,
+        read_with={"status": status if isinstance(status, str) and not _is_file(status) else None, "ignore": ignored},
     )
     del source  # so that each copy of the calls can be freed as the next is made
     genotypes = _without(genotypes, [name for name in ignored if find_heading(name, headings) is None])
