@@ -158,7 +158,7 @@ class EpistasisApp(App):
         if "models" in early and early["models"] is not self.result:
             # What is left on screen if the permutations are cancelled.
             unpermuted = dataclasses.replace(request, options=request.options | {"permutations": 0})
-            self._show(Result(unpermuted, early["models"]), is_permuting=True)
+            self._show(Result(unpermuted, early["models"], request.options["permutations"]), is_permuting=True)
         if "null" in early and early["null"] is not shown.null:
             shown.null = early["null"]
             self._redraw(self._permutations)

@@ -15,7 +15,8 @@ PRESS_RUN = "Press Run to search."
 class Result:
     """A search's models, with what the tabs keep asking of them."""
 
-    def __init__(self, request: Request, models: Models) -> None:
+    def __init__(self, request: Request, models: Models, permutations_wanted: int = 0) -> None:
+        self.permutations_wanted = permutations_wanted
         self.request, self.models, self.run, self.summary = request, models, models.run, models.summary
         self.best = self.summary[self.summary["is_best"]].iloc[0]
         self.folds: int = self.run.parameters["folds"]

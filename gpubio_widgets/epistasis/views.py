@@ -271,7 +271,7 @@ class PermutationsView:
         self._drawn = result, limits
 
     def _verdict(self, result: Result, done: int, p: float) -> str:
-        wanted, model = result.run.parameters["permutations"], model_label(result.best["snps"])
+        wanted, model = result.permutations_wanted, model_label(result.best["snps"])
         if result.is_explicit:
             claim = "is better than its main effects explain" if p <= 0.05 else "is no better than main effects explain"
             hint = (
