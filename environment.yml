@@ -21,6 +21,7 @@ dependencies:
   - pandas
   - pip
   - psutil
+  - python-libsbml
   - scipy
   - threadpoolctl
   - tqdm

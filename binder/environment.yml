@@ -16,6 +16,7 @@ dependencies:
   - pandas
   - pip
   - psutil
+  - python-libsbml
   - scipy
   - threadpoolctl
   - tqdm

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 import gpubio
+from gpubio import pbn
+from gpubio.bench.pbn import dynamics_of
+from gpubio.pbn.compiler import compile_model
+from gpubio.pbn.gpu import simulate
 from gpubio.runtime.cuda_kernels import COMPILE_OPTIONS, full_source
 
 PACKAGE = Path(gpubio.__file__).parent
@@ -26,6 +30,19 @@ def variants():
         name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
         for variant in importlib.import_module(name).KERNELS.variants:
             yield pytest.param(path, variant, id=f"{name}-{variant}")
+    for name, shape in generated_shapes().items():
+        yield pytest.param(simulate.KERNELS.path, shape, id=f"pbn-{name}")
+
+
+def generated_shapes():
+    shapes = {}
+    for update, noise, shared_bytes in [("sync", "exclusive", 2**16), ("sync", "after", 0), ("async", "rule", 2**16)]:
+        dynamics = dynamics_of(pbn.random_network(12), update=update, noise=noise)
+        circuit = dynamics.model._circuit.copy()
+        queries = [circuit.variable(0), circuit.differ(circuit.variable(1), circuit.variable(2))]
+        program = compile_model(dynamics, circuit, queries, with_changes=noise == "after").program
+        shapes[f"{update}-{noise}"] = simulate.Shape.of(program, shared_bytes)
+    return shapes
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

@@ -37,3 +37,11 @@ def test_a_model_can_be_shown_again(folder):
     models = gpubio.load(folder)
     saved = pd.read_csv(folder / "cells.tsv", sep="\t").query("order == 2")
     assert list(models.cells(2)["risk"]) == list(saved["risk"])
+
+
+@named("pbn")
+def test_a_boolean_networks_result_still_describes_itself(folder):
+    found = gpubio.load(folder)
+    assert found.converged
+    assert "synchronous update" in repr(found)
+    assert len(found.table) > 0

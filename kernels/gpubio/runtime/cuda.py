@@ -40,6 +40,11 @@ class Gpu(Device):
             return OLDEST_COMPUTE_CAPABILITY
         return divmod(int(self.xp.cuda.Device(self.index).compute_capability), 10)
 
+    @property
+    def shared_bytes(self) -> int:
+        is_oldest = self.capability == OLDEST_COMPUTE_CAPABILITY
+        return 64 * 1024 if is_oldest else _attributes(self.index)["MaxSharedMemoryPerBlockOptin"]
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         with self.xp.cuda.Device(self.index):

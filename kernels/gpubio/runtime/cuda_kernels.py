@@ -1,8 +1,9 @@
 """Compiling ``.cu`` files with NVRTC on first use, and launching their kernels.
 
 A file is compiled once for each of its variants: a floating-point type, which it knows as ``real``, or a named tuple
-of whole numbers, which it knows as constants in capitals. Whole-number arguments arrive as ``int64`` and others as
-``double``, so no launch depends on guessing a C type.
+of whole numbers, which it knows as constants in capitals. A text field NAME is generated code, and stands in for
+``#include "NAME.generated"``. Whole-number arguments arrive as ``int64`` and others as ``double``, so no launch
+depends on guessing a C type.
 """
 
 import functools
@@ -17,6 +18,7 @@ from gpubio.runtime.progress import compiling
 
 REAL_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 COMPILE_OPTIONS = ("--std=c++17",)
+USUAL_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
 COMMON_HEADER = Path(__file__).with_name("common.cuh")
 
 _WHOLE_NUMBERS, _FRACTIONS = (int, np.integer, np.bool_), (float, np.floating)
@@ -27,17 +29,15 @@ Variant = Any
 
 def full_source(path: Path, variant: Variant) -> str:
     """The file with its headers pasted in, so that CuPy's cache notices a change in any of them."""
-    if isinstance(variant, np.dtype):
-        opening = f"using real = {REAL_TYPES[variant]};"
-    else:
-        opening = "".join(f"#define {name.upper()} {int(value)}\n" for name, value in variant._asdict().items())
-    own = re.sub(
-        r'^#include "(.+)"$',
-        lambda line: (path.parent / line[1]).read_text("utf-8"),
-        path.read_text("utf-8"),
-        flags=re.M,
-    )
-    return "\n".join([opening, COMMON_HEADER.read_text("utf-8"), own])
+    fields = {} if isinstance(variant, np.dtype) else variant._asdict()
+    opening = "".join(f"#define {name.upper()} {int(v)}\n" for name, v in fields.items() if not isinstance(v, str))
+
+    def included(line: re.Match[str]) -> str:
+        name, _, suffix = line[1].partition(".")
+        return fields[name] if suffix == "generated" else (path.parent / line[1]).read_text("utf-8")
+
+    own = re.sub(r'^#include "(.+)"$', included, path.read_text("utf-8"), flags=re.M)
+    return "\n".join([opening or f"using real = {REAL_TYPES[variant]};", COMMON_HEADER.read_text("utf-8"), own])
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -58,6 +58,8 @@ class CudaFile:
         grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
         if 0 not in grid:
             kernel = _load_kernel(self.path, name, variant, cupy.cuda.runtime.getDevice())
+            if shared_bytes > USUAL_SHARED_BYTES:
+                kernel.max_dynamic_shared_size_bytes = shared_bytes
             kernel(grid, block, tuple(map(_kernel_argument, arguments)), shared_mem=shared_bytes)
 
 

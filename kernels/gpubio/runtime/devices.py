@@ -43,6 +43,11 @@ class Device:
         """The compute capability that kernels may rely on."""
         return 0, 0
 
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a block may ask for."""
+        return 0
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Make this the device of the calling thread's array operations."""

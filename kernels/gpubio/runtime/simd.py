@@ -1,13 +1,15 @@
 """Explicit SIMD for Numba kernels: a vector of LANES 32-bit integers, as wide as the CPU's registers.
 
-Vectors take ``+ - * & | ^ >>`` and ``abs``. The functions here work only inside kernels; they take an int32 array as
-flat memory and check no bounds. Numba's cache does not notice a change in this file: delete ``__pycache__`` after one.
+Vectors take ``+ - * & | ^ << >>`` and ``abs``. The intrinsics here work only inside kernels; they take an int32
+array as flat memory and check no bounds. Numba's cache does not notice a change in this file: delete
+``__pycache__`` after one.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
@@ -39,6 +41,13 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _VECTOR = _VectorType()
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """int32 that starts a cache line, since a vector that straddles two takes twice as long to load."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 16, np.int32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -77,6 +86,7 @@ for _operations, _emit in {
     (operator.and_,): ir.IRBuilder.and_,
     (operator.or_,): ir.IRBuilder.or_,
     (operator.xor,): ir.IRBuilder.xor,
+    (operator.lshift,): ir.IRBuilder.shl,
     (operator.rshift,): ir.IRBuilder.lshr,
 }.items():
     for _operation in _operations:

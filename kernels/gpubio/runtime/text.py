@@ -76,7 +76,7 @@ class FileContent:
                 raise InputError(f"{self.name} is cut short or is not text. Save it again as UTF-8.") from None
             text = self.data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
         if "\0" in text:
-            raise InputError(f"{self.name} is not a text file. Give a CSV, TSV or .xlsx table.")
+            raise InputError(f"{self.name} is not a text file. Check the path, or export it as text.")
         return text
 
 

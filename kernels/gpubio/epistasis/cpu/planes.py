@@ -9,7 +9,7 @@ import numpy as np
 from gpubio.epistasis.arrays import EMPTY_SEAT, WORD, Study
 from gpubio.runtime.jit import kernel
 from gpubio.runtime.job import Job
-from gpubio.runtime.simd import LANES
+from gpubio.runtime.simd import LANES, aligned_zeros
 
 COLUMNS_PER_TASK = 2048
 CALLS_PER_TASK = 2**22
@@ -17,13 +17,6 @@ CALLS_PER_TASK = 2**22
 
 def words_per_step(job: Job, sizes: np.ndarray) -> int:
     return 1
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """int32 that starts a cache line, since a vector that straddles two takes twice as long to load."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.int32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def bit_planes(job: Job, study: Study, packed: np.ndarray, seatings: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ import numpy as np
 
 from gpubio.epistasis.arrays import WORD, Candidates, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.cpu.planes import aligned_zeros
 from gpubio.epistasis.packing import MISSING
 from gpubio.runtime.jit import exact_helper, inlined, kernel
 from gpubio.runtime.job import Job
@@ -20,6 +19,7 @@ from gpubio.runtime.simd import (
     LANES,
     MOST_PARTIAL_COUNTS,
     Vector,
+    aligned_zeros,
     count_bits,
     lanes_at_least,
     load,

@@ -1,0 +1,103 @@
+"""Boolean functions as one graph of AND gates, in which equal subterms are shared. Rules are never kept as tables.
+
+A function is a *literal*: twice its gate's number, plus 1 if it is negated. So ``literal ^ 1`` is its negation.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+FALSE, TRUE = 0, 1
+VARIABLE, CONSTANT = -1, -2
+
+
+class Circuit:
+    def __init__(self) -> None:
+        self.gates: list[tuple[int, int]] = [(CONSTANT, 0)]
+        """Two earlier literals, or (VARIABLE, its number). Gates are only ever added."""
+        self._numbers: dict[tuple[int, int], int] = {}
+
+    def copy(self) -> "Circuit":
+        other = Circuit()
+        other.gates, other._numbers = list(self.gates), dict(self._numbers)
+        return other
+
+    def variable(self, number: int) -> int:
+        return self._gate(VARIABLE, number)
+
+    def both(self, a: int, b: int) -> int:
+        a, b = sorted((a, b))
+        if a == FALSE or a ^ b == 1:
+            return FALSE
+        return b if a in (TRUE, b) else self._gate(a, b)
+
+    def either(self, a: int, b: int) -> int:
+        return self.both(a ^ 1, b ^ 1) ^ 1
+
+    def all_of(self, literals: Iterable[int]) -> int:
+        return functools.reduce(self.both, literals, TRUE)
+
+    def any_of(self, literals: Iterable[int]) -> int:
+        return functools.reduce(self.either, literals, FALSE)
+
+    def differ(self, a: int, b: int) -> int:
+        return self.choose(a, b ^ 1, b)
+
+    def choose(self, condition: int, if_true: int, if_false: int) -> int:
+        if if_true == if_false:
+            return if_true
+        if TRUE in (if_true, if_false):
+            return self.either(condition, if_false) if if_true == TRUE else self.either(condition ^ 1, if_true)
+        return self.either(self.both(condition, if_true), self.both(condition ^ 1, if_false))
+
+    def at_least(self, count: int, literals: Sequence[int]) -> int:
+        if not 0 < count <= len(literals):
+            return TRUE if count <= 0 else FALSE
+        reached = [TRUE] + [FALSE] * count
+        for literal in literals:
+            for n in range(count, 0, -1):
+                reached[n] = self.either(reached[n], self.both(reached[n - 1], literal))
+        return reached[count]
+
+    def cone(self, literals: Iterable[int]) -> list[int]:
+        """The gates that these depend on, variables included, each after its operands."""
+        seen, waiting = set(), [literal >> 1 for literal in literals]
+        while waiting:
+            if (gate := waiting.pop()) and gate not in seen:
+                seen.add(gate)
+                a, b = self.gates[gate]
+                waiting += [] if a == VARIABLE else [a >> 1, b >> 1]
+        return sorted(seen)
+
+    def support(self, literals: Iterable[int]) -> list[int]:
+        """The variables that these mention, in order."""
+        return sorted(self.gates[gate][1] for gate in self.cone(literals) if self.gates[gate][0] == VARIABLE)
+
+    def evaluate(self, literals: Sequence[int], value_of: Callable[[int], Any], false: Any) -> list[Any]:
+        """On NumPy arrays of booleans or of bits. ``value_of`` gives a variable's; ``false`` is the constant's."""
+        values = {0: false}
+
+        def signed(literal: int) -> Any:
+            return ~values[literal >> 1] if literal & 1 else values[literal >> 1]
+
+        for gate in self.cone(literals):
+            a, b = self.gates[gate]
+            values[gate] = value_of(b) if a == VARIABLE else signed(a) & signed(b)
+        return [signed(literal) for literal in literals]
+
+    def substitute(self, literals: Sequence[int], replacements: Mapping[int, int]) -> list[int]:
+        """The functions with some variables, by number, replaced by literals."""
+        new = {0: FALSE}
+        for gate in self.cone(literals):
+            a, b = self.gates[gate]
+            if a == VARIABLE:
+                new[gate] = replacements.get(b, 2 * gate)
+            else:
+                new[gate] = self.both(new[a >> 1] ^ (a & 1), new[b >> 1] ^ (b & 1))
+        return [new[literal >> 1] ^ (literal & 1) for literal in literals]
+
+    def _gate(self, a: int, b: int) -> int:
+        if (a, b) not in self._numbers:
+            self._numbers[a, b] = len(self.gates)
+            self.gates.append((a, b))
+        return 2 * self._numbers[a, b]

@@ -1,0 +1,167 @@
+"""Long-run probabilities with error bars that hold, however slowly the network mixes.
+
+Groups of chains are independent, so the scatter of their means gives the interval, whatever the autocorrelation. What
+remains is bias from the start. A group's chains share their start, so while it is remembered, groups differ more than
+their own chains do: an F test. Rounds double in length until two in a row pass, and the answer comes from one more,
+which had no say in when to stop.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubio.pbn.sampler import GROUPS, MOST_LOOKS, Clamps, Sampler, SetName, warm_up_steps
+
+FALSE_ALARM = 0.01
+PASSES_NEEDED = 2
+LEAST_ROUNDS = 8  # the warm-up and three rounds take this many warm-ups
+
+
+@dataclass(frozen=True)
+class Goal:
+    precision: float
+    confidence: float
+    max_steps: int
+    admit: Callable[[float], None]
+    """Refuses a further number of steps times trajectories that would take too long."""
+
+
+class Estimates:
+    """Variants x queries, but for ``steps`` and ``converged``."""
+
+    def __init__(self, variants: int, queries: int, width: int, confidence: float) -> None:
+        self._width, self._confidence = width, confidence
+        self.groups, self.steps = np.zeros((variants, 1), np.int64), np.zeros(variants, np.int64)
+        self.converged, self.remembers_start = np.zeros(variants, bool), np.zeros((variants, queries), bool)
+        self.mean, self._squares, self.drift, self.rhat = np.zeros((4, variants, queries))
+
+    def replace(self, variants: np.ndarray, group_means: np.ndarray) -> None:
+        self.groups[variants], self.mean[variants] = GROUPS, group_means.mean(axis=2)
+        self._squares[variants] = GROUPS * group_means.var(axis=2)
+
+    def add(self, variant: int, group_means: np.ndarray) -> None:
+        """One more set, by Chan's update of the mean and the squares."""
+        before, shift = self.groups[variant, 0], group_means.mean(axis=1) - self.mean[variant]
+        self.groups[variant] += GROUPS
+        self.mean[variant] += shift * GROUPS / (before + GROUPS)
+        self._squares[variant] += GROUPS * (group_means.var(axis=1) + shift**2 * before / (before + GROUPS))
+
+    @property
+    def standard_error(self) -> np.ndarray:
+        return np.sqrt(self._squares / np.maximum(1, self.groups * (self.groups - 1)))
+
+    @property
+    def is_unvarying(self) -> np.ndarray:
+        return (self.mean == 0) | (self.mean == 1)
+
+    @property
+    def half_width(self) -> np.ndarray:
+        """For what was never seen, the rule of three: -ln(1 - confidence) / chains."""
+        from scipy.special import stdtrit
+
+        groups = np.maximum(2, self.groups)
+        sampled = stdtrit(groups - 1, (1 + self._confidence) / 2) * self.standard_error + self.drift
+        return np.where(self.is_unvarying, -np.log(1 - self._confidence) / (groups * self._width), sampled)
+
+
+def estimate(
+    sampler: Sampler, variants: Sequence[Clamps], goal: Goal, show: Callable[[Estimates], None] = lambda _: None
+) -> Estimates:
+    """``show`` gets the estimates after each round."""
+    found = Estimates(len(variants), sampler.queries, sampler.width, goal.confidence)
+    for first in range(0, len(variants), sampler.sets_per_batch):
+        batch = np.arange(first, min(len(variants), first + sampler.sets_per_batch))
+        _run_rounds(sampler, variants, batch, goal, found, show)
+    while len(short := np.flatnonzero(found.converged & ((shortfall := _shortfall(found, goal)) > 1))):
+        wanted = np.ceil(found.groups[short, 0] / GROUPS * (1.15 * shortfall[short] ** 2 - 1)).astype(np.int64)
+        goal.admit(float(wanted @ found.steps[short].astype(float)) * GROUPS * sampler.width * 32)
+        for steps in np.unique(found.steps[short]).tolist():
+            own = found.steps[short] == steps
+            _add_sets(
+                sampler, variants, dict(zip(short[own].tolist(), wanted[own].tolist(), strict=True)), steps, found, show
+            )
+    return found
+
+
+def first_round_looks(sampler_stride: int, warm_up: int, max_steps: int) -> int:
+    return max(1, min(-(-warm_up // sampler_stride), max_steps // (LEAST_ROUNDS * sampler_stride), MOST_LOOKS // 4))
+
+
+def _shortfall(found: Estimates, goal: Goal) -> np.ndarray:
+    """More chains cannot shrink the drift, so it is left out."""
+    return np.where(found.is_unvarying, 0, found.half_width - found.drift).max(axis=1) / goal.precision
+
+
+def _run_rounds(
+    sampler: Sampler,
+    variants: Sequence[Clamps],
+    active: np.ndarray,
+    goal: Goal,
+    found: Estimates,
+    show: Callable[[Estimates], None],
+) -> None:
+    stride, chains = sampler.stride, sampler.start([SetName(v, 0, variants[v]) for v in active.tolist()])
+    looks = first_round_looks(stride, warm_up_steps(sampler.dynamics), goal.max_steps)
+    passes, earlier = np.zeros(len(active), np.int64), None
+    sampler.skip(chains, looks * stride)
+    while len(active):
+        chain_means = sampler.chain_means(chains, looks, stride)
+        means, is_fresh = chain_means.mean(axis=3), passes >= PASSES_NEEDED
+        found.replace(active, means)
+        found.steps[active], found.converged[active] = 2 * looks * stride, is_fresh
+        found.rhat[active], fails = _start_memory(chain_means)
+        if sampler.own_starts:
+            found.drift[active], fails = _drift(means, earlier, goal.precision)
+        found.remembers_start[active] = fails & ~is_fresh[:, None]
+        passes, looks = np.where(fails.any(axis=1), 0, passes + 1), 2 * looks
+        going_on = np.flatnonzero(~is_fresh & (2 * looks * stride <= goal.max_steps and looks <= MOST_LOOKS))
+        if len(going_on) < len(active):
+            chains = sampler.keep(chains, going_on)
+        active, passes, earlier = active[going_on], passes[going_on], means[going_on]
+        show(found)
+
+
+def _start_memory(chain_means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nested R-hat (Margossian et al. 2024), and which queries fail the F test. One that never varies passes."""
+    from scipy.special import fdtri
+
+    _, queries, groups, width = chain_means.shape
+    between, within = chain_means.mean(axis=3).var(axis=2, ddof=1), chain_means.var(axis=3, ddof=1).mean(axis=2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rhat = np.sqrt(1 + between / (within + (chain_means * (1 - chain_means)).mean(axis=(2, 3))))
+    limit = fdtri(groups - 1, groups * (width - 1), 1 - FALSE_ALARM / queries)
+    return np.where(np.isinf(rhat), np.nan, rhat), width * between > limit * within + 1e-24
+
+
+def _drift(means: np.ndarray, earlier: np.ndarray | None, precision: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where the start matters, rounds must agree. Returns the change that chance cannot explain, and who fails."""
+    from scipy.special import stdtrit
+
+    if earlier is None:
+        return np.zeros(means.shape[:2]), np.ones(means.shape[:2], bool)
+    change = means - earlier
+    by_chance = stdtrit(GROUPS - 1, 1 - FALSE_ALARM / 2 / means.shape[1]) * change.std(axis=2, ddof=1) / GROUPS**0.5
+    drift = np.maximum(0, np.abs(change.mean(axis=2)) - by_chance)
+    return drift, drift > precision / 10
+
+
+def _add_sets(
+    sampler: Sampler,
+    variants: Sequence[Clamps],
+    wanted: dict[int, int],
+    steps: int,
+    found: Estimates,
+    show: Callable[[Estimates], None],
+) -> None:
+    """New chains go the way that the first did: half of ``steps`` unseen, and half counted."""
+    firsts = {variant: int(found.groups[variant, 0]) // GROUPS for variant in wanted}
+    names = (SetName(v, firsts[v] + n, variants[v]) for v, count in wanted.items() for n in range(count))
+    while batch := [name for _, name in zip(range(sampler.sets_per_batch), names, strict=False)]:
+        chains = sampler.start(batch)
+        sampler.skip(chains, steps // 2)
+        for name, means in zip(
+            batch, sampler.group_means(chains, steps // 2 // sampler.stride, sampler.stride), strict=True
+        ):
+            found.add(name.variant, means)
+        show(found)

@@ -1,0 +1,5 @@
+"""The kernels of ``backend.Kernels``, in CUDA that is generated for each model."""
+
+from gpubio.pbn.gpu.simulate import prepare
+
+__all__ = ["prepare"]

@@ -1,0 +1,160 @@
+// Bit-sliced simulation. A thread owns one word: 32 trajectories, with one bit of each in every row. A warp is a tile.
+//
+// The rows lie in shared memory, since noise and clamps pick theirs at run time, which registers do not allow. The
+// rules are generated for the model as straight code (generator.py), with one logic instruction for every gate or two.
+//
+// The launcher defines SYNCHRONOUS, NOISE, ROWS, WORK_ROWS, QUERIES, IN_SHARED and UNROLLED_DIGITS. cpu.py draws the
+// same random numbers in the same order.
+
+enum NoiseKind { EXCLUSIVE, AFTER, RULE };
+constexpr int NONE = -1, COIN = -1, ROW_BITS = 16, LOG_TABLE_BITS = 10, LOG_FRACTION_BITS = 26;
+
+// Three counts of 10 bits share a register, and are added to the totals before they can overflow.
+constexpr int COUNT_REGISTERS = (QUERIES + 2) / 3, LOOKS_PER_FLUSH = 31;
+
+// A thread's words of a tile. Neighbouring threads' words are neighbours in memory.
+struct Rows {
+    unsigned* first;
+    __device__ unsigned& operator[](int row) const { return first[row * WARP]; }
+    __device__ unsigned value(int literal) const { return (*this)[literal >> 1] ^ -(literal & 1); }
+};
+
+// xoshiro128++.
+struct Coins {
+    unsigned a, b, c, d;
+
+    __device__ unsigned fair() {
+        const unsigned result = __funnelshift_l(a + d, a + d, 7) + a, shifted = b << 9;
+        c ^= a, d ^= b, b ^= c, a ^= d, c ^= shifted, d = __funnelshift_l(d, d, 11);
+        return result;
+    }
+
+    // From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, which leaves each bit set as often as wanted.
+    __device__ __forceinline__ unsigned toss(unsigned long long digits, int count) {
+        constexpr int AT_ONCE = UNROLLED_DIGITS;
+        unsigned mask = 0;
+#pragma unroll AT_ONCE
+        for (int place = 0; place < count; ++place) {
+            const unsigned bits = fair(), digit = -unsigned(digits >> place & 1);
+            mask = (mask & bits) | ((mask | bits) & digit);
+        }
+        return mask;
+    }
+};
+
+#include "rules.generated"
+
+// Rather than ask of every node of every trajectory whether it flips, draw the number of such cells to the next flip.
+struct Noise {
+    unsigned long long generator;
+    int64 cell;
+    const int *targets, *logarithms;
+    int cells, scale, shift, clamped[2];
+
+    __device__ unsigned draw() {
+        return (generator = generator * 6364136223846793005ull + 1442695040888963407ull) >> 32;
+    }
+
+    // Geometric. The logarithm is taken in whole numbers, so that every device rounds it alike.
+    __device__ int64 gap() {
+        constexpr int REST_BITS = 31 - LOG_TABLE_BITS;
+        const unsigned uniform = draw() | 1, halvings = __clz(uniform), mantissa = uniform << halvings & 0x7FFFFFFF;
+        const unsigned low = __ldg(logarithms + (mantissa >> REST_BITS)),
+                       high = __ldg(logarithms + (mantissa >> REST_BITS) + 1);
+        const unsigned between = __umulhi(high - low, mantissa << (32 - REST_BITS));
+        const unsigned exponential = ((halvings + 1) << LOG_FRACTION_BITS) - low - between;
+        return static_cast<unsigned long long>(exponential) * unsigned(scale) >> shift;
+    }
+
+    __device__ bool is_free(int node) const { return node != clamped[0] && node != clamped[1]; }
+
+    // One step's noise. Returns the trajectories that were hit.
+    __device__ unsigned flip(Rows rows) {
+        unsigned hit = 0;
+        for (; cell < cells; cell += 1 + gap()) {
+            const int target = __ldg(targets + int(cell) / 32);
+            const unsigned bit = is_free(target >> ROW_BITS) << int(cell) % 32;
+            rows[target % (1 << ROW_BITS)] ^= bit, hit |= bit;
+        }
+        cell -= cells;
+        return hit;
+    }
+};
+
+// Asynchronous update. Each thread picks its own node, so the rules are interpreted: as code, the 32 would run in turn.
+__device__ inline void step_one_node(Rows rows, Noise& noise, Coins& coins, const int* instructions,
+                                     const int64* digits, const int* nodes, int node_count) {
+    const unsigned stopped = NOISE == EXCLUSIVE ? noise.flip(rows) : 0;
+    const int node = __umulhi(noise.draw(), node_count);
+    const int first = nodes[5 * node], last = nodes[5 * node + 1], result = nodes[5 * node + 2],
+              row = nodes[5 * node + 3];
+    if (result != NONE && noise.is_free(node)) {
+        for (int at = first; at < last; ++at) {
+            const int target = instructions[3 * at], a = instructions[3 * at + 1], b = instructions[3 * at + 2];
+            rows[target] = a == COIN ? coins.toss(digits[2 * b], digits[2 * b + 1]) : rows.value(a) & rows.value(b);
+        }
+        rows[row] = (stopped & rows[row]) | (~stopped & rows.value(result));
+    }
+    if (NOISE == AFTER) noise.flip(rows);
+    if (NOISE == RULE && nodes[5 * node + 4] && noise.is_free(node)) {
+        for (; noise.cell < 32; noise.cell += 1 + noise.gap()) rows[row] ^= 1u << noise.cell;
+        noise.cell -= 32;
+    }
+}
+
+// A block is one warp, so a processor takes as many tiles as the model's registers and rows leave room for.
+// A model too large for shared memory keeps its rows in `overflow`.
+extern "C" __global__ void __launch_bounds__(WARP)
+    advance(unsigned* state, unsigned* coin_generators, int64* noise_generators, const int* tile_clamps, int64 scale,
+            int64 shift, const int* targets, int64 target_count, const int* logarithms,
+            const int* __restrict__ instructions, const int64* __restrict__ digits, const int* __restrict__ nodes,
+            int64 node_count, const int* __restrict__ clamps, int64 clamp_count, int64 looks, int64 stride,
+            unsigned* totals, unsigned* overflow) {
+    extern __shared__ unsigned shared[];
+    const int64 tile = blockIdx.x;
+    const Rows rows{(IN_SHARED ? shared : overflow + tile * WORK_ROWS * WARP) + lane()};
+    const Rows stored{state + tile * ROWS * WARP + lane()}, seeds{coin_generators + tile * 4 * WARP + lane()};
+    const Rows sums{totals + tile * QUERIES * WARP + lane()};
+    int64* const own_noise = noise_generators + tile * 2 * WARP + lane();
+    const int* const own_clamps = tile_clamps + tile * 6;
+
+    for (int row = 0; row < ROWS; ++row) rows[row] = stored[row];
+    rows[ROWS] = 0;
+    Coins coins{seeds[0], seeds[1], seeds[2], seeds[3]};
+    Noise noise{static_cast<unsigned long long>(own_noise[0]),
+                own_noise[WARP],
+                targets,
+                logarithms,
+                int(32 * target_count),
+                int(scale),
+                int(shift),
+                {own_clamps[0], own_clamps[3]}};
+    [[maybe_unused]] const int clamp_rows[2] = {own_clamps[1], own_clamps[4]},
+                               clamp_words[2] = {own_clamps[2], own_clamps[5]};
+
+    for (int looks_left = looks; looks_left > 0; looks_left -= LOOKS_PER_FLUSH) {
+        unsigned counts[COUNT_REGISTERS] = {};
+#pragma unroll 1
+        for (int look = 0; look < min(looks_left, LOOKS_PER_FLUSH); ++look) {
+#pragma unroll 1
+            for (int step = 0; step < int(stride); ++step) {
+#if SYNCHRONOUS
+                // A trajectory that was hit keeps its state, so its flips may as well come first.
+                sweep(rows, NOISE == EXCLUSIVE ? noise.flip(rows) : 0, coins);
+                if (NOISE == AFTER) noise.flip(rows);
+                for (int clamp = 0; clamp < int(clamp_count); ++clamp) rows[clamps[2 * clamp]] = clamps[2 * clamp + 1];
+                UNROLLED(clamp, 2)
+                    if (noise.clamped[clamp] != NONE) rows[clamp_rows[clamp]] = clamp_words[clamp];
+#else
+                step_one_node(rows, noise, coins, instructions, digits, nodes, node_count);
+#endif
+            }
+            observe(rows, counts);
+        }
+        UNROLLED(query, QUERIES) atomicAdd(&sums[query], counts[query / 3] >> query % 3 * 10 & 1023);
+    }
+
+    for (int row = 0; row < ROWS; ++row) stored[row] = rows[row];
+    seeds[0] = coins.a, seeds[1] = coins.b, seeds[2] = coins.c, seeds[3] = coins.d;
+    own_noise[0] = noise.generator, own_noise[WARP] = noise.cell;
+}

@@ -1,0 +1,54 @@
+"""A probabilistic Boolean network, as it was read."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpubio.pbn.circuit import Circuit
+from gpubio.runtime.errors import counted
+from gpubio.runtime.files import AnyPath
+
+
+class Predictor(NamedTuple):
+    probability: float
+    literal: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Nodes and their rules. Made by ``read_model``, ``example`` or ``random_network``, and never changed."""
+
+    name: str
+    nodes: tuple[str, ...]
+    _circuit: Circuit
+    """Variable i is node i. Add gates only to a copy."""
+    _predictors: tuple[tuple[Predictor, ...], ...]
+    """For each node, with positive probabilities that sum to 1. An input has none."""
+    notes: tuple[str, ...] = ()
+    _sha256: str = ""
+    _perturbation: float | None = None
+    _update: str | None = None
+    """These two are what the file asks for, if it does: a probability, and "sync" or "async"."""
+    _non_perturbed: tuple[int, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The nodes without a rule, which keep their value unless noise flips it."""
+        return tuple(node for node, predictors in zip(self.nodes, self._predictors, strict=True) if not predictors)
+
+    def to_text(self, dialect: str = "bnet") -> str:
+        """The rules as "bnet" (BoolNet's text, with probabilities if there are any) or as "assa" (ASSA-PBN, named)."""
+        from gpubio.pbn.writing import model_text
+
+        return model_text(self, dialect)
+
+    def write(self, path: AnyPath, dialect: str = "bnet") -> None:
+        """Write ``to_text`` to a file."""
+        from gpubio.runtime.files import replacing
+
+        text = self.to_text(dialect)
+        with replacing(path) as new_file:
+            new_file.write_text(text, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        sizes = [(len(self.nodes), "node"), (len(self.inputs), "input"), (sum(map(len, self._predictors)), "rule")]
+        return f"{self.name}: " + ", ".join(counted(*size) for size in sizes)

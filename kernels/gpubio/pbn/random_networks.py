@@ -1,0 +1,63 @@
+"""Random probabilistic Boolean networks, for trials and timings."""
+
+import numpy as np
+
+from gpubio.pbn.circuit import Circuit
+from gpubio.pbn.model import Model, Predictor
+from gpubio.pbn.reading.assa_table import table_literal
+from gpubio.pbn.reading.draft import normalised
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, quoted
+
+MOST_PARENTS = 20
+MOST_TABLE_ROWS = 50_000_000
+
+
+def random_network(
+    nodes: int,
+    *,
+    predictors: int | tuple[int, int] = (1, 3),
+    parents: int | tuple[int, int] = (1, 5),
+    seed: int = 0,
+) -> Model:
+    """A network with random truth tables and random selection probabilities.
+
+    Args:
+        nodes: The number of nodes, which are named x0, x1 and so on.
+        predictors: The number of rules of a node, or the least and the greatest, between which it is drawn.
+        parents: Likewise, the number of nodes that a rule's table reads; never more than there are nodes. By chance,
+            a table may ignore some of them or be constant.
+        seed: The same seed gives the same network.
+
+    Returns:
+        The network.
+    """
+    nodes = checks.whole_number("nodes", nodes, 1, 1e6)
+    seed = checks.whole_number("seed", seed, 0)
+    counts, degrees = _inclusive("predictors", predictors, 1, 1000), _inclusive("parents", parents, 0, MOST_PARENTS)
+    if degrees.start > nodes:
+        raise InputError(f"parents is {quoted(parents)}, but nodes is only {nodes}. Give fewer parents.")
+    degrees = degrees[: nodes - degrees.start + 1]
+    if nodes * np.mean(counts) * np.mean([2**degree for degree in degrees]) > MOST_TABLE_ROWS:
+        raise InputError(f"The truth tables would have over {MOST_TABLE_ROWS:,} rows. Give fewer parents or nodes.")
+    generator, circuit = np.random.default_rng(seed), Circuit()
+
+    def predictor() -> Predictor:
+        degree = int(generator.integers(degrees.start, degrees.stop))
+        own = sorted(generator.choice(nodes, degree, replace=False).tolist())
+        return Predictor(
+            1 - generator.random(), table_literal(circuit, own, generator.integers(2, size=2**degree).tolist())
+        )
+
+    sizes = generator.integers(counts.start, counts.stop, nodes)
+    rules = tuple(normalised([predictor() for _ in range(size)]) for size in sizes)
+    return Model(f"Random network (seed {seed})", tuple(f"x{node}" for node in range(nodes)), circuit, rules)
+
+
+def _inclusive(name: str, value: object, low: int, high: int) -> range:
+    ends = value if isinstance(value, tuple | list) else (value, value)
+    if len(ends) == 2:
+        least, greatest = (checks.whole_number(name, end, low, high) for end in ends)
+        if least <= greatest:
+            return range(least, greatest + 1)
+    raise InputError(f"{name} is {quoted(value)}; give a whole number, or the least and the greatest, as in (1, 3).")

@@ -1,0 +1,103 @@
+"""ASSA-PBN's format with names and expressions."""
+
+from dataclasses import dataclass, field
+
+from gpubio.pbn.model import Model, Predictor
+from gpubio.pbn.reading.draft import Draft, declared_input, normalised, probability
+from gpubio.runtime.errors import InputError, counted, quoted
+
+_UPDATES = {"synchronous": "sync", "asynchronous": "async", "rog": "async"}
+_ENDS = {"nodenames": "endNodeNames", "node": "endNode", "npnode": "endNpNode"}
+_KEYWORDS = {*_ENDS, *(end.lower() for end in _ENDS.values())} - {"node"}
+# Weights need not sum to 1, but their sum must stay finite.
+_GREATEST_WEIGHT = 1e100
+
+
+@dataclass
+class _Block:
+    kind: str
+    node: str
+    line: int
+    rows: list[tuple[int, str]] = field(default_factory=list)
+
+
+def read_assa_named(lines: list[str], name: str) -> Model:
+    draft = Draft(name)
+    settings, blocks = _sections(lines, draft)
+    for line, node in _names(blocks, "nodenames"):
+        if node in draft.numbers:
+            raise InputError(f"{draft.where(line)}: {quoted(node)} is listed twice. Remove one.")
+        draft.define(node)
+    if "n" in settings and (size := settings["n"])[1].lstrip("0") != str(len(draft.numbers)):
+        listing = counted(len(draft.numbers), "name")
+        raise InputError(f"{draft.where(size[0])}: n is {quoted(size[1])}, but nodeNames lists {listing}.")
+    ruled = [block for block in blocks if block.kind == "node"]
+    quiet = _names(blocks, "npnode")
+    for line, node in [*((block.line, block.node) for block in ruled), *quiet]:
+        if node not in draft.numbers:
+            raise InputError(f"{draft.where(line)}: {quoted(node)} is not listed under nodeNames. Add it there.")
+    inputs = set(map(declared_input, lines))
+    first_lines: dict[str, int] = {}
+    for block in ruled:
+        if (first := first_lines.setdefault(block.node, block.line)) != block.line:
+            raise InputError(f"{draft.where(block.line)}: {quoted(block.node)} already has rules on line {first}.")
+        predictors = normalised([_predictor(text, line, draft) for line, text in block.rows])
+        itself = draft.circuit.variable(draft.numbers[block.node])
+        if block.node not in inputs or predictors != (Predictor(1.0, itself),):
+            draft.predictors[block.node] = predictors
+    noise = settings.get("perturbation")
+    return draft.model(
+        _perturbation=probability(noise[1], draft.where(noise[0])) if noise else None,
+        _update=_update(*settings["type"], draft) if "type" in settings else None,
+        _non_perturbed=tuple(sorted({draft.numbers[node] for _, node in quiet})),
+    )
+
+
+def _sections(lines: list[str], draft: Draft) -> tuple[dict[str, tuple[int, str]], list[_Block]]:
+    """The settings, each with its line, and the blocks."""
+    settings: dict[str, tuple[int, str]] = {}
+    blocks, block = [], None
+    for number, line in enumerate(lines, 1):
+        text = line.split("//")[0].split("#")[0].rstrip()
+        if not (words := text.split()):
+            continue
+        word, (key, equals, value) = words[0].lower(), text.partition("=")
+        opens_node = word == "node" and len(words) > 1
+        if block is not None:
+            if word == _ENDS[block.kind].lower():
+                block = None
+            elif opens_node or word in _KEYWORDS:
+                break
+            else:
+                block.rows.append((number, text))
+        elif opens_node or word in ("nodenames", "npnode"):
+            blocks.append(block := _Block(word, " ".join(words[1:]), number))
+        elif equals and (key := key.strip().lower()) in ("type", "n", "perturbation"):
+            if key in settings:
+                raise InputError(f"{draft.where(number)}: {key} is already set on line {settings[key][0]}.")
+            settings[key] = (number, value.strip())
+        else:
+            raise InputError(
+                f"{draft.where(number)}, column {text.index(words[0]) + 1}, at {quoted(words[0])}: "
+                "expected type=, n=, perturbation=, nodeNames, node or npNode."
+            )
+    if block is not None:
+        raise InputError(f"{draft.where(block.line)}: this block lacks its {_ENDS[block.kind]}.")
+    return settings, blocks
+
+
+def _names(blocks: list[_Block], kind: str) -> list[tuple[int, str]]:
+    return [(line, name) for block in blocks if block.kind == kind for line, row in block.rows for name in row.split()]
+
+
+def _predictor(text: str, line: int, draft: Draft) -> Predictor:
+    weight, colon, rule = text.partition(":")
+    if not colon or not (value := probability(weight, draft.where(line), _GREATEST_WEIGHT)):
+        raise InputError(f"{draft.where(line)}: expected a probability above 0, ':' and a rule, as in '0.3 : a & !b'.")
+    return Predictor(value, draft.parse(rule, line, len(weight) + 1))
+
+
+def _update(line: int, kind: str, draft: Draft) -> str:
+    if kind.lower() not in _UPDATES:
+        raise InputError(f"{draft.where(line)}: the type {quoted(kind)} is not supported. Use synchronous or rog.")
+    return _UPDATES[kind.lower()]

@@ -1,0 +1,95 @@
+"""BoolNet's text, ``name, rule, probability``, and the dialects that write ``name = rule`` or ``name *= rule``."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpubio.pbn.expressions import PLAIN_NAME, QUOTED_NAME, is_plain_name, unquoted
+from gpubio.pbn.model import Model, Predictor
+from gpubio.pbn.reading.draft import Draft, declared_input, probability, summing_to_one
+from gpubio.runtime.errors import InputError, quoted
+
+_HEADER = re.compile(r'\s*"?targets?"?\s*,\s*"?(factor|function|rule)s?"?\s*(,\D*)?', re.IGNORECASE)
+_TARGET = re.compile(rf"\s*(?P<name>{PLAIN_NAME}|{QUOTED_NAME})?\s*(?P<sign>,|\*\s*=|=)?")
+_STATEMENT_END = re.compile(rf"{QUOTED_NAME}|#|//|;")
+_FIELD_MARK = re.compile(rf"{QUOTED_NAME}|[(),]")
+
+
+class _Rule(NamedTuple):
+    node: str
+    sign: str
+    text: str
+    probability: float | None
+    line: int
+    offset: int
+
+
+def read_bnet(lines: list[str], name: str) -> Model:
+    draft, rules = Draft(name), []
+    for number, line in enumerate(lines, 1):
+        if node := declared_input(line):
+            draft.define(node)
+        for offset, statement in _statements(line):
+            if statement.replace(",", "").strip() and not _HEADER.fullmatch(statement):
+                rules.append(rule := _split(statement, number, offset, draft.where(number)))
+                draft.define(rule.node)
+    _refuse_start_values(rules, draft)
+    by_node: dict[str, list[tuple[_Rule, int]]] = {}
+    for rule in rules:
+        by_node.setdefault(rule.node, []).append((rule, draft.parse(rule.text, rule.line, rule.offset)))
+    for node, own in by_node.items():
+        if len(own) > 1 and (bare := [rule for rule, _ in own if rule.probability is None]):
+            first, second = sorted((bare[0].line, next(rule.line for rule, _ in own if rule is not bare[0])))
+            raise InputError(
+                f"{draft.where(second)}: {quoted(node)} already has a rule on line {first}. "
+                "Remove one, or end each with its probability, as in 'a, b & c, 0.5'."
+            )
+        predictors = [Predictor(1.0 if rule.probability is None else rule.probability, value) for rule, value in own]
+        draft.predictors[node] = summing_to_one(predictors, node, draft.where(own[0][0].line))
+    return draft.model()
+
+
+def _statements(line: str) -> Iterator[tuple[int, str]]:
+    """The parts between semicolons, up to a comment, and where each starts."""
+    start = 0
+    for mark in _STATEMENT_END.finditer(line):
+        if not mark[0].startswith('"'):
+            yield start, line[start : mark.start()]
+            if mark[0] != ";":
+                return
+            start = mark.end()
+    yield start, line[start:]
+
+
+def _split(statement: str, line: int, offset: int, where: str) -> _Rule:
+    target = _TARGET.match(statement)
+    assert target  # every part of the pattern is optional
+    named = target["name"] and (target["name"].startswith('"') or is_plain_name(target["name"]))
+    if not named or not target["sign"]:
+        position = target.end() if named else len(statement) - len(statement.lstrip())
+        token = re.match(r"\w+|.|$", statement[position:])
+        found = quoted(token[0]) if token and token[0] else "the end"
+        raise InputError(
+            f"{where}, column {offset + position + 1}, at {found}: expected a node's name, a comma and its rule, as "
+            "in 'a, b & !c'. The formats read are BoolNet (.bnet), ASSA-PBN and SBML-qual."
+        )
+    text, weight, depth = statement[target.end() :], "", 0
+    for mark in _FIELD_MARK.finditer(text):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if mark[0] == "," and depth == 0:
+            text, weight = text[: mark.start()], text[mark.end() :].rstrip(", \t").strip()
+            break
+    column = offset + target.end() + len(text) + 2
+    chance = probability(weight, f"{where}, column {column}") if weight else None
+    return _Rule(unquoted(target["name"]), target["sign"], text, chance, line, offset + target.end())
+
+
+def _refuse_start_values(rules: list[_Rule], draft: Draft) -> None:
+    """Beside ``*=`` rules, BooleanNet's ``a = True`` is a start value, which must not pass as a rule."""
+    if any("*" in rule.sign for rule in rules):
+        for rule in rules:
+            if rule.sign == "=" and rule.text.strip().lower() in ("true", "false", "random"):
+                raise InputError(
+                    f"{draft.where(rule.line)} gives {quoted(rule.node)} a start value, not a rule. "
+                    "Remove the line, and set the node with start or clamp."
+                )

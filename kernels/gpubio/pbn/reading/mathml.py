@@ -1,0 +1,75 @@
+"""The conditions of SBML-qual, from libSBML's trees."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from gpubio.pbn.circuit import FALSE, TRUE, Circuit
+from gpubio.runtime.errors import InputError, quoted
+
+_COMPARISONS = {
+    "eq": operator.eq,
+    "neq": operator.ne,
+    "lt": operator.lt,
+    "leq": operator.le,
+    "gt": operator.gt,
+    "geq": operator.ge,
+}
+
+
+class Level(NamedTuple):
+    """The number ``base``, plus 1 where ``literal`` holds."""
+
+    literal: int
+    base: float = 0
+
+
+def condition_literal(root: Any, levels: Mapping[str, Level], circuit: Circuit, where: str) -> int:
+    trees, waiting = [], [root]
+    while waiting:
+        trees.append(tree := waiting.pop())
+        waiting += map(tree.getChild, range(tree.getNumChildren()))
+    values: list[Level] = []
+    for tree in reversed(trees):
+        first = len(values) - tree.getNumChildren()
+        values[first:] = [_value(tree, values[first:], levels, circuit, where)]
+    return _truth(values[0], circuit)
+
+
+def _value(tree: Any, operands: list[Level], levels: Mapping[str, Level], circuit: Circuit, where: str) -> Level:
+    if tree.isNumber():
+        return Level(FALSE, tree.getValue())
+    name = (tree.getName() or tree.getOperatorName() or "").strip()
+    if tree.isName():
+        if name not in levels:
+            raise InputError(f"{where}: {quoted(name)} is neither a species nor an input with a thresholdLevel.")
+        return levels[name]
+    if name in ("true", "false"):
+        return Level(TRUE if name == "true" else FALSE)
+    if name in _COMPARISONS and len(operands) > 1:
+        pairs = itertools.pairwise(operands)
+        return Level(circuit.all_of(_compare(_COMPARISONS[name], a, b, circuit) for a, b in pairs))
+    truths = [_truth(operand, circuit) for operand in operands]
+    if name in ("and", "or"):
+        return Level(circuit.all_of(truths) if name == "and" else circuit.any_of(truths))
+    if name == "xor":
+        return Level(functools.reduce(circuit.differ, truths, FALSE))
+    if name == "not" and len(truths) == 1:
+        return Level(truths[0] ^ 1)
+    if name == "implies" and len(truths) == 2:
+        return Level(circuit.either(truths[0] ^ 1, truths[1]))
+    found = quoted(name) if name else "the MathML"
+    raise InputError(f"{where}: cannot read {found} here. Rules may use and, or, xor, not and comparisons.")
+
+
+def _truth(level: Level, circuit: Circuit) -> int:
+    return _compare(operator.ne, level, Level(FALSE), circuit) if level.base else level.literal
+
+
+def _compare(holds: Callable[[float, float], bool], a: Level, b: Level, circuit: Circuit) -> int:
+    def given(left: float) -> int:
+        return circuit.choose(b.literal, int(holds(left, b.base + 1)), int(holds(left, b.base)))
+
+    return circuit.choose(a.literal, given(a.base + 1), given(a.base))

@@ -1,0 +1,74 @@
+"""Finding the text of a network and telling its format."""
+
+import dataclasses
+import hashlib
+import os
+import re
+
+from gpubio.pbn.model import Model
+from gpubio.pbn.reading.assa_named import read_assa_named
+from gpubio.pbn.reading.assa_table import read_assa_table
+from gpubio.pbn.reading.bnet import read_bnet
+from gpubio.pbn.reading.sbml import read_sbml
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.text import FileContent, read_file
+
+TYPED_RULES = "The network"
+
+_RULE_START = re.compile(r'\s*(?:"[^"]+"|\w[\w.]*)\s*(?:,|\*?\s*=)')
+_FILE_SIGN = re.compile(r"[/\\]|\.(?:bnet|bn|pbn|assa|sbml|xml|txt|csv|gz|bz2|xz|zip)\s*$", re.IGNORECASE)
+_ASSA_SETTING = re.compile(r"(?:type|n|perturbation)\s*=", re.IGNORECASE)
+
+
+def read_model(source: Model | AnyPath) -> Model:
+    """Read a Boolean network or a probabilistic one.
+
+    The format is told from the content: BoolNet's text (.bnet, also written ``a = b & c, 0.5`` or
+    ``a *= b and not c``), ASSA-PBN's named and table formats, or SBML-qual with levels 0 and 1. Files may be
+    compressed. A name that is used but has no rule becomes an input.
+
+    Args:
+        source: The path of a file, or the rules themselves as text. A ``Model`` is returned as it is.
+
+    Returns:
+        The network, with its nodes in the order of their first definition.
+
+    Raises:
+        InputError: The file is missing or is not such a network. The message gives the line.
+    """
+    if isinstance(source, Model):
+        return source
+    if not is_path(source):
+        raise InputError(f"The network is {quoted(source)}; give a file's path, the rules as text, or a Model.")
+    if isinstance(source, str) and _is_rules(source):
+        data = source.encode(errors="replace")
+        content = FileContent(TYPED_RULES, hashlib.sha256(data).hexdigest(), data)
+    else:
+        content = read_file(source)
+    if content.is_workbook:
+        raise InputError(f"{content.name} is an Excel workbook. Save the rules as text, one a line: 'a, b & !c'.")
+    return dataclasses.replace(_read_lines(content.lines(), content.name), _sha256=content.sha256)
+
+
+def _is_rules(text: str) -> bool:
+    if "\n" in text or "\r" in text or not text.strip() or text.lstrip().startswith(("<", "#")):
+        return not _is_file(text)
+    return bool(_RULE_START.match(text)) and not _FILE_SIGN.search(re.sub('"[^"]*"', "", text)) and not _is_file(text)
+
+
+def _is_file(text: str) -> bool:
+    return "\0" not in text and os.path.isfile(as_path(text))  # noqa: PTH113 - pathlib raises if the text is long
+
+
+def _read_lines(lines: list[str], name: str) -> Model:
+    filled = [text for line in lines if (text := line.strip()) and not text.startswith(("#", "//"))]
+    first = filled[0].split("//")[0].strip() if filled else ""
+    if first.startswith("<"):
+        return read_sbml(lines, name)
+    if first.isdecimal():
+        return read_assa_table(lines, name)
+    has_blocks = any(re.match(r"(?i)(nodeNames|endNode)\s*(//|$)", text) for text in filled)
+    if has_blocks or (_ASSA_SETTING.match(first) and first.lower().endswith("synchronous")):
+        return read_assa_named(lines, name)
+    return read_bnet(lines, name)

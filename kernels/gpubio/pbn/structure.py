@@ -1,0 +1,177 @@
+"""What a network's wiring does: attractors, influence, and sensitivity to a change in a rule."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.pbn.dynamics import node_numbers
+from gpubio.pbn.result import Result
+from gpubio.pbn.steady import Auto
+from gpubio.pbn.study import intervals, studying
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.names import names_of
+from gpubio.runtime.progress import Progress
+
+MOST_WATCHED = 10
+
+
+def attractors(
+    model: Any,
+    *,
+    update: str = "auto",
+    clamp: Mapping[str, int] | None = None,
+    samples: int = 1024,
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress = True,
+) -> Result:
+    """The sets of states that the network never leaves without noise. Other options are ``steady_state``'s.
+
+    Args:
+        samples: A network too large to enumerate is run from this many starts, and the list is marked incomplete.
+    """
+    given, samples = dict(locals()), checks.whole_number("samples", samples, 1, 10**6)
+    from gpubio.pbn.attractor_search import find_attractors
+
+    with studying(given) as study:
+        with study.job.stage("attractors"):
+            table, study.findings["converged"], notes = find_attractors(study.job, study.dynamics, study.seed, samples)
+        table["size"] = table["size"].to_numpy(float, na_value=np.nan)
+        study.notes += notes
+        study.parameters["samples"], study.findings["nodes"] = samples, list(study.model.nodes)
+        return study.result("attractors", table, counted(len(table), "attractor"))
+
+
+def influence(
+    model: Any,
+    *,
+    long_run: bool = False,
+    perturbation: float | Auto = "auto",
+    update: str = "auto",
+    noise: str = "exclusive",
+    clamp: Mapping[str, int] | None = None,
+    non_perturbed: Iterable[str] = (),
+    start: Mapping[str, float] | None = None,
+    method: str = "chains",
+    precision: float = 0.01,
+    max_steps: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress = True,
+    allow_long: bool = False,
+) -> Result:
+    """How often flipping a link's source changes its target. Other options are ``steady_state``'s.
+
+    Args:
+        long_run: Weigh the states by the steady state, and not equally.
+        method: "chains" or "exact", for the long run.
+    """
+    given, is_exact = dict(locals()), checks.choice("method", method, ("chains", "exact")) == "exact"
+    from gpubio.pbn.influence_terms import influence_terms, uniform_probabilities
+
+    with studying(given, on_cpu=is_exact or not checks.flag("long_run", long_run)) as study:
+        circuit, terms = influence_terms(study.dynamics)
+        links = pd.DataFrame(terms, columns=["source", "target", "weight", "literal"])
+        literals, places = np.unique(links["literal"].to_numpy(np.int64), return_inverse=True)
+        if long_run and terms:
+            values, half_width = study.long_run(circuit, literals.tolist(), is_exact)
+        else:
+            with study.job.stage("influence"):
+                values, half_width = uniform_probabilities(circuit, literals.tolist(), study.seed, study.job.report)
+        links = links.assign(value=links["weight"] * values[places], margin=links["weight"] * half_width[places])
+        links = links.groupby(["target", "source"], as_index=False)[["value", "margin"]].sum()
+        names = np.array(study.model.nodes, object)
+        ends = {end: names[links[end].to_numpy(np.int64)] for end in ("source", "target")}
+        table = pd.DataFrame(
+            ends | intervals(links["value"].to_numpy(float), links["margin"].to_numpy(float), "influence")
+        )
+        study.parameters |= {"long_run": bool(long_run), "method": "exact" if is_exact else "chains"}
+        return study.result("influence", table, "Long-run influence" if long_run else "Influence")
+
+
+def sensitivity(
+    model: Any,
+    *,
+    watch: Iterable[str],
+    node: str,
+    predictor: int = 1,
+    shift: float | None = None,
+    flip: Mapping[str, int] | None = None,
+    perturbation: float | Auto = "auto",
+    update: str = "auto",
+    noise: str = "exclusive",
+    clamp: Mapping[str, int] | None = None,
+    non_perturbed: Iterable[str] = (),
+    start: Mapping[str, float] | None = None,
+    method: str = "chains",
+    precision: float = 0.01,
+    max_steps: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    seed: int = 0,
+    progress: Progress = True,
+    allow_long: bool = False,
+) -> Result:
+    """How one change to a rule moves the long-run joint law of a few nodes. Other options are ``steady_state``'s.
+
+    ``run.findings`` has the sum of the changes' sizes (``norm``), and what sampling alone would give (``noise_floor``).
+
+    Args:
+        watch: Up to 10 nodes.
+        node: Whose rule changes.
+        predictor: Which of its rules, counted from 1.
+        shift: Add this to the rule's probability, and rescale the others.
+        flip: Or else invert the rule's value where its inputs have these values.
+        method: "chains" or "exact".
+    """
+    given, is_exact = dict(locals()), checks.choice("method", method, ("chains", "exact")) == "exact"
+    if (shift is None) == (flip is None):
+        raise InputError("Give either shift or flip.")
+    from gpubio.pbn import edits
+
+    with studying(given, on_cpu=is_exact) as study:
+        original, names = study.model, list(dict.fromkeys(names_of("watch", watch)))
+        checks.whole_number("The number of watched nodes", len(names), 1, MOST_WATCHED)
+        watched, rule = (
+            node_numbers(original, names),
+            (node_numbers(original, [node])[0], checks.whole_number("predictor", predictor, 1) - 1),
+        )
+        if flip is None:
+            shift = checks.number("shift", shift, -1, 1)
+            changed = edits.shift_probability(original, *rule, shift)
+        else:
+            flip = {name: int(checks.flag(f"flip[{name!r}]", value)) for name, value in flip.items()}
+            changed = edits.flip_table_bit(
+                original, *rule, dict(zip(node_numbers(original, flip), map(bool, flip.values()), strict=True))
+            )
+
+        states, laws, seed = list(itertools.product((0, 1), repeat=len(watched))), [], study.seed
+        for turn, version in enumerate((original, changed)):
+            study.dynamics, study.seed, circuit = (
+                dataclasses.replace(study.dynamics, model=version),
+                seed + turn,
+                version._circuit.copy(),
+            )
+            literals = [
+                circuit.all_of(circuit.variable(n) ^ 1 ^ bit for n, bit in zip(watched, state, strict=True))
+                for state in states
+            ]
+            laws.append(study.long_run(circuit, literals, is_exact))
+        (before, margin_before), (after, margin_after) = laws
+        change, margin, study.seed = after - before, np.hypot(margin_before, margin_after), seed
+        table = pd.DataFrame(
+            {"state": ["".join(map(str, state)) for state in states], "before": before, "after": after}
+        )
+        table = table.assign(change=change, change_low=change - margin, change_high=change + margin)
+        # A normal error's mean size is 0.8 of its deviation, which is half of a 95% half-width.
+        norm, floor = float(np.abs(change).sum()), 0.4 * float(margin[before + after > 0].sum())
+        study.findings |= {"norm": norm, "noise_floor": floor}
+        study.parameters |= {"watch": names, "node": node, "predictor": rule[1] + 1, "shift": shift, "flip": flip}
+        study.parameters["method"] = "exact" if is_exact else "chains"
+        return study.result("sensitivity", table, f"Sensitivity {norm:.4f} (noise floor {floor:.4f})")

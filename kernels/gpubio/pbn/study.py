@@ -1,0 +1,183 @@
+"""What the public functions share: reading their keywords, sampling or solving, and making the result."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.pbn import estimator, expressions, sizing
+from gpubio.pbn.circuit import Circuit
+from gpubio.pbn.compiler import Compiled, compile_model
+from gpubio.pbn.dynamics import Dynamics, node_numbers
+from gpubio.pbn.estimator import Estimates, Goal
+from gpubio.pbn.reading import read_model
+from gpubio.pbn.result import Result
+from gpubio.pbn.sampler import GROUPS, Clamps, Sampler, warm_up_steps
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, counted, quoted
+from gpubio.runtime.job import Job
+from gpubio.runtime.limits import Estimate
+from gpubio.runtime.names import names_of
+from gpubio.runtime.notes import issue_warnings, warning
+from gpubio.runtime.results import Run
+
+WIDE, NARROW = 32, 8  # chains in a group: for one model, and for each of a screen's many
+USUAL_WARM_UPS, MOST_WARM_UPS = 16, 512
+
+
+@dataclass(frozen=True)
+class Queries:
+    texts: list[str]
+    circuit: Circuit
+    literals: list[int]
+
+
+class Study:
+    """One call of a public function, whose keywords are ``given``."""
+
+    def __init__(self, job: Job, given: Mapping[str, Any]) -> None:
+        with job.stage("read"):
+            self.model = read_model(given["model"])
+        usual = {"perturbation": 0, "noise": "exclusive", "non_perturbed": (), "start": None}
+        self.job, self.dynamics = job, Dynamics.checked(self.model, usual | dict(given))
+        self.seed = checks.whole_number("seed", given["seed"] or 0, 0, 2**53)
+        self.precision = checks.number("precision", given.get("precision", 0.01), 1e-7, 0.5)
+        self.confidence = checks.number("confidence", given.get("confidence", 0.95), 0.5, 0.999999)
+        most = given.get("max_steps")
+        self._max_steps = None if most is None else checks.whole_number("max_steps", most, 16, 2**53)
+        self._allow_long = checks.flag("allow_long", given.get("allow_long", False))
+        self.notes = self.dynamics.notes()
+        self.findings: dict[str, Any] = {"converged": True}
+        self.parameters = self.dynamics.parameters()
+        self.parameters |= {"precision": self.precision, "confidence": self.confidence} if "precision" in given else {}
+        self.parameters |= {"max_steps": self._max_steps} if "max_steps" in given else {}
+
+    def queries(self, given: str | Iterable[str] | None) -> Queries:
+        """By default, every node."""
+        model, circuit = self.model, self.model._circuit.copy()
+        texts, numbers = (
+            list(model.nodes) if given is None else names_of("queries", given),
+            {n: i for i, n in enumerate(model.nodes)},
+        )
+        if not texts:
+            raise InputError("queries is empty. Name a node or an expression, or pass None for all nodes.")
+
+        def literal(text: str) -> int:
+            if text in numbers:
+                return circuit.variable(numbers[text])
+            return expressions.parse(
+                text, circuit, lambda name: node_numbers(model, [name])[0], f"The query {quoted(text)}"
+            )
+
+        self.parameters["queries"] = None if given is None else texts
+        return Queries(texts, circuit, [literal(text) for text in texts])
+
+    def cost(self, compiled: Compiled, steps: float, trajectories: float) -> Estimate:
+        job = self.job
+        return sizing.estimate(
+            job.device, job.threads.count, compiled.program, self.dynamics.perturbation, steps, trajectories
+        )
+
+    def usual_cost(self, compiled: Compiled, variants: int, width: int) -> Estimate:
+        """If the network forgets its past in about a warm-up, each trajectory yields a few independent samples."""
+        steps = min(self.max_steps, USUAL_WARM_UPS * warm_up_steps(self.dynamics))
+        return self.cost(compiled, steps, variants * max(GROUPS * width * 32, 1 / (8 * self.precision**2)))
+
+    def admit(self, cost: Estimate) -> None:
+        if not cost.fits:
+            raise cost.too_big("Close other programs and results.")
+        if cost.is_long and not self._allow_long:
+            raise cost.too_long(
+                "Twice the precision figure takes a quarter of the time, and ten times the noise a tenth."
+            )
+
+    @property
+    def max_steps(self) -> int:
+        return self._max_steps or MOST_WARM_UPS * warm_up_steps(self.dynamics)
+
+    def goal(self, compiled: Compiled) -> Goal:
+        warm_up = warm_up_steps(self.dynamics)
+        return Goal(
+            self.precision,
+            self.confidence,
+            self.max_steps,
+            lambda work: self.admit(self.cost(compiled, warm_up, work / warm_up)),
+        )
+
+    def sample(
+        self,
+        circuit: Circuit,
+        literals: Sequence[int],
+        variants: Sequence[Clamps] = ((),),
+        show: Callable[[Estimates], None] = lambda _: None,
+    ) -> Estimates:
+        dynamics, width = self.dynamics, WIDE if len(variants) == 1 else NARROW
+        with self.job.stage("sampling"):
+            compiled = compile_model(dynamics, circuit, literals)
+            self.admit(self.usual_cost(compiled, len(variants), width))
+            sampler = Sampler(self.job, dynamics, compiled, self.seed, width, dynamics.depends_on_start)
+            found = estimator.estimate(sampler, variants, self.goal(compiled), show)
+        self.findings["converged"] &= bool(found.converged.all())
+        self.findings |= {"steps": int(found.steps.max()), "trajectories": int(found.groups.sum()) * width * 32}
+        self.findings["trajectory_steps"] = self.findings.get("trajectory_steps", 0) + sampler.updates
+        if failed := int((~found.converged).sum()):
+            what = "The run" if len(variants) == 1 else f"{counted(failed, 'variant')} of {len(variants):,}"
+            self.notes.append(
+                warning(
+                    f"{what} did not converge in {found.steps.max():,} steps, so the start may still bias the figures. "
+                    "Raise max_steps or the perturbation."
+                )
+            )
+        self._note_on_start()
+        return found
+
+    def solve(self, circuit: Circuit, literals: Sequence[int]) -> np.ndarray:
+        from gpubio.pbn import exact
+
+        with self.job.stage("exact solution"):
+            values, residual = exact.long_run(self.job, self.dynamics, circuit, literals)
+        self.findings["residual"] = float(residual)
+        self._note_on_start()
+        return values
+
+    def long_run(self, circuit: Circuit, literals: Sequence[int], is_exact: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and half-widths."""
+        if is_exact:
+            return self.solve(circuit, literals), np.zeros(len(literals))
+        found = self.sample(circuit, literals)
+        return found.mean[0], found.half_width[0]
+
+    def result(self, kind: str, table: pd.DataFrame, what: str) -> Result:
+        model, notes = self.model, list(dict.fromkeys(self.notes))
+        verdict = "" if self.findings["converged"] else "; INCOMPLETE" if kind == "attractors" else "; NOT CONVERGED"
+        findings = self.findings | {"headline": f"{what} of {model.name} ({self.dynamics}{verdict})"}
+        inputs = {"model": {"name": model.name, "sha256": model._sha256}}
+        about = {
+            "parameters": self.parameters,
+            "seed": self.seed,
+            "inputs": inputs,
+            "notes": notes,
+            "findings": findings,
+        }
+        issue_warnings(notes)
+        return Result(Run.of(self.job, analysis="pbn", **about), kind, table)
+
+    def _note_on_start(self) -> None:
+        if self.dynamics.depends_on_start:
+            law = "the start given" if self.parameters["start"] else "a uniform start"
+            self.notes.append(f"Noise does not erase this network's start, so these are long-run averages from {law}.")
+
+
+@contextlib.contextmanager
+def studying(given: Mapping[str, Any], on_cpu: bool = False) -> Iterator[Study]:
+    """``on_cpu``: for what only the CPU does. A ``device`` that is asked for by name must still exist."""
+    job = Job(given.get("device", "cpu"), given["threads"], given["progress"])
+    with Job("cpu", given["threads"], given["progress"]) if on_cpu else job as open_job:
+        yield Study(open_job, given)
+
+
+def intervals(value: np.ndarray, half_width: np.ndarray, name: str = "probability") -> dict[str, np.ndarray]:
+    return {name: value, "low": np.maximum(0, value - half_width), "high": np.minimum(1, value + half_width)}

@@ -1,0 +1,126 @@
+"""A model as BoolNet's text or as ASSA-PBN's named format."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from gpubio.pbn.circuit import TRUE, VARIABLE, Circuit
+from gpubio.pbn.dynamics import USUAL_PERTURBATION
+from gpubio.pbn.expressions import is_plain_name
+from gpubio.pbn.model import Model, Predictor
+from gpubio.pbn.reading.draft import INPUT_MARK
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, quoted
+
+DIALECTS = ("bnet", "assa")
+MOST_CHARACTERS = 20_000_000
+
+_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_KEYWORD = re.compile(
+    r"targets?|all|any|maj|sum[gl]t|time(is|gt|lt)|(end)?(node|nodenames|npnode)",
+    re.IGNORECASE,
+)
+
+
+def model_text(model: Model, dialect: str) -> str:
+    """Only "assa" holds the update, the perturbation and the non-perturbed nodes."""
+    is_bnet = checks.choice("dialect", dialect, DIALECTS) == "bnet"
+    names = _portable_names(model.nodes)
+    _refuse_if_huge(model, names)
+    comment = "#" if is_bnet else "//"
+    renamed = [f"{comment} {new} was {old!r}" for old, new in zip(model.nodes, names, strict=True) if old != new]
+    lines = _bnet_lines(model, names) if is_bnet else _assa_lines(model, names)
+    return "\n".join([*lines, *renamed, ""])
+
+
+def _bnet_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
+    is_probabilistic = any(len(predictors) > 1 for predictors in model._predictors)
+    yield "targets, factors" + (", probabilities" if is_probabilistic else "")
+    for name, predictors in zip(names, model._predictors, strict=True):
+        if not predictors:
+            yield f"# {INPUT_MARK} {name}"
+        for probability, literal in predictors:
+            rule = _expression(model._circuit, literal, names) if literal > TRUE else literal
+            yield f"{name}, {rule}" + (f", {probability:.15g}" if is_probabilistic else "")
+
+
+def _assa_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
+    circuit = model._circuit.copy()
+    yield "type=rog" if model._update == "async" else "type=synchronous"
+    yield f"n={len(names)}"
+    yield f"perturbation={USUAL_PERTURBATION if model._perturbation is None else model._perturbation}"
+    yield from ("nodeNames", *names, "endNodeNames")
+    for node, (name, predictors) in enumerate(zip(names, model._predictors, strict=True)):
+        if not predictors:
+            yield f"// {INPUT_MARK} {name}"
+        yield f"node {name}"
+        for probability, literal in predictors or [Predictor(1.0, circuit.variable(node))]:
+            # The format has no known spelling for constants.
+            constant = f"{name} | !{name}" if literal == TRUE else f"{name} & !{name}"
+            yield f"{probability:.15g} : {_expression(circuit, literal, names) if literal > TRUE else constant}"
+        yield "endNode"
+    yield from ("npNode", *(names[node] for node in model._non_perturbed), "endNpNode")
+
+
+def _is_portable(name: str) -> bool:
+    return bool(_PORTABLE_NAME.fullmatch(name)) and is_plain_name(name) and not _KEYWORD.fullmatch(name)
+
+
+def _portable_names(nodes: Sequence[str]) -> list[str]:
+    names, taken = list(nodes), set(nodes)
+    for number, node in enumerate(nodes):
+        if not _is_portable(node):
+            stem = re.sub(r"[^A-Za-z0-9_]+", "_", node).strip("_")
+            stem = stem if _is_portable(stem) else f"v_{stem}"
+            candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+            names[number] = next(name for name in candidates if name not in taken)
+            taken.add(names[number])
+    return names
+
+
+def _refuse_if_huge(model: Model, names: Sequence[str]) -> None:
+    """Text repeats what a circuit shares, so it can be exponentially longer."""
+    lengths = [1]
+    for a, b in model._circuit.gates[1:]:
+        length = len(names[b]) + 1 if a == VARIABLE else lengths[a >> 1] + lengths[b >> 1] + len("( & )")
+        lengths.append(min(length, MOST_CHARACTERS + 1))
+    by_node = [sum(lengths[literal >> 1] for _, literal in predictors) for predictors in model._predictors]
+    if sum(by_node) > MOST_CHARACTERS:
+        raise InputError(
+            f"{model.name} is too large to write with AND, OR and NOT, which could take over {MOST_CHARACTERS:,} "
+            f"characters. The longest rule is that of {quoted(model.nodes[by_node.index(max(by_node))])}."
+        )
+
+
+def _expression(circuit: Circuit, root: int, names: Sequence[str]) -> str:
+    pieces = []
+    waiting: list[int | str] = [root]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            pieces.append(item)
+        elif (gate := circuit.gates[item >> 1])[0] == VARIABLE:
+            pieces.append("!" * (item & 1) + names[gate[1]])
+        else:
+            # A negated AND is the OR of the negated operands.
+            sign, negated = " | " if item & 1 else " & ", item & 1
+            parts = [part for operand in _conjuncts(circuit, item ^ negated) for part in (sign, operand ^ negated)][1:]
+            waiting += reversed(parts if item == root else ["(", *parts, ")"])
+    return "".join(pieces)
+
+
+def _conjuncts(circuit: Circuit, root: int) -> list[int]:
+    """The operands of an AND and of the ANDs right below it: names in the nodes' order, then brackets."""
+    found, waiting = set(), [root]
+    while waiting:
+        literal = waiting.pop()
+        if literal & 1 or circuit.gates[literal >> 1][0] == VARIABLE:
+            found.add(literal)
+        else:
+            waiting += circuit.gates[literal >> 1]
+
+    def place(literal: int) -> tuple[int, int]:
+        a, b = circuit.gates[literal >> 1]
+        return (0, 2 * b + (literal & 1)) if a == VARIABLE else (1, literal)
+
+    return sorted(found, key=place)

@@ -1,0 +1,144 @@
+"""The estimators, and what the public functions promise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpubio
+from gpubio import DataWarning, InputError, pbn
+from gpubio.pbn import two_state
+from tests.pbn.test_sampler import assert_holds
+
+# Leaving either state takes three flips at once.
+LATCH = "".join(f"n{i}, maj(n0, n1, n2, n3, n4)\n" for i in range(5))
+
+
+def exact(model, **options):
+    return pbn.steady_state(model, method="exact", **options).table["probability"]
+
+
+def test_the_table_and_the_record(device):
+    found = pbn.steady_state(pbn.example(), perturbation=0.01, precision=0.0005, device=device)
+    assert list(found.table.columns[:4]) == ["query", "probability", "low", "high"]
+    assert (found.table["high"] - found.table["low"]).max() <= 0.001
+    assert_holds(found.table, exact(pbn.example(), perturbation=0.01))
+    assert found.converged
+    assert "synchronous update, exclusive noise of 0.01" in repr(found)
+
+
+def test_a_run_that_remembers_its_start_says_so(device):
+    with pytest.warns(DataWarning, match="did not converge"):
+        found = pbn.steady_state(LATCH, max_steps=20_000, device=device)
+    assert not found.converged
+    assert set(found.table["status"]) == {"not converged"}
+    assert "NOT CONVERGED" in repr(found)
+
+
+@pytest.mark.parametrize("update", ["sync", "async"])
+def test_without_noise_the_answer_follows_the_start(device, update):
+    options = {"perturbation": 0, "update": update, "start": {"CycD": 0.2}}
+    found = pbn.steady_state(pbn.example(), **options, device=device)
+    assert_holds(found.table, exact(pbn.example(), **options))
+    assert found.converged
+    assert any("from the start given" in note for note in found.run.notes)
+
+
+def test_a_cycle_from_a_fixed_start_is_averaged_over_its_phases(device):
+    found = pbn.steady_state("a, c\nb, a\nc, b\n", perturbation=0, start={"a": 1, "b": 0, "c": 0}, device=device)
+    np.testing.assert_allclose(found.table["probability"], 1 / 3, atol=0.001)
+    assert (found.table["low"] <= 1 / 3).all()
+    assert (found.table["high"] >= 1 / 3).all()
+
+
+@pytest.mark.parametrize("update", ["sync", "async"])
+def test_a_knock_out_is_off_at_every_step_and_leaves_the_model_alone(device, update):
+    model = pbn.example()
+    before = model.to_text()
+    course = pbn.time_course(model, clamp={"CycA": 0}, perturbation=0.04, update=update, steps=30, device=device).table
+    assert set(course.query("query == 'CycA'")["high"]) == {0}
+    assert model.to_text() == before
+
+
+def test_clamped_and_unvarying_queries_are_labelled_and_block_nothing(device):
+    options = {"clamp": {"a": 0}, "non_perturbed": ["b"], "perturbation": 0.01, "device": device}
+    found = pbn.steady_state("a, c\nb, a\nc, !c\n", **options)
+    assert list(found.table["status"]) == ["clamped", "never on", "converged"]
+    assert list(found.table["high"][:2]) == [0, pytest.approx(3 / 1024, rel=0.01)]
+    assert found.table["rhat"][:2].isna().all()
+    alone = pbn.steady_state("a, c\nb, a\nc, !c\n", queries="b", **options)
+    assert any("nothing to judge convergence by" in note for note in alone.run.notes)
+
+
+def test_the_two_state_rule_is_overconfident_and_stands_beside_the_sound_interval(device):
+    with pytest.warns(DataWarning, match="too narrow"):
+        row = pbn.steady_state(pbn.example(), queries="CycA", method="two_state", device=device).table.iloc[0]
+    assert row["sound_low"] < exact(pbn.example(), queries="CycA")[0] < row["sound_high"]
+    assert two_state.variance(row["alpha"], row["beta"]) == pytest.approx(0.955, rel=0.02)
+
+
+def test_the_two_state_burn_in():
+    assert [two_state.burn_in(*rates) for rates in [(0.5, 0.5), (0.01, 0.03), (1, 1), (0, 0)]] == [1, 163, 1, 1]
+
+
+def test_long_run_influence_and_sensitivity_match_the_exact_ones(device):
+    model, options = pbn.random_network(5, predictors=2, seed=4), {"perturbation": 0.05}
+    sampled, solved = (
+        pbn.influence(model, long_run=True, method=m, device=device, **options).table for m in ("chains", "exact")
+    )
+    assert_holds(sampled.rename(columns={"influence": "probability"}), solved["influence"])
+    options |= {"watch": ["x0", "x1"], "node": "x0", "shift": -0.01}
+    sampled, solved = (pbn.sensitivity(model, method=m, device=device, **options) for m in ("chains", "exact"))
+    assert solved.table["before"][2] == pytest.approx(exact(model, queries="x0 & !x1", perturbation=0.05)[0])
+    assert solved.run.findings["norm"] > solved.run.findings["noise_floor"] == 0
+    assert sampled.run.findings["norm"] == pytest.approx(
+        solved.run.findings["norm"], abs=5 * sampled.run.findings["noise_floor"]
+    )
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda model: pbn.steady_state(model, perturbation=0.02, clamp={"CycD": 1}),
+        lambda model: pbn.screen(model, perturbation=0.02, queries="CycB", nodes=["Rb"]),
+        lambda model: pbn.time_course(model, steps=3),
+        pbn.attractors,
+        pbn.influence,
+        lambda model: pbn.sensitivity(model, watch=["Rb"], node="CycE", flip={"E2F": 1, "Rb": 0}, method="exact"),
+    ],
+)
+def test_a_loaded_result_is_whole(run, tmp_path):
+    found = run(pbn.example())
+    loaded = gpubio.load(found.save(tmp_path))
+    pd.testing.assert_frame_equal(loaded.table, found.table, check_exact=True)
+    assert (loaded.run, repr(loaded), loaded.converged) == (found.run, repr(found), True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"queries": "cyca"}, "no node 'cyca'. Did you mean 'CycA'"),
+        ({"queries": "CycA &"}, "The query 'CycA &'"),
+        ({"clamp": {"CycA": 2}}, "clamp of 'CycA' is '2'"),
+        ({"clamp": ["CycA"]}, "must map nodes to values"),
+        ({"perturbation": 1.5}, "from 0 to 1"),
+        ({"perturbation": 1e-11}, "allow_long"),
+        ({"precision": 1e-7}, "allow_long"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        pbn.steady_state(pbn.example(), device="cpu", **options)
+
+
+def test_too_much_exclusive_noise_gets_a_warning():
+    with pytest.warns(DataWarning, match="in only 35% of the steps"):
+        pbn.steady_state(pbn.example(), perturbation=0.1, method="exact")
+
+
+def test_cancel(device):
+    def cancel(update):
+        if "table" in update.early_results:
+            raise gpubio.Cancelled
+
+    with pytest.raises(gpubio.Cancelled):
+        pbn.steady_state(LATCH, progress=cancel, device=device)
