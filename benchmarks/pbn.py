@@ -21,7 +21,7 @@ from gpubio.pbn.sampler import Sampler, SetName
 from gpubio.runtime.devices import Device
 from gpubio.runtime.job import Job
 
-BASELINE_SECONDS = 45
+BASELINE_SECONDS = 30
 PAPER_PRECISION = 0.001
 
 

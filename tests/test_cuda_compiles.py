@@ -36,10 +36,15 @@ def variants():
 
 def generated_shapes():
     shapes = {}
-    for update, noise, shared_bytes in [("sync", "exclusive", 2**16), ("sync", "after", 0), ("async", "rule", 2**16)]:
-        dynamics = dynamics_of(pbn.random_network(12), update=update, noise=noise)
+    for nodes, update, noise, shared_bytes in [
+        (12, "sync", "exclusive", 2**16),
+        (130, "sync", "after", 0),
+        (12, "async", "rule", 2**16),
+        (130, "async", "after", 2**16),
+    ]:
+        dynamics = dynamics_of(pbn.random_network(nodes), update=update, noise=noise)
         circuit = dynamics.model._circuit.copy()
-        queries = [circuit.variable(0), circuit.differ(circuit.variable(1), circuit.variable(2))]
+        queries = [*map(circuit.variable, range(nodes)), circuit.differ(circuit.variable(1), circuit.variable(2))]
         program = compile_model(dynamics, circuit, queries, with_changes=noise == "after").program
         shapes[f"{update}-{noise}"] = simulate.Shape.of(program, shared_bytes)
     return shapes

@@ -12,7 +12,9 @@ def python(*arguments, folder=None):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=folder, check=False)
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["coexpression", "--help"], ["epistasis", "--help"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["coexpression", "--help"], ["epistasis", "--help"], ["pbn", "--help"]]
+)
 def test_help_imports_nothing_heavy(arguments):
     done = python("-X", "importtime", "-m", "gpubio", *arguments)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}

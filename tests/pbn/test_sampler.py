@@ -24,7 +24,7 @@ def assert_holds(sampled, exact, errors=5):
 
 
 @pytest.mark.parametrize(("update", "noise"), CONVENTIONS)
-@settings(max_examples=settings().max_examples // 10)
+@settings(max_examples=max(1, settings().max_examples // 10))
 @given(st.integers(0, 10**6), st.integers(3, 7), st.sampled_from([0, 0.003, 0.2, 1]), st.booleans())
 def test_each_step_follows_the_exact_law(device, update, noise, seed, nodes, p, is_clamped):
     model = pbn.random_network(nodes, parents=(1, 3), seed=seed)
@@ -86,7 +86,7 @@ def test_neither_threads_nor_batches_nor_pieces_change_a_count(device, monkeypat
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("update", "noise"), CONVENTIONS)
-@pytest.mark.parametrize(("nodes", "predictors"), [(9, (1, 3)), (120, (1, 2)), (700, 1)])
+@pytest.mark.parametrize(("nodes", "predictors"), [(9, (1, 3)), (120, (1, 2)), (400, 1), (900, 1)])
 def test_the_gpu_gives_the_cpus_counts(update, noise, nodes, predictors):
     model = pbn.random_network(nodes, predictors=predictors, parents=(1, 3), seed=1)
     options = {
@@ -102,9 +102,9 @@ def test_the_gpu_gives_the_cpus_counts(update, noise, nodes, predictors):
         lambda device: pbn.screen(
             model, queries=["x0", "x1 | x2"], nodes=["x1", "x4"], pairs=True, device=device, **options
         ),
-        lambda device: pbn.steady_state(model, queries="x0 & x1", method="two_state", device=device, **options),
+        lambda device: pbn.steady_state(model, method="two_state", device=device, **options),
     ]
-    for run in runs[: 3 if nodes < 100 else 1]:
+    for run in runs[:: {9: 1, 400: 2}.get(nodes, 3)]:
         pd.testing.assert_frame_equal(run("gpu").table, run("cpu").table, check_exact=True)
 
 

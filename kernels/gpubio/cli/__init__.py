@@ -10,12 +10,14 @@ from gpubio.cli.coexpression import coexpression
 from gpubio.cli.epistasis import epistasis
 from gpubio.cli.info import info
 from gpubio.cli.lab import lab
+from gpubio.cli.pbn import pbn
 
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(coexpression)
 app.command()(epistasis)
+app.command()(pbn)
 app.command()(info)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
 

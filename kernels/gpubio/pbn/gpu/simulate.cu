@@ -3,14 +3,20 @@
 // The rows lie in shared memory, since noise and clamps pick theirs at run time, which registers do not allow. The
 // rules are generated for the model as straight code (generator.py), with one logic instruction for every gate or two.
 //
-// The launcher defines SYNCHRONOUS, NOISE, ROWS, WORK_ROWS, QUERIES, IN_SHARED and UNROLLED_DIGITS. cpu.py draws the
-// same random numbers in the same order.
+// simulate.py's Shape has the constants that the launcher defines. cpu.py draws the same random numbers in the same
+// order.
 
 enum NoiseKind { EXCLUSIVE, AFTER, RULE };
 constexpr int NONE = -1, COIN = -1, ROW_BITS = 16, LOG_TABLE_BITS = 10, LOG_FRACTION_BITS = 26;
 
 // Three counts of 10 bits share a register, and are added to the totals before they can overflow.
-constexpr int COUNT_REGISTERS = (QUERIES + 2) / 3, LOOKS_PER_FLUSH = 31;
+constexpr int COUNT_REGISTERS = COUNTS_IN_REGISTERS ? (QUERIES + 2) / 3 : 1, LOOKS_PER_FLUSH = 31;
+
+#if IS_SMALL
+#define TOSS_INLINING __forceinline__
+#else
+#define TOSS_INLINING __noinline__
+#endif
 
 // A thread's words of a tile. Neighbouring threads' words are neighbours in memory.
 struct Rows {
@@ -28,19 +34,29 @@ struct Coins {
         c ^= a, d ^= b, b ^= c, a ^= d, c ^= shifted, d = __funnelshift_l(d, d, 11);
         return result;
     }
-
-    // From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, which leaves each bit set as often as wanted.
-    __device__ __forceinline__ unsigned toss(unsigned long long digits, int count) {
-        constexpr int AT_ONCE = UNROLLED_DIGITS;
-        unsigned mask = 0;
-#pragma unroll AT_ONCE
-        for (int place = 0; place < count; ++place) {
-            const unsigned bits = fair(), digit = -unsigned(digits >> place & 1);
-            mask = (mask & bits) | ((mask | bits) & digit);
-        }
-        return mask;
-    }
 };
+
+struct Toss {
+    Coins coins;
+    unsigned mask;
+};
+
+// From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, so each bit is set as often as wanted.
+__device__ TOSS_INLINING Toss tossed(Coins coins, unsigned long long digits, int count) {
+    unsigned mask = 0;
+#pragma unroll 4
+    for (int place = 0; place < count; ++place) {
+        const unsigned bits = coins.fair(), digit = -unsigned(digits >> place & 1);
+        mask = (mask & bits) | ((mask | bits) & digit);
+    }
+    return {coins, mask};
+}
+
+__device__ __forceinline__ unsigned toss(Coins& coins, unsigned long long digits, int count) {
+    const Toss outcome = tossed(coins, digits, count);
+    coins = outcome.coins;
+    return outcome.mask;
+}
 
 #include "rules.generated"
 
@@ -91,7 +107,7 @@ __device__ inline void step_one_node(Rows rows, Noise& noise, Coins& coins, cons
     if (result != NONE && noise.is_free(node)) {
         for (int at = first; at < last; ++at) {
             const int target = instructions[3 * at], a = instructions[3 * at + 1], b = instructions[3 * at + 2];
-            rows[target] = a == COIN ? coins.toss(digits[2 * b], digits[2 * b + 1]) : rows.value(a) & rows.value(b);
+            rows[target] = a == COIN ? toss(coins, digits[2 * b], digits[2 * b + 1]) : rows.value(a) & rows.value(b);
         }
         rows[row] = (stopped & rows[row]) | (~stopped & rows.value(result));
     }
@@ -102,14 +118,27 @@ __device__ inline void step_one_node(Rows rows, Noise& noise, Coins& coins, cons
     }
 }
 
+#if SYNCHRONOUS && !IS_SMALL
+// All new values are ready in spare rows before any node takes its own.
+__device__ inline void sweep(Rows rows, unsigned stopped, Coins& coins, const int* __restrict__ nodes, int node_count) {
+    run_rules(rows, coins);
+#pragma unroll 8
+    for (int node = 0; node < node_count; ++node) {
+        const int result = nodes[5 * node + 2], row = nodes[5 * node + 3];
+        if (result != NONE) rows[row] = (stopped & rows[row]) | (~stopped & rows.value(result));
+    }
+}
+#endif
+
 // A block is one warp, so a processor takes as many tiles as the model's registers and rows leave room for.
 // A model too large for shared memory keeps its rows in `overflow`.
 extern "C" __global__ void __launch_bounds__(WARP)
     advance(unsigned* state, unsigned* coin_generators, int64* noise_generators, const int* tile_clamps, int64 scale,
             int64 shift, const int* targets, int64 target_count, const int* logarithms,
             const int* __restrict__ instructions, const int64* __restrict__ digits, const int* __restrict__ nodes,
-            int64 node_count, const int* __restrict__ clamps, int64 clamp_count, int64 looks, int64 stride,
-            unsigned* totals, unsigned* overflow) {
+            int64 node_count, const int* __restrict__ clamps, int64 clamp_count, const int* __restrict__ counted,
+            const int* __restrict__ latched, int64 latch_count, int64 looks, int64 stride, unsigned* totals,
+            unsigned* overflow) {
     extern __shared__ unsigned shared[];
     const int64 tile = blockIdx.x;
     const Rows rows{(IN_SHARED ? shared : overflow + tile * WORK_ROWS * WARP) + lane()};
@@ -140,7 +169,12 @@ extern "C" __global__ void __launch_bounds__(WARP)
             for (int step = 0; step < int(stride); ++step) {
 #if SYNCHRONOUS
                 // A trajectory that was hit keeps its state, so its flips may as well come first.
-                sweep(rows, NOISE == EXCLUSIVE ? noise.flip(rows) : 0, coins);
+                const unsigned stopped = NOISE == EXCLUSIVE ? noise.flip(rows) : 0;
+#if IS_SMALL
+                sweep(rows, stopped, coins);
+#else
+                sweep(rows, stopped, coins, nodes, node_count);
+#endif
                 if (NOISE == AFTER) noise.flip(rows);
                 for (int clamp = 0; clamp < int(clamp_count); ++clamp) rows[clamps[2 * clamp]] = clamps[2 * clamp + 1];
                 UNROLLED(clamp, 2)
@@ -149,9 +183,18 @@ extern "C" __global__ void __launch_bounds__(WARP)
                 step_one_node(rows, noise, coins, instructions, digits, nodes, node_count);
 #endif
             }
+#if COUNTS_IN_REGISTERS
             observe(rows, counts);
+#else
+            run_queries(rows, coins);
+#pragma unroll 8
+            for (int query = 0; query < QUERIES; ++query) atomicAdd(&sums[query], __popc(rows.value(counted[query])));
+            for (int latch = 0; latch < int(latch_count); ++latch)
+                rows[latched[2 * latch]] = rows.value(latched[2 * latch + 1]);
+#endif
         }
-        UNROLLED(query, QUERIES) atomicAdd(&sums[query], counts[query / 3] >> query % 3 * 10 & 1023);
+        UNROLLED(query, COUNTS_IN_REGISTERS ? QUERIES : 0)
+            atomicAdd(&sums[query], counts[query / 3] >> query % 3 * 10 & 1023);
     }
 
     for (int row = 0; row < ROWS; ++row) stored[row] = rows[row];

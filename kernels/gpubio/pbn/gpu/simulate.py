@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from gpubio.pbn.arrays import TILE, Chains, Program
 from gpubio.pbn.backend import Advance
-from gpubio.pbn.gpu.generator import generate
+from gpubio.pbn.gpu import generator
 from gpubio.runtime.cuda_kernels import CudaFile
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 
 FEWEST_TILES_PER_PROCESSOR = 3  # below which global memory is quicker, for it leaves room for more
-MOST_UNROLLED_DIGITS = 100
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), variants=[])  # the tests make theirs from models
 
@@ -23,26 +22,26 @@ class Shape(NamedTuple):
     work_rows: int
     queries: int
     in_shared: bool
-    unrolled_digits: int
+    is_small: bool
+    counts_in_registers: bool
     rules: str
 
     @classmethod
     def of(cls, program: Program, shared_bytes: int) -> "Shape":
-        """``shared_bytes``: of a processor. Generated code keeps its gates in registers, and needs no rows."""
-        work_rows = program.rows + 1 if program.is_synchronous else program.work_rows
+        """``shared_bytes``: of a processor. Gates that stay in registers need no rows."""
+        ways = generator.is_small(program), generator.counts_in_registers(program)
+        work_rows = program.rows + 1 if all(ways) else program.work_rows
         in_shared = 4 * TILE * work_rows * FEWEST_TILES_PER_PROCESSOR <= shared_bytes
-        is_short = program.is_synchronous and program.rules.coins[:, 1].sum() <= MOST_UNROLLED_DIGITS
         sizes = (program.rows, work_rows, len(program.observer.counted))
-        return cls(
-            program.is_synchronous, program.noise.kind, *sizes, in_shared, 64 if is_short else 4, generate(program)
-        )
+        return cls(program.is_synchronous, program.noise.kind, *sizes, in_shared, *ways, generator.generate(program))
 
 
 def prepare(job: Job, program: Program) -> Advance:
     shape = Shape.of(program, job.device.shared_bytes)
     noise, (instructions, digits, nodes, clamps) = program.noise, map(job.upload, program.rules)
     flips = (noise.scale, noise.shift, job.upload(noise.targets), len(noise.targets), job.upload(noise.logarithms))
-    model = (*flips, instructions, digits, nodes, len(nodes), clamps, len(clamps))
+    _, counted, latched = map(job.upload, program.observer)
+    model = (*flips, instructions, digits, nodes, len(nodes), clamps, len(clamps), counted, latched, len(latched))
     tile_bytes = 4 * TILE * shape.work_rows
 
     def advance(chains: Chains, looks: int, stride: int, counts: DeviceArray) -> None:

@@ -1,0 +1,1 @@
+"""The Boolean network app."""

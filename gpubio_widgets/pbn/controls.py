@@ -1,0 +1,99 @@
+"""The sidebar."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ipywidgets
+
+from gpubio import InputError, pbn
+from gpubio.runtime.errors import quoted
+from gpubio.runtime.names import join_names, names_of, split_names
+from gpubio_widgets.shell import controls, markup
+from gpubio_widgets.shell.controls import menu, slider, text, whole_number
+from gpubio_widgets.shell.inputs import FileInput
+from gpubio_widgets.shell.runner import Runner
+
+ALL, USUAL = "all", "usual"
+NOISE_MEANINGS = {
+    "exclusive": "A step in which noise flips a node runs no rule, as in ASSA-PBN.",
+    "after": "Noise flips nodes after the rules have run, as in optPBN.",
+    "rule": "Only a node that is being updated can err, as in MaBoSS.",
+}
+
+
+def _option_controls() -> dict[str, ipywidgets.Widget]:
+    """A control for each keyword of ``pbn.steady_state`` that takes one value."""
+    updates = [("file's, or synchronous", "auto"), ("synchronous", "sync"), ("asynchronous", "async")]
+    rates = [("file's, or 0.001", "auto"), *((f"{rate:g}", rate) for rate in (0, 0.0001, 0.001, 0.01, 0.05))]
+    return {
+        "update": menu("Update", "All nodes at once, or one at random in each step.", updates),
+        "perturbation": menu("Noise per step", "The chance that a node flips in a step.", rates),
+        "noise": menu("Convention", "Tools differ in this, and so do their answers.", list(NOISE_MEANINGS)),
+        "precision": slider(
+            "Precision ±", "The half-width that each interval must reach.", [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
+        ),
+        "confidence": menu("Confidence", "Of the intervals.", [0.9, 0.95, 0.99]),
+        "max_steps": menu("Most steps", "Before giving up on convergence.", [USUAL, 1000, 10**4, 10**5, 10**6, 10**7]),
+        "seed": whole_number("Seed", "The same seed gives the same figures on any device."),
+        "device": controls.device_menu(),
+        "threads": menu("CPU threads", "By default, all that this process may use.", [ALL, 1, 2, 4, 8, 16]),
+        "allow_long": controls.long_run_tick(),
+    }
+
+
+class Sidebar:
+    def __init__(self, runner: Runner, initial: Mapping[str, Any]) -> None:
+        options = dict(initial)
+        examples = [("choose…", ""), ("cell cycle, 10 nodes", "cell_cycle"), ("leukemia, 60 nodes", "leukemia")]
+        self.example = menu("Example", "Published networks.", examples).add_class("gpubio-example")
+        self.file = FileInput(runner, "Model", ".bnet, ASSA or SBML")
+        self.texts = {
+            "clamp": text("Clamped", "Nodes held at 0 or 1. Tapping the diagram fills this in.", "node=0, node=1"),
+            "readout": text("Readout", "What a screen watches: a node, or an expression such as a & !b.", ""),
+            "non_perturbed": text("Free of noise", "Nodes that noise never flips.", "names, with commas"),
+            "start": text("Start", "Chances of starting at 1, otherwise a half.", "node=0.9, node=0"),
+        }
+        self.texts["clamp"].add_class("gpubio-clamps")
+        for name in ("clamp", "start"):
+            self.write_values(name, options.pop(name, None) or {})
+        self.texts["readout"].value = options.pop("readout", None) or ""
+        self.texts["non_perturbed"].value = join_names(names_of("non_perturbed", options.pop("non_perturbed", ())))
+        self.options = controls.OptionControls(_option_controls(), pbn.steady_state, options)
+        self._noise_meaning = ipywidgets.HTML()
+
+    def widgets(self) -> list[ipywidgets.Widget]:
+        texts, place = self.texts, self.options.place
+        return [
+            markup.heading("Network"),
+            self.example,
+            self.file,
+            markup.heading("Experiment"),
+            texts["clamp"],
+            texts["readout"],
+            markup.heading("Dynamics"),
+            *place("update", "perturbation", "noise"),
+            self._noise_meaning,
+            *place("precision"),
+            controls.folded("More options", [texts["non_perturbed"], texts["start"], *self.options.unplaced()]),
+        ]
+
+    def values(self) -> dict[str, Any]:
+        values = {name: None if each.value in (ALL, USUAL) else each.value for name, each in self.options.items()}
+        values |= {name: self.read_values(name) or None for name in ("clamp", "start")}
+        return values | {"non_perturbed": tuple(split_names(self.texts["non_perturbed"].value))}
+
+    def read_values(self, name: str) -> dict[str, float]:
+        box, values = self.texts[name], {}
+        for item in split_names(box.value):
+            node, _, figure = (part.strip() for part in item.rpartition("="))
+            try:
+                values[node] = int(figure) if figure.isdecimal() else float(figure)
+            except ValueError:
+                raise InputError(f"{box.description} holds {quoted(item)}. Write node=0 or node=1.") from None
+        return values
+
+    def write_values(self, name: str, values: Mapping[str, float]) -> None:
+        self.texts[name].value = ", ".join(join_names([f"{node}={value:g}"]) for node, value in values.items())
+
+    def explain_noise(self) -> None:
+        self._noise_meaning.value = markup.hint(NOISE_MEANINGS.get(self.options["noise"].value, ""))

@@ -1,0 +1,133 @@
+"""Reading a network once, sizing the work on it, and running that. Runs on the worker thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gpubio import InputError, pbn
+from gpubio.pbn.compiler import compile_model
+from gpubio.pbn.study import NARROW, WIDE, studying
+from gpubio.runtime.limits import Estimate
+from gpubio.runtime.progress import Progress, Update
+from gpubio_widgets.pbn import wiring
+
+EXAMPLE_READOUTS = {"cell_cycle": "CycB", "leukemia": "Apoptosis"}
+EDITED = " (edited)"
+MOST_NODES_SOLVED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The controls at one moment."""
+
+    source: Any
+    source_key: object
+    source_code: str
+    readout: str
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of an analysis. Two that are equal give the same result."""
+
+    analysis: Callable[..., pbn.Result]
+    model: pbn.Model
+    model_code: str
+    options: dict[str, Any]
+
+    def __call__(self, progress: Progress, **changes: Any) -> pbn.Result:
+        return self.analysis(self.model, **self.options | changes, progress=progress)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    request: Request
+    model: pbn.Model
+    readout: str
+    queries: list[str] | None
+    diagram: wiring.Diagram
+    estimate: Estimate
+    screen_estimate: Estimate
+
+    @property
+    def clamps(self) -> dict[str, int]:
+        return self.request.options["clamp"] or {}
+
+    @property
+    def free_nodes(self) -> int:
+        return len(self.model.nodes) - len(self.clamps)
+
+    @property
+    def steady_state(self) -> Call:
+        return self.call(pbn.steady_state, queries=self.queries)
+
+    def call(self, analysis: Callable[..., pbn.Result], **own: Any) -> Call:
+        """With those of the sidebar's options that the analysis takes."""
+        shared = {
+            name: value for name, value in self.request.options.items() if name in (analysis.__kwdefaults__ or ())
+        }
+        return Call(analysis, self.model, self.request.source_code, own | shared)
+
+    def includes(self, call: Call) -> bool:
+        """Whether the call was made of this network with the sidebar as it now stands."""
+        return call == self.call(call.analysis, **call.options)
+
+
+class Session:
+    def __init__(self) -> None:
+        self._last: Plan | None = None
+
+    def plan(self, request: Request, progress: Progress) -> Plan:
+        last = self._last if self._last and self._last.request.source_key == request.source_key else None
+        model = last.model if last else pbn.read_model(request.source)
+        readout = request.readout or _usual_readout(model)
+        queries = None if readout in model.nodes else [*model.nodes, readout]
+        given = (pbn.steady_state.__kwdefaults__ or {}) | request.options | {"model": model, "progress": progress}
+        with studying(given) as study:
+            dynamics, everything, watched = study.dynamics, study.queries(queries), study.queries(readout)
+            variants = 1 + 2 * (len(model.nodes) - len(dynamics.clamps))
+            estimate = study.usual_cost(compile_model(dynamics, everything.circuit, everything.literals), 1, WIDE)
+            screen = study.usual_cost(compile_model(dynamics, watched.circuit, watched.literals), variants, NARROW)
+        if last and (last.readout == readout or len(model.nodes) <= wiring.MOST_NODES):
+            diagram = last.diagram
+        else:
+            diagram = wiring.lay_out(model, watched.circuit.support(watched.literals))
+        self._last = Plan(request, model, readout, queries, diagram, estimate, screen)
+        return self._last
+
+
+def _usual_readout(model: pbn.Model) -> str:
+    if (known := EXAMPLE_READOUTS.get(model.name.removesuffix(EDITED), "")) in model.nodes:
+        return known
+    inputs = set(model.inputs)
+    return next((node for node in reversed(model.nodes) if node not in inputs), model.nodes[-1])
+
+
+class Sampling:
+    """A steady state under way. The loop reads what the worker has found so far."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.exact: pd.Series | None = None
+        self.first_round: pd.DataFrame | None = None
+        self.table: pd.DataFrame | None = None
+        self.result: pbn.Result | None = None
+
+    def run(self, progress: Callable[[Update], None]) -> "Sampling":
+        def watch(update: Update) -> None:
+            if (table := update.early_results.get("table")) is not None:
+                self.first_round = table if self.first_round is None else self.first_round
+                self.table = table
+            progress(update)
+
+        if self.plan.free_nodes <= MOST_NODES_SOLVED:
+            try:
+                self.exact = self.plan.steady_state(progress, method="exact").table["probability"]
+            except InputError:  # sampling may still work where the solver gives up
+                self.exact = None
+        self.result = self.plan.steady_state(watch)
+        self.table = self.result.table
+        return self
