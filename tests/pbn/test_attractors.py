@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from gpubio import InputError
 from gpubio.pbn import attractor_sampling, attractor_search
 from gpubio.runtime.job import Job
 from tests.pbn import twins
@@ -88,10 +87,11 @@ def test_constants_keep_their_place(update):
     assert table.to_numpy().tolist() == [[1, "fixed point", 1, 1.0, "111", "111"]]
 
 
-def test_many_free_inputs_are_refused_until_clamped():
+def test_many_free_inputs_are_only_sampled_until_clamped():
     text = rules(f"i{node}, i{node}" for node in range(40))
-    with pytest.raises(InputError, match=r"40 free inputs.*2\^40 attractors.*Clamp at least 24"):
-        find(dynamics_of(text))
+    table, complete, notes = find(dynamics_of(text))
+    assert (set(table["kind"]), complete) == ({"fixed point"}, False)
+    assert re.match(r"Warning: With 40 free inputs.*2\^40 attractors.*Clamp at least 24", notes[0])
     table, complete, notes = find(dynamics_of(text, clamp={f"i{node}": 1 for node in range(3, 40)}))
     assert (len(table), complete) == (8, True)
     assert re.search("3 free inputs.*8 attractors.*Clamp", notes[0])

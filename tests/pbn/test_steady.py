@@ -142,3 +142,9 @@ def test_cancel(device):
 
     with pytest.raises(gpubio.Cancelled):
         pbn.steady_state(LATCH, progress=cancel, device=device)
+
+
+def test_the_exact_solution_says_why_it_ran_on_the_cpu():
+    assert pbn.steady_state("a, !a\n", method="exact").run.device["reason"] == "this method has no GPU version"
+    with pytest.raises(gpubio.DeviceError):
+        pbn.steady_state("a, !a\n", method="exact", device="gpu:999")

@@ -14,7 +14,7 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 from gpubio.pbn.transitions import Chain, Rules, TooManyBranches, cycles_reached
 from gpubio.runtime import host
-from gpubio.runtime.errors import InputError, counted, listed
+from gpubio.runtime.errors import counted, listed
 from gpubio.runtime.job import Job
 from gpubio.runtime.notes import warning
 
@@ -28,11 +28,11 @@ BASIN_DIGITS = 9
 
 def find_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> tuple[pd.DataFrame, bool, list[str]]:
     """The attractors, largest basin first; whether they are all there; and notes. Noise and start are ignored."""
-    notes = _notes_on_inputs(dynamics)
+    notes, has_too_many = _notes_on_inputs(dynamics)
     dynamics = dataclasses.replace(dynamics, perturbation=0.0)
     space = StateSpace.unclamped(dynamics)
     try:
-        enumerated = _enumerated(job, dynamics, space)
+        enumerated = None if has_too_many else _enumerated(job, dynamics, space)
     except TooManyBranches:
         enumerated = None
     if enumerated is None:
@@ -58,7 +58,8 @@ def find_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> tu
     return table, complete, notes
 
 
-def _notes_on_inputs(dynamics: Dynamics) -> list[str]:
+def _notes_on_inputs(dynamics: Dynamics) -> tuple[list[str], bool]:
+    """Also says whether the inputs alone make too many attractors to list."""
     circuit = dynamics.model._circuit.copy()
     free = [
         name
@@ -69,8 +70,8 @@ def _notes_on_inputs(dynamics: Dynamics) -> list[str]:
     least = f"{2 ** len(free):,}" if len(free) <= 30 else f"2^{len(free)}"
     text = f"With {counted(len(free), 'free input')} ({listed(free)}) there are at least {least} attractors."
     if len(free) > MOST_FREE_INPUTS:
-        raise InputError(f"{text} Clamp at least {len(free) - MOST_FREE_INPUTS} of the inputs to 0 or 1.")
-    return [f"{text} Clamp inputs to see those of one condition."] if free else []
+        return [warning(f"{text} Clamp at least {len(free) - MOST_FREE_INPUTS} of the inputs to list them.")], True
+    return [f"{text} Clamp inputs to see those of one condition."] if free else [], False
 
 
 def _enumerated(job: Job, dynamics: Dynamics, space: StateSpace) -> tuple[list[Attractor], int] | None:

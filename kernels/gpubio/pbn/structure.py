@@ -38,7 +38,7 @@ def attractors(
     given, samples = dict(locals()), checks.whole_number("samples", samples, 1, 10**6)
     from gpubio.pbn.attractor_search import find_attractors
 
-    with studying(given) as study:
+    with studying(given, on_cpu=True) as study:
         with study.job.stage("attractors"):
             table, study.findings["converged"], notes = find_attractors(study.job, study.dynamics, study.seed, samples)
         table["size"] = table["size"].to_numpy(float, na_value=np.nan)

@@ -16,7 +16,8 @@ from gpubio.pbn.estimator import Estimates, Goal
 from gpubio.pbn.reading import read_model
 from gpubio.pbn.result import Result
 from gpubio.pbn.sampler import GROUPS, Clamps, Sampler, warm_up_steps
-from gpubio.runtime import checks
+from gpubio.runtime import checks, host
+from gpubio.runtime.devices import Device, choose_device
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.job import Job
 from gpubio.runtime.limits import Estimate
@@ -174,9 +175,12 @@ class Study:
 @contextlib.contextmanager
 def studying(given: Mapping[str, Any], on_cpu: bool = False) -> Iterator[Study]:
     """``on_cpu``: for what only the CPU does. A ``device`` that is asked for by name must still exist."""
-    job = Job(given.get("device", "cpu"), given["threads"], given["progress"])
-    with Job("cpu", given["threads"], given["progress"]) if on_cpu else job as open_job:
-        yield Study(open_job, given)
+    device = given.get("device", "auto")
+    if on_cpu:
+        choose_device("cpu" if device == "auto" else device)
+        device = Device(host.processor_name(), "this method has no GPU version")
+    with Job(device, given["threads"], given["progress"]) as job:
+        yield Study(job, given)
 
 
 def intervals(value: np.ndarray, half_width: np.ndarray, name: str = "probability") -> dict[str, np.ndarray]:
