@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from gpubio.pbn import Model
-from gpubio_widgets.pbn.links import signed_links
+from gpubio.pbn.links import signed_links
 
 MOST_NODES, MOST_NODES_IN_A_RING, MOST_LINKS = 80, 12, 600
 WIDTH = 840

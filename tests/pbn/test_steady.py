@@ -148,3 +148,15 @@ def test_the_exact_solution_says_why_it_ran_on_the_cpu():
     assert pbn.steady_state("a, !a\n", method="exact").run.device["reason"] == "this method has no GPU version"
     with pytest.raises(gpubio.DeviceError):
         pbn.steady_state("a, !a\n", method="exact", device="gpu:999")
+
+
+def test_intervals_are_shown_as_the_first_further_groups_come_in():
+    widths = []
+
+    def watch(update):
+        if "table" in update.early_results:
+            widths.append(update.early_results["table"]["standard_error"][0])
+
+    found = pbn.steady_state("a, a\n", perturbation=0.05, precision=1e-4, device="cpu", threads=1, progress=watch)
+    assert found.run.findings["trajectories"] > 8 * 32**3
+    assert len(set(widths)) > 5  # at most four rounds come before those groups

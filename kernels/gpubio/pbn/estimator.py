@@ -6,12 +6,14 @@ their own chains do: an F test. Rounds double in length until two in a row pass,
 which had no say in when to stop.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpubio.pbn.sampler import GROUPS, MOST_LOOKS, Clamps, Sampler, SetName, warm_up_steps
+from gpubio.runtime.scheduler import Pace, run_pieces
 
 FALSE_ALARM = 0.01
 PASSES_NEEDED = 2
@@ -157,11 +159,15 @@ def _add_sets(
     """New chains go the way that the first did: half of ``steps`` unseen, and half counted."""
     firsts = {variant: int(found.groups[variant, 0]) // GROUPS for variant in wanted}
     names = (SetName(v, firsts[v] + n, variants[v]) for v, count in wanted.items() for n in range(count))
-    while batch := [name for _, name in zip(range(sampler.sets_per_batch), names, strict=False)]:
-        chains = sampler.start(batch)
-        sampler.skip(chains, steps // 2)
-        for name, means in zip(
-            batch, sampler.group_means(chains, steps // 2 // sampler.stride, sampler.stride), strict=True
-        ):
-            found.add(name.variant, means)
+
+    def run_sets(first: int, last: int) -> None:
+        batch, stride = list(itertools.islice(names, last - first)), sampler.stride
+        with sampler.job.fraction_held():
+            chains = sampler.start(batch)
+            sampler.skip(chains, steps // 2)
+            for name, means in zip(batch, sampler.group_means(chains, steps // 2 // stride, stride), strict=True):
+                found.add(name.variant, means)
+
+    pace = Pace(sampler.sets_to_fill, 4, sampler.sets_per_batch, least=sampler.sets_to_fill)
+    for _ in run_pieces(run_sets, sum(wanted.values()), pace, sampler.job.report):
         show(found)

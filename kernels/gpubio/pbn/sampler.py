@@ -18,6 +18,7 @@ from gpubio.runtime.scheduler import Pace, run_pieces
 GROUPS = 32
 MOST_LOOKS = 2**25  # whose counts fit in 32 bits
 STEPS_PER_UNSEEN_LOOK = 64
+TILES_TO_FILL_A_GPU = 4096
 BYTES_PER_BATCH = {"cpu": 2**26, "gpu": 2**29}
 
 Clamps = tuple[tuple[int, bool], ...]
@@ -44,6 +45,7 @@ class Sampler:
             1,
             BYTES_PER_BATCH[job.device.kind] // (width * TILE * 4 * (2 * compiled.program.rows + 3 * self.queries + 8)),
         )
+        self.sets_to_fill = -(-(TILES_TO_FILL_A_GPU if job.device.kind == "gpu" else 2 * job.threads.count) // width)
         self.updates = 0
         """Steps times trajectories, so far."""
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpubio.pbn import Model
 from gpubio.pbn.circuit import VARIABLE, Circuit
+from gpubio.pbn.model import Model
 
 ACTIVATES, INHIBITS, EITHER = "activates", "inhibits", "can do either"
 MOST_INPUTS_TABULATED = 10
