@@ -5,9 +5,8 @@ from typing import Any
 
 import ipywidgets
 
-from gpubio import InputError, pbn
-from gpubio.runtime.errors import quoted
-from gpubio.runtime.names import join_names, names_of, split_names
+from gpubio import pbn
+from gpubio.runtime.names import assignments, join_names, names_of, split_names
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.controls import menu, slider, text, whole_number
 from gpubio_widgets.shell.inputs import FileInput
@@ -83,14 +82,8 @@ class Sidebar:
         return values | {"non_perturbed": tuple(split_names(self.texts["non_perturbed"].value))}
 
     def read_values(self, name: str) -> dict[str, float]:
-        box, values = self.texts[name], {}
-        for item in split_names(box.value):
-            node, _, figure = (part.strip() for part in item.rpartition("="))
-            try:
-                values[node] = int(figure) if figure.isdecimal() else float(figure)
-            except ValueError:
-                raise InputError(f"{box.description} holds {quoted(item)}. Write node=0 or node=1.") from None
-        return values
+        box = self.texts[name]
+        return assignments(box.description, split_names(box.value))
 
     def write_values(self, name: str, values: Mapping[str, float]) -> None:
         self.texts[name].value = ", ".join(join_names([f"{node}={value:g}"]) for node, value in values.items())

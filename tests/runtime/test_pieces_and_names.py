@@ -1,9 +1,11 @@
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.runtime.names import join_names, split_names
+from gpubio import InputError
+from gpubio.runtime.names import assignments, join_names, split_names
 from gpubio.runtime.randomness import random_keys
 from gpubio.runtime.scheduler import Pace, run_pieces
 
@@ -25,3 +27,12 @@ def test_a_units_keys_depend_on_the_seed_and_the_unit_alone():
 @given(st.lists(st.text('a," \n', min_size=1).filter(lambda name: name == name.strip()), min_size=1))
 def test_joined_names_come_apart_again(names):
     assert split_names(join_names(names)) == names
+
+
+def test_assignments_are_read_and_a_conflict_is_refused():
+    assert assignments("Clamped", ["a=1", "b=c = 0.25", "a=1"]) == {"a": 1, "b=c": 0.25}
+    with pytest.raises(InputError, match="Clamped gives 'a' two values"):
+        assignments("Clamped", ["a=0", "a=1"])
+    for item in ("a", "=1", "a=on"):
+        with pytest.raises(InputError, match="NODE=VALUE"):
+            assignments("Clamped", [item])

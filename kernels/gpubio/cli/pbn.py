@@ -57,7 +57,7 @@ def pbn(
     if screen and (exact or method != "chains"):
         raise InputError("A screen is always sampled. Leave out --exact and --method.")
     from gpubio import pbn as networks
-    from gpubio.runtime import notes
+    from gpubio.runtime import names, notes
     from gpubio.runtime.results import check_destination
 
     check_destination(out, ["screen.tsv" if screen else "steady_state.tsv"])
@@ -65,8 +65,8 @@ def pbn(
         "queries": query or None,
         "method": "exact" if exact else method,
         "perturbation": common.number_or_word(perturbation),
-        "clamp": _assignments("--clamp", clamp),
-        "start": _assignments("--start", start),
+        "clamp": names.assignments("--clamp", _items(clamp)),
+        "start": names.assignments("--start", _items(start)),
         "non_perturbed": _items(non_perturbed),
     }
     analysis = networks.screen if screen else networks.steady_state
@@ -84,15 +84,3 @@ def _items(given: list[str] | None) -> list[str]:
     from gpubio.runtime.names import split_names
 
     return [item for joined in given or () for item in split_names(joined)]
-
-
-def _assignments(flag: str, given: list[str] | None) -> dict[str, float | str]:
-    values: dict[str, float | str] = {}
-    for item in _items(given):
-        node, _, text = (part.strip() for part in item.rpartition("="))
-        if not node:
-            raise InputError(f"{flag} takes NODE=VALUE, as in CycD=1, and not {item!r}.")
-        value = int(text) if text in ("0", "1") else common.number_or_word(text)
-        if values.setdefault(node, value) != value:
-            raise InputError(f"{flag} gives {node!r} two values. Keep one.")
-    return values

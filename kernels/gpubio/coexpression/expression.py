@@ -1,6 +1,5 @@
 """An expression table in memory, from a file or from whatever the user already holds."""
 
-import hashlib
 import itertools
 import re
 import time
@@ -19,6 +18,7 @@ from gpubio.runtime.files import AnyPath, as_path, is_path
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, label, read_table, table_from_frame
+from gpubio.runtime.text import file_sha256
 from gpubio.runtime.threads import Threads
 
 LARGEST_VALUE = 1e100  # whose squares can still be summed
@@ -92,7 +92,7 @@ def load_expression(
             raise InputError(f'{data!r} has been read already. Give genes_in="columns" to read_expression instead.')
         return data
     if is_h5ad(data):
-        grid = _from_anndata(read_h5ad(data), as_path(data).name, _sha256_of_file(data))
+        grid = _from_anndata(read_h5ad(data), as_path(data).name, file_sha256(data))
     elif is_path(data):
         grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample, genes_in != "columns")
     elif isinstance(data, pd.DataFrame):
@@ -274,8 +274,3 @@ def _check_room(shape: tuple[int, ...]) -> None:
             f"A {shape[0]:,} x {shape[1]:,} table takes {byte_size(needed)}, and at most {byte_size(free / 2)} fits. "
             "Select genes or pool cells first."
         )
-
-
-def _sha256_of_file(path: AnyPath) -> str:
-    with as_path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

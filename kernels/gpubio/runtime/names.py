@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.tables import label, read_words
 
@@ -46,3 +46,20 @@ def file_or_names(text: str) -> str | list[str]:
     """For a box or a flag that takes either."""
     # Unlike pathlib, os.path takes a list that is too long for a path.
     return text if os.path.isfile(os.path.expanduser(text)) else split_names(text)  # noqa: PTH111, PTH113
+
+
+def assignments(source: str, items: Iterable[str]) -> dict[str, float]:
+    """Items such as "CycD=1", from the box or flag that ``source`` names."""
+    values: dict[str, float] = {}
+    for item in items:
+        node, _, figure = (part.strip() for part in item.rpartition("="))
+        try:
+            value = int(figure) if figure.isdecimal() else float(figure)
+        except ValueError:
+            node = ""
+        if not node:
+            raise InputError(f"{source} holds {quoted(item)}. Write NODE=VALUE, as in CycD=1.")
+        if node in values and values[node] != value:
+            raise InputError(f"{source} gives {quoted(node)} two values. Keep one.")
+        values[node] = value
+    return values
