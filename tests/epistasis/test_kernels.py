@@ -9,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import epistasis
-from gpubio.epistasis import contest, problem
+from gpubio.epistasis import contest, packing, problem
+from gpubio.epistasis.arrays import Contenders
 from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.regression import residuals
+from gpubio.runtime.job import Job
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
 
@@ -37,6 +40,32 @@ def test_ranks_and_keys_follow_lexicographic_order(snps, order, data):
     assert list(map(tuple, combinations.members(combinations.keys(first, len(expected))))) == expected[first:]
     assert tuple(combinations.at(first)) == expected[first]
     assert combinations.rank_of(expected[first]) == first
+
+
+@given(SEEDS, st.integers(1, 9), st.integers(1, 3))
+def test_leaders_do_not_depend_on_the_order_of_contenders_or_on_repeats(seed, top, folds):
+    random, leaders = np.random.default_rng(seed), Leaders(1, folds, top)
+    scores = random.integers(0, 6, (30, folds + 1)) / 5
+    batches = [random.permutation(30)[:size] for size in random.integers(0, 20, 3)] + [random.permutation(30)[:1]]
+    for keys in batches:
+        leaders.admit(Contenders(np.zeros_like(keys), keys, scores[keys]))
+    seen = sorted({*np.concatenate(batches).tolist()})
+    *of_folds, overall = (sorted(seen, key=lambda key, own=own: -own[key]) for own in scores.T)
+    assert leaders.winners.tolist() == [[ranking[0] for ranking in of_folds]]
+    assert leaders.top_keys.tolist() == overall[:top]
+    last_bar = scores[overall[top - 1], -1] if len(seen) >= top else 0
+    assert leaders.bars.tolist() == [[*scores[seen, :-1].max(axis=0), last_bar]]
+
+
+@given(SEEDS, st.integers(1, 13), st.sampled_from([1, 63, 300]), st.sampled_from([2, 3, 127]))
+def test_packing_keeps_each_call_and_notices_one_that_is_too_high(seed, samples, snps, one_call):
+    random = np.random.default_rng(seed)
+    calls = random.choice(np.array([0, 1, 2, -1, -9, -128], np.int8), (samples, snps))
+    calls[random.integers(samples), random.integers(snps)] = one_call
+    with Job("cpu") as job:
+        packed, are_copies = packing.pack(job.threads, calls)
+    assert are_copies == (one_call == 2)
+    assert np.array_equal(packed, packing.pack_codes(np.where(calls < 0, 3, np.minimum(calls, 3))))
 
 
 def test_ranks_beyond_32_bits():
@@ -130,9 +159,9 @@ def test_the_screen_spares_most_exact_scores(
             self.own = module(job)
             self.screen = self.own.screen
 
-        def contend(self, job, study, planes, order, pairs, bars):
+        def contend(self, job, study, planes, order, pairs, *limits):
             scored.append(len(pairs))
-            return self.own.contend(job, study, planes, order, pairs, bars)
+            return self.own.contend(job, study, planes, order, pairs, *limits)
 
     monkeypatch.setattr(contest, "kernels", Counting)
     study = as_frame(*random_study(1, 1500, snps, missing=missing, case_share=0.35))
@@ -148,17 +177,28 @@ def test_ties_by_the_thousand_go_to_the_first_even_when_they_overflow(search, sc
     assert list(found.top["snps"]) == [f"s0,s1,s{last}" for last in (2, 3, 4, 5)]
 
 
+@pytest.mark.parametrize("samples", [90, 1601, 7001, 70_001])
 @pytest.mark.parametrize("wide", [(), (5,)])
-def test_triples_of_a_large_study_without_folds(search, screen_from_the_start, wide):
+def test_triples_without_folds(search, screen_from_the_start, samples, wide):
     """The GPU then derives a third of the cells from the pairs' tables."""
     study, options = (
-        as_frame(*random_study(8, 7001, 60, case_share=0.4, wide=wide)),
+        as_frame(*random_study(8, samples, 60, case_share=0.4, wide=wide)),
         {"min_order": 3, "folds": 1, "top": 50},
     )
     found = search(study, **options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(problem, "bounds_for", lambda *_: None)
         assert_same_tables(found, epistasis.search(study, **options, device="cpu"))
+
+
+@pytest.mark.parametrize("top", [1, 20, 511, 600])
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_short_list_of_top_models_is_the_start_of_the_whole_ranking(search, top, folds):
+    """Few samples make many ties, also at the end of the list."""
+    study = as_frame(*random_study(4, 60, 40))
+    short, whole = (search(study, min_order=3, folds=folds, top=count).top for count in (top, math.comb(40, 3)))
+    assert len(whole) == math.comb(40, 3)
+    assert short.equals(whole.head(top))
 
 
 def test_counts_beyond_16_bits(search, screen_from_the_start):

@@ -42,9 +42,12 @@ class Kernels(Protocol):
         """The combinations of two or more SNPs whose bound, plus their SNPs' allowances, reaches one of ``floors``."""
 
     def contend(
-        self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray
+        self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray, top: int
     ) -> Contenders:
-        """Score exactly. Returns those that reach their replicate's last bar, or a fold's bar and lead that fold."""
+        """Score exactly. Returns those that reach their replicate's last bar, or a fold's bar and lead that fold.
+
+        One that ``top`` of the others beat may be left out. ``top`` is 0 for several replicates.
+        """
 
     def tally(self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> np.ndarray:
         """Sums of addends: pairs x (folds + 1) x (TRAINING, TESTING) x (LOW, HIGH, UNASSIGNED) x addends.

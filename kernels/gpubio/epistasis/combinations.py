@@ -36,6 +36,8 @@ class Combinations:
 
     def keys(self, first: int, last: int, xp: Any = np) -> DeviceArray:
         """As ``at``, for a range of ranks at once."""
+        if self.order < 2:
+            return xp.arange(first, last, dtype=np.int64)
         left = xp.arange(self.count - 1 - first, self.count - 1 - last, -1, dtype=np.int64)
         keys = xp.zeros_like(left)
         for binomials in map(xp.asarray, reversed(self._binomials)):

@@ -10,60 +10,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpubio.epistasis.arrays import Contenders, Study
+from gpubio.epistasis.arrays import Study
 from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.leaders import NO_KEY, Leaders
 from gpubio.epistasis.problem import Problem
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 from gpubio.runtime.scheduler import Pace, halving, run_pieces
 
-NO_KEY = np.iinfo(np.int64).max
 SCORES_AT_ONCE = {"cpu": 2**20, "gpu": 2**24}
 KEYS_MADE_ON_HOST = 2**14
-
-
-class Leaders:
-    """Whatever the order in which contenders come, equal scores go to the combination that is first in rank."""
-
-    def __init__(self, replicates: int, folds: int, top: int) -> None:
-        self.bars = np.zeros((replicates, folds + 1))
-        """For each fold, then for a place among the top."""
-        self.bars[:, -1] = 0 if top else np.inf
-        self.winners = np.full((replicates, folds), NO_KEY)
-        self._top, self.top_keys, self.top_scores = top, np.empty(0, np.int64), np.empty(0)
-
-    def admit(self, contenders: Contenders) -> None:
-        replicates, keys, scores = contenders
-        fold_bars, before = self.bars[:, :-1], self.bars[:, :-1].copy()
-        rows, folds = np.nonzero(scores[:, :-1] >= (before if len(before) == 1 else before[replicates]))
-        places, own = (replicates[rows], folds), scores[rows, folds]
-        np.maximum.at(fold_bars, places, own)
-        self.winners[fold_bars > before] = NO_KEY
-        np.minimum.at(self.winners, places, np.where(own == fold_bars[places], keys[rows], NO_KEY))
-        self._rank(keys, scores[:, -1])
-
-    def merge(self, bars: np.ndarray, winners: np.ndarray, top_keys: np.ndarray, top_scores: np.ndarray) -> None:
-        """With the leaders of other combinations, or of some of the same."""
-        best = np.maximum(self.bars[:, :-1], bars[:, :-1])
-        ours, theirs = (
-            np.where(own[:, :-1] == best, keys, NO_KEY) for own, keys in ((self.bars, self.winners), (bars, winners))
-        )
-        self.bars[:, :-1], self.winners = best, np.minimum(ours, theirs)
-        self._rank(top_keys, top_scores)
-
-    def _rank(self, keys: np.ndarray, overall: np.ndarray) -> None:
-        if self._top:
-            is_new = ~np.isin(keys, self.top_keys)
-            keys, overall = (
-                np.concatenate([self.top_keys, keys[is_new]]),
-                np.concatenate([self.top_scores, overall[is_new]]),
-            )
-            if len(keys) >= self._top:
-                self.bars[0, -1] = np.partition(overall, -self._top)[-self._top]
-            reach = np.flatnonzero(overall >= self.bars[0, -1])
-            best = reach[np.lexsort((keys[reach], -overall[reach]))[: self._top]]
-            self.top_keys, self.top_scores = keys[best], overall[best]
 
 
 class Contest:
@@ -120,8 +77,8 @@ class Contest:
         job, study, leaders = self._job, self._study, self._leaders
         step = max(len(self._planes), min(self._room, 2**8 * SCORES_AT_ONCE[job.device.kind] // (32 * study.words)))
         for first in range(0, len(pairs), step):
-            part = pairs[first : first + step]
-            leaders.admit(kernels(job).contend(job, study, self._planes, self.combinations.order, part, leaders.bars))
+            part, order = pairs[first : first + step], self.combinations.order
+            leaders.admit(kernels(job).contend(job, study, self._planes, order, part, leaders.bars, leaders.top))
             job.report()
 
 

@@ -161,7 +161,8 @@ class Models:
         return cls(saved.run, {name: saved.tables[name] for name in TABLES}, *storage.from_saved(saved))
 
     def _table(self, name: str) -> pd.DataFrame:
-        table = pd.DataFrame(self._columns[name], copy=True)
+        # Left to copy them itself, pandas also joins the columns into blocks, which takes half as long again.
+        table = pd.DataFrame({heading: values.copy() for heading, values in self._columns[name].items()}, copy=False)
         return table if len(table) else table.astype({column: str for column in table if table[column].dtype == object})
 
     @functools.cached_property

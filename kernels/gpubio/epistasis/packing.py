@@ -6,7 +6,7 @@ along the rows, so that picking samples is a loop that vectorises on a CPU and c
 
 import numpy as np
 
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.jit import inlined, kernel
 from gpubio.runtime.threads import Threads
 
 MISSING = 3
@@ -74,15 +74,21 @@ def _has_missing(packed: np.ndarray) -> bool:
 
 @kernel
 def _pack(calls: np.ndarray, packed: np.ndarray, first: int, last: int) -> int:
-    highest = np.int8(0)
+    highest, padding = np.int8(0), np.zeros(calls.shape[1], np.int8)
     for row in range(first, last):
-        target = packed[row]
-        for slot in range(min(4, len(calls) - 4 * row)):
-            source, weight, kept = calls[4 * row + slot], np.uint8(4**slot), np.uint8(255 if slot else 0)
-            for snp in range(len(target)):
-                highest = max(highest, source[snp])
-                target[snp] = (target[snp] & kept) + weight * min(np.uint8(source[snp]), np.uint8(MISSING))
+        target, a = packed[row], calls[4 * row]
+        b = calls[4 * row + 1] if 4 * row + 1 < len(calls) else padding
+        c = calls[4 * row + 2] if 4 * row + 2 < len(calls) else padding
+        d = calls[4 * row + 3] if 4 * row + 3 < len(calls) else padding
+        for snp in range(len(target)):
+            highest = max(highest, a[snp], b[snp], c[snp], d[snp])
+            target[snp] = _code(a[snp]) | _code(b[snp]) << 2 | _code(c[snp]) << 4 | _code(d[snp]) << 6
     return int(highest)
+
+
+@inlined
+def _code(call: np.int8) -> np.uint8:
+    return min(np.uint8(call), np.uint8(MISSING))
 
 
 @kernel

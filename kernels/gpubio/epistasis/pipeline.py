@@ -12,8 +12,8 @@ import pandas as pd
 
 from gpubio.epistasis import cleaning, significance, sizing, storage, tables
 from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.contest import Leaders
 from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.models import Models
 from gpubio.epistasis.options import HIGHEST_ORDER, Auto, Options
 from gpubio.epistasis.problem import Problem, prepare

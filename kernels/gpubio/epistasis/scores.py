@@ -39,11 +39,10 @@ def over_folds(score: int, tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     Accuracies are those of the summed confusion matrices. Held-out samples are pooled into one t, but training t's
     are averaged, since pooling would count each sample many times.
     """
-    summed = tallies.sum(axis=-4)
-    testing = figure(score, summed[..., TESTING, :, :])
+    pooled = figure(score, tallies.sum(axis=-4))
     if score == ACCURACY:
-        return figure(score, summed[..., TRAINING, :, :]), testing
-    return np.nan_to_num(figure(score, tallies[..., TRAINING, :, :])).mean(axis=-1), testing
+        return pooled[..., TRAINING], pooled[..., TESTING]
+    return np.nan_to_num(figure(score, tallies[..., TRAINING, :, :])).mean(axis=-1), pooled[..., TESTING]
 
 
 def description(score: int, sums: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,8 +8,9 @@ import numpy as np
 from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.choice import Choice
 from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.contest import Contest, Leaders
+from gpubio.epistasis.contest import Contest
 from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import Problem
 from gpubio.runtime.devices import DeviceArray

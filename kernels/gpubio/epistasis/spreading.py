@@ -10,8 +10,9 @@ import numpy as np
 
 from gpubio.epistasis import significance
 from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.contest import Contest, Leaders
+from gpubio.epistasis.contest import Contest
 from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import prepare
 from gpubio.epistasis.searching import observed_planes

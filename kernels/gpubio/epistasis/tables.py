@@ -80,9 +80,9 @@ def _top(genotypes: Genotypes, found: Findings, score: int) -> Columns:
 def _folds(genotypes: Genotypes, found: Findings, score: int, whole: bool) -> Columns:
     folds = np.arange(found.winners.shape[1])
     columns, tallies = _named(genotypes, found, found.winners[0], fold=folds + 1), found.winner_tallies[0, folds, folds]
-    parts = {"training": tallies[:, TRAINING], "testing": tallies[:, TESTING]}
-    columns |= {f"{part}_{unit_of(score)}": scores.figure(score, sums) for part, sums in parts.items()}
-    for part, sums in parts.items():
-        for name, values in scores.description(score, sums).items():
+    parts, figures = {"training": TRAINING, "testing": TESTING}, scores.figure(score, tallies)
+    columns |= {f"{part}_{unit_of(score)}": figures[:, place] for part, place in parts.items()}
+    for part, place in parts.items():
+        for name, values in scores.description(score, tallies[:, place]).items():
             columns[f"{part}_{name}"] = values.astype(np.int64) if whole else values
     return columns

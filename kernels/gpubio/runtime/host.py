@@ -45,6 +45,7 @@ def available_memory() -> int:
     return max(0, available)
 
 
+@functools.cache
 def processor_name() -> str:
     try:
         with Path("/proc/cpuinfo").open() as lines:

@@ -31,12 +31,12 @@ def shown_elsewhere() -> Iterator[None]:
 
 def issue_warnings(notes: Iterable[str]) -> None:
     """Raise each marked note as a Python warning that points at the caller of gpubio."""
-    if _shown_elsewhere.get():
+    marked = [note.removeprefix(WARNING_PREFIX) for note in notes if note.startswith(WARNING_PREFIX)]
+    if not marked or _shown_elsewhere.get():
         return
     package = str(Path(__file__).parents[1])
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
-    for note in notes:
-        if note.startswith(WARNING_PREFIX):
-            warnings.warn(note.removeprefix(WARNING_PREFIX), DataWarning, stacklevel=level)
+    for note in marked:
+        warnings.warn(note, DataWarning, stacklevel=level)

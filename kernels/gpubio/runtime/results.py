@@ -22,6 +22,7 @@ from gpubio.runtime.job import Job
 
 FORMAT_VERSION = 1
 RUN_FILE = stored.RUN_FILE
+BYTES_WORTH_A_THREAD = 2**20
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,18 @@ class Saved:
 
 
 def sha256_later(values: np.ndarray, of_file: str = "") -> Future[str]:
-    """The file's checksum, or else that of the values. The second takes a while, so it runs beside the analysis."""
-    hasher = ThreadPoolExecutor(1)
-    result = hasher.submit(lambda: of_file or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest())
-    hasher.shutdown(wait=False)
+    """The file's checksum, or else that of the values. If that takes a while, it runs beside the analysis."""
+
+    def checksum() -> str:
+        return of_file or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
+
+    result: Future[str] = Future()
+    if of_file or values.nbytes < BYTES_WORTH_A_THREAD:
+        result.set_result(checksum())
+    else:
+        hasher = ThreadPoolExecutor(1)
+        result = hasher.submit(checksum)
+        hasher.shutdown(wait=False)
     return result
 
 

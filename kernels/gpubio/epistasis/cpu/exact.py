@@ -27,10 +27,14 @@ from gpubio.runtime.simd import LANES
 SAMPLES_PER_TASK = 2**19
 
 
-def contend(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, bars: np.ndarray) -> Contenders:
+def contend(
+    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, bars: np.ndarray, top: int
+) -> Contenders:
     scores = _evaluate(job, study, planes, order, pairs, 0)[0]
     bars = bars.copy()
     np.maximum.at(bars[:, :-1], pairs[:, 0], scores[:, :-1])
+    if 0 < top < len(pairs):
+        bars[0, -1] = max(bars[0, -1], np.partition(scores[:, -1], -top)[-top])
     kept = (scores >= bars[pairs[:, 0]]).any(axis=1)
     return Contenders(pairs[kept, 0], pairs[kept, 1], scores[kept])
 

@@ -19,6 +19,11 @@ using Sums = double[3][ADDENDS];  // by label
 
 __device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
 
+// Doubles that are not negative order as their bits do.
+__device__ inline void raise_bar(double* bar, double score) {
+    if (score > *bar) atomicMax(reinterpret_cast<int64*>(bar), __double_as_longlong(score));
+}
+
 // A whole number of rounds of the shared memory's banks, so that a thread keeps to its own bank whatever its cell.
 __device__ inline int row_length() { return (blockDim.x + 15) / 16 * 16; }
 
@@ -217,9 +222,7 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
                 UNROLLED(a, ADDENDS) tables.at(fold, label, a) = sums[0][label][a];
             tables.at(fold, 3, 0) = own_score / folds;
             scores[pair * (folds + 1) + fold] = own_score;
-            // Doubles that are not negative order as their bits do.
-            double* bar = bars + replicate * (folds + 1) + fold;
-            if (!tallied && own_score > *bar) atomicMax(reinterpret_cast<int64*>(bar), __double_as_longlong(own_score));
+            if (!tallied) raise_bar(bars + replicate * (folds + 1) + fold, own_score);
         }
         __syncthreads();
         if (!is_spare && fold == 0) {
@@ -229,6 +232,21 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
         }
         __syncthreads();
     }
+}
+
+// One block, whose threads each find the best overall score of their share. If `top` of those reach a thread's own,
+// nothing below it can be among the top models. That leaves the host dozens of contenders to rank, not thousands.
+extern "C" __global__ void raise_last_bar(const double* scores, int64 count, int64 width, int64 top, double* bars) {
+    constexpr int SHARES = 512;
+    __shared__ double best[SHARES];
+    double own = 0;
+#pragma unroll 8
+    for (int64 pair = threadIdx.x; pair < count; pair += SHARES) own = max(own, scores[pair * width + width - 1]);
+    best[threadIdx.x] = own;
+    __syncthreads();
+    int as_good = 0;
+    for (int other = 0; other < SHARES; ++other) as_good += best[other] >= own;
+    if (as_good >= top) raise_bar(bars + width - 1, own);
 }
 
 // A thread copies out one combination if it reaches a bar: its replicate, its key, and the bits of its scores.

@@ -17,6 +17,8 @@ OVERFLOW_BYTES = 2**28
 BLOCK, LARGEST_BLOCK = 128, 256
 BANK_ROUND = 16
 THREADS_WANTED = 2**20
+SHARES = 512  # as in exact.cu
+MOST_COMPARED = 2**16  # by one block; the best of any part of the scores make a sound bar
 
 
 class Shape(NamedTuple):
@@ -37,10 +39,12 @@ KERNELS = CudaFile(
 
 
 def contend(
-    job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray
+    job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray, top: int
 ) -> Contenders:
     shape, raised, width = _shape(study, order), job.upload(bars), study.folds + 1
     scores = _evaluate(job, study, planes, shape, pairs, (raised, False, 0))
+    if 0 < top < min(len(pairs), SHARES):
+        KERNELS.launch("raise_last_bar", shape, 1, SHARES, scores, min(len(pairs), MOST_COMPARED), width, top, raised)
     found, kept = job.xp.zeros(1, np.uint64), job.xp.empty((len(pairs), width + 2), np.int64)
     arguments = (pairs, len(pairs), width, scores, raised, found, kept)
     KERNELS.launch("keep_contenders", shape, blocks_for(len(pairs), BLOCK), BLOCK, *arguments)

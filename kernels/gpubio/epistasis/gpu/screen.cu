@@ -3,7 +3,7 @@
 //
 // A combination is a prefix (no SNP, one or two) and a pair. Each cell of the prefix is a *mask* over the seats, within
 // which counting.cuh counts the pairs. Cells with code 0 are not counted but subtracted from the *margins*: each SNP's
-// own table within the mask. For triples in a large study, the prefix's code 0 is likewise what the other two masks
+// own table within the mask. For triples without folds, the prefix's code 0 is likewise what the other two masks
 // leave of the pair's own table, so that 8 cells of 27 are counted.
 //
 // screen.py's Shape explains the constants that the launcher defines.
@@ -72,10 +72,10 @@ extern "C" __global__ void find_margins(const unsigned* planes, int64 planes_str
     }
 }
 
-// Where a thread's cell of a tile of pairs lies in `pair_tables`.
-__device__ inline int64 pair_cell(int64 padded_snps, int first_row, int first_column, int h, int i, int j, int n) {
-    const int64 tile = first_row / TILE * (padded_snps / COLUMNS) + first_column / COLUMNS;
-    return ((((tile * COLUMN_HALVES + h) * COUNTED + i) * COUNTED + j) * 4 + n) * WARP + lane();
+// Where one cell of four of a thread's pairs lies in `pair_tables`, so that they come in one load.
+__device__ inline int pair_cell(int padded_snps, int first_row, int first_column, int h, int i, int j) {
+    const int tile = first_row / TILE * (padded_snps / COLUMNS) + first_column / COLUMNS;
+    return (((tile * COLUMN_HALVES + h) * COUNTED + i) * COUNTED + j) * WARP + lane();
 }
 
 // A warp counts one tile of pairs over all samples. `masks` leaves nobody out.
@@ -83,13 +83,20 @@ extern "C" __global__ void count_pairs(const unsigned* planes, int64 padded_snps
                                        const unsigned* masks, int64 case_weight, int64 control_weight, int64 lowest_row,
                                        int* pair_tables) {
 #if DERIVES_A_MASK
+    static_assert(COLUMNS == TILE, "the launcher gives each tile one warp");
     const int first_row = lowest_row + blockIdx.y * TILE, first_column = first_row + thread_in_grid() / WARP * COLUMNS;
     if (first_column >= padded_snps) return;
     Cells differences[MASKS] = {};
     Counter(planes, words, starts, first_row, first_column, masks)
         .add_differences(differences, 0, 1, case_weight, control_weight);
-    FOR_EACH_CELL pair_tables[pair_cell(padded_snps, first_row, first_column, h, i, j, n)] = differences[0] CELL;
+    FOR_EACH_CELL pair_tables[4 * pair_cell(padded_snps, first_row, first_column, h, i, j) + n] = differences[0] CELL;
 #endif
+}
+
+// The SNPs of a thread's pairs, as the tensor cores deal them out.
+__device__ inline int row_of(int pair, int first_row) { return first_row + pair % 4 / 2 * 8 + lane() / 4; }
+__device__ inline int column_of(int pair, int first_column) {
+    return first_column + pair / 4 * 8 + lane() % 4 * 2 + pair % 2;
 }
 
 // Completes each pair's table from the margins, and adds up its cells' sizes (and for `drop`, the cells themselves).
@@ -97,9 +104,9 @@ __device__ inline void add_tables(const Cells& counted, const int4* margins, int
                                   int (&sizes)[PAIRS], int (&sums)[PAIRS]) {
     UNROLLED(h, COLUMN_HALVES)
         UNROLLED(n, 4) {
-            const int4 y = margins[first_row + n / 2 * 8 + lane() / 4],
-                       z = margins[first_column + h * 8 + lane() % 4 * 2 + n % 2];
-            const int of_row[4] = {y.x, y.y, y.z, y.w}, pair = h * 4 + n;
+            const int pair = h * 4 + n;
+            const int4 y = margins[row_of(pair, first_row)], z = margins[column_of(pair, first_column)];
+            const int of_row[4] = {y.x, y.y, y.z, y.w};
             int left_of_column[4] = {z.x, z.y, z.z, z.w};
             UNROLLED(turn, LEVELS) {
                 const int i = COUNTED - turn;  // row 0 last: it is what the other rows leave of each column
@@ -125,10 +132,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
     screen(const unsigned* __restrict__ planes, int64 planes_stride, int64 snps, int64 padded_snps, int64 words,
            const int* __restrict__ starts, const int64* __restrict__ prefixes, int64 prefix_count, int64 depth,
            int64 cells, const unsigned* __restrict__ masks, const int4* __restrict__ margins, int64 case_weight,
-           int64 control_weight, const int* __restrict__ pair_tables, int64 first_key, int64 last_key, int64 lowest_row,
+           int64 control_weight, const int4* __restrict__ pair_tables, int64 first_key, int64 last_key, int64 lowest_row,
            int64 tasks_per_block, int64 stretch, const int* __restrict__ floors, const int* __restrict__ allowances,
            unsigned long long* found, int64 room, int64* passed) {
-    const int warp = threadIdx.x / WARP, g = lane() / 4, t = lane() % 4, replicate = blockIdx.z;
+    const int warp = threadIdx.x / WARP, replicate = blockIdx.z;
     const int64 task = blockIdx.x * tasks_per_block + warp % tasks_per_block;
     const int64 prefix = prefixes[task % prefix_count], base = prefix * snps * snps;
     const int first_row = lowest_row + task / prefix_count * TILE, prefix_end = depth ? prefix % snps : -1;
@@ -149,15 +156,18 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
                        sums[fold]);
         };
 #pragma unroll 1
-        for (int64 mask = first_mask + DERIVES_A_MASK; mask < first_mask + cells; mask += MASKS) {
+        for (int cell = DERIVES_A_MASK; cell < (DERIVES_A_MASK ? MASK_LEVELS : cells); cell += MASKS) {
+            const int64 mask = first_mask + cell;
             const Counter counter(planes, words, starts, first_row, first_column, masks + mask * words);
             Cells whole[MASKS] = {};
             counter.add_differences(whole, 0, FOLDS, case_weight, control_weight);
 #if DERIVES_A_MASK
             add_to_fold(whole[0], mask, 0), add_to_fold(whole[1], mask + 1, 0);
-            FOR_EACH_CELL
-                whole[0] CELL = pair_tables[pair_cell(padded_snps, first_row, first_column, h, i, j, n)] - whole[0] CELL -
-                              whole[1] CELL;
+            FOR_EACH_CELL {
+                const int4 four = pair_tables[pair_cell(padded_snps, first_row, first_column, h, i, j)];
+                const int unmasked[4] = {four.x, four.y, four.z, four.w};
+                whole[0] CELL = unmasked[n] - whole[0] CELL - whole[1] CELL;
+            }
             add_to_fold(whole[0], first_mask, 0);
 #else
             // Counting each fold again costs less than keeping its counts would.
@@ -170,21 +180,25 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
 #endif
         }
 
-        UNROLLED(h, COLUMN_HALVES)
-            UNROLLED(n, 4) {
-                const int row = first_row + n / 2 * 8 + g, column = first_column + h * 8 + 2 * t + n % 2;
-                const int pair = h * 4 + n, allowance = prefix_allowance + allowances[row] + allowances[column];
-                bool passes = false;
-                int total = 0;
-                UNROLLED(fold, FOLDS) {
-                    const int bound = sizes[fold][pair] + (DROPS_MISSING ? abs(sums[fold][pair]) : 0) + allowance;
-                    passes |= bound >= floors[fold], total += bound;
-                }
-                if (!passes && total < floors[FOLDS]) continue;
-                const int64 key = base + row * snps + column;
-                if (row <= prefix_end || column <= row || column >= snps || key < first_key || key > last_key) continue;
-                const int64 slot = atomicAdd(found, 1ull);
-                if (slot < room) passed[2 * slot] = replicate, passed[2 * slot + 1] = key;
+        // Hardly any pass, so the test has no branch, and only a thread that has one goes on.
+        unsigned passing = 0;
+        UNROLLED(pair, PAIRS) {
+            const int allowance =
+                prefix_allowance + allowances[row_of(pair, first_row)] + allowances[column_of(pair, first_column)];
+            bool passes = false;
+            int total = 0;
+            UNROLLED(fold, FOLDS) {
+                const int bound = sizes[fold][pair] + (DROPS_MISSING ? abs(sums[fold][pair]) : 0) + allowance;
+                passes |= bound >= floors[fold], total += bound;
             }
+            passing |= (passes | total >= floors[FOLDS]) << pair;
+        }
+        for (; passing; passing &= passing - 1) {
+            const int pair = __ffs(passing) - 1, row = row_of(pair, first_row), column = column_of(pair, first_column);
+            const int64 key = base + row * snps + column;
+            if (row <= prefix_end || column <= row || column >= snps || key < first_key || key > last_key) continue;
+            const int64 slot = atomicAdd(found, 1ull);
+            if (slot < room) passed[2 * slot] = replicate, passed[2 * slot + 1] = key;
+        }
     }
 }

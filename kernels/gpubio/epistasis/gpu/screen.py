@@ -17,7 +17,7 @@ BYTES_PER_LAUNCH = 2**28  # of masks and margins
 PAIR_TABLE_BYTES = 2**30
 MOST_GRID_ROWS = 2**16 - 1
 MOST_STRAIGHT_STEPS = 4
-FEWEST_STEPS_TO_DERIVE = 8
+MANY_STEPS = 256
 WARP_TASKS_WANTED = 2**15
 
 
@@ -42,10 +42,14 @@ class Shape(NamedTuple):
         """The fastest measured. A larger share for a warp reuses each load more, but leaves room for fewer warps."""
         folds, first = len(segment_steps) // 2, segment_steps[:2]
         data = (step, levels, drops_missing, folds)
-        if folds == 1 and levels == 3 and may_derive and sum(first) > FEWEST_STEPS_TO_DERIVE:
-            return cls(*data, 0, 0, True, 2, 1 if step == PORTABLE_STEP else 5, 256, 1)
+        is_portable = step == PORTABLE_STEP
+        if folds == 1 and levels == 3 and may_derive:
+            # Straight code would be an eighth faster, but each size of study would then wait seconds for the compiler.
+            return cls(*data, 0, 0, True, 2, 1 if is_portable else 3 if sum(first) <= MANY_STEPS else 5, 128, 2)
+        if folds == 1 and levels == 3:
+            return cls(*data, 0, 0, False, 2, 2 if is_portable else 3, 128, 3)
         if folds == 1:
-            return cls(*data, 0, 0, False, 2, 2, 128, 4 if levels == 3 else 2)
+            return cls(*data, 0, 0, False, 2, 2, 128, 2)
         if segment_steps == first * folds and sum(first) <= MOST_STRAIGHT_STEPS:
             return cls(*data, first[0], first[1], False, 1, 1, 128, 3 if levels == 3 else 2)
         return cls(*data, 0, 0, False, 2 if levels == 3 and folds <= 10 else 1, 2, 128, 2)
@@ -57,7 +61,7 @@ KERNELS = CudaFile(
         Shape.of(step, *kind, segment_steps, may_derive)
         for (step,) in LAYOUTS
         for kind in ((3, False), (4, False), (4, True))
-        for segment_steps, may_derive in (([9, 9], False), ([9, 9], True), ([1, 2] * 2, False))
+        for segment_steps, may_derive in (([9, 9], False), ([9, 9], True), ([999, 999], True), ([1, 2] * 2, False))
     ),
 )
 
@@ -77,7 +81,7 @@ def screen(
     padded, cells = padded_count(snps), (3 if sieve.drops_missing else sieve.levels) ** depth
     all_prefixes, first_key, last_key = combinations.span(ranks.start, ranks.stop)
     # The pairs' own tables cost as much as one prefix, and 16 bytes a pair.
-    may_derive = depth == replicates == 1 and len(all_prefixes) > 2 and 16 * padded**2 <= PAIR_TABLE_BYTES
+    may_derive = depth == replicates == 1 and 16 * padded**2 <= PAIR_TABLE_BYTES
     shape = Shape.of(study.step, sieve.levels, sieve.drops_missing, study.segment_steps.tolist(), may_derive)
     limits = (
         job.upload(floors),
@@ -117,7 +121,7 @@ def _count_pairs(
     job: Job, study: Study, shape: Shape, planes: DeviceArray, weights: tuple[int, int], first_snp: int
 ) -> DeviceArray:
     tiles, first_tile = padded_count(study.snps) // TILE, first_snp // TILE
-    tables, masks = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32), job.xp.full(2 * study.words, -1, np.int32)
+    tables, masks = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32), job.upload(np.full(2 * study.words, -1, np.int32))
     grid = (blocks_for(32 * (tiles - first_tile), SMALL_BLOCK), tiles - first_tile)
     arguments = (planes, tiles * TILE, study.words, study.seats.starts, masks, *weights, first_tile * TILE, tables)
     KERNELS.launch("count_pairs", shape, grid, SMALL_BLOCK, *arguments)
