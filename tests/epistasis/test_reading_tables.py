@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from gpubio import InputError
 from gpubio.epistasis.genotypes import ABSENT
-from gpubio.epistasis.reading import read_genotypes
+from gpubio.epistasis.reading import attributes, read_genotypes
 from gpubio.runtime.threads import Threads
 
 CALLS = st.tuples(st.integers(4, 13), st.integers(1, 5)).flatmap(
@@ -227,3 +227,35 @@ def test_a_study_that_was_read_is_given_back():
     assert read(study) is study
     with pytest.raises(InputError, match="read already"):
         read(study, status=[1, 0])
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    ("other", "own", "expected"),
+    [
+        ([0, 1, 2, 0], [0, 0, -1, 0], ["0", "0", None, "0"]),
+        ([-1, 0, 1, 0], [0, 0, -1, 0], ["0", "0", "-1", "0"]),
+        ([-2, 0, 2, 0], [0, -2, -2, 0], ["0", "-2", "-2", "0"]),
+    ],
+)
+def test_a_negative_number_beside_zeros_is_no_pair_of_alleles(other, own, expected, as_text):
+    frame = pd.DataFrame({"other": other, "own": own})
+    assert spelled(read(frame.astype(str) if as_text else frame, status=[0, 1, 0, 1]), 1) == expected
+
+
+@given(st.integers(0, 10**6), st.sampled_from([3, 2**20]))
+def test_columns_of_numbers_read_as_the_same_text_does(seed, cells_at_once):
+    random, columns = np.random.default_rng(seed), {}
+    for snp in range(6):
+        dtype = random.choice(["int8", "uint16", "int64", "float32", "float64", "Int8", "Float64", "category"])
+        values = [0, 1, 2, 3] + [-1, -1, -9] * (dtype != "uint16") + [None] * (dtype[0] not in "iu")
+        drawn = random.choice(random.choice(np.array(values, object), 3), 8)
+        columns[f"s{snp}"] = pd.Series(drawn.tolist(), dtype=dtype)
+    frame = pd.DataFrame(columns)
+    text = frame.astype(object).map(lambda cell: "" if pd.isna(cell) else f"{cell:g}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(attributes, "CELLS_AT_ONCE", cells_at_once)
+        ours, plain = (read(table, status=[0, 1] * 4) for table in (frame, text))
+    assert np.array_equal(codes(ours), codes(plain))
+    assert [ours.levels(snp) for snp in range(6)] == [plain.levels(snp) for snp in range(6)]
+    assert (ours.notes, ours.biallelic.tolist()) == (plain.notes, plain.biallelic.tolist())

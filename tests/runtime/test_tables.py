@@ -3,13 +3,14 @@ import datetime
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
 from gpubio.runtime.names import read_words
-from gpubio.runtime.tables import read_table
+from gpubio.runtime.tables import read_table, table_from_frame
 
 PLAIN = "gene,s1,s2\n007,1.5,-2.25\n1e5,NA,1234.5\nNA,0.125,4\n"
 TABBED = PLAIN.replace(",", "\t")
@@ -184,3 +185,35 @@ def test_lists_of_names(write, text, words):
 
 def test_a_list_of_names_in_a_workbook(workbook):
     assert read_words(workbook(Genes=[["Actb"], [7157]]))[0] == ["Actb", "7157"]
+
+
+@pytest.mark.parametrize("with_index", [False, True])
+def test_a_frame_of_mixed_types_keeps_its_order_and_is_left_unchanged(with_index):
+    columns = [
+        np.array([7, 8], np.int8),
+        np.array([0.5, np.nan], np.float32),
+        [" a ", None],
+        np.array([3, 4], np.uint8),
+        pd.array([1, None], "Int64"),
+        pd.Series([True, 1], dtype=object).array,
+        [[1], [2]],
+        pd.Categorical([None, 2.0]),
+        pd.array([None, 1.5], "Float32"),
+    ]
+    frame = pd.DataFrame(dict(enumerate(columns)), ["x", "x"]).set_axis(list("aabcdefgh"), axis=1)
+    before = frame.copy()
+    table = table_from_frame(frame, with_index=with_index)
+    assert table.header == [""] * with_index + list("aabcdefgh")
+    assert [table.text(column) for column in range(len(table.header))] == [["x", "x"]] * with_index + [
+        ["7", "8"],
+        ["0.5", ""],
+        ["a", ""],
+        ["3", "4"],
+        ["1", ""],
+        ["True", "1"],
+        ["[1]", "[2]"],
+        ["", "2"],
+        ["", "1.5"],
+    ]
+    assert [table.cells[with_index + column].dtype.name for column in (1, 3, 8)] == ["float64", "uint8", "float64"]
+    pd.testing.assert_frame_equal(frame, before)

@@ -105,17 +105,33 @@ def _parse_lines(content: FileContent, lines: list[str], notes: list[str], as_te
 
 def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
     """A DataFrame as a table, so that it follows the same rules as a file."""
-    index = frame.index.to_flat_index()
-    named = ([(index.name or "", index.to_series())] if with_index else []) + list(frame.items())
-    cells = {
-        position: column.to_numpy(np.float64, na_value=np.nan)
-        if position and column.dtype.kind == "f"
-        else column.to_numpy()
-        if position and isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
-        else np.where(column.isna(), "", column.astype(object).map(label))
-        for position, (_, column) in enumerate(named)
-    }
-    return Table("DataFrame", "", [label(name) for name, _ in named], pd.DataFrame(cells), [], ".", [])
+    header = [label(name) for name in frame.columns.tolist()]
+    if with_index:
+        header.insert(0, label(frame.index.to_flat_index().name or ""))
+    cells = pd.concat(_by_kind(frame, with_index), axis=1)
+    cells = cells if cells.columns.is_monotonic_increasing else cells.sort_index(axis=1)
+    return Table("DataFrame", "", header, cells, [], ".", [])
+
+
+def _by_kind(frame: pd.DataFrame, with_index: bool) -> list[pd.DataFrame]:
+    """Text, whole numbers and fractions. Numbers go as blocks: handing out a column takes longer than copying it."""
+    rows, places = pd.RangeIndex(len(frame)), np.arange(frame.shape[1]) + with_index
+    dtypes = frame.dtypes.tolist()
+    is_whole = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iu" for dtype in dtypes], bool) & (places > 0)
+    is_fraction = np.array([dtype.kind == "f" for dtype in dtypes], bool) & (places > 0)
+    is_text = ~is_whole & ~is_fraction
+    texts = {0: _as_text(frame.index.to_flat_index().to_series())} if with_index else {}
+    texts |= zip(places[is_text].tolist(), (_as_text(own) for _, own in frame.iloc[:, is_text].items()), strict=True)
+    whole, fractions = frame.iloc[:, is_whole], frame.iloc[:, is_fraction].to_numpy(np.float64, na_value=np.nan)
+    whole.index, whole.columns = rows, places[is_whole]
+    return [pd.DataFrame(texts, rows), whole, pd.DataFrame(fractions, rows, places[is_fraction])]
+
+
+def _as_text(column: pd.Series) -> np.ndarray:
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":  # True equals 1; a list has no hash
+        return np.where(column.isna(), "", column.map(label))
+    places, distinct = pd.factorize(column)
+    return np.array([*map(label, distinct.astype(object)), ""], object)[places]
 
 
 def label(value: Any) -> str:

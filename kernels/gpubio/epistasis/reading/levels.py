@@ -1,6 +1,7 @@
 """What the distinct cells of a categorical column mean: genotypes, other levels, or missing."""
 
 import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -15,6 +16,7 @@ from gpubio.runtime.numbers import parse_number
 COPIES = ("0", "1", "2")
 _NO_CALL = re.compile(r"([0Nn.?-])[/|:_ ]?\1|no ?call|undetermined", re.I)
 _ZERO_PADDED = re.compile(r"0[1-9]")
+_NEGATIVE = re.compile(r"-\d")
 _JOINED = re.compile(r"([A-Za-z0-4?-])([A-Za-z0-4?-])")
 _PARTED = re.compile(r"([ACGT]+|[A-Za-z0-4.?-]) ?[/|:_ ] ?([ACGT]+|[A-Za-z0-4.?-])")
 # Other pairs of letters, such as AL and LA, are more likely places than genotypes.
@@ -112,7 +114,8 @@ def _code_pairs(cells: list[str], counts: Sequence[int]) -> Coding | None:
     # Beside pairs, a lone 0 is a 00 that was read as a number.
     parsed = [() if cell == "0" else _alleles(cell) for cell in cells]
     pairs = [pair for pair in parsed if pair is not None]
-    if len(pairs) < len(cells) or not any(pairs):
+    # Without other pairs, -1 is a number, and not a deletion beside allele 1.
+    if len(pairs) < len(cells) or all(map(_NEGATIVE.fullmatch, itertools.compress(cells, pairs))):
         return None
     seen = {allele for pair in pairs for allele in pair}
     if len(seen - {"0", "N", ".", "?", "-"}) > 2:  # so not A and a

@@ -5,24 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gpubio.epistasis import packing
-from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading import columns, levels
+from gpubio.epistasis.reading.attributes import code_attributes
 from gpubio.epistasis.reading.columns import find_heading, is_status_heading, table_column
 from gpubio.epistasis.reading.samples import PLINK_HEADINGS, has_labels, sample_names
-from gpubio.epistasis.reading.source import Numbered, Source
+from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
-from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, are_row_numbers, label, parse_table, table_from_frame
 from gpubio.runtime.text import read_file
 from gpubio.runtime.threads import Threads
 
-MOST_GENOTYPES = 6  # of three alleles
 _SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)
 
 
@@ -68,7 +65,7 @@ def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence
     if not attributes:
         raise InputError(f"{table.name} has no column left for genotypes; it has {listed(header)}.")
 
-    source = _code_attributes(threads, table, attributes, notes)
+    source = code_attributes(threads, table, attributes, notes)
     source.columns = {header[position]: table_column(table, position) for position in sorted(aside)}
     source.status = None if status_at is None else table_column(table, status_at, from_plink=is_raw)
     if ids and (header[ids[-1]] or not are_row_numbers(table.text(ids[-1]))):
@@ -149,78 +146,3 @@ def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
         notes.append(f"Column {shown} was taken for the status, although it is not the last.")
         return named[0]
     return last
-
-
-def _code_attributes(threads: Threads, table: Table, attributes: list[int], notes: list[str]) -> Source:
-    snps = [table.header[position] for position in attributes]
-    calls = np.empty((len(attributes), len(table.cells)), np.uint8)
-    distinct = []
-    for snp, position in enumerate(attributes):
-        places, cells = pd.factorize(table.cells[position].to_numpy(), use_na_sentinel=False)
-        # A byte is enough: a column of more spellings than that is refused for its levels.
-        calls[snp] = places
-        distinct.append(([label(cell) for cell in cells.tolist()], np.bincount(places).tolist()))
-    # Either -1, 0 and 1 are the genotypes, or 0, 1 and 2 are and -1 marks a gap.
-    values = ({levels.cell_value(cell, table.decimal) for cell in cells} for cells, _ in distinct if len(cells) < 9)
-    counts_copies = any({0, 2} <= seen and 3 not in seen for seen in values)
-    codings = [levels.code_cells(cells, counts, table.decimal, counts_copies) for cells, counts in distinct]
-    too_many = [
-        snp
-        for snp, coding in zip(snps, codings, strict=True)
-        if len(coding.levels) > MOST_LEVELS or len(coding.codes) > ABSENT
-    ]
-    hint = " If it holds expression values, it is for gpubio coexpression."
-    if too_many:
-        raise InputError(
-            f"{table.name}: more than {MOST_LEVELS} different values in {listed(too_many)}, "
-            "and MDR needs a few categories. Leave such columns out with ignore, or adjust for them with covariates. "
-            "Round dosages to 0, 1 or 2." + hint * (len(too_many) == len(snps))
-        )
-    if all(len(coding.levels) > max(MOST_GENOTYPES, len(table.cells) / 2) for coding in codings):
-        notes.append(warning(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}"))
-    wide = {}
-    for snp, coding in enumerate(codings):
-        calls[snp] = np.array(coding.codes, np.uint8)[calls[snp]]
-        if len(coding.levels) > 3:
-            wide[snp] = calls[snp].copy()
-            calls[snp] = 0
-    _describe_codings(snps, codings, notes)
-    if strays := [snp for snp, coding in enumerate(codings) if coding.stray]:
-        column, stray = table_column(table, attributes[strays[0]]), codings[strays[0]].stray
-        row = [label(cell) for cell in column.cells.tolist()].index(stray)
-        others = f" The like is in {listed([snps[snp] for snp in strays[1:]])}." if len(strays) > 1 else ""
-        notes.append(
-            warning(
-                f"{column.place(row)}: {quoted(stray)} stands among genotypes, and became a level of its own. "
-                f"Correct it, or write NA.{others}"
-            )
-        )
-    return Source(
-        table.name,
-        snps,
-        Numbered("sample", calls.shape[1]),
-        packing.pack(threads, calls.view(np.int8).T)[0],
-        [tuple(coding.levels) for coding in codings].__getitem__,
-        wide,
-        np.array([coding.biallelic for coding in codings]),
-        has_ids=False,
-        notes=notes,
-    )
-
-
-def _describe_codings(snps: list[str], codings: list[levels.Coding], notes: list[str]) -> None:
-    coded = dict(zip(snps, codings, strict=True))
-    if merged := [snp for snp, coding in coded.items() if coding.merged]:
-        notes.append(f"Heterozygotes written both ways, such as AG and GA, were merged in {listed(merged)}.")
-    if respelled := [snp for snp, coding in coded.items() if coding.respelled]:
-        notes.append(f"Spellings of one word, such as Male and male, were merged in {listed(respelled)}.")
-    if halved := [snp for snp, coding in coded.items() if coding.half_calls]:
-        count = sum(coding.half_calls for coding in codings)
-        notes.append(f"Read as missing: {counted(count, 'call')} with only one allele, in {listed(halved)}.")
-    if dosages := [snp for snp, coding in coded.items() if coding.has_fractions]:
-        notes.append(warning(f"Each fraction in {listed(dosages)} is a level of its own. Round dosages to 0, 1 or 2."))
-    if wide := [snp for snp, coding in coded.items() if len(coding.levels) > 3 and not coding.has_fractions]:
-        notes.append(
-            f"More than 3 levels in {listed(wide)}; {quoted(wide[0])} has {listed(coded[wide[0]].levels)}. "
-            "If one of them means missing, write NA instead."
-        )
