@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import re
 
 import numpy as np
 import pandas as pd
@@ -175,6 +176,31 @@ def test_raw_names_the_counted_allele_and_refuses_dosages(tmp_path):
     path.write_text(text.replace("1.0", "0.93"))
     with pytest.raises(InputError, match=r"line 3: 'a_1_G' is '0\.93'.*dosages"):
         read(path)
+
+
+@pytest.mark.parametrize("quoted", [r"\S+", r".+"])
+@pytest.mark.parametrize("ending", [".bed", ".ped"])
+def test_quotes_around_words_or_lines_change_nothing(tmp_path, ending, quoted):
+    if ending == ".bed":
+        pytest.importorskip("bed_reader")
+    clean = read(path := write_study(tmp_path, SMALL, ending))
+    for text in {*tmp_path.iterdir()} - {tmp_path / "study.bed"}:
+        text.write_text(re.sub(quoted, r'"\g<0>"', text.read_text()))
+    study = read(path)
+    assert (study.snps, study.samples, study.trait.tolist()) == (clean.snps, clean.samples, clean.trait.tolist())
+    assert [spelled(study, snp) for snp in range(2)] == [spelled(clean, snp) for snp in range(2)]
+
+
+@pytest.mark.parametrize(("title", "separator"), [("Study 7\n\n", " "), ("", ","), ("", ";"), ("", '" "')])
+def test_a_raw_file_that_was_edited_gives_the_same_snps(tmp_path, title, separator):
+    lines = ["FID IID PAT MAT SEX PHENOTYPE a_1_G a_1_HET b_T(/C)", "F x 0 0 1 1 2 0 NA", "F y 0 0 1 2 1 1 0"]
+    quote = '"' * ('"' in separator)
+    path = tmp_path / "x.RAW"
+    path.write_text(title + "".join(f"{quote}{line.replace(' ', separator)}{quote}\n" for line in lines))
+    study = read(path)
+    assert (study.snps, spelled(study, 0), spelled(study, 1)) == (["a_1", "b"], ["2 G", "1 G"], [None, "CC"])
+    assert (study.samples, study.trait.tolist()) == (["x", "y"], [0, 1])
+    assert read(path.rename(tmp_path / "x.csv")).snps[-1] == "b_T(/C)"
 
 
 def test_vcf_calls_and_sites_that_need_care(tmp_path):

@@ -41,7 +41,8 @@ def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str]) 
         kind, paths = _recognise(path)
     if kind == "table":
         with within_memory(path.name):
-            return tables.from_text(threads, path, status, set_aside)
+            table = tables.from_text(threads, path, status, set_aside)
+        return raw.named_as_raw(table) if ".raw" in map(str.lower, path.suffixes[-2:]) else table
     if kind == "vcf" and status is None:
         raise InputError(f"{paths['genotypes'].name} does not say who is a case. {vcf.ONE_MERGED_VCF}")
     reader: Any = {"bed": bed.read_bed, "ped": ped.read_ped, "raw": raw.read_raw, "vcf": vcf.read_vcf}[kind]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubio.epistasis.packing import MISSING
 from gpubio.epistasis.reading.levels import genotype_names
-from gpubio.epistasis.reading.plink import PersonRows, plink_source, read_snp_list
+from gpubio.epistasis.reading.plink import PersonRows, plink_source, read_snp_list, unquoted
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.text import stream_lines
@@ -25,7 +25,7 @@ def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
         threads.report(None)
         if line[0] == "#":
             continue
-        *person, text = line.split(None, 6)
+        *person, text = unquoted(line).split(None, 6)
         pairs = alleles.parse(text) if len(person) == 6 else None
         if pairs is None:
             raise InputError(

@@ -14,6 +14,8 @@ from gpubio.epistasis.reading.variants import chromosome_numbers, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.text import read_file
 
+_QUOTED_WORD, _QUOTED_LINE = re.compile(r'(?<!\S)"([^"\s]+)"(?!\S)'), re.compile(r'\s*"([^"\s][^"]*)"\s*')
+
 
 @dataclass(frozen=True)
 class SnpList:
@@ -52,12 +54,19 @@ def read_snp_list(path: Path, *, with_alleles: bool) -> SnpList:
     return SnpList(columns[0], columns[1], columns[position_at], columns[position_at + 1 :])
 
 
+def unquoted(line: str) -> str:
+    """Without the quotes that R puts around each word, or a spreadsheet around a whole line."""
+    if '"' not in line:
+        return line
+    return whole[1] if (whole := _QUOTED_LINE.fullmatch(line)) else _QUOTED_WORD.sub(r"\1", line)
+
+
 def read_fields(path: Path, widths: Sequence[int]) -> tuple[list[list[str]], list[int]]:
     """The columns of a headerless file parted by white space, and each row's line."""
     cells: list[str] = []
     lines: list[int] = []
     for number, line in enumerate(read_file(path).lines(), 1):
-        if (fields := line.split()) and fields[0][0] != "#":
+        if (fields := unquoted(line).split()) and fields[0][0] != "#":
             if len(fields) not in widths:
                 raise InputError(
                     f"{path.name}, line {number}: {counted(len(fields), 'field')}, but there should be {widths[0]}. "

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.packing import MISSING
-from gpubio.epistasis.reading.levels import cell_value, genotype_names
+from gpubio.epistasis.reading.levels import COPIES, cell_value, genotype_names
 from gpubio.epistasis.reading.plink import PersonRows, plink_source
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -26,7 +27,7 @@ def read_raw(threads: Threads, path: Path) -> Source:
     lines = ((number, line) for number, line in stream_lines(path) if line[0] != "#")
     header_line, header = next(lines)
     headings, rows = header.split()[6:], PersonRows(path.name)
-    kept = np.flatnonzero([not heading.endswith("_HET") for heading in headings])
+    kept = _without_dominance(headings)
     for number, line in lines:
         threads.report(None)
         *person, text = line.split(None, 6)
@@ -43,6 +44,20 @@ def read_raw(threads: Threads, path: Path) -> Source:
     names, levels = _snps([headings[snp] for snp in kept], notes)
     packed = rows.take_packed()
     return plink_source(path.name, path.name, rows.columns(), rows.lines, (names, None), packed, levels, notes)
+
+
+def named_as_raw(table: Source) -> Source:
+    """A .raw that a spreadsheet saved is read as a table. This gives its SNPs the names that PLINK's file would."""
+    snps = range(len(table.snps))
+    if table.families is None or not all("_" in table.snps[snp] and table.levels(snp) == COPIES for snp in snps):
+        return table
+    kept = _without_dominance(table.snps)
+    names, levels = _snps([table.snps[snp] for snp in kept], table.notes)
+    return replace(table, snps=names, levels=levels, packed=table.packed.take(kept, axis=1), biallelic=None)
+
+
+def _without_dominance(headings: Sequence[str]) -> np.ndarray:
+    return np.flatnonzero([not heading.endswith("_HET") for heading in headings])
 
 
 def _single_digits(text: str, count: int) -> np.ndarray | None:
