@@ -189,3 +189,7 @@ def test_covariates_in_row_order():
 def test_refused_covariates(covariates, message):
     with pytest.raises(InputError, match=message):
         read(CALLS.assign(status=[0, 1, 1, 0]), status="status", covariates=covariates)
+
+
+def test_the_first_row_of_a_table_without_a_header_may_be_repeated(tmp_path):
+    assert with_table(tmp_path, "S1 1\nS2 0\nS3 0\nS4 1\nS1 1\n").trait.tolist() == [1, 0, 0, 1]

@@ -217,3 +217,19 @@ def test_a_frame_of_mixed_types_keeps_its_order_and_is_left_unchanged(with_index
     ]
     assert [table.cells[with_index + column].dtype.name for column in (1, 3, 8)] == ["float64", "uint8", "float64"]
     pd.testing.assert_frame_equal(frame, before)
+
+
+@given(
+    st.lists(st.sampled_from(["0", "007", "é 1", " x", '"a b"', "NA", ""]), min_size=1, max_size=5),
+    st.sampled_from("\t,;|"),
+    st.sampled_from(["3", "01", "-9", "", "A", "/", ":", "é", "٣"]),
+    st.integers(0, 10**6),
+)
+def test_digits_keep_their_spelling_beside_any_odd_cell(write, names, separator, odd, seed):
+    random = np.random.default_rng(seed)
+    cells = random.integers(10, size=(len(names), 4)).astype(str).astype(object)
+    cells.flat[random.integers(cells.size)] = odd
+    rows = [["id", *"abcd"], *([name, *row] for name, row in zip(names, cells, strict=True))]
+    table = read_table(write("".join(separator.join(row) + "\n" for row in rows)), as_text=True)
+    assert table.text(0) == [name.strip(' "') for name in names]
+    assert [table.text(column) for column in range(1, 5)] == cells.T.tolist()

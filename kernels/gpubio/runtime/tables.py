@@ -54,7 +54,7 @@ class Table:
 
 
 def read_table(path: AnyPath, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None) -> Table:
-    """Read a table with a header row. Its first column always stays text; with ``as_text`` they all do.
+    """Read a table with a header row. Its first column stays text; with ``as_text`` all keep their spelling.
 
     ``decimal`` is None where the user has no such option. Like "auto", that leaves the mark to be worked out.
     """
@@ -159,6 +159,8 @@ def _guess_decimal(body: list[layout.Record], separator: str, name: str, has_opt
 
 
 def _parse_body(body: list[layout.Record], width: int, separator: str, decimal: str, as_text: bool) -> pd.DataFrame:
+    if as_text and (digits := _parse_digits(body, width, separator)) is not None:
+        return digits
     missing = ["", "NA", "NaN", "nan", "N/A", "NULL"]  # other spellings take the slower way through Table.numbers
     return pd.read_csv(
         io.BytesIO("\n".join(record.text for record in body).encode()),
@@ -174,6 +176,20 @@ def _parse_body(body: list[layout.Record], width: int, separator: str, decimal: 
         skip_blank_lines=False,
         low_memory=False,
     )
+
+
+def _parse_digits(body: list[layout.Record], width: int, separator: str) -> pd.DataFrame | None:
+    """Genotypes are mostly a digit a cell, and such lines are already a matrix of bytes. None for any other table."""
+    length = 2 * (width - 1)
+    names = [record.text[:-length] for record in body]
+    if not all(name and '"' not in name and separator not in name for name in names):
+        return None
+    rest = np.frombuffer("".join(record.text[-length:] for record in body).encode("ascii", "replace"), np.uint8)
+    digits = rest[1::2] - np.uint8(ord("0"))
+    if (rest[::2] != ord(separator)).any() or (digits > 9).any():
+        return None
+    cells = pd.DataFrame(digits.reshape(len(body), -1), columns=range(1, width))
+    return pd.concat([pd.DataFrame({0: [name.lstrip(" ") for name in names]}, dtype=object), cells], axis=1)
 
 
 def _is_empty(column: pd.Series) -> bool:

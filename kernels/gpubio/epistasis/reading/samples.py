@@ -130,7 +130,7 @@ def _with_header(source: Source, table: Table) -> Table:
         return table
     is_fam = len(header) == 6 and ".fam" in table.name.lower()
     names = [name.upper() for name in PLINK_HEADINGS] if is_fam else [f"column_{at + 1}" for at in range(len(header))]
-    cells = pd.concat([pd.DataFrame([header], dtype=object), table.cells], ignore_index=True)
+    cells = pd.DataFrame({at: [heading, *table.text(at)] for at, heading in enumerate(header)}, dtype=object)
     return replace(table, header=names, cells=cells, lines=[max(1, table.lines[0] - 1), *table.lines])
 
 
