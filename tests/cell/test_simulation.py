@@ -56,6 +56,11 @@ def test_a_resumed_run_is_the_unbroken_one(device, tmp_path, pause_at):
     assert not branched.counts.equals(whole.counts)
 
 
+def test_a_resumed_run_keeps_the_reason_for_its_device():
+    begun = cell.simulate(two_rooms(), time=0.1, device="auto")
+    assert begun.resume(0.1).run.device["reason"] == begun.run.device["reason"]
+
+
 def test_pausing_loses_nothing(device):
     options = {"replicates": 2, "record_every": 0.1, "frame_every": 0.5, "device": device}
     paused = cell.simulate(two_rooms(), pause=lambda: True, **options)

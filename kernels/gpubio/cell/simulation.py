@@ -17,6 +17,7 @@ from gpubio.cell.planning import Plan
 from gpubio.cell.running import Occasion, Runner, Settings
 from gpubio.cell.schedule import Clock
 from gpubio.runtime import checks, summary
+from gpubio.runtime.devices import Device
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.job import Job
@@ -29,7 +30,7 @@ class Simulation:
     """Counts over time, and the particles at the end. It never changes: each table is a copy."""
 
     def __init__(
-        self, run: Run, model: Model, history: History, plan: dict[str, pd.DataFrame], device: tuple[str, Any]
+        self, run: Run, model: Model, history: History, plan: dict[str, pd.DataFrame], device: tuple[str | Device, Any]
     ) -> None:
         self._run, self._model, self._history, self._plan, self._device = run, model, history, plan, device
         self._clock = Clock(model.start_time, run.parameters["dt"])
@@ -237,7 +238,7 @@ def simulation_of(
         job, analysis="cell", parameters=parameters, seed=occasion.seed, inputs=inputs, notes=notes, findings=findings
     )
     tables = {"reactions": _reaction_table(plan, history, earlier), "checks": plan.checks}
-    return Simulation(run, model, history, tables, (job.device.spec, job.threads.count))
+    return Simulation(run, model, history, tables, (job.device, job.threads.count))
 
 
 def _reaction_table(plan: Plan, history: History, earlier: Simulation | None) -> pd.DataFrame:
