@@ -77,7 +77,7 @@ class AlignApp(AnalysisApp):
         return self._session.index
 
     def _load_example(self) -> None:
-        if example := self._sidebar.example.value:
+        if isinstance(example := self._sidebar.example.value, Example):
             self._sidebar.load(example)
 
     def _follow_read(self, read: pd.Series) -> None:

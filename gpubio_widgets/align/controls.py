@@ -44,7 +44,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
 class Sidebar:
     def __init__(self, runner: Runner, inputs: Mapping[str, Any], out: Any, options: Mapping[str, Any]) -> None:
         titles = [(example.title, example) for example in EXAMPLES.values()]
-        self.example = menu("Example", "Fills in the boxes below.", [("none", None), *titles])
+        self.example = menu("Example", "Fills in the boxes below.", [("none", UNSET), *titles])
         self.example.style.description_width = "70px"
         self.files = {
             "reference": FileInput(runner, "Reference", "FASTA or index"),
@@ -94,8 +94,8 @@ class Sidebar:
         reads, mates, example = self.files["reads"], self.files["mates"], self.example.value
         if isinstance(mates.value, Example) and mates.value is not reads.value:
             mates.set(None)
-        if example and any(self.files[role].value is not example for role in example.names):
-            self.example.value = None
+        if example != UNSET and any(self.files[role].value is not example for role in example.names):
+            self.example.value = UNSET
         controls.set_visible(self.replace, bool(self.out.value.strip()))
         self.options.show_only(self._in_force())
 

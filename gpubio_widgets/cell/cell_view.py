@@ -21,7 +21,7 @@ class Timeline(ipywidgets.HBox):
         self.slider = ipywidgets.IntSlider(max=0, readout=False, layout={"flex": "1", "width": "auto"})
         self._play = ipywidgets.Play(max=0, interval=MILLISECONDS_A_FRAME, show_repeat=False, layout={"flex": "none"})
         self._clock = ipywidgets.Label(layout={"width": "100px", "flex": "none"}).add_class("gpubio-clock")
-        ipywidgets.jslink((self._play, "value"), (self.slider, "value"))
+        ipywidgets.jslink((self.slider, "value"), (self._play, "value"))  # on a reload, the first sets the second
         super().__init__([self._play, self.slider, self._clock])
         self.add_class("gpubio-timeline")
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import ipywidgets
 
+from gpubio import InputError
 from gpubio.runtime.progress import Progress
 from gpubio.runtime.results import Run
 from gpubio_widgets.shell import markup
@@ -31,7 +32,7 @@ class App(ipywidgets.VBox):
     def __init__(self) -> None:
         super().__init__()
         self._runner = Runner(self._start)
-        self._page = Page(self._runner)
+        self._page = Page(self._runner, self)
         self._summary = ipywidgets.HTML()
         self._summary.add_class("gpubio-summary")
 
@@ -117,10 +118,23 @@ class AnalysisApp(App):
         raise NotImplementedError
 
     def _respond(self, label: str, run: bool) -> None:
-        request = self._request()
+        try:
+            request = self._request()
+        except InputError:
+            self._fall_behind()
+            raise
         self._runner.submit(
-            label, lambda progress: self._session.plan(request, progress), lambda plan: self._has_planned(plan, run)
+            label,
+            lambda progress: self._session.plan(request, progress),
+            lambda plan: self._has_planned(plan, run),
+            on_stop=(lambda: None) if run else self._fall_behind,
+            is_a_change=not run,
         )
+
+    def _fall_behind(self) -> None:
+        """A change was refused or cancelled, so what is on show must not pass for its outcome."""
+        if self._summary.value:
+            self._offer(CONTROLS_CHANGED, "The tabs still show what came before.")
 
 
 def python_call(name: str, function: Callable[..., Any], data: str, options: Mapping[str, Any], **as_code: str) -> str:

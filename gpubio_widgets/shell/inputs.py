@@ -34,7 +34,7 @@ class FileInput(ipywidgets.VBox):
 
     def __init__(self, runner: Runner, label: str, placeholder: str, leading: tuple[str, ...] = ()) -> None:
         """With ``leading``, an upload takes a set of files, for which the one with such a suffix stands."""
-        self._shown, self._leading = "", leading
+        self._shown, self._leading, self._is_another_set = "", leading, False
         self.value: Any = None
         self._uploads = tempfile.TemporaryDirectory(prefix="gpubio-upload-")
         self.box = ipywidgets.Text(placeholder=placeholder, continuous_update=False, layout={"flex": "1", "width": "0"})
@@ -71,6 +71,9 @@ class FileInput(ipywidgets.VBox):
         if self.box.value != self._shown:
             self.set(unquoted(self.box.value) or None, self.box.value)
 
+    def _leads(self, name: str) -> bool:
+        return Path(name.lower().removesuffix(".gz")).suffix in self._leading
+
     def _receive(self, message: dict[str, Any], part: bytes) -> None:
         folder, name = Path(self._uploads.name), Path(str(message["name"])).name
         partial, received = folder / ".partial", False
@@ -78,11 +81,13 @@ class FileInput(ipywidgets.VBox):
             with partial.open("ab" if message["start"] else "wb") as file:
                 file.write(part)
             if message["last"]:
+                self._is_another_set |= self._leads(name) and (folder / name).exists()
                 partial.replace(folder / name)
             if names := [Path(str(each)).name for each in message["completes"]]:
-                name = next(
-                    (each for each in names if Path(each.lower().removesuffix(".gz")).suffix in self._leading), name
-                )
+                if self._is_another_set:  # the earlier companions would fit it just as well, and mislabel it
+                    for earlier in set(folder.iterdir()) - {folder / each for each in names}:
+                        earlier.unlink()
+                name, self._is_another_set = next(filter(self._leads, names), name), False
                 self.set(folder / name, f"{name} (uploaded)")
             received = True
         except OSError as error:

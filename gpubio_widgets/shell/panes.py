@@ -20,6 +20,7 @@ from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.runner import Runner
 
 SECONDS_TO_COME_TO_REST = 0.25
+SECONDS_TO_CLOSE = 3
 
 
 class Page(anywidget.AnyWidget):
@@ -29,9 +30,10 @@ class Page(anywidget.AnyWidget):
     _css = Path(__file__).with_name("theme.css").read_text("utf-8")
     version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, app: ipywidgets.Widget) -> None:
         super().__init__(layout={"height": "0"})
-        self.runner, self.has_bokeh = runner, False
+        self.runner, self._app = runner, app
+        self.has_bokeh = self._was_shown = False
         self.panes: list[PlotPane] = []
         self.on_msg(lambda _widget, message, _buffers: runner.soon(self._answer, bool(message.get("has_bokeh"))))
 
@@ -42,6 +44,20 @@ class Page(anywidget.AnyWidget):
             self.send({}, ["\n".join(scripts).encode()])
         for pane in self.panes:
             pane.mount()
+        if has_bokeh and self._was_shown:
+            _resend(self._app)
+        self._was_shown |= has_bokeh
+
+
+def _resend(widget: ipywidgets.Widget) -> None:
+    """A page that is reloaded during a run misses what changes while it rebuilds the widgets."""
+    if isinstance(widget, ipywidgets.HTML | ipywidgets.Label):
+        widget.send_state("value")
+    elif isinstance(widget, ipywidgets.Button | ipywidgets.FloatProgress):
+        widget.send_state()
+        widget.layout.send_state("display")
+    for child in getattr(widget, "children", ()):
+        _resend(child)
 
 
 class Figure(BokehModel):
@@ -94,8 +110,8 @@ class PlotPane(ipywidgets.VBox):
         old = [child for child in self.children if child is not self._text]
         self.figure = None if self.plot is None else _render(self.plot)
         self.children = [self._text if self.figure is None or not self._page.has_bokeh else Figure(self.figure)]
-        for child in old:
-            child.close()
+        for child in old:  # the page may still write to it, which JupyterLab would log as a warning
+            asyncio.get_running_loop().call_later(SECONDS_TO_CLOSE, child.close)
         if self.figure is not None and self._on_tap is not None:
             self._listen(self.figure.select_one(TapTool).renderers[0].data_source.selected, self._on_tap)
 

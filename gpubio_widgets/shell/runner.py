@@ -9,14 +9,14 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import ipywidgets
 
 import gpubio
 from gpubio.runtime import notes
 from gpubio.runtime.progress import Update
-from gpubio_widgets.shell import markup
+from gpubio_widgets.shell import controls, markup
 
 SECONDS_BETWEEN_REDRAWS = 0.2
 
@@ -34,10 +34,14 @@ class _Task:
     on_update: Callable[[Update], object] | None
     still_wanted: Callable[[], bool]
     on_stop: Callable[[], object]
+    is_a_change: bool
 
 
 class Runner(ipywidgets.VBox):
     """Runs tasks in turn, and shows their progress and errors."""
+
+    _at_work: ClassVar["Runner | None"] = None
+    """Whose task the worker has. That app may be gone from the page, if its cell was run again."""
 
     def __init__(self, start: Callable[[], object]) -> None:
         try:
@@ -52,12 +56,15 @@ class Runner(ipywidgets.VBox):
         narrow = {"width": "84px", "flex": "none"}
         self.run_button = ipywidgets.Button(description="Run", button_style="primary", layout=narrow)
         self.cancel_button = ipywidgets.Button(description="Cancel", disabled=True, layout=narrow)
+        self.stop_other_button = ipywidgets.Button(description="Stop it", layout=narrow | {"display": "none"})
         self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "130px", "flex": "none", "display": "none"})
         self.status, self.message = ipywidgets.Label(), ipywidgets.HTML()
         self.status.add_class("gpubio-status")
-        self.run_button.on_click(self.on_loop(start))
+        self.run_button.add_class("gpubio-run").on_click(self.on_loop(start))
         self.cancel_button.on_click(self.on_loop(self.cancel))
-        super().__init__([ipywidgets.HBox([self.run_button, self.cancel_button, self._bar, self.status]), self.message])
+        self.stop_other_button.on_click(self.on_loop(self._stop_other))
+        row = [self.run_button, self.cancel_button, self._bar, self.status, self.stop_other_button]
+        super().__init__([ipywidgets.HBox(row), self.message])
 
     def add_buttons(self, *buttons: ipywidgets.Button) -> None:
         """Between Run and Cancel."""
@@ -85,21 +92,26 @@ class Runner(ipywidgets.VBox):
         on_update: Callable[[Update], object] | None = None,
         still_wanted: Callable[[], bool] = lambda: True,
         on_stop: Callable[[], object] = lambda: None,
+        is_a_change: bool = False,
     ) -> None:
         """Queue ``work(progress)``, whose result goes to ``then``. It replaces a waiting task of the same label.
 
-        ``on_stop`` is called in place of ``then`` if the work is cancelled or fails.
+        ``on_stop`` is called in place of ``then`` if the work is cancelled or fails. A task that ``is_a_change``
+        catches up with the controls, so it still gets its turn when the work ahead of it is cancelled.
         """
         self._waiting.pop(label, None)
-        self._waiting[label] = _Task(label, work, then, on_update, still_wanted, on_stop)
+        self._waiting[label] = _Task(label, work, then, on_update, still_wanted, on_stop, is_a_change)
         if self._draining is None or self._draining.done():
             self._draining = self._loop.create_task(self._drain())
 
     def cancel(self) -> None:
-        for task in self._waiting.values():
-            self.soon(task.on_stop)
-        self._waiting.clear()
+        for label in [label for label, task in self._waiting.items() if not task.is_a_change]:
+            self.soon(self._waiting.pop(label).on_stop)
         self._stop.set()
+
+    def _stop_other(self) -> None:
+        if (other := Runner._at_work) is not None and other is not self:
+            other.cancel()
 
     async def idle(self) -> None:
         while True:
@@ -133,7 +145,8 @@ class Runner(ipywidgets.VBox):
                     self.show_failure(error)
                 self.soon(task.on_stop)
         self.cancel_button.disabled, self.run_button.disabled = True, False
-        self._bar.layout.display, self.status.value = "none", outcome
+        self._bar.layout.display = self.stop_other_button.layout.display = "none"
+        self.status.value = outcome
 
     async def _watch(self, task: _Task) -> Any:
         latest: list[Update] = []
@@ -145,15 +158,33 @@ class Runner(ipywidgets.VBox):
             latest[:] = [update]
 
         def work() -> Any:
-            with notes.shown_elsewhere():
-                return task.work(progress)
+            Runner._at_work = self
+            try:
+                with notes.shown_elsewhere():
+                    return task.work(progress)
+            finally:
+                Runner._at_work = None
 
-        future = asyncio.wrap_future(_WORKER.submit(work))
+        queued = _WORKER.submit(work)
+        future = asyncio.wrap_future(queued)
         while (await asyncio.wait([future], timeout=SECONDS_BETWEEN_REDRAWS))[1]:
-            self.run_button.disabled, self._bar.layout.display = True, None
-            self._bar.value = latest[0].fraction if latest else 0
-            doing = f"{task.label}: {latest[0].label}" if latest else task.label
-            self.status.value = "Stopping…" if self._stop.is_set() else f"{doing}…"
+            if self._stop.is_set() and queued.cancel():
+                raise gpubio.Cancelled
+            self._show_progress(task, latest[0] if latest else None)
             if latest and task.on_update is not None:
                 task.on_update(latest[0])
         return future.result()
+
+    def _show_progress(self, task: _Task, update: Update | None) -> None:
+        is_held_up = Runner._at_work not in (None, self)
+        self.run_button.disabled, self._bar.value = True, update.fraction if update else 0
+        controls.set_visible(self._bar, not is_held_up)
+        controls.set_visible(self.stop_other_button, is_held_up)
+        doing = f"{task.label}: {update.label}…" if update else f"{task.label}…"
+        if self._stop.is_set():
+            doing = "Stopping…"
+        elif is_held_up:
+            doing = "Waiting for the job of another app in this notebook, or of an earlier run of this cell."
+        elif any(waiting.is_a_change for waiting in self._waiting.values()):
+            doing += " Your change comes next; Cancel skips to it."
+        self.status.value = doing

@@ -5,7 +5,7 @@ const PART_BYTES = 4 * 2 ** 20;
 export default {
   render({ model, el }) {
     const button = Object.assign(document.createElement("button"), { textContent: "Upload" });
-    button.className = "jupyter-button widget-button gpubio-button";
+    button.className = "jupyter-button widget-button gpubio-button gpubio-upload";
     const input = Object.assign(document.createElement("input"), { type: "file", hidden: true });
     input.multiple = model.get("multiple");
     button.onclick = () => input.click();
@@ -24,13 +24,21 @@ export default {
       return true;
     };
 
+    // Run would take the file from before. Held back here and not by Python, which never hears of a closed page.
+    const setBusy = (isBusy) => {
+      button.disabled = isBusy;
+      const app = el.closest(".gpubio-app");
+      if (app) app.querySelector(".gpubio-run").inert = Boolean(app.querySelector(".gpubio-upload:disabled"));
+    };
+
     input.onchange = async () => {
       const files = [...input.files];
-      button.disabled = true;
+      setBusy(true);
       for (const file of files) {
         if (!(await sent(file, file === files.at(-1) ? files.map(({ name }) => name) : []))) break;
       }
-      Object.assign(button, { textContent: "Upload", disabled: false });
+      button.textContent = "Upload";
+      setBusy(false);
       input.value = "";
     };
     el.append(button, input);

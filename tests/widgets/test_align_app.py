@@ -151,7 +151,7 @@ async def test_a_stored_index_and_own_reads_replace_the_example(small_examples, 
     app._sidebar.files["reads"].box.value = str(tmp_path / "reads.fa")
     await settle(app)
     assert repr(await app.run()) == "1 read: 100.00% mapped"
-    assert app._sidebar.example.value is None
+    assert app._sidebar.example.label == "none"
     await visit_every_tab(app)
     app._sidebar.options["bisulfite"].value = "pbat"
     assert "not for bisulfite" in await failure_of(app)

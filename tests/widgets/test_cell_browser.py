@@ -85,3 +85,18 @@ def test_a_live_run_and_then_an_upload(open_app, tmp_path):
     expect(app.locator("pre")).to_contain_text("cell.read_model('decay.txt')")
     counts = pd.read_csv(lab.download(page, "Counts").path(), sep="\t")
     assert list(counts) == ["replicate", "time", "<b>A</b>", "$$B$$"]
+
+
+def test_a_page_that_was_away_follows_the_run_again(open_app):
+    page = open_app(APP.replace("volume=400, ", ""))
+    clock, url = page.locator(".gpubio-clock").first, page.url
+    lab.press(page, "Run")
+    expect(clock).to_contain_text("t = ")
+    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    page.goto("about:blank")
+    page.wait_for_timeout(8000)  # frames come meanwhile
+    page.goto(url)
+    assert shows(page, "curves", theme.VERMILION)
+    expect(clock).not_to_have_text(clock.inner_text())
+    lab.press(page, "Pause")
+    expect(page.locator(".gpubio-summary")).to_contain_text("Paused")

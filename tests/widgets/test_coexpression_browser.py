@@ -73,7 +73,14 @@ def test_a_bad_file_then_a_large_upload_then_cancel(open_app, tmp_path):
     lab.type_path(page, "expression", bad)
     expect(page.get_by_role("alert")).to_contain_text("line 3 ('g2'), column 'b': '<b>oops</b>' is not a number")
 
+    page.locator(".gpubio-run").evaluate(
+        """(run) => {
+            window.wasHeld = [];
+            new MutationObserver(() => wasHeld.push(run.inert)).observe(run, { attributeFilter: ["inert"] });
+        }"""
+    )
     page.locator(".gpubio-file-expression input[type=file]").set_input_files(large)
+    page.wait_for_function("String(wasHeld) === 'true,false'")  # or Run would take the file from before
     expect(page.locator(".gpubio-summary")).to_contain_text("16,000 genes x 60 samples")
     expect(page.locator(".gpubio-error")).to_have_count(0)
     lab.press(page, "Run")

@@ -224,3 +224,22 @@ async def test_odd_names_in_and_of_uploaded_files_stay_text(name, home):
     assert cells.str.contains("$$x^2$$", regex=False).any()
     assert not cells.str.startswith("=").any()
     assert_the_code_reproduces(app)
+
+
+@on_a_loop
+async def test_a_second_bed_file_is_not_paired_with_the_companions_of_the_first(tmp_path):
+    calls = np.random.default_rng(0).integers(3, size=(40, 5))
+    pytest.importorskip("bed_reader").to_bed(tmp_path / "set.bed", calls, {"pheno": np.arange(40) % 2 + 1})
+    app, fields = opened("EpistasisApp")
+
+    async def send(*suffixes):
+        for suffix in suffixes:
+            upload(fields["Genotypes"], f"set.{suffix}", (tmp_path / f"set.{suffix}").read_bytes())
+            await app._runner.idle()
+        return app._runner.failure
+
+    assert await send("bim", "fam", "bed") is None
+    assert await send("fam") is None
+    assert "upload them together" in str(await send("bed"))
+    assert await send("bim", "fam") is None
+    assert "5 SNPs in 40 samples" in app._summary.value

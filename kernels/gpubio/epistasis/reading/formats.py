@@ -79,7 +79,7 @@ def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
                 if not (found := path if ending == suffix and path.is_file() else _beside(path, stem, ending)):
                     raise InputError(
                         f"There is no {stem}{ending} beside {path.name}. "
-                        f"Put {', '.join(endings)} in one folder, under one name."
+                        f"Put {', '.join(endings)} in one folder under one name, or upload them together."
                     )
                 paths[role] = found
             return kind, paths
