@@ -19,7 +19,7 @@ from gpubio_widgets.align.shown import Shown
 from gpubio_widgets.align.size_view import SizeView
 from gpubio_widgets.align.summary_view import SummaryView
 from gpubio_widgets.align.track_views import CoverageView, MethylationView
-from gpubio_widgets.shell.app import CONTROLS_CHANGED, MAX_SECONDS_UNASKED, AnalysisApp
+from gpubio_widgets.shell.app import CONTROLS_CHANGED, AnalysisApp
 from gpubio_widgets.shell.inputs import unquoted
 
 
@@ -120,7 +120,7 @@ class AlignApp(AnalysisApp):
     def _catch_up(self, plan: Plan) -> None:
         """Bring the result into line with the controls, if that is quick and writes none of the user's files."""
         result, seconds = self._shown.result, plan.estimate.seconds + plan.indexing_seconds
-        is_quick = result is not None and max(seconds, result.seconds) <= MAX_SECONDS_UNASKED
+        is_quick = result is not None and self._may_start(max(seconds, result.seconds))
         if is_quick and plan.request.placement.is_plain and not plan.request.out and not self._is_current(plan):
             self._map(plan)
         else:

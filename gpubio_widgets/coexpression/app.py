@@ -9,7 +9,7 @@ from gpubio_widgets.coexpression.controls import Sidebar
 from gpubio_widgets.coexpression.network_view import NetworkView
 from gpubio_widgets.coexpression.session import CUT, Plan, Request, Result, Session
 from gpubio_widgets.coexpression.shown import Shown
-from gpubio_widgets.shell.app import CONTROLS_CHANGED, MAX_SECONDS_UNASKED, AnalysisApp, python_call
+from gpubio_widgets.shell.app import CONTROLS_CHANGED, AnalysisApp, python_call
 from gpubio_widgets.shell.inputs import FileInput
 
 EXAMPLE = coexpression.example()
@@ -99,12 +99,16 @@ class CoexpressionApp(AnalysisApp):
             self._redraw()
         request = self._request()
         changes = request.changes_from(shown.result.request if shown.result else None)
-        is_quick = changes <= CUT or estimate.seconds <= MAX_SECONDS_UNASKED
+        is_quick = changes <= CUT or self._may_start(estimate.seconds)
         if asked or (shown.result is not None and changes and is_quick):
             if shown.result is None:
                 self._offer(table.expression.name, f"{estimate}.")
             self._runner.submit(
-                "Running", lambda progress: self._session.update(request, progress), self._show, self._preview
+                "Running",
+                lambda progress: self._session.update(request, progress),
+                self._show,
+                self._preview,
+                on_stop=self._has_stopped,
             )
         elif changes:
             advice = "Press Run." if estimate.fits else "That is more memory than is free: keep fewer genes."
@@ -128,6 +132,10 @@ class CoexpressionApp(AnalysisApp):
         if is_first:
             self._open(self._modules)
         self._redraw()
+
+    def _has_stopped(self) -> None:
+        if self._shown.result is not None:
+            self._fall_behind()
 
     def _summarise(self) -> None:
         if result := self._shown.result:

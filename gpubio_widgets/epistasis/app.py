@@ -10,7 +10,7 @@ from gpubio_widgets.epistasis import session, views
 from gpubio_widgets.epistasis.controls import Sidebar
 from gpubio_widgets.epistasis.session import Plan, Request
 from gpubio_widgets.epistasis.shown import Result, Shown
-from gpubio_widgets.shell.app import CONTROLS_CHANGED, MAX_SECONDS_UNASKED, AnalysisApp
+from gpubio_widgets.shell.app import CONTROLS_CHANGED, AnalysisApp
 
 EXAMPLE: dict[str, Any] = {"snps": 100, "heritability": 0.05, "seed": 1}
 EXAMPLE_PERMUTATIONS = 200
@@ -108,15 +108,18 @@ class EpistasisApp(AnalysisApp):
             self._redraw()
         else:
             self._redraw(self._study)
-        is_current = shown.result is not None and request.asks_the_same_as(shown.result.request)
-        is_quick = request.placement.is_plain and plan.estimate.seconds <= MAX_SECONDS_UNASKED
-        if is_current and not asked:
+        is_quick = request.placement.is_plain and self._may_start(plan.estimate.seconds)
+        if self._is_current() and not asked:
             self._summarise()
         elif asked or (shown.result is not None and is_quick):
             self._search(plan)
         else:
             headline = shown.study_name if shown.result is None else CONTROLS_CHANGED
             self._offer(headline, f"{plan.size}. {request.placement.advise(plan.estimate, plan.advice)}")
+
+    def _is_current(self) -> bool:
+        plan, result = self._shown.plan, self._shown.result
+        return plan is not None and result is not None and plan.request.asks_the_same_as(result.request)
 
     def _search(self, plan: Plan) -> None:
         self._offer(self._shown.study_name, f"{plan.size}.")
@@ -154,8 +157,12 @@ class EpistasisApp(AnalysisApp):
         self._redraw()
 
     def _has_stopped(self) -> None:
-        self._shown.leaders, self._shown.is_permuting = None, False
-        self._summarise()
+        shown = self._shown
+        if shown.is_permuting or self._is_current():
+            self._summarise()
+        elif shown.result is not None:
+            self._fall_behind()
+        shown.leaders, shown.is_permuting = None, False
         self._redraw()
 
     def _summarise(self) -> None:

@@ -13,7 +13,7 @@ from gpubio_widgets.hmmsearch.export import export_view
 from gpubio_widgets.hmmsearch.missing_view import MissingView
 from gpubio_widgets.hmmsearch.session import Plan, Request, Result
 from gpubio_widgets.hmmsearch.shown import Shown
-from gpubio_widgets.shell.app import CONTROLS_CHANGED, MAX_SECONDS_UNASKED, AnalysisApp
+from gpubio_widgets.shell.app import CONTROLS_CHANGED, AnalysisApp
 
 EXAMPLE_NAMES = {"profiles": "Example: 12 families", "targets": "Example: a proteome"}
 EXAMPLE_NEAR_MISS = ("AAA_21", "938293.PRJEB85.HG003686_87")
@@ -103,7 +103,7 @@ class HmmsearchApp(AnalysisApp):
     def _catch_up(self, plan: Plan) -> None:
         """Bring the result into line with the controls, if that is quick."""
         result = self._shown.result
-        is_quick = result is not None and max(plan.estimate.seconds, result.seconds) <= MAX_SECONDS_UNASKED
+        is_quick = result is not None and self._may_start(max(plan.estimate.seconds, result.seconds))
         if result is not None and plan.request.has_search_of(result.plan.request):
             if plan.request.thresholds == result.plan.request.thresholds:
                 self._summarise()

@@ -8,7 +8,7 @@ from gpubio_widgets.pbn.controls import Sidebar
 from gpubio_widgets.pbn.editor import RulesView
 from gpubio_widgets.pbn.session import Plan, Request, Sampling, Session
 from gpubio_widgets.pbn.shown import Shown
-from gpubio_widgets.shell.app import MAX_SECONDS_UNASKED, AnalysisApp
+from gpubio_widgets.shell.app import AnalysisApp
 
 
 class PbnApp(AnalysisApp):
@@ -108,7 +108,7 @@ class PbnApp(AnalysisApp):
         shown = self._shown
         shown.plan, self._sidebar.texts["readout"].placeholder = plan, plan.readout
         shown.finished = {name: made for name, made in shown.finished.items() if plan.includes(made[0])}
-        is_quick = plan.request.placement.is_plain and plan.estimate.seconds <= MAX_SECONDS_UNASKED
+        is_quick = plan.request.placement.is_plain and self._may_start(plan.estimate.seconds)
         if shown.sampling is not None and shown.result_of(plan.steady_state) is not None and not asked:
             shown.sampling.plan = plan
             self._summarise()

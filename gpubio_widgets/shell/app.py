@@ -131,6 +131,10 @@ class AnalysisApp(App):
             is_a_change=not run,
         )
 
+    def _may_start(self, seconds: float) -> bool:
+        """Whether a job of that length follows a change unasked. Nobody who pressed Cancel wants the next one."""
+        return seconds <= MAX_SECONDS_UNASKED and not self._runner.was_cancelled
+
     def _fall_behind(self) -> None:
         """A change was refused or cancelled, so what is on show must not pass for its outcome."""
         if self._summary.value:

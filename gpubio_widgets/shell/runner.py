@@ -52,6 +52,8 @@ class Runner(ipywidgets.VBox):
         self._draining: asyncio.Task[None] | None = None
         self._stop = threading.Event()
         self.failure: BaseException | None = None
+        self.was_cancelled = False
+        """Whether a task was, since the runner was last idle."""
 
         narrow = {"width": "84px", "flex": "none"}
         self.run_button = ipywidgets.Button(description="Run", button_style="primary", layout=narrow)
@@ -131,14 +133,14 @@ class Runner(ipywidgets.VBox):
         self.message.value = markup.error(text)
 
     async def _drain(self) -> None:
-        self.cancel_button.disabled, outcome = False, ""
+        self.cancel_button.disabled = self.was_cancelled = False
         while self._waiting:
             task = self._waiting.pop(next(iter(self._waiting)))
             try:
                 if task.still_wanted():
                     task.then(await self._watch(task))
             except gpubio.Cancelled:
-                outcome = "Cancelled."
+                self.was_cancelled = True
                 self.soon(task.on_stop)
             except Exception as error:
                 if task.label not in self._waiting:  # or else it is about input that has since been replaced
@@ -146,7 +148,7 @@ class Runner(ipywidgets.VBox):
                 self.soon(task.on_stop)
         self.cancel_button.disabled, self.run_button.disabled = True, False
         self._bar.layout.display = self.stop_other_button.layout.display = "none"
-        self.status.value = outcome
+        self.status.value = "Cancelled." if self.was_cancelled else ""
 
     async def _watch(self, task: _Task) -> Any:
         latest: list[Update] = []

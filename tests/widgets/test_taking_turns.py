@@ -82,3 +82,37 @@ async def test_after_a_refused_input_the_summary_does_not_pass_for_its_own(make,
     field.set(good)
     await settle(app)
     assert "Press Run" in app._summary.value
+
+
+@on_a_loop
+async def test_a_quick_change_does_not_start_by_itself_after_cancel():
+    app = await busy_app()
+    try:
+        await until(lambda: app.result is not None)
+        before, app._sidebar.options["permutations"].value = app.result, 0
+        app._sidebar.options["max_order"].value = 1
+        await until(lambda: "Your change comes next" in app._runner.status.value)
+    finally:
+        app._runner.cancel()
+    await settle(app)
+    assert app.result is before
+    assert CONTROLS_CHANGED in app._summary.value
+    assert (await app.run()).summary["order"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("make", "option"), [(CoexpressionApp, "power"), (EpistasisApp, "max_order")])
+@on_a_loop
+async def test_the_result_before_a_cancelled_change_is_marked_as_such(make, option, monkeypatch):
+    app = make(**{option: 2})
+    before, submit = await app.run(), app._runner.submit
+
+    def submit_and_cancel(label, *task, **more):
+        submit(label, *task, **more)
+        if label == "Running":
+            app._runner.cancel()
+
+    monkeypatch.setattr(app._runner, "submit", submit_and_cancel)
+    app._sidebar.options[option].value = 1
+    await settle(app)
+    assert app.result is before
+    assert CONTROLS_CHANGED in app._summary.value
