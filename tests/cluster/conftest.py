@@ -1,3 +1,6 @@
+import os
+import time
+
 import pytest
 
 import gpubio
@@ -12,5 +15,9 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster.wait_for_workers(2, timeout=60)
+    """With both workers answering: the scheduler may still list one that the last test killed."""
+    deadline = time.monotonic() + 60
+    while len(cluster.run(os.getpid, on_error="ignore")) < 2:
+        assert time.monotonic() < deadline, "A worker did not come back."
+        time.sleep(0.1)
     return cluster

@@ -13,6 +13,9 @@ import ipywidgets
 _._runner.cancel()
 await _._runner.idle()
 ipywidgets.Widget.close_all()
+# k3d's own close() leaves its plot open with a closed layout, and then no later page can restore its widgets.
+for left in list(ipywidgets.widgets.widget._instances.values()):
+    ipywidgets.Widget.close(left)
 """
 
 
