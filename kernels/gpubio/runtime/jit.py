@@ -8,6 +8,7 @@ Numba's cache notices changes in a kernel's own file only. Here it also watches 
 from, and theirs in turn if they are compiled too.
 """
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -24,7 +25,7 @@ from gpubio.runtime import progress
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
 _LOADS_WITHOUT_COMPILER = numba.__version__.startswith("0.68.")  # the releases whose internals this was checked with
 
@@ -64,10 +65,18 @@ def inlined(function: Function) -> Function:
 
 def _compile(function: Function, **options: object) -> Function:
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    if hasattr(compiled, "_cache"):  # not so under NUMBA_DISABLE_JIT
-        compiled._cache._cache_file._source_stamp = _checksum_of_sources(Path(function.__code__.co_filename))
-        if _LOADS_WITHOUT_COMPILER:
-            compiled._cache.load_overload = functools.partial(_load_cached, compiled._cache)
+    if not hasattr(compiled, "enable_caching"):  # under NUMBA_DISABLE_JIT
+        return compiled
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder can be written, so each process compiles for itself
+        return compiled
+    cache = compiled._cache
+    cache._cache_file._source_stamp = _checksum_of_sources(Path(function.__code__.co_filename))
+    # A full disk or another user's cache file costs a compilation, and must not cost the run.
+    cache._guard_against_spurious_io_errors = functools.partial(contextlib.suppress, OSError)
+    if _LOADS_WITHOUT_COMPILER:
+        cache.load_overload = functools.partial(_load_cached, cache)
     return compiled
 
 
@@ -79,6 +88,7 @@ def _load_cached(cache: Any, signature: Any, context: Any) -> Any:
     rtsys.initialize(context)
     with cache._guard_against_spurious_io_errors():
         return cache._load_overload(signature, context)
+    return None
 
 
 @functools.cache
