@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gpubio.runtime.files import AnyPath
     from gpubio.runtime.spreading.clients import local_cluster
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Cancelled",
     "DataWarning",

@@ -8,6 +8,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ import numpy as np
 
 import gpubio
 from gpubio.runtime import files, output, stored
-from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.spreading.pieces import Finished
 
@@ -28,24 +29,38 @@ _HEADER = struct.Struct("<QI")
 
 class Journal:
     def __init__(
-        self, folder: AnyPath, job: dict[str, Any], layout: dict[str, Any], cleanup: contextlib.ExitStack
+        self, folder: AnyPath, job: dict[str, Any], method: int, layout: dict[str, Any], cleanup: contextlib.ExitStack
     ) -> None:
         """``job`` must be what it was. ``layout`` says how it is cut up, and the first run's stays."""
-        self.folder, job = files.as_path(folder), json.loads(json.dumps(job))
+        self.folder = files.as_path(folder)
+        job, self.layout = json.loads(json.dumps([job, layout]))
+        self._replayed, self._discarded = 0, False
         with output.blaming(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            if not (self.folder / ABOUT_FILE).exists() and (self.folder / PIECES_FILE).exists():
-                raise InputError(f"The checkpoint in {self.folder} has lost its {ABOUT_FILE}. Choose another folder.")
             if not (self.folder / ABOUT_FILE).exists():
-                about = {"format_version": CHECKPOINT_VERSION, "gpubio_version": gpubio.__version__}
-                about |= {"job": job, "layout": layout, "checksum": _checksum(job, layout)}
-                with files.replacing(self.folder / ABOUT_FILE) as draft:
-                    draft.write_text(json.dumps(about, indent=1), encoding="utf-8")
-            self.layout = self._layout_if_same(job, json.loads(json.dumps(layout)))
+                if (self.folder / PIECES_FILE).exists():
+                    raise InputError(
+                        f"The checkpoint in {self.folder} has lost its {ABOUT_FILE}. Choose another folder."
+                    )
+                self._describe(job, method)
+            can_resume = self._adopt_layout(job, method)
             self._file = cleanup.enter_context((self.folder / PIECES_FILE).open("a+b"))
-        self._lock()
+            self._lock()
+            if not can_resume:
+                # The pieces go first, so that a crash cannot leave them under the new description.
+                self._discarded = self._file.seek(0, io.SEEK_END) > 0
+                self._file.truncate(0)
+                os.fsync(self._file.fileno())
+                self._describe(job, method)
         self._size, self._end = self._file.seek(0, io.SEEK_END), 0
-        self.replayed = 0
+
+    @property
+    def notes(self) -> list[str]:
+        if self._discarded:
+            return ["The checkpoint's pieces were computed by a method that has since changed, so they were redone."]
+        if self._replayed:
+            return [f"Resumed from a checkpoint, which held {counted(self._replayed, 'piece')} of the work."]
+        return []
 
     def replay(self, stage: str) -> Iterator[Finished]:
         while record := self._next_record():
@@ -58,7 +73,8 @@ class Journal:
                     number, _, key = name.partition(" ")
                     results[int(number)][key] = archive[name]
                 piece = Finished(about["units"], about["checksum"], results)
-            self._end, self.replayed = self._end + _HEADER.size + len(record), self.replayed + 1
+            self._end += _HEADER.size + len(record)
+            self._replayed += 1
             yield piece
 
     def add(self, stage: str, piece: Finished) -> None:
@@ -88,7 +104,14 @@ class Journal:
         size, checksum = _HEADER.unpack(self._file.read(_HEADER.size))
         return record if size <= left and zlib.crc32(record := self._file.read(size)) == checksum else None
 
-    def _layout_if_same(self, job: dict[str, Any], proposed: dict[str, Any]) -> dict[str, Any]:
+    def _describe(self, job: dict[str, Any], method: int) -> None:
+        about = {"format_version": CHECKPOINT_VERSION, "gpubio_version": gpubio.__version__, "method": method}
+        about |= {"job": job, "layout": self.layout, "checksum": _checksum(job, self.layout)}
+        with files.replacing(self.folder / ABOUT_FILE) as draft:
+            draft.write_text(json.dumps(about, indent=1), encoding="utf-8")
+
+    def _adopt_layout(self, job: dict[str, Any], method: int) -> bool:
+        """Refuse another job's checkpoint. False if it is this job's, but its pieces cannot be merged with new ones."""
         with self._reporting_damage():
             about = stored.read_json(self.folder / ABOUT_FILE)
             if about["format_version"] > CHECKPOINT_VERSION:
@@ -98,13 +121,17 @@ class Journal:
             saved, layout = dict(about["job"]), dict(about["layout"])
             if about.get("checksum") not in (None, _checksum(saved, layout)):
                 raise ValueError(f"{ABOUT_FILE} has changed")
-        names = ["analysis"] if saved.get("analysis") != job["analysis"] else list(saved)
-        if changed := [name for name in names if saved.get(name) != job.get(name)]:
-            raise self.refusal("; ".join(_difference(name, saved.get(name), job.get(name)) for name in changed))
+        names = ["analysis"] if saved.get("analysis") != job["analysis"] else [name for name in saved if name in job]
+        if changed := [name for name in names if saved.get(name) != job[name]]:
+            raise self.refusal("; ".join(_difference(name, saved.get(name), job[name]) for name in changed))
+        # An option that only one side knows may have shaped the pieces, as a change of method does.
+        if about.get("method", 1) != method or saved.keys() != job.keys():
+            return False
         with self._reporting_damage():
-            if not all(_is_like(layout[name], value) for name, value in proposed.items()):
+            if not all(_is_like(layout[name], value) for name, value in self.layout.items()):
                 raise ValueError("its pieces are impossible")
-        return layout
+        self.layout = layout
+        return True
 
     def _reporting_damage(self) -> contextlib.AbstractContextManager[None]:
         return stored.reporting_damage(f"The checkpoint in {self.folder}", "Choose another folder.")

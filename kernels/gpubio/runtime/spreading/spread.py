@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpubio.runtime.devices import Device
-from gpubio.runtime.errors import counted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.scheduler import Pace, run_pieces
 from gpubio.runtime.spreading.clients import connected
@@ -36,11 +35,15 @@ class Spread:
         self.capacity = self._team.capacity()
         self.workers = [(member.hardware.kind, member.threads) for member in self._team.members.values()]
 
-    def begin(self, analysis: str, identity: dict[str, Any], **layout: Any) -> dict[str, Any]:
-        """``identity`` is all that the pieces' results depend on. Returns the ``layout`` of the run that is resumed."""
+    def begin(self, analysis: str, identity: dict[str, Any], *, method: int = 1, **layout: Any) -> dict[str, Any]:
+        """Say what the job is, and get back the ``layout`` of the run that is resumed.
+
+        ``identity`` is all that the pieces' results depend on. ``method`` numbers the code that computes them: raise it
+        with any change that gives this job other pieces, so that a checkpoint's older ones are redone.
+        """
         if self._checkpoint is None:
             return layout
-        self._journal = Journal(self._checkpoint, {"analysis": analysis} | identity, layout, self._cleanup)
+        self._journal = Journal(self._checkpoint, {"analysis": analysis} | identity, method, layout, self._cleanup)
         return self._journal.layout
 
     def share(self, shared: Shared) -> None:
@@ -98,8 +101,7 @@ class Spread:
 
     @property
     def notes(self) -> list[str]:
-        replayed = self._journal.replayed if self._journal else 0
-        return [f"Resumed from a checkpoint, which held {counted(replayed, 'piece')} of the work."] * bool(replayed)
+        return self._journal.notes if self._journal else []
 
     def _dispatched(self, work: Work, pieces: Iterator[Piece], least: Least | None) -> Iterator[Finished]:
         assert self._team
