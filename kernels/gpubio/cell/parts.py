@@ -104,12 +104,18 @@ class Output:
     """A Smoldyn command that writes at ``first``, and then each ``every`` seconds (0: each step) to ``last``."""
 
     command: str
-    """molcount, molcountheader or listmols."""
+    """molcount, molcountheader or listmols; or overwrite or incrementfile, which start the file afresh."""
     file: str
     first: float | None
     """None: the end of the run."""
     last: float | None
     every: float = 0.0
+    _: KW_ONLY
+    separator: str = " "
+    digits: int = 6
+    """Significant ones, of times and positions."""
+    file_number: int = 0
+    """At the start. Any but 0 goes into the file's name."""
 
 
 def reactions(
