@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import libsbml
 import numpy as np
@@ -6,10 +7,12 @@ import pytest
 
 from gpubio import InputError
 from gpubio.cell import laws
+from gpubio.cell.channels import channels_of
 from gpubio.cell.parts import PER_NANOMOLAR
 from gpubio.cell.reading import read_model
 from gpubio.cell.reading.sbml import read_sbml
 from tests.cell.biomodels import counts_over_time, worst_share_of_peak
+from tests.cell.ensembles import SIGMAS, run
 
 NANOMOLE = '<unit kind="mole" scale="-9"/>'
 ITEM = '<unit kind="item"/>'
@@ -55,8 +58,8 @@ def assignments(**values):
     return f"<listOfInitialAssignments>{each}</listOfInitialAssignments>"
 
 
-def read(text, volume=None):
-    return read_sbml(text, "m.xml", volume=volume, diffusion=None)
+def read(text, volume=None, units=None):
+    return read_sbml(text, "m.xml", volume=volume, diffusion=None, units=units)
 
 
 def rates(model):
@@ -118,6 +121,54 @@ def test_mass_action(law, left, right, expected):
 def test_pairs_counted_in_molecules():
     model = read(sbml("k * A * (A - 1) / 2 - h * B", "A A", "B", substance=ITEM), volume=8)
     assert (model.species[0].count, rates(model)) == (100, {"A + A -> B": 2, "B -> A + A": 2})
+
+
+def with_a(count, law, left, right, clamped=False):
+    """In items, with 20 of B and 5 of C."""
+    text = sbml(law, left, right, substance=ITEM, a='boundaryCondition="true"' * clamped)
+    return read(text.replace('"100"', f'"{count}"'), volume=8)
+
+
+def events_a_second(model):
+    counts = [model._start(one) for one in model.species]
+    return [laws.evaluate(channel.law, counts, 0.0) for channel in channels_of(model) if channel.law]
+
+
+@pytest.mark.parametrize(
+    ("count", "law", "left", "clamped", "events"),
+    [
+        (2, "100 * A * (A - 1)", "A A", True, 200),
+        (1, "100 * A * (A - 1)", "A A", True, 0),
+        (2, "100 * A^2", "A A", True, 400),
+        (3, "(A - 1) * C * A", "A A C", True, 30),
+        (4, "(A - 2) * (A - 1) * A / 6", "A A A", True, 4),
+        (3, "(A^2 - A) * C * (C - 1)", "A A", False, 120),
+        (3, "A * (A - 1) / (C + A)", "A A", False, 6 / 8),
+        (3, "A * (A - 1) / (h + A * (A - 1))", "", False, 6 / 8),
+        (3, "A * (A - 1) * (A - 2)", "A", False, 6),
+    ],
+)
+def test_a_falling_factorial_keeps_its_value_where_no_pair_results(count, law, left, clamped, events):
+    model = with_a(count, law, left, "B", clamped)
+    assert (len(model.reactions), warnings_of(model)) == (1, "")
+    assert events_a_second(model) == pytest.approx([events])
+
+
+def test_a_falling_factorial_stays_apart_from_other_terms():
+    model = with_a(9, "3 * A - A * (A - 1)", "", "A")
+    assert rates(model) == {"A -> A + A": 3, "A + A -> A": 8}
+
+
+def test_two_clamped_molecules_make_200_a_second(device):
+    found = run(with_a(2, "100 * A * (A - 1)", "A A", "B", True), device, time=10, dt=0.01)
+    assert found.ode()["B"].iloc[-1] == pytest.approx(2020)
+    assert found.counts["B"].iloc[-1] == pytest.approx(2020, abs=SIGMAS * 2000**0.5)
+
+
+def test_the_last_pair_of_a_law_reacts_at_its_rate(device):
+    model = with_a(2, "A * (A - 1) / (A + C - 5)", "A A", "B")
+    found = run(model, device, time=1, dt=0.01, record_every=1, replicates=1000).counts.query("time == 1")
+    assert (found["A"] == 2).mean() == pytest.approx(np.exp(-1), abs=SIGMAS * 0.0153)
 
 
 def test_a_rational_law_is_split():
@@ -185,6 +236,56 @@ def test_real_sizes_are_used_and_nominal_ones_are_not():
     real, nominal = read(sbml("cell * k * A", size=2e-14)), read(sbml())
     assert (real.volume, nominal.volume, rates(real)) == (pytest.approx(20), 1, {"A -> B": 0.5})
     assert ["real volume" in " ".join(model.notes) for model in (real, nominal)] == [False, True]
+
+
+def beside_a_real_cell(compartment, species):
+    text = sbml("cell * k * A", size=2e-14).replace('id="nucleus" size="5e-15"', f'id="nucleus" {compartment}')
+    return text.replace('initialConcentration="0"', species)
+
+
+@pytest.mark.parametrize("compartment", ['spatialDimensions="0"', ""])
+@pytest.mark.parametrize("volume", [None, 20])
+def test_a_compartment_without_size_leaves_the_others_theirs(compartment, volume):
+    model = read(beside_a_real_cell(compartment, 'initialAmount="1e-13" hasOnlySubstanceUnits="true"'), volume)
+    assert (model.volume, rates(model), warnings_of(model)) == (pytest.approx(20), {"A -> B": 0.5}, "")
+    assert [model._start(one) for one in model.species] == pytest.approx(
+        np.array([2000, 400, 100, 100]) * PER_NANOMOLAR
+    )
+
+
+def test_a_clamped_medium_leaves_the_cell_its_size():
+    text = beside_a_real_cell('size="1"', 'initialConcentration="7" boundaryCondition="true"')
+    model = read(text.replace("<ci> k </ci>", "<ci> N </ci>"))
+    assert (model.volume, model.species[3].concentration) == pytest.approx((20, 7))
+    assert counts_over_time(model, [0, 0.1])[-1, 0] == pytest.approx(2000 * PER_NANOMOLAR * np.exp(-0.7))
+
+
+def test_a_litre_of_particles_beside_a_cell_is_refused():
+    with pytest.raises(InputError, match=r"'A' would start with 1\.2e-\d+ molecules.*--volume"):
+        read(beside_a_real_cell('size="1"', 'initialConcentration="7"'))
+
+
+def test_amounts_alone_are_molecules():
+    text = re.sub(r'size="[^"]*"', 'spatialDimensions="0"', sbml())
+    model = read(re.sub(r'initialConcentration="(\d+)"', r'initialAmount="\1e-13"', text))
+    assert (model.species[0].count, rates(model)) == (pytest.approx(6022.14076), {"A -> B": 0.5})
+
+
+def test_an_assumed_volume_holds_every_species():
+    model = read(sbml().replace('"5"', '"0.1"'))
+    assert model.volume == pytest.approx(100)
+    assert [one.concentration for one in model.species] == [100, 20, 0.1, 0]
+    assert read(sbml().replace('"5"', '"1e-9"')).volume == 1
+
+
+def test_a_unit_is_guessed_only_where_that_does_no_harm():
+    real, faint = sbml(substance="", size=2e-14), sbml(substance="").replace('"5"', '"0.1"')
+    for text, volume in ((real, None), (faint, 1)):
+        with pytest.raises(InputError, match="--units"):
+            read(text, volume)
+        model = read(text, volume, "um")
+        assert (model.species[0].concentration, warnings_of(model)) == (1e5, "")
+    assert read_model(sbml(), units="molecules").species[0].count == 100
 
 
 def test_absurd_default_units_become_nanomolar():

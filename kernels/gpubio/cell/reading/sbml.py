@@ -22,8 +22,10 @@ from gpubio.runtime.sbml import parse_sbml
 HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
 
 
-def read_sbml(text: str, name: str, *, volume: float | None, diffusion: float | None) -> Model:
-    """``volume`` is that of the largest compartment in µm³, and ``diffusion`` that of every species in µm²/s."""
+def read_sbml(
+    text: str, name: str, *, volume: float | None, diffusion: float | None, units: str | None = None
+) -> Model:
+    """The keywords are those of ``read_model``."""
     volume = None if volume is None else checks.number("volume", volume, 0, above_low=True)
     diffusion = None if diffusion is None else checks.number("diffusion", diffusion, 0)
     document = parse_sbml(text, name)  # owns the memory of all that follows
@@ -32,7 +34,7 @@ def read_sbml(text: str, name: str, *, volume: float | None, diffusion: float | 
     _refuse_unsupported(source, name)
     with reading(name, source):
         symbols = Symbols(source)
-    scales = Scales(symbols, name, volume)
+    scales = Scales(symbols, name, volume, units)
     species = tuple(_species(one, scales, diffusion) for one in source.getListOfSpecies())
     edge = scales.volume ** (1 / 3)
     with reading(name, source):
@@ -109,7 +111,8 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
     for one in symbols.model.getListOfSpecies():
         with reading(model.name, one):
             per_unit = scales.molecules[one.getId()] * symbols.amount_per_unit(one)
-            meanings[one.getId()] = scaled(scales.per_nanomolar(one) / per_unit, level(one.getId()))
+            per_nanomolar = scales.per_nanomolar(one)
+            meanings[one.getId()] = scaled(per_nanomolar / per_unit, level(one.getId(), 1 / per_nanomolar))
     kinetics, steps, idle = Kinetics(model), [], []
     for element in symbols.model.getListOfReactions():
         with reading(model.name, element):
@@ -132,8 +135,8 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
     if mixed := [step.name for step in steps if step.law]:
         notes.append(f"These are not mass action, so they run well-mixed, from total counts: {listed(mixed, 12)}.")
     if kinetics.unsplit:
-        problem = "These laws cannot be split into forward minus reverse, so they run at their net rate"
-        notes.append(warning(f"{problem}, with too little noise: {listed(kinetics.unsplit, 12)}."))
+        rule = "These laws cannot be split into forward minus reverse, so events come at the net rate that they state"
+        notes.append(warning(f"{rule}: {listed(kinetics.unsplit, 12)}. If more flows both ways, write two reactions."))
     return steps, notes
 
 

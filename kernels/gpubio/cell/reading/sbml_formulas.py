@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from gpubio.cell.laws import MOST_CHARACTERS
 from gpubio.runtime.errors import InputError
 
@@ -20,6 +22,10 @@ class Factor(NamedTuple):
     text: str
     never_negative: bool = True
     species: str = ""
+    molecule: float = 0.0
+    """The nM that one molecule of the species makes."""
+    fewer: int = 0
+    """The molecules taken off the species' level, as in the later factors of n (n - 1) (n - 2)."""
 
 
 Monomial = tuple[tuple[Factor, int], ...]
@@ -50,14 +56,15 @@ def single(factor: Factor) -> Formula:
     return _formula(factor.text, SINGLE, {((factor, 1),): 1.0}, factor.never_negative)
 
 
-def level(species: str) -> Formula:
+def level(species: str, molecule: float) -> Formula:
     """In nM."""
-    return single(Factor(f"[{species}]", species=species))
+    return single(Factor(f"[{species}]", species=species, molecule=molecule))
 
 
 def add(left: Formula, right: Formula) -> Formula:
     if not left.terms or not right.terms:
         return left if left.terms else right
+    left, right = with_falling_factorials(left), with_falling_factorials(right)  # before their terms mingle
     terms = _collected([*left.terms.items(), *right.terms.items()])
     return _formula(f"{left.text} + {right.text}", SUM, terms, left.never_negative and right.never_negative)
 
@@ -111,6 +118,32 @@ def from_terms(terms: Terms) -> Formula:
             term = (multiply if count > 0 else divide)(term, power(single(factor), number(abs(count))))
         total = add(total, term)
     return total
+
+
+def with_falling_factorials(formula: Formula) -> Formula:
+    """The same, with each n (n - 1) ... as one term. It counts ways to pick molecules, and so has no reverse part."""
+    terms = formula.terms
+    while (folded := _fold_one(terms)) is not None:
+        terms = folded
+    return formula if terms is formula.terms else from_terms(terms)
+
+
+def _fold_one(terms: Terms) -> Terms | None:
+    for monomial, size in terms.items():
+        for factor, count in monomial:
+            for picked in range(min(count, HIGHEST_POWER), 1, -1) if factor.species and not factor.fewer else ():
+                coefficients = np.poly(factor.molecule * np.arange(1, picked))
+                expansion = {_merged(monomial, ((factor, -i),)): size * c for i, c in enumerate(coefficients)}
+                if all(math.isclose(terms.get(one, 0), expected) for one, expected in expansion.items()):
+                    later = [(_less(factor, fewer), 1) for fewer in range(1, picked)]
+                    whole = _merged(monomial, ((factor, 1 - picked), *later))
+                    return _collected([*(term for term in terms.items() if term[0] not in expansion), (whole, size)])
+    return None
+
+
+def _less(factor: Factor, fewer: int) -> Factor:
+    """Never below 0, since the ODE's levels lie between whole molecules."""
+    return factor._replace(text=f"max({factor.text} - {fewer * factor.molecule:.15g}, 0)", fewer=fewer)
 
 
 def _formula(text: str, tightness: int, terms: Terms | None, never_negative: bool) -> Formula:

@@ -6,7 +6,16 @@ from collections import Counter
 from gpubio.cell import laws
 from gpubio.cell.model import Model
 from gpubio.cell.parts import Reaction
-from gpubio.cell.reading.sbml_formulas import Formula, Monomial, Terms, call, from_terms, number, scaled
+from gpubio.cell.reading.sbml_formulas import (
+    Formula,
+    Monomial,
+    Terms,
+    call,
+    from_terms,
+    number,
+    scaled,
+    with_falling_factorials,
+)
 from gpubio.runtime.errors import InputError
 
 
@@ -20,14 +29,15 @@ class Kinetics:
 
     def one_way(self, forward: Reaction, rate: Formula, gain: float) -> list[Reaction]:
         reverse = Reaction(forward.products, forward.reactants, name=f"{forward.name} reverse")
-        terms = self._without_self_pairs(rate.terms)
+        rate = with_falling_factorials(rate)
+        terms = rate.terms
         gains = {monomial: size for monomial, size in terms.items() if size > 0}
         losses = {monomial: -size for monomial, size in terms.items() if size < 0}
         signs_known = all(factor.never_negative for monomial in terms for factor, _ in monomial)
         if not terms:
             return [Reaction(self._checked(forward).reactants, forward.products, 0.0, name=forward.name)]
         if signs_known and not losses:
-            return self._direction(forward, gains, gain, whole=rate if terms == rate.terms else None)
+            return self._direction(forward, gains, gain, whole=rate)
         if rate.never_negative:
             return [self._law(forward, rate, gain)]
         if signs_known and self._stops_when_used_up(reverse, losses):
@@ -37,16 +47,6 @@ class Kinetics:
             self._law(direction, call("max", scaled(sign, rate), number(0)), gain)
             for direction, sign in ((forward, 1), (reverse, -1))
         ]
-
-    def _without_self_pairs(self, terms: Terms) -> Terms:
-        """n (n - 1) becomes n², since a reaction of A + A already leaves out a molecule's meeting with itself."""
-        kept = dict(terms)
-        for monomial, size in terms.items():
-            for twice in (factor for factor, count in monomial if count == 2 and factor.species):
-                lower = tuple((factor, 1 if factor == twice else count) for factor, count in monomial)
-                if math.isclose(-kept.get(lower, 0) * self.model._per_nanomolar(twice.species), size):
-                    del kept[lower]
-        return kept
 
     def _stops_when_used_up(self, direction: Reaction, terms: Terms) -> bool:
         """Otherwise these terms only slow the other direction, as in k A (1 - B)."""
@@ -69,7 +69,9 @@ class Kinetics:
     def _mass_action(self, direction: Reaction, monomial: Monomial, size: float) -> Reaction | None:
         if not all(factor.species and count > 0 for factor, count in monomial):
             return None
-        meeting = Counter({factor.species: count for factor, count in monomial})
+        meeting = Counter(factor.species for factor, count in monomial for _ in range(count))
+        if not self._counts_pairs(monomial):
+            return None
         reactants, products = Counter(self._checked(direction).reactants), Counter(direction.products)
         absent, modifiers = reactants - meeting, meeting - reactants
         if self._particles(absent - products) or len(self._particles(meeting)) > 2:
@@ -78,6 +80,15 @@ class Kinetics:
         volume = self.model.volume
         rate = size / volume * math.prod(volume / self.model._per_nanomolar(name) for name in left.elements())
         return Reaction(tuple(left.elements()), tuple(right.elements()), float(f"{rate:.14g}"), name=direction.name)
+
+    def _counts_pairs(self, monomial: Monomial) -> bool:
+        """A + A leaves out a molecule's meeting with itself, so it is n (n - 1). A clamped species has no pairs."""
+        counts = {(factor.species, factor.fewer): count for factor, count in monomial}
+        return all(
+            fewer == 1 and (name, 0) in counts and not self.model._named(name).clamped
+            for name, fewer in counts
+            if fewer
+        )
 
     def _law(self, direction: Reaction, rate: Formula, gain: float) -> Reaction:
         first = (self._checked(direction).reactants + direction.products)[0]

@@ -107,7 +107,8 @@ class Symbols:
         return self._starts[symbol]
 
     def has_size(self, compartment: Any) -> bool:
-        return compartment.isSetSize() or compartment.getId() in self._assignments
+        is_given = compartment.isSetSize() or compartment.getId() in self._assignments
+        return is_given and compartment.getSpatialDimensionsAsDouble() != 0
 
     def amount_per_unit(self, species: Any) -> float:
         """The amount of a species whose symbol is 1."""

@@ -1,6 +1,7 @@
 """From an SBML file's units and sizes to seconds, µm³ and molecules."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from gpubio.cell.parts import PER_NANOMOLAR
@@ -11,9 +12,13 @@ from gpubio.runtime.notes import warning
 
 LITRE = 1e15  # µm³
 REAL_VOLUMES = (1e-6, 1e6)  # µm³; a size outside is a placeholder, such as 1 litre
-USUAL_VOLUME = 1.0
+USUAL_VOLUME, MOST_ASSUMED_MOLECULES, WORST_ROUNDING = 1.0, 1e6, 0.1
+TRACE = 1e-4  # of the highest starting concentration
+NANOMOLAR = {"nm": 1.0, "um": 1e3, "mm": 1e6, "m": 1e9}
 # Starting levels in mol/l that no particle model means, if the file declares no unit and if it does.
 ABSURD_UNDECLARED, ABSURD_DECLARED = 0.01, 1.0
+
+_NAME_THE_UNIT = 'Name the unit of its levels with read_model(units="uM") (--units): nM, uM, mM, M or molecules.'
 
 # By quantity: the size of each base unit, with the exponent that it must have.
 _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
@@ -24,9 +29,9 @@ _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
 
 
 class Scales:
-    def __init__(self, symbols: Symbols, file: str, volume: float | None) -> None:
+    def __init__(self, symbols: Symbols, file: str, volume: float | None, units: str | None) -> None:
         self._symbols, self._model, self._file = symbols, symbols.model, file
-        self._species = list(self._model.getListOfSpecies())
+        self._species = {one.getId(): one for one in self._model.getListOfSpecies()}
         self.notes: list[str] = []
         with reading(file, self._model):
             declared_time = self._unit("time", "")
@@ -34,32 +39,45 @@ class Scales:
         """In the file's unit of time."""
         if not declared_time and self._model.getLevel() > 2:
             self.notes.append(f"{file} declares no unit of time; seconds are assumed.")
-        self._sizes = self._compartment_sizes()
-        self._largest = max(self._sizes, key=self._sizes.__getitem__)
-        size = self._sizes[self._largest]
-        self._is_real = REAL_VOLUMES[0] < size < REAL_VOLUMES[1]
-        self.volume = volume or (size if self._is_real else USUAL_VOLUME)
-        """Of the cube."""
-        self.volumes = {name: self.volume * (other / size) for name, other in self._sizes.items()}
-        if volume is None and not self._is_real:
-            self.notes.append(
-                f"{file} gives no real size for {quoted(self._largest)}, so {USUAL_VOLUME:g} µm³ is assumed. "
-                "Give its real volume in µm³."
-            )
-        self.amounts = {one.getId(): self._amount(one) for one in self._species}
+        self._measure_compartments()
+        self.amounts = {name: self._amount(one) for name, one in self._species.items()}
         """At the start, in the file's units."""
-        self.molecules: dict[str, float] = {}
-        """In the file's unit of each species' amount."""
         self.counted: set[str] = set()
         """The species whose amounts are numbers of molecules, whatever the volume."""
-        self._scale_substances()
+        self._unit_sizes: dict[str, float] = {}  # molecules in each species' unit, were the file's sizes real
+        self._doubt = ""  # why the unit had to be guessed
+        if units:
+            self._take_as(units, self._species)
+        else:
+            self._read_substances()
+        self.volume = volume or (self._size if self._is_real else self._assumed_volume())
+        """Of the cube."""
+        if self._doubt or not (volume or self._is_real):
+            self._require_molecules()
+        self.volumes = {name: self._share(name) * self.volume for name in self._sizes}
+        self.molecules = {name: self._molecules(name, self.volume) for name in self._species}
+        """In the file's unit of each species' amount."""
 
     def per_nanomolar(self, species: Any) -> float:
         return PER_NANOMOLAR * self.volumes[species.getCompartment()]
 
+    def _measure_compartments(self) -> None:
+        """The largest becomes the cube. One that only stands for "anywhere" or "outside" must not dwarf the rest."""
+        sizes = self._compartment_sizes()
+        sized = [name for name in sizes if self._symbols.has_size(self._model.getCompartment(name))]
+        points = [name for name in sizes if self._model.getCompartment(name).getSpatialDimensionsAsDouble() == 0]
+        spaces = [name for name in sizes if name not in points] or points
+        if any(_is_real(sizes[name]) for name in sized):
+            inhabited = {one.getCompartment() for one in self._species.values() if not is_clamped(one)}
+            spaces = [name for name in sized if name in inhabited or _is_real(sizes[name])]
+        self._largest = max(spaces, key=sizes.__getitem__)
+        self._size = sizes[self._largest]
+        self._is_real = _is_real(self._size)
+        self._sizes = {name: size if name in (*spaces, *sized) else self._size for name, size in sizes.items()}
+
     def _compartment_sizes(self) -> dict[str, float]:
         sizes: dict[str, float] = {}
-        for species in self._species:
+        for species in self._species.values():
             name = species.getCompartment()
             if (compartment := self._model.getCompartment(name)) is None:
                 with reading(self._file, species):
@@ -72,46 +90,104 @@ class Scales:
                 sizes[name] = size * (unit[1] if unit else LITRE)
         return sizes
 
+    def _share(self, compartment: str) -> float:
+        """Of the cube."""
+        return min(1.0, self._sizes[compartment] / self._size)
+
     def _amount(self, species: Any) -> float:
         with reading(self._file, species):
             start = checks.number("Its start", self._symbols.start(species.getId()), 0)
             return start * self._symbols.amount_per_unit(species)
 
-    def _scale_substances(self) -> None:
-        shrinkage, is_declared = self.volume / self._sizes[self._largest], False
-        for species in self._species:
+    def _molecules(self, species: str, volume: float) -> float:
+        compartment = self._species[species].getCompartment()
+        shrinkage = volume * self._share(compartment) / self._sizes[compartment]
+        return self._unit_sizes[species] * (1.0 if species in self.counted else shrinkage)
+
+    def _densities(self) -> dict[str, float]:
+        """Molecules in a µm³ at the start, of the particles whose number follows the volume."""
+        return {
+            name: self.amounts[name] * self._unit_sizes[name] / self._sizes[one.getCompartment()]
+            for name, one in self._species.items()
+            if name not in self.counted and not is_clamped(one)
+        }
+
+    def _read_substances(self) -> None:
+        is_declared = False
+        for name, species in self._species.items():
             with reading(self._file, species):
                 unit = self._unit("substance", species.getSubstanceUnits())
-            kind, size = unit or ("mole", AVOGADRO)
+            kind, self._unit_sizes[name] = unit or ("mole", AVOGADRO)
             is_declared |= unit is not None
-            self.molecules[species.getId()] = size if kind == "item" else size * shrinkage
             if kind == "item":
-                self.counted.add(species.getId())
-        molar = [s for s in self._species if s.getId() not in self.counted and not is_clamped(s)]
-        highest = max(
-            (self.amounts[s.getId()] * self.molecules[s.getId()] / self.per_nanomolar(s) / 1e9 for s in molar),
-            default=0,
-        )
-        if highest >= (ABSURD_DECLARED if is_declared else ABSURD_UNDECLARED) * (1 - 1e-9):
-            self._assume_units(f"By the units of {self._file}, a species would start at {highest:.3g} mol/l")
-        elif not is_declared and not highest:
-            self._assume_units(f"{self._file} declares no unit of substance")
+                self.counted.add(name)
+        densest = max(self._densities().values(), default=0)
+        molarity = densest / PER_NANOMOLAR / NANOMOLAR["m"]
+        if molarity >= (ABSURD_DECLARED if is_declared else ABSURD_UNDECLARED) * (1 - 1e-9):
+            self._guess_units(f"By the units of {self._file}, a species would start at {molarity:.3g} mol/l")
+        elif not is_declared and not molarity:
+            self._guess_units(f"{self._file} declares no unit of substance")
+        elif not self._is_real and densest * REAL_VOLUMES[1] < 1 < 2 * densest * self._size:
+            self.counted.update(self._species)  # the amounts are a cell's, and only the size is a placeholder
         elif not is_declared and self._model.getLevel() > 2:
-            self.notes.append(warning(f"{self._file} declares no unit of substance; moles are assumed."))
+            self.notes.append(f"{self._file} declares no unit of substance; only moles fit its amounts.")
 
-    def _assume_units(self, reason: str) -> None:
-        doubtful = [one for one in self._species if one.getId() not in self.counted]
-        are_counts = all(
-            math.isclose(self.amounts[one.getId()], round(self.amounts[one.getId()]))
+    def _guess_units(self, reason: str) -> None:
+        doubtful = {name: one for name, one in self._species.items() if name not in self.counted}
+        if all(
+            math.isclose(self.amounts[name], round(self.amounts[name]))
             and (one.getHasOnlySubstanceUnits() or (self._is_real and one.isSetInitialAmount()))
-            for one in doubtful
+            for name, one in doubtful.items()
+        ):
+            self._take_as("molecules", doubtful)
+            taken = "amounts are taken as numbers of molecules"
+        elif self._is_real:
+            raise InputError(f"{reason}, so the number of its molecules is unknown. {_NAME_THE_UNIT}")
+        else:
+            self._take_as("nm", doubtful)
+            self._doubt, taken = reason, "concentrations are taken as nM"
+        if doubtful:
+            effect = "That sets the number of molecules, and so the noise, but not the ODE."
+            self.notes.append(warning(f"{reason}, so its {taken}. {effect} {_NAME_THE_UNIT}"))
+
+    def _take_as(self, units: str, species: Iterable[str]) -> None:
+        if units == "molecules":
+            self.counted.update(species)
+            size = 1.0
+        else:
+            size = NANOMOLAR[units] * PER_NANOMOLAR * self._size / self._symbols.start(self._largest)
+        self._unit_sizes |= dict.fromkeys(species, size)
+
+    def _starts(self, volume: float) -> dict[str, float]:
+        """Molecules, before rounding. Traces, which many files write in place of 0, are left out."""
+        densities = self._densities()
+        trace = TRACE * max(densities.values(), default=0)
+        return {name: self.amounts[name] * self._molecules(name, volume) for name, d in densities.items() if d > trace}
+
+    def _assumed_volume(self) -> float:
+        """The first power of ten in which whole molecules can stand for the starts."""
+        volume = USUAL_VOLUME
+        while volume < REAL_VOLUMES[1]:
+            starts = self._starts(volume).values()
+            are_whole = all(math.isclose(round(start), start, rel_tol=WORST_ROUNDING) for start in starts)
+            if are_whole or 10 * sum(starts) > MOST_ASSUMED_MOLECULES:
+                break
+            volume *= 10
+        self.notes.append(
+            f"{self._file} gives no real size for {quoted(self._largest)}, so {volume:,.0f} µm³ is assumed. "
+            "Give its real volume in µm³."
         )
-        names = [one.getId() for one in doubtful]
-        in_nanomolar = PER_NANOMOLAR * self.volume / self._symbols.start(self._largest)
-        self.molecules |= dict.fromkeys(names, 1.0 if are_counts else in_nanomolar)
-        self.counted.update(names if are_counts else ())
-        taken = "amounts are taken as numbers of molecules" if are_counts else "concentrations are taken as nM"
-        self.notes.append(warning(f"{reason}, so its {taken}. If that is wrong, declare the real unit of substance."))
+        return volume
+
+    def _require_molecules(self) -> None:
+        """What we assumed must not rob the model of a species."""
+        for name, start in self._starts(self.volume).items():
+            if not round(start):
+                loss = f"{quoted(name)} would start with {start:.2g} molecules in a cell of {self.volume:,.4g} µm³"
+                remedy = f"Give the real volume of {quoted(self._largest)} in µm³, as volume (--volume)."
+                if self._doubt:
+                    raise InputError(f"{self._doubt}. If it means nM, {loss}. {_NAME_THE_UNIT} {remedy}")
+                raise InputError(f"{self._file} gives no real size, and {loss}. {remedy}")
 
     def _unit(self, quantity: str, name: str) -> tuple[str, float] | None:
         """The base unit, and the size in s, µm³ or molecules; None if undeclared. No name means the model's own."""
@@ -137,6 +213,10 @@ class Scales:
             raise InputError(f"Cannot use {quoted(name)} as a unit of {quantity}. Define it by {known}.")
         size = _BASE_UNITS[quantity][kinds[0]] * math.prod(factor**exponent for _, exponent, factor in parts)
         return kinds[0][0], checks.number(f"The size of the unit {quoted(name)}", size, 0, above_low=True)
+
+
+def _is_real(volume: float) -> bool:
+    return REAL_VOLUMES[0] < volume < REAL_VOLUMES[1]
 
 
 def is_clamped(species: Any) -> bool:
