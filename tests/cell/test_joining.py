@@ -32,11 +32,16 @@ def test_a_model_joined_with_itself_is_unchanged():
         join(model, replace(model, faces=[Face("PPN", "nucleus", "nuclear membrane", 2)]))
 
 
-def test_doubts_are_warnings():
+def test_models_that_share_nothing_are_pointed_out():
     assert "share no species" in join(example("jak_stat"), example("binding")).notes[-1]
-    doubled = join(FIRST, FIRST.with_changes(rates={"A -> B": 3}))
-    assert [step.rate for step in doubled.reactions] == [1, 2, 3]
-    assert doubled.notes[-1].startswith("Warning")
+
+
+def test_two_rates_for_one_reaction_need_a_choice():
+    second = FIRST.with_changes(rates={"A -> B": 3})
+    with pytest.raises(InputError, match=r"different rates to 'A -> B'.*duplicates="):
+        join(FIRST, second)
+    assert [step.rate for step in join(FIRST, second, duplicates="first").reactions] == [1, 2]
+    assert [step.rate for step in join(FIRST, second, duplicates="both").reactions] == [1, 2, 3]
 
 
 @pytest.mark.parametrize(

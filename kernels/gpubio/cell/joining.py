@@ -9,22 +9,27 @@ import numpy as np
 
 from gpubio.cell.model import Model
 from gpubio.cell.parts import Face, Reaction, Species
+from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
 
 
-def join(*models: Model) -> Model:
+def join(*models: Model, duplicates: str = "error") -> Model:
     """Put models into one space. Species of the same name are one, and a reaction that two have is kept once.
 
     The geometries must be equal, but a model with one region is scaled to the volume of the first. The result has the
     shortest ``dt``, and otherwise the settings of the first model that gives them.
+
+    ``duplicates`` is for a reaction that two models give different rates: "first" keeps the earlier model's, and
+    "both" runs both, as two routes.
     """
+    duplicates = checks.choice("duplicates", duplicates, ("error", "first", "both"))
     if not models or not all(isinstance(model, Model) for model in models):
         raise InputError("join needs models, as in join(first, second). Read each file with read_model first.")
-    return functools.reduce(_joined, models)
+    return functools.reduce(functools.partial(_joined, duplicates=duplicates), models)
 
 
-def _joined(first: Model, second: Model) -> Model:
+def _joined(first: Model, second: Model, duplicates: str) -> Model:
     notes, both = [*first.notes, *second.notes], f"{quoted(first.name)} and {quoted(second.name)}"
     if len(first.regions) == len(second.regions) == 1 and not math.isclose(first.volume, second.volume):
         notes.append(f"{quoted(second.name)} is scaled to {first.volume:,.4g} µm³, at the same concentrations.")
@@ -43,7 +48,14 @@ def _joined(first: Model, second: Model) -> Model:
     else:
         notes.append(warning(f"{both} share no species, so they do not interact. Give shared species the same name."))
     if doubled:
-        notes.append(warning(f"{both} give these reactions different rates, so both run: {listed(doubled, 12)}."))
+        conflict = f"{both} give different rates to {listed(doubled, 12)}"
+        if duplicates == "error":
+            raise InputError(
+                f'{conflict}. Keep the first model\'s with duplicates="first" (--join-duplicates first), '
+                'or run both with "both".'
+            )
+        notes.append(f"{conflict}; {'both run' if duplicates == 'both' else 'the first stands'}.")
+        added = [step for step in added if duplicates == "both" or step.name not in doubled]
     started = {name for name in shared if first._start(first._named(name))}
     return replace(
         first,
