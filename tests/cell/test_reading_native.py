@@ -131,3 +131,8 @@ def test_errors_give_the_line(old, new, message):
 def test_other_files_are_named(text, message):
     with pytest.raises(InputError, match=message):
         read_model(text)
+
+
+def test_a_setting_above_the_first_title_is_not_skipped():
+    with pytest.raises(InputError, match=r"line 2: 'D0 5' is in no section"):
+        read_model("Setings\nD0 5\nRegions\n0 0 0 0 1 1 1\nReagents\nA, 1, 10\n")

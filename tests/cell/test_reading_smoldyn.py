@@ -5,6 +5,7 @@ import pytest
 
 from gpubio import InputError
 from gpubio.cell.parts import Box, Face, Output, Release, Sphere
+from gpubio.cell.planning import plan
 from gpubio.cell.reading import read_model
 from gpubio.cell.reading.smoldyn_arithmetic import evaluate
 
@@ -89,6 +90,28 @@ def test_reactions_go_by_what_smoldyn_does():
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "reaction r A + B -> C 0\nbinding_radius r 0.2",
+        "reaction r A + B -> C\nbinding_radius r 0.2\nreaction_probability r 0.5\nreaction_rate r 0",
+        "reaction r A + B <-> C 0 0\nbinding_radius rfwd 0.2\nreaction_probability rrev 0.5",
+        "reaction r A -> C 0\nreaction_probability r 0.1",
+        "reaction r A + B -> C 1\nreaction_probability r 0",
+    ],
+)
+def test_an_explicit_0_turns_a_reaction_off(text):
+    assert {(r.rate, r.radius, r.probability) for r in read(text).reactions} == {(0, None, None)}
+
+
+def test_rival_probabilities_are_tried_in_turn():
+    text = "reaction r {0} -> C\nreaction q {0} -> 0\nreaction_probability r 0.3\nreaction_probability q 0.3\n"
+    pairs = read(text.format("A + B") + "binding_radius r 0.1\nbinding_radius q 0.1\n")
+    assert [r.probability for r in pairs.reactions] == pytest.approx([0.3, 0.21])
+    rates = plan(read(text.format("A"))).reactions["k"]
+    assert list(rates / rates.sum() * -math.expm1(-0.5 * rates.sum())) == pytest.approx([0.3, 0.21])
+
+
+@pytest.mark.parametrize(
     ("timing", "times"),
     [
         ("b", (1, 1, 0)),
@@ -104,10 +127,15 @@ def test_timings(timing, times):
     assert read(f"cmd {timing} molcount out.txt\n").outputs == (Output("molcount", "out.txt", *times),)
 
 
+def test_a_timing_may_grow_and_goes_by_the_variables_above_it():
+    outputs = read("variable t = 1.5\ncmd x t 5 0.5 2 molcount out.txt\nvariable t = 4\n").outputs
+    assert [(one.first, one.last) for one in outputs] == [(time, time) for time in (1.5, 2, 3, 5)]
+
+
 def test_commands_that_only_observe_are_skipped_with_a_warning():
     model = read("cmd b pause\ncmd e molmoments A out.txt\n")
     assert not model.outputs
-    assert re.match("Warning: .*'pause', 'molmoments'", model.notes[-1])
+    assert re.match("Warning: .*skipped: 'molmoments'", model.notes[-1])
 
 
 @pytest.mark.parametrize(
@@ -197,6 +225,9 @@ REFLECTS = "action all both reflect"
         ("cmd @ 2 killmol A\n", "line 10: The command 'killmol'"),
         ("reaction r A + B + C -> 0 1\n", "line 10: .*3 reactants"),
         ("reaction r A + B -> A + B\nproduct_placement r bounce\n", "line 11: .*'bounce'"),
+        ("reaction r C -> A + B 1\nproduct_placement r unbindrad 2\n", "line 11: .*do not bind again"),
+        ("reaction r A + B <-> C\nbinding_radius rfwd 1\nproduct_placement rrev ratio 2\n", "line 12: .*a rate"),
+        ("output_format tsv\n", "line 10: .*ssv, csv"),
         ("/*\n", "line 10: .*never ends"),
         ("ifdefine X\n", "endif"),
         ("read_file part.txt\n", "line 10: .*as a path"),
@@ -209,6 +240,7 @@ REFLECTS = "action all both reflect"
         (surface("s", REFLECTS, *cube(1, 5), *cube(3, 7)), "line 12: .*overlap"),
         (surface("s", REFLECTS, *cube(1, 5)) + surface("t", "action A both absorb", *cube(1, 5)), "differently"),
         (CELL + "compartment nucleus point 5 5 8\n", "'nucleus', which is what its points can see"),
+        (CELL.replace("5 5 5 4 10", "5 5 5 5.4 10") + "reaction_cmpt cytoplasm s 0 -> B 1\n", r"takes in 9\d%"),
     ],
 )
 def test_refusals_name_the_cause(text, message):

@@ -22,6 +22,7 @@ Row = tuple[str, str]
 """Its place in the file, and its text."""
 
 _TITLE = re.compile(r"[\s\"\[,;]*(region|reagent|reaction|setting)s[\s\"\]:,;]*", re.IGNORECASE)
+_SETTING = re.compile(rf"({'|'.join(SETTINGS)})[\s=:,;]+\.?\d[\d.,e+-]*", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"]*)"')
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;=])([+-]?\d+),(\d+(?:[eE][+-]?\d+)?)(?![^\s;])")
 _SPREADSHEET_ERROR = re.compile(r"[^#]*(#(?:DIV/0!|REF!|N/A|VALUE!|NAME\?|NUM!))")
@@ -78,6 +79,9 @@ def _sections(lines: list[str], name: str) -> tuple[dict[str, list[Row]], list[s
     for title_word, count in most.items():
         with located(name):
             require_at_most(f"{title_word}s", len(sections[title_word]), count)
+    for where, text in above:
+        if _SETTING.fullmatch(text):
+            raise InputError(f"{where}: {quoted(text)} is in no section. Put the title Settings above it.")
     notes = [f"Skipped {counted(len(above), 'line')} above the first section: {listed([t for _, t in above], 3)}."]
     return sections, notes if above else []
 

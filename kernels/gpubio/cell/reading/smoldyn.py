@@ -10,9 +10,8 @@ from pathlib import Path
 from gpubio.cell import validation
 from gpubio.cell.model import Model
 from gpubio.cell.parts import Release, Species
-from gpubio.cell.reading import smoldyn_blocks, smoldyn_reactions
+from gpubio.cell.reading import smoldyn_blocks, smoldyn_commands, smoldyn_reactions
 from gpubio.cell.reading.lines import located, require_at_most
-from gpubio.cell.reading.smoldyn_commands import read_outputs
 from gpubio.cell.reading.smoldyn_reach import with_surfaces
 from gpubio.cell.reading.smoldyn_script import AXES, Script, expect, known, unsupported
 from gpubio.cell.reading.smoldyn_text import Preprocessor
@@ -26,8 +25,8 @@ _NO_EFFECT = re.compile(
     r"graphics|graphic_\w+|colou?r|display_\w+|text_\w+|tiff_\w+|light|(frame|grid|background)_(colou?r|thickness)"
     # Tuning of Smoldyn's own algorithms
     r"|molperbox|boxsize|accuracy|molecule_lists|mol_list|max_\w+|gauss_table_size|epsilon|margin|neighbor_dist"
-    # Its files and console
-    r"|output_(files|data|root|precision|file_number|format)|append_files|quit_at_end"
+    # Declarations of what the commands name anyway, and its console
+    r"|output_(files?|data)|quit_at_end"
 )
 
 
@@ -48,11 +47,11 @@ def read_smoldyn(lines: list[str], name: str, folder: Path | None) -> Model:
                 raise unsupported(f"The statement {quoted(keyword)}")
     with located(name):
         model = _empty_model(script)
-    for key, (where, reaction) in script.reactions.items():
-        script.reactions[key] = where, (reaction := smoldyn_reactions.settled(script, reaction))
+    smoldyn_reactions.settle(script)
+    for where, reaction in script.reactions.values():
         with located(where):
             validation.check_reaction(model, dataclasses.replace(reaction, regions=()))
-    outputs = read_outputs(script, model.start_time, model.dt)
+    outputs = smoldyn_commands.read_outputs(script, model.start_time, model.dt)
     model = with_surfaces(script, model, name) if script.actions else _without_surfaces(script, model)
     return dataclasses.replace(model, outputs=outputs, notes=tuple(dict.fromkeys(script.notes)))
 
@@ -162,10 +161,6 @@ def _span(script: Script, axis: int, word: str) -> list[float]:
     return sorted(map(script.length, ends.groups() if ends else (word, word)))
 
 
-def _add_command(script: Script, keyword: str, words: list[str]) -> None:
-    script.commands.append((script.where, words))
-
-
 _STATEMENTS: dict[str, Callable[[Script, str, list[str]], None]] = {
     keyword: action
     for keywords, action in {
@@ -177,7 +172,8 @@ _STATEMENTS: dict[str, Callable[[Script, str, list[str]], None]] = {
         "time_start time_stop time_step": _set_time,
         "random_seed rand_seed": _set_seed,
         "mol compartment_mol": _add_molecules,
-        "cmd": _add_command,
+        "cmd": smoldyn_commands.add_command,
+        "output_format output_precision output_root output_file_number append_files": smoldyn_commands.describe_files,
         "start_surface new_surface start_compartment new_compartment": smoldyn_blocks.declare,
         "surface compartment": smoldyn_blocks.describe,
         "reaction reaction_cmpt": smoldyn_reactions.add_reaction,

@@ -8,9 +8,8 @@ from gpubio.cell.reading.smoldyn_regions import as_point
 from gpubio.cell.reading.smoldyn_script import Ball, Compartment, Rectangle, Script
 from gpubio.cell.space import Space
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.notes import warning
 
-NEGLIGIBLE, TOLERABLE = 0.01, 0.1  # shares of a region
+NEGLIGIBLE = 0.01  # of a region
 
 
 class Compartments:
@@ -65,11 +64,9 @@ class Compartments:
     def _mostly(self, inside: dict[int, np.ndarray], what: str, remedy: str) -> set[int]:
         shares = {index: flags.mean() for index, flags in inside.items() if len(flags)}
         for index, share in shares.items():
-            text = f"{what} takes in {share:.0%} of the region {quoted(self.space.names[index])}"
-            if min(share, 1 - share) > TOLERABLE:
-                raise InputError(f"{text}, and only whole regions are supported. {remedy}")
             if min(share, 1 - share) > NEGLIGIBLE:
-                self.script.notes.append(warning(f"{text}, which was taken as {'all' if share > 0.5 else 'none'}."))
+                text = f"{what} takes in {share:.0%} of the region {quoted(self.space.names[index])}"
+                raise InputError(f"{text}, and only whole regions are supported. {remedy}")
         return {index for index, share in shares.items() if share > 0.5}
 
 

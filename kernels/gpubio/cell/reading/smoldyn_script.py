@@ -42,6 +42,25 @@ class Compartment:
     """Operators, each with another compartment."""
 
 
+@dataclass(frozen=True)
+class Command:
+    where: str
+    timing: str
+    numbers: list[float]
+    name: str
+    arguments: list[str]
+
+
+@dataclass
+class Files:
+    """How the commands' files are named and laid out."""
+
+    root: str = ""
+    numbers: dict[str, int] = field(default_factory=dict)
+    separator: str = " "
+    digits: int = 6
+
+
 @dataclass
 class Script:
     """Until the geometry is known, ``regions`` of a reaction or release holds the name of its compartment."""
@@ -59,7 +78,12 @@ class Script:
     seed: int | None = None
     releases: list[tuple[str, Release]] = field(default_factory=list)
     reactions: dict[str, tuple[str, Reaction]] = field(default_factory=dict)
-    commands: list[tuple[str, list[str]]] = field(default_factory=list)
+    rated: set[str] = field(default_factory=set)
+    """The reactions that were given a rate, be it 0."""
+    placements: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The place in the file and the kind of each reaction's product_placement."""
+    commands: list[Command] = field(default_factory=list)
+    files: Files = field(default_factory=Files)
     actions: dict[str, dict[tuple[str, bool], float]] = field(default_factory=dict)
     """By surface, then by species and whether it comes from the front."""
     rectangles: list[Rectangle] = field(default_factory=list)
