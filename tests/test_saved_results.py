@@ -1,6 +1,8 @@
 """Folders saved by each format version still open whole. Never rewrite those in ``saved``."""
 
+import csv
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +26,33 @@ def test_every_table_and_parameter_comes_back(folder, tmp_path):
     for name in record["tables"]:
         old, new = (pd.read_csv(place / f"{name}.tsv", sep="\t") for place in (folder, again))
         pd.testing.assert_frame_equal(new[old.columns], old, rtol=1e-4)
+
+
+def as_a_spreadsheet_saves_it(path):
+    table = pd.read_csv(path, sep="\t").iloc[::-1]
+    table.to_csv(path, sep="\t", index=False, float_format="%.3g", lineterminator="\r\n", quoting=csv.QUOTE_NONNUMERIC)
+
+
+def tables_of(result, folder):
+    return {path.name: path.read_bytes() for path in result.save(folder).glob("*.tsv")}
+
+
+@named("")
+def test_a_folder_opens_whole_after_its_tables_were_saved_in_a_spreadsheet(folder, tmp_path):
+    saved = tables_of(gpubio.load(folder, device="cpu"), tmp_path / "edited")
+    for name in saved:
+        as_a_spreadsheet_saves_it(tmp_path / "edited" / name)
+    assert tables_of(gpubio.load(tmp_path / "edited", device="cpu"), tmp_path / "again") == saved
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("hmmsearch_hits", "hits"), ("cell_run", "counts"), ("epistasis_covariate", "cells")]
+)
+def test_format_1_does_without_the_tables_that_are_worked_out_again(tmp_path, name, table):
+    original = SAVED / "format_1" / name
+    folder = shutil.copytree(original, tmp_path / "edited")
+    as_a_spreadsheet_saves_it(folder / f"{table}.tsv")
+    assert tables_of(gpubio.load(folder), tmp_path / "again") == tables_of(gpubio.load(original), tmp_path / "whole")
 
 
 @named("coexpression")

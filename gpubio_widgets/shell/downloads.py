@@ -10,6 +10,7 @@ import ipywidgets
 import pandas as pd
 import traitlets
 
+from gpubio.runtime.side_files import LIST_FILE
 from gpubio.runtime.tsv import write_tsv
 from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.runner import Runner
@@ -79,5 +80,6 @@ def file_of(export: Export) -> tuple[str, bytes]:
         path = Path(folder) / name
         write(path)
         if path.is_dir():
+            (path / LIST_FILE).unlink(missing_ok=True)
             path = Path(shutil.make_archive(str(path), "zip", folder, name))
         return path.name, path.read_bytes()

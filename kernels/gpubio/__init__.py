@@ -3,6 +3,7 @@
 Each analysis is a submodule, loaded on first use: ``from gpubio import coexpression``.
 """
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,8 @@ def load(folder: "AnyPath", *, device: str = "auto", threads: int | None = None)
 
     saved = read_saved(folder, analyses=_RESULT_CLASSES)
     analysis = importlib.import_module(f"gpubio.{saved.run.analysis}")
-    with reporting_damage(folder):
+    # Where the checksums hold, a failure is ours and not the folder's.
+    with contextlib.nullcontext() if saved.is_verified else reporting_damage(folder):
         return getattr(analysis, _RESULT_CLASSES[saved.run.analysis])._restore(saved, device, threads)
 
 

@@ -87,7 +87,7 @@ def test_our_own_flags_reach_the_search(command, searches):
         ("--textw 80", "--textw"),
         ("--tblout .", "is a folder"),
         ("-A targets.faa/out", "Cannot write targets.faa/out"),
-        ("-o targets.faa", "used for an input"),
+        ("-o targets.faa", "also an input"),
         ("--tblout same --domtblout ./same", "used for another output"),
         ("--out saved --by-protein saved/domains.tsv", "used for --out"),
         ("--out targets.faa", "is a file"),

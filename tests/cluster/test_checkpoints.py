@@ -13,6 +13,7 @@ from gpubio.epistasis.contest import Contest
 from gpubio.hmmsearch.cascade import Cascade
 from gpubio.pbn.sampler import Sampler
 from gpubio.runtime.spreading.journal import ABOUT_FILE, PIECES_FILE
+from gpubio.runtime.spreading.spread import Spread
 from tests.cluster.jobs import JOBS, binding, expected, sequencing_run, study, watching
 
 
@@ -90,7 +91,32 @@ def test_stored_checkpoints_still_resume(folder, tmp_path):
     found, whole = JOBS[folder.name](checkpoint=copy, device="cpu"), expected(folder.name)
     # Another processor may round the particles' steps differently.
     assert found.keys() == whole.keys() if folder.name in ("replicates", "sweep") else found == whole
-    assert (copy / PIECES_FILE).read_bytes().startswith((folder / PIECES_FILE).read_bytes())
+    before, after = (json.loads((place / ABOUT_FILE).read_text()) for place in (folder, copy))
+    if before.get("method", 1) == after.get("method", 1):
+        assert (copy / PIECES_FILE).read_bytes().startswith((folder / PIECES_FILE).read_bytes())
+
+
+@pytest.mark.parametrize("change", ["method", "new option", "former option"])
+def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
+    def search():
+        return epistasis.search(study()[0], status=study()[1], max_order=2, checkpoint=tmp_path, device="cpu")
+
+    def begin_as_another_release(self, analysis, identity, method=1, **layout):
+        if change == "new option":
+            del identity["tie"]
+        identity |= {"former": 1} if change == "former option" else {}
+        return begin(self, analysis, identity, method=method + (change == "method"), **layout)
+
+    begin = Spread.begin
+    with monkeypatch.context() as patch, watching(lambda _: None) as first:
+        patch.setattr(Spread, "begin", begin_as_another_release)
+        earlier = search()
+    with watching(lambda _: None) as second:
+        again = search()
+    assert min(first + second) > 0
+    assert "method that has since changed, so they were redone" in again.run.notes[-1]
+    assert again.top.equals(earlier.top)
+    assert "Resumed from a checkpoint" in search().run.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -109,12 +109,13 @@ def test_joined_vcfs_need_the_same_samples_in_the_same_order(tmp_path):
         read(path, status=STATUS)
 
 
-def test_bgzip_that_ends_between_blocks_gets_a_warning(tmp_path):
+def test_bgzip_that_ends_between_blocks_is_refused(tmp_path):
     path = tmp_path / "study.vcf.gz"
     pytest.importorskip("pysam").tabix_compress(str(write_study(tmp_path, SMALL, ".vcf")), str(path))
     assert read(path, status=STATUS).notes == ()
     path.write_bytes(path.read_bytes()[:-28])
-    assert read(path, status=STATUS).notes[0].startswith("Warning: study.vcf.gz lacks bgzip's closing block")
+    with pytest.raises(InputError, match=r"study\.vcf\.gz .*lacks bgzip's closing block"):
+        read(path, status=STATUS)
 
 
 @pytest.mark.slow

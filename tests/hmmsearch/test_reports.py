@@ -9,6 +9,7 @@ from pyhmmer.easel import MSAFile
 from pyhmmer.plan7 import HMMFile
 
 from gpubio import InputError
+from gpubio.hmmsearch.hits import REPORT
 from gpubio.runtime import output
 from tests.hmmsearch.families import (
     lines_of,
@@ -142,7 +143,7 @@ def test_a_failure_leaves_the_earlier_file(tmp_path):
 
     (tmp_path / "out").write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        output.write(tmp_path / "out", parts())
+        output.write(tmp_path / "out", parts(), REPORT)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "old"}
 
 
@@ -153,7 +154,7 @@ def test_links_and_pipes_stay_what_they_are(tmp_path):
     with ThreadPoolExecutor(1) as reader:
         piped = reader.submit((tmp_path / "pipe").read_text)
         for name in ("pipe", "link"):
-            output.write(tmp_path / name, ["text"])
+            output.write(tmp_path / name, ["text"], REPORT)
     assert piped.result() == (tmp_path / "file").read_text() == "text"
     assert (tmp_path / "link").is_symlink()
     assert output.regular_file(os.devnull) is None
@@ -161,7 +162,7 @@ def test_links_and_pipes_stay_what_they_are(tmp_path):
 
 def test_redirected_standard_output_is_added_to(capfd):
     for path, text in (("-", "a"), ("/dev/stdout", "b"), ("-", "c")):
-        output.write(path, [text])
+        output.write(path, [text], REPORT)
     assert capfd.readouterr().out == "abc"
 
 

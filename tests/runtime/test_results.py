@@ -1,5 +1,8 @@
 import dataclasses
+import hashlib
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +10,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError
-from gpubio.runtime import results
+from gpubio.runtime import results, side_files
 from gpubio.runtime.files import replacing
 from gpubio.runtime.results import Run, Saved, write_saved
 
@@ -22,7 +25,8 @@ def folder(tmp_path):
 
 
 def read(folder):
-    return results.read_saved(folder, analyses=["demo"])
+    saved = results.read_saved(folder, analyses=["demo"])
+    return dataclasses.replace(saved, tables=dict(saved.tables))
 
 
 def contents(folder):
@@ -36,7 +40,7 @@ def edit_record(folder, **changes):
 
 def test_round_trip(folder):
     loaded = read(folder)
-    assert set(contents(folder)) == {"run.json", "genes.tsv", "values.npy"}
+    assert set(contents(folder)) == {"run.json", "genes.tsv", "values.npy", "originals.zip"}
     assert loaded.run == RUN
     pd.testing.assert_frame_equal(loaded.tables["genes"], SAVED.tables["genes"])
     np.testing.assert_array_equal(loaded.arrays["values"], np.eye(3))
@@ -45,14 +49,14 @@ def test_round_trip(folder):
 def test_an_earlier_result_is_replaced_and_other_files_stay(folder):
     (folder / "notes.txt").write_text("mine")
     write_saved(OTHER, folder)
-    assert set(contents(folder)) == {"run.json", "modules.tsv", "notes.txt"}
+    assert set(contents(folder)) == {"run.json", "modules.tsv", "originals.zip", "notes.txt"}
     assert read(folder).run.seed == 8
 
 
-@pytest.mark.parametrize("name", ["genes.tsv", "values.npy", "run.json"])
+@pytest.mark.parametrize("name", ["genes.tsv", "values.npy", "run.json", "originals.zip"])
 def test_foreign_files_are_never_replaced(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(InputError, match=f"holds '{name}', not from a saved gpubio result"):
+    with pytest.raises(InputError, match=f"holds '{name}', which was edited or is not from gpubio"):
         write_saved(SAVED, tmp_path)
     assert contents(tmp_path) == {name: b"{}"}
 
@@ -95,6 +99,7 @@ def test_a_file_is_replaced_only_on_success(tmp_path):
 @pytest.mark.parametrize("name", ["run.json", "genes.tsv", "values.npy"])
 @pytest.mark.parametrize("length", [0, 15, -2])
 def test_a_file_cut_short(folder, name, length):
+    (folder / "originals.zip").unlink()
     (folder / name).write_bytes((folder / name).read_bytes()[:length])
     with pytest.raises(InputError, match="is damaged"):
         read(folder)
@@ -113,9 +118,49 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_folders(folder, damage):
+    (folder / "originals.zip").unlink()
     DAMAGE[damage](folder)
     with pytest.raises(InputError, match="is damaged"):
         read(folder)
+
+
+@pytest.mark.parametrize("damage", ["table deleted", "row deleted", "column renamed", "text for a number"])
+def test_what_becomes_of_a_table_does_not_matter(folder, damage):
+    DAMAGE[damage](folder)
+    pd.testing.assert_frame_equal(read(folder).tables["genes"], SAVED.tables["genes"])
+
+
+def test_an_edited_table_is_the_users_own(folder):
+    DAMAGE["row deleted"](folder)
+    before = contents(folder)
+    with pytest.raises(InputError, match=r"holds 'genes\.tsv', which was edited"):
+        write_saved(SAVED, folder)
+    assert contents(folder) == before
+    assert contents(write_saved(OTHER, folder))["genes.tsv"] == before["genes.tsv"]
+
+
+def export(folder, saved, name, text="exported"):
+    with side_files.writing(folder, [name], saved.run) as draft:
+        (draft / name).write_text(text)
+
+
+def test_exports_go_with_the_result_that_they_show(folder):
+    for saved, name in ((SAVED, "old.txt"), (SAVED, "edited.txt"), (OTHER, "new.txt")):
+        export(folder, saved, name)
+    (folder / "edited.txt").write_text("mine")
+    assert {"old.txt", "edited.txt", "new.txt"} <= set(contents(write_saved(SAVED, folder)))
+    assert {"old.txt", "edited.txt", "new.txt"} - set(contents(write_saved(OTHER, folder))) == {"old.txt"}
+    export(folder, OTHER, "new.txt", "again")
+    with pytest.raises(InputError, match=r"holds 'edited\.txt', which was edited"):
+        export(folder, OTHER, "edited.txt")
+    assert [(folder / name).read_text() for name in ("new.txt", "edited.txt")] == ["again", "mine"]
+
+
+def test_the_exports_of_a_format_1_folder_go_with_it(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "saved/format_1/cell_run", tmp_path / "run")
+    (folder / "steps.txt").write_text("Step")
+    (folder / side_files.LIST_FILE).write_text(json.dumps({"steps.txt": hashlib.sha256(b"Step").hexdigest()}))
+    assert set(contents(write_saved(OTHER, folder))) == {"run.json", "modules.tsv", "originals.zip"}
 
 
 @pytest.mark.parametrize("change", [{"format_version": results.FORMAT_VERSION + 1}, {"analysis": "future"}])

@@ -28,17 +28,19 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("stored")
 
 
-@given(st.sampled_from(["run.json", "genes.tsv", "values.npy"]), st.data())
+@given(st.sampled_from(["run.json", "genes.tsv", "values.npy", "originals.zip"]), st.data())
 def test_any_damage_gives_the_saved_result_or_a_message(scratch, name, data):
     shutil.rmtree(scratch / "result", ignore_errors=True)
     clean = contents(folder := write_saved(SAVED, scratch / "result"))
     (folder / name).write_bytes(data.draw(damaged(clean[name], JSON_WORDS)))
     loaded = result_or_refusal(read, folder)
+    assert loaded or name in ("run.json", "values.npy")
     assert loaded is None or contents(write_saved(loaded, scratch / "again")) == clean
 
 
-def test_a_sorted_table_is_noticed_and_other_line_ends_are_not(tmp_path):
+def test_without_its_original_a_sorted_table_is_noticed_and_other_line_ends_are_not(tmp_path):
     table = write_saved(SAVED, tmp_path / "é x") / "genes.tsv"
+    table.with_name("originals.zip").unlink()
     header, *rows = table.read_bytes().splitlines()
     table.write_bytes(b"\r\n".join([header, *rows, b""]))
     table.with_name("run.json").write_text(table.with_name("run.json").read_text(), "utf-8-sig", newline="\r\n")
@@ -57,7 +59,7 @@ def test_an_array_takes_no_memory_for_what_its_header_promises(tmp_path):
 
 def resumed(folder, piece=None):
     with contextlib.ExitStack() as cleanup:
-        journal = Journal(folder, {"analysis": "demo", "seed": 1}, LAYOUT, cleanup)
+        journal = Journal(folder, {"analysis": "demo", "seed": 1}, 1, LAYOUT, cleanup)
         found = [(each.units, each.results[0]["values"].tolist()) for each in journal.replay("stage")]
         if piece:
             journal.add("stage", piece)
@@ -94,6 +96,18 @@ def test_impossible_pieces_are_refused_even_without_a_checksum(tmp_path, change)
 def test_what_is_no_result_is_named(place, message):
     with pytest.raises(InputError, match=message):
         gpubio.load(STORED / place)
+
+
+@pytest.mark.parametrize(("error", "is_verified"), [(AttributeError, False), (AttributeError, True), (KeyError, True)])
+def test_an_error_of_our_own_does_not_pass_for_damage(monkeypatch, tmp_path, error, is_verified):
+    def fail(*_):
+        raise error
+
+    oldest = STORED / "format_1/pbn_screen"
+    folder = gpubio.load(oldest).save(tmp_path) if is_verified else oldest
+    monkeypatch.setattr(gpubio.pbn.Result, "_restore", fail)
+    with pytest.raises(error):
+        gpubio.load(folder)
 
 
 def test_a_result_is_no_index():

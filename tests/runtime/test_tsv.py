@@ -16,7 +16,8 @@ def path(tmp_path_factory):
 
 def assert_round_trip(table, path):
     tsv.write_tsv(table, path)
-    pd.testing.assert_frame_equal(tsv.read_tsv(path, tsv.column_types(table)), table, check_exact=True)
+    again = tsv.parse(path.read_bytes(), tsv.column_types(table), path.name)
+    pd.testing.assert_frame_equal(again, table, check_exact=True)
 
 
 @given(st.lists(st.tuples(TEXTS, st.floats(), st.floats(width=32), st.integers(-(2**63), 2**63 - 1), st.booleans())))
@@ -24,6 +25,19 @@ def test_tables_come_back_exactly(path, rows):
     types = {"=name": str, "double": np.float64, "single": np.float32, "whole": np.int64, "flag": bool}
     columns = {name: pd.Series([row[i] for row in rows], dtype=kind) for i, (name, kind) in enumerate(types.items())}
     assert_round_trip(pd.DataFrame(columns), path)
+
+
+@given(st.lists(st.tuples(*(st.none() | cell for cell in (TEXTS, st.integers(-(2**63), 2**63 - 1), st.booleans())))))
+def test_missing_cells_come_back_missing(path, rows):
+    types = {"name": str, "whole": "Int64", "flag": "boolean"}
+    columns = {name: pd.Series([row[i] for row in rows], dtype=kind) for i, (name, kind) in enumerate(types.items())}
+    assert_round_trip(pd.DataFrame(columns), path)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_name_differs_from_the_name_na(path, missing):
+    tsv.write_tsv(pd.DataFrame({"gene": ["NA", missing], "r": pd.array([0.1, None], "Float64")}), path)
+    assert path.read_text() == "gene\tr\n'NA\t0.1\nNA\tNA\n"
 
 
 def test_a_lone_column_keeps_its_empty_cells(path):

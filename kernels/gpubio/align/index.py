@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +23,7 @@ from gpubio.align.reading.reference import bases_of, read_genome
 from gpubio.align.tables import BLOCK_BITS, Seeding, Table
 from gpubio.runtime import checks, notes, stored
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files import AnyPath, as_path, is_path, scratch_in
+from gpubio.runtime.files import PARTIAL, AnyPath, as_path, is_path, move_together, scratch_in
 from gpubio.runtime.job import Job
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.progress import Progress
@@ -69,14 +70,17 @@ class Index:
         about |= {"tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables]}
         about |= {name: getattr(genome, name) for name in ("name", "sha256", "notes", "names", "md5s")}
         about |= {"checksum": soundness.checksum_of(genome)}
-        with scratch_in(target.parent, target=target) as new, scratch_in(target.parent, target=target) as old:
-            new.mkdir()
+        is_new = not target.exists()
+        with scratch_in(target.parent if is_new else target, target=target) as draft:
+            draft.mkdir()
             for name, array in self._arrays().items():
-                np.save(new / f"{name}.npy", array, allow_pickle=False)
-            (new / ABOUT_FILE).write_text(json.dumps(about), encoding="utf-8")
-            if target.exists():
-                target.rename(old)
-            new.rename(target)
+                np.save(draft / f"{name}.npy", array, allow_pickle=False)
+            (draft / ABOUT_FILE).write_text(json.dumps(about), encoding="utf-8")
+            if is_new:
+                draft.rename(target)
+            else:
+                earlier = [path.name for path in target.glob("table*.npy")]
+                move_together(draft, [*(f"{name}.npy" for name in self._arrays()), ABOUT_FILE], earlier)
         return target
 
     def __repr__(self) -> str:
@@ -189,10 +193,11 @@ def _restored(source: Path, about: dict[str, Any]) -> Index:
 def check_destination(folder: AnyPath, size: int = 0) -> Path:
     """Refuse to replace anything but an index or an empty folder."""
     target = as_path(folder).resolve()
-    with scratch_in(target.parent, target=target) as probe:
+    is_folder = os.path.isdir(target)  # noqa: PTH112 - unlike pathlib, it takes a name that is too long
+    with scratch_in(target if is_folder else target.parent, target=target) as probe:
         probe.touch()
         if target.exists():
-            names = [path.name for path in target.iterdir()] if target.is_dir() else [""]
+            names = [path.name for path in target.iterdir() if not path.match(PARTIAL)] if is_folder else [""]
             ours = {ABOUT_FILE, *(f"{name}.npy" for name in _GENOME_ARRAYS)}
             ours |= {f"table{number}_{name}.npy" for number in (0, 1) for name in ("bases", "heads", "entries")}
             if names and not (ABOUT_FILE in names and ours.issuperset(names)):

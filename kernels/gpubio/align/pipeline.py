@@ -20,8 +20,8 @@ from gpubio.align.streaming import Stream
 from gpubio.align.writing.output import OutputOptions, check_output, open_output
 from gpubio.runtime import checks, notes
 from gpubio.runtime.devices import Device, choose_device, device_spec
-from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.files import AnyPath
+from gpubio.runtime.inputs import at as files_at
 from gpubio.runtime.job import Job
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.progress import Progress
@@ -98,8 +98,7 @@ def map_reads(
     parameters |= {"repeat_cap": cap, "insert_size": insert_size and [*map(float, insert_size)]}
     parameters |= {name: getattr(options, name) for name in written}
     out = os.devnull if out is None else out
-    _refuse_overwriting([reference, reads, mates], [out, methylation])
-    check_output(out, options)
+    check_output(out, options, files_at(reference, reads, mates))
     if is_stored_index(reference):
         reference = open_index(reference)
     where = _device_for(device, reference) if client is None else device
@@ -171,17 +170,6 @@ def _device_for(spec: str, reference: object) -> str | Device:
 
 def _bytes_to_upload(index: Index, device: Device) -> int:
     return 0 if device.spec != "cpu" and device.spec in index._on_devices else index.nbytes
-
-
-def _refuse_overwriting(inputs: list[object], outputs: list[AnyPath | None]) -> None:
-    for target in (path for path in outputs if path is not None and os.path.isfile(as_path(path))):  # noqa: PTH113
-        for source in filter(is_path, inputs):
-            with contextlib.suppress(OSError, ValueError):
-                if as_path(target).samefile(as_path(source)):
-                    break
-        else:
-            continue
-        raise InputError(f"Cannot write {target}: it is also an input. Choose another name.")
 
 
 def _methylation_table(totals: Mapping[str, tuple[int, int]] | None) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Counts and positions in the layouts of other simulators."""
 
-import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,13 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubio.cell.parts import Output
+from gpubio.runtime import inputs, side_files
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files import AnyPath, as_path, replacing
+from gpubio.runtime.files import AnyPath, as_path
+from gpubio.runtime.output import opened
+from gpubio.runtime.suffixes import Format
 
 if TYPE_CHECKING:
     from gpubio.cell.simulation import Simulation
 
 STEP_TABLE_STRIDE = 100
+STEP_TABLE = Format("a table with blanks between its columns", (".txt", ".dat"))
 
 
 def write_step_table(simulation: "Simulation", path: AnyPath) -> Path:
@@ -24,9 +27,9 @@ def write_step_table(simulation: "Simulation", path: AnyPath) -> Path:
     steps, counts = simulation._history.steps, _first_counts(simulation)
     hundredths = steps % STEP_TABLE_STRIDE == 0
     shown = hundredths if hundredths.sum() == steps[-1] // STEP_TABLE_STRIDE + 1 > 1 else slice(None)
-    with replacing(path) as scratch:
+    with opened(path, STEP_TABLE, inputs.of_run(simulation._run.inputs)) as file:
         rows = np.column_stack([steps, counts])[shown]
-        np.savetxt(scratch, rows, "%d", header=" ".join(["Step", *_words(simulation)]), comments="", encoding="utf-8")
+        np.savetxt(file, rows, "%d", header=" ".join(["Step", *_words(simulation)]), comments="", encoding="utf-8")
     return as_path(path)
 
 
@@ -37,15 +40,16 @@ def output_name(output: Output) -> str:
 
 
 def write_smoldyn_outputs(simulation: "Simulation", folder: AnyPath) -> list[Path]:
-    by_file: dict[Path, list[tuple[int, int, Output]]] = defaultdict(list)
+    by_file: dict[str, list[tuple[int, int, Output]]] = defaultdict(list)
     for order, output in enumerate(simulation.model.outputs):
         steps = simulation._clock.of_output(output, 0, int(simulation._history.steps[-1]))
-        by_file[as_path(folder) / output_name(output)] += [(step, order, output) for step in steps.tolist()]
-    with contextlib.ExitStack() as stack:
-        for path, commands in by_file.items():
-            with stack.enter_context(replacing(path)).open("w", encoding="utf-8") as file:
-                file.writelines(_lines(simulation, sorted(commands)))
-    return list(by_file)
+        by_file[output_name(output)] += [(step, order, output) for step in steps.tolist()]
+    if by_file:
+        with side_files.writing(folder, by_file, simulation._run) as draft:
+            for name, commands in by_file.items():
+                with (draft / name).open("w", encoding="utf-8") as file:
+                    file.writelines(_lines(simulation, sorted(commands)))
+    return [as_path(folder) / name for name in by_file]
 
 
 def _lines(simulation: "Simulation", commands: list[tuple[int, int, Output]]) -> Iterator[str]:

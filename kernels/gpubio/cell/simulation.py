@@ -142,9 +142,10 @@ class Simulation:
             tables["region_concentrations"] = self.levels(units="nM", by_region=True)
         if len(self._history.watches):
             tables["first_passage"] = self.first_passage
+        derived = list(tables)
         tables |= {"reactions": self.reactions, "checks": self.checks}
         arrays = {f"state_{name}": array for name, array in self._history.to_arrays().items()}
-        return write_saved(Saved(self._run, tables, arrays), folder)
+        return write_saved(Saved(self._run, tables, arrays, derived), folder)
 
     def write_step_table(self, path: AnyPath) -> Path:
         """The first replicate's counts, separated by blanks, under "Step" and the species' names."""

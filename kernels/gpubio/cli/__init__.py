@@ -15,6 +15,7 @@ from gpubio.cli.hmmsearch import hmmsearch
 from gpubio.cli.info import info
 from gpubio.cli.lab import lab
 from gpubio.cli.pbn import pbn
+from gpubio.runtime import signals
 
 BAD_INPUT = 2
 
@@ -49,7 +50,8 @@ def main() -> None:
     # again and again, and once more at exit, takes a fifth of a small job's time.
     gc.set_threshold(500_000)
     try:
-        app(prog_name="gpubio")
+        with signals.exit_cleanly():
+            app(prog_name="gpubio")
     except (gpubio.InputError, gpubio.DeviceError) as error:
         print(error, file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -71,7 +71,7 @@ def align(
     keywords: dict[str, Any] = {name: value for name, value in locals().items() if name != "statistics"}
     from gpubio.align.mapped import TABLES
     from gpubio.align.pipeline import map_reads
-    from gpubio.runtime import notes, results, summary
+    from gpubio.runtime import inputs, notes, results, summary
 
     if "=" in scores:
         changes = (part.partition("=") for part in scores.split(","))
@@ -81,7 +81,10 @@ def align(
     if reference == "-" and "-" in (reads, mates):
         raise InputError("The reference and the reads cannot both come from standard input. Give one as a file.")
     if statistics:
-        results.check_destination(statistics, [f"{name}.tsv" for name in TABLES])
+        tables = [f"{name}.tsv" for name in TABLES]
+        results.check_destination(statistics, tables, inputs.at(reference, reads, mates))
+        if methylation and methylation.resolve() in [(statistics / name).resolve() for name in tables]:
+            raise InputError(f"Cannot write {methylation}: it is also used for --statistics. Choose another name.")
     try:
         with notes.shown_elsewhere():
             mapped = map_reads(**keywords, _command=shlex.join(["gpubio", *sys.argv[1:]]))

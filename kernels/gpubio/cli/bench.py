@@ -15,7 +15,9 @@ def bench(
     sizes: Annotated[str | None, Option(metavar="N,N", help="In each analysis' own unit.")] = None,
     repeats: Annotated[int, Option(help="Runs for each point.")] = 3,
     max_seconds: Annotated[float, Option(help="A contestant drops out once a run would take longer.")] = 5.0,
-    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="Also write every point, as TSV.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE", help="Also write every point as a table.")
+    ] = None,
     device: common.Device = "auto",
     threads: common.Threads = None,
     progress: common.Progress = True,
@@ -25,7 +27,7 @@ def bench(
 
     from gpubio import InputError
     from gpubio import bench as races
-    from gpubio.runtime import checks, files, limits, output, tsv
+    from gpubio.runtime import checks, limits, output, suffixes
 
     known, tables = races.workloads().set_index("analysis"), []
     if any(name.isdecimal() for name in analyses or ()):
@@ -33,7 +35,7 @@ def bench(
     chosen = [checks.choice("analysis", name, list(known.index)) for name in analyses or known.index]
     numbers: list | None = None if sizes is None else [*map(common.number_or_word, sizes.split(","))]
     if out:
-        output.check(out)
+        output.check(out, suffixes.TABLE)
     for name in chosen:
         table = races.curves(
             name,
@@ -62,7 +64,6 @@ def bench(
             print(f"WRONG ANSWER: {wrong.contestant}, at {wrong.size:,}.")
         print(flush=True)
         if out:
-            with files.replacing(out) as draft:
-                tsv.write_tsv(pd.concat(tables).round(6), draft)
+            output.write_table(out, pd.concat(tables).round(6))
     if not all(table["is_right"].all() for table in tables):
         raise Exit(1)

@@ -88,8 +88,7 @@ def cell(
     }
     from gpubio import cell as cells
     from gpubio.cell import exports, pipeline
-    from gpubio.cli import side_files
-    from gpubio.runtime import notes
+    from gpubio.runtime import inputs, notes, side_files
     from gpubio.runtime.results import check_destination
 
     analysis: Callable[..., Any] = cells.sweep if is_sweep else cells.simulate
@@ -107,8 +106,9 @@ def cell(
     beside = [] if is_sweep else [STEP_TABLE, *map(exports.output_name, chosen.outputs)]
     if not plan:
         tables = SWEEP_TABLES if is_sweep else (*TABLES, *["first_passage"] * bool(first_passage))
-        check_destination(out, [f"{name}.tsv" for name in tables])
-        side_files.require_replaceable(out, beside)
+        # A resumed result may be replaced, since the new one holds all of it.
+        read = inputs.NONE if resume else inputs.at(model, *(join or ()))
+        check_destination(out, [*(f"{name}.tsv" for name in tables), *beside], read)
     if not resume:
         every = pipeline.interval("record_every", chosen.record_every if record_every is None else record_every)
         planned = cells.Plan(chosen, time, dt, _whole_steps_in=every)
@@ -119,10 +119,10 @@ def cell(
     with notes.shown_elsewhere():
         found = analysis(time if resume else chosen, **keywords)
     folder = found.save(out)
-    with side_files.replacing(folder, beside):
-        if not is_sweep:
-            found.write_step_table(folder / STEP_TABLE)
-            found.write_smoldyn_outputs(folder)
+    if not is_sweep:
+        with side_files.writing(folder, [STEP_TABLE], found.run) as draft:
+            found.write_step_table(draft / STEP_TABLE)
+        found.write_smoldyn_outputs(folder)
     common.print_outcome(repr(found), found.run, folder)
 
 

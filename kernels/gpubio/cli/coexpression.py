@@ -8,6 +8,8 @@ from typer import Argument, Option
 from gpubio.cli import common
 from gpubio.runtime.errors import InputError
 
+GRAPHML_FILE = "network.graphml"
+
 
 def coexpression(
     expression: Annotated[Path, Argument(help="CSV, TSV, .xlsx or .h5ad, with IDs in the first column.")],
@@ -55,8 +57,8 @@ def coexpression(
 ) -> None:
     """Find modules of co-expressed genes, as WGCNA's blockwiseModules or FastGCN does."""
     flags = dict(locals())
-    from gpubio.coexpression import build, read_expression, state
-    from gpubio.runtime import checks, names, notes
+    from gpubio.coexpression import build, export, read_expression, state
+    from gpubio.runtime import checks, inputs, names, notes, side_files
     from gpubio.runtime.results import check_destination
 
     checks.number("--export-threshold", export_threshold, 0, 1)
@@ -66,7 +68,9 @@ def coexpression(
         if not (cytoscape or graphml):
             raise InputError("--export-module says what to export; add --cytoscape or --graphml to say how.")
     tables = (*state.TABLES, "edges") if mode.strip().lower() == "threshold" else state.TABLES
-    check_destination(out, ["expression.npy", *(f"{table}.tsv" for table in tables)])
+    written = ["expression.npy", *(f"{table}.tsv" for table in tables)]
+    written += [*export.CYTOSCAPE_FILES] * cytoscape + [GRAPHML_FILE] * graphml
+    check_destination(out, written, inputs.at(expression, traits, genes))
     data = read_expression(expression, genes_in=genes_in, first_sample=first_sample, decimal=decimal, sheet=sheet)
     options = {name: flags[name] for name in build.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("power", "min_module_size", "cut_height")}
@@ -79,4 +83,5 @@ def coexpression(
     if cytoscape:
         network.to_cytoscape(out, export_module, threshold=export_threshold, top=export_top)
     if graphml:
-        network.to_graphml(out / "network.graphml", export_module, threshold=export_threshold, top=export_top)
+        with side_files.writing(out, [GRAPHML_FILE], network.run) as draft:
+            network.to_graphml(draft / GRAPHML_FILE, export_module, threshold=export_threshold, top=export_top)

@@ -54,11 +54,12 @@ def epistasis(
     """Find SNPs that affect a trait together, by multifactor dimensionality reduction (MDR)."""
     flags = dict(locals())
     from gpubio.epistasis import models, search
-    from gpubio.runtime import names, notes
+    from gpubio.runtime import inputs, names, notes, side_files
     from gpubio.runtime.results import check_destination
     from gpubio.runtime.text import stream_lines
 
-    check_destination(out, models.FILES)
+    read = inputs.at(genotypes, status, covariates, snps, folds)
+    check_destination(out, [*models.FILES, MDR_FILE] if mdr else models.FILES, read)
     options = {name: flags[name] for name in search.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("folds", "threshold")}
     options |= {name: names.file_or_names(flags[name]) for name in ("covariates", "snps") if flags[name] is not None}
@@ -72,4 +73,5 @@ def epistasis(
     print(table.to_string(index=False, float_format="{:.4f}".format, formatters={"p_value": "{:.3g}".format}))
     common.print_outcome(repr(found), found.run, folder)
     if mdr:
-        found.to_mdr(folder / MDR_FILE)
+        with side_files.writing(folder, [MDR_FILE], found.run) as draft:
+            found.to_mdr(draft / MDR_FILE)

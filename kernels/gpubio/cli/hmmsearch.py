@@ -4,7 +4,6 @@ import itertools
 import os
 import shlex
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +14,7 @@ from gpubio.cli import common
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.hits import Hits
+    from gpubio.runtime.suffixes import Format
 
 _CUTOFFS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
 _THRESHOLDS = [("E", "T"), ("domE", "domT"), ("incE", "incT"), ("incdomE", "incdomT")]
@@ -94,7 +94,7 @@ def hmmsearch(
     from gpubio.runtime import notes
 
     destinations = {name: flags[name] for name in _OUTPUTS if flags[name] is not None} | {"report": report or "-"}
-    _check_destinations(list(destinations.values()), out, [profiles, targets])
+    _check_destinations(destinations, out, [profiles, targets])
     keywords = {name: flags[name] for name in _KEYWORDS if flags[name] is not None}
     keywords["cutoffs"] = next((kind for flag, kind in _CUTOFFS.items() if flags[flag]), None)
     keywords |= {} if cpu is None else {"threads": cpu or 1}
@@ -120,16 +120,24 @@ def _refuse_clashes(flags: dict[str, Any]) -> None:
         raise InputError("The profiles and the targets cannot both come from standard input. Give one as a file.")
 
 
-def _check_destinations(paths: list[str], folder: Path | None, inputs: list[str]) -> None:
-    from gpubio.hmmsearch.hits import SAVED_FILES
-    from gpubio.runtime import files, output, results
+def _formats() -> dict[str, "Format"]:
+    from gpubio.hmmsearch.hits import HMMER_TABLE, REPORT, STOCKHOLM
+    from gpubio.runtime.suffixes import TABLE
 
-    taken = {Path(os.path.realpath(files.as_path(path))): "an input" for path in inputs if path != "-"}
+    return dict(zip(_OUTPUTS, (HMMER_TABLE, HMMER_TABLE, STOCKHOLM, TABLE, REPORT), strict=True))
+
+
+def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
+    from gpubio.hmmsearch.hits import SAVED_FILES
+    from gpubio.runtime import files, inputs, output, results
+
+    read, taken = inputs.at(*sources), {}
     if folder:
-        results.check_destination(folder, SAVED_FILES)
-        taken |= {(files.as_path(folder) / name).resolve(): "--out" for name in ("", results.RUN_FILE, *SAVED_FILES)}
-    for path in paths:
-        output.check(path)
+        results.check_destination(folder, SAVED_FILES, read)
+        saved = ("", results.RUN_FILE, results.ORIGINALS, *SAVED_FILES)
+        taken = {(files.as_path(folder) / name).resolve(): "--out" for name in saved}
+    for name, path in destinations.items():
+        output.check(path, _formats()[name], read)
         if file := output.regular_file(path):
             if file in taken:
                 raise InputError(f"Cannot write {path}: it is also used for {taken[file]}. Choose another name.")
@@ -146,26 +154,16 @@ def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) ->
         "tblout": tables.tblout(selection, origin),
         "domtblout": tables.domtblout(selection, origin),
         "alignment": stockholm.multiple_alignments(selection, origin, wrap=bool(width)),
-        "by_protein": _protein_table(hits),
         "report": main.report(selection, origin, banner.Layout(not flags["noali"], width, flags["acc"])),
     }
     cut_short = False
     for name, path in destinations.items():
         try:
-            if path != os.devnull:
-                output.write(path, texts[name])
+            if name == "by_protein":
+                output.write_table(path, hits.by_protein())
+            elif path != os.devnull:
+                output.write(path, texts[name], _formats()[name])
         except BrokenPipeError:
             cut_short = True
     if cut_short:
         common.leave_closed_pipe()
-
-
-def _protein_table(hits: "Hits") -> Iterator[str]:
-    import tempfile
-
-    from gpubio.runtime import tsv
-
-    with tempfile.TemporaryDirectory() as folder:
-        tsv.write_tsv(hits.by_protein(), path := Path(folder, "proteins.tsv"))
-        with path.open(encoding="utf-8", newline="") as file:
-            yield from file

@@ -59,10 +59,10 @@ def pbn(
     if screen and (exact or method != "chains"):
         raise InputError("A screen is always sampled. Leave out --exact and --method.")
     from gpubio import pbn as networks
-    from gpubio.runtime import names, notes
+    from gpubio.runtime import inputs, names, notes
     from gpubio.runtime.results import check_destination
 
-    check_destination(out, ["screen.tsv" if screen else "steady_state.tsv"])
+    check_destination(out, ["screen.tsv" if screen else "steady_state.tsv"], inputs.at(model))
     flags |= {
         "queries": query or None,
         "method": "exact" if exact else method,

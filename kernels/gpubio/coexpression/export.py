@@ -7,17 +7,21 @@ from pathlib import Path
 import pandas as pd
 
 from gpubio.coexpression.expression import unique_names
-from gpubio.runtime.files import AnyPath, as_path, replacing
+from gpubio.runtime import inputs, output, side_files
+from gpubio.runtime.files import AnyPath
+from gpubio.runtime.results import Run
+from gpubio.runtime.suffixes import Format
 from gpubio.runtime.tsv import as_text_cell
 
 CYTOSCAPE_FILES = ("cytoscape_edges.tsv", "cytoscape_nodes.tsv")
+GRAPHML = Format("GraphML", (".graphml", ".xml"))
 NODE_ATTRIBUTES = ["colour", "module", "kme", "k_within"]
 FASTGCN_COLUMNS = {"gene1": "Gene1", "gene2": "Gene2", "z": "z-score", "r": "coeff", "p": "p-value", "q": "q-value"}
 
 _UNWRITABLE = re.compile("[\x00-\x1f\ufffe\uffff]")  # by XML, or by TSV without quotes
 
 
-def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath) -> None:
+def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath, run: Run) -> None:
     """The two files of WGCNA's exportNetworkToCytoscape."""
     nodes = _nodes(edges, genes)
     name = {gene: _cell(plain) for gene, plain in _plain_names(nodes).items()}
@@ -27,13 +31,13 @@ def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath) -
         for a, b, weight in _rows(edges, ["gene1", "gene2", "weight"])
     )
     node_rows = ((name[gene], alt[gene], *rest) for gene, *rest in _rows(nodes, ["gene", *NODE_ATTRIBUTES]))
-    edge_file, node_file = (as_path(folder) / file for file in CYTOSCAPE_FILES)
-    with replacing(edge_file) as new_edges, replacing(node_file) as new_nodes:
+    with side_files.writing(folder, CYTOSCAPE_FILES, run) as draft:
+        new_edges, new_nodes = (draft / file for file in CYTOSCAPE_FILES)
         _write(new_edges, ["fromNode", "toNode", "weight", "direction", "fromAltName", "toAltName"], edge_rows)
         _write(new_nodes, ["nodeName", "altName", *NODE_ATTRIBUTES], node_rows)
 
 
-def write_graphml(edges: pd.DataFrame, genes: pd.DataFrame, path: AnyPath) -> None:
+def write_graphml(edges: pd.DataFrame, genes: pd.DataFrame, path: AnyPath, run: Run) -> None:
     import networkx
 
     graph, measures = networkx.Graph(), list(edges.columns[2:])
@@ -42,7 +46,7 @@ def write_graphml(edges: pd.DataFrame, genes: pd.DataFrame, path: AnyPath) -> No
         graph.add_node(name[gene], alt_name=_plain(alt_name), **dict(zip(NODE_ATTRIBUTES, rest, strict=True)))
     for a, b, *rest in _rows(edges, list(edges.columns)):
         graph.add_edge(name[a], name[b], **dict(zip(measures, rest, strict=True)))
-    with replacing(path) as new_file:
+    with output.opened(path, GRAPHML, inputs.of_run(run.inputs)) as new_file:
         networkx.write_graphml_xml(graph, new_file)
 
 

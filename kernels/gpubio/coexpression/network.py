@@ -164,13 +164,13 @@ class Network:
         self, folder: AnyPath, module: int | None = None, *, threshold: float = 0.0, top: int | None = None
     ) -> None:
         """Write ``edges(...)`` and their genes as cytoscape_edges.tsv and cytoscape_nodes.tsv in ``folder``."""
-        export.write_cytoscape(self.edges(module, threshold=threshold, top=top), self.genes, folder)
+        export.write_cytoscape(self.edges(module, threshold=threshold, top=top), self.genes, folder, self._state.run)
 
     def to_graphml(
         self, path: AnyPath, module: int | None = None, *, threshold: float = 0.0, top: int | None = None
     ) -> None:
         """Write ``edges(...)`` and their genes as GraphML."""
-        export.write_graphml(self.edges(module, threshold=threshold, top=top), self.genes, path)
+        export.write_graphml(self.edges(module, threshold=threshold, top=top), self.genes, path, self._state.run)
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, the analysed values and run.json, for ``gpubio.load`` and for other programs."""
@@ -178,7 +178,8 @@ class Network:
         if self._wiring.test is not None:
             columns = export.FASTGCN_COLUMNS
             tables["edges"] = self.edges(top=MOST_SAVED_EDGES)[list(columns)].rename(columns=columns)
-        return write_saved(Saved(self._state.run, tables, {"expression": self._study.values}), folder)
+        arrays = {"expression": self._study.values}
+        return write_saved(Saved(self._state.run, tables, arrays, derived=["edges"]), folder)
 
     def release(self) -> None:
         """Free the working matrices, which all re-cuts of this network share. They are rebuilt when next needed."""

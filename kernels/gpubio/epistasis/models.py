@@ -15,12 +15,11 @@ from gpubio.epistasis.cells import MISSING_NAME, Fit, fit_cells
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.options import HIGHEST_ORDER, Options
 from gpubio.epistasis.seating import Outcome, rule_of, scored_values
-from gpubio.runtime import checks, summary
+from gpubio.runtime import checks, inputs, output, summary
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files import AnyPath, replacing
+from gpubio.runtime.files import AnyPath
 from gpubio.runtime.names import join_names, names_of
 from gpubio.runtime.results import Run, Saved, write_saved
-from gpubio.runtime.tsv import write_tsv
 
 TABLES = ("summary", "top", "folds", "null", "snps")
 FILES = (*(f"{name}.tsv" for name in (*TABLES, "cells", "interactions", "samples", "levels")), "calls.npy")
@@ -133,14 +132,13 @@ class Models:
             columns[f"MDR({attribute.name})"] = attribute.map({1: "1", 0: "0"}).fillna(MISSING_NAME).to_numpy(object)
         name = next(name for name in ("status", "MDR(status)") if name not in columns)
         columns[name] = data.trait if data.is_quantitative else data.trait.astype(np.int64)
-        with replacing(path) as new_file:
-            write_tsv(pd.DataFrame(columns), new_file)
+        output.write_table(path, pd.DataFrame(columns), inputs.of_run(self._run.inputs))
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, the listed models' genotypes and run.json, for ``gpubio.load`` and for other programs."""
         tables, arrays = storage.to_saved(self._genotypes, self._fold)
         derived = {"cells": self._all_cells(), "interactions": self.interactions()}
-        return write_saved(Saved(self._run, self._tables | derived | tables, arrays), folder)
+        return write_saved(Saved(self._run, self._tables | derived | tables, arrays, derived.keys()), folder)
 
     def __repr__(self) -> str:
         row, folds = self._best_row, self._run.parameters["folds"]

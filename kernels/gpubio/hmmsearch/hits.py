@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,15 +18,19 @@ from gpubio.hmmsearch.reports.banner import Layout
 from gpubio.hmmsearch.reports.sections import Origin
 from gpubio.hmmsearch.selection import Selection
 from gpubio.hmmsearch.thresholds import Thresholds
-from gpubio.runtime import checks, output, summary
+from gpubio.runtime import checks, inputs, output, summary
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.results import Run, Saved, write_saved
+from gpubio.runtime.suffixes import Format
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
 SAVED_FILES = [*(f"{name}.tsv" for name in ("hits", "domains", "funnel", *TABLES)), "alignments.npy"]
+HMMER_TABLE = Format("HMMER's table, with blanks between its columns", (".tbl", ".txt"))
+REPORT = Format("HMMER's report", (".txt", ".out"))
+STOCKHOLM = Format("a Stockholm alignment", (".sto", ".stk", ".sth", ".stockholm", ".aln"))
 _FALLBACK_NOTE = "Held to the general thresholds, for lack of cutoffs: "
 _SUMMARY_COLUMNS = ["target", "profile", "evalue", "score", "reported_domains", "included", "description"]
 
@@ -120,11 +124,11 @@ class Hits:
 
     def write_tblout(self, path: AnyPath) -> None:
         """hmmsearch's table of targets. Here and in the other reports, "-" is standard output."""
-        output.write(path, tables.tblout(self._selection, Origin(self.run)))
+        self._write(path, tables.tblout(self._selection, Origin(self.run)), HMMER_TABLE)
 
     def write_domtblout(self, path: AnyPath) -> None:
         """hmmsearch's table of domains."""
-        output.write(path, tables.domtblout(self._selection, Origin(self.run)))
+        self._write(path, tables.domtblout(self._selection, Origin(self.run)), HMMER_TABLE)
 
     def write_report(
         self, path: AnyPath, *, alignments: bool = True, width: int | None = 120, accessions: bool = False
@@ -133,19 +137,20 @@ class Hits:
         layout = Layout(
             checks.flag("alignments", alignments), _text_width(width), checks.flag("accessions", accessions)
         )
-        output.write(path, main.report(self._selection, Origin(self.run), layout))
+        self._write(path, main.report(self._selection, Origin(self.run), layout), REPORT)
 
     def write_alignment(self, path: AnyPath, *, wrap: bool = True) -> None:
         """Each profile's included domains as a Stockholm alignment, as hmmsearch's -A; by default in blocks."""
         parts = stockholm.multiple_alignments(self._selection, Origin(self.run), wrap=checks.flag("wrap", wrap))
-        output.write(path, parts)
+        self._write(path, parts, STOCKHOLM)
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, and all that ``gpubio.load`` needs for other thresholds and for the reports."""
         chosen = self._selection
         shown = {"hits": chosen.hit_columns(), "domains": chosen.domain_columns(), "funnel": chosen.funnel_columns()}
         kept, arrays = chosen.candidates.to_save()
-        return write_saved(Saved(self.run, {name: pd.DataFrame(c) for name, c in shown.items()} | kept, arrays), folder)
+        frames = {name: pd.DataFrame(columns) for name, columns in shown.items()}
+        return write_saved(Saved(self.run, frames | kept, arrays, derived=shown.keys()), folder)
 
     def __repr__(self) -> str:
         found, funnel = self._selection.candidates, self._selection.funnel_columns()
@@ -157,6 +162,9 @@ class Hits:
 
     def _repr_html_(self) -> str:
         return summary.html_summary(repr(self), self.run, self.table[_SUMMARY_COLUMNS])
+
+    def _write(self, path: AnyPath, parts: Iterable[str], form: Format) -> None:
+        output.write(path, parts, form, inputs.of_run(self.run.inputs))
 
     @classmethod
     def _of(

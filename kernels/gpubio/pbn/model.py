@@ -44,11 +44,13 @@ class Model:
 
     def write(self, path: AnyPath, dialect: str = "bnet") -> None:
         """Write ``to_text`` to a file."""
-        from gpubio.runtime.files import replacing
+        from gpubio.runtime import inputs, output
+        from gpubio.runtime.suffixes import Format
 
         text = self.to_text(dialect)
-        with replacing(path) as new_file:
-            new_file.write_text(text, encoding="utf-8")
+        is_bnet = dialect.strip().lower() == "bnet"
+        form = Format("BoolNet's text", (".bnet",)) if is_bnet else Format("ASSA-PBN's text", (".pbn", ".txt"))
+        output.write(path, [text], form, inputs.with_checksum(self._sha256))
 
     def __repr__(self) -> str:
         sizes = [(len(self.nodes), "node"), (len(self.inputs), "input"), (sum(map(len, self._predictors)), "rule")]

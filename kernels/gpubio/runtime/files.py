@@ -1,16 +1,28 @@
-"""Writing files so that a failure leaves nothing half-written."""
+"""Writing files so that neither a failure nor a signal leaves anything half-written.
+
+Everything is drafted in a hidden ``.gpubio-*.partial`` folder beside its place, and then renamed. The writer holds a
+lock in that folder, by which the next one tells what a killed run has left.
+"""
 
 import contextlib
+import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import socket
+import time
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TypeGuard
+from typing import IO, Any, TypeGuard
 
+from gpubio.runtime import signals
 from gpubio.runtime.errors import InputError, quoted
 
 AnyPath = str | os.PathLike[str]
+
+SECONDS_UNTIL_ABANDONED = 7 * 86400  # for drafts whose writer cannot be asked
+PARTIAL = ".gpubio-*.partial"
+_OWNER, _DRAFT, _REPLACED, _MOVES = "owner", "draft", "replaced", "moves.json"
 
 
 def is_path(value: object) -> TypeGuard[AnyPath]:
@@ -25,17 +37,21 @@ def as_path(path: AnyPath) -> Path:
 
 @contextlib.contextmanager
 def scratch_in(folder: Path, *, target: Path) -> Iterator[Path]:
-    """An unused path in ``folder``, to be written and then renamed. Whatever is left of it is removed."""
-    scratch = folder / f".gpubio-{secrets.token_hex(6)}.partial"
+    """An unused path on ``folder``'s disk, to be written and then renamed. Whatever is left of it is removed."""
+    partial = folder / PARTIAL.replace("*", secrets.token_hex(6))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        yield scratch
+        _remove_abandoned(folder, target)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(_remove, partial)
+            partial.mkdir()
+            owner = cleanup.enter_context((partial / _OWNER).open("w", encoding="utf-8"))
+            if lock(owner):
+                json.dump({"host": socket.gethostname(), "target": target.name}, owner)
+                owner.flush()
+            yield partial / _DRAFT
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}. Choose another place.") from None
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            scratch.unlink()
 
 
 @contextlib.contextmanager
@@ -45,3 +61,94 @@ def replacing(path: AnyPath) -> Iterator[Path]:
     with scratch_in(target.parent, target=target) as scratch:
         yield scratch
         scratch.replace(target)
+
+
+def move_together(draft: Path, names: Sequence[str], obsolete: Collection[str] = ()) -> None:
+    """Move files from ``draft``, a folder made at ``scratch_in(folder)``, into that folder: all of them, or none.
+
+    Files of those names, and the ``obsolete`` ones, are first set aside, so that old and new never mix. Moving the
+    last of ``names`` completes the change. Until then it is undone: at once, or after a kill by ``recover``.
+    """
+    partial, folder = draft.parent, draft.parents[1]
+    (partial / _REPLACED).mkdir()
+    with signals.deferred():
+        (partial / _MOVES).write_text(json.dumps(list(names)), encoding="utf-8")
+        for name in {*names, *obsolete} - {names[-1]}:
+            if os.path.lexists(folder / name):
+                (folder / name).replace(partial / _REPLACED / name)
+        for name in names:
+            (draft / name).replace(folder / name)
+
+
+def recover(folder: Path) -> None:
+    """Put back the files that a run had set aside when it was killed within ``move_together``."""
+    with contextlib.suppress(OSError):
+        for moves in list(folder.glob(f"{PARTIAL}/{_MOVES}")):
+            with _owner_if_gone(moves.parent):
+                _remove(moves.parent)
+
+
+def lock(file: IO[Any]) -> bool:
+    """Until the file is closed or the process ends. False where there are no locks; BlockingIOError if it is taken."""
+    try:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except (ImportError, OSError):
+        return False
+    return True
+
+
+def _remove_abandoned(folder: Path, target: Path) -> None:
+    recover(folder)
+    for partial in list(folder.glob(PARTIAL)):
+        # Some cluster file systems keep locks for each node, so a free lock says little about another host's job.
+        with contextlib.suppress(OSError, ValueError, LookupError), _owner_if_gone(partial) as owner:
+            about = json.load(owner)
+            if about["host"] == socket.gethostname() or about["target"] == target.name:
+                _remove(partial)
+        with contextlib.suppress(OSError, ValueError):
+            last_change = max(path.lstat().st_mtime for path in (partial, *partial.rglob("*")))
+            if time.time() - last_change > SECONDS_UNTIL_ABANDONED and _is_own(partial):
+                _remove(partial)
+
+
+@contextlib.contextmanager
+def _owner_if_gone(partial: Path) -> Iterator[IO[str]]:
+    """Raises OSError if the writer is still at work, or is another user."""
+    if not _is_own(partial):
+        raise PermissionError
+    with (partial / _OWNER).open("r+", encoding="utf-8") as owner:
+        lock(owner)
+        yield owner
+
+
+def _is_own(path: Path) -> bool:
+    return not path.is_symlink() and (not hasattr(os, "geteuid") or path.stat().st_uid == os.geteuid())
+
+
+def _remove(partial: Path) -> None:
+    """If files that were set aside cannot be put back, the error leaves them for ``recover``."""
+    with signals.deferred():
+        _undo_moves(partial)
+        shutil.rmtree(partial, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _undo_moves(partial: Path) -> None:
+    folder, draft = partial.parent, partial / _DRAFT
+    try:
+        *others, last = (Path(name).name for name in json.loads((partial / _MOVES).read_bytes()))
+    except (OSError, ValueError):  # nothing has been moved
+        return
+    if os.path.lexists(draft / last):
+        for name in others:
+            if not os.path.lexists(draft / name) and os.path.lexists(folder / name):
+                (folder / name).replace(draft / name)
+        for old in list((partial / _REPLACED).iterdir()):
+            if not os.path.lexists(folder / old.name):
+                old.replace(folder / old.name)
+    (partial / _MOVES).unlink()

@@ -7,22 +7,44 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
-from gpubio.runtime import files
+from gpubio.runtime import files, inputs, suffixes
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import AnyPath
+from gpubio.runtime.suffixes import Format
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 STANDARD_OUTPUT = "-"
 
 
-def write(path: AnyPath, parts: Iterable[str]) -> None:
-    encoded = (part.encode(errors="replace") for part in parts)
+def write(path: AnyPath, parts: Iterable[str], form: Format, read: inputs.Files = inputs.NONE) -> None:
+    with opened(path, form, read) as sink:
+        sink.writelines(part.encode(errors="replace") for part in parts)
+
+
+def write_table(path: AnyPath, table: "pd.DataFrame", read: inputs.Files = inputs.NONE) -> None:
+    """With commas if the name says so, and otherwise with tabs."""
+    from gpubio.runtime import tsv
+
+    separator = "," if suffixes.format_suffix(path) == ".csv" else "\t"
+    write(path, tsv.text_of(table, separator), suffixes.TABLE, read)
+
+
+@contextlib.contextmanager
+def opened(path: AnyPath, form: Format, read: inputs.Files = inputs.NONE) -> Iterator[IO[bytes]]:
+    """A place that the user named, compressed as its name says. It may be none of the files that were ``read``."""
+    inputs.require_other(path, read)
+    suffixes.require(path, form)
     if file := regular_file(path):
-        with files.replacing(file) as scratch, scratch.open("wb") as sink:
-            return sink.writelines(encoded)
+        with files.replacing(file) as draft, draft.open("wb") as stored, suffixes.compressing(path, stored) as sink:
+            yield sink
+        return
     with blaming(path), open_stream(path) as stream:
-        stream.writelines(encoded)
+        with suffixes.compressing(path, stream) as sink:
+            yield sink
         stream.flush()
 
 
@@ -47,8 +69,11 @@ def blaming(path: AnyPath) -> Iterator[None]:
         raise _unwritable(path, error.strerror) from None
 
 
-def check(path: AnyPath) -> None:
+def check(path: AnyPath, form: Format | None = None, read: inputs.Files = inputs.NONE) -> None:
     """Refuse a place where ``write`` would fail. A pipe is left unopened, since closing it would end its reader."""
+    inputs.require_other(path, read)
+    if form:
+        suffixes.require(path, form)
     if file := regular_file(path):
         folder = next(place for place in file.parents if place.exists())
         with files.scratch_in(folder, target=files.as_path(path)) as probe:

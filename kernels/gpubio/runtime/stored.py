@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from gpubio.runtime import files
 from gpubio.runtime.errors import InputError
 
 RUN_FILE, INDEX_FILE, CHECKPOINT_FILE = "run.json", "index.json", "checkpoint.json"
 SIGNS_OF_DAMAGE = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
+    *(OSError, EOFError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError),
     *(SyntaxError, tokenize.TokenError, csv.Error, zipfile.BadZipFile, zlib.error),  # the first two: an .npy header
 )
 _KINDS = {
@@ -28,6 +29,7 @@ _KINDS = {
 
 
 def require_kind(folder: Path, about_file: str, remedy: str) -> None:
+    files.recover(folder)
     # Unlike pathlib, os.path takes a name that is too long, or a folder that may not be entered.
     found = [name for name in _KINDS if os.path.isfile(folder / name)]  # noqa: PTH113
     if about_file in found:
@@ -43,6 +45,7 @@ def require_kind(folder: Path, about_file: str, remedy: str) -> None:
 
 @contextlib.contextmanager
 def reporting_damage(what: str, remedy: str) -> Iterator[None]:
+    """For decoding what is on the disk, and no more: an error in our own code must not pass for damage."""
     try:
         yield
     except InputError:
@@ -52,9 +55,12 @@ def reporting_damage(what: str, remedy: str) -> Iterator[None]:
         raise InputError(f"{what} is damaged ({cause[:300]}). {remedy}") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path) -> dict[str, Any]:
     """In UTF-8 or, as an editor may have saved it, with a byte-order mark or in UTF-16."""
-    return json.loads(path.read_bytes())
+    content = json.loads(path.read_bytes())
+    if not isinstance(content, dict):
+        raise ValueError(f"{path.name} holds something else")
+    return content
 
 
 def mapped_array(path: Path) -> np.ndarray:

@@ -14,11 +14,12 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
+from gpubio.runtime import bgzf, inputs
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import AnyPath, as_path
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.recognising import DOCUMENT, WORKBOOK, hint_on, what_it_looks_like
-from gpubio.runtime.text import ZIP_MAGIC, guess_encoding, open_file, unpacked_blocks
+from gpubio.runtime.text import ZIP_MAGIC, damaged, guess_encoding, open_file, unpacked_blocks
 
 BLOCK = 2**20
 
@@ -27,10 +28,12 @@ class Stream:
     """``blocks`` gives all the content; ``head``, its first block, tells the format."""
 
     def __init__(self, file: IO[bytes], name: str, size: int | None, cleanup: contextlib.ExitStack) -> None:
-        self.name, self._size = name, size
+        self.name, self._size, self._file = name, size, file
         self._stored = _Tap(file, cleanup.enter_context(ThreadPoolExecutor(1)))
         source: Any = self._stored
         try:
+            if size and bgzf.is_cut_short(file):  # now, and not after hours of work
+                raise damaged(name, EOFError(bgzf.CUT_SHORT))
             if source.peek(len(ZIP_MAGIC)) == ZIP_MAGIC:  # its index is at the end
                 copy = cleanup.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
                 shutil.copyfileobj(source, copy)
@@ -71,7 +74,8 @@ class Stream:
         """Of the input as it is stored. Ask only after the last block."""
         while self._stored.read(BLOCK):  # padding that a decompressor left
             pass
-        return self._stored.hexdigest()
+        inputs.remember(self._file, sha256 := self._stored.hexdigest())
+        return sha256
 
 
 @contextlib.contextmanager

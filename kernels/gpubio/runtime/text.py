@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from isal import isal_zlib
 
-from gpubio.runtime import host
+from gpubio.runtime import bgzf, host, inputs
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import AnyPath, as_path
 from gpubio.runtime.limits import byte_size
@@ -33,7 +33,6 @@ LONGEST_LINE = 2**28
 STREAMED_BETWEEN_CHECKS, LEAST_FREE_MEMORY = 2**23, 2**27
 ZIP_MAGIC = b"PK\x03\x04"
 GZIP_MAGIC = b"\x1f\x8b"
-BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     GZIP_MAGIC: lambda file: open_gzip(file, 2**14),
@@ -139,15 +138,16 @@ def read_file(path: AnyPath) -> FileContent:
     name, limit = location.name or str(location), host.available_memory() // MEMORY_PER_BYTE
     with _opened(location) as file:
         stored = _read_up_to(file, limit, name)
+        inputs.remember(file, sha256 := hashlib.sha256(stored).hexdigest())
     try:
         data = _decompress(stored, limit, name)
     except InputError:
         raise
     except (*_ARCHIVE_ERRORS, *_DIRECTORY_ERRORS, MemoryError) as error:
-        raise _damaged(name, error) from None
+        raise damaged(name, error) from None
     if not data or data.isspace():
         raise InputError(f"{name} is empty.")
-    return FileContent(name, hashlib.sha256(stored).hexdigest(), data)
+    return FileContent(name, sha256, data)
 
 
 def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
@@ -170,7 +170,7 @@ def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
             with io.TextIOWrapper(stream, encoding, errors) as text:
                 yield from _filled_lines(text, location.name)
         except _ARCHIVE_ERRORS as error:
-            raise _damaged(location.name, error) from None
+            raise damaged(location.name, error) from None
 
 
 def _filled_lines(text: IO[str], name: str) -> Iterator[tuple[int, str]]:
@@ -226,20 +226,14 @@ def unpacked(file: io.BufferedReader, name: str) -> Iterator[Any]:
         yield _only_member(file, name) if start.startswith(ZIP_MAGIC) else _unpacking(file, start)
     except _ARCHIVE_ERRORS as error:
         if start.startswith((ZIP_MAGIC, *_DECOMPRESSORS)):
-            raise _damaged(name, error) from None
+            raise damaged(name, error) from None
         raise InputError(f"Cannot read {name}: {error}.") from None
 
 
 def open_gzip(file: IO[bytes], bytes_at_once: int) -> io.BufferedReader:
     """Unlike ``igzip.open``, it inflates straight into the memory that ``readinto`` is given."""
-    inflating: Any = isal_zlib._GzipReader(file, bytes_at_once)  # type: ignore[arg-type]
+    inflating: Any = isal_zlib._GzipReader(bgzf.checked(file), bytes_at_once)
     return io.BufferedReader(inflating)
-
-
-def has_bgzf_end(file: IO[bytes]) -> bool:
-    """The empty block that closes a bgzip file, and without which it may have been cut short."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - len(BGZF_END)))
-    return file.read() == BGZF_END
 
 
 def open_file(location: Path, opener: Callable[[str, int], int] | None = None) -> io.BufferedReader:
@@ -249,7 +243,8 @@ def open_file(location: Path, opener: Callable[[str, int], int] | None = None) -
 
 def file_sha256(path: AnyPath) -> str:
     with _opened(as_path(path)) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        inputs.remember(file, sha256 := hashlib.file_digest(file, "sha256").hexdigest())
+        return sha256
 
 
 @contextlib.contextmanager
@@ -274,7 +269,7 @@ def explaining_failure(location: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {location}: {error.strerror or error}.") from None
 
 
-def _damaged(name: str, error: Exception) -> InputError:
+def damaged(name: str, error: Exception) -> InputError:
     return InputError(f"{name} is a damaged or incomplete archive ({str(error)[:200]}). Copy or download it again.")
 
 

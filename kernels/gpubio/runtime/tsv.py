@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 ROWS_AT_A_TIME = 50_000
+MISSING = "NA"
+TEXT, TEXT_OR_MISSING = "text", "text or missing"
 
 # A leading apostrophe marks a cell as text. Cells that begin with one get a second, so reading can undo the mark.
 _NEEDS_MARK = re.compile(r"'|\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
@@ -22,49 +24,66 @@ def as_text_cell(text: str) -> str:
 
 def write_tsv(table: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("\t".join(_quoted_cell(str(name)) for name in table.columns) + "\n")
-        for first in range(0, len(table), ROWS_AT_A_TIME):
-            columns = [_cells(column) for _, column in table.iloc[first : first + ROWS_AT_A_TIME].items()]
-            file.writelines(row + "\n" for row in map("\t".join, zip(*columns, strict=True)))
+        file.writelines(text_of(table))
+
+
+def text_of(table: pd.DataFrame, separator: str = "\t") -> Iterator[str]:
+    """Many lines at a time."""
+    yield separator.join(_quoted(as_text_cell(str(name)), separator) for name in table.columns) + "\n"
+    kinds = [_kind(column) for _, column in table.items()]
+    for first in range(0, len(table), ROWS_AT_A_TIME):
+        part = table.iloc[first : first + ROWS_AT_A_TIME]
+        columns = [_cells(column, kind, separator) for (_, column), kind in zip(part.items(), kinds, strict=True)]
+        yield "\n".join(map(separator.join, zip(*columns, strict=True))) + "\n"
 
 
 def column_types(table: pd.DataFrame) -> dict[str, str]:
-    """What ``read_tsv`` needs to give the table back exactly."""
-    return {str(name): str(column.dtype) if _is_numeric(column) else "text" for name, column in table.items()}
+    """What ``parse`` needs to give the table back exactly."""
+    return {str(name): _kind(column) for name, column in table.items()}
 
 
-def read_tsv(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
-    text = path.read_bytes().decode()
+def parse(content: bytes, types: Mapping[str, str], name: str) -> pd.DataFrame:
+    text = content.decode()
     if not text.endswith("\n"):
-        raise ValueError(f"{path.name} is cut short")
+        raise ValueError(f"{name} is cut short")
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     header, *rows = (row or [""] for row in csv.reader(io.StringIO(text, newline=""), delimiter="\t"))
-    if [name.removeprefix("'") for name in header] != list(types):
-        raise ValueError(f"the columns of {path.name} are not those that were saved")
+    if [heading.removeprefix("'") for heading in header] != list(types):
+        raise ValueError(f"the columns of {name} are not those that were saved")
     columns = zip(*rows, strict=True) if rows else [()] * len(types)
-    return pd.DataFrame({name: _parse(cells, kind) for (name, kind), cells in zip(types.items(), columns, strict=True)})
+    return pd.DataFrame({key: _parse(cells, types[key]) for key, cells in zip(types, columns, strict=True)})
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "biuf"
+def _kind(column: pd.Series) -> str:
+    if column.dtype.kind in "biuf":
+        return str(column.dtype)
+    return TEXT_OR_MISSING if column.hasnans else TEXT
 
 
-def _cells(column: pd.Series) -> list[str]:
-    if _is_numeric(column):
-        return ["NA" if cell == "nan" else cell for cell in map(repr, column.tolist())]
-    texts = column.tolist()
-    cells = {text: _quoted_cell(text) for text in set(texts)}
-    return [cells[text] for text in texts]
+def _cells(column: pd.Series, kind: str, separator: str) -> list[str]:
+    if kind not in (TEXT, TEXT_OR_MISSING):
+        return [MISSING if cell in ("nan", "<NA>") else cell for cell in map(repr, column.tolist())]
+    texts = list(map(str, column.tolist()))
+    cells = {text: _quoted(as_text_cell(text), separator) for text in set(texts)}
+    if kind == TEXT:
+        return [cells[text] for text in texts]
+    cells[MISSING] = "'" + MISSING  # the text, as against a missing value
+    return [MISSING if is_missing else cells[text] for text, is_missing in zip(texts, column.isna(), strict=True)]
 
 
-def _quoted_cell(text: str) -> str:
-    text = as_text_cell(text)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _quoted(text: str, separator: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if separator in text or _NEEDS_QUOTES.search(text) else text
 
 
 def _parse(cells: tuple[str, ...], kind: str) -> pd.Series:
-    if kind == "text":
+    if kind == TEXT:
         return pd.Series([cell.removeprefix("'") for cell in cells], dtype=str)
-    if kind == "bool":
-        return pd.Series([cell == "True" for cell in cells], dtype=bool)
-    return pd.Series(np.array(["nan" if cell == "NA" else cell for cell in cells], dtype=kind))
+    if kind == TEXT_OR_MISSING:
+        return pd.Series([None if cell == MISSING else cell.removeprefix("'") for cell in cells], dtype=str)
+    dtype = pd.api.types.pandas_dtype(kind)
+    if dtype.kind == "b":
+        return pd.Series([None if cell == MISSING else cell == "True" for cell in cells], dtype=dtype)
+    if isinstance(dtype, np.dtype):
+        return pd.Series(np.array(["nan" if cell == MISSING else cell for cell in cells], dtype=dtype))
+    number = float if dtype.kind == "f" else int
+    return pd.Series([None if cell == MISSING else number(cell) for cell in cells], dtype=dtype)

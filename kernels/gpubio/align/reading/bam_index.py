@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.text import GZIP_MAGIC, has_bgzf_end, read_file
+from gpubio.runtime.text import GZIP_MAGIC, read_file
 
 _LAST_BIN = 37450
 
@@ -24,7 +24,7 @@ def _is_sound(index: Path, size: int, changed_at: int) -> bool:
     data = read_file(index).data
     with index.open("rb") as file:
         if file.read(2) == GZIP_MAGIC:  # CSI, whose blocks have checksums
-            return has_bgzf_end(file)
+            return True
     try:
         (magic, sequences), at = struct.unpack_from("<4sI", data), 8
         for _ in range(sequences):

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from isal import igzip
 
 from gpubio.align.simulating.individual import CELL, TILE, Sequences, Traits, list_cpgs, list_variants
 from gpubio.align.simulating.sequencer import ORIGIN, ORIGINS, PLACE_1, PLACE_2, Protocol
+from gpubio.runtime import output
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files import AnyPath, as_path, replacing
+from gpubio.runtime.files import AnyPath, as_path
+from gpubio.runtime.suffixes import Format
 
+FASTQ = Format("FASTQ", (".fq", ".fastq"))
 _BYTES_AT_ONCE = 2**24
 
 
@@ -41,15 +43,10 @@ class SimulatedReads:
         """As two FASTQ files, compressed if their names end in .gz."""
         if as_path(path1).resolve() == as_path(path2).resolve():
             raise InputError(f"{path1} is given for both mates. Give two paths.")
-        with replacing(path1) as first, replacing(path2) as second:
-            for path, scratch, text in ((path1, first, self.reads), (path2, second, self.mates)):
-                with scratch.open("wb") as file:
-                    if as_path(path).suffix.lower() != ".gz":
-                        file.write(text)
-                        continue
-                    with igzip.IGzipFile("", "wb", fileobj=file, mtime=0) as packed:
-                        for start in range(0, len(text), _BYTES_AT_ONCE):
-                            packed.write(memoryview(text)[start : start + _BYTES_AT_ONCE])
+        with output.opened(path1, FASTQ) as first, output.opened(path2, FASTQ) as second:
+            for file, text in ((first, self.reads), (second, self.mates)):
+                for start in range(0, len(text), _BYTES_AT_ONCE):
+                    file.write(memoryview(text)[start : start + _BYTES_AT_ONCE])
 
     @functools.cached_property
     def truth(self) -> pd.DataFrame:

@@ -5,10 +5,9 @@ import zlib
 
 from isal import igzip_lib
 
-from gpubio.runtime.text import BGZF_END
 from gpubio.runtime.threads import Threads
 
-END_OF_FILE = BGZF_END
+END_OF_FILE = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 BLOCK_BYTES = 0xFF00
 HIGHEST_ISAL_LEVEL = 3
 

@@ -14,7 +14,7 @@ from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.encoder import Encoded, Encoder
 from gpubio.align.writing.methylation import Methylation, Totals
 from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime import files, output
+from gpubio.runtime import files, inputs, output, signals
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.job import Job
@@ -27,12 +27,14 @@ LONGEST_FOR_BAI = 2**29
 TEMPORARY_LEVEL = 1
 
 
-def check_output(out: AnyPath, options: OutputOptions) -> None:
+def check_output(out: AnyPath, options: OutputOptions, read: inputs.Files = inputs.NONE) -> None:
     """Refuse all that can be refused without a genome, and create nothing. ``open_output`` starts with this."""
     _format_of(out)
     places = [out] if options.methylation is None else [out, options.methylation]
     for place in places:
-        output.check(place)
+        output.check(place, read=read)
+    for suffix in (".bai", ".csi"):
+        inputs.require_other(os.fspath(out) + suffix, read)
     targets = [files.as_path(place).resolve() for place in places]
     if len(set(targets)) < len(targets) and os.fspath(out) != os.devnull:
         raise InputError(f"The alignments and the methylation table would both go to {out}. Choose two places.")
@@ -115,11 +117,12 @@ class Output:
                 self._sort()
         self._methylation.write_table(self._job, self._options.compression)
         self._job.report()  # the last chance to cancel
-        self._remove_stale_indexes()
-        for destination in (self._main, self._index, self._table):
-            if destination and destination.file:
-                destination.publish()
-                self.paths.append(files.as_path(destination.path))
+        with signals.deferred():
+            self._remove_stale_indexes()
+            for destination in (self._main, self._index, self._table):
+                if destination and destination.file:
+                    destination.publish()
+                    self.paths.append(files.as_path(destination.path))
         self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
     def _sort(self) -> None:

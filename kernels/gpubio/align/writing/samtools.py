@@ -4,6 +4,7 @@ Each step is a child process: in this one it would take over standard output, an
 """
 
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,9 +19,15 @@ SORTING_MEGABYTES = 1024
 MOST_THREADS = 16
 
 _CHILD = """
-import sys, pysam
+import ctypes, os, signal, sys
+if sys.platform == "linux":  # end with the parent, even if that is killed outright
+    PR_SET_PDEATHSIG = 1
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != int(sys.argv[1]):
+        sys.exit(1)
+import pysam
 try:
-    getattr(pysam.samtools, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
+    getattr(pysam.samtools, sys.argv[2])(*sys.argv[3:], catch_stdout=False)
 except pysam.SamtoolsError as error:
     sys.exit(error.value.rpartition("stderr=")[2] or error.value)
 """
@@ -61,7 +68,7 @@ def _threads(job: Job) -> int:
 
 def _run(job: Job, tool: str, *arguments: object) -> None:
     """A failure is an OSError, since its usual cause is a full disk."""
-    command = [sys.executable, "-P", "-c", _CHILD, tool, "-@", str(_threads(job)), *map(str, arguments)]
+    command = [sys.executable, "-P", "-c", _CHILD, *map(str, (os.getpid(), tool, "-@", _threads(job), *arguments))]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as child,

@@ -13,7 +13,7 @@ import numpy as np
 from gpubio.cell.frames import Frame
 from gpubio.cell.model import Model
 from gpubio.cell.trajectories.ownership import MARK, in_the_way, require_replaceable
-from gpubio.runtime.files import scratch_in
+from gpubio.runtime.files import move_together, scratch_in
 
 _HEAD = (
     f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {MARK} -->\n'
@@ -28,20 +28,19 @@ def open_pvd(target: Path, model: Model) -> Iterator[Callable[[Frame], None]]:
     names = _names("species_names", [one.name for one in model.species]) + _names("region_names", model._space.names)
     with scratch_in(target.parent, target=target) as scratch:
         _require_replaceable(target, folder)
-        (scratch / "frames").mkdir(parents=True)
-        with (scratch / "index").open("w", encoding="utf-8", errors="surrogateescape") as index:
+        (scratch / folder.name).mkdir(parents=True)
+        with (scratch / target.name).open("w", encoding="utf-8", errors="surrogateescape") as index:
 
             def add(frame: Frame) -> None:
                 name = f"frame_{next(numbers):06}.vtp"
-                _write_frame(scratch / "frames" / name, frame, names)
+                _write_frame(scratch / folder.name / name, frame, names)
                 index.write(f'<DataSet timestep="{frame.time:.15g}" file={quoteattr(f"{folder.name}/{name}")}/>\n')
 
             index.write(_HEAD.format("Collection") + "<Collection>\n")
             yield add
             index.write("</Collection>\n</VTKFile>\n")
         _require_replaceable(target, folder)
-        earlier = [(folder, scratch / "earlier")] if folder.exists() else []
-        _move_all([*earlier, (scratch / "frames", folder), (scratch / "index", target)])
+        move_together(scratch, [folder.name, target.name])
 
 
 def _require_replaceable(target: Path, folder: Path) -> None:
@@ -53,15 +52,6 @@ def _require_replaceable(target: Path, folder: Path) -> None:
             if not re.fullmatch(r"frame_\d+\.vtp", file.name):
                 raise in_the_way(file)
             require_replaceable(file)
-
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Or none."""
-    with contextlib.ExitStack() as undo:
-        for source, destination in moves:
-            source.replace(destination)
-            undo.callback(destination.replace, source)
-        undo.pop_all()
 
 
 def _names(label: str, names: list[str]) -> str:

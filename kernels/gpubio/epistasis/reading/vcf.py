@@ -14,7 +14,7 @@ from gpubio.epistasis.reading.variants import chromosome_numbers, pack_by_snp, u
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.jit import kernel
 from gpubio.runtime.notes import warning
-from gpubio.runtime.text import BGZF_END, has_bgzf_end, open_file, stream_lines
+from gpubio.runtime.text import stream_lines
 from gpubio.runtime.threads import Threads
 
 CALLS_PER_CHUNK = 2**22
@@ -69,7 +69,7 @@ def read_vcf(threads: Threads, path: Path) -> Source:
             check_room(path.name, len(samples), len(sites[0]) // 2)  # the chunks so far are held already
     chunks.append(pack_by_snp(calls[:filled]))
 
-    notes = _notes_on_end(path)
+    notes = []
     if multiallelic:
         notes.append(f"Left out for having more than two alleles: {counted(multiallelic, 'site')}.")
     if without_calls:
@@ -95,15 +95,6 @@ def read_vcf(threads: Threads, path: Path) -> Source:
         chromosomes=chromosome_numbers(chromosomes),
         notes=notes,
     )
-
-
-def _notes_on_end(path: Path) -> list[str]:
-    """bcftools ends its blocks with a line, so a file that it did not finish unpacks without a fault."""
-    with open_file(path) as file:
-        start = file.read(14)
-        if start[:4] != BGZF_END[:4] or start[12:] != b"BC" or has_bgzf_end(file):
-            return []
-    return [warning(f"{path.name} lacks bgzip's closing block, so it may be cut short. Copy or write it again.")]
 
 
 def _fields(line: str, most: int = -1) -> list[str]:

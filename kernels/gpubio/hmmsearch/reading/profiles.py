@@ -13,7 +13,7 @@ from pyhmmer.plan7 import HMM, HMMFile
 
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.pressed import MOST_NODES, Damage, Pressed
-from gpubio.runtime import host, recognising
+from gpubio.runtime import host, inputs, recognising
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import AnyPath, is_path
 from gpubio.runtime.limits import byte_size
@@ -51,6 +51,7 @@ def read_profiles(source: ProfileSource, *, threads: int = 1) -> Profiles:
     if len(parts) == 1:
         return parts[0]._replace(notes=_notes_on(hmms))
     checksum = hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest()
+    inputs.remember_joined((part.sha256 for part in parts), checksum)
     return Profiles(hmms, f"{parts[0].name} and {len(parts) - 1:,} more", checksum, _notes_on(hmms))
 
 

@@ -137,16 +137,10 @@ class Journal:
         return stored.reporting_damage(f"The checkpoint in {self.folder}", "Choose another folder.")
 
     def _lock(self) -> None:
-        """Where the system can. The lock ends with the process."""
-        with contextlib.suppress(ImportError):
-            import fcntl
-
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another job is using the checkpoint in {self.folder}. Wait, or stop it.") from None
-            except OSError:
-                pass
+        try:
+            files.lock(self._file)
+        except BlockingIOError:
+            raise InputError(f"Another job is using the checkpoint in {self.folder}. Wait, or stop it.") from None
 
 
 def _checksum(job: dict[str, Any], layout: dict[str, Any]) -> int:
