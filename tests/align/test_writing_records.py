@@ -1,5 +1,6 @@
 import gzip
 import random
+import re
 import shutil
 import struct
 import subprocess
@@ -73,11 +74,22 @@ def test_a_record_that_cannot_be_right_is_not_written(tmp_path, part):
 
 @needs_samtools
 @pytest.mark.parametrize("name", ["out.sam", "out.bam"])
-def test_calmd_changes_nothing_even_at_iupac_letters(tmp_path, name):
+def test_calmd_changes_nothing_even_at_the_references_iupac_letters(tmp_path, name):
     rng = random.Random(1)
     sequences = twins.random_sequences(rng, odd=0.2)
-    write(tmp_path / name, sequences, twins.random_reads(rng, sequences, 150, paired=True))
+    reads = twins.random_reads(rng, sequences, 150, paired=True)
+    for read in reads:  # calmd takes an R over an R for a match, against SAM's specification
+        read.bases = re.sub("[^ACGTU]", "N", read.bases.upper())
+    write(tmp_path / name, sequences, reads)
     assert recalculated(tmp_path / name, sequences) == lines_of(tmp_path / name)
+
+
+@pytest.mark.parametrize(("flag", "bases"), [(0, "ACRGNTAY"), (16, "RTANCYGT")])
+def test_only_a_c_g_and_t_can_match(tmp_path, flag, bases):
+    read = Read("r", bases, None, [Part(flag, 0, 0, "8M")])
+    write(tmp_path / "out.sam", {"one": "ACRGNTRY"}, [read], extended_cigar=True)
+    (line,) = lines_of(tmp_path / "out.sam")
+    assert (line[5], tags_of(line)["NM"], tags_of(line)["MD"]) == ("2=1X1=1X1=2X", "4", "2R1N1R0Y0")
 
 
 def test_bam_bins_are_those_of_htslib(tmp_path):

@@ -141,7 +141,7 @@ def columns(sequences, read, part):
     )
     for step in "".join(count * letter for count, letter in part.operations):
         base, facing = "" if step == "D" else next(bases), reference[position] if step in "MD" else ""
-        yield ("=" if base == facing != "N" else "X") if step == "M" else step, base, facing, position
+        yield ("=" if base == facing and base in "ACGT" else "X") if step == "M" else step, base, facing, position
         position += step in "MD"
 
 

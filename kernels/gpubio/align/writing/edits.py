@@ -1,12 +1,15 @@
-"""Where reads differ from the reference, by the rules of ``samtools calmd``: NM, MD, and CIGARs with = and X."""
+"""Where reads differ from the reference: NM, MD, and CIGARs with = and X.
+
+Only A, C, G and T can match, as SAM's specification says of NM. So an R over an R is a mismatch.
+"""
 
 import numpy as np
 
 from gpubio.align.planes import PLANES, base_at, first_bits, lowest_bit, prefetch, window
 from gpubio.align.records import DELETION, INSERTION, MATCH, UNMAPPED
-from gpubio.align.writing.fields import ALPHABETS, LETTERS, put_number
+from gpubio.align.writing.fields import put_number
 from gpubio.align.writing.memory import address_of, get8, get32, i64, packed, put8, put32
-from gpubio.runtime.jit import exact_helper, inlined, kernel
+from gpubio.runtime.jit import exact_helper, kernel
 
 EQUAL, DIFFERENT = 7, 8
 RECORDS_AHEAD = 12
@@ -25,13 +28,6 @@ def _unknown_letter(ambiguous: np.ndarray, place: int) -> int:
         else:
             return ambiguous[middle, 2]
     return _N
-
-
-@inlined
-def _read_letter(detail: np.void, offset: int) -> int:
-    offset -= detail["skipped"]
-    letter = get8(detail["bases"] + (detail["length"] - 1 - offset if detail["strand"] else offset))
-    return ALPHABETS[LETTERS + detail["strand"], letter]
 
 
 @kernel
@@ -84,8 +80,6 @@ def find_edits(
                     letter = _ACGT >> 8 * (i64(low) >> bit & 1 | (i64(high) >> bit & 1) << 1)
                     if i64(unknown) >> bit & 1:
                         letter = _unknown_letter(ambiguous, place + bit)
-                        if letter != _N and letter == _read_letter(detail, offset + bit):
-                            continue
                     at = put8(put_number(at, place + bit - run_start), letter)
                     run_start, edits = place + bit + 1, edits + 1
                 step = min(count, 64)
