@@ -2,7 +2,8 @@
 
 It needs each mate's score, and methylation can be counted only after it, when mates are far apart. So until then each
 BAM record ends in a note of two tags: ms, as ``samtools fixmate`` gives it, and an array of where XM's letters start
-in the record (0 if they do not count) and the two ends of what it leaves to its mate.
+in the record (0 if they do not count), the two ends of what it leaves to its mate, and the flags that Bismark would
+invert. Those wait too, since markdup finds a read's 5' end by its strand.
 """
 
 from pathlib import Path
@@ -17,16 +18,17 @@ from gpubio.align.writing.bisulfite import CALLS
 from gpubio.align.writing.buffers import frozen
 from gpubio.align.writing.calls import counts, left_to_mate, put_calls
 from gpubio.align.writing.fields import SLACK, put_text
-from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put32
+from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put16, put32
 from gpubio.align.writing.methylation import Methylation
 from gpubio.runtime.jit import kernel
 from gpubio.runtime.job import Job
 
-NOTE_BYTES = 27
+NOTE_BYTES = 31
 PIECE_BYTES = 2**24
 LOWEST_SCORING_QUALITY = 15
 
-_MATE_SCORE, _ARRAY, _ARRAY_LENGTH = packed("msi"), packed("zzBi"), 3
+_MATE_SCORE, _ARRAY, _ARRAY_LENGTH = packed("msi"), packed("zzBi"), 4
+_XM, _FIRST_LEFT, _LAST_LEFT, _INVERTED = range(-4 * _ARRAY_LENGTH, 0, 4)  # from the record's end
 _NAME_BYTES = 3
 
 
@@ -48,7 +50,12 @@ def add_notes(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> Non
             xm += 3 * _NAME_BYTES + (1 if detail["edits"] < 256 else 4) + detail["md_length"] + 1
         first, last = left_to_mate(rows, row)
         at = put32(put32(end - NOTE_BYTES, _MATE_SCORE) - 1, score)
-        put32(put32(put32(put32(put32(at, _ARRAY), _ARRAY_LENGTH), xm), first), last)
+        put32(put32(at, _ARRAY), _ARRAY_LENGTH)
+        put32(end + _XM, xm)
+        put32(end + _FIRST_LEFT, first)
+        put32(end + _LAST_LEFT, last)
+        put32(end + _INVERTED, details[row]["flag"] ^ rows[row]["flag"])
+        put16(start + bam.FLAG, rows[row]["flag"])
         start = end
 
 
@@ -100,15 +107,16 @@ def _clean(
     limit = start + len(records)
     while start + 4 <= limit and start + 4 + get32(start) <= limit:
         end, flag = start + 4 + get32(start), get16(start + bam.FLAG)
-        if get32(end - 20) != _ARRAY or get32(end - 16) != _ARRAY_LENGTH:
+        if get32(end + _XM - 8) != _ARRAY or get32(end + _XM - 4) != _ARRAY_LENGTH:
             return -1, 0, 0, 0
         if flag & DUPLICATE:
             duplicates += not flag & SUPPLEMENTARY
-        elif get32(end - 12):
-            xm, skipped = start + get32(end - 12), (get32(end - 8), get32(end - 4))
+        elif get32(end + _XM):
+            xm, skipped = start + get32(end + _XM), (get32(end + _FIRST_LEFT), get32(end + _LAST_LEFT))
             cigar, operations = start + bam.NAME + get8(start + bam.NAME_LENGTH), get16(start + bam.OPERATIONS)
             place = starts[get32(start + bam.SEQUENCE)] + get32(start + bam.POSITION)
             call = put_calls(call, totals, listed, xm, cigar, operations, place, skipped)
+        put16(start + bam.FLAG, flag ^ get32(end + _INVERTED))
         size = get32(start) - NOTE_BYTES
         at, start = put_text(put32(at, size), start + 4, size), end
     return start - address_of(records), at - address_of(out), duplicates, (call - address_of(calls)) >> 3
