@@ -47,7 +47,8 @@ def export_view(runner: Runner, shown: Shown) -> ExportView:
         "All statistics (zip)": lambda: ("align_result", shown.need_result().mapped.save),
         **{label: functools.partial(table, name) for label, name in TABLES.items()},
     }
-    remark = "The BAM file is sorted; IGV needs its index too. Methylation is in Bismark's coverage format."
+    remark = "The BAM file is sorted; IGV needs its index too. "
+    remark += "Methylation is in Bismark's coverage format, or for all cytosines a table that names their contexts."
     return ExportView(runner, exports, remark, code, lacks)
 
 
@@ -62,7 +63,7 @@ def python_for(request: Request) -> str:
     written = {
         "out": out,
         "sort": True,
-        "methylation": methylation_beside(out) if request.options["bisulfite"] else None,
+        "methylation": methylation_beside(out, request) if request.options["bisulfite"] else None,
     }
     data = ",\n    ".join(code.values())
     options = written | request.options | request.placement.shown_keywords()

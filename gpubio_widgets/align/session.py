@@ -105,8 +105,9 @@ class Result:
         return self.mapped.paths[0]
 
 
-def methylation_beside(bam: str) -> str:
-    return f"{bam[: -len('.bam')]}.cov.gz"
+def methylation_beside(bam: str, request: Request) -> str:
+    suffix = ".tsv.gz" if request.options["methylation_contexts"] == "all" else ".cov.gz"
+    return bam[: -len(".bam")] + suffix
 
 
 class Session:
@@ -172,7 +173,7 @@ class Session:
 
 def _map_to_file(index: align.Index, request: Request, progress: Progress) -> align.Mapped:
     def write(out: str) -> align.Mapped:
-        table = methylation_beside(out) if request.options["bisulfite"] else None
+        table = methylation_beside(out, request) if request.options["bisulfite"] else None
         reads = request.input("reads"), request.input("mates")
         options = request.options | request.placement.keywords()
         return align.map_reads(index, *reads, out=out, sort=True, methylation=table, **options, progress=progress)
@@ -190,7 +191,7 @@ def _map_to_file(index: align.Index, request: Request, progress: Progress) -> al
 
 
 def _refuse_replacing(request: Request) -> None:
-    for name in [request.out, methylation_beside(request.out)][: 1 + bool(request.options["bisulfite"])]:
+    for name in [request.out, methylation_beside(request.out, request)][: 1 + bool(request.options["bisulfite"])]:
         if as_path(name).exists():
             raise InputError(f"{name} exists. Choose another name, or tick “Replace it if it exists”.")
 

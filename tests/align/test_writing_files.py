@@ -97,7 +97,7 @@ def test_bad_options_are_named(name, value):
         (None, {}, "not a file path"),
         ("-", {"sort": True}, "not standard output"),
         ("out.bam", {"bisulfite": True, "methylation": "file/table"}, "Cannot write"),
-        ("out.bam", {"bisulfite": True, "methylation": "./out.bam"}, "two places"),
+        ("out.bam", {"bisulfite": True, "methylation": "./out.bam"}, "ends in .cov"),
         ("-", {"bisulfite": True, "methylation": "-"}, "two places"),
     ],
 )

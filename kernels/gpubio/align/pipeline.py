@@ -78,7 +78,8 @@ def map_reads(
         sort, mark_duplicates: Sort by position, and index a BAM file. Marking duplicates sorts too.
         compression: From 0 to 9.
         extended_cigar: Write = and X in place of M.
-        methylation: Where to write the table of cytosines, which has ``methylation_contexts`` "cpg" or "all".
+        methylation: Where to write the cytosines: .cov, .bedGraph, .tsv, .CpG_report.txt or .CX_report.txt.
+        methylation_contexts: "cpg", or "all" in a format that names each context: .tsv or .CX_report.txt.
         bismark_flags: For reads of the complementary strands, write Bismark's flags, which depart from SAM's.
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.

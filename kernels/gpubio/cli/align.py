@@ -56,8 +56,11 @@ def align(
     mark_duplicates: Annotated[bool, Option("--mark-duplicates", help="As samtools markdup; it sorts too.")] = False,
     compression: Annotated[int, Option(help="From 0 to 9.")] = 1,
     extended_cigar: Annotated[bool, Option("--extended-cigar", help="Write = and X in place of M.")] = False,
-    methylation: Annotated[Path | None, Option(metavar="FILE", help="Write the table of cytosines.")] = None,
-    methylation_contexts: Annotated[str, Option(help="Those in that table: cpg or all.")] = "cpg",
+    methylation: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the cytosines: .cov, .bedGraph, .tsv, .CpG_report.txt or .CX_report.txt."),
+    ] = None,
+    methylation_contexts: Annotated[str, Option(help="cpg, or all in .tsv or .CX_report.txt.")] = "cpg",
     bismark_flags: Annotated[bool, Option("--bismark-flags", help="Bismark's flags for CTOT and CTOB.")] = False,
     statistics: Annotated[Path | None, Option(metavar="DIR", help="Save the run's tables, for gpubio.load.")] = None,
     device: common.Device = "auto",

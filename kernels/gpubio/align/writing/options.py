@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpubio.runtime import checks, files
+from gpubio.align.writing import cytosines
+from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import AnyPath
 
@@ -26,7 +27,7 @@ class OutputOptions:
     bismark_flags: bool = False
     """Bismark's own flags for reads of the complementary strands, which depart from SAM's."""
     methylation: AnyPath | None = None
-    """Where to write the table of cytosines."""
+    """Where to write the table of cytosines. Its suffix picks the format."""
     methylation_contexts: str = "cpg"
     """Or "all"."""
     command: str | None = None
@@ -44,7 +45,8 @@ class OutputOptions:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         if self.methylation is not None:
-            files.as_path(self.methylation)
+            form = cytosines.format_of(self.methylation, self.methylation_contexts)
+            object.__setattr__(self, "methylation_contexts", form.contexts)
         if not isinstance(self.command, str | None):
             raise InputError(f"command is {quoted(self.command)}; give text.")
         for name in ("bismark_flags", "methylation"):

@@ -87,7 +87,7 @@ class Output:
             if not self._index.file:
                 raise InputError(f"Cannot write {self._index.path}: it is not a file. Choose another place.")
         self._table = None if options.methylation is None else Destination(options.methylation, cleanup)
-        self._methylation = Methylation(genome, self._table)
+        self._methylation = Methylation(genome, self._table, options.methylation_contexts)
         for destination in filter(None, (self._main, self._table)):
             destination.open()
         self._has_header = False
