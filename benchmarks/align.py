@@ -1,6 +1,6 @@
 """Speed and accuracy of the aligner, on simulated pairs of 150 bases with 0.6% errors.
 
-python -m benchmarks.align plain packed bisulfite human wheat axolotl --device gpu
+python -m benchmarks.align plain packed bisulfite human short wheat axolotl --device gpu
 python -m benchmarks.align command memory --device cpu
 
 GPUBIO_CHRX names a FASTA file of bases 30,000,001 to 69,999,930 of hs37chrXtrunc.fa.gz, in Debian's smalt-examples.
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,22 @@ import pandas as pd
 
 from benchmarks.placements import accuracy, read_sam
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, race, run_cases
-from gpubio import align
+from gpubio import DataWarning, align
 from gpubio.runtime import host
 from gpubio.runtime.devices import Device
 
 PAIRS, JUDGED_PAIRS = {"gpu": 4_000_000, "cpu": 500_000}, 100_000
+
+
+def places_of(truth: pd.DataFrame) -> pd.DataFrame:
+    places = {"sequence": truth["sequence"].astype(str), "strand": truth["strand"] == "-", "start": truth["position"]}
+    return pd.DataFrame(places)
+
+
+def print_accuracy(label: str, sam: Path, truth: pd.DataFrame) -> None:
+    ours = read_sam(sam)
+    right, sure, wrong = accuracy(ours, truth.set_index(ours.index))
+    print(f"    {label}: {right:.2f}% right, {sure:.2f}% at MAPQ 30 or more, {wrong} of those wrong", flush=True)
 
 
 class Workload:
@@ -39,14 +51,7 @@ class Workload:
         self._known.write(*self.judged)
 
     def print_accuracy(self, label: str, sam: Path) -> None:
-        ours, truth = read_sam(sam), self._known.truth
-        places = {
-            "sequence": truth["sequence"].astype(str),
-            "strand": truth["strand"] == "-",
-            "start": truth["position"],
-        }
-        right, sure, wrong = accuracy(ours, pd.DataFrame(places).set_index(ours.index))
-        print(f"    {label}: {right:.2f}% right, {sure:.2f}% at MAPQ 30 or more, {wrong} of those wrong", flush=True)
+        print_accuracy(label, sam, places_of(self._known.truth))
 
     def time(self, label: str, index: align.Index, device: Device, repeats: int, out: Any = os.devnull) -> None:
         options: dict[str, Any] = {"bisulfite": index.bisulfite, "device": device.spec, "progress": False}
@@ -104,6 +109,25 @@ def human(device: Device, repeats: int) -> None:
     print(f"    {index}")
     with workload(genome, PAIRS[device.kind] // 2) as work:
         work.time("FASTQ to SAM, discarded", index, device, repeats)
+
+
+def short(device: Device, repeats: int) -> None:
+    """Single 40-mers with 1% errors on 3.2 Gb, or on as many bases as GPUBIO_SHORT_BASES says."""
+    genome = align.simulate_genome(int(float(os.environ.get("GPUBIO_SHORT_BASES", "3.2e9"))))
+    known = align.simulate_reads(genome, pairs=JUDGED_PAIRS, length=40, error=0.01)
+    truth = places_of(known.truth)[::2]
+    with tempfile.TemporaryDirectory() as folder:
+        reads, sam = Path(folder, "reads.fq"), Path(folder, "a.sam")
+        reads.write_bytes(known.reads)
+        for label, sensitive in (("Without short seeds", False), ("By default", None)):
+            index = align.build_index(genome, sensitive=sensitive, device=device.spec, progress=False)
+            for turn in ("first", "second"):
+                with warnings.catch_warnings(action="ignore", category=DataWarning):
+                    mapped = align.map_reads(index, reads, out=sam, device=device.spec, progress=False)
+                print(f"{label}, {turn} run: {mapped}")
+                print_stages(mapped.run.seconds)
+            print_accuracy("gpubio", sam, truth)
+            del index
 
 
 def far_end(bases: float, sparse: bool, device: Device) -> None:
@@ -165,4 +189,4 @@ def memory(device: Device, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, plain, packed, bisulfite, human, wheat, axolotl, command, memory)
+    run_cases(__doc__, plain, packed, bisulfite, human, short, wheat, axolotl, command, memory)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from gpubio import DataWarning, InputError, align
+from gpubio import InputError, align
 from gpubio.runtime import host
 from tests.align.genomes import awkward_genome, sam_of
 
@@ -24,11 +24,6 @@ def test_a_stored_index_gives_the_same_records(saved, device):
 def test_an_index_of_the_other_kind_is_seeded_anew(saved):
     assert sam_of(saved, READS, bisulfite=True) == sam_of(GENOME, READS, bisulfite=True)
     assert "made anew" in align.map_reads(saved, READS, bisulfite=True).run.notes[-1]
-
-
-def test_short_reads_ask_for_short_seeds():
-    with pytest.warns(DataWarning, match="sensitive=True"):
-        align.map_reads(align.build_index(GENOME, sensitive=False), [read[:50] for read in READS])
 
 
 def test_only_an_index_is_replaced(saved):

@@ -50,6 +50,8 @@ class Reference(NamedTuple):
 
     planes: DeviceArray
     tables: list[Table]
+    on_host: "Reference | None" = None
+    """Set if the device has no room for the short seeds."""
 
 
 class Kernels(Protocol):
@@ -72,7 +74,33 @@ class Kernels(Protocol):
         """For each, the best alignment in a band around its first diagonal."""
 
 
+class _ShortSeedsOnHost:
+    """The CPU looks up the table that the device lacks. Its hits are those that the device would find."""
+
+    def __init__(self, device: Device, reference: Reference, costs: Costs) -> None:
+        from gpubio.align.cpu.kernels import CpuKernels
+
+        assert reference.on_host
+        self._on_device = kernels_for(device, reference._replace(on_host=None), costs)
+        self._on_host = CpuKernels(device, reference.on_host, costs)
+
+    def load(self, reads: Reads) -> None:
+        self._on_device.load(reads)
+        self._on_host.load(reads)
+
+    def seed(self, chosen: np.ndarray, how: Pass) -> tuple[np.ndarray, np.ndarray]:
+        return (self._on_device if how.table == 0 else self._on_host).seed(chosen, how)
+
+    def scan(self, windows: np.ndarray) -> np.ndarray:
+        return self._on_device.scan(windows)
+
+    def extend(self, hits: np.ndarray, width: int) -> np.ndarray:
+        return self._on_device.extend(hits, width)
+
+
 def kernels_for(device: Device, reference: Reference, costs: Costs) -> Kernels:
+    if reference.on_host:
+        return _ShortSeedsOnHost(device, reference, costs)
     if device.kind == "gpu":
         from gpubio.align.gpu.kernels import GpuKernels
 

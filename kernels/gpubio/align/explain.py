@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.align import libraries
+from gpubio.align import libraries, short_seeds
 from gpubio.align.backend import MOST_LOCATIONS, Pass
 from gpubio.align.cpu import syncmers
 from gpubio.align.cpu.kernels import CpuKernels
@@ -63,6 +63,8 @@ def explain_read(
     index = index if isinstance(index, Index) else build_index(index, bisulfite=bool(library), progress=False)
     if index.bisulfite != bool(library):
         raise InputError(f"The index was built with bisulfite={index.bisulfite}. Give the same here.")
+    if len(read) < short_seeds.LONG_SINGLE_READ:
+        index = short_seeds.as_for_short_reads(index)
     with open_reads([read]) as source, Job("cpu", 1) as job:
         reads, genome = next(source.chunks(2)).parse(Scratch()), index._genome
         kernels = CpuKernels(job.device, index._on(job), costs)

@@ -22,6 +22,7 @@ from gpubio.align.reading import soundness
 from gpubio.align.reading.reference import bases_of, read_genome
 from gpubio.align.tables import BLOCK_BITS, Seeding, Table
 from gpubio.runtime import checks, notes, stored
+from gpubio.runtime.devices import Device, DeviceArray
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import PARTIAL, AnyPath, as_path, is_path, move_together, scratch_in
 from gpubio.runtime.job import Job
@@ -39,7 +40,11 @@ class Index:
 
     _genome: Genome
     _tables: list[Table]
-    _on_devices: dict[str, Reference] = field(default_factory=dict)
+    _may_add_short_seeds: bool = True
+    _added_tables: list[Table] = field(default_factory=list)
+    _planes_on: dict[str, DeviceArray] = field(default_factory=dict)
+    _tables_on: dict[tuple[str, Seeding], Table] = field(default_factory=dict)
+    """These two are by device, and are shared with the copy that has the added table."""
 
     @property
     def bisulfite(self) -> bool:
@@ -68,6 +73,7 @@ class Index:
         target, genome = check_destination(folder, self.nbytes), self._genome
         about = {"format_version": INDEX_VERSION, "gpubio_version": gpubio.__version__}
         about |= {"tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables]}
+        about |= {"may_add_short_seeds": self._may_add_short_seeds}
         about |= {name: getattr(genome, name) for name in ("name", "sha256", "notes", "names", "md5s")}
         about |= {"checksum": soundness.checksum_of(genome)}
         is_new = not target.exists()
@@ -98,12 +104,29 @@ class Index:
             arrays |= {f"table{number}_{name}": array for name, array in table.arrays.items()}
         return arrays
 
+    def _bytes_to_upload(self, device: Device) -> int:
+        """What must yet go to the device. The short seeds need not."""
+        is_there = device.kind == "gpu" and device.spec in self._planes_on
+        return 0 if is_there else self._genome.planes.nbytes + self._tables[0].nbytes
+
     def _on(self, job: Job) -> Reference:
-        if job.device.spec not in self._on_devices:
-            tables = [table._replace(**{n: job.upload(a) for n, a in table.arrays.items()}) for table in self._tables]
-            self._on_devices[job.device.spec] = Reference(job.upload(self._genome.planes), tables)
-            job.device.synchronise()  # other streams will read it
-        return self._on_devices[job.device.spec]
+        spec, tables = job.device.spec, []
+        if spec not in self._planes_on:
+            self._planes_on[spec] = job.upload(self._genome.planes)
+        for table in self._tables:
+            if (spec, table.seeding) not in self._tables_on:
+                if table.seeding.is_fine and not _has_room(job.device, table):
+                    break
+                arrays = {name: job.upload(array) for name, array in table.arrays.items()}
+                self._tables_on[spec, table.seeding] = table._replace(**arrays)
+            tables.append(self._tables_on[spec, table.seeding])
+        job.device.synchronise()  # other streams will read it
+        on_host = Reference(self._genome.planes, self._tables) if len(tables) < len(self._tables) else None
+        return Reference(self._planes_on[spec], tables, on_host)
+
+
+def _has_room(device: Device, table: Table) -> bool:
+    return device.kind == "cpu" or table.nbytes + sizing.WORKING_BYTES["gpu"] <= device.free_memory()
 
 
 def build_index(
@@ -123,7 +146,8 @@ def build_index(
         reference: A FASTA file, or a mapping of names to sequences.
         bisulfite: Make the seeds for bisulfite reads, which doubles their number.
         sparse: Keep under half as many seeds, for genomes that would not fit otherwise.
-        sensitive: Add the table of short seeds that finds noisy reads. By default, for up to 268 million bases.
+        sensitive: Add the table of short seeds that finds short and noisy reads. By default it is built for up to
+            268 million bases, and otherwise by ``map_reads`` if the reads are short. With False it never is.
     """
     choices = checks.flag("bisulfite", bisulfite), checks.flag("sparse", sparse)
     sensitive = None if sensitive is None else checks.flag("sensitive", sensitive)
@@ -132,14 +156,14 @@ def build_index(
             genome = read_genome(job, reference)
         index = index_of(job, genome, sizing.seedings(genome.places, *choices, sensitive), allow_long)
     notes.issue_warnings(genome.notes)
-    return index
+    return dataclasses.replace(index, _may_add_short_seeds=sensitive is not False)
 
 
 def index_of(job: Job, genome: Genome, seedings: list[Seeding], allow_long: bool) -> Index:
     sizing.admit_index(job, genome.places, seedings, allow_long)
     planes, tables = job.upload(genome.planes), []
-    for seeding, stage in zip(seedings, ("indexing", "indexing short seeds"), strict=False):
-        with job.stage(stage):
+    for seeding in seedings:
+        with job.stage("indexing short seeds" if seeding.is_fine else "indexing"):
             tables.append(build_table(job, planes, seeding))
     del planes
     job.device.return_spare_memory()
@@ -187,7 +211,7 @@ def _restored(source: Path, about: dict[str, Any]) -> Index:
         entries = mapped(f"table{number}_entries", np.uint64, int(bases[-1]) + int(heads[-1]))
         tables.append(Table(seeding, bits, bases, heads, entries))
         soundness.check_table(tables[-1], genome.places)
-    return Index(genome, [tables[0], *tables[1:]])
+    return Index(genome, [tables[0], *tables[1:]], about.get("may_add_short_seeds") is not False)
 
 
 def check_destination(folder: AnyPath, size: int = 0) -> Path:

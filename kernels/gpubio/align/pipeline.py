@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gpubio.align import inserts as insert_sizes
-from gpubio.align import libraries, scoring, sizing
+from gpubio.align import libraries, scoring, short_seeds, sizing
 from gpubio.align.backend import MOST_LOCATIONS
 from gpubio.align.genome import Genome
 from gpubio.align.index import Index, index_of, is_stored_index, open_index
@@ -27,11 +27,6 @@ from gpubio.runtime.limits import byte_size
 from gpubio.runtime.progress import Progress
 from gpubio.runtime.results import Run
 from gpubio.runtime.spreading.pieces import fingerprint
-
-_SHORT_READS = (
-    f"The reads have under {sizing.SHORT_READ} bases and the index has no short seeds, so some will not be found. "
-    "Build it with sensitive=True (--sensitive)."
-)
 
 
 def map_reads(
@@ -109,8 +104,9 @@ def map_reads(
             genome = reference._genome if isinstance(reference, Index) else read_genome(job, reference)
         output = stack.enter_context(open_output(out, genome, options, job))
         sizing.admit(*job.capacity, source.estimated_reads, 0, allow_long)
-        index, remarks = _index_for(job, reference, genome, bool(library), source.read_length, allow_long)
-        sizing.admit(*job.capacity, 0, _bytes_to_upload(index, job.capacity[0]), allow_long)
+        is_short = short_seeds.are_needed(source.first_lengths, source.paired)
+        index, remarks = _index_for(job, reference, genome, bool(library), is_short, allow_long)
+        sizing.admit(*job.capacity, 0, index._bytes_to_upload(job.capacity[0]), allow_long)
         strategy = Strategy(costs, libraries.views_of(library, source.paired), cap, len(index._tables) > 1)
         size = sizing.batch_size(job.device, source.read_length)
         if job.spread:
@@ -148,11 +144,11 @@ def map_reads(
 
 
 def _index_for(
-    job: Job, given: object, genome: Genome, bisulfite: bool, read_length: int, allow_long: bool
+    job: Job, given: object, genome: Genome, bisulfite: bool, is_short: bool, allow_long: bool
 ) -> tuple[Index, list[str]]:
-    is_short, remarks = read_length < sizing.SHORT_READ, []
     if isinstance(given, Index) and given.bisulfite == bisulfite:
-        return given, [notes.warning(_SHORT_READS)] * (is_short and len(given._tables) == 1)
+        return short_seeds.added_to(given, job, allow_long) if is_short else (given, [])
+    remarks = []
     if isinstance(given, Index):
         remarks.append(f"The index is {'not ' * bisulfite}for bisulfite reads, so its seeds were made anew.")
     return index_of(
@@ -163,14 +159,10 @@ def _index_for(
 def _device_for(spec: str, reference: object) -> str | Device:
     """``auto`` leaves a GPU that cannot hold the index."""
     if device_spec(spec) == "auto" and isinstance(reference, Index) and (device := choose_device(spec)).kind == "gpu":
-        needed = _bytes_to_upload(reference, device)
+        needed = reference._bytes_to_upload(device)
         if not sizing.estimate(device, 1, 0, needed).fits:
             return Device(choose_device("cpu").name, f"the index, of {byte_size(needed)}, does not fit {device.name}")
     return spec
-
-
-def _bytes_to_upload(index: Index, device: Device) -> int:
-    return 0 if device.spec != "cpu" and device.spec in index._on_devices else index.nbytes
 
 
 def _methylation_table(totals: Mapping[str, tuple[int, int]] | None) -> pd.DataFrame:

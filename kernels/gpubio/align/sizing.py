@@ -12,7 +12,6 @@ from gpubio.runtime.job import Job
 from gpubio.runtime.limits import Estimate, byte_size, roughly
 
 MOST_PLACES_FOR_SHORT_SEEDS = 2**28
-SHORT_READ = 75  # bases; below this, a few percent of reads have no usable seed in the main table
 # A second, rounded down from the benchmarks; for the CPU, on one thread.
 READ_RATES, PLACE_RATES = {"cpu": 8e4, "gpu": 2e6}, {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
@@ -40,6 +39,11 @@ def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) 
     size, seconds = f"The seeds of {places:,} bases", places / _rate(PLACE_RATES, job.device, job.threads.count)
     tables, planes = sum(seeding.expected_bytes(places) for seeding in chosen), places * PLANES // 8
     on_host = Estimate(size, "this machine", tables + WORKING_BYTES["cpu"], host.available_memory(), seconds)
+    if not on_host.fits and chosen[-1].is_fine:
+        raise on_host.too_big(
+            "Sparse ones (sparse=True, --sparse) take less. So does an index with sensitive=False (--no-sensitive), "
+            "which misses some short reads."
+        )
     if not on_host.fits:
         sparse = byte_size(Seeding.main(chosen[0].bisulfite, True).expected_bytes(places))
         raise on_host.too_big(f"Sparse ones (sparse=True, --sparse) take {sparse}.")

@@ -35,9 +35,16 @@ class Seeding(NamedTuple):
 
     @classmethod
     def fine(cls, bisulfite: bool, places: int) -> "Seeding":
-        """For the second pass. With k = 16 it finds every exact match of 19 bases, as BWA-MEM does."""
-        k = (16 if places <= 2**28 else 18) + 4 * bisulfite
+        """For the last pass. With k = 16 it finds every exact match of 19 bases, as BWA-MEM does.
+
+        Up to 2^32 places a 16-mer meets about one entry by chance, which is far below the cap on its locations.
+        """
+        k = (16 if places <= 2**32 else 18) + 4 * bisulfite
         return cls(k, k, 4, bisulfite)
+
+    @property
+    def is_fine(self) -> bool:
+        return self.s == self.k
 
     @property
     def views(self) -> int:
@@ -67,6 +74,10 @@ class Table(NamedTuple):
     @property
     def arrays(self) -> dict[str, Any]:
         return {"bases": self.bases, "heads": self.heads, "entries": self.entries}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
 
 
 def empty_heads(bits: int) -> tuple[np.ndarray, np.ndarray]:

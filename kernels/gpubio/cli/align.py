@@ -17,7 +17,7 @@ def index(
     bisulfite: Annotated[bool, Option("--bisulfite", help="For bisulfite reads of any library.")] = False,
     sparse: Annotated[bool, Option("--sparse", help="Under half as many seeds, for very large genomes.")] = False,
     sensitive: Annotated[
-        bool | None, Option(help="Add short seeds for noisy reads; by default up to 268 million bases.")
+        bool | None, Option(help="Store short seeds. By default, above 268 million bases they wait for short reads.")
     ] = None,
     device: common.Device = "auto",
     threads: common.Threads = None,

@@ -35,7 +35,8 @@ class ReadSource:
         self.names = [sample.name for sample in samples]
         self.estimated_reads = len(feeders) * max(feeder.estimated_records for feeder in feeders)
         """0 if unknown."""
-        self.read_length = max(int(sample.spans[:, LENGTH].max(initial=0)) for sample in samples)
+        self.first_lengths = np.concatenate([sample.spans[:, LENGTH] for sample in samples])
+        self.read_length = int(self.first_lengths.max(initial=0))
         """The longest among the first few."""
         self.notes = [note for sample in samples for note in _notes_on_qualities(sample)]
         self.paired = len(feeders) == 2 or bool(interleaved)
