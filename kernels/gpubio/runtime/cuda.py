@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from gpubio.runtime.threads import Threads
 OLDEST_COMPUTE_CAPABILITY = (7, 5)
 STAGING_BYTES = 32 * 2**20
 SMALL_UPLOAD_BYTES = 2**20
+CACHE_PROBE_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ def _attributes(index: int) -> dict[str, int]:
 
 @functools.cache
 def _working_card_name(index: int) -> str:
+    _avoid_unwritable_cache()
     try:
         import cupy
     except ImportError as error:
@@ -146,6 +150,18 @@ def _working_card_name(index: int) -> str:
     except Exception as error:
         raise DeviceError(f"the GPU does not work with this CuPy ({_first_line(error)})") from error
     return name
+
+
+def _avoid_unwritable_cache() -> None:
+    """With a read-only or full home folder, CuPy would fail on import or at its first kernel."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))  # noqa: PTH111
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(CACHE_PROBE_BYTES))
+    except OSError:
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+        os.environ["CUPY_CACHE_DIR"] = str(Path(__file__).parent)  # it must exist, though it is then not used
 
 
 def _first_line(error: Exception) -> str:
