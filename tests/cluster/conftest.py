@@ -9,7 +9,9 @@ import gpubio
 @pytest.fixture(scope="package")
 def cluster():
     pytest.importorskip("distributed")
-    with gpubio.local_cluster(2, threads=1) as client:
+    # On a busy machine, Dask would give up on a killed worker that is slow to come back.
+    patient = pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, gpubio.local_cluster(2, threads=1) as client:
         yield client
 
 

@@ -106,6 +106,50 @@ def test_a_piece_that_kills_every_worker_ends_the_job(client, monkeypatch):
         list(spread_squares(client, die))
 
 
+def set_paused(is_paused, dask_worker):
+    from distributed.core import Status
+
+    dask_worker.status = Status.paused if is_paused else Status.running
+
+
+@pytest.mark.parametrize("when", [0, 1])
+def test_a_paused_workers_pieces_go_to_the_others(client, monkeypatch, when):
+    monkeypatch.setattr(dispatch, "GROWTH", 1)
+    monkeypatch.setattr(dispatch, "MOST_LOSSES", 0)
+    results = spread_squares(client)
+    done = [next(results) for _ in range(when)]
+    client.run(set_paused, True, workers=[min(client.nthreads())])
+    try:
+        assert list(np.concatenate([result["squares"] for result in [*done, *results]])) == [n * n for n in range(400)]
+    finally:
+        client.run(set_paused, False)
+
+
+def test_a_cluster_that_stays_paused_ends_the_job(client, monkeypatch):
+    monkeypatch.setattr(team, "MOST_SECONDS_PAUSED", 1)
+    client.run(set_paused, True)
+    try:
+        with pytest.raises(DeviceError, match="paused every worker"):
+            list(spread_squares(client))
+    finally:
+        client.run(set_paused, False)
+
+
+def test_an_adaptive_cluster_starts_workers_grows_and_lets_them_go():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(0, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0") as own:
+        own.adapt(minimum=0, maximum=3, interval="50ms", target_duration="500ms", wait_count=10)
+        with distributed.Client(own, set_as_default=False) as client:
+            with Job.spreading("cpu", None, False, client, None) as job:
+                job.spread.share(Shared(keep, (b"",)))
+                endless = ((range(1), 0) for _ in range(100_000))
+                assert any(len(client.nthreads()) == 3 for _ in job.spread.over_stream("squares", squares, endless))
+            deadline = time.monotonic() + 60
+            while client.nthreads():
+                assert time.monotonic() < deadline, "The job still holds workers."
+                time.sleep(0.1)
+
+
 def test_cancel_stops_the_workers(client):
     def cancel(update):
         if update.stage == "simulating" and all(client.run(sessions).values()) and any(client.processing().values()):

@@ -11,6 +11,7 @@ import heapq
 import pickle
 import queue
 import secrets
+import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import wait
 from dataclasses import dataclass
@@ -49,11 +50,14 @@ class Dispatcher:
     def run(self, pieces: Iterator[Piece]) -> Generator[Finished, None, None]:
         """``pieces`` are numbered from 0, without gaps."""
         self._coming, position = pieces, 0
+        started = time.monotonic()
         try:
             while self._waiting or self._take_next() or self._under_way:
                 members = self._team.equip(self._team.call_roll())
                 self._recover({member.address for member in members})
                 self._hand_out(members, position)
+                # A stream's length is unknown, and what has lasted so long may well last as long again.
+                self._team.request_workers(time.monotonic() - started)
                 with contextlib.suppress(queue.Empty):
                     self._collect(self._done.get(timeout=SECONDS_BETWEEN_REPORTS))
                 self._report()
@@ -132,17 +136,25 @@ class Dispatcher:
         try:
             while not wait([fetching], SECONDS_BETWEEN_REPORTS).done:
                 self._report()
-                if self._under_way[future][1] not in {member.address for member in self._team.call_roll()}:
+                self._team.call_roll()
+                if self._under_way[future][1] not in self._team.members:
                     return None
             return fetching.result()
         finally:
             fetching.cancel()
 
-    def _recover(self, present: set[str]) -> None:
+    def _recover(self, ready: set[str]) -> None:
+        """Take back the pieces of workers that are lost, and of paused ones if another can do them."""
         for future, (piece, address) in list(self._under_way.items()):
-            if address not in present:
-                del self._under_way[future]
-                future.cancel()
+            member = self._team.members.get(address)
+            is_paused = member is not None and member.is_paused
+            if address in ready or (is_paused and (not ready or future.done())):
+                continue
+            del self._under_way[future]
+            future.cancel()
+            if is_paused:
+                heapq.heappush(self._waiting, piece)
+            else:
                 self._redo(piece)
 
     def _redo(self, piece: Piece) -> None:

@@ -30,7 +30,7 @@ class Spread:
     def connect(self, client: Any, device: str, threads: int | None) -> None:
         with self._job.stage("waiting for workers"):
             self._team = Team(self._cleanup.enter_context(connected(client)), device, threads, self._job.report)
-            self._cleanup.callback(self._team.dismiss)
+            self._cleanup.callback(self._team.close)
             self._team.wait_for_anyone()
         self.capacity = self._team.capacity()
         self.workers = [(member.hardware.kind, member.threads) for member in self._team.members.values()]

@@ -18,6 +18,9 @@ from gpubio.runtime.spreading.pieces import Shared
 
 BYTES_IN_A_MESSAGE = 2**27
 SECONDS_BETWEEN_ROLL_CALLS = 0.5
+MOST_SECONDS_PAUSED = 30
+MOST_REQUESTS = 2000
+SECONDS_PER_REQUEST = 0.5  # what Dask assumes for a task that has never run
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Member:
     threads: int
     hardware: remote.Hardware
     has_input: bool = False
+    is_paused: bool = False
 
 
 class Team:
@@ -36,25 +40,52 @@ class Team:
         self.members: dict[str, Member] = {}
         self.token, self._called_at = "", -np.inf
         self._shared: Shared | None = None
+        self._requests: list[Any] = []
+        self._paused_since: float | None = None
 
     def wait_for_anyone(self) -> None:
+        self.request_workers(0)
         while not self.call_roll():
             time.sleep(SECONDS_BETWEEN_ROLL_CALLS / 5)
             self._report()
 
+    def request_workers(self, seconds: float) -> None:
+        """Show an adaptive cluster that each worker has about this much left to do.
+
+        Such a cluster grows with its queue, and pieces are cut only for workers that are there. So the queue gets tasks
+        that stand for the rest of the job. They need a resource that no worker has, and never run.
+        """
+        threads = sum(member.threads for member in self.members.values())
+        wanted = min(MOST_REQUESTS, 1 + int(seconds * threads / SECONDS_PER_REQUEST))
+        if wanted > len(self._requests) * 1.5:
+            more = range(wanted - len(self._requests))
+            key = f"gpubio_backlog-{secrets.token_hex(16)}"
+            self._requests += self.client.map(int, more, key=key, resources={"gpubio_backlog": 1})
+
     def call_roll(self) -> list[Member]:
-        """Those who can take this job's pieces. Workers may come and go at any time."""
+        """Those who can take this job's pieces. Workers may come, go and pause at any time."""
+        kind = self._shared and self._shared.kind
         if time.monotonic() - self._called_at > SECONDS_BETWEEN_ROLL_CALLS:
             try:
+                running = self.client.sync(self.client.scheduler.ncores_running)
                 present = self.client.nthreads()
             except (OSError, RuntimeError, AttributeError) as error:
                 raise DeviceError(f"The Dask scheduler is gone ({error}). With a checkpoint, a job resumes.") from None
             self.members = {address: member for address, member in self.members.items() if address in present}
             if new := sorted(present.keys() - self.members.keys()):
                 self._enlist(new, present)
+            for member in self.members.values():
+                member.is_paused = member.address not in running
             self._called_at = time.monotonic()
-        kind = self._shared and self._shared.kind
-        return [member for member in self.members.values() if kind in (None, member.hardware.kind)]
+        suitable = [member for member in self.members.values() if kind in (None, member.hardware.kind)]
+        self._require_awake(suitable)
+        return [member for member in suitable if not member.is_paused]
+
+    def close(self) -> None:
+        self.dismiss()
+        with contextlib.suppress(OSError, RuntimeError):  # the cluster may be gone
+            self.client.cancel(self._requests)
+        self._requests = []
 
     def share(self, shared: Shared) -> None:
         self.dismiss()
@@ -89,6 +120,18 @@ class Team:
         name = ", ".join(dict.fromkeys(member.hardware.name for member in own))
         reason = f"a cluster of {counted(len(own), 'worker')}{others} was used"
         return _Together(name, reason, tuple(member.hardware for member in own)), sum(member.threads for member in own)
+
+    def _require_awake(self, members: list[Member]) -> None:
+        """A worker pauses while its memory is nearly full. If that does not pass soon, it never will."""
+        if not members or not all(member.is_paused for member in members):
+            self._paused_since = None
+        elif self._paused_since is None:
+            self._paused_since = time.monotonic()
+        elif time.monotonic() - self._paused_since > MOST_SECONDS_PAUSED:
+            raise DeviceError(
+                f"Dask has paused every worker, such as {members[0].address}, as it does when their memory is nearly "
+                "full. Give them more memory, or restart them. With a checkpoint, a job resumes."
+            )
 
     def _enlist(self, addresses: list[str], dask_threads: dict[str, int]) -> None:
         versions = self.client.run(remote.version, workers=addresses, on_error="return")
