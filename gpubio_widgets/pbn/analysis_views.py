@@ -85,9 +85,9 @@ class ScreenView(_AnalysisView):
         return plan.call(pbn.screen, queries=plan.readout)
 
     def _offer(self, plan: Plan) -> tuple[str, bool]:
-        what = f"Knocks out and forces on each of {plan.free_nodes:,} nodes in turn, and watches {plan.readout}."
+        what = f"Knocks out and forces on each of {plan.screened_nodes:,} nodes in turn, and watches {plan.readout}."
         placement, estimate = plan.request.placement, plan.screen_estimate
-        is_quick = placement.is_plain and plan.free_nodes > 0 and estimate.seconds <= 3
+        is_quick = placement.is_plain and plan.screened_nodes > 0 and estimate.seconds <= 3
         return f"{what} {placement.describe(estimate)}.", is_quick
 
     def _draw_table(self, plan: Plan, table: pd.DataFrame) -> str:
@@ -116,7 +116,8 @@ class CourseView(_AnalysisView):
     def _draw_table(self, plan: Plan, table: pd.DataFrame) -> str:
         self._panes[0].show(plots.readout_course(table[table["query"] == plan.readout]))
         self._panes[1].show(plots.course_map(table, plan.diagram.nodes["node"].tolist()))
-        hint = "The share of cells with each node on. They start at random, unless Start (in More options) is set."
+        start = "at the file's initial levels" if plan.model.initial_levels else "at random"
+        hint = f"The share of cells with each node on. They start {start}, unless Start (in More options) is set."
         return markup.hint(hint) + markup.legend(wiring_plot.shade_key())
 
 

@@ -14,6 +14,7 @@ from gpubio_widgets.shell.inputs import FileInput
 from gpubio_widgets.shell.runner import Runner
 
 NOISE_MEANINGS = {
+    "auto": "About the same noise for each update of a node: exclusive, but rule if asynchronous or very large.",
     "exclusive": "A step in which noise flips a node runs no rule, as in ASSA-PBN.",
     "after": "Noise flips nodes after the rules have run, as in optPBN.",
     "rule": "Only a node that is being updated can err, as in MaBoSS.",
@@ -27,7 +28,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
     steps = or_unset("usual", [1000, 10**4, 10**5, 10**6, 10**7])
     return {
         "update": menu("Update", "All nodes at once, or one at random in each step.", updates),
-        "perturbation": menu("Noise per step", "The chance that a node flips in a step.", rates),
+        "perturbation": menu("Noise", "The chance that a node flips, as the convention says.", rates),
         "noise": menu("Convention", "Tools differ in this, and so do their answers.", list(NOISE_MEANINGS)),
         "precision": slider(
             "Precision ±", "The half-width that each interval must reach.", [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
@@ -52,7 +53,7 @@ class Sidebar:
             "clamp": text("Clamped", "Nodes held at 0 or 1. Tapping the diagram fills this in.", "node=0, node=1"),
             "readout": text("Readout", "What a screen watches: a node, or an expression such as a & !b.", ""),
             "non_perturbed": text("Free of noise", "Nodes that noise never flips.", "names, with commas"),
-            "start": text("Start", "Chances of starting at 1, otherwise a half.", "node=0.9, node=0"),
+            "start": text("Start", "Chances of starting at 1, otherwise the file's or a half.", "node=0.9, node=0"),
         }
         self.texts["clamp"].add_class("gpubio-clamps")
         for name in ("clamp", "start"):

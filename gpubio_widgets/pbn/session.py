@@ -70,6 +70,8 @@ class Plan:
     model: pbn.Model
     readout: str
     queries: list[str] | None
+    clamps: dict[str, int]
+    """With the inputs that the file fixes."""
     diagram: wiring.Diagram
     estimate: Estimate
     screen_estimate: Estimate
@@ -79,8 +81,8 @@ class Plan:
         return self.request.placement.describe(self.estimate)
 
     @property
-    def clamps(self) -> dict[str, int]:
-        return self.request.options["clamp"] or {}
+    def screened_nodes(self) -> int:
+        return len(self.model.nodes) - len(self.request.options["clamp"] or {})
 
     @property
     def free_nodes(self) -> int:
@@ -116,14 +118,15 @@ class Session:
         given["device"] = request.placement.device_here(request.options["device"])
         with studying(given) as study:
             dynamics, everything, watched = study.dynamics, study.queries(queries), study.queries(readout)
-            variants = 1 + 2 * (len(model.nodes) - len(dynamics.clamps))
+            variants = 1 + 2 * (len(model.nodes) - len(dynamics.given_clamps))
             estimate = study.usual_cost(compile_model(dynamics, everything.circuit, everything.literals), 1, WIDE)
             screen = study.usual_cost(compile_model(dynamics, watched.circuit, watched.literals), variants, NARROW)
         if last and (last.readout == readout or len(model.nodes) <= wiring.MOST_NODES):
             diagram = last.diagram
         else:
             diagram = wiring.lay_out(model, watched.circuit.support(watched.literals))
-        self._last = Plan(request, model, readout, queries, diagram, estimate, screen)
+        clamps = {model.nodes[node]: int(value) for node, value in dynamics.clamps.items()}
+        self._last = Plan(request, model, readout, queries, clamps, diagram, estimate, screen)
         return self._last
 
 

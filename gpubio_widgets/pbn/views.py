@@ -28,7 +28,7 @@ class WiringView:
             self.pane.say("No network has been read yet.")
             return
         diagram, hint = plan.diagram, "Tap a node to knock it out, again to force it on, and again to free it."
-        hint += " Clamped nodes have a thick rim." * bool(plan.clamps)
+        hint += " Clamped nodes and fixed inputs have a thick rim." * bool(plan.clamps)
         if len(diagram.nodes) < len(plan.model.nodes):
             hint += (
                 f" Of {len(plan.model.nodes):,} nodes, the plots show the {len(diagram.nodes)} nearest upstream of "

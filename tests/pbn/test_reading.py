@@ -161,6 +161,7 @@ def apply(operator, *operands):
 
 
 A, B, ZERO, ONE = "<ci> a </ci>", "<ci>b</ci>", '<cn type="integer"> 0 </cn>', "<cn> 1 </cn>"
+TWO = "<cn>2</cn>"
 
 
 @pytest.mark.parametrize(
@@ -190,10 +191,27 @@ def test_sbml_species_that_share_a_name_show_their_ids():
     assert model.nodes == ("S_1", "a", "b", "on", "S_2")
 
 
+def test_a_species_that_is_declared_boolean_never_reaches_a_higher_threshold():
+    text = sbml(apply("geq", B, TWO)).replace('q:id="b"', 'q:id="b" q:maxLevel="1"')
+    assert read_model(text)._predictors[0] == ((1.0, FALSE),)
+
+
 def test_sbml_errors():
     for text, message in [
         (sbml(A, species='<q:qualitativeSpecies q:id="p53" q:maxLevel="2"/>'), "line 5: levels above 1.*'p53'"),
         (sbml(A, level=2), "levels above 1.*'NF-kB'"),
+        (sbml(A).replace('thresholdLevel="1"', 'thresholdLevel="2"'), "line 9: levels above 1.*'a'"),
+        (sbml(apply("geq", B, TWO)), "line 11: levels above 1.*'b'"),
+        (sbml(apply("neq", TWO, B)), "levels above 1.*'b'"),
+        (sbml(apply("gt", B, ONE)), "levels above 1.*'b'"),
+        (sbml(apply("lt", "<ci>theta</ci>", A)), "levels above 1.*'a'"),
+        (sbml(A, species='<q:qualitativeSpecies q:id="p53" q:initialLevel="2"/>'), "line 5: levels above 1.*'p53'"),
+        (sbml(A, species='<q:qualitativeSpecies q:id="p53" q:initialLevel="-1"/>'), "line 5: .*initialLevel"),
+        (sbml(A, species='<q:qualitativeSpecies q:id="p53" q:initialLevel="on"/>'), "line 5: initialLevel is not"),
+        (sbml(A, species='<q:qualitativeSpecies q:id="p53" q:maxLevel="2.0"/>'), "line 5: maxLevel is not"),
+        (sbml(A).replace('thresholdLevel="1"', 'thresholdLevel="2.0"'), "line 9: thresholdLevel is not"),
+        (sbml(A).replace('q:id="theta"', 'q:transitionEffect="consumption"'), "line 9: .*Petri net"),
+        (sbml(A).replace('Species="S_1"', 'Species="S_1" q:transitionEffect="production"'), "Petri net"),
         (sbml("<ci>c</ci>"), "line 11: 'c' is neither"),
         (sbml(apply("plus", A, B)), "line 11: cannot read"),
         (sbml(""), "line 11: .*MathML"),

@@ -18,12 +18,16 @@ def pbn(
         list[str] | None, Option(help="A node, or an expression such as 'a & !b'. Repeatable; by default every node.")
     ] = None,
     perturbation: Annotated[
-        str, Option(help="The chance that noise flips a node in a step. auto is the file's, or else 0.001.")
+        str, Option(help="The chance that noise flips a node, as --noise says. auto is the file's, or else 0.001.")
     ] = "auto",
     update: Annotated[str, Option(help="sync or async. auto is the file's, or else sync.")] = "auto",
     noise: Annotated[
-        str, Option(help="exclusive: a step with a flip runs no rule. after: flips follow the rules. rule: rules err.")
-    ] = "exclusive",
+        str,
+        Option(
+            help="exclusive: a step with a flip runs no rule. after: flips follow the rules. rule: rules err. "
+            "auto is exclusive, but rule under async and for over 500 nodes with the usual perturbation."
+        ),
+    ] = "auto",
     clamp: Annotated[
         list[str] | None, Option(metavar="NODE=0", help="Hold a node at 0 or 1. Repeat, or join by commas.")
     ] = None,

@@ -29,7 +29,7 @@ def time_course(
     queries: str | Iterable[str] | None = None,
     perturbation: float | Auto = "auto",
     update: str = "auto",
-    noise: str = "exclusive",
+    noise: str = "auto",
     clamp: Mapping[str, int] | None = None,
     non_perturbed: Iterable[str] = (),
     start: Mapping[str, float] | None = None,

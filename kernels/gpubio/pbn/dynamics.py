@@ -1,5 +1,6 @@
 """A model together with how it is run: update, noise, clamps and start."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ UPDATES = ("sync", "async")
 NOISES = ("exclusive", "after", "rule")
 USUAL_PERTURBATION = 0.001
 LEAST_PERTURBATION = 1e-12
+MOST_EXCLUSIVE_FLIPS = 0.5
+"""In a step. With more, exclusive noise stops the rules so often that it is far stronger than its rate says."""
 
 
 @dataclass(frozen=True)
@@ -29,19 +32,29 @@ class Dynamics:
     non_perturbed: frozenset[int]
     start: np.ndarray
     """Each node's probability of starting at 1; 0 or 1 if it is clamped."""
+    fixed_inputs: frozenset[int]
+    """Those of the clamps that are the file's. A screen may still vary them."""
 
     @classmethod
     def checked(cls, model: Model, given: Mapping[str, Any]) -> "Dynamics":
         """From the keywords that all public functions share. "auto" is what the file says, or else the usual."""
         update, p = checks.choice("update", given["update"], ("auto", *UPDATES)), given["perturbation"]
+        update = (model._update or "sync") if update == "auto" else update
         if isinstance(p, str) and p.strip().lower() == "auto":
-            p = USUAL_PERTURBATION if model._perturbation is None else model._perturbation
+            is_usual = model._perturbation is None
+            p = USUAL_PERTURBATION if is_usual else model._perturbation
+        else:
+            is_usual = False
         if 0 < (p := checks.number("perturbation", p, 0, 1)) < LEAST_PERTURBATION:
             raise InputError(f"perturbation is {p:g}; give 0, or at least {LEAST_PERTURBATION:g}.")
+        if (noise := checks.choice("noise", given["noise"], ("auto", *NOISES))) == "auto":
+            # Exclusive noise strikes every node in every step, however few of them the step updates.
+            is_crowded = is_usual and len(model.nodes) * p > MOST_EXCLUSIVE_FLIPS
+            noise = "rule" if update == "async" or is_crowded else "exclusive"
         clamps = {
             n: checks.flag(f"The clamp of {quoted(model.nodes[n])}", v) for n, v in _by_node(model, "clamp", given)
         }
-        start = np.full(len(model.nodes), 0.5)
+        start = _start_of_file(model)
         for node, value in _by_node(model, "start", given):
             start[node] = checks.number(
                 f"The start of {quoted(model.nodes[node])}",
@@ -50,9 +63,21 @@ class Dynamics:
                 1,
             )
         start[list(clamps)] = list(clamps.values())
+        # An input with an initial level keeps its start, which is a clamp unless ``start`` leaves it to chance.
+        kept = set(model._fixed_inputs) - set(clamps)
+        fixed = {node: bool(start[node]) for node in sorted(kept) if start[node] in (0, 1)}
         quiet = {*model._non_perturbed, *node_numbers(model, names_of("non_perturbed", given["non_perturbed"]))}
-        update = (model._update or "sync") if update == "auto" else update
-        return cls(model, update, checks.choice("noise", given["noise"], NOISES), p, clamps, frozenset(quiet), start)
+        quiet |= kept - set(fixed)
+        return cls(model, update, noise, p, clamps | fixed, frozenset(quiet), start, frozenset(fixed))
+
+    @property
+    def given_clamps(self) -> dict[int, bool]:
+        return {node: value for node, value in self.clamps.items() if node not in self.fixed_inputs}
+
+    def with_clamps(self, more: Mapping[int, bool]) -> "Dynamics":
+        start = self.start.copy()
+        start[list(more)] = list(more.values())
+        return dataclasses.replace(self, clamps={**self.clamps, **more}, start=start)
 
     @property
     def perturbable(self) -> list[int]:
@@ -80,28 +105,42 @@ class Dynamics:
         return f"{self.update}hronous update, {noise}"
 
     def parameters(self) -> dict[str, Any]:
-        nodes = self.model.nodes
+        """The keywords that give this, with the same model."""
+        nodes, clamps = self.model.nodes, self.given_clamps
+        changed = np.flatnonzero(self.start != _start_of_file(self.model)).tolist()
         return {
             "update": self.update,
             "noise": self.noise,
             "perturbation": self.perturbation,
-            "clamp": {nodes[node]: int(value) for node, value in self.clamps.items()},
+            "clamp": {nodes[node]: int(value) for node, value in clamps.items()},
             "non_perturbed": [nodes[node] for node in sorted(self.non_perturbed)],
-            "start": {nodes[n]: p for n, p in enumerate(self.start.tolist()) if p != 0.5 and n not in self.clamps},
+            "start": {nodes[node]: float(self.start[node]) for node in changed if node not in clamps},
         }
 
     def notes(self) -> list[str]:
         notes, perturbable = list(self.model.notes), self.perturbable
-        if self.noise == "exclusive" and len(perturbable) * self.perturbation > 0.5:
+        if self.noise == "exclusive" and len(perturbable) * self.perturbation > MOST_EXCLUSIVE_FLIPS:
             share = (1 - self.perturbation) ** len(perturbable)
             notes.append(
-                warning(f"A flip stops all rules for that step, so they run in only {share:.0%} of the steps.")
+                warning(
+                    f"A flip stops all rules for that step, so they run in only {share:.0%} of the steps. "
+                    'With noise="rule" they always run.'
+                )
             )
+        if fixed := [f"{self.model.nodes[node]}={self.start[node]:g}" for node in sorted(self.fixed_inputs)]:
+            notes.append(f"These inputs stay at their initial levels unless they are clamped: {listed(fixed, 12)}.")
         if self.perturbation and (free := [self.model.nodes[n] for n in perturbable if not self.model._predictors[n]]):
             notes.append(
                 f"Noise flips the inputs, so each is on half of the time unless it is clamped: {listed(free)}."
             )
         return notes
+
+
+def _start_of_file(model: Model) -> np.ndarray:
+    start = np.full(len(model.nodes), 0.5)
+    for node, level in model._initial_levels:
+        start[node] = level
+    return start
 
 
 def node_numbers(model: Model, names: Iterable[str]) -> list[int]:

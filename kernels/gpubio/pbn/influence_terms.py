@@ -18,10 +18,10 @@ def influence_terms(dynamics: Dynamics) -> tuple[Circuit, list[tuple[int, int, f
     """Source, target, a predictor's probability, and the literal for "flipping the source changes that predictor".
 
     An influence is the sum, over its terms, of the two probabilities' product. A clamped node is a constant, so it is
-    neither a source nor a target.
+    neither a source nor a target. An input that the file fixes keeps its links.
     """
     circuit, terms = dynamics.model._circuit.copy(), []
-    clamps = {node: TRUE if value else FALSE for node, value in dynamics.clamps.items()}
+    clamps = {node: TRUE if value else FALSE for node, value in dynamics.given_clamps.items()}
     for target in range(len(dynamics.start)):
         for probability, literal in () if target in clamps else dynamics.predictors(circuit, target):
             rule = circuit.substitute([literal], clamps)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpubio.pbn.circuit import Circuit
+from gpubio.pbn.circuit import VARIABLE, Circuit
 from gpubio.runtime.errors import counted
 from gpubio.runtime.files import AnyPath
 
@@ -30,11 +30,28 @@ class Model:
     _update: str | None = None
     """These two are what the file asks for, if it does: a probability, and "sync" or "async"."""
     _non_perturbed: tuple[int, ...] = ()
+    _initial_levels: tuple[tuple[int, int], ...] = ()
+    """Nodes, each with the 0 or 1 that the file starts it at. An input among them is fixed there."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The nodes without a rule, which keep their value unless noise flips it."""
         return tuple(node for node, predictors in zip(self.nodes, self._predictors, strict=True) if not predictors)
+
+    @property
+    def initial_levels(self) -> dict[str, int]:
+        """Where the file starts its nodes, if it says. An input among them stays there, whatever the noise."""
+        return {self.nodes[node]: level for node, level in self._initial_levels}
+
+    @property
+    def _fixed_inputs(self) -> dict[int, int]:
+        """The initial levels that no rule changes. Some programs give an input a rule that repeats its value."""
+        gates = self._circuit.gates
+
+        def is_input(node: int) -> bool:
+            return all(not p.literal & 1 and gates[p.literal >> 1] == (VARIABLE, node) for p in self._predictors[node])
+
+        return {node: level for node, level in self._initial_levels if is_input(node)}
 
     def to_text(self, dialect: str = "bnet") -> str:
         """The rules as "bnet" (BoolNet's text, with probabilities if there are any) or as "assa" (ASSA-PBN, named)."""

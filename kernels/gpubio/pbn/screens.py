@@ -32,7 +32,7 @@ def screen(
     pairs: bool = False,
     perturbation: float | Auto = "auto",
     update: str = "auto",
-    noise: str = "exclusive",
+    noise: str = "auto",
     clamp: Mapping[str, int] | None = None,
     non_perturbed: Iterable[str] = (),
     start: Mapping[str, float] | None = None,
@@ -59,7 +59,8 @@ def screen(
     with studying(given) as study:
         asked, names = study.queries(queries), study.model.nodes
         chosen = range(len(names)) if nodes is None else node_numbers(study.model, names_of("nodes", nodes))
-        free, values = [node for node in dict.fromkeys(chosen) if node not in study.dynamics.clamps], VALUES[kind]
+        clamped = study.dynamics.given_clamps
+        free, values = [node for node in dict.fromkeys(chosen) if node not in clamped], VALUES[kind]
         count = len(free) * len(values) + pairs * math.comb(len(free), 2) * len(values) ** 2
         if not 0 < count * len(asked.texts) <= MOST_ROWS:
             raise InputError(

@@ -27,7 +27,7 @@ def steady_state(
     queries: str | Iterable[str] | None = None,
     perturbation: float | Auto = "auto",
     update: str = "auto",
-    noise: str = "exclusive",
+    noise: str = "auto",
     clamp: Mapping[str, int] | None = None,
     non_perturbed: Iterable[str] = (),
     start: Mapping[str, float] | None = None,
@@ -48,13 +48,15 @@ def steady_state(
     Args:
         model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
         queries: Boolean expressions such as "CycB & !Cdh1"; by default, every node.
-        perturbation: The chance that noise flips a node in a step. "auto" is the file's, or else 0.001.
+        perturbation: The chance that noise flips a node, as ``noise`` says. "auto" is the file's, or else 0.001.
         update: "sync" (all nodes at once) or "async" (one at random). "auto" is the file's, or else "sync".
         noise: "exclusive": a step with a flip runs no rule. "after": flips follow the rules. "rule": only a node that
-            is being updated errs.
+            is being updated errs. "auto" gives each update of a node about the same noise: it is "exclusive" under
+            "sync", but "rule" under "async" and for over 500 nodes with the usual perturbation.
         clamp: Nodes held at 0 (knocked out) or at 1 (over-expressed).
         non_perturbed: Nodes that noise never flips.
-        start: Nodes' probabilities of starting at 1, otherwise a half. It matters only where noise cannot erase it.
+        start: Nodes' probabilities of starting at 1, otherwise the file's initial level or a half. It matters only
+            where noise cannot erase it.
         method: "chains" samples; "exact" solves up to about 20 nodes; "two_state" is the published rule, whose
             intervals are too narrow.
         precision: The half-width that each interval must reach.

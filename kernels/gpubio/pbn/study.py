@@ -46,6 +46,7 @@ class Study:
             self.model = read_model(given["model"])
         usual = {"perturbation": 0, "noise": "exclusive", "non_perturbed": (), "start": None}
         self.job, self.dynamics = job, Dynamics.checked(self.model, usual | dict(given))
+        self._is_noise_given = given.get("noise") != "auto"
         self.seed = checks.whole_number("seed", given["seed"] or 0, 0, 2**53)
         self.precision = checks.number("precision", given.get("precision", 0.01), 1e-7, 0.5)
         self.confidence = checks.number("confidence", given.get("confidence", 0.95), 0.5, 0.999999)
@@ -144,7 +145,12 @@ class Study:
             sampler = Sampler(self.job, dynamics, compiled, self.seed, width, dynamics.depends_on_start)
             return estimator.LocalSteps(sampler, variants, goal)
         inputs = {"model": self.model._sha256, "seed": self.seed, "screened clamps": fingerprint(variants)}
-        spread.begin("pbn", {name: value for name, value in self.parameters.items() if name != "method"} | inputs)
+        identity = {name: value for name, value in self.parameters.items() if name != "method"} | inputs
+        # Method 1 knew no initial levels, and its default noise was always exclusive.
+        has_other_noise = not self._is_noise_given and dynamics.noise != "exclusive"
+        if has_other_noise:
+            del identity["noise"]
+        spread.begin("pbn", identity, method=2 if has_other_noise or self.model._initial_levels else 1)
         return SpreadSampler(spread, dynamics, compiled, self.seed, width, variants, goal)
 
     def solve(self, circuit: Circuit, literals: Sequence[int]) -> np.ndarray:
@@ -180,7 +186,8 @@ class Study:
 
     def _note_on_start(self) -> None:
         if self.dynamics.depends_on_start:
-            law = "the start given" if self.parameters["start"] else "a uniform start"
+            usual = "the file's initial levels" if self.model._initial_levels else "a uniform start"
+            law = "the start given" if self.parameters["start"] else usual
             self.notes.append(f"Noise does not erase this network's start, so these are long-run averages from {law}.")
 
 

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpubio.pbn.circuit import TRUE, VARIABLE, Circuit
+from gpubio.pbn.circuit import FALSE, TRUE, VARIABLE, Circuit
 from gpubio.pbn.dynamics import USUAL_PERTURBATION
 from gpubio.pbn.expressions import is_plain_name
 from gpubio.pbn.model import Model, Predictor
-from gpubio.pbn.reading.draft import INPUT_MARK
+from gpubio.pbn.reading.draft import FIXED_MARK, INPUT_MARK, START_MARK
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 
@@ -30,36 +30,44 @@ def model_text(model: Model, dialect: str) -> str:
     comment = "#" if is_bnet else "//"
     renamed = [f"{comment} {new} was {old!r}" for old, new in zip(model.nodes, names, strict=True) if old != new]
     lines = _bnet_lines(model, names) if is_bnet else _assa_lines(model, names)
-    return "\n".join([*lines, *renamed, ""])
+    fixed = model._fixed_inputs
+    starts = [f"{comment} {START_MARK} {names[n]}={level}" for n, level in model._initial_levels if n not in fixed]
+    return "\n".join([*lines, *starts, *renamed, ""])
+
+
+def _constant_rules(model: Model) -> dict[int, tuple[Predictor, ...]]:
+    """They hold the fixed inputs in other programs."""
+    return {node: (Predictor(1.0, TRUE if level else FALSE),) for node, level in model._fixed_inputs.items()}
 
 
 def _bnet_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
     is_probabilistic = any(len(predictors) > 1 for predictors in model._predictors)
     yield "targets, factors" + (", probabilities" if is_probabilistic else "")
-    for name, predictors in zip(names, model._predictors, strict=True):
-        if not predictors:
-            yield f"# {INPUT_MARK} {name}"
-        for probability, literal in predictors:
+    fixed = _constant_rules(model)
+    for node, (name, predictors) in enumerate(zip(names, model._predictors, strict=True)):
+        if node in fixed or not predictors:
+            yield f"# {FIXED_MARK if node in fixed else INPUT_MARK} {name}"
+        for probability, literal in fixed.get(node, predictors):
             rule = _expression(model._circuit, literal, names) if literal > TRUE else literal
             yield f"{name}, {rule}" + (f", {probability:.15g}" if is_probabilistic else "")
 
 
 def _assa_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
-    circuit = model._circuit.copy()
+    circuit, fixed = model._circuit.copy(), _constant_rules(model)
     yield "type=rog" if model._update == "async" else "type=synchronous"
     yield f"n={len(names)}"
     yield f"perturbation={USUAL_PERTURBATION if model._perturbation is None else model._perturbation}"
     yield from ("nodeNames", *names, "endNodeNames")
     for node, (name, predictors) in enumerate(zip(names, model._predictors, strict=True)):
-        if not predictors:
-            yield f"// {INPUT_MARK} {name}"
+        if node in fixed or not predictors:
+            yield f"// {FIXED_MARK if node in fixed else INPUT_MARK} {name}"
         yield f"node {name}"
-        for probability, literal in predictors or [Predictor(1.0, circuit.variable(node))]:
+        for probability, literal in fixed.get(node, predictors) or [Predictor(1.0, circuit.variable(node))]:
             # The format has no known spelling for constants.
             constant = f"{name} | !{name}" if literal == TRUE else f"{name} & !{name}"
             yield f"{probability:.15g} : {_expression(circuit, literal, names) if literal > TRUE else constant}"
         yield "endNode"
-    yield from ("npNode", *(names[node] for node in model._non_perturbed), "endNpNode")
+    yield from ("npNode", *(names[node] for node in sorted({*model._non_perturbed, *fixed})), "endNpNode")
 
 
 def _is_portable(name: str) -> bool:

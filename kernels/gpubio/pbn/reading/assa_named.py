@@ -45,6 +45,7 @@ def read_assa_named(lines: list[str], name: str) -> Model:
         itself = draft.circuit.variable(draft.numbers[block.node])
         if block.node not in inputs or predictors != (Predictor(1.0, itself),):
             draft.predictors[block.node] = predictors
+    draft.read_starts(lines)
     noise = settings.get("perturbation")
     return draft.model(
         _perturbation=probability(noise[1], draft.where(noise[0])) if noise else None,

@@ -52,6 +52,7 @@ def read_bnet(lines: list[str], name: str) -> Model:
             )
         predictors = [Predictor(1.0 if rule.probability is None else rule.probability, value) for rule, value in own]
         draft.predictors[node] = summing_to_one(predictors, node, draft.where(own[0][0].line))
+    draft.read_starts(lines)
     return draft.model()
 
 

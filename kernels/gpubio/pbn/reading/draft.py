@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpubio.pbn import expressions
-from gpubio.pbn.circuit import Circuit
+from gpubio.pbn.circuit import FALSE, TRUE, Circuit
 from gpubio.pbn.model import Model, Predictor
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
 
-INPUT_MARK = "gpubio input:"
-"""Neither text format can declare an input, so a comment does, which other programs skip."""
+INPUT_MARK, FIXED_MARK, START_MARK = "gpubio input:", "gpubio fixed:", "gpubio start:"
+"""Neither text format can declare an input or a start, so comments do, which other programs skip. A fixed input also
+has a constant rule, which they obey."""
 SUM_TOLERANCE = 1e-3
 MOST_GATES = 2_000_000
 
 _INPUT_COMMENT = re.compile(rf"\s*(?:#|//)\s*{INPUT_MARK}\s*({expressions.PLAIN_NAME})\s*")
+_FIXED_COMMENT = re.compile(rf"\s*(?:#|//)\s*{FIXED_MARK}\s*({expressions.PLAIN_NAME})\s*")
+_START_COMMENT = re.compile(rf"\s*(?:#|//)\s*{START_MARK}([^=]*)=?(.*)")
 
 
 class _LimitedCircuit(Circuit):
@@ -40,6 +43,7 @@ class Draft:
         self.circuit: Circuit = _LimitedCircuit(name)
         self.numbers: dict[str, int] = {}
         self.predictors: dict[str, tuple[Predictor, ...]] = {}
+        self._initial_levels: dict[str, int] = {}
         self._undefined: list[str] = []
 
     def where(self, line: int) -> str:
@@ -61,6 +65,32 @@ class Draft:
 
         return expressions.parse(text, self.circuit, number_of, self.where(line), offset)
 
+    def start(self, node: str, level: int, *, is_constant: bool = False) -> None:
+        """Call it once the node's rule is known, since a constant loses that."""
+        self._initial_levels[node] = level
+        if is_constant:
+            self.predictors.pop(node, None)
+
+    def read_starts(self, lines: Sequence[str]) -> None:
+        """From comments, once all rules are known."""
+        for number, line in enumerate(lines, 1):
+            if match := _FIXED_COMMENT.fullmatch(line):
+                self._fix_if_constant(match[1])
+            elif match := _START_COMMENT.fullmatch(line):
+                node, level = match[1].strip(), match[2].strip()
+                if node not in self.numbers or level not in ("0", "1"):
+                    raise InputError(
+                        f"{self.where(number)}: cannot start {quoted(node)} at {quoted(level)}. "
+                        f"Name a node and 0 or 1, as in '{START_MARK} a=1', or remove the line."
+                    )
+                self.start(node, int(level))
+
+    def _fix_if_constant(self, node: str) -> None:
+        """A fixed input that was since given a real rule is an ordinary node."""
+        literals = {literal for _, literal in self.predictors.get(node, ())}
+        if literals in ({FALSE}, {TRUE}):
+            self.start(node, int(TRUE in literals), is_constant=True)
+
     def model(self, **settings: Any) -> Model:
         if not self.numbers:
             raise InputError(f"{self.name} has no rules. Give one a line, as in 'a, b & !c'.")
@@ -72,6 +102,7 @@ class Draft:
             if twin := defined.get(node.casefold()):
                 notes.append(warning(f"{quoted(node)} and {quoted(twin)} are two nodes, as letter case matters."))
         predictors = tuple(self.predictors.get(node, ()) for node in self.numbers)
+        settings["_initial_levels"] = tuple(sorted((self.numbers[n], v) for n, v in self._initial_levels.items()))
         return Model(self.name, tuple(self.numbers), self.circuit, predictors, tuple(notes), **settings)
 
 

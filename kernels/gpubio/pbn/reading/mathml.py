@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gpubio.pbn.circuit import FALSE, TRUE, Circuit
-from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.errors import InputError, listed, quoted
 
 MOST_OPERANDS = 20_000  # libSBML walks a list to reach each, so the time grows with the square
 
@@ -26,6 +26,12 @@ class Level(NamedTuple):
 
     literal: int
     base: float = 0
+    unbounded: str = ""
+    """The name of a species that has no maxLevel."""
+
+
+def multivalued(where: str, nodes: list[str]) -> InputError:
+    return InputError(f"{where}: levels above 1 are not supported, as for {listed(nodes)}. Booleanize the model first.")
 
 
 def condition_literal(root: Any, levels: Mapping[str, Level], circuit: Circuit, where: str) -> int:
@@ -53,8 +59,10 @@ def _value(tree: Any, operands: list[Level], levels: Mapping[str, Level], circui
     if name in ("true", "false"):
         return Level(TRUE if name == "true" else FALSE)
     if name in _COMPARISONS and len(operands) > 1:
-        pairs = itertools.pairwise(operands)
-        return Level(circuit.all_of(_compare(_COMPARISONS[name], a, b, circuit) for a, b in pairs))
+        holds, pairs = _COMPARISONS[name], list(itertools.pairwise(operands))
+        if many := [node for a, b in pairs if (node := _implied_multivalued(holds, a, b))]:
+            raise multivalued(where, many)
+        return Level(circuit.all_of(_compare(holds, a, b, circuit) for a, b in pairs))
     truths = [_truth(operand, circuit) for operand in operands]
     if name in ("and", "or"):
         return Level(circuit.all_of(truths) if name == "and" else circuit.any_of(truths))
@@ -66,6 +74,15 @@ def _value(tree: Any, operands: list[Level], levels: Mapping[str, Level], circui
         return Level(circuit.either(truths[0] ^ 1, truths[1]))
     found = quoted(name) if name else "the MathML"
     raise InputError(f"{where}: cannot read {found} here. Rules may use and, or, xor, not and comparisons.")
+
+
+def _implied_multivalued(holds: Callable[[float, float], bool], a: Level, b: Level) -> str:
+    """The species without maxLevel, if any, that is compared with a number above 1 or asked to exceed 1."""
+    if a.unbounded and b.literal == FALSE and (b.base > 1 or (b.base == 1 and holds is operator.gt)):
+        return a.unbounded
+    if b.unbounded and a.literal == FALSE and (a.base > 1 or (a.base == 1 and holds is operator.lt)):
+        return b.unbounded
+    return ""
 
 
 def _truth(level: Level, circuit: Circuit) -> int:
