@@ -23,6 +23,8 @@ class Spread:
         self._job, self._checkpoint, self._cleanup = job, checkpoint, cleanup
         self._team: Team | None = None
         self._journal: Journal | None = None
+        self._shared: Shared | None = None
+        self._prepared: Any = None
         self.capacity: tuple[Device, int] = job.device, job.threads.count
         self.workers: list[tuple[str, int]] = [(job.device.kind, job.threads.count)]
         """Each one's kind of device and threads, at the start."""
@@ -49,8 +51,13 @@ class Spread:
     def share(self, shared: Shared) -> None:
         """For all pieces from now on."""
         self._shared, self._prepared = shared, None
+        self._cleanup.callback(self._forget_shared)
         if self._team:
             self._team.share(shared)
+
+    def _forget_shared(self) -> None:
+        """This and its job refer to each other, so only the garbage collector would free what the pieces used."""
+        self._shared = self._prepared = None
 
     def over(self, stage: str, work: Work, units: Sequence[Any] | Any, least: Least) -> Iterator[Result]:
         """The results of slices that cover ``units``, in order. Each stage of a job needs its own name."""
@@ -111,6 +118,7 @@ class Spread:
     def _here(self, work: Work, piece: Piece) -> Finished:
         with self._job.fraction_held():
             if self._prepared is None:
+                assert self._shared
                 self._prepared = self._shared.prepare(self._job, *self._shared.inputs)
             return Finished(
                 len(piece.units), piece.checksum, results_of(self._job.device, work, self._prepared, piece.units)

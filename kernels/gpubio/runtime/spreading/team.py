@@ -109,6 +109,7 @@ class Team:
         if self.token and self.members:
             with contextlib.suppress(OSError, RuntimeError):  # the cluster may be gone
                 self.client.run(remote.end, self.token, workers=list(self.members), on_error="ignore")
+        self._shared = None
         for member in self.members.values():
             member.has_input = False
 
