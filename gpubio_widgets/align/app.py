@@ -178,4 +178,4 @@ class AlignApp(AnalysisApp):
             return
         advice = plan.request.placement.advise(plan.estimate)
         headline = plan.subject if result is None else CONTROLS_CHANGED
-        self._offer(headline, plan.remarks, f"{plan.size}, and then the sorting. {advice}")
+        self._offer(headline, plan.remarks, f"{plan.size}. {advice}")

@@ -7,6 +7,7 @@ import ipywidgets
 
 from gpubio import InputError, align
 from gpubio.align.libraries import library_of
+from gpubio.align.reading import qualities
 from gpubio.runtime.errors import quoted
 from gpubio_widgets.align.examples import EXAMPLES, Example
 from gpubio_widgets.shell import controls, markup
@@ -20,12 +21,13 @@ CAPS = [1, 4, 16, 64, 200, 500]
 
 def _option_controls() -> dict[str, ipywidgets.Widget]:
     """For keywords of ``align.map_reads``."""
-    libraries = [("no", False), ("directional", "directional"), ("PBAT", "pbat")]
+    libraries = [("no", False), ("yes, find the kind", "auto"), ("directional", "directional"), ("PBAT", "pbat")]
     libraries.append(("non-directional", "non-directional"))
     layouts = [("judge by names", UNSET), ("interleaved pairs", True), ("single reads", False)]
+    encodings = [("judge by the reads", "auto"), *((title, name) for name, title in qualities.TITLES.items())]
     scores = "Match, mismatch, gap opening and extension: BWA-MEM has 1, 4, 6, 1 and Arioc 2, 6, 5, 3."
     return {
-        "bisulfite": menu("Bisulfite", "For WGBS and EM-seq. Most libraries are directional.", libraries),
+        "bisulfite": menu("Bisulfite", "For WGBS and EM-seq. The first reads tell the library's kind.", libraries),
         "repeat_cap": slider("Repeat cap", "The most locations tried for one seed. Fewer is faster.", CAPS),
         "scores": menu("Scores", scores, [("BWA-MEM's", "bwa"), ("Arioc's", "arioc")]),
         "end_to_end": tick("End to end, with no clipping", "Every base of a read must align."),
@@ -33,7 +35,9 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "read_group": text("Read group", "Variant callers need one: a sample's name, or a whole @RG line.", "none"),
         "extended_cigar": tick("Write = and X in place of M", "In the CIGAR."),
         "methylation_contexts": menu("Cytosines", "Of the table beside the BAM.", [("CpG", "cpg"), ("all", "all")]),
-        "interleaved": menu("One file holds", "Whether each read is followed by its mate.", layouts),
+        "interleaved": menu("One file holds", "Neighbours of one name are mates, and the rest are single.", layouts),
+        "qualities": menu("Qualities", "How the file writes them. The BAM file gets Phred's scale.", encodings),
+        "check_library": tick("Check the library", "Refuse first reads that contradict the Bisulfite setting."),
         "insert_size": text("Insert size", "Mean and SD in bases, such as 400, 50.", "estimated"),
         "device": controls.devices_menu(),
         "threads": controls.threads_menu(),

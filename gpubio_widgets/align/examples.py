@@ -20,7 +20,7 @@ class Example:
 
     @property
     def bisulfite(self) -> str | bool:
-        return (self.simulation or {}).get("bisulfite", False)
+        return "auto" if "bisulfite" in (self.simulation or {}) else False
 
     @property
     def code(self) -> list[str]:

@@ -12,9 +12,11 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, align
-from gpubio.align import sizing
+from gpubio.align import pipeline, sizing
 from gpubio.align.index import is_stored_index
-from gpubio.align.reading.reads import open_reads
+from gpubio.align.reading.reads import ReadSource, open_reads
+from gpubio.align.settings import Settings
+from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.job import Job
 from gpubio.runtime.limits import Estimate, byte_size, duration
@@ -26,6 +28,8 @@ from gpubio_widgets.shell.cluster import Placement
 TEMPORARY_BAM = "alignments.bam"
 BASES_IN_A_COMPRESSED_BYTE = 3.5
 MANY_READS = 5_000_000
+QUICK_INDEX_SECONDS = 2
+PLACING_OPTIONS = ("bisulfite", "check_library", "scores", "end_to_end", "repeat_cap", "insert_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,46 +118,56 @@ class Session:
     def __init__(self) -> None:
         self.index: align.Index | None = None
         self._index_key: object = None
+        self._timed: tuple[Request, Estimate] | None = None
 
     def plan(self, request: Request, progress: Progress) -> Plan:
-        options = request.options
         if request.out and not request.out.lower().endswith(".bam"):
             raise InputError(f"The BAM file is {request.out}. Give a name that ends in .bam, or none.")
-        with Job(**request.here, progress=progress) as job, job.stage("the inputs"):
-            reference, reads, mates = map(request.input, request.inputs)
-            for source in filter(is_path, (reference, reads, mates)):
-                _require_rereadable(source)
-            with open_reads(reads, mates, interleaved=options["interleaved"]) as opened:
-                count, names = opened.estimated_reads, " and ".join(opened.names)
-            seconds, size = 0.0, 0
-            if index := self._ready_index(request):
-                remarks = f"{index!r}. It is kept between runs."
+        reference, reads, mates = map(request.input, request.inputs)
+        for given in filter(is_path, (reference, reads, mates)):
+            _require_rereadable(given)
+        how = {"interleaved": request.options["interleaved"], "encoding": request.options["qualities"]}
+        with Job(**request.here, progress=progress) as job, open_reads(reads, mates, **how) as source:
+            with job.stage("the inputs"):
+                index, remarks, seconds = self._ready_index(request), "", 0.0
+            if index is None and sizing.rough_indexing_seconds(job, _likely_bases(reference)) < QUICK_INDEX_SECONDS:
+                index, remarks = self._built_index(request, progress), "Timing the reads builds the index. "
+            if index is None:
+                remarks, seconds, estimate = _before_indexing(job, request, source)
             else:
-                bases = _likely_bases(reference)
-                size = int(align.index_size(bases, **request.index_options).sum())
-                seconds = bases / sizing.PLACE_RATES[job.device.kind]
-                seconds /= job.threads.count if job.device.kind == "cpu" else 1
-                remarks = f"The first run also builds the index: about {duration(seconds)} and {byte_size(size)}."
-            estimate = sizing.estimate(job.device, job.threads.count, count, size)
-        if count > MANY_READS and not request.out:
+                remarks += f"{index!r}. It is kept between runs."
+                estimate = self._timed_estimate(job, index, request, source)
+        if source.estimated_reads > MANY_READS and not request.out:
             remarks += " Name a BAM file to keep the alignments: a temporary one is deleted, and may fill its disk."
         name = as_path(reference).name if is_path(reference) else "the reference"
-        subject = request.example.subject if request.example else f"Map {names} to {name}"
+        subject = request.example.subject if request.example else f"Map {' and '.join(source.names)} to {name}"
         return Plan(request, subject, estimate, seconds, remarks)
 
     def run(self, plan: Plan, progress: Progress) -> Result:
         request, started = plan.request, time.perf_counter()
         if request.out and not request.replace:
             _refuse_replacing(request)
-        if (index := self._ready_index(request)) is None:
-            self.index = self._index_key = None  # two may not fit
-            shared = request.here | {"allow_long": request.options["allow_long"]}
-            index = align.build_index(request.input("reference"), **request.index_options, **shared, progress=progress)
-            self.index, self._index_key = index, request.index_key
+        index = self._ready_index(request) or self._built_index(request, progress)
         mapped = _map_to_file(index, request, progress)
         seconds, simulated = time.perf_counter() - started, request.example and request.example.simulated
         judged = align.judge_placements(mapped.paths[0], simulated.truth) if simulated else None
         return Result(plan, mapped, index, seconds, Atlas(mapped), judged)
+
+    def _timed_estimate(self, job: Job, index: align.Index, request: Request, source: ReadSource) -> Estimate:
+        if self._timed is None or not self._timed[0].asks_the_same_as(request):
+            options = request.options
+            settings = Settings.of(**{name: options[name] for name in PLACING_OPTIONS})
+            written = {name: options[name] for name in ("mark_duplicates", "extended_cigar", "read_group")}
+            output = OutputOptions(sort=True, bisulfite=index.bisulfite, **written)
+            self._timed = request, pipeline.estimate(job, index, source, settings, output)
+        return self._timed[1]
+
+    def _built_index(self, request: Request, progress: Progress) -> align.Index:
+        self.index = self._index_key = None  # two may not fit
+        shared = request.here | {"allow_long": request.options["allow_long"]}
+        self.index = align.build_index(request.input("reference"), **request.index_options, **shared, progress=progress)
+        self._index_key = request.index_key
+        return self.index
 
     def _ready_index(self, request: Request) -> align.Index | None:
         """The one that is kept or given, if there is no need to build one."""
@@ -169,6 +183,16 @@ class Session:
                 )
             self.index, self._index_key = index, request.index_key
         return self.index
+
+
+def _before_indexing(job: Job, request: Request, source: ReadSource) -> tuple[str, float, Estimate]:
+    """A remark on the index, the seconds to build it, and a guess for the reads, which cannot be tried without it."""
+    bases, options = int(_likely_bases(request.input("reference"))), request.index_options
+    size = int(align.index_size(bases, **options).sum())
+    seconds = sizing.timed_indexing_seconds(job, bases, sizing.seedings(bases, **options, sensitive=None))
+    remarks = f"The first run also builds the index: about {duration(seconds)} and {byte_size(size)}. "
+    remarks += "Until then, the time for the reads is that of a typical genome."
+    return remarks, seconds, sizing.estimate(job.device, job.threads.count, source.estimated_reads, size)
 
 
 def _map_to_file(index: align.Index, request: Request, progress: Progress) -> align.Mapped:

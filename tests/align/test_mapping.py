@@ -135,14 +135,6 @@ def test_simulated_reads_go_home(device, library):
         assert (origins == truth["origin"][origins.index].astype(str)).mean() > 0.999
 
 
-@pytest.mark.parametrize(("library", "mistake"), [("pbat", True), ("directional", False), ("non-directional", "pbat")])
-def test_the_wrong_library_is_named(library, mistake):
-    index, reads = repetitive(library)
-    with pytest.warns(DataWarning) as caught:
-        align.map_reads(index, reads.reads, bisulfite=mistake)
-    assert f"bisulfite='{library}'" in str(caught[0].message)
-
-
 def test_bisulfite_at_a_sequences_end_and_far_from_its_mate(device):
     reference = ONE[:900] + "TTC"
     reads = [reference[:100].replace("C", "T")], [turned(reference[-100:].replace("C", "T"))]
@@ -260,12 +252,6 @@ def test_refusals(tmp_path, monkeypatch, options, message):
     (tmp_path / "reads.sam").write_text(">r\nACGT\n")
     with pytest.raises(InputError, match=message):
         align.map_reads(plain(), "reads.sam", **options)
-
-
-def test_a_long_job_is_refused(monkeypatch):
-    monkeypatch.setitem(sizing.READ_RATES, "cpu", 0.01)
-    with pytest.raises(InputError, match=r"about [45],\d00 reads.*allow_long"):
-        align.map_reads(repetitive()[0], repetitive()[1].reads, repetitive()[1].mates, device="cpu")
 
 
 def test_one_reads_way():

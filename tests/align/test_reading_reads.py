@@ -15,10 +15,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio import Cancelled, InputError
+from gpubio import Cancelled, InputError, align
 from gpubio.align.examples import example
 from gpubio.align.reading import feeding, sources
 from gpubio.align.reading.reads import open_reads
+from gpubio.align.writing import bgzf
 from gpubio.runtime.scratch import Scratch
 
 pytestmark = pytest.mark.kernels
@@ -54,8 +55,8 @@ def read_all(*files, count=64, **options):
     with open_reads(*files, **options) as source:
         for chunk in source.chunks(count):
             assert chunk.first == len(records)
-            assert chunk.first % count == 0 < chunk.count <= count
-            records += records_of(chunk.parse(scratch))
+            assert 0 < chunk.count <= count
+            records += [record for record in records_of(chunk.parse(scratch)) if record[0]]
             chunk.release()
     return records
 
@@ -76,6 +77,10 @@ def named(*names):
     return fastq((name, "ACGT", "IIII") for name in names)
 
 
+def wrapped(letters, width):
+    return [letters[at : at + width] for at in range(0, len(letters), width)]
+
+
 def zipped(text):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("reads.fq", text)
@@ -89,11 +94,10 @@ def test_untidy_mates_are_read_alike_at_any_chunk_size(pairs, half, step, is_fas
         for name, bases, qualities in records:
             title, width = (
                 name + rng.choice(["", f"/{mate}", " 1:N:0:ACGT", f"/{mate}\t{'é' * 500}"]),
-                rng.randint(1, 99),
+                rng.choice([rng.randint(1, 99), 1000]),
             )
-            wrapped = [bases[at : at + width] for at in range(0, len(bases), width)]
-            mark = rng.choice(["", "", "\ufeff"])
-            lines += [f"{mark}>{title}", *wrapped] if is_fasta else [f"{mark}@{title}", bases, f"+{name}", qualities]
+            mark, rest = rng.choice(["", "", "\ufeff"]), [f"+{name}", *wrapped(qualities, rng.choice([width, 1000]))]
+            lines += [mark + "@>"[is_fasta] + title, *wrapped(bases, width), *([] if is_fasta else rest)]
         text = "".join(line + rng.choice(["\n", "\n", "\r\n", "\r", " \n\n"]) for line in lines)
         return (text.rstrip() if rng.random() < 0.5 else text).encode()
 
@@ -104,7 +108,14 @@ def test_untidy_mates_are_read_alike_at_any_chunk_size(pairs, half, step, is_fas
 
 
 @given(
-    st.sampled_from([fastq(made_up(6)), b">a\nAC\nGT\n>a\n\n>b\nNN\n>b\nA", gzip.compress(named("a", "b"))]),
+    st.sampled_from(
+        [
+            fastq(made_up(6)),
+            b">a\nAC\nGT\n>a\n\n>b\nNN\n>b\nA",
+            b"@a\nAC\nGT\n+\nII\n@I\n@a\nA\nC\n+\n+\nI\n@b\n\n+\n\n@b\nAC\n+\nI\nI",
+            gzip.compress(named("a", "b")),
+        ]
+    ),
     st.lists(
         st.tuples(st.floats(0, 1), st.integers(0, 9), st.binary(max_size=3) | st.sampled_from([b"\n", b"@", b"+"]))
     ),
@@ -144,24 +155,59 @@ def test_compressed_and_encoded_files(store, head, tmp_path, monkeypatch):
         assert source.checksums == [hashlib.sha256(path.read_bytes()).hexdigest()]
 
 
+def fragments_in(text, count, **options):
+    """The QNAME of each, in capitals for a pair."""
+    names = []
+    with open_reads(text, **options) as source:
+        for chunk in source.chunks(count):
+            reads = chunk.parse(Scratch())
+            firsts = zip(reads.fields.tolist(), reads.are_single(), strict=True)
+            for (at, size, *_), is_single in list(firsts)[:: 1 + reads.paired]:
+                name = reads.text[at:][:size].tobytes().decode()
+                names.append(name.lower() if is_single else name.upper())
+    return " ".join(names)
+
+
 @pytest.mark.parametrize(
-    ("names", "paired", "qnames"),
+    ("names", "interleaved", "fragments"),
     [
-        ("a a b b", True, "a a b b"),
-        ("a/1 a/2 b/1 b/2", True, "a a b b"),
-        ("x.1 x.2", True, "x x"),
-        ("SRR1.1.1 SRR1.1.2 SRR1.2.1 SRR1.2.2", True, "SRR1.1 SRR1.1 SRR1.2 SRR1.2"),
-        ("SRR1.1 SRR1.1 SRR1.2 SRR1.2", True, "SRR1.1 SRR1.1 SRR1.2 SRR1.2"),
-        ("SRR1.1 SRR1.2", False, "SRR1.1 SRR1.2"),
-        ("run.1 run.2 run.3 run.4", False, "run.1 run.2 run.3 run.4"),
-        ("a/1 b/1", False, "a b"),
-        ("a a a", False, "a a a"),
+        ("a a b b", None, "A B"),
+        ("a a b b", False, "a a b b"),
+        ("a/1 a/2 b/1 b/2", None, "A B"),
+        ("a/2 b/1 b/2 c/1 d/1 d/2 e/1", None, "a B c D e"),
+        ("a a a b b", True, "A a B"),
+        ("a/1 a/2 a/1 a/2", None, "A A"),
+        ("x.1 x.2", None, "X"),
+        ("w.2 x.1 x.2 y.1 z.1 z.2 z.1 z.2", None, "w.2 X y.1 Z Z"),
+        ("SRR1.1.1 SRR1.1.2 SRR1.10.1 SRR1.10.2", None, "SRR1.1 SRR1.10"),
+        ("SRR1.1 SRR1.1 SRR1.2 SRR1.2", None, "SRR1.1 SRR1.2"),
+        ("SRR1.1 SRR1.2 SRR1.2 SRR1.3 SRR1.3", True, "srr1.1 SRR1.2 SRR1.3"),
+        ("SRR1.1 SRR1.2", None, "srr1.1 srr1.2"),
+        ("run.1 run.2 run.3", None, "run.1 run.2 run.3"),
+        ("a.1 a.2 a.3 b.1 b.2 b.3", True, "a.1 a.2 a.3 b.1 b.2 b.3"),
+        ("p q r gene.1 gene.2 s t", None, "p q r gene.1 gene.2 s t"),
+        ("p q r twice twice s t u/1 u/2", None, "p q r twice twice s t U"),
+        ("a/1 b/1", None, "a b"),
+        ("a a a", None, "a a a"),
     ],
 )
-def test_pairs_are_told_from_names(names, paired, qnames):
-    with open_reads(named(*names.split())) as source:
-        assert source.paired == paired
-    assert [record[0] for record in read_all(named(*names.split()))] == qnames.split()
+@pytest.mark.parametrize("count", [2, 4, 100])
+def test_pairs_are_told_from_names(names, interleaved, fragments, count):
+    assert fragments_in(named(*names.split()), count, interleaved=interleaved) == fragments
+
+
+def test_mates_that_are_numbered_in_an_unknown_way_are_not_taken_for_single_reads():
+    with pytest.raises(InputError, match=r"'a_R1' is followed by 'a_R2'.*--single"):
+        fragments_in(named("a_R1", "a_R2", "b_R1", "b_R2"), 4, interleaved=True)
+
+
+@given(st.lists(st.integers(1, 3), min_size=1), st.integers(1, 9), st.booleans(), st.integers(1, 300))
+def test_neighbours_are_paired_alike_at_any_chunk_size(runs, half, is_fasta, step):
+    names = [f"r{number}" for number, size in enumerate(runs) for _ in range(size)]
+    form = ">{}\nACG\nTAC\nG\n" if is_fasta else "@{}\nACG\nTAC\nG\n+\n@II\n+II\n@\n"
+    expected = " ".join(["r{0}", "R{0}", "R{0} r{0}"][size - 1].format(number) for number, size in enumerate(runs))
+    with mock.patch.multiple(feeding, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
+        assert fragments_in("".join(map(form.format, names)), 2 * half, interleaved=True) == expected
 
 
 def test_a_plain_file_read_by_several_threads(tmp_path, monkeypatch):
@@ -188,12 +234,17 @@ def test_salts_depend_on_the_name_alone():
         ([b"\n"], "is empty"),
         ([named("a", "b", "c"), named("a", "c")], r"out of step: the reads, record 2 \('b'\).*the mates.*'c'"),
         ([named("a", "b"), named("a", "b", "c")], r"the mates, record 3 \('c'\) has no mate: the reads ends after 2"),
-        ([named("a/1", "a/2", "b/1")], r"record 3 \('b/1'\) has no mate"),
-        ([named("a", "a", "b", "c")], "out of step.*interleaved=False"),
+        ([fastq(made_up(9)), fastq(made_up(9))], "one is a copy of the other"),
+        ([named("a/1", "a/2", "b") + b"@c\nAXZT\n+\nIIII\n"], r"record 4 \('c'\) has 'Z' as base 3"),
+        ([b"@a\nACGT\n+\nIII\n" + named("b")], "record 1 .* 4 bases but 3 qualities"),
+        ([b"@a\nAC\nGT\n+\nII\nIII\n"], "4 bases but 5 qualities"),
+        ([b"@a\nAC\nGT\n+\nII\n"], "4 bases but 2 qualities"),
+        ([b"@a\nAC\nGT\n"], "cut short"),
+        ([b"@a\n" + 20 * (60 * b"A" + b"\n") + b"+\n"], "long-read aligner"),
         ([named("a") + b"@b\nACGT\n+\nIII\n"], "record 2 .* 4 bases but 3 qualities"),
         ([named("a") + b"@b\nACGT\n"], "record 2 .* cut short"),
         ([named("a") + b"b\nACGT\n"], "record 2 .* does not start with '@'"),
-        ([b"@a\nAC\nGT\n+\nII\nII\n"], "four lines"),
+        ([b"@a\nACGT\nIIII\n" + named("b")], r"record 1 .* no '\+' line"),
         ([b"@a\nACGT\n+\nI II\n"], "' ' as quality 2"),
         ([b">a\nMKVLA\n"], "'L' as base 4. If this is protein"),
         ([b">a\nAC>b\nGT\n"], "'>' as base 3"),
@@ -223,19 +274,27 @@ def test_refusals(files, message, count):
         parse_all()
 
 
-@pytest.mark.parametrize(
-    ("qualities", "is_warned"), [("BBhh", True), ("IIII", False), ("#5Ih", False), ("~~~~", False)]
-)
-def test_phred_64_is_noticed(qualities, is_warned):
-    with open_reads(fastq([("a", "ACGT", qualities)])) as source:
-        assert any("Phred+64" in note for note in source.notes) == is_warned
-
-
 def test_sequences_in_memory_and_standard_input(monkeypatch):
     assert read_all({"a": "ACGU", "b": b""}) == [("a", "ACGU", None), ("b", "", None)]
     assert read_all(["AC"], ["GT"]) == read_all(["AC", "GT"], interleaved=True)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(named("a"))))
     assert read_all("-") == read_all(named("a").decode()) == [("a", "ACGT", "IIII")]
+
+
+@pytest.mark.parametrize("way", ["file", "bytes", "standard input"])
+@pytest.mark.parametrize("role", range(3))
+def test_a_long_bgzip_file_without_its_closing_block_is_refused_in_any_role(way, role, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "HEAD_OF_FILE", 5000)
+    bases = "".join(random.Random(0).choices("ACGT", k=200_000))
+    reads = ([(f"r{at}", bases[at + shift :][:90], 90 * "I") for at in range(900)] for shift in (0, 300))
+    inputs = [f">one\n{bases}\n".encode(), *map(fastq, reads)]
+    cut = bytes(bgzf.compress(inputs[role], 1))
+    (tmp_path / "cut.gz").write_bytes(cut)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(cut)))
+    inputs[role] = {"file": tmp_path / "cut.gz", "bytes": cut, "standard input": "-"}[way]
+    with pytest.raises(InputError, match="closing block"):
+        align.map_reads(*inputs, out=tmp_path / "a.bam", device="cpu")
+    assert not (tmp_path / "a.bam").exists()
 
 
 def test_chunks_stay_whole_until_released():
@@ -281,6 +340,16 @@ def test_closing_early_ends_the_wait_on_a_silent_pipe():
 
 def test_the_example_is_interleaved():
     with open_reads(example()[1]) as source:
-        assert (source.paired, source.notes) == (True, [])
         assert source.estimated_reads == pytest.approx(9000, rel=0.1)
         assert sum(chunk.parse(Scratch()).lengths.sum() for chunk in source.chunks(4000)) == 9000 * 72
+        assert (source.pairs, source.notes) == (4500, [])
+
+
+@pytest.mark.parametrize("store", [bytes, gzip.compress, bz2.compress])
+def test_progress_keeps_pace_with_the_reads(store, monkeypatch):
+    monkeypatch.setattr(sources, "HEAD_OF_FILE", 2**18)
+    with open_reads(store(gzip.decompress(example()[1].read_bytes()))) as source:
+        fractions = [chunk.fraction for chunk in source.chunks(1100)]
+    assert max(fractions[:-1]) < fractions[-1] == 1
+    if store is not bz2.compress:  # whose blocks are half of this file
+        assert fractions[:-1] == pytest.approx(np.arange(1100, 9000, 1100) / 9000, rel=0.15)

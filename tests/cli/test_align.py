@@ -3,11 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gpubio
 from gpubio import align
-from tests.align.genomes import sam_of
+from tests.align.genomes import random_bases, sam_of
 
 REFERENCE, READS = align.example()
 PROGRAM = [sys.executable, "-m", "gpubio", "align", "--device", "cpu", REFERENCE]
@@ -34,6 +35,7 @@ def test_index_and_then_align_with_flags(command):
         (["align", REFERENCE, "absent.fq", "-o", "a.bam"], "no file"),
         (["align", REFERENCE, READS, "--insert-size", "400"], "the mean and the SD"),
         (["align", REFERENCE, READS, "--scores", "match=lots"], "whole number"),
+        (["align", REFERENCE, READS, "--qualities", "phred64"], "Phred+64"),
         (["align", "-", "-"], "both come from standard input"),
     ],
 )
@@ -41,6 +43,26 @@ def test_refusals_leave_nothing(command, words, message):
     outcome = command(*words)
     assert (outcome.code, outcome.out, list(Path().iterdir())) == (2, "", [])
     assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        ("genome.fa reads.fq --bisulfite", "aligned as pbat"),
+        ("--bisulfite genome.fa reads.fq", "aligned as pbat"),
+        ("genome.fa reads.fq --bisulfite --qualities phred33", "aligned as pbat"),
+        ("--bisulfite pbat genome.fa reads.fq", "100.00% mapped"),
+        ("genome.fa reads.fq --bisulfite directional", "--bisulfite pbat"),
+        ("genome.fa reads.fq --bisulfite pabt", "directional, pbat"),
+        ("genome.fa reads.fq", "are bisulfite-converted"),
+        ("genome.fa reads.fq --no-check-library", "% mapped"),
+    ],
+)
+def test_bisulfite_may_stand_alone(command, words, outcome):
+    bases = random_bases(np.random.default_rng(0), 5000)
+    Path("genome.fa").write_text(f">one\n{bases}\n")
+    Path("reads.fq").write_bytes(align.simulate_reads({"one": bases}, pairs=100, bisulfite="pbat").reads)
+    assert outcome in command("align", *words.split()).err
 
 
 def test_in_a_pipeline():

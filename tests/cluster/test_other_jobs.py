@@ -50,7 +50,7 @@ def profiles():
 def reads():
     genomes = [align.simulate_genome(20_000, seed=seed) for seed in range(2)]
     run = align.simulate_reads(genomes[0], pairs=100)
-    first = {"reference": genomes[0], "reads": run.reads, "mates": run.mates}
+    first = {"reference": genomes[0], "reads": run.reads, "mates": run.mates, "check_library": False}
     changes = {"reference": genomes[1], "mates": None, "scores": "arioc", "end_to_end": True, "bisulfite": True}
     return align.map_reads, first, changes | {"insert_size": (100, 5)}
 

@@ -54,7 +54,7 @@ def explain_read(
     end_to_end: bool = False,
     repeat_cap: int = 500,
 ) -> Explanation:
-    """What ``map_reads`` does with a single read, with the same keywords."""
+    """What ``map_reads`` does with a single read, with the same keywords. ``bisulfite=True`` tries all strands."""
     if not isinstance(read, str) or not read.replace(".", "N").isalpha():
         raise InputError(f"The read is {quoted(read)}; give a string of bases.")
     library, costs, read = libraries.library_of(bisulfite), Costs.of(scores, end_to_end), read.upper().replace(".", "N")
@@ -68,7 +68,7 @@ def explain_read(
     with open_reads([read]) as source, Job("cpu", 1) as job:
         reads, genome = next(source.chunks(2)).parse(Scratch()), index._genome
         kernels = CpuKernels(job.device, index._on(job), costs)
-        strategy = Strategy(costs, views, cap, len(index._tables) > 1)
+        strategy = Strategy(costs, views, views[0], cap, len(index._tables) > 1)
         searcher = Searcher(kernels, strategy, Sequences(genome.starts, genome.lengths))
         searcher.load(reads)
         first_pass = kernels.seed(np.zeros(1, np.int32), Pass(0, min(cap, FIRST_CAP), False, views))[0]

@@ -1,10 +1,12 @@
 """How far apart mates lie, by BWA-MEM's rules. A distance is that between their 5' ends."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.align.reading.chunks import Chunk
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.notes import warning
@@ -12,6 +14,7 @@ from gpubio.runtime.notes import warning
 ORIENTATIONS = ("FF", "FR", "RF", "RR")
 FR = 1
 SAMPLED_PAIRS, FARTHEST = 100_000, 10_000
+MOST_SAMPLED_FRAGMENTS = 500_000  # from the first pair on; they all wait in memory
 FEWEST_PAIRS, LEAST_SHARE, LEAST_SPREAD = 10, 0.05, 10
 LONGEST_GIVEN = 100_000
 
@@ -53,6 +56,19 @@ def given(insert_size: object) -> Inserts:
     mean = checks.number("The insert size's mean", insert_size[0], 1, LONGEST_GIVEN)
     sd = max(LEAST_SPREAD, checks.number("The insert size's SD", insert_size[1], 0, LONGEST_GIVEN / 10))
     return Inserts.of({FR: (mean - 4 * sd, mean + 4 * sd, mean, sd)})
+
+
+def sampled(chunks: Iterator[Chunk], pairs: int) -> Iterator[tuple[Chunk, int]]:
+    """Those with any of the first ``pairs``, each with how many of its fragments cover these. The first has a pair."""
+    room = None
+    for chunk in chunks:
+        places = np.flatnonzero(chunk.are_pairs())
+        room = MOST_SAMPLED_FRAGMENTS + int(places[0]) if room is None else room
+        if len(places := places[places < room][:pairs]):
+            yield chunk, int(places[-1]) + 1
+        pairs, room = pairs - len(places), room - chunk.fragments
+        if pairs == 0 or room <= 0:
+            return
 
 
 def estimated(orientations: np.ndarray, distances: np.ndarray) -> tuple[Inserts, list[str]]:

@@ -7,26 +7,28 @@ from typing import Any
 
 import pandas as pd
 
-from gpubio.align import inserts as insert_sizes
-from gpubio.align import libraries, scoring, short_seeds, sizing
-from gpubio.align.backend import MOST_LOCATIONS
+from gpubio.align import conversions, scoring, short_seeds, sizing
 from gpubio.align.genome import Genome
 from gpubio.align.index import Index, index_of, is_stored_index, open_index
 from gpubio.align.mapped import Mapped
-from gpubio.align.reading.reads import AnyReads, open_reads
+from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads
 from gpubio.align.reading.reference import read_genome
-from gpubio.align.searching import Strategy
+from gpubio.align.settings import Settings
 from gpubio.align.streaming import Stream
+from gpubio.align.writing.encoder import Encoder
 from gpubio.align.writing.output import OutputOptions, check_output, open_output
-from gpubio.runtime import checks, notes
+from gpubio.runtime import notes, trials
 from gpubio.runtime.devices import Device, choose_device, device_spec
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.inputs import at as files_at
 from gpubio.runtime.job import Job
-from gpubio.runtime.limits import byte_size
+from gpubio.runtime.limits import Estimate, byte_size
 from gpubio.runtime.progress import Progress
 from gpubio.runtime.results import Run
 from gpubio.runtime.spreading.pieces import fingerprint
+
+METHOD = 2  # of the pieces in a checkpoint
+PAIRS_FOR_A_TRIAL = 1000
 
 
 def map_reads(
@@ -36,7 +38,9 @@ def map_reads(
     *,
     out: AnyPath | None = None,
     interleaved: bool | None = None,
+    qualities: str = "auto",
     bisulfite: bool | str = False,
+    check_library: bool = True,
     scores: scoring.Scores = "bwa",
     end_to_end: bool = False,
     repeat_cap: int = 500,
@@ -63,8 +67,12 @@ def map_reads(
         reference: A FASTA file, a mapping of names to sequences, an ``Index``, or the folder of one.
         reads, mates: FASTQ or FASTA files, or lists of sequences.
         out: A .sam, .sam.gz or .bam file, or "-" for SAM on standard output. Without it, only statistics are kept.
-        interleaved: Whether ``reads`` holds each read's mate after it. By default its first names tell.
-        bisulfite: "directional" (or True), "pbat" or "non-directional".
+        interleaved: In one file, neighbours of one name are mates and the rest are single. False makes all single.
+            True also pairs a list's sequences two by two.
+        qualities: "phred33", "phred64" or "solexa". By default the first reads tell. They are written as Phred+33.
+        bisulfite: True (or "auto") finds the library's kind from the first reads. "directional", "pbat" or
+            "non-directional" names it.
+        check_library: Refuse first reads that contradict ``bisulfite``, by their conversion or by their strands.
         scores: "bwa", "arioc", or changes to the first: match, mismatch, gap_open, gap_extend and clip.
         end_to_end: Align every base of a read, without clipping.
         repeat_cap: The most locations that are tried for one seed. Fewer is faster, and less sure in repeats.
@@ -79,61 +87,59 @@ def map_reads(
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    library, costs = libraries.library_of(bisulfite), scoring.Costs.of(scores, end_to_end)
-    cap = checks.whole_number("repeat_cap", repeat_cap, 1, MOST_LOCATIONS)
-    inserts = None if insert_size is None else insert_sizes.given(insert_size)
+    settings = Settings.of(
+        bisulfite=bisulfite,
+        check_library=check_library,
+        scores=scores,
+        end_to_end=end_to_end,
+        repeat_cap=repeat_cap,
+        insert_size=insert_size,
+    )
+    is_bisulfite = settings.library is not None
     written: dict[str, Any] = {"read_group": read_group, "sort": sort, "mark_duplicates": mark_duplicates}
     written |= {"compression": compression, "extended_cigar": extended_cigar, "bismark_flags": bismark_flags}
     written |= {"methylation_contexts": methylation_contexts}
-    options = OutputOptions(**written, bisulfite=bool(library), methylation=methylation, command=_command)
-    parameters: dict[str, Any] = {
-        "bisulfite": library,
-        "scores": scoring.checked(scores),
-        "end_to_end": costs.end_to_end,
-    }
-    parameters |= {"repeat_cap": cap, "insert_size": insert_size and [*map(float, insert_size)]}
-    parameters |= {name: getattr(options, name) for name in written}
+    options = OutputOptions(**written, bisulfite=is_bisulfite, methylation=methylation, command=_command)
+    parameters = settings.parameters | {name: getattr(options, name) for name in written}
     out = os.devnull if out is None else out
     check_output(out, options, files_at(reference, reads, mates))
     if is_stored_index(reference):
         reference = open_index(reference)
     where = _device_for(device, reference) if client is None else device
     with Job.spreading(where, threads, progress, client, checkpoint) as job, contextlib.ExitStack() as stack:
-        source = stack.enter_context(open_reads(reads, mates, interleaved=interleaved))
+        source = stack.enter_context(open_reads(reads, mates, interleaved=interleaved, encoding=qualities))
         with job.stage("reading the reference"):
             genome = reference._genome if isinstance(reference, Index) else read_genome(job, reference)
         output = stack.enter_context(open_output(out, genome, options, job))
         sizing.admit(*job.capacity, source.estimated_reads, 0, allow_long)
-        is_short = short_seeds.are_needed(source.first_lengths, source.paired)
-        index, remarks = _index_for(job, reference, genome, bool(library), is_short, allow_long)
+        index, remarks = _index_for(job, reference, genome, is_bisulfite, source, allow_long)
         sizing.admit(*job.capacity, 0, index._bytes_to_upload(job.capacity[0]), allow_long)
-        strategy = Strategy(costs, libraries.views_of(library, source.paired), cap, len(index._tables) > 1)
         size = sizing.batch_size(job.device, source.read_length)
         if job.spread:
-            identity = parameters | {"reference": fingerprint(genome.names, genome.md5s), "paired": source.paired}
+            identity = parameters | {"reference": fingerprint(genome.names, genome.md5s), "library": settings.library}
             identity |= {"seeds": [table.seeding for table in index._tables], "methylation": methylation is not None}
             identity |= {"format": [output.encoding["is_bam"], output.encoding["level"]]}
             size = sizing.piece_size(job.spread.workers, source.read_length)
-            size = job.spread.begin("align", identity, reads=size)["reads"]
-        with job.stage("loading the index"):
-            stream = Stream(job, index, strategy, library, source.chunks(size))
-        if inserts is None and source.paired:
-            with job.stage("estimating the insert size"):
-                inserts = stream.estimate_inserts()
-        with job.stage("aligning"):
-            tables = stream.write_all(inserts or insert_sizes.FALLBACK, output).tables(genome, stream.bins)
+            size = job.spread.begin("align", identity, method=METHOD, reads=size)["reads"]
+        stream = Stream(job, index, settings, source, size)
+        stream.estimate_inserts()
+        if not allow_long and trials.could_be_long(sizing.estimate(*job.capacity, source.estimated_reads, 0).seconds):
+            sizing.refuse_if_long(sizing.timed_estimate(job, source, stream.trial(output.encode), options))
+        tables = stream.write_all(output).tables(genome, stream.bins)
         inputs = {"reference": {"name": genome.name, "sha256": genome.sha256}}
         for role, name, checksum in zip(("reads", "mates"), source.names, source.checksums, strict=False):
             inputs[role] = {"name": name, "sha256_of_first_mib": checksum}
 
-    findings = {"paired": source.paired, "insert_size": inserts.described() if inserts and source.paired else {}}
+    inserts = stream.inserts.described() if stream.inserts and source.pairs else {}
+    findings = {"paired": source.pairs > 0, "single_reads": source.single_reads, "insert_size": inserts}
+    remarks += stream.notes + (conversions.notes_on_calls(output.methylation_totals) if settings.check_library else [])
     run = Run.of(
         job,
         analysis="align",
-        parameters=parameters,
+        parameters={"bisulfite": stream.library, "qualities": source.encoding} | parameters,
         seed=None,
         inputs=inputs,
-        notes=genome.notes + source.notes + remarks + stream.notes,
+        notes=genome.notes + source.notes + remarks,
         findings=findings | {"paths": [str(path.absolute()) for path in output.paths]},
     )
     if output.duplicates is not None:
@@ -143,9 +149,20 @@ def map_reads(
     return Mapped(run, **tables, methylation=_methylation_table(output.methylation_totals))
 
 
+def estimate(job: Job, index: Index, source: ReadSource, settings: Settings, options: OutputOptions) -> Estimate:
+    """What ``map_reads`` would take to write a BAM file, from a trial that uses up ``source``."""
+    if short_seeds.are_needed(source.first_lengths, source.paired):
+        index = short_seeds.as_for_short_reads(index)
+    stream = Stream(job, index, settings, source, sizing.batch_size(job.device, source.read_length))
+    stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
+    encoder = Encoder(index._genome, options, is_bam=True, level=options.compression)
+    return sizing.timed_estimate(job, source, stream.trial(encoder.encode), options)
+
+
 def _index_for(
-    job: Job, given: object, genome: Genome, bisulfite: bool, is_short: bool, allow_long: bool
+    job: Job, given: object, genome: Genome, bisulfite: bool, source: ReadSource, allow_long: bool
 ) -> tuple[Index, list[str]]:
+    is_short = short_seeds.are_needed(source.first_lengths, source.paired)
     if isinstance(given, Index) and given.bisulfite == bisulfite:
         return short_seeds.added_to(given, job, allow_long) if is_short else (given, [])
     remarks = []

@@ -39,12 +39,13 @@ class Evidence(NamedTuple):
 @lean_kernel
 def place(reads: Reads, evidence: Evidence, records: np.ndarray, sources: np.ndarray) -> int:
     """Fills in all but the CIGARs, and for each record its hit or -1. Returns how many there are."""
-    used, pool, mates = 0, evidence.pool, 2 if reads.paired else 1
-    for first in range(0, len(reads.lengths), mates):
+    used, pool = 0, evidence.pool
+    for first in range(0, len(reads.lengths), 2 if reads.paired else 1):
+        is_pair = reads.paired and reads.fields[first + 1]["name_length"] > 0
         rows, pair_quality, primaries = (0, 0), -1, (used, used)
-        if reads.paired and not (_is_split(reads, first, evidence) or _is_split(reads, first + 1, evidence)):
+        if is_pair and not (_is_split(reads, first, evidence) or _is_split(reads, first + 1, evidence)):
             rows, pair_quality = _best_pair(reads, first, evidence)
-        for read in range(first, first + mates):
+        for read in range(first, first + 1 + is_pair):
             hits, primaries = pool.hits[_rows_of(pool, read)], (primaries[0], used)
             row = rows[read - first]
             is_mapped = pair_quality >= 0 or (len(hits) > 0 and _is_reported(hits[0], evidence.costs))
@@ -57,7 +58,7 @@ def place(reads: Reads, evidence: Evidence, records: np.ndarray, sources: np.nda
                     records[used]["flag"] |= SUPPLEMENTARY
                     records[used]["mapq"] = min(records[used]["mapq"], primary["mapq"])
                     sources[used], used = pool.starts[read] + row, used + 1
-        if reads.paired:
+        if is_pair:
             one, other = sources[primaries[0]], sources[primaries[1]]
             is_proper = min(one, other) >= 0 and are_proper(
                 pool.hits[one], pool.hits[other], evidence.inserts, evidence.sequences

@@ -1,4 +1,7 @@
-"""A batch of reads, as places in their text and as planes. Mates are neighbours: reads 2i and 2i + 1."""
+"""A batch of reads, as places in their text and as planes. Mates are neighbours: reads 2i and 2i + 1.
+
+A single read among pairs is followed by a placeholder, which has neither a name nor bases and gets no record.
+"""
 
 from typing import NamedTuple
 
@@ -30,6 +33,12 @@ class Reads(NamedTuple):
     def fragments(self) -> int:
         """Pairs, or single reads."""
         return len(self.lengths) >> self.paired
+
+    def are_single(self) -> np.ndarray:
+        """By read, placeholders included."""
+        if not self.paired:
+            return np.ones(len(self.lengths), np.bool_)
+        return np.repeat(self.fields["name_length"][1::2] == 0, 2)
 
     def part(self, first: int, last: int) -> "Reads":
         """Of a range of fragments."""

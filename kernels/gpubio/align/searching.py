@@ -22,6 +22,8 @@ COMMON_SEEDS, SHORT_SEEDS = 1, 2  # the passes that a read may need
 class Strategy(NamedTuple):
     costs: Costs
     views: tuple[int, int]
+    """Of first and of second mates."""
+    single_views: int
     repeat_cap: int
     has_fine_table: bool
 
@@ -44,7 +46,7 @@ class Searcher:
         self._reads = reads
 
     def find(self) -> Found:
-        (costs, views, cap, has_fine_table), lengths = self._strategy, self._reads.lengths
+        (costs, views, _, cap, has_fine_table), lengths = self._strategy, self._reads.lengths
         self._pool, doubts, needs = (
             Pool.empty(len(lengths)),
             np.empty(len(lengths), np.float32),
@@ -52,11 +54,12 @@ class Searcher:
         )
 
         def run(chosen: np.ndarray, how: Pass) -> None:
-            hits, repeats = self._kernels.seed(chosen, how)
-            if len(hits):
-                self._add(hits)
-            if how.table == 0:
-                _judge(self._pool, chosen, repeats, lengths, costs, doubts, needs)
+            for own, own_views in self._by_views(chosen):
+                hits, repeats = self._kernels.seed(own, how._replace(views=own_views))
+                if len(hits):
+                    self._add(hits)
+                if how.table == 0:
+                    _judge(self._pool, own, repeats, lengths, costs, doubts, needs)
 
         run(np.arange(len(lengths), dtype=np.int32), Pass(0, min(cap, FIRST_CAP), False, views))
         run(np.flatnonzero(needs & COMMON_SEEDS > 0).astype(np.int32), Pass(0, cap, True, views))
@@ -74,6 +77,15 @@ class Searcher:
         if count:
             self._add(self._kernels.scan(windows[:count]))
         return Found(self._pool, found.doubts)
+
+    def _by_views(self, chosen: np.ndarray) -> list[tuple[np.ndarray, tuple[int, int]]]:
+        """In a bisulfite library, single reads are not seen as mates are."""
+        of_mates, of_singles = self._strategy.views, (self._strategy.single_views, self._strategy.single_views)
+        if of_mates == of_singles or not self._reads.paired:
+            return [(chosen, of_singles)]
+        if not (are_single := self._reads.are_single()).any():
+            return [(chosen, of_mates)]
+        return [(chosen[~are_single[chosen]], of_mates), (chosen[are_single[chosen]], of_singles)]
 
     def _add(self, hits: np.ndarray) -> None:
         costs, reads, rows = self._strategy.costs, self._reads, self._scratch.array("rows", len(hits), np.int32)

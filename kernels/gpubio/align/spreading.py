@@ -39,20 +39,28 @@ class Fragments:
 
 
 def write_all(
-    job: Job, index: Index, strategy: Strategy, inserts: Inserts, chunks: Iterator[Chunk], output: Output, tally: Tally
+    job: Job,
+    stage: str,
+    index: Index,
+    strategy: Strategy,
+    inserts: Inserts,
+    chunks: Iterator[Chunk],
+    output: Output,
+    tally: Tally,
 ) -> Generator[None, None, None]:
     """Pauses after each piece."""
     assert job.spread
     job.spread.share(Shared(_Prepared, (index._genome, index._tables, strategy, inserts, output.encoding)))
     fractions: collections.deque[float] = collections.deque()
-    ranges = int(fingerprint(inserts.low, inserts.high)[:8], 16)  # reads after a piece may have set them
+    # Reads after a piece may have set these.
+    learnt = int(fingerprint(inserts.low, inserts.high, strategy.views, strategy.single_views)[:8], 16)
 
     def batches() -> Iterator[tuple[Fragments, int]]:
         for chunk in chunks:
             fractions.append(chunk.fraction)
-            yield Fragments(chunk.parse(Scratch())), chunk.checksum(ranges)  # never released, as it may be sent again
+            yield Fragments(chunk.parse(Scratch())), chunk.checksum(learnt)  # never released, as it may be sent again
 
-    for results in job.spread.over_stream("reads", _align, batches()):
+    for results in job.spread.over_stream(stage, _align, batches()):
         for result in results:
             calls = (result["methylation totals"], result["calls"]) if "calls" in result else None
             output.write(Encoded(result["bytes"].data, calls))

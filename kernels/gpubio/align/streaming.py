@@ -2,19 +2,21 @@
 
 import collections
 import contextlib
-import itertools
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
+from gpubio.align import backend, conversions, libraries, sizing, spreading
 from gpubio.align import inserts as insert_sizes
-from gpubio.align import libraries, sizing, spreading
-from gpubio.align.backend import Reference
 from gpubio.align.index import Index
 from gpubio.align.inserts import Inserts
-from gpubio.align.reading.chunks import Chunk
+from gpubio.align.reading.chunks import Chunk, Chunks
+from gpubio.align.reading.reads import ReadSource
+from gpubio.align.reads import Reads
+from gpubio.align.records import Records
 from gpubio.align.searching import Found, Strategy
+from gpubio.align.settings import Settings
 from gpubio.align.tally import Bins, Tally
 from gpubio.align.worker import Worker
 from gpubio.align.writing.output import Encoded, Output
@@ -25,85 +27,132 @@ from gpubio.runtime.scratch import Scratch
 
 SECONDS_BETWEEN_TABLES = 0.5
 
+Encode = Callable[[Reads, Records, Scratch], Encoded]
+
 
 class Stream:
-    def __init__(
-        self, job: Job, index: Index, strategy: Strategy, library: str | None, chunks: Iterator[Chunk]
-    ) -> None:
-        self._job, self.bins = job, Bins.of(index._genome)
-        # With a cluster, this process only estimates the insert size, which is not worth a copy on a card.
-        device = choose_device("cpu") if job.spread and job.spread.has_cluster else job.device
-        reference = index._on(job) if device is job.device else Reference(index._genome.planes, index._tables)
-        self._setting = device, reference, index._genome, strategy, self.bins
-        self._at_once, self._index, self._strategy = sizing.batches_at_once(job), index, strategy
+    """Making one looks at the first reads, and refuses them if they contradict the settings."""
+
+    def __init__(self, job: Job, index: Index, settings: Settings, source: ReadSource, batch_size: int) -> None:
+        self._job, self._index, self.bins = job, index, Bins.of(index._genome)
+        self._chunks = Chunks(source.chunks(batch_size))
+        # With a cluster, this process only looks at the first reads, which is not worth a copy on a card.
+        self._device = choose_device("cpu") if job.spread and job.spread.has_cluster else job.device
+        on_host = backend.Reference(index._genome.planes, index._tables)
+        with job.stage("loading the index"):
+            self._reference = index._on(job) if self._device is job.device else on_host
+        self._at_once = sizing.batches_at_once(job)
         self._workers: list[Worker] = []
         self._idle: collections.deque[Worker] = collections.deque()
         self._from_afar = Tally.empty(self.bins)
         self._surveyed: dict[int, Found] = {}
-        first = list(itertools.islice(chunks, 1))
-        self.notes = [note for chunk in first for note in libraries.notes_on(chunk.parse(Scratch()), library)]
-        self._chunks: Iterator[Chunk] = itertools.chain(first, chunks)
+        self.library, self.inserts = settings.library, settings.inserts
+        self.notes: list[str] = []
+        with job.stage("checking the first reads"):
+            sample = self._sample_of_conversions(settings)
+        if sample:
+            if settings.check_library:
+                conversions.refuse_contradiction(sample, settings.library)
+            self.notes += conversions.notes_on(sample, settings.library) if settings.library else []
+            self.library = sample.kind if settings.library == libraries.AUTO else settings.library
+        has_pairs = source.is_said_to_be_paired or bool(sample and sample.has_pairs)
+        views = libraries.views_of(self.library, True), libraries.views_of_single_reads(self.library, has_pairs)
+        self._strategy = Strategy(settings.costs, *views, settings.repeat_cap, len(index._tables) > 1)
 
-    def estimate_inserts(self) -> Inserts:
-        """Once, from the same first pairs whatever the size of a batch. Their alignments are kept."""
-        sample, relations = [], [np.empty((0, 2), np.int64)]
+    def _sample_of_conversions(self, settings: Settings) -> conversions.Sample | None:
+        if not settings.library:
+            first = self._chunks.upcoming()
+            if not (settings.check_library and first and conversions.may_be_converted(first.parse(Scratch()))):
+                return None
+        kernels, index = backend.kernels_for(self._device, self._reference, settings.costs), self._index
+        return conversions.sample_of(self._chunks.ahead(), kernels, index, self._job.report)
 
-        def sampled() -> Iterator[Chunk]:
-            for chunk in self._chunks:
-                sample.append(chunk)
-                yield chunk
-                if chunk.first + chunk.count >= 2 * insert_sizes.SAMPLED_PAIRS:
-                    return
+    def estimate_inserts(self, pairs: int | None = None) -> None:
+        """If that is needed and the next chunk has a pair. The alignments that are found on the way are kept.
 
-        def survey(chunk: Chunk) -> np.ndarray:
-            with self._job.device.active():
-                worker, pairs = self._worker(), insert_sizes.SAMPLED_PAIRS - chunk.first // 2
-                reads = chunk.parse(worker.scratch)
-
-                def survey_part(first: int, last: int) -> tuple[Found, np.ndarray]:
-                    return worker.survey(reads.part(first, last), max(0, pairs - first))
-
-                parts = list(halving(survey_part, 0, reads.fragments, self._job.device))
-            if len(parts) == 1:
-                self._surveyed[chunk.first] = parts[0][0]
-            self._idle.append(worker)
-            return np.concatenate([part[1] for part in parts])
-
-        relations += run_stream(self._job.threads, survey, sampled(), self._at_once)
-        self._chunks = itertools.chain(_emptying(sample), self._chunks)
-        inserts, notes = insert_sizes.estimated(*np.concatenate(relations).T)
+        It is done once, from the same first pairs whatever the size of a batch.
+        """
+        if self.inserts is not None or not ((first := self._chunks.upcoming()) and first.pairs):
+            return
+        sample = insert_sizes.sampled(self._chunks.ahead(), pairs or insert_sizes.SAMPLED_PAIRS)
+        with self._job.stage("estimating the insert size"):
+            relations = list(run_stream(self._job.threads, self._survey, sample, self._at_once))
+        self.inserts, notes = insert_sizes.estimated(*np.concatenate(relations).T)
         self.notes += notes
-        return inserts
 
-    def write_all(self, inserts: Inserts, output: Output) -> Tally:
+    def _survey(self, sampled: tuple[Chunk, int]) -> np.ndarray:
+        chunk, fragments = sampled
+        with self._job.device.active():
+            worker = self._worker()
+            reads = chunk.parse(worker.scratch)
+
+            def survey_part(first: int, last: int) -> tuple[Found, np.ndarray]:
+                return worker.survey(reads.part(first, last), max(0, fragments - first))
+
+            parts = list(halving(survey_part, 0, reads.fragments, self._job.device))
+        if len(parts) == 1:
+            self._surveyed[chunk.first] = parts[0][0]
+        self._idle.append(worker)
+        return np.concatenate([part[1] for part in parts])
+
+    def trial(self, encode: Encode) -> sizing.Trial | None:
+        """The next chunk's work, to be done again and again and thrown away. It comes before any real work."""
+        if not (chunk := self._chunks.upcoming()):
+            return None
+        reads, inserts = chunk.parse(Scratch()), self.inserts or insert_sizes.FALLBACK
+
+        def align(part: Reads) -> None:
+            with self._job.device.active():
+                worker = self._worker()
+                self._encoded(worker, part, inserts, encode)
+            for counts in worker.tally:
+                counts[:] = 0
+            self._idle.append(worker)
+
+        def run(count: int) -> None:
+            parts = _going_round(reads, -(-count * chunk.fragments // chunk.count), self._at_once)
+            collections.deque(run_stream(self._job.threads, align, parts, self._at_once), 0)
+
+        return sizing.Trial(run, self._device, self._at_once)
+
+    def write_all(self, output: Output) -> Tally:
+        """Single reads need no insert size, so any number of them can go before the first pair."""
+        if self.inserts is not None:
+            self._write(self._chunks, self.inserts, output, "reads")
+            return self._total()
+        self._write(self._before_any_pair(), insert_sizes.FALLBACK, output, "reads")
+        self.estimate_inserts()
+        if self.inserts is not None:
+            self._write(self._chunks, self.inserts, output, "later reads")
+        return self._total()
+
+    def _before_any_pair(self) -> Iterator[Chunk]:
+        while (chunk := self._chunks.upcoming()) and not chunk.pairs:
+            yield next(self._chunks)
+
+    def _write(self, chunks: Iterator[Chunk], inserts: Inserts, output: Output, name: str) -> None:
+        """A checkpoint knows these chunks by ``name``."""
         if self._job.spread:
             self._workers, self._idle, self._surveyed = [], collections.deque(), {}
-            inputs = self._index, self._strategy, inserts, self._chunks
-            steps = spreading.write_all(self._job, *inputs, output, self._from_afar)
+            inputs = self._index, self._strategy, inserts, chunks
+            steps = spreading.write_all(self._job, name, *inputs, output, self._from_afar)
         else:
-            steps = self._write_here(inserts, output)
+            steps = self._write_here(chunks, inserts, output)
         shown = time.monotonic()
-        with contextlib.closing(steps):
+        with self._job.stage("aligning"), contextlib.closing(steps):
             for _ in steps:
                 if time.monotonic() - shown > SECONDS_BETWEEN_TABLES:
                     self._job.show_early("tables", self._total().brief_tables())
                     shown = time.monotonic()
-        return self._total()
 
-    def _write_here(self, inserts: Inserts, output: Output) -> Generator[None, None, None]:
+    def _write_here(self, chunks: Iterator[Chunk], inserts: Inserts, output: Output) -> Generator[None, None, None]:
         def align(chunk: Chunk) -> tuple[Chunk, Worker, list[Encoded]]:
             with self._job.device.active():
                 worker = self._worker()
                 reads = chunk.parse(worker.scratch)
+                return chunk, worker, self._encoded(worker, reads, inserts, output.encode, chunk.first)
 
-                def align_part(first: int, last: int) -> Encoded:
-                    part, is_whole = reads.part(first, last), last - first == reads.fragments
-                    records = worker.records_of(part, inserts, self._surveyed.pop(chunk.first, None))
-                    return output.encode(part, records, worker.scratch if is_whole else Scratch())
-
-                return chunk, worker, list(halving(align_part, 0, reads.fragments, self._job.device))
-
-        with contextlib.closing(run_stream(self._job.threads, align, self._chunks, self._at_once)) as results:
+        with contextlib.closing(run_stream(self._job.threads, align, chunks, self._at_once)) as results:
             for chunk, worker, parts in results:
                 for encoded in parts:
                     output.write(encoded)
@@ -112,11 +161,22 @@ class Stream:
                 self._job.report(chunk.fraction)
                 yield
 
+    def _encoded(
+        self, worker: Worker, reads: Reads, inserts: Inserts, encode: Encode, surveyed_as: int = -1
+    ) -> list[Encoded]:
+        def align_part(first: int, last: int) -> Encoded:
+            part, is_whole = reads.part(first, last), last - first == reads.fragments
+            records = worker.records_of(part, inserts, self._surveyed.pop(surveyed_as, None))
+            return encode(part, records, worker.scratch if is_whole else Scratch())
+
+        return list(halving(align_part, 0, reads.fragments, self._job.device))
+
     def _worker(self) -> Worker:
         try:
             return self._idle.pop()
         except IndexError:
-            self._workers.append(worker := Worker(*self._setting))
+            worker = Worker(self._device, self._reference, self._index._genome, self._strategy, self.bins)
+            self._workers.append(worker)
             return worker
 
     def _total(self) -> Tally:
@@ -124,6 +184,10 @@ class Stream:
         return Tally._make(sum(arrays[1:], arrays[0]) for arrays in parts)
 
 
-def _emptying(chunks: list[Chunk]) -> Iterator[Chunk]:
-    while chunks:
-        yield chunks.pop(0)
+def _going_round(reads: Reads, fragments: int, threads: int) -> Iterator[Reads]:
+    """Equal parts that hold so many fragments in all, and give each thread the same number of parts."""
+    count = threads * -(-fragments // (threads * reads.fragments))
+    size = -(-fragments // count)
+    for number in range(count):
+        first = number * size % (reads.fragments - size + 1)
+        yield reads.part(first, first + size)

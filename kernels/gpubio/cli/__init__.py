@@ -6,7 +6,7 @@ import sys
 import typer
 
 import gpubio
-from gpubio.cli.align import align, index
+from gpubio.cli.align import AlignCommand, align, index
 from gpubio.cli.bench import bench
 from gpubio.cli.cell import cell
 from gpubio.cli.coexpression import coexpression
@@ -26,7 +26,7 @@ app.command()(pbn)
 app.command()(cell)
 app.command()(hmmsearch)
 app.command()(index)
-app.command()(align)
+app.command(cls=AlignCommand)(align)
 app.command()(bench)
 app.command()(info)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)

@@ -1,14 +1,33 @@
 """gpubio index and gpubio align"""
 
+import itertools
+import re
 import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from gpubio import InputError
 from gpubio.cli import common
+
+
+class AlignCommand(TyperCommand):
+    """Its --bisulfite may stand alone, which Typer cannot declare."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        def is_kind(word: str) -> bool:
+            """Right or wrong; anything else is a flag or a path."""
+            return bool(re.fullmatch("[A-Za-z][A-Za-z_-]*", word)) and not Path(word).exists()
+
+        kinds = ("auto", "directional", "pbat", "non-directional")
+        words = [
+            "--bisulfite=auto" if word == "--bisulfite" and not (after in kinds or is_kind(after)) else word
+            for word, after in itertools.pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, words)
 
 
 def index(
@@ -44,9 +63,14 @@ def align(
     out: Annotated[str, Option("--out", "-o", help="A .sam, .sam.gz or .bam file; - is SAM on standard output.")] = "-",
     interleaved: Annotated[
         bool | None,
-        Option("--interleaved/--single", "-p", help="Whether READS holds pairs; by default its names tell."),
+        Option("--interleaved/--single", "-p", help="By default, neighbours of one name in READS are mates."),
     ] = None,
-    bisulfite: Annotated[str | None, Option(metavar="LIBRARY", help="directional, pbat or non-directional.")] = None,
+    qualities: Annotated[str, Option(help="phred33, phred64 or solexa; by default the first reads tell.")] = "auto",
+    bisulfite: Annotated[
+        str | None,
+        Option(metavar="[KIND]", help="Alone, the first reads tell the kind: directional, pbat or non-directional."),
+    ] = None,
+    check_library: Annotated[bool, Option(help="Refuse first reads that contradict --bisulfite.")] = True,
     scores: Annotated[str, Option(help="bwa, arioc, or changes to the first, such as mismatch=3,clip=10.")] = "bwa",
     end_to_end: Annotated[bool, Option("--end-to-end", help="Align every base, without clipping.")] = False,
     repeat_cap: Annotated[int, Option(help="The most locations that are tried for one seed.")] = 500,

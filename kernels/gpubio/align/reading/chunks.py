@@ -1,13 +1,14 @@
 """The text of one batch of reads, from one file or two, and its parsing."""
 
-from collections.abc import Callable, Sequence
+import collections
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
 from gpubio.align.planes import PLANES
-from gpubio.align.reading import parsing
+from gpubio.align.reading import parsing, qualities
 from gpubio.align.reading.letters import advice_on, shown
 from gpubio.align.reading.masks import SPARE
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES, TITLE, TITLE_END
@@ -25,6 +26,9 @@ class Part(NamedTuple):
     start: int
     end: int
     spans: np.ndarray
+    is_second: np.ndarray
+    """By record, whether it is the mate of the one before."""
+    is_last: bool = False
     fraction: float = 0.0
 
     def title(self, record: int) -> bytes:
@@ -35,34 +39,59 @@ class Part(NamedTuple):
 
 
 class Chunk:
-    def __init__(
-        self, parts: Sequence[Part], first: int, paired: bool, release: Callable[[], None] | None = None
-    ) -> None:
-        self._parts, self._paired, self._release = parts, paired, release
+    """``first`` and ``count`` are in reads. A fragment is a pair or a single read, and is never cut."""
+
+    def __init__(self, parts: Sequence[Part], first: int, release: Callable[[], None] | None = None) -> None:
+        self._parts, self._release = parts, release
         self.first, self.count = first, sum(len(part.spans) for part in parts)
+        self.pairs = len(parts[0].spans) if len(parts) == 2 else int(np.count_nonzero(parts[0].is_second))
+        self.fragments = self.count - self.pairs
         self.fraction = sum(part.fraction for part in parts) / len(parts)
         """The share of the input that has been consumed with it, or 0 if unknown."""
+        self.encodings = qualities.Encodings((qualities.PHRED_33,) * len(parts))
+        """Set before the first ``parse``, which converts the text."""
+        self._is_converted = False
+
+    def are_pairs(self) -> np.ndarray:
+        """By fragment."""
+        if self.pairs in (0, self.fragments):
+            return np.full(self.fragments, self.pairs > 0)
+        is_second = self._parts[0].is_second
+        return np.append(is_second[1:], False)[~is_second]
+
+    def quality_extremes(self) -> list[np.ndarray]:
+        return [qualities.extremes_of(part.text, part.spans) for part in self._parts]
 
     def parse(self, scratch: Scratch) -> Reads:
         """The result is valid until ``release``, or until the next parse with that scratch."""
+        self._convert_qualities()
         text, shifts = self._one_text(scratch)
         fields, step = scratch.array("read fields", (self.count, 4), np.int32), len(self._parts)
         lengths = scratch.array("read lengths", self.count, np.int32)
         for mate, (part, shift) in enumerate(zip(self._parts, shifts, strict=True)):
             self._check(*parsing.name_reads(text, part.spans, shift, fields, mate, step))
             lengths[mate::step] = part.spans[:, LENGTH]
-        if self._paired:
+        sources = None
+        if 0 < self.pairs < self.fragments:
+            sources, placeholders = self._padded()
+            fields, lengths = fields[sources], lengths[sources]
+        if self.pairs:
             self._check(*parsing.join_mates(text, fields))
+        if sources is not None:
+            fields[placeholders, 1] = lengths[placeholders] = 0
         rows = max(1, -(-int(lengths.max(initial=0)) // 64))
-        salts = scratch.array("read salts", self.count, np.uint64)
-        planes = scratch.array("read planes", (2 * self.count * rows + 1, PLANES), np.uint64)
+        salts = scratch.array("read salts", len(lengths), np.uint64)
+        planes = scratch.array("read planes", (2 * len(lengths) * rows + 1, PLANES), np.uint64)
         planes[-1] = 0
-        self._check(*parsing.pack_reads(text, fields, lengths, salts, planes, rows))
-        return Reads(text, fields.reshape(-1).view(FIELDS), lengths, salts, planes, rows, self._paired)
+        fault, read, place = parsing.pack_reads(text, fields, lengths, salts, planes, rows, self.encodings.suspect)
+        self._check(fault, read if sources is None else int(sources[read]), place)
+        return Reads(text, fields.reshape(-1).view(FIELDS), lengths, salts, planes, rows, self.pairs > 0)
 
     def checksum(self, start: int) -> int:
+        """Of the text as it is after ``parse``, and of which records are mates."""
         for part in self._parts:
             start = isal_zlib.crc32(part.text[part.start : part.end].data, start)
+            start = isal_zlib.crc32(part.is_second.tobytes(), start)
         return start
 
     def release(self) -> None:
@@ -70,6 +99,23 @@ class Chunk:
         release, self._release = self._release, None
         if release:
             release()
+
+    def _convert_qualities(self) -> None:
+        if self._is_converted:
+            return
+        for file, (part, encoding) in enumerate(zip(self._parts, self.encodings.by_file, strict=True)):
+            if encoding != qualities.PHRED_33:
+                record, place = qualities.convert(part.text, part.spans, qualities.TABLES[encoding])
+                if record >= 0:
+                    self._check(parsing.BAD_QUALITY, record * len(self._parts) + file, place)
+        self._is_converted = True
+
+    def _padded(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two records for each fragment, a single read's twice; and which of them are to be placeholders."""
+        are_pairs = self.are_pairs()
+        sources = np.repeat(np.flatnonzero(~self._parts[0].is_second), 2)
+        sources[1::2] += are_pairs
+        return sources, 2 * np.flatnonzero(~are_pairs) + 1
 
     def _one_text(self, scratch: Scratch) -> tuple[np.ndarray, list[int]]:
         """Mates share a buffer, unless one of them outgrew its half."""
@@ -84,23 +130,48 @@ class Chunk:
     def _check(self, fault: int, read: int, place: int = 0) -> None:
         if fault == parsing.FINE:
             return
-        record, mate = divmod(read, len(self._parts))
-        part, where = self._parts[mate], self._describe(read)
+        record, file = divmod(read, len(self._parts))
+        part, where = self._parts[file], self._describe(read)
         if fault == parsing.BAD_NAME:
             raise InputError(
                 f"{where} has a name that SAM forbids. Give 1 to {LONGEST_NAME} ASCII characters other than '@'."
             )
         if fault == parsing.OUT_OF_STEP:
-            remedy = "Restore the pairs, for example with 'seqkit pair'"
-            if len(self._parts) == 1:
-                remedy += ", or align them as single reads with interleaved=False"
-            raise InputError(f"The mates are out of step: {where} is paired with {self._describe(read + 1)}. {remedy}.")
+            raise InputError(
+                f"The mates are out of step: {where} is paired with {self._describe(read + 1)}. "
+                "Restore the pairs, for example with 'seqkit pair'."
+            )
         byte = int(part.text[part.spans[record, BASES if fault == parsing.BAD_BASE else QUALITIES] + place])
         if fault == parsing.BAD_BASE:
             raise InputError(f"{where} has {shown(byte)} as base {place + 1}. {advice_on(byte)}")
-        raise InputError(f"{where} has {shown(byte)} as quality {place + 1}. Qualities run from '!' to '~'.")
+        advice = qualities.advice_on(byte, self.encodings.by_file[file])
+        raise InputError(f"{where} has {shown(byte)} as quality {place + 1}. {advice}")
 
     def _describe(self, read: int) -> str:
         record, mate = divmod(read, len(self._parts))
         part = self._parts[mate]
         return f"{part.name}, record {self.first // len(self._parts) + record + 1:,} ({quoted(part.read_name(record))})"
+
+
+class Chunks:
+    """An iterator whose next items can be looked at before they are taken."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks = chunks
+        self._held: collections.deque[Chunk] = collections.deque()
+
+    def __iter__(self) -> "Chunks":
+        return self
+
+    def __next__(self) -> Chunk:
+        return self._held.popleft() if self._held else next(self._chunks)
+
+    def ahead(self) -> Iterator[Chunk]:
+        """All that it gives stay in memory until they are taken."""
+        yield from list(self._held)
+        for chunk in self._chunks:
+            self._held.append(chunk)
+            yield chunk
+
+    def upcoming(self) -> Chunk | None:
+        return next(self.ahead(), None)

@@ -1,12 +1,12 @@
 """A thread for each file of reads, which reads ahead into buffers that are used again."""
 
+import contextlib
 import queue
 import threading
-from typing import Any
 
 import numpy as np
 
-from gpubio.align.reading import scanning
+from gpubio.align.reading import pairing, scanning
 from gpubio.align.reading.chunks import Part
 from gpubio.align.reading.masks import SPARE
 from gpubio.align.reading.sources import Stored, Text, text_of
@@ -17,6 +17,7 @@ STEP = 2**24
 SLACK = 2**12
 MOST_PART_BYTES = 2**30 - 4 * SPARE
 SAMPLED_RECORDS = 4096
+ALMOST_ALL = 0.99
 
 
 class Buffer:
@@ -26,7 +27,8 @@ class Buffer:
         self.sizes = [min(size + size // 8, MOST_PART_BYTES) for size in sizes]
         self.starts = [SPARE + sum(self.sizes[:file]) + SPARE * file for file in range(len(sizes))]
         self.text = np.empty(self.starts[-1] + self.sizes[-1] + SPARE, np.uint8)
-        self.spans = np.empty((len(sizes), records, scanning.COLUMNS), np.int32)
+        self.spans = np.empty((len(sizes), records + pairing.RECORDS_AHEAD, scanning.COLUMNS), np.int32)
+        self.records = records
 
     def holds(self, sizes: list[int]) -> bool:
         return all(min(size, MOST_PART_BYTES) <= own for size, own in zip(sizes, self.sizes, strict=True))
@@ -37,29 +39,38 @@ class Feeder:
 
     def __init__(self, stored: Stored, file: int) -> None:
         self.stored, self._file = stored, file
-        self.estimated_records, self._bytes_per_record = 0, 0.0
+        self.estimated_records, self.seconds_per_record, self._bytes_per_record = 0, 0.0, 0.0
+        self.pairing: pairing.Pairing | None = None
+        """Set it before the first buffer is given, if the file may hold pairs."""
         self._orders: queue.SimpleQueue[Buffer | None] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[Part | Exception] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[Part | Exception | None] = queue.SimpleQueue()
         self._left_over, self._records, self._has_ended = np.empty(0, np.uint8), 0, False
         self._thread = threading.Thread(target=self._run, name="gpubio-reads", daemon=True)
         self._thread.start()
 
     def room_for(self, records: int) -> int:
-        return int(records * self._bytes_per_record) + 2 * SLACK
+        return int((records + pairing.RECORDS_AHEAD) * self._bytes_per_record) + 2 * SLACK
 
     def fill(self, buffer: Buffer) -> None:
         self._orders.put(buffer)
 
     def result(self) -> Part:
         result = self._results.get()
-        if isinstance(result, Exception):
-            raise result
-        return result
+        if isinstance(result, Part):
+            return result
+        try:
+            raise result or Cancelled
+        finally:
+            del result  # or the error and this frame would keep each other, and the callers' arrays
 
     def close(self) -> None:
         """Set the stop event of its source first."""
         self._orders.put(None)
         self._thread.join(1)  # only where pipes cannot be polled, or while it compiles, does it take that long
+        with contextlib.suppress(queue.Empty):
+            while True:  # an error's traceback leads back to this object, which would then never be freed
+                self._results.get_nowait()
+        self._results.put(None)  # for any other thread that still waits for a part
 
     def _run(self) -> None:
         try:
@@ -67,30 +78,30 @@ class Feeder:
                 self._results.put(self._sample(self._text))
                 while buffer := self._orders.get():
                     self._results.put(self._next_part(buffer))
-            raise Cancelled  # for any other thread that still waits for a part
         except Exception as error:
             self._results.put(error)
 
     def _sample(self, source: Text) -> Part:
-        is_fasta = scanning.is_fasta(source.head, self.stored.name)
-        self._scan: Any = scanning.scan_fasta if is_fasta else scanning.scan_fastq
+        self._scanner = scanning.Scanner(source.head, self.stored.name)
         text = np.frombuffer(bytearray(SPARE) + source.head + bytes(SPARE), np.uint8)
         spans = np.empty((SAMPLED_RECORDS, scanning.COLUMNS), np.int32)
-        count, end, fault = self._scan(text, SPARE, len(text) - SPARE, source.is_whole, spans)
+        count, end, fault = self._scanner.scan(text, SPARE, len(text) - SPARE, source.is_whole, spans)
         if fault and not count:
             raise scanning.refusal(fault, source.head, self.stored.name, 1)
         self._bytes_per_record = (end - SPARE) / count if count else 400
         self.estimated_records = round(source.heads_in_all * len(source.head) / self._bytes_per_record)
-        return Part(self.stored.name, text, SPARE, end, spans[:count])
+        self.seconds_per_record = source.seconds_per_byte * self._bytes_per_record
+        return Part(self.stored.name, text, SPARE, end, spans[:count], np.zeros(count, np.bool_))
 
     def _next_part(self, buffer: Buffer) -> Part:
-        text, start, spans = buffer.text, buffer.starts[self._file], buffer.spans[self._file]
+        text, start = buffer.text, buffer.starts[self._file]
+        spans = buffer.spans[self._file, : buffer.records + (pairing.RECORDS_AHEAD if self.pairing else 0)]
         limit, at, end, count = start + buffer.sizes[self._file], start, start + len(self._left_over), 0
         if end > limit:
             text, limit = np.empty(end + SPARE, np.uint8), end
         text[start:end] = self._left_over
         while True:
-            found, at, fault = self._scan(text, at, end, self._has_ended, spans[count:])
+            found, at, fault = self._scanner.scan(text, at, end, self._has_ended, spans[count:])
             count += found
             if not fault and count < len(spans) and end - at > scanning.LONGEST_RECORD:
                 fault = scanning.ENDLESS
@@ -104,10 +115,17 @@ class Feeder:
             wanted = min(STEP, int((len(spans) - count) * self._bytes_per_record) + SLACK)
             size = self._text.readinto(text[end : min(end + wanted, limit)].data)
             end, self._has_ended = end + size, size == 0
+        is_second, is_last = np.zeros(count, np.bool_), count < len(spans) and count <= buffer.records
+        if self.pairing:
+            pairing.find_mates(text, spans[:count], self.pairing, is_second)
+        if count > buffer.records:
+            count = buffer.records - int(is_second[buffer.records])
+            at = int(spans[count, scanning.TITLE]) - 1
         self._left_over, self._records = text[at:end].copy(), self._records + count
         if count:
             self._bytes_per_record = (at - start) / count
-        return Part(self.stored.name, text, start, at, spans[:count], self._fraction(len(self._left_over)))
+        fraction = 1.0 if is_last else min(self._text.share_used(len(self._left_over)), ALMOST_ALL)
+        return Part(self.stored.name, text, start, at, spans[:count], is_second[:count], is_last, fraction)
 
     def _enlarged(self, text: np.ndarray, start: int, end: int) -> tuple[np.ndarray, int]:
         """A copy with more room, and the end of that room."""
@@ -117,10 +135,3 @@ class Feeder:
         larger = np.empty(limit + SPARE, np.uint8)
         larger[start:end] = text[start:end]
         return larger, limit
-
-    def _fraction(self, unused: int) -> float:
-        if not self.stored.size:
-            return 0.0
-        if self._has_ended:
-            return 1.0
-        return min(self.stored.consumed / self.stored.size * self._text.share_used(unused), 1.0)

@@ -21,23 +21,30 @@ _FIRST_PRINTED, _LAST_PRINTED, _SPACE, _TAB, _AT, _SLASH, _DOT, _ONE, _TWO, _N =
 _MIXER = u64(0xFF51AFD7ED558CCD)
 
 
+@inlined
+def name_in(text: np.ndarray, start: int, end: int) -> tuple[int, int, bool]:
+    """The start and stop of a title's first word without a final /1 or /2, and whether SAM allows its characters."""
+    while start < end and (text[start] == _SPACE or text[start] == _TAB):
+        start += 1
+    stop, run = start, 64
+    while run == 64 and stop < end:
+        run = lowest_bit(~between(text, stop, _FIRST_PRINTED, _LAST_PRINTED) | between(text, stop, _AT, _AT))
+        stop += run
+    is_clean = stop >= end or text[stop] == _SPACE or text[stop] == _TAB
+    stop = min(stop, end)
+    if stop - start > 2 and text[stop - 2] == _SLASH and _ONE <= text[stop - 1] <= _TWO:
+        stop -= 2
+    return start, stop, is_clean
+
+
 @kernel
 def name_reads(
     text: np.ndarray, spans: np.ndarray, shift: int, fields: np.ndarray, mate: int, step: int
 ) -> tuple[int, int]:
     """Fill the rows ``mate::step`` of ``fields``, as int32. Gives the first fault, if any, and its read."""
     for record in range(len(spans)):
-        start, end, read = spans[record, TITLE] + shift, spans[record, TITLE_END] + shift, mate + step * record
-        while start < end and (text[start] == _SPACE or text[start] == _TAB):
-            start += 1
-        stop, run = start, 64
-        while run == 64 and stop < end:
-            run = lowest_bit(~between(text, stop, _FIRST_PRINTED, _LAST_PRINTED) | between(text, stop, _AT, _AT))
-            stop += run
-        is_clean = stop >= end or text[stop] == _SPACE or text[stop] == _TAB
-        stop = min(stop, end)
-        if stop - start > 2 and text[stop - 2] == _SLASH and _ONE <= text[stop - 1] <= _TWO:
-            stop -= 2
+        start, stop, is_clean = name_in(text, spans[record, TITLE] + shift, spans[record, TITLE_END] + shift)
+        read = mate + step * record
         fields[read, 0], fields[read, 1], fields[read, 2] = start, stop - start, spans[record, BASES] + shift
         fields[read, 3] = spans[record, QUALITIES] + shift if spans[record, QUALITIES] >= 0 else -1
         if not is_clean or not 0 < stop - start <= LONGEST_NAME:
@@ -50,6 +57,22 @@ def _name_word(text: np.ndarray, start: int, length: int, offset: int) -> Any:
     return word_at(text, start + offset) & first_bits(8 * (length - offset))
 
 
+@inlined
+def are_equal(text: np.ndarray, one: int, other: int, length: int) -> bool:
+    offset = 0
+    while offset < length and _name_word(text, one, length, offset) == _name_word(text, other, length, offset):
+        offset += 8
+    return offset >= length
+
+
+@inlined
+def are_numbered(text: np.ndarray, one: int, other: int, length: int) -> bool:
+    """Whether two names of one length end in .1 and .2."""
+    last, others_last = text[one + length - 1], text[other + length - 1]
+    are_one_and_two = min(last, others_last) == _ONE and max(last, others_last) == _TWO
+    return are_one_and_two and length > 2 and text[one + length - 2] == _DOT and text[other + length - 2] == _DOT
+
+
 @kernel
 def join_mates(text: np.ndarray, fields: np.ndarray) -> tuple[int, int]:
     """Check that neighbours have one name, once a final .1 and .2 are dropped."""
@@ -57,22 +80,29 @@ def join_mates(text: np.ndarray, fields: np.ndarray) -> tuple[int, int]:
         one, other, length = i64(fields[read, 0]), i64(fields[read + 1, 0]), i64(fields[read, 1])
         if length != fields[read + 1, 1]:
             return OUT_OF_STEP, read
-        last, others_last = text[one + length - 1], text[other + length - 1]
-        are_numbered = min(last, others_last) == _ONE and max(last, others_last) == _TWO
-        if are_numbered and length > 2 and text[one + length - 2] == _DOT and text[other + length - 2] == _DOT:
+        if are_numbered(text, one, other, length):
             length -= 2
-        for offset in range(0, length, 8):
-            if _name_word(text, one, length, offset) != _name_word(text, other, length, offset):
-                return OUT_OF_STEP, read
+        if not are_equal(text, one, other, length):
+            return OUT_OF_STEP, read
         fields[read, 1] = fields[read + 1, 1] = length
     return FINE, 0
 
 
 @kernel
 def pack_reads(
-    text: np.ndarray, fields: np.ndarray, lengths: np.ndarray, salts: np.ndarray, planes: np.ndarray, rows: int
+    text: np.ndarray,
+    fields: np.ndarray,
+    lengths: np.ndarray,
+    salts: np.ndarray,
+    planes: np.ndarray,
+    rows: int,
+    suspect: tuple[int, int],
 ) -> tuple[int, int, int]:
-    """Fill ``salts`` and ``planes``. Gives the first fault, if any, its read, and its place in that."""
+    """Fill ``salts`` and ``planes``. Gives the first fault, if any, its read, and its place in that.
+
+    The qualities in the range ``suspect`` are faults too.
+    """
+    first_suspect, last_suspect = np.uint8(suspect[0]), np.uint8(suspect[1])
     for read in range(len(fields)):
         name, name_length, salt = i64(fields[read, 0]), i64(fields[read, 1]), u64(0)
         for offset in range(0, name_length, 8):
@@ -95,7 +125,8 @@ def pack_reads(
                     return BAD_BASE, read, done + lowest_bit(odd)
                 odd &= odd - u64(1)
             if qualities >= 0:
-                odd = inside & ~between(text, qualities + done, _FIRST_PRINTED, _LAST_PRINTED)
+                odd = ~between(text, qualities + done, _FIRST_PRINTED, _LAST_PRINTED)
+                odd = inside & (odd | between(text, qualities + done, first_suspect, last_suspect))
                 if odd:
                     return BAD_QUALITY, read, done + lowest_bit(odd)
             planes[forward, LOW], planes[forward, HIGH] = low & inside, high & inside

@@ -12,39 +12,61 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.reading.chunks import Chunk, Part
+from gpubio.align.reading import pairing, qualities
+from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.feeding import Buffer, Feeder
-from gpubio.align.reading.scanning import LENGTH, QUALITIES
+from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.reading.sources import Stored
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.notes import warning
 from gpubio.runtime.scratch import Scratch
 from gpubio.runtime.streams import path_or_content
 
 CHUNKS_AHEAD = 3
+NEARLY_ALL = 0.9
 
 AnyReads = AnyPath | bytes | Mapping[str, str | bytes] | Iterable[str | bytes]
 
 
 class ReadSource:
-    def __init__(self, feeders: list[Feeder], interleaved: bool | None) -> None:
-        self._feeders = feeders
+    def __init__(self, feeders: list[Feeder], interleaved: bool | None, encoding: str) -> None:
+        self._feeders, self.encoding, self.is_said_to_be_paired = (
+            feeders,
+            encoding,
+            len(feeders) == 2 or bool(interleaved),
+        )
         samples = [feeder.result() for feeder in feeders]
         self.names = [sample.name for sample in samples]
         self.estimated_reads = len(feeders) * max(feeder.estimated_records for feeder in feeders)
         """0 if unknown."""
+        self.seconds_to_unpack = [feeder.estimated_records * feeder.seconds_per_record for feeder in feeders]
+        """For each file, at the pace of its head."""
         self.first_lengths = np.concatenate([sample.spans[:, LENGTH] for sample in samples])
         self.read_length = int(self.first_lengths.max(initial=0))
         """The longest among the first few."""
-        self.notes = [note for sample in samples for note in _notes_on_qualities(sample)]
-        self.paired = len(feeders) == 2 or bool(interleaved)
-        if len(feeders) == 2:
-            self.notes += _notes_on_copies(*samples)
-        elif interleaved is None:
-            self.paired, notes = _detect_pairs(samples[0])
-            self.notes += notes
+        self.pairs = self.single_reads = 0
+        """In the chunks so far."""
+        self._quality_notes: list[str] = []
+        self.paired = len(feeders) == 2
+        """Whether nearly all of the first reads have mates."""
+        if self.paired:
+            _refuse_copies(*samples)
+            return
+        head = samples[0]
+        names = list(map(head.read_name, range(min(len(head.spans), pairing.SAMPLED_NAMES))))
+        feeders[0].pairing = rule = pairing.pairing_of(names, head.name, interleaved)
+        if rule:
+            pairing.find_mates(head.text, head.spans, rule, head.is_second)
+            self.paired = bool(2 * head.is_second.sum() > NEARLY_ALL * len(head.spans))
+
+    @property
+    def notes(self) -> list[str]:
+        """Ask after the last chunk."""
+        if not (self.single_reads and (self.pairs or self.is_said_to_be_paired)):
+            return self._quality_notes
+        found = f"{counted(self.pairs, 'pair')} and {counted(self.single_reads, 'read')}"
+        return [*self._quality_notes, f"{self.names[0]} has {found} with no mate as neighbour, aligned singly."]
 
     @property
     def checksums(self) -> list[str]:
@@ -52,20 +74,48 @@ class ReadSource:
         return [feeder.stored.checksum for feeder in self._feeders]
 
     def chunks(self, count: int) -> Iterator[Chunk]:
-        """Each has ``count`` reads, which must be even, but the last may have fewer. Iterate only once."""
-        records = count // len(self._feeders)
+        """Each has ``count`` reads, which must be even, or one fewer to keep a pair whole. The last may have any fewer.
+
+        Iterate only once.
+        """
+        chunks = Chunks(self._unparsed(count))
+        encodings = self._encodings(chunks)
+        self._quality_notes = encodings.notes(self.names)
+        for chunk in chunks:
+            chunk.encodings = encodings
+            self.pairs += chunk.pairs
+            self.single_reads += chunk.fragments - chunk.pairs
+            yield chunk
+
+    def _encodings(self, chunks: Chunks) -> qualities.Encodings:
+        if self.encoding != qualities.AUTO:
+            return qualities.Encodings((self.encoding,) * len(self._feeders))
+        sample: list[Chunk] = []
+        try:
+            for chunk in chunks.ahead():
+                sample.append(chunk)
+                if chunk.first + chunk.count >= qualities.SAMPLED_RECORDS * len(self._feeders):
+                    break
+        except InputError:
+            for chunk in sample:  # an earlier fault may be the cause of this one
+                chunk.parse(Scratch())
+            raise
+        extremes = [[np.empty((0, 2), np.int64)] * len(self._feeders), *(chunk.quality_extremes() for chunk in sample)]
+        return qualities.encodings_of(self.names, list(map(np.concatenate, zip(*extremes, strict=True))))
+
+    def _unparsed(self, count: int) -> Iterator[Chunk]:
+        records, first, is_last = count // len(self._feeders), 0, False
         free: collections.deque[Buffer] = collections.deque()
         ordered = collections.deque(self._order(free, records) for _ in range(CHUNKS_AHEAD))
-        for first in itertools.count(0, count):
+        while not is_last:
             parts = [feeder.result() for feeder in self._feeders]
-            self._check_numbers(parts, first)
-            chunk = Chunk(parts, first, self.paired, functools.partial(free.append, ordered.popleft()))
-            if chunk.count == count:
+            _check_numbers(parts, first)
+            chunk = Chunk(parts, first, functools.partial(free.append, ordered.popleft()))
+            first, is_last = first + chunk.count, parts[0].is_last
+            if not is_last:
                 ordered.append(self._order(free, records))
             if chunk.count:
                 yield chunk
-            if chunk.count < count:
-                return
 
     def _order(self, free: collections.deque[Buffer], records: int) -> Buffer:
         sizes = [feeder.room_for(records) for feeder in self._feeders]
@@ -76,31 +126,30 @@ class ReadSource:
             feeder.fill(buffer)
         return buffer
 
-    def _check_numbers(self, parts: list[Part], first: int) -> None:
-        fewer, more = min(parts, key=lambda part: len(part.spans)), max(parts, key=lambda part: len(part.spans))
-        whole = len(fewer.spans) - (len(fewer.spans) % 2 if self.paired and len(parts) == 1 else 0)
-        if whole == len(more.spans):
-            return
-        # Where the mates first part ways says more than where they end.
-        Chunk([part._replace(spans=part.spans[:whole]) for part in parts], first, True).parse(Scratch())
-        before = first // len(parts) + whole
-        lonely = f"{more.name}, record {before + 1:,} ({quoted(more.read_name(whole))}) has no mate"
-        if len(parts) == 1:
-            raise InputError(f"{lonely}: the file ends there. If its reads are single, give interleaved=False.")
-        last = f", with {quoted(fewer.read_name(whole - 1))}" if whole else ""
-        raise InputError(
-            f"{lonely}: {fewer.name} ends after {counted(before, 'record')}{last}. Check that both files are whole."
-        )
+
+def _check_numbers(parts: list[Part], first: int) -> None:
+    fewer, more = min(parts, key=lambda part: len(part.spans)), max(parts, key=lambda part: len(part.spans))
+    if (whole := len(fewer.spans)) == len(more.spans):
+        return
+    # Where the mates first part ways says more than where they end.
+    Chunk([part._replace(spans=part.spans[:whole]) for part in parts], first).parse(Scratch())
+    before = first // len(parts) + whole
+    last = f", with {quoted(fewer.read_name(whole - 1))}" if whole else ""
+    raise InputError(
+        f"{more.name}, record {before + 1:,} ({quoted(more.read_name(whole))}) has no mate: {fewer.name} ends after "
+        f"{counted(before, 'record')}{last}. Check that both files are whole."
+    )
 
 
 @contextlib.contextmanager
 def open_reads(
-    reads: AnyReads, mates: AnyReads | None = None, *, interleaved: bool | None = None
+    reads: AnyReads, mates: AnyReads | None = None, *, interleaved: bool | None = None, encoding: str = qualities.AUTO
 ) -> Iterator[ReadSource]:
     """Each is a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
 
-    Whether one file holds pairs is told from its first names, unless ``interleaved`` says.
+    In one file, neighbours of one name are mates, unless ``interleaved`` is False. ``encoding`` is the qualities'.
     """
+    encoding = checks.choice("qualities", encoding, qualities.CHOICES)
     if interleaved is not None:
         interleaved = checks.flag("interleaved", interleaved)
     if interleaved and mates is not None:
@@ -118,7 +167,7 @@ def open_reads(
         for feeder in feeders:
             cleanup.callback(feeder.close)
         cleanup.callback(stop.set)
-        yield ReadSource(feeders, interleaved)
+        yield ReadSource(feeders, interleaved, encoding)
 
 
 def _are_one_file(one: Stored, other: Stored) -> bool:
@@ -154,44 +203,12 @@ def _as_fasta(title: str, sequence: object, name: str) -> bytes:
     return b">%b\n%b\n" % (title.encode(errors="backslashreplace"), letters)
 
 
-def _detect_pairs(sample: Part) -> tuple[bool, list[str]]:
-    names = [sample.read_name(record) for record in range(min(len(sample.spans), 100))]
-    if _start_with_a_pair(names):
-        return True, []
-    if sum(_start_with_a_pair(names[first : first + 3]) for first in range(len(names))) > len(names) / 4:
-        return False, [
-            warning(f"{sample.name} seems to mix pairs with single reads. All were aligned as single reads.")
-        ]
-    return False, []
-
-
-def _start_with_a_pair(names: list[str]) -> bool:
-    if len(names) < 2:
-        return False
-    one, other, *rest = (re.sub(r"(?<=.)/[12]$", "", name) for name in names[:3])
-    if one == other:
-        return names[0] != names[1] or rest != [one]
-    # Single reads are numbered like this too: SRR1.1, SRR1.2, SRR1.3.
-    stem = one[:-2]
-    is_a_run = re.fullmatch(r"[SED]RR\d+", stem) or any(name.rpartition(".")[0] == stem for name in rest)
-    return bool(stem) and (one, other) == (f"{stem}.1", f"{stem}.2") and not is_a_run
-
-
-def _notes_on_qualities(sample: Part) -> list[str]:
-    spans = sample.spans[:1000, [QUALITIES, LENGTH]].tolist()
-    qualities = np.concatenate([sample.text[:0], *(sample.text[at : at + size] for at, size in spans if at >= 0)])
-    # Phred+64 runs from ';' to 'j'. In Phred+33 it would mean no base under Q26, and some over Q50.
-    if len(qualities) and qualities.min() >= ord(";") and ord("S") < qualities.max() <= ord("j"):
-        return [
-            warning(
-                f"The qualities of {sample.name} look like Phred+64, and were copied as if they were Phred+33. "
-                "Convert them with 'seqtk seq -Q64 -V' before calling variants."
-            )
-        ]
-    return []
-
-
-def _notes_on_copies(one: Part, other: Part) -> list[str]:
-    if len(one.spans) and np.array_equal(one.text, other.text):
-        return [warning(f"{one.name} and {other.name} start with the same reads. Is one a copy of the other?")]
-    return []
+def _refuse_copies(one: Part, other: Part) -> None:
+    if not np.array_equal(one.text, other.text):
+        return
+    # The first mates of a run may both be nothing but N.
+    if len({one.text[at : at + size].tobytes().strip(b"N.") for at, size in one.spans[:, [BASES, LENGTH]]} - {b""}) > 1:
+        raise InputError(
+            f"{one.name} and {other.name} start with the same reads, so one is a copy of the other. "
+            "Give the two files of the pair, or one file alone."
+        )

@@ -1,5 +1,7 @@
 """Finding FASTQ or FASTA records. Lines end in LF or CR; blank ones, and spaces around them, are ignored."""
 
+from typing import Any
+
 import numpy as np
 
 from gpubio.align.planes import lowest_bit
@@ -83,9 +85,63 @@ def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
     return len(spans), at, FINE
 
 
+@inlined
+def _join_lines(text: np.ndarray, at: int, end: int, length: int) -> int:
+    """Gather the next ``length`` characters on one line, and give its start. The text can be scanned again."""
+    first, stop, after = _next_line(text, at, end)
+    joined = stop
+    while joined < first + length:
+        start, stop, after = _next_line(text, after, end)
+        for offset in range(stop - start):
+            text[joined + offset] = text[start + offset]
+        joined += stop - start
+    for vacated in range(joined, stop):
+        text[vacated] = _LF
+    return first
+
+
+@kernel
+def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
+    """The same, for any number of lines, which it joins in place.
+
+    A line of qualities may start with '@' or '+', so only their count tells where a record ends.
+    """
+    for record in range(len(spans)):
+        title, title_end, after = _next_line(text, at, end)
+        if title == end or (after == end and not is_last):
+            return record, at, FINE
+        if text[title] != _AT:
+            return record, at, NO_TITLE
+        bases, length, quality_count = after, 0, 0
+        start, stop, after = _next_line(text, after, end)
+        while start < end and text[start] != _PLUS and text[start] != _AT and length <= LONGEST_READ:
+            length += stop - start
+            start, stop, after = _next_line(text, after, end)
+        plus, qualities = start, after
+        while after < end and quality_count < length:
+            start, stop, after = _next_line(text, after, end)
+            quality_count += stop - start
+        if after == end and not is_last:
+            return record, at, FINE
+        if length > LONGEST_READ:
+            return record, at, TOO_LONG
+        if plus < end and text[plus] != _PLUS:
+            return record, at, NO_PLUS
+        if plus == end or quality_count == 0 < length:
+            return record, at, CUT_SHORT
+        if quality_count != length:
+            return record, at, UNEQUAL
+        if length:
+            bases, qualities = _join_lines(text, bases, end, length), _join_lines(text, qualities, end, length)
+        spans[record, TITLE], spans[record, TITLE_END] = title + 1, title_end
+        spans[record, BASES], spans[record, LENGTH], spans[record, QUALITIES] = bases, length, qualities
+        at = after
+    return len(spans), at, FINE
+
+
 @kernel
 def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
-    """The same. It joins the lines of each record that it takes, in place."""
+    """The same, for FASTA."""
     for record in range(len(spans)):
         title, title_end, after = _next_line(text, at, end)
         if title == end or (after == end and not is_last):
@@ -104,17 +160,27 @@ def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
             length, record_end = length + stop - start, after
             if length > LONGEST_READ:
                 return record, at, TOO_LONG
-        after, joined = bases, bases
-        while joined < bases + length:
-            start, stop, after = _next_line(text, after, end)
-            if start > joined:
-                for offset in range(stop - start):
-                    text[joined + offset] = text[start + offset]
-            joined += stop - start
+        if length:
+            _join_lines(text, bases, end, length)
         spans[record, TITLE], spans[record, TITLE_END] = title + 1, title_end
         spans[record, BASES], spans[record, LENGTH], spans[record, QUALITIES] = bases, length, -1
         at = record_end
     return len(spans), at, FINE
+
+
+class Scanner:
+    """Of one file. It takes FASTQ records to have four lines, which is quicker, until one has not."""
+
+    def __init__(self, head: bytes, name: str) -> None:
+        self._scan: Any = scan_fasta if is_fasta(head, name) else scan_fastq
+
+    def scan(self, text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
+        count, at, fault = self._scan(text, at, end, is_last, spans)
+        if self._scan is scan_fastq and fault in (NO_PLUS, UNEQUAL):
+            self._scan = scan_wrapped_fastq
+            more, at, fault = self._scan(text, at, end, is_last, spans[count:])
+            count += more
+        return count, at, fault
 
 
 def is_fasta(head: bytes, name: str) -> bool:
@@ -140,19 +206,15 @@ def first_line(text: bytes) -> str:
 
 def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
     """Of record ``number``, with which ``rest`` starts."""
-    lines = [line for line in map(_without_blanks, rest.splitlines()) if line] + 4 * [b""]
+    lines = [line for line in map(_without_blanks, rest[: 2 * LONGEST_RECORD].splitlines()) if line] or [b""]
     where = f"{name}, record {number:,} ({first_line(lines[0])})"
     if fault == NO_TITLE:
         return InputError(f"{where} does not start with '@'. The file is damaged, or mixes formats.")
     if fault == NO_PLUS:
-        return InputError(
-            f"{where} has {first_line(lines[2])} where its '+' line should be. Records must have four lines: "
-            "unwrap them with 'seqtk seq', or check the file for damage."
-        )
+        return InputError(f"{where} has no '+' line after its bases. The file is damaged, or mixes formats.")
     if fault == UNEQUAL:
-        return InputError(
-            f"{where} has {len(lines[1]):,} bases but {len(lines[3]):,} qualities. The file is damaged or cut short."
-        )
+        length, count = _lengths_in(lines)
+        return InputError(f"{where} has {length:,} bases but {count:,} qualities. The file is damaged or cut short.")
     if fault == CUT_SHORT:
         return InputError(f"{where} is cut short. Copy or download the file again.")
     what = f"has over {LONGEST_READ:,} bases" if fault == TOO_LONG else f"is over {LONGEST_RECORD:,} bytes long"
@@ -160,6 +222,17 @@ def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
         f"{where} {what}. For long reads use a long-read aligner, such as minimap2; "
         "if this is the reference, give it before the reads."
     )
+
+
+def _lengths_in(lines: list[bytes]) -> tuple[int, int]:
+    """Of the first record's bases, and of its qualities up to what looks like the next title."""
+    plus = next((number for number, line in enumerate(lines) if line.startswith(b"+")), len(lines))
+    length, count = sum(map(len, lines[1:plus])), 0
+    for line in lines[plus + 1 :]:
+        if count >= length or (count and line.startswith(b"@") and count + len(line) > length):
+            break
+        count += len(line)
+    return length, count
 
 
 def _without_blanks(text: bytes) -> bytes:

@@ -8,6 +8,7 @@ import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -18,7 +19,7 @@ from gpubio.runtime.streams import as_utf8, size_of, standard_input
 from gpubio.runtime.text import GZIP_MAGIC, guess_encoding, open_file, open_gzip, unpacked
 
 CHECKED_BYTES = 2**20
-HEAD_OF_FILE = 2**20
+HEAD_OF_FILE = GZIP_BLOCK = 2**20
 HEAD_OF_PIPE = 2**13
 """Far less than a pipe holds, since one program may be writing both mates' pipes in turn."""
 _MILLISECONDS_BETWEEN_LOOKS = 50
@@ -117,10 +118,13 @@ class Stored(io.RawIOBase):
 class Text:
     """``head`` is the start of the content, and ``readinto`` gives all of it, from the head on."""
 
-    def __init__(self, content: Any, head: bytes, wanted: int, heads_in_all: float) -> None:
-        self._content, self._blocks = content, None
-        self.head, self.is_whole = head, len(head) < wanted
-        self.heads_in_all = 1.0 if self.is_whole else heads_in_all
+    def __init__(self, stored: Stored, content: Any, wanted: int, heads_in_all: float | None = None) -> None:
+        self._stored, self._content, self._blocks = stored, content, None
+        started = time.thread_time()
+        self.head = content.read(wanted)
+        self.seconds_per_byte = (time.thread_time() - started) / max(len(self.head), 1)
+        self.is_whole = len(self.head) < wanted
+        self.heads_in_all = 1.0 if self.is_whole else heads_in_all or (stored.size or 0) / max(stored.consumed, 1)
         """An estimate, or 0 if unknown."""
         if not guess_encoding(self.head).startswith("utf-8"):
             self._blocks = as_utf8(itertools.chain([self.head], iter(lambda: content.read(wanted), b"")))
@@ -141,8 +145,14 @@ class Text:
         return count
 
     def share_used(self, unused: int) -> float:
-        """Of what has been unpacked, if the caller still holds ``unused`` bytes."""
-        return (self._given - unused) / max(self._given + len(self._waiting), 1)
+        """Of the file, if the caller still holds ``unused`` bytes; or 0 if unknown."""
+        if not self._stored.size:
+            return 0.0
+        used = self._given - unused
+        share_of_a_byte = used / max(self._given + len(self._waiting), 1) / self._stored.size
+        # Up to a block has been read but not unpacked. Within that, go by how far the head was compressed.
+        least, most = (share_of_a_byte * (self._stored.consumed - held) for held in (GZIP_BLOCK, 0))
+        return min(max(least, used / (self.heads_in_all * len(self.head))), most)
 
 
 @contextlib.contextmanager
@@ -155,16 +165,11 @@ def text_of(stored: Stored) -> Iterator[Text]:
         except OSError as error:
             raise InputError(f"Cannot read {stored.name}: {error.strerror}.") from None
         with unpacked(file, stored.name) as content:
-            if stored.size is None:
-                yield Text(content, content.read(HEAD_OF_PIPE), HEAD_OF_PIPE, 0.0)
-                return
-            head = content.read(HEAD_OF_FILE)
-            heads_in_all = stored.size / max(stored.consumed, 1)
-            if start.startswith(GZIP_MAGIC):  # begin again with large reads, which would have blurred that estimate
-                file.seek(origin)
-                content = open_gzip(file, 2**20)
-                head = content.read(HEAD_OF_FILE)
-            yield Text(content, head, HEAD_OF_FILE, heads_in_all)
+            text = Text(stored, content, HEAD_OF_PIPE if stored.size is None else HEAD_OF_FILE)
+            if stored.size and start.startswith(GZIP_MAGIC):
+                file.seek(origin)  # begin again with large reads, which would have blurred the estimate of its size
+                text = Text(stored, open_gzip(file, GZIP_BLOCK), HEAD_OF_FILE, text.heads_in_all)
+            yield text
 
 
 def _open_at_once(path: str, flags: int) -> int:
