@@ -13,12 +13,12 @@ import pandas as pd
 from gpubio.hmmsearch import proteins
 from gpubio.hmmsearch.candidates import TABLES, Candidates
 from gpubio.hmmsearch.records import HitRecord
-from gpubio.hmmsearch.reports import alignments, main, stockholm, tables
+from gpubio.hmmsearch.reports import alignments, gff, main, stockholm, tables
 from gpubio.hmmsearch.reports.banner import Layout
 from gpubio.hmmsearch.reports.sections import Origin
 from gpubio.hmmsearch.selection import Selection
 from gpubio.hmmsearch.thresholds import Thresholds
-from gpubio.runtime import checks, inputs, output, summary
+from gpubio.runtime import checks, inputs, output, suffixes, summary
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.results import Run, Saved, write_saved
@@ -31,6 +31,8 @@ SAVED_FILES = [*(f"{name}.tsv" for name in ("hits", "domains", "funnel", *TABLES
 HMMER_TABLE = Format("HMMER's table, with blanks between its columns", (".tbl", ".txt"))
 REPORT = Format("HMMER's report", (".txt", ".out"))
 STOCKHOLM = Format("a Stockholm alignment", (".sto", ".stk", ".sth", ".stockholm", ".aln"))
+GFF_SUFFIXES = (".gff3", ".gff")
+BY_PROTEIN = Format("a table or GFF3", (".tsv", *GFF_SUFFIXES, ".csv"))
 _FALLBACK_NOTE = "Held to the general thresholds, for lack of cutoffs: "
 _SUMMARY_COLUMNS = ["target", "profile", "evalue", "score", "reported_domains", "included", "description"]
 
@@ -143,6 +145,17 @@ class Hits:
         """Each profile's included domains as a Stockholm alignment, as hmmsearch's -A; by default in blocks."""
         parts = stockholm.multiple_alignments(self._selection, Origin(self.run), wrap=checks.flag("wrap", wrap))
         self._write(path, parts, STOCKHOLM)
+
+    def write_by_protein(
+        self, path: AnyPath, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True
+    ) -> None:
+        """``by_protein``: as GFF3 if the name ends in .gff3 or .gff, with commas for .csv, and otherwise with tabs."""
+        suffixes.require(path, BY_PROTEIN)
+        table = self.by_protein(Z=Z, max_overlap=max_overlap, included_only=included_only)
+        if suffixes.format_suffix(path) in GFF_SUFFIXES:
+            self._write(path, gff.features(table), BY_PROTEIN)
+        else:
+            output.write_table(path, table, inputs.of_run(self.run.inputs))
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, and all that ``gpubio.load`` needs for other thresholds and for the reports."""
