@@ -54,6 +54,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "bias_filter": tick("Filter by composition (bias)", "Drops targets that match only in their mix of residues."),
         "null2": tick("Correct scores for composition", "The null2 correction. Without it, false hits are common."),
         "remove_gaps": tick("Remove gaps from the targets", "For aligned FASTA."),
+        "assume_protein": tick("Search what looks like DNA", "For proteins made of little but A, C, G, T and N."),
         "seed": whole_number("Seed", "Of the sampling that separates crowded domains."),
         "device": controls.devices_menu(),
         "threads": controls.threads_menu(),

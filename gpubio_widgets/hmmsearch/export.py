@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from gpubio import InputError, hmmsearch
 from gpubio.hmmsearch.logos import letter_heights
-from gpubio.runtime.tsv import write_tsv
 from gpubio_widgets.hmmsearch.logo import logo
 from gpubio_widgets.hmmsearch.shown import Shown
 from gpubio_widgets.shell.app import python_call
@@ -14,10 +13,6 @@ from gpubio_widgets.shell.runner import Runner
 
 
 def export_view(runner: Runner, shown: Shown) -> ExportView:
-    def proteins() -> Export:
-        hits = shown.need_result().hits
-        return "proteins.tsv", lambda path: write_tsv(hits.by_protein(Z=hits.run.findings["Z"]), path)
-
     def picture() -> Export:
         if shown.plan is None:
             raise InputError("No profiles have been read.")
@@ -40,7 +35,8 @@ def export_view(runner: Runner, shown: Shown) -> ExportView:
         "Everything (zip)": lambda: ("hmmsearch_result", shown.need_result().hits.save),
         "Hits": lambda: table_export("hits", shown.need_result().hits.table),
         "Domains": lambda: table_export("domains", shown.need_result().hits.domains),
-        "By protein": proteins,
+        "By protein": lambda: ("proteins.tsv", shown.need_result().hits.write_by_protein),
+        "By protein (GFF3)": lambda: ("proteins.gff3", shown.need_result().hits.write_by_protein),
         "Funnel": lambda: table_export("funnel", shown.need_result().hits.funnel),
         "tblout": lambda: ("hits.tbl", shown.need_result().hits.write_tblout),
         "domtblout": lambda: ("hits.domtbl", shown.need_result().hits.write_domtblout),
@@ -50,6 +46,6 @@ def export_view(runner: Runner, shown: Shown) -> ExportView:
     }
     remark = (
         "tblout, domtblout, the report and the alignment are in hmmsearch's own formats. All follow the thresholds, "
-        "and the logo is the one on the Profiles tab."
+        "and the logo is the one on the Profiles tab. By protein, E-values count the profiles, as hmmscan's do."
     )
     return ExportView(runner, exports, remark, code)

@@ -92,7 +92,9 @@ def _fates(result: Result, profile: str, target: str, progress: Progress) -> lis
     ]
     if not numbers:
         raise InputError(f"There is no profile {quoted(profile)} in {plan.profiles.name}. The Profiles tab lists them.")
-    options = {name: result.options[name] for name in ("F1", "F2", "F3", "bias_filter", "remove_gaps")}
+    options = {
+        name: result.options[name] for name in ("F1", "F2", "F3", "bias_filter", "remove_gaps", "assume_protein")
+    }
     if not result.options["filters"]:
         options |= {"F1": 1, "F2": 1, "F3": 1, "bias_filter": False}
     where = {

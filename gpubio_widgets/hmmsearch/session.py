@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpubio import hmmsearch
 from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.cascade import Sieve
 from gpubio.hmmsearch.reading.profiles import Profiles, read_profiles
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.hmmsearch.thresholds import Thresholds
@@ -69,13 +70,15 @@ class Result:
         self.plan, self.options, self.hits, self.seconds = plan, plan.request.options, hits, seconds
         self.table, self.domains, self.funnel = hits.table, hits.domains, hits.funnel
         self.Z: float = hits.run.findings["Z"]
-        self.resolved = hits.by_protein(Z=self.Z)
+        self.resolved = hits.by_protein()
         self.proteins = _proteins(self.resolved)
 
 
 class Session:
     def __init__(self) -> None:
         self._read: tuple[object, Profiles] | None = None
+        self._seconds_to_read = 0.0
+        self._latest: Plan | None = None
 
     def plan(self, request: Request, progress: Progress) -> Plan:
         options = request.options
@@ -84,12 +87,18 @@ class Session:
                 with job.stage("profiles"):
                     source = hmmsearch.build_profile(request.profiles) if request.build else request.profiles
                     self._read = request.profiles_key, read_profiles(source, threads=job.threads.count)
+                self._seconds_to_read = 0.0 if request.build else job.seconds["profiles"]
             profiles = self._read[1]
             Thresholds(**request.thresholds).require_cutoffs(profiles.hmms)
-            with open_targets(request.targets) as targets:
-                size = sum(hmm.M for hmm in profiles.hmms), targets.estimated_residues
-                estimate = sizing.estimate(job.device, job.threads.count, *size, filters=options["filters"])
-                return Plan(request, profiles, targets.name, estimate)
+            if self._latest and request.has_search_of(self._latest.request):
+                return dataclasses.replace(self._latest, request=request)
+            sieve = Sieve.of(*(options[name] for name in ("F1", "F2", "F3", "filters", "bias_filter")))
+            reading = {name: options[name] for name in ("remove_gaps", "assume_protein")}
+            with open_targets(request.targets, **reading) as targets:
+                estimate = sizing.estimate(job, profiles.hmms, targets, sieve)
+        estimate = dataclasses.replace(estimate, seconds=estimate.seconds + self._seconds_to_read)
+        self._latest = Plan(request, profiles, targets.name, estimate)
+        return self._latest
 
 
 def search(plan: Plan, progress: Progress) -> Result:

@@ -55,6 +55,12 @@ def test_it_stands_in_for_hmmsearch(command, inputs, flags):
         assert lines_of(Path(name)) == lines
 
 
+def test_proteins_as_gff3(command, inputs):
+    assert command("hmmsearch", "--by-protein", "proteins.gff", *inputs).code == 0
+    small_hits().write_by_protein("expected.gff3")
+    assert Path("proteins.gff").read_text() == Path("expected.gff3").read_text()
+
+
 def test_the_saved_result_and_the_table_of_proteins(command, inputs):
     outcome = command("hmmsearch", "--out", "saved", "--by-protein", "proteins.tsv", *inputs)
     assert outcome.out.startswith("# hmmsearch ::")

@@ -89,8 +89,6 @@ def test_tolerated_flaws():
     assert read_profiles(re.sub(rb" *COMPO.*\n", b"", FIRST)).hmms[0].composition is None
     assert read_profiles(FIRST.replace(b"DESC  ", b"DESC  \xe9")).hmms[0].description.startswith("é")
     assert read_profiles(BINARY.replace(b"His Kinase", b"\xe9is Kinase")).hmms[0].description.startswith("é")
-    assert "do not sum to 1" in read_profiles(re.sub(rb"(\n      2  .*\n.*\n +\S+ +)\S+", rb"\1x", FIRST)).notes[0]
-    assert "do not sum to 1" in read_profiles(re.sub(rb"\n      2   \S+", b"\n 2 oops", FIRST)).notes[0]
 
 
 REFUSALS = {
@@ -100,6 +98,8 @@ REFUSALS = {
     "profile 2 is damaged": BINARY[:-500],
     "damaged or incomplete archive": gzip.compress(BINARY)[:-500],
     "profile 3 starts with '>a'": TEXT + b">a\nMKV\n",
+    "'HisKA'.*do not sum to 1": re.sub(rb"(\n      2  .*\n.*\n +\S+ +)\S+", rb"\1x", FIRST),
+    "do not sum to 1": re.sub(rb"\n      2   \S+", b"\n 2 oops", FIRST),
     "no ALPH line": FIRST.replace(b"ALPH", b"ALFA"),
     "no ALPH line above its GA": FIRST.replace(b"LENG", b"GA 1 1\nLENG"),
     "GA line has '2,5' for a number": re.sub(rb"GA .*", b"GA 2,5 2,5", FIRST),

@@ -142,8 +142,23 @@ def test_gaps_go_only_on_request():
 
 
 @pytest.mark.parametrize("most_targets", [1, 100])
-def test_dna_gets_a_warning(most_targets):
-    assert read(">read\nACGTTGCA\n" * 9, most_targets=most_targets)[1].notes[0].startswith("Warning: the text looks")
+def test_dna_is_refused(most_targets):
+    with pytest.raises(InputError, match=r"the text looks like DNA.*--assume-protein"):
+        read(">read\nACGTTGCA\n" * 9, most_targets=most_targets)
+
+
+def test_a_sample_takes_nothing_from_the_batches_and_measures_the_rest(monkeypatch):
+    monkeypatch.setattr("gpubio.hmmsearch.reading.targets._SAMPLE_BYTES", 1000)
+    with open_targets({f"p{number}": "MKVLW" for number in range(4000)}) as targets:
+        assert letters(targets.sample().batch.codes[:10]) == "MKVLW" * 2
+        assert targets.estimated_residues == pytest.approx(20_000, rel=0.1)
+        assert sum(len(batch.codes) for batch in targets.batches(999, 999)) == 20_000
+
+
+def test_only_the_last_batch_completes_a_file_that_packs_well():
+    with open_targets(lzma.compress(DATA * 50_000, preset=0)) as targets:
+        *earlier, last = (targets.fraction for _ in targets.batches(2**17, 10**6))
+    assert max(earlier) < last == 1
 
 
 def test_longest_target():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pyhmmer.plan7 import HMMFile
 
 import gpubio
-from gpubio import DataWarning, InputError, hmmsearch
+from gpubio import InputError, hmmsearch
 from gpubio.hmmsearch import explain, sizing
 from gpubio.runtime import host
 from tests.hmmsearch.families import protein, random_profile, relative_of, small_hits, small_search, write_inputs
@@ -99,8 +99,9 @@ def test_gzip_serves_every_profile_and_swapped_files_are_named(tmp_path):
 
 def test_dna_is_named():
     hmms = small_search()[0][:1]
-    with pytest.warns(DataWarning, match="looks like DNA"):
-        assert hmmsearch.search(hmms, {"gene": 100 * "ACGTTGCA"}).table.empty
+    with pytest.raises(InputError, match=r"looks like DNA.*assume_protein"):
+        hmmsearch.search(hmms, {"gene": 100 * "ACGTTGCA"})
+    assert hmmsearch.search(hmms, {"gene": 100 * "ACGTTGCA"}, assume_protein=True).run.findings["residues"] == 800
     with pytest.raises(InputError, match=r"'genome'.*looks like DNA"):
         hmmsearch.search(hmms, {"genome": 20_000 * "ACGTTGCA"})
 

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import html
+import io
 import re
 import threading
 from xml.etree import ElementTree
@@ -86,6 +87,10 @@ async def test_every_tab_and_download_works_and_the_code_shown_reproduces_the_re
     await visit_every_tab(app)
     files = {label: file_of(download.export())[1] for label, download in app._export.downloads.items()}
     assert all(content for label, content in files.items() if "Stockholm" not in label or len(app.result.table))
+    by_protein = pd.read_csv(io.BytesIO(files["By protein"]), sep="\t", float_precision="round_trip")
+    assert (by_protein["Z"] == len(app.result.funnel)).all()
+    assert list(by_protein["i_evalue"]) == list(app.result.by_protein()["i_evalue"])
+    assert files["By protein (GFF3)"].startswith(b"##gff-version 3")
     names = {"targets": proteins()}
     exec(app._export._code(), names)
     pd.testing.assert_frame_equal(names["hits"].domains, app.result.domains)

@@ -26,7 +26,7 @@ _EXCLUSIVE = [
     ("cpu", "threads"),
 ]
 _KEYWORDS = [*itertools.chain(*_THRESHOLDS), "Z", "domZ", "missing_cutoffs", "F1", "F2", "F3", "remove_gaps"]
-_KEYWORDS += ["device", "threads", "seed", "progress", "allow_long", "client", "checkpoint"]
+_KEYWORDS += ["assume_protein", "device", "threads", "seed", "progress", "allow_long", "client", "checkpoint"]
 _OUTPUTS = ("tblout", "domtblout", "alignment", "by_protein", "report")
 
 
@@ -75,11 +75,14 @@ def hmmsearch(
     seed: Annotated[int, Option(min=0, help="For sampling the domains of crowded regions; 0 picks any.")] = 42,
     cpu: Annotated[int | None, Option(min=0, help="The same as --threads; 0 is one thread.")] = None,
     out: Annotated[Path | None, Option("--out", metavar="DIR", help="Also save the result, for gpubio.load.")] = None,
-    by_protein: Annotated[str | None, _file("--by-protein", "Each protein's domains without overlaps, as TSV.")] = None,
+    by_protein: Annotated[
+        str | None, _file("--by-protein", "Each protein's domains without overlaps: .tsv, .csv or .gff3.")
+    ] = None,
     missing_cutoffs: Annotated[
         str, Option(help="For a profile without the cutoffs: error, or evalue to hold it to the other thresholds.")
     ] = "error",
     remove_gaps: Annotated[bool, Option("--remove-gaps", help="Drop the gaps of aligned targets.")] = False,
+    assume_protein: Annotated[bool, Option("--assume-protein", help="Search targets that look like DNA.")] = False,
     device: common.Device = "auto",
     threads: common.Threads = None,
     progress: common.Progress = True,
@@ -91,17 +94,15 @@ def hmmsearch(
     flags = dict(locals())
     _refuse_clashes(flags)
     import gpubio.hmmsearch
-    from gpubio.runtime import notes
 
     destinations = {name: flags[name] for name in _OUTPUTS if flags[name] is not None} | {"report": report or "-"}
     _check_destinations(destinations, out, [profiles, targets])
     keywords = {name: flags[name] for name in _KEYWORDS if flags[name] is not None}
     keywords["cutoffs"] = next((kind for flag, kind in _CUTOFFS.items() if flags[flag]), None)
     keywords |= {} if cpu is None else {"threads": cpu or 1}
-    with notes.shown_elsewhere():
-        hits = gpubio.hmmsearch.search(
-            profiles, targets, filters=not max, bias_filter=not nobias, null2=not nonull2, **keywords
-        )
+    hits = gpubio.hmmsearch.search(
+        profiles, targets, filters=not max, bias_filter=not nobias, null2=not nonull2, **keywords
+    )
     for note in hits.run.notes:
         print(note, file=sys.stderr)
     if out:
@@ -121,10 +122,9 @@ def _refuse_clashes(flags: dict[str, Any]) -> None:
 
 
 def _formats() -> dict[str, "Format"]:
-    from gpubio.hmmsearch.hits import HMMER_TABLE, REPORT, STOCKHOLM
-    from gpubio.runtime.suffixes import TABLE
+    from gpubio.hmmsearch.hits import BY_PROTEIN, HMMER_TABLE, REPORT, STOCKHOLM
 
-    return dict(zip(_OUTPUTS, (HMMER_TABLE, HMMER_TABLE, STOCKHOLM, TABLE, REPORT), strict=True))
+    return dict(zip(_OUTPUTS, (HMMER_TABLE, HMMER_TABLE, STOCKHOLM, BY_PROTEIN, REPORT), strict=True))
 
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
@@ -160,7 +160,7 @@ def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) ->
     for name, path in destinations.items():
         try:
             if name == "by_protein":
-                output.write_table(path, hits.by_protein())
+                hits.write_by_protein(path)
             elif path != os.devnull:
                 output.write(path, texts[name], _formats()[name])
         except BrokenPipeError:

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequence, DigitalSequenceBlock
-from pyhmmer.plan7 import HMM, Pipeline
+from pyhmmer.plan7 import HMM
 
+from gpubio.hmmsearch import workspaces
 from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.batches import Batch
 from gpubio.hmmsearch.cascade import STAGES, Sieve
@@ -29,6 +30,7 @@ from gpubio.runtime.threads import SECONDS_BETWEEN_REPORTS
 
 CELLS_PER_TASK = 2**21  # enough to repay setting a profile up, and few enough to keep the cores level
 MOST_TASKS_BEHIND = 2000
+MOST_CELLS_KEPT = 2**22  # of one domain; its matrices take about 100 MB
 _COUNTERS = ("n_past_msv", "n_past_bias", "n_past_vit", "n_past_fwd")
 
 
@@ -45,6 +47,10 @@ class _Found(NamedTuple):
     passed: list[int]
     seconds: float
 
+    @property
+    def longest(self) -> int:
+        return max((one.env_to - one.env_from for record in self.records for one in record.domains), default=0)
+
 
 class DomainFinder:
     """Use as a context manager. ``records`` and ``passed`` are complete after ``finish``."""
@@ -55,8 +61,8 @@ class DomainFinder:
         self._gathering: dict[int, list[_Target]] = defaultdict(list)
         self._residues = [0] * len(hmms)
         self._tasks: list[tuple[int, int, int, list[_Target]]] = []
-        self._numbers, self._lock, self._own = itertools.count(), threading.Lock(), threading.local()
-        self._unstarted = self._unfinished = 0
+        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._unstarted = self._unfinished = self._largest_domain = 0
         self._finished: queue.SimpleQueue[Future[_Found]] = queue.SimpleQueue()
         self.records: list[HitRecord] = []
         self.passed = np.zeros((len(hmms), len(STAGES)), np.int64)
@@ -68,6 +74,8 @@ class DomainFinder:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        if self._largest_domain > MOST_CELLS_KEPT:
+            workspaces.discard()
 
     def add(self, batch: Batch, pairs: Pairs) -> None:
         """A profile's targets gather, over several batches if need be, until they make a task."""
@@ -104,6 +112,7 @@ class DomainFinder:
                 self.records += found.records
                 self.passed[found.profile] += found.passed
                 self.core_seconds += found.seconds
+                self._largest_domain = max(self._largest_domain, found.longest * self._hmms[found.profile].M)
             self._job.report(float(np.interp(self._unfinished, (most_left, at_first), fractions[::-1])))
 
     def _target(self, batch: Batch, place: int) -> _Target:
@@ -131,12 +140,9 @@ class DomainFinder:
         with self._lock:
             _, _, profile, targets = heapq.heappop(self._tasks)
         started = time.thread_time()
-        if not hasattr(self._own, "pipeline"):
-            self._own.pipeline = Pipeline(self._alphabet, **self._settings)
         block = DigitalSequenceBlock(self._alphabet, [target.sequence for target in targets])
-        with denormals.flushed():
-            hits = self._own.pipeline.search_hmm(self._hmms[profile], block)
-        self._own.pipeline.clear()
+        with workspaces.borrowed(self._settings) as pipeline, denormals.flushed():
+            hits = pipeline.search_hmm(self._hmms[profile], block)
         headers, counts = {target.sequence.name: target[1:] for target in targets}, hits.__getstate__()["pipeline"]
         records = [record_of(hit, profile, int(hit.name), *headers[hit.name]) for hit in hits]
         return _Found(profile, records, [counts[name] for name in _COUNTERS], time.thread_time() - started)

@@ -33,6 +33,7 @@ def stage_scores(
     F3: float = 1e-5,
     bias_filter: bool = True,
     remove_gaps: bool = False,
+    assume_protein: bool = False,
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = True,
@@ -45,6 +46,7 @@ def stage_scores(
     """
     sieve = Sieve.of(F1, F2, F3, True, bias_filter)
     wanted_profiles, wanted_targets = _Wanted("profile", profile), _Wanted("target", target)
+    remove_gaps, assume_protein = checks.flag("remove_gaps", remove_gaps), checks.flag("assume_protein", assume_protein)
     tables, pairs = [], 0
     with Job(device, threads, progress) as job:
         read = read_profiles(profiles, threads=job.threads.count)
@@ -54,7 +56,7 @@ def stage_scores(
         pieces = sizing.pieces_for(job.device, job.threads.count, [hmm.M for hmm in hmms])
         cascades = [Cascade(job, hmms[group], sieve) for group in pieces.groups]
         with (
-            open_targets(targets, remove_gaps=checks.flag("remove_gaps", remove_gaps)) as database,
+            open_targets(targets, remove_gaps=remove_gaps, assume_protein=assume_protein) as database,
             job.stage("scoring"),
         ):
             for batch in database.batches(pieces.residues, pieces.targets):

@@ -17,7 +17,7 @@ from gpubio.hmmsearch.hits import Hits
 from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import Targets, TargetSource, open_targets
 from gpubio.hmmsearch.thresholds import Thresholds
-from gpubio.runtime import checks, notes
+from gpubio.runtime import checks
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.job import Job
 from gpubio.runtime.progress import Progress
@@ -48,6 +48,7 @@ def search(
     bias_filter: bool = True,
     null2: bool = True,
     remove_gaps: bool = False,
+    assume_protein: bool = False,
     device: str = "auto",
     threads: int | None = None,
     seed: int = 42,
@@ -69,6 +70,7 @@ def search(
         F1, F2, F3: The P-values up to which the MSV, Viterbi and Forward filters pass a pair.
         filters, bias_filter, null2: False is hmmsearch's --max, --nobias and --nonull2.
         remove_gaps: Drop the gaps of aligned targets.
+        assume_protein: Search targets that look like DNA all the same.
         seed: For sampling the domains of crowded regions. 42 is hmmsearch's, and 0 picks any.
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
@@ -78,13 +80,13 @@ def search(
     switches = {"filters": filters, "bias_filter": bias_filter, "null2": null2, "remove_gaps": remove_gaps}
     parameters = {"F1": float(F1), "F2": float(F2), "F3": float(F3)}
     parameters |= {name: checks.flag(name, value) for name, value in switches.items()}
+    assume_protein = checks.flag("assume_protein", assume_protein)
     with Job.spreading(device, threads, progress, client, checkpoint) as job:
         with job.stage("reading profiles"):
             read = read_profiles(profiles, threads=job.threads.count)
         thresholds.require_cutoffs(read.hmms)
-        with open_targets(targets, remove_gaps=remove_gaps) as database:
-            size = sum(hmm.M for hmm in read.hmms), database.estimated_residues
-            sizing.admit(sizing.estimate(*job.capacity, *size, filters=filters), allow_long)
+        with open_targets(targets, remove_gaps=remove_gaps, assume_protein=assume_protein) as database:
+            sizing.admit(job, read.hmms, database, sieve, allow_long)
             if job.spread:
                 totals = spreading.search(job, read, database, sieve, bool(null2), seed, parameters)
             else:
@@ -100,9 +102,7 @@ def search(
             notes=read.notes + database.notes,
             findings={"domain_core_seconds": totals.core_seconds},
         )
-    hits = Hits._of(run, read.hmms, totals.records, totals.passed, totals.targets, totals.residues, thresholds)
-    notes.issue_warnings(hits.run.notes)
-    return hits
+    return Hits._of(run, read.hmms, totals.records, totals.passed, totals.targets, totals.residues, thresholds)
 
 
 def _search_here(job: Job, hmms: Sequence[HMM], sieve: Sieve, database: Targets, finder: DomainFinder) -> Totals:

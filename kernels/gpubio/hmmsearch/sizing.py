@@ -1,12 +1,20 @@
 """What a search will cost, and the pieces that it is cut into."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from pyhmmer.plan7 import HMM
 
+from gpubio.hmmsearch.cascade import Sieve
+from gpubio.hmmsearch.reading.targets import Targets
+from gpubio.hmmsearch.trial import Trial
+from gpubio.runtime import trials
 from gpubio.runtime.devices import Device
-from gpubio.runtime.limits import Estimate, roughly
+from gpubio.runtime.job import Job
+from gpubio.runtime.limits import LONG_JOB_SECONDS, Estimate, roughly
 
 NODES_PER_GROUP, PAIRS_PER_PIECE = 2**18, 2**22
 FEWEST_RESIDUES, MOST_RESIDUES = 2**16, 2**25
@@ -14,6 +22,7 @@ BYTES_PER_NODE, BYTES_PER_PIECE = 520, 400e6
 # Cells (nodes x residues) a second, rounded down from the Pfam job. The last two are for one thread.
 GPU_RATE, CPU_RATE, DOMAIN_RATE, UNFILTERED_RATE = 2e12, 5e10, 5e10, 3e8
 SECONDS_PER_PIECE = {"cpu": 0.25, "gpu": 0.05}  # the domains wait for a GPU's first piece
+TRIAL_RESIDUES, MOST_TRIAL_SECONDS = 10_000, 0.3
 
 
 class Pieces(NamedTuple):
@@ -45,20 +54,49 @@ def spread_pieces(workers: Sequence[tuple[str, int]], lengths: Sequence[int], re
     return pieces._replace(residues=int(np.clip(size, FEWEST_RESIDUES // 8, MOST_RESIDUES)))
 
 
-def estimate(device: Device, threads: int, nodes: int, residues: int, *, filters: bool = True) -> Estimate:
-    """Memory does not depend on the residues, which are streamed."""
-    seconds_per_cell = _seconds_per_cell(device.kind, threads, filters)
-    size = f"{nodes:,} profile nodes × {f'about {roughly(residues)}' if residues else 'a stream of'} residues"
-    memory = int(nodes * BYTES_PER_NODE + BYTES_PER_PIECE)
-    return Estimate(size, device.name, memory, device.free_memory(), nodes * residues * seconds_per_cell)
+def estimate(job: Job, hmms: Sequence[HMM], database: Targets, sieve: Sieve) -> Estimate:
+    """From a timed trial on the start of the database. A stream of unknown length has no time."""
+    rough = _by_formula(*job.capacity, hmms, database, sieve)
+    if not database.estimated_residues or not rough.fits:
+        return rough
+    with job.stage("timing a trial"):
+        sample, nodes = database.sample(), sum(hmm.M for hmm in hmms)
+
+        def per_cell(device: Device, threads: int) -> float:
+            return _seconds_per_cell(device.kind, threads, sieve.F3 < 1)
+
+        # All profiles, if there is time, since a few of them may have most of the hits.
+        stride = nodes * TRIAL_RESIDUES * per_cell(job.device, job.threads.count) / MOST_TRIAL_SECONDS
+        tried = hmms[:: math.ceil(stride)]
+        pieces = pieces_for(job.device, job.threads.count, [hmm.M for hmm in tried])
+        seconds = Trial(job, tried, sieve, sample.batch, *pieces).seconds_for(database.estimated_residues)
+    searching = trials.on_all_workers(job, seconds * nodes / sum(hmm.M for hmm in tried), per_cell)
+    reading = sample.seconds_per_residue * database.estimated_residues
+    # Reading goes on beside the search, if a core is free: the time lies between the larger and their sum.
+    return dataclasses.replace(
+        _by_formula(*job.capacity, hmms, database, sieve), seconds=math.hypot(searching, reading)
+    )
 
 
-def admit(cost: Estimate, allow_long: bool) -> None:
+def admit(job: Job, hmms: Sequence[HMM], database: Targets, sieve: Sieve, allow_long: bool) -> None:
+    cost = _by_formula(*job.capacity, hmms, database, sieve)
     if not cost.fits:
         nodes = max(0, int((cost.free_memory - BYTES_PER_PIECE) / BYTES_PER_NODE))
         raise cost.too_big(f"Profiles of {nodes:,} nodes in all would fit: search with part of the file at a time.")
-    if cost.is_long and not allow_long:
+    if allow_long or not trials.could_be_long(cost.seconds):
+        return
+    if cost.seconds < trials.WORST_FORMULA_ERROR * LONG_JOB_SECONDS:  # or no trial could save it
+        cost = estimate(job, hmms, database, sieve)
+    if cost.is_long:
         raise cost.too_long("Use fewer profiles or sequences, more threads or a GPU, and leave the filters on.")
+
+
+def _by_formula(device: Device, threads: int, hmms: Sequence[HMM], database: Targets, sieve: Sieve) -> Estimate:
+    """Memory does not depend on the residues, which are streamed."""
+    nodes, residues = sum(hmm.M for hmm in hmms), database.estimated_residues
+    size = f"{nodes:,} profile nodes × {f'about {roughly(residues)}' if residues else 'a stream of'} residues"
+    seconds = nodes * residues * _seconds_per_cell(device.kind, threads, sieve.F3 < 1)
+    return Estimate(size, device.name, int(nodes * BYTES_PER_NODE + BYTES_PER_PIECE), device.free_memory(), seconds)
 
 
 def _seconds_per_cell(kind: str, threads: int, filters: bool) -> float:

@@ -17,7 +17,6 @@ from gpubio.runtime import host, inputs, recognising
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import AnyPath, is_path
 from gpubio.runtime.limits import byte_size
-from gpubio.runtime.notes import warning
 from gpubio.runtime.streams import BLOCK, Stream, decoded, open_stream, path_or_content
 
 ProfileSource = AnyPath | bytes | HMM | Iterable[AnyPath | HMM]
@@ -198,6 +197,8 @@ def _checked(hmm: Any, where: str) -> HMM:
     tables = hmm.match_emissions, hmm.transition_probabilities, hmm.composition or [0]
     if not all(values.min() >= 0 and values.max() <= 1.01 for values in map(np.asarray, tables)):
         raise _damaged(where, "a probability is not a number from 0 to 1")
+    if not _sums_to_one(hmm):
+        raise _damaged(where, "the probabilities of a node do not sum to 1")
     if not hmm.name.isprintable() or re.search("[\r\n]", f"{hmm.accession}{hmm.description}"):
         raise InputError(f"{where} has a tab or line break in its name or description, which reports cannot hold.")
     return hmm
@@ -211,9 +212,5 @@ def _sums_to_one(hmm: Any) -> bool:
 
 
 def _notes_on(hmms: list[HMM]) -> list[str]:
-    notes = []
-    if repeated := [name for name, count in collections.Counter(hmm.name for hmm in hmms).items() if count > 1]:
-        notes.append(f"Several profiles share a name, and each is searched: {listed(repeated)}.")
-    if odd := [hmm.name for hmm in hmms if not _sums_to_one(hmm)]:
-        notes.append(warning(f"Probabilities do not sum to 1 in {counted(len(odd), 'profile')}: {listed(odd)}."))
-    return notes
+    repeated = [name for name, count in collections.Counter(hmm.name for hmm in hmms).items() if count > 1]
+    return [f"Several profiles share a name, and each is searched: {listed(repeated)}."] if repeated else []

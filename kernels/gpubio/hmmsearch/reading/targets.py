@@ -4,8 +4,9 @@ import contextlib
 import hashlib
 import itertools
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,29 @@ from gpubio.hmmsearch.reading.records import as_collection, records_of
 from gpubio.runtime import recognising
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.notes import warning
 from gpubio.runtime.streams import Stream, decoded, open_stream, path_or_content
 
 TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
 
 _TYPICAL_LENGTH = 350
 _DNA_SAMPLE = 100_000
+_SAMPLE_BYTES, _SAMPLE_SECONDS, _NO_LIMIT = 2**23, 0.1, 2**62
+_ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader does
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
+
+
+class _Text(NamedTuple):
+    fasta: bytes
+    fraction: float
+    """Of the input, up to its end."""
+
+
+class Sample(NamedTuple):
+    """The start of a database."""
+
+    batch: Batch
+    seconds_per_residue: float
+    """Of reading."""
 
 
 class Targets:
@@ -34,33 +50,63 @@ class Targets:
     fraction: float | None
     """The share of the input consumed so far, if that is known."""
 
-    def __init__(self, name: str, estimated_residues: int, remove_gaps: bool) -> None:
-        self.name, self.estimated_residues, self._remove_gaps = name, estimated_residues, remove_gaps
+    def __init__(self, name: str, estimated_residues: int, remove_gaps: bool, assume_protein: bool) -> None:
+        self.name, self.estimated_residues = name, estimated_residues
+        self._remove_gaps, self._assume_protein = remove_gaps, assume_protein
         self.fraction = 0.0 if estimated_residues else None
         self.sha256 = ""
         self.notes: list[str] = []
+        self._read_early: list[_Text] = []
+        self._unread: Iterator[_Text] | None = None
+
+    def sample(self) -> Sample:
+        """Read ahead of ``batches``, and improve ``estimated_residues``. Faults are left for ``batches`` to name."""
+        encoder, started, size = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._remove_gaps), time.perf_counter(), 0
+        self._unread = self._texts()
+        for text in self._unread:
+            self._read_early.append(text)
+            size += len(text.fasta)
+            is_sound = encoder.scan(text.fasta, 0)[0] == fasta.NEEDS_TEXT
+            if not is_sound or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
+                break
+        batch, seconds = encoder.take_batch(), time.perf_counter() - started
+        self._refuse_dna(batch.codes[:_DNA_SAMPLE])
+        if is_sound and text.fraction:
+            self.estimated_residues = max(1, round(len(batch.codes) / text.fraction))
+        return Sample(batch, seconds / max(1, len(batch.codes)))
 
     def batches(self, residues: int, most_targets: int) -> Iterator[Batch]:
         """Each ends with the target that brings it to ``residues`` or to ``most_targets``."""
         encoder = fasta.Encoder(residues, most_targets, self._remove_gaps)
-        sample = np.empty(0, np.uint8)
+        start = np.empty(0, np.uint8)
         for batch in self._encoded(encoder):
-            sample = np.concatenate([sample, batch.codes[: _DNA_SAMPLE - sample.size]])
+            if start.size < _DNA_SAMPLE:
+                start = np.concatenate([start, batch.codes[: _DNA_SAMPLE - start.size]])
+                if start.size == _DNA_SAMPLE or self.fraction == 1:
+                    self._refuse_dna(start)
             yield batch
         if encoder.gaps_removed:
             self.notes.append(f"Removed {counted(encoder.gaps_removed, 'gap')} from {self.name}.")
-        if formats.looks_like_dna(sample):
-            self.notes.append(warning(f"{self.name} looks like DNA or RNA, but was searched as protein. {_TRANSLATE}"))
+
+    def _refuse_dna(self, codes: np.ndarray) -> None:
+        if not self._assume_protein and formats.looks_like_dna(codes):
+            raise InputError(
+                f"{self.name} looks like DNA or RNA, in which a protein profile finds nothing. {_TRANSLATE} "
+                "If it is protein, pass assume_protein=True (--assume-protein)."
+            )
 
     def _encoded(self, encoder: fasta.Encoder) -> Iterator[Batch]:
-        for text in itertools.chain(self._fasta(), [b"\n"]):
+        unread, self._unread, before = self._unread or self._texts(), None, 0.0
+        for text, after in itertools.chain(self._read_early, unread, [(b"\n", 1.0)]):
             stop, position = encoder.scan(text, 0)
             while stop == fasta.BATCH_FULL:
-                self._advance(position / len(text))
+                if self.estimated_residues:
+                    self.fraction = min(_ALMOST_ALL, before + (after - before) * position / len(text))
                 yield encoder.take_batch()
                 stop, position = encoder.scan(text, position)
             if stop != fasta.NEEDS_TEXT:
                 raise self._refusal(stop, encoder, text[position : position + 4])
+            before = after
         self.fraction = 1.0
         yield encoder.take_batch()
 
@@ -88,38 +134,28 @@ class Targets:
         )
         return InputError(f"{where} holds {quoted(character)}, which is not a residue. {remedy}")
 
-    def _fasta(self) -> Iterator[bytes]:
-        """The text from the first '>' on, cut anywhere."""
+    def _texts(self) -> Iterator[_Text]:
+        """From the first '>' on, cut anywhere."""
         raise NotImplementedError
-
-    def _advance(self, share_of_text: float) -> None:
-        """Update ``fraction``, given how much of the latest text has been scanned."""
 
     def _place(self, line: int) -> str:
         return self.name
 
 
 class _FileTargets(Targets):
-    def __init__(self, stream: Stream, remove_gaps: bool) -> None:
+    def __init__(self, stream: Stream, remove_gaps: bool, assume_protein: bool) -> None:
         self._stream, self._title = stream, _title_of(stream)
         sample = stream.head[: 2**16]
         residue_share = len(re.sub(rb">[^\r\n]*|\s", b"", sample)) / len(sample)
-        super().__init__(stream.name, int(residue_share * stream.estimated_size), remove_gaps)
-        self._fractions = 0.0, 0.0
+        super().__init__(stream.name, int(residue_share * stream.estimated_size), remove_gaps, assume_protein)
         if title := self._title.strip():
             self.notes.append(f"Skipped the text before the first '>' of {self.name}: {quoted(decoded(title))}.")
 
-    def _fasta(self) -> Iterator[bytes]:
+    def _texts(self) -> Iterator[_Text]:
         blocks = self._stream.blocks
         for block in itertools.chain([next(blocks)[len(self._title) :]], blocks):
-            self._fractions = self._fractions[1], self._stream.fraction
-            yield block
+            yield _Text(block, self._stream.fraction)
         self.sha256 = self._stream.sha256
-
-    def _advance(self, share_of_text: float) -> None:
-        if self.estimated_residues:
-            before, after = self._fractions
-            self.fraction = before + share_of_text * (after - before)
 
     def _place(self, line: int) -> str:
         skipped = formats.unix_lines(self._title).count(b"\n")
@@ -127,39 +163,37 @@ class _FileTargets(Targets):
 
 
 class _MemoryTargets(Targets):
-    def __init__(self, source: object, remove_gaps: bool) -> None:
+    def __init__(self, source: object, remove_gaps: bool, assume_protein: bool) -> None:
         self._items = as_collection(source)
         self._count = len(self._items) if isinstance(self._items, Sized) else 0
-        super().__init__("the sequences", self._count * _TYPICAL_LENGTH, remove_gaps)
-        self._done = self._latest = 0
+        super().__init__("the sequences", self._count * _TYPICAL_LENGTH, remove_gaps, assume_protein)
 
-    def _fasta(self) -> Iterator[bytes]:
-        records, checksum, renamed = records_of(self._items), hashlib.sha256(), 0
+    def _texts(self) -> Iterator[_Text]:
+        records, checksum, done, renamed = records_of(self._items), hashlib.sha256(), 0, 0
         while group := list(itertools.islice(records, 1000)):
-            self._done, self._latest = self._done + self._latest, len(group)
+            done += len(group)
             renamed += sum(record.renamed for record in group)
             text = b"".join(record.as_fasta() for record in group)
             checksum.update(text)
-            yield text
-        if not self._latest:
+            yield _Text(text, done / self._count if self._count else 0.0)
+        if not done:
             raise InputError("No sequences were given. An iterator that has been used is empty: make it again.")
         if renamed:
             self.notes.append(f"A name is one word, so blanks became '_' in {counted(renamed, 'name')}.")
         self.sha256 = checksum.hexdigest()
 
-    def _advance(self, share_of_text: float) -> None:
-        if self._count:
-            self.fraction = (self._done + share_of_text * self._latest) / self._count
-
 
 @contextlib.contextmanager
-def open_targets(source: TargetSource, *, remove_gaps: bool = False) -> Iterator[Targets]:
+def open_targets(source: TargetSource, *, remove_gaps: bool = False, assume_protein: bool = False) -> Iterator[Targets]:
     """From FASTA (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
-    if is_path(source) or isinstance(source, bytes):
-        with open_stream(path_or_content(source)) as stream:
-            yield _FileTargets(stream, remove_gaps)
-    else:
-        yield _MemoryTargets(source, remove_gaps)
+    with contextlib.ExitStack() as cleanup:
+        if is_path(source) or isinstance(source, bytes):
+            stream = cleanup.enter_context(open_stream(path_or_content(source)))
+            targets: Targets = _FileTargets(stream, remove_gaps, assume_protein)
+        else:
+            targets = _MemoryTargets(source, remove_gaps, assume_protein)
+        cleanup.callback(setattr, targets, "_unread", None)  # it refers back to its owner
+        yield targets
 
 
 def _title_of(stream: Stream) -> bytes:
