@@ -1,4 +1,6 @@
+import gc
 import threading
+import weakref
 
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from gpubio import Cancelled, InputError, coexpression
 from gpubio.bench.coexpression import simulate_expression
 from gpubio.runtime import progress
 from gpubio.runtime.job import Job
+from gpubio.runtime.spreading.pieces import Shared
 
 
 def build(callback):
@@ -78,3 +81,19 @@ def test_progress_must_be_a_flag_or_a_function():
 def test_running_out_of_memory_is_explained():
     with pytest.raises(InputError, match="ran out of memory"), Job("cpu"):
         raise MemoryError
+
+
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_finished_job_is_freed_without_the_garbage_collector(tmp_path, has_checkpoint):
+    gc.disable()
+    try:
+        with Job.spreading("cpu", 1, False, None, tmp_path if has_checkpoint else None) as job:
+            if job.spread:
+                job.spread.begin("demo", {})
+                job.spread.share(Shared(lambda job: job, ()))
+                assert len(list(job.spread.over("all", lambda *_: [{}], range(1), lambda *_: 1))) == 1
+        left = weakref.ref(job)
+        del job
+        assert left() is None
+    finally:
+        gc.enable()

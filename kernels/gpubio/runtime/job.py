@@ -70,6 +70,7 @@ class Job:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._open.close()
+        self.threads.report = self._reporter.report  # or a cycle would keep the job until the next garbage collection
         if isinstance(error, MemoryError):
             raise InputError(
                 f"{self.device.name} ran out of memory ({error}). Close other programs and results, or use less data."

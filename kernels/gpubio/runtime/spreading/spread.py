@@ -28,6 +28,7 @@ class Spread:
         self.capacity: tuple[Device, int] = job.device, job.threads.count
         self.workers: list[tuple[str, int]] = [(job.device.kind, job.threads.count)]
         """Each one's kind of device and threads, at the start."""
+        cleanup.callback(self._release)
 
     def connect(self, client: Any, device: str, threads: int | None) -> None:
         with self._job.stage("waiting for workers"):
@@ -51,13 +52,8 @@ class Spread:
     def share(self, shared: Shared) -> None:
         """For all pieces from now on."""
         self._shared, self._prepared = shared, None
-        self._cleanup.callback(self._forget_shared)
         if self._team:
             self._team.share(shared)
-
-    def _forget_shared(self) -> None:
-        """This and its job refer to each other, so only the garbage collector would free what the pieces used."""
-        self._shared = self._prepared = None
 
     def over(self, stage: str, work: Work, units: Sequence[Any] | Any, least: Least) -> Iterator[Result]:
         """The results of slices that cover ``units``, in order. Each stage of a job needs its own name."""
@@ -109,6 +105,11 @@ class Spread:
     @property
     def notes(self) -> list[str]:
         return self._journal.notes if self._journal else []
+
+    def _release(self) -> None:
+        """These lead back to the job, and such a cycle would keep the input until the next garbage collection."""
+        self._team = self._shared = self._prepared = None
+        del self._job
 
     def _dispatched(self, work: Work, pieces: Iterator[Piece], least: Least | None) -> Iterator[Finished]:
         assert self._team
