@@ -13,6 +13,8 @@ from gpubio.runtime.text import ALWAYS_FITS, MEMORY_PER_BYTE, FileContent, check
 MOST_ROWS = 2**20  # Excel's own limit
 MOST_CELLS = 10**8
 MOST_COMPRESSION = 100  # spreadsheet programs reach about 20
+# Built-in formats of dates and times in Chinese, Japanese, Korean and Thai (ECMA-376, 18.8.30), unknown to openpyxl.
+LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 79), 81})
 
 
 def sheet_lines(content: FileContent, sheet: str | None, least_width: int) -> tuple[list[str], list[str]]:
@@ -24,6 +26,8 @@ def sheet_lines(content: FileContent, sheet: str | None, least_width: int) -> tu
         with warnings.catch_warnings(action="ignore"), within_memory(content.name):
             _check_unpacked_size(content)
             book = openpyxl.load_workbook(io.BytesIO(content.data), read_only=True, data_only=True)
+            styles = enumerate(book._cell_styles)
+            book._date_formats = {*book._date_formats, *(at for at, s in styles if s.numFmtId in LOCAL_DATE_FORMATS)}
             titles = [page.title for page in book.worksheets]
             if sheet is not None and sheet not in titles:
                 raise InputError(f"{content.name} has no sheet {quoted(sheet)}; it has {listed(titles)}.")
