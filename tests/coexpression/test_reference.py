@@ -86,13 +86,14 @@ def test_hybrid_overlap(liver, expected, tolerance):
 
 
 @pytest.mark.filterwarnings("ignore:No power reaches")
-@pytest.mark.parametrize(("network_type", "power"), [("unsigned", 6), ("signed", 12), ("signed hybrid", 14)])
+@pytest.mark.parametrize(("network_type", "power"), [("unsigned", 6), ("signed", 12), ("signed hybrid", 6)])
 def test_soft_threshold(liver, expected, precision, network_type, power):
     network, fit = liver(network_type=network_type), expected("soft_threshold")
     fit = fit[fit["network"] == network_type].drop(columns="network")
     assert_allclose(network.soft_threshold, fit, rtol=1e-6 if precision == "float64" else 1e-4)
     assert network.power == power
     assert any("No power reaches" in note for note in network.run.notes) == (network_type == "signed")
+    assert any("would take 14" in note for note in network.run.notes) == (network_type == "signed hybrid")
 
 
 def test_tutorial_overlap_tree_and_modules(tutorial, expected, precision, tolerance):

@@ -1,5 +1,7 @@
 """Expression data with planted modules."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 BACKGROUND_SHARE = 0.25
@@ -34,3 +36,35 @@ def simulate_expression(genes: int, samples: int, seed: int = 0) -> tuple[np.nda
     values *= random.lognormal(-1, 0.4, (genes, 1))
     values += random.uniform(6, 12, (genes, 1))
     return values, planted
+
+
+def plant_modules(
+    sizes: Sequence[int], background: int, samples: int, kme: tuple[float, float], seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centred values with independent modules, and each gene's module (0 for background).
+
+    Within a module, the genes' correlation with its eigengene falls evenly from ``kme[0]`` to ``kme[1]``.
+    """
+    random = np.random.default_rng(seed)
+    planted = np.repeat([*range(1, len(sizes) + 1), 0], [*sizes, background])
+    strength = np.concatenate([*(np.linspace(*kme, size) for size in sizes), np.zeros(background)])[:, None]
+    eigengenes = random.standard_normal((len(sizes) + 1, samples))
+    noise = random.standard_normal((len(planted), samples))
+    return strength * eigengenes[planted] + np.sqrt(1 - strength**2) * noise, planted
+
+
+def simulate_counts(centred: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Negative binomial read counts that follow ``centred``, from libraries of unequal size."""
+    random = np.random.default_rng(seed)
+    level = random.lognormal(5, 1.5, (len(centred), 1))
+    depth = random.lognormal(0, 0.5, centred.shape[1])
+    shape = 1 / (0.02 + 2 / level)
+    return random.poisson(random.gamma(shape, level * depth * 2 ** (0.7 * centred) / shape))
+
+
+def recovery(planted: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Each planted module's Jaccard index with the found module that is most like it. Label 0 is no module."""
+    shared = np.zeros((planted.max() + 1, found.max() + 1))
+    np.add.at(shared, (planted, found), 1)
+    either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+    return (shared / np.maximum(either, 1))[1:, 1:].max(axis=1, initial=0)

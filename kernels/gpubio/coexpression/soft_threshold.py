@@ -1,4 +1,4 @@
-"""Choosing the power by how scale-free each candidate makes the network."""
+"""Choosing the power, by the number of samples and by how scale-free each candidate makes the network."""
 
 import numpy as np
 import pandas as pd
@@ -41,21 +41,45 @@ def scale_free_fit(k: np.ndarray) -> tuple[float, float, float]:
 
 
 def pick_power(fit: pd.DataFrame, network_type: str, samples: int) -> tuple[float, list[str]]:
-    """The lowest power that fits, or else the one that WGCNA's authors advise for this many samples."""
-    good = fit[fit["r2"] > GOOD_FIT]
-    if good.empty:
-        power = (9 if samples < 20 else 8 if samples <= 30 else 7 if samples <= 40 else 6) * (
-            1 + (network_type == "signed")
-        )
+    """The lowest power that fits if it is near the advised one, and otherwise the advised one.
+
+    A fit further off loses modules: a high power starves them of links, and a low one fills them with other genes.
+    benchmarks/coexpression_power.py measures that.
+    """
+    advised, fitting = advised_power(network_type, samples), lowest_fitting_power(fit)
+    if fitting is None:
         note = (
-            f"No power reaches a scale-free fit of {GOOD_FIT}, so {power} was used, the usual choice for {samples} "
+            f"No power reaches a scale-free fit of {GOOD_FIT}, so {advised:g} was used, the usual choice for {samples} "
             "samples. Look in the sample tree for outliers or batches, which are the common cause."
         )
-        return float(power), [warning(note)]
-    power = good["power"].iloc[0]
-    if good["slope"].iloc[0] > 0:
-        note = (
-            f"Power {power:g} was picked as R would, but its slope is positive, which is not scale-free. Set a power."
-        )
-        return float(power), [warning(note)]
-    return float(power), []
+        return advised, [warning(note)]
+    if fitting == advised:
+        return advised, []
+    if fit.loc[fit["power"] == fitting, "slope"].item() > 0:
+        objection = "but its slope is positive, which is not scale-free"
+    elif abs(fitting - advised) > _scale_of(network_type):
+        objection = f"but powers so {'high' if fitting > advised else 'low'} recover modules less well"
+    else:
+        return fitting, []
+    note = (
+        f"Power {advised:g} was used, the usual choice for {samples} samples. WGCNA's pickSoftThreshold would take "
+        f"{fitting:g}, the lowest with a fit above {GOOD_FIT}, {objection}. To follow it, set power={fitting:g}."
+    )
+    return advised, [note]
+
+
+def lowest_fitting_power(fit: pd.DataFrame) -> float | None:
+    """The pick of WGCNA's pickSoftThreshold."""
+    good = fit.loc[fit["r2"] > GOOD_FIT, "power"]
+    return float(good.iloc[0]) if len(good) else None
+
+
+def advised_power(network_type: str, samples: int) -> float:
+    """From the table of WGCNA's authors."""
+    unsigned = 9 if samples < 20 else 8 if samples <= 30 else 7 if samples <= 40 else 6
+    return float(unsigned * _scale_of(network_type))
+
+
+def _scale_of(network_type: str) -> int:
+    """A signed network raises (1 + r) / 2, which takes about twice the power to the same effect."""
+    return 2 if network_type == "signed" else 1
