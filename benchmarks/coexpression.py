@@ -1,6 +1,6 @@
 """Co-expression from a host array to the finished result, with kernels already compiled.
 
-python -m benchmarks.coexpression --device gpu threshold weighted large gaps
+python -m benchmarks.coexpression --device gpu threshold weighted counts large gaps
 """
 
 import functools
@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import coexpression
-from gpubio.bench.coexpression import simulate_expression
+from gpubio.bench.coexpression import simulate_counts, simulate_expression
+from gpubio.coexpression import sizing
 from gpubio.coexpression.expression import load_expression
 from gpubio.coexpression.options import DataOptions, WiringOptions
 from gpubio.coexpression.pipeline import prepare
@@ -30,7 +31,7 @@ def threshold(device: Device, repeats: int) -> None:
             with job.stage("read"):
                 data = load_expression(job.threads, values, "rows")
             study, _ = prepare(job, data, DataOptions("threshold", "entropy", keep, "pearson", 1.0, "float32"))
-            study.admit(job, allow_long=False)
+            sizing.check_memory(job, study.work)
             options = WiringOptions("auto", "unsigned", "signed", "min", "z", 0.7, 3.29, 0.05)
             _, similarity = wire(job, correlate_study(job, study).store, "threshold", options, len(study.samples))
         return job.seconds, len(similarity)
@@ -54,6 +55,12 @@ def weighted(device: Device, repeats: int) -> None:
         network.release()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"peak memory of the process so far: {peak / 1e9:.2f} GB")
+
+
+def counts(device: Device, repeats: int) -> None:
+    values = simulate_expression(20_000, 500)[0]
+    standardised = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+    _to_modules("weighted, 20,000 x 500 raw counts", simulate_counts(standardised), device, repeats)
 
 
 def large(device: Device, repeats: int) -> None:
@@ -82,4 +89,4 @@ def _to_modules(label: str, values: np.ndarray, device: Device, repeats: int, **
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, threshold, weighted, large, gaps)
+    run_cases(__doc__, threshold, weighted, counts, large, gaps)

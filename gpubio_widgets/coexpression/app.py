@@ -92,11 +92,15 @@ class CoexpressionApp(AnalysisApp):
     def _has_planned(self, plan: Plan, asked: bool) -> None:
         shown, table, estimate = self._shown, plan.table, plan.estimate
         if table is not shown.table:
-            if shown.table is not None:
-                shown.excluded = []
-            shown.table, shown.result, shown.early_fit = table, None, None
-            self._open(self._samples)
+            before, shown.table = shown.table, table
+            if before is None or before.key != table.key:
+                shown.excluded = shown.excluded if before is None else []
+                shown.result, shown.early_fit = None, None
+                self._open(self._samples)
             self._redraw()
+        if isinstance(estimate, InputError):
+            self._fall_behind()
+            raise estimate
         request = self._request()
         changes = request.changes_from(shown.result.request if shown.result else None)
         is_quick = changes <= CUT or self._may_start(estimate.seconds)

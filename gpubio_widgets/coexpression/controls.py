@@ -19,7 +19,15 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
     """A control for each keyword of ``coexpression.build``."""
     tests = [("Student's t", "student"), ("z (no error control)", "z"), ("z, FDR (no error control)", "z-fdr")]
     return {
-        "genes_in": menu("Genes are in", "auto: columns for .h5ad, otherwise rows.", ["auto", "rows", "columns"]),
+        "genes_in": menu(
+            "Genes are in", "auto goes by the IDs, and otherwise takes rows.", ["auto", "rows", "columns"]
+        ),
+        "transform": menu(
+            "Transform",
+            "auto goes by the values: vst for counts, log for TPM and FPKM, none for logs.",
+            [("auto", "auto"), ("vst (counts)", "vst"), ("log2(x + 1)", "log"), ("none", "none")],
+        ),
+        "keep_odd_samples": tick("Keep odd samples", "Accept a column that does not follow the genes' means."),
         "mode": menu(
             "Network",
             "Weighted keeps every pair, with a weight. Threshold keeps the pairs that pass a test.",
@@ -82,14 +90,20 @@ class Sidebar:
             markup.heading("Data"),
             self.files["expression"],
             self.files["traits"],
-            *place("genes_in"),
+            *place("genes_in", "transform"),
             markup.heading("Network"),
             *place("mode", "correlation", "network_type", "power", "test", "min_correlation", "z_threshold", "fdr"),
             markup.heading("Modules"),
             *place("deep_split", "min_module_size", "merge_height"),
             controls.folded(
                 "Choose genes, read files",
-                [self.files["genes"], *place("keep", "gene_filter"), *self.reading.values(), self.example_button],
+                [
+                    self.files["genes"],
+                    *place("keep", "gene_filter"),
+                    *self.reading.values(),
+                    *place("keep_odd_samples"),
+                    self.example_button,
+                ],
             ),
             controls.folded("More options", self.options.unplaced()),
         ]

@@ -1,19 +1,19 @@
 """What the app has computed, and the least work that brings it up to date. Runs on the worker thread."""
 
 import dataclasses
-import math
+import functools
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from gpubio import coexpression
-from gpubio.coexpression import samples, sizing
-from gpubio.coexpression.options import CutOptions, WiringOptions
-from gpubio.runtime import host
-from gpubio.runtime.devices import choose_device
+from gpubio import InputError, coexpression
+from gpubio.coexpression import pipeline, samples, sizing
+from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
+from gpubio.coexpression.orientation import oriented
+from gpubio.coexpression.traits import read_traits
+from gpubio.runtime.job import Job
 from gpubio.runtime.limits import Estimate
 from gpubio.runtime.progress import Progress
 
@@ -48,14 +48,23 @@ class Request:
 @dataclass(frozen=True)
 class Table:
     key: object
+    """The same for the same genes and samples."""
     expression: coexpression.Expression
+    transform: str
     sample_tree: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
 class Plan:
     table: Table
-    estimate: Estimate
+    estimate: Estimate | InputError
+    """A table that is refused is still shown, since leaving a sample out may be the remedy."""
+
+
+class _Timing(NamedTuple):
+    key: object
+    work: sizing.Work
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -68,24 +77,18 @@ class Result:
 
 class Session:
     def __init__(self) -> None:
+        self._read: tuple[object, coexpression.Expression] | None = None
         self._table: Table | None = None
+        self._traits_key: object = None
+        self._timing: _Timing | None = None
         self._result: Result | None = None
 
     def plan(self, request: Request, progress: Progress) -> Plan:
-        if self._table is None or self._table.key != request.table_key:
-            data = coexpression.read_expression(request.expression, **request.reading)
-            # Drawn as leaves, more samples than these could not be told apart.
-            tree = coexpression.sample_tree(data) if 2 <= len(data.samples) <= samples.MOST_SAMPLES // 5 else None
-            self._table = Table(request.table_key, data, tree)
-            self._release_matrices()
-        data, options = self._table.expression, request.options
-        keep = options["keep"]
-        genes = min(len(data.genes), math.ceil(keep if keep > 1 else max(0, keep) * len(data.genes)))
-        kept_samples = len(data.samples) - len(options["exclude_samples"])
-        device, dtype = choose_device(options["device"]), np.dtype(options["precision"])
-        rescored = sizing.rescored_share(data.values, options["mode"], options["correlation"])
-        estimate = sizing.estimate(device, host.usable_cores(), genes, kept_samples, options["mode"], dtype, rescored)
-        return Plan(self._table, estimate)
+        table = self._table_for(request)
+        try:
+            return Plan(table, self._estimate(request, table, progress))
+        except InputError as refusal:
+            return Plan(table, InputError(*refusal.args))  # without its traceback, which holds the values
 
     def update(self, request: Request, progress: Progress) -> Result:
         before, started = self._result, time.perf_counter()
@@ -95,7 +98,7 @@ class Session:
             return {name: request.options[name] for name in changes & names}
 
         if before is None or not changes or changes - CUT - WIRING:
-            data = self.plan(request, progress).table.expression
+            data = self._table_for(request).expression
             self._release_matrices()
             inputs = {"traits": request.traits, "genes": request.genes}
             network, redone = coexpression.build(data, **inputs, **request.options, progress=progress), "Built"
@@ -108,6 +111,44 @@ class Session:
         self._result = Result(request, network, redone, time.perf_counter() - started)
         return self._result
 
+    def _table_for(self, request: Request) -> Table:
+        if self._read is None or self._read[0] != request.table_key:
+            self._read = request.table_key, coexpression.read_expression(request.expression, **request.reading)
+            self._traits_key = None
+            self._release_matrices()
+        table, transform = self._table, request.options["transform"]
+        if table is None or table.transform != transform or self._traits_key != request.other_keys:
+            data = oriented(self._read[1], None if request.traits is None else read_traits(request.traits))
+            key = request.table_key, data.samples
+            if table is None or (table.key, table.transform) != (key, transform):
+                table = Table(key, data, transform, _sample_tree(data, transform))
+            self._table, self._traits_key = table, request.other_keys
+        return table
+
+    def _estimate(self, request: Request, table: Table, progress: Progress) -> Estimate:
+        """The trial is repeated only for other data, or another way to correlate them."""
+        options, data = (coexpression.build.__kwdefaults__ or {}) | request.options, table.expression
+        data_options = checked(DataOptions, options)
+        excluded = set(options["exclude_samples"]) & set(data.samples)
+        key = table.key, request.other_keys, data_options, options["device"]
+        with Job(options["device"], None, progress) as job:
+            if self._timing is None or self._timing.key != key:
+                study, _ = pipeline.prepare(job, data, data_options, request.traits, request.genes, excluded)
+                later_options = checked(WiringOptions, options), checked(CutOptions, options)
+                analyse = functools.partial(pipeline.rehearse, study, *later_options)
+                self._timing = _Timing(key, study.work, sizing.timed_estimate(job, study.work, analyse).seconds)
+            work = dataclasses.replace(self._timing.work, samples=len(data.samples) - len(excluded))
+            return dataclasses.replace(sizing.rough_estimate(job, work), seconds=self._timing.seconds)
+
     def _release_matrices(self) -> None:
         if self._result is not None:
             self._result.network.release()
+
+
+def _sample_tree(data: coexpression.Expression, transform: str) -> pd.DataFrame | None:
+    if not 2 <= len(data.samples) <= samples.MOST_SAMPLES // 5:  # drawn as leaves, more could not be told apart
+        return None
+    try:
+        return coexpression.sample_tree(data, transform=transform)
+    except InputError:  # as for an empty library, which the user needs the tree to leave out
+        return coexpression.sample_tree(data, transform="none")

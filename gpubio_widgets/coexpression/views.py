@@ -68,7 +68,10 @@ class PowerView:
         if fit is None and network is not None and network.power is not None:
             fit, power = network.soft_threshold, network.power
         if fit is not None:
-            hint = "Take the lowest power whose fit clears the dashed line. The orange line marks the power in use."
+            hint = (
+                "The orange line marks the power in use. auto takes the lowest that clears the dashed line only if it "
+                "is near the usual one for this many samples."
+            )
             self._fit.show(plots.scale_free_fit(fit, power))
             self._mean.show(plots.mean_connectivity(fit, power))
         elif network is not None and not network.tree.empty:

@@ -59,14 +59,6 @@ def test_duplicate_genes_give_no_negative_distance_and_heights_never_fall(build,
     assert network.overlap(names).max(axis=None) <= 1
 
 
-def test_a_transposed_table_is_pointed_out(build, table, traits, network):
-    with warns("40 genes x 400 samples. Samples outnumber genes"):
-        build(table.T)
-    with warns("probably the other way round"):
-        assert build(table.head(40).T, traits=traits).module_trait.empty
-    pd.testing.assert_frame_equal(build(table.T, genes_in="columns").genes, network.genes)
-
-
 def test_traits_are_joined_by_id(build, table, traits, network):
     stranger = pd.DataFrame({"weight": [1e3], "diet": ["fat"]}, index=["other"])
     shuffled = build(table, traits=pd.concat([stranger, traits.sample(frac=1, random_state=0)]))
@@ -174,8 +166,3 @@ def test_text_in_a_cell_is_named(build, table, tmp_path):
     spoiled.to_csv(tmp_path / "table.csv")
     with pytest.raises(InputError, match=r"table.csv, line 9 \('g7'\), column 's4': 'low' is not a number"):
         build(tmp_path / "table.csv")
-
-
-def test_raw_counts_get_advice(build, table):
-    with warns("log2(x + 1)"):
-        build((2**table).round())

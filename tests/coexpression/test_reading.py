@@ -34,17 +34,24 @@ FILES = {
     "write.csv2": '"";' + R_TABLE.replace(" ", ";").replace(".", ","),
     "row numbers first": FRAME.reset_index().to_csv(),
     "row numbers with gaps": FRAME.reset_index(names="spot").set_axis([9, 2, 40, 5]).to_csv(),
+    "IDs last": FRAME.assign(spot=GENES).to_csv(index=False),
+    "IDs in the middle": FRAME.reset_index()[[SAMPLES[0], "gene", *SAMPLES[1:]]].to_csv(index=False),
+    "IDs last, after row numbers": FRAME.assign(spot=GENES).reset_index(drop=True).to_csv(),
+    "IDs after annotation": FRAME.reset_index().assign(Length=900)[["Length", "gene", *SAMPLES]].to_csv(index=False),
+    "IDs last, before symbols": FRAME.assign(probe=GENES, symbol=list("ABCD")).to_csv(index=False),
     "annotation": ANNOTATED.to_csv(),
     "GCT": "#1.2\n4\t3\n" + FRAME.assign(Description="na")[["Description", *SAMPLES]].to_csv(sep="\t"),
     "summary columns": FRAME.assign(Mean=FRAME.mean(axis=1), padj=0.05).to_csv(),
     "total row": CSV + "Total,5,0.5,2\n",
     "read tallies": CSV + "__no_feature,500,600,700\nN_unmapped,5,6,7\n",
+    "read tallies of early HTSeq and after R": CSV + "no_feature,500,600,700\nX__ambiguous,5,6,7\n",
     "row of dashes": CSV.replace("F2_3\n", "F2_3\n,-,-,-\n"),
 }
 FRAMES = {
     "indexed": FRAME,
     "straight from read_csv": FRAME.reset_index(),
     "filtered after read_csv": FRAME.reset_index().set_axis([9, 2, 40, 5]),
+    "IDs last": FRAME.assign(gene=GENES).reset_index(drop=True),
     "nullable": FRAME.convert_dtypes(),
     "objects": FRAME.astype(object),
     "annotated": ANNOTATED,
@@ -121,8 +128,21 @@ def test_time_points_are_sample_names(write):
     assert (expression.samples, expression.notes) == (("0", "0.5", "1.5"), ())
 
 
-def test_a_header_that_may_be_a_gene_is_warned_of(write):
-    assert read_expression(write("Actb,10,25,3\nIl6,2,3,4\n")).notes[0].startswith("Warning: The row 'Actb'")
+def test_a_header_that_may_be_a_gene_is_refused_unless_vouched_for(write):
+    path = write("Actb,10,25,3\nIl6,2,3,4\n")
+    with pytest.raises(InputError, match=r"seems to have no header: its first row, 'Actb'.*first_sample"):
+        read_expression(path)
+    assert read_expression(path, first_sample="10").samples == ("10", "25", "3")
+    assert read_expression(write("Hugo_Symbol,10,25,3\nIl6,2,3,4\n")).samples == ("10", "25", "3")
+
+
+def test_counts_before_the_ids_are_a_sample(write):
+    expression = read_expression(write("liver,heart,symbol\n10,20,Actb\n30,40,Il6\n"))
+    assert (expression.genes, expression.samples) == (("Actb", "Il6"), ("liver", "heart"))
+
+
+def test_tallies_are_left_out_where_genes_are_in_columns():
+    assert_is_the_table(read_expression(FRAME.T.assign(__no_feature=500.0, N_unmapped=9.0), genes_in="columns"))
 
 
 def test_repeated_absent_and_mangled_ids(write):
@@ -141,7 +161,8 @@ def test_repeated_absent_and_mangled_ids(write):
         (CSV.partition("\n")[2], "has no header"),
         ("ENSG01,10,20,30\nENSG02,1,2,3\n", "has no header"),
         (FRAME.to_csv(index=False), "the first column, 'F2_1', holds values"),
-        ("s1,s2,gene\n10,20,a\n30,40,b\n", "the first column, 's1', holds values"),
+        ("s1,s2,this,that\n10,20,a,c\n30,40,b,d\n", "the first column, 's1', holds values"),
+        ("N_unmapped,10,20,30\nActb,1,2,3\n", "has no header"),
         (CSV.replace("F2_3\n", "F2_3\ngroup,fat,fat,chow\n"), "'fat' seems part of a second header row"),
         ("gene,liver,flag,heart,lung\na,1.5,x,2.5,3.5\nb,2.5,y,1.5,0.5\n", "'flag' is not a sample"),
         ("gene,about\na,x\nb,y\n", "no columns of numbers"),
@@ -192,8 +213,10 @@ def test_anndata(tmp_path, layout):
     obs = pd.DataFrame(index=pd.Index(SAMPLES, dtype=object))
     var = pd.DataFrame({"gene_symbol": list("ABCD")}, index=pd.Index(GENES, dtype=object), dtype=object)
     data = anndata.AnnData(layout(VALUES.T), obs=obs, var=var)
+    data.raw = data.copy()
     data.write_h5ad(tmp_path / "cells.h5ad")
-    for source in (data, tmp_path / "cells.h5ad"):
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    for source in (data, tmp_path / "cells.h5ad", data.raw, data[:, :2].raw, backed, backed.raw):
         assert_is_the_table(read_expression(source))
         assert read_expression(source).alt_names == tuple("ABCD")
 

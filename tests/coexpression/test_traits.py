@@ -109,12 +109,6 @@ def test_row_labels_that_are_exactly_the_samples_are_ids():
     assert_traits(join(pd.DataFrame({"weight": WEIGHTS[::-1]}, index=range(6, 0, -1)), NUMBERED), {"weight": WEIGHTS})
 
 
-def test_ids_of_genes_point_to_a_turned_table():
-    joined = join(pd.DataFrame({"weight": WEIGHTS[:4]}, index=list("abcd")))
-    assert joined.values.empty
-    assert "set genes_in" in joined.notes[0]
-
-
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -132,6 +126,8 @@ def test_doubtful_tables(data, message):
     ("cells", "expected"),
     [
         (["1", "2.5", "NA", "", "n/a", "1,234.5"], {"x": [1, 2.5, NA, NA, NA, 1234.5]}),
+        (["None", *WEIGHTS[1:]], {"x": [NA, *WEIGHTS[1:]]}),
+        (["none", "0", "10"] * 2, {"x": [NA, 0, 10] * 2}),
         (["F", "M", "m", "M", "", "F"], {"x=M": [0, 1, 1, 1, NA, 0]}),
         (["TRUE", "FALSE"] * 3, {"x": [1, 0] * 3}),
         (["a", "b", "none"] * 2, {"x=a": [1, 0, 0] * 2, "x=b": [0, 1, 0] * 2, "x=none": [0, 0, 1] * 2}),
@@ -165,7 +161,6 @@ def test_dates_and_free_text_are_skipped_with_a_note(code, cells):
 @pytest.mark.parametrize(
     ("cells", "note"),
     [
-        (["none", "5", "10"] * 2, "Warning: Trait 'x': 'none' was read as missing"),
         (["male", "male", "Male", "female", "female", "female"], "read 'Male' as 'male'"),
         (["1"] * 6, "The same in every sample"),
     ],
@@ -184,3 +179,63 @@ def test_text_among_measurements_is_refused(code, cell):
 def test_doubtful_thousands_do_not_point_to_an_option_that_traits_lack(code):
     with pytest.raises(InputError, match=r"without thousands separators\.$"):
         code(["1,234", "567"] * 3)
+
+
+def test_none_among_doses_is_refused(code):
+    with pytest.raises(InputError, match=r"line 2 .*'none' could mean zero or missing. Write 0 or NA"):
+        code(["none", "5", "10"] * 2)
+
+
+DAYS = [43891, 43905, 43950, 44012, 44100, 44230]
+
+
+def from_a_workbook(folder, heading, cells, number_format="General"):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("id", "weight", heading), *zip(SAMPLES, WEIGHTS, cells, strict=True)]:
+        book.active.append(row)
+    for cell in book.active["C"][1:]:
+        if isinstance(number_format, str):
+            cell.number_format = number_format
+        else:
+            cell.number_format, cell._style.numFmtId = "0", number_format
+    book.save(folder / "traits.xlsx")
+    return join(folder / "traits.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "number_format"),
+    [
+        ("x", [day / 2 for day in DAYS], "dd/mm/yyyy"),
+        ("x", [day // 2 for day in DAYS], 31),  # a built-in Japanese format
+        ("Western_Diet", DAYS, "General"),
+        ("SacDate", [day + 0.4 for day in DAYS], "0.00"),
+        ("DOB", [14001, 22050, 30500, 18000, 35000, 26000], "General"),
+        ("collected", [37000, *DAYS[1:]], "General"),
+        ("x", ["2020-03-01", *DAYS[1:]], "General"),
+        ("x", [20200301, 20200315, 20200429, 20200630, 20200926, 20210203], "General"),
+    ],
+)
+def test_a_date_stored_as_a_number_is_no_trait(tmp_path, heading, cells, number_format):
+    joined = from_a_workbook(tmp_path, heading, cells, number_format)
+    assert_traits(joined, {"weight": WEIGHTS})
+    assert joined.notes[-1] == f"Not tested, being empty, dates, IDs or free text: '{heading}'."
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("liver (mg)", DAYS),
+        ("cell_count", DAYS),
+        ("x", [21000, 43000, 52000, 38000, 47000, 44000]),
+        ("x", [day + 0.25 for day in DAYS]),
+        ("day", [1, 2, 3, 7, 14, 28]),
+        ("candidate", [1500, 2200, 3100, 1800, 2500, 2900]),
+        ("birth date", [1950, 1962, 1971, 1984, 1990, 2001]),
+    ],
+)
+def test_measurements_of_a_like_size_stay_traits(tmp_path, heading, cells):
+    assert_traits(from_a_workbook(tmp_path, heading, cells), {"weight": WEIGHTS, heading: cells})
+
+
+def test_dates_stay_dates_when_the_sheet_is_saved_as_text(write):
+    assert_traits(join(write(FRAME.assign(date=DAYS).to_csv())), {"weight": WEIGHTS})

@@ -21,6 +21,8 @@ def coexpression(
     sheet: Annotated[str | None, Option(help="The workbook's sheet; by default the first table.")] = None,
     genes: Annotated[Path | None, Option(help="A file of IDs or symbols to restrict to, such as a pathway.")] = None,
     exclude_samples: Annotated[str, Option(help="Samples to leave out, joined by commas.")] = "",
+    keep_odd_samples: Annotated[bool, Option(help="Accept a column that does not follow the genes' means.")] = False,
+    transform: Annotated[str, Option(help="vst (counts), log (TPM, FPKM) or none; auto goes by the values.")] = "auto",
     gene_filter: Annotated[str, Option(help="What --keep ranks by: variance, mad or entropy.")] = "variance",
     keep: Annotated[float, Option(help="Up to 1, the share of genes to keep; above 1, their number.")] = 1,
     mode: Annotated[str, Option(help="weighted (WGCNA) or threshold (FastGCN).")] = "weighted",

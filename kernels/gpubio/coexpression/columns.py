@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.coexpression.rows import is_id_heading
+from gpubio.coexpression.rows import is_id_heading, is_read_tally
 from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.layout import differ_only_in_digits
@@ -19,23 +20,29 @@ _NUMERIC_ANNOTATION = re.compile(
     r"|(row|base)?(mean|median|sum)|average|aveexpr|total|sd|stdev|variance|log2?(fc|foldchange)|lfcse|stat"
     r"|(adj)?[pq]val(ue)?|padj|fdr"
 )
+_OVER_IDS = re.compile(r"symbol|name|accession|identifier|id$|^\D*(gene|probe|protein)\D*$|^X$", re.I)
 _ALT_NAMES = ("symbol", "genename|^gene$|^name$", "description|title")
+
+
+class SampleColumns(NamedTuple):
+    columns: list[int]
+    values: np.ndarray
+    alt_names: list[str] | None
+    """Each row's other name."""
+    has_all_numbers: bool
+    """Whether only columns of text were left out."""
 
 
 def is_gene_annotation(heading: str) -> bool:
     return bool(_NUMERIC_ANNOTATION.fullmatch(_key(heading)))
 
 
-def sample_columns(
-    table: Table, first_sample: str | None, genes_in_rows: bool
-) -> tuple[list[int], np.ndarray, list[str] | None, list[str]]:
-    """The samples' columns, their values, each row's other name if there is one, and notes."""
+def sample_columns(table: Table, first_sample: str | None, genes_in_rows: bool, notes: list[str]) -> SampleColumns:
     parsed = {column: table.numbers(column) for column in range(1, len(table.header))}
     is_text = {column: _is_text(table.header[column], *parsed[column]) for column in parsed}
     # Where the columns are genes, GC is one of them.
     candidates = [c for c in parsed if not is_text[c] and not (genes_in_rows and is_gene_annotation(table.header[c]))]
     candidates = _with_spoilt_samples(table.header, candidates)
-    notes: list[str] = []
     if first_sample is not None:
         if first_sample not in table.header[1:]:
             raise InputError(
@@ -48,7 +55,7 @@ def sample_columns(
     if not samples:
         raise InputError(
             f"{table.name} has no columns of numbers; its columns are {listed(table.header)}. "
-            "An expression table has IDs in its first column and one column of values for each sample."
+            "An expression table has a column of IDs and one column of values for each sample."
             + "".join(f" {note}" for note in table.notes)
         )
     if len(samples) > 1 and all(0 in parsed[column][1][:1] for column in samples):
@@ -62,12 +69,13 @@ def sample_columns(
                 f"{table.place(texts[0], column)}: {quoted(table.text(column)[texts[0]])} is not a number. "
                 "Correct it, or write NA if it is missing."
             )
-    _check_header(table, samples, notes)
+    _check_header(table, samples, is_vouched_for=first_sample is not None)
     others = sorted(set(parsed) - set(samples))
     if others:
         notes.append(f"Read as annotation, not as values: {listed([table.header[c] for c in others], 12)}.")
     values = np.array([parsed[column][0] for column in samples]).T
-    return samples, values, _alt_names(table, [c for c in others if is_text[c]]), notes
+    text_columns = [column for column in others if is_text[column]]
+    return SampleColumns(samples, values, _alt_names(table, text_columns), text_columns == others)
 
 
 def _is_text(heading: str, values: np.ndarray, text_rows: np.ndarray) -> bool:
@@ -111,7 +119,8 @@ def _guess_samples(table: Table, candidates: list[int], values: dict[int, np.nda
             if between != column and is_whole(column) == is_whole(samples[0]):
                 raise InputError(
                     f"{table.name}: column {quoted(table.header[between])} is not a sample, but there are values on "
-                    "both sides of it. Correct or remove it, or name the first sample's column (first_sample)."
+                    "both sides of it. Correct or remove it, or name the first sample's column (first_sample). If the "
+                    'columns are genes, set genes_in="columns".'
                 )
     return samples
 
@@ -123,19 +132,24 @@ def _same_scale(column: np.ndarray, sample: np.ndarray) -> bool:
     return bool(np.median(column) <= 2 * np.quantile(sample, 0.95))
 
 
-def _check_header(table: Table, samples: list[int], notes: list[str]) -> None:
+def _check_header(table: Table, samples: list[int], is_vouched_for: bool) -> None:
     """Sample names may be numbers, such as time points, but not a gene's values."""
     names = [table.header[column] for column in samples]
     parsed = [numbers.parse_number(name, table.decimal) for name in names]
-    if None in parsed or not table.lines:
+    if None in parsed or not table.lines or is_vouched_for:
         return
     present = np.array([value for value in parsed if value == value])
     fractions = 2 * np.count_nonzero(present > np.floor(present)) > len(present)
     unordered = (present[1:] <= present[:-1]).any()
-    if (fractions and unordered) or differ_only_in_digits(table.header[0], table.text(0)[0]):
+    is_a_row = differ_only_in_digits(table.header[0], table.text(0)[0]) or is_read_tally(table.header[0])
+    if (fractions and unordered) or is_a_row:
         raise InputError(f"{table.name} has no header: its first row holds {listed(names)}. Add the sample names.")
-    if (fractions or unordered) and table.header[0] and not is_id_heading(table.header[0]):
-        notes.append(warning(f"The row {quoted(table.header[0])} was read as the header, though it holds numbers."))
+    heads_the_ids = not table.header[0] or is_id_heading(table.header[0]) or _OVER_IDS.search(table.header[0])
+    if (fractions or unordered) and not heads_the_ids:
+        raise InputError(
+            f"{table.name} seems to have no header: its first row, {quoted(table.header[0])}, holds {listed(names)}. "
+            f"Add the sample names; if these are they, set first_sample (--first-sample) to {quoted(names[0])}."
+        )
 
 
 def _alt_names(table: Table, text_columns: list[int]) -> list[str] | None:

@@ -40,6 +40,7 @@ def correlate_all(job: Job, genes: Profiles, dtype: np.dtype) -> DeviceArray:
     store = job.xp.empty((len(genes.values),) * 2, dtype)
     kernels(job).triangle_product(job, genes.unit.astype(dtype, copy=False), store, False)
     if len(genes.gap_samples):
+        job.announce("correlation of genes with missing values")
         kernels(job).correct_for_gaps(job, store, genes, genes, True)
     return store
 

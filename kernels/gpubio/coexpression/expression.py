@@ -12,15 +12,16 @@ import pandas as pd
 
 from gpubio.coexpression.columns import is_gene_annotation, sample_columns
 from gpubio.coexpression.dates import notes_on_dates
-from gpubio.coexpression.rows import is_id_heading, measured_rows, with_ids_first
+from gpubio.coexpression.h5ad import is_h5ad, read_h5ad
+from gpubio.coexpression.identifiers import genes_in_by_ids, looks_transposed
+from gpubio.coexpression.rows import is_id_heading, is_read_tally, measured_rows, with_ids_first
 from gpubio.runtime import checks, host
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.limits import byte_size
 from gpubio.runtime.notes import warning
-from gpubio.runtime.recognising import hint_on
 from gpubio.runtime.tables import Table, label, read_table, table_from_frame
-from gpubio.runtime.text import check_memory, explaining_failure, file_sha256, open_file, within_memory
+from gpubio.runtime.text import file_sha256
 from gpubio.runtime.threads import Threads
 
 LARGEST_VALUE = 1e100  # whose squares can still be summed
@@ -41,9 +42,15 @@ class Expression:
     notes: tuple[str, ...]
     _file_sha256: str = field(default="")
     _genes_in: str = field(default="auto")
+    """As asked for."""
+    _genes_were_in: str = field(default="rows")
     _options: dict[str, str] = field(default_factory=dict)
     """Those of first_sample, decimal and sheet that were given."""
     _seconds: float = field(default=0.0)
+    _looks_transposed: bool = field(default=False)
+    _may_be_turned: bool = field(default=False)
+    """Whether nothing said where the genes are, and reading the other way round would give just the transpose."""
+    _may_hold_annotation: bool = field(default=False)
 
     def __repr__(self) -> str:
         return f"{self.name}: {counted(len(self.genes), 'gene')} x {counted(len(self.samples), 'sample')}"
@@ -63,8 +70,8 @@ def read_expression(
     """Read a CSV, TSV, .xlsx or .h5ad file, a DataFrame, an AnnData or a 2-D array.
 
     Args:
-        data: A path, or the object itself. In a file the first column holds the IDs.
-        genes_in: "rows" or "columns". "auto" means columns for AnnData and rows for all else; it never guesses.
+        data: A path, or the object itself. In a file the IDs are the first column, or the only one of text.
+        genes_in: "rows" or "columns". "auto" means rows, but columns for AnnData or where they have gene IDs.
         first_sample: The first column of values, where annotation columns before it are not recognised as such.
         decimal: "." or ",", for a file whose numbers could be read both ways.
         sheet: The sheet of a workbook; by default the first that holds a table.
@@ -73,7 +80,7 @@ def read_expression(
     first_sample, sheet = (None if name is None else str(name) for name in (first_sample, sheet))
     with Threads(host.usable_cores(), lambda _: None) as threads:
         expression = load_expression(threads, data, genes_in, first_sample, decimal, sheet)
-    if expression is data:
+    if isinstance(data, Expression):
         return expression
     given = {"first_sample": first_sample, "decimal": None if decimal == "auto" else decimal, "sheet": sheet}
     options = {name: value for name, value in given.items() if value is not None}
@@ -90,61 +97,24 @@ def load_expression(
 ) -> Expression:
     genes_in = checks.choice("genes_in", genes_in, ("auto", "rows", "columns"))
     if isinstance(data, Expression):
-        if genes_in == "columns" and data._genes_in != "columns":
-            raise InputError(f'{data!r} has been read already. Give genes_in="columns" to read_expression instead.')
-        return data
+        if genes_in == "auto":
+            return data
+        if genes_in != data._genes_were_in:
+            raise InputError(f'{data!r} has been read already. Give genes_in="{genes_in}" to read_expression instead.')
+        return replace(data, _genes_in=genes_in, _looks_transposed=False, _may_be_turned=False)
     if is_h5ad(data):
         grid = _from_anndata(read_h5ad(data), as_path(data).name, file_sha256(data))
     elif is_path(data):
-        grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample, genes_in != "columns")
+        grid = _from_table(read_table(data, decimal=decimal, sheet=sheet), first_sample, genes_in)
     elif isinstance(data, pd.DataFrame):
-        grid = _from_frame(data, first_sample, genes_in != "columns")
+        grid = _from_frame(data, first_sample, genes_in)
     elif hasattr(data, "obs_names") and hasattr(data, "X"):
         grid = _from_anndata(data, "AnnData", "")
     else:
         grid = _from_array(data)
-    if genes_in != "auto" and genes_in != grid.genes_in:
-        grid.genes_in, grid.alt_names = genes_in, None
+    if genes_in != "auto":
+        grid.genes_in = genes_in
     return replace(_finish(threads, grid), _genes_in=genes_in)
-
-
-def is_h5ad(data: object) -> bool:
-    return is_path(data) and as_path(data).suffix.lower() == ".h5ad"
-
-
-def read_h5ad(path: AnyPath) -> Any:
-    location = as_path(path)
-    with open_file(location) as file, explaining_failure(location):
-        if not (head := file.read(2**13)):
-            raise InputError(f"{location.name} is empty.")
-    try:
-        import anndata
-    except ImportError:
-        raise InputError(f"Reading {location.name} needs the anndata package: pip install anndata") from None
-    try:
-        with within_memory(location.name):
-            check_memory(location.name, "arrays", _bytes_of_arrays(location))
-            data = anndata.read_h5ad(location)
-        if hasattr(data.X, "check_format"):
-            data.X.check_format()  # SciPy would follow a damaged index out of the array
-        return data
-    except InputError:
-        raise
-    except Exception as error:  # h5py and anndata each fail in their own ways
-        hint = "" if head.startswith(b"\x89HDF") else hint_on(head) or " If it is a table, end its name in .csv."
-        raise InputError(f"{location.name} is not a readable .h5ad file ({str(error)[:200]}).{hint}") from None
-
-
-def _bytes_of_arrays(location: AnyPath) -> int:
-    """HDF5 compresses, and stores nothing for what was never written, so the file's size says little."""
-    import h5py
-
-    sizes: list[int] = []
-    with h5py.File(location) as file:
-        file.visititems(
-            lambda _, item: sizes.append(item.nbytes if isinstance(item, h5py.Dataset) and item.size else 0)
-        )
-    return sum(sizes)
 
 
 def unique_names(names: list[str]) -> tuple[list[str], list[str]]:
@@ -173,26 +143,32 @@ class _Grid:
     values: np.ndarray
     rows: list[str] | None = None
     columns: list[str] | None = None
-    genes_in: str = "rows"
-    alt_names: list[str] | None = None
+    genes_in: str | None = None
+    """None if nothing says, in which case they are taken to be in rows."""
+    alt_names: dict[str, list[str]] = field(default_factory=dict)
+    """Other names of the "rows" or of the "columns"."""
     notes: list[str] = field(default_factory=list)
     sha256: str = ""
+    has_all_numbers: bool = True
+    """False if a numeric column was left out as the genes' annotation."""
+    may_hold_annotation: bool = True
 
 
-def _from_table(table: Table, first_sample: str | None, genes_in_rows: bool) -> _Grid:
+def _from_table(table: Table, first_sample: str | None, genes_in: str) -> _Grid:
     if table.header[:4] == _PLINK_HEADINGS and first_sample is None:
         raise InputError(f"{table.name} looks like a PLINK table of genotypes, for gpubio epistasis.")
     table = with_ids_first(table)
-    columns, values, alt_names, notes = sample_columns(table, first_sample, genes_in_rows)
-    header, ids = [table.header[column] for column in columns], table.text(0)
-    keep = measured_rows(ids, values, notes)
-    if not keep.all():
-        values, ids = values[keep], list(itertools.compress(ids, keep))
-        alt_names = alt_names and list(itertools.compress(alt_names, keep))
-    return _Grid(table.name, values, ids, header, "rows", alt_names, table.notes + notes, table.sha256)
+    ids, notes = table.text(0), list(table.notes)
+    side = _side_of_genes(genes_in, ids, table.header[1:], notes)
+    found = sample_columns(table, first_sample, side != "columns", notes)
+    keep = measured_rows(ids, found.values, notes)
+    values, ids = found.values if keep.all() else found.values[keep], list(itertools.compress(ids, keep))
+    alt_names = {"rows": list(itertools.compress(found.alt_names, keep))} if found.alt_names else {}
+    header = [table.header[column] for column in found.columns]
+    return _Grid(table.name, values, ids, header, side, alt_names, notes, table.sha256, found.has_all_numbers)
 
 
-def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in_rows: bool) -> _Grid:
+def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in: str) -> _Grid:
     if frame.empty:
         raise InputError("DataFrame holds no expression values.")
     if frame.index.nlevels > 1 and frame.index.get_level_values(0).is_unique:
@@ -202,25 +178,39 @@ def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in_rows: bo
         all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
         and kinds[0].kind == kinds[-1].kind
         and not is_id_heading(headings[0])
-        and not (genes_in_rows and any(map(is_gene_annotation, headings)))
+        and not (genes_in != "columns" and any(map(is_gene_annotation, headings)))
     )
     if only_values and first_sample is None:
         ids, values, notes = _texts(frame.index), frame.to_numpy(), list[str]()
+        side = _side_of_genes(genes_in, ids, headings, notes)
         keep = measured_rows(ids, values, notes)
         kept = values if keep.all() else values[keep]
-        return _Grid("DataFrame", kept, list(itertools.compress(ids, keep)), headings, notes=notes)
+        return _Grid("DataFrame", kept, list(itertools.compress(ids, keep)), headings, side, notes=notes)
     # Straight from read_csv, the IDs are still the first column.
     ids_in_column = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None and kinds[0].kind not in "iuf"
-    return _from_table(table_from_frame(frame, with_index=not ids_in_column), first_sample, genes_in_rows)
+    return _from_table(table_from_frame(frame, with_index=not ids_in_column), first_sample, genes_in)
+
+
+def _side_of_genes(genes_in: str, rows: list[str], columns: list[str], notes: list[str]) -> str | None:
+    if genes_in != "auto":
+        return genes_in
+    side = genes_in_by_ids(rows, columns)
+    if side == "columns":
+        notes.append(f"Read with genes in columns, since those have gene IDs ({listed(columns, 3)}).")
+    return side
 
 
 def _from_anndata(data: Any, name: str, sha256: str) -> _Grid:
-    if data.X is None:
+    """Also takes an AnnData's ``raw``."""
+    matrix = data.X
+    if matrix is None:
         raise InputError(f"{name} has no X matrix. Put the layer that you want to use in X.")
-    grid = _from_array(data.X[:] if data.isbacked else data.X)
+    is_in_memory = isinstance(matrix, np.ndarray) or hasattr(matrix, "toarray")
+    values = _from_array(matrix if is_in_memory else matrix[:]).values
     symbols = next((data.var[c] for c in data.var if re.search("symbol|(gene|feature).?name", str(c), re.I)), None)
-    alt_names = None if symbols is None else _texts(symbols)
-    return _Grid(name, grid.values, _texts(data.obs_names), _texts(data.var_names), "columns", alt_names, [], sha256)
+    alt_names = {} if symbols is None else {"columns": _texts(symbols)}
+    samples, genes = _texts(data.obs_names), _texts(data.var_names)
+    return _Grid(name, values, samples, genes, "columns", alt_names, sha256=sha256, may_hold_annotation=False)
 
 
 def _from_array(data: Any) -> _Grid:
@@ -242,15 +232,20 @@ def _from_array(data: Any) -> _Grid:
 
 
 def _finish(threads: Threads, grid: _Grid) -> Expression:
-    source, genes, samples = grid.values, grid.rows, grid.columns
-    if grid.genes_in == "columns":
+    side, notes = grid.genes_in or "rows", list(grid.notes)
+    source, genes, samples, alt_names = grid.values, grid.rows, grid.columns, grid.alt_names.get(side)
+    if side == "columns":
         source, genes, samples = source.T, samples, genes
+    if side == "columns" and genes and (tallies := list(filter(is_read_tally, genes))):
+        notes.append(f"Left out, being tallies: {listed(tallies)}.")
+        keep = [gene not in tallies for gene in genes]
+        source, genes = source[keep], list(itertools.compress(genes, keep))
+        alt_names = alt_names and list(itertools.compress(alt_names, keep))
     if 0 in source.shape:
         raise InputError(f"{grid.name} holds no expression values.")
-    notes = list(grid.notes)
     genes, samples = _names(genes, len(source), "gene", notes), _names(samples, source.shape[1], "sample", notes)
     if grid.rows is not None:
-        notes += notes_on_dates(genes, "gene names") or notes_on_dates(grid.alt_names or (), "gene symbols")
+        notes += notes_on_dates(genes, "gene names") or notes_on_dates(alt_names or (), "gene symbols")
 
     _check_room(source.shape)
     values, too_large = np.empty(source.shape), []
@@ -269,8 +264,21 @@ def _finish(threads: Threads, grid: _Grid) -> Expression:
             "If that is the logarithm of 0, take log2(x + 1) instead; otherwise mark it NA."
         )
     values.flags.writeable = False
-    alt_names = tuple(grid.alt_names or [""] * len(genes))
-    return Expression(grid.name, tuple(genes), tuple(samples), values, alt_names, tuple(notes), grid.sha256)
+    is_open = grid.genes_in is None
+    looks_turned = len(samples) > len(genes) if grid.rows is None else looks_transposed(genes, samples)
+    return Expression(
+        grid.name,
+        tuple(genes),
+        tuple(samples),
+        values,
+        tuple(alt_names or [""] * len(genes)),
+        tuple(notes),
+        grid.sha256,
+        _genes_were_in=side,
+        _looks_transposed=is_open and looks_turned,
+        _may_be_turned=is_open and grid.has_all_numbers and (genes, samples) == (grid.rows, grid.columns),
+        _may_hold_annotation=grid.may_hold_annotation,
+    )
 
 
 def _names(given: list[str] | None, count: int, noun: str, notes: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from gpubio.runtime.errors import InputError
 
 CHOICES = {
     "mode": ("weighted", "threshold"),
+    "transform": ("auto", "vst", "log", "none"),
     "gene_filter": ("variance", "mad", "entropy"),
     "correlation": ("pearson", "spearman", "bicor"),
     "precision": ("float32", "float64"),
@@ -27,7 +28,7 @@ Auto = Literal["auto"]
 
 @dataclass(frozen=True)
 class DataOptions:
-    """Which genes are used, and how their correlations are taken."""
+    """Which values are used, on what scale, and how their correlations are taken."""
 
     mode: str
     gene_filter: str
@@ -35,6 +36,8 @@ class DataOptions:
     correlation: str
     max_p_outliers: float
     precision: str
+    transform: str = "auto"
+    keep_odd_samples: bool = False
 
     @property
     def dtype(self) -> np.dtype:

@@ -1,17 +1,20 @@
 """From an expression table to modules."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
-from gpubio.coexpression import state
+from gpubio.coexpression import sizing, state
 from gpubio.coexpression.expression import Expression, load_expression
 from gpubio.coexpression.network import Network
 from gpubio.coexpression.options import Auto, CutOptions, DataOptions, WiringOptions, checked
+from gpubio.coexpression.orientation import oriented
 from gpubio.coexpression.selection import select
 from gpubio.coexpression.study import Study, correlate_study
+from gpubio.coexpression.tables import find_modules
 from gpubio.coexpression.traits import join_traits, read_traits
 from gpubio.runtime import checks
 from gpubio.runtime.files import AnyPath
@@ -29,6 +32,8 @@ def build(
     genes_in: str = "auto",
     genes: AnyPath | Iterable[str] | None = None,
     exclude_samples: Iterable[str] = (),
+    keep_odd_samples: bool = False,
+    transform: str = "auto",
     gene_filter: str = "variance",
     keep: float = 1,
     mode: str = "weighted",
@@ -63,15 +68,20 @@ def build(
     Args:
         expression: A CSV, TSV, .xlsx or .h5ad file, a DataFrame, an AnnData, an array, or ``read_expression``'s result.
         traits: A file, DataFrame or Series with a row a sample. It is joined by ID.
-        genes_in: "rows" or "columns". "auto" means columns for AnnData and rows for all else.
+        genes_in: "rows" or "columns". "auto" goes by gene-like IDs and the traits' IDs, and else takes rows, but
+            columns for AnnData. A table that still looks transposed is refused.
         genes: Use only these IDs or symbols, such as a pathway's: a list, or a file that lists them.
         exclude_samples: Samples to leave out, such as outliers in ``sample_tree``.
+        keep_odd_samples: Accept a column that looks like annotation, since it alone does not follow the genes' means.
+        transform: "vst" for counts: drop rarely seen genes, normalise, and stabilise the variance as DESeq2 does.
+            "log" is log2(x + 1), for TPM and FPKM. "none" uses the values as they are. "auto" goes by the values.
         gene_filter: What ``keep`` ranks by: highest "variance" or "mad", or lowest "entropy" (FastGCN's filter).
         keep: Up to 1, the share of genes to keep; above 1, their number.
         mode: "weighted" (WGCNA), or "threshold" (FastGCN), in which a pair is an edge or is not.
         correlation: "pearson", "spearman" or "bicor".
         max_p_outliers: For bicor, the largest share of samples on either side that may count as outliers.
-        power: The soft threshold. "auto" takes the lowest that gives a scale-free fit above 0.85.
+        power: The soft threshold. "auto" takes the one that WGCNA's authors advise for this many samples, or the
+            lowest with a scale-free fit above 0.85 if that is within 1 of it (signed: 2).
         network_type: "unsigned", "signed" or "signed-hybrid".
         tom_type: "signed" or "unsigned". They differ only in an unsigned network.
         tom_denominator: Whether TOM divides by the "min" or the "mean" of two genes' connectivities.
@@ -106,7 +116,9 @@ def build(
             data = load_expression(job.threads, expression, genes_in)
         job.seconds["read"] += data._seconds
         study, inputs = prepare(job, data, data_options, traits, genes, excluded)
-        study.admit(job, allow_long)
+        sizing.check_memory(job, study.work)
+        if not allow_long:
+            sizing.check_time(job, study.work, functools.partial(rehearse, study, wiring_options, cut_options))
         issue_warnings(study.notes)
         expression_sha256 = sha256_later(data.values, data._file_sha256)
         clustered = state.cluster(job, study, correlate_study(job, study), wiring_options)
@@ -133,14 +145,24 @@ def prepare(
     """The study, and the name and checksum of each input besides the expression table."""
     inputs, gene_list = {}, None
     with job.stage("clean and filter"):
+        trait_table = None if traits is None else read_traits(traits)
+        data = oriented(data, trait_table)
         if genes is not None:
             gene_list, inputs["genes"] = name_list("genes", genes, (*data.genes, *data.alt_names))
         chosen = select(job, data, options, gene_list, excluded)
         notes, coded_traits = [*data.notes, *chosen.notes], pd.DataFrame(index=chosen.samples)
-        if traits is not None:
-            joined = join_traits(read_traits(traits), data, chosen.samples)
+        if trait_table is not None:
+            joined = join_traits(trait_table, data, chosen.samples)
             notes, coded_traits, inputs["traits"] = notes + joined.notes, joined.values, joined.source
         table = pd.DataFrame({"gene": data.genes, "alt_name": data.alt_names, "status": chosen.status})
         if chosen.filter_scores is not None:
             table[options.gene_filter] = chosen.filter_scores
-    return Study(options, table, chosen.samples, chosen.values, coded_traits, notes), inputs
+    return Study(options, table, chosen.samples, chosen.values, coded_traits, chosen.findings, notes), inputs
+
+
+def rehearse(study: Study, wiring: WiringOptions, cut: CutOptions, job: Job, count: int) -> None:
+    """Analyse ``count`` of the genes, for a time estimate."""
+    some = study.thinned(count)
+    matrices = correlate_study(job, some)
+    clustered = state.cluster(job, some, matrices, wiring)
+    find_modules(job, some, matrices, clustered.wiring, clustered.tree, cut)

@@ -17,10 +17,16 @@ _ID_HEADING = re.compile(
 )
 _UNNAMED = re.compile(r"|X|Unnamed: 0|\.\.\.1")  # as left by a second trip through R or pandas
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.I)
-_READ_TALLY = re.compile(  # of HTSeq and STAR
-    r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+_READ_TALLY = re.compile(  # of HTSeq, whose early versions wrote no underscores and before which R puts an X, and STAR
+    r"(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
+_OTHER_NAME = re.compile("symbol|name|description|title", re.I)
+LEAST_SHARE_OF_DISTINCT_IDS = 0.8
+
+
+def is_read_tally(name: str) -> bool:
+    return bool(_READ_TALLY.fullmatch(name))
 
 
 def is_id_heading(heading: str) -> bool:
@@ -28,13 +34,19 @@ def is_id_heading(heading: str) -> bool:
 
 
 def with_ids_first(table: Table) -> Table:
-    """The table without any row numbers before its IDs. A table that begins with values is refused."""
-    if len(table.header) < 2:
+    """The table with its IDs in the first column, and without any row numbers. One that has no IDs is refused."""
+    if len(table.header) < 2 or not _begins_with_numbers(table):
         return table
-    if _numbers_its_rows(table):
-        cells = table.cells.iloc[:, 1:].set_axis(range(len(table.header) - 1), axis=1)
-        note = f"The first column only numbers the rows, so the IDs are those under {quoted(table.header[1])}."
-        return replace(table, header=table.header[1:], cells=cells, notes=table.notes + [note] * bool(table.lines))
+    columns = list(range(len(table.header)))
+    if _UNNAMED.fullmatch(table.header[0]) and all(cell.isdigit() for cell in table.text(0)):
+        if (ids := _ids_after_row_numbers(table)) is None:
+            return table
+        note = f"The first column only numbers the rows, so the IDs are those under {quoted(table.header[ids])}."
+        return _rearranged(table, ids, columns[1:], note)
+    if not table.header[0] or is_id_heading(table.header[0]):
+        return table
+    if (ids := _column_of_names(table)) is not None and not _begins_with_numeric_ids(table, ids):
+        return _rearranged(table, ids, columns, f"The IDs are those under {quoted(table.header[ids])}.")
     if table.lines and _begins_with_values(table):
         raise InputError(
             f"{table.name}: the first column, {quoted(table.header[0])}, holds values ({listed(table.text(0), 3)}) "
@@ -45,7 +57,7 @@ def with_ids_first(table: Table) -> Table:
 
 def measured_rows(ids: list[str], values: np.ndarray, notes: list[str]) -> np.ndarray:
     """A mask that leaves out a closing total, tallies of unassigned reads, and rows with neither ID nor value."""
-    keep = np.array([not _READ_TALLY.fullmatch(name) for name in ids], bool)
+    keep = np.array([not is_read_tally(name) for name in ids], bool)
     for row in reversed(range(1, len(ids))):
         if not _TOTAL.fullmatch(ids[row]):
             break
@@ -57,25 +69,57 @@ def measured_rows(ids: list[str], values: np.ndarray, notes: list[str]) -> np.nd
     return keep
 
 
-def _numbers_its_rows(table: Table) -> bool:
-    if not _UNNAMED.fullmatch(table.header[0]) or not all(cell.isdigit() for cell in table.text(0)):
-        return False
+def _rearranged(table: Table, ids: int, columns: list[int], note: str) -> Table:
+    order = [ids, *(column for column in columns if column != ids)]
+    cells = table.cells.iloc[:, order].set_axis(range(len(order)), axis=1)
+    header = [table.header[column] for column in order]
+    return replace(table, header=header, cells=cells, notes=table.notes + [note] * bool(table.lines))
+
+
+def _ids_after_row_numbers(table: Table) -> int | None:
     if is_id_heading(table.header[1]):
-        return True
-    names = table.text(1)
-    if 2 * len(table.numbers(1)[1]) < len(names) or len(set(names)) < 0.8 * len(names):
-        return False
+        return 1
+    ids = 1 if _holds_names(table, 1) else _column_of_names(table)
     # Sorting or filtering leaves gaps in row numbers, but gappy numbers before symbols are Entrez IDs.
-    return are_row_numbers(table.text(0)) or not re.search("symbol|name|description|title", table.header[1], re.I)
+    if ids is None or (_OTHER_NAME.search(table.header[ids]) and not are_row_numbers(table.text(0))):
+        return None
+    return ids
+
+
+def _column_of_names(table: Table) -> int | None:
+    """The only later column that could be the IDs, or the first of several that is headed as such."""
+    not_numeric = [column for column, kind in enumerate(table.cells.dtypes) if column and kind.kind not in "iuf"]
+    columns = [column for column in not_numeric if _holds_names(table, column)]
+    if len(columns) == 1:
+        return columns[0]
+    return next((column for column in columns if is_id_heading(table.header[column])), None)
+
+
+def _holds_names(table: Table, column: int) -> bool:
+    names = table.text(column)
+    is_text = 2 * len(table.numbers(column)[1]) >= len(names)
+    return is_text and len(set(names)) >= LEAST_SHARE_OF_DISTINCT_IDS * len(names)
+
+
+def _first_values(table: Table) -> list[float | None]:
+    return [numbers.parse_number(str(cell), table.decimal) for cell in table.cells[0].iloc[:100]]
+
+
+def _begins_with_numbers(table: Table) -> bool:
+    return None not in _first_values(table)
+
+
+def _begins_with_numeric_ids(table: Table, names: int) -> bool:
+    """Such as Entrez IDs before the symbols in column ``names``; or else the first column is a sample."""
+    cells = table.text(0)
+    if re.search("entrez|locus|ncbi|probe|spot|id$", table.header[0], re.I):
+        return True
+    if _begins_with_values(table) or not all(cell.isdigit() for cell in cells) or len(set(cells)) < len(cells):
+        return False
+    return names == 1 and not is_id_heading(table.header[names])
 
 
 def _begins_with_values(table: Table) -> bool:
-    heading = table.header[0]
-    if not heading or is_id_heading(heading):
-        return False
-    values = [numbers.parse_number(cell, table.decimal) for cell in table.text(0)[:100]]
-    if None in values:
-        return False
-    first = np.array(values)
+    first = np.array(_first_values(table))
     fractions = 2 * np.count_nonzero(first > np.floor(first)) > len(first)
-    return differ_only_in_digits(heading, table.header[1]) or bool(fractions and (first[1:] < first[:-1]).any())
+    return differ_only_in_digits(*table.header[:2]) or bool(fractions and (first[1:] < first[:-1]).any())

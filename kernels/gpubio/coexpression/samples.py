@@ -6,23 +6,31 @@ import numpy as np
 import pandas as pd
 
 from gpubio.coexpression.expression import read_expression
+from gpubio.coexpression.options import CHOICES
+from gpubio.coexpression.orientation import oriented
+from gpubio.coexpression.transforms import transformed
 from gpubio.coexpression.tree import Tree
+from gpubio.runtime import checks, host
 from gpubio.runtime.errors import InputError
+from gpubio.runtime.threads import Threads
 
 MOST_SAMPLES = 10_000
 
 
-def sample_tree(expression: Any, *, genes_in: str = "auto") -> pd.DataFrame:
-    """Average linkage on Euclidean distances, as R's ``hclust(dist(x), "average")``.
+def sample_tree(expression: Any, *, genes_in: str = "auto", transform: str = "auto") -> pd.DataFrame:
+    """Average linkage on Euclidean distances, as R's ``hclust(dist(x), "average")``. The options are ``build``'s.
 
     Returns the merges: in ``left`` and ``right``, -i is the i-th sample and +j the j-th merge.
     """
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import squareform
 
-    values = read_expression(expression, genes_in=genes_in).values
-    if not 2 <= values.shape[1] <= MOST_SAMPLES:
-        raise InputError(f"A sample tree takes 2 to {MOST_SAMPLES:,} samples; this table has {values.shape[1]:,}.")
+    transform = checks.choice("transform", transform, CHOICES["transform"])
+    data = oriented(read_expression(expression, genes_in=genes_in), None)
+    if not 2 <= len(data.samples) <= MOST_SAMPLES:
+        raise InputError(f"A sample tree takes 2 to {MOST_SAMPLES:,} samples; this table has {len(data.samples):,}.")
+    with Threads(host.usable_cores(), lambda _: None) as threads:
+        values = transformed(threads, data, transform).values
     merges = linkage(squareform(_distances(values), checks=False), "average")
     return Tree(merges[:, 0].astype(np.int64), merges[:, 1].astype(np.int64), merges[:, 2]).to_table()
 

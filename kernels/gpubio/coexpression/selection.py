@@ -1,15 +1,20 @@
-"""Choosing the genes and samples to analyse: the user's lists, cleaning, and the filters."""
+"""Choosing the genes and samples to analyse: the user's lists, the transform, cleaning, and the filters."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gpubio.coexpression.dates import notes_on_dates
 from gpubio.coexpression.expression import Expression
+from gpubio.coexpression.odd_samples import refuse_odd_samples
 from gpubio.coexpression.options import DataOptions
+from gpubio.coexpression.statistics import row_medians
+from gpubio.coexpression.transforms import Transformed, transformed
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.jit import summing_kernel
 from gpubio.runtime.job import Job
@@ -21,6 +26,7 @@ VALUES_PER_TASK = 2**18
 # What became of each gene: the status column of the gene table.
 ANALYSED, NO_EDGES = "analysed", "no edges"
 NOT_LISTED, TOO_MANY_MISSING, CONSTANT, FILTERED = "not in gene list", "too many missing", "constant", "filtered out"
+RARELY_SEEN = "rarely seen"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Selection:
     samples: list[str]
     values: np.ndarray
     """The analysed genes in the analysed samples."""
+    findings: dict[str, Any]
+    """How the values were transformed."""
     notes: list[str]
 
 
@@ -41,17 +49,21 @@ def select(
     status = np.full(len(expression.genes), ANALYSED, object)
     if gene_list is not None:
         status[~_listed_genes(expression, gene_list, notes)] = NOT_LISTED
-    wanted = np.count_nonzero(status == ANALYSED)
     allowed = _allowed_samples(expression, exclude_samples)
-    if min(wanted, allowed.sum()) < FEWEST:
+    if min(wanted := np.count_nonzero(status == ANALYSED), allowed.sum()) < FEWEST:
         raise InputError(f"A network needs {FEWEST} genes and {FEWEST} samples; this is {wanted} x {allowed.sum()}.")
-    if len(expression.samples) > len(expression.genes):
-        notes.append(
-            warning(f"Read {expression!r}. Samples outnumber genes: if it is the other way round, set genes_in.")
-        )
+    expression = _only_samples(job, expression, allowed)
+    if expression._may_hold_annotation and not options.keep_odd_samples:
+        refuse_odd_samples(expression)
 
-    samples, scores = allowed.copy(), None
-    values, variances = _clean(job, expression, status, samples)
+    # Libraries are sized by all genes, and not only by those of a list.
+    scaled = transformed(job.threads, expression, options.transform)
+    notes += scaled.notes
+    status[scaled.is_rare & (status == ANALYSED)] = RARELY_SEEN
+    wanted = np.count_nonzero(status == ANALYSED)
+
+    samples, scores = np.ones(len(expression.samples), bool), None
+    values, variances = _clean(job, expression.name, scaled, status, samples)
     count = math.ceil(round(options.keep * wanted, 9)) if options.keep <= 1 else int(options.keep)
     if count < len(values):
         if count < FEWEST:
@@ -60,17 +72,19 @@ def select(
         scores[rows] = variances if options.gene_filter == "variance" else _filter_scores(job, values, options, notes)
         ranking = np.argsort(scores[rows] if options.gene_filter == "entropy" else -scores[rows], kind="stable")
         status[rows[ranking[count:]]] = FILTERED
-        values, _ = _clean(job, expression, status, samples)
+        values, _ = _clean(job, expression.name, scaled, status, samples)
 
     for reason in (TOO_MANY_MISSING, CONSTANT):
         if dropped := [expression.genes[gene] for gene in np.flatnonzero(status == reason)]:
             notes.append(f"Dropped {counted(len(dropped), 'gene')} ({reason}): {listed(dropped)}.")
-    if dropped := [expression.samples[sample] for sample in np.flatnonzero(allowed & ~samples)]:
+    if dropped := [expression.samples[sample] for sample in np.flatnonzero(~samples)]:
         notes.append(
             warning(f"Dropped {counted(len(dropped), 'sample')} with half or more missing: {listed(dropped)}.")
         )
-    notes += _advice(values)
-    return Selection(status, scores, [expression.samples[sample] for sample in np.flatnonzero(samples)], values, notes)
+    if values.shape[1] < 15:
+        notes.append(warning(f"With {values.shape[1]} samples, correlations are mostly noise; 15 or more are advised."))
+    names = list(itertools.compress(expression.samples, samples))
+    return Selection(status, scores, names, values, scaled.findings, notes)
 
 
 @summing_kernel
@@ -90,13 +104,7 @@ def entropy(values: np.ndarray) -> np.ndarray:
 
 
 def median_absolute_deviation(values: np.ndarray) -> np.ndarray:
-    rows, present = np.arange(len(values)), np.count_nonzero(~np.isnan(values), axis=1)
-
-    def median(table: np.ndarray) -> np.ndarray:  # many times faster than np.nanmedian
-        ascending = np.sort(table, axis=1)
-        return (ascending[rows, (present - 1) // 2] + ascending[rows, present // 2]) / 2
-
-    return median(np.abs(values - median(values)[:, None]))
+    return row_medians(np.abs(values - row_medians(values)[:, None]))
 
 
 def _listed_genes(expression: Expression, gene_list: list[str], notes: list[str]) -> np.ndarray:
@@ -124,16 +132,24 @@ def _allowed_samples(expression: Expression, exclude_samples: Iterable[str]) -> 
     return np.array([sample not in excluded for sample in expression.samples])
 
 
-def _clean(job: Job, expression: Expression, status: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _only_samples(job: Job, expression: Expression, allowed: np.ndarray) -> Expression:
+    values = _subset(job, expression.values, np.arange(len(expression.genes)), allowed)
+    return replace(expression, samples=tuple(itertools.compress(expression.samples, allowed)), values=values)
+
+
+def _clean(
+    job: Job, name: str, scaled: Transformed, status: np.ndarray, samples: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Drop bad genes and samples, in ``status`` and ``samples``, until none is left. Returns values and variances."""
+    scaled_row = np.cumsum(~scaled.is_rare) - 1
     while True:
         rows = np.flatnonzero(status == ANALYSED)
         if min(len(rows), samples.sum()) < FEWEST:
             raise InputError(
-                f"{expression.name}: dropping what is constant or half missing leaves {counted(len(rows), 'gene')} x "
+                f"{name}: dropping what is rarely seen, constant or half missing leaves {counted(len(rows), 'gene')} x "
                 f"{counted(samples.sum(), 'sample')}. A network needs {FEWEST} of each."
             )
-        values = _subset(job, expression.values, rows, samples)
+        values = _subset(job, scaled.values, scaled_row[rows], samples)
         present, variances, largest = survey = np.empty((3, len(values)))
         job.threads.for_ranges(
             functools.partial(_survey, values, survey), len(values), VALUES_PER_TASK // samples.sum()
@@ -189,27 +205,8 @@ def _filter_scores(job: Job, values: np.ndarray, options: DataOptions, notes: li
     score = entropy if options.gene_filter == "entropy" else median_absolute_deviation
     scores, step = np.empty(len(values)), VALUES_PER_TASK // values.shape[1]
     job.threads.for_ranges(lambda a, b: np.copyto(scores[a:b], score(values[a:b])), len(values), step)
-    if score is entropy and (_glimpse(values) < 0).any():
+    if score is entropy and (values[:: max(1, len(values) // 200)] < 0).any():
         notes.append(
             warning("Entropy ignores sign, so it means little for negative values. Filter by variance instead.")
         )
     return scores
-
-
-def _glimpse(values: np.ndarray) -> np.ndarray:
-    """Enough of the values to tell what kind of data they are."""
-    some = values[:: max(1, len(values) // 200), :: max(1, values.shape[1] // 50)]
-    return some[~np.isnan(some)]
-
-
-def _advice(values: np.ndarray) -> list[str]:
-    notes, glimpse = [], _glimpse(values)
-    if len(glimpse) and glimpse.min() >= 0 and glimpse.max() > 100 and not (glimpse % 1).any():
-        notes.append(
-            warning(
-                "These look like raw counts. Drop rarely seen genes, then take log2(x + 1) or stabilise the variance."
-            )
-        )
-    if values.shape[1] < 15:
-        notes.append(warning(f"With {values.shape[1]} samples, correlations are mostly noise; 15 or more are advised."))
-    return notes

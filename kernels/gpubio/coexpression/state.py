@@ -11,6 +11,7 @@ from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, 
 from gpubio.coexpression.selection import ANALYSED, NO_EDGES
 from gpubio.coexpression.study import Matrices, Study, Workspace
 from gpubio.coexpression.tables import find_modules
+from gpubio.coexpression.transforms import FINDINGS
 from gpubio.coexpression.tree import Tree, average_linkage
 from gpubio.coexpression.wiring import Wiring, wire
 from gpubio.runtime.job import Job
@@ -18,6 +19,7 @@ from gpubio.runtime.results import Run, Saved
 
 CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
 TABLES = (*CUT_TABLES, "soft_threshold", "tree", "traits")
+AS_GIVEN = {"transform": "none", "keep_odd_samples": True}  # what a result that does not name these options did
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
         tables, notes = find_modules(job, study, matrices, wiring, clustered.tree, options)
     traits = study.traits.rename_axis("sample").reset_index()
     tables |= {"soft_threshold": wiring.fit, "tree": clustered.tree.to_table(), "traits": traits}
+    note_counts = {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)}
     run = Run.of(
         job,
         analysis="coexpression",
@@ -61,7 +64,7 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
         seed=earlier.seed,
         inputs=earlier.inputs,
         notes=study.notes + wiring.notes + notes,
-        findings=wiring.findings() | {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)},
+        findings=study.findings | wiring.findings() | note_counts,
     )
     return State(clustered, options, tables, dataclasses.replace(run, seconds=earlier.seconds | run.seconds))
 
@@ -69,13 +72,15 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
 def restore(saved: Saved, device: str, threads: int | None) -> State:
     run, tables, values = saved.run, {name: saved.tables[name] for name in TABLES}, saved.arrays["expression"]
     found: dict[str, Any] = run.findings
-    data_options, traits = checked(DataOptions, run.parameters), tables["traits"].set_index("sample").rename_axis(None)
+    data_options = checked(DataOptions, AS_GIVEN | run.parameters)
+    traits = tables["traits"].set_index("sample").rename_axis(None)
     genes = tables["genes"][
         [c for c in ("gene", "alt_name", "status", data_options.gene_filter) if c in tables["genes"]]
     ]
     genes = genes.assign(status=genes["status"].replace(NO_EDGES, ANALYSED))
     values.flags.writeable = False
-    study = Study(data_options, genes, list(traits.index), values, traits, run.notes[: found["notes_on_data"]])
+    on_data = {name: found[name] for name in FINDINGS if name in found}
+    study = Study(data_options, genes, list(traits.index), values, traits, on_data, run.notes[: found["notes_on_data"]])
 
     k = tables["genes"]["k_total"].to_numpy()[study.rows]
     notes = run.notes[found["notes_on_data"] :][: found["notes_on_wiring"]]

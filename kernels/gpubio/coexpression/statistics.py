@@ -1,4 +1,4 @@
-"""Tests of correlations."""
+"""Tests of correlations, and medians."""
 
 import numpy as np
 
@@ -42,3 +42,10 @@ def pearson_tests(rows: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.n
         r = np.clip((x * y).sum(axis=1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1), -1, 1)
     r[n < 3] = np.nan
     return r, n, student_p(r, n)
+
+
+def row_medians(values: np.ndarray) -> np.ndarray:
+    """Many times faster than np.nanmedian. NaN for a row without values."""
+    ascending = np.sort(values, axis=1)  # NaN last
+    rows, present = np.arange(len(values)), np.count_nonzero(values == values, axis=1)
+    return (ascending[rows, (present - 1) // 2] + ascending[rows, present // 2]) / 2

@@ -3,8 +3,8 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from gpubio.coexpression.arrays import Profiles
 from gpubio.coexpression.correlation import correlate_all, make_profiles
 from gpubio.coexpression.options import DataOptions
 from gpubio.coexpression.selection import ANALYSED
+from gpubio.coexpression.value_kinds import spread_over
 from gpubio.coexpression.wiring import Wiring, restore_overlaps
 from gpubio.runtime.devices import Device, DeviceArray
 from gpubio.runtime.job import Job
@@ -29,6 +30,8 @@ class Study:
     values: np.ndarray
     """Analysed genes x samples."""
     traits: pd.DataFrame
+    findings: dict[str, Any]
+    """How the values were transformed."""
     notes: list[str]
 
     @property
@@ -36,12 +39,15 @@ class Study:
         """Where the analysed genes stand in ``genes``."""
         return np.flatnonzero(self.genes["status"] == ANALYSED)
 
-    def admit(self, job: Job, allow_long: bool) -> None:
-        """Refuse a job that would not fit or would take too long."""
-        (genes, samples), options = self.values.shape, self.options
-        rescored = sizing.rescored_share(self.values, options.mode, options.correlation)
-        cost = sizing.estimate(job.device, job.threads.count, genes, samples, options.mode, options.dtype, rescored)
-        sizing.admit(job.device, cost, samples, options.dtype, allow_long)
+    @property
+    def work(self) -> sizing.Work:
+        return sizing.Work.of(self.values, self.options.mode, self.options.correlation, self.options.dtype)
+
+    def thinned(self, count: int) -> "Study":
+        """A study of some genes from all through this one."""
+        chosen = spread_over(len(self.values), count)
+        genes = self.genes.iloc[self.rows[chosen]].reset_index(drop=True)
+        return replace(self, genes=genes, values=self.values[chosen])
 
 
 class Matrices(NamedTuple):
@@ -91,7 +97,7 @@ class Workspace:
     def borrow(self, job: Job) -> Iterator[Matrices]:
         with self._lock:
             if self._matrices is None:
-                self._study.admit(job, allow_long=True)
+                sizing.check_memory(job, self._study.work)
                 matrices = correlate_study(job, self._study)
                 restore_overlaps(job, matrices.store, self._wiring)
                 self._matrices = matrices
@@ -103,7 +109,7 @@ class Workspace:
         with self._lock:
             matrices, self._matrices = self._matrices, None
         if matrices is None:
-            self._study.admit(job, allow_long=True)
+            sizing.check_memory(job, self._study.work)
         return matrices or correlate_study(job, self._study)
 
     def release(self) -> None:

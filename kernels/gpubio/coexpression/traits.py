@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.coexpression.expression import Expression, is_h5ad, read_h5ad, unique_names
+from gpubio.coexpression.dates import are_date_numbers
+from gpubio.coexpression.expression import Expression, unique_names
+from gpubio.coexpression.h5ad import is_h5ad, read_h5ad
 from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import as_path, is_path
@@ -50,16 +52,7 @@ def read_traits(data: Any) -> Table:
 def join_traits(table: Table, expression: Expression, samples: Sequence[str]) -> Traits:
     """``samples`` are those of ``expression`` that are analysed."""
     source = {"name": table.name, "sha256": table.sha256 or hashlib.sha256(table.cells.to_csv().encode()).hexdigest()}
-    id_column, rows = _match(table, expression.samples)
-    if len(set(table.header[1:]) & set(expression.samples)) > len(rows):
-        table = _transposed(table)
-        id_column, rows = _match(table, expression.samples)
-    if len(rows) < len(expression.samples) / 2 and len(_match(table, expression.genes)[1]) > len(expression.genes) / 2:
-        note = (
-            f"The IDs in {table.name} match what was read as genes, so the expression table is probably the other way "
-            'round: set genes_in to "columns" or "rows". The traits were not used.'
-        )
-        return Traits(pd.DataFrame(index=list(samples)), [warning(note)], source)
+    table, id_column, rows = _with_a_row_for_each(table, expression.samples)
     if not rows:
         raise InputError(
             f"No column of {table.name} holds the sample IDs ({listed(expression.samples, 3)}); its first holds "
@@ -90,6 +83,19 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
     if constant := [name for name in names if values[name].nunique() < 2]:
         notes.append(f"The same in every sample, so r and p are NaN: {listed(constant)}.")
     return Traits(values, notes, source)
+
+
+def share_with_a_row(table: Table, ids: Sequence[str]) -> float:
+    return len(_with_a_row_for_each(table, ids)[2]) / len(ids)
+
+
+def _with_a_row_for_each(table: Table, ids: Sequence[str]) -> tuple[Table, int, dict[str, list[int]]]:
+    """The table, turned if ``ids`` head its columns, and their ``_match`` in it."""
+    id_column, rows = _match(table, ids)
+    if len(set(table.header[1:]) & set(ids)) > len(rows):
+        table = _transposed(table)
+        id_column, rows = _match(table, ids)
+    return table, id_column, rows
 
 
 def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]:
@@ -143,11 +149,17 @@ def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list
     values, text_rows = table.numbers(column)
     values, text_rows = np.where(rows < 0, np.nan, values[rows]), np.intersect1d(text_rows, rows)
     present = values[~np.isnan(values)]
+    has_written_dates = any(_DATE.fullmatch(all_cells[row]) for row in text_rows)
+    if len(present) and are_date_numbers(name, present, table.name, has_written_dates):
+        notes.append(
+            f"Trait {quoted(name)} holds dates stored as numbers. If it is a measurement, add its unit to the "
+            'heading, as in "mass (mg)".'
+        )
+        return []
     if len(present) > len(text_rows):
         odd_rows = np.append(text_rows, rows[np.abs(values) > 1e100])
         if not len(odd_rows):
-            if any(cell.casefold() == "none" for cell in cells):
-                notes.append(warning(f"Trait {quoted(name)}: 'none' was read as missing. Write 0 if it means zero."))
+            _refuse_none_that_may_be_zero(table, column, rows, present)
             return [(name, values)]
         if len(set(present)) > MOST_LEVELS / 2 or (present > np.floor(present)).any() or not len(text_rows):
             raise InputError(
@@ -158,6 +170,16 @@ def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list
     levels = {"none", "-", "–"} if any(set(cell) == {"+"} for cell in cells) else {"none"}
     cells = [cell if cell.casefold() in levels or not numbers.is_missing(cell) else "" for cell in cells]
     return _code_levels(name, cells, notes) or _code_measurements(name, cells, table.decimal)
+
+
+def _refuse_none_that_may_be_zero(table: Table, column: int, rows: np.ndarray, present: np.ndarray) -> None:
+    """Among doses it may. Among weights, or in a column that has zeros of its own, it means missing."""
+    cells = table.text(column)
+    nones = [row for row in rows if row >= 0 and cells[row].casefold() == "none"]
+    if nones and present.min() > 0 and (present.min() <= np.ptp(present) or len(set(present)) <= 2):
+        raise InputError(
+            f"{table.place(nones[0], column)}: {quoted(cells[nones[0]])} could mean zero or missing. Write 0 or NA."
+        )
 
 
 def _code_levels(name: str, cells: list[str], notes: list[str]) -> list[tuple[str, np.ndarray]]:

@@ -48,7 +48,7 @@ def average_linkage(job: Job, work: np.ndarray) -> Merges:
         if left == len(alive):
             rescan_all()
         alive = alive[:left]
-        job.report(1 - (left / leaves) ** 2)
+        job.report(1 - left / leaves)
     return merges
 
 

@@ -1,0 +1,47 @@
+"""Opening AnnData's .h5ad files."""
+
+from typing import Any
+
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.files import AnyPath, as_path, is_path
+from gpubio.runtime.recognising import hint_on
+from gpubio.runtime.text import check_memory, explaining_failure, open_file, within_memory
+
+
+def is_h5ad(data: object) -> bool:
+    return is_path(data) and as_path(data).suffix.lower() == ".h5ad"
+
+
+def read_h5ad(path: AnyPath) -> Any:
+    location = as_path(path)
+    with open_file(location) as file, explaining_failure(location):
+        if not (head := file.read(2**13)):
+            raise InputError(f"{location.name} is empty.")
+    try:
+        import anndata
+    except ImportError:
+        raise InputError(f"Reading {location.name} needs the anndata package: pip install anndata") from None
+    try:
+        with within_memory(location.name):
+            check_memory(location.name, "arrays", _bytes_of_arrays(location))
+            data = anndata.read_h5ad(location)
+        if hasattr(data.X, "check_format"):
+            data.X.check_format()  # SciPy would follow a damaged index out of the array
+        return data
+    except InputError:
+        raise
+    except Exception as error:  # h5py and anndata each fail in their own ways
+        hint = "" if head.startswith(b"\x89HDF") else hint_on(head) or " If it is a table, end its name in .csv."
+        raise InputError(f"{location.name} is not a readable .h5ad file ({str(error)[:200]}).{hint}") from None
+
+
+def _bytes_of_arrays(location: AnyPath) -> int:
+    """HDF5 compresses, and stores nothing for what was never written, so the file's size says little."""
+    import h5py
+
+    sizes: list[int] = []
+    with h5py.File(location) as file:
+        file.visititems(
+            lambda _, item: sizes.append(item.nbytes if isinstance(item, h5py.Dataset) and item.size else 0)
+        )
+    return sum(sizes)

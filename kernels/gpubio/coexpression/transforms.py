@@ -1,0 +1,105 @@
+"""Putting counts and other linear values on a scale that suits correlation."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpubio.coexpression import value_kinds, vst
+from gpubio.coexpression.expression import Expression
+from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.threads import Threads
+
+BY_KIND = {value_kinds.COUNTS: "vst", value_kinds.LINEAR: "log", value_kinds.LOG_SCALE: "none"}
+# The advice of WGCNA's authors: drop what has under 10 reads in over 90% of the samples.
+LEAST_COUNT, LEAST_SHARE_OF_SAMPLES = 10, 0.1
+FEWEST_GENES = 4
+FINDINGS = ("transform", "dispersion_trend", "size_factors")
+VALUES_PER_TASK = 2**16
+
+
+@dataclass(frozen=True)
+class Transformed:
+    values: np.ndarray
+    """Read-only. A row for each gene that is not rare."""
+    is_rare: np.ndarray
+    findings: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+
+def transformed(threads: Threads, expression: Expression, transform: str) -> Transformed:
+    method = BY_KIND[value_kinds.kind_of(expression.values)] if transform == "auto" else transform
+    if method == "none":
+        return Transformed(expression.values, np.zeros(len(expression.genes), bool), {"transform": method})
+    return (_stabilised if method == "vst" else _logged)(threads, expression, transform == "auto")
+
+
+def _logged(threads: Threads, expression: Expression, was_inferred: bool) -> Transformed:
+    source, values = expression.values, np.empty(expression.values.shape)
+
+    def take_logs(first: int, last: int) -> None:
+        _refuse_negative(expression, first, last)
+        np.log2(source[first:last] + 1, out=values[first:last])
+
+    threads.for_ranges(take_logs, len(source), VALUES_PER_TASK // source.shape[1])
+    values.flags.writeable = False
+    reason = "The values are on a linear scale, as TPM and FPKM are. " if was_inferred else ""
+    return Transformed(values, np.zeros(len(values), bool), {"transform": "log"}, [f"{reason}Took log2(x + 1)."])
+
+
+def _stabilised(threads: Threads, expression: Expression, was_inferred: bool) -> Transformed:
+    least_samples = max(2, math.ceil(round(LEAST_SHARE_OF_SAMPLES * len(expression.samples), 9)))
+    is_rare = _samples_seen_in(threads, expression) < least_samples
+    rule = f"{LEAST_COUNT} reads in {least_samples} samples"
+    rows, step = np.flatnonzero(~is_rare), VALUES_PER_TASK // len(expression.samples)
+    if len(rows) < FEWEST_GENES:
+        raise InputError(
+            f"{expression.name} was taken for counts, but only {counted(len(rows), 'gene')} reached {rule}. Pool "
+            'cells or libraries; if these are no read counts, set transform to "log" or "none".'
+        )
+    values = np.empty((len(rows), len(expression.samples)))
+    threads.for_ranges(lambda a, b: np.rint(expression.values[rows[a:b]], out=values[a:b]), len(rows), step)
+
+    factors, skips_zeros = vst.size_factors(threads, values)
+    if empty := [expression.samples[s] for s in np.flatnonzero(np.isnan(factors)) if (values[:, s] == 0).any()]:
+        raise InputError(
+            f"{expression.name} has no reads in {listed(empty)}. Leave such samples out with exclude_samples "
+            "(--exclude-samples)."
+        )
+    curve, trend = vst.fit_curve(threads, values, factors)
+    threads.for_ranges(lambda a, b: np.copyto(values[a:b], curve(values[a:b] / factors)), len(rows), step)
+    values.flags.writeable = False
+
+    note = (
+        ("The values are read counts. " if was_inferred else "")
+        + (f"Dropped {counted(is_rare.sum(), 'rarely seen gene')} (without {rule}). " if is_rare.any() else "")
+        + f"Normalised by the median of ratios{' of counts above 0' * skips_zeros} (size factors "
+        f"{np.nanmin(factors):.2f} to {np.nanmax(factors):.2f}), and stabilised the variance as DESeq2's vst does "
+        f"({trend['fit']} dispersion fit)."
+    )
+    by_sample = {name: factor for name, factor in zip(expression.samples, factors.tolist(), strict=True) if factor > 0}
+    findings = {"transform": "vst", "dispersion_trend": trend, "size_factors": by_sample}
+    return Transformed(values, is_rare, findings, [note])
+
+
+def _samples_seen_in(threads: Threads, expression: Expression) -> np.ndarray:
+    seen = np.empty(len(expression.genes), np.int64)
+
+    def count(first: int, last: int) -> None:
+        _refuse_negative(expression, first, last)
+        seen[first:last] = np.count_nonzero(expression.values[first:last] >= LEAST_COUNT - 0.5, axis=1)
+
+    threads.for_ranges(count, len(seen), 4 * VALUES_PER_TASK // len(expression.samples))
+    return seen
+
+
+def _refuse_negative(expression: Expression, first: int, last: int) -> None:
+    part = expression.values[first:last]
+    if np.fmin.reduce(part, axis=None) < 0:
+        gene, sample = np.argwhere(part < 0)[0]
+        raise InputError(
+            f"{expression.name}: gene {quoted(expression.genes[first + gene])} is {part[gene, sample]:g} in sample "
+            f"{quoted(expression.samples[sample])}, and counts, TPM and FPKM cannot be negative. Write NA if it is "
+            'missing, or set transform="none" (--transform none) to use the values as they are.'
+        )

@@ -1,0 +1,55 @@
+"""Telling counts, other linear values and log-scale values apart, from a small part of the table."""
+
+import numpy as np
+
+COUNTS, LINEAR, LOG_SCALE = "counts", "linear", "log scale"
+
+GLIMPSED_GENES, GLIMPSED_SAMPLES, TOTALLED_SAMPLES = 1000, 32, 12
+HIGHEST_LOG_OF_COUNTS, HIGHEST_PERCENTAGE = 25, 100
+HIGHEST_TOTAL_OF_FPKM = 3e6  # TPM add up to a million, and FPKM to that over the mean length in kb
+
+
+def kind_of(values: np.ndarray) -> str:
+    """``values``: genes x samples."""
+    part = values[np.ix_(spread_over(len(values), GLIMPSED_GENES), spread_over(values.shape[1], GLIMPSED_SAMPLES))]
+    positive = part[part > 0]
+    if not len(positive) or (part < 0).any():
+        return LOG_SCALE
+    whole_share = np.mean(positive == np.rint(positive))
+    noise = _variance_over_mean(part)
+    is_linear = _is_linear(positive)
+    # Counts vary at least as much as Poisson's, unlike rounded logs, scores and genotypes.
+    if whole_share == 1 and (is_linear or (np.median(noise) > 0.8 and positive.max() > 10)):
+        return COUNTS
+    if not is_linear:
+        return LOG_SCALE
+    return COUNTS if _are_estimated_counts(values, whole_share, noise, (part == 0).any()) else LINEAR
+
+
+def spread_over(count: int, most: int) -> np.ndarray:
+    """At most ``most`` evenly spaced positions among ``count``."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
+def _is_linear(positive: np.ndarray) -> bool:
+    """Linear values reach higher than logs do, and have a long upper tail or span a wide range."""
+    low, high, top = np.quantile(positive, [0.1, 0.9, 0.995])
+    return bool((top > HIGHEST_LOG_OF_COUNTS and top > 2 * high) or (top > HIGHEST_PERCENTAGE and top > 3 * low))
+
+
+def _are_estimated_counts(values: np.ndarray, whole_share: float, noise: np.ndarray, has_zeros: bool) -> bool:
+    """As from salmon, kallisto or RSEM, which share out ambiguous reads; or else TPM, CPM, FPKM or intensities."""
+    totals = np.nansum(values[:, spread_over(values.shape[1], TOTALLED_SAMPLES)], axis=0)
+    low, typical, high = np.quantile(totals, [0.1, 0.5, 0.9])
+    if high < 1.01 * low:  # scaled to a common total
+        return False
+    if whole_share > 0.25:  # genes without ambiguous reads
+        return True
+    if typical > HIGHEST_TOTAL_OF_FPKM and has_zeros:
+        return True
+    return bool(high > 1.5 * low and np.quantile(noise, 0.05) > 0.1)  # unequal libraries, and shot noise
+
+
+def _variance_over_mean(part: np.ndarray) -> np.ndarray:
+    seen = part[(part > 0).any(axis=1)]
+    return np.nanvar(seen, axis=1) / np.nanmean(seen, axis=1)
