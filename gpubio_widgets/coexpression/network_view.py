@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
 import numpy as np
 
+from gpubio import InputError
 from gpubio.coexpression import Network
 from gpubio.coexpression.colours import colour_hex
 from gpubio.runtime.errors import counted, quoted
@@ -18,6 +20,8 @@ from gpubio_widgets.shell.panes import Page, PlotPane
 
 SLIDER_STOPS = 40
 FIRST_EDGES_PER_GENE = 4
+MOST_DOWNLOADED = 2_000_000  # the file passes through the memory of the kernel and of the browser
+EDGES_TO_DOWNLOAD = [("all", 0), *((f"the strongest {top:,}", top) for top in (1000, 10_000, 100_000, 1_000_000))]
 
 
 class NetworkView:
@@ -36,9 +40,7 @@ class NetworkView:
         self.threshold = ipywidgets.SelectionSlider(
             options=[0.0], continuous_update=False, layout={"width": "auto"}, **label
         )
-        self.top = ipywidgets.BoundedIntText(
-            10_000, min=1, max=5_000_000, step=1000, description="the strongest", layout={"width": "190px"}, **label
-        )
+        self.top = ipywidgets.Dropdown(options=EDGES_TO_DOWNLOAD, layout={"width": "190px"})
         self.downloads = {
             "Cytoscape": Download(page.runner, "Cytoscape", lambda: self._export("_cytoscape", Network.to_cytoscape)),
             "GraphML": Download(page.runner, "GraphML", lambda: self._export(".graphml", Network.to_graphml)),
@@ -164,5 +166,14 @@ class NetworkView:
 
     def _export(self, suffix: str, write: Callable[..., None]) -> Export:
         network, module = self._shown.need_network(), self.wanted_module
-        limits = {"threshold": self.threshold.value, "top": self.top.value}
-        return f"module_{module}{suffix}", lambda path: write(network, path, module, **limits)
+        threshold, top = self.threshold.value, self.top.value or None
+
+        def write_to(path: Path) -> None:
+            if top is None and (count := network._edge_count(module, threshold)) > MOST_DOWNLOADED:
+                raise InputError(
+                    f"That is {count:,} edges, and a download holds at most {MOST_DOWNLOADED:,}. Raise the threshold, "
+                    f"choose the strongest, or call app.result.{write.__name__}, which writes them all."
+                )
+            write(network, path, module, threshold=threshold, top=top, progress=False)
+
+        return f"module_{module}{suffix}", write_to

@@ -7,7 +7,9 @@ import pytest
 
 import gpubio
 from gpubio import coexpression
+from gpubio.bench.coexpression import simulate_expression
 from gpubio.cli.coexpression import coexpression as command_function
+from gpubio.coexpression import edges
 from tests.coexpression.conftest import make_table, make_traits
 
 
@@ -92,6 +94,35 @@ def test_exports(analyse):
     assert len(pd.read_csv("out/cytoscape_edges.tsv", sep="\t")) == 25
     assert set(pd.read_csv("out/cytoscape_nodes.tsv", sep="\t")["module"]) == {1}
     assert Path("out/network.graphml").read_text().count("<edge ") == 25
+
+
+def test_every_edge_is_exported(command):
+    pd.DataFrame(simulate_expression(460, 30)[0]).add_prefix("g", axis=0).add_prefix("s").to_csv("liver.csv")
+    assert command("coexpression", "liver.csv", "--device", "cpu", "-o", "out", "--cytoscape", "--graphml").code == 0
+    assert len(pd.read_csv("out/cytoscape_edges.tsv", sep="\t")) == 460 * 459 // 2 > 100_000
+    assert Path("out/network.graphml").read_text().count("<edge ") == 460 * 459 // 2
+
+
+def test_an_absurd_export_is_refused_and_the_result_kept(analyse, monkeypatch):
+    monkeypatch.setattr(edges, "MOST_EXPORTED", 1000)
+    outcome = analyse("--power 6 --cytoscape")
+    assert outcome.code == 2
+    assert all(part in outcome.err for part in ("79,800 edges", "--export-top"))
+    assert not Path("out/cytoscape_edges.tsv").exists()
+    assert gpubio.load("out").power == 6
+
+
+def test_counts_are_stabilised_unless_transform_says_otherwise(command):
+    (2 ** make_table()).round().astype(int).to_csv("counts.csv")
+    assert "DESeq2's vst" in command("coexpression", "counts.csv", "--device", "cpu", "-o", "out").err
+    command("coexpression", "counts.csv", "--device", "cpu", "-o", "out", "--transform", "log")
+    assert record()["findings"]["transform"] == "log"
+
+
+def test_the_traits_turn_a_transposed_table(analyse):
+    make_table().T.to_csv("liver.csv")
+    assert "looks transposed" in analyse().err
+    assert "400 genes x 40 samples" in analyse("--traits traits.csv").out
 
 
 def test_exporting_a_module_that_was_not_found_keeps_the_result(analyse):

@@ -1,5 +1,6 @@
 """The co-expression app's behaviour, without a browser."""
 
+import dataclasses
 import io
 import zipfile
 
@@ -8,7 +9,9 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, coexpression
+from gpubio.coexpression import sizing
 from gpubio_widgets import CoexpressionApp
+from gpubio_widgets.coexpression import network_view
 from gpubio_widgets.shell.downloads import file_of
 from tests.coexpression.conftest import make_table, make_traits
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab
@@ -30,6 +33,7 @@ async def started(table=None, **options):
         ("power", 4, "Wired again"),
         ("correlation", "spearman", "Built"),
         ("mode", "threshold", "Built"),
+        ("transform", "log", "Built"),
     ],
 )
 @on_a_loop
@@ -88,3 +92,50 @@ async def test_a_bad_option_is_shown_and_the_result_is_kept():
         await app.run()
     assert "leaves 2 genes" in app._runner.message.value
     assert app.result is before
+
+
+@on_a_loop
+async def test_a_download_holds_every_edge_or_is_refused_with_their_number(monkeypatch):
+    app = await started()
+    await visit_every_tab(app)
+    app._network.threshold.value, download = 0.0, app._network.downloads["GraphML"]
+    count = len(app.result.edges(1))
+    assert file_of(download.export())[1].count(b"<edge ") == count > 1000
+    monkeypatch.setattr(network_view, "MOST_DOWNLOADED", 1000)
+    with pytest.raises(InputError, match=f"{count:,} edges.*choose the strongest"):
+        file_of(download.export())
+    app._network.top.value = 1000
+    assert file_of(download.export())[1].count(b"<edge ") == 1000
+
+
+@on_a_loop
+async def test_a_column_that_is_refused_can_be_tapped_out_of_the_sample_tree():
+    table = make_table().assign(score=np.random.default_rng(0).random(400))
+    app = CoexpressionApp(table, power=6, device="cpu")
+    with pytest.raises(InputError, match="'score' does not follow"):
+        await app.run()
+    app._samples.toggle(40)
+    assert list((await app.run()).expression) == list(make_table())
+
+
+@on_a_loop
+async def test_the_traits_turn_the_table_for_every_tab():
+    app = CoexpressionApp(make_table().T, traits=make_traits(make_table()), power=6, device="cpu")
+    assert (await app.run()).expression.shape == (400, 40)
+    assert len(app._shown.table.sample_tree) == 39
+
+
+@on_a_loop
+async def test_the_estimate_is_a_trials_and_a_slider_does_not_repeat_it(monkeypatch):
+    def timed(job, work, _):
+        trials.append(work.genes)
+        return dataclasses.replace(sizing.rough_estimate(job, work), seconds=420)
+
+    trials = []
+    monkeypatch.setattr(sizing, "timed_estimate", timed)
+    app = CoexpressionApp(make_table(), genes=list(make_table().index[:100]), device="cpu")
+    await settle(app)
+    app._sidebar.options["deep_split"].value = 3
+    await settle(app)
+    assert "100 genes x 40 samples: about 7 minutes" in app._summary.value
+    assert trials == [100]

@@ -1,7 +1,7 @@
 """gpubio coexpression"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,10 +12,10 @@ GRAPHML_FILE = "network.graphml"
 
 
 def coexpression(
-    expression: Annotated[Path, Argument(help="CSV, TSV, .xlsx or .h5ad, with IDs in the first column.")],
+    expression: Annotated[Path, Argument(help="CSV, TSV, .xlsx or .h5ad: counts, TPM or log values, with IDs.")],
     out: common.Out = Path("coexpression_result"),
     traits: Annotated[Path | None, Option(help="A table with a row a sample, joined by ID.")] = None,
-    genes_in: Annotated[str, Option(help="rows or columns; auto is columns for .h5ad and otherwise rows.")] = "auto",
+    genes_in: Annotated[str, Option(help="rows or columns; auto goes by the IDs, and otherwise takes rows.")] = "auto",
     first_sample: Annotated[str | None, Option(help="The first column of values, after any annotation.")] = None,
     decimal: Annotated[str, Option(help="The decimal mark, . or , where the file leaves it in doubt.")] = "auto",
     sheet: Annotated[str | None, Option(help="The workbook's sheet; by default the first table.")] = None,
@@ -50,7 +50,7 @@ def coexpression(
     graphml: Annotated[bool, Option("--graphml", help="Also write network.graphml.")] = False,
     export_module: Annotated[int | None, Option(help="Export this module only.")] = None,
     export_threshold: Annotated[float, Option(help="Export edges of more than this weight.")] = 0.0,
-    export_top: Annotated[int, Option(help="Export at most this many edges, the strongest.")] = 100_000,
+    export_top: Annotated[int | None, Option(help="Export only this many edges, the strongest.")] = None,
     device: common.Device = "auto",
     threads: common.Threads = None,
     seed: common.Seed = None,
@@ -64,12 +64,13 @@ def coexpression(
     from gpubio.runtime.results import check_destination
 
     checks.number("--export-threshold", export_threshold, 0, 1)
-    checks.whole_number("--export-top", export_top, 1)
+    if export_top is not None:
+        checks.whole_number("--export-top", export_top, 1)
     if export_module is not None:
         checks.whole_number("--export-module", export_module, 0)
         if not (cytoscape or graphml):
             raise InputError("--export-module says what to export; add --cytoscape or --graphml to say how.")
-    tables = (*state.TABLES, "edges") if mode.strip().lower() == "threshold" else state.TABLES
+    tables = (*state.TABLES, *state.EDGE_TABLES) if mode.strip().lower() == "threshold" else state.TABLES
     written = ["expression.npy", *(f"{table}.tsv" for table in tables)]
     written += [*export.CYTOSCAPE_FILES] * cytoscape + [GRAPHML_FILE] * graphml
     check_destination(out, written, inputs.at(expression, traits, genes))
@@ -82,8 +83,9 @@ def coexpression(
     common.print_outcome(repr(network), network.run, network.save(out))
     if export_module is not None and export_module > (last := network.genes["module"].max()):
         raise InputError(f"--export-module is {export_module}, but the last module is {last}. Nothing was exported.")
+    wanted: dict[str, Any] = {"threshold": export_threshold, "top": export_top, "progress": progress}
     if cytoscape:
-        network.to_cytoscape(out, export_module, threshold=export_threshold, top=export_top)
+        network.to_cytoscape(out, export_module, **wanted)
     if graphml:
         with side_files.writing(out, [GRAPHML_FILE], network.run) as draft:
-            network.to_graphml(draft / GRAPHML_FILE, export_module, threshold=export_threshold, top=export_top)
+            network.to_graphml(draft / GRAPHML_FILE, export_module, **wanted)

@@ -1,11 +1,14 @@
 """Writing a network for Cytoscape, Gephi and the like."""
 
+import itertools
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from xml.sax.saxutils import escape, quoteattr
 
+import numpy as np
 import pandas as pd
 
+from gpubio.coexpression.edge_lines import lines
 from gpubio.coexpression.expression import unique_names
 from gpubio.runtime import inputs, output, side_files
 from gpubio.runtime.files import AnyPath
@@ -15,65 +18,82 @@ from gpubio.runtime.tsv import as_text_cell
 
 CYTOSCAPE_FILES = ("cytoscape_edges.tsv", "cytoscape_nodes.tsv")
 GRAPHML = Format("GraphML", (".graphml", ".xml"))
-NODE_ATTRIBUTES = ["colour", "module", "kme", "k_within"]
+NODE_ATTRIBUTES = {"colour": "string", "module": "long", "kme": "double", "k_within": "double"}
 FASTGCN_COLUMNS = {"gene1": "Gene1", "gene2": "Gene2", "z": "z-score", "r": "coeff", "p": "p-value", "q": "q-value"}
 
-_UNWRITABLE = re.compile("[\x00-\x1f\ufffe\uffff]")  # by XML, or by TSV without quotes
+_UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")  # by XML, or by TSV without quotes
 
 
-def write_cytoscape(edges: pd.DataFrame, genes: pd.DataFrame, folder: AnyPath, run: Run) -> None:
-    """The two files of WGCNA's exportNetworkToCytoscape."""
-    nodes = _nodes(edges, genes)
-    name = {gene: _cell(plain) for gene, plain in _plain_names(nodes).items()}
-    alt = {gene: _cell(_plain(other)) or "NA" for gene, other in _rows(nodes, ["gene", "alt_name"])}
-    edge_rows = (
-        (name[a], name[b], weight, "undirected", alt[a], alt[b])
-        for a, b, weight in _rows(edges, ["gene1", "gene2", "weight"])
-    )
-    node_rows = ((name[gene], alt[gene], *rest) for gene, *rest in _rows(nodes, ["gene", *NODE_ATTRIBUTES]))
+def write_cytoscape(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, folder: AnyPath, run: Run) -> None:
+    """The two files of WGCNA's exportNetworkToCytoscape. The edges' genes are labels in the index of ``nodes``."""
+    names = list(map(_cell, _plain_names(nodes)))
+    alt_names = [_cell(_plain(other)) or "NA" for other in nodes["alt_name"]]
+    name = _by_gene(nodes, (f"{text}\t" for text in names))
+    from_alt = _by_gene(nodes, (f"\tundirected\t{text}" for text in alt_names))
+    to_alt = _by_gene(nodes, (f"\t{text}\n" for text in alt_names))
+    node_rows = [
+        ["nodeName", "altName", *NODE_ATTRIBUTES],
+        *zip(names, alt_names, *(nodes[column].tolist() for column in NODE_ATTRIBUTES), strict=True),
+    ]
     with side_files.writing(folder, CYTOSCAPE_FILES, run) as draft:
-        new_edges, new_nodes = (draft / file for file in CYTOSCAPE_FILES)
-        _write(new_edges, ["fromNode", "toNode", "weight", "direction", "fromAltName", "toAltName"], edge_rows)
-        _write(new_nodes, ["nodeName", "altName", *NODE_ATTRIBUTES], node_rows)
+        edge_file, node_file = (draft / file for file in CYTOSCAPE_FILES)
+        node_file.write_bytes("".join("\t".join(map(str, row)) + "\n" for row in node_rows).encode())
+        with edge_file.open("wb") as sink:
+            sink.write(b"fromNode\ttoNode\tweight\tdirection\tfromAltName\ttoAltName\n")
+            for part in edges:
+                a, b, weight = (part[column].to_numpy() for column in ("gene1", "gene2", "weight"))
+                sink.write(lines([name[a], name[b], weight, from_alt[a], to_alt[b]]))
 
 
-def write_graphml(edges: pd.DataFrame, genes: pd.DataFrame, path: AnyPath, run: Run) -> None:
-    import networkx
+def write_graphml(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, path: AnyPath, run: Run) -> None:
+    """NetworkX would first build the whole graph and its XML tree, at kilobytes an edge."""
+    names, first_part = list(map(quoteattr, _plain_names(nodes))), next(edges)
+    measures = list(first_part.columns[2:])
+    source = _by_gene(nodes, (f"<edge source={name}" for name in names))
+    target = _by_gene(nodes, (f' target={name}><data key="{measures[0]}">' for name in names))
+    closings = [f'</data><data key="{measure}">'.encode() for measure in measures[1:]] + [b"</data></edge>\n"]
+    with output.opened(path, GRAPHML, inputs.of_run(run.inputs)) as sink:
+        sink.writelines(f"{line}\n".encode() for line in _graphml_before_edges(nodes, names, measures))
+        for part in itertools.chain([first_part], edges):
+            fields: list[bytes | np.ndarray] = [source[part["gene1"].to_numpy()], target[part["gene2"].to_numpy()]]
+            for measure, closing in zip(measures, closings, strict=True):
+                fields += [part[measure].to_numpy(), closing]
+            sink.write(lines(fields))
+        sink.write(b"</graph>\n</graphml>\n")
 
-    graph, measures = networkx.Graph(), list(edges.columns[2:])
-    name = _plain_names(nodes := _nodes(edges, genes))
-    for gene, alt_name, *rest in _rows(nodes, ["gene", "alt_name", *NODE_ATTRIBUTES]):
-        graph.add_node(name[gene], alt_name=_plain(alt_name), **dict(zip(NODE_ATTRIBUTES, rest, strict=True)))
-    for a, b, *rest in _rows(edges, list(edges.columns)):
-        graph.add_edge(name[a], name[b], **dict(zip(measures, rest, strict=True)))
-    with output.opened(path, GRAPHML, inputs.of_run(run.inputs)) as new_file:
-        networkx.write_graphml_xml(graph, new_file)
+
+def _graphml_before_edges(nodes: pd.DataFrame, names: list[str], measures: list[str]) -> Iterator[str]:
+    attributes = {"alt_name": "string", **NODE_ATTRIBUTES}
+    yield '<?xml version="1.0" encoding="utf-8"?>'
+    yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+    for owner, types in (("node", attributes), ("edge", dict.fromkeys(measures, "double"))):
+        for key, kind in types.items():
+            yield f'<key id="{key}" for="{owner}" attr.name="{key}" attr.type="{kind}"/>'
+    yield '<graph edgedefault="undirected">'
+    for name, node in zip(names, nodes[list(attributes)].to_dict("records"), strict=True):
+        data = (
+            f'<data key="{key}">{escape(_plain(str(value)))}</data>' for key, value in node.items() if value == value
+        )
+        yield f"<node id={name}>{''.join(data)}</node>"
 
 
-def _nodes(edges: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
-    return genes[genes["gene"].isin(edges["gene1"]) | genes["gene"].isin(edges["gene2"])]
+def _by_gene(nodes: pd.DataFrame, texts: Iterable[str]) -> np.ndarray:
+    encoded = np.empty(np.max(nodes.index.to_numpy(), initial=-1) + 1, object)
+    encoded[nodes.index] = np.fromiter((text.encode() for text in texts), object)
+    return encoded
 
 
 def _plain(text: str) -> str:
     return _UNWRITABLE.sub(" ", text)
 
 
-def _plain_names(nodes: pd.DataFrame) -> dict[str, str]:
+def _plain_names(nodes: pd.DataFrame) -> list[str]:
     """Two genes stay two nodes, even if they differ only in what cannot be written."""
     genes = sorted(nodes["gene"], key=lambda gene: gene != _plain(gene))
-    return dict(zip(genes, unique_names(list(map(_plain, genes)))[0], strict=True))
+    plain = dict(zip(genes, unique_names(list(map(_plain, genes)))[0], strict=True))
+    return [plain[gene] for gene in nodes["gene"]]
 
 
 def _cell(text: str) -> str:
     """As in WGCNA's files, there are no quotes, unless a reader would take the name's own for such."""
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else as_text_cell(text)
-
-
-def _rows(table: pd.DataFrame, columns: list[str]) -> Iterable[tuple]:
-    return zip(*(table[column].tolist() for column in columns), strict=True)
-
-
-def _write(path: Path, header: list[str], rows: Iterable[tuple]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("\t".join(header) + "\n")
-        file.writelines("\t".join(map(str, row)) + "\n" for row in rows)

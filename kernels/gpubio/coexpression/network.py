@@ -3,13 +3,14 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gpubio.coexpression import edges, export, state
+from gpubio.coexpression.edges import Pairs
 from gpubio.coexpression.options import Auto, changed
 from gpubio.coexpression.statistics import benjamini_hochberg, pearson_tests
 from gpubio.runtime import checks, summary
@@ -20,8 +21,6 @@ from gpubio.runtime.job import Job
 from gpubio.runtime.notes import issue_warnings
 from gpubio.runtime.progress import Progress
 from gpubio.runtime.results import Run, Saved, write_saved
-
-MOST_SAVED_EDGES = 1_000_000
 
 
 class Network:
@@ -74,7 +73,7 @@ class Network:
 
     @property
     def expression(self) -> pd.DataFrame:
-        """The analysed genes x samples, read-only."""
+        """The analysed genes x samples after any transform, read-only."""
         return pd.DataFrame(self._study.values, index=self._names.copy(), columns=self._study.samples, copy=False)
 
     @property
@@ -153,33 +152,52 @@ class Network:
 
         The weight is the TOM. In threshold mode it is |r|, and only pairs that passed the test are edges.
         """
-        threshold = checks.number("threshold", threshold, 0, 1)
-        top = None if top is None else checks.whole_number("top", top, 1)
-        genes = self._members(module)
-        with self._store() as (job, store):
-            table = edges.edge_table(job, store, self._wiring, genes, threshold, top)
+        with self._edge_parts(module, threshold, top, edges.check_table_size, progress=False) as (parts, _):
+            table = pd.concat(parts, ignore_index=True)
         return table.assign(gene1=self._names[table["gene1"]], gene2=self._names[table["gene2"]])
 
     def to_cytoscape(
-        self, folder: AnyPath, module: int | None = None, *, threshold: float = 0.0, top: int | None = None
+        self,
+        folder: AnyPath,
+        module: int | None = None,
+        *,
+        threshold: float = 0.0,
+        top: int | None = None,
+        progress: Progress = True,
     ) -> None:
-        """Write ``edges(...)`` and their genes as cytoscape_edges.tsv and cytoscape_nodes.tsv in ``folder``."""
-        export.write_cytoscape(self.edges(module, threshold=threshold, top=top), self.genes, folder, self._state.run)
+        """Write the edges, chosen as by ``edges``, and their genes as cytoscape_edges.tsv and cytoscape_nodes.tsv.
+
+        Over 20 million edges are written only if ``top`` asks for that many.
+        """
+        with self._edge_parts(module, threshold, top, edges.check_export_size, progress, weights_only=True) as (
+            parts,
+            pairs,
+        ):
+            export.write_cytoscape(parts, self._nodes(pairs), folder, self._state.run)
 
     def to_graphml(
-        self, path: AnyPath, module: int | None = None, *, threshold: float = 0.0, top: int | None = None
+        self,
+        path: AnyPath,
+        module: int | None = None,
+        *,
+        threshold: float = 0.0,
+        top: int | None = None,
+        progress: Progress = True,
     ) -> None:
-        """Write ``edges(...)`` and their genes as GraphML."""
-        export.write_graphml(self.edges(module, threshold=threshold, top=top), self.genes, path, self._state.run)
+        """Write the edges, chosen as by ``to_cytoscape``, with all their measures and their genes as GraphML."""
+        with self._edge_parts(module, threshold, top, edges.check_export_size, progress) as (parts, pairs):
+            export.write_graphml(parts, self._nodes(pairs), path, self._state.run)
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, the analysed values and run.json, for ``gpubio.load`` and for other programs."""
         tables = dict(self._state.tables)
         if self._wiring.test is not None:
             columns = export.FASTGCN_COLUMNS
-            tables["edges"] = self.edges(top=MOST_SAVED_EDGES)[list(columns)].rename(columns=columns)
+            fits = self._state.run.findings["edges"] <= edges.MOST_EDGES
+            listed_edges = self.edges(top=None if fits else edges.STRONGEST_SAVED)
+            tables["edges" if fits else "strongest_edges"] = listed_edges[list(columns)].rename(columns=columns)
         arrays = {"expression": self._study.values}
-        return write_saved(Saved(self._state.run, tables, arrays, derived=["edges"]), folder)
+        return write_saved(Saved(self._state.run, tables, arrays, derived=state.EDGE_TABLES), folder)
 
     def release(self) -> None:
         """Free the working matrices, which all re-cuts of this network share. They are rebuilt when next needed."""
@@ -216,9 +234,33 @@ class Network:
         return self._state.tables["genes"]["module"].to_numpy()[self._study.rows]
 
     @contextlib.contextmanager
-    def _store(self) -> Iterator[tuple[Job, DeviceArray]]:
-        with self._workspace.job(False) as job, self._workspace.borrow(job) as matrices:
+    def _store(self, progress: Progress = False) -> Iterator[tuple[Job, DeviceArray]]:
+        with self._workspace.job(progress) as job, self._workspace.borrow(job) as matrices:
             yield job, matrices.store
+
+    @contextlib.contextmanager
+    def _edge_parts(
+        self,
+        module: int | None,
+        threshold: float,
+        top: int | None,
+        check_size: Callable[[int, int | None], None],
+        progress: Progress,
+        weights_only: bool = False,
+    ) -> Iterator[tuple[Iterator[pd.DataFrame], Pairs]]:
+        threshold = checks.number("threshold", threshold, 0, 1)
+        top = None if top is None else checks.whole_number("top", top, 1)
+        genes = self._members(module)
+        with self._store(progress) as (job, store):
+            job.announce("edges")
+            check_size(edges.count_edges(job, store, self._wiring, genes, threshold), top)
+            pairs = edges.select_edges(job, store, self._wiring, genes, threshold, top)
+            yield edges.edge_tables(job, store, self._wiring, pairs, weights_only), pairs
+
+    def _nodes(self, pairs: Pairs) -> pd.DataFrame:
+        """The gene table's rows for the genes of ``pairs``, labelled as those are."""
+        linked = pairs.linked_genes()
+        return self._state.tables["genes"].iloc[self._study.rows[linked]].set_axis(linked)
 
     def _positions(self, genes: Iterable[str]) -> np.ndarray:
         names = [genes] if isinstance(genes, str) else list(map(str, genes))

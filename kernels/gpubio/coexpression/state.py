@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpubio.coexpression import edges
 from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
 from gpubio.coexpression.selection import ANALYSED, NO_EDGES
 from gpubio.coexpression.study import Matrices, Study, Workspace
@@ -19,6 +20,7 @@ from gpubio.runtime.results import Run, Saved
 
 CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
 TABLES = (*CUT_TABLES, "soft_threshold", "tree", "traits")
+EDGE_TABLES = ("edges", "strongest_edges")
 AS_GIVEN = {"transform": "none", "keep_odd_samples": True}  # what a result that does not name these options did
 
 
@@ -56,6 +58,11 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
         tables, notes = find_modules(job, study, matrices, wiring, clustered.tree, options)
     traits = study.traits.rename_axis("sample").reset_index()
     tables |= {"soft_threshold": wiring.fit, "tree": clustered.tree.to_table(), "traits": traits}
+    if (count := wiring.findings().get("edges", 0)) > edges.MOST_EDGES:
+        notes.append(
+            f"There are {count:,} edges, so a saved result lists only the {edges.STRONGEST_SAVED:,} strongest, in "
+            "strongest_edges.tsv. to_cytoscape and to_graphml (--cytoscape, --graphml) write them all."
+        )
     note_counts = {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)}
     run = Run.of(
         job,
