@@ -15,15 +15,12 @@ def kind_of(values: np.ndarray) -> str:
     positive = part[part > 0]
     if not len(positive) or (part < 0).any():
         return LOG_SCALE
-    whole_share = np.mean(positive == np.rint(positive))
-    noise = _variance_over_mean(part)
-    is_linear = _is_linear(positive)
-    # Counts vary at least as much as Poisson's, unlike rounded logs, scores and genotypes.
-    if whole_share == 1 and (is_linear or (np.median(noise) > 0.8 and positive.max() > 10)):
-        return COUNTS
-    if not is_linear:
-        return LOG_SCALE
-    return COUNTS if _are_estimated_counts(values, whole_share, noise, (part == 0).any()) else LINEAR
+    are_whole = (positive == np.rint(positive)).all()
+    if _is_linear(positive):
+        return COUNTS if are_whole or _are_estimated_counts(values, part) else LINEAR
+    # Shallow counts vary at least as much as Poisson's, unlike rounded logs, scores and genotypes.
+    is_shallow = are_whole and positive.max() > 10 and np.median(_variance_over_mean(part)) > 0.8
+    return COUNTS if is_shallow else LOG_SCALE
 
 
 def spread_over(count: int, most: int) -> np.ndarray:
@@ -37,17 +34,19 @@ def _is_linear(positive: np.ndarray) -> bool:
     return bool((top > HIGHEST_LOG_OF_COUNTS and top > 2 * high) or (top > HIGHEST_PERCENTAGE and top > 3 * low))
 
 
-def _are_estimated_counts(values: np.ndarray, whole_share: float, noise: np.ndarray, has_zeros: bool) -> bool:
+def _are_estimated_counts(values: np.ndarray, part: np.ndarray) -> bool:
     """As from salmon, kallisto or RSEM, which share out ambiguous reads; or else TPM, CPM, FPKM or intensities."""
     totals = np.nansum(values[:, spread_over(values.shape[1], TOTALLED_SAMPLES)], axis=0)
     low, typical, high = np.quantile(totals, [0.1, 0.5, 0.9])
     if high < 1.01 * low:  # scaled to a common total
         return False
-    if whole_share > 0.25:  # genes without ambiguous reads
+    positive = part[part > 0]
+    if np.mean(positive == np.rint(positive)) > 0.25:  # genes without ambiguous reads
         return True
-    if typical > HIGHEST_TOTAL_OF_FPKM and has_zeros:
+    if typical > HIGHEST_TOTAL_OF_FPKM and (part == 0).any():
         return True
-    return bool(high > 1.5 * low and np.quantile(noise, 0.05) > 0.1)  # unequal libraries, and shot noise
+    has_shot_noise = np.quantile(_variance_over_mean(part), 0.05) > 0.1
+    return bool(has_shot_noise and high > 1.5 * low)
 
 
 def _variance_over_mean(part: np.ndarray) -> np.ndarray:
