@@ -166,28 +166,21 @@ def test_survival_between_absorbing_walls(device, walls, width, axes, count):
     assert simulation.run.findings["absorbed"] == count - found.iloc[-1]
 
 
-def unseen_depth(dt):
-    """Paths that cross an absorbing face and return within a step survive, as if it lay further off (Siegmund 1979)."""
-    return 0.5826 * math.sqrt(2 * dt)
-
-
-@pytest.mark.parametrize(("count", "dt"), [(20_000, 0.002), slow(100_000, 0.0005)])
+@pytest.mark.parametrize(("count", "dt"), [(20_000, 0.002), (50_000, 0.1), slow(500_000, 0.002)])
 def test_survival_inside_an_absorbing_sphere(device, count, dt):
     regions, face = (Box("room", (-2, -2, -2), (2, 2, 2)), BALL), Face("A", "ball", "room", absorbs=True)
     model = Model(lone(regions=("ball",)), regions=regions, faces=(face,), releases=(Release("A", count, ORIGIN),))
     found = means(run(model, device, time=0.3, dt=dt, record_every=0.1).counts)["A"].iloc[1:]
-    decays = np.exp(-((TERMS * np.pi / (1 + unseen_depth(dt))) ** 2) * found.index.to_numpy())
-    assert_binomial(found, count, -2 * ((-1) ** TERMS * decays).sum(axis=0), 0.003)
+    decays = np.exp(-((TERMS * np.pi) ** 2) * found.index.to_numpy())
+    assert_binomial(found, count, -2 * ((-1) ** TERMS * decays).sum(axis=0))
 
 
-@pytest.mark.parametrize(("count", "dt"), [(20_000, 0.002), slow(100_000, 0.0005)])
+@pytest.mark.parametrize(("count", "dt"), [(20_000, 0.002), (50_000, 0.1), slow(500_000, 0.002)])
 def test_capture_by_an_absorbing_sphere(device, count, dt):
     regions, face = (Box("room", (-5, -5, -5), (5, 5, 5)), BALL), Face("A", "room", "ball", absorbs=True)
     model = Model(lone(regions=("room",)), regions=regions, faces=(face,), releases=(Release("A", count, (1.4, 0, 0)),))
     found = means(run(model, device, time=0.3, dt=dt, record_every=0.1).counts)["A"].iloc[1:]
-    radius = 1 - unseen_depth(dt)
-    captured = radius / 1.4 * 2 * stats.norm.sf((1.4 - radius) / np.sqrt(2 * found.index.to_numpy()))
-    assert_binomial(count - found, count, captured, 0.003)
+    assert_binomial(count - found, count, 1 / 1.4 * 2 * stats.norm.sf(0.4 / np.sqrt(2 * found.index.to_numpy())))
 
 
 @pytest.mark.parametrize("count", [10_000, slow(100_000)])
@@ -225,7 +218,7 @@ def test_a_leaky_face_is_a_radiation_boundary(device, count):
     biot = 2 * 0.6
     root = optimize.brentq(lambda x: x * np.tan(x) - biot, 0, 1.5)
     left = 2 * biot**2 / (root**2 * (root**2 + biot**2 + biot)) * np.exp(-((root / 0.6) ** 2) * found.index.to_numpy())
-    assert_binomial(found, count, left, 0.01)
+    assert_binomial(found, count, left)
 
 
 def test_transport_between_compartments_conserves_molecules_and_spreads_them(device):

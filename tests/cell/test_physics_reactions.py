@@ -1,12 +1,13 @@
 """Reactions in confined spaces, laws and first passages, against ODEs and master equations."""
 
+import dataclasses
 import math
 
 import numpy as np
 import pytest
 from scipy import linalg, special, stats
 
-from gpubio.cell import Box, Face, Model, Reaction, Release, Species, Sphere
+from gpubio.cell import Box, Face, Model, Reaction, Release, Species, Sphere, confinement
 from gpubio.cell.parts import PER_NANOMOLAR
 from tests.cell.ensembles import SIGMAS, assert_binomial, assert_near, means, run, slow
 
@@ -74,23 +75,55 @@ def test_walls_do_not_change_a_rate(device, room, runs):
     model = binding(room, (100, 100, 0), (5, 5, 5), 0.01, radius=0.15)
     found = means(run(model, device, time=1, dt=0.01, record_every=0.25, replicates=runs).counts)["C"]
     bound = np.arange(101)
-    edges = 0.013 * (room == "L")  # what two walls both cut off is counted twice, except in a plain box
-    assert_mean_follows(found, chain(0.01 * (100 - bound) ** 2, 0 * bound, found.index), runs, 0.007 + edges)
+    assert_mean_follows(found, chain(0.01 * (100 - bound) ** 2, 0 * bound, found.index), runs, 0.007)
 
 
 @pytest.mark.parametrize("runs", [40, slow(400)])
-@pytest.mark.parametrize(
-    ("diffusions", "bias"),
-    # A partner fixed at a wall binds less than the average that the correction restores, and one far off binds more.
-    # Occupancy is concave in that rate, so the total falls short by up to 1% beyond the step's own bias.
-    [((5, 5, 5), 0.005), ((0.02, 0.03, 0.01), 0.005), ((1, 0, 0), 0.015)],
-    ids=["quick", "slow", "fixed"],
-)
+@pytest.mark.parametrize("diffusions", [(5, 5, 5), (0.02, 0.03, 0.01), (1, 0, 0)], ids=["quick", "slow", "fixed"])
 @pytest.mark.parametrize("room", ROOMS)
-def test_walls_and_slow_diffusion_do_not_change_an_equilibrium(device, room, diffusions, bias, runs):
+def test_walls_and_slow_diffusion_do_not_change_an_equilibrium(device, room, diffusions, runs):
     model = binding(room, (50, 50, 50), diffusions, 0.02, 1, radius=0.15)
     found = means(run(model, device, time=8, dt=0.01, record_every=1, replicates=runs).counts)["C"].loc[3:]
-    assert_mean_follows(found.mean(), bound_at_equilibrium(100, 100, 0.02), runs * len(found) / 1.5, bias)
+    assert_mean_follows(found.mean(), bound_at_equilibrium(100, 100, 0.02), runs * len(found) / 1.5, 0.005)
+
+
+@pytest.mark.parametrize("runs", [200, slow(2000)])
+@pytest.mark.parametrize("radius", [None, 0.15])
+@pytest.mark.parametrize(
+    ("count", "corner"),
+    [(40, (0.5, 1, 2)), (40, (0, 1, 2)), (4, (0, 0, 2)), (1, ORIGIN)],
+    ids=["anywhere", "wall", "edge", "corner"],
+)
+def test_a_fixed_partner_binds_at_its_rate_wherever_it_is(device, count, corner, radius, runs):
+    model = binding("box", (100, 0, 0), (20, 0, 0), 0.002, radius=radius)
+    model = dataclasses.replace(model, releases=(Release("B", count, ORIGIN, corner),))
+    found = means(run(model, device, time=4, dt=0.02, record_every=2, replicates=runs).counts)["C"]
+    bound = np.arange(count + 1)
+    chances = chain(0.002 * (100 - bound) * (count - bound), 0 * bound, found.index)
+    assert_mean_follows(found, chances, runs, 0.007)
+
+
+ODD_ROOMS = {
+    "L": (ROOMS["L"], "reflecting"),
+    "L that wraps": (ROOMS["L"], "periodic"),
+    "around a box": ((Box("room", ORIGIN, (1, 1, 1)), Box("other", (0.1, 0.2, 0.3), (0.8, 0.8, 0.8))), "reflecting"),
+    "around a ball that touches": ((Box("room", (-1, -1, -1), (1, 1, 1)), Sphere("other", ORIGIN, 1)), "reflecting"),
+    "around a ball that wraps": ((Box("room", (-1, -1, -1), (1, 1, 1)), Sphere("other", ORIGIN, 1)), "periodic"),
+    "crescent": ((Sphere("room", ORIGIN, 1), Sphere("other", (0.4, 0, 0), 0.6)), "reflecting"),
+    "box in a ball": ((Sphere("room", ORIGIN, 1), Box("other", (-0.5, -0.5, -0.5), (0.5, 0.5, 0.5))), "reflecting"),
+}
+
+
+@pytest.mark.parametrize("room", ODD_ROOMS)
+def test_the_share_of_a_ball_inside_a_room_is_that_of_sampled_pairs(room):
+    regions, walls = ODD_ROOMS[room]
+    space, radius = Model((Species("A"),), regions=regions, walls=walls)._space, 0.25
+    points, offsets = np.hsplit(stats.qmc.Sobol(6, seed=1).random(2**19), 2)
+    points, offsets = space.low + points * space.edges, radius * (2 * offsets - 1)
+    partners = (points + offsets)[(space.region_at(points) == 0) & (np.linalg.norm(offsets, axis=1) < radius)]
+    partners = np.where(space.is_periodic, space.low + (partners - space.low) % space.edges, partners)
+    share = confinement.mean_share(space, 1, np.ones((1, 1), bool), radius)
+    assert share == pytest.approx(np.mean(space.region_at(partners) == 0), abs=0.002)
 
 
 @pytest.mark.parametrize("runs", [1500, slow(15_000)])

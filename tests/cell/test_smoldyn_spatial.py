@@ -5,17 +5,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
+from gpubio import InputError, cell
 from tests.cell.ensembles import assert_binomial, assert_near, by_time, means, run, slow
 
 FOLDER = Path(__file__).with_name("smoldyn_spatial")
 SMOLDYN_RUNS = 12
 # How far the two methods may differ, as a share of the change since the start
 BIASES = {
-    "absorbing_sphere": 0.0,
     "capture": 0.01,
     "front": 0.01,
     "nucleus": 0.01,
+    "one_sided": 0.01,
     "sphere_binding": 0.015,  # Smoldyn's radius makes no allowance for the wall, which cuts 1.2% off its rate
     "transparent": 0.01,
 }
@@ -45,6 +47,29 @@ def test_absorbing_walls_take_what_theory_says_and_smoldyns_take_a_little_more(d
     assert_binomial(found * runs, 10_000 * runs, survival)
     assert (theirs < found).all()
     assert list(theirs) == pytest.approx(list(found), abs=250)  # its excess shrinks with the step
+
+
+def test_an_absorbing_sphere_takes_what_theory_says_and_smoldyns_takes_less(device):
+    runs, theirs = 16, pd.read_csv(FOLDER / "absorbing_sphere.tsv", sep="\t", index_col="time")["A"].iloc[1:]
+    found = means(run(FOLDER / "absorbing_sphere.txt", device, replicates=runs).counts)["A"].iloc[1:]
+    sink, start, gap = 0.7, 1.2, 1.3
+    brackets = np.pi / gap * (np.arange(20)[:, None] + [0.01, 0.5])
+    waves = np.array([optimize.brentq(lambda k: np.sin(k * gap) - 2 * k * np.cos(k * gap), *ends) for ends in brackets])
+    weights = (
+        sink / (start * waves) * np.sin(waves * (start - sink)) / (gap / 2 - np.sin(2 * waves * gap) / (4 * waves))
+    )
+    assert_binomial(found * runs, 5000 * runs, weights @ np.exp(-np.outer(waves**2, theirs.index)))
+    assert (theirs > 1.03 * found).all()  # it misses the paths that touch the sphere within a step
+
+
+@pytest.mark.parametrize(("rate", "smoldyns_chance"), [(1, 0.0583537), (3, 0.158396)])
+def test_transmitting_opposite_a_rate_concentrates_as_in_smoldyn(rate, smoldyns_chance):
+    """Smoldyn prints that chance for the rate, and passes every crossing the other way."""
+    text = (FOLDER / "one_sided.txt").read_text().replace("fsoln 3", f"fsoln {rate}")
+    rates = {face.source: face.permeability for face in cell.read_model(text).faces if face.species == "A"}
+    assert rates == pytest.approx({"nucleus": rate, "cell": rate / smoldyns_chance}, rel=1e-3)
+    with pytest.raises(InputError, match=r"other side transmits.*Add time_step"):
+        cell.read_model(text.replace("time_step 0.004", "").replace("cmd n 50", "cmd a"))
 
 
 def written(command, device, folder):

@@ -10,11 +10,13 @@ import numpy as np
 
 MOST_PARTICLES = 2**28 - 1  # of one replicate: a claim holds a 36-bit priority and a 28-bit number
 FAR = 1e30
-ABSORBED = -1.0  # in the table of crossings
-MOST_BOUNCES, PLACING_TRIES = 256, 32
+FREELY = 2.0**100  # in the table of crossings
+MOST_BOUNCES, PLACING_TRIES, MEETING_TRIES = 256, 32, 64
+SIGMAS_AWAY = 3.0  # a surface this far off is as good as out of a substep's reach
 
 # What a random draw is for. The rest of its address is the run's key, the step, and the id of what it is about.
 MOVE, CROSS, FIRE, MEET, LAW, SEAT, NAME, OFFSET, PLACE = (purpose << 24 for purpose in range(9))
+TOUCH = CROSS + MOST_BOUNCES
 PRODUCT_ID, EVENT_ID = 1 << 62, 1 << 61
 
 # Why a kernel returned. It stops for room after a step's diffusion, and takes the step up again from there.
@@ -52,9 +54,13 @@ REGION = np.dtype(
         ("high", "f4", _AXES),
         ("fill_low", "f4", _AXES),  # the box in which points of it are drawn
         ("fill_high", "f4", _AXES),
+        ("face_low", "f4", _AXES),  # as low and high, but a face that lies on a periodic wall is there
+        ("face_high", "f4", _AXES),
         ("centre", "f4", _AXES),
         ("radius_squared", "f4"),  # 0 for a box
         ("volume", "f4"),
+        ("substep", "f4"),  # the sigma to which its surface is a lone plane
+        ("edge_substep", "f4"),  # the sigma that resolves a box's edges
         ("nth", "i4"),  # the region that comes at this place, from the outside in
     ]
 )
@@ -65,6 +71,8 @@ SPECIES = np.dtype(
         ("surfaces", "u4"),  # the regions whose surfaces can stop it
         ("has_faces", "i4"),  # if not, it passes freely among its regions and mirrors off all else
         ("meets_only_spheres", "i4"),
+        ("least_substep", "f4"),  # its sigma; that of a whole step if the species takes none
+        ("bridged", "u4"),  # the regions whose faces take more paths than cross them
         ("low", "i4", _AXES),
         ("width", "i4", _AXES),  # 0 where it wraps
         ("period", "f4", _AXES),  # in units: a step of this length changes nothing
@@ -88,6 +96,7 @@ CHANNEL = np.dtype(
         ("last_product", "i4"),
         ("spread", "f4"),  # the radius of the products' offsets
         ("shares_offset", "i4"),
+        ("fixed_partner", "i4"),  # the reactant's species, if the pair makes up for the walls about it, or else -1
     ]
 )
 PRODUCT = np.dtype([("species", "i4"), ("towards_second", "f4"), ("share_of_offset", "f4")])
@@ -123,7 +132,7 @@ class Tables(NamedTuple):
     pair_of: np.ndarray
     """int32, species x species: the pair if the first looks for the second, or else -1."""
     crossings: np.ndarray
-    """float32, species x source x target: the chance of passing, or ``ABSORBED``."""
+    """float32, species x source x target: permeability x sigma / D, negative if the face absorbs, or ``FREELY``."""
 
 
 class Particles(NamedTuple):

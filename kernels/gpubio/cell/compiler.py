@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell import arrays, lattice
+from gpubio.cell import arrays, faces, lattice
 from gpubio.cell.arrays import Tables
 from gpubio.cell.channels import Channel
 from gpubio.cell.encounters import Rule
@@ -64,7 +64,7 @@ def compile_model(
     )
     pair_table = np.array(pairs, arrays.PAIR)
     _lay_grid(model, world, species, pair_of, math.sqrt(pair_table["radius_squared"].max(initial=0)), typical)
-    crossings = lattice.crossing_chances(model, dt).astype(np.float32)
+    crossings = faces.crossings(model, dt).astype(np.float32)
     rest = (channels, products, *_law_records(with_laws), watches, pair_of, crossings)
     return Compiled(Tables(world, lattice.region_records(model._space), species, pair_table, *rest), order)
 
@@ -84,9 +84,10 @@ def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np
             spread = 0.0
         chance = rule.probability if channel.is_pair else np.nan_to_num(rule.rate) * dt
         span = len(products), len(products) + len(made)
-        channels.append((chance, channel.site, (*channel.reactants, -1, -1)[:2], keeps, *span, spread, splits))
+        reactants = (*channel.reactants, -1, -1)[:2]
+        channels.append((chance, channel.site, reactants, keeps, *span, spread, splits, rule.fixed_partner))
         products += zip(made, _places(model, channel, made, keeps), _offsets(model, made, splits), strict=True)
-    channels.append((0, 0, (0, -1), (False, False), 0, 0, 0, False))
+    channels.append((0, 0, (0, -1), (False, False), 0, 0, 0, False, -1))
     return np.array(channels, arrays.CHANNEL), np.array(products, arrays.PRODUCT)
 
 

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpubio.cell import passages, radii
+from gpubio.cell import confinement, passages, radii
 from gpubio.cell.channels import Channel
 from gpubio.cell.model import Model
 from gpubio.runtime.errors import InputError, quoted
 
 MOST_PROBABILITY = 0.9  # of a radius that we choose
+# These leave room for the extra tries of a fixed partner on a wall, and of one that may be released in a corner.
+MOST_IF_FIXED, MOST_IF_PINNED = 0.1, 0.02
+FIXED_BELOW = 1 / 25  # of the other reactant's diffusion constant
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Rule:
     """The chance that a pair set down in the radius reacts before it drifts apart."""
     widest: float = math.inf
     """The radius that its site has room for."""
+    fixed_partner: int = -1
+    """The reactant about which a pair makes up for the walls, if one hardly moves."""
 
 
 def with_rates(model: Model, channels: Sequence[Channel], dt: float) -> list[Channel]:
@@ -69,10 +74,13 @@ def rules_of(model: Model, channels: Sequence[Channel], dt: float) -> list[Rule]
         step, widest = _relative_step(model, group[0], dt), min(_widest_radius(model, channel) for channel in group)
         if shared <= min(step, widest / 2) and not any(channel.reaction.radius for channel in group):
             radius = shared
-        for number, channel, (volume, total) in zip(numbers, group, _volumes(model, group, radius, dt), strict=True):
+        volumes, fixed = _volumes(model, group, radius, dt), _fixed_partner(model, group, radius)
+        if fixed >= 0:
+            radius, volumes = _with_fixed_partner(model, group, fixed, radius, widest, dt)
+        for number, channel, (volume, total) in zip(numbers, group, volumes, strict=True):
             chance = radii.probability_for(total, radius, step)
             rebinding = max(0.0, 1 - total / (chance * radii.ball_volume(radius))) * volume / total
-            rules[number] = Rule(channel, chance * volume / total, channel.rate, radius, step, rebinding, widest)
+            rules[number] = Rule(channel, chance * volume / total, channel.rate, radius, step, rebinding, widest, fixed)
     for number, channel in enumerate(channels):
         spread = shared / 2 if len(channel.products) > 2 and not channel.law else math.nan
         if channel.is_first_order:
@@ -111,9 +119,38 @@ def _own_radius(model: Model, group: list[Channel], dt: float) -> float:
     return radius
 
 
-def _volumes(model: Model, group: list[Channel], radius: float, dt: float) -> list[tuple[float, float]]:
-    """What each channel must clear in a step, and what all do together where it runs."""
-    each = [one.rate * one.copies * dt / _share_inside_walls(model, one, radius) for one in group]
+def _fixed_partner(model: Model, group: list[Channel], radius: float) -> int:
+    """A reactant that stays by a wall would not see the mean share of its ball. A given probability stays as it is."""
+    (slow, slower), (quick, _) = sorted((model.species[one].diffusion, one) for one in group[0].reactants)
+    if slow >= FIXED_BELOW * quick or any(channel.reaction.probability is not None for channel in group):
+        return -1
+    return slower if min(_share_inside_walls(model, channel, radius) for channel in group) < 1 - 1e-9 else -1
+
+
+def _with_fixed_partner(
+    model: Model, group: list[Channel], fixed: int, radius: float, widest: float, dt: float
+) -> tuple[float, list[tuple[float, float]]]:
+    """The radius, widened where it may be so that extra tries fit in a probability of 1, and the volumes with them."""
+    step, total = _relative_step(model, group[0], dt), sum(channel.rate for channel in group) * dt
+    if not any(channel.reaction.radius for channel in group):
+        releases = (one for one in model.releases if one.species == model.species[fixed].name)
+        is_pinned = any(np.not_equal(one.low, one.high or one.low).sum() < 2 for one in releases)  # to a line or point
+        wanted = radii.radius_for(total, MOST_IF_PINNED if is_pinned else MOST_IF_FIXED, step)
+        radius = max(radius, min(wanted, widest / 2))
+    return radius, _volumes(model, group, radius, dt, radii.probability_for(total, radius, step))
+
+
+def _volumes(
+    model: Model, group: list[Channel], radius: float, dt: float, each_try: float | None = None
+) -> list[tuple[float, float]]:
+    """What each channel must clear in a step, and what all do together where it runs.
+
+    ``each_try`` is about the pair's probability, if it gets extra tries.
+    """
+    shares = [_share_inside_walls(model, one, radius) for one in group]
+    if each_try is not None:
+        shares = [confinement.share_with_tries(share, each_try) for share in shares]
+    each = [one.rate * one.copies * dt / share for one, share in zip(group, shares, strict=True)]
     sites = np.array([one.site >> np.arange(len(model.regions)) & 1 for one in group])
     return [(volume, float(((each @ sites) * site).max())) for volume, site in zip(each, sites, strict=True)]
 
@@ -126,19 +163,8 @@ def _open_faces(model: Model, channel: Channel) -> np.ndarray:
 
 
 def _share_inside_walls(model: Model, channel: Channel, radius: float) -> float:
-    """Of the ball, on average over the site, since walls cut part of it off."""
-    space, site = model._space, channel.site
     radius = min(radius, _widest_radius(model, channel))
-    if space.is_box(site) and _open_faces(model, channel).all():
-        low, high = space.bounding_box(site)
-        is_open = space.touches_walls(low, high) & (space.walls != "reflecting")
-        is_open[space.is_periodic] = is_open[space.is_periodic].all(axis=1, keepdims=True)
-        a, b, c = radius / (high - low) * (~is_open).mean(axis=1)
-        return 1 - 3 / 8 * (a + b + c) + 2 / (5 * math.pi) * (a * b + b * c + c * a) - a * b * c / (8 * math.pi)
-    members = space.members(site)
-    inner = (space.areas[np.ix_(members, members)] * _open_faces(model, channel)).sum()
-    area = space.areas[members].sum() + space.outer_areas[members].sum() - inner
-    return max(0.25, 1 - 3 / 16 * radius * area / space.volume(site))
+    return confinement.mean_share(model._space, channel.site, _open_faces(model, channel), radius)
 
 
 def _widest_radius(model: Model, channel: Channel) -> float:

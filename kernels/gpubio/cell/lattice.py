@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.cell import arrays, passages, radii, validation
+from gpubio.cell import arrays, faces, validation
 from gpubio.cell.arrays import FAR
 from gpubio.cell.model import Model
 from gpubio.cell.space import Space
@@ -63,6 +63,10 @@ def region_records(space: Space) -> np.ndarray:
         touching = np.abs(space.highs[:, axis] - space.lows[region, axis]) <= space.slack
         if touching.any() and not touches[region, axis, 0]:
             regions["high"][touching, axis] = regions["low"][region, axis]
+    on_periodic_wall = space.is_periodic & ~touches.all(axis=2)
+    for end, wall in zip(("low", "high"), walls(space).T, strict=True):
+        regions[f"face_{end}"] = np.where(on_periodic_wall & (np.abs(regions[end]) > FAR / 2), wall, regions[end])
+    regions["substep"], regions["edge_substep"] = faces.substeps(space)
     regions["centre"] = (space.lows + space.highs) / 2 - middle(space)
     regions["radius_squared"], regions["volume"], regions["nth"] = space.radius**2, space.volumes, space.order
     return regions
@@ -72,6 +76,7 @@ def species_records(model: Model, dt: float) -> np.ndarray:
     """How each species moves; what it reacts with is filled in later."""
     space, table = model._space, np.zeros(len(model.species), arrays.SPECIES)
     has_faces = {face.species for face in model.faces}
+    table["least_substep"], table["bridged"] = faces.least_substeps(model, dt), faces.bridged(model, dt)
     for record, one in zip(table, model.species, strict=True):
         mask, sigma = model._mask(one.name), np.sqrt(2 * one.diffusion * dt)
         corners = np.stack(space.bounding_box(mask), axis=1)
@@ -99,17 +104,6 @@ def _surfaces_around(space: Space, mask: int) -> list[int]:
     """The regions whose surfaces bound a set of them, in whole or in part."""
     own = np.append(mask >> np.arange(len(space.names)) & 1, 0)  # the last stands for nowhere
     return np.flatnonzero(own[:-1] != own[space.parents]).tolist()
-
-
-def crossing_chances(model: Model, dt: float) -> np.ndarray:
-    table = model._permeabilities
-    chances = np.select([table == passages.FREE, table == passages.ABSORBS], [1.0, arrays.ABSORBED], 0.0)
-    for species, source, target in np.argwhere((table > 0) & (table < passages.FREE)):
-        back = table[species, target, source]
-        if diffusion := model.species[species].diffusion:
-            ways = table[species, source, target], back if 0 < back < passages.FREE else 0.0
-            chances[species, source, target] = radii.crossing_probability(*ways, diffusion, dt)
-    return chances
 
 
 def release_records(model: Model) -> np.ndarray:

@@ -102,7 +102,8 @@ class Ode:
                 add(channel.rate * self._volumes[region], [self.pools[s, region] for s in channel.reactants], made)
         table = self._permeabilities
         for species, source, target in np.argwhere((table > 0) & (table < passages.FREE)):
-            if self.pools[species, source] >= 0 and not self.model.species[species].clamped:
+            stays = table[species, target, source] < passages.FREE
+            if stays and self.pools[species, source] >= 0 and not self.model.species[species].clamped:
                 flow = table[species, source, target] * self.model._space.areas[source, target]
                 add(flow, [self.pools[species, source]], [(1.0, self.pools[species, target])])
         add(0.0, [], [(0.0, 0)])

@@ -97,6 +97,7 @@ class Face:
     """µm/s; at 0 the face reflects."""
     _: KW_ONLY
     absorbs: bool = False
+    """It takes every molecule that touches it, or, with a permeability above 0, takes them at that rate."""
 
 
 @dataclass(frozen=True)

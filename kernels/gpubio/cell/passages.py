@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpubio.cell.parts import Face
+
 if TYPE_CHECKING:
     from gpubio.cell.model import Model
 
@@ -18,11 +20,19 @@ def permeabilities(model: "Model") -> np.ndarray:
     for number, one in enumerate(model.species):
         own = space.members(model._mask(one.name))
         table[number][np.ix_(own, own)] = FREE
-    for face in model.faces:
-        place = model._numbers[face.species], space.names.index(face.source), space.names.index(face.target)
-        if face.source != face.target and (face.absorbs or model._mask(face.species) >> place[2] & 1):
-            table[place] = ABSORBS if face.absorbs else face.permeability
+    for place, face in placed(model).items():
+        table[place] = ABSORBS if face.absorbs else face.permeability
     return table
+
+
+def placed(model: "Model") -> dict[tuple[int, int, int], Face]:
+    """The faces that act, by species, source and target. A later one replaces an earlier."""
+    found, names = {}, model._space.names
+    for face in model.faces:
+        place = model._numbers[face.species], names.index(face.source), names.index(face.target)
+        if face.source != face.target and (face.absorbs or model._mask(face.species) >> place[2] & 1):
+            found[place] = face
+    return found
 
 
 def both_ways_free(table: np.ndarray) -> np.ndarray:

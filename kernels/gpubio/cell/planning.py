@@ -143,6 +143,15 @@ class Plan:
             notes.append(warning(one.detail + rerun))
         if apart := [channel.reaction.name for channel in self._channels if not channel.site]:
             notes.append(warning(f"{listed(apart)} can never run: the reactants share no region in which it may."))
+        returns_freely = table.swapaxes(1, 2) == passages.FREE
+        for species, source, target in np.argwhere((table > 0) & (table < passages.FREE) & returns_freely)[:1]:
+            name, here, there = model.species[species].name, model._space.names[source], model._space.names[target]
+            notes.append(
+                warning(
+                    f"{quoted(name)} has a permeability from {quoted(here)} to {quoted(there)}, but comes back freely, "
+                    f"so none stays in {quoted(there)}. Add a Face for the way back, whose permeability may be 0."
+                )
+            )
         if any(channel.copies == 2 and channel.is_pair for channel in self._channels):
             notes.append(CONVENTION)
         one_way = (table == passages.FREE) & ~passages.both_ways_free(table)

@@ -56,14 +56,6 @@ def radius_for(volume: float, probability: float, step: float) -> float:
     return optimize.brentq(lambda r: cleared_volume(probability, r, step) - volume, low, high, xtol=1e-300, rtol=1e-9)
 
 
-def crossing_probability(permeability: float, back: float, diffusion: float, dt: float) -> float:
-    """At a face (Andrews, Phys Biol 2009). For a tight face it comes to permeability x sqrt(pi dt / D)."""
-    forward, both = (value * math.sqrt(dt / (2 * diffusion)) for value in (permeability, permeability + back))
-    if both < 1e-4:
-        return forward * math.sqrt(2 * math.pi)
-    return forward / both**2 * (2 * both + math.sqrt(math.pi / 2) * (special.erfcx(math.sqrt(2) * both) - 1))
-
-
 def _radial_solution(probability: float, x: float) -> float:
     """The density g of partners is 1 less the holes that earlier reactions left, each spread by its age in steps."""
     nodes, weights = _gauss_legendre(16 + int(3 * x))

@@ -96,15 +96,6 @@ class Space:
     @functools.cached_property
     def areas(self) -> np.ndarray:
         """Between each two regions."""
-        return self._areas[:-1, :-1]
-
-    @property
-    def outer_areas(self) -> np.ndarray:
-        """Between each region and reflecting walls, or space that is in no region."""
-        return self._areas[:-1, NOWHERE]
-
-    @functools.cached_property
-    def _areas(self) -> np.ndarray:
         areas = np.zeros((len(self.names) + 1,) * 2)
         spheres = np.flatnonzero(self.radius)
         areas[spheres, self.parents[spheres]] = 4 * math.pi * self.radius[spheres] ** 2
@@ -112,7 +103,7 @@ class Space:
             boxes = [index for index in self.order if not self.radius[index] and self._sphere_around(index) == around]
             self._add_flat_areas(areas, boxes, around)
         np.fill_diagonal(areas, 0)
-        return areas + areas.T
+        return (areas + areas.T)[:-1, :-1]  # the last stands for nowhere
 
     def _sphere_around(self, index: int) -> int:
         parent = self.parents[index]
@@ -127,11 +118,9 @@ class Space:
         for box in boxes:
             spans = zip(middles, self.lows[box], self.highs[box], strict=True)
             owners[np.ix_(*((middle > low) & (middle < high) for middle, low, high in spans))] = box
-        for axis, (low_wall, high_wall) in enumerate(self.walls):
+        for axis in range(3):
             layers = list(np.moveaxis(owners, axis, 0))
-            wall = [np.full_like(layers[0], around)]
-            after = layers[:1] if high_wall == "periodic" else wall * (high_wall == "reflecting")
-            stack = np.array(wall * (low_wall == "reflecting") + layers + after)
+            stack = np.array(layers + layers[:1] * int(self.is_periodic[axis]))
             faces = np.outer(*(np.diff(cut) for along, cut in enumerate(cuts) if along != axis))
             np.add.at(areas, (stack[:-1], stack[1:]), np.broadcast_to(faces, stack[1:].shape))
 

@@ -43,7 +43,7 @@ def outcomes(
     kind, first, models = spread.capacity[0].kind, plans[0], [model_json.to_json(plan.model) for plan in plans]
     identity = {"model": fingerprint(models), "time": first.time, "dt": first.dt, **dataclasses.asdict(settings)}
     identity |= {"seed": occasion.seed, "first_passage": fingerprint(*watches), "kind of device": kind}
-    spread.begin("cell sweep" if is_sweep else "cell", identity)
+    spread.begin("cell sweep" if is_sweep else "cell", identity, method=max(map(_method, plans)))
     spread.share(Shared(_Prepared, (models, first.time, first.dt, settings, occasion.seed, watches, is_sweep), kind))
     particles = max(1.0, sizing.workload(first, settings, 0, 0, 0).most_at_once)
 
@@ -61,6 +61,13 @@ def outcomes(
             }
             yield History.from_arrays(arrays), totals
             parts = []
+
+
+def _method(plan: Plan) -> int:
+    """Method 2 has its own rules for faces, for fixed partners, and for pairs in a room that is not one open box."""
+    model, pairs = plan.model, [rule for rule in plan._rules if rule.channel.is_pair and rule.channel.rate]
+    is_confined = any(rule.fixed_partner >= 0 or not model._space.is_box(rule.channel.site) for rule in pairs)
+    return 2 if is_confined or model.faces or "absorbing" in model.walls else 1
 
 
 @dataclasses.dataclass

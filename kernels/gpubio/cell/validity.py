@@ -2,19 +2,21 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell import lattice, passages
+from gpubio.cell import faces
+from gpubio.cell.channels import Channel
 from gpubio.cell.encounters import Rule
 from gpubio.cell.model import Model
 from gpubio.cell.ode import Ode
 from gpubio.runtime.errors import listed, quoted
 
 USUAL_HAZARD, DOUBTFUL_HAZARD, MOST_HAZARD = 0.02, 0.1, 1.0  # per step; the bias is about half of it
-DOUBTFUL_CROSSING = 0.5
+MOST_CLOUDS = 200  # the largest releases, whose crowding is looked at
 OK, NOTE, WARNING, REFUSED = "ok", "note", "warning", "refused"
 
 
@@ -41,11 +43,40 @@ def checks_of(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast
 def longest_step(model: Model, time: float, forecast: Forecast) -> float:
     """Before radii are considered."""
     hazard = forecast.ode.hazards(forecast.ode.channels, forecast.amounts, forecast.times)[0].max()
+    hazard = max(hazard, _crowded_hazard(model, forecast.ode.channels, time / 100))
     longest = min(time / 100, USUAL_HAZARD / hazard if hazard else math.inf)
     quickest = max(one.diffusion for one in model.species)
     if quickest and (model.faces or "absorbing" in model.walls):
         longest = min(longest, (_thinnest(model) / 5) ** 2 / (2 * quickest))
+    space = model._space
+    for name in {release.species for release in model.releases}:
+        # Mirrored rays keep an even spread even, but only short ones take a release around a curve or a corner.
+        if (diffusion := model._named(name).diffusion) and not space.is_box(model._mask(name)):
+            longest = min(longest, ((space.highs - space.lows).min() / 10) ** 2 / (2 * diffusion))
     return round_down(longest)
+
+
+def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> float:
+    """Of partners that are released together, whom the ODE spreads out at once. Each release is a normal cloud."""
+    clouds: dict[int, list[tuple[float, ...]]] = defaultdict(list)
+    for release in sorted(model.releases, key=lambda one: -one.count)[:MOST_CLOUDS]:
+        corners, diffusion = (
+            np.array([release.low, release.high or release.low]),
+            model._named(release.species).diffusion,
+        )
+        variances = np.ptp(corners, axis=0) ** 2 / 12 + 2 * diffusion * age
+        clouds[model._numbers[release.species]].append((release.count, *corners.mean(axis=0), *variances))
+    highest = 0.0
+    for channel in channels:
+        if not (channel.is_pair and channel.rate and all(species in clouds for species in channel.reactants)):
+            continue
+        one, other = (np.array(clouds[species]) for species in channel.reactants)
+        gaps, variances = one[:, None, 1:4] - other[:, 1:4], one[:, None, 4:] + other[:, 4:] + model._space.slack**2
+        overlaps = (np.exp(-(gaps**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)).prod(axis=2)
+        pairs = np.outer(one[:, 0], other[:, 0]) - (np.diag(one[:, 0]) if channel.copies == 2 else 0)
+        rarer = max(1.0, min(one[:, 0].sum(), other[:, 0].sum()))
+        highest = max(highest, channel.copies * channel.rate * float((pairs * overlaps).sum()) / rarer)
+    return highest
 
 
 def round_down(value: float) -> float:
@@ -116,14 +147,12 @@ def _pairs(rules: Sequence[Rule]) -> Iterator[Check]:
 
 
 def _space(model: Model, dt: float) -> Iterator[Check]:
-    table, names = model._permeabilities, model._space.names
-    chances = lattice.crossing_chances(model, dt) * (table < passages.FREE)
-    if (chance := float(chances.max())) > 0:
-        species, source, target = np.unravel_index(chances.argmax(), chances.shape)
-        way = f"from {quoted(names[source])} to {quoted(names[target])}"
-        detail = f"{quoted(model.species[species].name)} passes {way} with a probability of {chance:.2g}."
-        yield Check("crossing probability", chance, DOUBTFUL_CROSSING, _verdict(chance, DOUBTFUL_CROSSING, 1), detail)
-    if len(names) > 1 or model.releases or "absorbing" in model.walls:
+    if (ratio := faces.step_over_substep(model, dt)) > 1:
+        detail = (
+            f"Near a face or an absorbing wall, a step is taken in substeps that are up to {ratio:.2g} times shorter."
+        )
+        yield Check("step / substep", ratio, faces.MOST_STEP, REFUSED if ratio > faces.MOST_STEP else OK, detail)
+    if len(model.regions) > 1 or model.releases or "absorbing" in model.walls:
         step, thinnest = math.sqrt(2 * max(one.diffusion for one in model.species) * dt), _thinnest(model)
         detail = f"The quickest species moves {step:.2g} µm a step; gradients over shorter lengths are blurred."
         yield Check("step length", step, thinnest, NOTE if step > thinnest else OK, detail)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import FIRE, MOVE, Tables
-from gpubio.cell.cpu import geometry, spheres
+from gpubio.cell.arrays import FIRE, FREELY, MOVE, Tables
+from gpubio.cell.cpu import bridges, geometry, spheres
 from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, gaussian_radius, random_priority, uniform, unit_circle
+from gpubio.cell.cpu.geometry import ORIGIN, Vector, along
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store
 from gpubio.cell.lattice import IMAGE_BITS
@@ -54,9 +55,13 @@ def _draw_words(dice: Dice, ids: np.ndarray, words: np.ndarray) -> None:
 @exact_helper
 def _make_normals(words: np.ndarray, normals: np.ndarray, count: int) -> None:
     for i in range(count):
-        radius, (cosine, sine) = gaussian_radius(words[0, i]), unit_circle(words[2, i] & u32(0xFFFF))
-        normals[0, i], normals[1, i] = radius * cosine, radius * sine
-        normals[2, i] = gaussian_radius(words[1, i]) * unit_circle(words[2, i] >> u32(16))[0]
+        normals[0, i], normals[1, i], normals[2, i] = _normals(words[0, i], words[1, i], words[2, i])
+
+
+@inlined
+def _normals(first: Any, second: Any, angles: Any) -> tuple[Any, Any, Any]:
+    radius, (cosine, sine) = gaussian_radius(first), unit_circle(angles & u32(0xFFFF))
+    return radius * cosine, radius * sine, gaussian_radius(second) * unit_circle(angles >> u32(16))[0]
 
 
 @inlined
@@ -96,30 +101,56 @@ def _fold_all(tables: Tables, store: Store, normals: np.ndarray, species: Any, f
 def _trace_all(
     tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
 ) -> None:
-    world, regions, species = tables.world[0], tables.regions, tables.species[number]
-    sigma = np.float64(species.sigma)
+    world, species = tables.world[0], tables.species[number]
     for slot in range(first, last):
-        point, subject, start = store.points[:, slot], store.ids[slot], np.int64(store.regions[slot])
-        p, step = (
-            geometry.to_lengths(world, point),
-            geometry.along((0.0, 0.0, 0.0), sigma, geometry.vector(normals[:, slot - first])),
-        )
-        shift, region = geometry.trace(tables, number, dice, subject, start, p, step)
-        reached = geometry.moved_by(world, point, shift)
-        q = geometry.to_lengths(world, reached)
-        found = geometry.region_at(regions, q) if geometry.is_within_walls(world, q) else NONE
-        if region == LEAVING:
-            store.regions[slot] = LEAVING
-        elif min(found, region) < 0 or not (found == region if species.has_faces else species.regions >> found & 1):
-            continue  # rounding took it through a surface, so it sits this step out
-        elif geometry.touched_a_wall(world, regions[found], dice, subject, p, q, sigma):
-            store.regions[slot] = LEAVING
-        else:
-            store.points[0, slot], store.points[1, slot], store.points[2, slot] = reached
-            store.regions[slot] = found
-            for axis in range(3 if len(store.images) else 0):
-                wraps = np.rint((p[axis] + shift[axis] - q[axis]) / (world.high[axis] - world.low[axis]))
-                store.images[slot] += np.int64(wraps) << (IMAGE_BITS * axis)
+        own_dice, own_normals, time_left = dice, geometry.vector(normals[:, slot - first]), 1.0
+        while True:
+            share = time_left
+            if species.least_substep < species.sigma:
+                p = geometry.to_lengths(world, store.points[:, slot])
+                longest = bridges.longest_substep(world, tables.regions, species.surfaces, store.regions[slot], p)
+                share = min(share, (max(longest, species.least_substep) / species.sigma) ** 2)
+            _travel(tables, store, own_dice, number, slot, own_normals, math.sqrt(share))
+            time_left -= share
+            if time_left <= 0 or store.regions[slot] == LEAVING:
+                break
+            own_dice = Dice(own_dice.key + np.uint64(1), dice.step)  # each substep has a key of its own
+            words = draw(own_dice, store.ids[slot], MOVE)
+            own_normals = geometry.vector(_normals(u32(words[0]), u32(words[1]), u32(words[2])))
+
+
+@inlined
+def _travel(tables: Tables, store: Store, dice: Dice, number: int, slot: int, normals: Vector, scale: float) -> None:
+    """One step or substep, whose sigma is ``scale`` times a whole step's."""
+    world, species, subject = tables.world[0], tables.species[number], store.ids[slot]
+    point, start, sigma = store.points[:, slot], np.int64(store.regions[slot]), scale * species.sigma
+    p = geometry.to_lengths(world, point)
+    shift, region = geometry.trace(tables, number, dice, subject, start, p, along(ORIGIN, sigma, normals), scale)
+    if region == LEAVING:
+        store.regions[slot] = LEAVING
+        return
+    reached = geometry.moved_by(world, point, shift)
+    q, found = geometry.to_lengths(world, reached), geometry.region_of(tables, reached)
+    if min(found, region) < 0 or not (found == region if species.has_faces else species.regions >> found & 1):
+        return  # rounding took it through a surface, so it sits this step out
+    jump, target = ORIGIN, NONE
+    if bridges.touched_a_wall(world, tables.regions[found], dice, subject, p, q, sigma):
+        target = LEAVING
+    elif species.bridged:
+        jump, target = bridges.touched_a_face(tables, number, dice, subject, found, q, shift, scale)
+    if target == LEAVING:
+        store.regions[slot] = LEAVING
+        return
+    if target != NONE:
+        mirrored = geometry.moved_by(world, reached, jump)
+        beyond = geometry.region_of(tables, mirrored)
+        if beyond != NONE and tables.crossings[number, target, beyond] == FREELY:
+            reached, found, shift, q = mirrored, beyond, along(shift, 1.0, jump), geometry.to_lengths(world, mirrored)
+    store.points[0, slot], store.points[1, slot], store.points[2, slot] = reached
+    store.regions[slot] = found
+    for axis in range(3 if len(store.images) else 0):
+        wraps = np.rint((p[axis] + shift[axis] - q[axis]) / (world.high[axis] - world.low[axis]))
+        store.images[slot] += np.int64(wraps) << (IMAGE_BITS * axis)
 
 
 @inlined

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import ABSORBED, CROSS, FAR, MOST_BOUNCES, PLACE, Tables
+from gpubio.cell.arrays import CROSS, FAR, FREELY, MOST_BOUNCES, PLACE, Tables
 from gpubio.cell.cpu.draws import Dice, draw, uniform
+from gpubio.cell.cpu.permeation import densities
 from gpubio.cell.cpu.store import LEAVING, NONE, Whole
 from gpubio.runtime.jit import exact_helper, inlined
 
 Vector = tuple[float, float, float]
+ORIGIN = (0.0, 0.0, 0.0)
 MOST_TRIES = 2**24
 STUCK = -2  # in place of a region
 
@@ -69,7 +71,14 @@ def is_within_walls(world: Any, p: Vector) -> bool:
 
 
 @inlined
-def _axis_vector(axis: int, length: float) -> Vector:
+def region_of(tables: Tables, point: Any) -> int:
+    """NONE for a point past a wall."""
+    p = to_lengths(tables.world[0], point)
+    return region_at(tables.regions, p) if is_within_walls(tables.world[0], p) else NONE
+
+
+@inlined
+def axis_vector(axis: int, length: float) -> Vector:
     return length if axis == 0 else 0.0, length if axis == 1 else 0.0, length if axis == 2 else 0.0
 
 
@@ -107,50 +116,53 @@ def _next_surface(world: Any, regions: np.ndarray, surfaces: Whole, p: Vector, d
 
 @inlined
 def trace(
-    tables: Tables, species: int, dice: Dice, subject: Whole, region: Whole, p: Vector, d: Vector
+    tables: Tables, species: int, dice: Dice, subject: Whole, region: Whole, p: Vector, d: Vector, scale: float
 ) -> tuple[Vector, int]:
-    """Follow a step as a ray that mirrors off what it may not pass. Returns the net shift and the last region seen."""
+    """Follow a step as a ray that mirrors off what it may not pass. Returns the net shift and the last region seen.
+
+    ``scale`` is the step's sigma as a share of a whole step's.
+    """
     world, regions, crossings, origin = tables.world[0], tables.regions, tables.crossings[species], p
+    sigma_left = scale * tables.species[species].sigma  # shrinks with d, so that their ratio stays the whole ray's
     for bounce in range(MOST_BOUNCES):
         t, owner, axis = _next_surface(world, regions, tables.species[species].surfaces, p, d)
         if axis == NONE:
             return along(along(p, 1.0, d), -1.0, origin), region
-        hit, normal = along(p, t, d), _axis_vector(axis, 1.0)
+        hit, normal = along(p, t, d), axis_vector(axis, 1.0)
         if owner != NONE and regions[owner].radius_squared > 0:
             outward = along(hit, -1.0, vector(regions[owner].centre))
             normal = along((0.0, 0.0, 0.0), 1 / math.sqrt(dot(outward, outward)), outward)
         speed = dot(d, normal)
         nudge = math.copysign(np.float64(world.nudge), speed)
-        wrap, chance, target = 0.0, 0.0, NONE
+        wrap, forward, target = 0.0, 0.0, NONE
         if owner == NONE and not world.is_periodic[axis]:
-            chance = ABSORBED * (world.high_absorbs[axis] if speed > 0 else world.low_absorbs[axis])
+            if world.high_absorbs[axis] if speed > 0 else world.low_absorbs[axis]:
+                return d, LEAVING
         else:
             wrap = math.copysign(2.0 * world.high[axis], -speed) if owner == NONE else 0.0
             target = region_at(regions, along(hit, nudge + wrap, normal))
-            chance = crossings[region, target] if target != NONE else 0.0
-        if chance == ABSORBED:
-            return d, LEAVING
-        if chance >= 1 or (chance > 0 and uniform(draw(dice, subject, CROSS + bounce)[0]) < chance):
+            forward = crossings[region, target] if target != NONE else 0.0
+        passes = forward == FREELY
+        if forward != 0 and not passes:
+            leaving, arriving = densities(scale * forward, scale * crossings[target, region], abs(speed) / sigma_left)
+            words = draw(dice, subject, CROSS + bounce)
+            passes = uniform(words[0]) < leaving
+            if passes and uniform(words[1]) * leaving > arriving:
+                return d, LEAVING
+        if passes:
             p, origin, region = along(hit, nudge + wrap, normal), along(origin, wrap, normal), target
         else:
             p, d = along(hit, -nudge, normal), along(d, -2 * speed, normal)
-        d = along(d, -t, d)
+        d, sigma_left = along(d, -t, d), (1 - t) * sigma_left
     return d, STUCK
 
 
 @inlined
-def touched_a_wall(world: Any, shape: Any, dice: Dice, subject: Whole, p: Vector, q: Vector, sigma: float) -> bool:
-    """A path that ends short of an absorbing wall may have touched it on the way (the Brownian bridge)."""
-    survives = 1.0
-    for axis in range(3):
-        for side in range(2):
-            absorbs = world.high_absorbs[axis] if side else world.low_absorbs[axis]
-            if absorbs and abs(shape.high[axis] if side else shape.low[axis]) > FAR / 2:
-                wall = world.high[axis] if side else world.low[axis]
-                exponent = 2 * (p[axis] - wall) * (q[axis] - wall) / (sigma * sigma)
-                if exponent < 20:
-                    survives *= 1 - math.exp(-exponent)
-    return survives < 1 and uniform(draw(dice, subject, CROSS + MOST_BOUNCES)[0]) > survives
+def in_ball(words: Any, radius: float) -> Vector:
+    """A point drawn evenly from a ball about the origin."""
+    z, angle = 2 * uniform(words[0]) - 1, 2 * math.pi * uniform(words[1])
+    direction = math.sqrt(1 - z * z) * math.cos(angle), math.sqrt(1 - z * z) * math.sin(angle), z
+    return along(ORIGIN, radius * np.cbrt(uniform(words[2])), direction)
 
 
 @exact_helper
@@ -177,7 +189,7 @@ def scatter(
         for axis in range(3):
             x = low[axis] - shake + uniform(words[axis]) * (high[axis] - low[axis] + 2 * shake)
             p = along(
-                p, min(max(x, world.low[axis] + world.nudge), world.high[axis] - world.nudge), _axis_vector(axis, 1.0)
+                p, min(max(x, world.low[axis] + world.nudge), world.high[axis] - world.nudge), axis_vector(axis, 1.0)
             )
         point = moved_by(world, (0, 0, 0), p)
         region = region_at(regions, to_lengths(world, point))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import MEET, Tables
+from gpubio.cell.arrays import FREELY, MEET, MEETING_TRIES, Tables
+from gpubio.cell.cpu import geometry
 from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store, Whole
@@ -124,14 +125,18 @@ def _toss(
     if (kinds[0] == kinds[1] and store.ids[a] >= store.ids[b]) or max(regions) == LEAVING:
         return proposed
     for end in range(2):
-        if tables.crossings[kinds[end], regions[end], regions[1 - end]] != 1:
+        if tables.crossings[kinds[end], regions[end], regions[1 - end]] != FREELY:
             return proposed
     subject = u64(min(store.ids[a], store.ids[b])) * GOLDEN + u64(max(store.ids[a], store.ids[b]))
     words = draw(dice, subject, MEET)
     left = fine_uniform(words[0], words[1])
     for number in range(pair.first_channel, pair.last_channel):
         channel = tables.channels[number]
-        left -= channel.chance * (channel.site >> regions[0] & channel.site >> regions[1] & 1)
+        chance = channel.chance * (channel.site >> regions[0] & channel.site >> regions[1] & 1)
+        left -= chance
+        if channel.fixed_partner != NONE and 0 <= left < chance * MEETING_TRIES:
+            fixed = a if kinds[0] == channel.fixed_partner else b
+            left -= chance * _extra_tries(tables, store, dice, subject, pair, number, fixed)
         if left < 0:
             priority = random_priority(words[2], words[3])
             if tables.world[0].by_distance:
@@ -139,3 +144,20 @@ def _toss(
             first, second = (a, b) if kinds[0] == channel.reactants[0] else (b, a)
             return propose(scratch.proposals, proposed, priority, first, second, number)
     return proposed
+
+
+@exact_helper
+def _extra_tries(tables: Tables, store: Store, dice: Dice, subject: Whole, pair: Any, number: int, slot: Any) -> int:
+    """Walls leave a fixed partner only a share of its ball. Its pairs make up for that with 1 / share tries on average.
+
+    That is how many points of the ball are drawn until one lies where the pair can react.
+    """
+    channel, own = tables.channels[number], store.regions[slot]
+    for tries in range(MEETING_TRIES):
+        offset = geometry.in_ball(draw(dice, subject, MEET + 1 + tries), np.sqrt(np.float64(pair.radius_squared)))
+        region = geometry.region_of(tables, geometry.moved_by(tables.world[0], store.points[:, slot], offset))
+        if region != NONE and channel.site >> region & 1:
+            one, other = channel.reactants[0], channel.reactants[1]
+            if min(tables.crossings[one, own, region], tables.crossings[other, own, region]) == FREELY:
+                return tries
+    return MEETING_TRIES

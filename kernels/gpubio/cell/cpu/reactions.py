@@ -1,18 +1,16 @@
 """Carrying out the proposals that won."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import EVENT_ID, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
+from gpubio.cell.arrays import EVENT_ID, FREELY, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
 from gpubio.cell.cpu import geometry
-from gpubio.cell.cpu.draws import Dice, draw, uniform
-from gpubio.cell.cpu.geometry import along
+from gpubio.cell.cpu.draws import Dice, draw
+from gpubio.cell.cpu.geometry import ORIGIN, along
 from gpubio.cell.cpu.store import LEAVING, NONE, WON, Store, Whole
 from gpubio.runtime.jit import exact_helper, inlined
 
-ORIGIN = (0.0, 0.0, 0.0)
 ANYWHERE = -2  # in place of a region: the product may not be where its reactants were
 
 
@@ -117,10 +115,7 @@ def _place(
     if channel.spread > 0:
         which = 0 if channel.shares_offset else number - channel.first_product
         words = draw(dice, subject, OFFSET + which * PLACING_TRIES + attempt)
-        z, angle = 2 * uniform(words[0]) - 1, 2 * math.pi * uniform(words[1])
-        direction = math.sqrt(1 - z * z) * math.cos(angle), math.sqrt(1 - z * z) * math.sin(angle), z
-        shift = along(shift, product.share_of_offset * channel.spread * np.cbrt(uniform(words[2])), direction)
+        shift = along(shift, 1.0, geometry.in_ball(words, product.share_of_offset * channel.spread))
     point = geometry.moved_by(world, point, shift)
-    p = geometry.to_lengths(world, point)
-    reached = geometry.region_at(tables.regions, p) if geometry.is_within_walls(world, p) else NONE
-    return point, reached if reached != NONE and tables.crossings[product.species, region, reached] == 1 else NONE
+    reached = geometry.region_of(tables, point)
+    return point, reached if reached != NONE and tables.crossings[product.species, region, reached] == FREELY else NONE

@@ -25,28 +25,63 @@ __device__ inline void fold(Particle& particle, unsigned slot, const Species& sp
     }
 }
 
-// For any other species.
-__device__ inline void travel(const Dice& dice, Particle& particle, unsigned slot, int64 id, Vector normals) {
+// For any other species: one step or substep, whose sigma is `scale` times a whole step's.
+__device__ inline void travel(const Dice& dice, Particle& particle, unsigned slot, int64 id, Vector normals,
+                              float scale) {
     const Species& species = model.species[particle.species()];
     const Vector p = position(particle);
-    Vector shift = species.sigma * normals;
+    Vector shift = scale * species.sigma * normals;
     int region = particle.region();
-    const Outcome outcome = trace(dice, id, particle.species(), region, p, shift);
+    const Outcome outcome = trace(dice, id, particle.species(), region, p, shift, scale);
     if (outcome == WAS_ABSORBED) particle.kind |= Particle::LEAVING;
     if (outcome != ARRIVED) return;
     const Particle reached = moved_by(particle, shift);
-    const Vector q = position(reached);
-    const int found = is_within_walls(q) ? region_at(q) : NONE;
+    const int found = region_of(reached);
     // If rounding took it through a surface, it sits this step out.
     if (found == NONE || !(species.has_faces ? found == region : species.regions >> found & 1)) return;
     particle = reached;
     particle.set_region(found);
-    if (touched_a_wall(dice, id, model.regions[found], p, q, species.sigma)) particle.kind |= Particle::LEAVING;
-    if (FOLLOWS_IMAGES)
+    if (touched_a_wall(dice, id, model.regions[found], p, position(particle), scale * species.sigma)) {
+        particle.kind |= Particle::LEAVING;
+    } else if (HAS_FACES && species.bridged) {
+        const Touch touch = touched_a_face(dice, id, particle.species(), found, position(particle), shift, scale);
+        if (touch.outcome == WAS_ABSORBED) {
+            particle.kind |= Particle::LEAVING;
+        } else if (touch.target != NONE) {
+            const Particle mirrored = moved_by(particle, touch.jump);
+            const int beyond = region_of(mirrored);
+            if (beyond != NONE && crossing(particle.species(), touch.target, beyond) == FREELY) {
+                particle = mirrored;
+                particle.set_region(beyond);
+                shift = shift + touch.jump;
+            }
+        }
+    }
+    if (FOLLOWS_IMAGES) {
+        const Vector q = position(particle);
         UNROLLED(axis, 3) {
             const float wraps = rintf((p[axis] + shift[axis] - q[axis]) / (world.high[axis] - world.low[axis]));
             here.images[slot] += int64(wraps) * (1ll << IMAGE_BITS * axis);
         }
+    }
+}
+
+__device__ inline void travel_in_substeps(Dice dice, Particle& particle, unsigned slot, int64 id,
+                                          float (&normals)[3]) {
+    const Species& species = model.species[particle.species()];
+    for (float time_left = 1;;) {
+        float share = time_left;
+        if (species.least_substep < species.sigma) {
+            const float longest = longest_substep(species.surfaces, particle.region(), position(particle));
+            const float scale = fmaxf(longest, species.least_substep) / species.sigma;
+            share = fminf(share, scale * scale);
+        }
+        travel(dice, particle, slot, id, vector(normals), sqrtf(share));
+        time_left -= share;
+        if (time_left <= 0 || particle.kind & Particle::LEAVING) return;
+        ++dice.key_low;  // each substep has a key of its own
+        make_normals(dice.draw(id, MOVE), normals);
+    }
 }
 
 // The step's fourth word has ruled nearly all particles out; a second draw settles the rest.
@@ -75,8 +110,10 @@ __device__ inline void diffuse(const Team& team, const Dice& dice, unsigned used
         if (!has_moved && species.sigma > 0) {
             float normals[3];
             make_normals(words, normals);
-            if (HAS_SURFACES && species.is_traced) {
-                travel(dice, particle, slot, id, vector(normals));
+            if (HAS_FACES && species.is_traced) {
+                travel_in_substeps(dice, particle, slot, id, normals);
+            } else if (HAS_SURFACES && species.is_traced) {
+                travel(dice, particle, slot, id, vector(normals), 1);
             } else {
                 fold(particle, slot, species, normals);
             }

@@ -4,6 +4,7 @@
 enum Purpose : unsigned {
     MOVE = 0 << 24,
     CROSS = 1 << 24,
+    TOUCH = CROSS + 256,  // past the bounces
     FIRE = 2 << 24,
     MEET = 3 << 24,
     LAW = 4 << 24,

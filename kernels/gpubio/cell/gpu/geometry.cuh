@@ -12,6 +12,8 @@ __device__ inline Vector operator+(Vector a, Vector b) { return {a[0] + b[0], a[
 __device__ inline Vector operator-(Vector a, Vector b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
 __device__ inline Vector operator*(float a, Vector b) { return {a * b[0], a * b[1], a * b[2]}; }
 __device__ inline float dot(Vector a, Vector b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+__device__ inline float length(Vector a) { return sqrtf(dot(a, a)); }
+__device__ inline Vector axis_vector(int axis) { return {float(axis == 0), float(axis == 1), float(axis == 2)}; }
 
 __device__ inline Vector position(const Particle& particle) {
     return {particle.at[0] * world.unit[0], particle.at[1] * world.unit[1], particle.at[2] * world.unit[2]};
@@ -49,6 +51,11 @@ __device__ inline bool is_within_walls(Vector p) {
     bool inside = true;
     UNROLLED(axis, 3) inside &= world.is_periodic[axis] || (world.low[axis] <= p[axis] && p[axis] < world.high[axis]);
     return inside;
+}
+
+// NONE for a particle past a wall.
+__device__ inline int region_of(const Particle& particle) {
+    return is_within_walls(position(particle)) ? region_at(position(particle)) : NONE;
 }
 
 struct Surface {
@@ -91,8 +98,11 @@ __device__ inline Surface next_surface(unsigned surfaces, Vector p, Vector d) {
 enum Outcome { ARRIVED, WAS_ABSORBED, STUCK };
 
 // Follow a step as a ray that mirrors off what it may not pass. `d` becomes the net shift, and `region` the last seen.
-__device__ inline Outcome trace(const Dice& dice, int64 id, int species, int& region, Vector p, Vector& d) {
+// `scale` is the step's sigma as a share of a whole step's.
+__device__ inline Outcome trace(const Dice& dice, int64 id, int species, int& region, Vector p, Vector& d,
+                                float scale) {
     Vector origin = p;
+    float sigma_left = scale * model.species[species].sigma;  // shrinks with d, so their ratio stays the whole ray's
     for (int bounce = 0; bounce < MOST_BOUNCES; ++bounce) {
         const auto [share, owner, axis] = next_surface(model.species[species].surfaces, p, d);
         if (axis == NONE) {
@@ -100,44 +110,44 @@ __device__ inline Outcome trace(const Dice& dice, int64 id, int species, int& re
             return ARRIVED;
         }
         const Vector hit = p + share * d;
-        Vector normal = {float(axis == 0), float(axis == 1), float(axis == 2)};
+        Vector normal = axis_vector(axis);
         if (owner != NONE && model.regions[owner].radius_squared > 0) {
             normal = hit - vector(model.regions[owner].centre);
             normal = rsqrtf(dot(normal, normal)) * normal;
         }
         const float speed = dot(d, normal), nudge = copysignf(world.nudge, speed);
-        float wrap = 0, chance = 0;
+        float wrap = 0, forward = 0;
         int target = NONE;
         if (owner == NONE && !world.is_periodic[axis]) {
-            chance = ABSORBED * (speed > 0 ? world.high_absorbs[axis] : world.low_absorbs[axis]);
+            if (speed > 0 ? world.high_absorbs[axis] : world.low_absorbs[axis]) return WAS_ABSORBED;
         } else if (!model.species[species].meets_only_spheres) {
             if (owner == NONE) wrap = copysignf(2 * world.high[axis], -speed);
             target = region_at(hit + (nudge + wrap) * normal);
-            if (target != NONE) chance = crossing(species, region, target);
+            if (target != NONE) forward = crossing(species, region, target);
         }
-        if (chance == ABSORBED) return WAS_ABSORBED;
-        if (chance >= 1 || (chance > 0 && uniform(dice.draw(id, CROSS + bounce).x) < chance)) {
+        bool passes = forward == FREELY;
+        if (HAS_FACES && forward != 0 && !passes) {
+            const float back = crossing(species, target, region);
+            const auto [leaving, arriving] = densities(scale * forward, scale * back, fabsf(speed) / sigma_left);
+            const uint4 words = dice.draw(id, CROSS + bounce);
+            passes = uniform(words.x) < leaving;
+            if (passes && uniform(words.y) * leaving > arriving) return WAS_ABSORBED;
+        }
+        if (passes) {
             p = hit + (nudge + wrap) * normal, origin = origin + wrap * normal, region = target;
         } else {
             p = hit - nudge * normal, d = d - 2 * speed * normal;
         }
         d = (1 - share) * d;
+        sigma_left *= 1 - share;
     }
     return STUCK;
 }
 
-// A path that ends short of an absorbing wall may have touched it on the way (the Brownian bridge).
-__device__ inline bool touched_a_wall(const Dice& dice, int64 id, const Region& shape, Vector p, Vector q,
-                                      float sigma) {
-    float survives = 1;
-    UNROLLED(axis, 3) {
-        const auto misses = [&](float wall) {
-            return 1 - __expf(-2 * (p[axis] - wall) * (q[axis] - wall) / (sigma * sigma));
-        };
-        if (world.low_absorbs[axis] && shape.low[axis] < -FAR / 2) survives *= misses(world.low[axis]);
-        if (world.high_absorbs[axis] && shape.high[axis] > FAR / 2) survives *= misses(world.high[axis]);
-    }
-    return survives < 1 && uniform(dice.draw(id, CROSS + MOST_BOUNCES).x) > survives;
+// A point drawn evenly from a ball about the origin.
+__device__ inline Vector in_ball(uint4 words, float radius) {
+    const float z = 2 * uniform(words.x) - 1, angle = 6.2831853f * uniform(words.y), across = sqrtf(1 - z * z);
+    return radius * cbrtf(uniform(words.z)) * Vector{across * __cosf(angle), across * __sinf(angle), z};
 }
 
 // A particle drawn evenly from the regions of `site`, or from their part of a release's box.

@@ -3,7 +3,7 @@
 using uint64 = unsigned long long;
 
 constexpr int NONE = -1;
-constexpr float FAR = 1e30f, ABSORBED = -1.0f;
+constexpr float FAR = 1e30f, FREELY = 0x1p100f;
 enum Status { DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW };
 
 struct World {
@@ -15,14 +15,18 @@ struct World {
     int species, regions, laws, watches, has_seats, has_classes, by_distance, most_births, absorption, is_plain;
 };
 struct Region {
-    float low[3], high[3], fill_low[3], fill_high[3], centre[3], radius_squared, volume;
+    float low[3], high[3], fill_low[3], fill_high[3], face_low[3], face_high[3], centre[3];
+    float radius_squared, volume, substep, edge_substep;
     int nth;
 };
 struct Species {
     float sigma;
     int is_traced;
     unsigned surfaces;
-    int has_faces, meets_only_spheres, low[3], width[3];
+    int has_faces, meets_only_spheres;
+    float least_substep;
+    unsigned bridged;
+    int low[3], width[3];
     float period[3], turns[3];
     unsigned regions, fire_below;
     int first_channel, last_channel;
@@ -37,7 +41,7 @@ struct Channel {
     unsigned site;
     int reactants[2], keeps[2], first_product, last_product;
     float spread;
-    int shares_offset;
+    int shares_offset, fixed_partner;
 };
 struct Product {
     int species;

@@ -17,19 +17,39 @@ __device__ inline void empty_grid(const Team& team) {
     FOR_EACH(quad, here.grid_words / 4) reinterpret_cast<uint4*>(here.grid.get())[quad] = make_uint4(0, 0, 0, 0);
 }
 
+constexpr int MEETING_TRIES = 64;
+
+// Walls leave a fixed partner only a share of its ball. Its pairs make up for that with 1 / share tries on average.
+// That is how many points of the ball are drawn until one lies where the pair can react.
+__device__ inline int extra_tries(const Dice& dice, uint64 subject, const Pair& pair, const Channel& channel,
+                                  Particle fixed) {
+    for (int tries = 0; tries < MEETING_TRIES; ++tries) {
+        const Vector offset = in_ball(dice.draw(subject, MEET + 1 + tries), sqrtf(pair.radius_squared));
+        const int region = region_of(moved_by(fixed, offset));
+        if (region == NONE || !(channel.site >> region & 1)) continue;
+        const auto reaches = [&](int species) { return crossing(species, fixed.region(), region) == FREELY; };
+        if (reaches(channel.reactants[0]) && reaches(channel.reactants[1])) return tries;
+    }
+    return MEETING_TRIES;
+}
+
 // One draw for a close pair, the same from either end, says whether it reacts and by which channel.
 __device__ inline void toss(const Dice& dice, const Pair& pair, unsigned slot_a, const Particle& a, unsigned slot_b,
                             const Particle& b, float distance_squared) {
     const uint64 id_a = here.ids[slot_a], id_b = here.ids[slot_b];
     if (a.species() == b.species() && id_a >= id_b) return;
-    if (HAS_SURFACES &&
-        (crossing(a.species(), a.region(), b.region()) != 1 || crossing(b.species(), b.region(), a.region()) != 1))
+    if (HAS_SURFACES && (crossing(a.species(), a.region(), b.region()) != FREELY ||
+                         crossing(b.species(), b.region(), a.region()) != FREELY))
         return;
-    const uint4 words = dice.draw(min(id_a, id_b) * 0x9E3779B97F4A7C15ull + max(id_a, id_b), MEET);
+    const uint64 subject = min(id_a, id_b) * 0x9E3779B97F4A7C15ull + max(id_a, id_b);
+    const uint4 words = dice.draw(subject, MEET);
     float left = fine_uniform(words.x, words.y);
     for (int number = pair.first_channel; number < pair.last_channel; ++number) {
         const Channel& channel = model.channels[number];
-        left -= channel.chance * (channel.site >> a.region() & channel.site >> b.region() & 1);
+        const float chance = channel.chance * (channel.site >> a.region() & channel.site >> b.region() & 1);
+        left -= chance;
+        if (HAS_FIXED_PARTNERS && channel.fixed_partner != NONE && left >= 0 && left < chance * MEETING_TRIES)
+            left -= chance * extra_tries(dice, subject, pair, channel, a.species() == channel.fixed_partner ? a : b);
         if (left >= 0) continue;
         uint64 priority = random_priority(words);
         if (world.by_distance) priority = (__float_as_uint(distance_squared) + 1ull) << 4 | (priority & 15);

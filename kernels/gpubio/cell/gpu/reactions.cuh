@@ -28,14 +28,12 @@ __device__ inline Landing place(const Dice& dice, const Event& event, int number
     if (event.channel.spread > 0) {
         const int which = event.channel.shares_offset ? 0 : number - event.channel.first_product;
         const uint4 words = dice.draw(event.subject, OFFSET + which * PLACING_TRIES + attempt);
-        const float z = 2 * uniform(words.x) - 1, angle = 6.2831853f * uniform(words.y), across = sqrtf(1 - z * z);
-        const float length = product.share_of_offset * event.channel.spread * cbrtf(uniform(words.z));
-        shift = shift + length * Vector{across * __cosf(angle), across * __sinf(angle), z};
+        shift = shift + in_ball(words, product.share_of_offset * event.channel.spread);
     }
     made = moved_by(made, shift);
     if (!HAS_SURFACES) return IN_BOUNDS;
-    const int reached = is_within_walls(position(made)) ? region_at(position(made)) : NONE;
-    if (reached == NONE || crossing(product.species, region, reached) != 1) return OUT_OF_BOUNDS;
+    const int reached = region_of(made);
+    if (reached == NONE || crossing(product.species, region, reached) != FREELY) return OUT_OF_BOUNDS;
     made.set_region(reached);
     return IN_BOUNDS;
 }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell.arrays import Tables
+from gpubio.cell.arrays import FREELY, Tables
 from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
@@ -19,12 +19,18 @@ SORTED_FROM_SLOTS, STEPS_BETWEEN_SORTS, NEVER = 2**19, 48, 2**30
 
 class Shape(NamedTuple):
     has_surfaces: bool
+    has_faces: bool
+    """Whether any species takes substeps, or meets a face that neither always reflects nor always lets it pass."""
+    has_fixed_partners: bool
     follows_images: bool
     blocks_per_processor: int
     """With 1 a thread has twice the registers, which suits a run too small to fill the card."""
 
 
-KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), variants=[Shape(False, False, 2), Shape(True, True, 1)])
+KERNELS = CudaFile(
+    Path(__file__).with_suffix(".cu"),
+    variants=[Shape(False, False, False, False, 2), Shape(True, True, True, True, 1)],
+)
 
 
 class Simulator:
@@ -32,7 +38,14 @@ class Simulator:
         """``slots``: about how many all replicates have together."""
         self._job, self._tables = job, job.upload(_packed(tables))
         self._shared_words = self._tables.size if self._tables.nbytes <= MOST_SHARED_BYTES else 0
-        self._shape = Shape(not tables.world["is_plain"][0], follows_images, 1 if slots <= FEW_SLOTS else 2)
+        takes_substeps = tables.species["least_substep"] < tables.species["sigma"]
+        self._shape = Shape(
+            has_surfaces=not tables.world["is_plain"][0],
+            has_faces=bool(takes_substeps.any() or not np.isin(tables.crossings, (0, FREELY)).all()),
+            has_fixed_partners=bool((tables.channels["fixed_partner"] >= 0).any()),
+            follows_images=follows_images,
+            blocks_per_processor=1 if slots <= FEW_SLOTS else 2,
+        )
 
     def release(self, replicates: DeviceArray, releases: np.ndarray) -> None:
         blocks = max(1, blocks_for(int(releases["count"].max(initial=0)), 4 * 128))

@@ -2,12 +2,13 @@
 
 import dataclasses
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, optimize, special
 
 from gpubio.cell.parts import Box, Point, Sphere
 from gpubio.cell.reading.lines import located
@@ -165,7 +166,9 @@ def _assembled(script: Script, boxes: list[Box], rectangles: list[Rectangle], ba
         borders[parent, index] = {((ball, ball.faces_out),)}
         borders[index, parent] = {((ball, not ball.faces_out),)}
     actions = {
-        species: {pair: _action(script, species, crossings) for pair, crossings in borders.items()}
+        species: _with_ways_back(
+            script, species, {pair: _action(script, species, crossings) for pair, crossings in borders.items()}
+        )
         for species in script.diffusion
     }
     return Geometry(regions, space, actions)
@@ -212,3 +215,35 @@ def _action(script: Script, species: str, crossings: set[Crossing]) -> float:
             "differently, which is not supported. Give them the same action, and check which way each faces."
         )
     return found.pop()
+
+
+def _with_ways_back(
+    script: Script, species: str, actions: dict[tuple[int, int], float]
+) -> dict[tuple[int, int], float]:
+    """Opposite a rate, Smoldyn takes "transmit" for the permeability at which every crossing passes."""
+    found, diffusion = dict(actions), script.diffusion[species]
+    for (source, target), rate in actions.items():
+        if not (diffusion and 0 < rate < TRANSMIT and actions[target, source] == TRANSMIT):
+            continue
+        if (dt := script.times.get("time_step")) is None:
+            raise InputError(
+                f"{script.where}: {quoted(species)} has a rate through a surface whose other side transmits, and what "
+                "that means depends on the step. Add time_step, or give the other side a rate or an action."
+            )
+        unit = math.sqrt(2 * diffusion / dt)
+        found[target, source] = unit * _certain_permeability(rate / unit)
+        script.notes.append(
+            f"Opposite its rate of {rate:g} µm/s, {quoted(species)} is transmitted. At the file's time_step, Smoldyn "
+            f"takes that for a rate of {found[target, source]:.4g} µm/s, and so does this run."
+        )
+    return found
+
+
+def _certain_permeability(opposite: float) -> float:
+    """That at which Smoldyn's chance of passing is 1 (Andrews, Phys Biol 2009). Both are in units of sqrt(2 D / dt)."""
+
+    def chance(own: float) -> float:
+        both = own + opposite
+        return own / both**2 * (2 * both + math.sqrt(math.pi / 2) * (special.erfcx(math.sqrt(2) * both) - 1))
+
+    return optimize.brentq(lambda own: chance(own) - 1, 0.1, 2 * opposite + 2)

@@ -1,0 +1,141 @@
+"""Paths that touch a wall or a face between two points on the same side of it (the Brownian bridge).
+
+The chance of that is exp(-2 a b / sigma²) for the distances a and b. It is exact at a plane, and at a sphere that is
+much larger than sigma. So a step is taken in substeps near a curve, an edge or a second face.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpubio.cell.arrays import FAR, FREELY, SIGMAS_AWAY, TOUCH, Tables
+from gpubio.cell.cpu.draws import Dice, draw, uniform
+from gpubio.cell.cpu.geometry import ORIGIN, Vector, along, axis_vector, dot, region_at, vector
+from gpubio.cell.cpu.permeation import densities
+from gpubio.cell.cpu.store import LEAVING, NONE, Whole
+from gpubio.runtime.jit import inlined
+
+NEVER = 16.0  # an exponent past which a touch is too rare to draw for
+
+
+@inlined
+def _nearest_image(world: Any, p: Vector, centre: Vector) -> Vector:
+    for axis in range(3):
+        if world.is_periodic[axis]:
+            period = 2.0 * world.high[axis]
+            p = along(p, -np.rint((p[axis] - centre[axis]) / period), axis_vector(axis, period))
+    return p
+
+
+@inlined
+def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Whole, p: Vector) -> float:
+    """Its sigma: too short to reach a surface, or so short that the surface is a lone plane to it."""
+    to_wall = FAR
+    for axis in range(3):
+        to_wall = min(to_wall, p[axis] - world.low[axis] if world.low_absorbs[axis] else FAR)
+        to_wall = min(to_wall, world.high[axis] - p[axis] if world.high_absorbs[axis] else FAR)
+    longest = max(to_wall / SIGMAS_AWAY, regions[region].substep)
+    for number in range(len(regions)):
+        if not surfaces >> number & 1:
+            continue
+        shape = regions[number]
+        at, substep = _nearest_image(world, p, vector(shape.centre)), np.float64(shape.substep)
+        if shape.radius_squared > 0:
+            offset = along(at, -1.0, vector(shape.centre))
+            outside = math.sqrt(dot(offset, offset)) - math.sqrt(shape.radius_squared)
+        else:
+            outside, second = -FAR, -FAR  # how far it lies outside the box along each axis: the two largest
+            for axis in range(3):
+                beyond = max(shape.face_low[axis] - at[axis], at[axis] - shape.face_high[axis])
+                outside, second = max(outside, beyond), max(second, min(outside, beyond))
+            substep = min(substep, max(abs(second) / SIGMAS_AWAY, shape.edge_substep))
+        longest = min(longest, max(abs(outside) / SIGMAS_AWAY, substep))
+    return longest
+
+
+@inlined
+def touched_a_wall(world: Any, shape: Any, dice: Dice, subject: Whole, p: Vector, q: Vector, sigma: float) -> bool:
+    survives = 1.0
+    for axis in range(3):
+        for side in range(2):
+            absorbs = world.high_absorbs[axis] if side else world.low_absorbs[axis]
+            if absorbs and abs(shape.high[axis] if side else shape.low[axis]) > FAR / 2:
+                wall = world.high[axis] if side else world.low[axis]
+                exponent = 2 * (p[axis] - wall) * (q[axis] - wall) / (sigma * sigma)
+                if exponent < 20:
+                    survives *= 1 - math.exp(-exponent)
+    return survives < 1 and uniform(draw(dice, subject, TOUCH)[0]) > survives
+
+
+@inlined
+def touched_a_face(
+    tables: Tables, species: int, dice: Dice, subject: Whole, region: Whole, end: Vector, shift: Vector, scale: float
+) -> tuple[Vector, int]:
+    """The jump to the mirror image of a path's end, and the region past the face; or else LEAVING, or NONE.
+
+    The path ended in ``region``. ``scale`` is its sigma as a share of a whole step's.
+    """
+    world, regions, crossings = tables.world[0], tables.regions, tables.crossings[species]
+    sigma = scale * tables.species[species].sigma
+    for number in range(len(regions)):
+        if not tables.species[species].bridged >> number & 1:
+            continue
+        shape = regions[number]
+        q = _nearest_image(world, end, vector(shape.centre))
+        p, is_round = along(q, -1.0, shift), shape.radius_squared > 0
+        for face in range(1 if is_round else 6):
+            a, b = _heights(shape, face, p, q)
+            exponent = 2 * a * b / (sigma * sigma)
+            if not 0 < exponent < NEVER:
+                continue
+            # Two boxes that share a face get the same draw, so that it counts once.
+            words = draw(dice, subject, TOUCH + 1 + (6 + number if is_round else face // 2 * 2 + (a > 0)))
+            touches = math.exp(-exponent)
+            if uniform(words[0]) > touches:
+                continue
+            foot, normal = _foot(shape, face, along(p, a / (a + b), shift))
+            nudge = math.copysign(np.float64(world.nudge), a)
+            source = region_at(regions, _nearest_image(world, along(foot, nudge, normal), ORIGIN))
+            target = region_at(regions, _nearest_image(world, along(foot, -nudge, normal), ORIGIN))
+            if (
+                min(source, target) == NONE
+                or crossings[region, source] != FREELY
+                or crossings[source, target] == FREELY
+            ):
+                continue
+            forward, back = scale * crossings[source, target], scale * crossings[target, source]
+            leaving, arriving = densities(forward, back, abs(a + b) / sigma)
+            if is_round and min(forward, back) > 0:
+                # There is less room inside a sphere than outside, which must not tip the balance between the two.
+                radius = math.sqrt(shape.radius_squared)
+                touches *= shape.radius_squared / ((radius + a) * (radius + b))
+            if uniform(words[0]) < (leaving - 1) * touches:
+                is_absorbed = uniform(words[1]) * leaving > arriving
+                return along(ORIGIN, -2 * b, _foot(shape, face, q)[1]), LEAVING if is_absorbed else target
+    return ORIGIN, NONE
+
+
+@inlined
+def _plane(shape: Any, face: int) -> float:
+    return np.float64(shape.face_high[face // 2] if face % 2 else shape.face_low[face // 2])
+
+
+@inlined
+def _heights(shape: Any, face: int, p: Vector, q: Vector) -> tuple[float, float]:
+    """Of two points above a face, along its normal."""
+    if shape.radius_squared == 0:
+        return p[face // 2] - _plane(shape, face), q[face // 2] - _plane(shape, face)
+    p, q, radius = along(p, -1.0, vector(shape.centre)), along(q, -1.0, vector(shape.centre)), shape.radius_squared**0.5
+    return math.sqrt(dot(p, p)) - radius, math.sqrt(dot(q, q)) - radius
+
+
+@inlined
+def _foot(shape: Any, face: int, p: Vector) -> tuple[Vector, Vector]:
+    """The nearest point of a sphere or of a face's plane, and the normal there."""
+    if shape.radius_squared == 0:
+        normal = axis_vector(face // 2, 1.0)
+        return along(p, _plane(shape, face) - p[face // 2], normal), normal
+    outward = along(p, -1.0, vector(shape.centre))
+    normal = along(ORIGIN, 1 / math.sqrt(dot(outward, outward)), outward)
+    return along(vector(shape.centre), shape.radius_squared**0.5, normal), normal
