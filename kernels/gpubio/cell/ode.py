@@ -59,10 +59,12 @@ class Ode:
         if times[-1] == times[0]:
             return np.tile(start, (len(times), 1))
         least = tolerance * 1e-4 * max(1e-3, min(1.0, self._room.min()))
-        solution = integrate.solve_ivp(self._change, times[[0, -1]], start, "LSODA", times, rtol=tolerance, atol=least)
-        if not solution.success:
-            raise InputError(f"The ODE of {self.model.name} cannot be solved ({solution.message}). Check its rates.")
-        return np.maximum(solution.y.T, 0)
+        # LSODA, but not through solve_ivp, which in SciPy 1.17 never frees its work arrays.
+        limits = {"rtol": tolerance, "atol": least, "tcrit": times[-1:], "mxstep": MOST_EVALUATIONS}
+        amounts, report = integrate.odeint(self._change, start, times, tfirst=True, full_output=True, **limits)
+        if report["message"] != "Integration successful.":
+            raise InputError(f"The ODE of {self.model.name} cannot be solved ({report['message']}). Check its rates.")
+        return np.maximum(amounts, 0)
 
     def hazards(
         self, channels: Sequence[Channel], amounts: np.ndarray, times: np.ndarray
