@@ -30,8 +30,8 @@ class CellApp(AnalysisApp):
     """Watch a model's molecules diffuse and react. Without arguments it opens on JAK-STAT signalling in a round cell.
 
     ``model`` is a path, a model's text or a ``Model``, and ``options`` the controls' first values, as for
-    ``gpubio.cell.simulate``. ``diffusion`` is as for ``read_model``, and ``rates`` and ``knock_out`` as for
-    ``Model.with_changes``.
+    ``gpubio.cell.simulate``. ``diffusion`` and ``units`` are as for ``read_model``, and ``rates`` and ``knock_out`` as
+    for ``Model.with_changes``.
     ``client`` (a Dask client or a scheduler's address) and ``checkpoint`` are among the options.
     With either, a run has no Pause and no live curves. Continue always works on this machine.
     """

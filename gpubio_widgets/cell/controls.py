@@ -6,6 +6,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, cell
+from gpubio.cell.reading.source import UNITS
 from gpubio.runtime.errors import quoted
 from gpubio.runtime.names import names_of
 from gpubio_widgets.cell.groups import COLOURS, Group, choices, coloured
@@ -128,6 +129,9 @@ class Sidebar:
         }
         for name, box in self.numbers.items():
             box.value = "" if (value := options.pop(name, None)) is None else str(value)
+        units = [("the file's", ""), *((unit, unit) for unit in UNITS)]
+        self.file_units = menu("SBML levels in", "For an SBML file that declares no unit, or a wrong one.", units)
+        controls.set_value(self.file_units, options.pop("units", None) or "")
         self.experiment = Experiment(runner, on_change, options.pop("rates", None), options.pop("knock_out", ()))
         self.watched = menu("Time the first", "The species whose first passage is timed.", [("nothing", "")])
         self.level = whole_number("to reach a count", "The number of molecules to wait for.")
@@ -147,13 +151,13 @@ class Sidebar:
             markup.heading("Show"),
             markup.with_hint(f"Ctrl-click or ⌘-click for up to {len(COLOURS)}.", self.shown, self.units),
             controls.folded("First passage", [self.watched, self.level]),
-            controls.folded("More options", [*more, *self.options.unplaced()]),
+            controls.folded("More options", [*more, self.file_units, *self.options.unplaced()]),
             self.cluster,
         ]
 
     def inputs(self) -> list[ipywidgets.Widget]:
         """Apart from the model's, which also clear what was chosen for the last."""
-        return [*self.options.values(), *self.numbers.values(), self.watched, self.level, self.cluster]
+        return [*self.options.values(), *self.numbers.values(), self.file_units, self.watched, self.level, self.cluster]
 
     def watch(self, levels: Mapping[str, int]) -> None:
         if len(levels) > 1:
@@ -165,6 +169,7 @@ class Sidebar:
         """Drop what was chosen for the last model, and may not suit the next."""
         for name in ("time", "dt", "volume", "diffusion"):
             self.numbers[name].value = ""
+        self.file_units.value = ""
         self.experiment.clear()
         self.watch({})
 
@@ -188,7 +193,10 @@ class Sidebar:
         return coloured({name: self._choices[name] for name in self.shown.value})
 
     def reading(self) -> dict[str, Any]:
-        return {name: value for name in ("volume", "diffusion") if (value := number_in(self.numbers[name])) is not None}
+        values = {name: number_in(self.numbers[name]) for name in ("volume", "diffusion")}
+        return {
+            name: one for name, one in (values | {"units": self.file_units.value or None}).items() if one is not None
+        }
 
     def values(self) -> dict[str, Any]:
         values = {name: number_in(self.numbers[name]) for name in ("dt", "seed")}

@@ -7,6 +7,7 @@ import pytest
 
 import gpubio
 from gpubio import cell
+from tests.cell.test_sbml import sbml
 
 SMOLDYN = """dim 3
 species C D
@@ -66,6 +67,45 @@ def test_changes_apply_to_the_joined_model(analyse):
     model = gpubio.load("out").model
     assert {one.name: one.rate for one in model.reactions} == {"binding": 0, "binding reverse": 0.25, "decay": 2}
     assert {one.diffusion for one in model.species} == {5}
+
+
+def test_smoldyns_file_statements_are_obeyed(analyse):
+    statements = """output_format csv
+output_precision 2
+output_root results/run_
+output_file_number places.txt 7
+cmd b molcountheader decay.txt
+cmd i 0 1 0.25 molcount decay.txt
+cmd i 0.5 1 0.5 incrementfile places.txt
+cmd i 0 1 0.5 listmols places.txt
+cmd e overwrite last.txt
+cmd e molcount last.txt
+"""
+    Path("decay.smol").write_text(SMOLDYN.replace("cmd i 0 1 0.5 molcount decay.txt\n", statements))
+    assert analyse("decay.smol").code == 0
+    table, final = pd.read_csv("out/run_decay.txt"), gpubio.load("out").counts.iloc[-1]
+    assert (list(table), list(table["time"])) == (["time", "C", "D"], [0, 0.25, 0.5, 0.75, 1])
+    assert Path("out/run_last.txt").read_text() == f"1,{final['C']:.0f},{final['D']:.0f}\n"
+    for number in (7, 8, 9):
+        rows = [line.split(",") for line in Path(f"out/run_places_00{number}.txt").read_text().splitlines()]
+        assert len(rows) == 100
+        assert all(x == f"{float(x):.2g}" for row in rows for x in row[1:4])
+
+
+def test_a_count_at_one_time_is_written_whatever_is_recorded(analyse):
+    Path("decay.smol").write_text(SMOLDYN.replace("i 0 1 0.5", "@ 0.37"))
+    assert analyse("decay.smol --record-every 0.5").code == 0
+    assert Path("out/decay.txt").read_text().startswith("0.37 ")
+
+
+def test_units_and_duplicates_settle_what_the_files_leave_open(analyse):
+    Path("bare.xml").write_text(sbml("cell * k * A", substance="", size=1e-18))
+    assert "--units" in analyse("bare.xml --time 1").err
+    assert analyse("bare.xml --time 1 --units uM").code == 0
+    assert gpubio.load("out").counts["A"][0] == 60
+    Path("faster.smol").write_text(SMOLDYN.replace("D 1", "D 2"))
+    assert "--join-duplicates" in analyse("decay.smol --join faster.smol").err
+    assert analyse("decay.smol --join faster.smol --join-duplicates first").code == 0
 
 
 def test_a_resumed_run_is_the_unbroken_one(analyse):

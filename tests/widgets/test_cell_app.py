@@ -9,6 +9,7 @@ from gpubio_widgets import CellApp
 from gpubio_widgets.cell import groups, plots
 from gpubio_widgets.shell.downloads import file_of
 from tests.cell.biomodels import counts_over_time
+from tests.cell.test_sbml import sbml
 from tests.widgets.driving import on_a_loop, settle, until, visit_every_tab, widgets_in
 
 BINDING = cell.example("binding", volume=1)
@@ -185,3 +186,11 @@ def test_the_density_of_an_even_spread_is_its_count_over_its_volume():
     frames = cell.simulate(model, time=1, dt=0.5, frame_every=0.5, device="cpu").frames
     plot = plots.density_slice(model, [one for _, one in frames.groupby("time")], groups.Group(["A"], ""), "y")
     assert np.mean(plot.get(0).data) == pytest.approx(2000, rel=0.05)
+
+
+@on_a_loop
+async def test_the_unit_of_an_sbml_file_can_be_named():
+    text = sbml("cell * k * A", substance="", size=1e-18)
+    app = await started(text, units="uM")
+    assert app.result.counts["A"][0] == 60
+    assert_the_code_reproduces(app, text)

@@ -20,7 +20,7 @@ SWEEP_TABLES = ("points", "counts", "ode", "first_passage")
 OF_ONE_RUN = ("selection", "trajectory", "frame_every", "unwrap")
 OF_A_NEW_RUN = (
     *("dt", "volume", "replicates", "record_every", "first_passage", "join", "selection", "frame_every", "unwrap"),
-    *("plan", "sweep_rate", "sweep_concentration", "client", "checkpoint"),
+    *("plan", "sweep_rate", "sweep_concentration", "client", "checkpoint", "units", "join_duplicates"),
 )
 
 
@@ -39,6 +39,9 @@ def cell(
     replicates: Annotated[int, Option(help="Independent runs.")] = 1,
     record_every: Annotated[float | None, Option(metavar="SECONDS", help="Between rows of counts.")] = None,
     diffusion: Annotated[float | None, Option(help="µm²/s of every species; in a Reagents file, D0.")] = None,
+    units: Annotated[
+        str | None, Option(help="What an SBML file's levels are in, if it fails to say: nM, uM, mM, M or molecules.")
+    ] = None,
     first_passage: Annotated[
         list[str] | None, Option(metavar="NAME=COUNT", help="Time when a species first reaches a count. Repeatable.")
     ] = None,
@@ -51,6 +54,9 @@ def cell(
     join: Annotated[
         list[str] | None, Option(metavar="OTHER_MODEL", help="Add a model; equal names are one species. Repeatable.")
     ] = None,
+    join_duplicates: Annotated[
+        str, Option(help="For a reaction that joined models give different rates: error, first or both.")
+    ] = "error",
     selection: Annotated[str, Option(help="Which of two rival reactions wins: random, or distance.")] = "random",
     trajectory: Annotated[Path | None, Option(metavar="FILE", help="Positions, as .pvd (VTK) or .simularium.")] = None,
     frame_every: Annotated[float | None, Option(metavar="SECONDS", help="Between frames of positions.")] = None,
@@ -99,8 +105,8 @@ def cell(
         chosen = cells.read_model(earlier.model, diffusion=diffusion).with_changes(**changes)
         analysis, flags["model"] = earlier.resume, chosen
     else:
-        parts = [_read(source, volume, diffusion) for source in (model, *(join or ()))]
-        chosen = cells.join(*parts).with_changes(**changes)
+        parts = [_read(source, volume, diffusion, units) for source in (model, *(join or ()))]
+        chosen = cells.join(*parts, duplicates=join_duplicates).with_changes(**changes)
         flags["volume"] = None  # it has been applied
 
     beside = [] if is_sweep else [STEP_TABLE, *map(exports.output_name, chosen.outputs)]
@@ -126,12 +132,12 @@ def cell(
     common.print_outcome(repr(found), found.run, folder)
 
 
-def _read(source: str, volume: float | None, diffusion: float | None) -> "Model":
+def _read(source: str, volume: float | None, diffusion: float | None, units: str | None) -> "Model":
     from gpubio.cell import example, read_model
 
     if source.startswith(EXAMPLE):
-        return read_model(example(source.removeprefix(EXAMPLE), volume=volume), diffusion=diffusion)
-    return read_model(Path(source), volume=volume, diffusion=diffusion)
+        return read_model(example(source.removeprefix(EXAMPLE), volume=volume), diffusion=diffusion, units=units)
+    return read_model(Path(source), volume=volume, diffusion=diffusion, units=units)
 
 
 def _print_plan(plan: "Plan", whole: bool) -> None:
@@ -156,7 +162,7 @@ def _as_text(table: Any, most: int | None) -> str:
 
 
 def _refuse(flags: Mapping[str, Any], names: Iterable[str], other: str) -> None:
-    usual = {"replicates": 1, "selection": "random"}
+    usual = {"replicates": 1, "selection": "random", "join_duplicates": "error"}
     for name in names:
         if flags[name] is not False and flags[name] not in (None, [], usual.get(name)):
             flag = "scheduler" if name == "client" else name.replace("_", "-")
