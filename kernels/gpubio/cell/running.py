@@ -12,6 +12,7 @@ from gpubio.cell import backend, frames, lattice, laws, levels, sizing
 from gpubio.cell.arrays import BAD_LAW, Task
 from gpubio.cell.compiler import compile_model
 from gpubio.cell.history import History
+from gpubio.cell.parts import Output
 from gpubio.cell.planning import Plan
 from gpubio.cell.schedule import Clock
 from gpubio.cell.trajectories import open_trajectory
@@ -71,7 +72,6 @@ class Runner:
     def run(self, occasion: Occasion, replicates: slice = slice(None)) -> tuple[History, dict[str, Any]]:
         """Returns the whole history, and totals of this stretch. Frames are of the first of the ``replicates``."""
         self._frames = {}
-        self._keys = random_keys(occasion.seed, 0, self._settings.replicates)[replicates]
         job, plan, ode = self._job, self._plan, self._plan._forecast.ode
         with job.stage("ODE"):
             amounts = self._after_earlier(self._ode, "ode")
@@ -82,7 +82,7 @@ class Runner:
                 )
         with self._trajectory(occasion.trajectory) as add_frame:
             with job.stage("placing particles"):
-                batch = self._start()
+                batch = self.start(occasion.seed, replicates)
             with job.stage("simulating"):
                 reached = self._advance(batch, occasion, add_frame)
         with job.stage("collecting particles"):
@@ -95,19 +95,24 @@ class Runner:
 
     def _regular_steps(self, first: int, last: int) -> np.ndarray:
         asked, every = self._clock.of_command(self._plan.model, "molcount", first, last), self._settings.record_every
-        return self._clock.every(every, first, last) if every else asked
+        if not every:
+            return asked
+        single = [one for one in self._plan.model.outputs if one.command == "molcount" and _is_once(one)]
+        moments = (self._clock.of_output(one, first, last) for one in single)
+        return functools.reduce(np.union1d, moments, self._clock.every(every, first, last))
 
     def _trajectory(self, path: AnyPath | None) -> Any:
         seconds = max(self._plan.dt, self._settings.frame_every or 0)
         return contextlib.nullcontext() if path is None else open_trajectory(path, self._plan.model, seconds)
 
-    def _start(self) -> backend.Batch:
+    def start(self, seed: int, replicates: slice = slice(None)) -> backend.Batch:
         plan, settings, workload = self._plan, self._settings, self.workload
         by_distance = settings.selection == "distance"
         tables, self._reactions = compile_model(
             plan.model, plan._rules, plan.dt, workload.typical, by_distance, self._watches
         )
-        keys, steps = self._keys, np.append(self._record_steps, NEVER)
+        self._keys = keys = random_keys(seed, 0, settings.replicates)[replicates]
+        steps = np.append(self._record_steps, NEVER)
         start = lattice.release_records(plan.model), self._earlier.particles if self._earlier else ()
         sizes = workload.expected, workload.most_at_once
         return backend.start(self._job, Task(tables, keys, self._first, steps, *start, *sizes, settings.unwrap))
@@ -206,3 +211,7 @@ class Runner:
         )
         totals = {name: int(log.progress[name].sum()) for name in ("particle_steps", "rounds")}
         return history, totals | {"most_rounds": int(log.progress["most_rounds"].max())}
+
+
+def _is_once(output: Output) -> bool:
+    return output.first is not None and output.first == output.last

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.cell import exports, frames, levels, model_json, sizing, spreading
+from gpubio.cell import exports, frames, levels, model_json, spreading, timing
 from gpubio.cell.history import History
 from gpubio.cell.model import Model
 from gpubio.cell.ode import Ode
@@ -194,7 +194,7 @@ def carry_out(
 ) -> Simulation:
     plan._require_valid()
     runner = Runner(job, plan, settings, watches, earlier._history if earlier else None)
-    sizing.admit(job, [runner.workload], allow_long)
+    timing.admit(job, [plan], settings, [runner.workload], allow_long)
     issue_warnings(plan._notes())
     if job.spread:
         with job.stage("simulating"):

@@ -40,6 +40,7 @@ class Workload(NamedTuple):
     most_at_once: float
     effort: float
     """Of a step, in particles that need no tracing."""
+    frames: int
     record_bytes: int
     frame_bytes: int
 
@@ -53,12 +54,12 @@ def workload(plan: "Plan", settings: "Settings", records: int, sampled_frames: i
     effort = float(typical @ np.where(lattice.species_records(model, plan.dt)["is_traced"], TRACING_COST, 1))
     values = settings.replicates * records * len(model.species) * len(model.regions)
     kept = 2 * frames.KEPT.itemsize * (sampled_frames * min(most, settings.frame_particles) + whole_frames * most)
-    return Workload(
-        model.volume, settings.replicates, plan._steps, typical, counts.max(axis=0), most, effort, 4 * values, int(kept)
-    )
+    sizes = typical, counts.max(axis=0), most, effort, sampled_frames + whole_frames, 4 * values, int(kept)
+    return Workload(model.volume, settings.replicates, plan._steps, *sizes)
 
 
-def estimate(device: Device, threads: int, workloads: Sequence[Workload]) -> Estimate:
+def by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> Estimate:
+    """Its time is rough; ``timing.estimate`` measures it."""
     kind, largest = device.kind, max(workloads, key=lambda one: one.most_at_once)
     seconds = 0.0
     for one in workloads:
@@ -75,10 +76,10 @@ def estimate(device: Device, threads: int, workloads: Sequence[Workload]) -> Est
     return Estimate(size, device.name, memory, device.free_memory(), seconds)
 
 
-def admit(job: Job, workloads: Sequence[Workload], allow_long: bool) -> None:
-    found, largest = estimate(*job.capacity, workloads), max(workloads, key=lambda one: one.most_at_once)
+def require_room(job: Job, workloads: Sequence[Workload]) -> None:
+    found, largest = by_formula(*job.capacity, workloads), max(workloads, key=lambda one: one.most_at_once)
     if job.spread:  # a worker takes as many replicates at a time as fit
-        found = dataclasses.replace(found, memory=estimate(*job.capacity, [_one_replicate(largest)]).memory)
+        found = dataclasses.replace(found, memory=by_formula(*job.capacity, [_one_replicate(largest)]).memory)
 
     def advice(share: float) -> str:
         return (
@@ -103,12 +104,10 @@ def admit(job: Job, workloads: Sequence[Workload], allow_long: bool) -> None:
                 if less
                 else f"{advice(one.free_memory / one.memory)} So would fewer replicates."
             )
-    if found.is_long and not allow_long:
-        raise found.too_long("Use a smaller volume, a shorter time, a longer step or fewer replicates.")
 
 
 def replicates_that_fit(device: Device, workload: Workload) -> int:
-    cost = estimate(device, 1, [_one_replicate(workload)])
+    cost = by_formula(device, 1, [_one_replicate(workload)])
     return max(1, cost.free_memory // (2 * cost.memory))
 
 

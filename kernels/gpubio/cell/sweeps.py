@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpubio.cell import model_json, pipeline, sizing, spreading
+from gpubio.cell import model_json, pipeline, spreading, timing
 from gpubio.cell.model import Model
 from gpubio.cell.planning import Plan
 from gpubio.cell.reading import read_model
@@ -110,7 +110,7 @@ def sweep(
         for plan in plans:
             plan._require_valid()
         workloads = [Runner(job, plan, settings, watches[0], None).workload for plan in plans]
-        sizing.admit(job, workloads, allow_long)
+        timing.admit(job, plans, settings, workloads, allow_long)
         tables: dict[str, list[pd.DataFrame]] = {"counts": [], "ode": [], "first_passage": []}
         notes: dict[str, None] = {}
         spread = job.spread and spreading.outcomes(job.spread, plans, settings, occasion, watches, True)
