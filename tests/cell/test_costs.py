@@ -85,8 +85,8 @@ def test_progress_is_complete_only_with_the_last_step(device):
 
 
 def test_memory_stays_flat_without_the_garbage_collector(device):
-    """The ODE of 150 species has work arrays of 200 kB."""
-    model = Model([Species(f"S{n}", count=50) for n in range(150)], [reactions("S0 -> S1", 1, name="r")])
+    """The ODE of 120 species has work arrays of over 100 kB."""
+    model = Model([Species(f"S{n}", count=50) for n in range(120)], [reactions("S0 -> S1", 1, name="r")])
     options = {"device": device, "progress": lambda _: None}
 
     def work():

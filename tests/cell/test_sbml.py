@@ -288,6 +288,13 @@ def test_a_unit_is_guessed_only_where_that_does_no_harm():
     assert read_model(sbml(), units="molecules").species[0].count == 100
 
 
+def test_fractions_of_an_item_need_a_unit():
+    text = re.sub(r'initialConcentration="(\d+)"', r'initialConcentration="\1e-3"', sbml(substance=ITEM))
+    with pytest.raises(InputError, match=r"'A', starts with 0\.1\..*--units"):
+        read(text)
+    assert read(text, units="um").species[0].concentration == 100
+
+
 def test_absurd_default_units_become_nanomolar():
     model = read(sbml(substance=""))
     assert model.species[0].concentration == 100

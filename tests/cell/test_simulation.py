@@ -1,7 +1,6 @@
 """Results: their tables, saving and resuming, sweeps, and what is refused."""
 
 import dataclasses
-import json
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import gpubio
 from gpubio import InputError, cell
 from gpubio.cell import Box, Model, Species, laws, reactions
 from gpubio.cell.parts import Output
+from gpubio.runtime.results import Saved, read_saved, write_saved
 
 
 def two_rooms(name="A"):
@@ -123,11 +123,10 @@ def test_events_stand_beside_the_rate_that_made_them(tmp_path):
 
 def test_a_folder_without_clamped_levels_takes_those_of_its_model(tmp_path):
     run = cell.simulate(fed(), time=0.2, record_every=0.1)
-    record = json.loads((run.save(tmp_path) / "run.json").read_text())
-    record["arrays"].remove("state_clamps")
-    del record["checksums"]
-    (tmp_path / "run.json").write_text(json.dumps(record))
-    later = gpubio.load(tmp_path).resume(0.1, model=fed().with_changes(knock_out="L"))
+    saved = read_saved(run.save(tmp_path / "new"), analyses=["cell"])
+    arrays = {name: array for name, array in saved.arrays.items() if name != "state_clamps"}
+    older = write_saved(Saved(saved.run, saved.tables, arrays), tmp_path / "older")
+    later = gpubio.load(older).resume(0.1, model=fed().with_changes(knock_out="L"))
     assert later.counts["L"].tolist() == [100, 100, 100, 0]
 
 

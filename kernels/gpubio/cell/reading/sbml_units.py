@@ -121,6 +121,7 @@ class Scales:
             is_declared |= unit is not None
             if kind == "item":
                 self.counted.add(name)
+        self._require_whole_items()
         densest = max(self._densities().values(), default=0)
         molarity = densest / PER_NANOMOLAR / NANOMOLAR["m"]
         if molarity >= (ABSURD_DECLARED if is_declared else ABSURD_UNDECLARED) * (1 - 1e-9):
@@ -131,6 +132,17 @@ class Scales:
             self.counted.update(self._species)  # the amounts are a cell's, and only the size is a placeholder
         elif not is_declared and self._model.getLevel() > 2:
             self.notes.append(f"{self._file} declares no unit of substance; only moles fit its amounts.")
+
+    def _require_whole_items(self) -> None:
+        """Many files declare items for levels that are shares of 1, which rounding would wipe out."""
+        particles = [name for name, one in self._species.items() if name in self.counted and not is_clamped(one)]
+        starts = {name: self.amounts[name] * self._unit_sizes[name] for name in particles}
+        name, most = max(starts.items(), key=lambda item: item[1], default=("", 0.0))
+        if not _is_nearly_whole(most):
+            raise InputError(
+                f"{self._file} counts in items, but its most plentiful species, {quoted(name)}, starts with {most:g}. "
+                f"{_NAME_THE_UNIT}"
+            )
 
     def _guess_units(self, reason: str) -> None:
         doubtful = {name: one for name, one in self._species.items() if name not in self.counted}
@@ -169,8 +181,7 @@ class Scales:
         volume = USUAL_VOLUME
         while volume < REAL_VOLUMES[1]:
             starts = self._starts(volume).values()
-            are_whole = all(math.isclose(round(start), start, rel_tol=WORST_ROUNDING) for start in starts)
-            if are_whole or 10 * sum(starts) > MOST_ASSUMED_MOLECULES:
+            if all(map(_is_nearly_whole, starts)) or 10 * sum(starts) > MOST_ASSUMED_MOLECULES:
                 break
             volume *= 10
         self.notes.append(
@@ -182,7 +193,7 @@ class Scales:
     def _require_molecules(self) -> None:
         """What we assumed must not rob the model of a species."""
         for name, start in self._starts(self.volume).items():
-            if not round(start):
+            if start <= 0.5:
                 loss = f"{quoted(name)} would start with {start:.2g} molecules in a cell of {self.volume:,.4g} µm³"
                 remedy = f"Give the real volume of {quoted(self._largest)} in µm³, as volume (--volume)."
                 if self._doubt:
@@ -213,6 +224,10 @@ class Scales:
             raise InputError(f"Cannot use {quoted(name)} as a unit of {quantity}. Define it by {known}.")
         size = _BASE_UNITS[quantity][kinds[0]] * math.prod(factor**exponent for _, exponent, factor in parts)
         return kinds[0][0], checks.number(f"The size of the unit {quoted(name)}", size, 0, above_low=True)
+
+
+def _is_nearly_whole(count: float) -> bool:
+    return math.isinf(count) or math.isclose(round(count), count, rel_tol=WORST_ROUNDING)
 
 
 def _is_real(volume: float) -> bool:
