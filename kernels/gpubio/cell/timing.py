@@ -36,7 +36,9 @@ def estimate(job: Job, plans: Sequence[Plan], settings: Settings, workloads: Seq
     with job.stage("timing a trial"):
         errors = [_seconds(job, plans[point], settings, workloads[point]) / costs[point] for point in points]
     here = float(costs.sum() * np.average(errors, weights=weights))
-    seconds = trials.on_all_workers(job, here, lambda *worker: sizing.by_formula(*worker, workloads).seconds)
+    seconds = trials.on_all_workers(
+        job, here, lambda device, cores: sizing.by_formula(device, cores, workloads).seconds
+    )
     return dataclasses.replace(rough, seconds=seconds + (1 + ODE_IN_PLANS) * job.seconds["planning"])
 
 

@@ -142,7 +142,7 @@ class DomainFinder:
         started = time.thread_time()
         block = DigitalSequenceBlock(self._alphabet, [target.sequence for target in targets])
         with workspaces.borrowed(self._settings) as pipeline, denormals.flushed():
-            hits = pipeline.search_hmm(self._hmms[profile], block)
+            hits: Any = pipeline.search_hmm(self._hmms[profile], block)
         headers, counts = {target.sequence.name: target[1:] for target in targets}, hits.__getstate__()["pipeline"]
         records = [record_of(hit, profile, int(hit.name), *headers[hit.name]) for hit in hits]
         return _Found(profile, records, [counts[name] for name in _COUNTERS], time.thread_time() - started)
