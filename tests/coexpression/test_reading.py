@@ -162,6 +162,7 @@ def test_repeated_absent_and_mangled_ids(write):
         ("ENSG01,10,20,30\nENSG02,1,2,3\n", "has no header"),
         (FRAME.to_csv(index=False), "the first column, 'F2_1', holds values"),
         ("s1,s2,this,that\n10,20,a,c\n30,40,b,d\n", "the first column, 's1', holds values"),
+        (FRAME.assign(x=GENES).to_csv(index=False).replace("4.5", "#REF!") + "1,2,3,Il6\n", "'#REF!' is not a number"),
         ("N_unmapped,10,20,30\nActb,1,2,3\n", "has no header"),
         (CSV.replace("F2_3\n", "F2_3\ngroup,fat,fat,chow\n"), "'fat' seems part of a second header row"),
         ("gene,liver,flag,heart,lung\na,1.5,x,2.5,3.5\nb,2.5,y,1.5,0.5\n", "'flag' is not a sample"),

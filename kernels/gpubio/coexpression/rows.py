@@ -23,6 +23,7 @@ _READ_TALLY = re.compile(  # of HTSeq, whose early versions wrote no underscores
 )
 _OTHER_NAME = re.compile("symbol|name|description|title", re.I)
 LEAST_SHARE_OF_DISTINCT_IDS = 0.8
+CELLS_LOOKED_AT = 100
 
 
 def is_read_tally(name: str) -> bool:
@@ -101,20 +102,23 @@ def _holds_names(table: Table, column: int) -> bool:
     return is_text and len(set(names)) >= LEAST_SHARE_OF_DISTINCT_IDS * len(names)
 
 
-def _first_values(table: Table) -> list[float | None]:
-    return [numbers.parse_number(str(cell), table.decimal) for cell in table.cells[0].iloc[:100]]
+def _first_values(table: Table) -> list[float]:
+    """Those of the first column's first cells that are numbers, or marked missing."""
+    parsed = (numbers.parse_number(str(cell), table.decimal) for cell in table.cells[0].iloc[:CELLS_LOOKED_AT])
+    return [value for value in parsed if value is not None]
 
 
 def _begins_with_numbers(table: Table) -> bool:
-    return None not in _first_values(table)
+    """A sample may have a spoilt cell, which must be reported and must not make the column pass for the IDs."""
+    return len(_first_values(table)) > 0.75 * min(CELLS_LOOKED_AT, len(table.cells))
 
 
 def _begins_with_numeric_ids(table: Table, names: int) -> bool:
     """Such as Entrez IDs before the symbols in column ``names``; or else the first column is a sample."""
-    cells = table.text(0)
+    cells, first = table.text(0), np.array(_first_values(table))
     if re.search("entrez|locus|ncbi|probe|spot|id$", table.header[0], re.I):
         return True
-    if _begins_with_values(table) or not all(cell.isdigit() for cell in cells) or len(set(cells)) < len(cells):
+    if _begins_with_values(table) or (first != np.floor(first)).any() or len(set(cells)) < len(cells):
         return False
     return names == 1 and not is_id_heading(table.header[names])
 
