@@ -127,6 +127,7 @@ def tables_of_every_kind():
         "TPM": (tpm, LINEAR),
         "TPM to one decimal": (tpm.round(1), LINEAR),
         "TPM of some genes": (tpm[:300] / 30, LINEAR),
+        "TPM of variable genes": (levels**2 / 20 * np.exp(2 * CENTRED[:1] + CENTRED), LINEAR),
         "FPKM": (fpkm, LINEAR),
         "low FPKM": ((fpkm / 200).round(2), LINEAR),
         "intensities": (2 ** (levels + CENTRED / 2), LINEAR),

@@ -46,7 +46,8 @@ def _are_estimated_counts(values: np.ndarray, part: np.ndarray) -> bool:
     if typical > HIGHEST_TOTAL_OF_FPKM and (part == 0).any():
         return True
     has_shot_noise = np.quantile(_variance_over_mean(part), 0.05) > 0.1
-    return bool(has_shot_noise and high > 1.5 * low)
+    comes_in_reads = np.mean(positive < 0.5) < 0.05
+    return bool(high > 1.5 * low and has_shot_noise and comes_in_reads)
 
 
 def _variance_over_mean(part: np.ndarray) -> np.ndarray:
