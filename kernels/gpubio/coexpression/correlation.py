@@ -37,11 +37,12 @@ def make_profiles(job: Job, values: DeviceArray, method: str = "pearson", max_p_
 
 def correlate_all(job: Job, genes: Profiles, dtype: np.dtype) -> DeviceArray:
     """A new pair store with its lower triangle filled."""
-    store = job.xp.empty((len(genes.values),) * 2, dtype)
-    kernels(job).triangle_product(job, genes.unit.astype(dtype, copy=False), store, False)
+    with job.stage("correlation"):
+        store = job.xp.empty((len(genes.values),) * 2, dtype)
+        kernels(job).triangle_product(job, genes.unit.astype(dtype, copy=False), store, False)
     if len(genes.gap_samples):
-        job.announce("correlation of genes with missing values")
-        kernels(job).correct_for_gaps(job, store, genes, genes, True)
+        with job.stage("correlation of genes with missing values"):
+            kernels(job).correct_for_gaps(job, store, genes, genes, True)
     return store
 
 

@@ -83,7 +83,7 @@ def timed_estimate(job: Job, work: Work, analyse: Callable[[Job, int], object]) 
     if fewest < count < work.genes:
         for name, own in taken.items():
             power = 2 if work.gappy_share and name in IMPUTING_STAGES else GROWTH.get(name, 2)
-            rate = max(0, own - overheads[name]) / (count**power - fewest**power)
+            rate = max(0, own - overheads.get(name, 0)) / (count**power - fewest**power)
             seconds += rate * (work.genes**power - count**power)
     if work.mode == "weighted" and count < work.genes:
         seconds += _product_seconds(job, work, min(most, 2 * count)) * (1 - count / work.genes)

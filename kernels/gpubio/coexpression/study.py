@@ -69,8 +69,7 @@ def correlate_study(job: Job, study: Study) -> Matrices:
             pearson = make_profiles(job, values)
         is_pearson = options.correlation == "pearson"
         profiles = pearson if is_pearson else make_profiles(job, values, options.correlation, options.max_p_outliers)
-    with job.stage("correlation"):
-        return Matrices(profiles, pearson, correlate_all(job, profiles, options.dtype))
+    return Matrices(profiles, pearson, correlate_all(job, profiles, options.dtype))
 
 
 class Workspace:

@@ -92,7 +92,7 @@ def _topological_overlap(
         work = job.xp.empty_like(store)
         k = kernels(job).adjacency(job, store, rule, rule.kind == UNSIGNED and options.tom_type == "signed", work)
         kernels(job).triangle_product(job, work, store, True)
-        job.announce("scaling the overlap")
+    with job.stage("scaling the overlap"):
         kernels(job).finish_overlap(job, store, work, k, options.tom_denominator == "mean")
     return k, work
 
