@@ -37,7 +37,7 @@ def reference_cytosines(sequences):
 
 
 def text_of(sequences, sites, letters, form):
-    listed = [site for site in reference_cytosines(sequences) if letters != "z" or site[3] == "CpG"]
+    listed = (site for site in reference_cytosines(sequences) if letters != "z" or site[3] == "CpG")
     covered = sorted(sites.items(), key=lambda item: (list(sequences).index(item[0][0]), item[0][1]))
     if form == "cov":
         rows = [(name, at, at, percent(yes, yes + no), yes, no) for (name, at), (yes, no) in covered]
@@ -81,7 +81,7 @@ def expected(sequences, reads, letters, form="tsv"):
         ("x.TSV", "all", "zxh", "tsv"),
         ("x.CpG_report.txt", "cpg", "z", "report"),
         ("x.CX_report.txt", "cpg", "zxh", "report"),
-        ("x", "cpg", "z", "cov"),
+        ("x.1", "cpg", "z", "cov"),
         ("x.txt", "all", "zxh", "tsv"),
     ],
 )
@@ -198,7 +198,10 @@ def test_bismarks_flags_and_marking_do_not_affect_each_other(tmp_path, paired):
 
 def test_bismarks_own_records_give_its_report(reference_data):
     sequences, reads, _ = twins.oracle(reference_data / "align", "mouse_bs.fa.gz", "mouse_bs.bismark.sam.gz")
-    assert write(os.devnull, sequences, reads, bisulfite=True).methylation_totals == expected(sequences, reads, "")[0]
+    assert (
+        write(os.devnull, sequences, reads, bisulfite=True).methylation_totals
+        == expected(sequences, reads, "", "cov")[0]
+    )
 
     # The report counts every record, whatever its MAPQ, and overlapping mates twice: 59.3% of CpGs.
     for read in reads:

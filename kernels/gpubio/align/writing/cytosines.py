@@ -8,7 +8,7 @@ import numpy as np
 from gpubio.align.planes import C, G, N, T, base_at
 from gpubio.align.writing.fields import put_number, put_text
 from gpubio.align.writing.memory import address_of, get8, i64, packed, put8, put32
-from gpubio.runtime import output
+from gpubio.runtime import suffixes
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import AnyPath, as_path
 from gpubio.runtime.jit import exact_helper, inlined, kernel
@@ -29,6 +29,7 @@ _SUFFIXES = {
     ".bg": (BEDGRAPH, "cpg"),
     ".tsv": (TSV, None),
 }
+_NOT_WRITTEN = (".bz2", ".xz", ".bedmethyl", ".bigbed", ".bb", ".cgmap", ".methylkit")
 _CPG, _CHG, _CHH, _UNKNOWN = range(4)
 _CONTEXT_NAMES = np.array([packed(name) for name in ("CpG", "CHG", "CHH")])
 _BISMARKS_CPG, _LETTERS = packed("CG"), packed("ACGTN")
@@ -44,8 +45,7 @@ class Format(NamedTuple):
 
 def format_of(path: AnyPath, contexts: str) -> Format:
     whole = as_path(path).name.lower()
-    is_compressed = whole.endswith((".gz", ".bgz"))
-    name = whole.rpartition(".")[0] if is_compressed else whole
+    name, is_compressed = whole.removesuffix(".gz"), whole.endswith(".gz")
     for suffix, (layout, holds) in _SUFFIXES.items():
         if name.endswith(suffix):
             if holds == "cpg" and contexts == "all":
@@ -54,11 +54,12 @@ def format_of(path: AnyPath, contexts: str) -> Format:
                     "Give a name that ends in .tsv or .CX_report.txt, or set methylation_contexts to cpg."
                 )
             return Format(layout, holds or contexts, is_compressed)
-    if "." in name and not name.endswith(".txt") and output.regular_file(path):
+    if name.endswith(_NOT_WRITTEN):
         raise InputError(
-            f"Cannot write methylation to {os.fspath(path)}: that is not a suffix of its formats. Give a name that "
-            "ends in .cov, .bedGraph, .tsv, .CpG_report.txt or .CX_report.txt, with or without .gz."
+            f"Cannot write methylation to {os.fspath(path)} in that format. Give a name that ends in .cov, .bedGraph, "
+            ".tsv, .CpG_report.txt or .CX_report.txt, with or without .gz."
         )
+    suffixes.require(path, suffixes.Format("a table of cytosines", (".cov", ".bedGraph")))
     return Format(TSV if contexts == "all" else COVERAGE, contexts, is_compressed)
 
 
