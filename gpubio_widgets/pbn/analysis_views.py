@@ -91,6 +91,9 @@ class ScreenView(_AnalysisView):
         return f"{what} {placement.describe(estimate)}.", is_quick
 
     def _draw_table(self, plan: Plan, table: pd.DataFrame) -> str:
+        table = table.dropna()  # the notes tell of clamps without figures
+        if table.empty:
+            return ""
         others = table[~table["clamp"].isin([f"{plan.readout}={value}" for value in (0, 1)])]
         rows = (table if others.empty else others).head(MOST_CLAMPS_DRAWN)
         self._panes[0].show(plots.ranked_screen(rows))

@@ -34,7 +34,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
             "Precision ±", "The half-width that each interval must reach.", [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
         ),
         "confidence": menu("Confidence", "Of the intervals.", [0.9, 0.95, 0.99]),
-        "max_steps": menu("Most steps", "Before giving up on convergence.", steps),
+        "max_steps": menu("Most steps", "After which the figures are shown even if they have not converged.", steps),
         "seed": whole_number("Seed", "The same seed gives the same figures on any device."),
         "device": controls.devices_menu(),
         "threads": controls.threads_menu(),

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, pbn
-from gpubio.pbn.compiler import compile_model
-from gpubio.pbn.study import NARROW, WIDE, studying
+from gpubio.pbn.screens import variants_of
+from gpubio.pbn.study import studying
 from gpubio.runtime.limits import Estimate
 from gpubio.runtime.progress import Progress, Update
 from gpubio_widgets.pbn import wiring
@@ -118,9 +118,9 @@ class Session:
         given["device"] = request.placement.device_here(request.options["device"])
         with studying(given) as study:
             dynamics, everything, watched = study.dynamics, study.queries(queries), study.queries(readout)
-            variants = 1 + 2 * (len(model.nodes) - len(dynamics.given_clamps))
-            estimate = study.usual_cost(compile_model(dynamics, everything.circuit, everything.literals), 1, WIDE)
-            screen = study.usual_cost(compile_model(dynamics, watched.circuit, watched.literals), variants, NARROW)
+            screened = [node for node in range(len(model.nodes)) if node not in dynamics.given_clamps]
+            with study.job.stage("timing a trial"):
+                estimate, screen = study.estimate(everything), study.estimate(watched, variants_of(screened))
         if last and (last.readout == readout or len(model.nodes) <= wiring.MOST_NODES):
             diagram = last.diagram
         else:

@@ -44,6 +44,8 @@ def test_it_prints_and_saves_the_steady_state(analyse):
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
+        ("--exact --update async", {"method": "exact", "update": "async", "noise": "rule"}),
+        ("--exact --update async --noise after", {"method": "exact", "update": "async", "noise": "after"}),
         ("--exact --update async --noise rule", {"method": "exact", "update": "async", "noise": "rule"}),
         ("--clamp CycD=0,Rb=0 --clamp p27=1", {"clamp": {"CycD": 0, "Rb": 0, "p27": 1}}),
         ("--query CycA --query CycB&!Cdh1 --seed 3", {"queries": ["CycA", "CycB&!Cdh1"], "seed": 3}),

@@ -6,7 +6,7 @@ import pytest
 
 import gpubio
 from gpubio import DataWarning, InputError, pbn
-from gpubio.pbn import two_state
+from gpubio.pbn import study, two_state
 from tests.pbn.test_sampler import assert_holds
 
 # Leaving either state takes three flips at once.
@@ -32,6 +32,44 @@ def test_a_run_that_remembers_its_start_says_so(device):
     assert not found.converged
     assert set(found.table["status"]) == {"not converged"}
     assert "NOT CONVERGED" in repr(found)
+
+
+# Leaving 00000 takes two flips at once and leaving 11111 four, though most starts lead to the second.
+LOPSIDED = "".join(f"n{i}, sumgt(n0, n1, n2, n3, n4, 1)\n" for i in range(5))
+PADDING = "".join(f"m{i}, n0\n" for i in range(20))  # too many nodes to solve
+
+
+@pytest.fixture
+def giving_up_early(monkeypatch):
+    monkeypatch.setattr(study, "MOST_WARM_UPS", 16)
+
+
+@pytest.mark.usefixtures("giving_up_early")
+def test_by_default_such_a_run_is_solved_exactly(device):
+    found = pbn.steady_state(LOPSIDED, device=device)
+    assert found.converged
+    assert set(found.table["status"]) == {"exact"}
+    for column in ("probability", "low", "high"):
+        np.testing.assert_array_equal(found.table[column], exact(LOPSIDED))
+    screen = pbn.screen(LOPSIDED, queries="n0", nodes=["n1"], kind="knock-out", device=device).table
+    assert screen["probability"].item() == exact(LOPSIDED, queries="n0", clamp={"n1": 0}).item()
+
+
+@pytest.mark.usefixtures("giving_up_early")
+def test_or_else_refused(device):
+    with pytest.raises(InputError, match=r"did not converge in 16,000 steps.*max_steps"):
+        pbn.steady_state(LATCH + PADDING, queries="n0", device=device)
+
+
+@pytest.mark.usefixtures("giving_up_early")
+def test_a_screen_gives_no_figure_for_a_variant_that_remembers_its_start(device, tmp_path):
+    rules = LATCH.replace("maj", "gate & maj") + PADDING + "gate, 0\n"
+    with pytest.warns(DataWarning, match="no figures for 1 variant"):
+        found = pbn.screen(rules, queries="n0", nodes=["gate"], device=device)
+    assert list(found.table["status"]) == ["converged", "not converged"]
+    assert found.table.iloc[1][["probability", "low", "high", "change", "change_low", "change_high"]].isna().all()
+    assert not found.converged
+    pd.testing.assert_frame_equal(gpubio.load(found.save(tmp_path)).table, found.table)
 
 
 @pytest.mark.parametrize("update", ["sync", "async"])

@@ -70,6 +70,21 @@ async def test_edited_rules_are_run_and_a_fault_shows_its_line():
 
 
 @on_a_loop
+async def test_asynchronous_update_takes_rule_noise_by_default():
+    app = await started("a, 1\nb, 1\nc, a\n", update="async", perturbation=0.05)
+    assert "rule noise of 0.05" in repr(app.result)
+
+
+@on_a_loop
+async def test_a_fixed_input_is_shown_and_survives_the_editor():
+    app = await started("# gpubio fixed: a\na, 1\nb, a\n", perturbation=0.05)
+    assert (app._shown.plan.clamps, app._shown.plan.screened_nodes) == ({"a": 1}, 2)
+    assert app.result.table["probability"][0] == 1
+    app._rules.draw()
+    assert pbn.read_model(app._rules.text.value).initial_levels == {"a": 1}
+
+
+@on_a_loop
 async def test_editing_keeps_the_settings_of_an_assa_file():
     rules = pbn.example().to_text("assa").replace("perturbation=0.001", "perturbation=0.02")
     app = await started(rules, perturbation="auto")

@@ -41,7 +41,7 @@ def pbn(
     exact: Annotated[bool, Option("--exact", help="Short for --method exact; up to about 20 nodes.")] = False,
     precision: Annotated[float, Option(help="The half-width that each interval must reach.")] = 0.01,
     confidence: Annotated[float, Option(help="Of the intervals.")] = 0.95,
-    max_steps: Annotated[int | None, Option(help="Of a trajectory, before giving up on convergence.")] = None,
+    max_steps: Annotated[int | None, Option(help="Of a trajectory; then even unconverged figures are given.")] = None,
     screen: Annotated[bool, Option("--screen", help="Clamp each node in turn, and rank by effect on --query.")] = False,
     pairs: Annotated[bool, Option("--pairs", help="With --screen: also clamp every two nodes together.")] = False,
     device: common.Device = "auto",

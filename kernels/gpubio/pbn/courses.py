@@ -1,5 +1,6 @@
 """Probabilities step by step."""
 
+import functools
 import math
 import statistics
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpubio.pbn.arrays import Chains
 from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.estimator import Estimates
 from gpubio.pbn.result import Result
@@ -55,39 +57,53 @@ def time_course(
         asked, count = study.queries(queries), -(-steps // every) + 1
         if count * len(asked.texts) > MOST_ROWS:
             raise InputError(f"That is {count * len(asked.texts):,} rows, and the limit is {MOST_ROWS:,}. Raise every.")
-        times = [*range(0, steps, every), steps]
+        times = _times(steps, every)
         with study.job.stage("time course"):
             if method == "exact":
                 from gpubio.pbn import exact
 
-                values = exact.over_time(study.job, study.dynamics, asked.circuit, asked.literals, times)
+                values = exact.over_time(
+                    study.job, study.dynamics, asked.circuit, asked.literals, times, study.allow_long
+                )
                 half_width = np.zeros_like(values)
             else:
-                found = _sample(study, asked, times)
+                found = _sample(study, asked, times, every)
                 values, half_width = found.mean, np.where(fixed_by_clamps(study, asked), 0, found.half_width)
         table = pd.DataFrame({"step": np.repeat(times, len(asked.texts)), "query": asked.texts * len(times)})
         study.parameters |= {"steps": steps, "every": every, "method": method}
         return study.result("time_course", table.assign(**intervals(values.ravel(), half_width.ravel())), "Time course")
 
 
-def _sample(study: Study, asked: Queries, times: list[int]) -> Estimates:
+def _sample(study: Study, asked: Queries, times: list[int], every: int) -> Estimates:
     """Enough chains for a probability of a half. An asynchronous word may be worth no more than one trajectory."""
     dynamics, z = study.dynamics, statistics.NormalDist().inv_cdf((1 + study.confidence) / 2)
     sets = math.ceil((z / 2 / study.precision) ** 2 / (GROUPS * WIDE * (32 if dynamics.update == "sync" else 1)))
     compiled = compile_model(dynamics, asked.circuit, asked.literals)
-    study.admit(study.cost(compiled, times[-1], sets * GROUPS * WIDE * 32))
     sampler = Sampler(study.job, dynamics, compiled, study.seed, WIDE, own_starts=True)
+    study.admit_sets(sampler, times[-1], sets, functools.partial(_follow_briefly, every))
+    sampler.meter.expect(times[-1] * sets * sampler.trajectories_per_set)
     found = Estimates(len(times), len(asked.texts), WIDE, study.confidence)
     for first in range(0, sets, sampler.sets_per_batch):
-        chains = sampler.start(
-            [SetName(0, number) for number in range(first, min(sets, first + sampler.sets_per_batch))]
-        )
-        for place, steps in enumerate(np.diff(times, prepend=0).tolist()):
-            with study.job.fraction_held():
-                unseen = steps if steps > 1000 else 0  # a long stretch goes in pieces, so that Cancel can act
-                sampler.skip(chains, unseen)
-                for means in sampler.group_means(chains, 1, steps - unseen):
-                    found.add(place, means)
-            study.job.report((first + (place + 1) / len(times) * len(chains.state) / WIDE) / sets)
+        names = [SetName(0, number) for number in range(first, min(sets, first + sampler.sets_per_batch))]
+        _follow(sampler, sampler.start(names), times, found)
+    study.job.report(1)
     study.findings["trajectories"] = sets * GROUPS * WIDE * 32
     return found
+
+
+def _times(steps: int, every: int) -> list[int]:
+    return [*range(0, steps, every), steps]
+
+
+def _follow(sampler: Sampler, chains: Chains, times: list[int], found: Estimates) -> None:
+    for place, steps in enumerate(np.diff(times, prepend=0).tolist()):
+        unseen = steps if steps > 1000 else 0  # a long stretch goes in pieces, so that Cancel can act
+        sampler.skip(chains, unseen)
+        for means in sampler.group_means(chains, 1, steps - unseen):
+            found.add(place, means)
+
+
+def _follow_briefly(every: int, sampler: Sampler, chains: Chains, steps: int) -> None:
+    """For a timed trial."""
+    times = _times(steps, every)
+    _follow(sampler, chains, times, Estimates(len(times), sampler.queries, sampler.width, 0.95))

@@ -6,18 +6,23 @@ their own chains do: an F test. Rounds double in length until two in a row pass,
 which had no say in when to stop.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from gpubio.pbn.meter import Meter
 from gpubio.pbn.sampler import GROUPS, MOST_LOOKS, Clamps, Sampler, SetName, warm_up_steps
 from gpubio.runtime.scheduler import Pace, halving, run_pieces
 
 FALSE_ALARM = 0.01
 PASSES_NEEDED = 2
+DRIFT_SHARE = 0.1  # of the precision, by which rounds may differ where the start matters
 LEAST_ROUNDS = 8  # the warm-up and three rounds take this many warm-ups
+USUAL_WARM_UPS = 16
+SPARE_SETS = 1.15  # times those that the precision seems to need
 
 
 @dataclass(frozen=True)
@@ -28,15 +33,20 @@ class Goal:
     admit: Callable[[float], None]
     """Refuses a further number of steps times trajectories that would take too long."""
 
+    def usual_size(self, warm_up: int, trajectories_per_set: int) -> tuple[int, float]:
+        """A variant's steps and sets if it forgets its past in about a warm-up, as a free input does."""
+        return min(self.max_steps, USUAL_WARM_UPS * warm_up), max(1, 1 / (8 * self.precision**2 * trajectories_per_set))
+
 
 class Estimates:
-    """Variants x queries, but for ``steps`` and ``converged``."""
+    """Variants x queries, but for ``steps``, ``converged``, ``passes`` and ``is_exact``."""
 
     def __init__(self, variants: int, queries: int, width: int, confidence: float) -> None:
         self.width, self._confidence = width, confidence
         self.groups, self.steps = np.zeros((variants, 1), np.int64), np.zeros(variants, np.int64)
         self.converged, self.remembers_start = np.zeros(variants, bool), np.zeros((variants, queries), bool)
         self.mean, self.squares, self.drift, self.rhat = np.zeros((4, variants, queries))
+        self.passes, self.is_exact = np.zeros(variants, np.int64), np.zeros(variants, bool)
 
     def replace(self, variants: np.ndarray, group_means: np.ndarray) -> None:
         self.groups[variants], self.mean[variants] = GROUPS, group_means.mean(axis=2)
@@ -57,6 +67,11 @@ class Estimates:
         self.mean[variant] += shift * GROUPS / (before + GROUPS)
         self.squares[variant] += GROUPS * (group_means.var(axis=1) + shift**2 * before / (before + GROUPS))
 
+    def set_exact(self, variant: int, values: np.ndarray) -> None:
+        self.mean[variant], self.rhat[variant] = values, np.nan
+        self.squares[variant] = self.drift[variant] = 0
+        self.converged[variant] = self.is_exact[variant] = True
+
     @property
     def standard_error(self) -> np.ndarray:
         return np.sqrt(self.squares / np.maximum(1, self.groups * (self.groups - 1)))
@@ -72,11 +87,14 @@ class Estimates:
 
         groups = np.maximum(2, self.groups)
         sampled = stdtrit(groups - 1, (1 + self._confidence) / 2) * self.standard_error + self.drift
-        return np.where(self.is_unvarying, -np.log(1 - self._confidence) / (groups * self.width), sampled)
+        is_unseen = self.is_unvarying & ~self.is_exact[:, None]
+        return np.where(is_unseen, -np.log(1 - self._confidence) / (groups * self.width), sampled)
 
 
 class Steps(Protocol):
     """The two steps of an estimate, here or spread out."""
+
+    meter: Meter
 
     @property
     def updates(self) -> int: ...
@@ -91,6 +109,7 @@ class Steps(Protocol):
 class LocalSteps:
     def __init__(self, sampler: Sampler, variants: Sequence[Clamps], goal: Goal) -> None:
         self._sampler, self._variants, self._goal = sampler, variants, goal
+        self.meter = sampler.meter
 
     @property
     def updates(self) -> int:
@@ -101,30 +120,35 @@ class LocalSteps:
         run_rounds(self._sampler, names, self._goal, found, show)
 
     def more_sets(self, names: np.ndarray, steps: int) -> Iterator[np.ndarray]:
-        """New chains go the way that the first did: half of ``steps`` unseen, and half counted."""
-        sampler, stride = self._sampler, self._sampler.stride
+        sampler = self._sampler
 
         def run_sets(first: int, last: int) -> np.ndarray:
-            with sampler.job.fraction_held():
-                chains = sampler.start(
-                    [SetName(v, number, self._variants[v]) for v, number in names[first:last].tolist()]
-                )
-                sampler.skip(chains, steps // 2)
-                return sampler.group_means(chains, steps // 2 // stride, stride)
+            sets = [SetName(variant, number, self._variants[variant]) for variant, number in names[first:last].tolist()]
+            return sampler.half_counted(sampler.start(sets), steps)
 
         pace = Pace(sampler.sets_to_fill, 4, sampler.sets_per_batch, least=sampler.sets_to_fill)
         for parts in run_pieces(
-            lambda a, b: list(halving(run_sets, a, b, sampler.job.device)), len(names), pace, sampler.job.report
+            lambda a, b: list(halving(run_sets, a, b, sampler.job.device)), len(names), pace, lambda _: None
         ):
             yield from parts
 
 
-def estimate(runner: Steps, found: Estimates, goal: Goal, show: Callable[[Estimates], None]) -> None:
+def estimate(runner: Steps, found: Estimates, goal: Goal, warm_up: int, show: Callable[[Estimates], None]) -> None:
     """``show`` gets the estimates after each round."""
-    runner.first_rounds(found, show)
+    per_set = GROUPS * found.width * 32
+    usual = math.prod(goal.usual_size(warm_up, per_set))
+
+    def after_round(so_far: Estimates) -> None:
+        runner.meter.expect(_steps_left(so_far, goal, usual) * per_set)
+        show(so_far)
+
+    runner.meter.expect(len(found.steps) * usual * per_set)
+    runner.first_rounds(found, after_round)
     while len(short := np.flatnonzero(found.converged & ((shortfall := _shortfall(found, goal)) > 1))):
-        wanted = np.ceil(found.groups[short, 0] / GROUPS * (1.15 * shortfall[short] ** 2 - 1)).astype(np.int64)
-        goal.admit(float(wanted @ found.steps[short].astype(float)) * GROUPS * found.width * 32)
+        wanted = np.ceil(found.groups[short, 0] / GROUPS * (SPARE_SETS * shortfall[short] ** 2 - 1)).astype(np.int64)
+        work = float(wanted @ found.steps[short].astype(float)) * per_set
+        goal.admit(work)
+        runner.meter.expect(SPARE_SETS * work)  # they may prove too few
         for steps in np.unique(found.steps[short]).tolist():
             own = found.steps[short] == steps
             variants, counts = short[own].repeat(wanted[own]), wanted[own]
@@ -162,6 +186,17 @@ def _shortfall(found: Estimates, goal: Goal) -> np.ndarray:
     return np.where(found.is_unvarying, 0, found.half_width - found.drift).max(axis=1) / goal.precision
 
 
+def _steps_left(found: Estimates, goal: Goal, usual: float) -> float:
+    """Summed over sets, if no more rounds fail. ``usual`` is a variant's whole, for want of a better guess."""
+    steps = found.steps.astype(float)
+    if not (is_begun := steps > 0).any():
+        return usual * len(steps)
+    rounds = np.where(found.converged | (2 * steps > goal.max_steps), 0, PASSES_NEEDED + 1 - found.passes)
+    # Longer rounds need fewer sets in proportion, so the latest round tells what the precision takes in all.
+    whole = np.maximum(steps * 2.0**rounds, SPARE_SETS * _shortfall(found, goal) ** 2 * steps)
+    return float((whole - steps).sum() + whole[is_begun].mean() * np.count_nonzero(~is_begun))
+
+
 def _run_rounds(
     sampler: Sampler,
     names: Sequence[SetName],
@@ -184,6 +219,7 @@ def _run_rounds(
             found.drift[active], fails = _drift(means, earlier, goal.precision)
         found.remembers_start[active] = fails & ~is_fresh[:, None]
         passes, looks = np.where(fails.any(axis=1), 0, passes + 1), 2 * looks
+        found.passes[active] = passes
         going_on = np.flatnonzero(~is_fresh & (2 * looks * stride <= goal.max_steps and looks <= MOST_LOOKS))
         if len(going_on) < len(active):
             chains = sampler.keep(chains, going_on)
@@ -212,4 +248,4 @@ def _drift(means: np.ndarray, earlier: np.ndarray | None, precision: float) -> t
     change = means - earlier
     by_chance = stdtrit(GROUPS - 1, 1 - FALSE_ALARM / 2 / means.shape[1]) * change.std(axis=2, ddof=1) / GROUPS**0.5
     drift = np.maximum(0, np.abs(change.mean(axis=2)) - by_chance)
-    return drift, drift > precision / 10
+    return drift, drift > DRIFT_SHARE * precision

@@ -9,9 +9,10 @@ from gpubio.pbn.circuit import Circuit
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 from gpubio.pbn.transitions import Chain, Rules, check_size, cycles_reached
+from gpubio.runtime import trials
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.job import Job
-from gpubio.runtime.limits import LONG_JOB_SECONDS, duration
+from gpubio.runtime.limits import LONG_JOB_SECONDS, duration, roughly
 
 MOST_NODES = 20
 MOST_ERROR = 1e-6
@@ -34,20 +35,22 @@ def long_run(job: Job, dynamics: Dynamics, circuit: Circuit, literals: Sequence[
 
 
 def over_time(
-    job: Job, dynamics: Dynamics, circuit: Circuit, literals: Sequence[int], times: Sequence[int]
+    job: Job,
+    dynamics: Dynamics,
+    circuit: Circuit,
+    literals: Sequence[int],
+    times: Sequence[int],
+    allow_long: bool = False,
 ) -> np.ndarray:
     """Times x literals: the probabilities after so many steps from ``dynamics.start``."""
     if min(times, default=0) < 0:
         raise InputError(f"A time is a number of steps, so it cannot be {min(times):,}.")
     space = _space_that_fits(dynamics, len(literals), WORKING_VECTORS)
     chain, last = Chain(dynamics, Rules(job, dynamics, space)), max(times, default=0)
-    if last > (most := chain.steps_in(LONG_JOB_SECONDS)):
-        raise InputError(
-            f"{last:,} exact steps would take about {duration(last / most * LONG_JOB_SECONDS)}. "
-            f"Ask for at most {most:,}, or for the long run."
-        )
-    tables = space.truth_tables(circuit, literals, job.report)
     law, now = space.independent_law(dynamics.start), 0
+    if not allow_long and trials.could_be_long(LONG_JOB_SECONDS * last / chain.steps_in(LONG_JOB_SECONDS)):
+        _refuse_if_long(job, chain, law, last)
+    tables = space.truth_tables(circuit, literals, job.report)
     probabilities = np.empty((len(times), len(literals)))
     for row in np.argsort(times):
         while now < times[row]:
@@ -55,6 +58,18 @@ def over_time(
             job.report(now / last)
         probabilities[row] = _probabilities(job, space, tables, law)
     return probabilities
+
+
+def _refuse_if_long(job: Job, chain: Chain, law: np.ndarray, steps: int) -> None:
+    def run(count: int) -> None:
+        for _ in range(count):
+            chain.step(law)
+
+    if (seconds := trials.extrapolated(job, run, steps)) > LONG_JOB_SECONDS:
+        raise InputError(
+            f"{steps:,} exact steps would take about {duration(seconds)}. Ask for at most "
+            f"{roughly(steps * LONG_JOB_SECONDS / seconds)} or for the long run, or pass allow_long=True."
+        )
 
 
 def _space_that_fits(dynamics: Dynamics, literals: int, vectors: int) -> StateSpace:

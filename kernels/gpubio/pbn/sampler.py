@@ -1,5 +1,6 @@
 """Starting and running chains. They come in *sets* of 32 groups; a set's random numbers depend on its name alone."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.pbn.arrays import NONE, TILE, Chains
-from gpubio.pbn.backend import kernels
+from gpubio.pbn.backend import Advance, kernels
 from gpubio.pbn.compiler import Compiled
 from gpubio.pbn.dynamics import Dynamics
+from gpubio.pbn.meter import Meter
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 from gpubio.runtime.randomness import random_stream
@@ -37,7 +39,8 @@ class Sampler:
     ) -> None:
         """``width``: the chains of a group. With ``own_starts`` each trajectory draws a start, else each group."""
         self.job, self.dynamics, self.width, self.own_starts = job, dynamics, width, own_starts
-        self._compiled, self._seed, self._advance = compiled, seed, kernels(job).prepare(job, compiled.program)
+        self.compiled, self._seed, self.meter = compiled, seed, Meter(job)
+        self.trajectories_per_set = GROUPS * width * 32
         self.queries = len(compiled.program.observer.counted)
         self.stride = 1 if dynamics.update == "sync" else len(dynamics.start) // 2 | 1
         """Steps between looks. An asynchronous step changes little. It is odd, lest it hide a cycle of two."""
@@ -49,8 +52,16 @@ class Sampler:
         self.updates = 0
         """Steps times trajectories, so far."""
 
+    @functools.cached_property
+    def _advance(self) -> Advance:
+        return kernels(self.job).prepare(self.job, self.compiled.program)
+
+    def for_trial(self, own_starts: bool) -> "Sampler":
+        """One whose work is not counted as this one's."""
+        return Sampler(self.job, self.dynamics, self.compiled, self._seed, self.width, own_starts)
+
     def start(self, sets: Sequence[SetName]) -> Chains:
-        job, rows, width = self.job, self._compiled.program.rows, self.width
+        job, rows, width = self.job, self.compiled.program.rows, self.width
         keys, clamps = (
             np.empty((len(sets), width, 3, TILE), np.uint64),
             np.full((len(sets), width, 2, 3), NONE, np.int32),
@@ -64,10 +75,10 @@ class Sampler:
             random = random_stream(self._seed, name.variant, name.number)
             keys[place] = random.bit_generator.random_raw(keys.shape[1:])
             until[place] = random.geometric(self.dynamics.perturbation or 1, until.shape[1:]) - 1
-            self._draw_starts(random, words[place, :, : len(self._compiled.kept)])
+            self._draw_starts(random, words[place, :, : len(self.compiled.kept)])
             for slot, (node, value) in enumerate(name.clamps):
-                clamps[place, :, slot] = node, self._compiled.row_of[node], -value
-                words[place, :, self._compiled.row_of[node]] = -value
+                clamps[place, :, slot] = node, self.compiled.row_of[node], -value
+                words[place, :, self.compiled.row_of[node]] = -value
         state = job.upload(words.reshape(-1, *words.shape[2:]))
         state = state if self.own_starts else state.astype(np.int32).repeat(width, axis=2)
         coins = np.ascontiguousarray(keys[:, :, 1:]).view(np.int32).reshape(-1, 4, TILE)
@@ -87,16 +98,15 @@ class Sampler:
     def count(self, chains: Chains, looks: int, stride: int) -> DeviceArray:
         """Sets x tiles x queries x groups of a tile x chains of a group: the trajectories in which each was true."""
         counts = self.job.xp.zeros((len(chains.state), self.queries, TILE), np.int32)
-        first = 1 + 2**26 // (len(counts) * max(1, stride) * (self._compiled.program.rows + 64) * 32)
-        pieces = run_pieces(
-            lambda a, b: self._advance(chains, b - a, stride, counts),
-            looks,
-            Pace(first, 32, MOST_LOOKS),
-            self.job.report,
-        )
-        for _ in pieces:
-            pass
-        self.updates += len(counts) * TILE * 32 * looks * stride
+        first = 1 + 2**26 // (len(counts) * max(1, stride) * (self.compiled.program.rows + 64) * 32)
+
+        def advance(done: int, until: int) -> int:
+            self._advance(chains, until - done, stride, counts)
+            return len(counts) * TILE * 32 * (until - done) * stride
+
+        for work in run_pieces(advance, looks, Pace(first, 32, MOST_LOOKS), lambda _: None):
+            self.updates += work
+            self.meter.add(work)
         return counts.reshape(-1, self.width, self.queries, TILE // self.width, self.width)
 
     def chain_means(self, chains: Chains, looks: int, stride: int) -> np.ndarray:
@@ -109,8 +119,13 @@ class Sampler:
         sums = self.job.download(self.count(chains, looks, stride).sum(axis=4, dtype=np.int64)).transpose(0, 2, 1, 3)
         return sums.reshape(len(sums), self.queries, GROUPS) / (32 * looks * self.width)
 
+    def half_counted(self, chains: Chains, steps: int) -> np.ndarray:
+        """The group means of new chains that go the way that the first did: half of ``steps`` unseen."""
+        self.skip(chains, steps // 2)
+        return self.group_means(chains, max(1, steps // 2 // self.stride), self.stride)
+
     def _draw_starts(self, random: np.random.Generator, words: np.ndarray) -> None:
-        start = self.dynamics.start[self._compiled.kept]
+        start = self.dynamics.start[self.compiled.kept]
         if self.own_starts:
             words[:] = random.integers(-(2**31), 2**31, words.shape, np.int32)
             for row in np.flatnonzero(start != 0.5):
@@ -120,7 +135,7 @@ class Sampler:
         # The start cannot matter here, so groups begin as far apart as they can: all off, all on, and at random.
         words[:] = -random.integers(0, 2, words.shape, np.int8)
         words[0, :, 0], words[-1, :, -1] = 0, -1
-        clamped = [row for row, node in enumerate(self._compiled.kept) if node in self.dynamics.clamps]
+        clamped = [row for row, node in enumerate(self.compiled.kept) if node in self.dynamics.clamps]
         words[:, clamped] = -start[clamped, None].astype(np.int8)
 
 

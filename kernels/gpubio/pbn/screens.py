@@ -67,9 +67,7 @@ def screen(
                 f"That is {counted(count, 'variant')} for {len(asked.texts):,} queries, and a screen takes 1 to "
                 f"{MOST_ROWS:,} in all. Choose other nodes, or fewer queries."
             )
-        singles = [(node, value) for node in free for value in values]
-        variants: list[Clamps] = [(), *((single,) for single in singles)]
-        variants += [(a, b) for a, b in itertools.combinations(singles, 2) if a[0] != b[0]] if pairs else []
+        variants = variants_of(free, values, pairs)
         found = study.sample(asked.circuit, asked.literals, variants)
 
         width, fixed = len(asked.texts), np.array([fixed_by_clamps(study, asked, clamps) for clamps in variants])
@@ -93,3 +91,10 @@ def screen(
         return study.result(
             "screen", table.iloc[ranking].reset_index(drop=True), f"Screen of {counted(count, 'clamp')}"
         )
+
+
+def variants_of(nodes: Iterable[int], values: Iterable[bool] = VALUES["both"], pairs: bool = False) -> list[Clamps]:
+    """The wild type comes first."""
+    singles = list(itertools.product(nodes, values))
+    doubles = [(a, b) for a, b in itertools.combinations(singles, 2) if a[0] != b[0]] if pairs else []
+    return [(), *((single,) for single in singles), *doubles]

@@ -12,41 +12,42 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.estimator import Estimates, Goal
 from gpubio.pbn.sampler import Clamps, Sampler, SetName, sets_to_fill
 from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared
-from gpubio.runtime.spreading.spread import Spread
+from gpubio.runtime.spreading.pieces import Result, Shared, Work
 
 
 class SpreadSampler:
     """Offers what ``estimator.LocalSteps`` does."""
 
-    def __init__(
-        self,
-        spread: Spread,
-        dynamics: Dynamics,
-        compiled: Compiled,
-        seed: int,
-        width: int,
-        variants: Sequence[Clamps],
-        goal: Goal,
-    ) -> None:
-        self._spread, self._stages, self.updates = spread, 0, 0
-        self._least = functools.partial(sets_to_fill, width=width)
-        settings = seed, width, dynamics.depends_on_start
-        spread.share(
-            Shared(_Prepared, (dynamics, compiled, settings, variants, dataclasses.replace(goal, admit=_admit_all)))
-        )
+    def __init__(self, sampler: Sampler, seed: int, variants: Sequence[Clamps], goal: Goal) -> None:
+        """Each worker makes one like ``sampler``."""
+        assert sampler.job.spread
+        self._job, self._spread, self.meter = sampler.job, sampler.job.spread, sampler.meter
+        self._stages = self.updates = 0
+        self._least = functools.partial(sets_to_fill, width=sampler.width)
+        settings, goal = (seed, sampler.width, sampler.own_starts), dataclasses.replace(goal, admit=_admit_all)
+        self._spread.share(Shared(_Prepared, (sampler.dynamics, sampler.compiled, settings, variants, goal)))
 
     def first_rounds(self, found: Estimates, show: Callable[[Estimates], None]) -> None:
-        for result in self._spread.over("rounds", _rounds, range(len(found.steps)), self._least):
-            self.updates += result.pop("updates")
+        for result in self._over("rounds", _rounds, range(len(found.steps))):
             found.set_rows(result.pop("first"), result)
             show(found)
 
     def more_sets(self, names: np.ndarray, steps: int) -> Iterator[np.ndarray]:
         self._stages += 1
-        for result in self._spread.over(f"sets {self._stages}", functools.partial(_sets, steps), names, self._least):
-            self.updates += result["updates"]
+        for result in self._over(f"sets {self._stages}", functools.partial(_sets, steps), names):
             yield result["means"]
+
+    def _over(self, stage: str, work: Work, units: range | np.ndarray) -> Iterator[Result]:
+        """These stages share one progress bar, so none may show its own share."""
+        results = self._spread.over(stage, work, units, self._least)
+        while True:
+            with self._job.fraction_held():
+                result = next(results, None)
+            if result is None:
+                return
+            self.updates += result["updates"]
+            self.meter.add(result.pop("updates"))
+            yield result
 
 
 class _Prepared:

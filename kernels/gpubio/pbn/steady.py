@@ -61,7 +61,8 @@ def steady_state(
             intervals are too narrow.
         precision: The half-width that each interval must reach.
         confidence: Of the intervals.
-        max_steps: Of a trajectory, before giving up. By default 512 warm-ups, each about 1 / perturbation.
+        max_steps: Of a trajectory, after which the figures are returned even if they have not converged. By default
+            a run gets 512 warm-ups, and is then solved exactly or refused.
         device: "auto", "cpu", "gpu" or "gpu:N".
         threads: CPU threads; by default, all that this process may use.
         seed: The same seed gives the same figures on any device.
@@ -90,7 +91,7 @@ def steady_state(
         found = study.sample(
             asked.circuit, asked.literals, show=lambda so_far: study.job.show_early("table", table_of(so_far))
         )
-        if found.is_unvarying.all() and not fixed.all():
+        if found.is_unvarying.all() and not fixed.all() and not found.is_exact.all():
             study.notes.append("No query ever changed, so there was nothing to judge convergence by.")
         table = table_of(found) if method == "chains" else _beside_two_state(study, asked, table_of(found))
         return study.result("steady_state", table, "Steady state")
@@ -103,15 +104,15 @@ def fixed_by_clamps(study: Study, asked: Queries, more: Clamps = ()) -> np.ndarr
 
 def statuses(found: Estimates) -> np.ndarray:
     verdict = np.where(found.converged[:, None], "converged", "not converged")
-    return np.select([found.mean == 0, found.mean == 1], ["never on", "never off"], verdict)
+    cases = found.is_exact[:, None], found.mean == 0, found.mean == 1
+    return np.select(cases, ["exact", "never on", "never off"], verdict)
 
 
 def _beside_two_state(study: Study, asked: Queries, sound: pd.DataFrame) -> pd.DataFrame:
     with study.job.stage("two-state rule"):
         compiled = compile_model(study.dynamics, asked.circuit, asked.literals, with_changes=True)
-        found = two_state.estimate(
-            Sampler(study.job, study.dynamics, compiled, study.seed + 1, NARROW, True), study.goal(compiled)
-        )
+        sampler = Sampler(study.job, study.dynamics, compiled, study.seed + 1, NARROW, True)
+        found = two_state.estimate(sampler, study.goal(sampler))
     study.findings |= {"two_state_steps": found.steps, "two_state_converged": found.converged}
     study.notes.append(
         warning("The two-state rule's intervals are often far too narrow. Trust sound_low and sound_high.")

@@ -32,6 +32,8 @@ def attractors(
 ) -> Result:
     """The sets of states that the network never leaves without noise. Other options are ``steady_state``'s.
 
+    Basins are shares of all states, with the inputs that the file fixes at their levels.
+
     Args:
         samples: A network too large to enumerate is run from this many starts, and the list is marked incomplete.
     """
@@ -162,7 +164,8 @@ def sensitivity(
                 circuit.all_of(circuit.variable(n) ^ 1 ^ bit for n, bit in zip(watched, state, strict=True))
                 for state in states
             ]
-            laws.append(study.long_run(circuit, literals, is_exact))
+            with study.job.labelled("after" if turn else "before"):
+                laws.append(study.long_run(circuit, literals, is_exact))
         (before, margin_before), (after, margin_after) = laws
         change, margin, study.seed = after - before, np.hypot(margin_before, margin_after), seed
         table = pd.DataFrame(

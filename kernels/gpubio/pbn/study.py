@@ -1,6 +1,7 @@
 """What the public functions share: reading their keywords, sampling or solving, and making the result."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.pbn import estimator, expressions, sizing
+from gpubio.pbn import estimator, expressions, sizing, unconverged
+from gpubio.pbn.arrays import Chains
 from gpubio.pbn.circuit import Circuit
-from gpubio.pbn.compiler import Compiled, compile_model
+from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.dynamics import Dynamics, node_numbers
 from gpubio.pbn.estimator import Estimates, Goal
 from gpubio.pbn.reading import read_model
 from gpubio.pbn.result import Result
-from gpubio.pbn.sampler import GROUPS, Clamps, Sampler, warm_up_steps
+from gpubio.pbn.sampler import Clamps, Sampler, warm_up_steps
 from gpubio.pbn.spreading import SpreadSampler
-from gpubio.runtime import checks, host
+from gpubio.runtime import checks, host, trials
 from gpubio.runtime.devices import Device, choose_device
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.job import Job
@@ -28,7 +30,7 @@ from gpubio.runtime.results import Run
 from gpubio.runtime.spreading.pieces import fingerprint
 
 WIDE, NARROW = 32, 8  # chains in a group: for one model, and for each of a screen's many
-USUAL_WARM_UPS, MOST_WARM_UPS = 16, 512
+MOST_WARM_UPS = 512
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Study:
         self.confidence = checks.number("confidence", given.get("confidence", 0.95), 0.5, 0.999999)
         most = given.get("max_steps")
         self._max_steps = None if most is None else checks.whole_number("max_steps", most, 16, 2**53)
-        self._allow_long = checks.flag("allow_long", given.get("allow_long", False))
+        self.allow_long = checks.flag("allow_long", given.get("allow_long", False))
         self.notes = self.dynamics.notes()
         self.findings: dict[str, Any] = {"converged": True}
         self.parameters = self.dynamics.parameters()
@@ -79,34 +81,37 @@ class Study:
         self.parameters["queries"] = None if given is None else texts
         return Queries(texts, circuit, [literal(text) for text in texts])
 
-    def cost(self, compiled: Compiled, steps: float, trajectories: float) -> Estimate:
-        return sizing.estimate(*self.job.capacity, compiled.program, self.dynamics.perturbation, steps, trajectories)
+    def sampler(self, circuit: Circuit, literals: Sequence[int], variants: int = 1) -> Sampler:
+        dynamics, width = self.dynamics, WIDE if variants == 1 else NARROW
+        compiled = compile_model(dynamics, circuit, literals)
+        return Sampler(self.job, dynamics, compiled, self.seed, width, dynamics.depends_on_start)
 
-    def usual_cost(self, compiled: Compiled, variants: int, width: int) -> Estimate:
-        """If the network forgets its past in about a warm-up, each trajectory yields a few independent samples."""
-        steps = min(self.max_steps, USUAL_WARM_UPS * warm_up_steps(self.dynamics))
-        return self.cost(compiled, steps, variants * max(GROUPS * width * 32, 1 / (8 * self.precision**2)))
+    def estimate(self, asked: Queries, variants: Sequence[Clamps] = ((),)) -> Estimate:
+        """What ``sample`` would take, from a trial."""
+        sampler = self.sampler(asked.circuit, asked.literals, len(variants))
+        return sizing.timed_estimate(sampler, variants, self.goal(sampler))
 
-    def admit(self, cost: Estimate) -> None:
-        if not cost.fits:
-            raise cost.too_big("Close other programs and results.")
-        if cost.is_long and not self._allow_long:
+    def admit(self, rough: Estimate, timed: Callable[[], Estimate]) -> None:
+        if not rough.fits:
+            raise rough.too_big("Close other programs and results.")
+        if not self.allow_long and trials.could_be_long(rough.seconds) and (cost := timed()).is_long:
             raise cost.too_long(
                 "Twice the precision figure takes a quarter of the time, and ten times the noise a tenth."
             )
 
-    @property
-    def max_steps(self) -> int:
-        return self._max_steps or MOST_WARM_UPS * warm_up_steps(self.dynamics)
+    def admit_sets(
+        self, sampler: Sampler, steps: int, sets: float, run: Callable[[Sampler, Chains, int], object]
+    ) -> None:
+        self.admit(sizing.rough_estimate(sampler, steps, sets), lambda: sizing.timed_sets(sampler, steps, sets, run))
 
-    def goal(self, compiled: Compiled) -> Goal:
+    def goal(self, sampler: Sampler) -> Goal:
         warm_up = warm_up_steps(self.dynamics)
-        return Goal(
-            self.precision,
-            self.confidence,
-            self.max_steps,
-            lambda work: self.admit(self.cost(compiled, warm_up, work / warm_up)),
-        )
+
+        def admit(work: float) -> None:
+            steps = math.ceil(min(estimator.USUAL_WARM_UPS * warm_up, work / sampler.trajectories_per_set))
+            self.admit_sets(sampler, steps, work / steps / sampler.trajectories_per_set, Sampler.half_counted)
+
+        return Goal(self.precision, self.confidence, self._max_steps or MOST_WARM_UPS * warm_up, admit)
 
     def sample(
         self,
@@ -115,20 +120,19 @@ class Study:
         variants: Sequence[Clamps] = ((),),
         show: Callable[[Estimates], None] = lambda _: None,
     ) -> Estimates:
-        dynamics, width = self.dynamics, WIDE if len(variants) == 1 else NARROW
         with self.job.stage("sampling"):
-            compiled = compile_model(dynamics, circuit, literals)
-            self.admit(self.usual_cost(compiled, len(variants), width))
-            found, goal = (
-                Estimates(len(variants), len(compiled.program.observer.counted), width, self.confidence),
-                self.goal(compiled),
-            )
-            runner = self._runner(compiled, variants, width, goal)
-            estimator.estimate(runner, found, goal, show)
-        self.findings["converged"] &= bool(found.converged.all())
-        self.findings |= {"steps": int(found.steps.max()), "trajectories": int(found.groups.sum()) * width * 32}
-        self.findings["trajectory_steps"] = self.findings.get("trajectory_steps", 0) + runner.updates
-        if failed := int((~found.converged).sum()):
+            sampler, warm_up = self.sampler(circuit, literals, len(variants)), warm_up_steps(self.dynamics)
+            goal = self.goal(sampler)
+            steps, sets = goal.usual_size(warm_up, sampler.trajectories_per_set)
+            rough = sizing.rough_estimate(sampler, steps, sets * len(variants))
+            self.admit(rough, lambda: sizing.timed_estimate(sampler, variants, goal))
+            found = Estimates(len(variants), sampler.queries, sampler.width, self.confidence)
+            runner = self._runner(sampler, variants, goal)
+            estimator.estimate(runner, found, goal, warm_up, show)
+            self.job.report(1)
+        if self._max_steps is None and not found.converged.all():
+            self.notes += unconverged.solve_or_withhold(self.job, self.dynamics, circuit, literals, variants, found)
+        elif failed := int((~found.converged).sum()):
             what = "The run" if len(variants) == 1 else f"{counted(failed, 'variant')} of {len(variants):,}"
             self.notes.append(
                 warning(
@@ -136,22 +140,24 @@ class Study:
                     "Raise max_steps or the perturbation."
                 )
             )
+        self.findings["converged"] &= bool(found.converged.all())
+        self.findings["steps"] = int(found.steps.max())
+        self.findings["trajectories"] = int(found.groups.sum()) * sampler.width * 32
+        self.findings["trajectory_steps"] = self.findings.get("trajectory_steps", 0) + runner.updates
         self._note_on_start()
         return found
 
-    def _runner(self, compiled: Compiled, variants: Sequence[Clamps], width: int, goal: Goal) -> estimator.Steps:
-        dynamics, spread = self.dynamics, self.job.spread
-        if not spread:
-            sampler = Sampler(self.job, dynamics, compiled, self.seed, width, dynamics.depends_on_start)
+    def _runner(self, sampler: Sampler, variants: Sequence[Clamps], goal: Goal) -> estimator.Steps:
+        if not (spread := self.job.spread):
             return estimator.LocalSteps(sampler, variants, goal)
         inputs = {"model": self.model._sha256, "seed": self.seed, "screened clamps": fingerprint(variants)}
         identity = {name: value for name, value in self.parameters.items() if name != "method"} | inputs
         # Method 1 knew no initial levels, and its default noise was always exclusive.
-        has_other_noise = not self._is_noise_given and dynamics.noise != "exclusive"
+        has_other_noise = not self._is_noise_given and self.dynamics.noise != "exclusive"
         if has_other_noise:
             del identity["noise"]
         spread.begin("pbn", identity, method=2 if has_other_noise or self.model._initial_levels else 1)
-        return SpreadSampler(spread, dynamics, compiled, self.seed, width, variants, goal)
+        return SpreadSampler(sampler, self.seed, variants, goal)
 
     def solve(self, circuit: Circuit, literals: Sequence[int]) -> np.ndarray:
         from gpubio.pbn import exact

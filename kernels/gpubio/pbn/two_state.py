@@ -49,6 +49,7 @@ def estimate(sampler: Sampler, goal: Goal) -> TwoState:
     sampler.count(chains, 1, 0)  # so that the first step has a state before it
     for doublings in range(MOST_WINDOWS):
         window = min(FIRST_WINDOW << doublings, goal.max_steps - steps)
+        sampler.meter.expect(7 * window * trajectories)  # this window and two more
         means = sampler.chain_means(chains, window, 1).swapaxes(0, 1).reshape(3, sampler.queries // 3, -1)
         steps, rhat = steps + window, _gelman_rubin(means[0], window)
         passes = 0 if (np.abs(rhat - 1) > RHAT_TOLERANCE).any() else passes + 1
@@ -68,6 +69,7 @@ def estimate(sampler: Sampler, goal: Goal) -> TwoState:
         if more <= 0:
             break
         goal.admit(more * trajectories)
+        sampler.meter.expect(2 * more * trajectories)  # it may ask for more again
         latest = sampler.group_means(chains, more, 1).mean(axis=(0, 2)).reshape(3, -1)
         counted, steps = (0 if unburnt > 0 else counted) + more, steps + more
         rates = rates + (latest - rates) * more / counted
