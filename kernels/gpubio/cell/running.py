@@ -97,8 +97,7 @@ class Runner:
         asked, every = self._clock.of_command(self._plan.model, "molcount", first, last), self._settings.record_every
         if not every:
             return asked
-        single = [one for one in self._plan.model.outputs if one.command == "molcount" and _is_once(one)]
-        moments = (self._clock.of_output(one, first, last) for one in single)
+        moments = (self._clock.of_output(one, first, last) for one in self._plan.model.outputs if is_single_count(one))
         return functools.reduce(np.union1d, moments, self._clock.every(every, first, last))
 
     def _trajectory(self, path: AnyPath | None) -> Any:
@@ -213,5 +212,5 @@ class Runner:
         return history, totals | {"most_rounds": int(log.progress["most_rounds"].max())}
 
 
-def _is_once(output: Output) -> bool:
-    return output.first is not None and output.first == output.last
+def is_single_count(output: Output) -> bool:
+    return output.command == "molcount" and output.first is not None and output.first == output.last

@@ -11,7 +11,7 @@ from gpubio.cell import model_json, sizing
 from gpubio.cell.arrays import Particles
 from gpubio.cell.history import History
 from gpubio.cell.planning import Plan
-from gpubio.cell.running import Occasion, Runner, Settings
+from gpubio.cell.running import Occasion, Runner, Settings, is_single_count
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.job import Job
 from gpubio.runtime.spreading.pieces import Result, Shared, fingerprint
@@ -41,7 +41,8 @@ def outcomes(
             "A run on a cluster or with a checkpoint can neither pause nor write a trajectory. Leave those out."
         )
     kind, first, models = spread.capacity[0].kind, plans[0], [model_json.to_json(plan.model) for plan in plans]
-    identity = {"model": fingerprint(models), "time": first.time, "dt": first.dt, **dataclasses.asdict(settings)}
+    identity = {"model": fingerprint(list(map(_without_layout, models))), "time": first.time, "dt": first.dt}
+    identity |= dataclasses.asdict(settings)
     identity |= {"seed": occasion.seed, "first_passage": fingerprint(*watches), "kind of device": kind}
     spread.begin("cell sweep" if is_sweep else "cell", identity, method=max(map(_method, plans)))
     spread.share(Shared(_Prepared, (models, first.time, first.dt, settings, occasion.seed, watches, is_sweep), kind))
@@ -63,11 +64,21 @@ def outcomes(
             parts = []
 
 
+def _without_layout(model: dict[str, Any]) -> dict[str, Any]:
+    """How the model's files are laid out does not shape a piece."""
+    layout = ("separator", "digits", "file_number")
+    return model | {"outputs": [{key: one[key] for key in one if key not in layout} for one in model["outputs"]]}
+
+
 def _method(plan: Plan) -> int:
-    """Method 2 has its own rules for faces, for fixed partners, and for pairs in a room that is not one open box."""
+    """Method 2 has its own rules for faces, for fixed partners, and for pairs in a room that is not one open box.
+
+    It also records a count that is asked for at one time.
+    """
     model, pairs = plan.model, [rule for rule in plan._rules if rule.channel.is_pair and rule.channel.rate]
     is_confined = any(rule.fixed_partner >= 0 or not model._space.is_box(rule.channel.site) for rule in pairs)
-    return 2 if is_confined or model.faces or "absorbing" in model.walls else 1
+    counts_once = any(map(is_single_count, model.outputs))
+    return 2 if is_confined or counts_once or model.faces or "absorbing" in model.walls else 1
 
 
 @dataclasses.dataclass
