@@ -7,12 +7,17 @@ import tracemalloc
 import pytest
 
 from gpubio import InputError, cell
-from gpubio.cell import Model, Species, backend, reactions, sizing, timing
+from gpubio.cell import Face, Model, Species, Sphere, backend, reactions, sizing, timing
 
 BOX = {"bounds": ((0, 0, 0), (2, 2, 2))}
 STEADY = Model([Species("A", count=500), Species("B")], [reactions("A <-> B", 1, 1, name="flip")], **BOX)
 GROWING = Model([Species("A", count=300)], [reactions("A -> 2 A", 2, name="birth")], **BOX)
 LEAKING = Model([Species("A", diffusion=3)], [reactions("0 -> A", 2000)], walls="absorbing", **BOX)
+SEEPING = Model(
+    [Species("A", count=500, regions=["cell"])],
+    regions=[Sphere("medium", (0, 0, 0), 2), Sphere("cell", (0, 0, 0), 1)],
+    faces=[Face("A", "cell", "medium", 0.5, absorbs=True)],
+)
 
 
 @pytest.fixture
@@ -53,10 +58,11 @@ def estimates(monkeypatch, clock):
         lambda **options: cell.simulate(STEADY, replicates=3, **options),
         lambda **options: cell.simulate(GROWING, **options),
         lambda **options: cell.simulate(LEAKING, **options),
+        lambda **options: cell.simulate(SEEPING, **options),
         lambda **options: cell.simulate(GROWING, **options).resume(1),
         lambda **options: cell.sweep(GROWING, rates={"birth": [0, 0.5, 1, 1.5, 2]}, **options),
     ],
-    ids=["steady", "growing", "leaking", "resumed", "sweep"],
+    ids=["steady", "growing", "leaking", "seeping", "resumed", "sweep"],
 )
 def test_the_estimate_is_within_a_factor_of_two(device, clock, estimates, job):
     job(time=2, dt=0.002, device=device, threads=1)

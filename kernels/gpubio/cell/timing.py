@@ -118,4 +118,9 @@ def _loss_rate(model: Model, species: Species) -> float:
     around = (walls.sum(axis=1) * volume / (high - low)).sum() + space.areas[absorbs & ~is_inside].sum()
     # A room of depth L empties in about L² / 2 D, and a ball in it captures at Smoluchowski's rate.
     capture = np.sqrt(4 * math.pi * space.areas[absorbs & is_inside]).sum() / volume
-    return species.diffusion * float(2 * (around / volume) ** 2 + capture)
+    arrivals = species.diffusion * float(2 * (around / volume) ** 2 + capture)
+    faces = {place[1:]: face for place, face in passages.placed(model).items() if face.species == species.name}
+    uptakes = [face.permeability * space.areas[pair] / volume for pair, face in faces.items() if face.absorbs]
+    if walls.any() or not all(uptakes) or not arrivals:
+        return arrivals
+    return 1 / (1 / arrivals + 1 / sum(uptakes))  # a face that absorbs in part adds a wait of its own

@@ -13,7 +13,7 @@ from gpubio.runtime import trials
 from gpubio.runtime.job import Job
 
 PROBE_RESIDUES = 400  # one protein, which is quick even if every profile hits it
-FIRST_RESIDUES_PER_THREAD = 30_000
+FIRST_RESIDUES_PER_THREAD = 10_000
 
 
 class Trial:
