@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.planes import i64
-from gpubio.align.reading.parsing import are_equal, are_numbered, name_in
+from gpubio.align.reading.parsing import are_equal, are_numbered, fetch_later_title, name_in
 from gpubio.align.reading.scanning import BASES, LENGTH, TITLE, TITLE_END
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.jit import inlined, lean_kernel
 
 RECORDS_AHEAD = 2
 """Whether a record starts a pair depends on so many after it."""
@@ -62,11 +62,12 @@ def _refuse_other_numbering(names: list[str], source_name: str) -> None:
         )
 
 
-@kernel
+@lean_kernel
 def find_mates(text: np.ndarray, spans: np.ndarray, pairing: Pairing, is_second: np.ndarray) -> None:
     """Mark each record that is the mate of the one before it."""
     one = length = 0
     for record in range(len(spans)):
+        fetch_later_title(text, spans, record, i64(0))
         other, stop, _ = name_in(text, i64(spans[record, TITLE]), i64(spans[record, TITLE_END]))
         is_mate = record > 0 and not is_second[record - 1] and length == stop - other
         if is_mate and are_numbered(text, one, other, length):

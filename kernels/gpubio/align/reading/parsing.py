@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.planes import HIGH, LOW, UNKNOWN, first_bits, lowest_bit, reversed_bits
+from gpubio.align.planes import HIGH, LOW, UNKNOWN, first_bits, lowest_bit, prefetch, reversed_bits
 from gpubio.align.reading.letters import NUCLEOTIDES, planes_of, table_of
 from gpubio.align.reading.masks import between, letters_between, word_at
 from gpubio.align.reading.scanning import BASES, QUALITIES, TITLE, TITLE_END
@@ -18,6 +18,7 @@ FINE, BAD_NAME, BAD_BASE, BAD_QUALITY, OUT_OF_STEP = range(5)
 
 _ALLOWED = table_of(NUCLEOTIDES + b".")
 _FIRST_PRINTED, _LAST_PRINTED, _SPACE, _TAB, _AT, _SLASH, _DOT, _ONE, _TWO, _N = b"!~ \t@/.12N"
+_TITLES_AHEAD = 16
 _MIXER = u64(0xFF51AFD7ED558CCD)
 
 
@@ -37,12 +38,21 @@ def name_in(text: np.ndarray, start: int, end: int) -> tuple[int, int, bool]:
     return start, stop, is_clean
 
 
+@inlined
+def fetch_later_title(text: np.ndarray, spans: np.ndarray, record: int, shift: int) -> None:
+    """Titles lie too far apart for the processor to fetch them ahead by itself."""
+    start = i64(spans[min(record + _TITLES_AHEAD, len(spans) - 1), TITLE] + shift)
+    prefetch(text, start)
+    prefetch(text, start + 63)
+
+
 @kernel
 def name_reads(
     text: np.ndarray, spans: np.ndarray, shift: int, fields: np.ndarray, mate: int, step: int
 ) -> tuple[int, int]:
     """Fill the rows ``mate::step`` of ``fields``, as int32. Gives the first fault, if any, and its read."""
     for record in range(len(spans)):
+        fetch_later_title(text, spans, record, shift)
         start, stop, is_clean = name_in(text, spans[record, TITLE] + shift, spans[record, TITLE_END] + shift)
         read = mate + step * record
         fields[read, 0], fields[read, 1], fields[read, 2] = start, stop - start, spans[record, BASES] + shift
