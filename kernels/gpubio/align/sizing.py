@@ -13,6 +13,7 @@ from gpubio.align.planes import PLANES, UNKNOWN
 from gpubio.align.reading.packing import mark_margins
 from gpubio.align.reading.reads import ReadSource
 from gpubio.align.tables import Seeding
+from gpubio.align.writing import samtools
 from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import checks, host, trials
 from gpubio.runtime.devices import Device
@@ -29,7 +30,7 @@ MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest ge
 # What keeps a thread busy at the start of a trial; on a GPU, the places are for the whole card.
 TRIAL_READS, TRIAL_PLACES = {"cpu": 2**8, "gpu": 2**15}, {"cpu": 2**21, "gpu": 2**26}
 # Seconds of each step of samtools: to start, and for a base on one thread and shared among all.
-SORTING, MARKING, INDEXING = (0.15, 0, 0), (0.15, 0, 0), (0.15, 0, 0)
+SORTING, MARKING, INDEXING = (0.13, 10e-9, 35e-9), (0.2, 20e-9, 50e-9), (0.1, 3e-9, 8e-9)
 
 
 class Trial(NamedTuple):
@@ -152,7 +153,8 @@ def batches_at_once(job: Job) -> int:
 def _seconds_of_samtools(bases: int, options: OutputOptions, threads: int) -> float:
     """Its steps start too slowly to be tried, and their pace hardly depends on the reads."""
     steps = [SORTING, INDEXING] * options.sort + [MARKING] * options.mark_duplicates
-    return sum(start + bases * (serial + shared / min(threads, host.usable_cores())) for start, serial, shared in steps)
+    threads = min(threads, host.usable_cores(), samtools.MOST_THREADS)
+    return sum(start + bases * (serial + shared / threads) for start, serial, shared in steps)
 
 
 def _rate(rates: dict[str, float], device: Device, threads: int) -> float:
