@@ -28,7 +28,6 @@ from gpubio_widgets.shell.cluster import Placement
 TEMPORARY_BAM = "alignments.bam"
 BASES_IN_A_COMPRESSED_BYTE = 3.5
 MANY_READS = 5_000_000
-QUICK_INDEX_SECONDS = 2
 PLACING_OPTIONS = ("bisulfite", "check_library", "scores", "end_to_end", "repeat_cap", "insert_size")
 
 
@@ -130,7 +129,7 @@ class Session:
         with Job(**request.here, progress=progress) as job, open_reads(reads, mates, **how) as source:
             with job.stage("the inputs"):
                 index, remarks, seconds = self._ready_index(request), "", 0.0
-            if index is None and sizing.rough_indexing_seconds(job, _likely_bases(reference)) < QUICK_INDEX_SECONDS:
+            if index is None and sizing.is_quick_to_index(job, _likely_bases(reference)):
                 index, remarks = self._built_index(request, progress), "Timing the reads builds the index. "
             if index is None:
                 remarks, seconds, estimate = _before_indexing(job, request, source)

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, align
-from gpubio.align import streaming, tally
+from gpubio.align import sizing, streaming, tally
+from gpubio.runtime import trials
 from gpubio_widgets import AlignApp
 from gpubio_widgets.align import cap_view, examples, export, track_views, tracks
 from gpubio_widgets.align.locus import OVERVIEW_COLUMNS, Locus
@@ -97,6 +98,26 @@ async def test_a_changed_control_maps_again_with_the_same_index_and_old_files_go
     app._sidebar.sparse.value = True
     await settle(app)
     assert app.index.nbytes < index.nbytes
+
+
+@on_a_loop
+async def test_the_estimate_is_timed_on_the_reads_or_else_on_the_index(monkeypatch):
+    monkeypatch.setattr(trials, "extrapolated", lambda *_: 1200.0)
+    app = AlignApp(device="cpu", threads=1)
+    await settle(app)
+    assert "reads: about 20 minutes" in app._summary.value
+    monkeypatch.setattr(sizing, "QUICK_INDEX_SECONDS", 0)
+    app._sidebar.sparse.value = True
+    await settle(app)
+    assert "builds the index: about 20 minutes" in app._summary.value
+
+
+@on_a_loop
+async def test_reads_that_contradict_the_controls_are_refused_before_run():
+    app = AlignApp(bisulfite=True, device="cpu")
+    assert "not bisulfite-converted" in await failure_of(app)
+    app._sidebar.options["check_library"].value = False
+    assert (await app.run()).methylation["share"][2] > 0.9
 
 
 @on_a_loop

@@ -4,7 +4,7 @@ They are compared with the reference where their seeds place them. Their letters
 or a stranded transcript can be as poor in C as a converted read.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -125,7 +125,7 @@ def notes_on(sample: Sample, named: str) -> list[str]:
     return []
 
 
-def notes_on_calls(totals: dict[str, tuple[int, int]] | None) -> list[str]:
+def notes_on_calls(totals: Mapping[str, tuple[int, int]] | None) -> list[str]:
     """For a run whose first reads were not like the rest."""
     methylated, unmethylated = (totals or {}).get("CHH", (0, 0))
     if methylated < max(FEWEST_CALLS, unmethylated):

@@ -152,7 +152,8 @@ def map_reads(
 def estimate(job: Job, index: Index, source: ReadSource, settings: Settings, options: OutputOptions) -> Estimate:
     """What ``map_reads`` would take to write a BAM file, from a trial that uses up ``source``."""
     if short_seeds.are_needed(source.first_lengths, source.paired):
-        index = short_seeds.as_for_short_reads(index)
+        is_quick = sizing.is_quick_to_index(job, index._genome.places)
+        index = short_seeds.added_to(index, job, True)[0] if is_quick else short_seeds.as_for_short_reads(index)
     stream = Stream(job, index, settings, source, sizing.batch_size(job.device, source.read_length))
     stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
     encoder = Encoder(index._genome, options, is_bam=True, level=options.compression)

@@ -26,6 +26,7 @@ READ_RATES, PLACE_RATES = {"cpu": 8e4, "gpu": 2e6}, {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
 MOST_GPU_THREADS = 16
 WORKING_BYTES = {"cpu": 2**28, "gpu": 2**30}
+QUICK_INDEX_SECONDS = 2  # such an index is built for the sake of an estimate
 MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest genome
 # What keeps a thread busy at the start of a trial; on a GPU, the places are for the whole card.
 TRIAL_READS, TRIAL_PLACES = {"cpu": 2**8, "gpu": 2**15}, {"cpu": 2**21, "gpu": 2**26}
@@ -57,7 +58,7 @@ def index_size(
 
 def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) -> None:
     """The tables end up in the host's memory. A GPU needs only the bases and one chunk."""
-    size, seconds = f"The seeds of {places:,} bases", rough_indexing_seconds(job, places)
+    size, seconds = f"The seeds of {places:,} bases", _rough_indexing_seconds(job, places)
     tables, planes = sum(seeding.expected_bytes(places) for seeding in chosen), places * PLANES // 8
     on_host = Estimate(size, "this machine", tables + WORKING_BYTES["cpu"], host.available_memory(), seconds)
     if not on_host.fits and chosen[-1].is_fine:
@@ -78,8 +79,12 @@ def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) 
             raise timed.too_long("Use more threads or a GPU.")
 
 
-def rough_indexing_seconds(job: Job, places: float) -> float:
+def _rough_indexing_seconds(job: Job, places: float) -> float:
     return places / _rate(PLACE_RATES, job.device, job.threads.count)
+
+
+def is_quick_to_index(job: Job, places: float) -> bool:
+    return _rough_indexing_seconds(job, places) < QUICK_INDEX_SECONDS
 
 
 def timed_indexing_seconds(job: Job, places: int, chosen: list[Seeding]) -> float:
