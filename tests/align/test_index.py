@@ -22,8 +22,9 @@ def test_a_stored_index_gives_the_same_records(saved, device):
 
 
 def test_an_index_of_the_other_kind_is_seeded_anew(saved):
-    assert sam_of(saved, READS, bisulfite=True) == sam_of(GENOME, READS, bisulfite=True)
-    assert "made anew" in align.map_reads(saved, READS, bisulfite=True).run.notes[-1]
+    converted = [read.replace("C", "T") for read in READS]
+    assert sam_of(saved, converted, bisulfite=True) == sam_of(GENOME, converted, bisulfite=True)
+    assert "made anew" in align.map_reads(saved, converted, bisulfite=True).run.notes[0]
 
 
 def test_only_an_index_is_replaced(saved):

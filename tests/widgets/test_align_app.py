@@ -114,7 +114,7 @@ async def test_the_estimate_is_timed_on_the_reads_or_else_on_the_index(monkeypat
 
 @on_a_loop
 async def test_reads_that_contradict_the_controls_are_refused_before_run():
-    app = AlignApp(bisulfite=True, device="cpu")
+    app = AlignApp(*align.example(), bisulfite=True, device="cpu")
     assert "not bisulfite-converted" in await failure_of(app)
     app._sidebar.options["check_library"].value = False
     assert (await app.run()).methylation["share"][2] > 0.9
