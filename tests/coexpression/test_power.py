@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import gpubio
 from gpubio import coexpression
 from gpubio.bench.coexpression import plant_modules, recovery
+from gpubio.coexpression import soft_threshold
 from gpubio.coexpression.arrays import CANDIDATE_POWERS
 from gpubio.coexpression.soft_threshold import lowest_fitting_power, pick_power
 
@@ -56,3 +58,12 @@ def test_graded_modules_are_found_better_than_by_an_early_fit(device):
         scores.append([recovery(planted, found.genes["module"].to_numpy()).mean() for found in (network, by_fit)])
     ours, theirs = np.mean(scores, axis=0)
     assert ours > 0.8 > 0.7 > theirs
+
+
+def test_a_result_saved_under_another_rule_keeps_its_power_until_asked(table, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(soft_threshold, "pick_power", lambda *_: (3.0, []))
+        coexpression.build(table, device="cpu").save(tmp_path)
+    loaded = gpubio.load(tmp_path, device="cpu")
+    assert loaded.recut(deep_split=3).power == loaded.rewire(tom_denominator="mean").power == 3
+    assert loaded.rewire(power="auto").power == coexpression.build(table, device="cpu").power != 3

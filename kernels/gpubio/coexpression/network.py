@@ -12,6 +12,7 @@ import pandas as pd
 from gpubio.coexpression import edges, export, state
 from gpubio.coexpression.edges import Pairs
 from gpubio.coexpression.options import Auto, changed
+from gpubio.coexpression.soft_threshold import pick_power
 from gpubio.coexpression.statistics import benjamini_hochberg, pearson_tests
 from gpubio.runtime import checks, summary
 from gpubio.runtime.devices import DeviceArray
@@ -123,6 +124,10 @@ class Network:
         The new network takes over the working matrices. This one stays valid, and rebuilds them if it needs them.
         """
         options = changed(self._wiring.options, locals())
+        if power is None and options.network_type == self._wiring.options.network_type and self.power is not None:
+            picked, _ = pick_power(self._wiring.fit, options.network_type, len(self._study.samples))
+            if picked != self.power:  # a saved result keeps its power, by whatever rule that was picked
+                options = changed(options, {"power": self.power})
         with self._workspace.job(progress) as job:
             clustered = state.cluster(job, self._study, self._workspace.take(job), options)
             return self._successor(state.cut(job, clustered, self._state.options, self._state.run))
