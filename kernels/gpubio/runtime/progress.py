@@ -76,6 +76,7 @@ class Reporter:
 
     def __exit__(self, *_: object) -> None:
         _this_thread.reporter = self._outer
+        self.early_results.clear()  # a job and its threads refer to each other, and would keep these alive
         if self._bar is not None:
             self._bar.close()
 
