@@ -75,9 +75,9 @@ def test_a_binary_file_under_the_name_of_a_vcf(tmp_path):
 
 def test_expression_values_are_no_genotypes():
     values = pd.DataFrame(np.random.default_rng(0).normal(8, 2, (100, 4)), columns=list("abcd"))
-    with pytest.raises(InputError, match="for gpubio coexpression"):
-        read(values)
-    assert any(note.startswith("Warning") and "for gpubio coexpression" in note for note in read(values[:30]).notes)
+    for samples in (100, 30):
+        with pytest.raises(InputError, match="for gpubio coexpression"):
+            read(values[:samples])
 
 
 def test_a_path_that_is_too_long():

@@ -225,11 +225,18 @@ def test_vcf_calls_and_sites_that_need_care(tmp_path):
         ("0/2 0/0", "sample 'S0' has the call '0/2'"),
         ("0/0 0/10", "the call '0/10'"),
         ("0/0/1 0/0", "the call '0/0/1'"),
+        ("||0|1 0/0", r"the call '\|\|0\|1'"),
+        ("0/0 /", "the call '/'"),
     ],
 )
 def test_refused_vcf(tmp_path, calls, message):
     with pytest.raises(InputError, match=message):
         read_vcf(tmp_path, f"1 5 a A G . . . GT {calls}")
+
+
+def test_vcf_4_4_may_mark_the_phase_of_the_first_allele(tmp_path):
+    study = read_vcf(tmp_path, "1 5 a A G . . . GT |0|1 /1/1", "1 6 b A G . . . GT:DP |1:7 /./.:0")
+    assert codes(study).T.tolist() == [[1, 2], [2, -1]]
 
 
 def test_vcfs_need_merging_and_a_status_table(tmp_path):

@@ -11,8 +11,8 @@ IDS = ["S1", "S2", "S3", "S4"]
 CALLS = pd.DataFrame({"a": [0, 1, 2, 1], "b": [2, 2, 0, 1]}, index=IDS)
 
 
-def with_status(status):
-    return read(np.zeros((len(status), 1), np.int8), status=status)
+def with_status(status, **options):
+    return read(np.zeros((len(status), 1), np.int8), status=status, **options)
 
 
 def with_table(folder, text, role="status", data=CALLS, **options):
@@ -46,7 +46,32 @@ def test_quantitative_traits():
     study = with_status([0.5, 0, -9, 2.25, 7, 8, 9])
     assert (study.trait.tolist(), study.is_quantitative) == ([0.5, 0, 2.25, 7, 8, 9], True)
     assert with_status([-10, -9, -8, 0, 3, 5]).trait[1] == -9
-    assert with_status([1, 2, 3, 1]).notes[0].startswith("Warning: status was read as a quantitative trait")
+    assert with_status([1, 2, 3, 4]).notes[0].startswith("Warning: status was read as a quantitative trait")
+
+
+def test_two_classes_and_a_code_are_never_taken_for_a_measurement():
+    for status in ([2, 1, 0, 1], [1, 2, 3, 1], [0, 1, 9, 1]):
+        with pytest.raises(InputError, match=r"status_coding.*'quantitative'"):
+            with_status(status)
+        study = with_status(status, status_coding="quantitative")
+        assert (study.trait.tolist(), study.is_quantitative, study.notes) == (status, True, ())
+    assert with_status([2, 1, 0, 1], status_coding="plink").trait.tolist() == [1, 0, 0]
+    with pytest.raises(InputError, match="value 3: '3' is none of PLINK's"):
+        with_status([1, 2, 3, 1], status_coding="plink")
+
+
+def test_a_status_table_must_say_which_column_it_is(tmp_path):
+    text = "id,age,asthma\nS4,40,0\nS3,30,1\nS2,20,1\nS1,10,0\n"
+    with pytest.raises(InputError, match=r"any of 'age', 'asthma'.*ignore"):
+        with_table(tmp_path, text)
+    assert with_table(tmp_path, text, ignore="age").trait.tolist() == [0, 1, 1, 0]
+
+
+def test_one_person_in_two_rows_is_refused():
+    frame = pd.DataFrame({"subject": ["x", "y", "x", "z"], "a": [0, 1, 0, 2], "status": [0, 1, 0, 1]})
+    with pytest.raises(InputError, match=r"several samples with the ID 'x'.*ignore"):
+        read(frame)
+    assert list(read(frame, ignore="subject").samples) == [f"sample_{at}" for at in range(1, 5)]
 
 
 @pytest.mark.parametrize(
@@ -70,8 +95,8 @@ def test_which_column_is_the_status():
     study = read(frame)
     assert (study.trait.tolist(), study.snps) == ([1, 0, 0, 1], ["sex", "a"])
     assert "not the last" in study.notes[0]
-    study = read(frame[["CaseControl", "a", "sex"]])
-    assert (study.trait.tolist(), study.notes[0][:8]) == ([0, 0, 1, 1], "Warning:")
+    with pytest.raises(InputError, match="could be 'CaseControl', or the last column, 'sex'"):
+        read(frame[["CaseControl", "a", "sex"]])
     for status in ("sex", "SEX", frame["sex"]):
         study = read(frame, status=status)
         assert (study.trait.tolist(), study.snps) == ([0, 0, 1, 1], ["a"])
@@ -135,7 +160,8 @@ def test_ids_that_fail_to_join_are_reported(tmp_path):
         ("id,status\nA,0\nB,1\n", CALLS, "No column of table.txt holds the sample IDs.*'S1'.*'A'"),
         ("id,status\nS1,0\nS2,1\nS1,1\n", CALLS, "line 4.*'S1' already has a row"),
         ("id,status\nS1,0\nS2,1\n", CALLS.to_numpy(), "array has no IDs"),
-        ("id,status\nS1,0\nS2,1\nX,2\n", CALLS, "is a control"),
+        ("IID,status\nS1,0\nS2,1\nX,2\n", CALLS, "is a control"),
+        ("id,status\nS1,0\nS2,1\nX,2\n", CALLS, "holds 0, 1 and 2"),
     ],
 )
 def test_refused_status_tables(tmp_path, text, data, message):

@@ -30,9 +30,9 @@ def spelled(study, snp=0):
     return [None if code == ABSENT else study.levels(snp)[code] for code in study.codes([snp])[:, 0]]
 
 
-def column(cells):
+def column(cells, **options):
     cells = cells.split() if isinstance(cells, str) else cells
-    return read(pd.DataFrame({"x": cells, "class": np.arange(len(cells)) % 2}))
+    return read(pd.DataFrame({"x": cells, "class": np.arange(len(cells)) % 2}), **options)
 
 
 @pytest.fixture
@@ -157,12 +157,39 @@ def test_other_tokens_are_levels(cells, expected):
     [
         ("AG GA AA GG", "were merged in 'x'"),
         ("AG A0 AA GG", "1 call with only one allele"),
-        ("AA AG AA #DIV/0! GG", "Warning: DataFrame, row 4, column 'x': '#DIV/0!'"),
-        ("0 0.9 1.8 1", "Warning: Each fraction"),
     ],
 )
 def test_what_was_assumed_is_noted(cells, note):
     assert note in " ".join(column(cells).notes)
+
+
+@pytest.mark.parametrize(
+    "cells", ["AA AG AA #DIV/0! GG AA", "AA AG AA 9 GG AA", "0 1 0 0.9 2 0", "0 1 0 3 2 0", "0 1 0 X 2 0"]
+)
+def test_a_value_among_genotypes_needs_the_users_word(cells):
+    odd = cells.split()[3]
+    with pytest.raises(InputError, match=f"row 4, column 'x': '{odd}' stands among genotypes.*other_calls"):
+        column(cells)
+    assert codes(column(cells, other_calls="missing"))[:, 0].tolist() == [0, 1, 0, -1, 2, 0]
+    assert spelled(column(cells, other_calls="level")) == cells.split()
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.DataFrame])
+def test_a_code_for_missing_holds_for_a_snp_that_lacks_a_genotype(kind):
+    calls, status = kind([[0, 0], [1, 9], [2, 0], [9, 1], [0, 0], [0, 9]]), [0, 1] * 3
+    with pytest.raises(InputError, match=r"'9' stands among genotypes\. The like is in"):
+        read(calls, status=status)
+    study = read(calls, status=status, other_calls="missing")
+    assert codes(study).tolist() == np.where(np.array(calls) == 9, -1, calls).tolist()
+    assert (study.biallelic.all(), study.wide) == (True, {})
+
+
+def test_an_array_of_minus_one_zero_and_one_needs_the_users_word():
+    calls, status = np.random.default_rng(0).integers(-1, 2, (40, 10)), [0, 1] * 20
+    with pytest.raises(InputError, match="add 1 to it"):
+        read(calls, status=status)
+    assert (codes(read(calls, status=status, other_calls="missing")) == calls).all()
+    assert (codes(read(calls, status=status, other_calls="level")) == calls + 1).all()
 
 
 @pytest.mark.parametrize("kind", ["Int64", "Float64", "category", "string", object])

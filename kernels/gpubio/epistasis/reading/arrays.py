@@ -9,6 +9,7 @@ from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading.columns import as_array, sequence_column
 from gpubio.epistasis.reading.levels import COPIES
+from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
 from gpubio.epistasis.reading.source import Numbered, Source, check_room
 from gpubio.epistasis.reading.status import looks_like_genotypes
 from gpubio.epistasis.reading.tables import from_frame
@@ -19,7 +20,7 @@ from gpubio.runtime.threads import Threads
 CALLS_PER_CHUNK = 2**20
 
 
-def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str]) -> Source:
+def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], other_calls: str) -> Source:
     values = as_array(data)
     if values.ndim != 2 or values.dtype.kind not in "biufOU":
         raise InputError(
@@ -29,7 +30,7 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str]) -
         raise InputError(f"The array holds no genotypes: its shape is {values.shape}.")
     if values.dtype.kind in "OU":
         frame = pd.DataFrame(values, columns=list(Numbered("snp", values.shape[1])))
-        source = from_frame(threads, frame, status, set_aside)
+        source = from_frame(threads, frame, status, set_aside, other_calls)
         source.name, source.index = "array", None
         return source
     last = None
@@ -39,35 +40,54 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str]) -
             raise InputError(f"{last.origin} holds 0, 1 and 2 as a SNP does. Give status one value for each sample.")
     samples, snps = values.shape
     check_room("array", samples, snps)
-    source = Source("array", Numbered("snp", snps), Numbered("sample", samples), *_pack(threads, values))
-    source.has_ids, source.status = False, last
-    corner = values[:64, :64]
-    if corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5:
-        source.notes.append(warning("-1 was read as missing. If the genotypes are -1, 0 and 1, add 1 to the array."))
-    if source.biallelic is not None:
+    notes = []
+    if other_calls != "missing" and _may_be_centred(values):
+        if other_calls == "auto":
+            raise InputError(
+                "The array begins with many -1 and no 2. If the genotypes are -1, 0 and 1, add 1 to it. "
+                "If -1 is a missing call, set other_calls to 'missing'."
+            )
+        values, notes = values + 1, ["The array's -1, 0 and 1 are shown as 0, 1 and 2."]
+    source = Source("array", Numbered("snp", snps), Numbered("sample", samples), *_pack(threads, values, other_calls))
+    source.has_ids, source.status, source.notes = False, last, notes
+    if source.biallelic is not None and not source.biallelic.all():
         others = [source.snps[snp] for snp in np.flatnonzero(~source.biallelic).tolist()]
-        source.notes.append(
-            warning(f"Values above 2 in {listed(others)} are levels of their own. Only NaN and negatives mean missing.")
-        )
+        source.notes.append(warning(f"Values above 2 in {listed(others)} are levels of their own."))
     return source
 
 
-def _pack(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, Any, dict[int, np.ndarray], np.ndarray | None]:
+def _may_be_centred(values: np.ndarray) -> bool:
+    corner = values[:64, :64]
+    return corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5
+
+
+def _pack(
+    threads: Threads, values: np.ndarray, other_calls: str
+) -> tuple[np.ndarray, Any, dict[int, np.ndarray], np.ndarray | None]:
     """The fields of a Source from ``packed`` to ``biallelic``."""
     is_ready = values.dtype == np.int8 and values.flags.c_contiguous
     packed, are_copies = packing.pack(threads, values) if is_ready else _pack_in_chunks(threads, values)
     if are_copies:
         return packed, lambda _: COPIES, {}, None
     biallelic = ~(np.fmax.reduce(values, axis=0) > 2)
-    wide, names = {}, {}
+    wide, names, counts = {}, {}, {}
     for snp in np.flatnonzero(~biallelic).tolist():
         column = values[:, snp]
-        levels = np.unique(column[column >= 0])
+        levels, uses = np.unique(column[column >= 0], return_counts=True)
         if len(levels) > MOST_LEVELS:
             raise InputError(
                 f"array[:, {snp}] has {len(levels):,} different values, and MDR needs a few categories. "
                 "Remove that column, or give its values as covariates."
             )
+        counts[snp] = dict(zip(levels.tolist(), uses.tolist(), strict=True))
+    strays = {} if other_calls == "level" else numeric_codes(counts, other_calls)
+    if strays and other_calls == "auto":
+        first, *others = strays
+        sample = int((values[:, first] > 2).argmax())
+        raise refusal(f"array[{sample}, {first}]", f"{values[sample, first]:g}", [f"snp_{snp + 1}" for snp in others])
+    biallelic[list(strays)] = True  # packing has made their values above 2 missing
+    for snp in np.flatnonzero(~biallelic).tolist():
+        column, levels = values[:, snp], np.array(list(counts[snp]))
         codes = np.where(column >= 0, np.searchsorted(levels, column), ABSENT).astype(np.uint8)
         names[snp] = tuple(f"{level:.15g}" for level in levels.tolist())
         if len(levels) > 3:

@@ -1,5 +1,7 @@
 """From the categorical columns of a table to packed calls and the names of their levels."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -7,9 +9,9 @@ from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading import levels
 from gpubio.epistasis.reading.columns import table_column
+from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
 from gpubio.epistasis.reading.source import Numbered, Source
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, label
 from gpubio.runtime.threads import Threads
 
@@ -18,7 +20,9 @@ CELLS_AT_ONCE = 2**20
 PLAIN = levels.Coding([], levels.COPIES, biallelic=True)
 
 
-def code_attributes(threads: Threads, table: Table, attributes: list[int], notes: list[str]) -> Source:
+def code_attributes(
+    threads: Threads, table: Table, attributes: list[int], notes: list[str], other_calls: str
+) -> Source:
     snps = [table.header[position] for position in attributes]
     calls, is_plain, counts_copies = _plain_copies(table, attributes)
     distinct = {}
@@ -49,7 +53,20 @@ def code_attributes(threads: Threads, table: Table, attributes: list[int], notes
             "Round dosages to 0, 1 or 2." + hint * (len(too_many) == len(snps))
         )
     if all(len(coding.levels) > max(MOST_GENOTYPES, len(table.cells) / 2) for coding in codings):
-        notes.append(warning(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}"))
+        raise InputError(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}")
+    strays = {} if other_calls == "level" else _strays(distinct, codings, table.decimal, other_calls)
+    if strays and other_calls == "auto":
+        first, *others = strays
+        column, stray = table_column(table, attributes[first]), strays[first][0]
+        row = [label(cell) for cell in column.cells.tolist()].index(stray)
+        raise refusal(column.place(row), stray, [snps[snp] for snp in others])
+    for snp, own in strays.items():
+        spellings, counts = distinct[snp]
+        blanked = ["NA" if cell in own else cell for cell in spellings]
+        codings[snp] = levels.code_cells(blanked, counts, table.decimal, counts_copies)
+    if strays:
+        values_seen = list(dict.fromkeys(cell for own in strays.values() for cell in own))
+        notes.append(f"Read as missing: {listed(values_seen)}, in {listed([snps[snp] for snp in strays])}.")
     wide = {}
     for snp in distinct:
         calls[snp] = np.array(codings[snp].codes, np.uint8)[calls[snp]]
@@ -57,16 +74,6 @@ def code_attributes(threads: Threads, table: Table, attributes: list[int], notes
             wide[snp] = calls[snp].copy()
             calls[snp] = 0
     _describe_codings(snps, codings, notes)
-    if strays := [snp for snp, coding in enumerate(codings) if coding.stray]:
-        column, stray = table_column(table, attributes[strays[0]]), codings[strays[0]].stray
-        row = [label(cell) for cell in column.cells.tolist()].index(stray)
-        others = f" The like is in {listed([snps[snp] for snp in strays[1:]])}." if len(strays) > 1 else ""
-        notes.append(
-            warning(
-                f"{column.place(row)}: {quoted(stray)} stands among genotypes, and became a level of its own. "
-                f"Correct it, or write NA.{others}"
-            )
-        )
     return Source(
         table.name,
         snps,
@@ -78,6 +85,25 @@ def code_attributes(threads: Threads, table: Table, attributes: list[int], notes
         has_ids=False,
         notes=notes,
     )
+
+
+def _strays(
+    distinct: dict[int, tuple[list[str], list[int]]], codings: list[levels.Coding], decimal: str, other_calls: str
+) -> dict[int, tuple[str, ...]]:
+    """For each column of genotypes that has any, the cells that are neither a genotype nor missing."""
+    strays, numbers = {}, dict[int, Counter[float]]()
+    for snp, (cells, counts) in distinct.items():
+        if codings[snp].strays:
+            strays[snp] = codings[snp].strays
+        elif not codings[snp].biallelic:
+            values = [levels.cell_value(cell, decimal) for cell in cells]
+            if None not in values:
+                numbers[snp] = Counter()
+                for value, count in zip(values, counts, strict=True):
+                    numbers[snp].update({value: count} if value is not None and value == value else {})
+    for snp, codes in numeric_codes(numbers, other_calls).items():
+        strays[snp] = tuple(cell for cell in distinct[snp][0] if levels.cell_value(cell, decimal) in codes)
+    return dict(sorted(strays.items()))
 
 
 def _plain_copies(table: Table, attributes: list[int]) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -110,10 +136,5 @@ def _describe_codings(snps: list[str], codings: list[levels.Coding], notes: list
     if halved := [snp for snp, coding in coded.items() if coding.half_calls]:
         count = sum(coding.half_calls for coding in codings)
         notes.append(f"Read as missing: {counted(count, 'call')} with only one allele, in {listed(halved)}.")
-    if dosages := [snp for snp, coding in coded.items() if coding.has_fractions]:
-        notes.append(warning(f"Each fraction in {listed(dosages)} is a level of its own. Round dosages to 0, 1 or 2."))
-    if wide := [snp for snp, coding in coded.items() if len(coding.levels) > 3 and not coding.has_fractions]:
-        notes.append(
-            f"More than 3 levels in {listed(wide)}; {quoted(wide[0])} has {listed(coded[wide[0]].levels)}. "
-            "If one of them means missing, write NA instead."
-        )
+    if wide := [snp for snp, coding in coded.items() if len(coding.levels) > 3]:
+        notes.append(f"More than 3 levels in {listed(wide)}; {quoted(wide[0])} has {listed(coded[wide[0]].levels)}.")

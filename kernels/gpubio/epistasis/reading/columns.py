@@ -14,6 +14,7 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.tables import Table, label
 
 MISSING_CODES = (-9, -99, -999)
+PLINK_MISSING = -9
 _MISSING_WORDS = frozenset({"missing", "unknown", "--", "??", "#null!"})
 _CASE_MATTERS = re.compile(r"(([a-z])/?\2)+", re.I)  # as in AA, Aa and aa
 _ID = re.compile(
@@ -34,6 +35,7 @@ class Column:
     place: Callable[[int], str]
     decimal: str = "."
     from_plink: bool = False
+    """Whether it comes from a file in one of PLINK's formats, where -9 and no other number means missing."""
 
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """The values, NaN where missing, and the rows that hold other text."""
@@ -46,11 +48,12 @@ class Column:
             text_rows = np.flatnonzero(np.array([value is None for value in parsed], bool)[codes])
         if (huge := np.abs(values) > 1e100).any():
             raise self.error(int(huge.argmax()), "is not a usable number. Correct it, or write NA if it is missing.")
+        if self.from_plink:
+            values[values == PLINK_MISSING] = np.nan
+            return values, text_rows
         for code in MISSING_CODES:
             # Amid values like it, -9 is a measurement.
-            if (marked := values == code).any() and (
-                self.from_plink or not (abs(values[~marked] / code - 1) < 0.25).any()
-            ):
+            if (marked := values == code).any() and not (abs(values[~marked] / code - 1) < 0.25).any():
                 values[marked] = np.nan
         return values, text_rows
 

@@ -27,21 +27,21 @@ _OTHER_FORMATS = {
 }
 
 
-def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str]) -> Source:
+def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], other_calls: str) -> Source:
     if isinstance(data, pd.DataFrame):
-        return tables.from_frame(threads, data, status, set_aside)
+        return tables.from_frame(threads, data, status, set_aside, other_calls)
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
         if len(data) > 1:
             raise InputError(f"{len(data):,} files were given as genotypes. Merge them into one. {vcf.ONE_MERGED_VCF}")
         data = data[0]
     if not is_path(data):
-        return arrays.from_array(threads, data, status, set_aside)
+        return arrays.from_array(threads, data, status, set_aside, other_calls)
 
     with explaining_failure(path := as_path(data)):
         kind, paths = _recognise(path)
     if kind == "table":
         with within_memory(path.name):
-            table = tables.from_text(threads, path, status, set_aside)
+            table = tables.from_text(threads, path, status, set_aside, other_calls)
         return raw.named_as_raw(table) if ".raw" in map(str.lower, path.suffixes[-2:]) else table
     if kind == "vcf" and status is None:
         raise InputError(f"{paths['genotypes'].name} does not say who is a case. {vcf.ONE_MERGED_VCF}")

@@ -33,9 +33,8 @@ class Coding:
     """Whether a heterozygote came in both orders."""
     half_calls: int = 0
     respelled: bool = False
-    stray: str = ""
-    """A word in a column that is mostly genotypes."""
-    has_fractions: bool = False
+    strays: tuple[str, ...] = ()
+    """Words in a column that is mostly genotypes, or fractions between 0 and 2."""
 
 
 def code_cells(cells: list[str], counts: Sequence[int], decimal: str, minus_one_is_missing: bool) -> Coding:
@@ -61,8 +60,7 @@ def code_cells(cells: list[str], counts: Sequence[int], decimal: str, minus_one_
         [code_of.get(name, ABSENT) for name in names],
         levels,
         respelled=any(word not in ("", cell) for word, cell in zip(words, cells, strict=True)),
-        stray=_stray_word(cells, values, counts),
-        has_fractions=any(value % 1 for value in known) and 0 <= min(known) <= max(known) <= 2,
+        strays=_stray_words(cells, values, counts) or _fractions(cells, values, known),
     )
 
 
@@ -75,14 +73,21 @@ def cell_value(cell: str, decimal: str) -> float | None:
     return math.nan if value in MISSING_CODES else None if value in (math.inf, -math.inf) else value
 
 
-def _stray_word(cells: list[str], values: list[float | None], counts: Sequence[int]) -> str:
+def _stray_words(cells: list[str], values: list[float | None], counts: Sequence[int]) -> tuple[str, ...]:
+    has_pairs = any(value is None and is_genotype(cell) for cell, value in zip(cells, values, strict=True))
     calls, words = 0, {}
     for cell, value, count in zip(cells, values, counts, strict=True):
         if value in (0, 1, 2) or (value is None and is_genotype(cell)):
             calls += count
-        elif value is None:
+        elif value is None or (has_pairs and value == value):
             words[cell] = count
-    return next(iter(words)) if words and calls > 2 * sum(words.values()) else ""
+    return tuple(words) if calls > 2 * sum(words.values()) else ()
+
+
+def _fractions(cells: list[str], values: list[float | None], known: set[float]) -> tuple[str, ...]:
+    if not all(0 <= value <= 2 for value in known):
+        return ()
+    return tuple(cell for cell, value in zip(cells, values, strict=True) if value and value % 1 > 0)
 
 
 def genotype_names(other: str, counted: str) -> tuple[str, str, str]:

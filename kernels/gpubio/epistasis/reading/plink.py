@@ -9,6 +9,7 @@ import numpy as np
 
 from gpubio.epistasis.reading.columns import Column
 from gpubio.epistasis.reading.samples import sample_names
+from gpubio.epistasis.reading.sex_chromosomes import sex_linked
 from gpubio.epistasis.reading.source import Source, check_room
 from gpubio.epistasis.reading.variants import chromosome_numbers, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
@@ -34,12 +35,12 @@ class SnpList:
             notes.append(f"Left out for a negative position: {counted(int((~kept).sum()), 'SNP')}.")
         return kept
 
-    def names(self, kept: np.ndarray, notes: list[str]) -> tuple[list[str], np.ndarray | None]:
-        """The names and chromosome numbers of the SNPs marked in ``kept``."""
+    def names(self, kept: np.ndarray, notes: list[str]) -> tuple[list[str], list[str]]:
+        """The names and chromosomes of the SNPs marked in ``kept``."""
         columns = [self.ids, self.chromosomes, self.positions]
         if not kept.all():
             columns = [np.array(column, object)[kept].tolist() for column in columns]
-        return unique_snps(columns[0], columns[1], columns[2], notes), chromosome_numbers(columns[1])
+        return unique_snps(columns[0], columns[1], columns[2], notes), columns[1]
 
 
 def read_snp_list(path: Path, *, with_alleles: bool) -> SnpList:
@@ -85,7 +86,7 @@ def plink_source(
     people_file: str,
     people: Sequence[Sequence[str]],
     lines: list[int],
-    snps: tuple[list[str], np.ndarray | None],
+    snps: tuple[list[str], list[str] | None],
     packed: np.ndarray,
     levels: Callable[[int], Sequence[str]],
     notes: list[str],
@@ -101,7 +102,9 @@ def plink_source(
         )
 
     families = list(zip(people[0], people[1], strict=True))
-    source = Source(name, snps[0], sample_names(families), packed, levels, chromosomes=snps[1], notes=notes)
+    source = Source(name, snps[0], sample_names(families), packed, levels, notes=notes)
+    if snps[1] is not None:
+        source.chromosomes, source.sex_linked = chromosome_numbers(snps[1]), sex_linked(snps[1])
     source.families, source.status = families, column("PHENOTYPE", people[5])
     sex = column("SEX", ["NA" if cell == "0" else cell for cell in people[4]])
     source.columns = {"SEX": sex, "PHENOTYPE": source.status}

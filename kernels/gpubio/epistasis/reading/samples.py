@@ -147,7 +147,6 @@ def _join_by_id(source: Source, table: Table) -> Joined:
             f"first holds {listed(table.text(0), 3)}. Give both the same IDs."
         )
     header, after = table.header, id_columns[-1] + 1
-    is_plink = [plain(heading) for heading in header[:6]] == PLINK_HEADINGS
     kept = [
         at
         for at in [*range(after, len(header)), *range(after)]
@@ -169,8 +168,15 @@ def _join_by_id(source: Source, table: Table) -> Joined:
     used = {row for rows in places for row in rows}
     if extra := [name for row, name in enumerate(table.text(id_columns[-1])) if row not in used]:
         source.notes.append(f"{counted(len(extra), 'row')} of {table.name} matched no sample: {listed(extra)}.")
-    columns = [table_column(table, at, from_plink=is_plink) for at in kept]
+    columns = [table_column(table, at, from_plink=_is_plink_table(table, id_columns)) for at in kept]
     return Joined(columns, np.array([rows[0] if rows else -1 for rows in places]))
+
+
+def _is_plink_table(table: Table, id_columns: list[int]) -> bool:
+    """As for --pheno and --covar: it begins with FID and IID or with IID, whose headings may be left out."""
+    first, second = map(plain, table.header[:2])
+    has_no_header = table.header[0] == "column_1"
+    return first == "iid" or (first, second) == ("fid", "iid") or (has_no_header and id_columns in ([0, 1], [1]))
 
 
 def _best_match(source: Source, table: Table) -> tuple[list[int], list[list[int]]]:

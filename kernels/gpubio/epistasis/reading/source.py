@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.reading.columns import Column
+from gpubio.epistasis.reading.sex_chromosomes import SexLinked
 from gpubio.runtime import host
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.limits import byte_size
@@ -26,6 +27,7 @@ class Source:
     wide: dict[int, np.ndarray] = field(default_factory=dict)
     biallelic: np.ndarray | None = None
     chromosomes: np.ndarray | None = None
+    sex_linked: SexLinked | None = None
     has_ids: bool = True
     families: Sequence[tuple[str, str]] | None = None
     """Each sample's FID and IID."""

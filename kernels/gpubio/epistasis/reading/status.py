@@ -4,10 +4,11 @@ import unicodedata
 
 import numpy as np
 
-from gpubio.epistasis.reading.columns import Column, is_missing, plain
+from gpubio.epistasis.reading.columns import PLINK_MISSING, Column, is_missing, plain
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.notes import warning
 
+CODINGS = ("auto", "plink", "quantitative")
 FEW_VALUES = 5
 _CASE_WORDS = "case cases affected aff yes y true t positive pos disease diseased patient"
 _CONTROL_WORDS = (
@@ -16,17 +17,20 @@ _CONTROL_WORDS = (
 _MEANINGS = dict.fromkeys(_CASE_WORDS.split(), 1.0) | dict.fromkeys(_CONTROL_WORDS.split(), 0.0)
 
 
-def code_status(column: Column, notes: list[str]) -> tuple[np.ndarray, bool]:
+def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple[np.ndarray, bool]:
     """The trait, NaN where missing, and whether it is quantitative."""
     values, text_rows = column.numbers()
     distinct = np.unique(values[~np.isnan(values)]).tolist()
     if len(text_rows):
-        if np.count_nonzero(~np.isnan(values)) > len(text_rows):
+        if coding != "auto" or np.count_nonzero(~np.isnan(values)) > len(text_rows):
             raise column.error(text_rows[0], "is not a number, unlike the other values. Correct it, or write NA.")
         return _from_words(column, values), False
-    if distinct == [0, 1, 2] or (column.from_plink and distinct in ([0, 2], [0])):
-        note = f"{column.origin}: 2 is a case, 1 a control and 0 missing, as in PLINK."
-        notes.append(note if column.from_plink else warning(f"{note} If it is a measurement, add 1 to it."))
+    if coding == "plink" and (is_other := ~np.isnan(values) & ~np.isin(values, (0, 1, 2))).any():
+        raise column.error(int(is_other.argmax()), "is none of PLINK's 2 (case), 1 (control), 0 and -9 (missing).")
+    if coding == "auto":
+        coding = _coding_of(column, distinct)
+    if coding == "plink" and 0 in distinct:
+        notes.append(f"{column.origin}: 2 is a case, 1 a control and 0 missing, as in PLINK.")
         values[values == 0] = np.nan
         distinct = distinct[1:]
     if not distinct:
@@ -35,22 +39,39 @@ def code_status(column: Column, notes: list[str]) -> tuple[np.ndarray, bool]:
         raise InputError(
             f"{column.origin} is {distinct[0]:g} wherever it is known. Both cases and controls are needed."
         )
-    if len(distinct) > 2:
-        if len(distinct) <= FEW_VALUES:
-            shown = listed([f"{value:g}" for value in distinct])
-            notes.append(
-                warning(
-                    f"{column.origin} was read as a quantitative trait, but its only values are {shown}. "
-                    "For cases and controls give two values, and NA where it is unknown."
-                )
-            )
+    if len(distinct) > 2 or coding == "quantitative":
+        if len(distinct) <= FEW_VALUES and coding == "auto":
+            notes.append(warning(f"{column.origin} was read as a quantitative trait, of only {_shown(distinct)}."))
         return values, True
     control, case = distinct
     if column.from_plink and distinct == [0, 1]:
-        notes.append(warning(f"{column.origin}: 1 was read as a case and 0 as a control; to PLINK, 0 means missing."))
+        notes.append(f"{column.origin}: 1 is a case and 0 a control, as with PLINK's --1.")
     elif distinct != [0, 1] and not (column.from_plink and distinct == [1, 2]):
         notes.append(f"{column.origin}: {case:g} is a case and {control:g} a control.")
     return (values - control) / (case - control), False
+
+
+def _coding_of(column: Column, distinct: list[float]) -> str:
+    """ "plink", or "auto" where the number of values settles it. Refuses what may be two classes and a code."""
+    if column.from_plink and distinct in ([0, 1, 2], [0, 2], [0]):
+        return "plink"
+    if distinct == [0, 1, 2]:
+        if any(cell in (PLINK_MISSING, str(PLINK_MISSING)) for cell in column.cells.tolist()):
+            return "plink"
+        raise InputError(
+            f"{column.origin} holds 0, 1 and 2. Set status_coding (--status-coding) to 'plink' if 2 is a case, 1 a "
+            "control and 0 missing, or to 'quantitative' if they are measurements."
+        )
+    if len(distinct) > 2 and len(set(distinct) - {0, 1, 2}) == 1:
+        raise InputError(
+            f"{column.origin} holds only {_shown(distinct)}. For cases and controls give two values, and NA where it "
+            "is unknown. If they are measurements, set status_coding (--status-coding) to 'quantitative'."
+        )
+    return "auto"
+
+
+def _shown(values: list[float]) -> str:
+    return listed([f"{value:g}" for value in values])
 
 
 def is_two_classes(column: Column) -> bool:

@@ -14,9 +14,12 @@ from gpubio.epistasis.reading import samples
 from gpubio.epistasis.reading.columns import Column, as_array, find_heading, is_status_heading, sequence_column
 from gpubio.epistasis.reading.covariates import Covariate, covariate_frame
 from gpubio.epistasis.reading.formats import read_source
+from gpubio.epistasis.reading.other_calls import CHOICES as OTHER_CALLS
 from gpubio.epistasis.reading.samples import Joined
+from gpubio.epistasis.reading.sex_chromosomes import blank_impossible_calls
 from gpubio.epistasis.reading.source import Source
-from gpubio.epistasis.reading.status import check_varies, code_status, looks_like_genotypes
+from gpubio.epistasis.reading.status import CODINGS, check_varies, code_status, looks_like_genotypes
+from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import as_path, is_path
 from gpubio.runtime.notes import warning
@@ -25,7 +28,14 @@ from gpubio.runtime.threads import Threads
 
 
 def read_genotypes(
-    threads: Threads, data: Any, *, status: Any = None, covariates: Any = None, ignore: Iterable[str] = ()
+    threads: Threads,
+    data: Any,
+    *,
+    status: Any = None,
+    covariates: Any = None,
+    ignore: Iterable[str] = (),
+    status_coding: str = "auto",
+    other_calls: str = "auto",
 ) -> Genotypes:
     """Read a study. Samples keep their order; those that lack the status or a covariate are dropped.
 
@@ -35,20 +45,24 @@ def read_genotypes(
             last column, or PLINK's phenotype.
         covariates: Names of columns of the genotype or status table; or a table, given in the same ways as status.
         ignore: Names of SNPs or other columns to leave out.
+        status_coding: As for ``search``.
+        other_calls: As for ``search``.
     """
     ignored = _names(ignore)
+    status_coding = checks.choice("status_coding", status_coding, CODINGS)
+    other_calls = checks.choice("other_calls", other_calls, OTHER_CALLS)
     if isinstance(data, Genotypes):
         if status is not None or covariates is not None or ignored:
             raise InputError(f"{data!r} has been read already. Give status, covariates and ignore when reading it.")
         return data
     wanted = _covariate_names(covariates)
-    source = read_source(threads, data, status, wanted + ignored + _taken_from(data, status, covariates))
+    source = read_source(threads, data, status, wanted + ignored + _taken_from(data, status, covariates), other_calls)
     status_table = _status_table(source, status)
     status_column = _choose_status(status_table, wanted + ignored, source.notes)
     # Whether 1 is a case may show only in the rows of other samples.
     is_plink_coded = len(status_column.cells) > (status_table.rows >= 0).sum() and looks_like_genotypes(status_column)
     used = status_column if is_plink_coded else status_column.only(status_table.rows)
-    trait, is_quantitative = code_status(used, source.notes)
+    trait, is_quantitative = code_status(used, source.notes, status_coding)
     trait = np.where(status_table.rows < 0, np.nan, trait[status_table.rows])
 
     adjusted, headings = _covariates(source, covariates, wanted, status_table, status_column, ignored)
@@ -57,7 +71,12 @@ def read_genotypes(
     frame = covariate_frame(adjusted, kept, source.notes)
     if source.has_ids and len(set(source.samples)) < len(source.samples):
         repeated = [name for name, count in Counter(source.samples).items() if count > 1]
-        source.notes.append(warning(f"Each of these IDs belongs to several samples, all kept: {listed(repeated)}."))
+        raise InputError(
+            f"{source.name} has several samples with the ID {listed(repeated)}, and a person who is in both training "
+            "and testing spoils cross-validation. Keep one row for each person, or give different people different "
+            "IDs. If the column is no sample ID, leave it out with ignore."
+        )
+    _blank_impossible_calls(source, status_table)
     genotypes = Genotypes(
         source.name,
         source.snps,
@@ -71,7 +90,12 @@ def read_genotypes(
         source.chromosomes,
         notes=tuple(dict.fromkeys(source.notes)),
         inputs=source.inputs,
-        read_with={"status": status if isinstance(status, str) and not _is_file(status) else None, "ignore": ignored},
+        read_with={
+            "status": status if isinstance(status, str) and not _is_file(status) else None,
+            "ignore": ignored,
+            "status_coding": status_coding,
+            "other_calls": other_calls,
+        },
     )
     del source  # so that each copy of the calls can be freed as the next is made
     genotypes = _without(genotypes, [name for name in ignored if find_heading(name, headings) is None])
@@ -140,11 +164,28 @@ def _choose_status(table: Joined, set_aside: list[str], notes: list[str]) -> Col
     free = [column for column in table.columns if column.heading.casefold() not in aside]
     if not free:
         raise InputError("The status table has no column left for the status. Check covariates and ignore.")
-    chosen = next((column for column in free if is_status_heading(column.heading)), free[0])
-    note = f"The status is {chosen.origin}."
-    is_guess = len(free) > 1 and not is_status_heading(chosen.heading)
-    notes.append(warning(f"{note} To use another column, name it 'status'.") if is_guess else note)
-    return chosen
+    likely = [column for column in free if column.heading.casefold() == "status"]
+    likely = likely or [column for column in free if is_status_heading(column.heading)] or free
+    if len(likely) > 1:
+        raise InputError(
+            f"The status could be any of {listed([column.heading for column in likely])} ({likely[0].origin} is the "
+            "first). Head the right one 'status', or name the others in covariates or ignore."
+        )
+    notes.append(f"The status is {likely[0].origin}.")
+    return likely[0]
+
+
+def _blank_impossible_calls(source: Source, status_table: Joined) -> None:
+    """A VCF holds no sexes, but its status may come from a PLINK file that does."""
+    if source.sex_linked is None or not any(map(len, source.sex_linked)):
+        return
+    offered = [(source.columns["SEX"], np.arange(len(source.samples)))] if "SEX" in source.columns else []
+    offered += [(column, status_table.rows) for column in status_table.columns if column.from_plink]
+    for column, rows in offered:
+        if column.heading.casefold() == "sex":
+            sexes = ["" if row < 0 else label(column.cells[row]) for row in rows.tolist()]
+            source.notes += blank_impossible_calls(source.packed, source.sex_linked, sexes)
+            return
 
 
 def _covariates(

@@ -15,7 +15,6 @@ from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files import AnyPath
-from gpubio.runtime.notes import warning
 from gpubio.runtime.tables import Table, are_row_numbers, label, parse_table, table_from_frame
 from gpubio.runtime.text import read_file
 from gpubio.runtime.threads import Threads
@@ -23,7 +22,7 @@ from gpubio.runtime.threads import Threads
 _SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)
 
 
-def from_text(threads: Threads, path: AnyPath, status: Any, set_aside: Sequence[str]) -> Source:
+def from_text(threads: Threads, path: AnyPath, status: Any, set_aside: Sequence[str], other_calls: str) -> Source:
     """The columns named in ``set_aside`` are not attributes."""
     content = read_file(path)
     if b"@Datafile" in content.data[:4096] and (saved := _SAVED_DATA.search(content.data)):
@@ -31,22 +30,24 @@ def from_text(threads: Threads, path: AnyPath, status: Any, set_aside: Sequence[
         content = replace(content, data=b"\n" * content.data.count(b"\n", 0, saved.start(1)) + saved[1])
     table = parse_table(content, as_text=True)
     _refuse_missing_header(table)
-    source = _from_table(threads, table, status, set_aside)
+    source = _from_table(threads, table, status, set_aside, other_calls)
     source.inputs["genotypes"] = {"name": table.name, "sha256": table.sha256}
     return source
 
 
-def from_frame(threads: Threads, frame: pd.DataFrame, status: Any, set_aside: Sequence[str]) -> Source:
+def from_frame(
+    threads: Threads, frame: pd.DataFrame, status: Any, set_aside: Sequence[str], other_calls: str
+) -> Source:
     if frame.empty:
         raise InputError("DataFrame holds no genotypes.")
-    source = _from_table(threads, table_from_frame(frame, with_index=False), status, set_aside)
+    source = _from_table(threads, table_from_frame(frame, with_index=False), status, set_aside, other_calls)
     source.index = frame.index
     if not source.has_ids and has_labels(frame.index):
         source.samples, source.has_ids = [label(name) for name in frame.index.tolist()], True
     return source
 
 
-def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence[str]) -> Source:
+def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence[str], other_calls: str) -> Source:
     header, notes = table.header, list(table.notes)
     _refuse_repeated_headings(table)
     named = {name: find_heading(name, header) for name in set_aside}
@@ -65,9 +66,11 @@ def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence
     if not attributes:
         raise InputError(f"{table.name} has no column left for genotypes; it has {listed(header)}.")
 
-    source = code_attributes(threads, table, attributes, notes)
+    source = code_attributes(threads, table, attributes, notes, other_calls)
     source.columns = {header[position]: table_column(table, position) for position in sorted(aside)}
     source.status = None if status_at is None else table_column(table, status_at, from_plink=is_raw)
+    if ids and ids[-1] in aside and len(set(table.text(ids[-1]))) < len(table.cells):
+        return source  # such as the number of a matched pair
     if ids and (header[ids[-1]] or not are_row_numbers(table.text(ids[-1]))):
         source.samples, source.has_ids = table.text(ids[-1]), True
         if len(ids) > 1 and columns.is_family_heading(header[ids[-2]]):
@@ -137,8 +140,9 @@ def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
             )
         notes.append(f"The last column, {quoted(header[last])}, was taken for the status.")
     elif is_two_classes(column):
-        notes.append(
-            warning(f"The status is the last column, {quoted(header[last])}, not {shown}. To change that, set status.")
+        raise InputError(
+            f"{table.name}: the status could be {shown}, or the last column, {quoted(header[last])}. "
+            "Name one with status."
         )
     elif len(named) > 1:
         raise InputError(f"{table.name}: the status could be any of {shown}. Name one with status.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.epistasis.reading.levels import genotype_names
+from gpubio.epistasis.reading.sex_chromosomes import sex_linked, without_pseudo_autosomal
 from gpubio.epistasis.reading.source import Source, check_room
 from gpubio.epistasis.reading.variants import chromosome_numbers, pack_by_snp, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
@@ -93,6 +94,7 @@ def read_vcf(threads: Threads, path: Path) -> Source:
         np.concatenate(chunks, axis=1, out=np.empty((len(chunks[0]), len(ids)), np.uint8)),
         lambda snp: genotype_names(references[snp], alternatives[snp]),
         chromosomes=chromosome_numbers(chromosomes),
+        sex_linked=without_pseudo_autosomal(sex_linked(chromosomes), positions),
         notes=notes,
     )
 
@@ -131,6 +133,8 @@ def _read_calls(text: np.ndarray, calls: np.ndarray) -> tuple[int, int]:
     at, halves = 0, 0
     for sample in range(len(calls)):
         alleles, copies, unknown = 0, 0, 0
+        if at < len(text) and text[at] in (_SLASH, _BAR):  # VCF 4.4 may mark the first allele's phase too
+            at += 1
         while True:
             if at >= len(text) or text[at] not in (_REF, _ALT, _DOT) or alleles == 2:
                 return sample, halves
