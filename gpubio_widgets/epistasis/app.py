@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from gpubio import InputError, epistasis
+from gpubio.epistasis.reading.other_calls import resolved
 from gpubio.runtime.names import file_or_names
 from gpubio.runtime.progress import Update
 from gpubio_widgets.epistasis import session, views
@@ -86,13 +87,18 @@ class EpistasisApp(AnalysisApp):
             code["ignore"] = repr(ignored)
         if sidebar.own_folds is not None:
             code["folds"] = "folds"
+        options = sidebar.values() | {"model": sidebar.names("model") or None}
+        codings = {
+            "status_coding": options["status_coding"],
+            "other_calls": resolved(options["other_calls"], options["missing"]),
+        }
         return Request(
             inputs["genotypes"],
-            {"status": inputs["status"], "covariates": inputs["covariates"], "ignore": ignored},
+            {"status": inputs["status"], "covariates": inputs["covariates"], "ignore": ignored} | codings,
             inputs["snps"],
             sidebar.own_folds,
-            sidebar.values() | {"model": sidebar.names("model") or None},
-            study_key=(ignored, [files[name].version() for name in ("genotypes", "status", "covariates")]),
+            options,
+            study_key=(ignored, codings, [files[name].version() for name in ("genotypes", "status", "covariates")]),
             snps_key=files["snps"].version(),
             code=code,
             placement=sidebar.cluster.placement(),

@@ -8,6 +8,8 @@ import ipywidgets
 
 from gpubio import epistasis
 from gpubio.epistasis.options import CHOICES, HIGHEST_ORDER
+from gpubio.epistasis.reading import other_calls
+from gpubio.epistasis.reading.status import CODINGS
 from gpubio.runtime.names import names_of, split_names
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.cluster import ClusterChoice
@@ -22,6 +24,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
     """A control for each keyword of ``epistasis.search`` that takes one value."""
     orders = range(1, HIGHEST_ORDER + 1)
     missing = [
+        ("draw at random", "draw"),
         ("one more genotype", "level"),
         ("drop, per model", "drop"),
         ("impute commonest", "impute"),
@@ -32,7 +35,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "min_order": slider("Lowest order", "The fewest SNPs in a model.", orders),
         "max_order": slider("Highest order", "The most SNPs in a model. Each one more costs far more time.", orders),
         "folds": slider("Folds", "Of the cross-validation; 1 for none.", [1, 2, 3, 5, 10, 20]),
-        "missing": menu("Missing calls", "Java MDR takes them as one more genotype.", missing),
+        "missing": menu("Missing calls", "A drawn call is another sample's. Java MDR has one more genotype.", missing),
         "permutations": slider(
             "Permutations", "How often to repeat the search on shuffled data.", [0, 20, 100, 200, 500, 1000, 10_000]
         ),
@@ -41,7 +44,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "min_call_rate": number("Least call rate", "Drop SNPs called in a smaller share of the samples.", 0.05),
         "max_r2": number("Most r²", "Drop a SNP that is more closely linked to an earlier one.", 0.1),
         "ld_window": whole_number("…within SNPs", "How many columns back to look for linkage."),
-        "keep": menu("SNPs to keep", "The best by a Relief filter.", or_unset("all", KEPT)),
+        "keep": menu("SNPs to keep", "The best by a Relief filter, in each fold.", or_unset("all", KEPT)),
         "snp_filter": menu("Keep by", "The Relief filter.", CHOICES["snp_filter"]),
         "neighbours": whole_number("Neighbours", "For ReliefF."),
         "turf": tick("Filter in rounds (TuRF)", "Drops the worst tenth and scores again."),
@@ -49,9 +52,11 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "threshold": menu("High risk above", "Cases per control. auto is the study's own.", ["auto", 0.5, 1, 2]),
         "tie": menu("Tied cells", "Those exactly on the threshold.", CHOICES["tie"]),
         "empty": menu("Empty cells", "Those without training samples.", CHOICES["empty"]),
+        "status_coding": menu("Status coding", "For a status of few numbers. To PLINK, 0 is missing.", CODINGS),
+        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", other_calls.CHOICES),
         "t_test": menu("t test", "For a quantitative trait. Java MDR uses Welch's.", CHOICES["t_test"]),
         "matched": tick("Rows are matched pairs", "A case and its control, which stay together."),
-        "seed": whole_number("Seed", "Of the folds and the permutations."),
+        "seed": whole_number("Seed", "Of drawn calls, the folds and the permutations."),
         "device": controls.devices_menu(),
         "threads": controls.threads_menu(),
         "allow_long": controls.long_run_tick(),

@@ -1,23 +1,20 @@
 """Reading a study once, sizing a search of it, and running that. Runs on the worker thread."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from gpubio import epistasis
-from gpubio.epistasis import cleaning, sizing
+from gpubio.epistasis import sizing
 from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.options import HIGHEST_ORDER, Options
+from gpubio.epistasis.planning import plan_search
 from gpubio.epistasis.problem import count_missing
 from gpubio.epistasis.reading import read_genotypes
 from gpubio.runtime import checks
 from gpubio.runtime.job import Job
 from gpubio.runtime.limits import Estimate
-from gpubio.runtime.names import name_list
 from gpubio.runtime.progress import Progress
 from gpubio_widgets.shell.cluster import Placement
-
-SECONDS_WORTH_ADVICE = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +67,16 @@ class Session:
         given = (epistasis.search.__kwdefaults__ or {}) | request.options
         with Job(request.placement.device_here(given["device"]), given["threads"], progress) as job:
             study = self._read(job, request)
-            data = study.genotypes
             if given["model"]:
                 size = checks.whole_number("model's size", len(set(given["model"])), 1, HIGHEST_ORDER)
-                data = cleaning.restrict(data, given["model"], must_exist=True)[0]
                 given |= {"min_order": size, "max_order": size}
-            elif request.snps is not None:
-                data = cleaning.restrict(data, name_list("snps", request.snps, data.snps)[0], must_exist=False)[0]
-            options = Options.checked(given).fitted_to(len(data.snps), None)
-            search = job.device, job.threads.count, data, options, study.missing_calls > 0
-            estimate = sizing.estimate(*search)
-            advice = sizing.advise(*search) if estimate.seconds > SECONDS_WORTH_ADVICE else ""
-        snps = min(len(data.snps), options.keep or len(data.snps))
-        return Plan(request, study, {order: math.comb(snps, order) for order in options.orders}, estimate, advice)
+            choices = request.snps, given["model"], request.own_folds
+            with job.stage("clean and filter"):
+                planned = plan_search(job, study.genotypes, Options.checked(given), given["seed"], *choices)
+            with job.stage("timing a trial"):
+                estimate = sizing.estimate(job, planned)
+            advice = sizing.advise(job, planned.task, estimate) if estimate.seconds > sizing.ADVISED_SECONDS else ""
+        return Plan(request, study, sizing.combinations(planned.task), estimate, advice)
 
     def _read(self, job: Job, request: Request) -> Study:
         if self._study is None or self._study.key != request.study_key:

@@ -9,6 +9,7 @@ import pandas as pd
 from gpubio import epistasis
 from gpubio.epistasis import significance
 from gpubio.epistasis.entropy import interaction_tree
+from gpubio.epistasis.models import INTERACTION_TESTS
 from gpubio.runtime.errors import counted, listed
 from gpubio_widgets.epistasis import cell_plot, entropy_plots, score_plots
 from gpubio_widgets.epistasis.shown import PRESS_RUN, Result, Shown, model_label
@@ -51,7 +52,10 @@ class StudyView:
             self.widget.value = markup.hint("No genotypes have been read.")
             return
         data, missing = plan.study.genotypes, plan.study.missing_calls
-        first = [f"{name} ({', '.join(data.levels(snp)[:4])})" for snp, name in enumerate(data.snps[:3])]
+        first = [
+            f"{name} ({', '.join(data.levels(snp)[:4])}{', …' * (len(data.levels(snp)) > 4)})"
+            for snp, name in enumerate(data.snps[:3])
+        ]
         facts = {
             "Samples": data.describe_samples(),
             "SNPs": f"{len(data.snps):,}: {', '.join(first)}{', …' * (len(data.snps) > 3)}",
@@ -69,7 +73,7 @@ class StudyView:
             (markup.headline(f"Planted: {' × '.join(self._shown.planted)}.", planted) if self._shown.planted else "")
             + markup.table(pd.DataFrame(facts.items(), columns=["As read", self._shown.study_name]))
             + "<br>"
-            + markup.table(pd.DataFrame(counts, columns=["To be scored", "Combinations, before any quality filter"]))
+            + markup.table(pd.DataFrame(counts, columns=["To be scored", "Combinations"]))
             + markup.notes(data.notes)
         )
 
@@ -106,7 +110,8 @@ class LeadersView:
             self._followed = result, selected
             self.order.options = [(ORDER_NAMES[order], order) for order in result.summary["order"]]
             self.order.value = next(iter(top["order"][top["snps"] == selected]), result.best["order"])
-        top = top[top["order"] == self.order.value].head(MOST_LISTED)
+        of_order = top[top["order"] == self.order.value]
+        top = of_order.head(MOST_LISTED)
         training = top[f"model_training_{result.unit}"]
         rows = pd.DataFrame({"Rank": top["rank"], "Model": top["snps"].map(model_label)})
         hint = f"Ranked by {result.score_name} in training. The bars show how far that is above {result.chance:g}."
@@ -116,6 +121,8 @@ class LeadersView:
             hint += (
                 " Testing is inflated, as the samples that test a model helped to pick it; Orders has honest figures."
             )
+        if len(top) < len(of_order):
+            hint += f" These are the first {len(top)} of {len(of_order):,}; the Export tab has them all."
         rows["Training"] = result.figures(training)
         excess = (training - result.chance).replace(np.inf, np.nan).fillna(0).clip(lower=0)
         marked = next(iter(np.flatnonzero(top["snps"] == selected).tolist()), None)
@@ -168,7 +175,10 @@ class CellsView:
 
     def __init__(self, page: Page, shown: Shown, select: PickModel) -> None:
         self._shown, self._select, self._key = shown, select, ipywidgets.HTML()
-        self._pane, self.menu = PlotPane(page, "cells"), controls.menu("Model", "The listed models.", [])
+        self._pane, self.menu = (
+            PlotPane(page, "cells"),
+            controls.menu("Model", f"The first {MOST_LISTED} of each order.", []),
+        )
         self.menu.style.description_width = "initial"
         self.menu.add_class("gpubio-model").observe(page.runner.on_loop(self._picked), "value")
         self.widget = ipywidgets.VBox([self.menu, self._key, self._pane])
@@ -297,7 +307,8 @@ class RegressionView:
     def __init__(self, page: Page, shown: Shown, pick: PickModel) -> None:
         self._shown, self._runner, self.table = shown, page.runner, _ModelTable(page, pick)
         hint = (
-            "Does a pair explain more than its two SNPs do apart? A regression with both main effects, and any "
+            f"For the top pairs, up to {INTERACTION_TESTS}: "
+            "does a pair explain more than its two SNPs do apart? A regression with both main effects, and any "
             "covariates, is compared with one that adds their interaction. These pairs were picked for looking good, "
             "so go by the last column, which allows for all the pairs searched."
         )

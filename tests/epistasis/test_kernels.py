@@ -13,7 +13,7 @@ from gpubio.epistasis import contest, packing, problem
 from gpubio.epistasis.arrays import Contenders
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.leaders import Leaders
-from gpubio.epistasis.regression import residuals
+from gpubio.epistasis.regression import fold_residuals
 from gpubio.runtime.job import Job
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
@@ -217,7 +217,7 @@ def test_counts_beyond_16_bits(search, screen_from_the_start):
 def test_quantitative_traits(search, seed, order, t_test, wide):
     calls = random_study(seed, 400, 6, missing=0.02, wide=wide)[0]
     trait, fold = np.random.default_rng(seed).normal(50, 3, 400) + (calls[:, 0] == 1), np.arange(400) % 3
-    found = search(as_frame(calls, trait), min_order=order, max_order=order, folds=fold, t_test=t_test)
+    found = search(as_frame(calls, trait), min_order=order, max_order=order, folds=fold, t_test=t_test, missing="level")
     for number, row in found.folds.iterrows():
         t = twins.t_statistic(calls, trait, fold != number, list(places(row["snps"])), t_test == "pooled")
         assert row["training_t"] == pytest.approx(t, rel=1e-9)
@@ -240,9 +240,10 @@ def test_covariates(search, seed, order):
         min_order=order,
         max_order=order,
         folds=fold,
+        missing="level",
     )
-    left = residuals(status.astype(float), age[:, None], False)
-    for number, row in found.folds.iterrows():
+    by_fold = fold_residuals(status.astype(float), age[:, None], False, fold)
+    for left, (number, row) in zip(by_fold, found.folds.iterrows(), strict=True):
         scores = {
             s: twins.residual_accuracy(calls, left, fold != number, list(s))
             for s in itertools.combinations(range(6), order)
@@ -256,12 +257,15 @@ def test_covariates(search, seed, order):
     "options",
     [
         {"permutations": 70},
-        {"permutations": 9, "permutation_test": "explicit"},
+        {"permutations": 70, "missing": "level"},
+        {"permutations": 5, "covariates": ["age"], "status": "status"},
+        {"permutations": 3, "keep": 12, "missing": "drop"},
+        {"permutations": 9, "permutation_test": "explicit", "missing": "level"},
         {"permutations": 3, "permutation_test": "explicit", "keep": 12},
         {"permutations": 5, "matched": True, "missing": "impute"},
         {"permutations": 5, "covariates": ["age"], "status": "status", "missing": "drop"},
         {"permutations": 5, "status": "age", "ignore": ["status"], "t_test": "welch"},
-        {"tie": "unassigned", "max_order": 4, "folds": 40},
+        {"tie": "unassigned", "max_order": 4, "folds": 40, "missing": "level"},
     ],
     ids=lambda options: "-".join(map(str, options.values())),
 )

@@ -52,7 +52,7 @@ def test_a_comma_in_a_name_does_not_mix_models_up(tmp_path, names):
     assert found.best == gpubio.load(found.save(tmp_path)).best == names
 
 
-@pytest.mark.parametrize("missing", ["level", "drop"])
+@pytest.mark.parametrize("missing", ["draw", "level", "drop"])
 @pytest.mark.parametrize("threshold", ["auto", 1.3])
 def test_cells_and_the_attribute_give_the_reported_accuracy(missing, threshold):
     study = awkward_study().drop(columns=["age", "a,b"])
@@ -78,6 +78,17 @@ def test_interaction_and_entropy_point_to_the_planted_pair():
     assert [set(snps.split(",")) for snps in tests.query("p_bonferroni < 0.01")["snps"]] == [pair]
     assert set(edges.nlargest(1, "gain").iloc[0][["snp1", "snp2"]]) == pair
     assert len(nodes) == 10
+
+
+def test_more_interactions_than_the_search_listed_are_refused():
+    study = as_frame(*random_study(0, 100, 9))
+    few, every = (epistasis.search(study, max_order=2, top=top) for top in (5, 36))
+    assert (len(few.interactions()), len(few.interactions(3)), len(every.interactions())) == (5, 3, 20)
+    assert len(every.interactions(2000)) == 36
+    with pytest.raises(InputError, match=r"listed only its top 5 pairs.*top=30"):
+        few.interactions(30)
+    with pytest.raises(InputError, match="did not include pairs"):
+        epistasis.search(study, min_order=3).interactions(5)
 
 
 def test_an_unlisted_snp_is_named():

@@ -50,7 +50,7 @@ def java_orders(path, case_comes_first):
 @pytest.mark.parametrize("name", ANALYSES)
 def test_java_mdrs_analysis(search, folder, name, tmp_path):
     file, options = ANALYSES[name]
-    found = search(folder / file, **options)
+    found = search(folder / file, missing="level", **options)
     samples = pd.read_csv(found.save(tmp_path) / "samples.tsv", sep="\t")
     assert list(samples["fold"] - 1) == list(np.loadtxt(folder / "expected" / f"{name.split('.')[0]}.folds.txt"))
 

@@ -166,7 +166,7 @@ def test_calls_missing_by_status_get_a_warning(planted):
     spoiled = planted.astype(float)
     spoiled.loc[spoiled.index[spoiled["status"] == 1][:60], "snp_1"] = np.nan
     with pytest.warns(DataWarning, match="'snp_1' is missing, so the search may find the genotyping batch"):
-        epistasis.search(spoiled, max_order=1)
+        epistasis.search(spoiled, max_order=1, missing="level")
 
 
 def test_a_covariate_takes_away_what_it_explains(planted):

@@ -109,7 +109,7 @@ async def test_a_tap_selects_the_model_that_is_drawn_and_exported():
 
 @on_a_loop
 async def test_cancelled_permutations_leave_the_models_and_claim_no_p():
-    app = EpistasisApp(make_study(snps=60), permutations=100_000, device="cpu")
+    app = EpistasisApp(make_study(snps=60), permutations=100_000, device="cpu", allow_long=True)
     running = asyncio.ensure_future(app.run())
     while not len(app._shown.null) and not running.done():
         await asyncio.sleep(0.02)

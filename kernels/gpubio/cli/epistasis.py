@@ -18,6 +18,12 @@ def epistasis(
     ] = None,
     covariates: Annotated[str | None, Option(help="A file joined by ID, or columns joined by commas.")] = None,
     ignore: Annotated[str, Option(help="Columns to leave out, joined by commas.")] = "",
+    status_coding: Annotated[
+        str, Option(help="For a status of few numbers: auto, plink (0 is missing) or quantitative.")
+    ] = "auto",
+    other_calls: Annotated[
+        str, Option(help="For a value among genotypes, such as 9: auto (refuse it), missing or level.")
+    ] = "auto",
     snps: Annotated[str | None, Option(help="Search only these: a file, or names joined by commas.")] = None,
     model: Annotated[str | None, Option(help="Score only this combination: SNPs joined by commas.")] = None,
     min_order: Annotated[int, Option(help="The fewest SNPs in a combination.")] = 1,
@@ -27,7 +33,9 @@ def epistasis(
     threshold: Annotated[str, Option(help="Cases per control above which a cell is high risk; or auto.")] = "auto",
     tie: Annotated[str, Option(help="A cell on the threshold is affected, unaffected or unassigned.")] = "affected",
     empty: Annotated[str, Option(help="The same choices for a cell without samples; or as-tie.")] = "as-tie",
-    missing: Annotated[str, Option(help="For missing calls: level, drop, impute or complete.")] = "level",
+    missing: Annotated[
+        str, Option(help="For missing calls: draw, level (Java MDR), drop, impute or complete.")
+    ] = "draw",
     matched: Annotated[bool, Option("--matched", help="Neighbouring rows are a case and its control.")] = False,
     t_test: Annotated[str, Option(help="For a quantitative trait: pooled or welch.")] = "pooled",
     permutations: Annotated[int, Option(help="Repeat the search this often on shuffled data, for a p-value.")] = 0,
@@ -38,14 +46,16 @@ def epistasis(
     min_call_rate: Annotated[float, Option(help="Drop SNPs called in a smaller share of the samples.")] = 0.0,
     max_r2: Annotated[float, Option(help="Drop a SNP whose r squared with an earlier one is higher.")] = 1.0,
     ld_window: Annotated[int, Option(help="How many columns back --max-r2 looks.")] = 50,
-    keep: Annotated[int | None, Option(help="Search only this many SNPs, the best by --snp-filter.")] = None,
+    keep: Annotated[
+        int | None, Option(help="Search only this many SNPs, the best by --snp-filter in each fold.")
+    ] = None,
     snp_filter: Annotated[str, Option(help="multisurf, multisurf*, surf, surf* or relieff.")] = "multisurf",
     neighbours: Annotated[int, Option(help="For relieff.")] = 10,
     turf: Annotated[bool, Option("--turf", help="Reach --keep by dropping the worst tenth, in rounds.")] = False,
     mdr: Annotated[bool, Option("--mdr", help=f"Also write {MDR_FILE}, with each order's MDR attribute.")] = False,
     device: common.Device = "auto",
     threads: common.Threads = None,
-    seed: Annotated[int, Option(help="Of the folds and the permutations, which are then Java MDR's.")] = 0,
+    seed: Annotated[int, Option(help="Of drawn calls, and of folds and permutations, which are Java MDR's.")] = 0,
     progress: common.Progress = True,
     allow_long: common.AllowLong = False,
     client: common.Client = None,

@@ -55,6 +55,9 @@ class Kernels(Protocol):
         The last "fold" holds nothing out.
         """
 
+    def separations(self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> DeviceArray:
+        """Pairs x (folds + 1): each training fold's separation (see ``refits``), and then the score over all folds."""
+
 
 def has_bit_matrices(device: Device) -> bool:
     """Whether the tensor cores have the 1-bit AND instruction."""

@@ -1,11 +1,11 @@
 """Choosing the SNPs and samples to search, and dealing with missing calls."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis import packing, quality
+from gpubio.epistasis import imputation, packing, quality
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import count_missing
@@ -17,6 +17,7 @@ from gpubio.runtime.notes import warning
 SEARCHED = "searched"
 BYTES_PER_TASK = 2**21
 _HANDLING = {
+    "draw": "were drawn from other samples, whatever their trait, that match at linked SNPs",
     "level": "count as one more genotype, as in Java MDR",
     "drop": "leave their sample out of each combination that holds the SNP",
     "impute": "were replaced by the SNP's commonest genotype",
@@ -40,6 +41,8 @@ class Cleaned:
     verdicts: pd.DataFrame | None
     """snp and status, if a quality filter was asked for."""
     notes: list[str]
+    undrawn: Genotypes | None = None
+    """``genotypes`` before their missing calls were drawn, if any were."""
 
 
 def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[Genotypes, list[str]]:
@@ -54,7 +57,7 @@ def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[
     return genotypes.take_snps(np.unique([place for place in found.values() if place is not None])), notes
 
 
-def clean(job: Job, genotypes: Genotypes, options: Options) -> Cleaned:
+def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleaned:
     notes, verdicts, samples = [], None, np.arange(len(genotypes.trait))
     if options.min_maf or options.min_call_rate or options.max_r2 < 1:
         limits = {"min_maf": options.min_maf, "min_call_rate": options.min_call_rate, "max_r2": options.max_r2}
@@ -67,16 +70,20 @@ def clean(job: Job, genotypes: Genotypes, options: Options) -> Cleaned:
             f"Order {options.min_order} needs that many SNPs, and there are {len(genotypes.snps)} to search."
         )
 
-    missing = count_missing(job, genotypes)
+    missing, undrawn = count_missing(job, genotypes), None
     if missing.any():
         notes += _notes_on_missing(genotypes, missing, options.missing)
-        if options.missing == "impute":
-            genotypes, missing = _imputed(job, genotypes), np.zeros_like(missing)
+        job.announce("missing calls")
+        if options.missing == "draw":
+            undrawn = genotypes
+            genotypes, missing = imputation.with_drawn(job, genotypes, seed), np.zeros_like(missing)
+        elif options.missing == "impute":
+            genotypes, missing = imputation.with_commonest(job, genotypes), np.zeros_like(missing)
         elif options.missing == "complete":
             samples = _complete_samples(job, genotypes, options.matched)
             genotypes, missing = genotypes.take_samples(job.threads, samples), np.zeros_like(missing)
             notes.append(f"That leaves {genotypes.describe_samples()}.")
-    return Cleaned(genotypes, samples, missing, verdicts, notes)
+    return Cleaned(genotypes, samples, missing, verdicts, notes, undrawn)
 
 
 def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) -> list[str]:
@@ -87,34 +94,19 @@ def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) 
         uneven = quality.missingness_differs(missing[0], missing[1], cases, samples - cases)
         if len(uneven):
             names = listed([genotypes.snps[snp] for snp in uneven])
-            notes.append(warning(f"Cases and controls differ in how often {names} is missing, so {_RISKS[handling]}."))
+            fact = f"Cases and controls differ in how often {names} is missing"
+            is_hidden = handling == "draw"
+            notes.append(
+                f"{fact}, which drawn calls hide." if is_hidden else warning(f"{fact}, so {_RISKS[handling]}.")
+            )
     return notes
-
-
-def _low_bit_where_missing(packed: np.ndarray) -> np.ndarray:
-    return packed & (packed >> 1) & 0x55
-
-
-def _imputed(job: Job, genotypes: Genotypes) -> Genotypes:
-    counts = packing.count_codes(job.threads, genotypes.packed, np.ones(len(genotypes.trait), bool))
-    flips, packed = (packing.MISSING ^ counts[:3].argmax(axis=0)).astype(np.uint8), genotypes.packed.copy()
-
-    def impute(first: int, last: int) -> None:
-        packed[first:last] ^= _low_bit_where_missing(packed[first:last]) * flips
-
-    job.threads.for_ranges(impute, len(packed), BYTES_PER_TASK // packed.shape[1])
-    wide = {
-        snp: np.where(codes == ABSENT, np.bincount(codes)[:ABSENT].argmax(), codes).astype(np.uint8)
-        for snp, codes in genotypes.wide.items()
-    }
-    return replace(genotypes, packed=packed, wide=wide)
 
 
 def _complete_samples(job: Job, genotypes: Genotypes, matched: bool) -> np.ndarray:
     packed, marks = genotypes.packed, np.empty((len(genotypes.packed), 1), np.uint8)
 
     def mark(first: int, last: int) -> None:
-        marks[first:last, 0] = np.bitwise_or.reduce(_low_bit_where_missing(packed[first:last]), axis=1)
+        marks[first:last, 0] = np.bitwise_or.reduce(packing.low_bit_where_missing(packed[first:last]), axis=1)
 
     job.threads.for_ranges(mark, len(packed), BYTES_PER_TASK // packed.shape[1])
     is_complete = packing.unpack(marks, len(genotypes.trait))[:, 0] == 0
@@ -126,6 +118,6 @@ def _complete_samples(job: Job, genotypes: Genotypes, matched: bool) -> np.ndarr
     if len(set(genotypes.trait[is_complete].tolist())) < 2:
         raise InputError(
             f"Only {counted(is_complete.sum(), 'sample')} of {len(is_complete):,} have every call, too few to compare. "
-            "Raise min_call_rate, or choose missing='level', 'drop' or 'impute'."
+            "Raise min_call_rate, or choose missing='draw'."
         )
     return np.flatnonzero(is_complete)

@@ -15,12 +15,14 @@ from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.leaders import NO_KEY, Leaders
 from gpubio.epistasis.problem import Problem
+from gpubio.epistasis.refits import Refits
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
 from gpubio.runtime.scheduler import Pace, halving, run_pieces
 
 SCORES_AT_ONCE = {"cpu": 2**20, "gpu": 2**24}
 KEYS_MADE_ON_HOST = 2**14
+GROWTH_WITH_REFITS = {"cpu": 6, "gpu": 48}
 
 
 class Contest:
@@ -39,6 +41,11 @@ class Contest:
         self._bounds = problem.bounds if combinations.order > 1 else None
         self._room = max(len(planes), SCORES_AT_ONCE[job.device.kind] // (problem.study.folds + 3))
         self._pace = _pace(job, problem.study, len(planes), self._room // len(planes), self._bounds is not None, top)
+        self._refits = problem.refits
+        if self._refits:
+            self._pace = dataclasses.replace(self._pace, growth=GROWTH_WITH_REFITS[job.device.kind])
+        if problem.is_one_split:
+            self._leaders.bars[:, 1] = np.inf  # so that nothing passes the screen for that fold's sake
 
     def run(self, ranks: range, report: Callable[[float, Leaders], None]) -> Leaders:
         """Returns the leaders of these ranks and of any earlier ones."""
@@ -78,7 +85,26 @@ class Contest:
         step = max(len(self._planes), min(self._room, 2**8 * SCORES_AT_ONCE[job.device.kind] // (32 * study.words)))
         for first in range(0, len(pairs), step):
             part, order = pairs[first : first + step], self.combinations.order
-            leaders.admit(kernels(job).contend(job, study, self._planes, order, part, leaders.bars, leaders.top))
+            if self._refits:
+                self._score_in_each_fold(self._refits, part)
+            else:
+                leaders.admit(kernels(job).contend(job, study, self._planes, order, part, leaders.bars, leaders.top))
+            job.report()
+
+    def _score_in_each_fold(self, refits: Refits, pairs: DeviceArray) -> None:
+        """With a fold's own residuals, those that might win it."""
+        job, leaders, order = self._job, self._leaders, self.combinations.order
+        separations = kernels(job).separations(job, self._study, self._planes, order, pairs)
+        reaches = separations >= job.upload(refits.floors(leaders.bars))[pairs[:, 0]]
+        rows = job.xp.flatnonzero(reaches.any(axis=1))
+        if not len(rows):
+            return
+        hopefuls, reaches = job.download(pairs[rows]), job.download(reaches[rows])
+        for bar in np.flatnonzero(reaches.any(axis=0)).tolist():
+            bars, own = np.full_like(leaders.bars, np.inf), job.upload(hopefuls[reaches[:, bar]])
+            bars[:, bar] = leaders.bars[:, bar]
+            top = leaders.top if bar == self._study.folds else 0
+            leaders.admit_at(bar, kernels(job).contend(job, refits.studies[bar], self._planes, order, own, bars, top))
             job.report()
 
 

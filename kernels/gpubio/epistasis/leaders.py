@@ -23,6 +23,14 @@ class Leaders:
         _crown(replicates, keys, scores, self.bars, self.winners)
         self._rank(keys, scores[:, -1])
 
+    def admit_at(self, bar: int, contenders: Contenders) -> None:
+        """As ``admit``, where only their scores for this one of the bars hold."""
+        replicates, keys, scores = map(np.ascontiguousarray, contenders)
+        if bar == self.winners.shape[1]:
+            self._rank(keys, scores[:, bar])
+        else:
+            _crown(replicates, keys, np.where(np.arange(scores.shape[1]) == bar, scores, -1), self.bars, self.winners)
+
     def merge(self, bars: np.ndarray, winners: np.ndarray, top_keys: np.ndarray, top_scores: np.ndarray) -> None:
         """With the leaders of other combinations, or of some of the same."""
         best = np.maximum(self.bars[:, :-1], bars[:, :-1])

@@ -8,6 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.epistasis.packing import MISSING
 from gpubio.runtime.jit import kernel
 from gpubio.runtime.job import Job
 
@@ -15,6 +16,13 @@ BATCH_BYTES = 2**26
 WORDS_PER_TASK = 2**21
 SNPS_PER_TRANSPOSE = 128
 TYPED, ONE_OR_MORE, TWO = range(3)
+
+MOST_TAGS, NO_TAG = 8, -1
+LEAST_CHI_SQUARE = 16
+TAG_WINDOW = 64
+WIDE_TAG_WINDOW, BADLY_TYPED = 512, 0.02
+"""A SNP that lacks more than this share of its calls can do more harm, so its tags are sought further away."""
+CARRIER_BYTES_PER_TASK = 2**19
 
 
 def counts_alleles(genotypes: Genotypes) -> np.ndarray:
@@ -51,6 +59,30 @@ def prune(job: Job, genotypes: Genotypes, candidates: np.ndarray, max_r2: float,
         partners[batch[found >= 0]] = batch[found[found >= 0]]
         job.report((first + len(new)) / len(snps))
     return partners
+
+
+def tag_snps(job: Job, packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each SNP with missing calls, the SNPs that are linked to it, the closest first, and then NO_TAG.
+
+    ``counts`` is as from ``count_codes``. Linkage is judged by who carries the rarer allele, at one popcount a word.
+    """
+    snps, samples = packed.shape[1], int(counts[:, 0].sum())
+    zero_is_rarer = counts[0] < counts[2]
+    carriers = np.zeros((-(-len(packed) // 16), snps), np.uint64)
+    job.threads.for_ranges(
+        lambda first, last: _mark_carriers(packed, samples, zero_is_rarer, carriers, first, last),
+        len(carriers),
+        CARRIER_BYTES_PER_TASK // (16 * snps),
+    )
+    shares = (counts[1] + np.minimum(counts[0], counts[2])) / samples
+    windows = np.where(counts[MISSING] > BADLY_TYPED * samples, WIDE_TAG_WINDOW, TAG_WINDOW) * (counts[MISSING] > 0)
+    tags = np.full((snps, MOST_TAGS), NO_TAG, np.int32)
+    job.threads.for_ranges(
+        lambda first, last: _find_tags(carriers, shares, samples, windows, tags, first, last),
+        snps,
+        int(WORDS_PER_TASK / (1 + 2 * windows.mean() * len(carriers))),
+    )
+    return tags
 
 
 def _prune_batch(
@@ -140,3 +172,43 @@ def _keep_earlier(links: np.ndarray, partners: np.ndarray) -> None:
             if links[row, gap] and partners[snp - gap - 1] < 0:
                 partners[snp] = snp - gap - 1
                 break
+
+
+@kernel
+def _mark_carriers(
+    packed: np.ndarray, samples: int, zero_is_rarer: np.ndarray, carriers: np.ndarray, first: int, last: int
+) -> None:
+    """Words x SNPs, with two packed rows interleaved in each byte."""
+    for row in range(16 * first, min(len(packed), 16 * last)):
+        present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
+        source, target, shift = packed[row], carriers[row // 16], np.uint64(row % 16 // 2 * 8 + row % 2)
+        for snp in range(len(source)):
+            low, high = np.int64(source[snp]), np.int64(source[snp]) >> 1
+            target[snp] |= np.uint64((~high if zero_is_rarer[snp] else low ^ high) & present) << shift
+
+
+@kernel
+def _find_tags(
+    carriers: np.ndarray, shares: np.ndarray, samples: int, windows: np.ndarray, tags: np.ndarray, first: int, last: int
+) -> None:
+    both, strengths = np.empty(2 * WIDE_TAG_WINDOW + 1, np.int64), np.empty(MOST_TAGS)
+    for snp in range(first, last):
+        if not windows[snp]:
+            continue
+        start, stop = max(0, snp - windows[snp]), min(len(shares), snp + windows[snp] + 1)
+        both.fill(0)
+        for word in range(len(carriers)):
+            own, others = carriers[word, snp], carriers[word, start:stop]
+            for place in range(len(others)):
+                both[place] += _popcount(own & others[place])
+        strengths.fill(LEAST_CHI_SQUARE)
+        for other in range(start, stop):
+            excess = both[other - start] - samples * shares[snp] * shares[other]
+            variance = samples * shares[snp] * (1 - shares[snp]) * shares[other] * (1 - shares[other])
+            if excess * excess <= strengths[-1] * variance or variance == 0 or other == snp:
+                continue
+            chi_square, place = excess * excess / variance, MOST_TAGS - 1
+            while place and strengths[place - 1] < chi_square:
+                strengths[place], tags[snp, place] = strengths[place - 1], tags[snp, place - 1]
+                place -= 1
+            strengths[place], tags[snp, place] = chi_square, other

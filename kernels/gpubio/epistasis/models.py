@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,21 @@ import pandas as pd
 from gpubio.epistasis import storage
 from gpubio.epistasis.arrays import HIGH, LOW
 from gpubio.epistasis.cells import MISSING_NAME, Fit, fit_cells
-from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.epistasis.genotypes import ABSENT
 from gpubio.epistasis.options import HIGHEST_ORDER, Options
 from gpubio.epistasis.seating import Outcome, rule_of, scored_values
 from gpubio.runtime import checks, inputs, output, summary
-from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.names import join_names, names_of
 from gpubio.runtime.results import Run, Saved, write_saved
 
+ARRAYS = ("calls.npy", "drawn.npy")
 TABLES = ("summary", "top", "folds", "null", "snps")
-FILES = (*(f"{name}.tsv" for name in (*TABLES, "cells", "interactions", "samples", "levels")), "calls.npy")
+FILES = (*(f"{name}.tsv" for name in (*TABLES, "cells", "interactions", "samples", "levels")), *ARRAYS)
 ENTROPY_SNPS = 10
 MOST_ENTROPY_SNPS = 200
-MOST_INTERACTION_TESTS = 20
+INTERACTION_TESTS = 20
 
 Model = int | str | Iterable[str] | None
 
@@ -37,9 +39,10 @@ class Models:
     as a list or joined by commas.
     """
 
-    def __init__(self, run: Run, tables: dict[str, Any], genotypes: Genotypes, fold: np.ndarray) -> None:
+    def __init__(self, run: Run, tables: dict[str, Any], kept: storage.Excerpt, fold: np.ndarray) -> None:
         """A table is a DataFrame, or its columns by name."""
-        self._run, self._columns, self._genotypes, self._fold = run, tables, genotypes, fold
+        self._run, self._columns, self._kept, self._fold = run, tables, kept, fold
+        self._genotypes = kept.searched
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -87,15 +90,17 @@ class Models:
         values = np.select([labels == HIGH, labels == LOW], [1, 0], np.nan)
         return pd.Series(values, pd.Index(list(self._genotypes.samples), name="sample"), name=name)
 
-    def interactions(self, count: int = MOST_INTERACTION_TESTS) -> pd.DataFrame:
+    def interactions(self, count: int | None = None) -> pd.DataFrame:
         """For the top pairs, a regression test of interaction beyond main effects, with any covariates.
 
-        ``p`` ignores the search; ``p_bonferroni`` allows for all the pairs that were searched.
+        ``p`` ignores the search; ``p_bonferroni`` allows for all the pairs that were searched. Drawn calls are left
+        out. ``count`` is 20 by default; a result holds only as many pairs as ``top`` asked the search for.
         """
         from gpubio.epistasis.regression import InteractionTest, interaction_test
 
-        data, top = self._genotypes, self._tables["top"]
-        pairs = top["snps"][top["order"] == 2].head(checks.whole_number("count", count, 1)).tolist()
+        data, top = self._kept.as_called, self._tables["top"]
+        pairs = top["snps"][top["order"] == 2].tolist()
+        pairs = pairs[: INTERACTION_TESTS if count is None else self._checked_count(count, len(pairs))]
         covariates = None if data.covariates is None else data.covariates.to_numpy()
         tests = [
             interaction_test(data.codes(self._members(p)), data.trait, covariates, data.is_quantitative) for p in pairs
@@ -121,8 +126,11 @@ class Models:
         return entropy_tables(self._genotypes.take_snps(np.array(sorted(chosen))), joint=joint)
 
     def to_mdr(self, path: AnyPath) -> None:
-        """Write MDR text: the SNPs of the listed models, each order's constructed attribute, and the trait."""
-        data = self._genotypes
+        """Write MDR text: the SNPs of the listed models, each order's constructed attribute, and the trait.
+
+        A call that was missing and drawn is written as missing.
+        """
+        data = self._kept.as_called
         columns = {}
         for snp, codes in enumerate(data.codes(list(range(len(data.snps)))).T):
             levels = np.array([*data.levels(snp), MISSING_NAME], object)
@@ -136,7 +144,7 @@ class Models:
 
     def save(self, folder: AnyPath) -> Path:
         """Write the tables, the listed models' genotypes and run.json, for ``gpubio.load`` and for other programs."""
-        tables, arrays = storage.to_saved(self._genotypes, self._fold)
+        tables, arrays = storage.to_saved(self._kept, self._fold)
         derived = {"cells": self._all_cells(), "interactions": self.interactions()}
         return write_saved(Saved(self._run, self._tables | derived | tables, arrays, derived.keys()), folder)
 
@@ -194,6 +202,18 @@ class Models:
         if not 1 <= len(snps) <= HIGHEST_ORDER:
             raise InputError(f"A model has 1 to {HIGHEST_ORDER} SNPs; {quoted(model)} has {len(snps)}.")
         return snps
+
+    def _checked_count(self, count: int, listed_pairs: int) -> int:
+        count, parameters = checks.whole_number("count", count, 1), self._run.parameters
+        if not listed_pairs:
+            raise InputError("The search did not include pairs. Search again with order 2 among its orders.")
+        searched = min(self._run.findings["pairs_before_relief"], math.comb(parameters["keep"] or 2**31, 2))
+        if listed_pairs < min(count, searched):
+            raise InputError(
+                f"count is {count:,}, but the search listed only its top {counted(listed_pairs, 'pair')}. "
+                f"Search again with top={min(count, searched)}, or ask for fewer."
+            )
+        return count
 
     def _leading_snps(self, most: int) -> list[int]:
         top = self._tables["top"].sort_values("rank", kind="stable")["snps"].head(10 * most)

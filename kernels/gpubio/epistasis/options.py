@@ -18,7 +18,7 @@ LABELS = ("unaffected", "affected", "unassigned")  # in the order of LOW, HIGH a
 CHOICES = {
     "tie": ("affected", "unaffected", "unassigned"),
     "empty": ("as-tie", "affected", "unaffected", "unassigned"),
-    "missing": ("level", "drop", "impute", "complete"),
+    "missing": ("draw", "level", "drop", "impute", "complete"),
     "t_test": ("pooled", "welch"),
     "permutation_test": ("status", "explicit", "explicit-java"),
     "snp_filter": ("multisurf", "multisurf*", "surf", "surf*", "relieff"),

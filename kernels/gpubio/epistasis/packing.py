@@ -58,6 +58,10 @@ def count_codes(threads: Threads, packed: np.ndarray, members: np.ndarray) -> np
     return counts
 
 
+def low_bit_where_missing(packed: np.ndarray) -> np.ndarray:
+    return packed & (packed >> 1) & 0x55
+
+
 def has_missing(threads: Threads, packed: np.ndarray) -> bool:
     found, flat = [], packed.reshape(-1)
     threads.for_ranges(lambda first, last: found.append(_has_missing(flat[first:last])), flat.size, CALLS_PER_TASK)

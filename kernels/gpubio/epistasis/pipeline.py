@@ -1,37 +1,31 @@
 """From genotypes to the best models."""
 
 import dataclasses
-import functools
 import math
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gpubio.epistasis import cleaning, significance, sizing, storage, tables
-from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis import observed, significance, sizing, storage, tables
 from gpubio.epistasis.genotypes import Genotypes
-from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.models import Models
 from gpubio.epistasis.options import HIGHEST_ORDER, Auto, Options
-from gpubio.epistasis.problem import Problem, prepare
+from gpubio.epistasis.planning import Plan, plan_search
+from gpubio.epistasis.problem import Problem, check_cells, prepare
 from gpubio.epistasis.reading import read_genotypes
-from gpubio.epistasis.searching import Findings, findings_of, model_names, observed_planes, relief_filter, search_order
-from gpubio.epistasis.seating import fold_numbers, outcome_of
+from gpubio.epistasis.reading.other_calls import resolved
+from gpubio.epistasis.searching import Findings, findings_of, observed_planes
 from gpubio.epistasis.shuffles import Shuffles
 from gpubio.epistasis.spreading import SpreadSearch
 from gpubio.runtime import checks
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.job import Job
-from gpubio.runtime.names import name_list, names_of
+from gpubio.runtime.names import names_of
 from gpubio.runtime.notes import issue_warnings, warning
 from gpubio.runtime.progress import Progress
 from gpubio.runtime.results import Run, sha256_later
 
-SECONDS_BETWEEN_LEADER_BOARDS = 0.1
-LEADERS_SHOWN = 10
 LINKED_R2 = 0.05
 
 
@@ -41,6 +35,8 @@ def search(
     status: Any = None,
     covariates: Any = None,
     ignore: Iterable[str] = (),
+    status_coding: str = "auto",
+    other_calls: str = "auto",
     snps: AnyPath | Iterable[str] | None = None,
     model: Iterable[str] | None = None,
     min_order: int = 1,
@@ -50,7 +46,7 @@ def search(
     threshold: float | Auto = "auto",
     tie: str = "affected",
     empty: str = "as-tie",
-    missing: str = "level",
+    missing: str = "draw",
     matched: bool = False,
     t_test: str = "pooled",
     permutations: int = 0,
@@ -71,14 +67,18 @@ def search(
     client: Any = None,
     checkpoint: AnyPath | None = None,
 ) -> Models:
-    """Score every combination of SNPs by cross-validated MDR. The defaults are Java MDR's, but for the highest order.
+    """Score every combination of SNPs by cross-validated MDR. With missing="level" it gives Java MDR's answer.
 
     Args:
         genotypes: MDR text, PLINK .bed, .ped or .raw, VCF, a DataFrame, or an array of samples x SNPs.
         status: By default the last column, or PLINK's phenotype. Else a column's name, a file or Series that is joined
             by ID, or a value for each row. Of two values the larger is the case; more make a quantitative trait.
-        covariates: Names of columns, or a file or DataFrame that is joined by ID. Cells are then scored by residuals.
+        covariates: Names of columns, or a file or DataFrame that is joined by ID. They are fitted in each training
+            fold, and cells are scored by the residuals.
         ignore: Columns to leave out.
+        status_coding: Settles a status of few numbers: "plink" (2 is a case, 1 a control, 0 missing) or "quantitative".
+        other_calls: Settles a value that stands among genotypes, such as 9 among 0, 1 and 2: it is "missing", or a
+            "level" of its own. "auto" refuses it, unless ``missing`` is "level".
         snps: Search only these: a list, or a file that lists them.
         model: Score only this one combination.
         min_order: The fewest SNPs in a combination.
@@ -88,8 +88,9 @@ def search(
         threshold: The ratio of cases to controls above which a cell is high risk. "auto" is the study's own.
         tie: A cell exactly on the threshold is "affected" (high risk), "unaffected" or "unassigned".
         empty: The same choices for a cell without training samples. "as-tie" follows ``tie``, as Java MDR does.
-        missing: A missing call is one more "level"; or "drop" its sample from that combination, "impute" the commonest
-            genotype, or use only "complete" samples.
+        missing: For a missing call, "draw" that of a random sample that matches at linked SNPs. Or count it as one more
+            "level" as Java MDR does, "drop" its sample from that combination, "impute" the commonest genotype, or use
+            only "complete" samples.
         matched: Neighbouring rows are a case and its control, and stay together.
         t_test: For a quantitative trait: "pooled", or "welch" as in Java MDR.
         permutations: How often to repeat the whole search on shuffled data, for a p-value.
@@ -99,13 +100,13 @@ def search(
         min_call_rate: Drop SNPs that are called in less than this share of the samples.
         max_r2: Drop a SNP whose r squared with an earlier one exceeds this.
         ld_window: How many columns back ``max_r2`` looks.
-        keep: Search only this many SNPs, the best by ``snp_filter``.
+        keep: Search only this many SNPs, the best by ``snp_filter`` in each training fold.
         snp_filter: "multisurf", "multisurf*", "surf", "surf*" or "relieff".
         neighbours: For ReliefF.
         turf: Reach ``keep`` by dropping the worst tenth and scoring again.
         device: "auto", "cpu", "gpu" or "gpu:N".
         threads: CPU threads; by default, all that this process may use.
-        seed: Of the folds and the permutations; it gives the same ones as in Java MDR.
+        seed: Of the drawn calls, and of the folds and the permutations, which are the same ones as in Java MDR.
         progress: True for a bar, False for none, or a function that gets updates and may raise ``gpubio.Cancelled``.
         allow_long: Run even if the estimate is over an hour.
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
@@ -120,51 +121,53 @@ def search(
 
     with Job.spreading(device, threads, progress, client, checkpoint) as job:
         with job.stage("read"):
-            read = read_genotypes(job.threads, genotypes, status=status, covariates=covariates, ignore=ignore)
+            codings = {"status_coding": status_coding, "other_calls": resolved(other_calls, options.missing)}
+            read = read_genotypes(
+                job.threads, genotypes, status=status, covariates=covariates, ignore=ignore, **codings
+            )
         with job.stage("clean and filter"):
-            data, inputs, notes = _chosen_snps(read, snps, forced)
-            cleaned = cleaning.clean(job, data, options)
-            data, notes = cleaned.genotypes, [*read.notes, *notes, *cleaned.notes]
-            own_folds = fold_numbers(folds, read, cleaned.samples, options.matched) if has_own_folds else None
-            options = options.fitted_to(len(data.snps), own_folds)
-            sizing.admit(*job.capacity, data, options, bool(cleaned.missing.any()), allow_long)
-            outcome = outcome_of(data, options, seed, own_folds)
+            plan = plan_search(job, read, options, seed, snps, forced, folds if has_own_folds else None)
+        sizing.admit(job, plan, allow_long)
+        task, inputs, notes, verdicts = plan.task, plan.inputs, plan.notes, plan.cleaned.verdicts
+        data, options = task.genotypes, task.options
         issue_warnings(notes)
         warned, sha256 = len(notes), None if "genotypes" in inputs else sha256_later(read.packed)
 
-        spread = job.spread and SpreadSearch(job.spread, data, outcome, options, seed, has_own_folds)
-        searched, missing_calls, verdicts = _filtered(job, cleaned, options, notes)
+        spread = job.spread and SpreadSearch(job.spread, plan)
+        selection, narrowed = None, task
+        if options.filters(len(data.snps)):
+            with job.timed(options.snp_filter):
+                selection, verdicts = observed.select_snps(job, spread, task, verdicts)
+            narrowed = task.take_snps(selection.union)
+        searched = narrowed.genotypes
         with job.stage("bit planes"):
-            problem = prepare(job, searched, outcome, options, missing_calls)
+            problem = prepare(job, *narrowed)
             notes += _advice(problem, options, len(data.trait))
             planes = observed_planes(job, problem)
-        findings = []
-        for order in options.orders:
-            with job.stage(f"order {order}"):
-                board = _LeaderBoard(job, searched, order)
-                if spread:
-                    spread.share(searched, missing_calls)
-                    leaders = spread.leaders(board.combinations, functools.partial(board, None))
-                    findings.append(findings_of(job, problem, planes, board.combinations, leaders))
-                else:
-                    findings.append(search_order(job, problem, planes, order, options.top, board))
-        del planes
+        if selection:
+            leaders = observed.search_selection(job, spread, task, selection)
+        else:
+            leaders = observed.search_orders(job, spread, task, problem, planes)
 
         with job.stage("tables"):
+            findings = [findings_of(job, problem, planes, *own) for own in zip(options.orders, leaders, strict=True)]
+            del planes
             score = problem.study.rule.score
             found = tables.search_tables(
                 searched, findings, score, whole=data.covariates is None or data.is_quantitative
             )
             statistic = f"{'cv_testing' if options.folds > 1 else 'overall'}_{tables.unit_of(score)}"
-            found |= {"null": tables.null_table([], statistic), "snps": verdicts}
-            kept = storage.excerpt(searched, _listed_snps(findings))
+            no_verdicts = dict.fromkeys(("snp", "status"), np.empty(0, object))
+            found |= {"null": tables.null_table([], statistic), "snps": no_verdicts if verdicts is None else verdicts}
+            listed = _listed_snps(findings)
+            kept = storage.excerpt(data, selection.union[listed] if selection else listed, plan.cleaned.undrawn)
             if sha256 is not None:
                 inputs["genotypes"] = {"name": read.name, "sha256": sha256.result()}
         facts = {
-            "combinations": sizing.combinations(data, options),
+            "combinations": sum(sizing.combinations(task).values()),
             "pairs_before_relief": math.comb(len(data.snps), 2),
             "is_quantitative": data.is_quantitative,
-            "kept_snps": list(kept.snps),
+            "kept_snps": list(kept.searched.snps),
             "cutoffs": {},
         }
         parameters = {**read.read_with, "model": forced, "own_folds": has_own_folds, **dataclasses.asdict(options)}
@@ -178,21 +181,15 @@ def search(
                 "notes": list(notes),
                 "findings": dict(facts),
             }
-            return Models(Run.of(job, analysis="epistasis", **about), dict(found), kept, outcome.fold)
+            return Models(Run.of(job, analysis="epistasis", **about), dict(found), kept, task.outcome.fold)
 
         if options.permutations:
             job.show_early("models", result(permutations=0))
             with job.stage("permutations"):
                 if spread:
-                    spread.share(data, cleaned.missing)
-                    batches = spread.null_models()
+                    batches: Iterable[list[significance.Repeat]] = spread.null_models(task)
                 else:
-                    problem = problem if searched is data else prepare(job, data, outcome, options, cleaned.missing)
-                    shuffles, repeats = (
-                        Shuffles(problem, outcome, options, seed, has_own_folds),
-                        range(options.permutations),
-                    )
-                    batches = significance.null_models(job, data, outcome, problem, options, shuffles, repeats)
+                    batches = _null_models(job, plan, prepare(job, *task) if selection else problem)
                 null = _null_table(job, batches, statistic)
                 p_values = significance.p_values(found["summary"][statistic], null[statistic])
                 found |= {"null": null, "summary": found["summary"] | {"p_value": p_values}}
@@ -203,42 +200,14 @@ def search(
     return models
 
 
-def _chosen_snps(data: Genotypes, snps: Any, forced: list[str] | None) -> tuple[Genotypes, dict[str, Any], list[str]]:
-    inputs = {role: dict(about) for role, about in data.inputs.items()}
-    if forced is not None:
-        return cleaning.restrict(data, forced, must_exist=True)[0], inputs, []
-    if snps is None:
-        return data, inputs, []
-    names, inputs["snps"] = name_list("snps", snps, data.snps)
-    data, notes = cleaning.restrict(data, names, must_exist=False)
-    return data, inputs, notes
-
-
-def _filtered(
-    job: Job, cleaned: cleaning.Cleaned, options: Options, notes: list[str]
-) -> tuple[Genotypes, np.ndarray, Any]:
-    """What the Relief filter leaves, its missing calls, and the table of SNPs."""
-    data, verdicts = cleaned.genotypes, cleaned.verdicts
-    if not options.filters(len(data.snps)):
-        return (
-            data,
-            cleaned.missing,
-            dict.fromkeys(("snp", "status"), np.empty(0, object)) if verdicts is None else verdicts,
-        )
-    with job.stage(options.snp_filter):
-        scores, ranking = relief_filter(job, data, options)
-    verdicts = pd.DataFrame({"snp": list(data.snps), "status": cleaning.SEARCHED}) if verdicts is None else verdicts
-    rows, kept = np.flatnonzero(verdicts["status"] == cleaning.SEARCHED), np.sort(ranking[: options.keep])
-    verdicts.loc[rows, "relief_score"], verdicts.loc[rows[ranking], "relief_rank"] = scores, np.arange(len(rows)) + 1
-    verdicts.loc[rows[ranking[options.keep :]], "status"] = "filtered out"
-    notes.append(
-        "The filter saw every sample's trait, so CV testing is too high. A permutation p-value allows for that."
-    )
-    return data.take_snps(kept), cleaned.missing[:, kept], verdicts
+def _null_models(job: Job, plan: Plan, problem: Problem) -> Iterable[list[significance.Repeat]]:
+    task = plan.task
+    shuffles = Shuffles(problem, task.outcome, task.options, plan.seed, plan.has_own_folds)
+    return significance.null_models(job, task, problem, shuffles, range(task.options.permutations))
 
 
 def _advice(problem: Problem, options: Options, samples: int) -> list[str]:
-    notes, cells = [], sizing.check_cells(problem.study.most_levels, options.max_order)
+    notes, cells = [], check_cells(problem.study.most_levels, options.max_order)
     if cells > samples:
         notes.append(
             warning(f"Order {options.max_order} has up to {cells:,} cells for {samples:,} samples, so it will overfit.")
@@ -246,20 +215,6 @@ def _advice(problem: Problem, options: Options, samples: int) -> list[str]:
     if options.folds == 1 and len(options.orders) > 1:
         notes.append("Without folds a higher order always fits better, so orders cannot be compared.")
     return notes
-
-
-class _LeaderBoard:
-    def __init__(self, job: Job, genotypes: Genotypes, order: int) -> None:
-        self._job, self._shown_at = job, time.monotonic()
-        self.combinations = Combinations(len(genotypes.snps), order)
-        self._names = functools.partial(model_names, genotypes, self.combinations)
-
-    def __call__(self, fraction: float | None, leaders: Leaders) -> None:
-        self._job.report(fraction)
-        if time.monotonic() - self._shown_at > SECONDS_BETWEEN_LEADER_BOARDS:
-            names, scores = self._names(leaders.top_keys[:LEADERS_SHOWN]), leaders.top_scores[:LEADERS_SHOWN]
-            self._job.show_early("leaders", pd.DataFrame({"snps": names, "training": scores}))
-            self._shown_at = time.monotonic()
 
 
 def _listed_snps(findings: list[Findings]) -> np.ndarray:

@@ -28,6 +28,20 @@ def residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool) 
     return _fit(trait, _basis(covariates), is_quantitative)[0]
 
 
+def fold_residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool, fold: np.ndarray) -> np.ndarray:
+    """Folds x samples: as ``residuals``, of a fit that never saw the trait of that fold's samples."""
+    basis, left = _basis(covariates), np.empty((fold.max() + 1, len(trait)))
+    for held_out in range(len(left)):
+        is_training = fold != held_out
+        if is_quantitative:
+            centred = trait - trait[is_training].mean()
+            slopes = np.linalg.lstsq(basis[is_training], centred[is_training], rcond=COLLINEAR)[0]
+            left[held_out] = centred - basis @ slopes
+        else:
+            left[held_out] = _fit_logistic(trait, basis, is_training)[0]
+    return left
+
+
 def interaction_test(
     codes: np.ndarray, trait: np.ndarray, covariates: np.ndarray | None, is_quantitative: bool
 ) -> InteractionTest:
@@ -74,18 +88,18 @@ def _basis(columns: np.ndarray) -> np.ndarray:
 def _fit(trait: np.ndarray, basis: np.ndarray, is_quantitative: bool) -> tuple[np.ndarray, float]:
     """The residuals and the deviance, which for a linear fit is their sum of squares."""
     if not is_quantitative:
-        return _fit_logistic(trait, basis)
+        return _fit_logistic(trait, basis, np.ones(len(trait), bool))
     centred = trait - trait.mean()
     left = centred - basis @ (centred @ basis)
     return left, float(left @ left)
 
 
-def _fit_logistic(status: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+def _fit_logistic(status: np.ndarray, basis: np.ndarray, is_training: np.ndarray) -> tuple[np.ndarray, float]:
     """Newton's method. It watches the deviance, which settles even when separation sends a coefficient to infinity."""
     signs = 2.0 * status - 1
 
     def deviance_at(log_odds: np.ndarray) -> float:
-        return 2 * float(np.logaddexp(0, -signs * log_odds).sum())
+        return 2 * float(np.logaddexp(0, -signs * log_odds)[is_training].sum())
 
     def chance_of_other_status(log_odds: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, signs * log_odds))
@@ -93,7 +107,7 @@ def _fit_logistic(status: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, fl
     log_odds = np.zeros(len(status))
     deviance = deviance_at(log_odds)
     for _ in range(MOST_STEPS):
-        errors = chance_of_other_status(log_odds)
+        errors = chance_of_other_status(log_odds) * is_training
         curvature = basis.T @ (basis * (errors * (1 - errors))[:, None])
         step = basis @ np.linalg.lstsq(curvature, (signs * errors) @ basis)[0]
         for _ in range(MOST_HALVINGS):

@@ -23,17 +23,44 @@ WHOLE_SHARE = 2.0**40
 """Shares are rounded to multiples of 1 / this and summed as integers."""
 
 
+class Likeness(NamedTuple):
+    """int32, for each two samples: how many SNPs match, and how many are typed in both. Blind to the trait."""
+
+    matching: DeviceArray
+    shared: DeviceArray
+
+
+def compare_samples(job: Job, genotypes: Genotypes) -> Likeness:
+    samples, snps = len(genotypes.trait), len(genotypes.snps)
+    likeness = Likeness._make(job.xp.zeros((samples, samples), np.int32) for _ in range(2))
+    _Scorer(job, genotypes, np.arange(samples), likeness, snps).compare_samples(np.arange(snps), 1)
+    return likeness
+
+
 def relief_ranking(
-    job: Job, genotypes: Genotypes, method: str, neighbours: int, turf_to: int | None
+    job: Job,
+    genotypes: Genotypes,
+    method: str,
+    neighbours: int,
+    turf_to: int | None,
+    samples: np.ndarray | None = None,
+    likeness: Likeness | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each SNP's score, and the SNPs from best to worst.
+    """Each SNP's score, and the SNPs from best to worst, as if the study held only ``samples``.
 
     With ``turf_to``, a SNP keeps the score of its last round, and ranks below all that outlasted it.
+    ``likeness`` is that of all samples, which many folds and permutations can share.
     """
-    sizes = _round_sizes(len(genotypes.snps), turf_to)
-    scorer = _Scorer(job, genotypes, steps=2 * sizes[0] - sizes[-1] + sum(sizes))
+    if likeness is None:
+        with job.fraction_held():
+            likeness = compare_samples(job, genotypes)
+    samples = np.arange(len(genotypes.trait)) if samples is None else samples
+    samples = samples[np.argsort(genotypes.trait[samples], kind="stable")]
+    places = job.upload(samples)
+    own = Likeness._make(counts.take(places, axis=0).take(places, axis=1) for counts in likeness)
+    sizes = round_sizes(len(genotypes.snps), turf_to)
+    scorer = _Scorer(job, genotypes, samples, own, steps=sizes[0] - sizes[-1] + sum(sizes))
     scores, ranking = np.zeros(sizes[0]), np.arange(sizes[0])
-    scorer.compare_samples(ranking, 1)
     for before, size in zip([sizes[0], *sizes], sizes, strict=False):
         scorer.compare_samples(np.sort(ranking[size:before]), -1)
         left = np.sort(ranking[:size])
@@ -43,18 +70,18 @@ def relief_ranking(
 
 
 def relief_cost(genotypes: Genotypes, turf_to: int | None, method: str = "multisurf") -> tuple[float, int]:
-    """Floating-point operations, and bytes. A GPU needs those bytes, and its host as many."""
+    """Floating-point operations for one ranking, and bytes. A GPU needs those bytes, and its host as many."""
     samples, snps = len(genotypes.trait), len(genotypes.snps)
-    sizes = _round_sizes(snps, turf_to)
+    sizes = round_sizes(snps, turf_to)
     levels = 3 + sum(_level_count(codes) - 3 for codes in genotypes.wide.values()) / max(1, snps)
     passes = (2 if method.endswith("*") else 1) * (2 if genotypes.is_quantitative else 1)
     products = (levels + 1) * (2 * snps - sizes[-1]) + 2 * levels * passes * sum(sizes)
     choosing = 1000 * len(sizes)  # runs at the speed of memory, and is most of the work when SNPs are few
     block = samples * min(_block_columns(samples), int(levels * snps))
-    return samples**2 * (products + choosing), samples**2 * (12 + 4 * passes) + 20 * block
+    return samples**2 * (products + choosing), samples**2 * (20 + 4 * passes) + 20 * block
 
 
-def _round_sizes(snps: int, turf_to: int | None) -> list[int]:
+def round_sizes(snps: int, turf_to: int | None) -> list[int]:
     sizes = [snps]
     while turf_to is not None and sizes[-1] > turf_to:
         sizes.append(max(turf_to, sizes[-1] - max(1, sizes[-1] // 10)))
@@ -79,15 +106,14 @@ class _Block(NamedTuple):
 
 
 class _Scorer:
-    """Holds, for each two samples, how many SNPs are typed in both and how many of those match."""
-
-    def __init__(self, job: Job, genotypes: Genotypes, steps: int) -> None:
+    def __init__(self, job: Job, genotypes: Genotypes, order: np.ndarray, likeness: Likeness, steps: int) -> None:
+        """``likeness`` is of the samples in ``order``, along which the trait must ascend for ``score``."""
         self._job, self._genotypes, self._steps, self._steps_done = job, genotypes, steps, 0
-        self._order = np.argsort(genotypes.trait, kind="stable")
+        self._order = order
         self._samples = samples = len(self._order)
         self._packed_rows = job.upload(self._order // 4)
         self._shifts = job.upload((2 * (self._order % 4)).astype(np.uint8)[:, None])
-        self._matching, self._shared = (job.xp.zeros((samples, samples), np.int32) for _ in range(2))
+        self._matching, self._shared = likeness
         self._tile = TILE_ROWS[job.device.kind]
         if job.device.kind == "cpu":
             self._tile = min(self._tile, max(FEWEST_TILE_ROWS, -(-samples // (2 * job.threads.count))))

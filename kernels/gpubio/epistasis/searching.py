@@ -11,7 +11,6 @@ from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.contest import Contest
 from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.leaders import Leaders
-from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import Problem
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
@@ -28,11 +27,13 @@ class Findings:
     """Replicates x folds of keys."""
     winner_tallies: np.ndarray
     """Replicates x folds, each in every fold: see ``Kernels.tally``."""
+    where_won: np.ndarray
+    """Each winner's tally in the fold that it won, with that fold's own fit of any covariates."""
     top_keys: np.ndarray
     top_tallies: np.ndarray
 
 
-def search_order(
+def find_leaders(
     job: Job,
     problem: Problem,
     planes: DeviceArray,
@@ -40,40 +41,30 @@ def search_order(
     top: int,
     report: Callable[[float, Leaders], None],
     same_cases: bool = True,
-) -> Findings:
+) -> Leaders:
     """``same_cases``: whether every replicate has the observed data's missing calls among its cases."""
     combinations = Combinations(problem.study.snps, order)
     lost_cases = problem.missing[0] if same_cases else problem.missing.sum(axis=0)
-    leaders = Contest(job, problem, planes, combinations, lost_cases, top).run(range(combinations.count), report)
-    return findings_of(job, problem, planes, combinations, leaders)
+    return Contest(job, problem, planes, combinations, lost_cases, top).run(range(combinations.count), report)
 
 
-def findings_of(
-    job: Job, problem: Problem, planes: DeviceArray, combinations: Combinations, leaders: Leaders
-) -> Findings:
-    order, replicates, folds = combinations.order, len(planes), problem.study.folds
+def findings_of(job: Job, problem: Problem, planes: DeviceArray, order: int, leaders: Leaders) -> Findings:
+    replicates, folds = len(planes), problem.study.folds
     owners = np.concatenate([np.arange(replicates).repeat(folds), np.zeros_like(leaders.top_keys)])
     pairs = np.column_stack([owners, np.concatenate([leaders.winners.ravel(), leaders.top_keys])])
     tallies = kernels(job).tally(job, problem.study, planes, order, job.upload(pairs))
     of_winners = tallies[: leaders.winners.size].reshape(replicates, folds, *tallies.shape[1:])
     where_won = of_winners[:, np.arange(folds), np.arange(folds)]
+    for fold, study in enumerate(problem.refits.studies[:folds] if problem.refits else ()):
+        own = job.upload(np.column_stack([np.arange(replicates), leaders.winners[:, fold]]))
+        where_won[:, fold] = kernels(job).tally(job, study, planes, order, own)[:, fold]
     choice = Choice.among(order, problem.study.rule.score, leaders.winners, where_won)
-    return Findings(
-        combinations, choice, leaders.winners, of_winners, leaders.top_keys, tallies[leaders.winners.size :]
-    )
+    combinations, of_top = Combinations(problem.study.snps, order), tallies[leaders.winners.size :]
+    return Findings(combinations, choice, leaders.winners, of_winners, where_won, leaders.top_keys, of_top)
 
 
 def observed_planes(job: Job, problem: Problem) -> DeviceArray:
     return kernels(job).bit_planes(job, problem.study, problem.packed[None], problem.seating[None])
-
-
-def relief_filter(job: Job, genotypes: Genotypes, options: Options) -> tuple[np.ndarray, np.ndarray]:
-    """Each SNP's score, and the SNPs from best to worst."""
-    from gpubio.epistasis.relief import relief_ranking
-
-    return relief_ranking(
-        job, genotypes, options.snp_filter, options.neighbours, options.keep if options.turf else None
-    )
 
 
 def model_names(genotypes: Genotypes, combinations: Combinations, keys: np.ndarray) -> list[str]:

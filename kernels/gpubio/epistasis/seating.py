@@ -1,6 +1,6 @@
 """The trait as the kernels see it: folds, seats, and what each sample adds to its cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -29,6 +29,10 @@ class Outcome:
     values: np.ndarray | None
     """The centred trait or the residuals. None where cases and controls are simply counted."""
     is_quantitative: bool
+    fold_values: np.ndarray | None = None
+    """Folds x samples: the residuals of each training fold's own fit, where there are covariates and folds."""
+    is_one_split: bool = False
+    """Whether only fold 0 is held out, and fold 1 is just its training samples."""
 
     @property
     def segment(self) -> np.ndarray:
@@ -44,7 +48,13 @@ class Outcome:
 
     def take(self, samples: np.ndarray) -> "Outcome":
         values = None if self.values is None else self.values[samples]
-        return Outcome(self.is_case[samples], self.fold[samples], values, self.is_quantitative)
+        fold_values = None if self.fold_values is None else self.fold_values[:, samples]
+        return Outcome(self.is_case[samples], self.fold[samples], values, self.is_quantitative, fold_values)
+
+    def holding_out(self, fold: int) -> "Outcome":
+        values = self.values if self.fold_values is None else self.fold_values[fold]
+        split = (self.fold != fold).astype(np.int64)
+        return replace(self, fold=split, values=values, fold_values=None, is_one_split=True)
 
 
 def outcome_of(genotypes: Genotypes, options: Options, seed: int, own_folds: np.ndarray | None) -> Outcome:
@@ -67,7 +77,12 @@ def outcome_of(genotypes: Genotypes, options: Options, seed: int, own_folds: np.
         ).repeat(2)
     else:
         fold = java_random.deal_folds(java_random.new_state(seed), is_case == is_case[0], options.folds)
-    return Outcome(is_case, fold, scored_values(genotypes), is_quantitative)
+    outcome = Outcome(is_case, fold, scored_values(genotypes), is_quantitative)
+    if genotypes.covariates is None or options.folds == 1:
+        return outcome
+    from gpubio.epistasis.regression import fold_residuals
+
+    return replace(outcome, fold_values=fold_residuals(trait, genotypes.covariates.to_numpy(), is_quantitative, fold))
 
 
 def fold_numbers(given: Any, read: Genotypes, samples: np.ndarray, matched: bool) -> np.ndarray:
@@ -113,13 +128,20 @@ def rule_of(options: Options, outcome: Outcome) -> Rule:
     if outcome.is_quantitative and options.threshold != "auto":
         raise InputError("threshold is a ratio of cases to controls, and this trait is quantitative.")
     score = ACCURACY if not outcome.is_quantitative else POOLED_T if options.t_test == "pooled" else WELCH_T
-    ratio = (
-        (0, 0)
-        if options.threshold == "auto"
-        else Fraction(options.threshold).limit_denominator(10**6).as_integer_ratio()
-    )
+    if options.threshold != "auto":
+        ratio = Fraction(options.threshold).limit_denominator(10**6).as_integer_ratio()
+    elif outcome.is_one_split and outcome.values is not None and score == ACCURACY:
+        ratio = (1, 1)  # a fold's residuals balance in its training samples, and not in all samples
+    else:
+        ratio = (0, 0)
     least_group = min(LEAST_GROUP, max(2, len(outcome.fold) // 10))
     return Rule(score, LABELS.index(options.tie), LABELS.index(options.empty_rule), *ratio, least_group)
+
+
+def seated_addends(outcome: Outcome, seating: np.ndarray) -> np.ndarray:
+    addends = outcome.addends[seating]
+    addends[seating == EMPTY_SEAT] = 0
+    return addends
 
 
 def segment_starts(sizes: np.ndarray, step: int) -> np.ndarray:

@@ -42,7 +42,9 @@ class Bounds:
         """What each SNP adds to the bound: for the cases that ``drop`` may take out of M, or enough to pass anyway."""
         if not self.sieve.drops_missing and not self._unscreened.any():
             return None
-        enough, highest = floors[:, :-1].max(), max(0, 2 * bars[np.isfinite(bars)].max() - 1)
+        can_be_reached = np.isfinite(bars)
+        enough = floors[:, :-1][can_be_reached[:, :-1]].max()
+        highest = max(0, 2 * bars[can_be_reached].max() - 1)
         for_drop = np.minimum(enough, np.ceil(2 * self.sieve.case_weight * highest * lost_cases))
         return np.where(self._unscreened, enough, for_drop * self.sieve.drops_missing).astype(np.int32)
 

@@ -9,11 +9,12 @@ import numpy as np
 from gpubio.epistasis.arrays import EMPTY_SEAT, WORD
 from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.choice import best_of
+from gpubio.epistasis.filtering import Selection, held_out_folds, rank_snps
 from gpubio.epistasis.genotypes import Genotypes
-from gpubio.epistasis.options import Options
-from gpubio.epistasis.problem import Problem, count_missing, prepare
-from gpubio.epistasis.searching import Findings, model_names, observed_planes, relief_filter, search_order
-from gpubio.epistasis.seating import Outcome
+from gpubio.epistasis.leaders import Leaders
+from gpubio.epistasis.problem import Problem, Task, count_missing, prepare
+from gpubio.epistasis.relief import Likeness, compare_samples
+from gpubio.epistasis.searching import Findings, find_leaders, findings_of, model_names, observed_planes
 from gpubio.epistasis.shuffles import Shuffles
 from gpubio.runtime.devices import DeviceArray
 from gpubio.runtime.job import Job
@@ -27,40 +28,42 @@ Repeat = tuple[int, str, int, float]
 """The best model's order, SNPs, consistency and statistic."""
 
 
-def null_models(
-    job: Job,
-    genotypes: Genotypes,
-    outcome: Outcome,
-    problem: Problem,
-    options: Options,
-    shuffles: Shuffles,
-    repeats: range,
-) -> Iterator[list[Repeat]]:
-    """A batch of repeats at a time. ``genotypes`` and ``problem`` are from before the Relief filter."""
-    is_filtered = options.filters(len(genotypes.snps))
+def null_models(job: Job, task: Task, problem: Problem, shuffles: Shuffles, repeats: range) -> Iterator[list[Repeat]]:
+    """A batch of repeats at a time. ``task`` and ``problem`` are from before the Relief filter."""
+    genotypes, outcome, options, _ = task
+    is_filtered, shuffles_snps = options.filters(len(genotypes.snps)), options.permutation_test != "status"
+    likeness = None
 
-    def best_models(data: Genotypes, prepared: Problem, planes: DeviceArray, same_cases: bool) -> list[Repeat]:
-        findings = [
-            search_order(job, prepared, planes, k, 0, lambda *_: job.report(), same_cases) for k in options.orders
-        ]
-        return _best(data, findings)
+    def leaders_of(prepared: Problem, planes: DeviceArray, same_cases: bool) -> list[Leaders]:
+        return [find_leaders(job, prepared, planes, k, 0, lambda *_: job.report(), same_cases) for k in options.orders]
+
+    def best_models(data: Genotypes, prepared: Problem, planes: DeviceArray, leaders: list[Leaders]) -> list[Repeat]:
+        by_order = zip(options.orders, leaders, strict=True)
+        return _best(data, [findings_of(job, prepared, planes, order, own) for order, own in by_order])
 
     def batch(first: int, last: int) -> list[Repeat]:
         planes = kernels(job).bit_planes(job, problem.study, *shuffles.take(job, first, last))
-        return best_models(genotypes, problem, planes, options.permutation_test != "status")
+        return best_models(genotypes, problem, planes, leaders_of(problem, planes, shuffles_snps))
+
+    def search_part(part: Task, _fold_name: str) -> list[Leaders]:
+        prepared = prepare(job, *part)
+        return leaders_of(prepared, observed_planes(job, prepared), True)
 
     def filtered_anew(first: int, last: int) -> list[Repeat]:
+        nonlocal likeness
         tables, (seating,) = shuffles.take(job, first, last)
         taken, source = seating != EMPTY_SEAT, np.empty(len(outcome.fold), np.int64)
         source[seating[taken]] = problem.seating[taken]
         data = dataclasses.replace(genotypes, trait=genotypes.trait[source])
-        if options.permutation_test != "status":
-            data = problem.digits.put_back(data, job.download(tables[0]))
+        if shuffles_snps:
+            data, likeness = problem.digits.put_back(data, job.download(tables[0])), None
+        shuffled = Task(data, outcome.take(source), options, count_missing(job, data))
         with job.fraction_held():
-            ranking = relief_filter(job, data, options)
-        data = data.take_snps(np.sort(ranking[1][: options.keep]))
-        prepared = prepare(job, data, outcome.take(source), options, count_missing(job, data))
-        return best_models(data, prepared, observed_planes(job, prepared), True)
+            likeness = likeness or compare_samples(job, data)
+            selection = _selection(job, shuffled, likeness)
+        leaders, searched = selection.leaders(shuffled, search_part), shuffled.take_snps(selection.union)
+        prepared = prepare(job, *searched)
+        return best_models(searched.genotypes, prepared, observed_planes(job, prepared), leaders)
 
     study = problem.study
     bytes_each = study.snps * (study.words * WORD // 2 + 16 * study.folds) + 200 * study.folds**2
@@ -87,6 +90,14 @@ def cutoffs(null: np.ndarray) -> dict[str, float]:
     descending = -np.sort(-null[np.isfinite(null)])
     levels = [alpha for alpha in ALPHAS if len(descending) * alpha >= 1]
     return {str(alpha): float(descending[math.floor(alpha * (len(null) + 1) + 1e-9) - 1]) for alpha in levels}
+
+
+def _selection(job: Job, task: Task, likeness: Likeness) -> Selection:
+    def kept(fold: int | None) -> np.ndarray:
+        return np.sort(rank_snps(job, task, likeness, fold)[1][: task.options.keep])
+
+    by_fold = [kept(fold) for fold in held_out_folds(task)]
+    return Selection(by_fold, None if by_fold else kept(None))
 
 
 def _best(genotypes: Genotypes, findings: Sequence[Findings]) -> list[Repeat]:

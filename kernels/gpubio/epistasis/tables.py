@@ -79,7 +79,7 @@ def _top(genotypes: Genotypes, found: Findings, score: int) -> Columns:
 
 def _folds(genotypes: Genotypes, found: Findings, score: int, whole: bool) -> Columns:
     folds = np.arange(found.winners.shape[1])
-    columns, tallies = _named(genotypes, found, found.winners[0], fold=folds + 1), found.winner_tallies[0, folds, folds]
+    columns, tallies = _named(genotypes, found, found.winners[0], fold=folds + 1), found.where_won[0]
     parts, figures = {"training": TRAINING, "testing": TESTING}, scores.figure(score, tallies)
     columns |= {f"{part}_{unit_of(score)}": figures[:, place] for part, place in parts.items()}
     for part, place in parts.items():

@@ -30,7 +30,7 @@ SAMPLES_PER_TASK = 2**19
 def contend(
     job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, bars: np.ndarray, top: int
 ) -> Contenders:
-    scores = _evaluate(job, study, planes, order, pairs, 0)[0]
+    scores = _evaluate(job, study, planes, order, pairs, 0, False)[0]
     bars = bars.copy()
     np.maximum.at(bars[:, :-1], pairs[:, 0], scores[:, :-1])
     if 0 < top < len(pairs):
@@ -40,11 +40,15 @@ def contend(
 
 
 def tally(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray) -> np.ndarray:
-    return _evaluate(job, study, planes, order, pairs, len(pairs))[1]
+    return _evaluate(job, study, planes, order, pairs, len(pairs), False)[1]
+
+
+def separations(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray) -> np.ndarray:
+    return _evaluate(job, study, planes, order, pairs, 0, True)[0]
 
 
 def _evaluate(
-    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, tallied: int
+    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, tallied: int, separated: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     cells, addends = math.prod(study.most_levels[:order]), study.seats.addends.shape[1]
     scores, tallies = np.empty((len(pairs), study.folds + 1)), np.empty((tallied, study.folds + 1, 2, 3, addends))
@@ -52,7 +56,8 @@ def _evaluate(
     def work(first: int, last: int) -> None:
         scratch = np.empty((study.folds + 1, cells + 1, addends)), np.empty(study.words * WORD, np.int32)
         sums = np.empty((study.folds + 2, 2, 3, addends))
-        _score_range(study, planes, order, pairs[first:last], *scratch, sums, scores[first:last], tallies[first:last])
+        outputs = scores[first:last], tallies[first:last], separated
+        _score_range(study, planes, order, pairs[first:last], *scratch, sums, *outputs)
 
     job.threads.for_ranges(work, len(pairs), SAMPLES_PER_TASK // (study.words * WORD + cells * study.folds))
     return scores, tallies
@@ -69,6 +74,7 @@ def _score_range(
     sums: np.ndarray,
     scores: np.ndarray,
     tallies: np.ndarray,
+    separated: bool,
 ) -> None:
     folds, rule = study.folds, study.rule
     whole, all_folds = sums[folds], sums[folds + 1, TRAINING]
@@ -81,6 +87,8 @@ def _score_range(
             _fit(rule, tables, cells, fold if folds > 1 else folds, sums[fold])
             scores[pair, fold] = _score(rule, sums[fold, TRAINING])
             mean_score += scores[pair, fold] / folds
+            if separated:
+                scores[pair, fold] = _separation(tables, cells, fold)
             for group in range(3):
                 for addend in range(sums.shape[3]):
                     all_folds[group, addend] += sums[fold, TRAINING, group, addend]
@@ -180,6 +188,16 @@ def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray
         for addend in range(sums.shape[2]):
             sums[TRAINING, label, addend] += whole[cell, addend] - holds_out * held[cell, addend]
             sums[TESTING, label, addend] += holds_out * held[cell, addend]
+
+
+@exact_helper
+def _separation(tables: np.ndarray, cells: int, fold: int) -> float:
+    """How far the cells set the residuals apart without ``fold``: see ``refits``."""
+    whole, held, total = tables[len(tables) - 1], tables[fold], 0.0
+    for cell in range(cells):
+        first, second = whole[cell, 0] - held[cell, 0], whole[cell, 1] - held[cell, 1]
+        total += second * second / max(first, 1.0) if tables.shape[2] == 3 else abs(first - second)
+    return total
 
 
 @exact_helper

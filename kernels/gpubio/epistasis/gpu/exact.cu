@@ -67,6 +67,18 @@ __device__ inline void fit(const Rule& rule, const Tables& tables, int fold, Sum
     }
 }
 
+// How far the cells set the residuals apart without `fold`: see refits.py.
+__device__ inline double separation(const Tables& tables, int fold) {
+    double total = 0;
+#pragma unroll 1
+    for (int cell = 0; cell < tables.cells; ++cell) {
+        const double first = tables.whole(cell, 0) - tables.at(fold, cell, 0);
+        const double second = tables.whole(cell, 1) - tables.at(fold, cell, 1);
+        total += ADDENDS == 3 ? times(second, second) / max(first, 1.0) : fabs(first - second);
+    }
+    return total;
+}
+
 __device__ double score_of(const Rule& rule, const Sums& sums) {
 #if ADDENDS == 3
     const double n_low = sums[LOW][0], n_high = sums[HIGH][0];
@@ -164,13 +176,14 @@ __device__ void count_cells(const Tables& tables, int fold, const Member (&membe
 }
 
 // Writes each combination's scores and raises its replicate's bars; with `tallied`, also the sums behind the scores.
+// With `separated`, each fold's separation takes the place of its score.
 // The tables lie in shared memory if they fit, and otherwise in `overflow`.
 extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride, int64 snps, int64 words, int64 folds,
                                     const int* levels, const int* dropped_codes, const int* next_digits,
                                     const int* starts, const int* sizes, const double* addends, int64 score, int64 tie,
                                     int64 empty, int64 threshold_cases, int64 threshold_controls, int64 least_group,
                                     const int64* pairs, int64 count, int64 table_rows, double* overflow, double* scores,
-                                    double* bars, int64 tallied, double* tallies) {
+                                    double* bars, int64 tallied, double* tallies, int64 separated) {
     extern __shared__ double shared[];
     const Rule rule{score, tie, empty, threshold_cases, threshold_controls, least_group};
     const int per_block = blockDim.x / folds, slot = threadIdx.x % per_block, fold = threadIdx.x / per_block;
@@ -203,6 +216,7 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
         Sums sums[2] = {};  // training and testing
         if (!is_spare) fit(rule, tables, folds > 1 ? fold : folds, sums[0], sums[1]);
         const double own_score = score_of(rule, sums[0]);
+        const double reported = separated && !is_spare ? separation(tables, fold) : own_score;
         if (tallied && !is_spare) {
             Sums whole[2] = {};
             if (fold == 0) fit(rule, tables, folds, whole[0], whole[1]);
@@ -221,8 +235,8 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
             UNROLLED(label, 3)
                 UNROLLED(a, ADDENDS) tables.at(fold, label, a) = sums[0][label][a];
             tables.at(fold, 3, 0) = own_score / folds;
-            scores[pair * (folds + 1) + fold] = own_score;
-            if (!tallied) raise_bar(bars + replicate * (folds + 1) + fold, own_score);
+            scores[pair * (folds + 1) + fold] = reported;
+            if (!tallied && !separated) raise_bar(bars + replicate * (folds + 1) + fold, own_score);
         }
         __syncthreads();
         if (!is_spare && fold == 0) {

@@ -42,7 +42,7 @@ def contend(
     job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray, top: int
 ) -> Contenders:
     shape, raised, width = _shape(study, order), job.upload(bars), study.folds + 1
-    scores = _evaluate(job, study, planes, shape, pairs, (raised, False, 0))
+    scores = _evaluate(job, study, planes, shape, pairs, (raised, False, 0, False))
     if 0 < top < min(len(pairs), SHARES):
         KERNELS.launch("raise_last_bar", shape, 1, SHARES, scores, min(len(pairs), MOST_COMPARED), width, top, raised)
     found, kept = job.xp.zeros(1, np.uint64), job.xp.empty((len(pairs), width + 2), np.int64)
@@ -55,8 +55,12 @@ def contend(
 def tally(job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> np.ndarray:
     shape = _shape(study, order)
     tallies = job.xp.empty((len(pairs), study.folds + 1, 2, 3, shape.addends))
-    _evaluate(job, study, planes, shape, pairs, (0, True, tallies))
+    _evaluate(job, study, planes, shape, pairs, (0, True, tallies, False))
     return tallies.get()
+
+
+def separations(job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> DeviceArray:
+    return _evaluate(job, study, planes, _shape(study, order), pairs, (0, False, 0, True))
 
 
 def _shape(study: Study, order: int) -> Shape:
@@ -66,7 +70,7 @@ def _shape(study: Study, order: int) -> Shape:
 def _evaluate(
     job: Job, study: Study, planes: DeviceArray, shape: Shape, pairs: DeviceArray, outputs: tuple
 ) -> DeviceArray:
-    """``outputs``: the kernel's last three arguments, with 0 for an array that it will not touch."""
+    """``outputs``: the kernel's last four arguments, with 0 for an array that it will not touch."""
     rows, folds = max(4, math.prod(study.most_levels[: shape.order]) + 1), study.folds
     # A few combinations would leave the card idle, so each then gets more threads.
     wanted = min(THREADS_WANTED // (len(pairs) * folds), rows - 1, LARGEST_BLOCK // folds)

@@ -1,0 +1,41 @@
+"""From a study as it was read to what will be searched. The function and the app's estimate both start here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpubio.epistasis import cleaning
+from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.options import Options
+from gpubio.epistasis.problem import Task
+from gpubio.epistasis.seating import fold_numbers, outcome_of
+from gpubio.runtime.job import Job
+from gpubio.runtime.names import name_list
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    """From before the Relief filter."""
+    cleaned: cleaning.Cleaned
+    seed: int
+    has_own_folds: bool
+    inputs: dict[str, Any]
+    notes: list[str]
+
+
+def plan_search(
+    job: Job, read: Genotypes, options: Options, seed: int, snps: Any, forced: list[str] | None, own_folds: Any
+) -> Plan:
+    """``snps``, ``forced`` and ``own_folds`` are the user's, or None."""
+    data, notes = read, list[str]()
+    inputs: dict[str, Any] = {role: dict(about) for role, about in read.inputs.items()}
+    if forced is not None:
+        data = cleaning.restrict(read, forced, must_exist=True)[0]
+    elif snps is not None:
+        names, inputs["snps"] = name_list("snps", snps, read.snps)
+        data, notes = cleaning.restrict(read, names, must_exist=False)
+    cleaned = cleaning.clean(job, data, options, seed)
+    folds = None if own_folds is None else fold_numbers(own_folds, read, cleaned.samples, options.matched)
+    options = options.fitted_to(len(cleaned.genotypes.snps), folds)
+    task = Task(cleaned.genotypes, outcome_of(cleaned.genotypes, options, seed, folds), options, cleaned.missing)
+    return Plan(task, cleaned, seed, folds is not None, inputs, [*read.notes, *notes, *cleaned.notes])
