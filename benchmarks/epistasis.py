@@ -21,6 +21,7 @@ def triples(device: Device, repeats: int) -> None:
     _search("triples, no folds", complete, 3, device, repeats, folds=1)
     _search("triples, 10 folds", complete, 3, device, repeats)
     _search("triples, 10 folds, 1% missing", gappy, 3, device, repeats)
+    _search("triples, 10 folds, 1% missing, as a level", gappy, 3, device, repeats, missing="level")
     _search("triples, 10 folds, 1% missing, dropped", gappy, 3, device, repeats, missing="drop")
 
 

@@ -87,7 +87,7 @@ class EpistasisApp(AnalysisApp):
             code["ignore"] = repr(ignored)
         if sidebar.own_folds is not None:
             code["folds"] = "folds"
-        options = sidebar.values() | {"model": sidebar.names("model") or None}
+        options: dict[str, Any] = sidebar.values() | {"model": sidebar.names("model") or None}
         codings = {
             "status_coding": options["status_coding"],
             "other_calls": resolved(options["other_calls"], options["missing"]),

@@ -1,6 +1,7 @@
 """Whatever sees the trait is done anew in each training fold: the Relief filter, and the fit of the covariates."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pandas as pd
@@ -141,3 +142,13 @@ def test_a_checkpoint_gives_the_same_and_resumes_without_filtering_again(search,
             for _ in range(2):
                 assert_same_tables(search(calls, **options, checkpoint=tmp_path / str(at)), plain)
                 patch.setattr(spreading, "prepare", None)
+        assert json.loads((tmp_path / str(at) / "checkpoint.json").read_text())["method"] == 2
+
+
+def test_own_folds_may_hold_out_only_controls(search):
+    calls, status = random_study(0, 240, 30)
+    fold = np.where(status == 1, FOLD % 2, FOLD)
+    with np.errstate(invalid="raise"):
+        found = search(as_frame(calls, status), folds=fold, keep=20, min_order=3).folds
+    assert found["testing_tp"][2] + found["testing_fn"][2] == 0
+    assert found["testing_tn"][2] + found["testing_fp"][2] == np.count_nonzero(fold == 2)

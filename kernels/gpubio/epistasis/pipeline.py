@@ -133,7 +133,7 @@ def search(
         issue_warnings(notes)
         warned, sha256 = len(notes), None if "genotypes" in inputs else sha256_later(read.packed)
 
-        spread = job.spread and SpreadSearch(job.spread, plan)
+        spread = SpreadSearch(job.spread, plan) if job.spread else None
         selection, narrowed = None, task
         if options.filters(len(data.snps)):
             with job.timed(options.snp_filter):

@@ -29,7 +29,7 @@ class Bounds:
         held = sizes.reshape(-1, 2).astype(np.int64)
         training = held if len(held) == 1 else held.sum(axis=0) - held
         cases, controls = np.vstack([training, training.sum(axis=0)]).T
-        self._scale = 2.0 * sieve.case_weight * cases * (1 - 1e-12)
+        self._scale = 2.0 * sieve.case_weight * np.maximum(cases, 1e-9) * (1 - 1e-12)  # a bar may be infinite
         # Under ``drop``, sum d differs between combinations, so the kernels add it.
         self._imbalance = (
             0 if sieve.drops_missing else np.abs(sieve.case_weight * cases - sieve.control_weight * controls)

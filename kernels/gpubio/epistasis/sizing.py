@@ -39,7 +39,9 @@ def estimate(job: Job, plan: Plan) -> Estimate:
     if not cost.fits or not _can_be_ranked(plan.task):
         return cost
     seconds = trial.seconds_of(job, plan)
-    seconds = trials.on_all_workers(job, seconds, lambda *where: _by_formula(*where, plan.task).seconds)
+    seconds = trials.on_all_workers(
+        job, seconds, lambda device, threads: _by_formula(device, threads, plan.task).seconds
+    )
     return dataclasses.replace(cost, seconds=seconds)
 
 

@@ -54,10 +54,10 @@ def _evaluate(
     scores, tallies = np.empty((len(pairs), study.folds + 1)), np.empty((tallied, study.folds + 1, 2, 3, addends))
 
     def work(first: int, last: int) -> None:
-        scratch = np.empty((study.folds + 1, cells + 1, addends)), np.empty(study.words * WORD, np.int32)
+        tables, cell_of_seat = np.empty((study.folds + 1, cells + 1, addends)), np.empty(study.words * WORD, np.int32)
         sums = np.empty((study.folds + 2, 2, 3, addends))
         outputs = scores[first:last], tallies[first:last], separated
-        _score_range(study, planes, order, pairs[first:last], *scratch, sums, *outputs)
+        _score_range(study, planes, order, pairs[first:last], tables, cell_of_seat, sums, *outputs)
 
     job.threads.for_ranges(work, len(pairs), SAMPLES_PER_TASK // (study.words * WORD + cells * study.folds))
     return scores, tallies

@@ -58,7 +58,7 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
 
 def _may_be_centred(values: np.ndarray) -> bool:
     corner = values[:64, :64]
-    return corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5
+    return bool(corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5)
 
 
 def _pack(
