@@ -144,5 +144,6 @@ def test_a_piece_that_runs_out_of_memory_shrinks(
         return original(self, *arguments)
 
     monkeypatch.setattr(owner, method, scarce)
+    monkeypatch.setattr("gpubio.runtime.scheduler.SECONDS_PER_PIECE", 3600)  # pieces grow on a busy machine too
     assert JOBS[name](device="cpu", checkpoint=tmp_path if has_checkpoint else None) == whole
     assert refusals
