@@ -76,7 +76,7 @@ class Reporter:
 
     def __exit__(self, *_: object) -> None:
         _this_thread.reporter = self._outer
-        self.early_results.clear()  # a job and its threads refer to each other, and would keep these alive
+        self.early_results.clear()
         if self._bar is not None:
             self._bar.close()
 
@@ -86,7 +86,7 @@ class Reporter:
 
     def report(self, fraction: float | None = None) -> None:
         if fraction is not None:
-            self._fraction = min(1.0, fraction)
+            self._fraction = 1.0 if fraction >= 1 else min(fraction, 0.99)  # or a bar would round it to 100%
         if self._display is not None:
             self._display(Update(self._stage, self._fraction, bool(_compilations), dict(self.early_results)))
 
