@@ -71,10 +71,9 @@ def _spans(space: Space, box: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _shared_by_spheres(space: Space, one: int, other: int, radius: float) -> float:
     small, large = sorted(space.radius[[one, other]])
-    images = space.edges * np.array(
-        list(itertools.product(*((-1, 0, 1) if wraps else (0,) for wraps in space.is_periodic)))
-    )
-    offsets = space.centre(other) - space.centre(one) + images
+    if one == other and radius < 2 * small and not space.is_periodic.any():
+        return ball_volume(small) * (1 - 9 / 16 * radius / small + (radius / small) ** 3 / 32)
+    offsets = space.centre(other) - space.centre(one) + space.images
     distances = np.linalg.norm(offsets, axis=1)
     if distances.min() + radius + small <= large:
         return ball_volume(small)

@@ -74,9 +74,10 @@ def rules_of(model: Model, channels: Sequence[Channel], dt: float) -> list[Rule]
         step, widest = _relative_step(model, group[0], dt), min(_widest_radius(model, channel) for channel in group)
         if shared <= min(step, widest / 2) and not any(channel.reaction.radius for channel in group):
             radius = shared
-        volumes, fixed = _volumes(model, group, radius, dt), _fixed_partner(model, group, radius)
-        if fixed >= 0:
+        if (fixed := _fixed_partner(model, group, radius)) >= 0:
             radius, volumes = _with_fixed_partner(model, group, fixed, radius, widest, dt)
+        else:
+            volumes = _volumes(model, group, radius, dt)
         for number, channel, (volume, total) in zip(numbers, group, volumes, strict=True):
             chance = radii.probability_for(total, radius, step)
             rebinding = max(0.0, 1 - total / (chance * radii.ball_volume(radius))) * volume / total

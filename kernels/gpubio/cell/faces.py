@@ -13,6 +13,7 @@ from gpubio.cell.space import NOWHERE, Space
 
 # A substep, as a share of a sphere's radius, of the way to the next face, and of a box's size at its edges
 OF_RADIUS, OF_GAP, OF_EDGE = 1 / 20, 1 / 4, 1 / 100
+OF_RADIUS_IF_TOTAL = 1 / 6  # where faces stop every path or none, since the rule for those is exact at a sphere too
 TIGHTNESS = 0.5  # a tight face errs by less: substep² x permeability / D may be this share of the substep wanted
 MOST_STEP = 100.0  # in substeps' lengths; the work of a step grows with its square
 LEAST_SUBSTEP = 1e-3  # of a step's length, so that the time left still falls in float32
@@ -38,10 +39,13 @@ def bridged(model: Model, dt: float) -> np.ndarray:
     """By species, the regions at whose faces a path may leave without crossing."""
     table = crossings(model, dt)
     is_leaky = (np.abs(table) > RAYS_SUFFICE) & (table != FREELY)
-    return (is_leaky.any(axis=1) | is_leaky.any(axis=2)) @ (1 << np.arange(len(model.regions)))
+    # A face between a region and one that is carved out of it is the inner one's.
+    is_within = model._space.parents == np.arange(len(model.regions))[:, None]
+    owns = ((is_leaky | is_leaky.swapaxes(1, 2)) & ~is_within).any(axis=2)
+    return owns @ (1 << np.arange(len(model.regions)))
 
 
-def substeps(space: Space) -> tuple[np.ndarray, np.ndarray]:
+def substeps(space: Space, of_radius: float = OF_RADIUS) -> tuple[np.ndarray, np.ndarray]:
     """By region, the length of those near its surface, and of those near its edges."""
     is_round = space.radius > 0
     on_wall = np.array([space.touches_walls(*corners) for corners in zip(space.lows, space.highs, strict=True)])
@@ -56,7 +60,7 @@ def substeps(space: Space) -> tuple[np.ndarray, np.ndarray]:
         margins = np.stack([space.lows[index] - space.lows[parent], space.highs[parent] - space.highs[index]], axis=1)
         is_gap = (margins > space.slack) & ~(on_wall[parent] & (space.walls == "transparent"))
         gaps[index] = min(gaps[index], max(margins[is_gap].min(initial=np.inf), OF_EDGE / OF_GAP * sizes[index]))
-    near_surface = np.minimum(OF_GAP * gaps, np.where(is_round, OF_RADIUS * space.radius, np.inf))
+    near_surface = np.minimum(OF_GAP * gaps, np.where(is_round, of_radius * space.radius, np.inf))
     has_edges = ~is_round & ((~on_wall.all(axis=2)).sum(axis=1) > 1)
     return near_surface, np.where(has_edges, np.minimum(near_surface, OF_EDGE * sizes), near_surface)
 
@@ -70,7 +74,9 @@ def least_substeps(model: Model, dt: float) -> np.ndarray:
     one_way = np.abs(table) * (table != FREELY)
     leakiest = (one_way + one_way.swapaxes(1, 2)).max(axis=(1, 2)) + LEAKIEST * _meets_absorbing_wall(model)
     enough = np.sqrt(np.divide(TIGHTNESS * finest * sigmas, leakiest, out=sigmas**2, where=leakiest > 0))
-    return np.where(leakiest > 0, np.clip(np.maximum(enough, finest), LEAST_SUBSTEP * sigmas, sigmas), sigmas)
+    is_partial = ((one_way > 0) & (one_way < ONE_WAY)).any(axis=(1, 2))
+    wanted = np.where(is_partial, np.maximum(enough, finest), substeps(model._space, OF_RADIUS_IF_TOTAL)[1].min())
+    return np.where(leakiest > 0, np.clip(wanted, LEAST_SUBSTEP * sigmas, sigmas), sigmas)
 
 
 def step_over_substep(model: Model, dt: float) -> float:

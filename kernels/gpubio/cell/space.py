@@ -32,6 +32,7 @@ class Space:
         self.walls = np.array(walls).reshape(3, 2)
         self.is_periodic = self.walls[:, 0] == "periodic"
         self.slack = SLACK * float(np.abs([self.low, self.high, self.high - self.low]).max())
+        self._known_boxes: dict[int, bool] = {}
         self._check_shapes()
         whole = np.where(self.radius > 0, 4 / 3 * math.pi * self.radius**3, np.prod(self.highs - self.lows, axis=1))
         self.order = np.argsort(-whole, kind="stable")
@@ -45,6 +46,11 @@ class Space:
     @property
     def edges(self) -> np.ndarray:
         return self.high - self.low
+
+    @functools.cached_property
+    def images(self) -> np.ndarray:
+        """The shifts from a point to itself and to its neighbouring copies across periodic walls."""
+        return self.edges * list(itertools.product(*((-1, 0, 1) if wraps else (0,) for wraps in self.is_periodic)))
 
     @property
     def everywhere(self) -> int:
@@ -67,8 +73,10 @@ class Space:
 
     def is_box(self, mask: int) -> bool:
         """Whether these regions together fill their bounding box."""
-        low, high = self.bounding_box(mask)
-        return math.isclose(self.volume(mask), np.prod(high - low), rel_tol=1e-7)
+        if mask not in self._known_boxes:
+            low, high = self.bounding_box(mask)
+            self._known_boxes[mask] = math.isclose(self.volume(mask), np.prod(high - low), rel_tol=1e-7)
+        return self._known_boxes[mask]
 
     def touches_walls(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """By axis and side."""

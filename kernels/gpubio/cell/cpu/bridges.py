@@ -16,7 +16,7 @@ from gpubio.cell.cpu.permeation import densities
 from gpubio.cell.cpu.store import LEAVING, NONE, Whole
 from gpubio.runtime.jit import inlined
 
-NEVER = 16.0  # an exponent past which a touch is too rare to draw for
+NEVER = 12.0  # an exponent past which a touch is too rare to draw for
 
 
 @inlined
@@ -43,7 +43,7 @@ def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Wh
         at, substep = _nearest_image(world, p, vector(shape.centre)), np.float64(shape.substep)
         if shape.radius_squared > 0:
             offset = along(at, -1.0, vector(shape.centre))
-            outside = math.sqrt(dot(offset, offset)) - math.sqrt(shape.radius_squared)
+            outside = math.sqrt(dot(offset, offset)) - _radius(shape)
         else:
             outside, second = -FAR, -FAR  # how far it lies outside the box along each axis: the two largest
             for axis in range(3):
@@ -108,12 +108,16 @@ def touched_a_face(
             leaving, arriving = densities(forward, back, abs(a + b) / sigma)
             if is_round and min(forward, back) > 0:
                 # There is less room inside a sphere than outside, which must not tip the balance between the two.
-                radius = math.sqrt(shape.radius_squared)
-                touches *= shape.radius_squared / ((radius + a) * (radius + b))
+                touches *= shape.radius_squared / ((_radius(shape) + a) * (_radius(shape) + b))
             if uniform(words[0]) < (leaving - 1) * touches:
                 is_absorbed = uniform(words[1]) * leaving > arriving
                 return along(ORIGIN, -2 * b, _foot(shape, face, q)[1]), LEAVING if is_absorbed else target
     return ORIGIN, NONE
+
+
+@inlined
+def _radius(sphere: Any) -> float:
+    return math.sqrt(np.float64(sphere.radius_squared))
 
 
 @inlined
@@ -126,8 +130,8 @@ def _heights(shape: Any, face: int, p: Vector, q: Vector) -> tuple[float, float]
     """Of two points above a face, along its normal."""
     if shape.radius_squared == 0:
         return p[face // 2] - _plane(shape, face), q[face // 2] - _plane(shape, face)
-    p, q, radius = along(p, -1.0, vector(shape.centre)), along(q, -1.0, vector(shape.centre)), shape.radius_squared**0.5
-    return math.sqrt(dot(p, p)) - radius, math.sqrt(dot(q, q)) - radius
+    p, q = along(p, -1.0, vector(shape.centre)), along(q, -1.0, vector(shape.centre))
+    return math.sqrt(dot(p, p)) - _radius(shape), math.sqrt(dot(q, q)) - _radius(shape)
 
 
 @inlined
@@ -138,4 +142,4 @@ def _foot(shape: Any, face: int, p: Vector) -> tuple[Vector, Vector]:
         return along(p, _plane(shape, face) - p[face // 2], normal), normal
     outward = along(p, -1.0, vector(shape.centre))
     normal = along(ORIGIN, 1 / math.sqrt(dot(outward, outward)), outward)
-    return along(vector(shape.centre), shape.radius_squared**0.5, normal), normal
+    return along(vector(shape.centre), _radius(shape), normal), normal

@@ -33,6 +33,8 @@ def diffuse(tables: Tables, store: Store, scratch: Scratch, dice: Dice, has_move
                 _make_normals(scratch.words, scratch.normals, last - first)
                 if species.meets_only_spheres:
                     spheres.bounce_all(tables, store, scratch, species, first, last)
+                elif species.least_substep < species.sigma or (species.is_traced and species.bridged):
+                    _trace_in_substeps(tables, store, scratch.normals, dice, number, first, last)
                 elif species.is_traced:
                     _trace_all(tables, store, scratch.normals, dice, number, first, last)
                 else:
@@ -101,16 +103,26 @@ def _fold_all(tables: Tables, store: Store, normals: np.ndarray, species: Any, f
 def _trace_all(
     tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
 ) -> None:
+    for slot in range(first, last):
+        _travel(tables, store, dice, number, slot, geometry.vector(normals[:, slot - first]), 1.0, np.False_)
+
+
+@exact_helper
+def _trace_in_substeps(
+    tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
+) -> None:
+    """Apart from ``_trace_all``, whose loop is quicker without the code for bridges."""
     world, species = tables.world[0], tables.species[number]
     for slot in range(first, last):
         own_dice, own_normals, time_left = dice, geometry.vector(normals[:, slot - first]), 1.0
         while True:
-            share = time_left
+            share, scale = time_left, 1.0
             if species.least_substep < species.sigma:
                 p = geometry.to_lengths(world, store.points[:, slot])
                 longest = bridges.longest_substep(world, tables.regions, species.surfaces, store.regions[slot], p)
                 share = min(share, (max(longest, species.least_substep) / species.sigma) ** 2)
-            _travel(tables, store, own_dice, number, slot, own_normals, math.sqrt(share))
+                scale = math.sqrt(share)
+            _travel(tables, store, own_dice, number, slot, own_normals, scale, species.bridged != 0)
             time_left -= share
             if time_left <= 0 or store.regions[slot] == LEAVING:
                 break
@@ -120,7 +132,9 @@ def _trace_all(
 
 
 @inlined
-def _travel(tables: Tables, store: Store, dice: Dice, number: int, slot: int, normals: Vector, scale: float) -> None:
+def _travel(
+    tables: Tables, store: Store, dice: Dice, number: int, slot: int, normals: Vector, scale: float, is_bridged: bool
+) -> None:
     """One step or substep, whose sigma is ``scale`` times a whole step's."""
     world, species, subject = tables.world[0], tables.species[number], store.ids[slot]
     point, start, sigma = store.points[:, slot], np.int64(store.regions[slot]), scale * species.sigma
@@ -136,7 +150,7 @@ def _travel(tables: Tables, store: Store, dice: Dice, number: int, slot: int, no
     jump, target = ORIGIN, NONE
     if bridges.touched_a_wall(world, tables.regions[found], dice, subject, p, q, sigma):
         target = LEAVING
-    elif species.bridged:
+    elif is_bridged:
         jump, target = bridges.touched_a_face(tables, number, dice, subject, found, q, shift, scale)
     if target == LEAVING:
         store.regions[slot] = LEAVING

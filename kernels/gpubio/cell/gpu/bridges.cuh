@@ -4,7 +4,7 @@
 // is much larger than sigma. So a step is taken in substeps near a curve, an edge or a second face.
 
 constexpr float SIGMAS_AWAY = 3;
-constexpr float NEVER = 16;  // an exponent past which a touch is too rare to draw for
+constexpr float NEVER = 12;  // an exponent past which a touch is too rare to draw for
 
 __device__ inline Vector nearest_image(Vector p, Vector centre) {
     UNROLLED(axis, 3) {
