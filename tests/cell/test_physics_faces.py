@@ -133,7 +133,7 @@ def test_a_permeability_with_a_free_way_back_keeps_nothing_there(device):
 
 def test_a_step_that_would_need_endless_substeps_is_refused():
     with pytest.raises(InputError, match=r"substeps.*Use dt="):
-        cell.simulate(model_of("around a sphere"), time=100, dt=100)
+        cell.simulate(model_of("around a sphere"), time=400, dt=400)
 
 
 def test_the_proposed_step_heeds_a_release_among_curves():

@@ -40,7 +40,7 @@ def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Wh
         if not surfaces >> number & 1:
             continue
         shape = regions[number]
-        at, substep = _nearest_image(world, p, vector(shape.centre)), np.float64(shape.substep)
+        at, substep = _nearest_image(world, p, vector(shape.centre)), shape.substep
         if shape.radius_squared > 0:
             offset = along(at, -1.0, vector(shape.centre))
             outside = math.sqrt(dot(offset, offset)) - _radius(shape)

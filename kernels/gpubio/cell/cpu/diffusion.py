@@ -133,7 +133,14 @@ def _trace_in_substeps(
 
 @inlined
 def _travel(
-    tables: Tables, store: Store, dice: Dice, number: int, slot: int, normals: Vector, scale: float, is_bridged: bool
+    tables: Tables,
+    store: Store,
+    dice: Dice,
+    number: int,
+    slot: int,
+    normals: Vector,
+    scale: float,
+    is_bridged: bool | np.bool_,
 ) -> None:
     """One step or substep, whose sigma is ``scale`` times a whole step's."""
     world, species, subject = tables.world[0], tables.species[number], store.ids[slot]

@@ -22,7 +22,7 @@ def densities(forward: float, back: float, across: float) -> tuple[float, float]
         passing = _taken(forward, forward + back, across)
         return passing, passing
     leaving = _taken(forward, forward, across)
-    sink = -back if abs(forward + back) > 0.01 * forward else 1.01 * forward  # equal ones would give 0 / 0
+    sink = -back if abs(forward + back) > 0.01 * forward else 1.01 * forward  # never 0 / 0 below
     return leaving, forward * (_taken(sink, sink, across) - leaving) / (sink - forward)
 
 

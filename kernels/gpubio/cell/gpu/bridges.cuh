@@ -90,7 +90,8 @@ __device__ inline Touch touched_a_face(const Dice& dice, int64 id, int species, 
             const float a = face.height(p), b = face.height(q), exponent = 2 * (a / sigma) * (b / sigma);
             if (!(exponent > 0 && exponent < NEVER)) continue;
             // Two boxes that share a face get the same draw, so that it counts once.
-            const uint4 words = dice.draw(id, TOUCH + 1 + (face.is_round() ? 6 + owner : face.number / 2 * 2 + (a > 0)));
+            const int which = face.is_round() ? 6 + owner : face.number / 2 * 2 + (a > 0);
+            const uint4 words = dice.draw(id, TOUCH + 1 + which);
             float touches = __expf(-exponent);
             if (uniform(words.x) > touches) continue;
 

@@ -20,6 +20,6 @@ __device__ inline Densities densities(float forward, float back, float across) {
     const float leaving = taken(own, forward > 0 && back > 0 ? own + back : own, across);
     if (forward < 0) return {leaving, 0};
     if (back >= 0) return {leaving, leaving};
-    const float sink = fabsf(forward + back) > 0.01f * forward ? -back : 1.01f * forward;  // equal ones would give 0 / 0
+    const float sink = fabsf(forward + back) > 0.01f * forward ? -back : 1.01f * forward;  // never 0 / 0 below
     return {leaving, forward * (taken(sink, sink, across) - leaving) / (sink - forward)};
 }

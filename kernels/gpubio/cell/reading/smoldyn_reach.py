@@ -35,7 +35,7 @@ def with_surfaces(script: Script, model: Model, name: str) -> Model:
     inhabited = set().union(*reach.values()) or set(range(len(space.names)))
     faces = _faces(geometry, reach)
     low, high = space.bounding_box(space.mask(_names(space, inhabited)))
-    # Walls close about the molecules are quicker than faces, but would absorb more than a surface does.
+    # Walls close about the molecules are quicker than faces, but a face needs the region that lies past it.
     if not {face.target for face in faces}.issubset(_names(space, _inside(space, low, high))):
         low, high = space.low, space.high
     kept = _inside(space, low, high)
