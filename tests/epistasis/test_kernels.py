@@ -94,6 +94,7 @@ def test_against_brute_force(
     calls, status = random_study(seed, samples, 7, missing=missing, case_share=share, wide=wide)
     options = {
         "missing": "drop" if drop else "level",
+        "other_calls": "level",
         "threshold": 1.5 if threshold else "auto",
         "tie": tie,
         "empty": empty,

@@ -61,6 +61,9 @@ def test_the_estimate_follows_the_work_that_is_really_done(job, clock, monkeypat
     monkeypatch.setattr(trial, "MOST_CALLS", dict.fromkeys(("cpu", "gpu"), 1))
     monkeypatch.setattr(trial, "FIRST_CALLS", dict.fromkeys(("cpu", "gpu"), 2**16))
     monkeypatch.setattr(trial, "MOST_RELIEF_SAMPLES", dict.fromkeys(("cpu", "gpu"), 100))
+    if job.device.kind == "gpu" and options.get("permutations", 0) > 64:
+        # A card gains from batches of 64 permutations. A real trial has time for those, and this slow clock's must too.
+        monkeypatch.setattr(trials, "TRIAL_SECONDS", 1.5)
     read = read_genotypes(job.threads, study[0], status=study[1])
     plan = plan_search(job, read, Options.checked(epistasis.search.__kwdefaults__ | options), 0, None, None, None)
     estimate, started = sizing.estimate(job, plan).seconds, clock[0]
