@@ -48,7 +48,9 @@ class TestTransposed:
             assert build(data, genes_in="rows").expression.shape == (30, 200)
 
     @pytest.mark.parametrize(
-        "name", ["ENSG{:011d}.4".format, "{}_s_at".format, lambda n: f"{SYMBOLS[n % 10]}|{n}"], ids=str
+        "name",
+        ["ENSG{:011d}.4".format, "{}_s_at".format, lambda n: f"{SYMBOLS[n % 10]}|{n}"],
+        ids=["Ensembl", "probes", "symbols"],
     )
     def test_gene_ids_settle_it_either_way(self, clean, modules, tmp_path, name):
         table = clean.set_axis([name(number) for number in range(len(clean))])

@@ -139,6 +139,7 @@ def test_the_screen_changes_no_result(
         "max_order": order,
         "folds": folds,
         "missing": handling,
+        "other_calls": "level",
         "permutations": permutations,
     }
     screened = search(study, **options, threads=3)
