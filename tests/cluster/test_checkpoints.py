@@ -77,14 +77,14 @@ def test_other_inputs_are_refused_by_name(tmp_path):
 def test_a_checkpoint_in_use_or_from_the_future_is_refused(tmp_path):
     with watching(lambda _: JOBS["mdr"](checkpoint=tmp_path)), pytest.raises(InputError, match="Another job is using"):
         JOBS["mdr"](checkpoint=tmp_path)
-    for text, message in ((json.dumps({"format_version": 2, "gpubio_version": "9"}), "Upgrade"), ("{", "damaged")):
+    for text, message in ((json.dumps({"format_version": 3, "gpubio_version": "9"}), "Upgrade"), ("{", "damaged")):
         (tmp_path / ABOUT_FILE).write_text(text)
         with pytest.raises(InputError, match=message):
             JOBS["mdr"](checkpoint=tmp_path)
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parents[1].glob("saved/checkpoint_*/*")), ids=lambda path: path.name
+    "folder", sorted(Path(__file__).parents[1].glob("saved/checkpoint_*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
 )
 def test_stored_checkpoints_still_resume(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")

@@ -81,8 +81,10 @@ def timed_estimate(job: Job, work: Work, analyse: Callable[[Job, int], object]) 
 
     seconds = sum(taken.values())
     if fewest < count < work.genes:
+        # Imputing compares all pairs of a module's genes, which a GPU does too quickly to matter.
+        imputing_counts = work.gappy_share > 0 and job.device.kind == "cpu"
         for name, own in taken.items():
-            power = 2 if work.gappy_share and name in IMPUTING_STAGES else GROWTH.get(name, 2)
+            power = 2 if imputing_counts and name in IMPUTING_STAGES else GROWTH.get(name, 2)
             rate = max(0, own - overheads.get(name, 0)) / (count**power - fewest**power)
             seconds += rate * (work.genes**power - count**power)
     if work.mode == "weighted" and count < work.genes:

@@ -22,7 +22,7 @@ from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import AnyPath
 from gpubio.runtime.spreading.pieces import Finished
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 ABOUT_FILE, PIECES_FILE = stored.CHECKPOINT_FILE, "pieces.journal"
 _HEADER = struct.Struct("<QI")
 
