@@ -7,13 +7,14 @@ import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gpubio.runtime import VERSION
 from gpubio.runtime.errors import Cancelled, DataWarning, DeviceError, InputError
 
 if TYPE_CHECKING:
     from gpubio.runtime.files import AnyPath
     from gpubio.runtime.spreading.clients import local_cluster
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "Cancelled",
     "DataWarning",

@@ -84,7 +84,9 @@ def test_a_checkpoint_in_use_or_from_the_future_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parents[1].glob("saved/checkpoint_*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+    "folder",
+    sorted(Path(__file__).parents[1].glob("saved/checkpoint_*/*")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
 )
 def test_stored_checkpoints_still_resume(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")

@@ -1,10 +1,11 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from gpubio.runtime import jit
+from gpubio.runtime import PACKAGE_FOLDER, jit
 
 SCRIPT = """
 import sys
@@ -30,6 +31,37 @@ def test_a_cached_kernel_loads_without_the_compiler_which_still_works_afterwards
 
     assert lines()[0] == "[0 2 4] 0 True"
     assert lines("2") == ["[0 2 4] 1 False", "[0. 1.]"]
+
+
+def test_a_change_in_any_file_that_a_kernel_inlines_invalidates_its_cache(tmp_path):
+    """The kernel is in outer.py. It calls a function of middle.py, which uses a constant of either kind of module."""
+    package = tmp_path / "gpubio"
+    shutil.copytree(PACKAGE_FOLDER / "runtime", package / "runtime", ignore=shutil.ignore_patterns("__pycache__"))
+    decorators = f"from {jit.__name__} import inlined, kernel\n"
+    sources = {
+        "__init__.py": "",
+        "a/__init__.py": "",
+        "a/cpu/__init__.py": "TENS = 10\n",
+        "a/constants.py": "UNITS = 1\n",
+        "a/cpu/middle.py": decorators + "from gpubio.a.constants import UNITS\nfrom gpubio.a.cpu import TENS\n"
+        "@inlined\ndef total():\n    return 100 + TENS + UNITS\n",
+        "a/cpu/outer.py": decorators + "from gpubio.a.cpu import middle\n"
+        "@kernel\ndef answer():\n    return middle.total()\n",
+    }
+    for name, source in sources.items():
+        (package / name).parent.mkdir(parents=True, exist_ok=True)
+        (package / name).write_text(source)
+    script = "from gpubio.a.cpu.outer import answer; print(answer(), sum(answer.stats.cache_hits.values()))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+
+    def answer_and_cache_hits():
+        return subprocess.check_output([sys.executable, "-B", "-c", script], env=environment, text=True).strip()
+
+    assert answer_and_cache_hits() == "111 0"
+    assert answer_and_cache_hits() == "111 1"
+    for name, expected in (("a/constants.py", "112 0"), ("a/cpu/__init__.py", "122 0"), ("a/cpu/middle.py", "222 0")):
+        (package / name).write_text(sources[name].replace(" 1", " 2"))
+        assert answer_and_cache_hits() == expected
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")

@@ -1,1 +1,6 @@
-"""What all analyses share: devices, compilation, progress, files, tables, results and errors. Not public."""
+"""What all analyses share: devices, compilation, jobs, files, options, results and errors. It is not public."""
+
+from pathlib import Path
+
+VERSION = "0.2.0"
+PACKAGE_FOLDER = next(folder for folder in Path(__file__).parents if folder.name == "gpubio")

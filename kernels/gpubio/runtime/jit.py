@@ -20,13 +20,14 @@ import numba
 from numba.core import event
 from numba.core.runtime import rtsys
 
-from gpubio.runtime import progress
+from gpubio.runtime import PACKAGE_FOLDER, progress
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
+_HOLDS_KERNELS = re.compile(rf"^from ({re.escape(__name__)}|numba)".encode(), re.M)
 _LOADS_WITHOUT_COMPILER = numba.__version__.startswith("0.68.")  # the releases whose internals this was checked with
 
 
@@ -97,19 +98,18 @@ def _checksum_of_sources(own: Path) -> str:
     while waiting:
         for path in _imported_by(watched[waiting.pop()]) - watched.keys():
             watched[path] = path.read_bytes()
-            if re.search(rb"^from (gpubio.runtime.jit|numba)", watched[path], re.M):
+            if _HOLDS_KERNELS.search(watched[path]):
                 waiting.append(path)
     return hashlib.sha256(b"".join(watched[path] for path in sorted(watched))).hexdigest()
 
 
 def _imported_by(source: bytes) -> set[Path]:
-    """Imports are absolute, and a name that is imported may itself be a module."""
+    """Imports are absolute. The name that is imported may be a module itself, and its source may be a package."""
     paths = set()
     for module, names in re.findall(r"^from gpubio\.([\w.]+) import (\([^)]*|.*)", source.decode(), re.M):
-        base = Path(__file__).parents[1].joinpath(*module.split("."))
-        paths |= (
-            {base / f"{name}.py" for name in re.findall(r"\w+", names)} if base.is_dir() else {base.with_suffix(".py")}
-        )
+        base = PACKAGE_FOLDER.joinpath(*module.split("."))
+        paths |= {base.with_suffix(".py"), base / "__init__.py"}
+        paths |= {base / f"{name}.py" for name in re.findall(r"\w+", names)}
     return {path for path in paths if path.is_file()}
 
 

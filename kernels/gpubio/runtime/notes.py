@@ -3,10 +3,11 @@
 import contextlib
 import contextvars
 import inspect
+import os
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
+from gpubio.runtime import PACKAGE_FOLDER
 from gpubio.runtime.errors import DataWarning
 
 WARNING_PREFIX = "Warning: "
@@ -34,7 +35,7 @@ def issue_warnings(notes: Iterable[str]) -> None:
     marked = [note.removeprefix(WARNING_PREFIX) for note in notes if note.startswith(WARNING_PREFIX)]
     if not marked or _shown_elsewhere.get():
         return
-    package = str(Path(__file__).parents[1])
+    package = f"{PACKAGE_FOLDER}{os.sep}"
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
