@@ -24,8 +24,8 @@ import pandas as pd
 from benchmarks.placements import accuracy, read_sam
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, race, run_cases
 from gpubio import DataWarning, align
-from gpubio.runtime import host
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device
 
 PAIRS, JUDGED_PAIRS = {"gpu": 4_000_000, "cpu": 500_000}, 100_000
 

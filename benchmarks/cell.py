@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, race, run_cases
 from gpubio import cell
 from gpubio.bench.cell import BOUND_SHARE_AT_END, binding
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute.devices import Device
 
 TUNED_SMOLDYN = """dim 3
 species A B C

@@ -17,10 +17,10 @@ from benchmarks.timing import measure, report, run_cases
 from gpubio import cell, epistasis
 from gpubio.bench.cell import binding
 from gpubio.bench.epistasis import simulate_study
-from gpubio.runtime import host
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared
 
 
 def seconds_on(workers: int, warm_up: Callable[..., Any], work: Callable[..., Any], repeats: int) -> float:

@@ -18,8 +18,8 @@ from gpubio.coexpression.options import DataOptions, WiringOptions
 from gpubio.coexpression.pipeline import prepare
 from gpubio.coexpression.study import correlate_study
 from gpubio.coexpression.wiring import wire
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs.job import Job
 
 
 def threshold(device: Device, repeats: int) -> None:

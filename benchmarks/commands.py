@@ -19,7 +19,7 @@ import pandas as pd
 
 import gpubio
 from benchmarks.timing import measure, report, run_cases
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute.devices import Device
 
 BINDING = """dim 3
 species A B C

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import epistasis
 from gpubio.bench.epistasis import simulate_study
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute.devices import Device
 
 
 def triples(device: Device, repeats: int) -> None:

@@ -30,9 +30,9 @@ from gpubio.hmmsearch.batches import Batch
 from gpubio.hmmsearch.cascade import Cascade, Sieve
 from gpubio.hmmsearch.reading.profiles import read_profiles
 from gpubio.hmmsearch.reading.targets import open_targets
-from gpubio.runtime import host
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs.job import Job
 
 
 @functools.cache

@@ -18,8 +18,8 @@ from gpubio import pbn
 from gpubio.bench.pbn import Baseline, dynamics_of
 from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.sampler import Sampler, SetName
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs.job import Job
 
 BASELINE_SECONDS = 30
 PAPER_PRECISION = 0.001

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gpubio.runtime import host
-from gpubio.runtime.devices import Device, choose_device
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device, choose_device
 
 
 def measure(

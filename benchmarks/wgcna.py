@@ -22,7 +22,7 @@ from benchmarks.timing import print_stages, report
 from gpubio import coexpression, load
 from gpubio.bench.agreement import adjusted_rand_index
 from gpubio.bench.coexpression import simulate_expression
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 
 R_NAMES = {
     "power": "power",

@@ -17,5 +17,5 @@ _HOMES = {
 
 def __getattr__(name: str) -> type:
     if name in _HOMES:
-        return getattr(importlib.import_module(f"gpubio_widgets.{_HOMES[name]}.app"), name)
+        return getattr(importlib.import_module(f"gpubio_widgets.apps.{_HOMES[name]}.app"), name)
     raise AttributeError(f"module 'gpubio_widgets' has no attribute {name!r}")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpubio import DeviceError
-from gpubio.runtime.devices import choose_device
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import choose_device
+from gpubio.runtime.jobs.job import Job
 
 QUICK = {"deadline": None, "derandomize": True, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=40, **QUICK)

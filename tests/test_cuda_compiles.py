@@ -11,7 +11,7 @@ from gpubio import pbn
 from gpubio.bench.pbn import dynamics_of
 from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.gpu import simulate
-from gpubio.runtime.cuda_kernels import COMPILE_OPTIONS, full_source
+from gpubio.runtime.compute.cuda_kernels import COMPILE_OPTIONS, full_source
 
 PACKAGE = Path(gpubio.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.cu"))

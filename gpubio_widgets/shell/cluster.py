@@ -10,8 +10,8 @@ import traitlets
 
 from gpubio import InputError
 from gpubio.runtime.errors import quoted
-from gpubio.runtime.files import is_path
-from gpubio.runtime.limits import Estimate, duration
+from gpubio.runtime.files.atomic import is_path
+from gpubio.runtime.jobs.limits import Estimate, duration
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.inputs import unquoted
 

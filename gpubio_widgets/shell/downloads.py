@@ -10,8 +10,8 @@ import ipywidgets
 import pandas as pd
 import traitlets
 
-from gpubio.runtime.side_files import LIST_FILE
-from gpubio.runtime.tsv import write_tsv
+from gpubio.runtime.files.side_files import LIST_FILE
+from gpubio.runtime.files.tsv import write_tsv
 from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.runner import Runner
 

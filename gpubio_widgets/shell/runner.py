@@ -15,7 +15,7 @@ import ipywidgets
 
 import gpubio
 from gpubio.runtime import notes
-from gpubio.runtime.progress import Update
+from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets.shell import controls, markup
 
 SECONDS_BETWEEN_REDRAWS = 0.2

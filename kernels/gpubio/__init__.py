@@ -11,8 +11,8 @@ from gpubio.runtime import VERSION
 from gpubio.runtime.errors import Cancelled, DataWarning, DeviceError, InputError
 
 if TYPE_CHECKING:
-    from gpubio.runtime.files import AnyPath
-    from gpubio.runtime.spreading.clients import local_cluster
+    from gpubio.runtime.cluster.clients import local_cluster
+    from gpubio.runtime.files.atomic import AnyPath
 
 __version__ = VERSION
 __all__ = [
@@ -46,7 +46,7 @@ def load(folder: "AnyPath", *, device: str = "auto", threads: int | None = None)
 
     ``device`` and ``threads`` say where to rebuild working matrices, should a method of the result need them.
     """
-    from gpubio.runtime.results import read_saved, reporting_damage
+    from gpubio.runtime.files.result_folders import read_saved, reporting_damage
 
     saved = read_saved(folder, analyses=_RESULT_CLASSES)
     analysis = importlib.import_module(f"gpubio.{saved.run.analysis}")
@@ -57,7 +57,7 @@ def load(folder: "AnyPath", *, device: str = "auto", threads: int | None = None)
 
 def __getattr__(name: str) -> Any:
     if name == "local_cluster":
-        return importlib.import_module("gpubio.runtime.spreading.clients").local_cluster
+        return importlib.import_module("gpubio.runtime.cluster.clients").local_cluster
     if name in _RESULT_CLASSES:
         return importlib.import_module(f"gpubio.{name}")
     raise AttributeError(f"module 'gpubio' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpubio import InputError, align
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 from tests.align.genomes import awkward_genome, sam_of
 
 GENOME = awkward_genome(np.random.default_rng(0))

@@ -14,8 +14,8 @@ from gpubio.align.libraries import views_of
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.scoring import Costs
 from gpubio.align.tables import BLOCK_BITS
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
 from tests.align import twins
 from tests.align.genomes import awkward_genome, mutated, random_bases
 

@@ -20,7 +20,7 @@ from gpubio.align.examples import example
 from gpubio.align.reading import feeding, sources
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.writing import bgzf
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
 
 pytestmark = pytest.mark.kernels
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -15,8 +15,8 @@ from gpubio.align.genome import MARGIN, SPACER
 from gpubio.align.planes import OUTSIDE
 from gpubio.align.reading import fasta, reference
 from gpubio.align.reading.reference import bases_of, read_genome
-from gpubio.runtime import streams
-from gpubio.runtime.job import Job
+from gpubio.runtime.files import streams
+from gpubio.runtime.jobs.job import Job
 
 pytestmark = pytest.mark.kernels
 

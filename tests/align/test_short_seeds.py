@@ -11,7 +11,7 @@ from gpubio import DataWarning, InputError, align
 from gpubio.align import index as indexes
 from gpubio.align import short_seeds, sizing
 from gpubio.align.tables import Seeding
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 from tests.align.genomes import needs, random_bases, records_of, sam_of
 
 GENOME = {"one": random_bases(np.random.default_rng(0), 30_000)}

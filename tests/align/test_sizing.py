@@ -10,7 +10,7 @@ import pytest
 from gpubio import InputError, align
 from gpubio.align import sizing, streaming
 from gpubio.align.worker import Worker
-from gpubio.runtime import trials
+from gpubio.runtime.jobs import trials
 from tests.align.genomes import sam_of
 from tests.align.test_mapping import repetitive
 

@@ -20,9 +20,9 @@ from gpubio import InputError
 from gpubio.align.records import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
 from gpubio.align.writing import bgzf, duplicates, samtools
 from gpubio.align.writing.output import OutputOptions, open_output
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import Cancelled
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, write
 

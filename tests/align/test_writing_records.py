@@ -14,7 +14,7 @@ from gpubio.align.records import C_TO_T, G_TO_A
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.encoder import Encoder
 from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, tags_of, write
 

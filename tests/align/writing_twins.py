@@ -13,8 +13,8 @@ from gpubio.align.genome import MARGIN, SPACER, Genome
 from gpubio.align.reads import FIELDS, Reads
 from gpubio.align.records import C_TO_T, FIRST, G_TO_A, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.writing.output import OutputOptions, open_output
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
 
 LETTERS, COMPLEMENTS = "ACGTMRWSYKVHDBN", "TGCAKYWSRMBDHVN"
 

@@ -75,6 +75,6 @@ def test_input_past_each_limit_is_refused(folder):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     calls = {name: f"read_model({str(folder / name)!r})" for name in files}
     calls["over 10 elements"] = f"xml.MOST_ELEMENTS = 10; read_model({sbml()!r})"
-    setup = "import libsbml, gpubio.runtime.sbml as xml; from gpubio.cell import read_model"
+    setup = "import libsbml, gpubio.runtime.files.sbml as xml; from gpubio.cell import read_model"
     for name, message in refusals_under_a_cap(setup, calls, 400).items():
         assert name in message.removeprefix(name)

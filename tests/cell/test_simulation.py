@@ -10,7 +10,7 @@ import gpubio
 from gpubio import InputError, cell
 from gpubio.cell import Box, Model, Species, laws, reactions
 from gpubio.cell.parts import Output
-from gpubio.runtime.results import Saved, read_saved, write_saved
+from gpubio.runtime.files.result_folders import Saved, read_saved, write_saved
 
 
 def two_rooms(name="A"):

@@ -6,7 +6,7 @@ import pytest
 
 from gpubio import cell
 from gpubio.cell import Model, Reaction, Species, Sphere
-from gpubio.runtime.spreading.journal import ABOUT_FILE
+from gpubio.runtime.jobs.checkpoint import ABOUT_FILE
 
 BALL = Sphere("ball", (0, 0, 0), 1)
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpubio import cell
 from gpubio.cell.arrays import FIRE, MEET, MOVE, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID
-from gpubio.runtime.randomness import random_keys
+from gpubio.runtime.compute.randomness import random_keys
 
 
 def philox(counter, key):

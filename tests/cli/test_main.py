@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio.runtime.devices import choose_device
+from gpubio.runtime.compute.devices import choose_device
 
 
 def python(*arguments, folder=None):

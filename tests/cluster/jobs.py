@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 from gpubio import align, cell, epistasis, hmmsearch, pbn
-from gpubio.runtime.spreading.spread import Spread
+from gpubio.runtime.jobs.executor import Spread
 
 
 @functools.cache

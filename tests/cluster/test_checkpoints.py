@@ -12,8 +12,8 @@ from gpubio.cell.running import Runner
 from gpubio.epistasis.contest import Contest
 from gpubio.hmmsearch.cascade import Cascade
 from gpubio.pbn.sampler import Sampler
-from gpubio.runtime.spreading.journal import ABOUT_FILE, PIECES_FILE
-from gpubio.runtime.spreading.spread import Spread
+from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
+from gpubio.runtime.jobs.executor import Spread
 from tests.cluster.jobs import JOBS, binding, expected, sequencing_run, study, watching
 
 
@@ -146,6 +146,6 @@ def test_a_piece_that_runs_out_of_memory_shrinks(
         return original(self, *arguments)
 
     monkeypatch.setattr(owner, method, scarce)
-    monkeypatch.setattr("gpubio.runtime.scheduler.SECONDS_PER_PIECE", 3600)  # pieces grow on a busy machine too
+    monkeypatch.setattr("gpubio.runtime.jobs.scheduler.SECONDS_PER_PIECE", 3600)  # pieces grow on a busy machine too
     assert JOBS[name](device="cpu", checkpoint=tmp_path if has_checkpoint else None) == whole
     assert refusals

@@ -13,9 +13,9 @@ import pytest
 
 import gpubio
 from gpubio import DeviceError, InputError, cell, epistasis
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading import dispatch, remote, team
-from gpubio.runtime.spreading.pieces import Shared
+from gpubio.runtime.cluster import dispatch, remote, workers
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Shared
 from tests.cluster.jobs import JOBS, binding, expected, study, watching
 
 MAIN_JOBS = ["mdr", "screen", "sweep", "profiles", "reads"]
@@ -78,7 +78,7 @@ def test_a_killed_client_resumes(client, tmp_path, name):
 
 
 def test_the_input_goes_once_to_each_worker_in_parts_and_few_pieces_are_under_way(client, monkeypatch):
-    monkeypatch.setattr(team, "BYTES_IN_A_MESSAGE", 1000)
+    monkeypatch.setattr(workers, "BYTES_IN_A_MESSAGE", 1000)
     monkeypatch.setattr(dispatch, "GROWTH", 1)
     run, submit, sent, submitted, results = client.run, client.submit, [], [], []
     monkeypatch.setattr(
@@ -126,7 +126,7 @@ def test_a_paused_workers_pieces_go_to_the_others(client, monkeypatch, when):
 
 
 def test_a_cluster_that_stays_paused_ends_the_job(client, monkeypatch):
-    monkeypatch.setattr(team, "MOST_SECONDS_PAUSED", 1)
+    monkeypatch.setattr(workers, "MOST_SECONDS_PAUSED", 1)
     client.run(set_paused, True)
     try:
         with pytest.raises(DeviceError, match="paused every worker"):
@@ -199,7 +199,7 @@ def test_two_workers_share_a_card(client, name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", MAIN_JOBS)
 def test_workers_with_and_without_a_gpu(client, monkeypatch, name):
-    monkeypatch.setattr(team.Team, "_device_for", lambda self, _: "cpu" if self.members else "gpu")
+    monkeypatch.setattr(workers.Team, "_device_for", lambda self, _: "cpu" if self.members else "gpu")
     assert JOBS[name](client=client) == expected(name, "gpu")
 
 
@@ -209,20 +209,20 @@ def test_every_card_of_one_machine(device, monkeypatch, name):
     pytest.importorskip("distributed")
     for module in ("job", "spreading.clients", "spreading.remote"):
         monkeypatch.setattr(f"gpubio.runtime.{module}.count_cards", lambda: 2)
-    choose, chosen = team.Team._device_for, []
+    choose, chosen = workers.Team._device_for, []
 
     def card_for(self, machine):
         chosen.append(choose(self, machine))
         return device
 
-    monkeypatch.setattr(team.Team, "_device_for", card_for)
+    monkeypatch.setattr(workers.Team, "_device_for", card_for)
     assert JOBS[name](device="gpu:all") == expected(name, device)
     assert len(chosen) == 2
 
 
 def test_workers_that_see_the_same_cards_take_them_in_turn():
-    crew, machines = team.Team(None, "auto", None, print), [remote.Machine("a", None, 2, 8)] * 3
+    crew, machines = workers.Team(None, "auto", None, print), [remote.Machine("a", None, 2, 8)] * 3
     machines += [remote.Machine("b", "0,1", 2, 8), remote.Machine("b", "1,0", 2, 8), remote.Machine("c", None, 0, 8)]
     for address, machine in enumerate(machines):
-        crew.members[address] = team.Member(address, machine, crew._device_for(machine), 1, None)
+        crew.members[address] = workers.Member(address, machine, crew._device_for(machine), 1, None)
     assert [member.device for member in crew.members.values()] == ["gpu:0", "gpu:1", "gpu:0", "gpu:0", "gpu:0", "auto"]

@@ -19,7 +19,7 @@ from gpubio.coexpression.options import CutOptions, WiringOptions
 from gpubio.coexpression.tree import average_linkage
 from gpubio.coexpression.tree_cut import cut_tree
 from gpubio.coexpression.wiring import wire
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.coexpression import twins
 
 pytestmark = pytest.mark.kernels

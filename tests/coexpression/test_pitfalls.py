@@ -10,7 +10,7 @@ import pytest
 
 from gpubio import DataWarning, InputError, coexpression
 from gpubio.coexpression import edges, modules
-from gpubio.runtime.devices import choose_device
+from gpubio.runtime.compute.devices import choose_device
 
 
 @pytest.fixture

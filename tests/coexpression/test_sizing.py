@@ -10,8 +10,8 @@ import pytest
 from gpubio import InputError, coexpression
 from gpubio.bench.coexpression import simulate_counts, simulate_expression
 from gpubio.coexpression import pipeline, sizing
-from gpubio.runtime import limits, trials
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs import limits, trials
+from gpubio.runtime.jobs.job import Job
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 

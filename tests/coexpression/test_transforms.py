@@ -18,7 +18,7 @@ from gpubio import InputError, coexpression
 from gpubio.bench.coexpression import plant_modules, recovery, simulate_counts
 from gpubio.coexpression.transforms import transformed
 from gpubio.coexpression.value_kinds import COUNTS, LINEAR, LOG_SCALE, kind_of
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.threads import Threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 
 def study(calls, trait, snps=None, **fields):

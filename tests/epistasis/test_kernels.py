@@ -14,7 +14,7 @@ from gpubio.epistasis.arrays import Contenders
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.regression import fold_residuals
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
 

@@ -11,7 +11,7 @@ import gpubio
 from benchmarks import epistasis_missing as studies
 from gpubio import epistasis
 from gpubio.epistasis import imputation, linkage
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import random_calls, study
 from tests.epistasis.studies import as_frame, assert_same_tables, random_study
 

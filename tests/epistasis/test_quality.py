@@ -9,7 +9,7 @@ from scipy import stats
 
 from gpubio.epistasis import linkage
 from gpubio.epistasis.quality import failures, linked_pairs, missingness_differs
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import random_calls, study
 
 pytestmark = pytest.mark.kernels

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from gpubio import InputError
 from gpubio.epistasis.genotypes import ABSENT
 from gpubio.epistasis.reading import attributes, read_genotypes
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.threads import Threads
 
 CALLS = st.tuples(st.integers(4, 13), st.integers(1, 5)).flatmap(
     lambda shape: arrays(np.int8, shape, elements=st.integers(-1, 2))

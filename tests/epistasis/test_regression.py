@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 
 from gpubio.epistasis.genotypes import ABSENT
 from gpubio.epistasis.regression import interaction_test, residuals
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import as_codes, random_calls
 
 SEEDS = st.integers(0, 2**32 - 1)

@@ -11,7 +11,7 @@ from gpubio import Cancelled
 from gpubio.epistasis import relief, relief_neighbours
 from gpubio.epistasis.relief import relief_cost, relief_ranking
 from gpubio.epistasis.simulation import simulate
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import mdr_study, random_calls, study
 
 SEEDS = st.integers(0, 2**32 - 1)

@@ -9,7 +9,7 @@ import gpubio
 from gpubio import DataWarning, InputError, epistasis
 from gpubio.epistasis import packing, significance
 from gpubio.epistasis.backend import kernels
-from gpubio.runtime import scheduler
+from gpubio.runtime.jobs import scheduler
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
 

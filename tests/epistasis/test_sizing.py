@@ -14,7 +14,7 @@ from gpubio.epistasis import contest, relief, sizing, trial
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.planning import plan_search
 from gpubio.epistasis.reading import read_genotypes
-from gpubio.runtime import limits, trials
+from gpubio.runtime.jobs import limits, trials
 from tests.epistasis.studies import random_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")

@@ -12,7 +12,7 @@ from gpubio.hmmsearch import domains, sizing, workspaces
 from gpubio.hmmsearch.cascade import Cascade, Sieve
 from gpubio.hmmsearch.domains import DomainFinder
 from gpubio.hmmsearch.reading.targets import open_targets
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.hmmsearch.families import small_hits, small_search
 
 SIEVE = Sieve.of(0.02, 1e-3, 1e-5, True, True)

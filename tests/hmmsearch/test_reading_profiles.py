@@ -12,7 +12,7 @@ import pytest
 from gpubio import InputError
 from gpubio.hmmsearch.examples import example
 from gpubio.hmmsearch.reading.profiles import read_profiles
-from gpubio.runtime import streams
+from gpubio.runtime.files import streams
 
 SHIPPED = Path(pyhmmer.__file__).parent / "tests/data/hmms"
 

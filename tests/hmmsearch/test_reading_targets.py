@@ -20,7 +20,7 @@ from gpubio import InputError
 from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET
 from gpubio.hmmsearch.examples import example
 from gpubio.hmmsearch.reading.targets import open_targets
-from gpubio.runtime import streams
+from gpubio.runtime.files import streams
 
 TEXT = ">a first one\nMKVLAAGIVGLPNVGKSTLF\nnalt*\n>empty\n>b\nWXB.ZU\n"
 DATA = TEXT.encode()

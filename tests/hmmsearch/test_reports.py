@@ -10,7 +10,7 @@ from pyhmmer.plan7 import HMMFile
 
 from gpubio import InputError
 from gpubio.hmmsearch.hits import REPORT
-from gpubio.runtime import output
+from gpubio.runtime.files import output
 from tests.hmmsearch.families import (
     lines_of,
     needs_hmmsearch,

@@ -5,8 +5,8 @@ from hypothesis import given
 from gpubio import Cancelled, InputError, pbn
 from gpubio.pbn import exact, transitions
 from gpubio.pbn.state_space import StateSpace
-from gpubio.runtime import host
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute import host
+from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins
 from tests.pbn.small_networks import dynamics_of, expected, node_literals, random_dynamics, rules, state_literals
 

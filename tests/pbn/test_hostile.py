@@ -15,7 +15,7 @@ from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.gpu.generator import generate
 from gpubio.pbn.reading import bnet, draft, mathml, source
 from gpubio.pbn.study import studying
-from gpubio.runtime import names
+from gpubio.runtime.files import names
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.pbn.rule_values import rule_values
 from tests.pbn.test_reading import NAMED, ONE, TABLE, A, B, apply, same_rules, sbml

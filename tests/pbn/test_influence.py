@@ -8,7 +8,7 @@ from gpubio.pbn import exact
 from gpubio.pbn.circuit import FALSE, TRUE, Circuit
 from gpubio.pbn.edits import flip_table_bit, shift_probability
 from gpubio.pbn.influence_terms import influence_terms, uniform_probabilities
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins
 from tests.pbn.small_networks import dynamics_of, expected, models, random_dynamics, rules
 

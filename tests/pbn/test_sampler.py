@@ -10,7 +10,7 @@ from scipy import stats
 from gpubio import pbn
 from gpubio.bench.pbn import Baseline
 from gpubio.pbn import sampler
-from gpubio.runtime import scheduler
+from gpubio.runtime.jobs import scheduler
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::gpubio.DataWarning")]
 

@@ -6,7 +6,7 @@ import pytest
 
 from gpubio import InputError, align
 from gpubio.align.writing import bgzf
-from gpubio.runtime import streams, text
+from gpubio.runtime.files import streams, text
 
 RECORDS = [b">one\n" + b"ACGTTGCAAC" * 20 + b"\n", b">two\n" + b"GGATCCATTA" * 20 + b"\n"]
 

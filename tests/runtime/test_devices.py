@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpubio import DeviceError, InputError
-from gpubio.runtime import cuda
-from gpubio.runtime.devices import choose_device
+from gpubio.runtime.compute import devices
+from gpubio.runtime.compute.devices import choose_device
 
 
 def cupy_with_one_card(major):
@@ -23,9 +23,11 @@ def machine(monkeypatch):
             if not driver:
                 raise OSError(name)
 
-        monkeypatch.setattr("gpubio.runtime.devices.ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": load_library}))
+        monkeypatch.setattr(
+            "gpubio.runtime.compute.devices.ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": load_library})
+        )
         monkeypatch.setitem(sys.modules, "cupy", cupy)
-        monkeypatch.setattr(cuda, "_working_card_name", cuda._working_card_name.__wrapped__)
+        monkeypatch.setattr(devices, "_working_card_name", devices._working_card_name.__wrapped__)
 
     return pretend
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 
 CORES, MEMORY = 16, 10**8
 

@@ -11,12 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime import text, workbooks
-from gpubio.runtime.ids import KnownIds
-from gpubio.runtime.names import read_words
-from gpubio.runtime.numbers import parse_number
-from gpubio.runtime.tables import read_table
-from gpubio.runtime.text import read_file, stream_lines
+from gpubio.runtime.files import text, workbooks
+from gpubio.runtime.files.names import KnownIds, read_words
+from gpubio.runtime.files.numbers import parse_number
+from gpubio.runtime.files.tables import read_table
+from gpubio.runtime.files.text import read_file, stream_lines
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.runtime.test_tables import PLAIN, SAME_TABLE
 from tests.runtime.test_text import zipped
@@ -179,8 +178,9 @@ def test_bombs_are_refused_under_a_memory_cap(write):
     }
     calls = {cause: f"{read}({str(write(data, str(at)))!r})" for at, (cause, (read, data)) in enumerate(bombs.items())}
     setup = (
-        "import openpyxl\nfrom gpubio.runtime.tables import read_table\nfrom gpubio.runtime.names import read_words\n"
-        "from gpubio.runtime.text import stream_lines\nkeep_lines = lambda path: list(stream_lines(path))"
+        "import openpyxl\nfrom gpubio.runtime.files.tables import read_table\n"
+        "from gpubio.runtime.files.names import read_words\n"
+        "from gpubio.runtime.files.text import stream_lines\nkeep_lines = lambda path: list(stream_lines(path))"
     )
     messages = refusals_under_a_cap(setup, calls, megabytes=300)
     assert {cause: message for cause, message in messages.items() if cause not in message} == {}

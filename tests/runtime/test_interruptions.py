@@ -14,8 +14,8 @@ import pytest
 
 import gpubio
 from gpubio import InputError
-from gpubio.runtime import files
-from gpubio.runtime.results import write_saved
+from gpubio.runtime.files import atomic
+from gpubio.runtime.files.result_folders import write_saved
 from tests.runtime.test_results import OTHER, SAVED, contents, export, read
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and Linux's signals")
@@ -67,7 +67,7 @@ def test_a_folder_holds_one_result_whole_wherever_a_save_is_stopped(tmp_path, st
         assert visible(folder) == visible(old if seeds[-1] == SAVED.run.seed else new)
         assert stop == "SIGKILL" or left == visible(folder)
         if stop == "Ctrl-C":
-            assert not list(folder.glob(files.PARTIAL))
+            assert not list(folder.glob(atomic.PARTIAL))
     assert set(seeds) == {SAVED.run.seed, OTHER.run.seed}
 
 
@@ -85,8 +85,9 @@ def test_an_index_is_whole_wherever_its_save_is_killed(tmp_path):
 WRITER = """
 import sys, time
 from pathlib import Path
-from gpubio.runtime import files, signals
-with signals.exit_cleanly(), files.replacing(sys.argv[1]) as draft:
+from gpubio.runtime import signals
+from gpubio.runtime.files import atomic
+with signals.exit_cleanly(), atomic.replacing(sys.argv[1]) as draft:
     draft.write_text("half")
     print(flush=True)
     time.sleep(100)
@@ -104,9 +105,9 @@ def writer(tmp_path):
 
 
 def write(path):
-    with files.replacing(path) as draft:
+    with atomic.replacing(path) as draft:
         draft.write_text("whole")
-    return len(list(path.parent.glob(files.PARTIAL)))
+    return len(list(path.parent.glob(atomic.PARTIAL)))
 
 
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGHUP"])
@@ -130,7 +131,7 @@ def test_another_hosts_drafts_go_only_with_their_own_file_or_with_age(tmp_path, 
     (tmp_path / ".gpubio-0123456789ab.partial").write_text("without an owner")
     assert write(tmp_path / "second") == 2
     assert write(tmp_path / "first") == 1
-    later = time.time() + 2 * files.SECONDS_UNTIL_ABANDONED
+    later = time.time() + 2 * atomic.SECONDS_UNTIL_ABANDONED
     monkeypatch.setattr(time, "time", lambda: later)
     assert write(tmp_path / "second") == 0
 

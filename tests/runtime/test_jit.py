@@ -5,12 +5,13 @@ import sys
 
 import pytest
 
-from gpubio.runtime import PACKAGE_FOLDER, jit
+from gpubio.runtime import PACKAGE_FOLDER
+from gpubio.runtime.compute import jit
 
 SCRIPT = """
 import sys
 import numpy as np
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.compute.jit import kernel
 
 @kernel
 def doubled(values):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.runtime.numbers import guess_decimal_mark, parse_number
+from gpubio.runtime.files.numbers import guess_decimal_mark, parse_number
 
 
 @given(st.floats(allow_nan=False))

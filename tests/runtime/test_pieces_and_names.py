@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime.names import assignments, join_names, split_names
-from gpubio.runtime.randomness import random_keys
-from gpubio.runtime.scheduler import Pace, run_pieces
+from gpubio.runtime.compute.randomness import random_keys
+from gpubio.runtime.files.names import assignments, join_names, split_names
+from gpubio.runtime.jobs.scheduler import Pace, run_pieces
 
 
 @given(st.integers(0, 3000), st.integers(1, 50), st.floats(1, 30), st.integers(1, 500))

@@ -7,9 +7,9 @@ import pytest
 
 from gpubio import Cancelled, InputError, coexpression
 from gpubio.bench.coexpression import simulate_expression
-from gpubio.runtime import progress
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Shared
+from gpubio.runtime.jobs import progress
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Shared
 
 
 def build(callback):

@@ -1,6 +1,6 @@
 import pytest
 
-from gpubio.runtime.recognising import what_it_looks_like
+from gpubio.runtime.files.file_types import what_it_looks_like
 
 SBML = """<?xml version="1.0" encoding="UTF-8"?>
 <sbml xmlns="http://www.sbml.org/sbml/level3/version1/core" level="3" version="1"{}><model/></sbml>"""

@@ -10,9 +10,9 @@ import pytest
 
 import gpubio
 from gpubio import InputError
-from gpubio.runtime import results, side_files
-from gpubio.runtime.files import replacing
-from gpubio.runtime.results import Run, Saved, write_saved
+from gpubio.runtime.files import result_folders, side_files
+from gpubio.runtime.files.atomic import replacing
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
 
 RUN = Run("demo", "0.1.0", {"power": 6}, 7, {"data": {"name": "x", "sha256": "0"}}, {"kind": "cpu"}, {"read": 0.5})
 SAVED = Saved(RUN, {"genes": pd.DataFrame({"gene": ["007", "=b"], "k": [0.1, 0.125]})}, {"values": np.eye(3)})
@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 
 def read(folder):
-    saved = results.read_saved(folder, analyses=["demo"])
+    saved = result_folders.read_saved(folder, analyses=["demo"])
     return dataclasses.replace(saved, tables=dict(saved.tables))
 
 
@@ -163,7 +163,7 @@ def test_the_exports_of_a_format_1_folder_go_with_it(tmp_path):
     assert set(contents(write_saved(OTHER, folder))) == {"run.json", "modules.tsv", "originals.zip"}
 
 
-@pytest.mark.parametrize("change", [{"format_version": results.FORMAT_VERSION + 1}, {"analysis": "future"}])
+@pytest.mark.parametrize("change", [{"format_version": result_folders.FORMAT_VERSION + 1}, {"analysis": "future"}])
 def test_a_newer_result_asks_for_an_upgrade(folder, change):
     edit_record(folder, gpubio_version="9.0", **change)
     with pytest.raises(InputError, match=r"saved by gpubio '9\.0'\. Upgrade"):

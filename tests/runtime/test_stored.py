@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio import InputError
-from gpubio.runtime.results import write_saved
-from gpubio.runtime.spreading.journal import Journal
-from gpubio.runtime.spreading.pieces import Finished
+from gpubio.runtime.files.result_folders import write_saved
+from gpubio.runtime.jobs.checkpoint import Journal
+from gpubio.runtime.jobs.pieces import Finished
 from tests.hostile import damaged, result_or_refusal
 from tests.runtime.test_results import SAVED, contents, read
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime.names import read_words
-from gpubio.runtime.tables import read_table, table_from_frame
+from gpubio.runtime.files.names import read_words
+from gpubio.runtime.files.tables import read_table, table_from_frame
 
 PLAIN = "gene,s1,s2\n007,1.5,-2.25\n1e5,NA,1234.5\nNA,0.125,4\n"
 TABBED = PLAIN.replace(",", "\t")

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 from gpubio import InputError
-from gpubio.runtime import host
-from gpubio.runtime.text import read_file
+from gpubio.runtime.compute import host
+from gpubio.runtime.files.text import read_file
 
 TEXT = "gene,Müller\na,1\n"
 LINES = ["gene,Müller", "a,1", ""]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from gpubio import Cancelled, InputError
-from gpubio.runtime import threads
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute import threads
+from gpubio.runtime.jobs.job import Job
 
 
 @given(st.integers(0, 200), st.integers(0, 50), st.integers(1, 4))

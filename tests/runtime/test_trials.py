@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.runtime import trials
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
 
 
 def powers_of_ten(low, high):

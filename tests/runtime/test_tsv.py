@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.runtime import tsv
+from gpubio.runtime.files import tsv
 
 TEXTS = st.text() | st.text("'\"=+-@\t\r\n 1") | st.sampled_from(["NA", "nan", "007", "True"])
 

@@ -12,10 +12,10 @@ import pytest
 
 from gpubio import InputError, align
 from gpubio.align import sizing, streaming, tally
-from gpubio.runtime import trials
+from gpubio.runtime.jobs import trials
 from gpubio_widgets import AlignApp
-from gpubio_widgets.align import cap_view, examples, export, track_views, tracks
-from gpubio_widgets.align.locus import OVERVIEW_COLUMNS, Locus
+from gpubio_widgets.apps.align import cap_view, examples, export, track_views, tracks
+from gpubio_widgets.apps.align.locus import OVERVIEW_COLUMNS, Locus
 from gpubio_widgets.shell.downloads import file_of
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab
 

@@ -6,7 +6,7 @@ import pytest
 
 from gpubio import InputError, cell
 from gpubio_widgets import CellApp
-from gpubio_widgets.cell import groups, plots
+from gpubio_widgets.apps.cell import groups, plots
 from gpubio_widgets.shell.downloads import file_of
 from tests.cell.biomodels import counts_over_time
 from tests.cell.test_sbml import sbml

@@ -9,8 +9,8 @@ import pytest
 
 import gpubio
 from gpubio import InputError, align, cell, epistasis, hmmsearch
-from gpubio.runtime.limits import Estimate
-from gpubio.runtime.spreading import clients
+from gpubio.runtime.cluster import clients
+from gpubio.runtime.jobs.limits import Estimate
 from gpubio_widgets import AlignApp, CellApp, EpistasisApp, HmmsearchApp, PbnApp
 from gpubio_widgets.shell.cluster import CLUSTER, HERE, ClusterChoice, Placement
 from tests.widgets.driving import on_a_loop, settle, until, visit_every_tab

@@ -11,7 +11,7 @@ import pytest
 from gpubio import InputError, coexpression
 from gpubio.coexpression import sizing
 from gpubio_widgets import CoexpressionApp
-from gpubio_widgets.coexpression import network_view
+from gpubio_widgets.apps.coexpression import network_view
 from gpubio_widgets.shell.downloads import file_of
 from tests.coexpression.conftest import make_table, make_traits
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab

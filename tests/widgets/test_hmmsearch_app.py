@@ -17,11 +17,11 @@ import gpubio
 from gpubio import InputError, hmmsearch
 from gpubio.hmmsearch.logos import letter_heights
 from gpubio.hmmsearch.reading.profiles import read_profiles
-from gpubio.runtime.progress import Update
+from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets import HmmsearchApp
-from gpubio_widgets.hmmsearch import logo, plots
-from gpubio_widgets.hmmsearch.domain_panel import shaded
-from gpubio_widgets.hmmsearch.paging import Column, SortableTable
+from gpubio_widgets.apps.hmmsearch import logo, plots
+from gpubio_widgets.apps.hmmsearch.domain_panel import shaded
+from gpubio_widgets.apps.hmmsearch.paging import Column, SortableTable
 from gpubio_widgets.shell.downloads import file_of
 from gpubio_widgets.shell.runner import Runner
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab

@@ -6,7 +6,7 @@ import pytest
 from gpubio import InputError, pbn
 from gpubio.pbn import links
 from gpubio_widgets import PbnApp
-from gpubio_widgets.pbn import wiring
+from gpubio_widgets.apps.pbn import wiring
 from gpubio_widgets.shell.downloads import file_of
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab
 

@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, bench
-from gpubio.runtime.progress import Update
+from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets import SpeedupApp
+from gpubio_widgets.apps.speedup.comparison import speedups
+from gpubio_widgets.apps.speedup.controls import TITLES, read_sizes
+from gpubio_widgets.apps.speedup.shown import LIVE, RECORDED, left_out, verdict
 from gpubio_widgets.shell import theme
 from gpubio_widgets.shell.downloads import file_of
-from gpubio_widgets.speedup.comparison import speedups
-from gpubio_widgets.speedup.controls import TITLES, read_sizes
-from gpubio_widgets.speedup.shown import LIVE, RECORDED, left_out, verdict
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab
 
 HOST = {"baseline": {10: 1, 1000: 100}, "one thread": {10: 0.1, 1000: 10}, "all threads": {10: 0.01, 1000: 1}}

@@ -7,8 +7,8 @@ import numpy as np
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
 from gpubio.align.tables import Seeding, Table
-from gpubio.runtime.devices import Device, DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 MOST_SEEDS, MOST_LOCATIONS, MOST_HITS = 256, 1024, 64  # of one read, in one pass
 NARROW, WIDE = 32, 192  # diagonals in a band

@@ -8,7 +8,7 @@ from gpubio.align.planes import A, C, G, N, T
 from gpubio.align.reads import Reads
 from gpubio.align.records import C_TO_T, G_TO_A
 from gpubio.align.scoring import UNKNOWN_COST, Costs
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 u64 = np.uint64
 

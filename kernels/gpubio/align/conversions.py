@@ -18,10 +18,10 @@ from gpubio.align.reading.chunks import Chunk
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import LEAST_REPORTED
 from gpubio.align.searching import FIRST_CAP
+from gpubio.runtime.compute.jit import inlined, lean_kernel
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.jit import inlined, lean_kernel
 from gpubio.runtime.notes import warning
-from gpubio.runtime.scratch import Scratch
 
 UNCLEAR, UNCONVERTED, ORIGINAL, COPY = range(4)
 """What a read shows: nothing, its cytosines, T for C, or A for G."""

@@ -20,9 +20,9 @@ from gpubio.align.searching import FIRST_CAP, Searcher, Strategy
 from gpubio.align.tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, Table
 from gpubio.align.two_sequences import Alignment, pairwise
 from gpubio.runtime import checks
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
 
 FLANK = 10
 _COMPLEMENTS = str.maketrans("ACGTUacgtu.", "TGCAATGCAAN")

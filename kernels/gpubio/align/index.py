@@ -21,13 +21,14 @@ from gpubio.align.planes import PLANES
 from gpubio.align.reading import soundness
 from gpubio.align.reading.reference import bases_of, read_genome
 from gpubio.align.tables import BLOCK_BITS, Seeding, Table
-from gpubio.runtime import checks, notes, stored
-from gpubio.runtime.devices import Device, DeviceArray
+from gpubio.runtime import checks, notes
+from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files import PARTIAL, AnyPath, as_path, is_path, move_together, scratch_in
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import byte_size
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.files import stored
+from gpubio.runtime.files.atomic import PARTIAL, AnyPath, as_path, is_path, move_together, scratch_in
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import byte_size
+from gpubio.runtime.jobs.progress import Progress
 
 INDEX_VERSION = 1
 ABOUT_FILE = stored.INDEX_FILE

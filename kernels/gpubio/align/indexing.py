@@ -7,8 +7,8 @@ import numpy as np
 
 from gpubio.align import backend
 from gpubio.align.tables import BLOCK_BITS, Seeding, Table, empty_heads
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 BYTES_TO_SORT_AN_ENTRY = {"cpu": 32, "gpu": 96}
 MOST_ENTRIES_IN_A_CHUNK = 2**29

@@ -21,10 +21,10 @@ from gpubio.align.records import DUPLICATE, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.writing.calls import LOWEST_MAPQ
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files import AnyPath, as_path
-from gpubio.runtime.progress import Progress, Reporter
-from gpubio.runtime.recognising import BAM, SAM, what_it_looks_like
-from gpubio.runtime.text import open_file, unpacked
+from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.file_types import BAM, SAM, what_it_looks_like
+from gpubio.runtime.files.text import open_file, unpacked
+from gpubio.runtime.jobs.progress import Progress, Reporter
 
 SECONDARY, FAILED = 0x100, 0x200
 UNCOUNTED = UNMAPPED | SECONDARY | FAILED | DUPLICATE  # as by samtools depth

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpubio.runtime import summary
+from gpubio.runtime import results as summary
 from gpubio.runtime.errors import counted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.results import Run, Saved, write_saved
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
 
 TABLES = ("summary", "mapq", "insert_sizes", "sequences", "coverage", "methylation")
 

@@ -10,7 +10,7 @@ from gpubio.align.planes import i64
 from gpubio.align.pool import Pool
 from gpubio.align.quality import rivals_of
 from gpubio.align.scoring import UNPAIRED_COST, Costs
-from gpubio.runtime.jit import inlined, lean_kernel
+from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 MOST_ANCHORS = 24
 SLACK = 16  # diagonals beyond the proper range, for clipped ends and gaps

@@ -17,15 +17,16 @@ from gpubio.align.settings import Settings
 from gpubio.align.streaming import Stream
 from gpubio.align.writing.encoder import Encoder
 from gpubio.align.writing.output import OutputOptions, check_output, open_output
-from gpubio.runtime import notes, trials
-from gpubio.runtime.devices import Device, choose_device, device_spec
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.inputs import at as files_at
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import Estimate, byte_size
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run
-from gpubio.runtime.spreading.pieces import fingerprint
+from gpubio.runtime import notes
+from gpubio.runtime.compute.devices import Device, choose_device, device_spec
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.inputs import at as files_at
+from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate, byte_size
+from gpubio.runtime.jobs.pieces import fingerprint
+from gpubio.runtime.jobs.progress import Progress
 
 METHOD = 2  # of the pieces in a checkpoint
 PAIRS_FOR_A_TRIAL = 1000

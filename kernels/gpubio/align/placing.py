@@ -23,7 +23,7 @@ from gpubio.align.records import (
     UNMAPPED,
 )
 from gpubio.align.scoring import LEAST_REPORTED, UNPAIRED_COST, Costs
-from gpubio.runtime.jit import exact_helper, inlined, lean_kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 MOST_GAINED_BY_PAIRING = 40
 

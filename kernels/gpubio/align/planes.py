@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 u64 = np.uint64
 i64: Any = np.int64

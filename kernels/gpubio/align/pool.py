@@ -9,7 +9,7 @@ from gpubio.align.planes import mixed
 from gpubio.align.quality import compete
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import LEAST_HIT, LEAST_REPORTED, UNPAIRED_COST, Costs
-from gpubio.runtime.jit import inlined, lean_kernel
+from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 MOST_EXTENDED = 10  # of one read's hits, in one pass
 # In matches: a hit is too poor to extend; is close to the best; is too far behind to lower its MAPQ.

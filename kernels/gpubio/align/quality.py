@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubio.align.reads import LONGEST_READ
 from gpubio.align.scoring import LEAST_HIT, Costs
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 BEST_QUALITY = 60
 _LENGTH_WEIGHTS = np.append(np.ones(50), 3 / np.log(np.arange(50, 2 * LONGEST_READ)))

@@ -10,8 +10,8 @@ from gpubio.align.inserts import Inserts
 from gpubio.align.pool import Pool
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
-from gpubio.runtime.jit import lean_kernel
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.jit import lean_kernel
+from gpubio.runtime.compute.scratch import Scratch
 
 FIRST_CAP = 16
 SAFE_LEAD = 2  # mismatches by which the best hit must lead any copy that the seeds could have missed

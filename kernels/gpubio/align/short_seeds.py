@@ -12,7 +12,7 @@ from gpubio.align.index import Index, index_of
 from gpubio.align.scoring import LEAST_HIT
 from gpubio.align.tables import Seeding
 from gpubio.runtime import notes
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 # From these lengths on, the table finds under one more read in a thousand. A mate is also sought beside its partner.
 LONG_SINGLE_READ, LONG_MATE = 100, 75

@@ -20,9 +20,9 @@ from gpubio.align.tally import Bins, Tally
 from gpubio.align.worker import Worker
 from gpubio.align.writing.encoder import Encoded, Encoder
 from gpubio.align.writing.output import Output
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
-from gpubio.runtime.spreading.pieces import Result, Shared, fingerprint
+from gpubio.runtime.compute.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,10 @@ from gpubio.align.settings import Settings
 from gpubio.align.tally import Bins, Tally
 from gpubio.align.worker import Worker
 from gpubio.align.writing.output import Encoded, Output
-from gpubio.runtime.devices import choose_device
-from gpubio.runtime.job import Job
-from gpubio.runtime.scheduler import halving, run_stream
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.devices import choose_device
+from gpubio.runtime.compute.scratch import Scratch
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import halving, run_stream
 
 SECONDS_BETWEEN_TABLES = 0.5
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute.devices import DeviceArray
 
 CHECK_BITS, LOCATION_BITS = 24, 40
 BLOCK_BITS = 16  # slots that share a base

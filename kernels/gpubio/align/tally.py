@@ -9,7 +9,7 @@ from gpubio.align.genome import Genome
 from gpubio.align.planes import i64, lowest_bit
 from gpubio.align.quality import BEST_QUALITY
 from gpubio.align.records import FIRST, MATE_UNMAPPED, PROPER, SUPPLEMENTARY, UNMAPPED
-from gpubio.runtime.jit import lean_kernel
+from gpubio.runtime.compute.jit import lean_kernel
 
 COUNTS = ("reads", "mapped", "proper", "singletons", "supplementary")
 READS, MAPPED, PROPERLY, SINGLETONS, SUPPLEMENTS = range(len(COUNTS))

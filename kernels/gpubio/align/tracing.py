@@ -10,7 +10,7 @@ from gpubio.align.planes import N, base_at, i64
 from gpubio.align.reads import LONGEST_READ, Reads
 from gpubio.align.records import DELETION, INSERTION, MATCH, SOFT_CLIP
 from gpubio.align.scoring import Costs
-from gpubio.runtime.jit import exact_helper, inlined, lean_kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 NEVER = -(2**28)
 WIDEST = 2 * WIDE

@@ -9,8 +9,8 @@ from gpubio.align.pool import Pool
 from gpubio.align.reads import Reads
 from gpubio.align.records import RECORD, Records
 from gpubio.align.searching import Found, Searcher, Strategy
-from gpubio.runtime.devices import Device
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.compute.scratch import Scratch
 
 
 class Worker:

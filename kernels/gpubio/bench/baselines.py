@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.compute.jit import kernel
 
 SEED_LENGTH = 20
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 
 CALLS_PER_BLOCK = 2**22
 

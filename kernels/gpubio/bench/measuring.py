@@ -12,10 +12,11 @@ import pandas as pd
 
 import gpubio
 from gpubio.bench.contests import WORKLOADS, Contest
-from gpubio.runtime import checks, host, notes
+from gpubio.runtime import checks, notes
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.job import Job
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 
 RECORDED = Path(__file__).with_name("h100.tsv")
 BASELINE, ONE_THREAD, ALL_THREADS, GPU = "baseline", "one thread", "all threads", "GPU"

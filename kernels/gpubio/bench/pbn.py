@@ -10,7 +10,7 @@ import numpy as np
 from gpubio.pbn import two_state
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.model import Model
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.compute.jit import kernel
 
 STEPS_AT_ONCE = 100_000
 

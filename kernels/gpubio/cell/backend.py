@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from gpubio.cell.arrays import Log, Particles, Task
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 
 class Batch(Protocol):

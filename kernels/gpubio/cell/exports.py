@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubio.cell.parts import Output
-from gpubio.runtime import inputs, side_files
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files import AnyPath, as_path
-from gpubio.runtime.output import opened
-from gpubio.runtime.suffixes import Format
+from gpubio.runtime.files import inputs, side_files
+from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.output import opened
+from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:
     from gpubio.cell.simulation import Simulation

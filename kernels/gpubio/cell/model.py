@@ -13,7 +13,7 @@ from gpubio.cell.parts import PER_NANOMOLAR, Box, Face, Output, Point, Reaction,
 from gpubio.cell.space import Space
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.names import names_of
+from gpubio.runtime.files.names import names_of
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,9 +13,9 @@ from gpubio.cell.running import Occasion, Settings
 from gpubio.cell.simulation import Simulation, carry_out, seed_of
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 
 MOST_REPLICATES = 10**6
 USUAL_FRAME_PARTICLES = 20_000

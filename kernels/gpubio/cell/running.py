@@ -16,10 +16,10 @@ from gpubio.cell.parts import Output
 from gpubio.cell.planning import Plan
 from gpubio.cell.schedule import Clock
 from gpubio.cell.trajectories import open_trajectory
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
-from gpubio.runtime.randomness import random_keys
-from gpubio.runtime.scheduler import Pace, run_pieces
+from gpubio.runtime.compute.randomness import random_keys
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import Pace, run_pieces
 
 ODE_TOLERANCE = 1e-8
 NEVER = 2**62

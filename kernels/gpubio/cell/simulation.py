@@ -16,14 +16,14 @@ from gpubio.cell.ode import Ode
 from gpubio.cell.planning import Plan
 from gpubio.cell.running import Occasion, Runner, Settings
 from gpubio.cell.schedule import Clock
-from gpubio.runtime import checks, summary
-from gpubio.runtime.devices import Device
+from gpubio.runtime import checks, results
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run, Saved, write_saved
 
 
 class Simulation:
@@ -163,7 +163,7 @@ class Simulation:
         last = self.counts.query("time == time.max()").drop(columns=["replicate", "time"])
         ends = {"mean at the end": last.mean(), "sd": last.std(), "ODE": self.ode().iloc[-1, 1:]}
         table = pd.DataFrame(ends).dropna(axis=1).round(1).sort_values("ODE", ascending=False).astype(str)
-        return summary.html_summary(repr(self), self._run, table.rename_axis("species").reset_index())
+        return results.html_summary(repr(self), self._run, table.rename_axis("species").reset_index())
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> Any:

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpubio.cell import frames, lattice
 from gpubio.cell.arrays import MOST_PARTICLES
-from gpubio.runtime import host
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import Estimate, byte_size, speed_of
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate, byte_size, speed_of
 
 if TYPE_CHECKING:
     from gpubio.cell.planning import Plan

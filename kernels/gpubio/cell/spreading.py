@@ -13,9 +13,9 @@ from gpubio.cell.history import History
 from gpubio.cell.planning import Plan
 from gpubio.cell.running import Occasion, Runner, Settings, is_single_count
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared, fingerprint
-from gpubio.runtime.spreading.spread import Spread
+from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
 
 PARTICLES_TO_FILL_A_GPU = 10**6
 _BY_REPLICATE = (

@@ -15,13 +15,13 @@ from gpubio.cell.planning import Plan
 from gpubio.cell.reading import read_model
 from gpubio.cell.running import Occasion, Runner, Settings
 from gpubio.cell.simulation import seed_of, simulation_of
-from gpubio.runtime import checks, summary
+from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run, Saved, write_saved
 
 MOST_POINTS = 10_000
 
@@ -62,7 +62,7 @@ class Sweep:
         return f"{self._run.inputs['model']['name']}: {counted(len(self._tables['points']), 'point')} of {replicates}"
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self._run, self._tables["points"])
+        return results.html_summary(repr(self), self._run, self._tables["points"])
 
 
 def sweep(

@@ -13,10 +13,10 @@ from gpubio.cell.parts import Reaction, Species
 from gpubio.cell.planning import Plan
 from gpubio.cell.running import Runner, Settings
 from gpubio.cell.sizing import Workload
-from gpubio.runtime import trials
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import Estimate
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
 
 MOST_POINTS_TRIED = 3
 MOST_PARTICLES_TRIED = {"cpu": 1e6, "gpu": 3e7}  # on a core, and on a card

@@ -98,7 +98,9 @@ def align(
     keywords: dict[str, Any] = {name: value for name, value in locals().items() if name != "statistics"}
     from gpubio.align.mapped import TABLES
     from gpubio.align.pipeline import map_reads
-    from gpubio.runtime import inputs, notes, results, summary
+    from gpubio.runtime import notes
+    from gpubio.runtime import results as summary
+    from gpubio.runtime.files import inputs, result_folders
 
     if "=" in scores:
         changes = (part.partition("=") for part in scores.split(","))
@@ -109,7 +111,7 @@ def align(
         raise InputError("The reference and the reads cannot both come from standard input. Give one as a file.")
     if statistics:
         tables = [f"{name}.tsv" for name in TABLES]
-        results.check_destination(statistics, tables, inputs.at(reference, reads, mates))
+        result_folders.check_destination(statistics, tables, inputs.at(reference, reads, mates))
         if methylation and methylation.resolve() in [(statistics / name).resolve() for name in tables]:
             raise InputError(f"Cannot write {methylation}: it is also used for --statistics. Choose another name.")
     try:

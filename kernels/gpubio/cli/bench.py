@@ -27,7 +27,9 @@ def bench(
 
     from gpubio import InputError
     from gpubio import bench as races
-    from gpubio.runtime import checks, limits, output, suffixes
+    from gpubio.runtime import checks
+    from gpubio.runtime.files import output, suffixes
+    from gpubio.runtime.jobs import limits
 
     known, tables = races.workloads().set_index("analysis"), []
     if any(name.isdecimal() for name in analyses or ()):

@@ -94,8 +94,9 @@ def cell(
     }
     from gpubio import cell as cells
     from gpubio.cell import exports, pipeline
-    from gpubio.runtime import inputs, notes, side_files
-    from gpubio.runtime.results import check_destination
+    from gpubio.runtime import notes
+    from gpubio.runtime.files import inputs, side_files
+    from gpubio.runtime.files.result_folders import check_destination
 
     analysis: Callable[..., Any] = cells.sweep if is_sweep else cells.simulate
     if resume:

@@ -60,8 +60,9 @@ def coexpression(
     """Find modules of co-expressed genes, as WGCNA's blockwiseModules or FastGCN does."""
     flags = dict(locals())
     from gpubio.coexpression import build, export, read_expression, state
-    from gpubio.runtime import checks, inputs, names, notes, side_files
-    from gpubio.runtime.results import check_destination
+    from gpubio.runtime import checks, notes
+    from gpubio.runtime.files import inputs, names, side_files
+    from gpubio.runtime.files.result_folders import check_destination
 
     checks.number("--export-threshold", export_threshold, 0, 1)
     if export_top is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Exit, Option
 
 if TYPE_CHECKING:
-    from gpubio.runtime.results import Run
+    from gpubio.runtime.files.result_folders import Run
 
 CLOSED_PIPE = 141  # what a shell shows for a program that SIGPIPE ends
 
@@ -40,7 +40,7 @@ def leave_closed_pipe() -> NoReturn:
 
 
 def print_outcome(headline: str, run: "Run", folder: Path) -> None:
-    from gpubio.runtime.summary import where_and_how_long
+    from gpubio.runtime.results import where_and_how_long
 
     for note in run.notes:
         print(note, file=sys.stderr)

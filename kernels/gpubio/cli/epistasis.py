@@ -64,9 +64,10 @@ def epistasis(
     """Find SNPs that affect a trait together, by multifactor dimensionality reduction (MDR)."""
     flags = dict(locals())
     from gpubio.epistasis import models, search
-    from gpubio.runtime import inputs, names, notes, side_files
-    from gpubio.runtime.results import check_destination
-    from gpubio.runtime.text import stream_lines
+    from gpubio.runtime import notes
+    from gpubio.runtime.files import inputs, names, side_files
+    from gpubio.runtime.files.result_folders import check_destination
+    from gpubio.runtime.files.text import stream_lines
 
     read = inputs.at(genotypes, status, covariates, snps, folds)
     check_destination(out, [*models.FILES, MDR_FILE] if mdr else models.FILES, read)

@@ -14,7 +14,7 @@ from gpubio.cli import common
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.hits import Hits
-    from gpubio.runtime.suffixes import Format
+    from gpubio.runtime.files.suffixes import Format
 
 _CUTOFFS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
 _THRESHOLDS = [("E", "T"), ("domE", "domT"), ("incE", "incT"), ("incdomE", "incdomT")]
@@ -129,13 +129,13 @@ def _formats() -> dict[str, "Format"]:
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
     from gpubio.hmmsearch.hits import SAVED_FILES
-    from gpubio.runtime import files, inputs, output, results
+    from gpubio.runtime.files import atomic, inputs, output, result_folders
 
     read, taken = inputs.at(*sources), {}
     if folder:
-        results.check_destination(folder, SAVED_FILES, read)
-        saved = ("", results.RUN_FILE, results.ORIGINALS, *SAVED_FILES)
-        taken = {(files.as_path(folder) / name).resolve(): "--out" for name in saved}
+        result_folders.check_destination(folder, SAVED_FILES, read)
+        saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES)
+        taken = {(atomic.as_path(folder) / name).resolve(): "--out" for name in saved}
     for name, path in destinations.items():
         output.check(path, _formats()[name], read)
         if file := output.regular_file(path):
@@ -146,7 +146,7 @@ def _check_destinations(destinations: dict[str, str], folder: Path | None, sourc
 
 def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) -> None:
     from gpubio.hmmsearch.reports import banner, main, sections, stockholm, tables
-    from gpubio.runtime import output
+    from gpubio.runtime.files import output
 
     origin, selection = sections.Origin(hits.run, shlex.join(["gpubio", *sys.argv[1:]]), flags), hits._selection
     width = 0 if flags["notextw"] else flags["textw"] or banner.DEFAULT_WIDTH

@@ -11,9 +11,9 @@ def info() -> None:
     """Show the devices that gpubio can use, and the versions of its libraries."""
     from importlib import metadata
 
-    from gpubio.runtime import host
-    from gpubio.runtime.devices import choose_device
-    from gpubio.runtime.limits import byte_size
+    from gpubio.runtime.compute import host
+    from gpubio.runtime.compute.devices import choose_device
+    from gpubio.runtime.jobs.limits import byte_size
 
     print(f"gpubio {gpubio.__version__}, Python {platform.python_version()}, {platform.platform(terse=True)}")
     print(f"CPU: {host.processor_name()}, {host.usable_cores()} threads, {byte_size(host.available_memory())} free")

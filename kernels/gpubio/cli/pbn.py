@@ -63,8 +63,9 @@ def pbn(
     if screen and (exact or method != "chains"):
         raise InputError("A screen is always sampled. Leave out --exact and --method.")
     from gpubio import pbn as networks
-    from gpubio.runtime import inputs, names, notes
-    from gpubio.runtime.results import check_destination
+    from gpubio.runtime import notes
+    from gpubio.runtime.files import inputs, names
+    from gpubio.runtime.files.result_folders import check_destination
 
     check_destination(out, ["screen.tsv" if screen else "steady_state.tsv"], inputs.at(model))
     flags |= {
@@ -87,6 +88,6 @@ def pbn(
 
 
 def _items(given: list[str] | None) -> list[str]:
-    from gpubio.runtime.names import split_names
+    from gpubio.runtime.files.names import split_names
 
     return [item for joined in given or () for item in split_names(joined)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute.devices import DeviceArray
 
 # The same codes stand in gpu/correlation.cu and gpu/adjacency.cu.
 PEARSON, SPEARMAN, BICOR = range(3)

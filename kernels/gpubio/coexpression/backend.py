@@ -10,8 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from gpubio.coexpression.arrays import AdjacencyRule, Groups, Merges, Profiles
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 
 class Kernels(Protocol):

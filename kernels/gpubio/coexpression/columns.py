@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.coexpression.rows import is_id_heading, is_read_tally
-from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.layout import differ_only_in_digits
+from gpubio.runtime.files import numbers
+from gpubio.runtime.files.layout import differ_only_in_digits
+from gpubio.runtime.files.tables import Table
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table
 
 # Annotations that are numbers, or mostly numbers, and so could pass for a sample.
 _NUMERIC_ANNOTATION = re.compile(

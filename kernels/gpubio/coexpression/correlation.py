@@ -4,8 +4,8 @@ import numpy as np
 
 from gpubio.coexpression.arrays import CORRELATION_CODES, PEARSON, Profiles
 from gpubio.coexpression.backend import kernels
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 VALUES_PER_RANGE = 2**20
 

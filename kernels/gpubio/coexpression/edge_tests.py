@@ -11,8 +11,8 @@ import numpy as np
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.options import WiringOptions
 from gpubio.coexpression.statistics import benjamini_hochberg_sorted, student_p
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 NO_EDGE_REACHES = 2.0
 FEW_ENOUGH_TO_SORT = 100_000

@@ -10,10 +10,10 @@ from gpubio.coexpression.arrays import Groups
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.edge_tests import q_values
 from gpubio.coexpression.wiring import Wiring
-from gpubio.runtime import host
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 MOST_EDGES = 5_000_000
 """In one table."""

@@ -7,8 +7,8 @@ import numpy as np
 from gpubio.coexpression.arrays import Groups, Profiles
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.correlation import make_profiles
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 IMPUTING_NEIGHBOURS = 10
 DISTANCES_AT_A_TIME = 2**21

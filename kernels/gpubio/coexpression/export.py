@@ -10,11 +10,11 @@ import pandas as pd
 
 from gpubio.coexpression.edge_lines import lines
 from gpubio.coexpression.expression import unique_names
-from gpubio.runtime import inputs, output, side_files
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.results import Run
-from gpubio.runtime.suffixes import Format
-from gpubio.runtime.tsv import as_text_cell
+from gpubio.runtime.files import inputs, output, side_files
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.suffixes import Format
+from gpubio.runtime.files.tsv import as_text_cell
 
 CYTOSCAPE_FILES = ("cytoscape_edges.tsv", "cytoscape_nodes.tsv")
 GRAPHML = Format("GraphML", (".graphml", ".xml"))

@@ -15,14 +15,15 @@ from gpubio.coexpression.dates import notes_on_dates
 from gpubio.coexpression.h5ad import is_h5ad, read_h5ad
 from gpubio.coexpression.identifiers import genes_in_by_ids, looks_transposed
 from gpubio.coexpression.rows import is_id_heading, is_read_tally, measured_rows, with_ids_first
-from gpubio.runtime import checks, host
+from gpubio.runtime import checks
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import as_path, is_path
-from gpubio.runtime.limits import byte_size
+from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.tables import Table, label, read_table, table_from_frame
+from gpubio.runtime.files.text import file_sha256
+from gpubio.runtime.jobs.limits import byte_size
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table, label, read_table, table_from_frame
-from gpubio.runtime.text import file_sha256
-from gpubio.runtime.threads import Threads
 
 LARGEST_VALUE = 1e100  # whose squares can still be summed
 _PLINK_HEADINGS = ["FID", "IID", "PAT", "MAT"]

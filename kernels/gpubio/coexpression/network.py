@@ -14,14 +14,14 @@ from gpubio.coexpression.edges import Pairs
 from gpubio.coexpression.options import Auto, changed
 from gpubio.coexpression.soft_threshold import pick_power
 from gpubio.coexpression.statistics import benjamini_hochberg, pearson_tests
-from gpubio.runtime import checks, summary
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime import checks, results
+from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run, Saved, write_saved
 
 
 class Network:
@@ -217,7 +217,7 @@ class Network:
         )
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self._state.run, self._state.tables["modules"])
+        return results.html_summary(repr(self), self._state.run, self._state.tables["modules"])
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Network":

@@ -8,7 +8,7 @@ from gpubio.coexpression.dates import notes_on_dates
 from gpubio.coexpression.expression import Expression
 from gpubio.coexpression.traits import share_with_a_row
 from gpubio.runtime.errors import InputError, listed
-from gpubio.runtime.tables import Table
+from gpubio.runtime.files.tables import Table
 
 REMEDY = 'Set genes_in (--genes-in) to "columns" if each row is a sample, or to "rows" if each row is a gene.'
 

@@ -17,12 +17,12 @@ from gpubio.coexpression.study import Study, correlate_study
 from gpubio.coexpression.tables import find_modules
 from gpubio.coexpression.traits import join_traits, read_traits
 from gpubio.runtime import checks
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
-from gpubio.runtime.names import name_list, names_of
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.names import name_list, names_of
+from gpubio.runtime.files.result_folders import Run, sha256_later
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run, sha256_later
 
 
 def build(

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.layout import differ_only_in_digits
-from gpubio.runtime.tables import Table, are_row_numbers
+from gpubio.runtime.files import numbers
+from gpubio.runtime.files.layout import differ_only_in_digits
+from gpubio.runtime.files.tables import Table, are_row_numbers
 
 _ID_HEADING = re.compile(
     r"(genes?|probe(set)?|protein|transcript|feature|sample|ensembl|entrez|orf|locus)[\W_]*(gene|id|name)?s?"

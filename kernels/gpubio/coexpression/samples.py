@@ -10,9 +10,10 @@ from gpubio.coexpression.options import CHOICES
 from gpubio.coexpression.orientation import oriented
 from gpubio.coexpression.transforms import transformed
 from gpubio.coexpression.tree import Tree
-from gpubio.runtime import checks, host
+from gpubio.runtime import checks
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.threads import Threads
 
 MOST_SAMPLES = 10_000
 

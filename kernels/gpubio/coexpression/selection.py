@@ -15,9 +15,9 @@ from gpubio.coexpression.odd_samples import refuse_odd_samples
 from gpubio.coexpression.options import DataOptions
 from gpubio.coexpression.statistics import row_medians
 from gpubio.coexpression.transforms import Transformed, transformed
+from gpubio.runtime.compute.jit import summing_kernel
 from gpubio.runtime.errors import InputError, counted, listed
-from gpubio.runtime.jit import summing_kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 FEWEST = 4

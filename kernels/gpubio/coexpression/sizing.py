@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpubio.coexpression.backend import kernels
-from gpubio.runtime import trials
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import Estimate
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
 
 # The values, their scores, an imputed copy, the sorted order, and the sort's own buffers.
 BYTES_PER_VALUE = 56

@@ -15,8 +15,8 @@ from gpubio.coexpression.tables import find_modules
 from gpubio.coexpression.transforms import FINDINGS
 from gpubio.coexpression.tree import Tree, average_linkage
 from gpubio.coexpression.wiring import Wiring, wire
-from gpubio.runtime.job import Job
-from gpubio.runtime.results import Run, Saved
+from gpubio.runtime.files.result_folders import Run, Saved
+from gpubio.runtime.jobs.job import Job
 
 CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
 TABLES = (*CUT_TABLES, "soft_threshold", "tree", "traits")

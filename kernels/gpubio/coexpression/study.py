@@ -16,9 +16,9 @@ from gpubio.coexpression.options import DataOptions
 from gpubio.coexpression.selection import ANALYSED
 from gpubio.coexpression.value_kinds import spread_over
 from gpubio.coexpression.wiring import Wiring, restore_overlaps
-from gpubio.runtime.devices import Device, DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from gpubio.coexpression.study import Matrices, Study
 from gpubio.coexpression.tree import Tree
 from gpubio.coexpression.tree_cut import cut_tree
 from gpubio.coexpression.wiring import Wiring
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 

@@ -14,12 +14,12 @@ import pandas as pd
 from gpubio.coexpression.dates import are_date_numbers
 from gpubio.coexpression.expression import Expression, unique_names
 from gpubio.coexpression.h5ad import is_h5ad, read_h5ad
-from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import as_path, is_path
-from gpubio.runtime.ids import KnownIds
+from gpubio.runtime.files import numbers
+from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.names import KnownIds
+from gpubio.runtime.files.tables import Table, are_row_numbers, read_table, table_from_frame
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import Table, are_row_numbers, read_table, table_from_frame
 
 MOST_LEVELS = 20
 _DATE = re.compile(

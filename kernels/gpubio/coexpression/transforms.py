@@ -8,8 +8,8 @@ import numpy as np
 
 from gpubio.coexpression import value_kinds, vst
 from gpubio.coexpression.expression import Expression
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.threads import Threads
 
 BY_KIND = {value_kinds.COUNTS: "vst", value_kinds.LINEAR: "log", value_kinds.LOG_SCALE: "none"}
 # The advice of WGCNA's authors: drop what has under 10 reads in over 90% of the samples.

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gpubio.coexpression.backend import kernels
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.jobs.job import Job
 
 
 class Tree(NamedTuple):

@@ -16,9 +16,9 @@ from gpubio.coexpression.arrays import Groups, genes_by_label
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.options import CutOptions
 from gpubio.coexpression.tree import Tree, lay_out, node_sizes
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.jobs.job import Job
 
 CORE_SCATTER_BY_DEEP_SPLIT = (0.64, 0.73, 0.82, 0.91, 0.95)
 NONE = -1

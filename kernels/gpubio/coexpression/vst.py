@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubio.coexpression import dispersions
 from gpubio.coexpression.statistics import row_medians
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.threads import Threads
 
 VALUES_PER_TASK = 2**16
 FEWEST_REFERENCE_GENES = 20

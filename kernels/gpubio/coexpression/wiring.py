@@ -12,8 +12,8 @@ from gpubio.coexpression.arrays import NETWORK_CODES, THRESHOLD, UNSIGNED, Adjac
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.edge_tests import PairTest, least_edge_correlation
 from gpubio.coexpression.options import WiringOptions
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 

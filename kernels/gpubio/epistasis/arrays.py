@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute.devices import DeviceArray
 
 # The same codes stand in gpu/exact.cu.
 LOW, HIGH, UNASSIGNED = range(3)

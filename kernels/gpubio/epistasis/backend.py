@@ -10,8 +10,8 @@ import numpy as np
 
 from gpubio.epistasis.arrays import Candidates, Contenders, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
-from gpubio.runtime.devices import Device, DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 
 class Kernels(Protocol):

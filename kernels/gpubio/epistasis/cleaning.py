@@ -11,7 +11,7 @@ from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import count_missing
 from gpubio.epistasis.seating import check_pairs
 from gpubio.runtime.errors import InputError, counted, listed
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 SEARCHED = "searched"

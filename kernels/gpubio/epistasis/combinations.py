@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute.devices import DeviceArray
 
 
 class Combinations:

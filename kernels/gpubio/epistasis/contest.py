@@ -16,9 +16,9 @@ from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.leaders import NO_KEY, Leaders
 from gpubio.epistasis.problem import Problem
 from gpubio.epistasis.refits import Refits
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.scheduler import Pace, halving, run_pieces
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import Pace, halving, run_pieces
 
 SCORES_AT_ONCE = {"cpu": 2**20, "gpu": 2**24}
 KEYS_MADE_ON_HOST = 2**14

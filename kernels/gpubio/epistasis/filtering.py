@@ -13,7 +13,7 @@ from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.problem import Task
 from gpubio.epistasis.relief import Likeness, relief_ranking
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 SearchOrders = Callable[[Task, str], list[Leaders]]
 """Gives each order's leaders. The text names the fold, and is empty for all samples."""

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gpubio.epistasis import packing
 from gpubio.epistasis.packing import MISSING
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import counted
-from gpubio.runtime.threads import Threads
 
 MOST_LEVELS = 63
 ABSENT = 255

@@ -13,9 +13,9 @@ from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.linkage import NO_TAG, tag_snps
 from gpubio.epistasis.packing import MISSING
-from gpubio.runtime.jit import inlined, kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.randomness import random_stream
+from gpubio.runtime.compute.jit import inlined, kernel
+from gpubio.runtime.compute.randomness import random_stream
+from gpubio.runtime.jobs.job import Job
 
 BYTES_PER_TASK = 2**21
 DRAWN_BYTES_PER_TASK = 2**17

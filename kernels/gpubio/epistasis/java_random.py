@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.runtime.jit import exact_helper, kernel
+from gpubio.runtime.compute.jit import exact_helper, kernel
 
 MULTIPLIER, MASK = 0x5DEECE66D, 2**48 - 1
 

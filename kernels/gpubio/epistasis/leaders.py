@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpubio.epistasis.arrays import Contenders
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.compute.jit import kernel
 
 NO_KEY = np.iinfo(np.int64).max
 

@@ -9,8 +9,8 @@ from numba.extending import intrinsic
 
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.packing import MISSING
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.jobs.job import Job
 
 BATCH_BYTES = 2**26
 WORDS_PER_TASK = 2**21

@@ -16,11 +16,12 @@ from gpubio.epistasis.cells import MISSING_NAME, Fit, fit_cells
 from gpubio.epistasis.genotypes import ABSENT
 from gpubio.epistasis.options import HIGHEST_ORDER, Options
 from gpubio.epistasis.seating import Outcome, rule_of, scored_values
-from gpubio.runtime import checks, inputs, output, summary
+from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.names import join_names, names_of
-from gpubio.runtime.results import Run, Saved, write_saved
+from gpubio.runtime.files import inputs, output
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.names import join_names, names_of
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
 
 ARRAYS = ("calls.npy", "drawn.npy")
 TABLES = ("summary", "top", "folds", "null", "snps")
@@ -157,7 +158,7 @@ class Models:
         return f"Best model: {' x '.join(self.best)} ({', '.join(facts)})"
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(
+        return results.html_summary(
             f"{self!r}, in {self._genotypes.describe_samples()}", self._run, self._tables["summary"]
         )
 

@@ -16,8 +16,8 @@ from gpubio.epistasis.problem import Problem, Task, prepare
 from gpubio.epistasis.relief import compare_samples
 from gpubio.epistasis.searching import find_leaders, model_names, observed_planes
 from gpubio.epistasis.spreading import SpreadSearch
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 SECONDS_BETWEEN_LEADER_BOARDS = 0.1
 LEADERS_SHOWN = 10

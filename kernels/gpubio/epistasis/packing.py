@@ -6,8 +6,8 @@ along the rows, so that picking samples is a loop that vectorises on a CPU and c
 
 import numpy as np
 
-from gpubio.runtime.jit import inlined, kernel
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.jit import inlined, kernel
+from gpubio.runtime.compute.threads import Threads
 
 MISSING = 3
 CALLS_PER_TASK = 2**23

@@ -19,12 +19,12 @@ from gpubio.epistasis.searching import Findings, findings_of, observed_planes
 from gpubio.epistasis.shuffles import Shuffles
 from gpubio.epistasis.spreading import SpreadSearch
 from gpubio.runtime import checks
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
-from gpubio.runtime.names import names_of
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.names import names_of
+from gpubio.runtime.files.result_folders import Run, sha256_later
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings, warning
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run, sha256_later
 
 LINKED_R2 = 0.05
 

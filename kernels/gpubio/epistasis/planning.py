@@ -8,8 +8,8 @@ from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import Task
 from gpubio.epistasis.seating import fold_numbers, outcome_of
-from gpubio.runtime.job import Job
-from gpubio.runtime.names import name_list
+from gpubio.runtime.files.names import name_list
+from gpubio.runtime.jobs.job import Job
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from gpubio.epistasis.options import HIGHEST_ORDER, Options
 from gpubio.epistasis.refits import Refits
 from gpubio.epistasis.seating import Outcome, rule_of, seat, seated_addends, segment_starts
 from gpubio.epistasis.sieve import Bounds, bounds_for
-from gpubio.runtime.devices import DeviceArray
+from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 MOST_CELLS = 2**16
 

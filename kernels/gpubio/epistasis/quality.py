@@ -5,7 +5,7 @@ import numpy as np
 from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.linkage import counts_alleles, linked_pairs, prune
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 __all__ = ["failures", "linked_pairs", "missingness_differs"]
 

@@ -22,7 +22,7 @@ import numpy as np
 
 from gpubio.epistasis.arrays import ACCURACY, POOLED_T, UNASSIGNED, Rule, Study
 from gpubio.epistasis.seating import Outcome, seated_addends
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 ROUNDING = 1e-9
 

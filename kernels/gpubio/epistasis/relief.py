@@ -12,8 +12,8 @@ import numpy as np
 
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
 from gpubio.epistasis.relief_neighbours import Neighbours, choose_neighbours
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 BLOCK_VALUES = 2**24
 FEWEST_BLOCK_COLUMNS = 1536

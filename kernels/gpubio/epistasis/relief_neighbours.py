@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.threads import Threads
 
 PAIRS_PER_TASK = 2**18
 ROUNDING = 1e-12

@@ -12,9 +12,9 @@ from gpubio.epistasis.contest import Contest
 from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.leaders import Leaders
 from gpubio.epistasis.problem import Problem
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.names import join_names
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.files.names import join_names
+from gpubio.runtime.jobs.job import Job
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from gpubio.epistasis.arrays import ACCURACY, EMPTY_SEAT, POOLED_T, WELCH_T, WOR
 from gpubio.epistasis.genotypes import Genotypes
 from gpubio.epistasis.options import LABELS, MOST_FOLDS, Options
 from gpubio.runtime import checks
+from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.tables import label
+from gpubio.runtime.files.tables import label
 
 LEAST_GROUP = 10  # MB-MDR's least cell
 

@@ -8,9 +8,9 @@ from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.options import Options
 from gpubio.epistasis.problem import Problem
 from gpubio.epistasis.seating import Outcome, seat
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.randomness import random_keys
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.randomness import random_keys
+from gpubio.runtime.jobs.job import Job
 
 STEPS_BETWEEN_REPEATS = 2  # which Java MDR spends on seeding other generators
 

@@ -16,9 +16,9 @@ from gpubio.epistasis.problem import Problem, Task, count_missing, prepare
 from gpubio.epistasis.relief import Likeness, compare_samples
 from gpubio.epistasis.searching import Findings, find_leaders, findings_of, model_names, observed_planes
 from gpubio.epistasis.shuffles import Shuffles
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.scheduler import Pace, halving, run_pieces
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import Pace, halving, run_pieces
 
 ALPHAS = (0.05, 0.01, 0.001)
 BYTES_PER_BATCH = {"cpu": 2**26, "gpu": 2**29}

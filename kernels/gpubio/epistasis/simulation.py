@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpubio.runtime import checks, host
+from gpubio.runtime import checks
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.limits import Estimate
+from gpubio.runtime.jobs.limits import Estimate
 
 HIGHEST_ORDER = 4
 NOISE_MAFS = (0.05, 0.5)

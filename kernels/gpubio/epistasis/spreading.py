@@ -18,9 +18,9 @@ from gpubio.epistasis.problem import Task, prepare
 from gpubio.epistasis.relief import Likeness, compare_samples
 from gpubio.epistasis.searching import observed_planes
 from gpubio.epistasis.shuffles import Shuffles
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared, fingerprint
-from gpubio.runtime.spreading.spread import Spread
+from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
 
 FEWEST_COMBINATIONS = 2**12
 

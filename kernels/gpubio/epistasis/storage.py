@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpubio.epistasis import packing
 from gpubio.epistasis.genotypes import ABSENT, Genotypes
-from gpubio.runtime.results import Saved
+from gpubio.runtime.files.result_folders import Saved
 
 COVARIATE_PREFIX = "covariate:"
 

@@ -13,9 +13,9 @@ from gpubio.epistasis.problem import Problem, Task, check_cells, prepare
 from gpubio.epistasis.relief import compare_samples, relief_ranking, round_sizes
 from gpubio.epistasis.searching import observed_planes
 from gpubio.epistasis.shuffles import Shuffles
-from gpubio.runtime import trials
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
 
 MOST_CALLS = {"cpu": 2**25, "gpu": 2**30}
 FEWEST_SNPS = 256

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpubio.hmmsearch.scores import Scores, Targets
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 SSV_EXACT_BELOW = 128
 

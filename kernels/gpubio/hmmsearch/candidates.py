@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpubio.hmmsearch.records import DomainRecord, HitRecord
 from gpubio.hmmsearch.thresholds import CUTOFFS
-from gpubio.runtime.results import Saved
+from gpubio.runtime.files.result_folders import Saved
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM

@@ -29,8 +29,8 @@ from gpubio.hmmsearch.scores import (
     scores_of,
 )
 from gpubio.runtime import checks
-from gpubio.runtime.job import Job
-from gpubio.runtime.scheduler import halving
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import halving
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM

@@ -24,9 +24,9 @@ from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.batches import Batch
 from gpubio.hmmsearch.cascade import STAGES, Sieve
 from gpubio.hmmsearch.records import HitRecord, record_of
-from gpubio.runtime import denormals
-from gpubio.runtime.job import Job
-from gpubio.runtime.threads import SECONDS_BETWEEN_REPORTS
+from gpubio.runtime.compute import denormals
+from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
+from gpubio.runtime.jobs.job import Job
 
 CELLS_PER_TASK = 2**21  # enough to repay setting a profile up, and few enough to keep the cores level
 MOST_TASKS_BEHIND = 2000

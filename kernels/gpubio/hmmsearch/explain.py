@@ -14,8 +14,8 @@ from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import TargetSource, open_targets
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed
-from gpubio.runtime.job import Job
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 
 MOST_PAIRS = 5_000_000
 

@@ -18,11 +18,12 @@ from gpubio.hmmsearch.reports.banner import Layout
 from gpubio.hmmsearch.reports.sections import Origin
 from gpubio.hmmsearch.selection import Selection
 from gpubio.hmmsearch.thresholds import Thresholds
-from gpubio.runtime import checks, inputs, output, suffixes, summary
+from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.results import Run, Saved, write_saved
-from gpubio.runtime.suffixes import Format
+from gpubio.runtime.files import inputs, output, suffixes
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -174,7 +175,7 @@ class Hits:
         )
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self.run, self.table[_SUMMARY_COLUMNS])
+        return results.html_summary(repr(self), self.run, self.table[_SUMMARY_COLUMNS])
 
     def _write(self, path: AnyPath, parts: Iterable[str], form: Format) -> None:
         output.write(path, parts, form, inputs.of_run(self.run.inputs))

@@ -18,11 +18,11 @@ from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import Targets, TargetSource, open_targets
 from gpubio.hmmsearch.thresholds import Thresholds
 from gpubio.runtime import checks
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.job import Job
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.results import Run
-from gpubio.runtime.scheduler import read_ahead
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
+from gpubio.runtime.jobs.scheduler import read_ahead
 
 
 def search(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubio.hmmsearch.batches import ALPHABET, Batch
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.jit import inlined, kernel
 
 f32 = np.float32
 

@@ -11,10 +11,10 @@ from pyhmmer.plan7 import HMM
 from gpubio.hmmsearch.cascade import Sieve
 from gpubio.hmmsearch.reading.targets import Targets
 from gpubio.hmmsearch.trial import Trial
-from gpubio.runtime import trials
-from gpubio.runtime.devices import Device
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import LONG_JOB_SECONDS, Estimate, roughly
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate, roughly
 
 NODES_PER_GROUP, PAIRS_PER_PIECE = 2**18, 2**22
 FEWEST_RESIDUES, MOST_RESIDUES = 2**16, 2**25

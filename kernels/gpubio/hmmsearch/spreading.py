@@ -17,8 +17,8 @@ from gpubio.hmmsearch.funnel import Totals
 from gpubio.hmmsearch.reading.profiles import Profiles
 from gpubio.hmmsearch.reading.targets import Targets
 from gpubio.hmmsearch.records import DomainRecord, HitRecord
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pyhmmer.plan7 import HMM
 from gpubio.hmmsearch.batches import Batch
 from gpubio.hmmsearch.cascade import Cascade, Sieve
 from gpubio.hmmsearch.domains import DomainFinder
-from gpubio.runtime import trials
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
 
 PROBE_RESIDUES = 400  # one protein, which is quick even if every profile hits it
 FIRST_RESIDUES_PER_THREAD = 10_000

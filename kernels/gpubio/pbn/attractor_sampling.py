@@ -9,7 +9,7 @@ from gpubio.pbn import closed_sets
 from gpubio.pbn.closed_sets import MOST_LISTED_STATES, UNVERIFIED, Attractor
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.walks import Walker
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 SWEEPS_BY_ROUND = (32, 128, 512)
 MOST_EXPLORED_STATES = 4096

@@ -13,9 +13,9 @@ from gpubio.pbn.closed_sets import MOST_LISTED_STATES, UNVERIFIED, Attractor
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 from gpubio.pbn.transitions import Chain, Rules, TooManyBranches, cycles_reached
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import counted, listed
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 MOST_NODES_DETERMINISTIC, BYTES_PER_STATE_DETERMINISTIC = 24, 64

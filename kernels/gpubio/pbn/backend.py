@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from gpubio.pbn.arrays import Chains, Program
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 Advance = Callable[[Chains, int, int, DeviceArray], None]
 """Takes chains, looks, stride and counts. ``looks`` times, it runs ``stride`` steps and then adds the trajectories in

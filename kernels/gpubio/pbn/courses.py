@@ -18,7 +18,7 @@ from gpubio.pbn.steady import Auto, fixed_by_clamps
 from gpubio.pbn.study import WIDE, Queries, Study, intervals, studying
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.jobs.progress import Progress
 
 MOST_ROWS = 5_000_000
 

@@ -21,9 +21,9 @@ from gpubio.pbn.arrays import (
     Program,
 )
 from gpubio.pbn.backend import Advance
-from gpubio.runtime.jit import exact_helper, inlined, kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.simd import LANES, Vector, aligned_zeros, count_bits, load, splat, store, total_bits
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.simd import LANES, Vector, aligned_zeros, count_bits, load, splat, store, total_bits
+from gpubio.runtime.jobs.job import Job
 
 UPDATES_PER_TASK = 2**18
 

@@ -11,7 +11,7 @@ from gpubio.pbn.circuit import Circuit
 from gpubio.pbn.model import Model, Predictor
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.names import names_of
+from gpubio.runtime.files.names import names_of
 from gpubio.runtime.notes import warning
 
 UPDATES = ("sync", "async")

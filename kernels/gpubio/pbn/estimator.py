@@ -15,7 +15,7 @@ import numpy as np
 
 from gpubio.pbn.meter import Meter
 from gpubio.pbn.sampler import GROUPS, MOST_LOOKS, Clamps, Sampler, SetName, warm_up_steps
-from gpubio.runtime.scheduler import Pace, halving, run_pieces
+from gpubio.runtime.jobs.scheduler import Pace, halving, run_pieces
 
 FALSE_ALARM = 0.01
 PASSES_NEEDED = 2

@@ -1,6 +1,6 @@
 """The progress of a stage whose length shows only as it goes."""
 
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 MOST_BEFORE_THE_END = 0.99
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpubio.pbn.circuit import VARIABLE, Circuit
 from gpubio.runtime.errors import counted
-from gpubio.runtime.files import AnyPath
+from gpubio.runtime.files.atomic import AnyPath
 
 
 class Predictor(NamedTuple):
@@ -61,8 +61,8 @@ class Model:
 
     def write(self, path: AnyPath, dialect: str = "bnet") -> None:
         """Write ``to_text`` to a file."""
-        from gpubio.runtime import inputs, output
-        from gpubio.runtime.suffixes import Format
+        from gpubio.runtime.files import inputs, output
+        from gpubio.runtime.files.suffixes import Format
 
         text = self.to_text(dialect)
         is_bnet = dialect.strip().lower() == "bnet"

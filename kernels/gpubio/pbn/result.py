@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpubio.runtime import summary
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.results import Run, Saved, write_saved
+from gpubio.runtime import results
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.result_folders import Run, Saved, write_saved
 
 
 class Result:
@@ -39,7 +39,7 @@ class Result:
         return self._run.findings["headline"]
 
     def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self._run, self._table)
+        return results.html_summary(repr(self), self._run, self._table)
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Result":

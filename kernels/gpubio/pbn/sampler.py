@@ -12,10 +12,10 @@ from gpubio.pbn.backend import Advance, kernels
 from gpubio.pbn.compiler import Compiled
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.meter import Meter
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
-from gpubio.runtime.randomness import random_stream
-from gpubio.runtime.scheduler import Pace, run_pieces
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.randomness import random_stream
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.scheduler import Pace, run_pieces
 
 GROUPS = 32
 MOST_LOOKS = 2**25  # whose counts fit in 32 bits

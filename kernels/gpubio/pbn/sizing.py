@@ -11,10 +11,10 @@ from gpubio.pbn.arrays import Chains, Program
 from gpubio.pbn.estimator import Goal
 from gpubio.pbn.pilot import Pilot
 from gpubio.pbn.sampler import GROUPS, Clamps, Sampler, SetName, warm_up_steps
-from gpubio.runtime import trials
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import counted
-from gpubio.runtime.limits import Estimate, roughly, speed_of
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.limits import Estimate, roughly, speed_of
 
 # Seconds for one operation on one word: on one core, and on an H100.
 SECONDS_PER_OPERATION = {"cpu": 7e-11, "gpu": 4e-13}

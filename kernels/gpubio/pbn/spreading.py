@@ -11,8 +11,8 @@ from gpubio.pbn.compiler import Compiled
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.estimator import Estimates, Goal
 from gpubio.pbn.sampler import Clamps, Sampler, SetName, sets_to_fill
-from gpubio.runtime.job import Job
-from gpubio.runtime.spreading.pieces import Result, Shared, Work
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, Shared, Work
 
 
 class SpreadSampler:

@@ -14,9 +14,9 @@ from gpubio.pbn.result import Result
 from gpubio.pbn.sampler import Clamps, Sampler
 from gpubio.pbn.study import NARROW, Queries, Study, intervals, studying
 from gpubio.runtime import checks
-from gpubio.runtime.files import AnyPath
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import warning
-from gpubio.runtime.progress import Progress
 
 Auto = Literal["auto"]
 

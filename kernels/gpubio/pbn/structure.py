@@ -14,8 +14,8 @@ from gpubio.pbn.steady import Auto
 from gpubio.pbn.study import intervals, studying
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.names import names_of
-from gpubio.runtime.progress import Progress
+from gpubio.runtime.files.names import names_of
+from gpubio.runtime.jobs.progress import Progress
 
 MOST_WATCHED = 10
 

@@ -19,15 +19,17 @@ from gpubio.pbn.reading import read_model
 from gpubio.pbn.result import Result
 from gpubio.pbn.sampler import Clamps, Sampler, warm_up_steps
 from gpubio.pbn.spreading import SpreadSampler
-from gpubio.runtime import checks, host, trials
-from gpubio.runtime.devices import Device, choose_device
+from gpubio.runtime import checks
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device, choose_device
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import Estimate
-from gpubio.runtime.names import names_of
+from gpubio.runtime.files.names import names_of
+from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.jobs.pieces import fingerprint
 from gpubio.runtime.notes import issue_warnings, warning
-from gpubio.runtime.results import Run
-from gpubio.runtime.spreading.pieces import fingerprint
 
 WIDE, NARROW = 32, 8  # chains in a group: for one model, and for each of a screen's many
 MOST_WARM_UPS = 512

@@ -7,11 +7,11 @@ import pandas as pd
 
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import byte_size
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import byte_size
 
 MOST_BRANCHES = 2**25
 BYTES_PER_BRANCH = 80

@@ -12,7 +12,7 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.estimator import Estimates
 from gpubio.pbn.sampler import Clamps
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 ADVICE = "Raise the perturbation, or give max_steps (--max-steps) to run longer and take whatever that reaches."

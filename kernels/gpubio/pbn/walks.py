@@ -5,8 +5,8 @@ import numpy as np
 from gpubio.pbn.circuit import FALSE, TRUE, VARIABLE
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.model import Predictor
-from gpubio.runtime.jit import inlined, kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import inlined, kernel
+from gpubio.runtime.jobs.job import Job
 
 GATES_PER_RANGE = 2**24
 

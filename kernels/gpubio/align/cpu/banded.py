@@ -13,8 +13,8 @@ from gpubio.align.comparing import base_scores, clip_cost, read_start
 from gpubio.align.planes import OUTSIDE, base_at, i64
 from gpubio.align.reads import LONGEST_READ, Reads
 from gpubio.align.scoring import OUTSIDE_COST, Costs
-from gpubio.runtime.jit import exact_helper, lean_kernel
-from gpubio.runtime.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
+from gpubio.runtime.compute.jit import exact_helper, lean_kernel
+from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
 
 ORIGIN_BITS, COLUMN_BITS = 18, 8
 UNIT, NEVER = 1 << ORIGIN_BITS, -(1 << 30)

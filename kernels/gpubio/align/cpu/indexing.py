@@ -6,8 +6,8 @@ from gpubio.align.cpu.syncmers import HASHES, OFFSETS, STRETCH, seeds_of, worksp
 from gpubio.align.genome import MARGIN
 from gpubio.align.planes import i64
 from gpubio.align.tables import CHECK_BITS, LOCATION_BITS, Seeding
-from gpubio.runtime.jit import lean_kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import lean_kernel
+from gpubio.runtime.jobs.job import Job
 
 u64 = np.uint64
 

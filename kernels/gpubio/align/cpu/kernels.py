@@ -6,8 +6,8 @@ from gpubio.align.backend import HIT, MOST_HITS, REPEATS, Pass, Reference
 from gpubio.align.cpu import banded, rescue, seeding
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
-from gpubio.runtime.devices import Device
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.compute.scratch import Scratch
 
 
 class CpuKernels:

@@ -8,7 +8,7 @@ from gpubio.align.comparing import clip_cost, differing, read_start
 from gpubio.align.planes import first_bits, i64, lowest_bit, window
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import OUTSIDE_COST, UNKNOWN_COST, Costs
-from gpubio.runtime.jit import exact_helper
+from gpubio.runtime.compute.jit import exact_helper
 
 u64 = np.uint64
 

@@ -8,7 +8,7 @@ from gpubio.align.cpu.nongapped import along
 from gpubio.align.planes import first_bits, i64, set_bits, window
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
-from gpubio.runtime.jit import inlined, lean_kernel
+from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 u64 = np.uint64
 

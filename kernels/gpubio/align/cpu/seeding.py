@@ -13,7 +13,7 @@ from gpubio.align.planes import PLANES, i64, mixed, prefetch
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import LEAST_HIT, Costs
 from gpubio.align.tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, Table
-from gpubio.runtime.jit import exact_helper, inlined, lean_kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 u64 = np.uint64
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpubio.align.backend import HIT, NARROW, WIDE
 from gpubio.align.gpu.lane import EXAMPLE_COSTS, Lane
 from gpubio.align.scoring import Costs
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 THREADS = 64
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpubio.align.genome import MARGIN
 from gpubio.align.tables import CHECK_BITS, LOCATION_BITS, Seeding
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 THREADS, MOST_BLOCKS = 256, 2**15
 LISTS_IN_ONE_SORT = 2 ** (64 - LOCATION_BITS)

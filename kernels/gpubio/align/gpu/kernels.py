@@ -7,7 +7,7 @@ from gpubio.align.gpu import banded, rescue, seeding
 from gpubio.align.gpu.lane import Lane
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
-from gpubio.runtime.devices import Device
+from gpubio.runtime.compute.devices import Device
 
 
 class GpuKernels:

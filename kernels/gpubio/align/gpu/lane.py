@@ -10,8 +10,8 @@ import numpy as np
 from gpubio.align.backend import Reference
 from gpubio.align.reads import Reads
 from gpubio.align.scoring import Costs
-from gpubio.runtime.devices import Device, DeviceArray
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.compute.scratch import Scratch
 
 WARP = 32
 EXAMPLE_COSTS = Costs.of("bwa", False), Costs.of("arioc", True)

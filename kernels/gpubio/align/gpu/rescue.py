@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.align.backend import HIT
 from gpubio.align.gpu.lane import EXAMPLE_COSTS, WARP, Lane
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 WARPS = 4
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), EXAMPLE_COSTS)

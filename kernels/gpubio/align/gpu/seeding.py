@@ -9,7 +9,7 @@ from gpubio.align.backend import HIT, REPEATS, Pass
 from gpubio.align.gpu.lane import EXAMPLE_COSTS, WARP, Lane
 from gpubio.align.scoring import Costs
 from gpubio.align.tables import Seeding
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 WARPS, USUAL_HITS = 2, 16
 

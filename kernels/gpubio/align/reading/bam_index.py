@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.text import GZIP_MAGIC, read_file
+from gpubio.runtime.files.text import GZIP_MAGIC, read_file
 
 _LAST_BIN = 37450
 

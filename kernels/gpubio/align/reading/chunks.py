@@ -13,9 +13,9 @@ from gpubio.align.reading.letters import advice_on, shown
 from gpubio.align.reading.masks import SPARE
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES, TITLE, TITLE_END
 from gpubio.align.reads import FIELDS, LONGEST_NAME, Reads
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.scratch import Scratch
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.files.streams import decoded
 
 
 class Part(NamedTuple):

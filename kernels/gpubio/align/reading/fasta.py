@@ -11,12 +11,13 @@ from gpubio.align.planes import PLANES, lowest_bit
 from gpubio.align.reading.masks import SPARE, between, copy_64
 from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
 from gpubio.align.reading.scanning import first_line, is_blank, refuse_alignments, starts_with_mark
-from gpubio.runtime import host, recognising
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.scratch import Scratch
-from gpubio.runtime.streams import Stream, decoded
+from gpubio.runtime.files import file_types
+from gpubio.runtime.files.streams import Stream, decoded
+from gpubio.runtime.jobs.job import Job
 
 LONGEST_NAME = 10_000
 _BYTES_PER_ROW, _BYTES_PER_SEQUENCE, _BYTES_PER_RUN = 8 * PLANES, 400, 100
@@ -139,7 +140,7 @@ def _check_format(head: bytes, name: str) -> None:
         raise InputError(f"{name} looks like FASTQ. Give the reference, as FASTA, before the reads.")
     if start[:1] not in b">\x1a\xef":
         problem = f"it starts with {first_line(start)}, not with '>' and a name"
-        raise InputError(f"{name} is not FASTA: {problem}.{recognising.hint_on(head)}")
+        raise InputError(f"{name} is not FASTA: {problem}.{file_types.hint_on(head)}")
 
 
 @kernel

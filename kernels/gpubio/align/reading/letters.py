@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.reading.masks import letters_between
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 NUCLEOTIDES = b"ACGTUNRYSWKMBDHVX"
 """IUPAC's, and the X of some repeat maskers."""

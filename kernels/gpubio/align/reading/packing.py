@@ -8,8 +8,8 @@ from gpubio.align.genome import MARGIN, SPACER
 from gpubio.align.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits
 from gpubio.align.reading.letters import NUCLEOTIDES, advice_on, planes_of, shown, table_of
 from gpubio.align.reading.masks import letters_between
+from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.jit import kernel
 
 u64 = np.uint64
 

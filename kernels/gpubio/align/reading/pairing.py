@@ -9,8 +9,8 @@ import numpy as np
 from gpubio.align.planes import i64
 from gpubio.align.reading.parsing import are_equal, are_numbered, fetch_later_title, name_in
 from gpubio.align.reading.scanning import BASES, LENGTH, TITLE, TITLE_END
+from gpubio.runtime.compute.jit import inlined, lean_kernel
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.jit import inlined, lean_kernel
 
 RECORDS_AHEAD = 2
 """Whether a record starts a pair depends on so many after it."""

@@ -9,7 +9,7 @@ from gpubio.align.reading.letters import NUCLEOTIDES, planes_of, table_of
 from gpubio.align.reading.masks import between, letters_between, word_at
 from gpubio.align.reading.scanning import BASES, QUALITIES, TITLE, TITLE_END
 from gpubio.align.reads import LONGEST_NAME
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.jit import inlined, kernel
 
 u64 = np.uint64
 i64: Any = np.int64

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.reading.scanning import LENGTH, QUALITIES
+from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.jit import kernel
 
 AUTO, PHRED_33, PHRED_64, SOLEXA = CHOICES = ("auto", "phred33", "phred64", "solexa")
 TITLES = {PHRED_33: "Phred+33", PHRED_64: "Phred+64", SOLEXA: "Solexa+64"}

@@ -18,10 +18,10 @@ from gpubio.align.reading.feeding import Buffer, Feeder
 from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.reading.sources import Stored
 from gpubio.runtime import checks
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.scratch import Scratch
-from gpubio.runtime.streams import path_or_content
+from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.streams import path_or_content
 
 CHUNKS_AHEAD = 3
 NEARLY_ALL = 0.9

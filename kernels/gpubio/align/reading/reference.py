@@ -15,10 +15,10 @@ from gpubio.align.reading.fasta import FastaReader, too_long
 from gpubio.align.reading.masks import SPARE
 from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.job import Job
+from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.streams import open_stream, path_or_content
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
-from gpubio.runtime.streams import open_stream, path_or_content
 
 PIECE = 2**19
 """The letters that are packed and hashed at once, while they are in the cache. A multiple of 64."""

@@ -7,10 +7,10 @@ import numpy as np
 from gpubio.align.planes import lowest_bit
 from gpubio.align.reading.masks import between, word_at
 from gpubio.align.reads import LONGEST_READ
+from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.jit import inlined, kernel
-from gpubio.runtime.recognising import BAM, CRAM, SAM, hint_on, what_it_looks_like
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.files.file_types import BAM, CRAM, SAM, hint_on, what_it_looks_like
+from gpubio.runtime.files.streams import decoded
 
 TITLE, TITLE_END, BASES, LENGTH, QUALITIES = range(5)
 COLUMNS = 5

@@ -12,7 +12,7 @@ from gpubio.align.planes import HIGH, LOW, UNKNOWN
 from gpubio.align.reading.packing import rows_for
 from gpubio.align.reading.reference import check_sequences, starts_of
 from gpubio.align.tables import BLOCK_BITS, LOCATION_BITS, Seeding, Table
-from gpubio.runtime import host
+from gpubio.runtime.compute import host
 
 AT_ONCE = 2**17  # entries, which then stay in the cache
 MOST_THREADS = 8

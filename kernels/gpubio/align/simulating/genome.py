@@ -7,9 +7,9 @@ import numpy as np
 
 from gpubio.align.simulating.splitmix import GOLDEN_STEP, mixed, share_of
 from gpubio.runtime import checks
-from gpubio.runtime.jit import exact_helper, kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.randomness import random_keys, random_stream
+from gpubio.runtime.compute.jit import exact_helper, kernel
+from gpubio.runtime.compute.randomness import random_keys, random_stream
+from gpubio.runtime.jobs.job import Job
 
 u64 = np.uint64
 i64: Any = np.int64

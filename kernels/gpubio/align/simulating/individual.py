@@ -9,8 +9,8 @@ from gpubio.align.genome import Genome
 from gpubio.align.index import Index, is_stored_index, open_index
 from gpubio.align.reading.reference import as_array, checked_letters, letters_of, read_genome
 from gpubio.align.simulating.splitmix import GOLDEN_STEP, mixed, share_of
-from gpubio.runtime.jit import exact_helper, inlined, kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.jobs.job import Job
 
 u64 = np.uint64
 i64: Any = np.int64

@@ -10,12 +10,13 @@ from gpubio.align.reads import LONGEST_READ
 from gpubio.align.simulating.individual import CELL, TILE, Sequences, Traits
 from gpubio.align.simulating.result import SimulatedReads
 from gpubio.align.simulating.sequencer import PLACE_1, SIZE, START, Protocol, sequence_fragments
-from gpubio.runtime import checks, host
+from gpubio.runtime import checks
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.randomness import random_keys, random_stream
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
-from gpubio.runtime.limits import byte_size
-from gpubio.runtime.progress import Progress
-from gpubio.runtime.randomness import random_keys, random_stream
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import byte_size
+from gpubio.runtime.jobs.progress import Progress
 
 SHARES_OF_COPIES = {"directional": 0.0, "pbat": 1.0, "non-directional": 0.5}
 LONGEST_INSERT = 100_000

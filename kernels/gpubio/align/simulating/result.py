@@ -9,10 +9,10 @@ import pandas as pd
 
 from gpubio.align.simulating.individual import CELL, TILE, Sequences, Traits, list_cpgs, list_variants
 from gpubio.align.simulating.sequencer import ORIGIN, ORIGINS, PLACE_1, PLACE_2, Protocol
-from gpubio.runtime import output
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files import AnyPath, as_path
-from gpubio.runtime.suffixes import Format
+from gpubio.runtime.files import output
+from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.suffixes import Format
 
 FASTQ = Format("FASTQ", (".fq", ".fastq"))
 _BYTES_AT_ONCE = 2**24

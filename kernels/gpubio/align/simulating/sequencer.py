@@ -18,7 +18,7 @@ from gpubio.align.simulating.individual import (
     variant_in,
 )
 from gpubio.align.simulating.splitmix import GOLDEN_STEP, mixed, share_of
-from gpubio.runtime.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
 u64 = np.uint64
 i64: Any = np.int64

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 u64 = np.uint64
 

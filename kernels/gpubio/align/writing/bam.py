@@ -6,7 +6,7 @@ from gpubio.align.records import SOFT_CLIP
 from gpubio.align.writing.fields import NIBBLES, put_strand, put_text, spell
 from gpubio.align.writing.memory import WIDTH, address_of, boolean, fill, get32, i64, move_nibbles, put8, put16, put32
 from gpubio.align.writing.tags import put_tags
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.jit import inlined, kernel
 
 PHRED_OFFSET, NO_QUALITY = 33, 0xFF
 SEQUENCE, POSITION, NAME_LENGTH, OPERATIONS, FLAG, LENGTH, NAME = 4, 8, 12, 16, 18, 20, 36

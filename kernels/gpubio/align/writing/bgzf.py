@@ -5,7 +5,7 @@ import zlib
 
 from isal import igzip_lib
 
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.compute.threads import Threads
 
 END_OF_FILE = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 BLOCK_BYTES = 0xFF00

@@ -5,7 +5,7 @@ import numpy as np
 from gpubio.align.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
 from gpubio.align.records import C_TO_T, DELETION, INSERTION, MATCH, UNMAPPED
 from gpubio.align.writing.memory import WIDTH, address_of, fill, get32, i64, packed, put8
-from gpubio.runtime.jit import exact_helper, kernel
+from gpubio.runtime.compute.jit import exact_helper, kernel
 
 CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
 CALLS = "zxhuZXHU"

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.align.genome import Genome
 from gpubio.align.writing.fields import SLACK
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
 
 
 class Names(NamedTuple):

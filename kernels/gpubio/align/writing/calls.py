@@ -9,7 +9,7 @@ from gpubio.align.planes import lowest_bit
 from gpubio.align.records import DELETION, INSERTION, SECOND, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.writing.bisulfite import CALLS, CONTEXTS, NO_CALL
 from gpubio.align.writing.memory import WIDTH, address_of, get8, get32, i64, other_than, put64
-from gpubio.runtime.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
 LOWEST_MAPQ = 10
 

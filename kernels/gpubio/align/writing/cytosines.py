@@ -8,10 +8,10 @@ import numpy as np
 from gpubio.align.planes import C, G, N, T, base_at
 from gpubio.align.writing.fields import put_number, put_text
 from gpubio.align.writing.memory import address_of, get8, i64, packed, put8, put32
-from gpubio.runtime import suffixes
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import AnyPath, as_path
-from gpubio.runtime.jit import exact_helper, inlined, kernel
+from gpubio.runtime.files import suffixes
+from gpubio.runtime.files.atomic import AnyPath, as_path
 
 COVERAGE, BEDGRAPH, TSV, REPORT = range(4)
 HEADERS = {

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from gpubio.runtime import files, output
-from gpubio.runtime.files import AnyPath
+from gpubio.runtime.files import atomic, output
+from gpubio.runtime.files.atomic import AnyPath
 
 
 class Destination:
@@ -21,7 +21,7 @@ class Destination:
         """For temporary files. It is beside the file, since /tmp is often small or in memory."""
         parent = self.file.parent if self.file else Path(tempfile.gettempdir())
         with output.blaming(self.path):
-            folder = self._cleanup.enter_context(files.scratch_in(parent, target=files.as_path(self.path)))
+            folder = self._cleanup.enter_context(atomic.scratch_in(parent, target=atomic.as_path(self.path)))
             folder.mkdir()
         return folder
 

@@ -17,7 +17,7 @@ from gpubio.align.records import (
 )
 from gpubio.align.writing.fields import put_cigar, put_number, put_text
 from gpubio.align.writing.memory import address_of, i64, packed, put8, put16
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.jit import inlined, kernel
 
 _ADDRESSES = ("name", "bases", "qualities", "cigar", "md", "xm", "sa")
 _COUNTS = ("name_length", "length", "skipped", "operations", "md_length", "sa_length", "edits")

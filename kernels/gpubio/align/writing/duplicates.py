@@ -20,8 +20,8 @@ from gpubio.align.writing.calls import counts, left_to_mate, put_calls
 from gpubio.align.writing.fields import SLACK, put_text
 from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put16, put32
 from gpubio.align.writing.methylation import Methylation
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.jobs.job import Job
 
 NOTE_BYTES = 31
 PIECE_BYTES = 2**24

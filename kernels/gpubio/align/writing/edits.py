@@ -9,7 +9,7 @@ from gpubio.align.planes import PLANES, base_at, first_bits, lowest_bit, prefetc
 from gpubio.align.records import DELETION, INSERTION, MATCH, UNMAPPED
 from gpubio.align.writing.fields import put_number
 from gpubio.align.writing.memory import address_of, get8, get32, i64, packed, put8, put32
-from gpubio.runtime.jit import exact_helper, kernel
+from gpubio.runtime.compute.jit import exact_helper, kernel
 
 EQUAL, DIFFERENT = 7, 8
 RECORDS_AHEAD = 12

@@ -11,7 +11,7 @@ from gpubio.align.writing import bam, bgzf, bisulfite, calls, duplicates, edits,
 from gpubio.align.writing.buffers import Names, frozen, padded, room
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
 from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime.scratch import Scratch
+from gpubio.runtime.compute.scratch import Scratch
 
 
 class Encoded(NamedTuple):

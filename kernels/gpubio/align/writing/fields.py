@@ -16,7 +16,7 @@ from gpubio.align.writing.memory import (
     put64,
     translate,
 )
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 SLACK = 2 * WIDTH
 LETTERS, NIBBLES = 0, 2

@@ -16,9 +16,9 @@ from gpubio.align.writing.bisulfite import CALLS, CONTEXTS
 from gpubio.align.writing.buffers import Names, frozen
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.fields import SLACK
-from gpubio.runtime import output
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.files import output
+from gpubio.runtime.jobs.job import Job
 
 REGION_PLACES = 2**22
 WAITING_CALLS = 2**22

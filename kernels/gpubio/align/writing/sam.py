@@ -5,7 +5,7 @@ import numpy as np
 from gpubio.align.writing.fields import LETTERS, put_cigar, put_number, put_strand, put_text, spell
 from gpubio.align.writing.memory import address_of, boolean, i64, put8
 from gpubio.align.writing.tags import put_tags
-from gpubio.runtime.jit import exact_helper, kernel
+from gpubio.runtime.compute.jit import exact_helper, kernel
 
 _TAB, _NEWLINE, _NOTHING, _SAME = b"\t\n*="
 

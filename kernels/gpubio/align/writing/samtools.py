@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 from gpubio.align.reads import LONGEST_READ
+from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.job import Job
-from gpubio.runtime.threads import SECONDS_BETWEEN_REPORTS
+from gpubio.runtime.jobs.job import Job
 
 SORTING_MEGABYTES = 1024
 MOST_THREADS = 16

@@ -6,7 +6,7 @@ from gpubio.align.records import C_TO_T, UNMAPPED
 from gpubio.align.writing.details import shows_c_to_t
 from gpubio.align.writing.fields import put_cigar, put_number, put_text
 from gpubio.align.writing.memory import i64, packed, put8, put16, put32, put64
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 _NM, _MD, _XM, _XR, _XG, _MC, _AS, _XS, _SA, _RG = (
     packed(name) for name in ("NM", "MD", "XM", "XR", "XG", "MC", "AS", "XS", "SA", "RG")

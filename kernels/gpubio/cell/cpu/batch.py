@@ -8,7 +8,7 @@ from gpubio.cell import laws, sizing
 from gpubio.cell.arrays import NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Particles, Task
 from gpubio.cell.cpu import steps
 from gpubio.cell.cpu.store import PROPOSAL, Scratch, Store
-from gpubio.runtime.job import Job
+from gpubio.runtime.jobs.job import Job
 
 FIRST_PROPOSALS = 256
 

@@ -14,7 +14,7 @@ from gpubio.cell.cpu.draws import Dice, draw, uniform
 from gpubio.cell.cpu.geometry import ORIGIN, Vector, along, axis_vector, dot, region_at, vector
 from gpubio.cell.cpu.permeation import densities
 from gpubio.cell.cpu.store import LEAVING, NONE, Whole
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 NEVER = 12.0  # an exponent past which a touch is too rare to draw for
 

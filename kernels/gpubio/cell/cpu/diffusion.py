@@ -12,7 +12,7 @@ from gpubio.cell.cpu.geometry import ORIGIN, Vector, along
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store
 from gpubio.cell.lattice import IMAGE_BITS
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 i32, u32 = np.int32, np.uint32
 

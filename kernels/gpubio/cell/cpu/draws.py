@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubio.cell.cpu.store import Whole
-from gpubio.runtime.jit import inlined
+from gpubio.runtime.compute.jit import inlined
 
 u32, u64, f32, i32 = np.uint32, np.uint64, np.float32, np.int32
 LOW_HALF, HALF = u64(0xFFFFFFFF), u64(32)

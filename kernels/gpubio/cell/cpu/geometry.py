@@ -9,7 +9,7 @@ from gpubio.cell.arrays import CROSS, FAR, FREELY, MOST_BOUNCES, PLACE, Tables
 from gpubio.cell.cpu.draws import Dice, draw, uniform
 from gpubio.cell.cpu.permeation import densities
 from gpubio.cell.cpu.store import LEAVING, NONE, Whole
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 Vector = tuple[float, float, float]
 ORIGIN = (0.0, 0.0, 0.0)

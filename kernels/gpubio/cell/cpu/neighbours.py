@@ -13,7 +13,7 @@ from gpubio.cell.cpu import geometry
 from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store, Whole
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 i32, u32, u64, f32 = np.int32, np.uint32, np.uint64, np.float32
 GOLDEN = u64(0x9E3779B97F4A7C15)

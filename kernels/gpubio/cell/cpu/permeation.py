@@ -7,7 +7,7 @@ are counted in rays that cross, and reach 2 at a face that stops every path. Ray
 
 import math
 
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 
 @exact_helper

@@ -9,7 +9,7 @@ from gpubio.cell.cpu import geometry
 from gpubio.cell.cpu.draws import Dice, draw
 from gpubio.cell.cpu.geometry import ORIGIN, along
 from gpubio.cell.cpu.store import LEAVING, NONE, WON, Store, Whole
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 ANYWHERE = -2  # in place of a region: the product may not be where its reactants were
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpubio.cell.cpu.store import FREE, LOST, NONE, OPEN, TAKEN, WON
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.jit import inlined, kernel
 
 
 @inlined

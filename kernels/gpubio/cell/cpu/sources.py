@@ -14,7 +14,7 @@ from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import LEAVING, LOST, NONE, Scratch, Store
 from gpubio.cell.laws import Op
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = map(int, Op)
 MEAN_PER_DRAW, MOST_EVENTS, ROUNDING = 8.0, 1e8, 1e-6

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubio.cell.arrays import MOST_BOUNCES, Tables
 from gpubio.cell.cpu.store import NONE, ROW, Scratch, Store
-from gpubio.runtime.jit import exact_helper, inlined
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 f32, i32, u32 = np.float32, np.int32, np.uint32
 # Parts of Scratch.rays: where a ray is, the path it has left, the sphere it hits next, and where it ended. They lie at

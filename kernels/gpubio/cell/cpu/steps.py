@@ -12,7 +12,7 @@ from gpubio.cell.cpu.neighbours import propose_pairs
 from gpubio.cell.cpu.selection import select
 from gpubio.cell.cpu.sources import propose_from_laws
 from gpubio.cell.cpu.store import Scratch, Store
-from gpubio.runtime.jit import inlined, kernel
+from gpubio.runtime.compute.jit import inlined, kernel
 
 
 @kernel

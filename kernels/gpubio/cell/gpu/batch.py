@@ -5,8 +5,8 @@ import numpy as np
 from gpubio.cell import sizing
 from gpubio.cell.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, PROGRESS, Log, Particles, Task
 from gpubio.cell.gpu.simulate import Simulator
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 # The members of Replicate in model.cuh. Each array has a row for each replicate.
 ARRAYS = (

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.cell.arrays import FREELY, Tables
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 WARP, MOST_THREADS, FEWEST_THREADS = 32, 512, 64
 MOST_SHARED_BYTES = 24 * 1024

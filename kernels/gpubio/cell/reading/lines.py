@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import AnyPath, as_path
-from gpubio.runtime.recognising import hint_on
-from gpubio.runtime.streams import open_stream
-from gpubio.runtime.text import FileContent
+from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.file_types import hint_on
+from gpubio.runtime.files.streams import open_stream
+from gpubio.runtime.files.text import FileContent
 
 MOST_BYTES = 100_000_000
 MOST_XML_LINES, MOST_LINES, LONGEST_LINE = 5_000_000, 200_000, 100_000

@@ -13,7 +13,7 @@ from gpubio.cell.reading.lines import located, numbered, require_at_most
 from gpubio.cell.space import MOST_REGIONS, SLACK
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.numbers import parse_number
+from gpubio.runtime.files.numbers import parse_number
 
 SETTINGS = ("dt", "time", "D0", "length_unit", "volume_pL")
 PER_PICOLITRE = 1000.0  # µm³

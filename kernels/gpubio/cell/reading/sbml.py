@@ -16,8 +16,8 @@ from gpubio.cell.reading.sbml_units import Scales, is_clamped
 from gpubio.cell.validation import MOST_REACTIONS, MOST_SPECIES
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.files.sbml import parse_sbml
 from gpubio.runtime.notes import warning
-from gpubio.runtime.sbml import parse_sbml
 
 HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
 

@@ -13,7 +13,7 @@ from gpubio.cell.frames import Frame
 from gpubio.cell.model import Model
 from gpubio.cell.trajectories.ownership import MARK, require_replaceable
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import replacing
+from gpubio.runtime.files.atomic import replacing
 
 MOST_NUMBERS = 2**24  # the viewer holds ids in float32
 PARTICLES_AT_ONCE = 20_000

@@ -13,7 +13,7 @@ import numpy as np
 from gpubio.cell.frames import Frame
 from gpubio.cell.model import Model
 from gpubio.cell.trajectories.ownership import MARK, in_the_way, require_replaceable
-from gpubio.runtime.files import move_together, scratch_in
+from gpubio.runtime.files.atomic import move_together, scratch_in
 
 _HEAD = (
     f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {MARK} -->\n'

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpubio.coexpression.arrays import BICOR, PEARSON, SPEARMAN, Profiles
-from gpubio.runtime.jit import helper, kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import helper, kernel
+from gpubio.runtime.jobs.job import Job
 
 ROWS_PER_TASK = 32
 # Below this share of a gene's variance, subtracting its lost samples would cancel too many digits.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gpubio.coexpression.arrays import Groups
-from gpubio.runtime.jit import summing_kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import summing_kernel
+from gpubio.runtime.jobs.job import Job
 
 GENES_PER_PART = 256
 VALUES_PER_TASK = 400_000

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.coexpression.arrays import Merges
-from gpubio.runtime.jit import helper, kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import helper, kernel
+from gpubio.runtime.jobs.job import Job
 
 GONE = -1
 SCAN_STEP = 128

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpubio.coexpression.arrays import Groups
-from gpubio.runtime.jit import kernel, summing_kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel, summing_kernel
+from gpubio.runtime.jobs.job import Job
 
 ROWS_PER_TASK = 512
 

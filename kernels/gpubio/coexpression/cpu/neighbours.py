@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from gpubio.runtime.jit import kernel, summing_kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel, summing_kernel
+from gpubio.runtime.jobs.job import Job
 
 ROWS_PER_TASK = 64
 COLUMNS_AT_A_TIME = 256

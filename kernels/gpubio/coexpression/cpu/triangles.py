@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.jobs.job import Job
 
 TRANSPOSE_TILE = 32
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
 BLOCK = 256

@@ -20,9 +20,9 @@ from gpubio.epistasis.arrays import (
     Rule,
     Study,
 )
-from gpubio.runtime.jit import exact_helper, kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.simd import LANES
+from gpubio.runtime.compute.jit import exact_helper, kernel
+from gpubio.runtime.compute.simd import LANES
+from gpubio.runtime.jobs.job import Job
 
 SAMPLES_PER_TASK = 2**19
 

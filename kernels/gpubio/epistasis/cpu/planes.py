@@ -7,9 +7,9 @@ lanes across SNPs rather than samples, a short segment wastes nothing.
 import numpy as np
 
 from gpubio.epistasis.arrays import EMPTY_SEAT, WORD, Study
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.simd import LANES, aligned_zeros
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.compute.simd import LANES, aligned_zeros
+from gpubio.runtime.jobs.job import Job
 
 COLUMNS_PER_TASK = 2048
 CALLS_PER_TASK = 2**22

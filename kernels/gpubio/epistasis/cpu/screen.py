@@ -13,9 +13,8 @@ import numpy as np
 from gpubio.epistasis.arrays import WORD, Candidates, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.packing import MISSING
-from gpubio.runtime.jit import exact_helper, inlined, kernel
-from gpubio.runtime.job import Job
-from gpubio.runtime.simd import (
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.simd import (
     LANES,
     MOST_PARTIAL_COUNTS,
     Vector,
@@ -28,6 +27,7 @@ from gpubio.runtime.simd import (
     store,
     total_bits,
 )
+from gpubio.runtime.jobs.job import Job
 
 ROW_TILES = 128 // LANES  # which meet each tile of columns while it is in the cache
 STRIDE = 2 * LANES  # from one word of a tile to the next

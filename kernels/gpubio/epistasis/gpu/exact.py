@@ -8,9 +8,9 @@ import numpy as np
 
 from gpubio.epistasis.arrays import Contenders, Study
 from gpubio.epistasis.gpu.planes import LAYOUTS
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 SHARED_BYTES = 48 * 1024
 OVERFLOW_BYTES = 2**28

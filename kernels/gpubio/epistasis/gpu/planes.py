@@ -7,9 +7,9 @@ import numpy as np
 
 from gpubio.epistasis.arrays import WORD, Study
 from gpubio.epistasis.backend import has_bit_matrices
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 PORTABLE_STEP, TENSOR_STEPS = 1, (4, 8)
 TILE = 16

@@ -8,9 +8,9 @@ import numpy as np
 from gpubio.epistasis.arrays import Candidates, Sieve, Study
 from gpubio.epistasis.combinations import Combinations
 from gpubio.epistasis.gpu.planes import LAYOUTS, PORTABLE_STEP, TILE, padded_count
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 SMALL_BLOCK = 128
 BYTES_PER_LAUNCH = 2**28  # of masks and margins

@@ -13,9 +13,9 @@ from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
 from gpubio.epistasis.reading.source import Numbered, Source, check_room
 from gpubio.epistasis.reading.status import looks_like_genotypes
 from gpubio.epistasis.reading.tables import from_frame
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed
 from gpubio.runtime.notes import warning
-from gpubio.runtime.threads import Threads
 
 CALLS_PER_CHUNK = 2**20
 

@@ -11,9 +11,9 @@ from gpubio.epistasis.reading import levels
 from gpubio.epistasis.reading.columns import table_column
 from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
 from gpubio.epistasis.reading.source import Numbered, Source
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.tables import Table, label
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.files.tables import Table, label
 
 MOST_GENOTYPES = 6  # of three alleles
 CELLS_AT_ONCE = 2**20

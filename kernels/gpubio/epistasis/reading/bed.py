@@ -8,8 +8,8 @@ from gpubio.epistasis.reading.levels import genotype_names
 from gpubio.epistasis.reading.plink import plink_source, read_fields, read_snp_list
 from gpubio.epistasis.reading.source import Source, check_room
 from gpubio.epistasis.reading.variants import pack_by_snp
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.threads import Threads
 
 CALLS_PER_CHUNK = 2**21
 SNP_MAJOR, SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.runtime import numbers
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.tables import Table, label
+from gpubio.runtime.files import numbers
+from gpubio.runtime.files.tables import Table, label
 
 MISSING_CODES = (-9, -99, -999)
 PLINK_MISSING = -9

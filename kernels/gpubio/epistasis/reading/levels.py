@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from gpubio.epistasis.genotypes import ABSENT
 from gpubio.epistasis.reading.columns import MISSING_CODES, is_missing, word_levels
-from gpubio.runtime.numbers import parse_number
+from gpubio.runtime.files.numbers import parse_number
 
 COPIES = ("0", "1", "2")
 _NO_CALL = re.compile(r"([0Nn.?-])[/|:_ ]?\1|no ?call|undetermined", re.I)

@@ -9,9 +9,9 @@ from gpubio.epistasis.packing import MISSING
 from gpubio.epistasis.reading.levels import genotype_names
 from gpubio.epistasis.reading.plink import PersonRows, plink_source, read_snp_list, unquoted
 from gpubio.epistasis.reading.source import Source
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.text import stream_lines
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.files.text import stream_lines
 
 NO_ALLELE = ("0", "N", ".", "?", "NA", "-9")
 

@@ -13,7 +13,7 @@ from gpubio.epistasis.reading.sex_chromosomes import sex_linked
 from gpubio.epistasis.reading.source import Source, check_room
 from gpubio.epistasis.reading.variants import chromosome_numbers, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.text import read_file
+from gpubio.runtime.files.text import read_file
 
 _QUOTED_WORD, _QUOTED_LINE = re.compile(r'(?<!\S)"([^"\s]+)"(?!\S)'), re.compile(r'\s*"([^"\s][^"]*)"\s*')
 

@@ -13,9 +13,9 @@ from gpubio.epistasis.packing import MISSING
 from gpubio.epistasis.reading.levels import COPIES, cell_value, genotype_names
 from gpubio.epistasis.reading.plink import PersonRows, plink_source
 from gpubio.epistasis.reading.source import Source
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.text import stream_lines
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.files.text import stream_lines
 
 _HEADING = re.compile(r"(.*)_([^_]*?)(?:\(/([^(]*)\))?")  # with include-alt, rs1_A(/G)
 _NO_CODE = 255

@@ -20,11 +20,11 @@ from gpubio.epistasis.reading.sex_chromosomes import blank_impossible_calls
 from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.status import CODINGS, check_varies, code_status, looks_like_genotypes
 from gpubio.runtime import checks
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import as_path, is_path
+from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.tables import label
 from gpubio.runtime.notes import warning
-from gpubio.runtime.tables import label
-from gpubio.runtime.threads import Threads
 
 
 def read_genotypes(

@@ -13,11 +13,11 @@ from gpubio.epistasis.reading.columns import find_heading, is_status_heading, ta
 from gpubio.epistasis.reading.samples import PLINK_HEADINGS, has_labels, sample_names
 from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files import AnyPath
-from gpubio.runtime.tables import Table, are_row_numbers, label, parse_table, table_from_frame
-from gpubio.runtime.text import read_file
-from gpubio.runtime.threads import Threads
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.tables import Table, are_row_numbers, label, parse_table, table_from_frame
+from gpubio.runtime.files.text import read_file
 
 _SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)
 

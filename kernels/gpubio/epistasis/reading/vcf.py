@@ -12,11 +12,11 @@ from gpubio.epistasis.reading.levels import genotype_names
 from gpubio.epistasis.reading.sex_chromosomes import sex_linked, without_pseudo_autosomal
 from gpubio.epistasis.reading.source import Source, check_room
 from gpubio.epistasis.reading.variants import chromosome_numbers, pack_by_snp, unique_snps
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.jit import kernel
+from gpubio.runtime.files.text import stream_lines
 from gpubio.runtime.notes import warning
-from gpubio.runtime.text import stream_lines
-from gpubio.runtime.threads import Threads
 
 CALLS_PER_CHUNK = 2**22
 ONE_MERGED_VCF = (

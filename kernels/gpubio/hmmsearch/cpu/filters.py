@@ -9,9 +9,9 @@ from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.cpu import pairs as kernels
 from gpubio.hmmsearch.cpu import ssv
 from gpubio.hmmsearch.scores import Scores, Targets
-from gpubio.runtime import denormals
-from gpubio.runtime.job import Job
-from gpubio.runtime.simd import aligned_zeros
+from gpubio.runtime.compute import denormals
+from gpubio.runtime.compute.simd import aligned_zeros
+from gpubio.runtime.jobs.job import Job
 
 RESIDUES_PER_RANGE = 2**15  # a tile is loaded into the first-level cache once for these
 CELLS_PER_RANGE, RANGES_PER_THREAD = 2**22, 16

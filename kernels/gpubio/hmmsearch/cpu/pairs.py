@@ -32,9 +32,9 @@ from gpubio.hmmsearch.scores import (
     Scores,
     Targets,
 )
-from gpubio.runtime.jit import exact_helper, inlined, kernel
-from gpubio.runtime.simd import LANES, any_greater, largest, load, maximum, shift_in, splat_like, store, total
-from gpubio.runtime.simd import add_saturating as plus
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.simd import LANES, any_greater, largest, load, maximum, shift_in, splat_like, store, total
+from gpubio.runtime.compute.simd import add_saturating as plus
 
 f32 = np.float32
 SHORTS, FLOATS = 2 * LANES, LANES

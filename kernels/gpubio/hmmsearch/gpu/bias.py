@@ -6,8 +6,8 @@ import numpy as np
 
 from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.scores import Scores, Targets
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.jobs.job import Job
 
 THREADS, SINGLE = 128, np.dtype(np.float32)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [SINGLE])

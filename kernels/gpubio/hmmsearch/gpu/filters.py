@@ -7,8 +7,8 @@ from gpubio.hmmsearch.gpu import ssv
 from gpubio.hmmsearch.gpu.bias import Bias
 from gpubio.hmmsearch.gpu.pairs import Striped
 from gpubio.hmmsearch.scores import Scores, Targets
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 
 class GpuFilters(Striped):

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.scores import Scores, Targets
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 WARP, THREADS, MOST_BLOCKS = 32, 128, 2048
 # The numbers of registers for which kernels are compiled, each when a profile first needs it.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.hmmsearch.scores import CODES, Scores, Targets
-from gpubio.runtime.cuda_kernels import CudaFile, blocks_for
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 WARP, RUNS = 32, 64  # a run is the consecutive nodes in one half of a thread's registers
 USUAL_REGISTERS = 16  # its tile fits the oldest card's shared memory

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET, Batch
-from gpubio.runtime.jit import kernel
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.files.streams import decoded
 
 # What a byte of a sequence means, if it is not a residue's code. All have a bit that no code has.
 _BLANK, _LINE_END, _GAP, _NEW_RECORD, _ILLEGAL = range(32, 37)

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpubio.hmmsearch.batches import ALPHABET
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.recognising import ALIGNMENT, FASTA, PROFILES, what_it_looks_like
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.files.file_types import ALIGNMENT, FASTA, PROFILES, what_it_looks_like
+from gpubio.runtime.files.streams import decoded
 
 PROFILE_TEXT = re.compile(rb"^(?:\xef\xbb\xbf|[ \t])*(HMMER[23][/.])", re.MULTILINE)
 PROFILE_BINARY = re.compile(rb"\A[\xb0-\xbf]\xed\xed\xe8")

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 
 from gpubio.hmmsearch.batches import LONGEST_TARGET
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.files.streams import decoded
 
 MOST_NODES = LONGEST_TARGET
 LONGEST_TEXT = 2**24

@@ -13,11 +13,12 @@ from pyhmmer.plan7 import HMM, HMMFile
 
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.pressed import MOST_NODES, Damage, Pressed
-from gpubio.runtime import host, inputs, recognising
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.limits import byte_size
-from gpubio.runtime.streams import BLOCK, Stream, decoded, open_stream, path_or_content
+from gpubio.runtime.files import file_types, inputs
+from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.streams import BLOCK, Stream, decoded, open_stream, path_or_content
+from gpubio.runtime.jobs.limits import byte_size
 
 ProfileSource = AnyPath | bytes | HMM | Iterable[AnyPath | HMM]
 
@@ -71,14 +72,14 @@ def _read(item: object, number: int, threads: int) -> Profiles:
 
 def _refuse_other_formats(stream: Stream) -> None:
     kind = formats.kind_of(stream.head)
-    if kind == recognising.PROFILES:
+    if kind == file_types.PROFILES:
         return
-    if kind == recognising.FASTA and re.search(rb"^[A-Za-z.*]*-[-A-Za-z.*]*\r?$", stream.head, re.MULTILINE):
-        kind = recognising.ALIGNMENT
+    if kind == file_types.FASTA and re.search(rb"^[A-Za-z.*]*-[-A-Za-z.*]*\r?$", stream.head, re.MULTILINE):
+        kind = file_types.ALIGNMENT
     advice = {
-        recognising.FASTA: "The profiles and the sequences look swapped: the profiles come first. To search with a "
+        file_types.FASTA: "The profiles and the sequences look swapped: the profiles come first. To search with a "
         f"sequence or an alignment, make a profile of it with {_BUILD}.",
-        recognising.ALIGNMENT: "Make a profile of it first.",
+        file_types.ALIGNMENT: "Make a profile of it first.",
     }.get(kind or "", "Give a .hmm file, whose first line starts with 'HMMER', or a .h3m file.")
     raise InputError(f"{stream.name} is not a profile file{f' but {kind}' if kind else ''}. {advice}")
 

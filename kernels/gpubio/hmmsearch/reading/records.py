@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyhmmer.easel import DigitalSequence, TextSequence
 
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.streams import decoded
+from gpubio.runtime.files.streams import decoded
 
 _ACCEPTED = (
     "Give a FASTA file's path or text, a mapping of name to sequence, (name, sequence) pairs, "

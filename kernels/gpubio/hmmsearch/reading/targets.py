@@ -13,10 +13,10 @@ import numpy as np
 from gpubio.hmmsearch.batches import LONGEST_TARGET, Batch
 from gpubio.hmmsearch.reading import fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
-from gpubio.runtime import recognising
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files import AnyPath, is_path
-from gpubio.runtime.streams import Stream, decoded, open_stream, path_or_content
+from gpubio.runtime.files import file_types
+from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_content
 
 TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
 
@@ -199,11 +199,11 @@ def open_targets(source: TargetSource, *, remove_gaps: bool = False, assume_prot
 def _title_of(stream: Stream) -> bytes:
     """What precedes the first record, provided that the file is FASTA."""
     kind = formats.kind_of(stream.head)
-    if kind not in (recognising.FASTA, None):
+    if kind not in (file_types.FASTA, None):
         advice = {
-            recognising.PROFILES: "The profiles and the sequences look swapped: the profiles come first.",
-            recognising.ALIGNMENT: "To search its sequences, save them as FASTA.",
-            recognising.FASTQ: "To search them, translate them to proteins first.",
+            file_types.PROFILES: "The profiles and the sequences look swapped: the profiles come first.",
+            file_types.ALIGNMENT: "To search its sequences, save them as FASTA.",
+            file_types.FASTQ: "To search them, translate them to proteins first.",
         }.get(kind or "", "Give the proteins as FASTA.")
         raise InputError(f"{stream.name} is not FASTA but {kind}. {advice}")
     first_record = re.search(rb"(?:\A|[\r\n])[ \t]*(>)", stream.head)

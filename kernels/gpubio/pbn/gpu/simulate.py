@@ -6,9 +6,9 @@ from typing import NamedTuple
 from gpubio.pbn.arrays import TILE, Chains, Program
 from gpubio.pbn.backend import Advance
 from gpubio.pbn.gpu import generator
-from gpubio.runtime.cuda_kernels import CudaFile
-from gpubio.runtime.devices import DeviceArray
-from gpubio.runtime.job import Job
+from gpubio.runtime.compute.cuda_kernels import CudaFile
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
 
 FEWEST_TILES_PER_PROCESSOR = 3  # below which global memory is quicker, for it leaves room for more
 

@@ -8,7 +8,7 @@ from gpubio.pbn.model import Model, Predictor
 from gpubio.pbn.reading.draft import Draft
 from gpubio.pbn.reading.mathml import Level, condition_literal, multivalued
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.sbml import parse_sbml
+from gpubio.runtime.files.sbml import parse_sbml
 
 
 def read_sbml(lines: list[str], name: str) -> Model:

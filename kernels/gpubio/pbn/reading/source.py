@@ -11,10 +11,10 @@ from gpubio.pbn.reading.assa_table import read_assa_table
 from gpubio.pbn.reading.bnet import read_bnet
 from gpubio.pbn.reading.sbml import read_sbml
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files import AnyPath, as_path, is_path
-from gpubio.runtime.limits import byte_size
-from gpubio.runtime.recognising import hint_on
-from gpubio.runtime.text import FileContent, read_file
+from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
+from gpubio.runtime.files.file_types import hint_on
+from gpubio.runtime.files.text import FileContent, read_file
+from gpubio.runtime.jobs.limits import byte_size
 
 TYPED_RULES = "The network"
 MOST_BYTES = 100_000_000

@@ -1,0 +1,1 @@
+"""One app for each analysis, and one for the speed-up curves."""

@@ -1,0 +1,123 @@
+"""Reading the profiles once, sizing a search with them, and running that. Runs on the worker thread."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gpubio import hmmsearch
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.cascade import Sieve
+from gpubio.hmmsearch.reading.profiles import Profiles, read_profiles
+from gpubio.hmmsearch.reading.targets import open_targets
+from gpubio.hmmsearch.thresholds import Thresholds
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.jobs.progress import Progress
+from gpubio_widgets.shell.cluster import Placement
+
+THRESHOLDS = [field.name for field in dataclasses.fields(Thresholds)]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The controls at one moment."""
+
+    profiles: Any
+    targets: Any
+    build: bool
+    """Whether ``profiles`` is an alignment to build one from."""
+    options: dict[str, Any]
+    profiles_key: object
+    targets_key: object
+    """These change when the files do."""
+    code: dict[str, str]
+    """The two inputs as Python."""
+    examples: list[str]
+    """Those of them that are the example's."""
+    placement: Placement
+
+    @property
+    def thresholds(self) -> dict[str, Any]:
+        return {name: self.options[name] for name in THRESHOLDS}
+
+    def has_inputs_of(self, other: "Request") -> bool:
+        return (self.profiles_key, self.targets_key) == (other.profiles_key, other.targets_key)
+
+    def has_search_of(self, other: "Request") -> bool:
+        ignored = dict.fromkeys([*THRESHOLDS, "allow_long"])
+        return self.has_inputs_of(other) and self.options | ignored == other.options | ignored
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    request: Request
+    profiles: Profiles
+    targets_name: str
+    estimate: Estimate
+
+    @property
+    def size(self) -> str:
+        return self.request.placement.describe(self.estimate)
+
+
+class Result:
+    """A search's hits, with the tables that would be slow to make on the loop."""
+
+    def __init__(self, plan: Plan, hits: hmmsearch.Hits, seconds: float) -> None:
+        self.plan, self.options, self.hits, self.seconds = plan, plan.request.options, hits, seconds
+        self.table, self.domains, self.funnel = hits.table, hits.domains, hits.funnel
+        self.Z: float = hits.run.findings["Z"]
+        self.resolved = hits.by_protein()
+        self.proteins = _proteins(self.resolved)
+
+
+class Session:
+    def __init__(self) -> None:
+        self._read: tuple[object, Profiles] | None = None
+        self._seconds_to_read = 0.0
+        self._latest: Plan | None = None
+
+    def plan(self, request: Request, progress: Progress) -> Plan:
+        options = request.options
+        with Job(request.placement.device_here(options["device"]), options["threads"], progress) as job:
+            if self._read is None or self._read[0] != request.profiles_key:
+                with job.stage("profiles"):
+                    source = hmmsearch.build_profile(request.profiles) if request.build else request.profiles
+                    self._read = request.profiles_key, read_profiles(source, threads=job.threads.count)
+                self._seconds_to_read = 0.0 if request.build else job.seconds["profiles"]
+            profiles = self._read[1]
+            Thresholds(**request.thresholds).require_cutoffs(profiles.hmms)
+            if self._latest and request.has_search_of(self._latest.request):
+                return dataclasses.replace(self._latest, request=request)
+            sieve = Sieve.of(*(options[name] for name in ("F1", "F2", "F3", "filters", "bias_filter")))
+            reading = {name: options[name] for name in ("remove_gaps", "assume_protein")}
+            with open_targets(request.targets, **reading) as targets:
+                estimate = sizing.estimate(job, profiles.hmms, targets, sieve)
+        estimate = dataclasses.replace(estimate, seconds=estimate.seconds + self._seconds_to_read)
+        self._latest = Plan(request, profiles, targets.name, estimate)
+        return self._latest
+
+
+def search(plan: Plan, progress: Progress) -> Result:
+    request, started = plan.request, time.perf_counter()
+    # A file is read again, so that the reports carry its name and checksum.
+    profiles = plan.profiles.hmms if request.build else request.profiles
+    options = request.options | request.placement.keywords()
+    hits = hmmsearch.search(profiles, request.targets, **options, progress=progress)
+    return Result(plan, hits, time.perf_counter() - started)
+
+
+def with_thresholds(result: Result, plan: Plan) -> Result:
+    return Result(plan, result.hits.with_thresholds(**plan.request.thresholds), result.seconds)
+
+
+def _proteins(resolved: pd.DataFrame) -> pd.DataFrame:
+    """A row a protein: the commonest architectures first, and within each the highest scores."""
+    scores = resolved.groupby("target_index")["score"].transform("sum")
+    proteins = resolved.assign(score=scores)[resolved["domain"] == 1]
+    proteins = proteins.assign(alike=proteins.groupby("architecture")["score"].transform("size"))
+    proteins = proteins.sort_values(["alike", "architecture", "score"], ascending=[False, True, False])
+    return proteins[["target", "target_index", "target_length", "architecture", "alike", "description"]]

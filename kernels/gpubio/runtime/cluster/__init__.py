@@ -1,0 +1,1 @@
+"""Running the pieces of a job on the workers of a Dask cluster."""

@@ -1,0 +1,171 @@
+"""Feeding pieces to Dask's workers, and taking their results in order.
+
+A piece goes to a named worker, since it is sized for that worker: a second's work for a GPU is an hour's for one core.
+Only a few are under way for each worker. If a worker is lost, its pieces go back to be cut and handed out again.
+"""
+
+import asyncio
+import collections
+import contextlib
+import heapq
+import pickle
+import queue
+import secrets
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import wait
+from dataclasses import dataclass
+from typing import Any
+
+from gpubio.runtime.cluster import remote
+from gpubio.runtime.cluster.workers import Member, Team
+from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
+from gpubio.runtime.errors import DeviceError
+from gpubio.runtime.jobs.pieces import Finished, Least, Work
+
+SECONDS_PER_PIECE, GROWTH = 1.0, 8
+QUEUED_PER_WORKER, UNUSED_PER_WORKER = 2, 8
+MOST_LOSSES = 3  # of one piece, before it is taken for the cause
+
+
+@dataclass(order=True)
+class Piece:
+    first: int
+    units: Any
+    checksum: int = 0
+    losses: int = 0
+
+
+class Dispatcher:
+    """For one stage. Without ``least``, pieces are handed out as they come, and not cut."""
+
+    def __init__(self, team: Team, work: Work, least: Least | None, report: Callable[[], None]) -> None:
+        self._team, self._work, self._least, self._report = team, work, least, report
+        self._waiting: list[Piece] = []
+        self._under_way: dict[Any, tuple[Piece, str]] = {}
+        self._finished: dict[int, Finished] = {}
+        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._sizes: dict[str, float] = {}
+
+    def run(self, pieces: Iterator[Piece]) -> Generator[Finished, None, None]:
+        """``pieces`` are numbered from 0, without gaps."""
+        self._coming, position = pieces, 0
+        started = time.monotonic()
+        try:
+            while self._waiting or self._take_next() or self._under_way:
+                members = self._team.equip(self._team.call_roll())
+                self._recover({member.address for member in members})
+                self._hand_out(members, position)
+                # A stream's length is unknown, and what has lasted so long may well last as long again.
+                self._team.request_workers(time.monotonic() - started)
+                with contextlib.suppress(queue.Empty):
+                    self._collect(self._done.get(timeout=SECONDS_BETWEEN_REPORTS))
+                self._report()
+                while position in self._finished:
+                    position += (finished := self._finished.pop(position)).units
+                    yield finished
+        finally:
+            if self._under_way:
+                with contextlib.suppress(OSError, RuntimeError):
+                    self._team.client.cancel(list(self._under_way))
+
+    def _take_next(self) -> bool:
+        if piece := next(self._coming, None):
+            heapq.heappush(self._waiting, piece)
+        return bool(piece)
+
+    def _hand_out(self, members: list[Member], needed: int) -> None:
+        loads = collections.Counter(address for _, address in self._under_way.values())
+        for turn in range(QUEUED_PER_WORKER):
+            for member in (member for member in members if loads[member.address] <= turn):
+                if not (self._waiting or self._take_next()):
+                    return
+                if len(self._finished) >= UNUSED_PER_WORKER * len(members) and self._waiting[0].first != needed:
+                    return
+                self._submit(self._cut(heapq.heappop(self._waiting), member, members), member.address)
+
+    def _cut(self, piece: Piece, member: Member, members: list[Member]) -> Piece:
+        """Near the end pieces shrink, so that all workers finish together."""
+        if self._least is None:
+            return piece
+        least = {one.address: self._least(one.hardware.kind, one.threads) for one in members}
+        sizes = {address: max(units, self._sizes.get(address, 0)) for address, units in least.items()}
+        left = sum(len(one.units) for one in (piece, *self._waiting))  # a lost worker's piece is not the end
+        share = sizes[member.address] / sum(sizes.values())
+        fair = share * (left + sum(len(other.units) for other, _ in self._under_way.values()))
+        size = max(1, round(min(sizes[member.address], max(share * left / 2, min(least[member.address], fair + 0.49)))))
+        if size < len(piece.units):
+            heapq.heappush(self._waiting, Piece(piece.first + size, piece.units[size:], losses=piece.losses))
+        return Piece(piece.first, piece.units[:size], losses=piece.losses)
+
+    def _submit(self, piece: Piece, address: str) -> None:
+        import dask
+
+        # As bytes, which Dask neither searches for futures nor holds a reference into.
+        order, key = pickle.dumps((self._work, piece.units), 5), f"gpubio-{secrets.token_hex(16)}"
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2 GB"}):
+            future = self._team.client.submit(
+                remote.run_piece, self._team.token + address, order, key=key, workers=[address]
+            )
+        self._under_way[future] = piece, address
+        future.add_done_callback(self._done.put)
+
+    def _collect(self, future: Any) -> None:
+        from distributed import KilledWorker
+
+        if future not in self._under_way:
+            return
+        try:
+            outcome = None if future.cancelled() else self._result_of(future)
+        except KilledWorker:
+            outcome = None
+        piece, address = self._under_way.pop(future)
+        if outcome is None:
+            self._redo(piece)
+            if address in self._team.members:
+                self._team.members[address].has_input = False
+            return
+        results, seconds = outcome
+        self._finished[piece.first] = Finished(len(piece.units), piece.checksum, results)
+        self._sizes[address] = len(piece.units) * min(GROWTH, SECONDS_PER_PIECE / max(seconds, 1e-6))
+
+    def _result_of(self, future: Any) -> Any:
+        """If the worker dies with it, Dask would wait for that worker for ever."""
+        client = self._team.client
+        fetching = asyncio.run_coroutine_threadsafe(_gathered(client, future), client.loop.asyncio_loop)
+        try:
+            while not wait([fetching], SECONDS_BETWEEN_REPORTS).done:
+                self._report()
+                self._team.call_roll()
+                if self._under_way[future][1] not in self._team.members:
+                    return None
+            return fetching.result()
+        finally:
+            fetching.cancel()
+
+    def _recover(self, ready: set[str]) -> None:
+        """Take back the pieces of workers that are lost, and of paused ones if another can do them."""
+        for future, (piece, address) in list(self._under_way.items()):
+            member = self._team.members.get(address)
+            is_paused = member is not None and member.is_paused
+            if address in ready or (is_paused and (not ready or future.done())):
+                continue
+            del self._under_way[future]
+            future.cancel()
+            if is_paused:
+                heapq.heappush(self._waiting, piece)
+            else:
+                self._redo(piece)
+
+    def _redo(self, piece: Piece) -> None:
+        piece.losses += 1
+        if piece.losses > MOST_LOSSES:
+            raise DeviceError(
+                f"{piece.losses} workers in turn were lost with the same piece of work. Look at their logs: "
+                "Dask ends a worker that passes its memory limit."
+            )
+        heapq.heappush(self._waiting, piece)
+
+
+async def _gathered(client: Any, future: Any) -> Any:
+    return await client.gather(future, asynchronous=True)

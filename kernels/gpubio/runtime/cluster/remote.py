@@ -1,0 +1,127 @@
+"""What runs in a Dask worker: a session for each job, which holds the shared input on the worker's device."""
+
+import os
+import pickle
+import queue
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpubio
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import choose_device, count_cards
+from gpubio.runtime.errors import Cancelled
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Result, results_of
+
+IDLE_SECONDS = 120
+"""After this long without a piece a session ends, so that a client that was killed leaves no memory taken."""
+
+
+class Machine(NamedTuple):
+    host: str
+    visible_cards: str | None
+    cards: int
+    cores: int
+
+
+class Hardware(NamedTuple):
+    kind: str
+    name: str
+    free_memory: int
+    matrix_rate: float
+    capability: tuple[int, int]
+
+
+class _Session(threading.Thread):
+    """A Job belongs to one thread, and Dask may give each piece another."""
+
+    def __init__(self, name: str, device: str, threads: int) -> None:
+        super().__init__(name="gpubio-session", daemon=True)
+        self._key, self._job = name, Job(device, threads, self._check)
+        self.received, self.is_over = bytearray(), False
+        self.orders: queue.SimpleQueue[tuple[bytes, Future[Any]] | None] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        try:
+            with self._job as job:
+                self._serve(job)
+            job.device.return_spare_memory()
+        except queue.Empty:
+            pass
+        finally:
+            with _LOCK:
+                self.is_over = True
+                if _SESSIONS.get(self._key) is self:
+                    del _SESSIONS[self._key]
+            while not self.orders.empty():
+                if order := self.orders.get():
+                    order[1].set_result(None)
+
+    def _serve(self, job: Job) -> None:
+        prepared = None
+        while order := self.orders.get(timeout=IDLE_SECONDS):
+            try:
+                job.report()
+                if prepared is None:
+                    shared = pickle.loads(self.received)
+                    prepared, self.received = shared.prepare(job, *shared.inputs), bytearray()
+                    del shared
+                started, (work, units) = time.perf_counter(), pickle.loads(order[0])
+                order[1].set_result((results_of(job.device, work, prepared, units), time.perf_counter() - started))
+            except Cancelled:
+                order[1].set_result(None)
+            except Exception as error:
+                order[1].set_exception(error)
+
+    def _check(self, _update: object) -> None:
+        if self.is_over:
+            raise Cancelled
+
+
+_SESSIONS: dict[str, _Session] = {}
+_LOCK = threading.Lock()
+
+
+def version() -> str:
+    return gpubio.__version__
+
+
+def machine() -> Machine:
+    return Machine(socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"), count_cards(), host.usable_cores())
+
+
+def hardware(spec: str, threads: int) -> Hardware:
+    device = choose_device(spec)
+    rate = device.matrix_rate(np.dtype(np.float32), threads)
+    return Hardware(device.kind, device.name, device.free_memory(), rate, device.capability)
+
+
+def receive(token: str, part: bytes, is_first: bool, settings: dict[str, tuple[str, int]], dask_worker: Any) -> None:
+    """A part of the pickled ``Shared``. ``settings`` has each worker's device and threads."""
+    key = token + dask_worker.address
+    if is_first:
+        _SESSIONS[key] = _Session(key, *settings[dask_worker.address])
+        _SESSIONS[key].start()
+    _SESSIONS[key].received += part
+
+
+def run_piece(key: str, order: bytes) -> tuple[list[Result], float] | None:
+    """The results and their seconds; or None if the session has ended."""
+    outcome: Future[Any] = Future()
+    with _LOCK:
+        if key not in _SESSIONS:
+            return None
+        _SESSIONS[key].orders.put((order, outcome))
+    return outcome.result()
+
+
+def end(token: str, dask_worker: Any) -> None:
+    """A piece that is under way stops at its next report."""
+    if session := _SESSIONS.get(token + dask_worker.address):
+        session.is_over = True
+        session.orders.put(None)

@@ -1,0 +1,271 @@
+"""Result folders: tables as TSV, arrays as .npy, and run.json to say what made them. No pickles.
+
+The tables are for people, who may sort or edit them. Those that ``load`` needs are kept again in an archive.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import gpubio
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import atomic, inputs, side_files, stored, tsv
+from gpubio.runtime.files.atomic import AnyPath, as_path, scratch_in
+from gpubio.runtime.jobs.job import Job
+
+FORMAT_VERSION = 2
+RUN_FILE, ORIGINALS = stored.RUN_FILE, "originals.zip"
+BYTES_WORTH_A_THREAD = 2**20
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a result was made."""
+
+    analysis: str
+    gpubio_version: str
+    parameters: dict[str, Any]
+    seed: int | None
+    inputs: dict[str, dict[str, str]]
+    """The name and SHA-256 of each input."""
+    device: dict[str, Any]
+    seconds: dict[str, float]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Single values that the analysis worked out, such as the power it picked."""
+
+    @classmethod
+    def of(cls, job: Job, **fields: Any) -> "Run":
+        device, threads = job.capacity
+        used = {"kind": device.kind, "name": device.name, "reason": device.reason, "threads": threads}
+        fields |= {"notes": [*fields.get("notes", ()), *job.spread.notes]} if job.spread else {}
+        return cls(gpubio_version=gpubio.__version__, device=used, seconds=dict(job.seconds), **fields)
+
+    @property
+    def fingerprint(self) -> int:
+        return _json_checksum(dataclasses.asdict(self))
+
+
+@dataclass(frozen=True)
+class Saved:
+    run: Run
+    tables: Mapping[str, pd.DataFrame]
+    arrays: Mapping[str, np.ndarray]
+    derived: Collection[str] = ()
+    """The tables that ``load`` does not need, since the result works them out again."""
+    is_verified: bool = False
+    """Whether it was read, and checksums show it to be what was saved."""
+
+
+def sha256_later(values: np.ndarray, of_file: str = "") -> Future[str]:
+    """The file's checksum, or else that of the values. If that takes a while, it runs beside the analysis."""
+
+    def checksum() -> str:
+        return of_file or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
+
+    result: Future[str] = Future()
+    if of_file or values.nbytes < BYTES_WORTH_A_THREAD:
+        result.set_result(checksum())
+    else:
+        hasher = ThreadPoolExecutor(1)
+        result = hasher.submit(checksum)
+        hasher.shutdown(wait=False)
+    return result
+
+
+def check_destination(folder: AnyPath, file_names: Collection[str], read: inputs.Files = inputs.NONE) -> None:
+    """Refuse a place where a result with these files and exports could not be saved, given the files that it read."""
+    _plan_replacing(as_path(folder), file_names, read, None)
+
+
+def write_saved(saved: Saved, folder: AnyPath) -> Path:
+    """Write a result in place of an earlier one and its exports. Other files in the folder are left alone."""
+    target = as_path(folder)
+    names = [*_file_names(saved.tables, saved.arrays), ORIGINALS]
+    obsolete, exports = _plan_replacing(target, names, inputs.of_run(saved.run.inputs), saved.run)
+    is_new = not target.exists()
+    with scratch_in(target.parent if is_new else target, target=target) as draft:
+        draft.mkdir()
+        _write_files(saved, draft)
+        if is_new:
+            draft.rename(target)
+            return target
+        if exports:
+            side_files.write_list(draft, exports)
+            names.append(side_files.LIST_FILE)
+        atomic.move_together(draft, [*names, RUN_FILE], {*obsolete, side_files.LIST_FILE})
+    return target
+
+
+def read_saved(folder: AnyPath, *, analyses: Collection[str]) -> Saved:
+    source = as_path(folder)
+    stored.require_kind(source, RUN_FILE, "Give the folder that save or --out wrote.")
+    with reporting_damage(source):
+        record = stored.read_json(source / RUN_FILE)
+        if record["format_version"] > FORMAT_VERSION or record["analysis"] not in analyses:
+            raise InputError(f"{source} was saved by gpubio {quoted(record['gpubio_version'])}. Upgrade to read it.")
+        _check_record(record)
+        _require_unchanged(record, RUN_FILE, _record_checksum(record))
+        arrays = {}
+        for name in record["arrays"]:
+            # Kernels use some arrays as addresses.
+            _require_unchanged(record, f"{name}.npy", _file_checksum(source / f"{name}.npy"))
+            arrays[name] = np.array(stored.mapped_array(source / f"{name}.npy"))
+        return Saved(_run_of(record), _Tables(source, record), arrays, is_verified=bool(record.get("checksums")))
+
+
+def reporting_damage(folder: AnyPath) -> contextlib.AbstractContextManager[None]:
+    return stored.reporting_damage(f"The result in {folder}", "Restore it, or run it again.")
+
+
+class _Tables(Mapping[str, pd.DataFrame]):
+    """Each is read when it is asked for, so that what became of the others does not matter."""
+
+    def __init__(self, folder: Path, record: dict[str, Any]) -> None:
+        self._folder, self._record = folder, record
+        self._read: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._read:
+            about = self._record["tables"][name]
+            with reporting_damage(self._folder):
+                table = tsv.parse(self._content(f"{name}.tsv"), about["columns"], f"{name}.tsv")
+                if len(table) != about["rows"]:
+                    raise ValueError(f"{name}.tsv has {len(table):,} rows, not {about['rows']:,}")
+            self._read[name] = table
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._record["tables"]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._record["tables"])
+
+    def __len__(self) -> int:
+        return len(self._record["tables"])
+
+    def _content(self, file_name: str) -> bytes:
+        """Without the archive, which format 1 lacks, the table itself serves if it is as it was saved."""
+        try:
+            with zipfile.ZipFile(self._folder / ORIGINALS) as archive:
+                return self._verified(file_name, archive.read(file_name))
+        except (*stored.SIGNS_OF_DAMAGE, RuntimeError):  # the last: a zip entry that passes for encrypted
+            return self._verified(file_name, (self._folder / file_name).read_bytes())
+
+    def _verified(self, file_name: str, content: bytes) -> bytes:
+        _require_unchanged(self._record, file_name, _checksum([content], is_text=True))
+        return content
+
+
+def _plan_replacing(
+    target: Path, file_names: Collection[str], read: inputs.Files, run: Run | None
+) -> tuple[set[str], side_files.Listed]:
+    """The earlier result's files, which make way for ``run``'s, and the exports that stay."""
+    try:
+        existing = next(place for place in (target, *target.absolute().parents) if place.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Choose another place.") from None
+    if not existing.is_dir():
+        raise InputError(f"Cannot write to the folder {target}: {existing} is a file. Choose another place.")
+    with scratch_in(existing, target=target) as probe:
+        probe.touch()
+    obsolete, earlier_run = _earlier_result(target)
+    exports = side_files.unchanged(target)
+    if earlier_run and not (run and run.fingerprint == earlier_run.fingerprint):
+        obsolete |= {name for name, entry in exports.items() if entry.get("run") in (None, earlier_run.fingerprint)}
+    side_files.require_free(target, {*file_names, RUN_FILE, ORIGINALS, *obsolete}, {*obsolete, *exports}, read)
+    return obsolete, {name: entry for name, entry in exports.items() if name not in obsolete}
+
+
+def _earlier_result(folder: Path) -> tuple[set[str], Run | None]:
+    """Its files, but for tables that were edited: those have become the user's own."""
+    try:
+        record = stored.read_json(folder / RUN_FILE)
+        _check_record(record)
+        run = _run_of(record)
+    except stored.SIGNS_OF_DAMAGE:
+        return set(), None
+    names = {RUN_FILE, *_file_names((), record["arrays"])} | ({ORIGINALS} if record["format_version"] > 1 else set())
+    for name in _file_names(record["tables"], ()):
+        with contextlib.suppress(*stored.SIGNS_OF_DAMAGE):
+            _require_unchanged(record, name, _file_checksum(folder / name))
+            names.add(name)
+    return names, run
+
+
+def _write_files(saved: Saved, folder: Path) -> None:
+    for name, table in saved.tables.items():
+        tsv.write_tsv(table, folder / f"{name}.tsv")
+    for name, array in saved.arrays.items():
+        np.save(folder / f"{name}.npy", array, allow_pickle=False)
+    with zipfile.ZipFile(folder / ORIGINALS, "w") as archive:
+        for name in _file_names([table for table in saved.tables if table not in saved.derived], ()):
+            # Unlike archive.write, this leaves out the time of day, so that equal results are equal files.
+            with (folder / name).open("rb") as table, archive.open(name, "w", force_zip64=True) as entry:
+                shutil.copyfileobj(table, entry)
+    record = {
+        "format_version": FORMAT_VERSION,
+        **dataclasses.asdict(saved.run),
+        "tables": {name: {"rows": len(t), "columns": tsv.column_types(t)} for name, t in saved.tables.items()},
+        "arrays": list(saved.arrays),
+    }
+    checksums = {name: _file_checksum(folder / name) for name in _file_names(saved.tables, saved.arrays)}
+    record["checksums"] = {RUN_FILE: _record_checksum(record), **checksums}
+    (folder / RUN_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _check_record(record: dict[str, Any]) -> None:
+    for name in ("parameters", "inputs", "device", "seconds", "findings", "tables"):
+        if not isinstance(record[name], dict):
+            raise ValueError(f"{RUN_FILE} has no proper {name}")
+    if not all(str(name).isidentifier() for name in (*record["tables"], *record["arrays"])):
+        raise ValueError(f"{RUN_FILE} names a file outside its folder")
+    if record["format_version"] != 1 and not record["checksums"]:
+        raise ValueError(f"{RUN_FILE} has lost its checksums")
+
+
+def _run_of(record: dict[str, Any]) -> Run:
+    return Run(**{field.name: record[field.name] for field in dataclasses.fields(Run)})
+
+
+def _require_unchanged(record: dict[str, Any], file_name: str, checksum: int) -> None:
+    """The oldest folders of format 1 have no checksums."""
+    if record.get("checksums") and checksum != record["checksums"][file_name]:
+        raise ValueError(f"{file_name} has changed since it was saved")
+
+
+def _record_checksum(record: dict[str, Any]) -> int:
+    return _json_checksum({key: value for key, value in record.items() if key != "checksums"})
+
+
+def _json_checksum(value: Any) -> int:
+    return zlib.crc32(json.dumps(json.loads(json.dumps(value)), sort_keys=True).encode())
+
+
+def _file_checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        return _checksum(iter(lambda: file.read(2**20), b""), is_text=path.suffix == ".tsv")
+
+
+def _checksum(blocks: Iterable[bytes], *, is_text: bool) -> int:
+    checksum = 0
+    for block in blocks:
+        # Git may change the line ends of text.
+        checksum = zlib.crc32(block.replace(b"\r", b"") if is_text else block, checksum)
+    return checksum
+
+
+def _file_names(tables: Collection[str], arrays: Collection[str]) -> list[str]:
+    return [f"{name}.tsv" for name in tables] + [f"{name}.npy" for name in arrays]

@@ -1,0 +1,91 @@
+"""Parsing SBML. Most published files fail libSBML's validation, so only damage is an error."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from xml.parsers import expat
+
+from gpubio.runtime.compute import host
+from gpubio.runtime.errors import InputError
+
+DEEPEST, MOST_ELEMENTS, MOST_ATTRIBUTES = 1000, 3_000_000, 1000
+BYTES_PER_ELEMENT = 2000  # that libSBML may take
+
+
+def parse_sbml(text: str, name: str) -> Any:
+    """A libSBML document. Keep it while its parts are in use: it owns their memory."""
+    try:
+        import libsbml
+    except ImportError:
+        raise InputError(f"Reading {name} needs libSBML: pip install python-libsbml") from None
+
+    # The text is decoded by now, so the file's own declaration may be wrong. Line numbers are kept.
+    text = '<?xml version="1.0" encoding="UTF-8"?>' + re.sub(r"^(\s*)<\?xml\s[^>]*>", r"\1", text)
+    _Screen(name).check(text)
+    document = libsbml.readSBMLFromString(text)
+    # libSBML logs these and carries on, with a 0 for the number or without part of the formula.
+    spoiling = (libsbml.InvalidMathElement, libsbml.FailedMathMLReadOfDouble, libsbml.FailedMathMLReadOfInteger)
+    for error in map(document.getError, range(document.getNumErrors())):
+        where, problem = f"{name}, line {error.getLine()}", error.getShortMessage().rstrip(".")
+        if error.getErrorId() in spoiling:
+            raise InputError(f"{where}: the formula is damaged ({problem}).")
+        if error.isXML() and document.getModel() is None:
+            raise InputError(f"{where}: the XML is damaged or cut short ({problem}).")
+    return document
+
+
+@dataclass(slots=True)
+class _Element:
+    children: int = 0
+    height: int = 0
+    """Of its tallest child."""
+    is_chain: bool = False
+    """libSBML nests the terms of a sum or a product, one level for each."""
+
+
+class _Screen:
+    """libSBML has no limits of its own: it ends the process when it runs out of stack or memory."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._open, self._count = name, [_Element()], 0
+        self._fitting = host.available_memory() // BYTES_PER_ELEMENT
+        self._parser = expat.ParserCreate()
+        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
+        self._parser.StartDoctypeDeclHandler = self._doctype
+
+    def check(self, text: str) -> None:
+        try:
+            self._parser.Parse(text, True)
+        except expat.ExpatError as error:
+            raise self._refusal(f"the XML is damaged or cut short ({expat.ErrorString(error.code)}).") from None
+
+    def _doctype(self, name: str, system: str | None, public: str | None, has_declarations: int) -> None:
+        if has_declarations:
+            raise self._refusal("its DOCTYPE declares entities or defaults, which SBML does not use. Remove it.")
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._count += 1
+        if self._count > MOST_ELEMENTS:
+            raise self._refusal(f"the XML has over {MOST_ELEMENTS:,} elements. Export it without annotations.")
+        if self._count > self._fitting:
+            raise self._refusal("the XML has too many elements for the free memory. Export it without annotations.")
+        if len(attributes) > MOST_ATTRIBUTES:
+            raise self._refusal(f"an element has over {MOST_ATTRIBUTES:,} attributes.")
+        self._require_shallow(len(self._open))
+        self._open[-1].is_chain |= tag.endswith(("plus", "times"))
+        self._open.append(_Element())
+
+    def _end(self, tag: str) -> None:
+        element, parent = self._open.pop(), self._open[-1]
+        height = element.height + (element.children if element.is_chain else 1)
+        self._require_shallow(height)
+        parent.children, parent.height = parent.children + 1, max(parent.height, height)
+
+    def _require_shallow(self, levels: int) -> None:
+        if levels > DEEPEST:
+            raise self._refusal(
+                f"the XML is nested over {DEEPEST:,} deep, where each term of a sum or product counts. Simplify it."
+            )
+
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(f"{self._name}, line {self._parser.CurrentLineNumber}: {problem}")

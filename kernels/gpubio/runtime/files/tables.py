@@ -1,0 +1,196 @@
+"""The one reader for users' tables: CSV, TSV and .xlsx, as people really save them."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import layout, numbers
+from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.file_types import SAM, what_it_looks_like
+from gpubio.runtime.files.text import FileContent, check_memory, read_file
+from gpubio.runtime.files.workbooks import sheet_lines
+
+MEMORY_PER_CELL, MEMORY_PER_COLUMN = 32, 3000
+
+# Formats that would split into a table, and whose opening leaves no doubt.
+_NEVER_A_TABLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[<>@{]|##fileformat|targets *, *factors)", re.I)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sha256: str
+    header: list[str]
+    cells: pd.DataFrame
+    """Columns by position. Each holds numbers where the fast parser could read them, and otherwise text."""
+    lines: list[int]
+    """Each row's line in the file; empty for a DataFrame."""
+    decimal: str
+    notes: list[str]
+
+    def text(self, column: int) -> list[str]:
+        return ["" if cell != cell else str(cell).strip() for cell in self.cells[column].tolist()]
+
+    def numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The column's values, and the rows where it holds text instead (NaN among the values)."""
+        cells = self.cells[column]
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(np.float64), np.empty(0, np.intp)
+        texts = self.text(column)
+        parsed = {cell: numbers.parse_number(cell, self.decimal) for cell in set(texts)}
+        values = [parsed[cell] for cell in texts]
+        return np.array(values, np.float64), np.flatnonzero([value is None for value in values])
+
+    def place(self, row: int, column: int) -> str:
+        where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        return f"{self.name}, {where} ({quoted(self.cells[0].iloc[row])}), column {quoted(self.header[column])}"
+
+
+def read_table(path: AnyPath, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None) -> Table:
+    """Read a table with a header row. Its first column stays text; with ``as_text`` all keep their spelling.
+
+    ``decimal`` is None where the user has no such option. Like "auto", that leaves the mark to be worked out.
+    """
+    if decimal not in (None, "auto", ".", ","):
+        raise InputError(f'decimal is {quoted(decimal)}; choose "auto", "." or ",".')
+    return parse_table(read_file(path), as_text=as_text, decimal=decimal, sheet=sheet)
+
+
+def parse_table(
+    content: FileContent, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None
+) -> Table:
+    lines, notes = sheet_lines(content, sheet, least_width=2) if content.is_workbook else (content.lines(), [])
+    kind = what_it_looks_like(content.data)
+    if kind == SAM or (kind and _NEVER_A_TABLE.match(content.data)):
+        raise InputError(f"{content.name} looks like {kind}. A table is needed here.")
+    with content.read_as("a table"):
+        return _parse_lines(content, lines, notes, as_text, decimal)
+
+
+def _parse_lines(content: FileContent, lines: list[str], notes: list[str], as_text: bool, decimal: str | None) -> Table:
+    name, separator = content.name, "\t"
+    if not content.is_workbook:
+        lines[:] = map(layout.without_backslashes, lines)
+        separator = layout.guess_separator(lines)
+    try:
+        if separator == " ":
+            lines[:], separator = map(layout.spaces_to_tabs, lines), "\t"
+        header, body = layout.split_header(list(layout.records_of(lines, separator)), separator, name, notes)
+        needed = len(header) * (len(body) * MEMORY_PER_CELL + MEMORY_PER_COLUMN)
+        check_memory(name, f"{len(body):,} x {len(header):,} cells", needed)
+        if decimal is None or decimal == "auto":
+            decimal = _guess_decimal(body, separator, name, has_option=decimal is not None)
+        as_text = as_text or decimal == separator  # which the fast parser cannot tell apart
+        cells = _parse_body(body, len(header), separator, decimal, as_text)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(
+            f"{name} cannot be split into cells; look for a quote that is never closed ({error})."
+        ) from None
+    # Spreadsheets pad a table with empty columns on either side.
+    used = [column for column in cells if header[column] or not _is_empty(cells[column])]
+    if not used:
+        raise InputError(f"{name} holds no values.")
+    if used[0] > 0 and not as_text:
+        cells[used[0]] = _parse_body(body, len(header), separator, decimal, True)[used[0]]
+    cells = cells[used].set_axis(range(len(used)), axis=1) if len(used) < len(header) else cells
+    return Table(name, content.sha256, [header[c] for c in used], cells, [r.line for r in body], decimal, notes)
+
+
+def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
+    """A DataFrame as a table, so that it follows the same rules as a file."""
+    header = [label(name) for name in frame.columns.tolist()]
+    if with_index:
+        header.insert(0, label(frame.index.to_flat_index().name or ""))
+    cells = pd.concat(_by_kind(frame, with_index), axis=1)
+    cells = cells if cells.columns.is_monotonic_increasing else cells.sort_index(axis=1)
+    return Table("DataFrame", "", header, cells, [], ".", [])
+
+
+def _by_kind(frame: pd.DataFrame, with_index: bool) -> list[pd.DataFrame]:
+    """Text, whole numbers and fractions. Numbers go as blocks: handing out a column takes longer than copying it."""
+    rows, places = pd.RangeIndex(len(frame)), np.arange(frame.shape[1]) + with_index
+    dtypes = frame.dtypes.tolist()
+    is_whole = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iu" for dtype in dtypes], bool) & (places > 0)
+    is_fraction = np.array([dtype.kind == "f" for dtype in dtypes], bool) & (places > 0)
+    is_text = ~is_whole & ~is_fraction
+    texts = {0: _as_text(frame.index.to_flat_index().to_series())} if with_index else {}
+    texts |= zip(places[is_text].tolist(), (_as_text(own) for _, own in frame.iloc[:, is_text].items()), strict=True)
+    whole, fractions = frame.iloc[:, is_whole], frame.iloc[:, is_fraction].to_numpy(np.float64, na_value=np.nan)
+    whole.index, whole.columns = rows, places[is_whole]
+    return [pd.DataFrame(texts, rows), whole, pd.DataFrame(fractions, rows, places[is_fraction])]
+
+
+def _as_text(column: pd.Series) -> np.ndarray:
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":  # True equals 1; a list has no hash
+        return np.where(column.isna(), "", column.map(label))
+    places, distinct = pd.factorize(column)
+    return np.array([*map(label, distinct.astype(object)), ""], object)[places]
+
+
+def label(value: Any) -> str:
+    """A pandas label as it would be typed: the levels of a MultiIndex joined, and 7157 rather than 7157.0."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, tuple):
+        return "_".join(filter(None, map(label, value)))
+    if value is None or value is pd.NA or value != value:
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Whether the cells count from 0 or 1 in some order, as those do that pandas and R put before a table."""
+    return len(cells) > 1 and any(set(cells) == set(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+
+def _guess_decimal(body: list[layout.Record], separator: str, name: str, has_option: bool) -> str:
+    rows = [layout.split_cells(text, separator)[1:] for text in layout.sampled([record.text for record in body])]
+    remedy = "Save the file with decimal points and without thousands separators"
+    remedy += ', or say which mark is the decimal one (decimal="." or ",").' if has_option else "."
+    mark = numbers.guess_decimal_mark(zip(*rows, strict=False), separator, name, remedy)
+    return mark or ("," if separator == ";" and not any("." in cell for row in rows for cell in row) else ".")
+
+
+def _parse_body(body: list[layout.Record], width: int, separator: str, decimal: str, as_text: bool) -> pd.DataFrame:
+    if as_text and (digits := _parse_digits(body, width, separator)) is not None:
+        return digits
+    missing = ["", "NA", "NaN", "nan", "N/A", "NULL"]  # other spellings take the slower way through Table.numbers
+    return pd.read_csv(
+        io.BytesIO("\n".join(record.text for record in body).encode()),
+        sep=separator,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=object if as_text else {0: object},
+        decimal=decimal if decimal != separator else ".",
+        keep_default_na=False,
+        na_values=None if as_text else dict.fromkeys(range(1, width), missing),
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+
+
+def _parse_digits(body: list[layout.Record], width: int, separator: str) -> pd.DataFrame | None:
+    """Genotypes are mostly a digit a cell, and such lines are already a matrix of bytes. None for any other table."""
+    length = 2 * (width - 1)
+    names = [record.text[:-length] for record in body]
+    if not all(name and '"' not in name and separator not in name for name in names):
+        return None
+    rest = np.frombuffer("".join(record.text[-length:] for record in body).encode("ascii", "replace"), np.uint8)
+    digits = rest[1::2] - np.uint8(ord("0"))
+    if (rest[::2] != ord(separator)).any() or (digits > 9).any():
+        return None
+    cells = pd.DataFrame(digits.reshape(len(body), -1), columns=range(1, width))
+    return pd.concat([pd.DataFrame({0: [name.lstrip(" ") for name in names]}, dtype=object), cells], axis=1)
+
+
+def _is_empty(column: pd.Series) -> bool:
+    return bool((column.isna() | (column == "")).all())
