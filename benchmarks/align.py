@@ -27,7 +27,8 @@ from gpubio import DataWarning, align
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 
-PAIRS, JUDGED_PAIRS = {"gpu": 4_000_000, "cpu": 500_000}, 100_000
+PAIRS = {"gpu": 4_000_000, "cpu": 500_000}
+JUDGED_PAIRS = 100_000
 
 
 def places_of(truth: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +44,8 @@ def print_accuracy(label: str, sam: Path, truth: pd.DataFrame) -> None:
 
 class Workload:
     def __init__(self, folder: str, genome: Any, pairs: int, suffix: str, library: str | None) -> None:
-        self.folder, self.reads = Path(folder), 2 * pairs
+        self.folder = Path(folder)
+        self.reads = 2 * pairs
         self.files = [self.folder / f"{mate}{suffix}" for mate in (1, 2)]
         align.simulate_reads(genome, pairs=pairs, error=0.006, bisulfite=library).write(*self.files)
         self.judged = [self.folder / f"judged{mate}.fq" for mate in (1, 2)]
@@ -117,7 +119,8 @@ def short(device: Device, repeats: int) -> None:
     known = align.simulate_reads(genome, pairs=JUDGED_PAIRS, length=40, error=0.01)
     truth = places_of(known.truth)[::2]
     with tempfile.TemporaryDirectory() as folder:
-        reads, sam = Path(folder, "reads.fq"), Path(folder, "a.sam")
+        reads = Path(folder, "reads.fq")
+        sam = Path(folder, "a.sam")
         reads.write_bytes(known.reads)
         for label, sensitive in (("Without short seeds", False), ("By default", None)):
             index = align.build_index(genome, sensitive=sensitive, device=device.spec, progress=False)

@@ -17,7 +17,8 @@ from gpubio.runtime.compute.devices import Device
 
 def triples(device: Device, repeats: int) -> None:
     """The study of the first GPU MDR (Sinnott-Armstrong et al. 2009)."""
-    complete, gappy = simulate_study(1000, 1600), simulate_study(1000, 1600, missing=0.01)
+    complete = simulate_study(1000, 1600)
+    gappy = simulate_study(1000, 1600, missing=0.01)
     _search("triples, no folds", complete, 3, device, repeats, folds=1)
     _search("triples, 10 folds", complete, 3, device, repeats)
     _search("triples, 10 folds, 1% missing", gappy, 3, device, repeats)
@@ -43,7 +44,8 @@ def cohort(device: Device, repeats: int) -> None:
 
 def options(device: Device, repeats: int) -> None:
     """The popcount twin, quadruples, and two kinds of search that cannot be screened."""
-    (calls, status), random = simulate_study(300, 1600), np.random.default_rng(1)
+    calls, status = simulate_study(300, 1600)
+    random = np.random.default_rng(1)
     with mock.patch.dict(os.environ, GPUBIO_PORTABLE_KERNELS="1"):
         _search("triples, 10 folds, no tensor cores", simulate_study(1000, 1600), 3, device, min(repeats, 3))
     _search("quadruples, 10 folds", (calls, status), 4, device, min(repeats, 3))

@@ -16,7 +16,9 @@ import pandas as pd
 from gpubio import DataWarning, epistasis
 from gpubio.epistasis.options import CHOICES
 
-PEOPLE, SNPS, BADLY_TYPED = 1000, 60, 6
+PEOPLE = 1000
+SNPS = 60
+BADLY_TYPED = 6
 PERMUTATIONS = 19
 HERITABILITY = 0.02
 
@@ -31,7 +33,8 @@ def batch(seed: int) -> Study:
 
 def linked_batch(seed: int, in_cases: float = 0.2) -> Study:
     """Cases lack 20%, and each of the six has a partner, far down the table, with which its r squared is about 0.9."""
-    (calls, status), random = _unlinked(seed), np.random.default_rng([seed, 1])
+    calls, status = _unlinked(seed)
+    random = np.random.default_rng([seed, 1])
     other = random.permuted(calls[:, :BADLY_TYPED], axis=0)
     calls[:, -BADLY_TYPED:] = np.where(random.random(other.shape) < 0.05, other, calls[:, :BADLY_TYPED])
     return _with_gaps(seed, calls, status, in_cases)
@@ -39,7 +42,8 @@ def linked_batch(seed: int, in_cases: float = 0.2) -> Study:
 
 def failed_block(seed: int) -> Study:
     """The six are one block of linked SNPs, which fails whole in 20% of the cases and 0.5% of the controls."""
-    (calls, status), random = _unlinked(seed), np.random.default_rng([seed, 1])
+    calls, status = _unlinked(seed)
+    random = np.random.default_rng([seed, 1])
     founder = random.binomial(2, 0.4, (PEOPLE, 1))
     other = random.binomial(2, 0.4, (PEOPLE, BADLY_TYPED))
     calls[:, :BADLY_TYPED] = np.where(random.random(other.shape) < 0.03, other, founder)
@@ -49,7 +53,8 @@ def failed_block(seed: int) -> Study:
 
 def by_genotype(seed: int) -> Study:
     """Half of the six SNPs' heterozygotes fail, in cases and controls alike."""
-    (calls, status), random = _unlinked(seed), np.random.default_rng([seed, 1])
+    calls, status = _unlinked(seed)
+    random = np.random.default_rng([seed, 1])
     own = calls[:, :BADLY_TYPED]
     own[(own == 1) & (random.random(own.shape) < 0.5)] = -1
     return calls, status
@@ -63,7 +68,8 @@ def at_random(seed: int) -> Study:
 def planted(seed: int, first: int) -> Study:
     """As ``batch``, with an interacting pair in the columns from ``first``."""
     frame = epistasis.simulate(snps=SNPS, cases=500, controls=500, heritability=HERITABILITY, seed=seed)
-    status, pair = frame.pop("status").to_numpy(), frame.attrs["planted"]
+    status = frame.pop("status").to_numpy()
+    pair = frame.attrs["planted"]
     others = frame.columns.drop(pair).tolist()
     return _with_gaps(seed, frame[others[:first] + pair + others[first:]].to_numpy(copy=True), status, 0.08)
 

@@ -39,7 +39,8 @@ from gpubio.runtime.jobs.job import Job
 def pfam_job() -> tuple[Path, Path]:
     """As plain text, which is how both programs get it."""
     folder = Path(os.environ["GPUBIO_PFAM_JOB"])
-    profiles, targets = folder / "job.hmm", folder / "job.faa"
+    profiles = folder / "job.hmm"
+    targets = folder / "job.faa"
     if not profiles.exists():
         with profiles.open("wb") as file:
             for hmm in read_profiles(folder / "Pfam.h3m").hmms[::10]:
@@ -57,7 +58,8 @@ def time_kernels(label: str, hmms: Sequence[Any], batch: Batch, device: Device, 
         pairs = Pairs(
             np.arange(len(hmms), dtype=np.int32).repeat(len(longest_first)), np.tile(longest_first, len(hmms))
         )
-        cells, rates = sum(hmm.M for hmm in hmms) * len(batch.codes), []
+        cells = sum(hmm.M for hmm in hmms) * len(batch.codes)
+        rates = []
 
         def run(name: str) -> None:
             getattr(cascade.filters, name)(*([cascade.targets] if name == "ssv" else [cascade.targets, pairs]))
@@ -115,7 +117,8 @@ def job(device: Device, repeats: int) -> None:
 def million(device: Device, repeats: int) -> None:
     """The example's HATPase_c against the Pfam job's proteins, 50 times over."""
     with tempfile.TemporaryDirectory() as folder:
-        profile, targets = Path(folder, "one.hmm"), Path(folder, "million.faa")
+        profile = Path(folder, "one.hmm")
+        targets = Path(folder, "million.faa")
         targets.write_bytes(50 * pfam_job()[1].read_bytes())
         with profile.open("wb") as file:
             next(hmm for hmm in read_profiles(hmmsearch.example()[0]).hmms if hmm.name == "HATPase_c").write(file)
@@ -124,7 +127,8 @@ def million(device: Device, repeats: int) -> None:
 
 def command(device: Device, repeats: int) -> None:
     """Whole programs, start-up included."""
-    inputs, threads = [str(path) for path in pfam_job()], host.usable_cores()
+    inputs = [str(path) for path in pfam_job()]
+    threads = host.usable_cores()
 
     def program(*words: str) -> Any:
         return functools.partial(subprocess.run, words, check=True)
@@ -140,7 +144,8 @@ def command(device: Device, repeats: int) -> None:
 
 def memory(device: Device, repeats: int) -> None:
     """Run this case alone: the peak is that of all child processes so far."""
-    text, profiles = made_up.as_fasta(made_up.proteins(100_000)), str(hmmsearch.example()[0])
+    text = made_up.as_fasta(made_up.proteins(100_000))
+    profiles = str(hmmsearch.example()[0])
     for copies in (10, 100):
         words = [sys.executable, "-m", "gpubio", "hmmsearch", "--device", device.spec, "-o", os.devnull, profiles, "-"]
         with subprocess.Popen(words, stdin=subprocess.PIPE) as child:

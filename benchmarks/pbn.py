@@ -36,7 +36,8 @@ def rates(device: Device, repeats: int) -> None:
 
 
 def one_core(device: Device, repeats: int) -> None:
-    model, steps = published("egfr104.bnet"), 10**6
+    model = published("egfr104.bnet")
+    steps = 10**6
     ours = _rate(model, device, 1, 1, 4000, repeats)
     baseline = len(model.nodes) * steps / measure("baseline", functools.partial(Baseline(model).run, steps), repeats)[1]
     print(f"    {baseline:.3g} node updates a second; gpubio is {ours / baseline:.0f} times as fast")
@@ -56,7 +57,8 @@ def paper(device: Device, repeats: int) -> None:
     models = [*(pbn.random_network(size, seed=size) for size in (100, 200, 500)), published("egfr104.bnet")]
 
     def baseline(model: pbn.Model) -> str:
-        simulator, started = Baseline(model), time.perf_counter()
+        simulator = Baseline(model)
+        started = time.perf_counter()
         found = simulator.two_state([0, 1, 2, 3], PAPER_PRECISION, BASELINE_SECONDS)
         return (
             f"over {BASELINE_SECONDS} s" if found is None else f"{time.perf_counter() - started:.1f} s {found.round(3)}"
@@ -70,7 +72,8 @@ def paper(device: Device, repeats: int) -> None:
         for where in dict.fromkeys(("cpu", device.spec)):
             options = {"queries": model.nodes[:4], "precision": PAPER_PRECISION, "device": where, "method": "two_state"}
             found = [pbn.steady_state(model, **options, progress=False) for _ in range(2)][1]  # type: ignore[arg-type]
-            seconds, values = found.run.seconds, found.table["probability"].to_numpy().round(3)
+            seconds = found.run.seconds
+            values = found.table["probability"].to_numpy().round(3)
             print(f"    {where}: {seconds['two-state rule']:.2f} s {values}; default {seconds['sampling']:.2f} s")
 
 
@@ -78,7 +81,10 @@ def maboss(device: Device, repeats: int) -> None:
     """Every node's probability after 400 of MaBoSS's units of time, p = 0.01, on one core."""
     import cmaboss
 
-    model, p, end, samples = published("mapk53.bnet"), 0.01, 400, 4000
+    model = published("mapk53.bnet")
+    p = 0.01
+    end = 400
+    samples = 4000
     rules = dict(re.findall(r"^(\w+), *(.+)$", model.to_text(), re.M))
     rate = f"rate_up = @logic ? {1 - p} : {p}; rate_down = @logic ? {p} : {1 - p};"
     network = "".join(f"node {node} {{ logic = {rules.get(node, node)}; {rate} }}\n" for node in model.nodes)
@@ -104,7 +110,8 @@ def maboss(device: Device, repeats: int) -> None:
 
 def _rate(model: pbn.Model, device: Device, threads: int | None, sets: int, steps: int, repeats: int) -> float:
     """From drawing the starts to the groups' means, with every node counted at every step."""
-    dynamics, circuit = dynamics_of(model), model._circuit.copy()
+    dynamics = dynamics_of(model)
+    circuit = model._circuit.copy()
     compiled = compile_model(dynamics, circuit, [circuit.variable(node) for node in range(len(model.nodes))])
     with Job(device, threads) as job:
         sampler = Sampler(job, dynamics, compiled, 0, 32, own_starts=False)

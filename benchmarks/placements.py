@@ -44,5 +44,6 @@ def dwgsim_truth(records: pd.DataFrame) -> pd.DataFrame:
 
 def accuracy(ours: pd.DataFrame, truth: pd.DataFrame) -> tuple[float, float, int]:
     """The percentages placed within 20 bases of the truth and at MAPQ 30 or more, and how many of those are wrong."""
-    is_right, is_sure = placed_alike(ours, truth, 20), ours.loc[truth.index, "mapq"] >= 30
+    is_right = placed_alike(ours, truth, 20)
+    is_sure = ours.loc[truth.index, "mapq"] >= 30
     return 100 * is_right.mean(), 100 * is_sure.mean(), int((is_sure & ~is_right).sum())

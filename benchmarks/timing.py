@@ -15,7 +15,8 @@ def measure(
     label: str | None, work: Callable[[], Any], repeats: int, between: Callable[[], object] = lambda: None
 ) -> tuple[Any, float]:
     """Print the median and range of ``repeats`` runs after one to warm up. Returns the last result, and the median."""
-    seconds, result = [], None
+    seconds = []
+    result = None
     for _ in range(repeats + 1):
         result = None
         between()
@@ -57,7 +58,8 @@ def peak_gpu_memory(work: Callable[[], Any]) -> int:
     """The most bytes that CuPy's pool holds during ``work``. The CUDA context comes on top."""
     import cupy
 
-    pool, sizes = cupy.get_default_memory_pool(), [0]
+    pool = cupy.get_default_memory_pool()
+    sizes = [0]
 
     class Watcher(cupy.cuda.MemoryHook):
         def malloc_postprocess(self, **_: object) -> None:

@@ -76,7 +76,9 @@ def race(folder: Path, repeats: int) -> None:
     command += ["--out", str(folder / "result")]
     subprocess.run(command, env=ENVIRONMENT, check=True)  # compiles, and picks the power that R is then given
     power = load(folder / "result").power
-    ours, r_whole, r_call = [], [], []
+    ours = []
+    r_whole = []
+    r_call = []
     for _ in range(repeats):
         started = time.perf_counter()
         subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True)
@@ -94,7 +96,8 @@ def race(folder: Path, repeats: int) -> None:
 
 
 def agreement(folder: Path, cases: int) -> None:
-    random, golub = np.random.default_rng(0), coexpression.read_expression(coexpression.example().expression).values
+    random = np.random.default_rng(0)
+    golub = coexpression.read_expression(coexpression.example().expression).values
 
     def pick(*values: Any) -> Any:
         return values[random.integers(len(values))]

@@ -61,7 +61,8 @@ class App(ipywidgets.VBox):
         self._respond("Preparing" if run else "Reading", run)  # apart, so that a change does not replace a waiting Run
 
     def _assemble(self, title: str, subtitle: str, sidebar: Sequence[ipywidgets.Widget], views: Sequence[View]) -> None:
-        self._views, self._outdated = list(views), list(views)
+        self._views = list(views)
+        self._outdated = list(views)
         self._tabs = ipywidgets.Tab([view.widget for view in views], titles=[view.title for view in views])
         self._tabs.observe(self._runner.on_loop(self._draw_open_tab), "selected_index")
         header = ipywidgets.HTML(f'<h3>{escape(title)}</h3><div class="gpubio-hint">{escape(subtitle)}</div>')

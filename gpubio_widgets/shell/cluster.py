@@ -15,7 +15,8 @@ from gpubio.runtime.jobs.limits import Estimate, duration
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.inputs import unquoted
 
-HERE, CLUSTER = "This machine", "A Dask cluster"
+HERE = "This machine"
+CLUSTER = "A Dask cluster"
 
 
 @dataclass(frozen=True)

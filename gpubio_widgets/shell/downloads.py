@@ -26,7 +26,8 @@ class Download(anywidget.AnyWidget):
     def __init__(self, runner: Runner, label: str, export: Callable[[], Export]) -> None:
         """``export`` is called at each click, on the loop; the function that it returns runs on the worker."""
         super().__init__(label=label)
-        self._runner, self.export = runner, export
+        self._runner = runner
+        self.export = export
         self.on_msg(lambda _widget, message, _buffers: runner.soon(self._serve, message["view"]))
 
     def _serve(self, view: float) -> None:
@@ -54,7 +55,9 @@ class ExportView:
         code: Callable[[], str | None],
         lacks: Callable[[str], bool] = lambda _label: False,
     ) -> None:
-        self._code, self._lacks, self._call = code, lacks, ipywidgets.HTML()
+        self._code = code
+        self._lacks = lacks
+        self._call = ipywidgets.HTML()
         self.downloads = {label: Download(runner, label, export) for label, export in exports.items()}
         hint = (
             f"Tables are tab-separated, and gpubio.load opens the unzipped folder. {remark} "

@@ -34,7 +34,9 @@ class FileInput(ipywidgets.VBox):
 
     def __init__(self, runner: Runner, label: str, placeholder: str, leading: tuple[str, ...] = ()) -> None:
         """With ``leading``, an upload takes a set of files, for which the one with such a suffix stands."""
-        self._shown, self._leading, self._is_another_set = "", leading, False
+        self._shown = ""
+        self._leading = leading
+        self._is_another_set = False
         self.value: Any = None
         self._uploads = tempfile.TemporaryDirectory(prefix="gpubio-upload-")
         self.box = ipywidgets.Text(placeholder=placeholder, continuous_update=False, layout={"flex": "1", "width": "0"})
@@ -75,8 +77,10 @@ class FileInput(ipywidgets.VBox):
         return Path(name.lower().removesuffix(".gz")).suffix in self._leading
 
     def _receive(self, message: dict[str, Any], part: bytes) -> None:
-        folder, name = Path(self._uploads.name), Path(str(message["name"])).name
-        partial, received = folder / ".partial", False
+        folder = Path(self._uploads.name)
+        name = Path(str(message["name"])).name
+        partial = folder / ".partial"
+        received = False
         try:
             with partial.open("ab" if message["start"] else "wb") as file:
                 file.write(part)
@@ -87,7 +91,8 @@ class FileInput(ipywidgets.VBox):
                 if self._is_another_set:  # the earlier companions would fit it just as well, and mislabel it
                     for earlier in set(folder.iterdir()) - {folder / each for each in names}:
                         earlier.unlink()
-                name, self._is_another_set = next(filter(self._leads, names), name), False
+                name = next(filter(self._leads, names), name)
+                self._is_another_set = False
                 self.set(folder / name, f"{name} (uploaded)")
             received = True
         except OSError as error:

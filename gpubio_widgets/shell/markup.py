@@ -31,7 +31,8 @@ def error(text: str) -> str:
 
 def notes(texts: Iterable[str]) -> str:
     """Warnings in view, and the rest folded away."""
-    warnings, remarks = [], []
+    warnings = []
+    remarks = []
     for text in texts:
         if text.startswith(WARNING_PREFIX):
             warnings.append(

@@ -32,7 +32,8 @@ class Page(anywidget.AnyWidget):
 
     def __init__(self, runner: Runner, app: ipywidgets.Widget) -> None:
         super().__init__(layout={"height": "0"})
-        self.runner, self._app = runner, app
+        self.runner = runner
+        self._app = app
         self.has_bokeh = self._was_shown = False
         self.panes: list[PlotPane] = []
         self.on_msg(lambda _widget, message, _buffers: runner.soon(self._answer, bool(message.get("has_bokeh"))))
@@ -75,18 +76,21 @@ class PlotPane(ipywidgets.VBox):
     def __init__(self, page: Page, name: str, on_tap: Callable[[int], object] | None = None) -> None:
         super().__init__(layout={"width": "100%", "overflow": "visible", "margin": "0"})
         self.add_class(f"gpubio-plot-{name}")
-        self._page, self._on_tap = page, on_tap
+        self._page = page
+        self._on_tap = on_tap
         self._text = ipywidgets.HTML()
         self.figure: Any = None
         page.panes.append(self)
         self.plot: Any = None
 
     def say(self, text: str) -> None:
-        self.plot, self._text.value = None, markup.hint(text)
+        self.plot = None
+        self._text.value = markup.hint(text)
         self.mount()
 
     def show(self, plot: Any) -> None:
-        self.plot, self._text.value = plot, ""
+        self.plot = plot
+        self._text.value = ""
         self.mount()
 
     def refresh(self, plot: Any) -> None:
@@ -141,7 +145,8 @@ class PanningPane(PlotPane):
 
     def reframe(self, plot: Any) -> None:
         """Unless the user has moved on while the data were fetched: the view must not snap back."""
-        asked_for, self._asked_for = self._asked_for, None
+        asked_for = self._asked_for
+        self._asked_for = None
         if self.figure is not None and asked_for not in (None, self._ends()):
             self.refresh(plot)
         else:
@@ -225,7 +230,8 @@ def _sources(figure: Any) -> list[Any]:
 
 def _same_columns(a: dict[str, Any], b: dict[str, Any]) -> bool:
     def same(one: Any, other: Any) -> bool:
-        one, other = np.asarray(one), np.asarray(other)
+        one = np.asarray(one)
+        other = np.asarray(other)
         return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
     return a.keys() == b.keys() and all(same(a[name], b[name]) for name in a)

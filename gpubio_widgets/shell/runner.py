@@ -60,7 +60,8 @@ class Runner(ipywidgets.VBox):
         self.cancel_button = ipywidgets.Button(description="Cancel", disabled=True, layout=narrow)
         self.stop_other_button = ipywidgets.Button(description="Stop it", layout=narrow | {"display": "none"})
         self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "130px", "flex": "none", "display": "none"})
-        self.status, self.message = ipywidgets.Label(), ipywidgets.HTML()
+        self.status = ipywidgets.Label()
+        self.message = ipywidgets.HTML()
         self.status.add_class("gpubio-status")
         self.run_button.add_class("gpubio-run").on_click(self.on_loop(start))
         self.cancel_button.on_click(self.on_loop(self.cancel))
@@ -123,10 +124,12 @@ class Runner(ipywidgets.VBox):
             await asyncio.shield(self._draining)
 
     def clear_failure(self) -> None:
-        self.failure, self.message.value = None, ""
+        self.failure = None
+        self.message.value = ""
 
     def show_failure(self, error: Exception) -> None:
-        self.failure, text = error, str(error)
+        self.failure = error
+        text = str(error)
         if not isinstance(error, gpubio.InputError | gpubio.DeviceError):
             logging.getLogger("gpubio").error("The app failed", exc_info=error)
             text = f"Something went wrong in gpubio: {error!r}. JupyterLab's log console has the details."
@@ -146,7 +149,8 @@ class Runner(ipywidgets.VBox):
                 if task.label not in self._waiting:  # or else it is about input that has since been replaced
                     self.show_failure(error)
                 self.soon(task.on_stop)
-        self.cancel_button.disabled, self.run_button.disabled = True, False
+        self.cancel_button.disabled = True
+        self.run_button.disabled = False
         self._bar.layout.display = self.stop_other_button.layout.display = "none"
         self.status.value = "Cancelled." if self.was_cancelled else ""
 
@@ -179,7 +183,8 @@ class Runner(ipywidgets.VBox):
 
     def _show_progress(self, task: _Task, update: Update | None) -> None:
         is_held_up = Runner._at_work not in (None, self)
-        self.run_button.disabled, self._bar.value = True, update.fraction if update else 0
+        self.run_button.disabled = True
+        self._bar.value = update.fraction if update else 0
         controls.set_visible(self._bar, not is_held_up)
         controls.set_visible(self.stop_other_button, is_held_up)
         doing = f"{task.label}: {update.label}…" if update else f"{task.label}…"

@@ -3,10 +3,17 @@
 import re
 from typing import Any
 
-BLUE, ORANGE, GREEN, VERMILION, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9"
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+VERMILION = "#d55e00"
+SKY = "#56b4e9"
 PURPLE = "#cc79a7"
-INK, GREY, PALE = "#24292f", "#8a939d", "#e6e9ed"
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+INK = "#24292f"
+GREY = "#8a939d"
+PALE = "#e6e9ed"
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
 CORNERS = ["x0", "y0", "x1", "y1"]
 """The columns that place HoloViews' rectangles and segments."""
 

@@ -44,16 +44,21 @@ class AlignApp(AnalysisApp):
         **options: Any,
     ) -> None:
         super().__init__()
-        self._session, self._shown = Session(), Shown()
+        self._session = Session()
+        self._shown = Shown()
         inputs = {"reference": reference, "reads": reads, "mates": mates}
         self._sidebar = sidebar = Sidebar(self._runner, inputs, out, options)
         if all(given is None for given in inputs.values()):
             sidebar.load(EXAMPLES[checks.choice("example", example, list(EXAMPLES))])
 
-        page, shown = self._page, self._shown
-        self._statistics, self._coverage = SummaryView(page, shown), CoverageView(page, shown, self._follow_read)
-        self._methylation, self._read = MethylationView(page, shown), ReadView(page, shown)
-        self._cap, self._size = CapView(page, shown), SizeView(page)
+        page = self._page
+        shown = self._shown
+        self._statistics = SummaryView(page, shown)
+        self._coverage = CoverageView(page, shown, self._follow_read)
+        self._methylation = MethylationView(page, shown)
+        self._read = ReadView(page, shown)
+        self._cap = CapView(page, shown)
+        self._size = SizeView(page)
         self._export = export_view(self._runner, shown)
         self._assemble(
             "Short-read alignment",
@@ -86,7 +91,8 @@ class AlignApp(AnalysisApp):
         self._open(self._read)
 
     def _request(self) -> Request:
-        sidebar, files = self._sidebar, self._sidebar.files
+        sidebar = self._sidebar
+        files = self._sidebar.files
         sidebar.show_relevant()
         for role in ("reference", "reads"):
             if files[role].value is None:
@@ -108,7 +114,8 @@ class AlignApp(AnalysisApp):
         )
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
-        earlier, self._shown.plan = self._shown.plan, plan
+        earlier = self._shown.plan
+        self._shown.plan = plan
         if earlier is None or plan.request.keys != earlier.request.keys:
             self._shown.result = self._shown.read = None
             self._redraw()
@@ -119,7 +126,8 @@ class AlignApp(AnalysisApp):
 
     def _catch_up(self, plan: Plan) -> None:
         """Bring the result into line with the controls, if that is quick and writes none of the user's files."""
-        result, seconds = self._shown.result, plan.estimate.seconds + plan.indexing_seconds
+        result = self._shown.result
+        seconds = plan.estimate.seconds + plan.indexing_seconds
         is_quick = result is not None and self._may_start(max(seconds, result.seconds))
         if is_quick and plan.request.placement.is_plain and not plan.request.out and not self._is_current(plan):
             self._map(plan)
@@ -158,7 +166,9 @@ class AlignApp(AnalysisApp):
 
     def _show(self, result: Result) -> None:
         shown = self._shown
-        shown.result, shown.so_far, shown.read = result, None, None
+        shown.result = result
+        shown.so_far = None
+        shown.read = None
         self._summarise()
         self._redraw()
         if shown.plan is not None and shown.plan is not result.plan:  # a control moved while this was waiting
@@ -170,7 +180,8 @@ class AlignApp(AnalysisApp):
         self._redraw(self._statistics)
 
     def _summarise(self) -> None:
-        plan, result = self._shown.plan, self._shown.result
+        plan = self._shown.plan
+        result = self._shown.result
         if plan is None:
             return
         if result is not None and self._is_current(plan):

@@ -18,8 +18,10 @@ from gpubio_widgets.apps.align.shown import SURE_MAPQ, Shown
 from gpubio_widgets.shell import controls, markup, theme
 from gpubio_widgets.shell.panes import Page, PlotPane
 
-MADE_UP_BASES, ERROR_RATE = 10_000_000, 0.01
-READS, TIMINGS = 30_000, 2
+MADE_UP_BASES = 10_000_000
+ERROR_RATE = 0.01
+READS = 30_000
+TIMINGS = 2
 CURVES = {"correct": ("Placed correctly", theme.BLUE), "sure": (f"MAPQ ≥ {SURE_MAPQ}", theme.ORANGE)}
 
 
@@ -27,7 +29,8 @@ class CapView:
     title = "Repeat cap"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._runner = shown, page.runner
+        self._shown = shown
+        self._runner = page.runner
         self.table = pd.DataFrame()
         genomes = [(f"made up, {MADE_UP_BASES // 10**6} Mb, rich in repeats", False), ("the reference", True)]
         self.own_genome = controls.menu("Genome", "Where the simulated reads come from.", genomes)
@@ -36,9 +39,12 @@ class CapView:
         self.button.on_click(page.runner.on_loop(self._start))
         for control in (self.own_genome, self.length):
             control.style.description_width = "initial"
-        self._accuracy, self._speed, self.text = PlotPane(page, "cap"), PlotPane(page, "cap-speed"), ipywidgets.HTML()
+        self._accuracy = PlotPane(page, "cap")
+        self._speed = PlotPane(page, "cap-speed")
+        self.text = ipywidgets.HTML()
         for pane in (self._accuracy, self._speed):
-            pane.layout.width, pane.layout.flex = "50%", "1 1 300px"
+            pane.layout.width = "50%"
+            pane.layout.flex = "1 1 300px"
         hint = (
             "A seed from a repeat occurs in many places, and the cap is the most that are tried. This maps "
             f"{READS:,} simulated single reads under each cap, and checks them against where they came from."
@@ -92,11 +98,13 @@ def measure(
     index = index or align.build_index(align.simulate_genome(MADE_UP_BASES), **where, progress=report)
     library = "directional" if index.bisulfite else None
     simulated = align.simulate_reads(index, pairs=READS, length=length, error=ERROR_RATE, bisulfite=library)
-    options, rows = {**where, "bisulfite": index.bisulfite, "progress": report}, {}
+    options = {**where, "bisulfite": index.bisulfite, "progress": report}
+    rows = {}
     with tempfile.TemporaryDirectory(prefix="gpubio-caps-") as folder:
         for cap in CAPS:
             align.map_reads(index, simulated.reads, out=(out := Path(folder) / "reads.bam"), repeat_cap=cap, **options)
-            judged, seconds = align.judge_placements(out, simulated.truth), []
+            judged = align.judge_placements(out, simulated.truth)
+            seconds = []
             for _ in range(TIMINGS):  # apart from the run above, which may have compiled
                 started = time.perf_counter()
                 align.map_reads(index, simulated.reads, repeat_cap=cap, **options)

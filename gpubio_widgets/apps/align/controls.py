@@ -92,10 +92,13 @@ class Sidebar:
         self.example.value = example
         for role, field in self.files.items():
             field.set(example if role in example.names else None, example.names.get(role))
-        self.options["bisulfite"].value, self.options["interleaved"].value = example.bisulfite, UNSET
+        self.options["bisulfite"].value = example.bisulfite
+        self.options["interleaved"].value = UNSET
 
     def show_relevant(self) -> None:
-        reads, mates, example = self.files["reads"], self.files["mates"], self.example.value
+        reads = self.files["reads"]
+        mates = self.files["mates"]
+        example = self.example.value
         if isinstance(mates.value, Example) and mates.value is not reads.value:
             mates.set(None)
         if example != UNSET and any(self.files[role].value is not example for role in example.names):

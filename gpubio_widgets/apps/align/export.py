@@ -53,7 +53,8 @@ def export_view(runner: Runner, shown: Shown) -> ExportView:
 
 
 def python_for(request: Request) -> str:
-    lines, code = ["from gpubio import align", ""], dict(request.code)
+    lines = ["from gpubio import align", ""]
+    code = dict(request.code)
     for example in {given for given in request.inputs.values() if isinstance(given, Example)}:
         lines += example.code
     if request.sparse:

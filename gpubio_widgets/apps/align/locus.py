@@ -9,7 +9,8 @@ from gpubio import InputError, align
 from gpubio.runtime.errors import quoted
 from gpubio.runtime.jobs.progress import Progress
 
-NARROWEST, OVERVIEW_COLUMNS = 30, 600
+NARROWEST = 30
+OVERVIEW_COLUMNS = 600
 
 
 class Locus(NamedTuple):
@@ -81,7 +82,8 @@ class Atlas:
         ends = sorted(int(number.replace(",", "")) for number in parts.groups()[1:] if number)
         if ends[0] > (length := self.whole(name).end):
             raise InputError(f"{quoted(name)} has only {length:,} bases.")
-        first, last = max(1, ends[0]), min(length, ends[-1])
+        first = max(1, ends[0])
+        last = min(length, ends[-1])
         return self.around(name, (first + last) / 2, width if len(ends) == 1 else last - first + 1)
 
     def bins_in(self, locus: Locus) -> pd.DataFrame:
@@ -97,6 +99,7 @@ def _overview(bins: pd.DataFrame) -> pd.DataFrame:
     bins = bins.assign(left=ends - bins["width"], right=ends, bases=bins["depth"] * bins["width"])
     columns = bins.groupby(bins["left"] * OVERVIEW_COLUMNS // ends.iloc[-1])
     deepest = bins.loc[columns["depth"].idxmax()]
-    left, right = columns["left"].min().to_numpy(), columns["right"].max().to_numpy()
+    left = columns["left"].min().to_numpy()
+    right = columns["right"].max().to_numpy()
     table = {"left": left, "right": right, "depth": columns["bases"].sum().to_numpy() / (right - left)}
     return pd.DataFrame(table | {name: deepest[name].to_numpy() for name in Locus._fields})

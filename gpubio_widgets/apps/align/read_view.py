@@ -20,7 +20,8 @@ from gpubio_widgets.shell.theme import CORNERS
 SEED_COLOURS = {"not in the reference": theme.GREY, "once": theme.BLUE, "2 to 16 times": theme.SKY}
 SEED_COLOURS["more often"] = theme.ORANGE
 LIBRARY_OF_CONVERSION = {"CT": "directional", "GA": "pbat"}  # a second mate is explained as if it were a first
-MOST_PLACES, LETTERS_IN_A_LINE = 50, 100
+MOST_PLACES = 50
+LETTERS_IN_A_LINE = 100
 WIDTH_TO_CHOOSE_FROM = 10_000
 
 
@@ -28,16 +29,22 @@ class ReadView:
     title = "One read"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._runner, self._bases = shown, page.runner, ""
+        self._shown = shown
+        self._runner = page.runner
+        self._bases = ""
         self.box = ipywidgets.Text(placeholder="Paste a read's bases", continuous_update=False, layout={"width": "99%"})
         self.box.add_class("gpubio-bases").observe(page.runner.on_loop(self._pasted), "value")
-        self.about, self.places, self.alignment = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
-        self._seeds, self._matrix = PlotPane(page, "seeds"), PlotPane(page, "matrix")
+        self.about = ipywidgets.HTML()
+        self.places = ipywidgets.HTML()
+        self.alignment = ipywidgets.HTML()
+        self._seeds = PlotPane(page, "seeds")
+        self._matrix = PlotPane(page, "matrix")
         self._steps = ipywidgets.VBox([self._seeds, self.places, self._matrix, self.alignment])
         self.widget = ipywidgets.VBox([self.box, self.about, self._steps]).add_class("gpubio-read")
 
     def draw(self) -> None:
-        result, read = self._shown.result, self._shown.read
+        result = self._shown.result
+        read = self._shown.read
         controls.set_visible(self.box, result is not None)
         controls.set_visible(self._steps, False)
         if result is None:
@@ -129,7 +136,8 @@ def _instructive_read(result: Result, progress: Progress) -> pd.Series | None:
 def _places(way: align.Explanation) -> pd.DataFrame:
     rows = []
     for _, hit in way.hits.head(MOST_PLACES).iterrows():
-        seeds, nongapped = _overlapping(way.locations, hit), _overlapping(way.nongapped, hit)
+        seeds = _overlapping(way.locations, hit)
+        nongapped = _overlapping(way.nongapped, hit)
         place = f"{theme.shortened(hit['sequence'], 40)}:{hit['start']:,}-{hit['end']:,}"
         first_score = "–" if nongapped.empty else nongapped["score"].max()
         span = f"{hit['read_start']}–{hit['read_end']}"
@@ -154,8 +162,10 @@ def _in_lines(text: str) -> str:
 
 def seed_plot(seeds: pd.DataFrame, length: int) -> hv.Rectangles:
     seeds = seeds.sort_values("offset", kind="stable")
-    starts, ends = seeds["offset"] - 0.5, seeds["offset"] + seeds["kmer"].str.len() - 0.5
-    free_from, rows = np.zeros(len(seeds)), []
+    starts = seeds["offset"] - 0.5
+    ends = seeds["offset"] + seeds["kmer"].str.len() - 0.5
+    free_from = np.zeros(len(seeds))
+    rows = []
     for start, end in zip(starts, ends, strict=True):
         rows.append(int(np.argmax(free_from <= start)))
         free_from[rows[-1]] = end + 1
@@ -172,7 +182,8 @@ def seed_plot(seeds: pd.DataFrame, length: int) -> hv.Rectangles:
 
 def matrix_plot(alignment: align.Alignment, window_start: int, hit: pd.Series) -> hv.Overlay:
     scores = alignment.matrix[1:, 1:]
-    rows, columns = np.arange(1, scores.shape[0] + 1), window_start + np.arange(scores.shape[1])
+    rows = np.arange(1, scores.shape[0] + 1)
+    columns = window_start + np.arange(scores.shape[1])
     image = hv.Image((columns, rows, scores), ["position", "base"], "score").opts(
         cmap=theme.SEQUENTIAL,
         colorbar=True,

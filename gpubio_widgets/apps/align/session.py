@@ -128,9 +128,12 @@ class Session:
         how = {"interleaved": request.options["interleaved"], "encoding": request.options["qualities"]}
         with Job(**request.here, progress=progress) as job, open_reads(reads, mates, **how) as source:
             with job.stage("the inputs"):
-                index, remarks, seconds = self._ready_index(request), "", 0.0
+                index = self._ready_index(request)
+                remarks = ""
+                seconds = 0.0
             if index is None and sizing.is_quick_to_index(job, _likely_bases(reference)):
-                index, remarks = self._built_index(request, progress), "Timing the reads builds the index. "
+                index = self._built_index(request, progress)
+                remarks = "Timing the reads builds the index. "
             if index is None:
                 remarks, seconds, estimate = _before_indexing(job, request, source)
             else:
@@ -143,12 +146,14 @@ class Session:
         return Plan(request, subject, estimate, seconds, remarks)
 
     def run(self, plan: Plan, progress: Progress) -> Result:
-        request, started = plan.request, time.perf_counter()
+        request = plan.request
+        started = time.perf_counter()
         if request.out and not request.replace:
             _refuse_replacing(request)
         index = self._ready_index(request) or self._built_index(request, progress)
         mapped = _map_to_file(index, request, progress)
-        seconds, simulated = time.perf_counter() - started, request.example and request.example.simulated
+        seconds = time.perf_counter() - started
+        simulated = request.example and request.example.simulated
         judged = align.judge_placements(mapped.paths[0], simulated.truth) if simulated else None
         return Result(plan, mapped, index, seconds, Atlas(mapped), judged)
 
@@ -180,13 +185,15 @@ class Session:
                     f"The index is {'not ' * (not index.bisulfite)}for bisulfite reads. "
                     "Set Bisulfite to match, or give the FASTA file."
                 )
-            self.index, self._index_key = index, request.index_key
+            self.index = index
+            self._index_key = request.index_key
         return self.index
 
 
 def _before_indexing(job: Job, request: Request, source: ReadSource) -> tuple[str, float, Estimate]:
     """A remark on the index, the seconds to build it, and a guess for the reads, which cannot be tried without it."""
-    bases, options = int(_likely_bases(request.input("reference"))), request.index_options
+    bases = int(_likely_bases(request.input("reference")))
+    options = request.index_options
     size = int(align.index_size(bases, **options).sum())
     seconds = sizing.timed_indexing_seconds(job, bases, sizing.seedings(bases, **options, sensitive=None))
     remarks = f"The first run also builds the index: about {duration(seconds)} and {byte_size(size)}. "

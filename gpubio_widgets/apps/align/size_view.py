@@ -17,7 +17,8 @@ MEGABASES = {"E. coli": 4.6, "Yeast": 12, "Fruit fly": 140, "Zebrafish": 1400, "
 MEGABASES |= {"Wheat": 14_500, "Axolotl": 32_000}
 GPU_GIGABYTES = [8, 16, 24, 40, 48, 80, 141]
 PARTS = {"bases": "Bases", "H": "H: list starts", "J": "J: locations", "short seeds": "Short seeds"}
-SMALLEST_GIGABYTES, LARGEST_MEGABASES = 0.002, 500_000
+SMALLEST_GIGABYTES = 0.002
+LARGEST_MEGABASES = 500_000
 
 
 class SizeView:
@@ -27,14 +28,17 @@ class SizeView:
         self.memory = controls.menu("GPU memory", "Of the card.", [(f"{size} GB", size) for size in GPU_GIGABYTES])
         self.memory.value = 24
         self.megabases = controls.number("Your genome, Mb", "In millions of bases.", 100)
-        self.megabases.value, self.megabases.layout.width = 800, "210px"
+        self.megabases.value = 800
+        self.megabases.layout.width = "210px"
         self.sparse = controls.tick("Sparse seeds", "Under half as many; short or noisy reads suffer a little.")
         self.bisulfite = controls.tick("Bisulfite", "Each strand needs seeds of its own.")
         own = [self.memory, self.megabases, self.sparse, self.bisulfite]
         for control in own:
-            control.style.description_width, control.layout.margin = "initial", "2px 14px 2px 2px"
+            control.style.description_width = "initial"
+            control.layout.margin = "2px 14px 2px 2px"
             control.observe(page.runner.on_loop(self.draw), "value")
-        self._pane, self.text = PlotPane(page, "sizes"), ipywidgets.HTML()
+        self._pane = PlotPane(page, "sizes")
+        self.text = ipywidgets.HTML()
         bar = ipywidgets.HBox(own, layout={"flex_flow": "row wrap"})
         self.widget = ipywidgets.VBox([bar, self._pane, self.text]).add_class("gpubio-sizes")
 
@@ -56,7 +60,8 @@ class SizeView:
 
 
 def size_plot(totals: pd.Series, fits: pd.Series, memory: int) -> hv.Overlay:
-    y, gigabytes = -np.arange(len(totals), dtype=float), np.maximum(totals.to_numpy() / 1e9, SMALLEST_GIGABYTES)
+    y = -np.arange(len(totals), dtype=float)
+    gigabytes = np.maximum(totals.to_numpy() / 1e9, SMALLEST_GIGABYTES)
     bars = pd.DataFrame({"x0": SMALLEST_GIGABYTES, "y0": y - 0.35, "x1": gigabytes, "y1": y + 0.35})
     bars["colour"] = np.where(fits, theme.BLUE, theme.ORANGE)
     words = [byte_size(size) + ("" if fit else ": too big") for size, fit in zip(totals, fits, strict=True)]

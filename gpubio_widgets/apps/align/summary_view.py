@@ -23,24 +23,32 @@ KINDS = {
     "duplicates": "Duplicates",
     "correct": "Placed where they came from",
 }
-INSERT_BARS, LOG_FLOOR = 80, 0.5
+INSERT_BARS = 80
+LOG_FLOOR = 0.5
 
 
 class SummaryView:
     title = "Summary"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._counts, self._hint = shown, ipywidgets.HTML(), ipywidgets.HTML()
-        self._mapq, self._inserts = PlotPane(page, "mapq"), PlotPane(page, "inserts")
+        self._shown = shown
+        self._counts = ipywidgets.HTML()
+        self._hint = ipywidgets.HTML()
+        self._mapq = PlotPane(page, "mapq")
+        self._inserts = PlotPane(page, "inserts")
         for pane in (self._mapq, self._inserts):
-            pane.layout.width, pane.layout.flex = "50%", "1 1 300px"
+            pane.layout.width = "50%"
+            pane.layout.flex = "1 1 300px"
         plots = ipywidgets.HBox([self._mapq, self._inserts], layout={"flex_flow": "row wrap"})
         self.widget = ipywidgets.VBox([self._counts, plots, self._hint]).add_class("gpubio-statistics")
 
     def draw(self) -> None:
-        result, tables, judged = self._shown.result, self._shown.so_far, None
+        result = self._shown.result
+        tables = self._shown.so_far
+        judged = None
         if not tables and result is not None:
-            mapped, judged = result.mapped, result.judged
+            mapped = result.mapped
+            judged = result.judged
             tables = {"summary": mapped.summary, "mapq": mapped.mapq, "insert_sizes": mapped.insert_sizes}
         if not tables:
             self._counts.value = self._hint.value = ""
@@ -87,7 +95,8 @@ def mapq_plot(table: pd.DataFrame, misplaced: pd.Series) -> hv.Overlay:
 
 
 def insert_plot(table: pd.DataFrame) -> hv.Rectangles:
-    first, last = int(table["size"].min()), int(table["size"].max())
+    first = int(table["size"].min())
+    last = int(table["size"].max())
     step = (last - first) // INSERT_BARS + 1
     pairs, edges = np.histogram(table["size"], np.arange(first, last + step + 1, step) - 0.5, weights=table["pairs"])
     bars = pd.DataFrame({"x0": edges[:-1], "y0": 0.0, "x1": edges[1:], "y1": pairs.astype(float)})

@@ -17,8 +17,11 @@ from gpubio_widgets.apps.align.shown import PRESS_RUN, Shown
 from gpubio_widgets.shell import controls, markup, theme
 from gpubio_widgets.shell.panes import Page, PanningPane, PlotPane
 
-PILE_UP_WIDTH, WIDEST_PILE_UP = 400, 3000
-MOST_READS_UNBINNED, FEWEST_BINS, MOST_BINS = 150_000, 4, 1000
+PILE_UP_WIDTH = 400
+WIDEST_PILE_UP = 3000
+MOST_READS_UNBINNED = 150_000
+FEWEST_BINS = 4
+MOST_BINS = 1000
 WIDEST_TRUTH = 50_000
 
 
@@ -29,7 +32,8 @@ class _TrackView:
     usual_width: int
 
     def __init__(self, page: Page, shown: Shown, name: str) -> None:
-        self._shown, self._runner = shown, page.runner
+        self._shown = shown
+        self._runner = page.runner
         self.locus: Locus | None = None
         self._reference: object = None
         self._absent = ipywidgets.HTML()
@@ -56,14 +60,16 @@ class _TrackView:
         raise NotImplementedError
 
     def draw(self) -> None:
-        result, absent = self._shown.result, self._why_absent()
+        result = self._shown.result
+        absent = self._why_absent()
         self._absent.value = markup.hint(absent) if absent else ""
         controls.set_visible(self._body, not absent)
         if result is None or absent:
             self.locus = None
             return
         if self.locus is None or self._reference != result.plan.request.keys:
-            self.locus, self._reference = result.atlas.typical(), result.plan.request.keys
+            self.locus = result.atlas.typical()
+            self._reference = result.plan.request.keys
             for part in self._body.children:
                 if isinstance(part, PlotPane):
                     part.say("")
@@ -73,7 +79,8 @@ class _TrackView:
 
     def go_to(self, locus: Locus) -> None:
         result = self._shown.need_result()
-        self.locus, self.box.value = locus, str(locus)
+        self.locus = locus
+        self.box.value = str(locus)
         self._overview.reframe(tracks.overview(result.atlas, locus))
 
         def is_wanted() -> bool:
@@ -128,11 +135,13 @@ class _TrackView:
 
 
 class CoverageView(_TrackView):
-    title, usual_width = "Coverage", PILE_UP_WIDTH
+    title = "Coverage"
+    usual_width = PILE_UP_WIDTH
 
     def __init__(self, page: Page, shown: Shown, on_read: Callable[[pd.Series], object]) -> None:
         super().__init__(page, shown, "coverage")
-        self.bins, self.reads = pd.DataFrame(), pd.DataFrame()
+        self.bins = pd.DataFrame()
+        self.reads = pd.DataFrame()
         self.depth = PanningPane(page, "depth", self._dragged, self._go_to_bin)
         self.pile_up = PanningPane(page, "pile-up", self._dragged, lambda row: on_read(self.reads.iloc[row]))
         self.text = ipywidgets.HTML()
@@ -149,11 +158,13 @@ class CoverageView(_TrackView):
 
     def _fill(self, result: Result, locus: Locus, fetched: align.Region | pd.DataFrame) -> None:
         if isinstance(fetched, pd.DataFrame):
-            self.bins, self.text.value = fetched, ""
+            self.bins = fetched
+            self.text.value = ""
             self.depth.reframe(tracks.depth(locus, fetched, None))
             self.pile_up.say(f"Tap the depth to see the reads there, or zoom in to {WIDEST_PILE_UP:,} bases.")
             return
-        self.bins, self.reads = fetched.depth, tracks.stacked(fetched.reads, locus)
+        self.bins = fetched.depth
+        self.reads = tracks.stacked(fetched.reads, locus)
         self.depth.reframe(tracks.depth(locus, fetched.depth, fetched.variants()))
         self.pile_up.reframe(tracks.pile_up(locus, self.reads, fetched, result.index.bases(*locus)))
         key = {"forward": tracks.READ_COLOURS["+"], "reverse": tracks.READ_COLOURS["-"], "MAPQ 0": "white"}
@@ -173,11 +184,13 @@ class CoverageView(_TrackView):
 
 
 class MethylationView(_TrackView):
-    title, usual_width = "Methylation", 20_000
+    title = "Methylation"
+    usual_width = 20_000
 
     def __init__(self, page: Page, shown: Shown) -> None:
         super().__init__(page, shown, "methylation")
-        self.pane, self.text = PanningPane(page, "methylation", self._dragged, None), ipywidgets.HTML()
+        self.pane = PanningPane(page, "methylation", self._dragged, None)
+        self.text = ipywidgets.HTML()
         self._body.children = [*self._body.children, self.pane, self.text]
 
     def _why_absent(self) -> str:
@@ -186,7 +199,8 @@ class MethylationView(_TrackView):
         return super()._why_absent()
 
     def _fetch(self, result: Result, locus: Locus, progress: Progress) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        example, truth = result.plan.request.example, None
+        example = result.plan.request.example
+        truth = None
         levels = example.simulated.methylation if example and example.simulated else None
         if levels is not None and locus.width <= WIDEST_TRUTH:
             truth = levels[(levels["sequence"] == locus.sequence) & levels["position"].between(locus.start, locus.end)]

@@ -17,21 +17,27 @@ BASE_COLOURS = {"A": theme.GREEN, "C": theme.BLUE, "G": theme.ORANGE, "T": theme
 MARK_COLOURS = {"deletion": theme.INK, "insertion": theme.PURPLE, "clip": "#f0e442"}
 CALL_COLOURS = {"methylated": "#6a3d9a", "unmethylated": theme.SKY}
 READ_COLOURS = {"+": "#c3c9d0", "-": "#cfe0ee"}
-ROWS, FEWEST_ROWS = 60, 30
-MOST_LETTERS, MOST_NAMES = 130, 24
-LEAST_SHARE, LEAST_READS = 0.2, 2
+ROWS = 60
+FEWEST_ROWS = 30
+MOST_LETTERS = 130
+MOST_NAMES = 24
+LEAST_SHARE = 0.2
+LEAST_READS = 2
 """Of a mismatch that is coloured in the depth."""
 
 
 def overview(atlas: Atlas, locus: Locus) -> hv.Overlay:
-    columns, lengths = atlas.overview, atlas.sequences["length"]
-    starts, total = lengths.cumsum() - lengths, float(lengths.sum())
+    columns = atlas.overview
+    lengths = atlas.sequences["length"]
+    starts = lengths.cumsum() - lengths
+    total = float(lengths.sum())
     top = 1.1 * columns["depth"].quantile(0.99) or columns["depth"].max() or 1.0  # one spike must not flatten the rest
     is_odd = (columns["sequence"] != columns["sequence"].shift()).cumsum() % 2 == 1
     bars = pd.DataFrame({"x0": columns["left"], "y0": 0.0, "x1": columns["right"], "y1": columns["depth"]})
     targets = bars.assign(y1=top, sequence=columns["sequence"], depth=columns["depth"].map(_depth))
     bars["colour"] = np.where(is_odd, theme.BLUE, theme.SKY)
-    left, right = starts[locus.sequence] + locus.start - 1.0, starts[locus.sequence] + float(locus.end)
+    left = starts[locus.sequence] + locus.start - 1.0
+    right = starts[locus.sequence] + float(locus.end)
     here = pd.DataFrame({"x0": [left], "y0": 0.0, "x1": right, "y1": top})
     named = lengths[lengths >= total / MOST_NAMES]
     ticks = [
@@ -56,8 +62,10 @@ def depth(locus: Locus, bins: pd.DataFrame, variants: pd.DataFrame | None) -> hv
     if variants is not None:
         variants = variants[(variants["share"] >= LEAST_SHARE) & (variants["reads"] >= LEAST_READS)]
         rows = np.searchsorted(bins["end"], variants["position"])
-        there, stacked = bins["depth"].to_numpy()[rows], variants.groupby("position")["share"].cumsum()
-        x, colours = variants["position"], variants["kind"].map(BASE_COLOURS)
+        there = bins["depth"].to_numpy()[rows]
+        stacked = variants.groupby("position")["share"].cumsum()
+        x = variants["position"]
+        colours = variants["kind"].map(BASE_COLOURS)
         heights = {"y0": (stacked - variants["share"]) * there, "y1": stacked * there}
         marks = pd.DataFrame({"x0": x - 0.5, "x1": x + 0.5, **heights, "colour": colours})
         for row, variant in zip(rows, variants.itertuples(), strict=True):
@@ -73,12 +81,16 @@ def depth(locus: Locus, bins: pd.DataFrame, variants: pd.DataFrame | None) -> hv
 
 def stacked(reads: pd.DataFrame, locus: Locus) -> pd.DataFrame:
     """As many as fit, each with its ``row``. They come in a random order, so deep places are thinned evenly."""
-    gap, taken, kept = max(1, locus.width // 200), np.zeros(locus.width, int), []
+    gap = max(1, locus.width // 200)
+    taken = np.zeros(locus.width, int)
+    kept = []
     for label, start, end in zip(reads.index, reads["start"] - locus.start, reads["end"] - locus.start, strict=True):
         if (span := taken[max(0, start) : end + gap + 1]).max() < ROWS:
             span += 1
             kept.append(label)
-    reads, free_from, rows = reads.loc[kept].sort_values("start", kind="stable"), np.zeros(ROWS, int), []
+    reads = reads.loc[kept].sort_values("start", kind="stable")
+    free_from = np.zeros(ROWS, int)
+    rows = []
     for start, end in zip(reads["start"], reads["end"], strict=True):
         rows.append(int(np.argmax(free_from <= start)))
         free_from[rows[-1]] = end + gap + 1
@@ -87,7 +99,8 @@ def stacked(reads: pd.DataFrame, locus: Locus) -> pd.DataFrame:
 
 def pile_up(locus: Locus, reads: pd.DataFrame, region: Region, reference: str) -> hv.Overlay:
     """``reads`` are from ``stacked``."""
-    y, is_tied = -1.0 - reads["row"], reads["mapq"] == 0
+    y = -1.0 - reads["row"]
+    is_tied = reads["mapq"] == 0
     boxes = pd.DataFrame({"x0": reads["start"] - 0.5, "y0": y - 0.32, "x1": reads["end"] + 0.5, "y1": y + 0.32})
     boxes["fill"] = np.where(is_tied, "white", reads["strand"].map(READ_COLOURS))
     boxes["edge"] = np.where(is_tied, theme.GREY, boxes["fill"])
@@ -95,18 +108,23 @@ def pile_up(locus: Locus, reads: pd.DataFrame, region: Region, reference: str) -
     boxes[["strand", "mapq", "cigar"]] = reads[["strand", "mapq", "cigar"]]
 
     found = region.differences[region.differences["read"].isin(reads.index)]
-    kind, left, level = found["kind"], found["position"] - 0.5, found["read"].map(y)
+    kind = found["kind"]
+    left = found["position"] - 0.5
+    level = found["read"].map(y)
     half = np.where(kind == "deletion", 0.25, 0.42)
     marks = pd.DataFrame({"x0": left, "y0": level - half, "x1": left + found["length"], "y1": level + half})
     # A clip is drawn as a stub, or it would lie over the next read.
-    stub, is_before = max(1, locus.width // 200), found["position"] < found["read"].map(reads["start"])
+    stub = max(1, locus.width // 200)
+    is_before = found["position"] < found["read"].map(reads["start"])
     marks.loc[(kind == "clip") & is_before, "x0"] = marks["x1"] - stub
     marks.loc[(kind == "clip") & ~is_before, "x1"] = marks["x0"] + stub
-    marks.loc[kind == "insertion", "x0"], marks.loc[kind == "insertion", "x1"] = left - stub / 3, left + stub / 3
+    marks.loc[kind == "insertion", "x0"] = left - stub / 3
+    marks.loc[kind == "insertion", "x1"] = left + stub / 3
     marks["colour"] = [(BASE_COLOURS | MARK_COLOURS | CALL_COLOURS).get(each, theme.GREY) for each in kind]
 
     rows = max(FEWEST_ROWS, reads["row"].to_numpy().max(initial=0) + 1)
-    x, strip = np.arange(locus.start, locus.end + 1.0), rows / 25
+    x = np.arange(locus.start, locus.end + 1.0)
+    strip = rows / 25
     bases = pd.DataFrame({"x0": x - 0.5, "y0": 0.0, "x1": x + 0.5, "y1": strip})
     bases["colour"] = [BASE_COLOURS.get(base, theme.GREY) for base in reference]
     letters = pd.DataFrame({"x": x, "y": strip / 2, "text": list(reference)})
@@ -151,7 +169,8 @@ def _aligned(plot: Any, _element: Any) -> None:
 
 def _sideways(plot: Any, _element: Any) -> None:
     """Tools that move only along the reference."""
-    figure, pan = plot.state, PanTool(dimensions="width")
+    figure = plot.state
+    pan = PanTool(dimensions="width")
     others = [tool for tool in figure.tools if not isinstance(tool, PanTool | BoxZoomTool | WheelZoomTool | SaveTool)]
     figure.tools = [pan, BoxZoomTool(dimensions="width"), WheelZoomTool(dimensions="width"), SaveTool(), *others]
     figure.toolbar.active_drag = pan

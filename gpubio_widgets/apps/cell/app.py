@@ -38,7 +38,9 @@ class CellApp(AnalysisApp):
 
     def __init__(self, model: Any = None, **options: Any) -> None:
         super().__init__()
-        self._session, self._shown, self._next_preview = Session(), Shown(), 0.0
+        self._session = Session()
+        self._shown = Shown()
+        self._next_preview = 0.0
         if model is None:
             options = {"first_passage": FIRST_TRANSCRIPT, "time": EXAMPLE_SECONDS[FIRST_EXAMPLE]} | options
         self._sidebar = sidebar = Sidebar(self._runner, self._changed, options)
@@ -53,9 +55,12 @@ class CellApp(AnalysisApp):
         self._halve = self._button("Rerun at dt/2", "If the curves move, the step was too long.", self._halve_step)
         self._runner.add_buttons(self._pause, self._continue, self._halve)
 
-        page, shown, self._timeline = self._page, self._shown, Timeline(self._shown)
+        page = self._page
+        shown = self._shown
+        self._timeline = Timeline(self._shown)
         self._cell = CellView(page, shown, self._timeline)
-        self._density, self._export = views.DensityView(page, shown, self._timeline), views.export_view(page, shown)
+        self._density = views.DensityView(page, shown, self._timeline)
+        self._export = views.export_view(page, shown)
         more = views.RegionsView(page, shown), views.PassageView(page, shown), views.PlanView(shown)
         self._assemble(
             "Virtual cell",
@@ -101,15 +106,18 @@ class CellApp(AnalysisApp):
         self._changed()
 
     def _request(self) -> Request:
-        sidebar, file = self._sidebar, self._sidebar.file
+        sidebar = self._sidebar
+        file = self._sidebar.file
         if file.value is None:
             raise InputError("Give the path of a model, upload one, or choose an example.")
         source = file.value, file.version(), file.as_code("model")
-        time, changes = number_in(sidebar.numbers["time"]), sidebar.experiment.changes()
+        time = number_in(sidebar.numbers["time"])
+        changes = sidebar.experiment.changes()
         return Request(*source, time, sidebar.reading(), changes, sidebar.values(), sidebar.cluster.placement())
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
-        shown, key = self._shown, plan.request.source_key
+        shown = self._shown
+        key = plan.request.source_key
         if key[0] != self._sidebar.file.changes:
             return
         if shown.plan and shown.plan.request.source_key != key:  # the file was edited
@@ -148,7 +156,8 @@ class CellApp(AnalysisApp):
         return dataclasses.replace(recipe, options=recipe.options | options)
 
     def _simulate(self, run: Simulating) -> None:
-        shown, before = self._shown, self._shown.run if self.result else None
+        shown = self._shown
+        before = self._shown.run if self.result else None
 
         def go_back() -> None:
             if shown.run is run:
@@ -178,14 +187,16 @@ class CellApp(AnalysisApp):
 
     def _show(self) -> None:
         shown = self._shown
-        shown.groups, shown.units = self._sidebar.groups() if shown.plan else {}, self._sidebar.units.value
+        shown.groups = self._sidebar.groups() if shown.plan else {}
+        shown.units = self._sidebar.units.value
         self._pause.disabled = shown.run is None or shown.result is not None or not shown.run.is_live
         self._continue.disabled = self._halve.disabled = shown.result is None
         self._summarise()
         self._redraw()
 
     def _summarise(self) -> None:
-        plan, run = self._shown.plan, self._shown.run
+        plan = self._shown.plan
+        run = self._shown.run
         if plan is None:
             self._summary.value = ""
         elif run and run.result:

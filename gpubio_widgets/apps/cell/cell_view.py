@@ -45,8 +45,12 @@ class CellView:
     title = "Cell"
 
     def __init__(self, page: Page, shown: Shown, timeline: Timeline) -> None:
-        self._shown, self._timeline, self.scene = shown, timeline, scene.Scene()
-        self._key, self._space_hint, self._curve_hint = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._shown = shown
+        self._timeline = timeline
+        self.scene = scene.Scene()
+        self._key = ipywidgets.HTML()
+        self._space_hint = ipywidgets.HTML()
+        self._curve_hint = ipywidgets.HTML()
         self.cut = controls.tick("Cut open", "Show only a slice through the middle.")
         self.cut.observe(page.runner.on_loop(self.draw), "value")
         self.curves = PlotPane(page, "curves")
@@ -61,12 +65,14 @@ class CellView:
         self.widget = ipywidgets.VBox([top, ipywidgets.HBox([left, right], layout={"flex_flow": "row wrap"}), timeline])
 
     def draw(self) -> None:
-        shown, frames = self._shown, self._timeline.frames_so_far()
+        shown = self._shown
+        frames = self._timeline.frames_so_far()
         time, frame = next(reversed(frames.items()), (None, None))
         self.scene.show_space(shown.model)
         self.scene.show_particles(frame, shown.groups, self.cut.value)
         key = {name: group.colour for name, group in shown.groups.items()}
-        self._key.value, hint = markup.legend(key | {"others": scene.OTHERS} if self.scene.has_others else key), ""
+        self._key.value = markup.legend(key | {"others": scene.OTHERS} if self.scene.has_others else key)
+        hint = ""
         if shown.model is not None:
             low, high = scene.corners_of(shown.model)
             hint = f"Drag to turn it. The box is {' × '.join(f'{edge:.3g}' for edge in high - low)} µm."
@@ -78,10 +84,12 @@ class CellView:
             self.curves.figure.select_one(Span).location = time
 
     def _draw_curves(self) -> None:
-        shown, run = self._shown, self._shown.run
+        shown = self._shown
+        run = self._shown.run
         counts, ode = (run.counts, run.ode) if run else (None, None)
         if run is None or ode is None or not shown.groups:
-            self._layout, self._curve_hint.value = None, ""
+            self._layout = None
+            self._curve_hint.value = ""
             waiting = "Starting…" if run and run.is_live else "On a cluster or with a checkpoint, the curves come last."
             self.curves.say("Press Run." if run is None else waiting if shown.groups else "Choose what to show.")
             return
@@ -97,4 +105,6 @@ class CellView:
         factors = 1 / levels.per_nanomolar(run.recipe.model) if shown.units == "nM" else None
         plot = plots.time_courses(tables, shown.groups, factors, shown.units, scene.HEIGHT)
         (self.curves.refresh if layout == self._layout else self.curves.show)(plot)
-        self._layout, self._counts, self._curve_hint.value = layout, counts, markup.hint(hint)
+        self._layout = layout
+        self._counts = counts
+        self._curve_hint.value = markup.hint(hint)

@@ -48,8 +48,11 @@ class Experiment(ipywidgets.VBox):
     """Rates that differ from the model's, and knock-outs."""
 
     def __init__(self, runner: Runner, on_change: Callable[[], object], rates: Any, knock_out: Any) -> None:
-        self._rates, self._gone = dict(rates or {}), names_of("knock_out", knock_out)
-        self._on_change, self._reactions, self._list = on_change, dict[str, cell.Reaction](), ipywidgets.HTML()
+        self._rates = dict(rates or {})
+        self._gone = names_of("knock_out", knock_out)
+        self._on_change = on_change
+        self._reactions = dict[str, cell.Reaction]()
+        self._list = ipywidgets.HTML()
         self.knock_out = menu("Knock out", "A species that is no longer made, or a reaction that stops.", [])
         self.reaction = menu("Change rate of", "Choose a reaction, and then type its constant.", [])
         self.rate = text("Rate", "The constant k of the Plan tab. Leave it blank for the model's.", "")
@@ -71,7 +74,8 @@ class Experiment(ipywidgets.VBox):
         offer(self.reaction, list(self._reactions), "choose…")
 
     def clear(self) -> None:
-        self._rates, self._gone = {}, []
+        self._rates = {}
+        self._gone = []
         self._show()
 
     def _undo(self) -> None:
@@ -80,12 +84,14 @@ class Experiment(ipywidgets.VBox):
 
     def _knock_out_chosen(self) -> None:
         if name := self.knock_out.value:
-            self._gone, self.knock_out.value = list(dict.fromkeys([*self._gone, name])), ""
+            self._gone = list(dict.fromkeys([*self._gone, name]))
+            self.knock_out.value = ""
             self._show()
             self._on_change()
 
     def _rate_typed(self) -> None:
-        name, rate = self.reaction.value, number_in(self.rate)
+        name = self.reaction.value
+        rate = number_in(self.rate)
         if name and rate != self._rates.get(name):
             self._rates.pop(name, None)
             self._rates |= {} if rate is None else {name: rate}
@@ -95,7 +101,8 @@ class Experiment(ipywidgets.VBox):
     def _show(self) -> None:
         if reaction := self._reactions.get(self.reaction.value):
             unit = "× its law" if reaction.law else RATE_UNITS[min(2, len(reaction.reactants))]
-            self.rate.description, self.rate.placeholder = f"to ({unit})", f"{reaction.rate:.4g}"
+            self.rate.description = f"to ({unit})"
+            self.rate.placeholder = f"{reaction.rate:.4g}"
         self.rate.value = str(self._rates.get(self.reaction.value, ""))
         lines = [f"{name} is knocked out." for name in self._gone]
         lines += [f"{name} has the rate {rate}." for name, rate in self._rates.items()]
@@ -175,12 +182,14 @@ class Sidebar:
 
     def adopt(self, plan: Plan) -> None:
         """Offer the model's names, and show what the blank boxes stand for."""
-        model, scheme = plan.recipe.model, plan.scheme
+        model = plan.recipe.model
+        scheme = plan.scheme
         self.numbers["time"].placeholder = f"{model.time:g}, the model's" if model.time else f"{scheme.time:g}, assumed"
         self.numbers["dt"].placeholder = f"{model.dt:g}, the model's" if model.dt else f"{scheme.dt:.3g}, proposed"
         if self._adopted == plan.request.source_key:
             return
-        self._adopted, (self._choices, first) = plan.request.source_key, choices(model)
+        self._adopted = plan.request.source_key
+        self._choices, first = choices(model)
         self.experiment.adopt(model)
         watched = self.watched.value
         offer(self.watched, [one.name for one in model.species if not one.clamped], "nothing")

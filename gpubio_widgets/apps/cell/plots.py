@@ -13,7 +13,8 @@ from gpubio_widgets.apps.cell.scene import corners_of
 from gpubio_widgets.shell import theme
 from gpubio_widgets.shell.panes import shapes
 
-BINS, SLICE_SHARE = 36, 0.2
+BINS = 36
+SLICE_SHARE = 0.2
 MOST_POINTS = 400
 
 
@@ -42,7 +43,8 @@ def time_courses(
     tables: Mapping[str, pd.DataFrame], groups: Mapping[str, Group], factors: pd.Series | None, units: str, height: int
 ) -> hv.Overlay:
     """``tables``: the "counts" and "ode" in molecules, and perhaps the counts of a "coarser" run."""
-    colours, levels = [group.colour for group in groups.values()], {}
+    colours = [group.colour for group in groups.values()]
+    levels = {}
     for name, whole in tables.items():
         table = _thinned(whole)
         levels[name] = [group.total(table, factors).groupby(table["time"]) for group in groups.values()]
@@ -76,7 +78,8 @@ def density_slice(model: cell.Model, frames: Sequence[pd.DataFrame], group: Grou
     """The mean over ``frames``, in a slice through the middle that is perpendicular to the axis ``across``."""
     plane = [axis for axis in range(3) if axis != "xyz".index(across)]
     order = [*plane, "xyz".index(across)]
-    (low, high), names = corners_of(model)[:, order], ["xyz"[axis] for axis in order]
+    low, high = corners_of(model)[:, order]
+    names = ["xyz"[axis] for axis in order]
     edges = high - low
     low[2], high[2] = low[2] + edges[2] * (1 - SLICE_SHARE) / 2, high[2] - edges[2] * (1 - SLICE_SHARE) / 2
     bins = [*np.maximum(2, np.round(BINS * edges[:2] / edges[:2].max())).astype(int), 1]

@@ -33,7 +33,8 @@ class Scene:
         self.plot = k3d.plot(
             HEIGHT, antialias=0, grid_visible=False, menu_visibility=False, camera_auto_fit=False, camera_fov=30
         )
-        self.plot.grid_auto_fit, self.plot.camera_mode = False, "orbit"
+        self.plot.grid_auto_fit = False
+        self.plot.camera_mode = "orbit"
         self.plot.layout.width = "100%"
         # One cloud for each colour, so that a frame changes only positions.
         self.clouds = {colour: k3d.points(NOWHERE, color=_code(colour), shader="flat") for colour in (OTHERS, *COLOURS)}
@@ -50,7 +51,8 @@ class Scene:
     def show_space(self, model: cell.Model | None) -> None:
         if self._geometry == (geometry := model and (model.regions, model.bounds)):
             return
-        self._geometry, old = geometry, self._outlines
+        self._geometry = geometry
+        old = self._outlines
         self._outlines = [] if model is None else [_outline(region) for region in model.regions]
         self.plot.objects = [*self.clouds.values(), *self._outlines]
         self.plot.object_ids = [one.id for one in self.plot.objects]
@@ -58,7 +60,8 @@ class Scene:
             outline.close()
         if model is not None:
             self._corners = low, high = corners_of(model)
-            centre, size = (low + high) / 2, float(np.linalg.norm(high - low))
+            centre = (low + high) / 2
+            size = float(np.linalg.norm(high - low))
             self.plot.grid = [*low, *high]
             distance = 2.3 * (high - low)[[0, 2]].max() + (high - low)[1] / 2  # at which the near face fills the view
             self.plot.camera = [*centre + distance * np.array([0.15, -1, 0.15]), *centre, 0, 0, 1]
@@ -66,7 +69,8 @@ class Scene:
                 cloud.point_size = size * (0.004 if colour == OTHERS else 0.007)
 
     def show_particles(self, frame: pd.DataFrame | None, groups: Mapping[str, Group], is_cut: bool) -> None:
-        positions, colours = NOWHERE, np.array([], str)
+        positions = NOWHERE
+        colours = np.array([], str)
         if frame is not None:
             if not any(len(cloud.positions) for cloud in self.clouds.values()):
                 self._list_outlines_again()
@@ -74,7 +78,8 @@ class Scene:
             frame = frame[(frame["y"] - (low + high) / 2).abs() <= CUT_SHARE * (high - low) / 2] if is_cut else frame
             colour_of = {name: group.colour for group in groups.values() for name in group.species}
             colours = np.array([colour_of.get(name, OTHERS) for name in frame["species"].cat.categories])
-            positions, colours = frame[["x", "y", "z"]].to_numpy(np.float32), colours[frame["species"].cat.codes]
+            positions = frame[["x", "y", "z"]].to_numpy(np.float32)
+            colours = colours[frame["species"].cat.codes]
         for colour, cloud in self.clouds.items():
             if not np.array_equal(cloud.positions, own := positions[colours == colour]):
                 cloud.positions = own
@@ -87,7 +92,8 @@ class Scene:
 
 def _outline(region: cell.Box | cell.Sphere) -> Any:
     if isinstance(region, cell.Sphere):
-        centre, look = np.array([region.centre], np.float32), {"opacity": 0.07, "mesh_detail": 12, "roughness": 1}
+        centre = np.array([region.centre], np.float32)
+        look = {"opacity": 0.07, "mesh_detail": 12, "roughness": 1}
         return k3d.points(centre, color=_code(theme.BLUE), point_size=2 * region.radius, shader="mesh", **look)
     corners = np.array(list(itertools.product(*zip(region.low, region.high, strict=True))), np.float32)
     return k3d.lines(corners, BOX_EDGES, indices_type="segment", color=_code(OTHERS), shader="simple")

@@ -18,7 +18,8 @@ from gpubio.runtime.jobs.progress import Progress, Update
 from gpubio_widgets.shell.app import python_call
 from gpubio_widgets.shell.cluster import Placement
 
-FRAMES, FRAME_PARTICLES = 100, 6000
+FRAMES = 100
+FRAME_PARTICLES = 6000
 ASSUMED_SECONDS = 100.0
 
 
@@ -106,7 +107,8 @@ class Session:
         if self._key != (key := (request.source_key, request.reading)):
             self._model, self._code = _read(request)
             self._key = key
-        model, options = self._model.with_changes(**request.changes), request.options
+        model = self._model.with_changes(**request.changes)
+        options = request.options
         time = model.time or ASSUMED_SECONDS if request.time is None else request.time
         replicates = checks.whole_number("Replicates", options["replicates"], 1, pipeline.MOST_REPLICATES)
         device = request.placement.device_here(options["device"])
@@ -124,7 +126,9 @@ class Session:
 
 
 def _read(request: Request) -> tuple[cell.Model, str]:
-    source, code, reading = request.source, request.source_code, dict(request.reading)
+    source = request.source
+    code = request.source_code
+    reading = dict(request.reading)
     if isinstance(source, Example):
         volume = {"volume": reading.pop("volume")} if "volume" in reading else {}
         source, code = cell.example(source.name, **volume), _call("cell.example", repr(source.name), volume)
@@ -146,7 +150,8 @@ class Simulating:
 
     def __init__(self, recipe: Recipe, earlier: "Simulating | None" = None, coarser: "Simulating | None" = None):
         """The recipe's stretches follow ``earlier``. ``coarser`` is the same run at twice the step."""
-        self._wanted, self._earlier = recipe, earlier
+        self._wanted = recipe
+        self._earlier = earlier
         self.coarser: tuple[float, pd.DataFrame] | None = earlier.coarser if earlier else None
         if coarser and coarser.counts is not None:
             self.coarser = coarser.recipe.options["dt"], coarser.counts
@@ -154,7 +159,8 @@ class Simulating:
         """Once the run has ended, what was done."""
         self.is_live = earlier is not None or recipe.placement.is_plain
         """Whether it shows curves as it goes, and can be paused."""
-        self.pause, self.seconds_left = threading.Event(), 0.0
+        self.pause = threading.Event()
+        self.seconds_left = 0.0
         self.counts: pd.DataFrame | None = earlier.counts if earlier else None
         self.ode: pd.DataFrame | None = earlier.ode if earlier else None
         self.frames: dict[float, pd.DataFrame] = earlier.frames if earlier else {}
@@ -163,12 +169,14 @@ class Simulating:
     def run(self, progress: Callable[[Update], None]) -> "Simulating":
         def watch(update: Update) -> None:
             early = update.early_results
-            self.ode, self.counts = early.get("ode", self.ode), early.get("counts", self.counts)
+            self.ode = early.get("ode", self.ode)
+            self.counts = early.get("counts", self.counts)
             if len(frame := early.get("frame", ())) and (time := frame["time"].iloc[0]) not in self.frames:
                 self.frames = self.frames | {time: frame}  # a new dict, as the loop may be reading the old
             progress(update)
 
-        wanted, result = self._wanted, self._earlier.result if self._earlier else None
+        wanted = self._wanted
+        result = self._earlier.result if self._earlier else None
         start = wanted.model.start_time
         pause = self.pause.is_set if self.is_live else None
         common: dict[str, Any] = {"pause": pause, "progress": watch, "allow_long": wanted.allows_long}
@@ -188,6 +196,9 @@ class Simulating:
                 self.seconds_left = left
                 break
         assert result is not None
-        self.counts, self.ode, self.frames = result.counts, result.ode(), dict(iter(result.frames.groupby("time")))
-        self.result, self._earlier = result, None
+        self.counts = result.counts
+        self.ode = result.ode()
+        self.frames = dict(iter(result.frames.groupby("time")))
+        self.result = result
+        self._earlier = None
         return self

@@ -21,7 +21,9 @@ class _GroupView:
     """A plot of one of the groups on show."""
 
     def __init__(self, page: Page, shown: Shown, name: str) -> None:
-        self._shown, self._key, self.pane = shown, ipywidgets.HTML(), PlotPane(page, name)
+        self._shown = shown
+        self._key = ipywidgets.HTML()
+        self.pane = PlotPane(page, name)
         self._menu = controls.menu("Of", "One of those chosen under Show.", [])
         self._menu.observe(page.runner.on_loop(self.draw), "value")
 
@@ -29,7 +31,8 @@ class _GroupView:
         raise NotImplementedError
 
     def _group(self) -> Group | None:
-        groups, chosen = self._shown.groups, self._menu.value
+        groups = self._shown.groups
+        chosen = self._menu.value
         if self._menu.options != tuple(groups):
             self._menu.options = tuple(groups)
             self._menu.value = next((name for name in (chosen, USUAL_GROUP, *groups) if name in groups), None)
@@ -47,7 +50,8 @@ class DensityView(_GroupView):
         self.widget = ipywidgets.VBox([ipywidgets.HBox([self._menu, self._across]), self._key, self.pane, timeline])
 
     def draw(self) -> None:
-        group, model = self._group(), self._shown.model
+        group = self._group()
+        model = self._shown.model
         frames = list(self._timeline.frames_so_far().items())[-FRAMES_AVERAGED:]
         if not frames or group is None or model is None:
             self._key.value = ""
@@ -69,7 +73,8 @@ class RegionsView(_GroupView):
         self.widget = ipywidgets.VBox([ipywidgets.HBox([self._menu]), self._key, self.pane, self._table])
 
     def draw(self) -> None:
-        shown, group = self._shown, self._group()
+        shown = self._shown
+        group = self._group()
         if shown.result is None or group is None:
             self._key.value = self._table.value = ""
             self.pane.say(shown.why_no_result if shown.result is None else "Choose what to show.")
@@ -94,11 +99,14 @@ class PassageView:
     title = "First passage"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._key, self.pane = shown, ipywidgets.HTML(), PlotPane(page, "passage")
+        self._shown = shown
+        self._key = ipywidgets.HTML()
+        self.pane = PlotPane(page, "passage")
         self.widget = ipywidgets.VBox([self._key, self.pane])
 
     def draw(self) -> None:
-        result, self._key.value = self._shown.result, ""
+        result = self._shown.result
+        self._key.value = ""
         if result is None or (table := result.first_passage).empty:
             choose = "Choose a species and a count under First passage, and press Run."
             self.pane.say(self._shown.why_no_result if result is None else choose)
@@ -118,13 +126,15 @@ class PlanView:
     title = "Plan"
 
     def __init__(self, shown: Shown) -> None:
-        self._shown, self.widget = shown, ipywidgets.HTML()
+        self._shown = shown
+        self.widget = ipywidgets.HTML()
 
     def draw(self) -> None:
         if self._shown.plan is None:
             self.widget.value = markup.hint("No model has been read yet.")
             return
-        plan, proposed = self._shown.plan.scheme, self._shown.plan.proposed_dt
+        plan = self._shown.plan.scheme
+        proposed = self._shown.plan.proposed_dt
         advice = f"For a bias of about 1% or less, use {proposed:g} s." if proposed else "No step passes every check."
         names = {"k": "k (µm³, s)", "k_nM": "k (nM, s)", "radius": "radius (µm)"}
         reactions = plan.reactions.drop(columns=["kind", "rebinding"]).rename(columns=names)

@@ -26,7 +26,8 @@ class CoexpressionApp(AnalysisApp):
 
     def __init__(self, expression: Any = None, *, traits: Any = None, genes: Any = None, **options: Any) -> None:
         super().__init__()
-        self._session, self._shown = Session(), Shown(excluded=sorted(options.pop("exclude_samples", ())))
+        self._session = Session()
+        self._shown = Shown(excluded=sorted(options.pop("exclude_samples", ())))
         self._sidebar = sidebar = Sidebar(self._runner, options)
         if expression is None:
             self._load_example()
@@ -34,11 +35,15 @@ class CoexpressionApp(AnalysisApp):
             if given is not None:
                 field.set(given)
 
-        page, shown = self._page, self._shown
+        page = self._page
+        shown = self._shown
         self._samples = views.SamplesView(page, shown, self._changed)
-        self._power, self._modules = views.PowerView(page, shown), views.ModulesView(page, shown)
-        self._network, self._export = NetworkView(page, shown), views.export_view(page, shown)
-        overlap, trait_tests = views.OverlapView(page, shown), views.TraitsView(page, shown, self._open_module)
+        self._power = views.PowerView(page, shown)
+        self._modules = views.ModulesView(page, shown)
+        self._network = NetworkView(page, shown)
+        self._export = views.export_view(page, shown)
+        overlap = views.OverlapView(page, shown)
+        trait_tests = views.TraitsView(page, shown, self._open_module)
         self._assemble(
             "Co-expression networks",
             "Which genes rise and fall together, and which of those groups follow a trait?",
@@ -59,7 +64,8 @@ class CoexpressionApp(AnalysisApp):
         self._sidebar.files["traits"].set(EXAMPLE.traits, "Example: ALL, AML")
 
     def _request(self) -> Request:
-        sidebar, files = self._sidebar, self._sidebar.files
+        sidebar = self._sidebar
+        files = self._sidebar.files
         sidebar.show_relevant()
         if files["expression"].value is None:
             raise InputError("Give the path of an expression table, or upload one.")
@@ -79,7 +85,8 @@ class CoexpressionApp(AnalysisApp):
 
         given = {name: field for name, field in self._sidebar.files.items() if field.value is not None}
         as_code = {name: named(field, name) for name, field in given.items()}
-        data, lines = as_code.pop("expression"), ["from gpubio import coexpression", ""]
+        data = as_code.pop("expression")
+        lines = ["from gpubio import coexpression", ""]
         if reading != coexpression.read_expression.__kwdefaults__:
             lines.append(
                 python_call("table = coexpression.read_expression", coexpression.read_expression, data, reading)
@@ -90,12 +97,16 @@ class CoexpressionApp(AnalysisApp):
         )
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
-        shown, table, estimate = self._shown, plan.table, plan.estimate
+        shown = self._shown
+        table = plan.table
+        estimate = plan.estimate
         if table is not shown.table:
-            before, shown.table = shown.table, table
+            before = shown.table
+            shown.table = table
             if before is None or before.key != table.key:
                 shown.excluded = shown.excluded if before is None else []
-                shown.result, shown.early_fit = None, None
+                shown.result = None
+                shown.early_fit = None
                 self._open(self._samples)
             self._redraw()
         if isinstance(estimate, InputError):
@@ -131,7 +142,8 @@ class CoexpressionApp(AnalysisApp):
 
     def _show(self, result: Result) -> None:
         is_first = self._shown.result is None
-        self._shown.result, self._shown.early_fit = result, None
+        self._shown.result = result
+        self._shown.early_fit = None
         self._summarise()
         if is_first:
             self._open(self._modules)

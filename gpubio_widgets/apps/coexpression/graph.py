@@ -37,7 +37,8 @@ def module_graph(network: Network, module: int, must_show: str | None) -> Module
     genes = network.genes.dropna(subset="k_within").query("module == @module")
     genes = genes.sort_values("k_within", ascending=False, kind="stable")
     nodes = genes[(np.arange(len(genes)) < MOST_NODES) | (genes["gene"] == must_show)].reset_index(drop=True)
-    r, overlap = network.correlation(nodes["gene"]).to_numpy(), network.overlap(nodes["gene"]).to_numpy()
+    r = network.correlation(nodes["gene"]).to_numpy()
+    overlap = network.overlap(nodes["gene"]).to_numpy()
     least_r = network.run.findings.get("least_abs_r")
     weight = overlap if least_r is None else np.where(np.abs(r) >= least_r, np.abs(r), 0)
     a, b = np.nonzero(np.triu(weight, 1))
@@ -48,7 +49,8 @@ def module_graph(network: Network, module: int, must_show: str | None) -> Module
 
 
 def gene_detail(network: Network, name: str) -> GeneDetail:
-    genes, values = network.genes.set_index("gene", drop=False), network.expression
+    genes = network.genes.set_index("gene", drop=False)
+    values = network.expression
     overlap = network.overlap([name], values.index).iloc[0].drop(name).nlargest(NEIGHBOURS)
     nearest = overlap.index[overlap > 0]
     neighbours = genes.loc[nearest, ["gene", "alt_name", "module"]]
@@ -59,8 +61,10 @@ def gene_detail(network: Network, name: str) -> GeneDetail:
 
 def find_gene(network: Network, query: str) -> pd.DataFrame:
     """The genes whose ID or other name is the query, or else holds it; the best connected first."""
-    genes, query = network.genes, query.strip().casefold()
-    ids, names = genes["gene"].str.casefold(), genes["alt_name"].str.casefold()
+    genes = network.genes
+    query = query.strip().casefold()
+    ids = genes["gene"].str.casefold()
+    names = genes["alt_name"].str.casefold()
     found = (ids == query) | (names == query)
     if not found.any():
         found = ids.str.contains(query, regex=False) | names.str.contains(query, regex=False)
@@ -76,6 +80,7 @@ def _positions(overlap: np.ndarray) -> np.ndarray:
     lengths = {i: dict(enumerate(row)) for i, row in enumerate(distance * (1 - np.eye(count)))}
     wanted = np.array(list(networkx.kamada_kawai_layout(networkx.empty_graph(count), dist=lengths).values()))
     # Hubs would pile up in the middle, so each gene takes the nearest free seed of a sunflower.
-    turn, radius = np.arange(count) * np.pi * (3 - 5**0.5), ((np.arange(count) + 0.5) / count) ** 0.4
+    turn = np.arange(count) * np.pi * (3 - 5**0.5)
+    radius = ((np.arange(count) + 0.5) / count) ** 0.4
     seeds = np.column_stack([radius * np.cos(turn), radius * np.sin(turn)])
     return seeds[linear_sum_assignment(cdist(wanted, seeds, "sqeuclidean"))[1]]

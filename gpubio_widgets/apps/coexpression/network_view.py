@@ -28,7 +28,8 @@ class NetworkView:
     title = "Network"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._runner = shown, page.runner
+        self._shown = shown
+        self._runner = page.runner
         self._graph: graph.ModuleGraph | None = None
         self._gene: str | None = None
         self.wanted_module = 1
@@ -45,9 +46,13 @@ class NetworkView:
             "Cytoscape": Download(page.runner, "Cytoscape", lambda: self._export("_cytoscape", Network.to_cytoscape)),
             "GraphML": Download(page.runner, "GraphML", lambda: self._export(".graphml", Network.to_graphml)),
         }
-        self._pane, self._profile = PlotPane(page, "network", self.tap), PlotPane(page, "gene")
-        self._caption, self._found, self._count = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
-        self._gene_heading, self._neighbours = ipywidgets.HTML().add_class("gpubio-gene"), ipywidgets.HTML()
+        self._pane = PlotPane(page, "network", self.tap)
+        self._profile = PlotPane(page, "gene")
+        self._caption = ipywidgets.HTML()
+        self._found = ipywidgets.HTML()
+        self._count = ipywidgets.HTML()
+        self._gene_heading = ipywidgets.HTML().add_class("gpubio-gene")
+        self._neighbours = ipywidgets.HTML()
 
         self.module.observe(page.runner.on_loop(self._module_chosen), "value")
         self.threshold.observe(page.runner.on_loop(self._threshold_moved), "value")
@@ -64,7 +69,9 @@ class NetworkView:
         self.widget = ipywidgets.VBox([self._empty, self._body])
 
     def draw(self) -> None:
-        network, self._graph, self._gene = self._shown.network, None, None
+        network = self._shown.network
+        self._graph = None
+        self._gene = None
         modules = None if network is None else network.modules
         has_modules = modules is not None and not modules.empty
         self._empty.value = "" if has_modules else markup.hint(PRESS_RUN if network is None else "There is no module.")
@@ -92,7 +99,9 @@ class NetworkView:
         self._submit("Laying out the module", work, lambda laid_out: self._show(laid_out, gene))
 
     def _show(self, module: graph.ModuleGraph, gene: str | None) -> None:
-        self._graph, self._gene, weights = module, gene, module.edges["weight"].to_numpy()
+        self._graph = module
+        self._gene = gene
+        weights = module.edges["weight"].to_numpy()
         # The stops are spread by the number of edges shown, since the weights themselves bunch together.
         ranks = np.geomspace(min(3, len(weights)), len(weights), SLIDER_STOPS).astype(int) - 1 if len(weights) else []
         stops = sorted({0.0, *(float(f"{weight:.3g}") for weight in weights[ranks])})
@@ -114,7 +123,8 @@ class NetworkView:
     def _describe_edges(self) -> None:
         if self._graph is None:
             return
-        module, threshold = self._graph, self.threshold.value
+        module = self._graph
+        threshold = self.threshold.value
         self._caption.value = markup.hint(
             f"{counted(int((module.edges['weight'] > threshold).sum()), 'edge')} among the {len(module.nodes)} best "
             f"connected of {module.size:,} genes. Diamonds are hubs; blue edges are positive, orange ones negative."
@@ -127,7 +137,8 @@ class NetworkView:
 
     def _select(self, gene: str | None) -> None:
         if gene is None:
-            self._gene_heading.value, self._neighbours.value = markup.headline("Tap a gene", "to see it closer."), ""
+            self._gene_heading.value = markup.headline("Tap a gene", "to see it closer.")
+            self._neighbours.value = ""
             self._profile.say("")
             return
         if self._graph is not None and gene != self._gene:
@@ -136,7 +147,8 @@ class NetworkView:
         self._submit("Finding neighbours", lambda network: graph.gene_detail(network, gene), self._show_gene)
 
     def _show_gene(self, detail: graph.GeneDetail) -> None:
-        gene, neighbours = detail.gene, detail.neighbours
+        gene = detail.gene
+        neighbours = detail.neighbours
         about = f"module {plots.module_label(gene['module'])}, kME {gene['kme']:.2f}"
         self._gene_heading.value = markup.headline(gene["gene"], f"{gene['alt_name']} ({about})")
         self._profile.show(plots.gene_profile(detail))
@@ -146,7 +158,8 @@ class NetworkView:
         self._neighbours.value = markup.table(table, swatches=[colour_hex(module) for module in neighbours["module"]])
 
     def _find(self) -> None:
-        query, self._found.value = self.search.value.strip(), ""
+        query = self.search.value.strip()
+        self._found.value = ""
         if not query:
             return
         found = graph.find_gene(self._shown.need_network(), query)
@@ -165,8 +178,10 @@ class NetworkView:
         self._found.value = markup.hint(remark)
 
     def _export(self, suffix: str, write: Callable[..., None]) -> Export:
-        network, module = self._shown.need_network(), self.wanted_module
-        threshold, top = self.threshold.value, self.top.value or None
+        network = self._shown.need_network()
+        module = self.wanted_module
+        threshold = self.threshold.value
+        top = self.top.value or None
 
         def write_to(path: Path) -> None:
             if top is None and (count := network._edge_count(module, threshold)) > MOST_DOWNLOADED:

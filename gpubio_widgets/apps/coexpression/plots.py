@@ -68,7 +68,8 @@ def degrees(network: Network) -> hv.Overlay:
 def dendrogram(network: Network) -> hv.Overlay:
     tree, genes = _tree_and_leaves(network)
     branches, _, tips = _branches(tree, hang=0.03)
-    low, high = tips.min(), tree.height[-1]
+    low = tips.min()
+    high = tree.height[-1]
     band = 0.085 * (high - low)
     rows = {"Tree cut": ("cut_module", low - 0.3 * band), "Merged": ("module", low - 1.45 * band)}
     genes = genes.assign(cut_module=_numbered_like(genes["cut_module"], genes["module"]))
@@ -83,7 +84,8 @@ def dendrogram(network: Network) -> hv.Overlay:
 
 def overlap_map(network: Network, means: np.ndarray) -> hv.Overlay:
     genes = _tree_and_leaves(network)[1]
-    count, band = len(genes), 0.03 * len(genes)
+    count = len(genes)
+    band = 0.03 * len(genes)
     top = max(np.nanquantile(means, 0.999), 1e-12)
     floor = min(top / 2, max(np.nanquantile(means, 0.05), top / 1000))
     shown = np.maximum(np.nan_to_num(means, nan=top), floor)
@@ -104,7 +106,8 @@ def overlap_map(network: Network, means: np.ndarray) -> hv.Overlay:
 
 
 def module_trait(tests: pd.DataFrame) -> hv.Overlay:
-    modules, traits = tests["module"].unique(), tests["trait"].unique()
+    modules = tests["module"].unique()
+    traits = tests["trait"].unique()
     cells = tests.assign(x=pd.factorize(tests["trait"])[0], y=-pd.factorize(tests["module"])[0])
     cells = cells.assign(x0=cells["x"] - 0.5, x1=cells["x"] + 0.5, y0=cells["y"] - 0.5, y1=cells["y"] + 0.5)
     cells["name"] = cells["module"].map(module_label)
@@ -139,9 +142,13 @@ def module_trait(tests: pd.DataFrame) -> hv.Overlay:
 
 
 def module_network(graph: ModuleGraph, threshold: float, selected: str | None) -> hv.Overlay:
-    nodes, edges = graph.nodes, graph.edges[graph.edges["weight"] > threshold]
-    x, y, is_selected = nodes["x"].to_numpy(), nodes["y"].to_numpy(), (nodes["gene"] == selected).to_numpy()
-    a, b = edges["a"].to_numpy(), edges["b"].to_numpy()
+    nodes = graph.nodes
+    edges = graph.edges[graph.edges["weight"] > threshold]
+    x = nodes["x"].to_numpy()
+    y = nodes["y"].to_numpy()
+    is_selected = (nodes["gene"] == selected).to_numpy()
+    a = edges["a"].to_numpy()
+    b = edges["b"].to_numpy()
     own = is_selected[a] | is_selected[b]
     lines = pd.DataFrame({"x0": x[a], "y0": y[a], "x1": x[b], "y1": y[b]}).assign(
         colour=np.where(edges["r"] < 0, theme.VERMILION, theme.BLUE),
@@ -193,7 +200,8 @@ def gene_profile(detail: GeneDetail) -> hv.Overlay:
 
 
 def _tree_and_leaves(network: Network) -> tuple[Tree, pd.DataFrame]:
-    tree, genes = Tree.from_table(network.tree), network.genes
+    tree = Tree.from_table(network.tree)
+    genes = network.genes
     return tree, genes[genes["status"] == ANALYSED].iloc[tree.leaf_order()]
 
 
@@ -203,7 +211,8 @@ def _branches(tree: Tree, hang: float) -> tuple[hv.Curve, np.ndarray, np.ndarray
     places = np.argsort(tree.leaf_order()).tolist()
     for left, right in zip(tree.left.tolist(), tree.right.tolist(), strict=True):
         places.append((places[left] + places[right]) / 2)
-    x, y = np.array(places), np.empty(2 * leaves - 1)
+    x = np.array(places)
+    y = np.empty(2 * leaves - 1)
     y[tree.left] = y[tree.right] = tree.height - hang * (np.ptp(tree.height) or 1)
     y[leaves:] = tree.height
     gap = np.full(leaves - 1, np.nan)

@@ -91,7 +91,8 @@ class Session:
             return Plan(table, InputError(*refusal.args))  # without its traceback, which holds the values
 
     def update(self, request: Request, progress: Progress) -> Result:
-        before, started = self._result, time.perf_counter()
+        before = self._result
+        started = time.perf_counter()
         changes = request.changes_from(before.request if before else None)
 
         def changed(names: set[str]) -> dict[str, Any]:
@@ -101,11 +102,14 @@ class Session:
             data = self._table_for(request).expression
             self._release_matrices()
             inputs = {"traits": request.traits, "genes": request.genes}
-            network, redone = coexpression.build(data, **inputs, **request.options, progress=progress), "Built"
+            network = coexpression.build(data, **inputs, **request.options, progress=progress)
+            redone = "Built"
         else:
-            network, redone = before.network, "Cut again"
+            network = before.network
+            redone = "Cut again"
             if changes & WIRING:
-                network, redone = network.rewire(**changed(WIRING), progress=progress), "Wired again"
+                network = network.rewire(**changed(WIRING), progress=progress)
+                redone = "Wired again"
             if changes & CUT:
                 network = network.recut(**changed(CUT), progress=progress)
         self._result = Result(request, network, redone, time.perf_counter() - started)
@@ -116,18 +120,21 @@ class Session:
             self._read = request.table_key, coexpression.read_expression(request.expression, **request.reading)
             self._traits_key = None
             self._release_matrices()
-        table, transform = self._table, request.options["transform"]
+        table = self._table
+        transform = request.options["transform"]
         if table is None or table.transform != transform or self._traits_key != request.other_keys:
             data = oriented(self._read[1], None if request.traits is None else read_traits(request.traits))
             key = request.table_key, data.samples
             if table is None or (table.key, table.transform) != (key, transform):
                 table = Table(key, data, transform, _sample_tree(data, transform))
-            self._table, self._traits_key = table, request.other_keys
+            self._table = table
+            self._traits_key = request.other_keys
         return table
 
     def _estimate(self, request: Request, table: Table, progress: Progress) -> Estimate:
         """The trial is repeated only for other data, or another way to correlate them."""
-        options, data = (coexpression.build.__kwdefaults__ or {}) | request.options, table.expression
+        options = (coexpression.build.__kwdefaults__ or {}) | request.options
+        data = table.expression
         data_options = checked(DataOptions, options)
         excluded = set(options["exclude_samples"]) & set(data.samples)
         key = table.key, request.other_keys, data_options, options["device"]

@@ -22,9 +22,11 @@ class SamplesView:
     title = "Samples"
 
     def __init__(self, page: Page, shown: Shown, on_change: Callable[[], object]) -> None:
-        self._shown, self._on_change = shown, on_change
+        self._shown = shown
+        self._on_change = on_change
         self._drawn: Table | None = None
-        self._pane, self._caption = PlotPane(page, "samples", self.toggle), ipywidgets.HTML()
+        self._pane = PlotPane(page, "samples", self.toggle)
+        self._caption = ipywidgets.HTML()
         self._restore = ipywidgets.Button(description="Use all samples", layout={"flex": "none"})
         self._restore.on_click(page.runner.on_loop(lambda: self._exclude([])))
         hint = (
@@ -33,7 +35,8 @@ class SamplesView:
         self.widget = markup.with_hint(hint, self._pane, ipywidgets.HBox([self._restore, self._caption]))
 
     def draw(self) -> None:
-        table, excluded = self._shown.table, self._shown.excluded
+        table = self._shown.table
+        excluded = self._shown.excluded
         if table is None or table.sample_tree is None:
             self._pane.say(
                 "No table has been read." if table is None else "A tree of this many samples cannot be drawn."
@@ -59,14 +62,19 @@ class PowerView:
     title = "Scale-free fit"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._hint = shown, ipywidgets.HTML()
-        self._fit, self._mean = PlotPane(page, "fit"), PlotPane(page, "connectivity")
+        self._shown = shown
+        self._hint = ipywidgets.HTML()
+        self._fit = PlotPane(page, "fit")
+        self._mean = PlotPane(page, "connectivity")
         self.widget = ipywidgets.VBox([self._hint, self._fit, self._mean])
 
     def draw(self) -> None:
-        network, fit, power = self._shown.network, self._shown.early_fit, None
+        network = self._shown.network
+        fit = self._shown.early_fit
+        power = None
         if fit is None and network is not None and network.power is not None:
-            fit, power = network.soft_threshold, network.power
+            fit = network.soft_threshold
+            power = network.power
         if fit is not None:
             hint = (
                 "The orange line marks the power in use. auto takes the lowest that clears the dashed line only if it "
@@ -89,18 +97,22 @@ class ModulesView:
     title = "Modules"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._drawn_tree = shown, pd.DataFrame()
-        self._pane, self._table = PlotPane(page, "dendrogram"), ipywidgets.HTML()
+        self._shown = shown
+        self._drawn_tree = pd.DataFrame()
+        self._pane = PlotPane(page, "dendrogram")
+        self._table = ipywidgets.HTML()
         hint = "Each leaf is a gene, and branches that hang low are tight modules. Grey genes belong to none."
         self.widget = markup.with_hint(hint, self._pane, self._table)
 
     def draw(self) -> None:
-        network, self._table.value = self._shown.network, ""
+        network = self._shown.network
+        self._table.value = ""
         if network is None or network.tree.empty:
             self._pane.say(PRESS_RUN if network is None else NO_TREE)
             return
         (self._pane.refresh if network.tree.equals(self._drawn_tree) else self._pane.show)(plots.dendrogram(network))
-        self._drawn_tree, modules = network.tree, network.modules
+        self._drawn_tree = network.tree
+        modules = network.modules
         alt_names = network.genes.set_index("gene")["alt_name"]
         table = pd.DataFrame(
             {
@@ -117,7 +129,9 @@ class OverlapView:
     title = "Overlap"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._runner, self._pane = shown, page.runner, PlotPane(page, "overlap")
+        self._shown = shown
+        self._runner = page.runner
+        self._pane = PlotPane(page, "overlap")
         hint = (
             "Genes in the tree's order. Bright squares on the diagonal are modules; bright patches off it link modules."
         )

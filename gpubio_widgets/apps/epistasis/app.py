@@ -27,7 +27,9 @@ class EpistasisApp(AnalysisApp):
 
     def __init__(self, genotypes: Any = None, *, status: Any = None, covariates: Any = None, **options: Any) -> None:
         super().__init__()
-        self._session, self._shown, self._example = session.Session(), Shown(), epistasis.simulate(**EXAMPLE)
+        self._session = session.Session()
+        self._shown = Shown()
+        self._example = epistasis.simulate(**EXAMPLE)
         if genotypes is None and options.get("folds") != 1:
             options.setdefault("permutations", EXAMPLE_PERMUTATIONS)
         inputs = {"genotypes": genotypes, "status": status, "covariates": covariates}
@@ -35,12 +37,15 @@ class EpistasisApp(AnalysisApp):
         if genotypes is None:
             self._show_example()
 
-        page, shown = self._page, self._shown
-        self._study, self._leaders = views.StudyView(shown), views.LeadersView(page, shown, self._open_model)
+        page = self._page
+        shown = self._shown
+        self._study = views.StudyView(shown)
+        self._leaders = views.LeadersView(page, shown, self._open_model)
         self._cells = views.CellsView(page, shown, self._select)
         self._permutations = views.PermutationsView(page, shown)
         orders, regression = (view(page, shown, self._open_model) for view in (views.OrdersView, views.RegressionView))
-        self._entropy, self._export = views.EntropyView(page, shown), views.export_view(page, shown)
+        self._entropy = views.EntropyView(page, shown)
+        self._export = views.export_view(page, shown)
         tabs = self._study, self._leaders, orders, self._cells, self._entropy, self._permutations, regression
         self._assemble(
             "Epistasis by MDR",
@@ -70,7 +75,8 @@ class EpistasisApp(AnalysisApp):
         self._show_example()
 
     def _request(self) -> Request:
-        sidebar, files = self._sidebar, self._sidebar.files
+        sidebar = self._sidebar
+        files = self._sidebar.files
         sidebar.show_relevant()
         inputs = {name: field.value for name, field in files.items()}
         if inputs["genotypes"] is None:
@@ -105,10 +111,13 @@ class EpistasisApp(AnalysisApp):
         )
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
-        shown, request = self._shown, plan.request
-        is_new_study, shown.plan = shown.plan is None or shown.plan.study is not plan.study, plan
+        shown = self._shown
+        request = plan.request
+        is_new_study = shown.plan is None or shown.plan.study is not plan.study
+        shown.plan = plan
         if is_new_study:
-            shown.result, shown.selected = None, ""
+            shown.result = None
+            shown.selected = ""
             shown.planted = self._example.attrs["planted"] if request.genotypes is self._example else []
             self._open(self._study)
             self._redraw()
@@ -124,7 +133,8 @@ class EpistasisApp(AnalysisApp):
             self._offer(headline, f"{plan.size}. {request.placement.advise(plan.estimate, plan.advice)}")
 
     def _is_current(self) -> bool:
-        plan, result = self._shown.plan, self._shown.result
+        plan = self._shown.plan
+        result = self._shown.result
         return plan is not None and result is not None and plan.request.asks_the_same_as(result.request)
 
     def _search(self, plan: Plan) -> None:
@@ -141,7 +151,8 @@ class EpistasisApp(AnalysisApp):
         )
 
     def _preview(self, request: Request, update: Update) -> None:
-        shown, early = self._shown, update.early_results
+        shown = self._shown
+        early = update.early_results
         if "models" in early and early["models"] is not self.result:
             # What is left on screen if the permutations are cancelled.
             unpermuted = dataclasses.replace(request, options=request.options | {"permutations": 0})
@@ -157,7 +168,9 @@ class EpistasisApp(AnalysisApp):
         shown = self._shown
         if not shown.is_permuting:  # a model that was picked during the permutations stays picked
             shown.selected = result.best["snps"]
-        shown.result, shown.leaders, shown.is_permuting = result, None, is_permuting
+        shown.result = result
+        shown.leaders = None
+        shown.is_permuting = is_permuting
         shown.null = result.models.null[result.statistic].to_numpy()
         self._summarise()
         self._redraw()
@@ -168,7 +181,8 @@ class EpistasisApp(AnalysisApp):
             self._summarise()
         elif shown.result is not None:
             self._fall_behind()
-        shown.leaders, shown.is_permuting = None, False
+        shown.leaders = None
+        shown.is_permuting = False
         self._redraw()
 
     def _summarise(self) -> None:

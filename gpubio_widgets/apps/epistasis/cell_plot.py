@@ -11,8 +11,11 @@ from gpubio_widgets.shell.panes import styled_by
 from gpubio_widgets.shell.theme import CORNERS
 
 SHADES = {"high": "#6b727b", "low": "#dfe3e7", "unassigned": "white"}
-CASES, CONTROLS = theme.ORANGE, theme.SKY
-MOST_CELLS, MOST_COLUMNS, MOST_ROWS = 2000, 64, 80
+CASES = theme.ORANGE
+CONTROLS = theme.SKY
+MOST_CELLS = 2000
+MOST_COLUMNS = 64
+MOST_ROWS = 80
 MOST_COLUMNS_WITH_NUMBERS = 16
 
 
@@ -28,7 +31,8 @@ def can_draw(cells: pd.DataFrame) -> bool:
 
 
 def cell_plot(cells: pd.DataFrame) -> hv.Overlay:
-    grid, is_quantitative = _Grid(cells.index), "mean" in cells
+    grid = _Grid(cells.index)
+    is_quantitative = "mean" in cells
     samples = cells["samples"] if is_quantitative else cells["cases"] + cells["controls"]
     panels = cells.reset_index(drop=True).assign(x0=grid.x, y0=grid.y, x1=grid.x + 1, y1=grid.y + 1)
     panels["genotypes"] = [", ".join(map("{} = {}".format, cells.index.names, cell)) for cell in cells.index]
@@ -105,16 +109,15 @@ class _Grid:
         snps = ([unused] * (len(snps) == 1) + snps + [unused] * 2)[:4]
         self._names, (row, column, across, down), self._levels = zip(*snps, strict=True)
         rows, columns, facets_across, facets_down = map(len, self._levels)
-        self.rows, self.columns, self._title_lines = (
-            rows * facets_down,
-            columns * facets_across,
-            max(0, index.nlevels - 2),
-        )
+        self.rows = rows * facets_down
+        self.columns = columns * facets_across
+        self._title_lines = max(0, index.nlevels - 2)
         self.row_pixels = 240 if self.rows == 1 else int(np.clip(400 / self.rows, 52, 125))
         self._title_room = (self._title_lines * 15 + 10) / self.row_pixels * bool(self._title_lines)
         self._lefts = np.arange(facets_across) * (columns + 0.25)
         self._tops = -np.arange(facets_down) * (rows + self._title_room)
-        self.x, self.y = self._lefts[across] + column, self._tops[down] - row - 1
+        self.x = self._lefts[across] + column
+        self.y = self._tops[down] - row - 1
 
     def titles(self) -> pd.DataFrame:
         titles = []
@@ -127,7 +130,8 @@ class _Grid:
 
     def frame(self) -> dict[str, Any]:
         rows, columns = ([theme.plain(level, 14) for level in levels] for levels in self._levels[:2])
-        bottom, right = self.y.min(), self.x.max() + 1
+        bottom = self.y.min()
+        right = self.x.max() + 1
         is_crowded = self.columns * (1 + max(map(len, columns))) > 90
         return theme.frame(
             int((self._title_room - bottom) * self.row_pixels) + (150 if is_crowded else 85),

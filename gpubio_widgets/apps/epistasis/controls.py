@@ -93,7 +93,8 @@ class Sidebar:
         self.example_button = controls.example_button()
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        files, place = self.files, self.options.place
+        files = self.files
+        place = self.options.place
         filters = place("min_maf", "min_call_rate", "max_r2", "ld_window", "keep", "snp_filter", "neighbours", "turf")
         return [
             markup.heading("Data"),

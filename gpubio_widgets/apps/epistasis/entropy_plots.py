@@ -77,7 +77,8 @@ def _tree(merges: pd.DataFrame, members: dict[int, list[str]], edges: pd.DataFra
     for merge, row in enumerate(merges.itertuples(), 1):
         sides = edges[["snp1", "snp2"]]
         across = sides.isin(members[row.left]).any(axis=1) & sides.isin(members[row.right]).any(axis=1)
-        colour, (upper, lower) = _colour(edges["strength"][across].mean()), (tips[row.left], tips[row.right])
+        colour = _colour(edges["strength"][across].mean())
+        upper, lower = (tips[row.left], tips[row.right])
         lines += [(x, y, row.height, y, colour) for x, y in (upper, lower)]
         lines.append((row.height, upper[1], row.height, lower[1], colour))
         tips[merge] = row.height, (upper[1] + lower[1]) / 2

@@ -15,7 +15,8 @@ BINS = 60
 
 
 def by_order(result: Result) -> hv.Overlay:
-    summary, unit = result.summary, result.unit
+    summary = result.summary
+    unit = result.unit
     lines = {"Overall": (result.statistic, theme.ORANGE, "square")}
     if result.folds > 1:
         lines = {
@@ -23,7 +24,8 @@ def by_order(result: Result) -> hv.Overlay:
             "CV testing": (result.statistic, theme.BLUE, "circle"),
         }
     low, high = _span([*summary[[column for column, _, _ in lines.values()]].to_numpy().ravel(), result.chance])
-    orders, margin = summary["order"], 0.12 * (high - low)
+    orders = summary["order"]
+    margin = 0.12 * (high - low)
     ends = (orders.min() - 0.4, orders.max() + 0.4)
     layers = [
         hv.Curve((ends, [result.chance] * 2), label="No effect").opts(
@@ -63,7 +65,8 @@ def null_histogram(
     observed = observed[np.isfinite(observed["x"])]
     step = 2 if result.is_quantitative else 0.02
     low, high = _span([*null, *observed["x"]])
-    low, high = step * (math.floor(low / step) - 1), step * (math.ceil(high / step) + 1)
+    low = step * (math.floor(low / step) - 1)
+    high = step * (math.ceil(high / step) + 1)
     counts, edges = np.histogram(null[np.isfinite(null)], BINS, (low, high))
     top = 1.6 * 2 ** (math.ceil(2 * math.log2(max(8, counts.max()))) / 2)
     bars = pd.DataFrame({"x0": edges[:-1], "y0": 0, "x1": edges[1:], "y1": counts})

@@ -17,7 +17,10 @@ class Result:
 
     def __init__(self, request: Request, models: Models, permutations_wanted: int = 0) -> None:
         self.permutations_wanted = permutations_wanted
-        self.request, self.models, self.run, self.summary = request, models, models.run, models.summary
+        self.request = request
+        self.models = models
+        self.run = models.run
+        self.summary = models.summary
         self.best = self.summary[self.summary["is_best"]].iloc[0]
         self.folds: int = self.run.parameters["folds"]
         self.is_quantitative: bool = self.run.findings["is_quantitative"]

@@ -30,10 +30,12 @@ class _ModelTable(TappableTable):
 
     def __init__(self, page: Page, pick: PickModel) -> None:
         super().__init__(page.runner, self.tap)
-        self._pick, self._models = pick, list[str]()
+        self._pick = pick
+        self._models = list[str]()
 
     def fill(self, html: str, models: pd.Series | None = None) -> None:
-        self.html, self._models = html, [] if models is None else models.tolist()
+        self.html = html
+        self._models = [] if models is None else models.tolist()
 
     def tap(self, row: int, column: int = 0) -> None:
         if 0 <= row < len(self._models):
@@ -44,14 +46,16 @@ class StudyView:
     title = "Study"
 
     def __init__(self, shown: Shown) -> None:
-        self._shown, self.widget = shown, ipywidgets.HTML()
+        self._shown = shown
+        self.widget = ipywidgets.HTML()
 
     def draw(self) -> None:
         plan = self._shown.plan
         if plan is None:
             self.widget.value = markup.hint("No genotypes have been read.")
             return
-        data, missing = plan.study.genotypes, plan.study.missing_calls
+        data = plan.study.genotypes
+        missing = plan.study.missing_calls
         first = [
             f"{name} ({', '.join(data.levels(snp)[:4])}{', …' * (len(data.levels(snp)) > 4)})"
             for snp, name in enumerate(data.snps[:3])
@@ -82,14 +86,17 @@ class LeadersView:
     title = "Leaders"
 
     def __init__(self, page: Page, shown: Shown, pick: PickModel) -> None:
-        self._shown, self._hint, self.table = shown, ipywidgets.HTML(), _ModelTable(page, pick)
+        self._shown = shown
+        self._hint = ipywidgets.HTML()
+        self.table = _ModelTable(page, pick)
         self._followed: object = None
         self.order = ipywidgets.ToggleButtons(style={"button_width": "110px"})
         self.order.observe(page.runner.on_loop(self.draw), "value")
         self.widget = ipywidgets.VBox([self._hint, self.order, self.table]).add_class("gpubio-leaders")
 
     def draw(self) -> None:
-        leaders, result = self._shown.leaders, self._shown.result
+        leaders = self._shown.leaders
+        result = self._shown.result
         controls.set_visible(self.order, leaders is None and result is not None)
         if leaders is not None:
             self._hint.value = markup.headline("Leading so far,", "among the combinations of the order under way.")
@@ -105,7 +112,8 @@ class LeadersView:
             self._draw_top(result)
 
     def _draw_top(self, result: Result) -> None:
-        top, selected = result.models.top, self._shown.selected
+        top = result.models.top
+        selected = self._shown.selected
         if self._followed != (result, selected):
             self._followed = result, selected
             self.order.options = [(ORDER_NAMES[order], order) for order in result.summary["order"]]
@@ -135,8 +143,10 @@ class OrdersView:
     title = "Orders"
 
     def __init__(self, page: Page, shown: Shown, pick: PickModel) -> None:
-        self._shown, self._hint = shown, ipywidgets.HTML()
-        self._pane, self._table = PlotPane(page, "orders"), _ModelTable(page, pick)
+        self._shown = shown
+        self._hint = ipywidgets.HTML()
+        self._pane = PlotPane(page, "orders")
+        self._table = _ModelTable(page, pick)
         self.widget = ipywidgets.VBox([self._hint, self._pane, self._table])
 
     def draw(self) -> None:
@@ -146,7 +156,8 @@ class OrdersView:
             self._pane.say(PRESS_RUN)
             self._table.fill("")
             return
-        summary, unit = result.summary, result.unit
+        summary = result.summary
+        unit = result.unit
         rows = pd.DataFrame({"Order": summary["order"], "Best model": summary["snps"].map(model_label)})
         if result.folds > 1:
             hint = (
@@ -174,17 +185,19 @@ class CellsView:
     title = "Cells"
 
     def __init__(self, page: Page, shown: Shown, select: PickModel) -> None:
-        self._shown, self._select, self._key = shown, select, ipywidgets.HTML()
-        self._pane, self.menu = (
-            PlotPane(page, "cells"),
-            controls.menu("Model", f"The first {MOST_LISTED} of each order.", []),
-        )
+        self._shown = shown
+        self._select = select
+        self._key = ipywidgets.HTML()
+        self._pane = PlotPane(page, "cells")
+        self.menu = controls.menu("Model", f"The first {MOST_LISTED} of each order.", [])
         self.menu.style.description_width = "initial"
         self.menu.add_class("gpubio-model").observe(page.runner.on_loop(self._picked), "value")
         self.widget = ipywidgets.VBox([self.menu, self._key, self._pane])
 
     def draw(self) -> None:
-        result, selected, self._key.value = self._shown.result, self._shown.selected, ""
+        result = self._shown.result
+        selected = self._shown.selected
+        self._key.value = ""
         controls.set_visible(self.menu, result is not None)
         if result is None:
             self._pane.say(PRESS_RUN)
@@ -220,9 +233,12 @@ class EntropyView:
     title = "Entropy"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._key = shown, ipywidgets.HTML()
-        self._network, self._tree = PlotPane(page, "entropy"), PlotPane(page, "interaction-tree")
-        self._network.layout.width, self._tree.layout.width = "62%", "38%"
+        self._shown = shown
+        self._key = ipywidgets.HTML()
+        self._network = PlotPane(page, "entropy")
+        self._tree = PlotPane(page, "interaction-tree")
+        self._network.layout.width = "62%"
+        self._tree.layout.width = "38%"
         kinds = [("its full table (scikit-mdr)", "table"), ("its high and low risk groups (Java MDR)", "mdr")]
         self.joint = controls.menu("Take a pair as", "Two groups tell less, so their gains are lower.", kinds)
         self.joint.style.description_width = "initial"
@@ -261,12 +277,15 @@ class PermutationsView:
     title = "Permutations"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._pane, self._text = shown, PlotPane(page, "null"), ipywidgets.HTML()
+        self._shown = shown
+        self._pane = PlotPane(page, "null")
+        self._text = ipywidgets.HTML()
         self._drawn: object = None
         self.widget = ipywidgets.VBox([self._text, self._pane]).add_class("gpubio-permutations")
 
     def draw(self) -> None:
-        result, null = self._shown.result, self._shown.null
+        result = self._shown.result
+        null = self._shown.null
         if result is None or not np.isfinite(null).any():
             waiting = "Shuffling…" if self._shown.is_permuting else "Set Permutations above 0 for a p-value."
             self._text.value = ""
@@ -281,7 +300,8 @@ class PermutationsView:
         self._drawn = result, limits
 
     def _verdict(self, result: Result, done: int, p: float) -> str:
-        wanted, model = result.permutations_wanted, model_label(result.best["snps"])
+        wanted = result.permutations_wanted
+        model = model_label(result.best["snps"])
         if result.is_explicit:
             claim = "is better than its main effects explain" if p <= 0.05 else "is no better than main effects explain"
             hint = (
@@ -305,7 +325,9 @@ class RegressionView:
     title = "Regression"
 
     def __init__(self, page: Page, shown: Shown, pick: PickModel) -> None:
-        self._shown, self._runner, self.table = shown, page.runner, _ModelTable(page, pick)
+        self._shown = shown
+        self._runner = page.runner
+        self.table = _ModelTable(page, pick)
         hint = (
             f"For the top pairs, up to {INTERACTION_TESTS}: "
             "does a pair explain more than its two SNPs do apart? A regression with both main effects, and any "
@@ -347,7 +369,8 @@ def export_view(page: Page, shown: Shown) -> ExportView:
         if shown.result is None:
             return None
         request = shown.result.request
-        inputs, options = dict(request.code), request.options | request.placement.shown_keywords()
+        inputs = dict(request.code)
+        options = request.options | request.placement.shown_keywords()
         call = python_call("models = epistasis.search", epistasis.search, inputs.pop("genotypes"), options, **inputs)
         return f"from gpubio import epistasis\n\n{call}"
 

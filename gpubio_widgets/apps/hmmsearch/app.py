@@ -29,14 +29,19 @@ class HmmsearchApp(AnalysisApp):
 
     def __init__(self, profiles: Any = None, targets: Any = None, **options: Any) -> None:
         super().__init__()
-        self._session, self._shown = session.Session(), Shown()
+        self._session = session.Session()
+        self._shown = Shown()
         self._sidebar = sidebar = Sidebar(self._runner, profiles, targets, options)
         self._example: dict[str, Any] = {}
 
-        page, shown = self._page, self._shown
-        self._profiles, self._funnel = views.ProfilesView(page, shown), views.FunnelView(page, shown)
-        self._hits, self._proteins = views.HitsView(page, shown), views.ProteinsView(page, shown)
-        self._missing, self._export = MissingView(self._runner, shown), export_view(self._runner, shown)
+        page = self._page
+        shown = self._shown
+        self._profiles = views.ProfilesView(page, shown)
+        self._funnel = views.FunnelView(page, shown)
+        self._hits = views.HitsView(page, shown)
+        self._proteins = views.ProteinsView(page, shown)
+        self._missing = MissingView(self._runner, shown)
+        self._export = export_view(self._runner, shown)
         self._assemble(
             "Protein families by profile HMM",
             "Which proteins hold a domain of which family, and where?",
@@ -61,7 +66,8 @@ class HmmsearchApp(AnalysisApp):
             self._sidebar.files[name].set(self._example[name], EXAMPLE_NAMES[name])
 
     def _request(self) -> Request:
-        sidebar, files = self._sidebar, self._sidebar.files
+        sidebar = self._sidebar
+        files = self._sidebar.files
         sidebar.show_relevant()
         for name, field in files.items():
             if field.value is None:
@@ -84,7 +90,8 @@ class HmmsearchApp(AnalysisApp):
         )
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
-        earlier, self._shown.plan = self._shown.plan, plan
+        earlier = self._shown.plan
+        self._shown.plan = plan
         if earlier is None or not plan.request.has_inputs_of(earlier.request):
             self._start_afresh(plan)
         if asked:
@@ -93,7 +100,9 @@ class HmmsearchApp(AnalysisApp):
             self._catch_up(plan)
 
     def _start_afresh(self, plan: Plan) -> None:
-        self._shown.result, self._shown.totals_so_far, self._shown.profile = None, None, 0
+        self._shown.result = None
+        self._shown.totals_so_far = None
+        self._shown.profile = 0
         self._sidebar.show_database_size(None)
         is_example = len(plan.request.examples) == len(EXAMPLE_NAMES)
         self._missing.suggest(*(EXAMPLE_NEAR_MISS if is_example else (plan.profiles.hmms[0].name, "")))
@@ -146,7 +155,8 @@ class HmmsearchApp(AnalysisApp):
 
     def _show(self, result: Result) -> None:
         shown = self._shown
-        shown.result, shown.totals_so_far = result, None
+        shown.result = result
+        shown.totals_so_far = None
         self._sidebar.show_database_size(result.hits.run.findings["targets"])
         self._summarise()
         self._redraw()

@@ -98,7 +98,8 @@ class Sidebar:
 
     def values(self) -> dict[str, Any]:
         """Every option. One that the others make idle is at its default."""
-        values, chosen = dict(hmmsearch.search.__kwdefaults__ or {}), self.options.chosen()
+        values = dict(hmmsearch.search.__kwdefaults__ or {})
+        chosen = self.options.chosen()
         values |= {name: self._number(name) if name in TYPED else chosen[name] for name in self._in_force()}
         return {name: values[name] for name in self.options}
 

@@ -18,7 +18,8 @@ _IDENTITY = ["profile_index", "target_index", "ali_from", "ali_to"]
 
 class DomainPanel(ipywidgets.VBox):
     def __init__(self, page: Page, name: str) -> None:
-        self.pane, self.details = PlotPane(page, name, self.tap), ipywidgets.HTML()
+        self.pane = PlotPane(page, name, self.tap)
+        self.details = ipywidgets.HTML()
         self.details.add_class("gpubio-domain")
         self._drawn: tuple[Result, Sequence[str], Sequence[int], pd.DataFrame, Sequence[int]] | None = None
         self._picked: list[int] = []
@@ -26,7 +27,8 @@ class DomainPanel(ipywidgets.VBox):
         super().__init__([self.pane, self.details])
 
     def say(self, text: str) -> None:
-        self._drawn, self.details.value = None, ""
+        self._drawn = None
+        self.details.value = ""
         self.pane.say(text)
 
     def show(
@@ -49,7 +51,8 @@ class DomainPanel(ipywidgets.VBox):
         if self._drawn is None or row >= len(self._drawn[3]):
             return
         result, names, lengths, domains, tracks = self._drawn
-        self._picked, picked = domains[_IDENTITY].iloc[row].tolist(), domains.index[row]
+        self._picked = domains[_IDENTITY].iloc[row].tolist()
+        picked = domains.index[row]
         self.pane.refresh(plots.diagram(names, lengths, domains, tracks, picked))
         self.details.value = details(result, picked)
 
@@ -83,8 +86,10 @@ def details(result: Result, label: int) -> str:
 def shaded(alignment: str) -> str:
     """From hmmsearch's unwrapped text, without the names, which would take much of the width."""
     above, between, below, last = alignment.rstrip("\n").split("\n")[-4:]
-    (node, consensus, _), (position, residues, _) = above.split()[-3:], below.split()[-3:]
-    matches, confidence = between[-len(residues) :], last.split()[0]
+    node, consensus, _ = above.split()[-3:]
+    position, residues, _ = below.split()[-3:]
+    matches = between[-len(residues) :]
+    confidence = last.split()[0]
     blocks = []
     for start in range(0, len(residues), ALIGNMENT_COLUMNS):
         part = slice(start, start + ALIGNMENT_COLUMNS)

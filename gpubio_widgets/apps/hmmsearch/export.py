@@ -23,7 +23,8 @@ def export_view(runner: Runner, shown: Shown) -> ExportView:
     def code() -> str | None:
         if shown.result is None:
             return None
-        request, lines = shown.result.plan.request, ["from gpubio import hmmsearch", ""]
+        request = shown.result.plan.request
+        lines = ["from gpubio import hmmsearch", ""]
         if request.examples:
             names = ", ".join(name if name in request.examples else "_" for name in request.code)
             lines.append(f"{names} = hmmsearch.example()")

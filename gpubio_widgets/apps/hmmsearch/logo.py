@@ -28,7 +28,8 @@ def logo(heights: pd.DataFrame) -> str:
     """In lines like those of a text, all on one scale."""
     top = max(2, math.ceil(heights.sum(axis=1).max()))
     lines = [_line(heights.iloc[first : first + PER_LINE], top) for first in range(0, len(heights), PER_LINE)]
-    width, height = MARGIN + PER_LINE * COLUMN + 12, len(lines) * (STACK + GAP) + 4
+    width = MARGIN + PER_LINE * COLUMN + 12
+    height = len(lines) * (STACK + GAP) + 4
     glyphs = "".join(f'<path id="gpubio-{one}" fill="{COLOURS[one]}" d="{_outline(one)}"/>' for one in COLOURS)
     placed = "".join(
         f'<g transform="translate({MARGIN} {8 + STACK + number * (STACK + GAP)})">{line}</g>'
@@ -50,7 +51,9 @@ def _line(heights: pd.DataFrame, top: int) -> str:
     ]
     letters = heights.columns.to_numpy()
     for place, (position, stack) in enumerate(zip(heights.index, heights.to_numpy(), strict=True)):
-        order, total, x = np.argsort(stack), stack.sum(), place * COLUMN
+        order = np.argsort(stack)
+        total = stack.sum()
+        x = place * COLUMN
         pixels = stack[order] * STACK / top
         likeliest = ", ".join(f"{letters[one]} {stack[one] / (total or 1):.0%}" for one in order[:-4:-1])
         parts.append(f"<g><title>Position {position}, {total:.2f} bits: {likeliest}</title>")
@@ -70,7 +73,8 @@ def _line(heights: pd.DataFrame, top: int) -> str:
 def _outline(letter: str) -> str:
     """Stretched to fill the unit square. Matplotlib brings the font, so every browser draws the same."""
     path = TextPath((0, 0), letter, size=100, prop=FontProperties(family="DejaVu Sans Mono", weight="bold"))
-    box, steps = path.get_extents(), []
+    box = path.get_extents()
+    steps = []
     for points, code in path.iter_segments():
         scaled = (points.reshape(-1, 2) - (box.x0, box.y1)) / (box.width, -box.height)
         steps.append(_COMMANDS[code] + " ".join(f"{value:.3f}" for value in scaled.flat) if code in _COMMANDS else "Z")

@@ -14,7 +14,8 @@ from gpubio_widgets.apps.hmmsearch.shown import PRESS_RUN, Shown, bits, evalue, 
 from gpubio_widgets.shell import controls, markup, theme
 from gpubio_widgets.shell.runner import Runner
 
-MOST_SUGGESTED, MOST_NAMESAKES = 500, 5
+MOST_SUGGESTED = 500
+MOST_NAMESAKES = 5
 FILTERS = {
     "MSV": ("msv_p", "F1", "Is there a good stretch without gaps?"),
     "bias": ("bias_p", "F1", "Is it more than a similar mix of residues?"),
@@ -37,7 +38,9 @@ class MissingView:
     title = "Why not?"
 
     def __init__(self, runner: Runner, shown: Shown) -> None:
-        self._runner, self._shown, self.answer = runner, shown, ipywidgets.HTML()
+        self._runner = runner
+        self._shown = shown
+        self.answer = ipywidgets.HTML()
         look = {"continuous_update": False, "style": {"description_width": "initial"}}
         self.profile = ipywidgets.Combobox(description="Profile", placeholder="name or accession", **look)
         self.target = ipywidgets.Text(description="Target", placeholder="name, as after the >", **look)
@@ -50,10 +53,12 @@ class MissingView:
         self.widget = markup.with_hint(hint, self._boxes, self.answer).add_class("gpubio-missing")
 
     def suggest(self, profile: str, target: str) -> None:
-        self.profile.value, self.target.value = profile, target
+        self.profile.value = profile
+        self.target.value = target
 
     def draw(self) -> None:
-        result, question = self._shown.result, self._question()
+        result = self._shown.result
+        question = self._question()
         controls.set_visible(self._boxes, result is not None)
         if result is None:
             self.answer.value = markup.hint(PRESS_RUN)
@@ -84,7 +89,8 @@ class MissingView:
 
 def _fates(result: Result, profile: str, target: str, progress: Progress) -> list[Fate]:
     """Several, if names repeat."""
-    plan, hmms = result.plan, result.plan.profiles.hmms
+    plan = result.plan
+    hmms = result.plan.profiles.hmms
     numbers = [
         number
         for number, hmm in enumerate(hmms)
@@ -119,7 +125,9 @@ def _fates(result: Result, profile: str, target: str, progress: Progress) -> lis
 
 
 def _told(result: Result, fate: Fate) -> str:
-    scores, hit, options = fate.scores, fate.hit, result.options
+    scores = fate.scores
+    hit = fate.hit
+    options = result.options
     # Rounding can put a P-value just over the limit for a pair that the search let through.
     dropped_by = scores["dropped_by"] if hit is None else ""
     steps = []
@@ -133,7 +141,8 @@ def _told(result: Result, fate: Fate) -> str:
             [name.replace("bias", "Bias"), question, f"P = {scores[column]:.2g}", f"P ≤ {options[limit]:g}", outcome]
         )
     found = "" if hit is None else f"E = {evalue(hit['evalue'])}, {bits(hit['score'])} bits"
-    is_reported, needs = fate.reported is not None, rules(options)
+    is_reported = fate.reported is not None
+    needs = rules(options)
     is_included = fate.reported is not None and fate.reported["included"]
     later = [
         (

@@ -18,7 +18,10 @@ class Pager(ipywidgets.HBox):
     """A box to find rows by their text, and buttons that turn the pages."""
 
     def __init__(self, runner: Runner, size: int, searched: Sequence[str], changed: Callable[[], object]) -> None:
-        self._size, self._searched, self._changed, self._page = size, searched, changed, 0
+        self._size = size
+        self._searched = searched
+        self._changed = changed
+        self._page = 0
         self.find = ipywidgets.Text(placeholder="Find a name or a word", continuous_update=False)
         self.find.layout = {"width": "200px", "margin": "2px auto 2px 2px"}
         self.find.observe(runner.on_loop(self.restart), "value")
@@ -41,7 +44,8 @@ class Pager(ipywidgets.HBox):
 
     def page_of(self, rows: pd.DataFrame) -> pd.DataFrame:
         self._page = max(0, min(self._page, (len(rows) - 1) // self._size))
-        first, last = self._page * self._size, min(len(rows), (self._page + 1) * self._size)
+        first = self._page * self._size
+        last = min(len(rows), (self._page + 1) * self._size)
         self._place.value = f"{first + 1:,}–{last:,} of {len(rows):,}" if last else "none"
         self.back.disabled, self.on.disabled = first == 0, last == len(rows)
         return rows.iloc[first:last]
@@ -75,18 +79,23 @@ class SortableTable(ipywidgets.VBox):
         size: int = 10,
         sort_by: str | None = None,
     ) -> None:
-        self._columns, self._on_tap, self._sort_by, self._is_reversed = columns, on_tap, sort_by, False
+        self._columns = columns
+        self._on_tap = on_tap
+        self._sort_by = sort_by
+        self._is_reversed = False
         self._rows = self._ordered = self.visible = pd.DataFrame()
         self._ordering: object = None
         self._marked: int | None = None
-        self.pager, self.grid = Pager(runner, size, searched, self._draw), _Grid(runner, self.tap)
+        self.pager = Pager(runner, size, searched, self._draw)
+        self.grid = _Grid(runner, self.tap)
         self.grid.add_class("gpubio-grid")
         super().__init__([self.pager, self.grid])
 
     def fill(self, rows: pd.DataFrame) -> None:
         """Columns that ``rows`` lacks are left out."""
         if rows is not self._rows:
-            self._rows, self._ordering = rows, None
+            self._rows = rows
+            self._ordering = None
             self.pager.restart()
 
     def mark(self, label: int | None) -> None:
@@ -109,7 +118,8 @@ class SortableTable(ipywidgets.VBox):
     def _draw(self) -> None:
         ordering = self.pager.find.value, self._sort_by, self._is_reversed
         if ordering != self._ordering:
-            self._ordering, self._ordered = ordering, self.pager.found(self._rows)
+            self._ordering = ordering
+            self._ordered = self.pager.found(self._rows)
             if self._sort_by is not None and self._sort_by in self._rows:
                 self._ordered = self._ordered.sort_values(self._sort_by, ascending=not self._is_reversed, kind="stable")
         self.visible = rows = self.pager.page_of(self._ordered)

@@ -70,8 +70,10 @@ def diagram(
     names: Sequence[str], lengths: Sequence[int], domains: pd.DataFrame, tracks: Sequence[int], picked: int | None
 ) -> hv.Overlay:
     """A line for each name, with rows of ``Hits.domains`` on the ``tracks`` given. ``picked`` is one's label."""
-    longest, y = max(lengths), -np.asarray(tracks, float)
-    is_picked, is_included = domains.index == picked, domains["included"].to_numpy()
+    longest = max(lengths)
+    y = -np.asarray(tracks, float)
+    is_picked = domains.index == picked
+    is_included = domains["included"].to_numpy()
     boxes = pd.DataFrame(
         {
             "x0": domains["ali_from"] - 0.5,

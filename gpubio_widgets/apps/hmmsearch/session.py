@@ -67,8 +67,13 @@ class Result:
     """A search's hits, with the tables that would be slow to make on the loop."""
 
     def __init__(self, plan: Plan, hits: hmmsearch.Hits, seconds: float) -> None:
-        self.plan, self.options, self.hits, self.seconds = plan, plan.request.options, hits, seconds
-        self.table, self.domains, self.funnel = hits.table, hits.domains, hits.funnel
+        self.plan = plan
+        self.options = plan.request.options
+        self.hits = hits
+        self.seconds = seconds
+        self.table = hits.table
+        self.domains = hits.domains
+        self.funnel = hits.funnel
         self.Z: float = hits.run.findings["Z"]
         self.resolved = hits.by_protein()
         self.proteins = _proteins(self.resolved)
@@ -102,7 +107,8 @@ class Session:
 
 
 def search(plan: Plan, progress: Progress) -> Result:
-    request, started = plan.request, time.perf_counter()
+    request = plan.request
+    started = time.perf_counter()
     # A file is read again, so that the reports carry its name and checksum.
     profiles = plan.profiles.hmms if request.build else request.profiles
     options = request.options | request.placement.keywords()

@@ -27,7 +27,8 @@ class ProfilesView:
     title = "Profiles"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._logo = shown, ipywidgets.HTML()
+        self._shown = shown
+        self._logo = ipywidgets.HTML()
         self._listed: object = None
         columns = [
             Column("profile", "Profile"),
@@ -41,7 +42,8 @@ class ProfilesView:
         self.widget = ipywidgets.VBox([self._logo, self.table]).add_class("gpubio-profiles")
 
     def draw(self) -> None:
-        plan, result = self._shown.plan, self._shown.result
+        plan = self._shown.plan
+        result = self._shown.result
         controls.set_visible(self.table, plan is not None)
         if plan is None:
             self._logo.value = markup.hint("No profiles have been read.")
@@ -76,8 +78,10 @@ class FunnelView:
     title = "Funnel"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._pane = shown, PlotPane(page, "funnel")
-        self._text, self._times = ipywidgets.HTML(), ipywidgets.HTML()
+        self._shown = shown
+        self._pane = PlotPane(page, "funnel")
+        self._text = ipywidgets.HTML()
+        self._times = ipywidgets.HTML()
         self._profile: int | None = None
         self._is_filling = False
         steps = [Column(step, name.removesuffix(" filter"), count, True) for step, (name, _) in plots.STEPS.items()]
@@ -87,7 +91,9 @@ class FunnelView:
         self.widget = ipywidgets.VBox([self._text, self._pane, self._times, self.table]).add_class("gpubio-funnel")
 
     def draw(self) -> None:
-        plan, result, so_far = self._shown.plan, self._shown.result, self._shown.totals_so_far
+        plan = self._shown.plan
+        result = self._shown.result
+        so_far = self._shown.totals_so_far
         controls.set_visible(self.table, result is not None and so_far is None)
         self._times.value = ""
         if so_far is not None and plan is not None:
@@ -129,7 +135,9 @@ class HitsView:
     title = "Hits"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._text, self.panel = shown, ipywidgets.HTML(), DomainPanel(page, "hit")
+        self._shown = shown
+        self._text = ipywidgets.HTML()
+        self.panel = DomainPanel(page, "hit")
         self._text.add_class("gpubio-section")
         self._pair = (-1, -1)
         columns = [
@@ -196,7 +204,9 @@ class ProteinsView:
     ONE_OF_EACH, ALL = "\0each", "\0all"  # no architecture is so named
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._key, self.panel = shown, ipywidgets.HTML(), DomainPanel(page, "proteins")
+        self._shown = shown
+        self._key = ipywidgets.HTML()
+        self.panel = DomainPanel(page, "proteins")
         self._listed: Result | None = None
         self._chosen = self.ONE_OF_EACH
         self.pager = Pager(page.runner, 12, ["target", "architecture", "description"], self.draw)
@@ -206,14 +216,16 @@ class ProteinsView:
         self.widget = ipywidgets.VBox([self._bar, self._key, self.panel]).add_class("gpubio-proteins")
 
     def draw(self) -> None:
-        result, self._key.value = self._shown.result, ""
+        result = self._shown.result
+        self._key.value = ""
         controls.set_visible(self._bar, result is not None and not result.proteins.empty)
         if result is None or result.proteins.empty:
             self.panel.say(PRESS_RUN if result is None else "No domain is strong enough to be included.")
             return
         if self._listed is not result:
             self._list_architectures(result)
-        proteins, is_overview = self.pager.found(result.proteins), self._chosen == self.ONE_OF_EACH
+        proteins = self.pager.found(result.proteins)
+        is_overview = self._chosen == self.ONE_OF_EACH
         if is_overview:
             proteins = proteins.drop_duplicates("architecture")
         elif self._chosen != self.ALL:
@@ -247,7 +259,8 @@ class ProteinsView:
         ]
         if self._chosen not in [value for _, value in options]:
             self._chosen = self.ONE_OF_EACH
-        self._listed, self.menu.options = result, options
+        self._listed = result
+        self.menu.options = options
         self.menu.value = self._chosen
 
     def _choose(self) -> None:

@@ -11,7 +11,9 @@ from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.app import MAX_SECONDS_UNASKED
 from gpubio_widgets.shell.panes import Page, PlotPane
 
-MOST_CLAMPS_DRAWN, MOST_ATTRACTORS_DRAWN, MOST_TIMES = 30, 24, 100
+MOST_CLAMPS_DRAWN = 30
+MOST_ATTRACTORS_DRAWN = 24
+MOST_TIMES = 100
 MOST_NODES_UNASKED = 16
 
 
@@ -19,8 +21,11 @@ class _AnalysisView:
     title: str
 
     def __init__(self, page: Page, shown: Shown, action: str, panes: list[str], *own: ipywidgets.Widget) -> None:
-        self._shown, self._runner, self._action = shown, page.runner, action
-        self._text, self._panes = ipywidgets.HTML(), [PlotPane(page, name) for name in panes]
+        self._shown = shown
+        self._runner = page.runner
+        self._action = action
+        self._text = ipywidgets.HTML()
+        self._panes = [PlotPane(page, name) for name in panes]
         self.button = ipywidgets.Button(description=action, button_style="primary", layout={"width": "auto"})
         self.button.on_click(page.runner.on_loop(self._start))
         for control in own:
@@ -86,7 +91,8 @@ class ScreenView(_AnalysisView):
 
     def _offer(self, plan: Plan) -> tuple[str, bool]:
         what = f"Knocks out and forces on each of {plan.screened_nodes:,} nodes in turn, and watches {plan.readout}."
-        placement, estimate = plan.request.placement, plan.screen_estimate
+        placement = plan.request.placement
+        estimate = plan.screen_estimate
         is_quick = placement.is_plain and plan.screened_nodes > 0 and estimate.seconds <= 3
         return f"{what} {placement.describe(estimate)}.", is_quick
 

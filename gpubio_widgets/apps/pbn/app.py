@@ -22,7 +22,8 @@ class PbnApp(AnalysisApp):
 
     def __init__(self, model: Any = None, **options: Any) -> None:
         super().__init__()
-        self._session, self._shown = Session(), Shown()
+        self._session = Session()
+        self._shown = Shown()
         self._sidebar = sidebar = Sidebar(self._runner, options)
         self._own_source: tuple[pbn.Model | None, str] = None, ""
         """The example or the edited rules, and the Python that makes them."""
@@ -36,11 +37,13 @@ class PbnApp(AnalysisApp):
         else:
             sidebar.file.set(model)
 
-        page, shown = self._page, self._shown
+        page = self._page
+        shown = self._shown
         self._wiring = views.WiringView(page, shown, self._cycle_clamp)
         self._probabilities = views.ProbabilitiesView(page, shown)
         self._screen = analysis_views.ScreenView(page, shown)
-        self._rules, self._export = RulesView(self._runner, shown, self._use_rules), views.export_view(page, shown)
+        self._rules = RulesView(self._runner, shown, self._use_rules)
+        self._export = views.export_view(page, shown)
         more = analysis_views.CourseView(page, shown), analysis_views.AttractorsView(page, shown)
         self._assemble(
             "Probabilistic Boolean networks",
@@ -72,7 +75,8 @@ class PbnApp(AnalysisApp):
 
     def _use_rules(self, model: pbn.Model, text: str) -> None:
         literal = repr(text) if '"' in text or "\\" in text else f'"""\\\n{text}"""'
-        self._own_source, self._sidebar.example.value = (model, f"pbn.read_model({literal})"), ""
+        self._own_source = (model, f"pbn.read_model({literal})")
+        self._sidebar.example.value = ""
         self._sidebar.file.set(model, "Typed rules")
 
     def _source_changed(self) -> None:
@@ -95,7 +99,8 @@ class PbnApp(AnalysisApp):
         self._sidebar.write_values("clamp", clamps)
 
     def _request(self) -> Request:
-        sidebar, file = self._sidebar, self._sidebar.file
+        sidebar = self._sidebar
+        file = self._sidebar.file
         sidebar.show_relevant()
         if file.value is None:
             raise InputError("Give the path of a network, upload one, or choose an example.")
@@ -106,7 +111,8 @@ class PbnApp(AnalysisApp):
 
     def _has_planned(self, plan: Plan, asked: bool) -> None:
         shown = self._shown
-        shown.plan, self._sidebar.texts["readout"].placeholder = plan, plan.readout
+        shown.plan = plan
+        self._sidebar.texts["readout"].placeholder = plan.readout
         shown.finished = {name: made for name, made in shown.finished.items() if plan.includes(made[0])}
         is_quick = plan.request.placement.is_plain and self._may_start(plan.estimate.seconds)
         if shown.sampling is not None and shown.result_of(plan.steady_state) is not None and not asked:
@@ -156,8 +162,10 @@ class PbnApp(AnalysisApp):
             advice = "" if self._shown.sampling else " Press Run."
             self._offer(repr(plan.model), f"{plan.size}.{advice}")
             return
-        run, row = result.run, result.table.set_index("query").loc[plan.readout]
-        value, seconds = row["probability"], sum(run.seconds.values())
+        run = result.run
+        row = result.table.set_index("query").loc[plan.readout]
+        value = row["probability"]
+        seconds = sum(run.seconds.values())
         margin = max(row["high"] - value, value - row["low"])
         work = f"P({plan.readout}) = {value:.4f} ± {margin:.2g}. Sampled in {seconds:.2f} s"
         self._announce(repr(result), work, run)

@@ -64,7 +64,8 @@ class Sidebar:
         self._noise_meaning = ipywidgets.HTML()
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        texts, place = self.texts, self.options.place
+        texts = self.texts
+        place = self.options.place
         return [
             markup.heading("Network"),
             self.example,

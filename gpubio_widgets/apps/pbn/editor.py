@@ -23,7 +23,9 @@ class RulesView:
     title = "Rules"
 
     def __init__(self, runner: Runner, shown: Shown, use: Callable[[pbn.Model, str], object]) -> None:
-        self._runner, self._shown, self._use = runner, shown, use
+        self._runner = runner
+        self._shown = shown
+        self._use = use
         self._written_from: pbn.Model | None = None
         self.text = ipywidgets.Textarea(rows=18, layout={"width": "auto"}).add_class("gpubio-editor")
         self.button = ipywidgets.Button(description="Apply", button_style="primary")
@@ -36,7 +38,8 @@ class RulesView:
             model = plan.model
             has_settings = model._perturbation is not None or model._update is not None or bool(model._non_perturbed)
             self.text.value = model.to_text("assa" if has_settings else "bnet")
-            self.verdict.value, self._written_from = markup.hint(ASSA_HINT) * has_settings, model
+            self.verdict.value = markup.hint(ASSA_HINT) * has_settings
+            self._written_from = model
 
     def _apply(self) -> None:
         text = self.text.value + "\n"  # so that one line is never taken for a path
@@ -61,6 +64,7 @@ def _read(text: str) -> pbn.Model | InputError:
 
 def _line_at_fault(text: str, message: str) -> str:
     """The box has no line numbers, so the line is quoted."""
-    lines, found = text.split("\n"), re.search(r"\bline ([\d,]*\d)", message)
+    lines = text.split("\n")
+    found = re.search(r"\bline ([\d,]*\d)", message)
     number = int(found[1].replace(",", "")) if found else 0
     return markup.code(f"{number}: {lines[number - 1]}") if 0 < number <= len(lines) else ""

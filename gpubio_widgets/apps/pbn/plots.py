@@ -66,7 +66,8 @@ def magnified(rows: pd.DataFrame, first_round: pd.DataFrame, precision: float, r
 
 
 def ranked_screen(rows: pd.DataFrame) -> hv.Overlay:
-    y, is_on = -np.arange(len(rows)), rows["clamp"].str.rstrip('"').str.endswith("=1")
+    y = -np.arange(len(rows))
+    is_on = rows["clamp"].str.rstrip('"').str.endswith("=1")
     rows = rows.assign(colour=np.where(is_on, CLAMP_COLOURS["forced on"], CLAMP_COLOURS["knock-out"]))
     figures = ["probability", "change", "change_low", "change_high"]
     bars = _bars(rows, 0.0, rows["change"], 0.7, ["clamp", *figures, "status", "colour"]).opts(
@@ -74,11 +75,13 @@ def ranked_screen(rows: pd.DataFrame) -> hv.Overlay:
         hover_tooltips=[("clamp", "@clamp"), *((n.replace("_", " "), f"@{n}{{0.0000}}") for n in figures)],
         hooks=[styled_by(fill_color="colour")],
     )
-    lows, highs = rows["change_low"].to_numpy(), rows["change_high"].to_numpy()
+    lows = rows["change_low"].to_numpy()
+    highs = rows["change_high"].to_numpy()
     strokes = np.hstack([(lows, y, highs, y), *((end, y - 0.25, end, y + 0.25) for end in (lows, highs))])
     intervals = hv.Segments(tuple(strokes), CORNERS).opts(color="black", line_width=1)
     names = rows["clamp"] + np.where(rows["status"] == "not converged", " ?", "")
-    low, high = min(0, rows["change_low"].min()) - 0.02, max(0, rows["change_high"].max()) + 0.02
+    low = min(0, rows["change_low"].min()) - 0.02
+    high = max(0, rows["change_high"].max()) + 0.02
     label = f"Change in the probability of {theme.plain(rows['query'].iloc[0])}, from {rows['wild_type'].iloc[0]:.3f}"
     return (bars * intervals * hv.VLine(0).opts(color=theme.INK, line_width=1)).opts(
         **_rows(names, xlim=(low, high), xlabel=label)

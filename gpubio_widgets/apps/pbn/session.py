@@ -117,10 +117,13 @@ class Session:
         given = (pbn.steady_state.__kwdefaults__ or {}) | request.options | {"model": model, "progress": progress}
         given["device"] = request.placement.device_here(request.options["device"])
         with studying(given) as study:
-            dynamics, everything, watched = study.dynamics, study.queries(queries), study.queries(readout)
+            dynamics = study.dynamics
+            everything = study.queries(queries)
+            watched = study.queries(readout)
             screened = [node for node in range(len(model.nodes)) if node not in dynamics.given_clamps]
             with study.job.stage("timing a trial"):
-                estimate, screen = study.estimate(everything), study.estimate(watched, variants_of(screened))
+                estimate = study.estimate(everything)
+                screen = study.estimate(watched, variants_of(screened))
         if last and (last.readout == readout or len(model.nodes) <= wiring.MOST_NODES):
             diagram = last.diagram
         else:

@@ -17,17 +17,21 @@ class WiringView:
     title = "Wiring"
 
     def __init__(self, page: Page, shown: Shown, tap_node: Callable[[str], object]) -> None:
-        self._shown, self._tap_node, self._key = shown, tap_node, ipywidgets.HTML()
+        self._shown = shown
+        self._tap_node = tap_node
+        self._key = ipywidgets.HTML()
         self.pane = PlotPane(page, "wiring", self._tapped)
         self._drawn: object = None
         self.widget = ipywidgets.VBox([self._key, self.pane])
 
     def draw(self) -> None:
-        plan, sampling = self._shown.plan, self._shown.sampling
+        plan = self._shown.plan
+        sampling = self._shown.sampling
         if plan is None:
             self.pane.say("No network has been read yet.")
             return
-        diagram, hint = plan.diagram, "Tap a node to knock it out, again to force it on, and again to free it."
+        diagram = plan.diagram
+        hint = "Tap a node to knock it out, again to force it on, and again to free it."
         hint += " Clamped nodes and fixed inputs have a thick rim." * bool(plan.clamps)
         if len(diagram.nodes) < len(plan.model.nodes):
             hint += (
@@ -50,20 +54,25 @@ class ProbabilitiesView:
     title = "Probabilities"
 
     def __init__(self, page: Page, shown: Shown) -> None:
-        self._shown, self._key = shown, ipywidgets.HTML()
-        self._bars, self._intervals = PlotPane(page, "probabilities"), PlotPane(page, "intervals")
-        self._bars.layout.width, self._intervals.layout.width = "58%", "42%"
+        self._shown = shown
+        self._key = ipywidgets.HTML()
+        self._bars = PlotPane(page, "probabilities")
+        self._intervals = PlotPane(page, "intervals")
+        self._bars.layout.width = "58%"
+        self._intervals.layout.width = "42%"
         self._drawn: object = None
         self.widget = ipywidgets.VBox([self._key, ipywidgets.HBox([self._bars, self._intervals])])
 
     def draw(self) -> None:
         sampling = self._shown.sampling
         if sampling is None or sampling.table is None:
-            self._key.value, self._drawn = "", None
+            self._key.value = ""
+            self._drawn = None
             self._bars.say("Press Run." if sampling is None else "Warming up…")
             self._intervals.say("")
             return
-        plan, table = sampling.plan, sampling.table
+        plan = sampling.plan
+        table = sampling.table
         precision = plan.request.options["precision"]
         wanted = table["query"].isin([*plan.diagram.nodes["node"], plan.readout])
         rows = (table if sampling.exact is None else table.assign(exact=sampling.exact))[wanted]
@@ -78,7 +87,8 @@ class ProbabilitiesView:
         self._key.value = markup.hint(hint) + markup.legend(key)
         reach = 1.15 * max(precision, (first["high"] - first["low"]).max())
         # A browser that is still mounting a plot misses its updates, so the finished one is drawn whole.
-        is_narrowing, self._drawn = sampling.result is None and self._drawn is sampling, sampling
+        is_narrowing = sampling.result is None and self._drawn is sampling
+        self._drawn = sampling
         for pane, plot in (
             (self._bars, plots.probabilities(rows)),
             (self._intervals, plots.magnified(rows, first, precision, reach)),

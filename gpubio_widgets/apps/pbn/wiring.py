@@ -14,10 +14,14 @@ from scipy.spatial.distance import cdist
 from gpubio.pbn import Model
 from gpubio.pbn.links import signed_links
 
-MOST_NODES, MOST_NODES_IN_A_RING, MOST_LINKS = 80, 12, 600
+MOST_NODES = 80
+MOST_NODES_IN_A_RING = 12
+MOST_LINKS = 600
 WIDTH = 840
 BENDS = (0.08, 0.16, -0.16, 0.24, -0.24, 0.32, -0.32, 0.42, -0.42, 0.55, -0.55, 0.7, -0.7)
-CURVE_POINTS, PATH_POINTS, SWEEPS = 160, 16, 8
+CURVE_POINTS = 160
+PATH_POINTS = 16
+SWEEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,8 @@ def lay_out(model: Model, watched: Sequence[int]) -> Diagram:
     numbers = sorted(graph)
     places, half_box, height = _ring(len(numbers)) if len(numbers) <= MOST_NODES_IN_A_RING else _grid(len(numbers))
     centres = _seat(graph.to_undirected(), numbers, places)
-    at, links = dict(zip(numbers, centres, strict=True)), list(graph.edges(data="sign"))
+    at = dict(zip(numbers, centres, strict=True))
+    links = list(graph.edges(data="sign"))
     rows = [
         (
             model.nodes[a],
@@ -74,12 +79,14 @@ def _grid(count: int) -> tuple[np.ndarray, complex, int]:
 
 def _seat(graph: networkx.Graph, numbers: list[int], places: np.ndarray) -> np.ndarray:
     """Nodes take the places nearest to a spring layout's, and then swap while that shortens the links."""
-    count, points = len(numbers), np.column_stack([places.real, places.imag])
+    count = len(numbers)
+    points = np.column_stack([places.real, places.imag])
     springs = networkx.spring_layout(graph, seed=1, iterations=200)
     wanted = np.array([springs[number] for number in numbers]) * np.ptp(points, axis=0) / 2 + points.mean(axis=0)
     taken = linear_sum_assignment(cdist(wanted, points, "sqeuclidean"))[1]
     seats = np.concatenate([taken, np.setdiff1d(np.arange(len(places)), taken)])
-    linked, cost = np.zeros((len(places), len(places))), cdist(points, points) ** 1.5
+    linked = np.zeros((len(places), len(places)))
+    cost = cdist(points, points) ** 1.5
     linked[:count, :count] = networkx.to_numpy_array(graph, numbers) * (1 - np.eye(count))
     for _, node in itertools.product(range(SWEEPS), range(count)):
         apart = cost[np.ix_(seats, seats)]

@@ -23,7 +23,8 @@ HEADS = {
     EITHER: [0, -5 + 4j, -10, -5 - 4j],
 }
 LINK_KEY = {"→ activates": LINK_COLOURS[ACTIVATES], "⊣ inhibits": LINK_COLOURS[INHIBITS], "◆ either": theme.SKY}
-CLAMP_NAMES, CLAMP_RIM = {0: "knocked out", 1: "forced on"}, "#e7298a"
+CLAMP_NAMES = {0: "knocked out", 1: "forced on"}
+CLAMP_RIM = "#e7298a"
 
 
 def shade(probability: float) -> str:
@@ -36,7 +37,9 @@ def shade_key() -> dict[str, str]:
 
 def wiring_plot(diagram: Diagram, table: pd.DataFrame | None, clamps: Mapping[str, int]) -> hv.Overlay:
     """``table`` is the steady state, if there is one yet."""
-    nodes, half, is_roomy = diagram.nodes.copy(), diagram.half_box, len(diagram.nodes) <= MOST_NODES_IN_A_RING
+    nodes = diagram.nodes.copy()
+    half = diagram.half_box
+    is_roomy = len(diagram.nodes) <= MOST_NODES_IN_A_RING
     found = np.nan if table is None else nodes["node"].map(dict(zip(table["query"], table["probability"], strict=True)))
     nodes["probability"] = nodes["node"].map(dict(clamps)).astype(float).fillna(found)
     is_clamped = nodes["node"].isin(list(clamps))

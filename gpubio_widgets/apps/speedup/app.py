@@ -33,8 +33,10 @@ class SpeedupApp(App):
         self._measurement: Measurement | None = None
         self._state = ""
 
-        self._curves, self._points = CurvesView(self._page, shown), PointsView(shown)
-        self._price, self._published = PriceView(self._runner, shown), PublishedView()
+        self._curves = CurvesView(self._page, shown)
+        self._points = PointsView(shown)
+        self._price = PriceView(self._runner, shown)
+        self._published = PublishedView()
         self._export = ExportView(self._runner, shown, self._price)
         self._assemble(
             "Speed-up curves",
@@ -53,7 +55,8 @@ class SpeedupApp(App):
 
     def _respond(self, label: str, run: bool) -> None:
         """Only Run measures: a timing is never quick enough to start unasked."""
-        shown, sidebar = self._shown, self._sidebar
+        shown = self._shown
+        sidebar = self._sidebar
         if shown.workload.analysis != sidebar.analysis.value:
             self._change_analysis()
         sidebar.describe_workload()
@@ -67,18 +70,23 @@ class SpeedupApp(App):
             self._summarise("The controls have changed. Press Run to measure again.")
 
     def _change_analysis(self) -> None:
-        shown, sidebar = self._shown, self._sidebar
+        shown = self._shown
+        sidebar = self._sidebar
         if self._measurement is not None:
             self._runner.cancel()
-        self._measurement, self._state = None, ""
+        self._measurement = None
+        self._state = ""
         sidebar.sizes.value = ""  # they were in another unit
-        shown.workload, shown.recorded = sidebar.workload, bench.recorded(sidebar.analysis.value)
-        shown.live, shown.options = shown.live.iloc[:0], {}
+        shown.workload = sidebar.workload
+        shown.recorded = bench.recorded(sidebar.analysis.value)
+        shown.live = shown.live.iloc[:0]
+        shown.options = {}
 
     def _measure(self, options: dict[str, Any]) -> None:
         def show(curves: pd.DataFrame, state: str = "Measuring. Leave the machine idle meanwhile.") -> None:
             if self._measurement is measurement:
-                self._shown.live, self._state = curves, state
+                self._shown.live = curves
+                self._state = state
                 self._summarise()
                 self._redraw()
 

@@ -22,7 +22,8 @@ class ExportView:
     title = "Export"
 
     def __init__(self, runner: Runner, shown: Shown, price: PriceView) -> None:
-        self._shown, self.call = shown, ipywidgets.HTML()
+        self._shown = shown
+        self.call = ipywidgets.HTML()
 
         def ratios() -> Export:
             return table_export("speedups", speedups(shown.need_live(), shown.against).assign(against=shown.against))
@@ -38,7 +39,8 @@ class ExportView:
         self.widget = markup.with_hint(HINT, buttons, markup.heading("The same measurement from Python"), self.call)
 
     def draw(self) -> None:
-        analysis, options = repr(self._shown.workload.analysis), self._shown.options
+        analysis = repr(self._shown.workload.analysis)
+        options = self._shown.options
         lines = [
             "from gpubio import bench",
             "",

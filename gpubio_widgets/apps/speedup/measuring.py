@@ -16,7 +16,9 @@ class Measurement:
     """Drawing takes a core and Python's lock, so the worker waits at each new point until ``draw`` has had it."""
 
     def __init__(self, analysis: str, options: Mapping[str, Any], draw: Callable[[pd.DataFrame], object]) -> None:
-        self._analysis, self._options, self._draw = analysis, options, draw
+        self._analysis = analysis
+        self._options = options
+        self._draw = draw
         self._so_far: pd.DataFrame | None = None
         self._is_drawn = threading.Event()
         self._is_drawn.set()

@@ -85,7 +85,8 @@ def _strokes(points: pd.DataFrame) -> list[tuple[Any, ...]]:
     strokes = []
     for name, colour in COLOURS.items():
         own = points[(points["contestant"] == name) & points["is_right"]]
-        x, y = own["size"].tolist(), own["y"].tolist()
+        x = own["size"].tolist()
+        y = own["y"].tolist()
         strokes += [(*ends, colour, 2.0) for ends in zip(x, y, x[1:], y[1:], strict=False)]
         strokes += [(each.size, each.low, each.size, each.high, colour, 1.5) for each in own.itertuples()]
     return strokes

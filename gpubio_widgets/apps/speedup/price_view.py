@@ -27,7 +27,8 @@ class PriceView:
     title = "Price"
 
     def __init__(self, runner: Runner, shown: Shown) -> None:
-        self._shown, self.text = shown, ipywidgets.HTML()
+        self._shown = shown
+        self.text = ipywidgets.HTML()
         wide = {"style": {"description_width": "150px"}, "layout": {"width": "290px"}}
         self.prices = {
             key: ipywidgets.BoundedFloatText(price, min=0.001, max=1e9, step=0.1, description=LABELS[key], **wide)

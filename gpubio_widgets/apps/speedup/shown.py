@@ -10,7 +10,8 @@ from gpubio import InputError, bench
 from gpubio.runtime.errors import counted
 from gpubio_widgets.apps.speedup.comparison import ALL_THREADS, BASELINE, GPU, ONE_THREAD, RENTED, right_answers
 
-LIVE, RECORDED = "This machine", "Recorded H100"
+LIVE = "This machine"
+RECORDED = "Recorded H100"
 NOT_RECORDED = "No run of this analysis is recorded."
 
 
@@ -72,7 +73,8 @@ def overtaking(curves: pd.DataFrame) -> float | None:
 
 def verdict(curves: pd.DataFrame, unit: str) -> str:
     """Empty unless the GPU and all threads ran the same size."""
-    sizes, size = _raced_sizes(curves), overtaking(curves)
+    sizes = _raced_sizes(curves)
+    size = overtaking(curves)
     if sizes.empty:
         return ""
     if size is None:

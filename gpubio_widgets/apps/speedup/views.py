@@ -44,7 +44,8 @@ class CurvesView:
         self.widget = ipywidgets.VBox([ipywidgets.HTML(legend), grid, ipywidgets.HTML(markup.hint(hint))])
 
     def draw(self) -> None:
-        shown, runs = self._shown, self._shown.runs
+        shown = self._shown
+        runs = self._shown.runs
         for run, curves in runs.items():
             self.headings[run].value = markup.headline(run) + markup.hint(provenance(curves) or NOTHING_YET[run])
         sizes = [shown.options.get("sizes", ()), *(curves["size"] for curves in runs.values())]
@@ -77,7 +78,8 @@ class PointsView:
     title = "Points"
 
     def __init__(self, shown: Shown) -> None:
-        self._shown, self.widget = shown, ipywidgets.HTML()
+        self._shown = shown
+        self.widget = ipywidgets.HTML()
 
     def draw(self) -> None:
         parts = []

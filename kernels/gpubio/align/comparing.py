@@ -37,7 +37,8 @@ def clip_cost(bases: int, costs: Costs) -> int:
 
 @inlined
 def sequence_at(starts: np.ndarray, place: int) -> int:
-    low, high = 0, len(starts)
+    low = 0
+    high = len(starts)
     while high - low > 1:
         middle = (low + high) >> 1
         low, high = (middle, high) if starts[middle] <= place else (low, middle)

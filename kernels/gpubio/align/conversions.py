@@ -26,9 +26,14 @@ from gpubio.runtime.notes import warning
 UNCLEAR, UNCONVERTED, ORIGINAL, COPY = range(4)
 """What a read shows: nothing, its cytosines, T for C, or A for G."""
 
-ENOUGH_READS, MOST_FRAGMENTS, FRAGMENTS_AT_ONCE = 500, 20_000, 500
-FEWEST_CYTOSINES, FEWEST_READS, FEWEST_FOR_A_SHARE = 3, 3, 10
-STRAY_SHARE, MOST_LOST_SHARE = 0.02, 0.1
+ENOUGH_READS = 500
+MOST_FRAGMENTS = 20_000
+FRAGMENTS_AT_ONCE = 500
+FEWEST_CYTOSINES = 3
+FEWEST_READS = 3
+FEWEST_FOR_A_SHARE = 10
+STRAY_SHARE = 0.02
+MOST_LOST_SHARE = 0.1
 """Of reads from the other strands: what a one-sided library may have, and what one that was named may lose."""
 BASES_BEFORE_ADAPTER = 48  # few inserts are shorter
 MISMATCH = 4  # in matches
@@ -64,7 +69,8 @@ def may_be_converted(reads: Reads) -> bool:
     """A quick test: whether a third of the first reads have, outside CpG, thrice as much G as C or the reverse."""
     first = reads.part(0, min(reads.fragments, FRAGMENTS_AT_ONCE))
     planes = first.planes[: -1 : 2 * reads.rows][first.lengths > 0] & np.uint64(2**BASES_BEFORE_ADAPTER - 1)
-    is_c, is_g = planes[:, LOW] & ~planes[:, HIGH], planes[:, HIGH] & ~planes[:, LOW]
+    is_c = planes[:, LOW] & ~planes[:, HIGH]
+    is_g = planes[:, HIGH] & ~planes[:, LOW]
     c, g, cpg = (np.bitwise_count(bits).astype(int) for bits in (is_c, is_g, is_c & is_g >> np.uint64(1)))
     return bool(3 * np.count_nonzero(3 * (np.minimum(c, g) - cpg) < np.maximum(c, g) - cpg) > len(c))
 
@@ -74,7 +80,9 @@ def sample_of(chunks: Iterator[Chunk], kernels: Kernels, index: Index, report: C
     # Of a plain index's seeds, converted reads keep few, and most of those are short.
     table, library = (0, libraries.AUTO) if index.bisulfite else (len(index._tables) - 1, None)
     how = Pass(table, FIRST_CAP, True, libraries.views_of(library, True))
-    verdicts, are_pairs, is_whole = np.empty((0, 2), np.uint8), np.empty(0, np.bool_), True
+    verdicts = np.empty((0, 2), np.uint8)
+    are_pairs = np.empty(0, np.bool_)
+    is_whole = True
     for reads in _slices(chunks):
         kernels.load(reads)
         hits = kernels.seed(np.arange(len(reads.lengths), dtype=np.int32), how)[0]
@@ -85,7 +93,9 @@ def sample_of(chunks: Iterator[Chunk], kernels: Kernels, index: Index, report: C
         report()
         needed = min(MOST_FRAGMENTS, 1 + int(np.searchsorted(np.count_nonzero(verdicts, 1).cumsum(), ENOUGH_READS)))
         if needed <= len(verdicts):
-            verdicts, are_pairs, is_whole = verdicts[:needed], are_pairs[:needed], False
+            verdicts = verdicts[:needed]
+            are_pairs = are_pairs[:needed]
+            is_whole = False
             break
     has_pairs = bool(are_pairs.any())
     first, second = (np.bincount(mate, minlength=4).tolist() for mate in verdicts[are_pairs == has_pairs].T)
@@ -150,8 +160,11 @@ def _slices(chunks: Iterator[Chunk]) -> Iterator[Reads]:
 def _judge(genome: np.ndarray, reads: Reads, hits: np.ndarray, verdicts: np.ndarray) -> None:
     """By the diagonal of each hit. ``verdicts`` has a row for each fragment."""
     for hit in hits:
-        read, place, is_reverse = i64(hit["read"]), hit["start"] - hit["first"], hit["frame"] & 1 == 1
-        start, length = read_start(reads, read, i64(hit["frame"])), i64(reads.lengths[read])
+        read = i64(hit["read"])
+        place = hit["start"] - hit["first"]
+        is_reverse = hit["frame"] & 1 == 1
+        start = read_start(reads, read, i64(hit["frame"]))
+        length = i64(reads.lengths[read])
         top = _best_stretch(genome, place, reads.planes, start, length, i64(1))
         bottom = _best_stretch(genome, place, reads.planes, start, length, i64(-1))
         is_bottom = bottom[0] > top[0]
@@ -175,12 +188,14 @@ def _best_stretch(
     score = converted = kept = guanines = 0
     best = score, converted, kept, guanines
     for offset in range(length):
-        theirs, ours = base_at(genome, place + offset), base_at(reads, start + offset)
+        theirs = base_at(genome, place + offset)
+        ours = base_at(reads, start + offset)
         is_converted = theirs == cytosine and ours == thymine
         score += 1 if is_converted or ours == theirs < N else -MISMATCH
         guanines += ours == theirs == guanine
         if theirs == cytosine and base_at(genome, place + offset + ahead) != guanine:
-            converted, kept = converted + is_converted, kept + (ours == cytosine)
+            converted = converted + is_converted
+            kept = kept + (ours == cytosine)
         if score <= 0:
             score = converted = kept = guanines = 0
         if score > best[0]:

@@ -57,8 +57,11 @@ def explain_read(
     """What ``map_reads`` does with a single read, with the same keywords. ``bisulfite=True`` tries all strands."""
     if not isinstance(read, str) or not read.replace(".", "N").isalpha():
         raise InputError(f"The read is {quoted(read)}; give a string of bases.")
-    library, costs, read = libraries.library_of(bisulfite), Costs.of(scores, end_to_end), read.upper().replace(".", "N")
-    cap, views = checks.whole_number("repeat_cap", repeat_cap, 1, MOST_LOCATIONS), libraries.views_of(library, False)
+    library = libraries.library_of(bisulfite)
+    costs = Costs.of(scores, end_to_end)
+    read = read.upper().replace(".", "N")
+    cap = checks.whole_number("repeat_cap", repeat_cap, 1, MOST_LOCATIONS)
+    views = libraries.views_of(library, False)
     index = open_index(reference) if is_stored_index(reference) else reference
     index = index if isinstance(index, Index) else build_index(index, bisulfite=bool(library), progress=False)
     if index.bisulfite != bool(library):
@@ -66,25 +69,23 @@ def explain_read(
     if len(read) < short_seeds.LONG_SINGLE_READ:
         index = short_seeds.as_for_short_reads(index)
     with open_reads([read]) as source, Job("cpu", 1) as job:
-        reads, genome = next(source.chunks(2)).parse(Scratch()), index._genome
+        reads = next(source.chunks(2)).parse(Scratch())
+        genome = index._genome
         kernels = CpuKernels(job.device, index._on(job), costs)
         strategy = Strategy(costs, views, views[0], cap, len(index._tables) > 1)
         searcher = Searcher(kernels, strategy, Sequences(genome.starts, genome.lengths))
         searcher.load(reads)
         first_pass = kernels.seed(np.zeros(1, np.int32), Pass(0, min(cap, FIRST_CAP), False, views))[0]
-        nongapped, hits = (
-            _hit_table(genome, first_pass, len(read)),
-            _hit_table(genome, searcher.find().pool.hits, len(read)),
-        )
+        nongapped = _hit_table(genome, first_pass, len(read))
+        hits = _hit_table(genome, searcher.find().pool.hits, len(read))
         seeds, locations = _seed_tables(genome, index._tables[0], reads, read, views[0])
     if hits.empty:
         return Explanation(seeds, locations, nongapped, hits, None, 0)
     best = hits.iloc[0]
-    flank, length = (
-        FLANK + len(read) - (best["read_end"] - best["read_start"] + 1),
-        genome.lengths[index._numbers[best["sequence"]]],
-    )
-    start, end = int(max(1, best["start"] - flank)), int(min(length, best["end"] + flank))
+    flank = FLANK + len(read) - (best["read_end"] - best["read_start"] + 1)
+    length = genome.lengths[index._numbers[best["sequence"]]]
+    start = int(max(1, best["start"] - flank))
+    end = int(min(length, best["end"] + flank))
     strand = read if best["strand"] == "+" else read.translate(_COMPLEMENTS)[::-1]
     options: dict[str, Any] = {"scores": scores, "end_to_end": end_to_end, "conversion": best["conversion"] or None}
     return Explanation(
@@ -111,7 +112,10 @@ def _hit_table(genome: Genome, hits: np.ndarray, length: int) -> pd.DataFrame:
 def _seed_tables(
     genome: Genome, table: Table, reads: Reads, read: str, views: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    k, work, seeds, found = table.seeding.k, syncmers.workspace(), [], []
+    k = table.seeding.k
+    work = syncmers.workspace()
+    seeds = []
+    found = []
     for view in (view for view in range(3) if views >> view & 1):
         count = syncmers.seeds_of_read(reads.planes, max(0, len(read) - k + 1), table.seeding, view, work)
         for hashed, marked in work[[syncmers.HASHES, syncmers.OFFSETS], :count].T.tolist():

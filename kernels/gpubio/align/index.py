@@ -71,7 +71,8 @@ class Index:
 
     def save(self, folder: AnyPath) -> Path:
         """An earlier index of that name is replaced, once this one is complete."""
-        target, genome = check_destination(folder, self.nbytes), self._genome
+        target = check_destination(folder, self.nbytes)
+        genome = self._genome
         about = {"format_version": INDEX_VERSION, "gpubio_version": gpubio.__version__}
         about |= {"tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables]}
         about |= {"may_add_short_seeds": self._may_add_short_seeds}
@@ -91,7 +92,8 @@ class Index:
         return target
 
     def __repr__(self) -> str:
-        genome, kind = self._genome, "A bisulfite index" if self.bisulfite else "An index"
+        genome = self._genome
+        kind = "A bisulfite index" if self.bisulfite else "An index"
         size = f"{counted(len(genome.names), 'sequence')}, {counted(int(genome.lengths.sum()), 'base')}"
         return f"{kind} of {genome.name}: {size}, {len(self._tables[0].entries):,} seeds, {byte_size(self.nbytes)}"
 
@@ -111,7 +113,8 @@ class Index:
         return 0 if is_there else self._genome.planes.nbytes + self._tables[0].nbytes
 
     def _on(self, job: Job) -> Reference:
-        spec, tables = job.device.spec, []
+        spec = job.device.spec
+        tables = []
         if spec not in self._planes_on:
             self._planes_on[spec] = job.upload(self._genome.planes)
         for table in self._tables:
@@ -162,7 +165,8 @@ def build_index(
 
 def index_of(job: Job, genome: Genome, seedings: list[Seeding], allow_long: bool) -> Index:
     sizing.admit_index(job, genome.places, seedings, allow_long)
-    planes, tables = job.upload(genome.planes), []
+    planes = job.upload(genome.planes)
+    tables = []
     for seeding in seedings:
         with job.stage("indexing short seeds" if seeding.is_fine else "indexing"):
             tables.append(build_table(job, planes, seeding))
@@ -203,7 +207,8 @@ def _restored(source: Path, about: dict[str, Any]) -> Index:
     genome = Genome(**{part.name: (about | arrays)[part.name] for part in dataclasses.fields(Genome)})
     soundness.check_genome(genome, about.get("checksum"))
     for number, table in enumerate(about["tables"]):
-        seeding, bits = Seeding._make(table[name] for name in Seeding._fields), table["bits"]
+        seeding = Seeding._make(table[name] for name in Seeding._fields)
+        bits = table["bits"]
         is_bisulfite = tables[0].seeding.bisulfite if tables else seeding.bisulfite
         soundness.check_seeding(seeding, bits, is_main=not tables, is_bisulfite=is_bisulfite)
         slots = 2**bits

@@ -16,7 +16,8 @@ MOST_ENTRIES_IN_A_CHUNK = 2**29
 
 def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
     places = 64 * len(planes)
-    bits, fitting = seeding.bits(places), job.device.free_memory() // (2 * BYTES_TO_SORT_AN_ENTRY[job.device.kind])
+    bits = seeding.bits(places)
+    fitting = job.device.free_memory() // (2 * BYTES_TO_SORT_AN_ENTRY[job.device.kind])
     chunks = min(
         2**bits, math.ceil((seeding.expected_entries(places) + 1) / max(1, min(fitting, MOST_ENTRIES_IN_A_CHUNK)))
     )
@@ -24,7 +25,9 @@ def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
     grain = 2**BLOCK_BITS if bits > BLOCK_BITS else 1
     slots = sorted({2**bits // grain * chunk // chunks * grain for chunk in range(chunks + 1)})
     # Memory that is never touched costs nothing, so J starts with room to spare.
-    (bases, heads), used, entries = empty_heads(bits), 0, np.empty(seeding.expected_entries(places) * 9 // 8, np.uint64)
+    bases, heads = empty_heads(bits)
+    used = 0
+    entries = np.empty(seeding.expected_entries(places) * 9 // 8, np.uint64)
     for first, last in itertools.pairwise(slots):
         starts, part = backend.sorted_chunk(job, planes, seeding, bits, first, last)
         starts += used
@@ -33,7 +36,8 @@ def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
             starts = (starts.reshape(-1, grain) - starts[::grain, None]).reshape(-1)
         job.download_into(starts.astype(np.uint32), heads[first:last])
         if used + len(part) > len(entries):
-            earlier, entries = entries, np.empty((used + len(part)) * slots[-1] // last * 9 // 8, np.uint64)
+            earlier = entries
+            entries = np.empty((used + len(part)) * slots[-1] // last * 9 // 8, np.uint64)
             job.threads.copy(earlier[:used], entries[:used])
         job.download_into(part, entries[used : used + len(part)])
         used += len(part)

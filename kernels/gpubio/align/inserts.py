@@ -13,9 +13,12 @@ from gpubio.runtime.notes import warning
 
 ORIENTATIONS = ("FF", "FR", "RF", "RR")
 FR = 1
-SAMPLED_PAIRS, FARTHEST = 100_000, 10_000
+SAMPLED_PAIRS = 100_000
+FARTHEST = 10_000
 MOST_SAMPLED_FRAGMENTS = 500_000  # from the first pair on; they all wait in memory
-FEWEST_PAIRS, LEAST_SHARE, LEAST_SPREAD = 10, 0.05, 10
+FEWEST_PAIRS = 10
+LEAST_SHARE = 0.05
+LEAST_SPREAD = 10
 LONGEST_GIVEN = 100_000
 
 
@@ -34,7 +37,8 @@ class Inserts(NamedTuple):
         low, high, mean, sd = np.array(
             [by_orientation.get(number, (1, 0, 0, 1)) for number in range(4)], float
         ).T.copy()
-        low, high = np.maximum(1, low + 0.499).astype(np.int64), (high + 0.499).astype(np.int64)
+        low = np.maximum(1, low + 0.499).astype(np.int64)
+        high = (high + 0.499).astype(np.int64)
         deviations = abs((low - mean)[:, None] + np.arange((high - low).max() + 1)) / (sd[:, None] * math.sqrt(2))
         return cls(low, high, mean, sd, 0.721 * np.log(2 * np.vectorize(math.erfc)(deviations) + 1e-300))
 
@@ -66,20 +70,23 @@ def sampled(chunks: Iterator[Chunk], pairs: int) -> Iterator[tuple[Chunk, int]]:
         room = MOST_SAMPLED_FRAGMENTS + int(places[0]) if room is None else room
         if len(places := places[places < room][:pairs]):
             yield chunk, int(places[-1]) + 1
-        pairs, room = pairs - len(places), room - chunk.fragments
+        pairs = pairs - len(places)
+        room = room - chunk.fragments
         if pairs == 0 or room <= 0:
             return
 
 
 def estimated(orientations: np.ndarray, distances: np.ndarray) -> tuple[Inserts, list[str]]:
     """From the pairs whose mates both have a clear best place; with any warning."""
-    counts, found = np.bincount(orientations, minlength=4), {}
+    counts = np.bincount(orientations, minlength=4)
+    found = {}
     for number in np.flatnonzero(counts >= max(FEWEST_PAIRS, LEAST_SHARE * counts.max())).tolist():
         values = np.sort(distances[orientations == number])
         first, third = (values[min(len(values) - 1, int(share * len(values) + 0.499))] for share in (0.25, 0.75))
         spread = max(LEAST_SPREAD, third - first)
         usual = values[(values >= first - 2 * spread) & (values <= third + 2 * spread)]
-        mean, sd = usual.mean(), max(LEAST_SPREAD, usual.std())
+        mean = usual.mean()
+        sd = max(LEAST_SPREAD, usual.std())
         found[number] = min(first - 3 * spread, mean - 4 * sd), max(third + 3 * spread, mean + 4 * sd), mean, sd
     if found:
         return Inserts.of(found), []

@@ -26,10 +26,12 @@ from gpubio.runtime.files.file_types import BAM, SAM, what_it_looks_like
 from gpubio.runtime.files.text import open_file, unpacked
 from gpubio.runtime.jobs.progress import Progress, Reporter
 
-SECONDARY, FAILED = 0x100, 0x200
+SECONDARY = 0x100
+FAILED = 0x200
 UNCOUNTED = UNMAPPED | SECONDARY | FAILED | DUPLICATE  # as by samtools depth
 RECORDS_AT_ONCE = 4000
-WIDEST_READ_WHOLE, PROBES = 200_000, 200
+WIDEST_READ_WHOLE = 200_000
+PROBES = 200
 NEAR_ENOUGH = 20
 """A read that starts within this many bases of its origin is placed correctly."""
 
@@ -76,11 +78,13 @@ def read_region(
     progress: Progress = False,
 ) -> Region:
     """Depth, reads and mismatches in a stretch of a sorted, indexed BAM file. Memory does not grow with the depth."""
-    bins, sample = checks.whole_number("bins", bins, 1), _Sample(checks.whole_number("max_reads", max_reads, 0))
+    bins = checks.whole_number("bins", bins, 1)
+    sample = _Sample(checks.whole_number("max_reads", max_reads, 0))
     with _opened(bam) as file, Reporter(progress) as reporter:
         start, end = _checked_span(file, sequence, start, end)
         edges = _edges(start, end, bins)
-        covered, count = np.zeros(len(edges), np.int64), 0
+        covered = np.zeros(len(edges), np.int64)
+        count = 0
         for records in _batches(file, sequence, start, end, reporter):
             ends = np.array([at for record in records for block in record.get_blocks() for at in block], np.int64)
             covered += _distances_to(edges, ends[::2]) - _distances_to(edges, ends[1::2])
@@ -108,7 +112,8 @@ def read_methylation(
     Bins without a call are left out. Beyond ``max_reads`` the calls come from a random sample of the reads, or, in a
     stretch of over 200,000 bases, from the first reads of each of 200 parts, so that the time is bounded.
     """
-    bins, sample = checks.whole_number("bins", bins, 1), _Sample(checks.whole_number("max_reads", max_reads, 1))
+    bins = checks.whole_number("bins", bins, 1)
+    sample = _Sample(checks.whole_number("max_reads", max_reads, 1))
     with _opened(bam) as file, Reporter(progress) as reporter:
         start, end = _checked_span(file, sequence, start, end)
         if end - start < WIDEST_READ_WHOLE:
@@ -162,9 +167,11 @@ class _Sample:
     def offer(self, records: list[Record]) -> None:
         if self._size:
             checksums = np.array([zlib.crc32(record.query_name.encode()) for record in records], np.uint32)
-            hashes, pool = np.append(self._hashes, checksums * np.uint32(0x9E3779B1)), self.records + records
+            hashes = np.append(self._hashes, checksums * np.uint32(0x9E3779B1))
+            pool = self.records + records
             kept = np.argsort(hashes, kind="stable")[: self._size]
-            self._hashes, self.records = hashes[kept], [pool[row] for row in kept.tolist()]
+            self._hashes = hashes[kept]
+            self.records = [pool[row] for row in kept.tolist()]
 
 
 @contextlib.contextmanager
@@ -277,7 +284,8 @@ def _described(record: Record) -> tuple[Any, ...]:
 
 def _steps(record: Record) -> Iterator[tuple[str, int, int, int]]:
     """Each operation of the CIGAR, its length, and where it begins in SEQ (from 0) and in the reference."""
-    offset, position = 0, record.reference_start + 1
+    offset = 0
+    position = record.reference_start + 1
     for code, length in record.cigartuples:
         operation = "MIDNSHPMM"[code] if code < 9 else "P"
         yield operation, length, offset, position
@@ -286,8 +294,10 @@ def _steps(record: Record) -> Iterator[tuple[str, int, int, int]]:
 
 
 def _differences(record: Record) -> Iterator[tuple[int, int, str]]:
-    bases, calls = record.query_sequence, _calls(record)
-    reference, used = _reference_under(record), 0
+    bases = record.query_sequence
+    calls = _calls(record)
+    reference = _reference_under(record)
+    used = 0
     for operation, length, offset, position in _steps(record):
         if operation == "M":
             for match in re.finditer("[a-z]", reference[used : used + length]):

@@ -75,7 +75,8 @@ def rescue_windows(
     """Returns how many there are, even if they did not all fit."""
     count = 0
     for read in range(len(lengths)):
-        first, length = i64(pool.starts[read ^ 1]), i64(lengths[read])
+        first = i64(pool.starts[read ^ 1])
+        length = i64(lengths[read])
         for row in range(first, min(pool.starts[(read ^ 1) + 1], first + MOST_ANCHORS)):
             if length == 0 or pool.hits[row]["merit"] < pool.hits[first]["merit"] - UNPAIRED_COST * costs.match:
                 break
@@ -99,7 +100,9 @@ def _add_windows(
 ) -> int:
     sequence = sequence_at(sequences.starts, anchor["start"])
     for orientation in range(4):
-        low, high, is_opposite = inserts.low[orientation], inserts.high[orientation], 0 < orientation < 3
+        low = inserts.low[orientation]
+        high = inserts.high[orientation]
+        is_opposite = 0 < orientation < 3
         # Of two mates on one strand, the first sees the second ahead where the second sees it behind.
         is_ahead = (orientation < 2) ^ (read & 1 == 0 and not is_opposite) ^ (anchor["frame"] & 1 == 1)
         frame = anchor["frame"] ^ is_opposite
@@ -109,7 +112,10 @@ def _add_windows(
         while high > 0 and start < end:
             if count < len(windows):
                 window = windows[count]
-                window["diagonal"], window["read"], window["frame"] = start, read, frame
+                window["diagonal"] = start
+                window["read"] = read
+                window["frame"] = frame
                 window["width"] = min(WIDEST_WINDOW, end - start)
-            start, count = start + WIDEST_WINDOW, count + 1
+            start = start + WIDEST_WINDOW
+            count = count + 1
     return count

@@ -25,7 +25,8 @@ A, C, G, T, N, OUTSIDE = range(6)
 @inlined
 def window(planes: np.ndarray, position: int) -> tuple[Any, Any, Any]:
     """The three planes of the 64 bases from ``position``. It reads the next row too."""
-    row, shift = u64(position) >> u64(6), u64(position) & u64(63)
+    row = u64(position) >> u64(6)
+    shift = u64(position) & u64(63)
     return (
         _funnel(planes[row + u64(1), LOW], planes[row, LOW], shift),
         _funnel(planes[row + u64(1), HIGH], planes[row, HIGH], shift),
@@ -36,8 +37,10 @@ def window(planes: np.ndarray, position: int) -> tuple[Any, Any, Any]:
 @inlined
 def base_at(planes: np.ndarray, position: int) -> int:
     """From A to OUTSIDE."""
-    row, shift = u64(position) >> u64(6), u64(position) & u64(63)
-    low, high = planes[row, LOW] >> shift & u64(1), planes[row, HIGH] >> shift & u64(1)
+    row = u64(position) >> u64(6)
+    shift = u64(position) & u64(63)
+    low = planes[row, LOW] >> shift & u64(1)
+    high = planes[row, HIGH] >> shift & u64(1)
     return i64(low | high << u64(1) | (planes[row, UNKNOWN] >> shift & u64(1)) << u64(2))
 
 
@@ -65,7 +68,8 @@ def _of_a_word(name: str, result: Any, *constants: Any) -> Any:
     return intrinsic(lambda _, word: (result(types.uint64), emit))
 
 
-set_bits, reversed_bits = _of_a_word("ctpop", types.int64), _of_a_word("bitreverse", types.uint64)
+set_bits = _of_a_word("ctpop", types.int64)
+reversed_bits = _of_a_word("bitreverse", types.uint64)
 lowest_bit = _of_a_word("cttz", types.int64, ir.IntType(1)(0))
 """Its number, or 64 if none is set."""
 
@@ -86,7 +90,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         item = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
-        address, number = builder.bitcast(item, ir.IntType(8).as_pointer()), ir.IntType(32)
+        address = builder.bitcast(item, ir.IntType(8).as_pointer())
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(function, [address, number(0), number(3), number(1)])

@@ -13,7 +13,9 @@ from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 MOST_EXTENDED = 10  # of one read's hits, in one pass
 # In matches: a hit is too poor to extend; is close to the best; is too far behind to lower its MAPQ.
-POOR, CLOSE, FAR_BEHIND = 14, 10, 25
+POOR = 14
+CLOSE = 10
+FAR_BEHIND = 25
 LEAST_UNALIGNED = 8
 RUNNERS_UP = 2  # are kept however far behind they are, since one may yet prove to be a part of the best
 
@@ -36,12 +38,15 @@ def worth_extending(
     count = first = 0
     gap = costs.gap_open + costs.gap_extend * (1 if width == NARROW else NARROW // 2)
     while first < len(hits):
-        read, last, leader = hits[first]["read"], first, first
+        read = hits[first]["read"]
+        last = first
+        leader = first
         while last < len(hits) and hits[last]["read"] == read:
             leader = last if hits[last]["score"] > hits[leader]["score"] else leader
             last += 1
         known = pool.hits[pool.starts[read]]["score"] if pool.starts[read + 1] > pool.starts[read] else 0
-        best, most = max(known, hits[leader]["score"]), count + MOST_EXTENDED
+        best = max(known, hits[leader]["score"])
+        most = count + MOST_EXTENDED
         for row in range(first, last):
             hit = hits[row]
             unaligned = lengths[read] - (hit["last"] - hit["first"])
@@ -54,7 +59,9 @@ def worth_extending(
             else:
                 matters = row == leader and hit["score"] > max(known, LEAST_REPORTED * costs.match - 1)
             if matters and hit["merit"] < lengths[read] * costs.match - gap and count < most:
-                rows[count], copies[count], count = row, hit, count + 1
+                rows[count] = row
+                copies[count] = hit
+                count = count + 1
         first = last
     return count
 
@@ -69,21 +76,26 @@ def adopt(hits: np.ndarray, rows: np.ndarray, extended: np.ndarray) -> None:
 @lean_kernel
 def merge(old: Pool, hits: np.ndarray, reads: Reads, costs: Costs, new: Pool) -> int:
     """``new`` has room for them all. Returns how many it keeps."""
-    pending, kept, used = new.starts, new.hits, 0
+    pending = new.starts
+    kept = new.hits
+    used = 0
     for read in range(len(pending)):
         pending[read] = len(hits)
     for row in range(len(hits) - 1, -1, -1):
         pending[hits[row]["read"]] = row
     for read in range(len(pending) - 1):
-        row, first = pending[read], used
+        row = pending[read]
+        first = used
         new.starts[read] = first
         for known in range(old.starts[read], old.starts[read + 1]):
             kept[used] = old.hits[known]
             used += 1
         if row < len(hits):
-            length, hopeless = reads.lengths[read], _hopeless(kept, first, used, reads.lengths[read], costs)
+            length = reads.lengths[read]
+            hopeless = _hopeless(kept, first, used, reads.lengths[read], costs)
             while row < len(hits) and hits[row]["read"] == read:
-                hit, row = hits[row], row + 1
+                hit = hits[row]
+                row = row + 1
                 if hit["score"] >= LEAST_HIT * costs.match and (
                     hit["merit"] > hopeless or not compete(hit, kept[first], length, costs)
                 ):
@@ -144,7 +156,8 @@ def _repeats(hit: Any, other: Any) -> bool:
     """It starts or ends on a diagonal of the other, or by BWA-MEM's rule overlaps it by 95% on both sides."""
     if abs(hit["start"] - other["start"]) > 2048 or (hit["frame"] ^ other["frame"]) & 1:
         return False
-    end, their_end = hit["start"] + hit["span"], other["start"] + other["span"]
+    end = hit["start"] + hit["span"]
+    their_end = other["start"] + other["span"]
     ours = hit["start"] - hit["first"], end - hit["last"]
     theirs = other["start"] - other["first"], their_end - other["last"]
     if ours[0] == theirs[0] or ours[0] == theirs[1] or ours[1] == theirs[0] or ours[1] == theirs[1]:

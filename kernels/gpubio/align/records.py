@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST, SECOND = (1 << bit for bit in range(8))
-DUPLICATE, SUPPLEMENTARY = 0x400, 0x800
+DUPLICATE = 0x400
+SUPPLEMENTARY = 0x800
 MATCH, INSERTION, DELETION, _, SOFT_CLIP, HARD_CLIP = range(6)
 
 # Bisulfite turns C to T on the strand that was sequenced. Seen on the reference's forward strand, that is C to T for

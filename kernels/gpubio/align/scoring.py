@@ -10,7 +10,9 @@ UNKNOWN_COST = 1  # where either base is not A, C, G or T
 OUTSIDE_COST = 200  # more than any clip, so that no alignment passes a sequence's end
 
 # In matches, as BWA-MEM's are.
-LEAST_HIT, LEAST_REPORTED, UNPAIRED_COST = 19, 30, 17
+LEAST_HIT = 19
+LEAST_REPORTED = 30
+UNPAIRED_COST = 17
 
 PRESETS = {
     "bwa": {"match": 1, "mismatch": 4, "gap_open": 6, "gap_extend": 1, "clip": 5},

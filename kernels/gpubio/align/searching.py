@@ -15,7 +15,8 @@ from gpubio.runtime.compute.scratch import Scratch
 
 FIRST_CAP = 16
 SAFE_LEAD = 2  # mismatches by which the best hit must lead any copy that the seeds could have missed
-FEWEST_BREAKS, WEAK_SHARE = 3, 0.8
+FEWEST_BREAKS = 3
+WEAK_SHARE = 0.8
 COMMON_SEEDS, SHORT_SEEDS = 1, 2  # the passes that a read may need
 
 
@@ -38,20 +39,22 @@ class Searcher:
     """For one thread. What it returns is good until it is given the next batch."""
 
     def __init__(self, kernels: Kernels, strategy: Strategy, sequences: mates.Sequences) -> None:
-        self._kernels, self._strategy, self._sequences = kernels, strategy, sequences
-        self._scratch, self._turn = Scratch(), 0
+        self._kernels = kernels
+        self._strategy = strategy
+        self._sequences = sequences
+        self._scratch = Scratch()
+        self._turn = 0
 
     def load(self, reads: Reads) -> None:
         self._kernels.load(reads)
         self._reads = reads
 
     def find(self) -> Found:
-        (costs, views, _, cap, has_fine_table), lengths = self._strategy, self._reads.lengths
-        self._pool, doubts, needs = (
-            Pool.empty(len(lengths)),
-            np.empty(len(lengths), np.float32),
-            np.empty(len(lengths), np.uint8),
-        )
+        costs, views, _, cap, has_fine_table = self._strategy
+        lengths = self._reads.lengths
+        self._pool = Pool.empty(len(lengths))
+        doubts = np.empty(len(lengths), np.float32)
+        needs = np.empty(len(lengths), np.uint8)
 
         def run(chosen: np.ndarray, how: Pass) -> None:
             for own, own_views in self._by_views(chosen):
@@ -80,7 +83,8 @@ class Searcher:
 
     def _by_views(self, chosen: np.ndarray) -> list[tuple[np.ndarray, tuple[int, int]]]:
         """In a bisulfite library, single reads are not seen as mates are."""
-        of_mates, of_singles = self._strategy.views, (self._strategy.single_views, self._strategy.single_views)
+        of_mates = self._strategy.views
+        of_singles = (self._strategy.single_views, self._strategy.single_views)
         if of_mates == of_singles or not self._reads.paired:
             return [(chosen, of_singles)]
         if not (are_single := self._reads.are_single()).any():
@@ -88,7 +92,9 @@ class Searcher:
         return [(chosen[~are_single[chosen]], of_mates), (chosen[are_single[chosen]], of_singles)]
 
     def _add(self, hits: np.ndarray) -> None:
-        costs, reads, rows = self._strategy.costs, self._reads, self._scratch.array("rows", len(hits), np.int32)
+        costs = self._strategy.costs
+        reads = self._reads
+        rows = self._scratch.array("rows", len(hits), np.int32)
         copies = self._scratch.array("copies", len(hits), HIT)
         for width in (NARROW, WIDE):
             if count := pool.worth_extending(hits, self._pool, reads.lengths, costs, width, rows, copies):
@@ -111,11 +117,11 @@ def _judge(
 ) -> None:
     """A copy that the seeds missed has a mismatch in each seed that was followed, which limits its score."""
     for number, read in enumerate(chosen):
-        skipped, breaks, perfect = repeats[number]["skipped"], repeats[number]["breaks"], lengths[read] * costs.match
+        skipped = repeats[number]["skipped"]
+        breaks = repeats[number]["breaks"]
+        perfect = lengths[read] * costs.match
         best = found.hits[found.starts[read]]["merit"] if found.starts[read + 1] > found.starts[read] else -(2**15)
         may_hide = skipped > 0 and best < perfect - (breaks - SAFE_LEAD) * (costs.match + costs.mismatch)
         is_weak = best < WEAK_SHARE * perfect or (breaks < FEWEST_BREAKS and skipped == 0)
-        doubts[read], needs[read] = (
-            skipped / lengths[read] if may_hide else 0,
-            COMMON_SEEDS * may_hide + SHORT_SEEDS * is_weak,
-        )
+        doubts[read] = skipped / lengths[read] if may_hide else 0
+        needs[read] = COMMON_SEEDS * may_hide + SHORT_SEEDS * is_weak

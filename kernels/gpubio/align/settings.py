@@ -29,7 +29,8 @@ class Settings:
         repeat_cap: int,
         insert_size: tuple[float, float] | None,
     ) -> "Settings":
-        library, costs = libraries.library_of(bisulfite), scoring.Costs.of(scores, end_to_end)
+        library = libraries.library_of(bisulfite)
+        costs = scoring.Costs.of(scores, end_to_end)
         cap = checks.whole_number("repeat_cap", repeat_cap, 1, MOST_LOCATIONS)
         given = None if insert_size is None else inserts.given(insert_size)
         parameters: dict[str, Any] = {"scores": scoring.checked(scores), "end_to_end": costs.end_to_end}

@@ -15,7 +15,8 @@ from gpubio.runtime import notes
 from gpubio.runtime.jobs.job import Job
 
 # From these lengths on, the table finds under one more read in a thousand. A mate is also sought beside its partner.
-LONG_SINGLE_READ, LONG_MATE = 100, 75
+LONG_SINGLE_READ = 100
+LONG_MATE = 75
 SHORT_SHARE = 0.1  # more than trimming leaves of long reads
 
 

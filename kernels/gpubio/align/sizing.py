@@ -24,16 +24,20 @@ from gpubio.runtime.jobs.limits import Estimate, byte_size, roughly
 
 MOST_PLACES_FOR_SHORT_SEEDS = 2**28
 # A second, rounded down from the benchmarks; for the CPU, on one thread. They only tell whether a trial is needed.
-READ_RATES, PLACE_RATES = {"cpu": 8e4, "gpu": 2e6}, {"cpu": 1e7, "gpu": 5e8}
+READ_RATES = {"cpu": 8e4, "gpu": 2e6}
+PLACE_RATES = {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
 MOST_GPU_THREADS = 16
 WORKING_BYTES = {"cpu": 2**28, "gpu": 2**30}
 QUICK_INDEX_SECONDS = 2  # such an index is built for the sake of an estimate
 MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest genome
 # What keeps a thread busy at the start of a trial; on a GPU, the places are for the whole card.
-TRIAL_READS, TRIAL_PLACES = {"cpu": 2**8, "gpu": 2**15}, {"cpu": 2**21, "gpu": 2**26}
+TRIAL_READS = {"cpu": 2**8, "gpu": 2**15}
+TRIAL_PLACES = {"cpu": 2**21, "gpu": 2**26}
 # Seconds of each step of samtools: to start, and for a base on one thread and shared among all.
-SORTING, MARKING, INDEXING = (0.13, 10e-9, 35e-9), (0.2, 20e-9, 50e-9), (0.1, 3e-9, 8e-9)
+SORTING = (0.13, 10e-9, 35e-9)
+MARKING = (0.2, 20e-9, 50e-9)
+INDEXING = (0.1, 3e-9, 8e-9)
 
 
 class Trial(NamedTuple):
@@ -60,8 +64,10 @@ def index_size(
 
 def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) -> None:
     """The tables end up in the host's memory. A GPU needs only the bases and one chunk."""
-    size, seconds = f"The seeds of {places:,} bases", _rough_indexing_seconds(job, places)
-    tables, planes = sum(seeding.expected_bytes(places) for seeding in chosen), places * PLANES // 8
+    size = f"The seeds of {places:,} bases"
+    seconds = _rough_indexing_seconds(job, places)
+    tables = sum(seeding.expected_bytes(places) for seeding in chosen)
+    planes = places * PLANES // 8
     on_host = Estimate(size, "this machine", tables + WORKING_BYTES["cpu"], host.available_memory(), seconds)
     if not on_host.fits and chosen[-1].is_fine:
         raise on_host.too_big(
@@ -116,7 +122,9 @@ def estimate(device: Device, threads: int, reads: int, index_bytes: int) -> Esti
 
 def timed_estimate(job: Job, source: ReadSource, trial: Trial | None, options: OutputOptions) -> Estimate:
     """Of a run whose index is ready, from a trial on its first reads."""
-    reads, aligning, on_cores = source.estimated_reads, 0.0, sum(source.seconds_to_unpack)
+    reads = source.estimated_reads
+    aligning = 0.0
+    on_cores = sum(source.seconds_to_unpack)
     if trial and reads:
         with job.stage("timing the first reads"):
             aligning = trials.extrapolated(job, trial.run, reads, TRIAL_READS[trial.device.kind] * trial.threads)

@@ -80,7 +80,9 @@ class _Prepared:
         inserts: Inserts,
         encoding: dict[str, Any],
     ) -> None:
-        self.job, self.inserts, self.encoder = job, inserts, Encoder(genome, **encoding)
+        self.job = job
+        self.inserts = inserts
+        self.encoder = Encoder(genome, **encoding)
         setting = job.device, Index(genome, tables)._on(job), genome, strategy, Bins.of(genome)
         self.count = sizing.batches_at_once(job)
         self.workers: queue.SimpleQueue[Worker] = queue.SimpleQueue()
@@ -92,7 +94,8 @@ def _align(own: _Prepared, fragments: Fragments) -> Iterator[Result]:
     results: dict[int, Result] = {}
 
     def align(first: int, last: int) -> None:
-        worker, reads = own.workers.get(), fragments[first:last].reads
+        worker = own.workers.get()
+        reads = fragments[first:last].reads
         try:
             with own.job.device.active():
                 data, calls = own.encoder.encode(reads, worker.records_of(reads, own.inserts), worker.scratch)
@@ -100,7 +103,8 @@ def _align(own: _Prepared, fragments: Fragments) -> Iterator[Result]:
             result |= {"methylation totals": calls[0], "calls": calls[1].copy()} if calls else {}
             for name, counts in worker.tally._asdict().items():
                 places = np.flatnonzero(counts)
-                result[name], counts[places] = np.stack([places, counts[places]]), 0
+                result[name] = np.stack([places, counts[places]])
+                counts[places] = 0
         finally:
             own.workers.put(worker)
 

@@ -34,7 +34,9 @@ class Stream:
     """Making one looks at the first reads, and refuses them if they contradict the settings."""
 
     def __init__(self, job: Job, index: Index, settings: Settings, source: ReadSource, batch_size: int) -> None:
-        self._job, self._index, self.bins = job, index, Bins.of(index._genome)
+        self._job = job
+        self._index = index
+        self.bins = Bins.of(index._genome)
         self._chunks = Chunks(source.chunks(batch_size))
         # With a cluster, this process only looks at the first reads, which is not worth a copy on a card.
         self._device = choose_device("cpu") if job.spread and job.spread.has_cluster else job.device
@@ -46,7 +48,8 @@ class Stream:
         self._idle: collections.deque[Worker] = collections.deque()
         self._from_afar = Tally.empty(self.bins)
         self._surveyed: dict[int, Found] = {}
-        self.library, self.inserts = settings.library, settings.inserts
+        self.library = settings.library
+        self.inserts = settings.inserts
         self.notes: list[str] = []
         with job.stage("checking the first reads"):
             sample = self._sample_of_conversions(settings)
@@ -64,7 +67,8 @@ class Stream:
             first = self._chunks.upcoming()
             if not (settings.check_library and first and conversions.may_be_converted(first.parse(Scratch()))):
                 return None
-        kernels, index = backend.kernels_for(self._device, self._reference, settings.costs), self._index
+        kernels = backend.kernels_for(self._device, self._reference, settings.costs)
+        index = self._index
         return conversions.sample_of(self._chunks.ahead(), kernels, index, self._job.report)
 
     def estimate_inserts(self, pairs: int | None = None) -> None:
@@ -99,7 +103,8 @@ class Stream:
         """The next chunk's work, to be done again and again and thrown away. It comes before any real work."""
         if not (chunk := self._chunks.upcoming()):
             return None
-        reads, inserts = chunk.parse(Scratch()), self.inserts or insert_sizes.FALLBACK
+        reads = chunk.parse(Scratch())
+        inserts = self.inserts or insert_sizes.FALLBACK
 
         def align(part: Reads) -> None:
             with self._job.device.active():
@@ -133,7 +138,9 @@ class Stream:
     def _write(self, chunks: Iterator[Chunk], inserts: Inserts, output: Output, name: str) -> None:
         """A checkpoint knows these chunks by ``name``."""
         if self._job.spread:
-            self._workers, self._idle, self._surveyed = [], collections.deque(), {}
+            self._workers = []
+            self._idle = collections.deque()
+            self._surveyed = {}
             inputs = self._index, self._strategy, inserts, chunks
             steps = spreading.write_all(self._job, name, *inputs, output, self._from_afar)
         else:
@@ -165,7 +172,8 @@ class Stream:
         self, worker: Worker, reads: Reads, inserts: Inserts, encode: Encode, surveyed_as: int = -1
     ) -> list[Encoded]:
         def align_part(first: int, last: int) -> Encoded:
-            part, is_whole = reads.part(first, last), last - first == reads.fragments
+            part = reads.part(first, last)
+            is_whole = last - first == reads.fragments
             records = worker.records_of(part, inserts, self._surveyed.pop(surveyed_as, None))
             return encode(part, records, worker.scratch if is_whole else Scratch())
 

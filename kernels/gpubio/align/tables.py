@@ -11,7 +11,8 @@ import numpy as np
 
 from gpubio.runtime.compute.devices import DeviceArray
 
-CHECK_BITS, LOCATION_BITS = 24, 40
+CHECK_BITS = 24
+LOCATION_BITS = 40
 BLOCK_BITS = 16  # slots that share a base
 ENTRIES_PER_BUCKET = 4
 

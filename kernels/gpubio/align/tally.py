@@ -13,7 +13,8 @@ from gpubio.runtime.compute.jit import lean_kernel
 
 COUNTS = ("reads", "mapped", "proper", "singletons", "supplementary")
 READS, MAPPED, PROPERLY, SINGLETONS, SUPPLEMENTS = range(len(COUNTS))
-LONGEST_COUNTED_INSERT, COVERAGE_BINS = 20_000, 20_000
+LONGEST_COUNTED_INSERT = 20_000
+COVERAGE_BINS = 20_000
 
 
 class Bins(NamedTuple):
@@ -51,7 +52,8 @@ class Tally(NamedTuple):
         }
 
     def tables(self, genome: Genome, bins: Bins) -> dict[str, pd.DataFrame]:
-        names, owners = np.array(genome.names, object), np.repeat(np.arange(len(genome.names)), np.diff(bins.firsts))
+        names = np.array(genome.names, object)
+        owners = np.repeat(np.arange(len(genome.names)), np.diff(bins.firsts))
         starts = (np.arange(len(owners)) - bins.firsts[owners]) * bins.width
         ends = np.minimum(starts + bins.width, genome.lengths[owners])
         sequences = {"sequence": pd.Series(names, dtype=str), "length": genome.lengths, "reads": self.by_sequence}
@@ -68,7 +70,8 @@ def add_records(records: np.ndarray, bins: Bins, tally: Tally) -> None:
         tally.counts[SUPPLEMENTS if flag & SUPPLEMENTARY else READS] += 1
         if flag & UNMAPPED:
             continue
-        start, end = i64(record["position"]), i64(record["position"]) + record["span"]
+        start = i64(record["position"])
+        end = i64(record["position"]) + record["span"]
         while start < end:
             number = start >> lowest_bit(bins.width)
             stop = min(end, (number + 1) * bins.width)

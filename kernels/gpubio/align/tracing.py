@@ -16,7 +16,8 @@ NEVER = -(2**28)
 WIDEST = 2 * WIDE
 MOST_OPERATIONS = 2 * LONGEST_READ + WIDE
 # A cell's move is the operation that ends its best path, and whether each kind of gap that ends there is a longer one.
-INSERTION_GOES_ON, DELETION_GOES_ON = 4, 8
+INSERTION_GOES_ON = 4
+DELETION_GOES_ON = 8
 
 
 class Workspace(NamedTuple):
@@ -45,11 +46,13 @@ def trace(
     cigars: np.ndarray,
 ) -> int:
     """Returns how many operations it wrote, or -1 if they did not fit."""
-    used, left_out = 0, INSERTION if costs.clip_extend else SOFT_CLIP
+    used = 0
+    left_out = INSERTION if costs.clip_extend else SOFT_CLIP
     for row in range(len(records)):
         if used + MOST_OPERATIONS > len(cigars):
             return -1
-        record, start = records[row], used
+        record = records[row]
+        start = used
         if sources[row] >= 0:
             hit = hits[sources[row]]
             # Paths are followed backwards, so the whole CIGAR is written that way and then turned round.
@@ -63,7 +66,8 @@ def trace(
             used = _append(cigars, start, used, left_out, i64(hit["first"]))
             for at in range((used - start) // 2):
                 cigars[start + at], cigars[used - 1 - at] = cigars[used - 1 - at], cigars[start + at]
-        record["cigar"], record["operations"] = start, used - start
+        record["cigar"] = start
+        record["operations"] = used - start
     return used
 
 
@@ -72,27 +76,37 @@ def _append(cigars: np.ndarray, start: int, used: int, operation: int, length: i
     if length and used > start and cigars[used - 1] & 15 == operation:
         cigars[used - 1] += length << 4
     elif length:
-        cigars[used], used = length << 4 | operation, used + 1
+        cigars[used] = length << 4 | operation
+        used = used + 1
     return used
 
 
 @exact_helper
 def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Workspace) -> tuple[int, int, int]:
     """From a first pair of bases to a last. Cell (row, column) has the reference's base row + column - shift."""
-    length, span, opening = hit["last"] - hit["first"], i64(hit["span"]), costs.gap_open + costs.gap_extend
-    surplus, own = span - length, read_start(reads, i64(hit["read"]), i64(hit["frame"])) + hit["first"]
+    length = hit["last"] - hit["first"]
+    span = i64(hit["span"])
+    opening = costs.gap_open + costs.gap_extend
+    surplus = span - length
+    own = read_start(reads, i64(hit["read"]), i64(hit["frame"])) + hit["first"]
     # To stray a diagonal further, a path loses a match and lengthens two gaps.
     spare = min(length, span) * costs.match - abs(surplus) * costs.gap_extend - 2 * costs.gap_open - hit["score"]
     slack = min(max(0, spare // (costs.match + 2 * costs.gap_extend)), (WIDEST - 1 - abs(surplus)) // 2)
-    shift, width = slack + max(0, -surplus), 2 * slack + abs(surplus) + 1
-    cells, insertions, scores = work.cells, work.insertions, work.scores[hit["frame"] >> 1]
+    shift = slack + max(0, -surplus)
+    width = 2 * slack + abs(surplus) + 1
+    cells = work.cells
+    insertions = work.insertions
+    scores = work.scores[hit["frame"] >> 1]
     for at in range(span):
         work.bases[at] = min(N, base_at(planes, hit["start"] + at))
     for column in range(width + 1):
         cells[column] = insertions[column] = NEVER
-    cells[shift], last = 0, NEVER
+    cells[shift] = 0
+    last = NEVER
     for row in range(length):
-        base, deleting, before = base_at(reads.planes, own + row), NEVER, NEVER
+        base = base_at(reads.planes, own + row)
+        deleting = NEVER
+        before = NEVER
         for column in range(max(0, shift - row), min(width, span + shift - row)):
             aligned = cells[column] + scores[base, work.bases[row + column - shift]]
             above = cells[column + 1] if row else NEVER
@@ -112,11 +126,14 @@ def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Worksp
 @exact_helper
 def _follow(moves: np.ndarray, hit: Any, shift: int, width: int, cigars: np.ndarray, start: int, used: int) -> int:
     row = hit["last"] - hit["first"] - 1
-    column, operation = shift + hit["span"] - 1 - row, MATCH
+    column = shift + hit["span"] - 1 - row
+    operation = MATCH
     while row >= 0:
-        used, move = _append(cigars, start, used, operation, i64(1)), moves[row * width + column]
+        used = _append(cigars, start, used, operation, i64(1))
+        move = moves[row * width + column]
         goes_on = move & (INSERTION_GOES_ON if operation == INSERTION else DELETION_GOES_ON) and operation != MATCH
-        row, column = row - (operation != DELETION), column + (operation == INSERTION) - (operation == DELETION)
+        row = row - (operation != DELETION)
+        column = column + (operation == INSERTION) - (operation == DELETION)
         if not goes_on and row >= 0:
             operation = moves[row * width + column] & 3
     return used

@@ -12,7 +12,8 @@ from gpubio.align.planes import N
 from gpubio.align.scoring import Costs, Scores
 from gpubio.runtime.errors import InputError, quoted
 
-MOST_CELLS, NEVER = 25_000_000, -(2**29)
+MOST_CELLS = 25_000_000
+NEVER = -(2**29)
 _CODES = np.array(["ACGT".find(chr(byte).upper().replace("U", "T")) % (N + 1) for byte in range(128)])
 
 
@@ -45,7 +46,9 @@ def pairwise(
 
     For a bisulfite read, ``conversion`` is Bismark's XG: "CT" or "GA".
     """
-    costs, ours, theirs = Costs.of(scores, end_to_end), _codes("read", read), _codes("reference", reference)
+    costs = Costs.of(scores, end_to_end)
+    ours = _codes("read", read)
+    theirs = _codes("reference", reference)
     if len(ours) * len(theirs) > MOST_CELLS:
         raise InputError(
             f"That is {len(ours) * len(theirs):,} cells, and the most is {MOST_CELLS:,}. Give a reference of up to "
@@ -56,18 +59,23 @@ def pairwise(
     best, aligned = _fill(worth, clips, costs)
     ends = aligned[1:].max(1) - clips[-2::-1]
     row = int(len(ends) - np.argmax(ends[::-1]) if costs.end_to_end else np.argmax(ends) + 1)
-    last, column, steps, path = row, int(np.argmax(aligned[row])), [], []
+    last = row
+    column = int(np.argmax(aligned[row]))
+    steps = []
+    path = []
     while True:
         steps.append("=" if worth[row - 1, column - 1] > 0 else "X")
         path.append((row, column))
-        row, column = row - 1, column - 1
+        row = row - 1
+        column = column - 1
         if best[row, column] <= -clips[row]:
             break
         while best[row, column] != aligned[row, column]:
             for step in _gap(best, row, column, costs):
                 steps.append(step)
                 path.append((row, column))
-                row, column = row - (step == "I"), column - (step == "D")
+                row = row - (step == "I")
+                column = column - (step == "D")
     left_out = "I" if costs.end_to_end else "S"
     operations = left_out * row + "".join(steps[::-1]) + left_out * (len(ours) - last)
     cigar = "".join(f"{len(list(run))}{kind}" for kind, run in itertools.groupby(operations))
@@ -109,7 +117,8 @@ def _gap(best: np.ndarray, row: int, column: int, costs: Costs) -> str:
 
 
 def _text(read: str, reference: str, operations: str) -> str:
-    ours, theirs = iter(read), iter(reference)
+    ours = iter(read)
+    theirs = iter(reference)
     columns = [
         (" ", " ", next(ours).lower())
         if kind == "S"

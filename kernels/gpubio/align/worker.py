@@ -19,13 +19,14 @@ class Worker:
     def __init__(
         self, device: Device, reference: backend.Reference, genome: Genome, strategy: Strategy, bins: tally.Bins
     ) -> None:
-        self._planes, self._costs, self._bins = genome.planes, strategy.costs, bins
-        self._sequences, self._tracing = (
-            mates.Sequences(genome.starts, genome.lengths),
-            tracing.Workspace.of(self._costs),
-        )
+        self._planes = genome.planes
+        self._costs = strategy.costs
+        self._bins = bins
+        self._sequences = mates.Sequences(genome.starts, genome.lengths)
+        self._tracing = tracing.Workspace.of(self._costs)
         self._searcher = Searcher(backend.kernels_for(device, reference, self._costs), strategy, self._sequences)
-        self.scratch, self.tally = Scratch(), tally.Tally.empty(bins)
+        self.scratch = Scratch()
+        self.tally = tally.Tally.empty(bins)
 
     def survey(self, reads: Reads, pairs: int) -> tuple[Found, np.ndarray]:
         """What it finds, to be kept; and the orientations and distances of the clear ones of the first ``pairs``."""
@@ -40,12 +41,14 @@ class Worker:
         found = found or self._searcher.find()
         pool, doubts = self._searcher.rescue(found, inserts) if reads.paired else found
         most = len(reads.lengths) + len(pool.hits)
-        rows, sources = self.scratch.array("records", most, RECORD), self.scratch.array("sources", most, np.int32)
+        rows = self.scratch.array("records", most, RECORD)
+        sources = self.scratch.array("sources", most, np.int32)
         rows = rows[
             : placing.place(reads, placing.Evidence(pool, doubts, self._costs, inserts, self._sequences), rows, sources)
         ]
         tally.add_records(rows, self._bins, self.tally)
-        room, inputs = 4 * len(rows) + tracing.MOST_OPERATIONS, (self._planes, reads, pool.hits, sources, self._costs)
+        room = 4 * len(rows) + tracing.MOST_OPERATIONS
+        inputs = (self._planes, reads, pool.hits, sources, self._costs)
         while (
             used := tracing.trace(*inputs, self._tracing, rows, cigars := self.scratch.array("cigars", room, np.uint32))
         ) < 0:

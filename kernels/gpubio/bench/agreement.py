@@ -13,5 +13,6 @@ def adjusted_rand_index(a: ArrayLike, b: ArrayLike) -> float:
         return float((counts * (counts - 1) / 2).sum())
 
     rows, columns = pairs(table.sum(axis=1)), pairs(table.sum(axis=0))
-    expected, most = rows * columns / pairs(table.sum()), (rows + columns) / 2
+    expected = rows * columns / pairs(table.sum())
+    most = (rows + columns) / 2
     return 1.0 if most == expected else (pairs(table) - expected) / (most - expected)

@@ -24,7 +24,9 @@ def gene_tree(values: np.ndarray, power: int) -> np.ndarray:
 @kernel
 def best_triple(calls: np.ndarray, status: np.ndarray) -> float:
     """The highest balanced accuracy. ``calls`` has a row for each SNP."""
-    best, cases, counts = 0.0, status.sum(), np.zeros((27, 2))
+    best = 0.0
+    cases = status.sum()
+    counts = np.zeros((27, 2))
     for a in range(len(calls)):
         for b in range(a):
             for c in range(b):
@@ -43,7 +45,8 @@ def bound_at_end(count: int, edge: float, steps: int, spread: float, radius: flo
     from scipy.spatial import cKDTree
 
     rng = np.random.default_rng(0)
-    (a, b), c = rng.uniform(0, edge, (2, count // 2, 3)), np.empty((0, 3))
+    a, b = rng.uniform(0, edge, (2, count // 2, 3))
+    c = np.empty((0, 3))
     for _ in range(steps):
         a, b, c = ((points + rng.normal(0, spread, points.shape)) % edge for points in (a, b, c))
         near = cKDTree(a, boxsize=edge).sparse_distance_matrix(cKDTree(b, boxsize=edge), radius, output_type="ndarray")
@@ -51,10 +54,12 @@ def bound_at_end(count: int, edge: float, steps: int, spread: float, radius: flo
         for side in "ij":
             near = near[np.unique(near[side], return_index=True)[1]]
         splits = rng.random(len(c)) < parts
-        freed, c = c[splits], np.vstack([c[~splits], a[near["i"]]])
+        freed = c[splits]
+        c = np.vstack([c[~splits], a[near["i"]]])
         apart = rng.normal(size=freed.shape)
         apart *= radius * rng.random((len(freed), 1)) ** (1 / 3) / np.linalg.norm(apart, axis=1, keepdims=True)
-        a, b = np.vstack([np.delete(a, near["i"], 0), freed]), np.vstack([np.delete(b, near["j"], 0), freed + apart])
+        a = np.vstack([np.delete(a, near["i"], 0), freed])
+        b = np.vstack([np.delete(b, near["j"], 0), freed + apart])
     return len(c)
 
 
@@ -71,7 +76,8 @@ def seed_table(genome: bytes) -> dict[bytes, int]:
 
 def read_starts(genome: bytes, table: dict[bytes, int], fastq: bytes) -> np.ndarray:
     """Where each read that has a seed lies with the fewest mismatches. It finds no gaps and writes no records."""
-    complements, starts = bytes.maketrans(b"ACGT", b"TGCA"), []
+    complements = bytes.maketrans(b"ACGT", b"TGCA")
+    starts = []
     for read in fastq.splitlines()[1::4]:
         candidates = set()
         for strand in (read, read.translate(complements)[::-1]):

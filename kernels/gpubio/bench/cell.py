@@ -10,5 +10,6 @@ def binding(particles: float) -> Model:
     """A + B <-> C in a periodic cube, for 1,000 steps."""
     edge = (particles / DENSITY) ** (1 / 3)
     species = Species("A", count=particles / 2), Species("B", count=particles / 2), Species("C")
-    steps, bounds = reactions("A + B <-> C", 0.1, 1), ((0.0, 0.0, 0.0), (edge, edge, edge))
+    steps = reactions("A + B <-> C", 0.1, 1)
+    bounds = ((0.0, 0.0, 0.0), (edge, edge, edge))
     return Model(species, steps, bounds=bounds, walls="periodic", name="binding", time=1, dt=0.001, record_every=0.01)

@@ -84,7 +84,8 @@ def _pbn(sharpness: int) -> Contest:
     from gpubio import pbn
     from gpubio.bench.pbn import Baseline
 
-    (model, known), precision = _network(), 1 / sharpness
+    model, known = _network()
+    precision = 1 / sharpness
 
     def ours(**where: Any) -> np.ndarray:
         return (
@@ -105,8 +106,10 @@ def _cell(particles: int) -> Contest:
     from gpubio.bench import baselines
     from gpubio.bench.cell import BOUND_SHARE_AT_END, DENSITY, binding
 
-    model, expected = binding(2 * (particles // 32)), 32 * (particles // 32) * BOUND_SHARE_AT_END
-    rules, spread = cell.plan(model).reactions, math.sqrt(2 * model.species[0].diffusion * 0.001)
+    model = binding(2 * (particles // 32))
+    expected = 32 * (particles // 32) * BOUND_SHARE_AT_END
+    rules = cell.plan(model).reactions
+    spread = math.sqrt(2 * model.species[0].diffusion * 0.001)
     inputs: tuple[Any, ...] = (
         32 * (particles // 32),
         (particles / DENSITY) ** (1 / 3),
@@ -134,7 +137,8 @@ def _proteome() -> tuple[list[Any], list[Any], np.ndarray]:
 
     profiles, proteins = hmmsearch.example()
     with pyhmmer.plan7.HMMFile(profiles) as one, pyhmmer.easel.SequenceFile(proteins, digital=True) as other:
-        hmms, sequences = list(one), list[Any](other)
+        hmms = list(one)
+        sequences = list[Any](other)
     found = [hit.name for hits in pyhmmer.hmmsearch(hmms, sequences, bit_cutoffs="gathering") for hit in hits.reported]
     return hmms, sequences, np.array([found.count(sequence.name) for sequence in sequences])
 
@@ -143,9 +147,11 @@ def _hmmsearch(proteins: int) -> Contest:
     from gpubio import hmmsearch
     from gpubio.bench import baselines
 
-    (hmms, sequences, hits), texts = _proteome(), [f">{s.name}\n{s.textize().sequence}\n" for s in _proteome()[1]]
+    hmms, sequences, hits = _proteome()
+    texts = [f">{s.name}\n{s.textize().sequence}\n" for s in _proteome()[1]]
     chosen = (np.arange(proteins) % len(sequences)).tolist()
-    fasta, block = "".join(texts[number] for number in chosen).encode(), [sequences[number] for number in chosen]
+    fasta = "".join(texts[number] for number in chosen).encode()
+    block = [sequences[number] for number in chosen]
 
     def ours(**where: Any) -> int:
         return len(hmmsearch.search(hmms, fasta, cutoffs="gathering", **where).table)
@@ -170,11 +176,13 @@ def _align(reads: int) -> Contest:
 
     genome, table, index = _genome()
     run = align.simulate_reads({"genome": genome}, pairs=reads)
-    fastq, truth = run.reads, run.truth["position"].to_numpy()[::2] - 1
+    fastq = run.reads
+    truth = run.truth["position"].to_numpy()[::2] - 1
 
     def covered(starts: np.ndarray) -> np.ndarray:
         """The bases of 150-base reads in each stretch of 512."""
-        first, inside = starts.clip(0) // 512, np.minimum(150, 512 - starts.clip(0) % 512)
+        first = starts.clip(0) // 512
+        inside = np.minimum(150, 512 - starts.clip(0) % 512)
         return (np.bincount(first, inside, 2**13 + 1) + np.bincount(first + 1, 150 - inside, 2**13 + 1))[: 2**13]
 
     def ours(**where: Any) -> np.ndarray:

@@ -14,11 +14,14 @@ def simulate_study(snps: int, samples: int, missing: float = 0.0, seed: int = 0)
 
     Nothing is planted, which is the screen's hardest case: a real effect raises the bars and spares exact scores.
     """
-    random, calls = np.random.default_rng(seed), np.empty((samples, snps), np.int8)
-    frequency, rows = random.uniform(0.05, 0.5, snps).astype(np.float32), max(1, CALLS_PER_BLOCK // snps)
+    random = np.random.default_rng(seed)
+    calls = np.empty((samples, snps), np.int8)
+    frequency = random.uniform(0.05, 0.5, snps).astype(np.float32)
+    rows = max(1, CALLS_PER_BLOCK // snps)
 
     def fill(first: int) -> None:
-        own, block = np.random.default_rng([seed, first + 1]), calls[first : first + rows]
+        own = np.random.default_rng([seed, first + 1])
+        block = calls[first : first + rows]
         draws = own.random(block.shape, np.float32)
         block[:] = draws < frequency * (2 - frequency)
         block += draws < frequency**2

@@ -17,13 +17,15 @@ def proteins(count: int, seed: int = 0) -> Batch:
 
 def profiles(nodes: int, count: int, seed: int = 0) -> list[HMM]:
     """Each made from one random protein, with BLOSUM62."""
-    rng, amino = np.random.default_rng(seed + 1), Alphabet.amino()
+    rng = np.random.default_rng(seed + 1)
+    amino = Alphabet.amino()
     seeds = (DigitalSequence(amino, name=f"family{n}", sequence=_residues(rng, nodes).data) for n in range(count))
     return [Builder(amino).build(sequence, Background(amino))[0] for sequence in seeds]
 
 
 def as_fasta(batch: Batch) -> bytes:
-    letters, starts = np.frombuffer(ALPHABET.encode(), np.uint8)[batch.codes].tobytes(), batch.starts.tolist()
+    letters = np.frombuffer(ALPHABET.encode(), np.uint8)[batch.codes].tobytes()
+    starts = batch.starts.tolist()
     return b"".join(b">protein%d\n%b\n" % (n, letters[starts[n] : starts[n + 1]]) for n in range(len(starts) - 1))
 
 

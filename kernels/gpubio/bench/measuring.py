@@ -19,7 +19,10 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 
 RECORDED = Path(__file__).with_name("h100.tsv")
-BASELINE, ONE_THREAD, ALL_THREADS, GPU = "baseline", "one thread", "all threads", "GPU"
+BASELINE = "baseline"
+ONE_THREAD = "one thread"
+ALL_THREADS = "all threads"
+GPU = "GPU"
 COLUMNS = {"analysis": str, "size": int, "contestant": str, "seconds": float, "fastest": float, "slowest": float}
 COLUMNS |= {"repeats": int, "is_right": bool, "hardware": str, "version": str}
 MOST_BEYOND_DEFAULT = 4  # times the largest default size
@@ -48,7 +51,8 @@ def curves(
     Kernels are compiled beforehand. A contestant drops out once a run would take over about ``max_seconds``.
     """
     name = checks.choice("analysis", analysis, list(WORKLOADS))
-    workload, repeats = WORKLOADS[name], checks.whole_number("repeats", repeats, 1, 1000)
+    workload = WORKLOADS[name]
+    repeats = checks.whole_number("repeats", repeats, 1, 1000)
     max_seconds = checks.number("max_seconds", max_seconds, 0, above_low=True)
     if not isinstance(sizes := workload.sizes if sizes is None else sizes, Iterable) or isinstance(sizes, str):
         raise InputError(f"sizes is {quoted(sizes)}; give a list, such as {list(workload.sizes[:3])}.")
@@ -56,7 +60,8 @@ def curves(
     sizes = sorted({checks.whole_number(f"A size in {workload.unit}", size, *limits) for size in sizes})
     rows: list[tuple[Any, ...]] = []
     with Job(device, threads, progress) as job, notes.shown_elsewhere():
-        hardware, warming = _hardware(job), workload.contest(workload.sizes[0])
+        hardware = _hardware(job)
+        warming = workload.contest(workload.sizes[0])
         history: dict[str, list[tuple[int, float]]] = {}
         for contestant in hardware:
             job.announce(f"warming up: {contestant}")
@@ -66,7 +71,8 @@ def curves(
         for done, size in enumerate(sizes):
             forecasts = {who: _forecast(history[who], size, workload.power) for who in hardware}
             runners = [who for who in hardware if forecasts[who] <= max_seconds]
-            contest, answers = workload.contest(size) if runners else warming, []
+            contest = workload.contest(size) if runners else warming
+            answers = []
             for turn, contestant in enumerate(runners):
                 job.announce(f"{contestant}, {workload.unit} = {size:,}", (done + turn / len(runners)) / len(sizes))
                 run = _runner(job, contest, contestant)
@@ -92,7 +98,8 @@ def recorded(analysis: str | None = None) -> pd.DataFrame:
 def overtakes(curves: pd.DataFrame) -> float | None:
     """The size from which the GPU beats all threads, in one analysis' curves; None if it ends under 10% ahead."""
     times = curves.pivot_table("seconds", "size", "contestant").reindex(columns=[ALL_THREADS, GPU]).dropna()
-    leads, sizes = np.log(times[ALL_THREADS] / times[GPU]).to_numpy(), np.log(times.index.to_numpy(float))
+    leads = np.log(times[ALL_THREADS] / times[GPU]).to_numpy()
+    sizes = np.log(times.index.to_numpy(float))
     if not len(leads) or leads[-1] < np.log(CLEAR_LEAD):
         return None
     if (leads > 0).all():
@@ -102,7 +109,8 @@ def overtakes(curves: pd.DataFrame) -> float | None:
 
 
 def _hardware(job: Job) -> dict[str, str]:
-    one, count = f"{host.processor_name()}, 1 thread", job.threads.count
+    one = f"{host.processor_name()}, 1 thread"
+    count = job.threads.count
     every = {ALL_THREADS: f"{host.processor_name()}, {count} threads"} if count > 1 else {}
     return {BASELINE: one, ONE_THREAD: one} | every | ({GPU: job.device.name} if job.device.kind == "gpu" else {})
 
@@ -110,10 +118,8 @@ def _hardware(job: Job) -> dict[str, str]:
 def _runner(job: Job, contest: Contest, contestant: str) -> Callable[[], Any]:
     if contestant == BASELINE:
         return contest.baseline
-    device, threads = (
-        job.device.spec if contestant == GPU else "cpu",
-        1 if contestant == ONE_THREAD else job.threads.count,
-    )
+    device = job.device.spec if contestant == GPU else "cpu"
+    threads = 1 if contestant == ONE_THREAD else job.threads.count
     return functools.partial(contest.ours, device=device, threads=threads, progress=lambda _: job.report())
 
 

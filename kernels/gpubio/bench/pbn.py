@@ -34,9 +34,11 @@ class Baseline:
     """Synchronous update with exclusive noise. As in ASSA-PBN, each node draws for its flip and for its predictor."""
 
     def __init__(self, model: Model, perturbation: float = 0.001) -> None:
-        dynamics, circuit = dynamics_of(model), model._circuit.copy()
+        dynamics = dynamics_of(model)
+        circuit = model._circuit.copy()
         by_node = [dynamics.predictors(circuit, node) for node in range(len(model.nodes))]
-        parents, words = [], []
+        parents = []
+        words = []
         for predictor in (predictor for own in by_node for predictor in own):
             own = circuit.support([predictor.literal])
             rows = np.arange(max(32, 2 ** len(own)))
@@ -53,7 +55,8 @@ class Baseline:
         )
         flat = np.array([parent for own in parents for parent in own], np.uint32)
         self._tables = Tables(starts(by_node), thresholds, starts(parents), flat, starts(words), np.concatenate(words))
-        self._flip_below, self._generator = int(perturbation * 2**32), np.array([12345])
+        self._flip_below = int(perturbation * 2**32)
+        self._generator = np.array([12345])
         self._state = np.random.default_rng(0).integers(0, 2, len(by_node), np.uint8)
 
     def run(self, steps: int) -> np.ndarray:
@@ -64,11 +67,14 @@ class Baseline:
 
     def two_state(self, nodes: list[int], precision: float, max_seconds: float) -> np.ndarray | None:
         """The nodes' probabilities by the two-state rule, or None if that takes too long."""
-        z, started = statistics.NormalDist().inv_cdf(0.975), time.perf_counter()
+        z = statistics.NormalDist().inv_cdf(0.975)
+        started = time.perf_counter()
         self.run(STEPS_AT_ONCE // 10)
-        counts, steps = np.zeros((2, len(nodes))), 0
+        counts = np.zeros((2, len(nodes)))
+        steps = 0
         while time.perf_counter() - started < max_seconds:
-            counts, steps = counts + self.run(STEPS_AT_ONCE)[:, nodes], steps + STEPS_AT_ONCE
+            counts = counts + self.run(STEPS_AT_ONCE)[:, nodes]
+            steps = steps + STEPS_AT_ONCE
             on, changes = counts
             variance = two_state.variance(changes / 2 / np.maximum(1, steps - on), changes / 2 / np.maximum(1, on))
             if steps >= math.ceil(variance.max() * (z / precision) ** 2):
@@ -80,20 +86,26 @@ class Baseline:
 def _simulate(
     tables: Tables, state: np.ndarray, generator: np.ndarray, flip_below: int, steps: int, counts: np.ndarray
 ) -> None:
-    new, random, on, changes = state.copy(), generator[0], counts[0], counts[1]
+    new = state.copy()
+    random = generator[0]
+    on = counts[0]
+    changes = counts[1]
     for _ in range(steps):
         flips = 0
         for node in range(len(state)):
             random = random * 6364136223846793005 + 1442695040888963407
             flip = (random >> 32 & 0xFFFFFFFF) < flip_below
-            new[node], flips = state[node] ^ flip, flips + flip
+            new[node] = state[node] ^ flip
+            flips = flips + flip
         for node in range(0 if flips else len(state)):
-            predictor, last = np.uint64(tables.first_predictor[node]), np.uint64(tables.first_predictor[node + 1] - 1)
+            predictor = np.uint64(tables.first_predictor[node])
+            last = np.uint64(tables.first_predictor[node + 1] - 1)
             if predictor < last:
                 random = random * 6364136223846793005 + 1442695040888963407
                 while predictor < last and (random >> 32 & 0xFFFFFFFF) >= tables.thresholds[predictor]:
                     predictor += np.uint64(1)
-            row, first = np.int64(0), tables.first_parent[predictor]
+            row = np.int64(0)
+            first = tables.first_parent[predictor]
             for place in range(first, tables.first_parent[predictor + np.uint64(1)]):
                 row |= np.int64(state[tables.parents[place]]) << np.int64(place - first)
             new[node] = tables.words[np.uint64(tables.first_word[predictor] + (row >> 5))] >> (row & 31) & 1

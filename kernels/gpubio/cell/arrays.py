@@ -11,13 +11,16 @@ import numpy as np
 MOST_PARTICLES = 2**28 - 1  # of one replicate: a claim holds a 36-bit priority and a 28-bit number
 FAR = 1e30
 FREELY = 2.0**100  # in the table of crossings
-MOST_BOUNCES, PLACING_TRIES, MEETING_TRIES = 256, 32, 64
+MOST_BOUNCES = 256
+PLACING_TRIES = 32
+MEETING_TRIES = 64
 SIGMAS_AWAY = 3.0  # a surface this far off is as good as out of a substep's reach
 
 # What a random draw is for. The rest of its address is the run's key, the step, and the id of what it is about.
 MOVE, CROSS, FIRE, MEET, LAW, SEAT, NAME, OFFSET, PLACE = (purpose << 24 for purpose in range(9))
 TOUCH = CROSS + MOST_BOUNCES
-PRODUCT_ID, EVENT_ID = 1 << 62, 1 << 61
+PRODUCT_ID = 1 << 62
+EVENT_ID = 1 << 61
 
 # Why a kernel returned. It stops for room after a step's diffusion, and takes the step up again from there.
 DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW = range(4)

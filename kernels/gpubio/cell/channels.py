@@ -67,6 +67,7 @@ def _with_law(model: Model, reaction: Reaction) -> Channel:
         program += [(Op.NUMBER, 1 / model._per_nanomolar(one.name)), (Op.MULTIPLY, 0.0)]
     scale = reaction.rate * model._per_nanomolar((reaction.reactants + reaction.products)[0])
     program += [(Op.NUMBER, scale), (Op.MULTIPLY, 0.0)]
-    before, after = Counter(reaction.reactants), Counter(reaction.products)
+    before = Counter(reaction.reactants)
+    after = Counter(reaction.products)
     sides = _particles(model, before - after), _particles(model, after - before)
     return Channel(reaction, *sides, model._site(reaction), reaction.rate, program)

@@ -16,8 +16,10 @@ from gpubio.cell.laws import Op
 from gpubio.cell.model import Model
 
 CLASSES = 8  # a cell of the grid has a byte that says which are in it
-CELLS_PER_BINNED, CELLS_PER_SEEKER = 3.0, 0.5
-MOST_CELLS_PER_PARTICLE, CELLS_ALWAYS_ALLOWED = 6, 2**12
+CELLS_PER_BINNED = 3.0
+CELLS_PER_SEEKER = 0.5
+MOST_CELLS_PER_PARTICLE = 6
+CELLS_ALWAYS_ALLOWED = 2**12
 
 Row = tuple[object, ...]
 
@@ -32,7 +34,8 @@ def compile_model(
     model: Model, rules: Sequence[Rule], dt: float, typical: np.ndarray, by_distance: bool, watches: np.ndarray
 ) -> Compiled:
     """``typical`` counts decide who looks for whom, and the grid. Neither changes a result."""
-    world, species = lattice.world_record(model._space), lattice.species_records(model, dt)
+    world = lattice.world_record(model._space)
+    species = lattice.species_records(model, dt)
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for number, rule in enumerate(rules):
         if rule.channel.rate:
@@ -57,7 +60,8 @@ def compile_model(
     consumed = ((channels["reactants"] >= 0) & (channels["keeps"] == 0)).sum(axis=1)
     world["most_births"] = max(0, (channels["last_product"] - channels["first_product"] - consumed).max())
     world["dt"], world["species"], world["laws"], world["watches"] = dt, len(species), len(with_laws), len(watches)
-    world["has_seats"], world["by_distance"] = any(channel.reactants for channel in with_laws), by_distance
+    world["has_seats"] = any(channel.reactants for channel in with_laws)
+    world["by_distance"] = by_distance
     world["absorption"] = len(order)
     world["is_plain"] = (
         len(model.regions) == 1 and not species["width"].any() and species["period"].all() and not model.faces
@@ -73,7 +77,9 @@ def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np
     channels: list[Row] = []
     products: list[Row] = []
     for rule in rules:
-        channel, made, keeps = rule.channel, list(rule.channel.products), [False, False]
+        channel = rule.channel
+        made = list(rule.channel.products)
+        keeps = [False, False]
         for place, reactant in enumerate(channel.reactants):
             if reactant in made:
                 made.remove(reactant)
@@ -142,7 +148,8 @@ def _lay_grid(
     model: Model, world: np.ndarray, species: np.ndarray, pair_of: np.ndarray, radius: float, typical: np.ndarray
 ) -> None:
     """Cells are at least two radii wide, so a ball touches at most eight, and so small that most are empty."""
-    space, seeks = model._space, pair_of >= 0
+    space = model._space
+    seeks = pair_of >= 0
     binned = sorted(np.flatnonzero(seeks.any(axis=0)), key=lambda one: -typical[one])
     species["binned_as"][binned] = 1 << np.minimum(np.arange(len(binned)), CLASSES - 1)
     species["seeks"] = np.bitwise_or.reduce(seeks * species["binned_as"], axis=1)

@@ -54,14 +54,16 @@ def _shared(space: Space, one: int, other: int, radius: float) -> float:
     if space.radius[one] or space.radius[other]:
         sphere, box = (one, other) if space.radius[one] else (other, one)
         return float(weights @ _shared_with_box(space, sphere, box, radius * shifts))
-    starts, ends = space.lows[one] + radius * shifts, space.highs[one] + radius * shifts
+    starts = space.lows[one] + radius * shifts
+    ends = space.highs[one] + radius * shifts
     lengths = sum(np.maximum(np.minimum(ends, high) - np.maximum(starts, low), 0) for low, high in _spans(space, other))
     return float(weights @ np.prod(lengths, axis=1))
 
 
 def _spans(space: Space, box: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Along each axis, a box and its two periodic images. Only a reflecting wall ends it."""
-    low, high = space.lows[box], space.highs[box]
+    low = space.lows[box]
+    high = space.highs[box]
     goes_on = space.touches_walls(low, high) & np.isin(space.walls, ("absorbing", "transparent"))
     spans = [(np.where(goes_on[:, 0], -np.inf, low), np.where(goes_on[:, 1], np.inf, high))]
     for shift in (-space.edges, space.edges):
@@ -86,7 +88,10 @@ def _shared_by_spheres(space: Space, one: int, other: int, radius: float) -> flo
 
 def _shared_with_box(space: Space, sphere: int, box: int, shifts: np.ndarray) -> np.ndarray:
     """A sphere comes close to a box at a face's plane, where a shift moves a cap across, or else hardly anywhere."""
-    centre, radius, low, high = space.centre(sphere), space.radius[sphere], space.lows[box], space.highs[box]
+    centre = space.centre(sphere)
+    radius = space.radius[sphere]
+    low = space.lows[box]
+    high = space.highs[box]
     if np.linalg.norm(np.maximum(high - centre, centre - low)) <= radius + space.slack:
         return np.full(len(shifts), np.prod(high - low))
     tops = centre + shifts + radius

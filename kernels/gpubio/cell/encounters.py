@@ -15,7 +15,8 @@ from gpubio.runtime.errors import InputError, quoted
 
 MOST_PROBABILITY = 0.9  # of a radius that we choose
 # These leave room for the extra tries of a fixed partner on a wall, and of one that may be released in a corner.
-MOST_IF_FIXED, MOST_IF_PINNED = 0.1, 0.02
+MOST_IF_FIXED = 0.1
+MOST_IF_PINNED = 0.02
 FIXED_BELOW = 1 / 25  # of the other reactant's diffusion constant
 
 
@@ -42,7 +43,8 @@ def with_rates(model: Model, channels: Sequence[Channel], dt: float) -> list[Cha
     """Give a rate to each channel that came with a probability."""
     found = list(channels)
     for number, channel in enumerate(channels):
-        chance, name = channel.reaction.probability, quoted(channel.reaction.name)
+        chance = channel.reaction.probability
+        name = quoted(channel.reaction.name)
         if chance is None or not channel.site:
             continue
         if channel.is_pair:
@@ -71,7 +73,8 @@ def rules_of(model: Model, channels: Sequence[Channel], dt: float) -> list[Rule]
     shared = max(own, default=0.0)
     rules = [Rule(channel) for channel in channels]
     for numbers, group, radius in zip(by_pair.values(), groups, own, strict=True):
-        step, widest = _relative_step(model, group[0], dt), min(_widest_radius(model, channel) for channel in group)
+        step = _relative_step(model, group[0], dt)
+        widest = min(_widest_radius(model, channel) for channel in group)
         if shared <= min(step, widest / 2) and not any(channel.reaction.radius for channel in group):
             radius = shared
         if (fixed := _fixed_partner(model, group, radius)) >= 0:
@@ -114,7 +117,8 @@ def _own_radius(model: Model, group: list[Channel], dt: float) -> float:
         )
     if given:
         return given.pop()
-    radius, step = 0.0, _relative_step(model, group[0], dt)
+    radius = 0.0
+    step = _relative_step(model, group[0], dt)
     for _ in range(4):  # the walls' share depends, weakly, on the radius
         radius = radii.radius_for(max(total for _, total in _volumes(model, group, radius, dt)), MOST_PROBABILITY, step)
     return radius
@@ -132,7 +136,8 @@ def _with_fixed_partner(
     model: Model, group: list[Channel], fixed: int, radius: float, widest: float, dt: float
 ) -> tuple[float, list[tuple[float, float]]]:
     """The radius, widened where it may be so that extra tries fit in a probability of 1, and the volumes with them."""
-    step, total = _relative_step(model, group[0], dt), sum(channel.rate for channel in group) * dt
+    step = _relative_step(model, group[0], dt)
+    total = sum(channel.rate for channel in group) * dt
     if not any(channel.reaction.radius for channel in group):
         releases = (one for one in model.releases if one.species == model.species[fixed].name)
         is_pinned = any(np.not_equal(one.low, one.high or one.low).sum() < 2 for one in releases)  # to a line or point
@@ -158,7 +163,8 @@ def _volumes(
 
 def _open_faces(model: Model, channel: Channel) -> np.ndarray:
     """Between which of its site's regions a pair can react."""
-    site, (one, other) = model._space.members(channel.site), channel.reactants
+    site = model._space.members(channel.site)
+    one, other = channel.reactants
     free = passages.both_ways_free(model._permeabilities[[one, other]])
     return (free[0] & free[1])[np.ix_(site, site)]
 
@@ -170,7 +176,8 @@ def _share_inside_walls(model: Model, channel: Channel, radius: float) -> float:
 
 def _widest_radius(model: Model, channel: Channel) -> float:
     """Under half a periodic edge, or a pair would meet twice, and under the site's thinnest part."""
-    space, site = model._space, channel.site
+    space = model._space
+    site = channel.site
     if space.is_box(site) and _open_faces(model, channel).all():
         thinnest = np.subtract(*space.bounding_box(site)[::-1]).min()
     else:

@@ -108,7 +108,8 @@ def _jak_stat() -> Model:
 
 def _jak_stat_spatial(volume: float) -> Model:
     """The nucleus with its membrane is as large as the cytoplasm. Concentrations refer to that volume, as published."""
-    mixed, centre = _jak_stat(), (0.0, 0.0, 0.0)
+    mixed = _jak_stat()
+    centre = (0.0, 0.0, 0.0)
     nucleus, cytoplasm = ((3 * enclosed / (4 * math.pi)) ** (1 / 3) for enclosed in (volume, 2 * volume))
     wall = cytoplasm + 3 * MEMBRANE_THICKNESS
     regions = (

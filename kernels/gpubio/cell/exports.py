@@ -24,7 +24,8 @@ STEP_TABLE = Format("a table with blanks between its columns", (".txt", ".dat"))
 
 def write_step_table(simulation: "Simulation", path: AnyPath) -> Path:
     """Every hundredth step if those were all recorded, and otherwise the steps that were."""
-    steps, counts = simulation._history.steps, _first_counts(simulation)
+    steps = simulation._history.steps
+    counts = _first_counts(simulation)
     hundredths = steps % STEP_TABLE_STRIDE == 0
     shown = hundredths if hundredths.sum() == steps[-1] // STEP_TABLE_STRIDE + 1 > 1 else slice(None)
     with opened(path, STEP_TABLE, inputs.of_run(simulation._run.inputs)) as file:
@@ -53,9 +54,11 @@ def write_smoldyn_outputs(simulation: "Simulation", folder: AnyPath) -> list[Pat
 
 def _commands_by_file(simulation: "Simulation") -> dict[str, list[tuple[int, Output]]]:
     """Each with its step, in the order in which they are obeyed."""
-    outputs, last = simulation.model.outputs, int(simulation._history.steps[-1])
+    outputs = simulation.model.outputs
+    last = int(simulation._history.steps[-1])
     timed = [(step, one) for one in outputs for step in simulation._clock.of_output(one, 0, last).tolist()]
-    names, increments = {one.file: output_name(one) for one in outputs}, Counter[str]()
+    names = {one.file: output_name(one) for one in outputs}
+    increments = Counter[str]()
     by_file: dict[str, list[tuple[int, Output]]] = {name: [] for name in names.values()}
     for step, output in sorted(timed, key=lambda item: item[0]):
         if output.command == "incrementfile":
@@ -70,11 +73,13 @@ def _commands_by_file(simulation: "Simulation") -> dict[str, list[tuple[int, Out
 
 def _lines(simulation: "Simulation", commands: list[tuple[int, Output]]) -> Iterator[str]:
     """Counts at steps that ``record_every`` skipped are left out."""
-    history, names = simulation._history, _words(simulation)
+    history = simulation._history
+    names = _words(simulation)
     rows = dict(zip(history.steps.tolist(), _first_counts(simulation), strict=True))
     serials = np.unique(history.frames["id"])
     for step, output in commands:
-        join, style = output.separator.join, f".{output.digits}g"
+        join = output.separator.join
+        style = f".{output.digits}g"
         if output.command == "molcountheader":
             yield join(["time", *names]) + "\n"
         elif output.command == "molcount" and step in rows:

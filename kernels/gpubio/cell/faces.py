@@ -12,19 +12,24 @@ from gpubio.cell.model import Model
 from gpubio.cell.space import NOWHERE, Space
 
 # A substep, as a share of a sphere's radius, of the way to the next face, and of a box's size at its edges
-OF_RADIUS, OF_GAP, OF_EDGE = 1 / 20, 1 / 4, 1 / 100
+OF_RADIUS = 1 / 20
+OF_GAP = 1 / 4
+OF_EDGE = 1 / 100
 OF_RADIUS_IF_TOTAL = 1 / 6  # where faces stop every path or none, since the rule for those is exact at a sphere too
 TIGHTNESS = 0.5  # a tight face errs by less: substep² x permeability / D may be this share of the substep wanted
 MOST_STEP = 100.0  # in substeps' lengths; the work of a step grows with its square
 LEAST_SUBSTEP = 1e-3  # of a step's length, so that the time left still falls in float32
 # In place of infinity, in the table of crossings. A path that passes a face absorbing on its far side is absorbed.
-LEAKIEST, ONE_WAY, ABSORBS_ALL = 1e9, 1e12, -1e24
+LEAKIEST = 1e9
+ONE_WAY = 1e12
+ABSORBS_ALL = -1e24
 RAYS_SUFFICE = 0.39  # up to this entry, a face takes no more paths than cross it
 
 
 def crossings(model: Model, dt: float) -> np.ndarray:
     """The kernels' table."""
-    table, sigmas = model._permeabilities, _sigmas(model, dt)
+    table = model._permeabilities
+    sigmas = _sigmas(model, dt)
     per_permeability = np.divide(2 * dt, sigmas, out=np.zeros(len(sigmas)), where=sigmas > 0)  # sigma / D
     finite = np.minimum(np.where(table == passages.FREE, 0, table) * per_permeability[:, None, None], LEAKIEST)
     kinds = [passages.both_ways_free(table), table == passages.FREE, table == passages.ABSORBS]
@@ -67,7 +72,8 @@ def substeps(space: Space, of_radius: float = OF_RADIUS) -> tuple[np.ndarray, np
 
 def least_substeps(model: Model, dt: float) -> np.ndarray:
     """By species, the length below which it needs none; at most that of a whole step."""
-    sigmas, finest = _sigmas(model, dt), substeps(model._space)[1].min()
+    sigmas = _sigmas(model, dt)
+    finest = substeps(model._space)[1].min()
     if finest >= sigmas.max():
         return sigmas
     table = crossings(model, dt)

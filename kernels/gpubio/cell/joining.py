@@ -30,7 +30,8 @@ def join(*models: Model, duplicates: str = "error") -> Model:
 
 
 def _joined(first: Model, second: Model, duplicates: str) -> Model:
-    notes, both = [*first.notes, *second.notes], f"{quoted(first.name)} and {quoted(second.name)}"
+    notes = [*first.notes, *second.notes]
+    both = f"{quoted(first.name)} and {quoted(second.name)}"
     if len(first.regions) == len(second.regions) == 1 and not math.isclose(first.volume, second.volume):
         notes.append(f"{quoted(second.name)} is scaled to {first.volume:,.4g} µm³, at the same concentrations.")
         second = second.with_volume(first.volume)
@@ -74,7 +75,8 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
 
 
 def _require_same_geometry(first: Model, second: Model) -> None:
-    one, other = first._space, second._space
+    one = first._space
+    other = second._space
     if sorted(one.names) != sorted(other.names):
         raise InputError(f"one has the regions {listed(one.names)}, the other {listed(other.names)}. Make them equal.")
     if first.walls != second.walls:
@@ -90,7 +92,8 @@ def _require_same_geometry(first: Model, second: Model) -> None:
 
 
 def _one_species(name: str, first: Model, second: Model) -> Species:
-    one, other = first._named(name), second._named(name)
+    one = first._named(name)
+    other = second._named(name)
     starts = first._start(one), second._start(other)
     places = [[release for release in model.releases if release.species == name] for model in (first, second)]
     regions = [{model._space.names[i] for i in model._space.members(model._mask(name))} for model in (first, second)]

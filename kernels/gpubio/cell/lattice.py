@@ -68,17 +68,21 @@ def region_records(space: Space) -> np.ndarray:
         regions[f"face_{end}"] = np.where(on_periodic_wall & (np.abs(regions[end]) > FAR / 2), wall, regions[end])
     regions["substep"], regions["edge_substep"] = faces.substeps(space)
     regions["centre"] = (space.lows + space.highs) / 2 - middle(space)
-    regions["radius_squared"], regions["volume"], regions["nth"] = space.radius**2, space.volumes, space.order
+    regions["radius_squared"] = space.radius**2
+    regions["volume"] = space.volumes
+    regions["nth"] = space.order
     return regions
 
 
 def species_records(model: Model, dt: float) -> np.ndarray:
     """How each species moves; what it reacts with is filled in later."""
-    space, table = model._space, np.zeros(len(model.species), arrays.SPECIES)
+    space = model._space
+    table = np.zeros(len(model.species), arrays.SPECIES)
     has_faces = {face.species for face in model.faces}
     table["least_substep"], table["bridged"] = faces.least_substeps(model, dt), faces.bridged(model, dt)
     for record, one in zip(table, model.species, strict=True):
-        mask, sigma = model._mask(one.name), np.sqrt(2 * one.diffusion * dt)
+        mask = model._mask(one.name)
+        sigma = np.sqrt(2 * one.diffusion * dt)
         corners = np.stack(space.bounding_box(mask), axis=1)
         touches = space.touches_walls(*corners.T)
         wraps = space.is_periodic & touches.all(axis=1)
@@ -87,10 +91,12 @@ def species_records(model: Model, dt: float) -> np.ndarray:
         width = np.where(wraps, 0, high - low)
         folds = space.is_box(mask) and ((width <= 2**30) & (wraps | (width > 0))).all()
         is_absorbed = (touches & (space.walls == "absorbing")).any()
-        record["sigma"], record["regions"] = sigma, mask
+        record["sigma"] = sigma
+        record["regions"] = mask
         record["is_traced"] = bool(sigma) and (not folds or is_absorbed or one.name in has_faces)
         surfaces = range(len(space.names)) if one.name in has_faces else _surfaces_around(space, mask)
-        record["surfaces"], record["has_faces"] = sum(1 << index for index in surfaces), one.name in has_faces
+        record["surfaces"] = sum(1 << index for index in surfaces)
+        record["has_faces"] = one.name in has_faces
         is_round = all(space.radius[index] for index in surfaces) and not touches.any()
         record["meets_only_spheres"] = is_round and one.name not in has_faces
         if folds:
@@ -108,13 +114,15 @@ def _surfaces_around(space: Space, mask: int) -> list[int]:
 
 def release_records(model: Model) -> np.ndarray:
     """In the order that gives the first particles their ids."""
-    nowhere, centre = np.zeros((2, 3)), middle(model._space)
+    nowhere = np.zeros((2, 3))
+    centre = middle(model._space)
     rows = [
         (round(model._spread(one)), number, model._mask(one.name), False, nowhere)
         for number, one in enumerate(model.species)
         if not one.clamped
     ]
     for release in model.releases:
-        site, box = validation.release_site(model, release), [release.low, release.high or release.low] - centre
+        site = validation.release_site(model, release)
+        box = [release.low, release.high or release.low] - centre
         rows.append((round(release.count), model._numbers[release.species], site, True, box))
     return np.array([row for row in rows if row[0]], arrays.RELEASE)

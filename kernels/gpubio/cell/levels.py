@@ -23,7 +23,8 @@ def total_table(
 def region_table(
     model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, in_nanomolar: bool
 ) -> pd.DataFrame:
-    values, names = _with_clamped(model, records, clamps, in_nanomolar).swapaxes(2, 3), model._space.names
+    values = _with_clamped(model, records, clamps, in_nanomolar).swapaxes(2, 3)
+    names = model._space.names
     if len(names) == 1:
         labels = np.array([one.compartment or names[0] for one in model.species])
         names = list(dict.fromkeys(labels.tolist()))
@@ -47,7 +48,8 @@ def _in_units(model: Model, counts: np.ndarray, in_nanomolar: bool) -> np.ndarra
 
 
 def _with_clamped(model: Model, records: np.ndarray, clamps: np.ndarray, keeps_fractions: bool) -> np.ndarray:
-    space, values = model._space, records.astype(float if keeps_fractions else np.int64)
+    space = model._space
+    values = records.astype(float if keeps_fractions else np.int64)
     for name, molecules in zip((one.name for one in model.species if one.clamped), clamps.T, strict=True):
         own = space.members(model._mask(name))
         held = molecules[:, None] * space.volumes[own] / space.volumes[own].sum()

@@ -60,7 +60,8 @@ class Model:
     def with_volume(self, volume: float) -> "Model":
         """The same model at the same concentrations, in a geometry scaled to ``volume`` µm³."""
         growth = checks.number("volume", volume, 0, above_low=True) / self.volume
-        stretch, replace = growth ** (1 / 3), dataclasses.replace
+        stretch = growth ** (1 / 3)
+        replace = dataclasses.replace
 
         def scaled(point: Point) -> Point:
             return point[0] * stretch, point[1] * stretch, point[2] * stretch
@@ -95,9 +96,13 @@ class Model:
 
         A reaction that is knocked out never runs. A species that is knocked out starts at 0 and is never made.
         """
-        rates, concentrations, diffusion = dict(rates or {}), dict(concentrations or {}), dict(diffusion or {})
-        gone, replace = set(names_of("knock_out", knock_out)), dataclasses.replace
-        reactions, species = [r.name for r in self.reactions], [s.name for s in self.species]
+        rates = dict(rates or {})
+        concentrations = dict(concentrations or {})
+        diffusion = dict(diffusion or {})
+        gone = set(names_of("knock_out", knock_out))
+        replace = dataclasses.replace
+        reactions = [r.name for r in self.reactions]
+        species = [s.name for s in self.species]
         _require_known("rates", rates, reactions)
         _require_known("concentrations", concentrations, species)
         _require_known("diffusion", diffusion, species)

@@ -18,8 +18,11 @@ class Ode:
     """Its variables are the molecules in each pool. What walls and faces absorb or let through one way is left out."""
 
     def __init__(self, model: Model, channels: Sequence[Channel], report: Callable[[], None] = lambda: None) -> None:
-        self.model, self.channels, self._report = model, channels, report
-        self._volumes, self._permeabilities = model._space.volumes, model._permeabilities
+        self.model = model
+        self.channels = channels
+        self._report = report
+        self._volumes = model._space.volumes
+        self._permeabilities = model._permeabilities
         self.pools = passages.pools(model, self._permeabilities)
         species, regions = np.nonzero(self.pools >= 0)
         self.size = int(self.pools.max()) + 1
@@ -30,7 +33,8 @@ class Ode:
         self._collect_terms()
 
     def start(self) -> np.ndarray:
-        model, by_region = self.model, np.zeros(self.pools.shape)
+        model = self.model
+        by_region = np.zeros(self.pools.shape)
         for number, one in enumerate(model.species):
             room = self._volumes * (self.pools[number] >= 0)
             by_region[number] = model._spread(one) * room / room.sum()
@@ -71,8 +75,10 @@ class Ode:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each species' highest chance a second of reacting, and the channel that adds most to it then."""
         densities = np.where(self.pools >= 0, (amounts / self._room)[:, self.pools], 0)
-        totals, total = self.totals(amounts), np.zeros(densities.shape)
-        leading, culprits = np.zeros(len(self.pools)), np.zeros(len(self.pools), int)
+        totals = self.totals(amounts)
+        total = np.zeros(densities.shape)
+        leading = np.zeros(len(self.pools))
+        culprits = np.zeros(len(self.pools), int)
         for number, channel in enumerate(channels):
             inside = (channel.site >> np.arange(len(self._volumes)) & 1) * bool(channel.rate)
             for place, species in enumerate(channel.reactants):
@@ -85,7 +91,8 @@ class Ode:
                     each = np.full((1, 1), channel.rate)
                 total[:, species] += each * inside
                 if (peak := (each * inside).max()) > leading[species]:
-                    leading[species], culprits[species] = peak, number
+                    leading[species] = peak
+                    culprits[species] = number
         return total.max(axis=(0, 2)) * (totals.max(axis=0) > 0), culprits
 
     def _collect_terms(self) -> None:

@@ -139,7 +139,8 @@ def reactions(
         raise InputError(f"{quoted(equation)} needs '->' and one constant, or '<->' and two.")
     if law and reverse is not None:
         raise InputError(f"{quoted(equation)} has a law, so give each direction on its own.")
-    left, right = _side(parts[0]), _side(parts[2])
+    left = _side(parts[0])
+    right = _side(parts[2])
 
     def one_way(reactants: tuple[str, ...], products: tuple[str, ...], constant: float, label: str) -> Reaction:
         constant = checks.number(f"The constant of {quoted(equation)}", constant, 0)

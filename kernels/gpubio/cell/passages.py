@@ -10,7 +10,8 @@ from gpubio.cell.parts import Face
 if TYPE_CHECKING:
     from gpubio.cell.model import Model
 
-FREE, ABSORBS = math.inf, -1.0
+FREE = math.inf
+ABSORBS = -1.0
 
 
 def permeabilities(model: "Model") -> np.ndarray:
@@ -27,7 +28,8 @@ def permeabilities(model: "Model") -> np.ndarray:
 
 def placed(model: "Model") -> dict[tuple[int, int, int], Face]:
     """The faces that act, by species, source and target. A later one replaces an earlier."""
-    found, names = {}, model._space.names
+    found = {}
+    names = model._space.names
     for face in model.faces:
         place = model._numbers[face.species], names.index(face.source), names.index(face.target)
         if face.source != face.target and (face.absorbs or model._mask(face.species) >> place[2] & 1):
@@ -43,9 +45,11 @@ def pools(model: "Model", table: np.ndarray) -> np.ndarray:
     """Species x regions: the number of the pool, within which a species mixes freely, or -1 where it may not be."""
     from scipy.sparse.csgraph import connected_components
 
-    numbers, count = np.full(table.shape[:2], -1), 0
+    numbers = np.full(table.shape[:2], -1)
+    count = 0
     for species, free in enumerate(both_ways_free(table)):
         own = np.flatnonzero(free.diagonal())
         found, labels = connected_components((free & (model._space.areas > 0))[np.ix_(own, own)])
-        numbers[species, own], count = count + labels, count + found
+        numbers[species, own] = count + labels
+        count = count + found
     return numbers

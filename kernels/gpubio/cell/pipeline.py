@@ -104,7 +104,8 @@ def usual_record_interval(plan: Plan) -> float | None:
 def watches_of(model: Model, levels: Mapping[str, int] | None) -> np.ndarray:
     if not isinstance(levels or {}, Mapping):
         raise InputError(f"first_passage is {quoted(levels)}; give species and counts, such as {{'mRNA': 1}}.")
-    rows, known = [], [one.name for one in model.species if not one.clamped]
+    rows = []
+    known = [one.name for one in model.species if not one.clamped]
     for name, level in (levels or {}).items():
         if name not in known:
             raise InputError(f"first_passage names {quoted(name)}; the species that change are {listed(known, 12)}.")

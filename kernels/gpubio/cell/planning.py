@@ -45,10 +45,12 @@ class Plan:
         _start: tuple[float, np.ndarray] | None = None,
         _report: Callable[[], None] = lambda: None,
     ) -> None:
-        time, dt = model.time if time is None else time, model.dt if dt is None else dt
+        time = model.time if time is None else time
+        dt = model.dt if dt is None else dt
         if time is None:
             raise InputError(f"{model.name} does not say how long to run. Give time (--time), in seconds.")
-        self.model, self.time = model, checks.number("time", time, 0, above_low=True)
+        self.model = model
+        self.time = checks.number("time", time, 0, above_low=True)
         self._channels = channels_of(model)
         if dt is not None:
             dt = checks.number("dt", dt, 0, above_low=True)
@@ -112,7 +114,8 @@ class Plan:
         return f"{self.model!r}; {self._steps:,} steps of {self.dt:g} s"
 
     def _row(self, rule: Rule) -> tuple[Any, ...]:
-        channel, reaction = rule.channel, rule.channel.reaction
+        channel = rule.channel
+        reaction = rule.channel.reaction
         kind = "well-mixed law" if reaction.law else ("source", "first order", "second order")[len(channel.reactants)]
         k = reaction.rate if reaction.probability is None else channel.rate
         in_nanomolar = math.nan if reaction.law else k * PER_NANOMOLAR ** (len(reaction.reactants) - 1)
@@ -136,7 +139,8 @@ class Plan:
         return "absorbing" in self.model.walls or bool((self.model._permeabilities == passages.ABSORBS).any())
 
     def _notes(self) -> list[str]:
-        model, table = self.model, self.model._permeabilities
+        model = self.model
+        table = self.model._permeabilities
         notes = [*model.notes, *(one.detail for one in self._checks if one.verdict == NOTE)]
         for one in (one for one in self._checks if one.verdict == WARNING):
             rerun = f" Run again with dt={self.dt / 2:g} to see whether it matters." * (one.check != "radius / step")
@@ -145,7 +149,9 @@ class Plan:
             notes.append(warning(f"{listed(apart)} can never run: the reactants share no region in which it may."))
         returns_freely = table.swapaxes(1, 2) == passages.FREE
         for species, source, target in np.argwhere((table > 0) & (table < passages.FREE) & returns_freely)[:1]:
-            name, here, there = model.species[species].name, model._space.names[source], model._space.names[target]
+            name = model.species[species].name
+            here = model._space.names[source]
+            there = model._space.names[target]
             notes.append(
                 warning(
                     f"{quoted(name)} has a permeability from {quoted(here)} to {quoted(there)}, but comes back freely, "

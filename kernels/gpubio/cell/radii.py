@@ -12,7 +12,8 @@ import numpy as np
 from scipy import optimize, special
 
 WIDEST_BALL = 50.0  # in steps; a wider one is solved with longer steps of the same hazard
-GAUSSIANS, TABLE_END = 64, 10.0
+GAUSSIANS = 64
+TABLE_END = 10.0
 
 
 def ball_volume(radius: float) -> float:
@@ -52,14 +53,16 @@ def probability_for(volume: float, radius: float, step: float) -> float:
 def radius_for(volume: float, probability: float, step: float) -> float:
     low = high = (volume / probability / ball_volume(1)) ** (1 / 3) * (1 - 1e-9)
     while cleared_volume(probability, high, step) < volume:
-        low, high = high, 2 * high
+        low = high
+        high = 2 * high
     return optimize.brentq(lambda r: cleared_volume(probability, r, step) - volume, low, high, xtol=1e-300, rtol=1e-9)
 
 
 def _radial_solution(probability: float, x: float) -> float:
     """The density g of partners is 1 less the holes that earlier reactions left, each spread by its age in steps."""
     nodes, weights = _gauss_legendre(16 + int(3 * x))
-    r, weights = x * (nodes + 1) / 2, x * weights / 2
+    r = x * (nodes + 1) / 2
+    weights = x * weights / 2
     spread = _summed_gaussians(np.abs(r[:, None] - r)) - _summed_gaussians(r[:, None] + r)
     r_times_g = np.linalg.solve(np.eye(len(r)) + probability * spread * weights, r)
     return float(4 * math.pi * probability * (weights * r) @ r_times_g)
@@ -75,7 +78,9 @@ def _summed_gaussians(distance: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _gaussian_table() -> tuple[np.ndarray, np.ndarray]:
-    distance, ages, last = np.linspace(0, TABLE_END, 4001), np.arange(1, GAUSSIANS + 1), GAUSSIANS + 0.5
+    distance = np.linspace(0, TABLE_END, 4001)
+    ages = np.arange(1, GAUSSIANS + 1)
+    last = GAUSSIANS + 0.5
     a = distance**2 / 2
     young = (np.expm1(-a[:, None] / ages) / np.sqrt(ages)).sum(axis=1)
     old = -2 * math.sqrt(last) * np.expm1(-a / last) - 2 * np.sqrt(math.pi * a) * special.erf(np.sqrt(a / last))

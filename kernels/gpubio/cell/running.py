@@ -51,8 +51,13 @@ class Occasion:
 
 class Runner:
     def __init__(self, job: Job, plan: Plan, settings: Settings, watches: np.ndarray, earlier: History | None) -> None:
-        self._job, self._plan, self._settings, self._watches, self._earlier = job, plan, settings, watches, earlier
-        model, self._clock = plan.model, Clock(plan.model.start_time, plan.dt)
+        self._job = job
+        self._plan = plan
+        self._settings = settings
+        self._watches = watches
+        self._earlier = earlier
+        model = plan.model
+        self._clock = Clock(plan.model.start_time, plan.dt)
         self._first = int(earlier.steps[-1]) if earlier else 0
         span = self._first, self._first + plan._steps
         self._last = span[1]
@@ -72,7 +77,9 @@ class Runner:
     def run(self, occasion: Occasion, replicates: slice = slice(None)) -> tuple[History, dict[str, Any]]:
         """Returns the whole history, and totals of this stretch. Frames are of the first of the ``replicates``."""
         self._frames = {}
-        job, plan, ode = self._job, self._plan, self._plan._forecast.ode
+        job = self._job
+        plan = self._plan
+        ode = self._plan._forecast.ode
         with job.stage("ODE"):
             amounts = self._after_earlier(self._ode, "ode")
             if occasion.is_watched:
@@ -94,7 +101,8 @@ class Runner:
         return forecast.ode.solve(forecast.amounts[0], self._clock.times(self._record_steps), ODE_TOLERANCE)
 
     def _regular_steps(self, first: int, last: int) -> np.ndarray:
-        asked, every = self._clock.of_command(self._plan.model, "molcount", first, last), self._settings.record_every
+        asked = self._clock.of_command(self._plan.model, "molcount", first, last)
+        every = self._settings.record_every
         if not every:
             return asked
         moments = (self._clock.of_output(one, first, last) for one in self._plan.model.outputs if is_single_count(one))
@@ -105,7 +113,9 @@ class Runner:
         return contextlib.nullcontext() if path is None else open_trajectory(path, self._plan.model, seconds)
 
     def start(self, seed: int, replicates: slice = slice(None)) -> backend.Batch:
-        plan, settings, workload = self._plan, self._settings, self.workload
+        plan = self._plan
+        settings = self._settings
+        workload = self.workload
         by_distance = settings.selection == "distance"
         tables, self._reactions = compile_model(
             plan.model, plan._rules, plan.dt, workload.typical, by_distance, self._watches
@@ -117,7 +127,8 @@ class Runner:
         return backend.start(self._job, Task(tables, keys, self._first, steps, *start, *sizes, settings.unwrap))
 
     def _advance(self, batch: backend.Batch, occasion: Occasion, add_frame: Any) -> int:
-        model, stops = self._plan.model, np.union1d(self._shown_steps, self._listed_steps)
+        model = self._plan.model
+        stops = np.union1d(self._shown_steps, self._listed_steps)
 
         def reach(step: int) -> None:
             progress = batch.advance(step)
@@ -153,7 +164,8 @@ class Runner:
         return reached
 
     def _show(self, batch: backend.Batch, reached: int) -> None:
-        model, count = self._plan.model, int(np.searchsorted(self._record_steps, reached, "right"))
+        model = self._plan.model
+        count = int(np.searchsorted(self._record_steps, reached, "right"))
         if self._frames:
             self._job.show_early("frame", frames.sample_table(model, self._clock, self._frames[max(self._frames)]))
         if count * self._settings.replicates * len(model.species) * len(model.regions) <= MOST_LIVE_VALUES:
@@ -167,17 +179,19 @@ class Runner:
         if not self._earlier:
             return values
         stays = len(self._regular_steps(self._first, self._first)) > 0
-        before, after = np.moveaxis(getattr(self._earlier, field), axis, 0), np.moveaxis(values, axis, 0)
+        before = np.moveaxis(getattr(self._earlier, field), axis, 0)
+        after = np.moveaxis(values, axis, 0)
         return np.moveaxis(np.concatenate([before if stays else before[:-1], after[1:]]), 0, axis)
 
     def _gather(self, batch: backend.Batch, reached: int) -> tuple[History, dict[str, Any]]:
-        model, earlier, count = (
-            self._plan.model,
-            self._earlier,
-            int(np.searchsorted(self._record_steps, reached, "right")),
-        )
-        log, particles = batch.log(count), batch.particles(len(self._keys))
-        steps, records, ode = self._record_steps[:count], log.records, self._ode[:count]
+        model = self._plan.model
+        earlier = self._earlier
+        count = int(np.searchsorted(self._record_steps, reached, "right"))
+        log = batch.log(count)
+        particles = batch.particles(len(self._keys))
+        steps = self._record_steps[:count]
+        records = log.records
+        ode = self._ode[:count]
         if steps[-1] != reached:
             shape = records.shape[2:]
             now = [
@@ -191,11 +205,14 @@ class Runner:
             )
         events = np.zeros((len(particles), len(model.reactions) + 1), np.int64)
         events[:, [*self._reactions, -1]] = log.events
-        kept, frame_steps, passages = [np.zeros(0, frames.KEPT)], list(self._frames), log.passages
+        kept = [np.zeros(0, frames.KEPT)]
+        frame_steps = list(self._frames)
+        passages = log.passages
         if earlier:
             kept = [earlier.frames[~np.isin(earlier.frames["step"], frame_steps)]]
             frame_steps += earlier.frame_steps.tolist()
-            events, passages = events + earlier.events, np.where(earlier.passages < 0, passages, earlier.passages)
+            events = events + earlier.events
+            passages = np.where(earlier.passages < 0, passages, earlier.passages)
         history = History(
             self._after_earlier(steps, "steps"),
             self._after_earlier(records, "records", axis=1),

@@ -9,7 +9,8 @@ from gpubio.cell.model import Model
 from gpubio.cell.parts import Output
 from gpubio.runtime.errors import InputError
 
-USUAL_RECORDS, MOST_MOMENTS = 1000, 10**7
+USUAL_RECORDS = 1000
+MOST_MOMENTS = 10**7
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,10 @@ class Clock:
 
     def every(self, seconds: float, first: int, last: int, origin: float = 0.0) -> np.ndarray:
         """The steps from ``first`` to ``last`` that are nearest to ``origin`` plus the multiples of ``seconds``."""
-        stride, offset = max(1.0, seconds / self.dt), origin / self.dt
-        low, high = max(0, math.floor((first - offset) / stride) - 1), math.ceil((last - offset) / stride) + 1
+        stride = max(1.0, seconds / self.dt)
+        offset = origin / self.dt
+        low = max(0, math.floor((first - offset) / stride) - 1)
+        high = math.ceil((last - offset) / stride) + 1
         if high - low > MOST_MOMENTS:
             raise InputError(
                 f"Recording every {stride * self.dt:g} s makes over {MOST_MOMENTS:,} rows. Record less often."

@@ -32,7 +32,11 @@ class Simulation:
     def __init__(
         self, run: Run, model: Model, history: History, plan: dict[str, pd.DataFrame], device: tuple[str | Device, Any]
     ) -> None:
-        self._run, self._model, self._history, self._plan, self._device = run, model, history, plan, device
+        self._run = run
+        self._model = model
+        self._history = history
+        self._plan = plan
+        self._device = device
         self._clock = Clock(model.start_time, run.parameters["dt"])
 
     @property
@@ -54,7 +58,8 @@ class Simulation:
 
         In nM, a region's row is per its own volume, and a total is per ``Species.volume``, which may differ from them.
         """
-        table, history = levels.region_table if by_region else levels.total_table, self._history
+        table = levels.region_table if by_region else levels.total_table
+        history = self._history
         times = self._clock.times(history.steps)
         return table(self._model, times, history.records, history.clamps, _in_nanomolar(units))
 
@@ -78,7 +83,8 @@ class Simulation:
     @property
     def first_passage(self) -> pd.DataFrame:
         """replicate, species, level, and the time at which it was first reached; NaN if it never was."""
-        watches, steps = self._history.watches, self._history.passages
+        watches = self._history.watches
+        steps = self._history.passages
         replicate, watch = (index.ravel() for index in np.indices(steps.shape))
         names = np.array([one.name for one in self._model.species])[watches["species"][watch]]
         times = np.where(steps < 0, np.nan, self._clock.times(steps)).ravel()
@@ -120,7 +126,8 @@ class Simulation:
         may have other rates, diffusion constants and knock-outs; its starting amounts matter only where clamped.
         A change shows in the rows after the present time.
         """
-        model, parameters = model or self._model, self._run.parameters
+        model = model or self._model
+        parameters = self._run.parameters
         if not isinstance(model, Model) or _skeleton(model) != _skeleton(self._model):
             raise InputError("A run can go on only with the same species, reactions and geometry; rates may change.")
         settings = Settings(**{field.name: parameters[field.name] for field in dataclasses.fields(Settings)})
@@ -212,8 +219,10 @@ def simulation_of(
     outcome: tuple[History, dict[str, Any]],
     earlier: Simulation | None = None,
 ) -> Simulation:
-    (history, findings), notes = outcome, plan._notes()
-    model, steps = plan.model, int(history.steps[-1])
+    history, findings = outcome
+    notes = plan._notes()
+    model = plan.model
+    steps = int(history.steps[-1])
     stretches = [{"until_step": steps, "seed": occasion.seed, "device": job.capacity[0].kind}]
     if earlier:
         before = earlier._run.findings
@@ -248,7 +257,8 @@ def _reaction_table(plan: Plan, history: History, earlier: Simulation | None) ->
     replicates = len(history.events)
     if earlier is None or not len(events):
         return plan.reactions.assign(events=events / replicates, since=float(plan.model.start_time))
-    ended, since = earlier.reactions, earlier.time
+    ended = earlier.reactions
+    since = earlier.time
     if plan.model == earlier.model:
         ended, since = ended.iloc[: -len(events)], ended["since"].iloc[-1]
     events = events - np.round(ended["events"].to_numpy() * replicates).reshape(-1, len(events)).sum(axis=0)

@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from gpubio.cell.running import Settings
 
 ALWAYS_FITS = 2**22  # bytes, for which asking costs more than it is worth
-BYTES_PER_SLOT, BYTES_PER_REPLICATE, BYTES_PER_RECORD = 36, 30_000, 24
+BYTES_PER_SLOT = 36
+BYTES_PER_REPLICATE = 30_000
+BYTES_PER_RECORD = 24
 BYTES_PER_PARTICLE = {"cpu": 100, "gpu": 56, "result": 28}  # on the CPU that includes the result's copy
 # On one core, and on an H100.
-SECONDS_PER_PARTICLE_STEP, SECONDS_PER_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}, {"cpu": 1e-6, "gpu": 1.2e-5}
+SECONDS_PER_PARTICLE_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}
+SECONDS_PER_STEP = {"cpu": 1e-6, "gpu": 1.2e-5}
 TRACING_COST = 6
 MOST_EXPECTED = 0.9 * MOST_PARTICLES
 
@@ -46,11 +49,13 @@ class Workload(NamedTuple):
 
 
 def workload(plan: "Plan", settings: "Settings", records: int, sampled_frames: int, whole_frames: int) -> Workload:
-    model, (ode, times, amounts) = plan.model, plan._forecast
+    model = plan.model
+    ode, times, amounts = plan._forecast
     counts = ode.totals(amounts) * [not one.clamped for one in model.species]
     if plan._loses_molecules:  # the ODE may then overshoot by any amount, so start small and let buffers grow
         counts = np.minimum(counts, counts[0].sum() + 1e5)
-    typical, most = np.trapezoid(counts, times, axis=0) / np.ptp(times), float(counts.sum(axis=1).max())
+    typical = np.trapezoid(counts, times, axis=0) / np.ptp(times)
+    most = float(counts.sum(axis=1).max())
     effort = float(typical @ np.where(lattice.species_records(model, plan.dt)["is_traced"], TRACING_COST, 1))
     values = settings.replicates * records * len(model.species) * len(model.regions)
     kept = 2 * frames.KEPT.itemsize * (sampled_frames * min(most, settings.frame_particles) + whole_frames * most)
@@ -60,7 +65,8 @@ def workload(plan: "Plan", settings: "Settings", records: int, sampled_frames: i
 
 def by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> Estimate:
     """Its time is rough; ``timing.estimate`` measures it."""
-    kind, largest = device.kind, max(workloads, key=lambda one: one.most_at_once)
+    kind = device.kind
+    largest = max(workloads, key=lambda one: one.most_at_once)
     seconds = 0.0
     for one in workloads:
         if kind == "gpu":
@@ -77,7 +83,8 @@ def by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> E
 
 
 def require_room(job: Job, workloads: Sequence[Workload]) -> None:
-    found, largest = by_formula(*job.capacity, workloads), max(workloads, key=lambda one: one.most_at_once)
+    found = by_formula(*job.capacity, workloads)
+    largest = max(workloads, key=lambda one: one.most_at_once)
     if job.spread:  # a worker takes as many replicates at a time as fit
         found = dataclasses.replace(found, memory=by_formula(*job.capacity, [_one_replicate(largest)]).memory)
 

@@ -40,7 +40,9 @@ def outcomes(
         raise InputError(
             "A run on a cluster or with a checkpoint can neither pause nor write a trajectory. Leave those out."
         )
-    kind, first, models = spread.capacity[0].kind, plans[0], [model_json.to_json(plan.model) for plan in plans]
+    kind = spread.capacity[0].kind
+    first = plans[0]
+    models = [model_json.to_json(plan.model) for plan in plans]
     identity = {"model": fingerprint(list(map(_without_layout, models))), "time": first.time, "dt": first.dt}
     identity |= dataclasses.asdict(settings)
     identity |= {"seed": occasion.seed, "first_passage": fingerprint(*watches), "kind of device": kind}
@@ -75,7 +77,8 @@ def _method(plan: Plan) -> int:
 
     It also records a count that is asked for at one time.
     """
-    model, pairs = plan.model, [rule for rule in plan._rules if rule.channel.is_pair and rule.channel.rate]
+    model = plan.model
+    pairs = [rule for rule in plan._rules if rule.channel.is_pair and rule.channel.rate]
     is_confined = any(rule.fixed_partner >= 0 or not model._space.is_box(rule.channel.site) for rule in pairs)
     counts_once = any(map(is_single_count, model.outputs))
     return 2 if is_confined or counts_once or model.faces or "absorbing" in model.walls else 1
@@ -103,11 +106,9 @@ class _Prepared:
 def _run(own: _Prepared, units: range) -> Iterator[Result]:
     count = own.settings.replicates
     for point in range(units.start // count, (units.stop - 1) // count + 1):
-        runner, first, last = (
-            own.runner(point),
-            max(0, units.start - point * count),
-            min(count, units.stop - point * count),
-        )
+        runner = own.runner(point)
+        first = max(0, units.start - point * count)
+        last = min(count, units.stop - point * count)
         for span in itertools.pairwise(
             [*range(first, last, sizing.replicates_that_fit(own.job.device, runner.workload)), last]
         ):

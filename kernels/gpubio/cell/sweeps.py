@@ -30,7 +30,8 @@ class Sweep:
     """Tables as in ``Simulation``, each with a first column that numbers the ``points``."""
 
     def __init__(self, run: Run, tables: dict[str, pd.DataFrame]) -> None:
-        self._run, self._tables = run, tables
+        self._run = run
+        self._tables = tables
 
     @property
     def points(self) -> pd.DataFrame:

@@ -31,7 +31,8 @@ def estimate(job: Job, plans: Sequence[Plan], settings: Settings, workloads: Seq
         return rough
     costs = np.array([sizing.by_formula(job.device, job.threads.count, [one]).seconds for one in workloads])
     # Each point that is tried stands for an equal share of the work.
-    order, shares = np.argsort(costs), (np.arange(MOST_POINTS_TRIED) + 0.5) / MOST_POINTS_TRIED
+    order = np.argsort(costs)
+    shares = (np.arange(MOST_POINTS_TRIED) + 0.5) / MOST_POINTS_TRIED
     points, weights = np.unique(order[np.searchsorted(costs[order].cumsum(), shares * costs.sum())], return_counts=True)
     with job.stage("timing a trial"):
         errors = [_seconds(job, plans[point], settings, workloads[point]) / costs[point] for point in points]
@@ -53,7 +54,8 @@ def admit(job: Job, plans: Sequence[Plan], settings: Settings, workloads: Sequen
 def _seconds(job: Job, plan: Plan, settings: Settings, workload: Workload) -> float:
     try:
         counts = _typical_despite_absorption(plan) if plan._loses_molecules else workload.typical
-        particles, kind = max(1.0, counts.sum()), job.device.kind
+        particles = max(1.0, counts.sum())
+        kind = job.device.kind
         share = min(1.0, MOST_PARTICLES_TRIED[kind] / particles)
         at_once = job.threads.count if kind == "cpu" else MOST_PARTICLES_TRIED[kind] / (particles + 1000)
         replicates = int(np.clip(at_once, 1, settings.replicates))
@@ -70,7 +72,8 @@ def _seconds(job: Job, plan: Plan, settings: Settings, workload: Workload) -> fl
 def _measure(job: Job, plan: Plan, settings: Settings) -> tuple[float, float, float]:
     """The seconds for placing and collecting the particles, for all steps, and for one frame."""
     sparse = dataclasses.replace(settings, record_every=plan.time, frame_every=None)
-    runner, reached = Runner(job, plan, sparse, np.zeros(0, arrays.WATCH), None), 0
+    runner = Runner(job, plan, sparse, np.zeros(0, arrays.WATCH), None)
+    reached = 0
     runner.start(0, slice(1))  # compiles the kernels
     started = time.perf_counter()
     batch = runner.start(0)
@@ -100,7 +103,8 @@ def _evenly_filled(model: Model, counts: np.ndarray, share: float) -> Model:
 
 def _typical_despite_absorption(plan: Plan) -> np.ndarray:
     """The ODE knows no absorption, so a decay stands in for it."""
-    model, (_, times, amounts) = plan.model, plan._forecast
+    model = plan.model
+    _, times, amounts = plan._forecast
     losses = [Reaction((one.name,), (), _loss_rate(model, one)) for one in model.species if not one.clamped]
     lossy = dataclasses.replace(model, reactions=(*model.reactions, *losses))
     ode, times, amounts = Plan(lossy, plan.time, plan.dt, _start=(times[0], amounts[0]))._forecast
@@ -110,8 +114,10 @@ def _typical_despite_absorption(plan: Plan) -> np.ndarray:
 
 def _loss_rate(model: Model, species: Species) -> float:
     """One over the mean time to be absorbed, to within about a half."""
-    space, site = model._space, model._mask(species.name)
-    volume, (low, high) = space.volume(site), space.bounding_box(site)
+    space = model._space
+    site = model._mask(species.name)
+    volume = space.volume(site)
+    low, high = space.bounding_box(site)
     walls = space.touches_walls(low, high) & (space.walls == "absorbing")
     absorbs = model._permeabilities[model._numbers[species.name]] == passages.ABSORBS
     is_inside = space.parents[None, :] == np.arange(len(space.names))[:, None]

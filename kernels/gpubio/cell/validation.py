@@ -17,7 +17,8 @@ from gpubio.runtime.errors import InputError, quoted
 if TYPE_CHECKING:
     from gpubio.cell.model import Model
 
-MOST_SPECIES, MOST_REACTIONS = 2000, 20_000
+MOST_SPECIES = 2000
+MOST_REACTIONS = 20_000
 LONGEST = 1e9  # µm
 TAKEN_NAMES = ("point", "replicate", "time", "region")  # columns that stand beside the species'
 TRIAL_POINTS = 4096
@@ -118,7 +119,8 @@ def release_site(model: "Model", release: Release) -> int:
 def trial_points(release: Release, shake: float = 0.0) -> np.ndarray:
     """Points that fill a release's box evenly (an additive recurrence), to measure what lies in each region."""
     fractions = np.outer(np.arange(1, TRIAL_POINTS + 1), 1.2207440846 ** -np.arange(1.0, 4)) % 1
-    low, high = np.subtract(release.low, shake), np.add(release.high or release.low, shake)
+    low = np.subtract(release.low, shake)
+    high = np.add(release.high or release.low, shake)
     return low + fractions * (high - low)
 
 
@@ -208,7 +210,8 @@ def _face(face: Face) -> Face:
 
 def _release(release: Release) -> Release:
     what = f"The place of a release of {quoted(release.species)}"
-    low, high = _point(what, release.low), None if release.high is None else _point(what, release.high)
+    low = _point(what, release.low)
+    high = None if release.high is None else _point(what, release.high)
     if high and np.less(high, low).any():
         raise InputError(f"{what} has its high corner below its low one.")
     numbers = _numbers_of(release, release.species, "count")

@@ -17,7 +17,10 @@ from gpubio.runtime.errors import listed, quoted
 
 USUAL_HAZARD, DOUBTFUL_HAZARD, MOST_HAZARD = 0.02, 0.1, 1.0  # per step; the bias is about half of it
 MOST_CLOUDS = 200  # the largest releases, whose crowding is looked at
-OK, NOTE, WARNING, REFUSED = "ok", "note", "warning", "refused"
+OK = "ok"
+NOTE = "note"
+WARNING = "warning"
+REFUSED = "refused"
 
 
 class Check(NamedTuple):
@@ -60,10 +63,8 @@ def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> fl
     """Of partners that are released together, whom the ODE spreads out at once. Each release is a normal cloud."""
     clouds: dict[int, list[tuple[float, ...]]] = defaultdict(list)
     for release in sorted(model.releases, key=lambda one: -one.count)[:MOST_CLOUDS]:
-        corners, diffusion = (
-            np.array([release.low, release.high or release.low]),
-            model._named(release.species).diffusion,
-        )
+        corners = np.array([release.low, release.high or release.low])
+        diffusion = model._named(release.species).diffusion
         variances = np.ptp(corners, axis=0) ** 2 / 12 + 2 * diffusion * age
         clouds[model._numbers[release.species]].append((release.count, *corners.mean(axis=0), *variances))
     highest = 0.0
@@ -71,7 +72,8 @@ def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> fl
         if not (channel.is_pair and channel.rate and all(species in clouds for species in channel.reactants)):
             continue
         one, other = (np.array(clouds[species]) for species in channel.reactants)
-        gaps, variances = one[:, None, 1:4] - other[:, 1:4], one[:, None, 4:] + other[:, 4:] + model._space.slack**2
+        gaps = one[:, None, 1:4] - other[:, 1:4]
+        variances = one[:, None, 4:] + other[:, 4:] + model._space.slack**2
         overlaps = (np.exp(-(gaps**2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)).prod(axis=2)
         pairs = np.outer(one[:, 0], other[:, 0]) - (np.diag(one[:, 0]) if channel.copies == 2 else 0)
         rarer = max(1.0, min(one[:, 0].sum(), other[:, 0].sum()))
@@ -153,7 +155,8 @@ def _space(model: Model, dt: float) -> Iterator[Check]:
         )
         yield Check("step / substep", ratio, faces.MOST_STEP, REFUSED if ratio > faces.MOST_STEP else OK, detail)
     if len(model.regions) > 1 or model.releases or "absorbing" in model.walls:
-        step, thinnest = math.sqrt(2 * max(one.diffusion for one in model.species) * dt), _thinnest(model)
+        step = math.sqrt(2 * max(one.diffusion for one in model.species) * dt)
+        thinnest = _thinnest(model)
         detail = f"The quickest species moves {step:.2g} µm a step; gradients over shorter lengths are blurred."
         yield Check("step length", step, thinnest, NOTE if step > thinnest else OK, detail)
 

@@ -31,7 +31,8 @@ def bench(
     from gpubio.runtime.files import output, suffixes
     from gpubio.runtime.jobs import limits
 
-    known, tables = races.workloads().set_index("analysis"), []
+    known = races.workloads().set_index("analysis")
+    tables = []
     if any(name.isdecimal() for name in analyses or ()):
         raise InputError("Put commas between the sizes, as in --sizes 25,50.")
     chosen = [checks.choice("analysis", name, list(known.index)) for name in analyses or known.index]

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from gpubio.cell import Model, Plan
 
 ROWS_PRINTED = 12
-EXAMPLE, STEP_TABLE = "example:", "steps.txt"
+EXAMPLE = "example:"
+STEP_TABLE = "steps.txt"
 TABLES = ("counts", "concentrations", "ode", "region_counts", "region_concentrations", "reactions", "checks")
 SWEEP_TABLES = ("points", "counts", "ode", "first_passage")
 OF_ONE_RUN = ("selection", "trajectory", "frame_every", "unwrap")
@@ -78,7 +79,8 @@ def cell(
     checkpoint: common.Checkpoint = None,
 ) -> None:
     """Let a reaction model's molecules diffuse and react in three dimensions."""
-    flags, is_sweep = dict(locals()), bool(sweep_rate or sweep_concentration)
+    flags = dict(locals())
+    is_sweep = bool(sweep_rate or sweep_concentration)
     if resume:
         _refuse(flags, OF_A_NEW_RUN, "--resume, which keeps the run's settings")
         if time is None:
@@ -104,7 +106,8 @@ def cell(
         if not isinstance(earlier, cells.Simulation):
             raise InputError(f"{model} is not the result of a single cell run, so it cannot be resumed.")
         chosen = cells.read_model(earlier.model, diffusion=diffusion).with_changes(**changes)
-        analysis, flags["model"] = earlier.resume, chosen
+        analysis = earlier.resume
+        flags["model"] = chosen
     else:
         parts = [_read(source, volume, diffusion, units) for source in (model, *(join or ()))]
         chosen = cells.join(*parts, duplicates=join_duplicates).with_changes(**changes)
@@ -144,7 +147,8 @@ def _read(source: str, volume: float | None, diffusion: float | None, units: str
 def _print_plan(plan: "Plan", whole: bool) -> None:
     """Briefly, the likeliest reactions of a large model, and the checks without their details."""
     most = None if whole else ROWS_PRINTED
-    reactions, checks = plan.reactions, plan.checks
+    reactions = plan.reactions
+    checks = plan.checks
     print(f"{plan.model!r}; {plan.time:g} s in steps of {plan.dt:g} s\n")
     if not whole and len(reactions) > ROWS_PRINTED:
         reactions = reactions.sort_values("probability", ascending=False, kind="stable")

@@ -131,7 +131,8 @@ def _check_destinations(destinations: dict[str, str], folder: Path | None, sourc
     from gpubio.hmmsearch.hits import SAVED_FILES
     from gpubio.runtime.files import atomic, inputs, output, result_folders
 
-    read, taken = inputs.at(*sources), {}
+    read = inputs.at(*sources)
+    taken = {}
     if folder:
         result_folders.check_destination(folder, SAVED_FILES, read)
         saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES)
@@ -148,7 +149,8 @@ def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) ->
     from gpubio.hmmsearch.reports import banner, main, sections, stockholm, tables
     from gpubio.runtime.files import output
 
-    origin, selection = sections.Origin(hits.run, shlex.join(["gpubio", *sys.argv[1:]]), flags), hits._selection
+    origin = sections.Origin(hits.run, shlex.join(["gpubio", *sys.argv[1:]]), flags)
+    selection = hits._selection
     width = 0 if flags["notextw"] else flags["textw"] or banner.DEFAULT_WIDTH
     texts = {  # generators, so only those asked for do any work
         "tblout": tables.tblout(selection, origin),

@@ -80,7 +80,8 @@ def pbn(
     keywords = {"queries", *(analysis.__kwdefaults__ or ())}
     with notes.shown_elsewhere():
         found = analysis(model, **{name: value for name, value in flags.items() if name in keywords})
-    folder, table = found.save(out), found.table.drop(columns=["standard_error", "rhat"], errors="ignore")
+    folder = found.save(out)
+    table = found.table.drop(columns=["standard_error", "rhat"], errors="ignore")
     print(table.head(ROWS_PRINTED).to_string(index=False, float_format="{:.4f}".format))
     if len(table) > ROWS_PRINTED:
         print(f"... and {len(table) - ROWS_PRINTED:,} more")

@@ -126,7 +126,8 @@ def _guess_samples(table: Table, candidates: list[int], values: dict[int, np.nda
 
 
 def _same_scale(column: np.ndarray, sample: np.ndarray) -> bool:
-    column, sample = np.abs(column[~np.isnan(column)]), np.abs(sample[~np.isnan(sample)])
+    column = np.abs(column[~np.isnan(column)])
+    sample = np.abs(sample[~np.isnan(sample)])
     if not len(column) or not len(sample):
         return True
     return bool(np.median(column) <= 2 * np.quantile(sample, 0.95))

@@ -14,7 +14,9 @@ def make_profiles(job: Job, values: DeviceArray, method: str = "pearson", max_p_
     if isinstance(values, np.ndarray) and values.flags.writeable:
         values = values.view()
         values.flags.writeable = False  # Numba would compile every kernel again for a writeable array
-    xp, code, (rows, samples) = job.xp, CORRELATION_CODES[method], values.shape
+    xp = job.xp
+    code = CORRELATION_CODES[method]
+    rows, samples = values.shape
     present = values == values
     gaps = xp.flatnonzero(~present)
     gap_starts = xp.searchsorted(gaps, xp.arange(rows + 1) * samples) if len(gaps) else xp.zeros(rows + 1, np.int64)

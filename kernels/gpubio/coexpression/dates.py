@@ -41,7 +41,9 @@ def notes_on_dates(names: Sequence[str], what: str) -> list[str]:
 def are_date_numbers(heading: str, values: np.ndarray, file_name: str, among_written_dates: bool) -> bool:
     """Whether a column's numbers are a spreadsheet's count of days, such as 43891, or digits such as 20200301."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.]", " ", heading).lower()
-    low, high, is_whole = values.min(), values.max(), (values == np.floor(values)).all()
+    low = values.min()
+    high = values.max()
+    is_whole = (values == np.floor(values)).all()
     may_be_days = _LIFETIME_DAY_NUMBERS[0] <= low and high <= _LIFETIME_DAY_NUMBERS[1]
     if may_be_days and among_written_dates:
         return True

@@ -18,7 +18,8 @@ LOCAL_SHARE = 0.7
 def gene_dispersions(counts: np.ndarray, size_factors: np.ndarray) -> np.ndarray:
     """For each row, the dispersion of highest Cox-Reid adjusted likelihood. Missing counts are passed over."""
     normalised = counts / size_factors
-    mean, variance = np.nanmean(normalised, axis=1), np.nanvar(normalised, axis=1, ddof=1)
+    mean = np.nanmean(normalised, axis=1)
+    variance = np.nanvar(normalised, axis=1, ddof=1)
     mu = np.where(np.isnan(counts), np.nan, np.maximum(mean[:, None] * size_factors, LEAST_MEAN))
     highest = max(10, counts.shape[1])
     present = np.count_nonzero(counts == counts, axis=1)
@@ -33,13 +34,15 @@ def gene_dispersions(counts: np.ndarray, size_factors: np.ndarray) -> np.ndarray
 
 def parametric_trend(means: np.ndarray, dispersions: np.ndarray) -> tuple[float, float] | None:
     """a and b of alpha = a + b / mean, by gamma regression without the outliers. None if either is not positive."""
-    design, coefficients = np.column_stack([np.ones(len(means)), 1 / means]), np.array([0.1, 1.0])
+    design = np.column_stack([np.ones(len(means)), 1 / means])
+    coefficients = np.array([0.1, 1.0])
     for _ in range(MOST_REFITS + 1):
         residuals = dispersions / (design @ coefficients)
         usual = (residuals > USUAL_RESIDUALS[0]) & (residuals < USUAL_RESIDUALS[1])
         if usual.sum() <= len(coefficients):
             return None
-        before, coefficients = coefficients, _gamma_regression(design[usual], dispersions[usual], coefficients)
+        before = coefficients
+        coefficients = _gamma_regression(design[usual], dispersions[usual], coefficients)
         if not (coefficients > 0).all():
             return None
         if (np.log(coefficients / before) ** 2).sum() < 1e-6:
@@ -52,8 +55,10 @@ def local_trend(means: np.ndarray, dispersions: np.ndarray, at: np.ndarray) -> n
 
     Beyond the genes' means it stays level.
     """
-    x, y = np.log(means), np.log(dispersions)
-    knots, fitted = np.linspace(x.min(), x.max(), 50), []
+    x = np.log(means)
+    y = np.log(dispersions)
+    knots = np.linspace(x.min(), x.max(), 50)
+    fitted = []
     for knot in knots:
         distance = np.abs(x - knot)
         reach = max(np.quantile(distance, LOCAL_SHARE), distance.min() + 1e-6)
@@ -65,7 +70,8 @@ def local_trend(means: np.ndarray, dispersions: np.ndarray, at: np.ndarray) -> n
 
 def _maximise(counts: np.ndarray, mu: np.ndarray, start: np.ndarray, highest: float) -> np.ndarray:
     """The secant method on the likelihood's slope in log(alpha), for all genes in step."""
-    x, active = np.log(start), np.arange(len(start))
+    x = np.log(start)
+    active = np.arange(len(start))
     slope = _slope(counts, mu, start[:, None])
     excess = start[:, None] * mu
     curvature = -np.nansum((excess / (1 + excess)) ** 2, axis=1) / 2  # as for normal values
@@ -78,7 +84,8 @@ def _maximise(counts: np.ndarray, mu: np.ndarray, start: np.ndarray, highest: fl
         if not goes_on.any():
             break
         active = active[goes_on]
-        slope_before, slope = slope[goes_on], _slope(counts[active], mu[active], np.exp(x[active, None]))
+        slope_before = slope[goes_on]
+        slope = _slope(counts[active], mu[active], np.exp(x[active, None]))
         curvature = (slope - slope_before) / moved[goes_on]
     return np.exp(x)
 
@@ -97,7 +104,8 @@ def _slope(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """Of ``_log_likelihood`` in log(alpha)."""
     from scipy.special import digamma
 
-    size, weight = 1 / alpha, mu / (1 + alpha * mu)
+    size = 1 / alpha
+    weight = mu / (1 + alpha * mu)
     terms = size * (digamma(size) - digamma(counts + size) + np.log1p(alpha * mu)) + (counts - mu) / (1 + alpha * mu)
     cox_reid = np.nansum(alpha * weight**2, axis=1) / np.nansum(weight, axis=1) / 2
     return np.nansum(terms, axis=1) + cox_reid
@@ -106,7 +114,8 @@ def _slope(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def _gamma_regression(design: np.ndarray, y: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """With the identity link, by reweighted least squares."""
     for _ in range(MOST_STEPS):
-        before, fitted = coefficients, design @ coefficients
+        before = coefficients
+        fitted = design @ coefficients
         coefficients = np.linalg.lstsq(design / fitted[:, None], y / fitted)[0]
         while (design @ coefficients <= 0).any():
             coefficients = (coefficients + before) / 2

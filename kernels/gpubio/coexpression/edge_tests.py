@@ -44,11 +44,13 @@ class PairTest:
 
     def r_below(self, p: float) -> float:
         """Just under the least |r| whose p-value is ``p`` or less."""
-        low, high = 0.0, 1.0
+        low = 0.0
+        high = 1.0
         for _ in range(4):
             grid = np.linspace(low, high, 129)
             passed = min(128, int(np.count_nonzero(self.p(grid) > p)))
-            low, high = grid[max(0, passed - 1)], grid[passed]
+            low = grid[max(0, passed - 1)]
+            high = grid[passed]
         return float(low)
 
 
@@ -65,7 +67,8 @@ def least_edge_correlation(job: Job, store: DeviceArray, test: PairTest, options
         if test.p(np.array(least)) <= level:
             return least
         least = max(least, test.r_below(level))
-        before, count = count, _count(job, store, least)
+        before = count
+        count = _count(job, store, least)
         if before - count < before / 1000:
             break
     strongest = _descending(job, store, least)

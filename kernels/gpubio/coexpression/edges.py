@@ -44,15 +44,18 @@ class Pairs(NamedTuple):
 
 def read_pairs(job: Job, store: DeviceArray, a: np.ndarray, b: np.ndarray, overlap: bool) -> np.ndarray:
     """The overlap or the correlation of genes ``a`` and ``b``, which broadcast; 1 for a gene with itself."""
-    low, high = job.upload(np.minimum(a, b)), job.upload(np.maximum(a, b))
+    low = job.upload(np.minimum(a, b))
+    high = job.upload(np.maximum(a, b))
     return np.where(a == b, 1.0, job.download(store[low, high] if overlap else store[high, low]).astype(np.float64))
 
 
 def read_block(job: Job, store: DeviceArray, rows: np.ndarray, columns: np.ndarray, overlap: bool) -> np.ndarray:
-    needed, free = 8 * len(rows) * len(columns), host.available_memory()
+    needed = 8 * len(rows) * len(columns)
+    free = host.available_memory()
     if needed > free:
         raise InputError(f"{len(rows):,} x {len(columns):,} values do not fit in memory; {free // 8:,} would.")
-    block, step = np.empty((len(rows), len(columns))), 2**20 // max(1, len(columns))
+    block = np.empty((len(rows), len(columns)))
+    step = 2**20 // max(1, len(columns))
 
     def read(first: int, last: int) -> None:
         block[first:last] = read_pairs(job, store, rows[first:last, None], columns, overlap)
@@ -90,7 +93,8 @@ def select_edges(
     job: Job, store: DeviceArray, wiring: Wiring, genes: np.ndarray, threshold: float, top: int | None
 ) -> Pairs:
     """Edges among ``genes`` of weight above ``threshold``, by first and then second gene."""
-    weighted, least = wiring.test is None, _least_weight(wiring, threshold)
+    weighted = wiring.test is None
+    least = _least_weight(wiring, threshold)
     if top is not None and count_edges(job, store, wiring, genes, threshold) > 2 * top:
         least = _least_weight_of_top(job, store, genes, weighted, least, top)
     rows, columns = kernels(job).strong_pairs(job, store, genes, weighted, least)
@@ -113,7 +117,8 @@ def edge_tables(
     job: Job, store: DeviceArray, wiring: Wiring, pairs: Pairs, weights_only: bool = False
 ) -> Iterator[pd.DataFrame]:
     """The pairs with their measures, a part at a time. Genes are rows of the store."""
-    test, q = wiring.test, np.empty(0)
+    test = wiring.test
+    q = np.empty(0)
     if test is not None and not weights_only:
         every_r = np.concatenate([read_pairs(job, store, *part, overlap=False) for part in pairs.parts()])
         q = q_values(job, store, test, every_r)

@@ -25,7 +25,8 @@ class EigengeneSolver:
     """Remembers its answers, since trimming and merging leave most modules as they were."""
 
     def __init__(self, job: Job, pearson: Profiles) -> None:
-        self._job, self._values = job, pearson.values
+        self._job = job
+        self._values = pearson.values
         self._has_gaps = np.diff(job.download(pearson.gap_starts)) > 0
         self._unit = pearson.unit.copy() if self._has_gaps.any() else pearson.unit
         self._known: dict[bytes, tuple[np.ndarray, float]] = {}
@@ -37,16 +38,19 @@ class EigengeneSolver:
             vectors = _leading_vectors(self._job, self._unit, new)
             products = kernels(self._job).gram_multiplier(self._job, self._unit, Groups.of(new))(vectors)
             for genes, vector, product in zip(new, vectors, products, strict=True):
-                along_mean_gene, explained = product[-1], vector @ product[:-1] / len(genes)
+                along_mean_gene = product[-1]
+                explained = vector @ product[:-1] / len(genes)
                 self._known[genes.tobytes()] = (-vector if along_mean_gene < 0 else vector, explained)
         answers = [self._known[genes.tobytes()] for genes in modules]
         vectors = np.reshape([vector for vector, _ in answers], (len(modules), self._unit.shape[1]))
         return Eigengenes(vectors, np.array([explained for _, explained in answers]))
 
     def _impute(self, modules: list[np.ndarray]) -> None:
-        job, tasks = self._job, []
+        job = self._job
+        tasks = []
         for genes in modules:
-            gappy, step = np.flatnonzero(self._has_gaps[genes]), max(1, DISTANCES_AT_A_TIME // len(genes))
+            gappy = np.flatnonzero(self._has_gaps[genes])
+            step = max(1, DISTANCES_AT_A_TIME // len(genes))
             tasks += [(genes, gappy[first : first + step]) for first in range(0, len(gappy), step)]
         if not tasks:
             return
@@ -67,7 +71,8 @@ def _fill_from_neighbours(job: Job, module: DeviceArray, gappy: DeviceArray) -> 
     present = (~xp.isnan(module)).astype(np.float64)
     level = xp.nansum(module) / present.sum()  # taken out so that the squares below lose no digits
     values = xp.where(present > 0, module - level, 0)
-    own, own_present = values[gappy], present[gappy]
+    own = values[gappy]
+    own_present = present[gappy]
 
     shared = own_present @ present.T
     squares = (own * own) @ present.T + own_present @ (values * values).T - 2 * own @ values.T
@@ -90,18 +95,22 @@ def _leading_vectors(job: Job, unit: DeviceArray, modules: list[np.ndarray]) -> 
 
     A real module needs about a dozen products, where a full SVD would cost as much as hundreds.
     """
-    samples, active = unit.shape[1], np.arange(len(modules))
+    samples = unit.shape[1]
+    active = np.arange(len(modules))
     start = np.sin(np.arange(1.0, samples + 1) ** 2)  # fixed, and unlike any expression pattern
     basis = np.tile(start / np.linalg.norm(start), (len(modules), 1, 1))
     projected = np.zeros((len(modules), 0, 0))  # Z.T @ Z as seen from the basis
-    vectors, steps = np.empty((len(modules), samples)), 0
+    vectors = np.empty((len(modules), samples))
+    steps = 0
     while len(active):
         groups = Groups.of([modules[module] for module in active])
         multiply = kernels(job).gram_multiplier(job, unit, groups)
         more = min(samples - steps, max(4, steps // 3) if steps else 8)
-        basis, projected = np.pad(basis, ((0, 0), (0, more), (0, 0))), np.pad(projected, ((0, 0), (0, more), (0, more)))
+        basis = np.pad(basis, ((0, 0), (0, more), (0, 0)))
+        projected = np.pad(projected, ((0, 0), (0, more), (0, more)))
         for step in range(steps, steps + more):
-            known, rest = basis[:, : step + 1], multiply(basis[:, step])[:, :-1, None]
+            known = basis[:, : step + 1]
+            rest = multiply(basis[:, step])[:, :-1, None]
             for _ in range(2):  # the second time removes the first's rounding errors
                 along = known @ rest
                 rest = rest - known.transpose(0, 2, 1) @ along
@@ -114,6 +123,8 @@ def _leading_vectors(job: Job, unit: DeviceArray, modules: list[np.ndarray]) -> 
         top = eigenvectors[..., -1]
         done = (length * np.abs(top[:, -1]) <= TOLERANCE * eigenvalues[:, -1]) | (steps == samples)
         vectors[active[done]] = (top[done, None] @ basis[done, :steps])[:, 0]
-        active, basis, projected = active[~done], basis[~done], projected[~done]
+        active = active[~done]
+        basis = basis[~done]
+        projected = projected[~done]
         job.report()
     return vectors

@@ -47,7 +47,8 @@ def write_cytoscape(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, folder: 
 
 def write_graphml(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, path: AnyPath, run: Run) -> None:
     """NetworkX would first build the whole graph and its XML tree, at kilobytes an edge."""
-    names, first_part = list(map(quoteattr, _plain_names(nodes))), next(edges)
+    names = list(map(quoteattr, _plain_names(nodes)))
+    first_part = next(edges)
     measures = list(first_part.columns[2:])
     source = _by_gene(nodes, (f"<edge source={name}" for name in names))
     target = _by_gene(nodes, (f' target={name}><data key="{measures[0]}">' for name in names))

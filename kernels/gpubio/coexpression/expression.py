@@ -159,11 +159,13 @@ def _from_table(table: Table, first_sample: str | None, genes_in: str) -> _Grid:
     if table.header[:4] == _PLINK_HEADINGS and first_sample is None:
         raise InputError(f"{table.name} looks like a PLINK table of genotypes, for gpubio epistasis.")
     table = with_ids_first(table)
-    ids, notes = table.text(0), list(table.notes)
+    ids = table.text(0)
+    notes = list(table.notes)
     side = _side_of_genes(genes_in, ids, table.header[1:], notes)
     found = sample_columns(table, first_sample, side != "columns", notes)
     keep = measured_rows(ids, found.values, notes)
-    values, ids = found.values if keep.all() else found.values[keep], list(itertools.compress(ids, keep))
+    values = found.values if keep.all() else found.values[keep]
+    ids = list(itertools.compress(ids, keep))
     alt_names = {"rows": list(itertools.compress(found.alt_names, keep))} if found.alt_names else {}
     header = [table.header[column] for column in found.columns]
     return _Grid(table.name, values, ids, header, side, alt_names, notes, table.sha256, found.has_all_numbers)
@@ -174,7 +176,8 @@ def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in: str) ->
         raise InputError("DataFrame holds no expression values.")
     if frame.index.nlevels > 1 and frame.index.get_level_values(0).is_unique:
         frame = frame.reset_index(level=list(range(1, frame.index.nlevels)), allow_duplicates=True)
-    headings, kinds = _texts(frame.columns), frame.dtypes.tolist()
+    headings = _texts(frame.columns)
+    kinds = frame.dtypes.tolist()
     only_values = (
         all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(kinds))
         and kinds[0].kind == kinds[-1].kind
@@ -182,7 +185,9 @@ def _from_frame(frame: pd.DataFrame, first_sample: str | None, genes_in: str) ->
         and not (genes_in != "columns" and any(map(is_gene_annotation, headings)))
     )
     if only_values and first_sample is None:
-        ids, values, notes = _texts(frame.index), frame.to_numpy(), list[str]()
+        ids = _texts(frame.index)
+        values = frame.to_numpy()
+        notes = list[str]()
         side = _side_of_genes(genes_in, ids, headings, notes)
         keep = measured_rows(ids, values, notes)
         kept = values if keep.all() else values[keep]
@@ -210,7 +215,8 @@ def _from_anndata(data: Any, name: str, sha256: str) -> _Grid:
     values = _from_array(matrix if is_in_memory else matrix[:]).values
     symbols = next((data.var[c] for c in data.var if re.search("symbol|(gene|feature).?name", str(c), re.I)), None)
     alt_names = {} if symbols is None else {"columns": _texts(symbols)}
-    samples, genes = _texts(data.obs_names), _texts(data.var_names)
+    samples = _texts(data.obs_names)
+    genes = _texts(data.var_names)
     return _Grid(name, values, samples, genes, "columns", alt_names, sha256=sha256, may_hold_annotation=False)
 
 
@@ -233,23 +239,30 @@ def _from_array(data: Any) -> _Grid:
 
 
 def _finish(threads: Threads, grid: _Grid) -> Expression:
-    side, notes = grid.genes_in or "rows", list(grid.notes)
-    source, genes, samples, alt_names = grid.values, grid.rows, grid.columns, grid.alt_names.get(side)
+    side = grid.genes_in or "rows"
+    notes = list(grid.notes)
+    source = grid.values
+    genes = grid.rows
+    samples = grid.columns
+    alt_names = grid.alt_names.get(side)
     if side == "columns":
         source, genes, samples = source.T, samples, genes
     if side == "columns" and genes and (tallies := list(filter(is_read_tally, genes))):
         notes.append(f"Left out, being tallies: {listed(tallies)}.")
         keep = [gene not in tallies for gene in genes]
-        source, genes = source[keep], list(itertools.compress(genes, keep))
+        source = source[keep]
+        genes = list(itertools.compress(genes, keep))
         alt_names = alt_names and list(itertools.compress(alt_names, keep))
     if 0 in source.shape:
         raise InputError(f"{grid.name} holds no expression values.")
-    genes, samples = _names(genes, len(source), "gene", notes), _names(samples, source.shape[1], "sample", notes)
+    genes = _names(genes, len(source), "gene", notes)
+    samples = _names(samples, source.shape[1], "sample", notes)
     if grid.rows is not None:
         notes += notes_on_dates(genes, "gene names") or notes_on_dates(alt_names or (), "gene symbols")
 
     _check_room(source.shape)
-    values, too_large = np.empty(source.shape), []
+    values = np.empty(source.shape)
+    too_large = []
 
     def copy(first: int, last: int) -> None:
         part = values[first:last]
@@ -298,7 +311,8 @@ def _texts(names: Any) -> list[str]:
 
 
 def _check_room(shape: tuple[int, ...]) -> None:
-    needed, free = 8 * shape[0] * shape[1], host.available_memory()
+    needed = 8 * shape[0] * shape[1]
+    free = host.available_memory()
     if 2 * needed > free:
         raise InputError(
             f"A {shape[0]:,} x {shape[1]:,} table takes {byte_size(needed)}, and at most {byte_size(free / 2)} fits. "

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 NAMES_LOOKED_AT = 1000
-LEAST_FAMILIES, LEAST_SHARE_OF_SYMBOLS = 3, 0.05
+LEAST_FAMILIES = 3
+LEAST_SHARE_OF_SYMBOLS = 0.05
 FEWEST_FOR_A_TRANSCRIPTOME = 2000
 
 _GENE_ACCESSION = re.compile(
@@ -31,7 +32,8 @@ _SAMPLE_ID = re.compile(
 
 def genes_in_by_ids(rows: Sequence[str], columns: Sequence[str]) -> str | None:
     """Where the genes are, "rows" or "columns", if the names say."""
-    in_rows, in_columns = are_gene_ids(rows), are_gene_ids(columns)
+    in_rows = are_gene_ids(rows)
+    in_columns = are_gene_ids(columns)
     if in_rows == in_columns:
         return None
     if in_rows:

@@ -11,7 +11,8 @@ from gpubio.coexpression.eigengenes import EigengeneSolver
 from gpubio.coexpression.options import CutOptions
 from gpubio.coexpression.tree_cut import renumber_by_size
 
-CORE_KME, LEAST_KME = 0.5, 0.3
+CORE_KME = 0.5
+LEAST_KME = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Tidier:
 
     def trim_and_reassign(self, cut_labels: np.ndarray) -> np.ndarray:
         """Modules keep their numbers, so some may be left unused."""
-        labels, modules = cut_labels.copy(), _modules(cut_labels)
+        labels = cut_labels.copy()
+        modules = _modules(cut_labels)
         if not modules or not (self.options.trim or self.options.reassign_threshold):
             return labels
         kme = self.membership(self.eigengenes_of(modules).vectors)
@@ -69,7 +71,8 @@ def reassign(labels: np.ndarray, kme: np.ndarray, samples: int, threshold: float
             return np.array([math.erfc(z) for z in np.arctanh(np.abs(r)) * math.sqrt((samples - 3) / 2)])
 
     moves = fisher_p(kme[genes, best - 1]) < threshold * fisher_p(kme[genes, labels[genes] - 1])
-    result, sizes = labels.copy(), np.bincount(labels)
+    result = labels.copy()
+    sizes = np.bincount(labels)
     result[genes[moves]] = best[moves]
     leavers = np.bincount(labels[genes[moves]], minlength=len(sizes))
     result[((leavers > 0) & (sizes - leavers < min_size))[result]] = 0

@@ -29,7 +29,8 @@ class Network:
 
     def __init__(self, contents: state.State) -> None:
         self._state = contents
-        self._study, self._wiring = contents.clustered.study, contents.clustered.wiring
+        self._study = contents.clustered.study
+        self._wiring = contents.clustered.wiring
         self._workspace = contents.clustered.workspace
 
     @property
@@ -209,7 +210,8 @@ class Network:
         self._workspace.release()
 
     def __repr__(self) -> str:
-        found, labels = self._state.run.findings, self._labels
+        found = self._state.run.findings
+        labels = self._labels
         wiring = f"power {found['power']:g}" if "power" in found else counted(found["edges"], "edge")
         return (
             f"{counted(labels.max(), 'module')} among {len(labels):,} genes x {len(self._study.samples):,} samples "

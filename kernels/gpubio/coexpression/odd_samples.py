@@ -11,10 +11,14 @@ from gpubio.coexpression.statistics import row_medians
 from gpubio.coexpression.value_kinds import spread_over
 from gpubio.runtime.errors import InputError, listed
 
-MOST_GENES, MOST_VALUES, REFERENCE_SAMPLES = 2000, 200_000, 48
-FEWEST_PAIRS, FEWEST_OTHERS = 15, 4
+MOST_GENES = 2000
+MOST_VALUES = 200_000
+REFERENCE_SAMPLES = 48
+FEWEST_PAIRS = 15
+FEWEST_OTHERS = 4
 CLEAR_AGREEMENT = 0.5
-STANDARD_ERRORS, SCATTERS = 4.5, 5
+STANDARD_ERRORS = 4.5
+SCATTERS = 5
 LARGEST_ODD_SHARE = 0.25
 OUT_OF_SCALE = 20
 
@@ -26,7 +30,8 @@ def refuse_odd_samples(expression: Expression) -> None:
     is_seen = (np.abs(reference) > 0).sum(axis=1) > reference.shape[1] / 2
     if is_seen.sum() < 2 * FEWEST_PAIRS:
         return
-    part, reference = part[is_seen], reference[is_seen]
+    part = part[is_seen]
+    reference = reference[is_seen]
     for is_odd, reason in (
         (_ignores_the_levels(part), "does not follow the genes' means, as all others do"),
         (_is_out_of_scale(part, reference), "is on another scale than all others"),
@@ -44,14 +49,16 @@ def refuse_odd_samples(expression: Expression) -> None:
 
 def _ignores_the_levels(part: np.ndarray) -> np.ndarray:
     """In centred data no column follows the levels, and none is marked."""
-    pairs, samples = len(part) // 2, part.shape[1]
+    pairs = len(part) // 2
+    samples = part.shape[1]
     rises = np.empty((pairs, samples))
     for third in range(3):  # each is judged by the other two, or a column would agree with itself
         judges = np.flatnonzero(np.arange(samples) % 3 != third)
         levels = row_medians(part[:, judges[spread_over(len(judges), REFERENCE_SAMPLES)]])
         ascending = np.argsort(levels, kind="stable")
         rises[:, third::3] = part[ascending[-pairs:], third::3] - part[ascending[:pairs], third::3]
-    with_rest, against = np.count_nonzero(rises > 0, axis=0), np.count_nonzero(rises < 0, axis=0)
+    with_rest = np.count_nonzero(rises > 0, axis=0)
+    against = np.count_nonzero(rises < 0, axis=0)
     is_judged = np.count_nonzero(rises == rises, axis=0) >= FEWEST_PAIRS
     untied = with_rest + against
     agreement = (with_rest - against) / np.maximum(untied, 1)  # Goodman and Kruskal's gamma

@@ -106,7 +106,8 @@ def build(
         allow_long: Run even if the estimate is over an hour.
     """
     given = dict(locals())
-    data_options, wiring_options = checked(DataOptions, given), checked(WiringOptions, given)
+    data_options = checked(DataOptions, given)
+    wiring_options = checked(WiringOptions, given)
     cut_options = checked(CutOptions, given)
     seed = None if seed is None else checks.whole_number("seed", seed, 0)
     excluded = names_of("exclude_samples", exclude_samples)
@@ -143,17 +144,21 @@ def prepare(
     excluded: Iterable[str] = (),
 ) -> tuple[Study, dict[str, dict[str, str]]]:
     """The study, and the name and checksum of each input besides the expression table."""
-    inputs, gene_list = {}, None
+    inputs = {}
+    gene_list = None
     with job.stage("clean and filter"):
         trait_table = None if traits is None else read_traits(traits)
         data = oriented(data, trait_table)
         if genes is not None:
             gene_list, inputs["genes"] = name_list("genes", genes, (*data.genes, *data.alt_names))
         chosen = select(job, data, options, gene_list, excluded)
-        notes, coded_traits = [*data.notes, *chosen.notes], pd.DataFrame(index=chosen.samples)
+        notes = [*data.notes, *chosen.notes]
+        coded_traits = pd.DataFrame(index=chosen.samples)
         if trait_table is not None:
             joined = join_traits(trait_table, data, chosen.samples)
-            notes, coded_traits, inputs["traits"] = notes + joined.notes, joined.values, joined.source
+            notes = notes + joined.notes
+            coded_traits = joined.values
+            inputs["traits"] = joined.source
         table = pd.DataFrame({"gene": data.genes, "alt_name": data.alt_names, "status": chosen.status})
         if chosen.filter_scores is not None:
             table[options.gene_filter] = chosen.filter_scores

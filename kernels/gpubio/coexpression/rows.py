@@ -115,7 +115,8 @@ def _begins_with_numbers(table: Table) -> bool:
 
 def _begins_with_numeric_ids(table: Table, names: int) -> bool:
     """Such as Entrez IDs before the symbols in column ``names``; or else the first column is a sample."""
-    cells, first = table.text(0), np.array(_first_values(table))
+    cells = table.text(0)
+    first = np.array(_first_values(table))
     if re.search("entrez|locus|ncbi|probe|spot|id$", table.header[0], re.I):
         return True
     if _begins_with_values(table) or (first != np.floor(first)).any() or len(set(cells)) < len(cells):

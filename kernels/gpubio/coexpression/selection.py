@@ -24,8 +24,12 @@ FEWEST = 4
 VALUES_PER_TASK = 2**18
 
 # What became of each gene: the status column of the gene table.
-ANALYSED, NO_EDGES = "analysed", "no edges"
-NOT_LISTED, TOO_MANY_MISSING, CONSTANT, FILTERED = "not in gene list", "too many missing", "constant", "filtered out"
+ANALYSED = "analysed"
+NO_EDGES = "no edges"
+NOT_LISTED = "not in gene list"
+TOO_MANY_MISSING = "too many missing"
+CONSTANT = "constant"
+FILTERED = "filtered out"
 RARELY_SEEN = "rarely seen"
 
 
@@ -62,13 +66,15 @@ def select(
     status[scaled.is_rare & (status == ANALYSED)] = RARELY_SEEN
     wanted = np.count_nonzero(status == ANALYSED)
 
-    samples, scores = np.ones(len(expression.samples), bool), None
+    samples = np.ones(len(expression.samples), bool)
+    scores = None
     values, variances = _clean(job, expression.name, scaled, status, samples)
     count = math.ceil(round(options.keep * wanted, 9)) if options.keep <= 1 else int(options.keep)
     if count < len(values):
         if count < FEWEST:
             raise InputError(f"keep={options.keep:g} leaves {counted(count, 'gene')}; a network needs {FEWEST}.")
-        rows, scores = np.flatnonzero(status == ANALYSED), np.full(len(status), np.nan)
+        rows = np.flatnonzero(status == ANALYSED)
+        scores = np.full(len(status), np.nan)
         scores[rows] = variances if options.gene_filter == "variance" else _filter_scores(job, values, options, notes)
         ranking = np.argsort(scores[rows] if options.gene_filter == "entropy" else -scores[rows], kind="stable")
         status[rows[ranking[count:]]] = FILTERED
@@ -92,13 +98,19 @@ def entropy(values: np.ndarray) -> np.ndarray:
     """Of each gene's shares |x| / sum |x|, a missing value counting as the gene's mean."""
     result = np.empty(len(values))
     for gene in range(len(values)):
-        row, count, total = values[gene], 0, 0.0
+        row = values[gene]
+        count = 0
+        total = 0.0
         for value in row:
-            count, total = count + (value == value), total + (value if value == value else 0.0)
-        mean, total, weighted = total / count, 0.0, 0.0
+            count = count + (value == value)
+            total = total + (value if value == value else 0.0)
+        mean = total / count
+        total = 0.0
+        weighted = 0.0
         for value in row:
             size = abs(value if value == value else mean)
-            total, weighted = total + size, weighted + (size * math.log(size) if size else 0.0)
+            total = total + size
+            weighted = weighted + (size * math.log(size) if size else 0.0)
         result[gene] = math.log(total) - weighted / total if total else math.log(len(row))
     return result
 
@@ -156,7 +168,8 @@ def _clean(
         )
         sparse = (present < FEWEST) | (2 * present <= values.shape[1])
         constant = ~sparse & (variances <= (1e-10 * largest.max()) ** 2)
-        status[rows[sparse]], status[rows[constant]] = TOO_MANY_MISSING, CONSTANT
+        status[rows[sparse]] = TOO_MANY_MISSING
+        status[rows[constant]] = CONSTANT
 
         good = ~(sparse | constant)
         # A sample can be bad only if the genes that have gaps are many enough.
@@ -174,7 +187,8 @@ def _clean(
 def _subset(job: Job, values: np.ndarray, rows: np.ndarray, samples: np.ndarray) -> np.ndarray:
     if len(rows) == len(values) and samples.all():
         return values
-    subset, columns = np.empty((len(rows), samples.sum())), slice(None) if samples.all() else samples
+    subset = np.empty((len(rows), samples.sum()))
+    columns = slice(None) if samples.all() else samples
     job.threads.for_ranges(
         lambda first, last: np.copyto(subset[first:last], values[rows[first:last]][:, columns]),
         len(rows),
@@ -188,22 +202,29 @@ def _subset(job: Job, values: np.ndarray, rows: np.ndarray, samples: np.ndarray)
 def _survey(values: np.ndarray, survey: np.ndarray, first: int, last: int) -> None:
     """Each gene's count of values, variance, and largest absolute value."""
     for gene in range(first, last):
-        row, count, total, squares, largest = values[gene], 0, 0.0, 0.0, 0
+        row = values[gene]
+        count = 0
+        total = 0.0
+        squares = 0.0
+        largest = 0
         bits = row.view(np.int64)  # absolute values order as their bits do, and integers' maximum vectorises
         for s in range(len(row)):
             is_present = row[s] == row[s]
-            count, total = count + is_present, total + (row[s] if is_present else 0.0)
+            count = count + is_present
+            total = total + (row[s] if is_present else 0.0)
             largest = max(largest, bits[s] & 0x7FFF_FFFF_FFFF_FFFF if is_present else 0)
         mean = total / count
         for s in range(len(row)):
             squares += (row[s] - mean) * (row[s] - mean) if row[s] == row[s] else 0.0
-        survey[0, gene], survey[1, gene] = count, squares / (count - 1)
+        survey[0, gene] = count
+        survey[1, gene] = squares / (count - 1)
         survey[2].view(np.int64)[gene] = largest
 
 
 def _filter_scores(job: Job, values: np.ndarray, options: DataOptions, notes: list[str]) -> np.ndarray:
     score = entropy if options.gene_filter == "entropy" else median_absolute_deviation
-    scores, step = np.empty(len(values)), VALUES_PER_TASK // values.shape[1]
+    scores = np.empty(len(values))
+    step = VALUES_PER_TASK // values.shape[1]
     job.threads.for_ranges(lambda a, b: np.copyto(scores[a:b], score(values[a:b])), len(values), step)
     if score is entropy and (values[:: max(1, len(values) // 200)] < 0).any():
         notes.append(

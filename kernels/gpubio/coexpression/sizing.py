@@ -44,7 +44,9 @@ class Work:
 
 def rough_estimate(job: Job, work: Work) -> Estimate:
     """The memory, and a time that is good only for telling whether a trial is called for."""
-    genes, samples, device = work.genes, work.samples, job.device
+    genes = work.genes
+    samples = work.samples
+    device = job.device
     rescored = work.rescores * (1 - (1 - work.gappy_share) ** 2)
     # Every step is put as the matrix-product operations that take as long.
     per_pair = samples + 4000 + (genes if work.mode == "weighted" else genes / 8) + rescored * samples * 500
@@ -104,7 +106,8 @@ def _product_seconds(job: Job, work: Work, rows: int) -> float:
 
 def most_genes(device: Device, free_memory: int, work: Work) -> int:
     """The largest network that fits, rounded down to two digits."""
-    a, b = 2 * work.dtype.itemsize, BYTES_PER_VALUE * work.samples
+    a = 2 * work.dtype.itemsize
+    b = BYTES_PER_VALUE * work.samples
     room = max(0, free_memory - RESERVE_BYTES[device.kind])
     genes = int((math.sqrt(b * b + 4 * a * room) - b) / (2 * a))
     return genes - genes % 10 ** max(0, len(str(genes)) - 2)

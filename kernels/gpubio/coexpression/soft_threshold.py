@@ -27,7 +27,8 @@ def scale_free_fit(k: np.ndarray) -> tuple[float, float, float]:
     counts = np.bincount(bins, minlength=BINS)
     means = np.bincount(bins, k, BINS) / np.maximum(counts, 1)
     means = np.where(means > 0, means, (edges[:-1] + edges[1:]) / 2)
-    x, y = np.log10(means), np.log10(counts / len(k) + 1e-9)
+    x = np.log10(means)
+    y = np.log10(counts / len(k) + 1e-9)
     if np.ptp(y) == 0:
         return np.nan, np.nan, np.nan
 
@@ -46,7 +47,8 @@ def pick_power(fit: pd.DataFrame, network_type: str, samples: int) -> tuple[floa
     A fit further off loses modules: a high power starves them of links, and a low one fills them with other genes.
     benchmarks/coexpression_power.py measures that.
     """
-    advised, fitting = advised_power(network_type, samples), lowest_fitting_power(fit)
+    advised = advised_power(network_type, samples)
+    fitting = lowest_fitting_power(fit)
     if fitting is None:
         note = (
             f"No power reaches a scale-free fit of {GOOD_FIT}, so {advised:g} was used, the usual choice for {samples} "

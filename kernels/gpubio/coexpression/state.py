@@ -53,7 +53,8 @@ def cluster(job: Job, study: Study, matrices: Matrices, options: WiringOptions) 
 
 def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> State:
     """``earlier`` supplies the inputs, the data's parameters, and the times of the stages that were not redone."""
-    study, wiring = clustered.study, clustered.wiring
+    study = clustered.study
+    wiring = clustered.wiring
     with clustered.workspace.borrow(job) as matrices:
         tables, notes = find_modules(job, study, matrices, wiring, clustered.tree, options)
     traits = study.traits.rename_axis("sample").reset_index()
@@ -77,7 +78,9 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
 
 
 def restore(saved: Saved, device: str, threads: int | None) -> State:
-    run, tables, values = saved.run, {name: saved.tables[name] for name in TABLES}, saved.arrays["expression"]
+    run = saved.run
+    tables = {name: saved.tables[name] for name in TABLES}
+    values = saved.arrays["expression"]
     found: dict[str, Any] = run.findings
     data_options = checked(DataOptions, AS_GIVEN | run.parameters)
     traits = tables["traits"].set_index("sample").rename_axis(None)

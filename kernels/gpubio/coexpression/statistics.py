@@ -21,7 +21,8 @@ def benjamini_hochberg_sorted(ascending_p: np.ndarray, tests: int) -> np.ndarray
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     """NaN counts as no test."""
     tests = int(np.count_nonzero(~np.isnan(p)))
-    order, q = np.argsort(p)[:tests], np.full(len(p), np.nan)
+    order = np.argsort(p)[:tests]
+    q = np.full(len(p), np.nan)
     q[order] = benjamini_hochberg_sorted(p[order], tests)
     return q
 
@@ -47,5 +48,6 @@ def pearson_tests(rows: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.n
 def row_medians(values: np.ndarray) -> np.ndarray:
     """Many times faster than np.nanmedian. NaN for a row without values."""
     ascending = np.sort(values, axis=1)  # NaN last
-    rows, present = np.arange(len(values)), np.count_nonzero(values == values, axis=1)
+    rows = np.arange(len(values))
+    present = np.count_nonzero(values == values, axis=1)
     return (ascending[rows, (present - 1) // 2] + ascending[rows, present // 2]) / 2

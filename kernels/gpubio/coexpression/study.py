@@ -78,13 +78,11 @@ class Workspace:
     def __init__(
         self, study: Study, wiring: Wiring, device: str | Device, threads: int | None, matrices: Matrices | None = None
     ) -> None:
-        self._study, self._wiring, self._device, self._threads, self._matrices = (
-            study,
-            wiring,
-            device,
-            threads,
-            matrices,
-        )
+        self._study = study
+        self._wiring = wiring
+        self._device = device
+        self._threads = threads
+        self._matrices = matrices
         self._lock = threading.RLock()
 
     def job(self, progress: Progress) -> Job:
@@ -106,7 +104,8 @@ class Workspace:
     def take(self, job: Job) -> Matrices:
         """Give the matrices away to be wired anew; a copy would need half as much memory again."""
         with self._lock:
-            matrices, self._matrices = self._matrices, None
+            matrices = self._matrices
+            self._matrices = None
         if matrices is None:
             sizing.check_memory(job, self._study.work)
         return matrices or correlate_study(job, self._study)

@@ -39,10 +39,12 @@ def find_modules(
         return np.abs(kme) if wiring.ignores_sign else kme
 
     with job.stage("tree cut"):
-        leaves, cut_labels = wiring.leaves, np.zeros(len(study.values), np.int64)
+        leaves = wiring.leaves
+        cut_labels = np.zeros(len(study.values), np.int64)
         cut_labels[leaves] = cut_tree(job, matrices.store, tree, leaves, options)
     with job.stage("trim and merge"):
-        solver, min_size = EigengeneSolver(job, matrices.pearson), options.least_size(len(leaves))
+        solver = EigengeneSolver(job, matrices.pearson)
+        min_size = options.least_size(len(leaves))
         tidier = Tidier(
             solver, lambda vectors: strength(kme_of(vectors)), likeness, options, min_size, len(study.samples)
         )
@@ -50,7 +52,8 @@ def find_modules(
         labels = tidier.merge(unmerged)
     with job.stage("hubs and traits"):
         members = genes_by_label(labels)
-        numbers, groups = np.array(list(members)), Groups.of(list(members.values()))
+        numbers = np.array(list(members))
+        groups = Groups.of(list(members.values()))
         eigengenes = solver(list(members.values()))
         kme = kme_of(eigengenes.vectors)
         own_kme = kme[np.arange(len(labels)), np.searchsorted(numbers, labels)]

@@ -144,10 +144,12 @@ def _refuse_conflicting_rows(table: Table, id_column: int, rows: dict[str, list[
 
 def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list[tuple[str, np.ndarray]]:
     """A column as traits: numbers as they are, two levels as one 0/1 trait, more levels as one such trait each."""
-    name, all_cells = table.header[column] or f"column_{column + 1}", table.text(column)
+    name = table.header[column] or f"column_{column + 1}"
+    all_cells = table.text(column)
     cells = ["" if row < 0 else " ".join(unicodedata.normalize("NFC", all_cells[row]).split()) for row in rows]
     values, text_rows = table.numbers(column)
-    values, text_rows = np.where(rows < 0, np.nan, values[rows]), np.intersect1d(text_rows, rows)
+    values = np.where(rows < 0, np.nan, values[rows])
+    text_rows = np.intersect1d(text_rows, rows)
     present = values[~np.isnan(values)]
     has_written_dates = any(_DATE.fullmatch(all_cells[row]) for row in text_rows)
     if len(present) and are_date_numbers(name, present, table.name, has_written_dates):
@@ -190,7 +192,8 @@ def _code_levels(name: str, cells: list[str], notes: list[str]) -> list[tuple[st
         for cell in spellings
     }
     spelling = {key[cell]: cell for cell in reversed(spellings)}
-    levels, filled = sorted(spelling), sum(map(bool, cells))
+    levels = sorted(spelling)
+    filled = sum(map(bool, cells))
     if not 0 < len(levels) <= min(MOST_LEVELS, max(2, filled / 2)) or any(map(_DATE.fullmatch, levels)):
         return []
     if merged := [f"{quoted(cell)} as {quoted(spelling[key[cell]])}" for cell in key if spelling[key[cell]] != cell]:

@@ -13,7 +13,8 @@ from gpubio.runtime.errors import InputError, counted, listed, quoted
 
 BY_KIND = {value_kinds.COUNTS: "vst", value_kinds.LINEAR: "log", value_kinds.LOG_SCALE: "none"}
 # The advice of WGCNA's authors: drop what has under 10 reads in over 90% of the samples.
-LEAST_COUNT, LEAST_SHARE_OF_SAMPLES = 10, 0.1
+LEAST_COUNT = 10
+LEAST_SHARE_OF_SAMPLES = 0.1
 FEWEST_GENES = 4
 FINDINGS = ("transform", "dispersion_trend", "size_factors")
 VALUES_PER_TASK = 2**16
@@ -36,7 +37,8 @@ def transformed(threads: Threads, expression: Expression, transform: str) -> Tra
 
 
 def _logged(threads: Threads, expression: Expression, was_inferred: bool) -> Transformed:
-    source, values = expression.values, np.empty(expression.values.shape)
+    source = expression.values
+    values = np.empty(expression.values.shape)
 
     def take_logs(first: int, last: int) -> None:
         _refuse_negative(expression, first, last)
@@ -52,7 +54,8 @@ def _stabilised(threads: Threads, expression: Expression, was_inferred: bool) ->
     least_samples = max(2, math.ceil(round(LEAST_SHARE_OF_SAMPLES * len(expression.samples), 9)))
     is_rare = _samples_seen_in(threads, expression) < least_samples
     rule = f"{LEAST_COUNT} reads in {least_samples} samples"
-    rows, step = np.flatnonzero(~is_rare), VALUES_PER_TASK // len(expression.samples)
+    rows = np.flatnonzero(~is_rare)
+    step = VALUES_PER_TASK // len(expression.samples)
     if len(rows) < FEWEST_GENES:
         raise InputError(
             f"{expression.name} was taken for counts, but only {counted(len(rows), 'gene')} reached {rule}. Pool "

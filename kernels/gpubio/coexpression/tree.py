@@ -57,9 +57,11 @@ def node_sizes(tree: Tree) -> np.ndarray:
 def lay_out(tree: Tree, size: np.ndarray, left_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Put the leaves in a row, in which node i covers ``order[start[i]:start[i] + size[i]]``."""
     leaves = len(tree.height) + 1
-    order, start = np.empty(leaves, np.int64), np.zeros(2 * leaves - 1, np.int64)
+    order = np.empty(leaves, np.int64)
+    start = np.zeros(2 * leaves - 1, np.int64)
     for merge in range(leaves - 2, -1, -1):
-        first, second = tree.left[merge], tree.right[merge]
+        first = tree.left[merge]
+        second = tree.right[merge]
         if not left_first[merge]:
             first, second = second, first
         start[first], start[second] = start[leaves + merge], start[leaves + merge] + size[first]
@@ -79,8 +81,10 @@ def _node_sizes(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 @kernel
 def _number_nodes(kept: np.ndarray, dropped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     node = np.arange(len(kept) + 1)
-    left, right = np.empty_like(kept), np.empty_like(kept)
+    left = np.empty_like(kept)
+    right = np.empty_like(kept)
     for merge in range(len(kept)):
-        a, b = node[kept[merge]], node[dropped[merge]]
+        a = node[kept[merge]]
+        b = node[dropped[merge]]
         left[merge], right[merge], node[kept[merge]] = min(a, b), max(a, b), len(node) + merge
     return left, right

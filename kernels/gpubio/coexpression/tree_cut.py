@@ -80,14 +80,16 @@ def cut_tree(job: Job, store: DeviceArray, tree: Tree, genes: np.ndarray, option
     for label, node in enumerate(modules, 1):
         labels[leaves_of(node)] = label
     if options.pam and len(modules) and not labels.all():
-        unit, host = np.arange(len(genes)), fates.host[: len(genes)].copy()
+        unit = np.arange(len(genes))
+        host = fates.host[: len(genes)].copy()
         for node in by_branch(fates.is_small_cluster):
             unit[leaves_of(node)] = node
         for node in len(genes) + np.flatnonzero(fates.host[len(genes) :] != NONE):
             host[leaves_of(int(node))] = fates.host[node]
         candidates = None
         if options.pam_respects_tree:
-            first, last = start[host], np.where(host == NONE, 0, start[host] + size[host])
+            first = start[host]
+            last = np.where(host == NONE, 0, start[host] + size[host])
             candidates = (start[modules, None], first, last)
         # As in R, a cut height above the tree's top is lowered to it for the walk, but not here.
         reach = limits.cut_height if options.cut_height == "auto" else options.cut_height
@@ -104,17 +106,21 @@ def renumber_by_size(labels: np.ndarray) -> np.ndarray:
 
 
 def _limits(tree: Tree, options: CutOptions) -> _Limits:
-    reference, top = tree.height[max(1, round(0.05 * len(tree.height))) - 1], tree.height[-1]
+    reference = tree.height[max(1, round(0.05 * len(tree.height))) - 1]
+    top = tree.height[-1]
     cut = reference + 0.99 * (top - reference) if options.cut_height == "auto" else min(top, options.cut_height)
-    share, span = CORE_SCATTER_BY_DEEP_SPLIT[options.deep_split], cut - reference
+    share = CORE_SCATTER_BY_DEEP_SPLIT[options.deep_split]
+    span = cut - reference
     min_size = float(options.least_size(len(tree.height) + 1))
     return _Limits(min_size, reference, np.float64(cut), reference + share * span, 0.75 * (1 - share) * span)
 
 
 def _nodes_to_test(tree: Tree, size: np.ndarray, limits: _Limits) -> np.ndarray:
     """The nodes whose scatter the walk may ask for."""
-    leaves, below_cut = len(tree.height) + 1, tree.height <= limits.cut_height
-    left, right = tree.left[below_cut], tree.right[below_cut]
+    leaves = len(tree.height) + 1
+    below_cut = tree.height <= limits.cut_height
+    left = tree.left[below_cut]
+    right = tree.right[below_cut]
     is_tested = np.zeros(len(size), bool)
     is_tested[leaves : leaves + len(left)] = size[leaves : leaves + len(left)] >= limits.min_size
     is_tested[left] = (left >= leaves) & ((size[left] <= size[right]) | (size[right] >= limits.min_size))
@@ -132,10 +138,16 @@ def _cores(genes_in_order: np.ndarray, start: np.ndarray, size: np.ndarray, min_
 @kernel
 def _walk(tree: Tree, size: np.ndarray, larger_is_left: np.ndarray, scatter: np.ndarray, limits: _Limits) -> _Fates:
     leaves = len(tree.height) + 1
-    left_first, is_small_cluster = larger_is_left.copy(), np.zeros(len(size), np.bool_)
-    branch, host, attach_height = np.full(len(size), NONE), np.full(len(size), NONE), np.full(len(size), np.nan)
+    left_first = larger_is_left.copy()
+    is_small_cluster = np.zeros(len(size), np.bool_)
+    branch = np.full(len(size), NONE)
+    host = np.full(len(size), NONE)
+    attach_height = np.full(len(size), np.nan)
     for merge in range(leaves - 1):
-        left, right, node, height = tree.left[merge], tree.right[merge], leaves + merge, tree.height[merge]
+        left = tree.left[merge]
+        right = tree.right[merge]
+        node = leaves + merge
+        height = tree.height[merge]
         if height > limits.cut_height:
             break
         smaller, larger = (right, left) if larger_is_left[merge] else (left, right)
@@ -144,7 +156,8 @@ def _walk(tree: Tree, size: np.ndarray, larger_is_left: np.ndarray, scatter: np.
             if absorbed == NONE and branch[tested] != NONE:
                 is_loose = scatter[tested] > limits.max_scatter or height - scatter[tested] < limits.min_gap
                 if is_loose or size[tested] < limits.min_size or height < limits.reference_height:
-                    absorbed, is_small_cluster[tested] = tested, not is_loose
+                    absorbed = tested
+                    is_small_cluster[tested] = not is_loose
         if absorbed == NONE:
             for equal in (left, right):
                 attach_height[equal] = height if branch[equal] != NONE else np.nan
@@ -155,7 +168,8 @@ def _walk(tree: Tree, size: np.ndarray, larger_is_left: np.ndarray, scatter: np.
         if branch[node] == NONE:
             host[absorbed] = node
         else:
-            left_first[merge], attach_height[node] = absorber == left, limits.cut_height
+            left_first[merge] = absorber == left
+            attach_height[node] = limits.cut_height
     return _Fates(left_first, branch, attach_height, is_small_cluster, host)
 
 
@@ -184,6 +198,7 @@ def _assign_to_nearest(
     if candidates is not None:
         place, first, last = candidates
         distances[(place < first[free[firsts]]) | (place >= last[free[firsts]])] = np.inf
-    nearest, distance = distances.argmin(axis=0), distances.min(axis=0)
+    nearest = distances.argmin(axis=0)
+    distance = distances.min(axis=0)
     joins = (distance < diameters[nearest]) | (distance < reach)
     labels[free] = np.repeat(np.where(joins, nearest + 1, 0), unit_sizes)

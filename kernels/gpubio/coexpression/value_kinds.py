@@ -2,10 +2,15 @@
 
 import numpy as np
 
-COUNTS, LINEAR, LOG_SCALE = "counts", "linear", "log scale"
+COUNTS = "counts"
+LINEAR = "linear"
+LOG_SCALE = "log scale"
 
-GLIMPSED_GENES, GLIMPSED_SAMPLES, TOTALLED_SAMPLES = 1000, 32, 12
-HIGHEST_LOG_OF_COUNTS, HIGHEST_PERCENTAGE = 25, 100
+GLIMPSED_GENES = 1000
+GLIMPSED_SAMPLES = 32
+TOTALLED_SAMPLES = 12
+HIGHEST_LOG_OF_COUNTS = 25
+HIGHEST_PERCENTAGE = 100
 HIGHEST_TOTAL_OF_FPKM = 3e6  # TPM add up to a million, and FPKM to that over the mean length in kb
 
 

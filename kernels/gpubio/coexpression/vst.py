@@ -11,7 +11,8 @@ from gpubio.runtime.compute.threads import Threads
 
 VALUES_PER_TASK = 2**16
 FEWEST_REFERENCE_GENES = 20
-TREND_GENES, LEAST_TREND_MEAN = 1000, 5
+TREND_GENES = 1000
+LEAST_TREND_MEAN = 5
 FEWEST_FOR_LOCAL_TREND = 20
 CURVE_POINTS = 2000
 
@@ -30,7 +31,8 @@ def size_factors(threads: Threads, counts: np.ndarray) -> SizeFactors:
 
     Where few genes are never 0, all are used without their zeros, as by DESeq2's "poscounts".
     """
-    log_ratios, has_zero = np.empty(counts.shape[::-1]), np.empty(len(counts), bool)
+    log_ratios = np.empty(counts.shape[::-1])
+    has_zero = np.empty(len(counts), bool)
 
     def compare_with_means(first: int, last: int) -> None:
         part = counts[first:last]
@@ -42,7 +44,8 @@ def size_factors(threads: Threads, counts: np.ndarray) -> SizeFactors:
 
     threads.for_ranges(compare_with_means, len(counts), VALUES_PER_TASK // counts.shape[1])
     skips_zeros = np.count_nonzero(~has_zero) < min(FEWEST_REFERENCE_GENES, len(counts) / 2)
-    reference, medians = np.flatnonzero(~has_zero | skips_zeros), np.empty(counts.shape[1])
+    reference = np.flatnonzero(~has_zero | skips_zeros)
+    medians = np.empty(counts.shape[1])
 
     def take_medians(first: int, last: int) -> None:
         medians[first:last] = row_medians(log_ratios[first:last].take(reference, axis=1))
@@ -109,7 +112,8 @@ def _integrated(
     middles = np.sinh((grid[1:] + grid[:-1]) / 2) ** 2
     variances = middles * np.nanmean(1 / factors) + dispersions.local_trend(trend_means, alphas, middles) * middles**2
     integral = np.append(0, np.cumsum(np.diff(np.sinh(grid) ** 2) / np.sqrt(variances)))
-    at_anchors, logs = np.interp(np.arcsinh(np.sqrt(anchors)), grid, integral), np.log2(anchors)
+    at_anchors = np.interp(np.arcsinh(np.sqrt(anchors)), grid, integral)
+    logs = np.log2(anchors)
     values = logs[0] + (integral - at_anchors[0]) * np.diff(logs) / np.diff(at_anchors)
     rises = np.append(np.diff(values), 0)
 

@@ -21,7 +21,8 @@ class Fit(NamedTuple):
 
 
 def fit_cells(genotypes: Genotypes, snps: list[int], outcome: Outcome, rule: Rule, drops_missing: bool) -> Fit:
-    codes, names = genotypes.codes(snps), [list(genotypes.levels(snp)) for snp in snps]
+    codes = genotypes.codes(snps)
+    names = [list(genotypes.levels(snp)) for snp in snps]
     used = (codes != ABSENT).all(axis=1) | (not drops_missing)
     for column, levels in zip(codes.T, names, strict=True):
         if (is_absent := used & (column == ABSENT)).any():

@@ -58,7 +58,9 @@ def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[
 
 
 def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleaned:
-    notes, verdicts, samples = [], None, np.arange(len(genotypes.trait))
+    notes = []
+    verdicts = None
+    samples = np.arange(len(genotypes.trait))
     if options.min_maf or options.min_call_rate or options.max_r2 < 1:
         limits = {"min_maf": options.min_maf, "min_call_rate": options.min_call_rate, "max_r2": options.max_r2}
         reasons = quality.failures(job, genotypes, **limits, ld_window=options.ld_window)
@@ -70,24 +72,29 @@ def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleane
             f"Order {options.min_order} needs that many SNPs, and there are {len(genotypes.snps)} to search."
         )
 
-    missing, undrawn = count_missing(job, genotypes), None
+    missing = count_missing(job, genotypes)
+    undrawn = None
     if missing.any():
         notes += _notes_on_missing(genotypes, missing, options.missing)
         job.announce("missing calls")
         if options.missing == "draw":
             undrawn = genotypes
-            genotypes, missing = imputation.with_drawn(job, genotypes, seed), np.zeros_like(missing)
+            genotypes = imputation.with_drawn(job, genotypes, seed)
+            missing = np.zeros_like(missing)
         elif options.missing == "impute":
-            genotypes, missing = imputation.with_commonest(job, genotypes), np.zeros_like(missing)
+            genotypes = imputation.with_commonest(job, genotypes)
+            missing = np.zeros_like(missing)
         elif options.missing == "complete":
             samples = _complete_samples(job, genotypes, options.matched)
-            genotypes, missing = genotypes.take_samples(job.threads, samples), np.zeros_like(missing)
+            genotypes = genotypes.take_samples(job.threads, samples)
+            missing = np.zeros_like(missing)
             notes.append(f"That leaves {genotypes.describe_samples()}.")
     return Cleaned(genotypes, samples, missing, verdicts, notes, undrawn)
 
 
 def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) -> list[str]:
-    samples, cases = len(genotypes.trait), int(genotypes.trait.sum())
+    samples = len(genotypes.trait)
+    cases = int(genotypes.trait.sum())
     share = missing.sum() / (samples * len(genotypes.snps))
     notes = [f"{counted(missing.sum(), 'missing call')} ({share:.2%}) {_HANDLING[handling]} (missing={handling!r})."]
     if not genotypes.is_quantitative:
@@ -103,7 +110,8 @@ def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) 
 
 
 def _complete_samples(job: Job, genotypes: Genotypes, matched: bool) -> np.ndarray:
-    packed, marks = genotypes.packed, np.empty((len(genotypes.packed), 1), np.uint8)
+    packed = genotypes.packed
+    marks = np.empty((len(genotypes.packed), 1), np.uint8)
 
     def mark(first: int, last: int) -> None:
         marks[first:last, 0] = np.bitwise_or.reduce(packing.low_bit_where_missing(packed[first:last]), axis=1)

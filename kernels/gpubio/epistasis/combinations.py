@@ -17,11 +17,14 @@ from gpubio.runtime.compute.devices import DeviceArray
 
 class Combinations:
     def __init__(self, snps: int, order: int) -> None:
-        self.snps, self.order, self.count = snps, order, math.comb(snps, order)
+        self.snps = snps
+        self.order = order
+        self.count = math.comb(snps, order)
 
     def at(self, rank: int) -> list[int]:
         """Counted from the end, a rank is a sum of binomials, one for each SNP: the combinatorial number system."""
-        left, combination = self.count - 1 - rank, []
+        left = self.count - 1 - rank
+        combination = []
         for size in range(self.order, 0, -1):
             after = bisect.bisect_right(range(self.snps), left, key=lambda n, size=size: math.comb(n, size)) - 1  # type: ignore[misc]
             left -= math.comb(after, size)
@@ -52,7 +55,9 @@ class Combinations:
 
     def span(self, first: int, last: int) -> tuple[np.ndarray, int, int]:
         """For a range of ranks: the keys of its *prefixes* (all SNPs but the last two), and its first and last key."""
-        lowest, highest, shorter = self.at(first), self.at(last - 1), self._prefixes
+        lowest = self.at(first)
+        highest = self.at(last - 1)
+        shorter = self._prefixes
         prefixes = shorter.keys(shorter.rank_of(lowest[:-2]), shorter.rank_of(highest[:-2]) + 1)
         return prefixes, self.key_of(lowest), self.key_of(highest)
 

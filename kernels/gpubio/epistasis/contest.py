@@ -36,8 +36,13 @@ class Contest:
         top: int,
     ) -> None:
         """``lost_cases``: no fewer than each SNP's missing calls among cases. ``top`` is 0 for several replicates."""
-        self._job, self._study, self._planes, self._lost_cases = job, problem.study, planes, lost_cases
-        self.combinations, self._leaders, self._seen = combinations, Leaders(len(planes), problem.study.folds, top), 0
+        self._job = job
+        self._study = problem.study
+        self._planes = planes
+        self._lost_cases = lost_cases
+        self.combinations = combinations
+        self._leaders = Leaders(len(planes), problem.study.folds, top)
+        self._seen = 0
         self._bounds = problem.bounds if combinations.order > 1 else None
         self._room = max(len(planes), SCORES_AT_ONCE[job.device.kind] // (problem.study.folds + 3))
         self._pace = _pace(job, problem.study, len(planes), self._room // len(planes), self._bounds is not None, top)
@@ -62,12 +67,16 @@ class Contest:
         return self._leaders
 
     def _enter(self, entrants: range) -> None:
-        job, bounds, bars, replicates = self._job, self._bounds, self._leaders.bars, len(self._planes)
+        job = self._job
+        bounds = self._bounds
+        bars = self._leaders.bars
+        replicates = len(self._planes)
         waiting = [entrants]
         if bounds is None or not self._seen:
             self._score(_all_pairs(job, self.combinations, entrants.start, entrants.stop, replicates))
         while bounds and self._seen and waiting:
-            ranks, floors = waiting.pop(), bounds.floors(bars)
+            ranks = waiting.pop()
+            floors = bounds.floors(bars)
             limits = floors, bounds.allowances(bars, floors, self._lost_cases), min(self._room, len(ranks) * replicates)
             pairs, found = kernels(job).screen(
                 job, self._study, bounds.sieve, self._planes, self.combinations, ranks, *limits
@@ -81,10 +90,13 @@ class Contest:
 
     def _score(self, pairs: DeviceArray) -> None:
         """Exactly, in parts that take a moment each, however many the samples."""
-        job, study, leaders = self._job, self._study, self._leaders
+        job = self._job
+        study = self._study
+        leaders = self._leaders
         step = max(len(self._planes), min(self._room, 2**8 * SCORES_AT_ONCE[job.device.kind] // (32 * study.words)))
         for first in range(0, len(pairs), step):
-            part, order = pairs[first : first + step], self.combinations.order
+            part = pairs[first : first + step]
+            order = self.combinations.order
             if self._refits:
                 self._score_in_each_fold(self._refits, part)
             else:
@@ -93,15 +105,19 @@ class Contest:
 
     def _score_in_each_fold(self, refits: Refits, pairs: DeviceArray) -> None:
         """With a fold's own residuals, those that might win it."""
-        job, leaders, order = self._job, self._leaders, self.combinations.order
+        job = self._job
+        leaders = self._leaders
+        order = self.combinations.order
         separations = kernels(job).separations(job, self._study, self._planes, order, pairs)
         reaches = separations >= job.upload(refits.floors(leaders.bars))[pairs[:, 0]]
         rows = job.xp.flatnonzero(reaches.any(axis=1))
         if not len(rows):
             return
-        hopefuls, reaches = job.download(pairs[rows]), job.download(reaches[rows])
+        hopefuls = job.download(pairs[rows])
+        reaches = job.download(reaches[rows])
         for bar in np.flatnonzero(reaches.any(axis=0)).tolist():
-            bars, own = np.full_like(leaders.bars, np.inf), job.upload(hopefuls[reaches[:, bar]])
+            bars = np.full_like(leaders.bars, np.inf)
+            own = job.upload(hopefuls[reaches[:, bar]])
             bars[:, bar] = leaders.bars[:, bar]
             top = leaders.top if bar == self._study.folds else 0
             leaders.admit_at(bar, kernels(job).contend(job, refits.studies[bar], self._planes, order, own, bars, top))
@@ -111,10 +127,13 @@ class Contest:
 def _pace(job: Job, study: Study, replicates: int, room: int, is_screened: bool, top: int) -> Pace:
     """A round costs a GPU as much as thousands of exact scores, and a CPU as much as dozens."""
     if job.device.kind == "gpu":
-        first, growth = max(32, 2048 // replicates), max(24, 320 // replicates)
+        first = max(32, 2048 // replicates)
+        growth = max(24, 320 // replicates)
         least = 2**34 // (study.words * study.folds * replicates)
     else:
-        first, growth, least = 48, 6, 8 * study.snps
+        first = 48
+        growth = 6
+        least = 8 * study.snps
     first = min(room, max(first, 2 * top))
     return Pace(first, growth, NO_KEY, least) if is_screened else Pace(first, 64, room)
 

@@ -23,8 +23,11 @@ class Digits:
 
     @classmethod
     def of(cls, genotypes: Genotypes, has_missing: np.ndarray) -> "Digits":
-        levels, missing_code = (3 + has_missing).astype(np.int32), np.where(has_missing, MISSING, NONE).astype(np.int32)
-        owners, next_digits, packed = np.arange(len(levels)), np.zeros(len(levels), np.int32), genotypes.packed
+        levels = (3 + has_missing).astype(np.int32)
+        missing_code = np.where(has_missing, MISSING, NONE).astype(np.int32)
+        owners = np.arange(len(levels))
+        next_digits = np.zeros(len(levels), np.int32)
+        packed = genotypes.packed
         if genotypes.wide:
             extra: list[np.ndarray] = []
             packed = packed.copy()
@@ -47,7 +50,8 @@ class Digits:
 
     def put_back(self, genotypes: Genotypes, packed: np.ndarray) -> Genotypes:
         """``genotypes`` with the calls of ``packed``, which is laid out as this is."""
-        narrow, wide = packed[:, : len(self.levels)].copy(), {}
+        narrow = packed[:, : len(self.levels)].copy()
+        wide = {}
         for snp in genotypes.wide:
             digits = packing.unpack(packed[:, self.owners == snp], len(genotypes.trait))
             codes = digits @ 4 ** np.arange(digits.shape[1])

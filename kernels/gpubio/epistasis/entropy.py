@@ -21,10 +21,12 @@ def entropy_tables(genotypes: Genotypes, *, joint: str) -> tuple[pd.DataFrame, p
     joint = checks.choice("joint", joint, JOINTS)
     if genotypes.is_quantitative or np.ptp(genotypes.trait) == 0:
         raise InputError(f"The entropy graph needs cases and controls; this study has {genotypes.describe_samples()}.")
-    status, names = genotypes.trait.astype(np.int64), np.array(genotypes.snps, object)
+    status = genotypes.trait.astype(np.int64)
+    names = np.array(genotypes.snps, object)
     codes = genotypes.codes(np.arange(len(names))).T.astype(np.int64)
     codes = np.where(codes == ABSENT, 0, codes + 1)
-    levels, classes = int(codes.max(initial=0)) + 1, np.bincount(status)
+    levels = int(codes.max(initial=0)) + 1
+    classes = np.bincount(status)
 
     alone = _information(_tables(codes, levels, status))
     together = [np.empty(0)]
@@ -56,7 +58,8 @@ def interaction_tree(edges: pd.DataFrame) -> pd.DataFrame:
     distances[first, second] = distances[second, first] = 1 / np.maximum(edges["gain"].abs().to_numpy(), 1 / FARTHEST)
     np.fill_diagonal(distances, np.inf)
     labels = -np.arange(1, len(names) + 1)
-    children, heights = np.zeros((len(labels[1:]), 2), np.int64), np.zeros(len(labels[1:]))
+    children = np.zeros((len(labels[1:]), 2), np.int64)
+    heights = np.zeros(len(labels[1:]))
     for merge in range(len(heights)):
         left, right = divmod(int(distances.argmin()), len(names))
         children[merge], heights[merge] = labels[[left, right]], distances[left, right]

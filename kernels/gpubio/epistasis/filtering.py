@@ -21,7 +21,8 @@ SearchOrders = Callable[[Task, str], list[Leaders]]
 
 def rank_snps(job: Job, task: Task, likeness: Likeness, fold: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Each SNP's score and the SNPs from best to worst, without the samples of ``fold``."""
-    options, training = task.options, None if fold is None else np.flatnonzero(task.outcome.fold != fold)
+    options = task.options
+    training = None if fold is None else np.flatnonzero(task.outcome.fold != fold)
     turf_to = options.keep if options.turf else None
     return relief_ranking(job, task.genotypes, options.snp_filter, options.neighbours, turf_to, training, likeness)
 
@@ -49,7 +50,8 @@ class Selection:
 
     def leaders(self, task: Task, search_orders: SearchOrders) -> list[Leaders]:
         """For each order. Their keys are those of the SNPs of ``union``."""
-        options, union = task.options, self.union
+        options = task.options
+        union = self.union
 
         def renumbered(keys: np.ndarray, kept: np.ndarray, order: int) -> np.ndarray:
             members = np.searchsorted(union, kept)[Combinations(len(kept), order).members(keys)]

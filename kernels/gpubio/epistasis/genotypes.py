@@ -70,7 +70,8 @@ class Genotypes:
         return codes
 
     def take_snps(self, snps: np.ndarray) -> "Genotypes":
-        positions, levels = snps.tolist(), self.levels
+        positions = snps.tolist()
+        levels = self.levels
         return replace(
             self,
             snps=[self.snps[snp] for snp in positions],

@@ -26,7 +26,8 @@ PACKED_PART, WIDE_PART = 1, 2  # of the seed's stream; permutations use part 0
 
 def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:
     counts = packing.count_codes(job.threads, genotypes.packed, np.ones(len(genotypes.trait), bool))
-    flips, packed = (MISSING ^ counts[:3].argmax(axis=0)).astype(np.uint8), genotypes.packed.copy()
+    flips = (MISSING ^ counts[:3].argmax(axis=0)).astype(np.uint8)
+    packed = genotypes.packed.copy()
 
     def impute(first: int, last: int) -> None:
         packed[first:last] ^= packing.low_bit_where_missing(packed[first:last]) * flips
@@ -41,7 +42,8 @@ def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:
 
 def with_drawn(job: Job, genotypes: Genotypes, seed: int) -> Genotypes:
     """A sample tries the same donors at every SNP, so an unlinked SNP gets the same calls in any choice of SNPs."""
-    samples, called = len(genotypes.trait), genotypes.packed
+    samples = len(genotypes.trait)
+    called = genotypes.packed
     counts = packing.count_codes(job.threads, called, np.ones(samples, bool))
     tags = tag_snps(job, called, counts)
     keys = random_stream(seed, 0, PACKED_PART).bit_generator.random_raw(samples)
@@ -103,14 +105,17 @@ def _donors_call(
     called: np.ndarray, samples: int, snp: int, tags: np.ndarray, calls: np.ndarray, known: int, key: np.uint64
 ) -> int:
     """The first donor that matches best. A match at one tag outweighs those at all weaker ones."""
-    best_call, best_matches = MISSING, -1
+    best_call = MISSING
+    best_matches = -1
     for attempt in range(MOST_DONORS):
         donor = _below(key, attempt, samples)
-        call, matches = _call(called, donor, snp), 0
+        call = _call(called, donor, snp)
+        matches = 0
         for place in range(known):
             matches = 2 * matches + (_call(called, donor, tags[place]) == calls[place])
         if matches > best_matches and call != MISSING:
-            best_call, best_matches = call, matches
+            best_call = call
+            best_matches = matches
             if matches == (1 << known) - 1:
                 break
     return best_call

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpubio.runtime.compute.jit import exact_helper, kernel
 
-MULTIPLIER, MASK = 0x5DEECE66D, 2**48 - 1
+MULTIPLIER = 0x5DEECE66D
+MASK = 2**48 - 1
 
 
 def new_state(seed: int) -> np.ndarray:
@@ -45,7 +46,9 @@ def skip(state: np.ndarray, steps: int) -> None:
 @kernel
 def deal_folds(state: np.ndarray, in_first_class: np.ndarray, folds: int) -> np.ndarray:
     """Each sample's fold: the first class is shuffled, then the other, and they are dealt out in turn."""
-    fold_of, dealt, rows = np.empty(len(in_first_class), np.int64), 0, np.empty(len(in_first_class) + 1, np.int64)
+    fold_of = np.empty(len(in_first_class), np.int64)
+    dealt = 0
+    rows = np.empty(len(in_first_class) + 1, np.int64)
     for wanted in (True, False):
         count = 0
         for row in range(len(in_first_class)):
@@ -61,7 +64,8 @@ def deal_folds(state: np.ndarray, in_first_class: np.ndarray, folds: int) -> np.
 @kernel
 def shuffle_columns(state: np.ndarray, packed: np.ndarray, owners: np.ndarray, snps: int, groups: tuple) -> None:
     """Each SNP in turn, within each of two groups of samples. A SNP's further digits move with it."""
-    codes, order = np.empty(4 * len(packed), np.uint8), np.empty(4 * len(packed), np.int64)
+    codes = np.empty(4 * len(packed), np.uint8)
+    order = np.empty(4 * len(packed), np.int64)
     for snp in range(snps):
         for members in groups:
             for place in range(len(members)):

@@ -16,7 +16,9 @@ class Leaders:
         """For each fold, then for a place among the top."""
         self.bars[:, -1] = 0 if top else np.inf
         self.winners = np.full((replicates, folds), NO_KEY)
-        self.top, self.top_keys, self.top_scores = top, np.empty(0, np.int64), np.empty(0)
+        self.top = top
+        self.top_keys = np.empty(0, np.int64)
+        self.top_scores = np.empty(0)
 
     def admit(self, contenders: Contenders) -> None:
         replicates, keys, scores = map(np.ascontiguousarray, contenders)  # one layout, so one compilation
@@ -46,13 +48,16 @@ class Leaders:
             return
         if len(keys) > self.top:  # of thousands, only their own best need sorting
             reach = overall >= np.partition(overall, -self.top)[-self.top]
-            keys, overall = keys[reach], overall[reach]
-        keys, overall = np.concatenate([self.top_keys, keys]), np.concatenate([self.top_scores, overall])
+            keys = keys[reach]
+            overall = overall[reach]
+        keys = np.concatenate([self.top_keys, keys])
+        overall = np.concatenate([self.top_scores, overall])
         ranking = np.lexsort((keys, -overall))
         is_first = np.ones(len(keys), bool)
         is_first[1:] = keys[ranking[1:]] != keys[ranking[:-1]]
         best = ranking[is_first][: self.top]
-        self.top_keys, self.top_scores = keys[best], overall[best]
+        self.top_keys = keys[best]
+        self.top_scores = overall[best]
         if len(best) == self.top:
             self.bars[0, -1] = self.top_scores[-1]
 
@@ -60,8 +65,11 @@ class Leaders:
 @kernel
 def _crown(replicates: np.ndarray, keys: np.ndarray, scores: np.ndarray, bars: np.ndarray, winners: np.ndarray) -> None:
     for row in range(len(keys)):
-        replicate, key = replicates[row], keys[row]
+        replicate = replicates[row]
+        key = keys[row]
         for fold in range(winners.shape[1]):
-            score, bar = scores[row, fold], bars[replicate, fold]
+            score = scores[row, fold]
+            bar = bars[replicate, fold]
             if score > bar or (score == bar and key < winners[replicate, fold]):
-                bars[replicate, fold], winners[replicate, fold] = score, key
+                bars[replicate, fold] = score
+                winners[replicate, fold] = key

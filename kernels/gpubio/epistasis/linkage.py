@@ -17,10 +17,12 @@ WORDS_PER_TASK = 2**21
 SNPS_PER_TRANSPOSE = 128
 TYPED, ONE_OR_MORE, TWO = range(3)
 
-MOST_TAGS, NO_TAG = 8, -1
+MOST_TAGS = 8
+NO_TAG = -1
 LEAST_CHI_SQUARE = 16
 TAG_WINDOW = 64
-WIDE_TAG_WINDOW, BADLY_TYPED = 512, 0.02
+WIDE_TAG_WINDOW = 512
+BADLY_TYPED = 0.02
 """A SNP that lacks more than this share of its calls can do more harm, so its tags are sought further away."""
 CARRIER_BYTES_PER_TASK = 2**19
 
@@ -36,24 +38,28 @@ def linked_pairs(genotypes: Genotypes) -> pd.DataFrame:
     codes = genotypes.codes(np.arange(len(genotypes.snps)))
     typed = ((codes != ABSENT) & counts_alleles(genotypes)).astype(np.float64)
     copies = codes * typed
-    both, sums = typed.T @ typed, copies.T @ typed
+    both = typed.T @ typed
+    sums = copies.T @ typed
     spreads = both * ((copies**2).T @ typed) - sums**2
     with np.errstate(invalid="ignore"):
         r2 = (both * (copies.T @ copies) - sums * sums.T) ** 2 / (spreads * spreads.T)
-    names, (first, second) = np.array(genotypes.snps, object), np.triu_indices(len(r2), 1)
+    names = np.array(genotypes.snps, object)
+    first, second = np.triu_indices(len(r2), 1)
     return pd.DataFrame({"snp1": names[first], "snp2": names[second], "r2": r2[first, second]})
 
 
 def prune(job: Job, genotypes: Genotypes, candidates: np.ndarray, max_r2: float, window: int) -> np.ndarray:
     """For each SNP, the nearest kept candidate before it with which its r² exceeds ``max_r2``, or -1."""
-    partners, snps = np.full(len(candidates), -1), np.flatnonzero(candidates)
+    partners = np.full(len(candidates), -1)
+    snps = np.flatnonzero(candidates)
     chromosomes = np.zeros(len(candidates)) if genotypes.chromosomes is None else genotypes.chromosomes
     chromosomes = chromosomes.astype(np.int64)
     window = min(window, len(candidates))
     step = max(1, BATCH_BYTES // (window + len(genotypes.trait)))
     for first in range(0, len(snps), step):
         earlier = snps[np.searchsorted(snps, snps[first] - window) : first]
-        earlier, new = earlier[partners[earlier] < 0], snps[first : first + step]
+        earlier = earlier[partners[earlier] < 0]
+        new = snps[first : first + step]
         batch = np.concatenate([earlier, new])
         found = _prune_batch(job, genotypes, batch, len(earlier), chromosomes[batch], max_r2, window)
         partners[batch[found >= 0]] = batch[found[found >= 0]]
@@ -66,7 +72,8 @@ def tag_snps(job: Job, packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
     ``counts`` is as from ``count_codes``. Linkage is judged by who carries the rarer allele, at one popcount a word.
     """
-    snps, samples = packed.shape[1], int(counts[:, 0].sum())
+    snps = packed.shape[1]
+    samples = int(counts[:, 0].sum())
     zero_is_rarer = counts[0] < counts[2]
     carriers = np.zeros((-(-len(packed) // 16), snps), np.uint64)
     job.threads.for_ranges(
@@ -117,9 +124,11 @@ def _to_planes(packed: np.ndarray, samples: int, planes: np.ndarray) -> None:
     """Two packed rows interleave in a byte of each plane: the order of the samples is of no account."""
     for row in range(len(packed)):
         present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
-        byte, shift = row // 2, row % 2
+        byte = row // 2
+        shift = row % 2
         for snp in range(packed.shape[1]):
-            low, high = packed[row, snp] & 0x55, (packed[row, snp] >> 1) & 0x55
+            low = packed[row, snp] & 0x55
+            high = (packed[row, snp] >> 1) & 0x55
             planes[snp, TYPED, byte] |= (present & ~(low & high)) << shift
             planes[snp, ONE_OR_MORE, byte] |= (low ^ high) << shift
             planes[snp, TWO, byte] |= (high & ~low) << shift
@@ -146,8 +155,12 @@ def _find_links(
                 continue
             both = x_ones = x_twos = y_ones = y_twos = products = 0
             for word in range(planes.shape[2]):
-                x_typed, x_one, x_two = planes[x, TYPED, word], planes[x, ONE_OR_MORE, word], planes[x, TWO, word]
-                y_typed, y_one, y_two = planes[y, TYPED, word], planes[y, ONE_OR_MORE, word], planes[y, TWO, word]
+                x_typed = planes[x, TYPED, word]
+                x_one = planes[x, ONE_OR_MORE, word]
+                x_two = planes[x, TWO, word]
+                y_typed = planes[y, TYPED, word]
+                y_one = planes[y, ONE_OR_MORE, word]
+                y_two = planes[y, TWO, word]
                 both += _popcount(x_typed & y_typed)
                 x_ones += _popcount(x_one & y_typed)
                 x_twos += _popcount(x_two & y_typed)
@@ -155,11 +168,10 @@ def _find_links(
                 y_twos += _popcount(y_two & x_typed)
                 products += _popcount(x_one & y_one) + _popcount((x_one & y_two) ^ (x_two & y_one))
                 products += 3 * _popcount(x_two & y_two)
-            x_sum, y_sum = x_ones + x_twos, y_ones + y_twos
-            x_spread, y_spread = (
-                both * (x_sum + 2 * x_twos) - x_sum * x_sum,
-                both * (y_sum + 2 * y_twos) - y_sum * y_sum,
-            )
+            x_sum = x_ones + x_twos
+            y_sum = y_ones + y_twos
+            x_spread = both * (x_sum + 2 * x_twos) - x_sum * x_sum
+            y_spread = both * (y_sum + 2 * y_twos) - y_sum * y_sum
             covariance = float(both * products - x_sum * y_sum)
             links[row, x - y - 1] = covariance * covariance / (float(x_spread) * float(y_spread)) > max_r2
 
@@ -181,9 +193,12 @@ def _mark_carriers(
     """Words x SNPs, with two packed rows interleaved in each byte."""
     for row in range(16 * first, min(len(packed), 16 * last)):
         present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
-        source, target, shift = packed[row], carriers[row // 16], np.uint64(row % 16 // 2 * 8 + row % 2)
+        source = packed[row]
+        target = carriers[row // 16]
+        shift = np.uint64(row % 16 // 2 * 8 + row % 2)
         for snp in range(len(source)):
-            low, high = np.int64(source[snp]), np.int64(source[snp]) >> 1
+            low = np.int64(source[snp])
+            high = np.int64(source[snp]) >> 1
             target[snp] |= np.uint64((~high if zero_is_rarer[snp] else low ^ high) & present) << shift
 
 
@@ -191,14 +206,17 @@ def _mark_carriers(
 def _find_tags(
     carriers: np.ndarray, shares: np.ndarray, samples: int, windows: np.ndarray, tags: np.ndarray, first: int, last: int
 ) -> None:
-    both, strengths = np.empty(2 * WIDE_TAG_WINDOW + 1, np.int64), np.empty(MOST_TAGS)
+    both = np.empty(2 * WIDE_TAG_WINDOW + 1, np.int64)
+    strengths = np.empty(MOST_TAGS)
     for snp in range(first, last):
         if not windows[snp]:
             continue
-        start, stop = max(0, snp - windows[snp]), min(len(shares), snp + windows[snp] + 1)
+        start = max(0, snp - windows[snp])
+        stop = min(len(shares), snp + windows[snp] + 1)
         both.fill(0)
         for word in range(len(carriers)):
-            own, others = carriers[word, snp], carriers[word, start:stop]
+            own = carriers[word, snp]
+            others = carriers[word, start:stop]
             for place in range(len(others)):
                 both[place] += _popcount(own & others[place])
         strengths.fill(LEAST_CHI_SQUARE)
@@ -207,8 +225,10 @@ def _find_tags(
             variance = samples * shares[snp] * (1 - shares[snp]) * shares[other] * (1 - shares[other])
             if excess * excess <= strengths[-1] * variance or variance == 0 or other == snp:
                 continue
-            chi_square, place = excess * excess / variance, MOST_TAGS - 1
+            chi_square = excess * excess / variance
+            place = MOST_TAGS - 1
             while place and strengths[place - 1] < chi_square:
                 strengths[place], tags[snp, place] = strengths[place - 1], tags[snp, place - 1]
                 place -= 1
-            strengths[place], tags[snp, place] = chi_square, other
+            strengths[place] = chi_square
+            tags[snp, place] = other

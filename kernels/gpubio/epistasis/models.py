@@ -42,7 +42,10 @@ class Models:
 
     def __init__(self, run: Run, tables: dict[str, Any], kept: storage.Excerpt, fold: np.ndarray) -> None:
         """A table is a DataFrame, or its columns by name."""
-        self._run, self._columns, self._kept, self._fold = run, tables, kept, fold
+        self._run = run
+        self._columns = tables
+        self._kept = kept
+        self._fold = fold
         self._genotypes = kept.searched
 
     @property
@@ -87,7 +90,8 @@ class Models:
     def classify(self, model: Model = None) -> pd.Series:
         """MDR's constructed attribute: for each sample 1 (high risk), 0 (low), or NaN (unassigned or dropped)."""
         snps = self._members(model)
-        labels, name = self._fit(snps).labels, join_names(self._genotypes.snps[snp] for snp in snps)
+        labels = self._fit(snps).labels
+        name = join_names(self._genotypes.snps[snp] for snp in snps)
         values = np.select([labels == HIGH, labels == LOW], [1, 0], np.nan)
         return pd.Series(values, pd.Index(list(self._genotypes.samples), name="sample"), name=name)
 
@@ -99,7 +103,8 @@ class Models:
         """
         from gpubio.epistasis.regression import InteractionTest, interaction_test
 
-        data, top = self._kept.as_called, self._tables["top"]
+        data = self._kept.as_called
+        top = self._tables["top"]
         pairs = top["snps"][top["order"] == 2].tolist()
         pairs = pairs[: INTERACTION_TESTS if count is None else self._checked_count(count, len(pairs))]
         covariates = None if data.covariates is None else data.covariates.to_numpy()
@@ -150,7 +155,8 @@ class Models:
         return write_saved(Saved(self._run, self._tables | derived | tables, arrays, derived.keys()), folder)
 
     def __repr__(self) -> str:
-        row, folds = self._best_row, self._run.parameters["folds"]
+        row = self._best_row
+        folds = self._run.parameters["folds"]
         unit, name = ("t", "t") if self._genotypes.is_quantitative else ("ba", "balanced accuracy")
         facts = [f"CV testing {name} {row[f'cv_testing_{unit}']:.4f}", f"consistency {row['cvc']}/{folds}"]
         facts = facts if folds > 1 else [f"{name} {row[f'overall_{unit}']:.4f}, not cross-validated"]
@@ -205,7 +211,8 @@ class Models:
         return snps
 
     def _checked_count(self, count: int, listed_pairs: int) -> int:
-        count, parameters = checks.whole_number("count", count, 1), self._run.parameters
+        count = checks.whole_number("count", count, 1)
+        parameters = self._run.parameters
         if not listed_pairs:
             raise InputError("The search did not include pairs. Search again with order 2 among its orders.")
         searched = min(self._run.findings["pairs_before_relief"], math.comb(parameters["keep"] or 2**31, 2))

@@ -53,7 +53,8 @@ def select_snps(
     job: Job, spread: SpreadSearch | None, task: Task, verdicts: pd.DataFrame | None
 ) -> tuple[Selection, pd.DataFrame]:
     """Run the Relief filter. Also gives the table of SNPs, which extends the quality filters' ``verdicts``."""
-    keep, folds = task.options.keep, [None, *filtering.held_out_folds(task)]
+    keep = task.options.keep
+    folds = [None, *filtering.held_out_folds(task)]
     rankings = spread.rankings(task, folds) if spread else _rankings(job, task, folds)
     scores, ranking = next(rankings)
     selection = Selection([np.sort(own[:keep]) for _, own in rankings], np.sort(ranking[:keep]))
@@ -80,13 +81,15 @@ def _rankings(job: Job, task: Task, folds: list[int | None]) -> Iterator[tuple[n
 
 class _LeaderBoard:
     def __init__(self, job: Job, genotypes: Genotypes, order: int) -> None:
-        self._job, self._shown_at = job, time.monotonic()
+        self._job = job
+        self._shown_at = time.monotonic()
         self.combinations = Combinations(len(genotypes.snps), order)
         self._names = functools.partial(model_names, genotypes, self.combinations)
 
     def __call__(self, fraction: float | None, leaders: Leaders) -> None:
         self._job.report(fraction)
         if leaders.top and time.monotonic() - self._shown_at > SECONDS_BETWEEN_LEADER_BOARDS:
-            names, scores = self._names(leaders.top_keys[:LEADERS_SHOWN]), leaders.top_scores[:LEADERS_SHOWN]
+            names = self._names(leaders.top_keys[:LEADERS_SHOWN])
+            scores = leaders.top_scores[:LEADERS_SHOWN]
             self._job.show_early("leaders", pd.DataFrame({"snps": names, "training": scores}))
             self._shown_at = time.monotonic()

@@ -17,7 +17,8 @@ def pack(threads: Threads, calls: np.ndarray) -> tuple[np.ndarray, bool]:
     """From int8, samples x SNPs. Also says whether each call was 0, 1, 2 or negative, which means missing."""
     calls = np.ascontiguousarray(calls).view()
     calls.flags.writeable = False  # or Numba would compile once for each kind
-    packed, highest = np.empty((-(-len(calls) // 4), calls.shape[1]), np.uint8), [0]
+    packed = np.empty((-(-len(calls) // 4), calls.shape[1]), np.uint8)
+    highest = [0]
     step = CALLS_PER_TASK // max(1, 4 * calls.shape[1])
     threads.for_ranges(lambda first, last: highest.append(_pack(calls, packed, first, last)), len(packed), step)
     return packed, max(highest) <= 2
@@ -63,7 +64,8 @@ def low_bit_where_missing(packed: np.ndarray) -> np.ndarray:
 
 
 def has_missing(threads: Threads, packed: np.ndarray) -> bool:
-    found, flat = [], packed.reshape(-1)
+    found = []
+    flat = packed.reshape(-1)
     threads.for_ranges(lambda first, last: found.append(_has_missing(flat[first:last])), flat.size, CALLS_PER_TASK)
     return any(found)
 
@@ -78,9 +80,11 @@ def _has_missing(packed: np.ndarray) -> bool:
 
 @kernel
 def _pack(calls: np.ndarray, packed: np.ndarray, first: int, last: int) -> int:
-    highest, padding = np.int8(0), np.zeros(calls.shape[1], np.int8)
+    highest = np.int8(0)
+    padding = np.zeros(calls.shape[1], np.int8)
     for row in range(first, last):
-        target, a = packed[row], calls[4 * row]
+        target = packed[row]
+        a = calls[4 * row]
         b = calls[4 * row + 1] if 4 * row + 1 < len(calls) else padding
         c = calls[4 * row + 2] if 4 * row + 2 < len(calls) else padding
         d = calls[4 * row + 3] if 4 * row + 3 < len(calls) else padding
@@ -99,13 +103,21 @@ def _code(call: np.int8) -> np.uint8:
 def _count(packed: np.ndarray, low_bits: np.ndarray, counts: np.ndarray, first: int, last: int) -> None:
     """Sums in single bytes, which vectorise widest, and empties them before they can overflow."""
     partial = np.zeros((4, last - first), np.uint8)
-    ones, twos, threes = partial[1], partial[2], partial[3]
+    ones = partial[1]
+    twos = partial[2]
+    threes = partial[3]
     for row in range(len(packed)):
-        source, mask = packed[row, first:last], low_bits[row]
+        source = packed[row, first:last]
+        mask = low_bits[row]
         for snp in range(len(source)):
-            low, high = source[snp] & mask, (source[snp] >> 1) & mask
-            one, two, three = low & ~high, high & ~low, low & high
-            one, two, three = one + (one >> 4), two + (two >> 4), three + (three >> 4)
+            low = source[snp] & mask
+            high = (source[snp] >> 1) & mask
+            one = low & ~high
+            two = high & ~low
+            three = low & high
+            one = one + (one >> 4)
+            two = two + (two >> 4)
+            three = three + (three >> 4)
             ones[snp] += (one & 3) + ((one >> 2) & 3)
             twos[snp] += (two & 3) + ((two >> 2) & 3)
             threes[snp] += (three & 3) + ((three >> 2) & 3)

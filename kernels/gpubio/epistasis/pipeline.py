@@ -112,7 +112,8 @@ def search(
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    given, has_own_folds = dict(locals()), isinstance(folds, Iterable) and not isinstance(folds, str)
+    given = dict(locals())
+    has_own_folds = isinstance(folds, Iterable) and not isinstance(folds, str)
     forced = None if model is None else list(dict.fromkeys(names_of("model", model, joined=True)))
     if forced is not None:
         given["min_order"] = given["max_order"] = checks.whole_number("model's size", len(forced), 1, HIGHEST_ORDER)
@@ -128,13 +129,19 @@ def search(
         with job.stage("clean and filter"):
             plan = plan_search(job, read, options, seed, snps, forced, folds if has_own_folds else None)
         sizing.admit(job, plan, allow_long)
-        task, inputs, notes, verdicts = plan.task, plan.inputs, plan.notes, plan.cleaned.verdicts
-        data, options = task.genotypes, task.options
+        task = plan.task
+        inputs = plan.inputs
+        notes = plan.notes
+        verdicts = plan.cleaned.verdicts
+        data = task.genotypes
+        options = task.options
         issue_warnings(notes)
-        warned, sha256 = len(notes), None if "genotypes" in inputs else sha256_later(read.packed)
+        warned = len(notes)
+        sha256 = None if "genotypes" in inputs else sha256_later(read.packed)
 
         spread = SpreadSearch(job.spread, plan) if job.spread else None
-        selection, narrowed = None, task
+        selection = None
+        narrowed = task
         if options.filters(len(data.snps)):
             with job.timed(options.snp_filter):
                 selection, verdicts = observed.select_snps(job, spread, task, verdicts)
@@ -207,7 +214,8 @@ def _null_models(job: Job, plan: Plan, problem: Problem) -> Iterable[list[signif
 
 
 def _advice(problem: Problem, options: Options, samples: int) -> list[str]:
-    notes, cells = [], check_cells(problem.study.most_levels, options.max_order)
+    notes = []
+    cells = check_cells(problem.study.most_levels, options.max_order)
     if cells > samples:
         notes.append(
             warning(f"Order {options.max_order} has up to {cells:,} cells for {samples:,} samples, so it will overfit.")

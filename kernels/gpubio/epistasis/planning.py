@@ -27,7 +27,8 @@ def plan_search(
     job: Job, read: Genotypes, options: Options, seed: int, snps: Any, forced: list[str] | None, own_folds: Any
 ) -> Plan:
     """``snps``, ``forced`` and ``own_folds`` are the user's, or None."""
-    data, notes = read, list[str]()
+    data = read
+    notes = list[str]()
     inputs: dict[str, Any] = {role: dict(about) for role, about in read.inputs.items()}
     if forced is not None:
         data = cleaning.restrict(read, forced, must_exist=True)[0]

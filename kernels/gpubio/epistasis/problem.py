@@ -60,7 +60,8 @@ class Problem:
 
 
 def count_missing(job: Job, genotypes: Genotypes) -> np.ndarray:
-    is_case, missing = genotypes.is_case, np.zeros((2, len(genotypes.snps)), np.int64)
+    is_case = genotypes.is_case
+    missing = np.zeros((2, len(genotypes.snps)), np.int64)
     if packing.has_missing(job.threads, genotypes.packed):
         missing[:] = [
             packing.count_codes(job.threads, genotypes.packed, m)[packing.MISSING] for m in (is_case, ~is_case)
@@ -71,7 +72,9 @@ def count_missing(job: Job, genotypes: Genotypes) -> np.ndarray:
 
 
 def prepare(job: Job, genotypes: Genotypes, outcome: Outcome, options: Options, missing: np.ndarray) -> Problem:
-    digits, rule, segment = Digits.of(genotypes, missing.sum(axis=0) > 0), rule_of(options, outcome), outcome.segment
+    digits = Digits.of(genotypes, missing.sum(axis=0) > 0)
+    rule = rule_of(options, outcome)
+    segment = outcome.segment
     columns = digits.columns(options.missing == "drop")
     sizes = np.bincount(segment, minlength=2 * options.folds).astype(np.int32)
     step = kernels(job).words_per_step(job, sizes)

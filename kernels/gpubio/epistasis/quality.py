@@ -17,7 +17,8 @@ def failures(
 ) -> np.ndarray:
     """For each SNP, "" or the first reason to leave it out. The trait plays no part, so this cannot bias a test."""
     samples = len(genotypes.trait)
-    reasons, passes = np.full(len(genotypes.snps), "", object), counts_alleles(genotypes)
+    reasons = np.full(len(genotypes.snps), "", object)
+    passes = counts_alleles(genotypes)
     if min_maf > 0 or min_call_rate > 0:
         counts = packing.count_codes(job.threads, genotypes.packed, np.ones(samples, bool))
         typed = samples - counts[packing.MISSING]
@@ -26,7 +27,8 @@ def failures(
         minor_copies = counts[1] + 2 * np.minimum(counts[0], counts[2])
         is_rare = passes & (minor_copies / np.maximum(1, 2 * typed) < min_maf)
         is_sparse = typed / samples < min_call_rate
-        reasons[is_rare], reasons[is_sparse] = "rare allele", "low call rate"
+        reasons[is_rare] = "rare allele"
+        reasons[is_sparse] = "low call rate"
         passes &= ~(is_rare | is_sparse)
     if max_r2 < 1:
         partners = prune(job, genotypes, passes, max_r2, ld_window)
@@ -50,7 +52,9 @@ def missingness_differs(
     worse_missing = np.where(cases_are_worse, cases_missing, controls_missing).astype(np.int64)
     worse = np.where(cases_are_worse, cases, controls)
     # The 2 x 2 table: missing and typed in the worse typed class, then in the other.
-    a, b, c = worse_missing, worse - worse_missing, missing - worse_missing
+    a = worse_missing
+    b = worse - worse_missing
+    c = missing - worse_missing
     d = cases + controls - worse - c
     log_factorial = np.concatenate([[0], np.log(np.arange(1, cases + controls + 1)).cumsum()])
     margins = log_factorial[cases] + log_factorial[controls] - log_factorial[-1]
@@ -62,5 +66,9 @@ def missingness_differs(
     tail = term = chance[suspects]
     while (term > 1e-12 * most_in_tail).any():
         term = term * b * c / ((a + 1) * (d + 1))
-        a, b, c, d, tail = a + 1, b - 1, c - 1, d + 1, tail + term
+        a = a + 1
+        b = b - 1
+        c = c - 1
+        d = d + 1
+        tail = tail + term
     return suspects[tail < most_in_tail]

@@ -43,7 +43,8 @@ class Refits:
         self._has_bound = rule.score in (ACCURACY, POOLED_T) and rule.tie != UNASSIGNED and not drops_samples
         is_training = outcome.fold != np.arange(study.folds)[:, None]
         self._samples = is_training.sum(axis=1)
-        own, shifts = outcome.fold_values * is_training, (outcome.fold_values - outcome.values) * is_training
+        own = outcome.fold_values * is_training
+        shifts = (outcome.fold_values - outcome.values) * is_training
         if rule.score == ACCURACY:
             self._total = np.maximum(own, 0).sum(axis=1)
             self._slack = np.abs(shifts).sum(axis=1) + 3 * np.abs(own.sum(axis=1)) + ROUNDING * self._total
@@ -54,7 +55,8 @@ class Refits:
 
     def floors(self, bars: np.ndarray) -> np.ndarray:
         """The least separation that could reach each fold's bar. The last bar stays as it is."""
-        floors, of_folds = bars.copy(), bars[:, :-1]
+        floors = bars.copy()
+        of_folds = bars[:, :-1]
         if not self._has_bound:
             floors[:, :-1] = 0
         elif self._score == ACCURACY:

@@ -30,7 +30,8 @@ def residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool) 
 
 def fold_residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool, fold: np.ndarray) -> np.ndarray:
     """Folds x samples: as ``residuals``, of a fit that never saw the trait of that fold's samples."""
-    basis, left = _basis(covariates), np.empty((fold.max() + 1, len(trait)))
+    basis = _basis(covariates)
+    left = np.empty((fold.max() + 1, len(trait)))
     for held_out in range(len(left)):
         is_training = fold != held_out
         if is_quantitative:
@@ -50,13 +51,15 @@ def interaction_test(
 
     typed = (codes != ABSENT).all(axis=1)
     first, second = codes[typed].astype(np.int64).T
-    trait, n = trait[typed], len(first)
+    trait = trait[typed]
+    n = len(first)
     if n == 0:
         return InteractionTest(0, math.nan, 0, math.nan)
     adjusted_for = np.empty((n, 0)) if covariates is None else covariates[typed]
     main = _basis(np.column_stack([adjusted_for, _indicators(first), _indicators(second)]))
     full = _basis(np.column_stack([adjusted_for, _indicators(first * ABSENT + second)]))
-    df, df_left = full.shape[1] - main.shape[1], n - full.shape[1]
+    df = full.shape[1] - main.shape[1]
+    df_left = n - full.shape[1]
     untestable = InteractionTest(n, math.nan, df, math.nan)
     if df == 0 or trait.min() == trait.max():
         return untestable
@@ -116,7 +119,9 @@ def _fit_logistic(status: np.ndarray, basis: np.ndarray, is_training: np.ndarray
             step /= 2
         else:
             break
-        log_odds, gain, deviance = log_odds + step, deviance - lower, lower
+        log_odds = log_odds + step
+        gain = deviance - lower
+        deviance = lower
         if gain < SETTLED_DEVIANCE:
             break
     return signs * chance_of_other_status(log_odds), deviance

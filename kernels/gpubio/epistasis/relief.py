@@ -31,7 +31,8 @@ class Likeness(NamedTuple):
 
 
 def compare_samples(job: Job, genotypes: Genotypes) -> Likeness:
-    samples, snps = len(genotypes.trait), len(genotypes.snps)
+    samples = len(genotypes.trait)
+    snps = len(genotypes.snps)
     likeness = Likeness._make(job.xp.zeros((samples, samples), np.int32) for _ in range(2))
     _Scorer(job, genotypes, np.arange(samples), likeness, snps).compare_samples(np.arange(snps), 1)
     return likeness
@@ -60,7 +61,8 @@ def relief_ranking(
     own = Likeness._make(counts.take(places, axis=0).take(places, axis=1) for counts in likeness)
     sizes = round_sizes(len(genotypes.snps), turf_to)
     scorer = _Scorer(job, genotypes, samples, own, steps=sizes[0] - sizes[-1] + sum(sizes))
-    scores, ranking = np.zeros(sizes[0]), np.arange(sizes[0])
+    scores = np.zeros(sizes[0])
+    ranking = np.arange(sizes[0])
     for before, size in zip([sizes[0], *sizes], sizes, strict=False):
         scorer.compare_samples(np.sort(ranking[size:before]), -1)
         left = np.sort(ranking[:size])
@@ -71,7 +73,8 @@ def relief_ranking(
 
 def relief_cost(genotypes: Genotypes, turf_to: int | None, method: str = "multisurf") -> tuple[float, int]:
     """Floating-point operations for one ranking, and bytes. A GPU needs those bytes, and its host as many."""
-    samples, snps = len(genotypes.trait), len(genotypes.snps)
+    samples = len(genotypes.trait)
+    snps = len(genotypes.snps)
     sizes = round_sizes(snps, turf_to)
     levels = 3 + sum(_level_count(codes) - 3 for codes in genotypes.wide.values()) / max(1, snps)
     passes = (2 if method.endswith("*") else 1) * (2 if genotypes.is_quantitative else 1)
@@ -108,7 +111,10 @@ class _Block(NamedTuple):
 class _Scorer:
     def __init__(self, job: Job, genotypes: Genotypes, order: np.ndarray, likeness: Likeness, steps: int) -> None:
         """``likeness`` is of the samples in ``order``, along which the trait must ascend for ``score``."""
-        self._job, self._genotypes, self._steps, self._steps_done = job, genotypes, steps, 0
+        self._job = job
+        self._genotypes = genotypes
+        self._steps = steps
+        self._steps_done = 0
         self._order = order
         self._samples = samples = len(self._order)
         self._packed_rows = job.upload(self._order // 4)
@@ -128,8 +134,11 @@ class _Scorer:
                 self._add_products(self._shared, block.typed, sign)
 
     def score(self, snps: np.ndarray, method: str, neighbours: int) -> np.ndarray:
-        job, genotypes = self._job, self._genotypes
-        matching, shared, trait = job.download(self._matching), job.download(self._shared), genotypes.trait[self._order]
+        job = self._job
+        genotypes = self._genotypes
+        matching = job.download(self._matching)
+        shared = job.download(self._shared)
+        trait = genotypes.trait[self._order]
         groups = [
             group._replace(weights=job.upload(group.weights), signs=job.upload(group.signs))
             for group in choose_neighbours(
@@ -152,7 +161,9 @@ class _Scorer:
 
     def _summed_shares(self, block: _Block, group: Neighbours) -> np.ndarray:
         """For each SNP, the sum over samples of the signed share of these neighbours that differ, or that match."""
-        job, xp, sums = self._job, self._job.xp, []
+        job = self._job
+        xp = self._job.xp
+        sums = []
         _, levels, snps = block.one_hot.shape
         theirs = block.one_hot.reshape(self._samples, -1)[group.among].astype(group.weights.dtype, copy=False)
 
@@ -183,7 +194,8 @@ class _Scorer:
                 self._job.report(self._steps_done / self._steps)
 
     def _expand(self, snps: np.ndarray, levels: int, is_wide: bool) -> tuple[DeviceArray, DeviceArray]:
-        job, genotypes = self._job, self._genotypes
+        job = self._job
+        genotypes = self._genotypes
         source = job.upload(genotypes.codes(snps)[self._order] if is_wide else genotypes.packed.take(snps, axis=1))
         one_hot = job.xp.empty((self._samples, levels, len(snps)), np.float32)
         typed = job.xp.empty((self._samples, len(snps)), np.float32)

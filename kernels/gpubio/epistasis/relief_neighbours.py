@@ -103,6 +103,7 @@ def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
     if count >= distances.shape[1]:
         return ~np.isnan(distances)
     edge = np.nan_to_num(np.partition(distances, count - 1, axis=1)[:, count - 1, None], nan=np.inf)
-    closer, tied = distances < edge, distances == edge
+    closer = distances < edge
+    tied = distances == edge
     places_left = count - np.count_nonzero(closer, axis=1, keepdims=True)
     return closer * np.maximum(1, np.count_nonzero(tied, axis=1, keepdims=True)) + tied * places_left

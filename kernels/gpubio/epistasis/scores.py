@@ -10,12 +10,15 @@ def figure(score: int, sums: np.ndarray) -> np.ndarray:
     low, high = ([sums[..., label, addend] for addend in range(sums.shape[-1])] for label in (LOW, HIGH))
     with np.errstate(divide="ignore", invalid="ignore"):
         if score == ACCURACY:
-            cases, controls = low[0] + high[0], low[1] + high[1]
+            cases = low[0] + high[0]
+            controls = low[1] + high[1]
             # As in Java MDR, a class without samples counts 0.
-            over_cases, over_controls = np.where(cases > 0, cases, 1), np.where(controls > 0, controls, 1)
+            over_cases = np.where(cases > 0, cases, 1)
+            over_controls = np.where(controls > 0, controls, 1)
             accuracy = (high[0] * over_controls + low[1] * over_cases) / (2 * over_cases * over_controls)
             return np.where(cases + controls > 0, accuracy, np.nan)
-        squares_low, squares_high = low[2] - low[1] ** 2 / low[0], high[2] - high[1] ** 2 / high[0]
+        squares_low = low[2] - low[1] ** 2 / low[0]
+        squares_high = high[2] - high[1] ** 2 / high[0]
         if score == POOLED_T:
             variance = (squares_low + squares_high) / (low[0] + high[0] - 2) * (1 / low[0] + 1 / high[0])
         else:

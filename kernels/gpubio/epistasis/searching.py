@@ -49,7 +49,8 @@ def find_leaders(
 
 
 def findings_of(job: Job, problem: Problem, planes: DeviceArray, order: int, leaders: Leaders) -> Findings:
-    replicates, folds = len(planes), problem.study.folds
+    replicates = len(planes)
+    folds = problem.study.folds
     owners = np.concatenate([np.arange(replicates).repeat(folds), np.zeros_like(leaders.top_keys)])
     pairs = np.column_stack([owners, np.concatenate([leaders.winners.ravel(), leaders.top_keys])])
     tallies = kernels(job).tally(job, problem.study, planes, order, job.upload(pairs))
@@ -59,7 +60,8 @@ def findings_of(job: Job, problem: Problem, planes: DeviceArray, order: int, lea
         own = job.upload(np.column_stack([np.arange(replicates), leaders.winners[:, fold]]))
         where_won[:, fold] = kernels(job).tally(job, study, planes, order, own)[:, fold]
     choice = Choice.among(order, problem.study.rule.score, leaders.winners, where_won)
-    combinations, of_top = Combinations(problem.study.snps, order), tallies[leaders.winners.size :]
+    combinations = Combinations(problem.study.snps, order)
+    of_top = tallies[leaders.winners.size :]
     return Findings(combinations, choice, leaders.winners, of_winners, where_won, leaders.top_keys, of_top)
 
 

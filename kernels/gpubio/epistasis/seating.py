@@ -58,7 +58,9 @@ class Outcome:
 
 
 def outcome_of(genotypes: Genotypes, options: Options, seed: int, own_folds: np.ndarray | None) -> Outcome:
-    trait, is_quantitative, is_case = genotypes.trait, genotypes.is_quantitative, genotypes.is_case
+    trait = genotypes.trait
+    is_quantitative = genotypes.is_quantitative
+    is_case = genotypes.is_case
     fewest = len(trait) // 2 if is_quantitative else min(is_case.sum(), (~is_case).sum())
     if options.folds > fewest:
         raise InputError(
@@ -151,7 +153,8 @@ def segment_starts(sizes: np.ndarray, step: int) -> np.ndarray:
 @kernel
 def seat(segment: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The sample in each seat. Within a segment the samples keep their order."""
-    seating, taken = np.full(starts[-1] * WORD, EMPTY_SEAT, np.int32), np.zeros(len(starts), np.int64)
+    seating = np.full(starts[-1] * WORD, EMPTY_SEAT, np.int32)
+    taken = np.zeros(len(starts), np.int64)
     for sample, own in enumerate(segment):
         seating[starts[own] * WORD + taken[own]] = sample
         taken[own] += 1

@@ -19,14 +19,18 @@ class Shuffles:
     """Repeat i depends on the seed and on i alone. Java's stream is serial, so asking in order is quickest."""
 
     def __init__(self, problem: Problem, outcome: Outcome, options: Options, seed: int, has_own_folds: bool) -> None:
-        self._problem, self._outcome, self._options, self._seed = problem, outcome, options, seed
+        self._problem = problem
+        self._outcome = outcome
+        self._options = options
+        self._seed = seed
         self._groups = [np.flatnonzero(outcome.is_case), np.flatnonzero(~outcome.is_case)]
         self._deals_as_java = outcome.values is None and not options.matched and not has_own_folds
         self._rewind()
 
     def take(self, job: Job, first: int, last: int) -> tuple[DeviceArray, np.ndarray]:
         """Tables and seatings for ``Kernels.bit_planes``."""
-        problem, test = self._problem, self._options.permutation_test
+        problem = self._problem
+        test = self._options.permutation_test
         if test == "explicit":
             keys = np.array([random_keys(self._seed, repeat, problem.study.snps) for repeat in range(first, last)])
             keys = keys.take(problem.digits.owners, axis=1)
@@ -35,7 +39,8 @@ class Shuffles:
             self._rewind()
         while self._position < first:
             self._advance()
-        seatings, tables = [], []
+        seatings = []
+        tables = []
         for _ in range(first, last):
             seatings.append(self._advance())
             tables += [self._table.copy()] if test == "explicit-java" else []
@@ -43,7 +48,8 @@ class Shuffles:
         return job.upload(np.array(tables)) if tables else problem.packed[None], np.array(seatings)
 
     def _rewind(self) -> None:
-        self._position, self._state = 0, java_random.new_state(self._seed)
+        self._position = 0
+        self._state = java_random.new_state(self._seed)
         self._rows = np.arange(len(self._outcome.fold))
         self._table = (
             self._problem.digits.packed.copy() if self._options.permutation_test == "explicit-java" else np.empty(0)
@@ -51,7 +57,10 @@ class Shuffles:
 
     def _advance(self) -> np.ndarray:
         """The next repeat's seating."""
-        problem, state, rows, is_case = self._problem, self._state, self._rows, self._outcome.is_case
+        problem = self._problem
+        state = self._state
+        rows = self._rows
+        is_case = self._outcome.is_case
         self._position += 1
         if self._options.permutation_test == "explicit-java":
             java_random.shuffle_columns(

@@ -25,7 +25,8 @@ class Bounds:
     """Turns the scores to beat into the screen's floors."""
 
     def __init__(self, sieve: Sieve, sizes: np.ndarray, unscreened: np.ndarray) -> None:
-        self.sieve, self._unscreened = sieve, unscreened
+        self.sieve = sieve
+        self._unscreened = unscreened
         held = sizes.reshape(-1, 2).astype(np.int64)
         training = held if len(held) == 1 else held.sum(axis=0) - held
         cases, controls = np.vstack([training, training.sum(axis=0)]).T
@@ -51,7 +52,9 @@ class Bounds:
 
 def bounds_for(rule: Rule, sizes: np.ndarray, levels: np.ndarray, dropped_code: np.ndarray) -> Bounds | None:
     """For a study whose cases and controls are simply counted. None where the bound is wrong, or too loose to help."""
-    folds, cases, controls = len(sizes) // 2, int(sizes[::2].sum()), int(sizes[1::2].sum())
+    folds = len(sizes) // 2
+    cases = int(sizes[::2].sum())
+    controls = int(sizes[1::2].sum())
     own_threshold = rule.threshold_cases * controls != rule.threshold_controls * cases
     heaviest = LARGEST // (HEADROOM * folds * 2 * max(cases, controls))
     if rule.tie == UNASSIGNED or own_threshold or folds > MOST_FOLDS or not heaviest:

@@ -31,7 +31,8 @@ Repeat = tuple[int, str, int, float]
 def null_models(job: Job, task: Task, problem: Problem, shuffles: Shuffles, repeats: range) -> Iterator[list[Repeat]]:
     """A batch of repeats at a time. ``task`` and ``problem`` are from before the Relief filter."""
     genotypes, outcome, options, _ = task
-    is_filtered, shuffles_snps = options.filters(len(genotypes.snps)), options.permutation_test != "status"
+    is_filtered = options.filters(len(genotypes.snps))
+    shuffles_snps = options.permutation_test != "status"
     likeness = None
 
     def leaders_of(prepared: Problem, planes: DeviceArray, same_cases: bool) -> list[Leaders]:
@@ -52,16 +53,19 @@ def null_models(job: Job, task: Task, problem: Problem, shuffles: Shuffles, repe
     def filtered_anew(first: int, last: int) -> list[Repeat]:
         nonlocal likeness
         tables, (seating,) = shuffles.take(job, first, last)
-        taken, source = seating != EMPTY_SEAT, np.empty(len(outcome.fold), np.int64)
+        taken = seating != EMPTY_SEAT
+        source = np.empty(len(outcome.fold), np.int64)
         source[seating[taken]] = problem.seating[taken]
         data = dataclasses.replace(genotypes, trait=genotypes.trait[source])
         if shuffles_snps:
-            data, likeness = problem.digits.put_back(data, job.download(tables[0])), None
+            data = problem.digits.put_back(data, job.download(tables[0]))
+            likeness = None
         shuffled = Task(data, outcome.take(source), options, count_missing(job, data))
         with job.fraction_held():
             likeness = likeness or compare_samples(job, data)
             selection = _selection(job, shuffled, likeness)
-        leaders, searched = selection.leaders(shuffled, search_part), shuffled.take_snps(selection.union)
+        leaders = selection.leaders(shuffled, search_part)
+        searched = shuffled.take_snps(selection.union)
         prepared = prepare(job, *searched)
         return best_models(searched.genotypes, prepared, observed_planes(job, prepared), leaders)
 

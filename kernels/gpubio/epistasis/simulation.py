@@ -52,8 +52,10 @@ def simulate(
     """
     order = checks.whole_number("order", order, 1, HIGHEST_ORDER)
     snps = checks.whole_number("snps", snps, order)
-    cases, controls = checks.whole_number("cases", cases, 1), checks.whole_number("controls", controls, 1)
-    heritability, maf = checks.number("heritability", heritability, 0, 1), checks.number("maf", maf, 0.01, 0.5)
+    cases = checks.whole_number("cases", cases, 1)
+    controls = checks.whole_number("controls", controls, 1)
+    heritability = checks.number("heritability", heritability, 0, 1)
+    maf = checks.number("maf", maf, 0.01, 0.5)
     missing = checks.number("missing", missing, 0, 0.9)
     generator = np.random.default_rng(checks.whole_number("seed", seed, 0))
     frequencies, risks = penetrances(order, heritability, maf)
@@ -61,7 +63,8 @@ def simulate(
     _refuse_too_big(snps, people, missing > 0)
 
     columns = np.empty((snps + 1, people), np.int8)
-    calls, status = columns[:-1], columns[-1]
+    calls = columns[:-1]
+    status = columns[-1]
     step = max(1, CALLS_PER_BLOCK // people)
     for first in range(0, snps, step):
         block = calls[first : first + step]

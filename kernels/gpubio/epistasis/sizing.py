@@ -47,11 +47,13 @@ def estimate(job: Job, plan: Plan) -> Estimate:
 
 def admit(job: Job, plan: Plan, allow_long: bool) -> None:
     task = plan.task
-    cost, snps = _by_formula(*job.capacity, task), _searched(task.genotypes, task.options)
+    cost = _by_formula(*job.capacity, task)
+    snps = _searched(task.genotypes, task.options)
     if not _can_be_ranked(task):
         raise InputError(f"{cost.size} are beyond reach. {advise(job, task, cost)}")
     if not cost.fits:
-        reserve, samples = RESERVE_BYTES[job.capacity[0].kind], len(task.outcome.fold)
+        reserve = RESERVE_BYTES[job.capacity[0].kind]
+        samples = len(task.outcome.fold)
         share = max(0, cost.free_memory - reserve) / (cost.memory - reserve)
         if snps < len(task.genotypes.snps):
             raise cost.too_big(f"The filter would fit with about {int(samples * share**0.5):,} samples.")
@@ -65,7 +67,9 @@ def admit(job: Job, plan: Plan, allow_long: bool) -> None:
 
 def advise(job: Job, task: Task, cost: Estimate) -> str:
     """What would bring a search that has this cost within ten minutes."""
-    snps, options, ways = _searched(task.genotypes, task.options), task.options, []
+    snps = _searched(task.genotypes, task.options)
+    options = task.options
+    ways = []
     correction = cost.seconds / _seconds(*job.capacity, task, snps)
 
     def seconds(snps: int, **changes: Any) -> float:
@@ -89,8 +93,10 @@ def advise(job: Job, task: Task, cost: Estimate) -> str:
 
 def _by_formula(device: Device, threads: int, task: Task) -> Estimate:
     """Its time only decides whether a trial is needed, and compares one job or machine with another."""
-    genotypes, options = task.genotypes, task.options
-    samples, snps = len(genotypes.trait), _searched(genotypes, options)
+    genotypes = task.genotypes
+    options = task.options
+    samples = len(genotypes.trait)
+    snps = _searched(genotypes, options)
     # The table and its planes; on a CPU each thread also sorts the planes anew for triples and quadruples.
     copies = 2 + (device.kind == "cpu" and options.max_order > 2) * threads
     padded = samples + 2 * options.folds * (256 if device.kind == "gpu" else 32 * 3 ** max(0, options.max_order - 2))
@@ -118,10 +124,12 @@ def _seconds(device: Device, threads: int, task: Task, snps: int) -> float:
     genotypes, outcome, options, missing = task
     per_sample, per_cell, per_exact_sample = COSTS[device.kind]
     per_sample *= POPCOUNT_SLOWDOWN if device.kind == "gpu" and not has_bit_matrices(device) else 1
-    samples, levels = len(genotypes.trait), 3 + bool(missing.any())
+    samples = len(genotypes.trait)
+    levels = 3 + bool(missing.any())
     is_screened = outcome.values is None and options.folds <= sieve.MOST_FOLDS
     is_screened &= options.tie != "unassigned" and options.threshold == "auto"
-    narrow, total = max(0, snps - len(genotypes.wide)), per_exact_sample * 100 * samples
+    narrow = max(0, snps - len(genotypes.wide))
+    total = per_exact_sample * 100 * samples
     for order in options.orders:
         screened = math.comb(narrow, order) if is_screened and order > 1 else 0
         passes = 1 if device.kind == "cpu" else levels ** max(0, order - 2) * min(2, options.folds)

@@ -27,8 +27,12 @@ FEWEST_COMBINATIONS = 2**12
 
 class SpreadSearch:
     def __init__(self, spread: Spread, plan: Plan) -> None:
-        (data, outcome, options, _), seed, has_own_folds = plan.task, plan.seed, plan.has_own_folds
-        self._spread, self._seed, self._has_own_folds = spread, seed, has_own_folds
+        data, outcome, options, _ = plan.task
+        seed = plan.seed
+        has_own_folds = plan.has_own_folds
+        self._spread = spread
+        self._seed = seed
+        self._has_own_folds = has_own_folds
         self._shared: Task | None = None
         # Sums of a trait's values are rounded differently on each kind of device.
         self._kind = None if outcome.values is None else spread.capacity[0].kind
@@ -53,10 +57,8 @@ class SpreadSearch:
 
     def leaders(self, task: Task, stage: str, combinations: Combinations, show: Callable[[Leaders], None]) -> Leaders:
         self._share(task)
-        leaders, work = (
-            Leaders(1, task.options.folds, task.options.top),
-            functools.partial(_contend, combinations.order),
-        )
+        leaders = Leaders(1, task.options.folds, task.options.top)
+        work = functools.partial(_contend, combinations.order)
         for result in self._spread.over(stage, work, range(combinations.count), lambda *_: FEWEST_COMBINATIONS):
             leaders.merge(**result)
             show(leaders)
@@ -78,7 +80,9 @@ class SpreadSearch:
 
 class _Prepared:
     def __init__(self, job: Job, task: Task, seed: int) -> None:
-        self.job, self.task, self.seed = job, task, seed
+        self.job = job
+        self.task = task
+        self.seed = seed
         self.problem = prepare(job, *task)
         self.likeness: Likeness | None = None
         self.contest: Contest | None = None
@@ -100,7 +104,8 @@ def _rank(own: _Prepared, folds: list[int | None]) -> Iterator[Result]:
 def _contend(order: int, own: _Prepared, ranks: range) -> Iterator[Result]:
     """A worker keeps its bars, so it returns the leaders of all its pieces so far. Merging them twice does no harm."""
     if own.contest is None or own.contest.combinations.order != order:
-        combinations, planes = Combinations(own.problem.study.snps, order), observed_planes(own.job, own.problem)
+        combinations = Combinations(own.problem.study.snps, order)
+        planes = observed_planes(own.job, own.problem)
         own.contest = Contest(own.job, own.problem, planes, combinations, own.problem.missing[0], own.task.options.top)
     leaders = own.contest.run(ranks, lambda *_: own.job.report())
     yield {name: getattr(leaders, name).copy() for name in ("bars", "winners", "top_keys", "top_scores")}

@@ -49,13 +49,15 @@ def to_saved(kept: Excerpt, fold: np.ndarray) -> tuple[dict[str, pd.DataFrame], 
 
 
 def from_saved(saved: Saved) -> tuple[Excerpt, np.ndarray]:
-    calls, is_drawn = saved.arrays["calls"], saved.arrays.get("drawn")
+    calls = saved.arrays["calls"]
+    is_drawn = saved.arrays.get("drawn")
     undrawn = None if is_drawn is None else _genotypes(saved, np.where(is_drawn, ABSENT, calls))
     return Excerpt(_genotypes(saved, calls), undrawn), saved.tables["samples"]["fold"].to_numpy() - 1
 
 
 def _genotypes(saved: Saved, calls: np.ndarray) -> Genotypes:
-    samples, found = saved.tables["samples"], saved.run.findings
+    samples = saved.tables["samples"]
+    found = saved.run.findings
     by_column = saved.tables["levels"].groupby("column")["genotype"].agg(tuple).to_dict()
     levels = [by_column.get(snp, ()) for snp in range(len(found["kept_snps"]))]
     if calls.shape != (len(samples), len(levels)) or ((calls != ABSENT) & (calls >= list(map(len, levels)))).any():

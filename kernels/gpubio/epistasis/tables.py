@@ -50,13 +50,15 @@ def _named(genotypes: Genotypes, found: Findings, keys: np.ndarray, **before_snp
 
 def _figures(score: int, tallies: np.ndarray) -> Columns:
     """A model's testing figure is inflated, for the model was chosen on the samples that test it."""
-    unit, (training, testing) = unit_of(score), scores.over_folds(score, tallies[:, :-1])
+    unit = unit_of(score)
+    training, testing = scores.over_folds(score, tallies[:, :-1])
     overall = scores.figure(score, tallies[:, -1, TRAINING])
     return {f"overall_{unit}": overall, f"model_training_{unit}": training, f"model_testing_{unit}_inflated": testing}
 
 
 def _summary(genotypes: Genotypes, found: Findings, score: int) -> Columns:
-    choice, unit = found.choice, unit_of(score)
+    choice = found.choice
+    unit = unit_of(score)
     tallies = found.winner_tallies[0, choice.fold]
     own = _figures(score, tallies)
     columns = _named(genotypes, found, choice.key) | {
@@ -79,8 +81,10 @@ def _top(genotypes: Genotypes, found: Findings, score: int) -> Columns:
 
 def _folds(genotypes: Genotypes, found: Findings, score: int, whole: bool) -> Columns:
     folds = np.arange(found.winners.shape[1])
-    columns, tallies = _named(genotypes, found, found.winners[0], fold=folds + 1), found.where_won[0]
-    parts, figures = {"training": TRAINING, "testing": TESTING}, scores.figure(score, tallies)
+    columns = _named(genotypes, found, found.winners[0], fold=folds + 1)
+    tallies = found.where_won[0]
+    parts = {"training": TRAINING, "testing": TESTING}
+    figures = scores.figure(score, tallies)
     columns |= {f"{part}_{unit_of(score)}": figures[:, place] for part, place in parts.items()}
     for part, place in parts.items():
         for name, values in scores.description(score, tallies[:, place]).items():

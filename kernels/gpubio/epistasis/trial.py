@@ -28,7 +28,8 @@ SECONDS_WORTH_BATCHING = 0.1
 
 
 def seconds_of(job: Job, plan: Plan) -> float:
-    task, options = plan.task, plan.task.options
+    task = plan.task
+    options = plan.task.options
     snps = len(task.genotypes.snps)
     with job.fraction_held():
         if options.filters(snps):
@@ -53,7 +54,8 @@ class _Search:
         self.task = _with_snps(task, min(snps, _most_snps(job, task)))
         self.problem = prepare(job, *self.task)
         check_cells(self.problem.study.most_levels, task.options.max_order)
-        planes, tried = observed_planes(job, self.problem), len(self.task.genotypes.snps)
+        planes = observed_planes(job, self.problem)
+        tried = len(self.task.genotypes.snps)
         started = time.perf_counter()  # now that the kernels are loaded
         observed_planes(job, prepare(job, *self.task))
         job.device.synchronise()
@@ -67,7 +69,8 @@ class _Search:
 
 
 def _order_seconds(job: Job, task: Task, problem: Problem, planes: DeviceArray, order: int) -> float:
-    combinations, options = Combinations(problem.study.snps, order), task.options
+    combinations = Combinations(problem.study.snps, order)
+    options = task.options
     # Shuffling the status can move all of a SNP's missing calls among the cases, which loosens the screen.
     shuffles_status = options.permutations and options.permutation_test == "status"
     lost_cases = problem.missing.sum(axis=0) if shuffles_status else problem.missing[0]
@@ -90,7 +93,8 @@ def _order_seconds(job: Job, task: Task, problem: Problem, planes: DeviceArray, 
 
 
 def _filtered_seconds(job: Job, task: Task) -> float:
-    options, folds = task.options, len(filtering.held_out_folds(task))
+    options = task.options
+    folds = len(filtering.held_out_folds(task))
     assert options.keep
     comparing, ranking = _relief_seconds(job, task)
     overall = ranking + _Search(job, task.with_one_fit(), options.keep).seconds
@@ -103,7 +107,9 @@ def _filtered_seconds(job: Job, task: Task) -> float:
 
 def _relief_seconds(job: Job, task: Task) -> tuple[float, float]:
     """For comparing the samples, and for one ranking of the SNPs on all of them."""
-    options, samples, snps = task.options, len(task.outcome.fold), len(task.genotypes.snps)
+    options = task.options
+    samples = len(task.outcome.fold)
+    snps = len(task.genotypes.snps)
     data = _with_snps(task, min(snps, _most_snps(job, task))).genotypes
     data = data.take_samples(job.threads, _spaced(samples, MOST_RELIEF_SAMPLES[job.device.kind]))
 

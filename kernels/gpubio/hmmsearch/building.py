@@ -29,7 +29,8 @@ _AMINO = Alphabet.amino()
 _UNNAMED = "query"
 _FORMATS = "Give Stockholm, aligned FASTA, A2M, Clustal or PHYLIP."
 _ANNOTATION_ROWS = ("ss_pred", "ss_conf", "ss_dssp", "sa_dssp")  # HH-suite's, which are no sequences
-_BYTES_PER_CELL, _CELLS_PER_LINE = 25, 20
+_BYTES_PER_CELL = 25
+_CELLS_PER_LINE = 20
 _EASEL_ERRORS = (ValueError, EOFError, RuntimeError, SystemError)
 
 
@@ -50,7 +51,8 @@ def build_profile(alignment: AlignmentSource, *, name: str | None = None) -> HMM
         raise InputError(f"There is DNA or RNA in {where}, and only proteins are searched. Translate it first.")
     if max(row.size for row in rows) > LONGEST_TARGET:
         raise InputError(f"A sequence in {where} has over {LONGEST_TARGET:,} residues. Give one protein or domain.")
-    builder, background = Builder(_AMINO), Background(_AMINO)
+    builder = Builder(_AMINO)
+    background = Background(_AMINO)
     try:
         if len(rows) == 1:
             sequence = msa.sequences[0]
@@ -84,7 +86,8 @@ def _read(source: Any) -> tuple[DigitalMSA[Any], str, str]:
     text = decoded(formats.unix_lines(content)).strip(" \t\n\x1a\0")  # MMseqs2 ends its A3M with a zero
     _require_room(text.count("\n") * _CELLS_PER_LINE, stream.name)
     file = Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", stream.name))
-    stem, is_a2m = file.stem, file.suffix.lower() in (".a2m", ".a3m")
+    stem = file.stem
+    is_a2m = file.suffix.lower() in (".a2m", ".a3m")
     fallback_name = _UNNAMED if isinstance(source, bytes) or source == "-" else "_".join(stem.split()) or _UNNAMED
     if kind == FASTA:
         msa = _of_records(_fasta_records(text, stream.name), stream.name, is_a2m=is_a2m)
@@ -140,9 +143,11 @@ def _of_records(records: list[Record], where: str, *, is_a2m: bool = False) -> D
 
 def _a2m_columns(rows: list[str]) -> int:
     """With the gaps filled in; 0 if the rows are not A2M."""
-    matches, insertions = set(), Counter[int]()
+    matches = set()
+    insertions = Counter[int]()
     for row in rows:
-        row, inserted = row.replace(".", ""), 0
+        row = row.replace(".", "")
+        inserted = 0
         for run in re.finditer("[a-z]+", row):
             place = run.start() - inserted
             insertions[place], inserted = max(insertions[place], len(run[0])), inserted + len(run[0])
@@ -170,7 +175,8 @@ def _parsed(text: str, where: str, format_name: Any = None) -> DigitalMSA[Any]:
             path = Path(folder) / "alignment"
             path.write_bytes(text.encode() + b"\n")
             with MSAFile(path, format_name, digital=True, alphabet=_AMINO) as file:
-                msa, another = file.read(), file.read()
+                msa = file.read()
+                another = file.read()
     except _EASEL_ERRORS as error:
         cause = "its format is unknown" if "determine format" in str(error) else error
         raise InputError(f"Cannot read {where} as an alignment ({cause}). {_FORMATS}") from None

@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 
 STAGES = ("MSV", "bias", "Viterbi", "Forward")
 LOOPS = np.float32(3)  # nats that the whole-number filters charge, once, for all flanking residues
-SLACK_BITS, SLACK_PER_RESIDUE = 0.004, 3e-7
+SLACK_BITS = 0.004
+SLACK_PER_RESIDUE = 3e-7
 
 
 @dataclass(frozen=True)
@@ -70,19 +71,23 @@ class Outcome(NamedTuple):
 
 class Cascade:
     def __init__(self, job: Job, hmms: Sequence["HMM"], sieve: Sieve) -> None:
-        self._job, self._sieve = job, sieve
+        self._job = job
+        self._sieve = sieve
         self.scores = scores_of(hmms, job.threads.for_ranges)
         self.filters = backend.prepare(job, self.scores)
         self.statistics = np.array([hmm.evalue_parameters.as_vector() for hmm in hmms], float).T.reshape(3, 2, -1)
         """For MSV, Viterbi and Forward: the location and the slope of unrelated targets' scores, by profile."""
         msv, viterbi, (tau, slope) = self.statistics
-        self.msv_bits, self.skip_bits = _gumbel_bits(sieve.F1, *msv), _gumbel_bits(sieve.F2, *msv)
+        self.msv_bits = _gumbel_bits(sieve.F1, *msv)
+        self.skip_bits = _gumbel_bits(sieve.F2, *msv)
         self.viterbi_bits = _gumbel_bits(sieve.F2, *viterbi)
         self.forward_bits = tau - (math.log(max(sieve.F3, 1e-323)) if sieve.F3 < 1 else math.inf) / slope
 
     def load(self, batch: Batch) -> None:
-        self._lengths, self._on_host = batch.lengths, Targets.of(batch)
-        self.null, self.targets = null_scores(self._lengths), Targets(*map(self._job.upload, self._on_host))
+        self._lengths = batch.lengths
+        self._on_host = Targets.of(batch)
+        self.null = null_scores(self._lengths)
+        self.targets = Targets(*map(self._job.upload, self._on_host))
 
     def all_scores(self, batch: Batch) -> tuple[Pairs, dict[str, np.ndarray]]:
         """Every stage on every pair, in nats."""
@@ -98,7 +103,8 @@ class Cascade:
         )
 
     def run(self, batch: Batch) -> Outcome:
-        job, passed = self._job, np.zeros((len(self.msv_bits), len(STAGES)), np.int64)
+        job = self._job
+        passed = np.zeros((len(self.msv_bits), len(STAGES)), np.int64)
         undecided: list[Pairs] = []
 
         def decide(stage: int, margins: np.ndarray, is_unclear: np.ndarray | bool = False) -> np.ndarray:
@@ -116,7 +122,8 @@ class Cascade:
         with job.timed("MSV"):
             msv = self.msv(pairs, gains)
             goes_on = bits(msv, self.null[pairs.targets]) >= self.msv_bits[pairs.profiles]
-            pairs, msv = pairs.where(goes_on), msv[goes_on]
+            pairs = pairs.where(goes_on)
+            msv = msv[goes_on]
         with job.timed("bias"):
             null = self.biased_null(pairs)
             # HMMER adds up a logarithm for each residue, in float32.
@@ -125,12 +132,17 @@ class Cascade:
             )
             to_skip = _margins(msv, null, self.skip_bits[pairs.profiles])
             goes_on = decide(1, _margins(msv, null, self.msv_bits[pairs.profiles]), ~(np.abs(to_skip) > slack))
-            pairs, null, slack, margins = pairs.where(goes_on), null[goes_on], slack[goes_on], to_skip[goes_on]
+            pairs = pairs.where(goes_on)
+            null = null[goes_on]
+            slack = slack[goes_on]
+            margins = to_skip[goes_on]
         with job.timed("Viterbi"):
             asked = pairs.where(is_asked := margins < 0)
             margins[is_asked] = _margins(self.viterbi(asked), null[is_asked], self.viterbi_bits[asked.profiles])
             goes_on = decide(2, margins)
-            pairs, null, slack = pairs.where(goes_on), null[goes_on], slack[goes_on]
+            pairs = pairs.where(goes_on)
+            null = null[goes_on]
+            slack = slack[goes_on]
         with job.timed("Forward"):
             if self._sieve.F3 < 1:
                 forward = self.filters.forward(self.targets, pairs)
@@ -139,7 +151,9 @@ class Cascade:
 
     def candidates(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
         """The pairs whose best stretch could reach these MSV scores, and its gain."""
-        job, xp, costs = self._job, self._job.xp, self._on_host.msv_costs
+        job = self._job
+        xp = self._job.xp
+        costs = self._on_host.msv_costs
         of_profile = MSV_SCALE * (least_bits * math.log(2) + LOOPS) + self.scores.entry_costs + MSV_END - 0.01
         of_target = MSV_SCALE * self.null + costs
         # The flank's cost is in both bounds, and the rest of a target's part varies by under two units.
@@ -154,7 +168,8 @@ class Cascade:
 
     def msv(self, pairs: Pairs, gains: np.ndarray) -> np.ndarray:
         """In nats. A stretch too weak to pay for a second one gives the score as it is."""
-        costs, gains = self._on_host.msv_costs[pairs.targets], gains.astype(np.int32)
+        costs = self._on_host.msv_costs[pairs.targets]
+        gains = gains.astype(np.int32)
         highest = MSV_BASE - costs - self.scores.entry_costs[pairs.profiles] + gains
         may_go_on = (gains > costs + self._most_for_ssv()[pairs.profiles]) | (gains >= SSV_EXACT_BELOW)
         highest[may_go_on] = self.filters.msv(self.targets, pairs.where(may_go_on))
@@ -166,7 +181,8 @@ class Cascade:
         return null + self.filters.bias(self.targets, pairs) if self._sieve.bias_filter else null
 
     def viterbi(self, pairs: Pairs) -> np.ndarray:
-        highest, costs = self.filters.viterbi(self.targets, pairs), self._on_host.viterbi_costs[pairs.targets]
+        highest = self.filters.viterbi(self.targets, pairs)
+        costs = self._on_host.viterbi_costs[pairs.targets]
         nats = (highest - VITERBI_END - costs - VITERBI_BASE).astype(np.float32) / VITERBI_SCALE - LOOPS
         return np.select([highest >= VITERBI_TOP, highest - VITERBI_END <= NEVER], [np.inf, -np.inf], nats).astype(
             np.float32

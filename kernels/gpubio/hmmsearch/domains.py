@@ -56,12 +56,15 @@ class DomainFinder:
     """Use as a context manager. ``records`` and ``passed`` are complete after ``finish``."""
 
     def __init__(self, job: Job, hmms: Sequence[HMM], sieve: Sieve, null2: bool, seed: int) -> None:
-        self._job, self._hmms, self._alphabet = job, hmms, Alphabet.amino()
+        self._job = job
+        self._hmms = hmms
+        self._alphabet = Alphabet.amino()
         self._settings: dict[str, Any] = vars(sieve) | {"null2": null2, "seed": seed, "Z": 1}
         self._gathering: dict[int, list[_Target]] = defaultdict(list)
         self._residues = [0] * len(hmms)
         self._tasks: list[tuple[int, int, int, list[_Target]]] = []
-        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
         self._unstarted = self._unfinished = self._largest_domain = 0
         self._finished: queue.SimpleQueue[Future[_Found]] = queue.SimpleQueue()
         self.records: list[HitRecord] = []
@@ -121,7 +124,8 @@ class DomainFinder:
         return _Target(sequence, *batch.header(place))
 
     def _queue(self, profile: int) -> None:
-        cells, self._residues[profile] = self._residues[profile] * self._hmms[profile].M, 0
+        cells = self._residues[profile] * self._hmms[profile].M
+        self._residues[profile] = 0
         with self._lock:
             heapq.heappush(self._tasks, (-cells, next(self._numbers), profile, self._gathering.pop(profile)))
         self._unstarted += 1
@@ -134,7 +138,8 @@ class DomainFinder:
     def _start_queued(self) -> None:
         for _ in range(self._unstarted):
             self._pool.submit(self._run_largest).add_done_callback(self._finished.put)
-        self._unfinished, self._unstarted = self._unfinished + self._unstarted, 0
+        self._unfinished = self._unfinished + self._unstarted
+        self._unstarted = 0
 
     def _run_largest(self) -> _Found:
         with self._lock:
@@ -143,6 +148,7 @@ class DomainFinder:
         block = DigitalSequenceBlock(self._alphabet, [target.sequence for target in targets])
         with workspaces.borrowed(self._settings) as pipeline, denormals.flushed():
             hits: Any = pipeline.search_hmm(self._hmms[profile], block)
-        headers, counts = {target.sequence.name: target[1:] for target in targets}, hits.__getstate__()["pipeline"]
+        headers = {target.sequence.name: target[1:] for target in targets}
+        counts = hits.__getstate__()["pipeline"]
         records = [record_of(hit, profile, int(hit.name), *headers[hit.name]) for hit in hits]
         return _Found(profile, records, [counts[name] for name in _COUNTERS], time.thread_time() - started)

@@ -45,9 +45,12 @@ def stage_scores(
     threshold. Empty targets have no row.
     """
     sieve = Sieve.of(F1, F2, F3, True, bias_filter)
-    wanted_profiles, wanted_targets = _Wanted("profile", profile), _Wanted("target", target)
-    remove_gaps, assume_protein = checks.flag("remove_gaps", remove_gaps), checks.flag("assume_protein", assume_protein)
-    tables, pairs = [], 0
+    wanted_profiles = _Wanted("profile", profile)
+    wanted_targets = _Wanted("target", target)
+    remove_gaps = checks.flag("remove_gaps", remove_gaps)
+    assume_protein = checks.flag("assume_protein", assume_protein)
+    tables = []
+    pairs = 0
     with Job(device, threads, progress) as job:
         read = read_profiles(profiles, threads=job.threads.count)
         numbers = wanted_profiles.among(0, (hmm.name for hmm in read.hmms), len(read.hmms))
@@ -73,7 +76,8 @@ def stage_scores(
 class _Wanted:
     def __init__(self, kind: str, choice: Choice) -> None:
         items = [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else list(choice)
-        self._kind, self._takes_all = kind, choice is None
+        self._kind = kind
+        self._takes_all = choice is None
         if not self._takes_all and not (items and all(isinstance(item, str | Integral) for item in items)):
             raise InputError(f"{kind} must be a name, an index, or a list of these.")
         self._items = set() if self._takes_all else set(items)

@@ -17,7 +17,8 @@ class Totals:
         """Spent on domains."""
 
     def add_batch(self, batch: Batch) -> None:
-        self.targets, self.residues = self.targets + len(batch.lengths), self.residues + len(batch.codes)
+        self.targets = self.targets + len(batch.lengths)
+        self.residues = self.residues + len(batch.codes)
 
     def funnel(self, uncounted_survivors: int = 0) -> pd.Series:
         return pd.Series([self.pairs, *self.passed.sum(0) + uncounted_survivors], ["pairs", *STAGES])

@@ -167,7 +167,8 @@ class Hits:
         return write_saved(Saved(self.run, frames | kept, arrays, derived=shown.keys()), folder)
 
     def __repr__(self) -> str:
-        found, funnel = self._selection.candidates, self._selection.funnel_columns()
+        found = self._selection.candidates
+        funnel = self._selection.funnel_columns()
         return (
             f"{counted(funnel['reported'].sum(), 'hit')} ({funnel['included'].sum():,} included) with "
             f"{counted(len(self._selection.domain_rows), 'domain')}, from {counted(len(found.profiles), 'profile')} "

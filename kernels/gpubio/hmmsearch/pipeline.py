@@ -76,7 +76,8 @@ def search(
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
     thresholds = Thresholds(cutoffs, E, T, domE, domT, incE, incT, incdomE, incdomT, Z, domZ, missing_cutoffs)
-    sieve, seed = Sieve.of(F1, F2, F3, filters, bias_filter), checks.whole_number("seed", seed, 0, 2**32 - 1)
+    sieve = Sieve.of(F1, F2, F3, filters, bias_filter)
+    seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
     switches = {"filters": filters, "bias_filter": bias_filter, "null2": null2, "remove_gaps": remove_gaps}
     parameters = {"F1": float(F1), "F2": float(F2), "F3": float(F3)}
     parameters |= {name: checks.flag(name, value) for name, value in switches.items()}
@@ -109,7 +110,9 @@ def _search_here(job: Job, hmms: Sequence[HMM], sieve: Sieve, database: Targets,
     pieces = sizing.pieces_for(job.device, job.threads.count, [hmm.M for hmm in hmms])
     with job.stage("preparing profiles"):
         cascades = [Cascade(job, hmms[group], sieve) for group in pieces.groups]
-    totals, survivors, done = Totals(len(hmms)), 0, 0.0
+    totals = Totals(len(hmms))
+    survivors = 0
+    done = 0.0
     job.announce("filtering")
     with contextlib.closing(_batches(job, database, pieces)) as batches:
         for whole, fraction in batches:
@@ -130,7 +133,8 @@ def _search_here(job: Job, hmms: Sequence[HMM], sieve: Sieve, database: Targets,
     with job.stage("domains"):
         finder.finish()
     totals.passed += finder.passed
-    totals.records, totals.core_seconds = finder.records, finder.core_seconds
+    totals.records = finder.records
+    totals.core_seconds = finder.core_seconds
     return totals
 
 

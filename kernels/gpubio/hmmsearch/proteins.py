@@ -12,13 +12,17 @@ _CLOSING = ("included", "profile_coverage", "profile_length", "target_length", "
 
 
 def protein_table(selection: Selection, Z: float, max_overlap: int, included_only: bool) -> pd.DataFrame:
-    found, columns = selection.candidates, selection.domain_columns()
-    target, start, end = columns["target_index"], columns["ali_from"], columns["ali_to"]
+    found = selection.candidates
+    columns = selection.domain_columns()
+    target = columns["target_index"]
+    start = columns["ali_from"]
+    end = columns["ali_to"]
     rows = np.flatnonzero(columns["included"] | (not included_only))
     rows = rows[np.lexsort((-columns["score"][rows], target[rows]))]
     rows = rows[_winners(target[rows], start[rows], end[rows], max_overlap)]
     rows = rows[np.lexsort((start[rows], target[rows]))]
-    domains, kept = selection.domain_rows[rows], {name: column[rows] for name, column in columns.items()}
+    domains = selection.domain_rows[rows]
+    kept = {name: column[rows] for name, column in columns.items()}
     places = places_in_runs(kept["target_index"])
     bounds = [*np.flatnonzero(places == 0).tolist(), len(rows)]
     names = kept["profile"].tolist()

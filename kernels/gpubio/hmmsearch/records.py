@@ -59,12 +59,14 @@ def record_of(hit: "Hit", profile: int, target: int, name: str, description: str
     at, score, uncorrected, ln_p, expected, regions, clustered, overlaps, envelopes, count, best = _HIT.unpack_from(
         state
     )
-    domains, length = [], 0
+    domains = []
+    length = 0
     for _ in range(count):
         size, env_from, env_to, ali_from, ali_to, nats, correct, bits, domain_ln_p = _DOMAIN.unpack_from(state, at)
         at += size
         size, columns, first, last, length, flags = _ALIGNMENT.unpack_from(state, at)
-        annotations, start = flags & _ANY_ANNOTATION, at + _ALIGNMENT.size
+        annotations = flags & _ANY_ANNOTATION
+        start = at + _ALIGNMENT.size
         lines = state[start : start + (4 + annotations.bit_count()) * (columns + 1) - 1].decode("latin-1")
         at += size
         accuracy = correct / (env_to - env_from + 1)

@@ -12,7 +12,8 @@ from gpubio.runtime.compute.jit import inlined, kernel
 
 f32 = np.float32
 
-AMINO_ACIDS, CODES = 20, len(ALPHABET)
+AMINO_ACIDS = 20
+CODES = len(ALPHABET)
 BACKGROUND = np.array(
     [
         *(0.0787945, 0.0151600, 0.0535222, 0.0668298, 0.0397062, 0.0695071, 0.0229198, 0.0590092, 0.0594422, 0.0963728),
@@ -24,8 +25,14 @@ _AMBIGUOUS = {"B": "DN", "J": "IL", "Z": "EQ", "O": "K", "U": "C", "X": ALPHABET
 MEMBERS = np.array([[one in _AMBIGUOUS.get(code, code) for one in ALPHABET[:AMINO_ACIDS]] for code in ALPHABET])
 
 # MSV counts thirds of a bit, and Viterbi 500ths. Each starts from a base, and pays to end one hit and go on.
-MSV_SCALE, MSV_BASE, MSV_END, MSV_TOP = f32(3 / math.log(2)), 190, 3, 255
-VITERBI_SCALE, VITERBI_BASE, VITERBI_END, VITERBI_TOP = f32(500 / math.log(2)), 12000, 500, 32767
+MSV_SCALE = f32(3 / math.log(2))
+MSV_BASE = 190
+MSV_END = 3
+MSV_TOP = 255
+VITERBI_SCALE = f32(500 / math.log(2))
+VITERBI_BASE = 12000
+VITERBI_END = 500
+VITERBI_TOP = 32767
 NEVER = -32768
 
 # A node's moves: seven that lead out of it, in the order of an HMM file, and starting a hit there. REACH is the most by
@@ -115,7 +122,8 @@ def _configure(emissions: np.ndarray, transitions: np.ndarray, scores: Scores, f
     """``emissions`` and ``transitions`` have a row for each profile's node 0 too."""
     nats = np.empty(CODES, f32)
     for profile in range(first, last):
-        start, end = scores.starts[profile], scores.starts[profile + 1]
+        start = scores.starts[profile]
+        end = scores.starts[profile + 1]
         best = 0
         for node in range(start, end):
             _match_scores(emissions[node + profile + 1], nats)
@@ -127,7 +135,9 @@ def _configure(emissions: np.ndarray, transitions: np.ndarray, scores: Scores, f
         for node in range(start, end):
             for code in range(CODES):
                 scores.gains[node, code] = max(scores.gains[node, code], best - MSV_TOP)
-        chances, moves, length = scores.chances[start:end], scores.moves[start:end], end - start
+        chances = scores.chances[start:end]
+        moves = scores.moves[start:end]
+        length = end - start
         _move_chances(transitions[start + profile : end + profile + 1], chances)
         for node in range(length):
             for move in range(MOVES):
@@ -149,14 +159,17 @@ def _match_scores(emitted: np.ndarray, nats: np.ndarray) -> None:
         total = weight = f32(0)
         for member in range(AMINO_ACIDS):
             if MEMBERS[code, member]:
-                total, weight = total + nats[member] * BACKGROUND[member], weight + BACKGROUND[member]
+                total = total + nats[member] * BACKGROUND[member]
+                weight = weight + BACKGROUND[member]
         nats[code] = total / weight if weight else -np.inf
 
 
 @inlined
 def _move_chances(transitions: np.ndarray, chances: np.ndarray) -> None:
     """A hit is as likely to start at a node as the profile is to use it, and nothing leads on from the last."""
-    length, total, used = len(chances), f32(0), f32(1)
+    length = len(chances)
+    total = f32(0)
+    used = f32(1)
     for node in range(length):
         before = transitions[node]
         used = f32(used * (before[MM] + before[MI]) + (1.0 - used) * before[DM])

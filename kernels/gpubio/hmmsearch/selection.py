@@ -47,7 +47,8 @@ class Selection:
     @functools.cached_property
     def pair_rows(self) -> np.ndarray:
         """The reported pairs, in order."""
-        found, rows = self.candidates, np.flatnonzero(self._reported)
+        found = self.candidates
+        rows = np.flatnonzero(self._reported)
         profile, score, ln_p = (found.pairs[name][rows] for name in ("profile", "score", "ln_p"))
         by_score = self.has_cutoffs()[profile] | (self.thresholds.incT is not None)
         start = found.domains["ali_from"][found.first_domain[rows]]
@@ -63,8 +64,10 @@ class Selection:
         return self._in_order(self._domain_included)
 
     def hit_columns(self) -> Columns:
-        found, rows = self.candidates, self.pair_rows
-        pairs, best = found.pairs[rows], found.domains[(found.first_domain + found.pairs["best_domain"])[rows]]
+        found = self.candidates
+        rows = self.pair_rows
+        pairs = found.pairs[rows]
+        best = found.domains[(found.first_domain + found.pairs["best_domain"])[rows]]
         names, numbers = self._naming(pairs)
         return {
             **names,
@@ -83,9 +86,11 @@ class Selection:
         }
 
     def domain_columns(self) -> Columns:
-        found, rows = self.candidates, self.domain_rows
+        found = self.candidates
+        rows = self.domain_rows
         owners = found.pair_of_domain[rows]
-        pairs, domains = found.pairs[owners], found.domains[rows]
+        pairs = found.pairs[owners]
+        domains = found.domains[rows]
         names, numbers = self._naming(pairs)
         return {
             **names,
@@ -151,7 +156,8 @@ class Selection:
         return np.where(np.isnan(cutoff), reached, scored["score"] >= cutoff)
 
     def _cutoffs(self, level: str) -> np.ndarray:
-        profiles, kind = self.candidates.profiles, self.thresholds.cutoffs
+        profiles = self.candidates.profiles
+        kind = self.thresholds.cutoffs
         return profiles[f"{kind}_{level}"] if kind else np.full(len(profiles), np.nan)
 
     def _in_order(self, chosen: np.ndarray) -> np.ndarray:
@@ -168,7 +174,8 @@ class Selection:
 
     def _covered(self, start: str, end: str) -> np.ndarray:
         """For each pair, the positions that at least one reported domain spans."""
-        found, chosen = self.candidates, self._domain_reported
+        found = self.candidates
+        chosen = self._domain_reported
         owners = found.pair_of_domain[chosen]
         # Each pair gets its own stretch of one long axis, so that a single running maximum serves them all.
         starts, ends = (found.domains[name][chosen] + (owners << 32) for name in (start, end))
@@ -179,7 +186,8 @@ class Selection:
 
     def _naming(self, pairs: np.ndarray) -> tuple[Columns, Columns]:
         """The columns that start a table, and those that end it."""
-        profiles, index = self.candidates.profiles, pairs["profile"]
+        profiles = self.candidates.profiles
+        index = pairs["profile"]
         first = {"target": pairs["name"], "profile": profiles["name"][index], "accession": profiles["accession"][index]}
         lengths = {"profile_length": profiles["length"][index], "target_length": pairs["length"]}
         indices = {"profile_index": index, "target_index": pairs["target"]}

@@ -16,13 +16,20 @@ from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate, roughly
 
-NODES_PER_GROUP, PAIRS_PER_PIECE = 2**18, 2**22
-FEWEST_RESIDUES, MOST_RESIDUES = 2**16, 2**25
-BYTES_PER_NODE, BYTES_PER_PIECE = 520, 400e6
+NODES_PER_GROUP = 2**18
+PAIRS_PER_PIECE = 2**22
+FEWEST_RESIDUES = 2**16
+MOST_RESIDUES = 2**25
+BYTES_PER_NODE = 520
+BYTES_PER_PIECE = 400e6
 # Cells (nodes x residues) a second, rounded down from the Pfam job. The last two are for one thread.
-GPU_RATE, CPU_RATE, DOMAIN_RATE, UNFILTERED_RATE = 2e12, 5e10, 5e10, 3e8
+GPU_RATE = 2e12
+CPU_RATE = 5e10
+DOMAIN_RATE = 5e10
+UNFILTERED_RATE = 3e8
 SECONDS_PER_PIECE = {"cpu": 0.25, "gpu": 0.05}  # the domains wait for a GPU's first piece
-TRIAL_RESIDUES, MOST_TRIAL_SECONDS = 10_000, 0.3
+TRIAL_RESIDUES = 10_000
+MOST_TRIAL_SECONDS = 0.3
 
 
 class Pieces(NamedTuple):
@@ -60,7 +67,8 @@ def estimate(job: Job, hmms: Sequence[HMM], database: Targets, sieve: Sieve) -> 
     if not database.estimated_residues or not rough.fits:
         return rough
     with job.stage("timing a trial"):
-        sample, nodes = database.sample(), sum(hmm.M for hmm in hmms)
+        sample = database.sample()
+        nodes = sum(hmm.M for hmm in hmms)
 
         def per_cell(device: Device, threads: int) -> float:
             return _seconds_per_cell(device.kind, threads, sieve.F3 < 1)
@@ -93,7 +101,8 @@ def admit(job: Job, hmms: Sequence[HMM], database: Targets, sieve: Sieve, allow_
 
 def _by_formula(device: Device, threads: int, hmms: Sequence[HMM], database: Targets, sieve: Sieve) -> Estimate:
     """Memory does not depend on the residues, which are streamed."""
-    nodes, residues = sum(hmm.M for hmm in hmms), database.estimated_residues
+    nodes = sum(hmm.M for hmm in hmms)
+    residues = database.estimated_residues
     size = f"{nodes:,} profile nodes × {f'about {roughly(residues)}' if residues else 'a stream of'} residues"
     seconds = nodes * residues * _seconds_per_cell(device.kind, threads, sieve.F3 < 1)
     return Estimate(size, device.name, int(nodes * BYTES_PER_NODE + BYTES_PER_PIECE), device.free_memory(), seconds)

@@ -44,12 +44,12 @@ def search(
     job: Job, profiles: Profiles, database: Targets, sieve: Sieve, null2: bool, seed: int, identity: dict[str, Any]
 ) -> Totals:
     assert job.spread
-    spread, hmms, totals = job.spread, profiles.hmms, Totals(len(profiles.hmms))
+    spread = job.spread
+    hmms = profiles.hmms
+    totals = Totals(len(profiles.hmms))
     pieces = sizing.spread_pieces(spread.workers, [hmm.M for hmm in hmms], database.estimated_residues, sieve.F3 < 1)
-    groups, identity = (
-        [(group.start, group.stop) for group in pieces.groups],
-        identity | {"profiles": profiles.sha256, "seed": seed},
-    )
+    groups = [(group.start, group.stop) for group in pieces.groups]
+    identity = identity | {"profiles": profiles.sha256, "seed": seed}
     layout = spread.begin("hmmsearch", identity, groups=groups, residues=pieces.residues, targets=pieces.targets)
     spread.share(Shared(_Prepared, (hmms, sieve, null2, seed)))
     sent: collections.deque[tuple[Block, float]] = collections.deque()
@@ -57,7 +57,8 @@ def search(
     def blocks() -> Iterator[tuple[Block, int]]:
         done = 0.0
         for batch in database.batches(layout["residues"], layout["targets"]):
-            headers, fraction = [batch.header(place) for place in range(len(batch.lengths))], database.fraction or 0.0
+            headers = [batch.header(place) for place in range(len(batch.lengths))]
+            fraction = database.fraction or 0.0
             checksum = zlib.crc32(ascii(headers).encode(), zlib.crc32(batch.starts.data, zlib.crc32(batch.codes.data)))
             for first, last in layout["groups"] if headers else ():
                 sent.append(
@@ -87,12 +88,17 @@ def search(
 
 class _Prepared:
     def __init__(self, job: Job, hmms: Sequence[HMM], sieve: Sieve, null2: bool, seed: int) -> None:
-        self.job, self.hmms, self.sieve, self.null2, self.seed = job, hmms, sieve, null2, seed
+        self.job = job
+        self.hmms = hmms
+        self.sieve = sieve
+        self.null2 = null2
+        self.seed = seed
         self.cascades: dict[tuple[int, int], Cascade] = {}
 
 
 def _search_block(own: _Prepared, block: Block) -> Iterator[Result]:
-    job, group = own.job, slice(*block.group)
+    job = own.job
+    group = slice(*block.group)
     if block.group not in own.cascades:
         own.cascades[block.group] = Cascade(job, own.hmms[group], own.sieve)
     batch = Batch(block.first, block.codes, block.starts, block.headers.__getitem__)

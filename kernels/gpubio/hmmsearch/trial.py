@@ -29,8 +29,12 @@ class Trial:
         residues: int,
         targets: int,
     ) -> None:
-        self._job, self._hmms, self._sieve, self._groups = job, hmms, sieve, groups
-        self._most_residues, self._most_targets = residues, targets
+        self._job = job
+        self._hmms = hmms
+        self._sieve = sieve
+        self._groups = groups
+        self._most_residues = residues
+        self._most_targets = targets
         # Shuffled, since a file's neighbours are alike.
         self._sample = sample.only(np.random.default_rng(0).permutation(np.flatnonzero(sample.lengths)))
         Cascade(job, hmms[:1], sieve)  # compiles the kernels that prepare a profile
@@ -60,10 +64,12 @@ class Trial:
 
     def _batches(self, residues: int) -> Iterator[Batch]:
         """Round and round the sample. The last target is cut to make up the number."""
-        sample, first = self._sample, 0
+        sample = self._sample
+        first = 0
         while residues > 0:
             end = sample.starts[first] + min(residues, self._most_residues)
             last = min(int(np.searchsorted(sample.starts, end)), first + self._most_targets, len(sample.starts) - 1)
             batch = sample.part(first, last)
             yield batch._replace(codes=batch.codes[:residues], starts=np.minimum(batch.starts, residues))
-            residues, first = residues - len(batch.codes), last % (len(sample.starts) - 1)
+            residues = residues - len(batch.codes)
+            first = last % (len(sample.starts) - 1)

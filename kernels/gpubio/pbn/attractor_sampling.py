@@ -18,7 +18,8 @@ TRIES_PER_REGION = 2
 
 def sample_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> list[Attractor]:
     """Each basin is the share of the starts that ended there."""
-    generator, walker = np.random.default_rng(seed), Walker(dynamics)
+    generator = np.random.default_rng(seed)
+    walker = Walker(dynamics)
     states = generator.integers(0, 2, (samples, len(dynamics.start)), dtype=bool)
     states[:, list(dynamics.clamps)] = list(dynamics.clamps.values())
     atlas = _Atlas(job, walker, dynamics.update == "sync")
@@ -26,13 +27,15 @@ def sample_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> 
     for sweeps in SWEEPS_BY_ROUND:
         walker.walk(job, states, sweeps, generator)
         failures: Counter[str] = Counter()
-        regions, ends = _closed_regions(job, walker, states), _numbers(states)
+        regions = _closed_regions(job, walker, states)
+        ends = _numbers(states)
         for end, region in zip(ends, regions, strict=True):
             if end not in atlas.destination and failures[region] < TRIES_PER_REGION:
                 failures[region] += not atlas.explore(end)
         arrivals.update(atlas.destination[end] for end in ends if end in atlas.destination)
         wandering = [sample for sample, end in enumerate(ends) if end not in atlas.destination]
-        states, unverified = states[wandering], Counter(regions[sample] for sample in wandering)
+        states = states[wandering]
+        unverified = Counter(regions[sample] for sample in wandering)
         if not wandering:
             break
     found = [atlas.attractors[number]._replace(basin=count / samples) for number, count in arrivals.items()]
@@ -43,7 +46,9 @@ class _Atlas:
     """The attractors proved so far. A state is a whole number of any length, in which the first node is highest."""
 
     def __init__(self, job: Job, walker: Walker, is_synchronous: bool) -> None:
-        self._job, self._walker, self._is_synchronous = job, walker, is_synchronous
+        self._job = job
+        self._walker = walker
+        self._is_synchronous = is_synchronous
         self.attractors: list[Attractor] = []
         self.destination: dict[int, int] = {}
         """For states from which only one attractor can be reached, its place in the list."""
@@ -67,11 +72,14 @@ class _Atlas:
         return True
 
     def _reachable(self, start: int) -> dict[int, list[int]] | None:
-        successors, seen, frontier = {}, {start}, [start]
+        successors = {}
+        seen = {start}
+        frontier = [start]
         while frontier:
             self._job.report()
             gives_zero, gives_one = self._walker.outcomes(_rows(frontier, self._walker.nodes))
-            batch, frontier = zip(frontier, _numbers(gives_zero), _numbers(gives_one), strict=True), []
+            batch = zip(frontier, _numbers(gives_zero), _numbers(gives_one), strict=True)
+            frontier = []
             for state, zeros, ones in batch:
                 if not self._is_synchronous:
                     targets = [state ^ bit for bit in _bits(state & zeros | ~state & ones)]
@@ -112,8 +120,10 @@ class _Possible(NamedTuple):
 
 def _closed_regions(job: Job, walker: Walker, states: np.ndarray) -> list[str]:
     """For each state, a pattern that holds it and that no step leaves: nodes are freed until the rest cannot change."""
-    zero, one = np.packbits(~states.T, axis=1), np.packbits(states.T, axis=1)
-    false, before = _Possible(np.full_like(zero[0], 255), np.zeros_like(zero[0])), None
+    zero = np.packbits(~states.T, axis=1)
+    one = np.packbits(states.T, axis=1)
+    false = _Possible(np.full_like(zero[0], 255), np.zeros_like(zero[0]))
+    before = None
     while before is None or not np.array_equal(before, zero & one):
         before = zero & one
         results = walker.circuit.evaluate(walker.literals, lambda node: _Possible(zero[node], one[node]), false)

@@ -18,8 +18,10 @@ from gpubio.runtime.errors import counted, listed
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
-MOST_NODES_DETERMINISTIC, BYTES_PER_STATE_DETERMINISTIC = 24, 64
-MOST_NODES_RANDOM, BYTES_PER_STATE_RANDOM = 20, 500
+MOST_NODES_DETERMINISTIC = 24
+BYTES_PER_STATE_DETERMINISTIC = 64
+MOST_NODES_RANDOM = 20
+BYTES_PER_STATE_RANDOM = 500
 MOST_FREE_INPUTS = 16
 MOST_ATTRACTORS = 2**17
 BASIN_SECONDS = 30
@@ -36,7 +38,8 @@ def find_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> tu
     except TooManyBranches:
         enumerated = None
     if enumerated is None:
-        found, complete = sample_attractors(job, dynamics, seed, samples), False
+        found = sample_attractors(job, dynamics, seed, samples)
+        complete = False
         notes.append(
             f"The states of {counted(len(space.nodes), 'unclamped node')} are too many to go through, so these are the "
             f"attractors reached from {counted(samples, 'random start')}. Those with small basins may be missing."
@@ -123,7 +126,8 @@ def _basins(chain: Chain, space: StateSpace, states: np.ndarray, classes: np.nda
     """Uniform starts are followed until next to none is still on its way. NaN if that takes too long."""
     if not classes.any():
         return np.ones(1)
-    law, arrived = np.full(space.size, 1 / space.size), np.zeros(len(states))
+    law = np.full(space.size, 1 / space.size)
+    arrived = np.zeros(len(states))
     for _ in range(chain.steps_in(BASIN_SECONDS)):
         arrived += law[states]
         law[states] = 0
@@ -143,12 +147,15 @@ def _described(
     following: Callable[[int], int],
 ) -> tuple[list[Attractor], int]:
     """``classes`` has an entry for each of the sorted ``states``; ``basins`` and ``branches`` one for each class."""
-    states, sizes = states[np.argsort(classes, kind="stable")], np.bincount(classes)
-    firsts, kept = np.cumsum(sizes) - sizes, np.argsort(-basins, kind="stable")[:MOST_ATTRACTORS]
+    states = states[np.argsort(classes, kind="stable")]
+    sizes = np.bincount(classes)
+    firsts = np.cumsum(sizes) - sizes
+    kept = np.argsort(-basins, kind="stable")[:MOST_ATTRACTORS]
     always, ever = (space.rows(each.reduceat(states, firsts)[kept]) for each in (np.bitwise_and, np.bitwise_or))
     found = []
     for row, number in enumerate(kept):
-        size, text = int(sizes[number]), ""
+        size = int(sizes[number])
+        text = ""
         kind = closed_sets.kind_of(size, branches[number])
         if size <= MOST_LISTED_STATES:
             own = states[firsts[number] : firsts[number] + size]

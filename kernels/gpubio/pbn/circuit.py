@@ -7,8 +7,10 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-FALSE, TRUE = 0, 1
-VARIABLE, CONSTANT = -1, -2
+FALSE = 0
+TRUE = 1
+VARIABLE = -1
+CONSTANT = -2
 
 
 class Circuit:
@@ -19,7 +21,8 @@ class Circuit:
 
     def copy(self) -> "Circuit":
         other = Circuit()
-        other.gates, other._numbers = list(self.gates), dict(self._numbers)
+        other.gates = list(self.gates)
+        other._numbers = dict(self._numbers)
         return other
 
     def variable(self, number: int) -> int:
@@ -61,7 +64,8 @@ class Circuit:
 
     def cone(self, literals: Iterable[int]) -> list[int]:
         """The gates that these depend on, variables included, each after its operands."""
-        seen, waiting = set(), [literal >> 1 for literal in literals]
+        seen = set()
+        waiting = [literal >> 1 for literal in literals]
         while waiting:
             if (gate := waiting.pop()) and gate not in seen:
                 seen.add(gate)

@@ -25,7 +25,8 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.runtime.errors import InputError
 
 MOST_NODES = 20_000
-SIGNIFICANT_DIGITS, MOST_DIGITS = 24, 60
+SIGNIFICANT_DIGITS = 24
+MOST_DIGITS = 60
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class Compiled:
 
 def compile_model(dynamics: Dynamics, circuit: Circuit, queries: Sequence[int], with_changes: bool = False) -> Compiled:
     """``with_changes``: also count each query's rises, and then its falls, since the look before."""
-    nodes, circuit = len(dynamics.start), circuit.copy()
+    nodes = len(dynamics.start)
+    circuit = circuit.copy()
     if nodes + len(queries) > MOST_NODES:
         raise InputError(f"That is {nodes:,} nodes and {len(queries):,} queries; the limit is {MOST_NODES:,} in all.")
     kept = _ancestors(dynamics, circuit, queries)
-    spare, latches = len(kept), range(nodes, nodes + len(queries) * with_changes)
+    spare = len(kept)
+    latches = range(nodes, nodes + len(queries) * with_changes)
     rows = spare + 1 + len(latches)
     row_of = np.full(nodes, spare, np.int32)
     row_of[kept] = range(spare)
@@ -53,8 +56,10 @@ def compile_model(dynamics: Dynamics, circuit: Circuit, queries: Sequence[int], 
     changing = [node for node in kept if dynamics.model._predictors[node]]
     changing = [node for node in changing if dynamics.update == "sync" or node not in dynamics.clamps]
     functions = {node: _function(dynamics, circuit, node, latches.stop, coins) for node in changing}
-    is_synchronous, table = dynamics.update == "sync", np.zeros((nodes, 5), np.int32)
-    table[:, 2], table[:, 3] = NONE, row_of
+    is_synchronous = dynamics.update == "sync"
+    table = np.zeros((nodes, 5), np.int32)
+    table[:, 2] = NONE
+    table[:, 3] = row_of
     table[dynamics.perturbable if dynamics.perturbation else [], 4] = 1
     instructions: list[tuple[int, int, int]] = []
     most_scratch = 0
@@ -62,7 +67,8 @@ def compile_model(dynamics: Dynamics, circuit: Circuit, queries: Sequence[int], 
         assembler = _Assembler(circuit, places, latches.stop, rows, [functions[node] for node in batch])
         for node, (first, result) in zip(batch, assembler.run(), strict=True):
             table[node, :3] = len(instructions) + first, len(instructions) + len(assembler.instructions), result
-        instructions, most_scratch = instructions + assembler.instructions, max(most_scratch, assembler.scratch)
+        instructions = instructions + assembler.instructions
+        most_scratch = max(most_scratch, assembler.scratch)
 
     before = [circuit.variable(latch) for latch in latches]
     changes = [circuit.both(q ^ fall, b ^ 1 ^ fall) for fall in (0, 1) for q, b in zip(queries, before, strict=False)]
@@ -87,7 +93,8 @@ def _array(items: Sequence[Sequence[int]], width: int) -> np.ndarray:
 
 def _ancestors(dynamics: Dynamics, circuit: Circuit, queries: Sequence[int]) -> list[int]:
     """Clamps cut no link, so that changing one does not change the code that a GPU compiles."""
-    found, new = set(), set(circuit.support(queries))
+    found = set()
+    new = set(circuit.support(queries))
     while new:
         found |= new
         new = set(circuit.support(p.literal for node in new for p in dynamics.model._predictors[node])) - found
@@ -97,7 +104,8 @@ def _ancestors(dynamics: Dynamics, circuit: Circuit, queries: Sequence[int]) -> 
 def _function(dynamics: Dynamics, circuit: Circuit, node: int, first_coin: int, coins: list[tuple[int, int]]) -> int:
     """A node's next value, with a new variable for each coin. Rare predictors come first, so no coin is nearly sure."""
     *others, commonest = sorted(dynamics.model._predictors[node])
-    function, left = commonest.literal, commonest.probability
+    function = commonest.literal
+    left = commonest.probability
     for probability, literal in reversed(others):
         left += probability
         digits = min(MOST_DIGITS, SIGNIFICANT_DIGITS - math.frexp(probability / left)[1])
@@ -133,8 +141,11 @@ class _Assembler:
         """Unless ``may_alias``, no result is a node's own row, which an update would overwrite."""
         self.instructions: list[tuple[int, int, int]] = []
         self.scratch = 0
-        self._gates, self._first_coin, self._zero_row = circuit.gates, first_coin, zero_row
-        self._functions, self._may_alias = functions, may_alias
+        self._gates = circuit.gates
+        self._first_coin = first_coin
+        self._zero_row = zero_row
+        self._functions = functions
+        self._may_alias = may_alias
         cone = circuit.cone(functions)
         variables = {gate: circuit.gates[gate][1] for gate in cone if circuit.gates[gate][0] == VARIABLE}
         self._row = {0: zero_row} | {gate: places[number] for gate, number in variables.items() if number in places}
@@ -149,7 +160,8 @@ class _Assembler:
     def run(self) -> Iterator[tuple[int, int]]:
         """For each function, its first instruction and its result. Results keep their rows."""
         for function in self._functions:
-            first, waiting = len(self.instructions), [function >> 1]
+            first = len(self.instructions)
+            waiting = [function >> 1]
             while waiting:
                 gate = waiting[-1]
                 a, b = self._gates[gate]

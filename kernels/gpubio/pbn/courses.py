@@ -51,10 +51,13 @@ def time_course(
         every: Report each step that is a multiple of this.
         method: "chains" or "exact".
     """
-    given, method = dict(locals()), checks.choice("method", method, ("chains", "exact"))
-    steps, every = checks.whole_number("steps", steps, 0, 2**40), checks.whole_number("every", every, 1, 2**40)
+    given = dict(locals())
+    method = checks.choice("method", method, ("chains", "exact"))
+    steps = checks.whole_number("steps", steps, 0, 2**40)
+    every = checks.whole_number("every", every, 1, 2**40)
     with studying(given, on_cpu=method == "exact") as study:
-        asked, count = study.queries(queries), -(-steps // every) + 1
+        asked = study.queries(queries)
+        count = -(-steps // every) + 1
         if count * len(asked.texts) > MOST_ROWS:
             raise InputError(f"That is {count * len(asked.texts):,} rows, and the limit is {MOST_ROWS:,}. Raise every.")
         times = _times(steps, every)
@@ -68,7 +71,8 @@ def time_course(
                 half_width = np.zeros_like(values)
             else:
                 found = _sample(study, asked, times, every)
-                values, half_width = found.mean, np.where(fixed_by_clamps(study, asked), 0, found.half_width)
+                values = found.mean
+                half_width = np.where(fixed_by_clamps(study, asked), 0, found.half_width)
         table = pd.DataFrame({"step": np.repeat(times, len(asked.texts)), "query": asked.texts * len(times)})
         study.parameters |= {"steps": steps, "every": every, "method": method}
         return study.result("time_course", table.assign(**intervals(values.ravel(), half_width.ravel())), "Time course")
@@ -76,7 +80,8 @@ def time_course(
 
 def _sample(study: Study, asked: Queries, times: list[int], every: int) -> Estimates:
     """Enough chains for a probability of a half. An asynchronous word may be worth no more than one trajectory."""
-    dynamics, z = study.dynamics, statistics.NormalDist().inv_cdf((1 + study.confidence) / 2)
+    dynamics = study.dynamics
+    z = statistics.NormalDist().inv_cdf((1 + study.confidence) / 2)
     sets = math.ceil((z / 2 / study.precision) ** 2 / (GROUPS * WIDE * (32 if dynamics.update == "sync" else 1)))
     compiled = compile_model(dynamics, asked.circuit, asked.literals)
     sampler = Sampler(study.job, dynamics, compiled, study.seed, WIDE, own_starts=True)

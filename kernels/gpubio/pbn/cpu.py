@@ -31,12 +31,14 @@ UPDATES_PER_TASK = 2**18
 def prepare(job: Job, program: Program) -> Advance:
     def advance(chains: Chains, looks: int, stride: int, counts: np.ndarray) -> None:
         def work(first: int, last: int) -> None:
-            rows, sums = aligned_zeros(program.work_rows + 2, TILE), aligned_zeros(counts.shape[1], TILE)
+            rows = aligned_zeros(program.work_rows + 2, TILE)
+            sums = aligned_zeros(counts.shape[1], TILE)
             for tile in range(first, last):
                 rows[: program.rows], sums[:] = chains.state[tile], counts[tile]
                 generators = chains.coin_generators[tile], chains.noise_generators[tile]
                 _advance(program, rows, *generators, chains.clamps[tile], looks, stride, sums)
-                chains.state[tile], counts[tile] = rows[: program.rows], sums
+                chains.state[tile] = rows[: program.rows]
+                counts[tile] = sums
 
         job.threads.for_ranges(work, len(counts), UPDATES_PER_TASK // (looks * max(1, stride) * program.rows))
 
@@ -55,7 +57,8 @@ def _advance(
     counts: np.ndarray,
 ) -> None:
     """The last of ``rows`` marks the trajectories in which a flip has stopped the rules; the one before is scratch."""
-    noise, nodes = program.noise, program.rules.nodes
+    noise = program.noise
+    nodes = program.rules.nodes
     for _ in range(looks):
         if program.is_synchronous:
             for _ in range(stride):
@@ -91,8 +94,10 @@ def _gap(noise: Noise, generators: np.ndarray, word: int) -> int:
     uniform = np.uint32(_draw(generators, word) | 1)
     halvings = np.int64(leading_zeros(uniform))
     mantissa = np.int64(uniform) << halvings & 0x7FFFFFFF
-    entry, rest = np.uint64(mantissa >> 31 - LOG_TABLE_BITS), mantissa & (1 << 31 - LOG_TABLE_BITS) - 1
-    low, high = noise.logarithms[entry], noise.logarithms[entry + np.uint64(1)]
+    entry = np.uint64(mantissa >> 31 - LOG_TABLE_BITS)
+    rest = mantissa & (1 << 31 - LOG_TABLE_BITS) - 1
+    low = noise.logarithms[entry]
+    high = noise.logarithms[entry + np.uint64(1)]
     exponential = (halvings + 1 << LOG_FRACTION_BITS) - low - ((high - low) * rest >> 31 - LOG_TABLE_BITS)
     return exponential * noise.scale >> noise.shift
 
@@ -100,9 +105,12 @@ def _gap(noise: Noise, generators: np.ndarray, word: int) -> int:
 @inlined
 def _flip(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.ndarray, word: int) -> int:
     """One step's noise, at a cost that follows the flips. Returns the trajectories that were hit."""
-    cell, cells, hit = generators[1, word], 32 * len(noise.targets), 0
+    cell = generators[1, word]
+    cells = 32 * len(noise.targets)
+    hit = 0
     while cell < cells:
-        target, bit = noise.targets[np.uint64(cell >> 5)], 1 << (cell & 31)
+        target = noise.targets[np.uint64(cell >> 5)]
+        bit = 1 << (cell & 31)
         if target >> ROW_BITS != clamps[0, 0] and target >> ROW_BITS != clamps[1, 0]:
             rows[np.uint64(target & (1 << ROW_BITS) - 1), word] ^= bit
             hit |= bit
@@ -114,13 +122,19 @@ def _flip(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.nda
 @exact_helper
 def _flip_tile(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.ndarray) -> None:
     """As ``_flip``, but one flip of every word in turn, which leaves the CPU no branch to guess wrong."""
-    waiting, hit, cells, count = rows[len(rows) - 2], rows[len(rows) - 1], 32 * len(noise.targets), 0
-    first_clamp, second_clamp = clamps[0, 0], clamps[1, 0]
+    waiting = rows[len(rows) - 2]
+    hit = rows[len(rows) - 1]
+    cells = 32 * len(noise.targets)
+    count = 0
+    first_clamp = clamps[0, 0]
+    second_clamp = clamps[1, 0]
     for word in range(TILE):
-        hit[word], waiting[np.uint64(count)] = 0, word
+        hit[word] = 0
+        waiting[np.uint64(count)] = word
         count += generators[1, word] < cells
     while count:
-        turns, count = count, 0
+        turns = count
+        count = 0
         for turn in range(turns):
             own = np.uint64(waiting[turn])
             cell = generators[1, own]
@@ -129,7 +143,8 @@ def _flip_tile(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: n
             rows[np.uint64(target & (1 << ROW_BITS) - 1), own] ^= bit
             hit[own] |= bit
             cell += 1 + _gap(noise, generators, own)  # type: ignore[arg-type]
-            generators[1, own], waiting[np.uint64(count)] = cell, own
+            generators[1, own] = cell
+            waiting[np.uint64(count)] = own
             count += cell < cells
     for word in range(TILE):
         generators[1, word] -= cells
@@ -143,7 +158,9 @@ def _value(rows: np.ndarray, literal: int, first_word: int) -> Vector:
 @exact_helper
 def _run(instructions: np.ndarray, digits: np.ndarray, rows: np.ndarray, coins: np.ndarray) -> None:
     for at in range(len(instructions)):
-        row, a, b = instructions[at, 0], instructions[at, 1], instructions[at, 2]
+        row = instructions[at, 0]
+        a = instructions[at, 1]
+        b = instructions[at, 2]
         if a == COIN:
             for first in range(0, TILE, LANES):
                 store(rows, row * TILE + first, _toss_vector(coins, first, digits[b, 0], digits[b, 1]))
@@ -155,17 +172,20 @@ def _run(instructions: np.ndarray, digits: np.ndarray, rows: np.ndarray, coins: 
 @inlined
 def _toss_vector(coins: np.ndarray, first: int, digits: int, count: int) -> Vector:
     """From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, so each bit is set as often as wanted."""
-    a, b, c, d = (
-        load(coins, first),
-        load(coins, first + TILE),
-        load(coins, first + 2 * TILE),
-        load(coins, first + 3 * TILE),
-    )
+    a = load(coins, first)
+    b = load(coins, first + TILE)
+    c = load(coins, first + 2 * TILE)
+    d = load(coins, first + 3 * TILE)
     mask = splat(0)
     for place in range(count):
-        fair, shifted = (((a + d) << splat(7)) | ((a + d) >> splat(25))) + a, b << splat(9)
-        c, d = c ^ a, d ^ b
-        a, b, c, d = a ^ d, b ^ c, c ^ shifted, (d << splat(11)) | (d >> splat(21))
+        fair = (((a + d) << splat(7)) | ((a + d) >> splat(25))) + a
+        shifted = b << splat(9)
+        c = c ^ a
+        d = d ^ b
+        a = a ^ d
+        b = b ^ c
+        c = c ^ shifted
+        d = (d << splat(11)) | (d >> splat(21))
         mask = (mask & fair) | ((mask | fair) & splat(-(digits >> place & 1)))
     for part, vector in enumerate((a, b, c, d)):
         store(coins, first + part * TILE, vector)
@@ -176,24 +196,38 @@ def _toss_vector(coins: np.ndarray, first: int, digits: int, count: int) -> Vect
 def _toss(coins: np.ndarray, word: int, digits: int, count: int) -> int:
     """As ``_toss_vector``, for one word."""
     low = 0xFFFFFFFF
-    a, b, c, d, mask = coins[0, word] & low, coins[1, word] & low, coins[2, word] & low, coins[3, word] & low, 0
+    a = coins[0, word] & low
+    b = coins[1, word] & low
+    c = coins[2, word] & low
+    d = coins[3, word] & low
+    mask = 0
     for place in range(count):
         total = (a + d) & low
-        fair, shifted = (total << 7 | total >> 25) + a, b << 9 & low
-        c, d = c ^ a, d ^ b
-        a, b, c, d = a ^ d, b ^ c, c ^ shifted, (d << 11 | d >> 21) & low
+        fair = (total << 7 | total >> 25) + a
+        shifted = b << 9 & low
+        c = c ^ a
+        d = d ^ b
+        a = a ^ d
+        b = b ^ c
+        c = c ^ shifted
+        d = (d << 11 | d >> 21) & low
         mask = mask | fair if digits >> place & 1 else mask & fair
-    coins[0, word], coins[1, word], coins[2, word], coins[3, word] = a, b, c, d
+    coins[0, word] = a
+    coins[1, word] = b
+    coins[2, word] = c
+    coins[3, word] = d
     return mask
 
 
 @exact_helper
 def _commit(nodes: np.ndarray, rows: np.ndarray) -> None:
     for node in range(len(nodes)):
-        result, row = nodes[node, 2], nodes[node, 3]
+        result = nodes[node, 2]
+        row = nodes[node, 3]
         if result != NONE:
             for first in range(0, TILE, LANES):
-                old, new = load(rows, row * TILE + first), _value(rows, result, first)
+                old = load(rows, row * TILE + first)
+                new = _value(rows, result, first)
                 store(rows, row * TILE + first, new ^ ((new ^ old) & load(rows, (len(rows) - 1) * TILE + first)))
 
 
@@ -213,20 +247,21 @@ def _step_one_node(
     program: Program, rows: np.ndarray, coins: np.ndarray, generators: np.ndarray, clamps: np.ndarray, word: int
 ) -> None:
     """A word's trajectories share the choice of node. The error bars allow for that, since they compare whole words."""
-    noise, rules = program.noise, program.rules
+    noise = program.noise
+    rules = program.rules
     stopped = _flip(noise, rows, generators, clamps, word) if noise.kind == EXCLUSIVE else 0
     node = _draw(generators, word) * len(rules.nodes) >> 32
-    first, last, result, row, is_flippable = (
-        rules.nodes[node, 0],
-        rules.nodes[node, 1],
-        rules.nodes[node, 2],
-        rules.nodes[node, 3],
-        rules.nodes[node, 4],
-    )
+    first = rules.nodes[node, 0]
+    last = rules.nodes[node, 1]
+    result = rules.nodes[node, 2]
+    row = rules.nodes[node, 3]
+    is_flippable = rules.nodes[node, 4]
     is_free = node != clamps[0, 0] and node != clamps[1, 0]
     if result != NONE and is_free:
         for at in range(np.uint64(first), np.uint64(last)):
-            target, a, b = np.uint64(rules.instructions[at, 0]), rules.instructions[at, 1], rules.instructions[at, 2]
+            target = np.uint64(rules.instructions[at, 0])
+            a = rules.instructions[at, 1]
+            b = rules.instructions[at, 2]
             if a == COIN:
                 rows[target, word] = _toss(coins, word, rules.coins[b, 0], rules.coins[b, 1])
             else:

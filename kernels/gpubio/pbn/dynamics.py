@@ -38,7 +38,8 @@ class Dynamics:
     @classmethod
     def checked(cls, model: Model, given: Mapping[str, Any]) -> "Dynamics":
         """From the keywords that all public functions share. "auto" is what the file says, or else the usual."""
-        update, p = checks.choice("update", given["update"], ("auto", *UPDATES)), given["perturbation"]
+        update = checks.choice("update", given["update"], ("auto", *UPDATES))
+        p = given["perturbation"]
         update = (model._update or "sync") if update == "auto" else update
         if isinstance(p, str) and p.strip().lower() == "auto":
             is_usual = model._perturbation is None
@@ -106,7 +107,8 @@ class Dynamics:
 
     def parameters(self) -> dict[str, Any]:
         """The keywords that give this, with the same model."""
-        nodes, clamps = self.model.nodes, self.given_clamps
+        nodes = self.model.nodes
+        clamps = self.given_clamps
         changed = np.flatnonzero(self.start != _start_of_file(self.model)).tolist()
         return {
             "update": self.update,
@@ -118,7 +120,8 @@ class Dynamics:
         }
 
     def notes(self) -> list[str]:
-        notes, perturbable = list(self.model.notes), self.perturbable
+        notes = list(self.model.notes)
+        perturbable = self.perturbable
         if self.noise == "exclusive" and len(perturbable) * self.perturbation > MOST_EXCLUSIVE_FLIPS:
             share = (1 - self.perturbation) ** len(perturbable)
             notes.append(
@@ -144,7 +147,8 @@ def _start_of_file(model: Model) -> np.ndarray:
 
 
 def node_numbers(model: Model, names: Iterable[str]) -> list[int]:
-    numbers, names = {name: number for number, name in enumerate(model.nodes)}, list(names)
+    numbers = {name: number for number, name in enumerate(model.nodes)}
+    names = list(names)
     if unknown := [name for name in names if name not in numbers]:
         import difflib
 

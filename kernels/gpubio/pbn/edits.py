@@ -14,7 +14,8 @@ ROUNDING = 1e-12
 
 def shift_probability(model: Model, node: int, predictor: int, shift: float) -> Model:
     """Add to a predictor's probability, and rescale the node's others. A predictor left with 0 is dropped."""
-    predictors, name = _predictors_of(model, node, predictor), quoted(model.nodes[node])
+    predictors = _predictors_of(model, node, predictor)
+    name = quoted(model.nodes[node])
     if len(predictors) == 1:
         raise InputError(f"{name} has a single predictor, so there is no other to trade probability with.")
     old = predictors[predictor].probability
@@ -33,7 +34,8 @@ def shift_probability(model: Model, node: int, predictor: int, shift: float) -> 
 
 def flip_table_bit(model: Model, node: int, predictor: int, parents: Mapping[int, bool]) -> Model:
     """Invert what a predictor computes where the parents have these values. Any further node becomes a parent."""
-    predictors, circuit = list(_predictors_of(model, node, predictor)), model._circuit.copy()
+    predictors = list(_predictors_of(model, node, predictor))
+    circuit = model._circuit.copy()
     probability, literal = predictors[predictor]
     row = {}
     for parent, value in parents.items():

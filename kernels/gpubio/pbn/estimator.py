@@ -42,11 +42,15 @@ class Estimates:
     """Variants x queries, but for ``steps``, ``converged``, ``passes`` and ``is_exact``."""
 
     def __init__(self, variants: int, queries: int, width: int, confidence: float) -> None:
-        self.width, self._confidence = width, confidence
-        self.groups, self.steps = np.zeros((variants, 1), np.int64), np.zeros(variants, np.int64)
-        self.converged, self.remembers_start = np.zeros(variants, bool), np.zeros((variants, queries), bool)
+        self.width = width
+        self._confidence = confidence
+        self.groups = np.zeros((variants, 1), np.int64)
+        self.steps = np.zeros(variants, np.int64)
+        self.converged = np.zeros(variants, bool)
+        self.remembers_start = np.zeros((variants, queries), bool)
         self.mean, self.squares, self.drift, self.rhat = np.zeros((4, variants, queries))
-        self.passes, self.is_exact = np.zeros(variants, np.int64), np.zeros(variants, bool)
+        self.passes = np.zeros(variants, np.int64)
+        self.is_exact = np.zeros(variants, bool)
 
     def replace(self, variants: np.ndarray, group_means: np.ndarray) -> None:
         self.groups[variants], self.mean[variants] = GROUPS, group_means.mean(axis=2)
@@ -62,13 +66,15 @@ class Estimates:
 
     def add(self, variant: int, group_means: np.ndarray) -> None:
         """One more set, by Chan's update of the mean and the squares."""
-        before, shift = self.groups[variant, 0], group_means.mean(axis=1) - self.mean[variant]
+        before = self.groups[variant, 0]
+        shift = group_means.mean(axis=1) - self.mean[variant]
         self.groups[variant] += GROUPS
         self.mean[variant] += shift * GROUPS / (before + GROUPS)
         self.squares[variant] += GROUPS * (group_means.var(axis=1) + shift**2 * before / (before + GROUPS))
 
     def set_exact(self, variant: int, values: np.ndarray) -> None:
-        self.mean[variant], self.rhat[variant] = values, np.nan
+        self.mean[variant] = values
+        self.rhat[variant] = np.nan
         self.squares[variant] = self.drift[variant] = 0
         self.converged[variant] = self.is_exact[variant] = True
 
@@ -108,7 +114,9 @@ class Steps(Protocol):
 
 class LocalSteps:
     def __init__(self, sampler: Sampler, variants: Sequence[Clamps], goal: Goal) -> None:
-        self._sampler, self._variants, self._goal = sampler, variants, goal
+        self._sampler = sampler
+        self._variants = variants
+        self._goal = goal
         self.meter = sampler.meter
 
     @property
@@ -151,7 +159,8 @@ def estimate(runner: Steps, found: Estimates, goal: Goal, warm_up: int, show: Ca
         runner.meter.expect(SPARE_SETS * work)  # they may prove too few
         for steps in np.unique(found.steps[short]).tolist():
             own = found.steps[short] == steps
-            variants, counts = short[own].repeat(wanted[own]), wanted[own]
+            variants = short[own].repeat(wanted[own])
+            counts = wanted[own]
             numbers = (
                 found.groups[variants, 0] // GROUPS
                 + np.arange(len(variants))
@@ -205,25 +214,32 @@ def _run_rounds(
     found: Estimates,
     show: Callable[[Estimates], None],
 ) -> None:
-    stride, chains = sampler.stride, sampler.start(names)
+    stride = sampler.stride
+    chains = sampler.start(names)
     looks = first_round_looks(stride, warm_up_steps(sampler.dynamics), goal.max_steps)
-    passes, earlier = np.zeros(len(active), np.int64), None
+    passes = np.zeros(len(active), np.int64)
+    earlier = None
     sampler.skip(chains, looks * stride)
     while len(active):
         chain_means = sampler.chain_means(chains, looks, stride)
-        means, is_fresh = chain_means.mean(axis=3), passes >= PASSES_NEEDED
+        means = chain_means.mean(axis=3)
+        is_fresh = passes >= PASSES_NEEDED
         found.replace(active, means)
-        found.steps[active], found.converged[active] = 2 * looks * stride, is_fresh
+        found.steps[active] = 2 * looks * stride
+        found.converged[active] = is_fresh
         found.rhat[active], fails = _start_memory(chain_means)
         if sampler.own_starts:
             found.drift[active], fails = _drift(means, earlier, goal.precision)
         found.remembers_start[active] = fails & ~is_fresh[:, None]
-        passes, looks = np.where(fails.any(axis=1), 0, passes + 1), 2 * looks
+        passes = np.where(fails.any(axis=1), 0, passes + 1)
+        looks = 2 * looks
         found.passes[active] = passes
         going_on = np.flatnonzero(~is_fresh & (2 * looks * stride <= goal.max_steps and looks <= MOST_LOOKS))
         if len(going_on) < len(active):
             chains = sampler.keep(chains, going_on)
-        active, passes, earlier = active[going_on], passes[going_on], means[going_on]
+        active = active[going_on]
+        passes = passes[going_on]
+        earlier = means[going_on]
         show(found)
 
 
@@ -232,7 +248,8 @@ def _start_memory(chain_means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.special import fdtri
 
     _, queries, groups, width = chain_means.shape
-    between, within = chain_means.mean(axis=3).var(axis=2, ddof=1), chain_means.var(axis=3, ddof=1).mean(axis=2)
+    between = chain_means.mean(axis=3).var(axis=2, ddof=1)
+    within = chain_means.var(axis=3, ddof=1).mean(axis=2)
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat = np.sqrt(1 + between / (within + (chain_means * (1 - chain_means)).mean(axis=(2, 3))))
     limit = fdtri(groups - 1, groups * (width - 1), 1 - FALSE_ALARM / queries)

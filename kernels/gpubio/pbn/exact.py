@@ -26,7 +26,8 @@ SIMULATE = "Or simulate instead, which takes any size."
 def long_run(job: Job, dynamics: Dynamics, circuit: Circuit, literals: Sequence[int]) -> tuple[np.ndarray, float]:
     """Each literal's share of the time in the long run, from ``dynamics.start``, and the residual |Pv - v|_1."""
     space = _space_that_fits(dynamics, len(literals), WORKING_VECTORS + settling.FEWEST_DIRECTIONS)
-    rules, start = Rules(job, dynamics, space), space.independent_law(dynamics.start)
+    rules = Rules(job, dynamics, space)
+    start = space.independent_law(dynamics.start)
     if dynamics.update == "sync" and not rules.choosing and not (dynamics.perturbation and dynamics.perturbable):
         law, residual = _spread_over_cycles(job, rules.successors(), start)
     else:
@@ -46,15 +47,18 @@ def over_time(
     if min(times, default=0) < 0:
         raise InputError(f"A time is a number of steps, so it cannot be {min(times):,}.")
     space = _space_that_fits(dynamics, len(literals), WORKING_VECTORS)
-    chain, last = Chain(dynamics, Rules(job, dynamics, space)), max(times, default=0)
-    law, now = space.independent_law(dynamics.start), 0
+    chain = Chain(dynamics, Rules(job, dynamics, space))
+    last = max(times, default=0)
+    law = space.independent_law(dynamics.start)
+    now = 0
     if not allow_long and trials.could_be_long(LONG_JOB_SECONDS * last / chain.steps_in(LONG_JOB_SECONDS)):
         _refuse_if_long(job, chain, law, last)
     tables = space.truth_tables(circuit, literals, job.report)
     probabilities = np.empty((len(times), len(literals)))
     for row in np.argsort(times):
         while now < times[row]:
-            law, now = chain.step(law), now + 1
+            law = chain.step(law)
+            now = now + 1
             job.report(now / last)
         probabilities[row] = _probabilities(job, space, tables, law)
     return probabilities
@@ -122,7 +126,8 @@ def _forgotten_nodes(dynamics: Dynamics, space: StateSpace) -> list[int]:
         return space.nodes
     if dynamics.perturbation in (0, 1):
         return []
-    circuit, remembered = dynamics.model._circuit.copy(), set(space.nodes) - set(dynamics.perturbable)
+    circuit = dynamics.model._circuit.copy()
+    remembered = set(space.nodes) - set(dynamics.perturbable)
     while True:
         read = circuit.support(p.literal for node in remembered for p in dynamics.predictors(circuit, node))
         if not (new := set(read) - remembered - set(dynamics.clamps)):
@@ -141,7 +146,8 @@ def _rarest_move(dynamics: Dynamics) -> float:
 
 def _probabilities(job: Job, space: StateSpace, tables: np.ndarray, law: np.ndarray) -> np.ndarray:
     """Exactly 0 or 1 for a literal that is the same in every state."""
-    probabilities, rows = np.empty(len(tables)), max(1, UNPACKED_BITS // space.size)
+    probabilities = np.empty(len(tables))
+    rows = max(1, UNPACKED_BITS // space.size)
     for first in range(0, len(tables), rows):
         holds = space.unpacked(tables[first : first + rows])
         probabilities[first : first + rows] = np.where(holds.all(axis=1), 1, holds @ law)

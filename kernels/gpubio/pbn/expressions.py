@@ -47,13 +47,16 @@ class _Bracket:
     negate: bool = False
 
     def add(self, circuit: Circuit, operand: int) -> None:
-        self.ands, self.negate = circuit.both(self.ands, operand ^ self.negate), False
+        self.ands = circuit.both(self.ands, operand ^ self.negate)
+        self.negate = False
 
     def join(self, circuit: Circuit, operator: str) -> None:
         if operator != "and":
-            self.xors, self.ands = self.ands if self.xors == FALSE else circuit.differ(self.xors, self.ands), TRUE
+            self.xors = self.ands if self.xors == FALSE else circuit.differ(self.xors, self.ands)
+            self.ands = TRUE
         if operator == "or":
-            self.ors, self.xors = circuit.either(self.ors, self.xors), FALSE
+            self.ors = circuit.either(self.ors, self.xors)
+            self.xors = FALSE
 
     def end_argument(self, circuit: Circuit) -> None:
         self.join(circuit, "or")
@@ -82,11 +85,16 @@ def parse(text: str, circuit: Circuit, number_of: Callable[[str], int], where: s
         found = quoted(shown) if token else "the end"
         raise InputError(f"{where}, column {offset + column}, at {found}: {problem}.")
 
-    brackets, position, wants_operand = [_Bracket()], 0, True
+    brackets = [_Bracket()]
+    position = 0
+    wants_operand = True
     while match := _TOKEN.match(text, position):
-        token, column, position = match["token"], match.start("token") + 1, match.end()
+        token = match["token"]
+        column = match.start("token") + 1
+        position = match.end()
         shown = match["word"] or token
-        word, inner = shown.lower(), brackets[-1]
+        word = shown.lower()
+        inner = brackets[-1]
         if match["call"] and (word in _NEGATIONS or word in _OPERATORS):
             position = match.end("word")
         if word == "[" or (match["call"] and word in _TIME_FUNCTIONS):
@@ -114,7 +122,8 @@ def parse(text: str, circuit: Circuit, number_of: Callable[[str], int], where: s
         elif token == "," and inner.function:
             inner.end_argument(circuit)
             if inner.function.startswith("sum") and (last := _THRESHOLD.match(text, position)):
-                inner.threshold, position = int(last[1]), last.end()
+                inner.threshold = int(last[1])
+                position = last.end()
             elif len(inner.arguments) >= MOST_COUNTED and inner.function not in ("all", "any"):
                 fail(f"{inner.function} takes at most {MOST_COUNTED:,} operands")
             else:

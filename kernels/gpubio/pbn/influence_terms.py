@@ -10,7 +10,8 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 
 MOST_EXACT_VARIABLES = 22
-BLOCKS, SAMPLES_PER_BLOCK = 16, 2**16
+BLOCKS = 16
+SAMPLES_PER_BLOCK = 2**16
 NORMAL_QUANTILE = 1.959964
 
 
@@ -20,7 +21,8 @@ def influence_terms(dynamics: Dynamics) -> tuple[Circuit, list[tuple[int, int, f
     An influence is the sum, over its terms, of the two probabilities' product. A clamped node is a constant, so it is
     neither a source nor a target. An input that the file fixes keeps its links.
     """
-    circuit, terms = dynamics.model._circuit.copy(), []
+    circuit = dynamics.model._circuit.copy()
+    terms = []
     clamps = {node: TRUE if value else FALSE for node, value in dynamics.given_clamps.items()}
     for target in range(len(dynamics.start)):
         for probability, literal in () if target in clamps else dynamics.predictors(circuit, target):
@@ -35,7 +37,8 @@ def uniform_probabilities(
     circuit: Circuit, literals: Sequence[int], seed: int, report: Callable[[], object] = lambda: None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each literal's probability over uniform states, and the half-width of its 95% interval, which is 0 if exact."""
-    values, half_widths = np.zeros(len(literals)), np.zeros(len(literals))
+    values = np.zeros(len(literals))
+    half_widths = np.zeros(len(literals))
     by_support: dict[tuple[int, ...], list[int]] = defaultdict(list)
     sampled: list[int] = []
     for place, literal in enumerate(literals):
@@ -52,7 +55,8 @@ def uniform_probabilities(
 
 
 def _sampled_shares(circuit: Circuit, literals: list[int], seed: int, report: Callable[[], object]) -> np.ndarray:
-    generator, false = np.random.default_rng(seed), np.zeros(SAMPLES_PER_BLOCK // 8, np.uint8)
+    generator = np.random.default_rng(seed)
+    false = np.zeros(SAMPLES_PER_BLOCK // 8, np.uint8)
     counts = np.zeros(len(literals))
     for place, literal in enumerate(literals):
         for _ in range(BLOCKS):

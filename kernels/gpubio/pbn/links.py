@@ -7,7 +7,9 @@ import numpy as np
 from gpubio.pbn.circuit import VARIABLE, Circuit
 from gpubio.pbn.model import Model
 
-ACTIVATES, INHIBITS, EITHER = "activates", "inhibits", "can do either"
+ACTIVATES = "activates"
+INHIBITS = "inhibits"
+EITHER = "can do either"
 MOST_INPUTS_TABULATED = 10
 
 
@@ -16,13 +18,16 @@ def signed_links(model: Model) -> Iterator[tuple[int, int, str]]:
     for target, predictors in enumerate(model._predictors):
         senses = {sense for predictor in predictors for sense in _senses(model._circuit, predictor.literal)}
         for source in sorted({source for source, _ in senses}):
-            raises, lowers = (source, False) in senses, (source, True) in senses
+            raises = (source, False) in senses
+            lowers = (source, True) in senses
             yield source, target, EITHER if raises and lowers else ACTIVATES if raises else INHIBITS
 
 
 def _senses(circuit: Circuit, rule: int) -> set[tuple[int, bool]]:
     """Each input, and whether it is negated."""
-    senses, seen, waiting = set(), set(), [rule]
+    senses = set()
+    seen = set()
+    waiting = [rule]
     while waiting:
         if (literal := waiting.pop()) > 1 and literal not in seen:
             seen.add(literal)

@@ -9,7 +9,9 @@ class Meter:
     """Work is steps times trajectories. What is left of it shares what is left of the bar, which never goes back."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._shown, self._left = job, 0.0, 0.0
+        self._job = job
+        self._shown = 0.0
+        self._left = 0.0
 
     def expect(self, work: float) -> None:
         """From here to the stage's end."""

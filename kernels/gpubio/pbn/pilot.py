@@ -23,11 +23,13 @@ FEWEST_FLIPS = 30  # of a node, before a window says anything of how slowly nois
 class Pilot:
     def __init__(self, sampler: Sampler, names: Sequence[SetName]) -> None:
         """``sampler`` gives each trajectory its own start, so that all chains are independent."""
-        self._sampler, self._chains = sampler, sampler.start(names)
+        self._sampler = sampler
+        self._chains = sampler.start(names)
 
     def run(self, looks: int) -> None:
         """The latest call counts, and those before it are its warm-up."""
-        sampler, half = self._sampler, max(1, looks // 2)
+        sampler = self._sampler
+        half = max(1, looks // 2)
         windows = [sampler.chain_means(self._chains, half, sampler.stride) for _ in range(2)]
         first, second = (means.reshape(*means.shape[:2], -1) for means in windows)
         self._window = half * sampler.stride
@@ -39,7 +41,8 @@ class Pilot:
 
     def forecast(self, goal: Goal) -> tuple[np.ndarray, np.ndarray]:
         """For each of its sets' variants: the steps of a chain, and the sets that the precision will take."""
-        dynamics, relaxation = self._sampler.dynamics, self._relaxation()
+        dynamics = self._sampler.dynamics
+        relaxation = self._relaxation()
         warm_up = warm_up_steps(dynamics)
         fewest = FEWEST_WARM_UPS_FROM_A_START if dynamics.depends_on_start else FEWEST_WARM_UPS
         steps = np.maximum(fewest * warm_up, RELAXATIONS_TO_CONVERGE * relaxation.max(axis=1))
@@ -59,7 +62,8 @@ class Pilot:
     def _relaxation(self) -> np.ndarray:
         """In steps, for each set and query. An input's is half a warm-up."""
         sampler = self._sampler
-        warm_up, trajectories = warm_up_steps(sampler.dynamics), GROUPS * sampler.width * 32
+        warm_up = warm_up_steps(sampler.dynamics)
+        trajectories = GROUPS * sampler.width * 32
         if sampler.dynamics.depends_on_start or trajectories * self._window / warm_up < FEWEST_FLIPS:
             return np.full(self._slow.shape, warm_up / 2)
         # For a memory that fades exponentially, over windows that are short beside it.

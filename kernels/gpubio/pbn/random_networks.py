@@ -36,13 +36,15 @@ def random_network(
     """
     nodes = checks.whole_number("nodes", nodes, 1, 1e6)
     seed = checks.whole_number("seed", seed, 0)
-    counts, degrees = _inclusive("predictors", predictors, 1, 1000), _inclusive("parents", parents, 0, MOST_PARENTS)
+    counts = _inclusive("predictors", predictors, 1, 1000)
+    degrees = _inclusive("parents", parents, 0, MOST_PARENTS)
     if degrees.start > nodes:
         raise InputError(f"parents is {quoted(parents)}, but nodes is only {nodes}. Give fewer parents.")
     degrees = degrees[: nodes - degrees.start + 1]
     if nodes * np.mean(counts) * np.mean([2**degree for degree in degrees]) > MOST_TABLE_ROWS:
         raise InputError(f"The truth tables would have over {MOST_TABLE_ROWS:,} rows. Give fewer parents or nodes.")
-    generator, circuit = np.random.default_rng(seed), Circuit()
+    generator = np.random.default_rng(seed)
+    circuit = Circuit()
 
     def predictor() -> Predictor:
         degree = int(generator.integers(degrees.start, degrees.stop))

@@ -14,7 +14,9 @@ class Result:
     """One table, and how it was made. It never changes: the table is a copy."""
 
     def __init__(self, run: Run, kind: str, table: pd.DataFrame) -> None:
-        self._run, self._kind, self._table = run, kind, table
+        self._run = run
+        self._kind = kind
+        self._table = table
 
     @property
     def table(self) -> pd.DataFrame:

@@ -38,8 +38,13 @@ class Sampler:
         self, job: Job, dynamics: Dynamics, compiled: Compiled, seed: int, width: int, own_starts: bool
     ) -> None:
         """``width``: the chains of a group. With ``own_starts`` each trajectory draws a start, else each group."""
-        self.job, self.dynamics, self.width, self.own_starts = job, dynamics, width, own_starts
-        self.compiled, self._seed, self.meter = compiled, seed, Meter(job)
+        self.job = job
+        self.dynamics = dynamics
+        self.width = width
+        self.own_starts = own_starts
+        self.compiled = compiled
+        self._seed = seed
+        self.meter = Meter(job)
         self.trajectories_per_set = GROUPS * width * 32
         self.queries = len(compiled.program.observer.counted)
         self.stride = 1 if dynamics.update == "sync" else len(dynamics.start) // 2 | 1
@@ -61,11 +66,11 @@ class Sampler:
         return Sampler(self.job, self.dynamics, self.compiled, self._seed, self.width, own_starts)
 
     def start(self, sets: Sequence[SetName]) -> Chains:
-        job, rows, width = self.job, self.compiled.program.rows, self.width
-        keys, clamps = (
-            np.empty((len(sets), width, 3, TILE), np.uint64),
-            np.full((len(sets), width, 2, 3), NONE, np.int32),
-        )
+        job = self.job
+        rows = self.compiled.program.rows
+        width = self.width
+        keys = np.empty((len(sets), width, 3, TILE), np.uint64)
+        clamps = np.full((len(sets), width, 2, 3), NONE, np.int32)
         until = np.zeros((len(sets), width, 1, TILE), np.int64)
         words = np.zeros(
             (len(sets), width, rows, TILE if self.own_starts else TILE // width),
@@ -134,7 +139,8 @@ class Sampler:
             return
         # The start cannot matter here, so groups begin as far apart as they can: all off, all on, and at random.
         words[:] = -random.integers(0, 2, words.shape, np.int8)
-        words[0, :, 0], words[-1, :, -1] = 0, -1
+        words[0, :, 0] = 0
+        words[-1, :, -1] = -1
         clamped = [row for row, node in enumerate(self.compiled.kept) if node in self.dynamics.clamps]
         words[:, clamped] = -start[clamped, None].astype(np.int8)
 

@@ -55,12 +55,16 @@ def screen(
         kind: "knock-out", "over-expression" or "both".
         pairs: Also clamp every two of them together.
     """
-    given, kind, pairs = dict(locals()), checks.choice("kind", kind, tuple(VALUES)), checks.flag("pairs", pairs)
+    given = dict(locals())
+    kind = checks.choice("kind", kind, tuple(VALUES))
+    pairs = checks.flag("pairs", pairs)
     with studying(given) as study:
-        asked, names = study.queries(queries), study.model.nodes
+        asked = study.queries(queries)
+        names = study.model.nodes
         chosen = range(len(names)) if nodes is None else node_numbers(study.model, names_of("nodes", nodes))
         clamped = study.dynamics.given_clamps
-        free, values = [node for node in dict.fromkeys(chosen) if node not in clamped], VALUES[kind]
+        free = [node for node in dict.fromkeys(chosen) if node not in clamped]
+        values = VALUES[kind]
         count = len(free) * len(values) + pairs * math.comb(len(free), 2) * len(values) ** 2
         if not 0 < count * len(asked.texts) <= MOST_ROWS:
             raise InputError(
@@ -70,9 +74,11 @@ def screen(
         variants = variants_of(free, values, pairs)
         found = study.sample(asked.circuit, asked.literals, variants)
 
-        width, fixed = len(asked.texts), np.array([fixed_by_clamps(study, asked, clamps) for clamps in variants])
+        width = len(asked.texts)
+        fixed = np.array([fixed_by_clamps(study, asked, clamps) for clamps in variants])
         half_width = np.where(fixed, 0, found.half_width)
-        change, margin = (found.mean - found.mean[0])[1:].ravel(), np.hypot(half_width, half_width[0])[1:].ravel()
+        change = (found.mean - found.mean[0])[1:].ravel()
+        margin = np.hypot(half_width, half_width[0])[1:].ravel()
         labels = [join_names(f"{names[node]}={int(value)}" for node, value in clamps) for clamps in variants[1:]]
         table = pd.DataFrame(
             {

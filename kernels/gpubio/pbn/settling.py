@@ -9,8 +9,11 @@ Step = Callable[[np.ndarray], np.ndarray]
 AIMED_RESIDUAL = 1e-14
 ROUNDING_RESIDUAL = 1e-12
 """Below this, a residual that has stopped falling is put down to rounding."""
-FIRST_STRIDE, LONGEST_STRIDE = 8, 1024
-FEWEST_DIRECTIONS, MOST_DIRECTIONS, BASIS_ENTRIES = 40, 300, 2**24
+FIRST_STRIDE = 8
+LONGEST_STRIDE = 1024
+FEWEST_DIRECTIONS = 40
+MOST_DIRECTIONS = 300
+BASIS_ENTRIES = 2**24
 
 
 def settle(step: Step, start: np.ndarray, most_steps: int) -> tuple[np.ndarray, float]:
@@ -20,7 +23,9 @@ def settle(step: Step, start: np.ndarray, most_steps: int) -> tuple[np.ndarray, 
     start by such a vector. So this holds for periodic chains, and for those with several closed classes, too.
     """
     directions = min(len(start), MOST_DIRECTIONS, max(FEWEST_DIRECTIONS, BASIS_ENTRIES // len(start)))
-    basis, stride, steps = np.empty((directions, len(start))), FIRST_STRIDE, 0
+    basis = np.empty((directions, len(start)))
+    stride = FIRST_STRIDE
+    steps = 0
 
     def leap(law: np.ndarray) -> np.ndarray:
         """Steps cost less than directions do. The last is taken by half of the law, so that no cycle stands still."""
@@ -30,7 +35,8 @@ def settle(step: Step, start: np.ndarray, most_steps: int) -> tuple[np.ndarray, 
             law = step(law)
         return (law + step(law)) / 2
 
-    law, residual = start, float(np.abs(step(start) - start).sum())
+    law = start
+    residual = float(np.abs(step(start) - start).sum())
     while residual > AIMED_RESIDUAL and steps < most_steps:
         better = law + _correction(leap, law, basis[: 1 + (most_steps - steps) // stride])
         remaining = float(np.abs(step(better) - better).sum())
@@ -38,7 +44,8 @@ def settle(step: Step, start: np.ndarray, most_steps: int) -> tuple[np.ndarray, 
             if residual < ROUNDING_RESIDUAL:
                 break
             stride = min(LONGEST_STRIDE, 2 * stride)
-        law, residual = better, remaining
+        law = better
+        residual = remaining
     return law / law.sum(), residual
 
 
@@ -51,21 +58,28 @@ def _correction(leap: Step, law: np.ndarray, basis: np.ndarray) -> np.ndarray:
         return direction
     # The system is singular, so to aim below the rounding error would let mass drift between closed classes.
     aim = max(1e-11, AIMED_RESIDUAL / np.abs(direction).sum())
-    first_length, used = length, 0
-    triangle, rotation = np.zeros((len(basis), len(basis))), np.eye(len(basis) + 1)
+    first_length = length
+    used = 0
+    triangle = np.zeros((len(basis), len(basis)))
+    rotation = np.eye(len(basis) + 1)
     for k in range(len(basis)):
         basis[k] = direction / length
-        direction, column = basis[k] - leap(basis[k]), np.zeros(k + 1)
+        direction = basis[k] - leap(basis[k])
+        column = np.zeros(k + 1)
         for _ in range(2):
             overlap = basis[: k + 1] @ direction
             direction -= overlap @ basis[: k + 1]
             column += overlap
-        length, column = np.linalg.norm(direction), rotation[: k + 1, : k + 1] @ column
+        length = np.linalg.norm(direction)
+        column = rotation[: k + 1, : k + 1] @ column
         if (diagonal := np.hypot(column[k], length)) < AIMED_RESIDUAL:
             break
-        cosine, sine = column[k] / diagonal, length / diagonal
+        cosine = column[k] / diagonal
+        sine = length / diagonal
         rotation[k : k + 2] = np.array([[cosine, sine], [-sine, cosine]]) @ rotation[k : k + 2]
-        triangle[:k, k], triangle[k, k], used = column[:k], diagonal, k + 1
+        triangle[:k, k] = column[:k]
+        triangle[k, k] = diagonal
+        used = k + 1
         if abs(rotation[k + 1, 0]) <= aim or length < AIMED_RESIDUAL:
             break
     if not used:

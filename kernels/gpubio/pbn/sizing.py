@@ -19,9 +19,12 @@ from gpubio.runtime.jobs.limits import Estimate, roughly, speed_of
 # Seconds for one operation on one word: on one core, and on an H100.
 SECONDS_PER_OPERATION = {"cpu": 7e-11, "gpu": 4e-13}
 WORDS_TO_FILL_AN_H100 = 2**14
-OPERATIONS_PER_FLIP, OPERATIONS_PER_DIGIT, SCALAR_SLOWDOWN = 70, 4, 16
+OPERATIONS_PER_FLIP = 70
+OPERATIONS_PER_DIGIT = 4
+SCALAR_SLOWDOWN = 16
 WORKING_BYTES = {"cpu": 200e6, "gpu": 1500e6}
-FEWEST_VARIANTS_TRIED, FIRST_LOOKS = 4, 16
+FEWEST_VARIANTS_TRIED = 4
+FIRST_LOOKS = 16
 
 
 def rough_estimate(sampler: Sampler, steps: float, sets: float) -> Estimate:
@@ -33,7 +36,8 @@ def timed_estimate(sampler: Sampler, variants: Sequence[Clamps], goal: Goal) -> 
     """Of a steady state or a screen. A pilot run on some of the variants gives the speed, the steps and the sets."""
     count = min(len(variants), max(FEWEST_VARIANTS_TRIED, sampler.sets_to_fill), sampler.sets_per_batch)
     tried = np.linspace(0, len(variants) - 1, count).astype(int).tolist()
-    independent, started = sampler.for_trial(own_starts=True), time.perf_counter()
+    independent = sampler.for_trial(own_starts=True)
+    started = time.perf_counter()
     pilot = Pilot(independent, [SetName(number, 0, variants[number]) for number in tried])
     starting = time.perf_counter() - started
     looks = math.ceil(warm_up_steps(sampler.dynamics) / sampler.stride)
@@ -53,7 +57,8 @@ def timed_sets(sampler: Sampler, steps: int, sets: float, run: Callable[[Sampler
 
 def _timed_sets(sampler: Sampler, steps: int, sets: float, run: Callable[[Sampler, Chains, int], object]) -> float:
     count = min(math.ceil(sets), sampler.sets_to_fill, sampler.sets_per_batch)
-    trial, started = sampler.for_trial(sampler.own_starts), time.perf_counter()
+    trial = sampler.for_trial(sampler.own_starts)
+    started = time.perf_counter()
     chains = trial.start([SetName(0, number) for number in range(count)])
     starting = time.perf_counter() - started
     running = trials.extrapolated(trial.job, functools.partial(run, trial, chains), steps, FIRST_LOOKS * trial.stride)
@@ -66,7 +71,8 @@ def _estimate_for_all_workers(sampler: Sampler, steps: float, sets: float, secon
 
 
 def _estimate(sampler: Sampler, steps: float, sets: float, seconds: float) -> Estimate:
-    device, nodes = sampler.job.capacity[0], counted(len(sampler.dynamics.start), "node")
+    device = sampler.job.capacity[0]
+    nodes = counted(len(sampler.dynamics.start), "node")
     size = f"{roughly(sets * sampler.trajectories_per_set)} trajectories of {nodes} for about {roughly(steps)} steps"
     return Estimate(size, device.name, int(WORKING_BYTES[device.kind]), device.free_memory(), float(seconds))
 

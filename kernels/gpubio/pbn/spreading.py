@@ -21,10 +21,13 @@ class SpreadSampler:
     def __init__(self, sampler: Sampler, seed: int, variants: Sequence[Clamps], goal: Goal) -> None:
         """Each worker makes one like ``sampler``."""
         assert sampler.job.spread
-        self._job, self._spread, self.meter = sampler.job, sampler.job.spread, sampler.meter
+        self._job = sampler.job
+        self._spread = sampler.job.spread
+        self.meter = sampler.meter
         self._stages = self.updates = 0
         self._least = functools.partial(sets_to_fill, width=sampler.width)
-        settings, goal = (seed, sampler.width, sampler.own_starts), dataclasses.replace(goal, admit=_admit_all)
+        settings = (seed, sampler.width, sampler.own_starts)
+        goal = dataclasses.replace(goal, admit=_admit_all)
         self._spread.share(Shared(_Prepared, (sampler.dynamics, sampler.compiled, settings, variants, goal)))
 
     def first_rounds(self, found: Estimates, show: Callable[[Estimates], None]) -> None:
@@ -60,11 +63,14 @@ class _Prepared:
         variants: Sequence[Clamps],
         goal: Goal,
     ) -> None:
-        self.sampler, self.variants, self.goal = Sampler(job, dynamics, compiled, *settings), variants, goal
+        self.sampler = Sampler(job, dynamics, compiled, *settings)
+        self.variants = variants
+        self.goal = goal
 
     def updates(self) -> int:
         """Since the last call."""
-        count, self.sampler.updates = self.sampler.updates, 0
+        count = self.sampler.updates
+        self.sampler.updates = 0
         return int(count)
 
 

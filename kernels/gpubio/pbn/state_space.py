@@ -13,7 +13,9 @@ BLOCK_BITS = 16
 
 class StateSpace:
     def __init__(self, nodes: Sequence[int], clamps: Mapping[int, bool]) -> None:
-        self.nodes, self.clamps, self.size = list(nodes), clamps, 1 << len(nodes)
+        self.nodes = list(nodes)
+        self.clamps = clamps
+        self.size = 1 << len(nodes)
         self.bit = {node: 1 << place for place, node in enumerate(reversed(self.nodes))}
 
     @classmethod

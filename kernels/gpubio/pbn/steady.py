@@ -71,7 +71,8 @@ def steady_state(
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    given, method = dict(locals()), checks.choice("method", method, ("chains", "exact", "two-state"))
+    given = dict(locals())
+    method = checks.choice("method", method, ("chains", "exact", "two-state"))
     with studying(given, on_cpu=method == "exact") as study:
         asked = study.queries(queries)
         study.parameters["method"] = method.replace("-", "_")

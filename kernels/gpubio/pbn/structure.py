@@ -37,7 +37,8 @@ def attractors(
     Args:
         samples: A network too large to enumerate is run from this many starts, and the list is marked incomplete.
     """
-    given, samples = dict(locals()), checks.whole_number("samples", samples, 1, 10**6)
+    given = dict(locals())
+    samples = checks.whole_number("samples", samples, 1, 10**6)
     from gpubio.pbn.attractor_search import find_attractors
 
     with studying(given, on_cpu=True) as study:
@@ -74,7 +75,8 @@ def influence(
         long_run: Weigh the states by the steady state, and not equally.
         method: "chains" or "exact", for the long run.
     """
-    given, is_exact = dict(locals()), checks.choice("method", method, ("chains", "exact")) == "exact"
+    given = dict(locals())
+    is_exact = checks.choice("method", method, ("chains", "exact")) == "exact"
     from gpubio.pbn.influence_terms import influence_terms, uniform_probabilities
 
     with studying(given, on_cpu=is_exact or not checks.flag("long_run", long_run)) as study:
@@ -132,18 +134,18 @@ def sensitivity(
         flip: Or else invert the rule's value where its inputs have these values.
         method: "chains" or "exact".
     """
-    given, is_exact = dict(locals()), checks.choice("method", method, ("chains", "exact")) == "exact"
+    given = dict(locals())
+    is_exact = checks.choice("method", method, ("chains", "exact")) == "exact"
     if (shift is None) == (flip is None):
         raise InputError("Give either shift or flip.")
     from gpubio.pbn import edits
 
     with studying(given, on_cpu=is_exact) as study:
-        original, names = study.model, list(dict.fromkeys(names_of("watch", watch)))
+        original = study.model
+        names = list(dict.fromkeys(names_of("watch", watch)))
         checks.whole_number("The number of watched nodes", len(names), 1, MOST_WATCHED)
-        watched, rule = (
-            node_numbers(original, names),
-            (node_numbers(original, [node])[0], checks.whole_number("predictor", predictor, 1) - 1),
-        )
+        watched = node_numbers(original, names)
+        rule = (node_numbers(original, [node])[0], checks.whole_number("predictor", predictor, 1) - 1)
         if flip is None:
             shift = checks.number("shift", shift, -1, 1)
             changed = edits.shift_probability(original, *rule, shift)
@@ -153,13 +155,13 @@ def sensitivity(
                 original, *rule, dict(zip(node_numbers(original, flip), map(bool, flip.values()), strict=True))
             )
 
-        states, laws, seed = list(itertools.product((0, 1), repeat=len(watched))), [], study.seed
+        states = list(itertools.product((0, 1), repeat=len(watched)))
+        laws = []
+        seed = study.seed
         for turn, version in enumerate((original, changed)):
-            study.dynamics, study.seed, circuit = (
-                dataclasses.replace(study.dynamics, model=version),
-                seed + turn,
-                version._circuit.copy(),
-            )
+            study.dynamics = dataclasses.replace(study.dynamics, model=version)
+            study.seed = seed + turn
+            circuit = version._circuit.copy()
             literals = [
                 circuit.all_of(circuit.variable(n) ^ 1 ^ bit for n, bit in zip(watched, state, strict=True))
                 for state in states
@@ -167,13 +169,16 @@ def sensitivity(
             with study.job.labelled("after" if turn else "before"):
                 laws.append(study.long_run(circuit, literals, is_exact))
         (before, margin_before), (after, margin_after) = laws
-        change, margin, study.seed = after - before, np.hypot(margin_before, margin_after), seed
+        change = after - before
+        margin = np.hypot(margin_before, margin_after)
+        study.seed = seed
         table = pd.DataFrame(
             {"state": ["".join(map(str, state)) for state in states], "before": before, "after": after}
         )
         table = table.assign(change=change, change_low=change - margin, change_high=change + margin)
         # A normal error's mean size is 0.8 of its deviation, which is half of a 95% half-width.
-        norm, floor = float(np.abs(change).sum()), 0.4 * float(margin[before + after > 0].sum())
+        norm = float(np.abs(change).sum())
+        floor = 0.4 * float(margin[before + after > 0].sum())
         study.findings |= {"norm": norm, "noise_floor": floor}
         study.parameters |= {"watch": names, "node": node, "predictor": rule[1] + 1, "shift": shift, "flip": flip}
         study.parameters["method"] = "exact" if is_exact else "chains"

@@ -49,7 +49,8 @@ class Study:
         with job.stage("read"):
             self.model = read_model(given["model"])
         usual = {"perturbation": 0, "noise": "exclusive", "non_perturbed": (), "start": None}
-        self.job, self.dynamics = job, Dynamics.checked(self.model, usual | dict(given))
+        self.job = job
+        self.dynamics = Dynamics.checked(self.model, usual | dict(given))
         self._is_noise_given = given.get("noise") != "auto"
         self.seed = checks.whole_number("seed", given["seed"] or 0, 0, 2**53)
         self.precision = checks.number("precision", given.get("precision", 0.01), 1e-7, 0.5)
@@ -65,11 +66,10 @@ class Study:
 
     def queries(self, given: str | Iterable[str] | None) -> Queries:
         """By default, every node."""
-        model, circuit = self.model, self.model._circuit.copy()
-        texts, numbers = (
-            list(model.nodes) if given is None else names_of("queries", given),
-            {n: i for i, n in enumerate(model.nodes)},
-        )
+        model = self.model
+        circuit = self.model._circuit.copy()
+        texts = list(model.nodes) if given is None else names_of("queries", given)
+        numbers = {n: i for i, n in enumerate(model.nodes)}
         if not texts:
             raise InputError("queries is empty. Name a node or an expression, or pass None for all nodes.")
 
@@ -84,7 +84,8 @@ class Study:
         return Queries(texts, circuit, [literal(text) for text in texts])
 
     def sampler(self, circuit: Circuit, literals: Sequence[int], variants: int = 1) -> Sampler:
-        dynamics, width = self.dynamics, WIDE if variants == 1 else NARROW
+        dynamics = self.dynamics
+        width = WIDE if variants == 1 else NARROW
         compiled = compile_model(dynamics, circuit, literals)
         return Sampler(self.job, dynamics, compiled, self.seed, width, dynamics.depends_on_start)
 
@@ -123,7 +124,8 @@ class Study:
         show: Callable[[Estimates], None] = lambda _: None,
     ) -> Estimates:
         with self.job.stage("sampling"):
-            sampler, warm_up = self.sampler(circuit, literals, len(variants)), warm_up_steps(self.dynamics)
+            sampler = self.sampler(circuit, literals, len(variants))
+            warm_up = warm_up_steps(self.dynamics)
             goal = self.goal(sampler)
             steps, sets = goal.usual_size(warm_up, sampler.trajectories_per_set)
             rough = sizing.rough_estimate(sampler, steps, sets * len(variants))
@@ -178,7 +180,8 @@ class Study:
         return found.mean[0], found.half_width[0]
 
     def result(self, kind: str, table: pd.DataFrame, what: str) -> Result:
-        model, notes = self.model, list(dict.fromkeys(self.notes))
+        model = self.model
+        notes = list(dict.fromkeys(self.notes))
         verdict = "" if self.findings["converged"] else "; INCOMPLETE" if kind == "attractors" else "; NOT CONVERGED"
         findings = self.findings | {"headline": f"{what} of {model.name} ({self.dynamics}{verdict})"}
         inputs = {"model": {"name": model.name, "sha256": model._sha256}}

@@ -16,12 +16,14 @@ from gpubio.runtime.jobs.limits import byte_size
 MOST_BRANCHES = 2**25
 BYTES_PER_BRANCH = 80
 FIRST_SAMPLE = 2**14
-OPERATIONS_PER_SECOND, SECONDS_PER_CALL = 1e9, 3e-5
+OPERATIONS_PER_SECOND = 1e9
+SECONDS_PER_CALL = 3e-5
 
 
 def check_size(space: StateSpace, most_nodes: int, bytes_per_state: int, otherwise: str) -> None:
     """Refuse more states than can be listed. ``otherwise`` is a sentence that names the alternative."""
-    nodes, free = len(space.nodes), host.available_memory()
+    nodes = len(space.nodes)
+    free = host.available_memory()
     fitting = max(0, min(most_nodes, (free // bytes_per_state).bit_length() - 1))
     if nodes > fitting:
         limit = f"at most {fitting}" + (f" in the {byte_size(free)} of free memory" if fitting < most_nodes else "")
@@ -39,7 +41,8 @@ class Rules:
     """What the predictors of the unclamped nodes compute in every state."""
 
     def __init__(self, job: Job, dynamics: Dynamics, space: StateSpace) -> None:
-        self.job, self.space = job, space
+        self.job = job
+        self.space = space
         circuit = dynamics.model._circuit.copy()
         predictors = {node: dynamics.predictors(circuit, node) for node in space.nodes}
         literals = [predictor.literal for own in predictors.values() for predictor in own]
@@ -82,15 +85,19 @@ class Rules:
         """
         from scipy.sparse import csc_array
 
-        size, successors = self.space.size, self.successors()
+        size = self.space.size
+        successors = self.successors()
         room = min(MOST_BRANCHES, host.available_memory() // BYTES_PER_BRANCH)
         self._refuse_early(successors, room)
-        outlook, choices = np.zeros(size, np.int64), []
+        outlook = np.zeros(size, np.int64)
+        choices = []
         for node in self.choosing:
             level, chances = pd.factorize(self.chance_of_one(node), sort=True)
             pairs, outlook = np.unique(outlook * len(chances) + level, return_inverse=True)
             choices.append((self.space.bit[node], chances[pairs % len(chances)], pairs // len(chances)))
-        reached, weights, starts = outlook * size + successors, np.ones(size), np.arange(size + 1)
+        reached = outlook * size + successors
+        weights = np.ones(size)
+        starts = np.arange(size + 1)
         factors = []
         for bit, chance_of, later_outlook in reversed(choices):
             merged, targets = np.unique(reached, return_inverse=True)
@@ -108,7 +115,8 @@ class Rules:
 
     def _refuse_early(self, successors: np.ndarray, room: int) -> None:
         """Listing the branches takes seconds. Those of a sample of the states are fewer, and often too many already."""
-        count, size = FIRST_SAMPLE, self.space.size
+        count = FIRST_SAMPLE
+        size = self.space.size
         while True:
             states = np.random.default_rng(0).integers(size, size=count) if count < size else slice(None)
             if (least := self._fewest_branches(successors, states)) > room:
@@ -119,12 +127,14 @@ class Rules:
 
     def _fewest_branches(self, successors: np.ndarray, states: np.ndarray | slice) -> int:
         """A lower bound: where outlooks merge, the one with most trajectories is taken to hold those of the others."""
-        outlook, choices = pd.factorize(successors[states])[0], []
+        outlook = pd.factorize(successors[states])[0]
+        choices = []
         for node in self.choosing:
             level, chances = pd.factorize(self.chance_of_one(node, states))
             outlook, pairs = pd.factorize(outlook * len(chances) + level)
             choices.append((chances[pairs % len(chances)], pairs // len(chances)))
-        trajectories, branches = np.ones(outlook.max() + 1, np.int64), 0
+        trajectories = np.ones(outlook.max() + 1, np.int64)
+        branches = 0
         for chance, later_outlook in reversed(choices):
             merged = np.zeros((2, later_outlook.max() + 1), np.int64)
             for most, is_possible in zip(merged, (chance < 1, chance > 0), strict=True):
@@ -144,10 +154,14 @@ class Chain:
     """The Markov chain on the states of the unclamped nodes."""
 
     def __init__(self, dynamics: Dynamics, rules: Rules) -> None:
-        self._job, space, p = rules.job, rules.space, dynamics.perturbation
+        self._job = rules.job
+        space = rules.space
+        p = dynamics.perturbation
         noisy = dynamics.perturbable if p else []
-        self._perturbation, self._is_exclusive = p, dynamics.noise == "exclusive"
-        self.factors, self.changes = [], np.empty((0, space.size))
+        self._perturbation = p
+        self._is_exclusive = dynamics.noise == "exclusive"
+        self.factors = []
+        self.changes = np.empty((0, space.size))
         """Synchronous: matrices to apply in turn. Asynchronous: bits x states, the chance that a step flips it."""
         if dynamics.update == "sync":
             self.factors = rules.synchronous_factors()
@@ -188,7 +202,8 @@ class Chain:
 def _update_one_node(law: np.ndarray, changes: np.ndarray, updated: np.ndarray) -> None:
     """Indices are unsigned, here and below, because the test for negative ones stops the loops being vectorised."""
     for place in range(len(changes)):
-        bit, change = np.uint64(1 << place), changes[place]
+        bit = np.uint64(1 << place)
+        change = changes[place]
         for first in range(0, len(law), 2 << place):
             for off in range(np.uint64(first), np.uint64(first) + bit):
                 flow = law[off] * change[off] - law[off + bit] * change[off + bit]
@@ -211,15 +226,18 @@ def cycles_reached(job: Job, successors: np.ndarray) -> tuple[np.ndarray, np.nda
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    far, recurrent = successors, np.arange(len(successors), dtype=np.int32)
+    far = successors
+    recurrent = np.arange(len(successors), dtype=np.int32)
     while True:
         is_image = np.zeros(len(far), bool)
         is_image[far] = True
         if np.count_nonzero(is_image) == len(recurrent):
             break
-        far, recurrent = far[far], np.flatnonzero(is_image).astype(np.int32)
+        far = far[far]
+        recurrent = np.flatnonzero(is_image).astype(np.int32)
         job.report()
-    count, place = len(recurrent), np.cumsum(is_image, dtype=np.int32) - 1
+    count = len(recurrent)
+    place = np.cumsum(is_image, dtype=np.int32) - 1
     links = csr_array((np.ones(count), place[successors[recurrent]], np.arange(count + 1)), shape=(count, count))
     cycle = connected_components(links, connection="strong")[1]
     return recurrent, cycle, cycle[place[far]]

@@ -15,7 +15,8 @@ class Walker:
     """The kernels keep a value in each *slot*: first the nodes, then false, then the gates of one predictor."""
 
     def __init__(self, dynamics: Dynamics) -> None:
-        self.circuit, self.nodes = dynamics.model._circuit.copy(), len(dynamics.start)
+        self.circuit = dynamics.model._circuit.copy()
+        self.nodes = len(dynamics.start)
         self._is_synchronous = dynamics.update == "sync"
         clamped = {node: (Predictor(1.0, TRUE if value else FALSE),) for node, value in dynamics.clamps.items()}
         predictors = [clamped.get(node) or dynamics.predictors(self.circuit, node) for node in range(self.nodes)]
@@ -49,23 +50,27 @@ class Walker:
         rules = (self._gates, self._first_gate, self._first_predictor, self._probabilities)
 
         def work(first: int, last: int) -> None:
-            own, values = states[first:last].view(np.uint8), np.zeros(self._slots, np.uint8)
+            own = states[first:last].view(np.uint8)
+            values = np.zeros(self._slots, np.uint8)
             _walk(own, seeds[first:last], sweeps, self._is_synchronous, *rules, values)
 
         job.threads.for_ranges(work, len(states), GATES_PER_RANGE // (sweeps * len(self._gates)))
 
     def outcomes(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """States x nodes, twice: whether some predictor gives 0, and whether some gives 1."""
-        possible, values = np.zeros((2, *states.shape), bool), np.zeros(self._slots, np.uint8)
+        possible = np.zeros((2, *states.shape), bool)
+        values = np.zeros(self._slots, np.uint8)
         _outcomes(states.view(np.uint8), self._gates, self._first_gate, self._first_predictor, values, possible)
         return possible[0], possible[1]
 
 
 @inlined
 def _predict(predictor: int, gates: np.ndarray, first_gate: np.ndarray, values: np.ndarray, nodes: int) -> int:
-    value, first = 0, first_gate[predictor]
+    value = 0
+    first = first_gate[predictor]
     for gate in range(first, first_gate[predictor + 1]):
-        a, b = gates[gate, 0], gates[gate, 1]
+        a = gates[gate, 0]
+        b = gates[gate, 1]
         value = (values[a >> 1] ^ a) & (values[b >> 1] ^ b) & 1
         values[nodes + 1 + gate - first] = value
     return value
@@ -103,7 +108,8 @@ def _walk(
                 if not is_synchronous:
                     counter, draw = _uniform(counter)
                     node = int(draw * nodes)
-                predictor, last = first_predictor[node], first_predictor[node + 1] - 1
+                predictor = first_predictor[node]
+                last = first_predictor[node + 1] - 1
                 if predictor < last:
                     counter, draw = _uniform(counter)
                     while predictor < last and draw >= probabilities[predictor]:

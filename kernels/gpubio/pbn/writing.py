@@ -53,7 +53,8 @@ def _bnet_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
 
 
 def _assa_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
-    circuit, fixed = model._circuit.copy(), _constant_rules(model)
+    circuit = model._circuit.copy()
+    fixed = _constant_rules(model)
     yield "type=rog" if model._update == "async" else "type=synchronous"
     yield f"n={len(names)}"
     yield f"perturbation={USUAL_PERTURBATION if model._perturbation is None else model._perturbation}"
@@ -75,7 +76,9 @@ def _is_portable(name: str) -> bool:
 
 
 def _portable_names(nodes: Sequence[str]) -> list[str]:
-    names, taken, tried = list(nodes), set(nodes), Counter[str]()
+    names = list(nodes)
+    taken = set(nodes)
+    tried = Counter[str]()
     for number, node in enumerate(nodes):
         if not _is_portable(node):
             stem = re.sub(r"[^A-Za-z0-9_]+", "_", node).strip("_")
@@ -113,7 +116,8 @@ def _expression(circuit: Circuit, root: int, names: Sequence[str]) -> str:
             pieces.append("!" * (item & 1) + names[gate[1]])
         else:
             # A negated AND is the OR of the negated operands.
-            sign, negated = " | " if item & 1 else " & ", item & 1
+            sign = " | " if item & 1 else " & "
+            negated = item & 1
             parts = [part for operand in _conjuncts(circuit, item ^ negated) for part in (sign, operand ^ negated)][1:]
             waiting += reversed(parts if item == root else ["(", *parts, ")"])
     return "".join(pieces)
@@ -121,7 +125,8 @@ def _expression(circuit: Circuit, root: int, names: Sequence[str]) -> str:
 
 def _conjuncts(circuit: Circuit, root: int) -> list[int]:
     """The operands of an AND and of the ANDs right below it: names in the nodes' order, then brackets."""
-    found, waiting = set(), [root]
+    found = set()
+    waiting = [root]
     while waiting:
         literal = waiting.pop()
         if literal & 1 or circuit.gates[literal >> 1][0] == VARIABLE:

@@ -36,8 +36,10 @@ def issue_warnings(notes: Iterable[str]) -> None:
     if not marked or _shown_elsewhere.get():
         return
     package = f"{PACKAGE_FOLDER}{os.sep}"
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     for note in marked:
         warnings.warn(note, DataWarning, stacklevel=level)

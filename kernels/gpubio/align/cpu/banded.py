@@ -16,9 +16,12 @@ from gpubio.align.scoring import OUTSIDE_COST, Costs
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
 
-ORIGIN_BITS, COLUMN_BITS = 18, 8
-UNIT, NEVER = 1 << ORIGIN_BITS, -(1 << 30)
-FIELD_BITS, BIAS = 5, 24
+ORIGIN_BITS = 18
+COLUMN_BITS = 8
+UNIT = 1 << ORIGIN_BITS
+NEVER = -(1 << 30)
+FIELD_BITS = 5
+BIAS = 24
 BEST, ROW, COLUMN, LENGTH = range(4)
 
 
@@ -47,15 +50,15 @@ class Workspace(NamedTuple):
 def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs: Costs, work: Workspace) -> None:
     """In place."""
     for first in range(0, len(hits), LANES):
-        group, rows = hits[first : first + LANES], 0
+        group = hits[first : first + LANES]
+        rows = 0
         for lane in range(len(group)):
             hit = group[lane]
-            read, frame, corner = (
-                i64(hit["read"]),
-                i64(hit["frame"]),
-                hit["start"] - hit["first"] - width // 2,
-            )
-            length, own = reads.lengths[read], read_start(reads, read, frame)
+            read = i64(hit["read"])
+            frame = i64(hit["frame"])
+            corner = hit["start"] - hit["first"] - width // 2
+            length = reads.lengths[read]
+            own = read_start(reads, read, frame)
             work.results[LENGTH, lane], rows = length, max(rows, length)
             for row in range(length):
                 work.profiles[row, lane] = work.profiles_of_bases[frame >> 1, base_at(reads.planes, own + row)]
@@ -65,36 +68,59 @@ def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs
                 work.offsets[at, lane] = -UNIT * (OUTSIDE_COST if base == OUTSIDE else BIAS)
         _fill(work, rows, width, costs)
         for lane in range(len(group)):
-            hit, best, last = group[lane], work.results[BEST, lane], work.results[ROW, lane] + 1
-            row, column = (best & UNIT - 1) >> COLUMN_BITS, best & (1 << COLUMN_BITS) - 1
+            hit = group[lane]
+            best = work.results[BEST, lane]
+            last = work.results[ROW, lane] + 1
+            row = (best & UNIT - 1) >> COLUMN_BITS
+            column = best & (1 << COLUMN_BITS) - 1
             hit["start"] += row + column - hit["first"] - width // 2
             hit["first"], hit["last"], hit["span"] = row, last, last - row + work.results[COLUMN, lane] - column
             clipped = clip_cost(row, costs) + clip_cost(work.results[LENGTH, lane] - last, costs)
-            hit["merit"], hit["score"], hit["is_gapped"] = best >> ORIGIN_BITS, (best >> ORIGIN_BITS) + clipped, 1
+            hit["merit"] = best >> ORIGIN_BITS
+            hit["score"] = (best >> ORIGIN_BITS) + clipped
+            hit["is_gapped"] = 1
 
 
 @exact_helper
 def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
-    never, zero, one, field, scale = splat(NEVER), splat(0), splat(1), splat(2**FIELD_BITS - 1), splat(ORIGIN_BITS)
-    opening, extending = splat((costs.gap_open + costs.gap_extend) * UNIT), splat(costs.gap_extend * UNIT)
-    cells, insertions, shifts, offsets = work.cells, work.insertions, work.shifts, work.offsets
+    never = splat(NEVER)
+    zero = splat(0)
+    one = splat(1)
+    field = splat(2**FIELD_BITS - 1)
+    scale = splat(ORIGIN_BITS)
+    opening = splat((costs.gap_open + costs.gap_extend) * UNIT)
+    extending = splat(costs.gap_extend * UNIT)
+    cells = work.cells
+    insertions = work.insertions
+    shifts = work.shifts
+    offsets = work.offsets
     for column in range(width + 1):
         store(cells, column * LANES, never)
         store(insertions, column * LANES, never)
-    best, best_row, best_column = never, zero, zero
+    best = never
+    best_row = zero
+    best_column = zero
     for row in range(rows):
-        profile, fresh = load(work.profiles, row * LANES), splat(-clip_cost(row, costs) * UNIT + (row << COLUMN_BITS))
-        deleting, highest, origin, start = never, never, zero, fresh
+        profile = load(work.profiles, row * LANES)
+        fresh = splat(-clip_cost(row, costs) * UNIT + (row << COLUMN_BITS))
+        deleting = never
+        highest = never
+        origin = zero
+        start = fresh
         for column in range(width):
-            at, place = column * LANES, (row + column) * LANES
+            at = column * LANES
+            place = (row + column) * LANES
             score = ((profile >> load(shifts, place) & field) << scale) + load(offsets, place)
-            aligned, inserting = maximum(load(cells, at), start) + score, load(insertions, at + LANES)
-            origin, highest = where_greater(aligned, highest, start, origin), maximum(highest, aligned)
+            aligned = maximum(load(cells, at), start) + score
+            inserting = load(insertions, at + LANES)
+            origin = where_greater(aligned, highest, start, origin)
+            highest = maximum(highest, aligned)
             undeleted = maximum(aligned, inserting)
             cell = maximum(undeleted, deleting)
             store(cells, at, cell)
             store(insertions, at, maximum(inserting - extending, cell - opening))
-            deleting, start = maximum(deleting - extending, undeleted - opening), start + one
+            deleting = maximum(deleting - extending, undeleted - opening)
+            start = start + one
         left = load(work.results, LENGTH * LANES) - splat(row + 1)
         cost = (splat(costs.clip_open) + left * splat(costs.clip_extend)) << scale
         merit = where_greater(zero, left, never, highest - where_greater(left, zero, cost, zero))

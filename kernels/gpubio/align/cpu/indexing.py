@@ -21,14 +21,17 @@ def sorted_chunk(
     parts: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def collect(start: int, end: int) -> None:
-        slots, entries = np.empty(2 * (end - start), np.uint32), np.empty(2 * (end - start), u64)
+        slots = np.empty(2 * (end - start), np.uint32)
+        entries = np.empty(2 * (end - start), u64)
         count = _collect(planes, start, end, seeding, seeding.views, bits, first, last, workspace(), slots, entries)
         parts[start] = slots[:count].copy(), entries[:count].copy()
 
     job.threads.for_ranges(collect, 64 * len(planes) - MARGIN, PLACES_PER_RANGE)
     # Each thread has its own slots, and goes through all that was collected.
-    in_order, share = [parts[start] for start in sorted(parts)], -(-(last - first) // job.threads.count)
-    ends, entries = np.zeros(last - first + 1, np.int64), np.empty(sum(len(slots) for slots, _ in in_order), u64)
+    in_order = [parts[start] for start in sorted(parts)]
+    share = -(-(last - first) // job.threads.count)
+    ends = np.zeros(last - first + 1, np.int64)
+    entries = np.empty(sum(len(slots) for slots, _ in in_order), u64)
 
     def distribute(into: np.ndarray) -> None:
         def deal(start: int, end: int) -> None:
@@ -70,7 +73,8 @@ def _collect(
         for view in range(3):
             kmers = min(STRETCH, end - place) if views >> view & 1 else 0
             for seed in range(seeds_of(planes, place, kmers, seeding, view, seeding.step, work)):
-                slot, check = i64(work[HASHES, seed] >> u64(64 - bits)), work[HASHES, seed] << u64(bits)
+                slot = i64(work[HASHES, seed] >> u64(64 - bits))
+                check = work[HASHES, seed] << u64(bits)
                 check = check >> u64(64 - CHECK_BITS) << u64(LOCATION_BITS)
                 if first <= slot < last:
                     slots[count], entries[count] = slot - first, check | u64(2 * place) + work[OFFSETS, seed]
@@ -91,9 +95,11 @@ def _deal(slots: np.ndarray, entries: np.ndarray, first: int, last: int, ends: n
 @lean_kernel
 def _sort_short_buckets(ends: np.ndarray, entries: np.ndarray) -> None:
     for slot in range(len(ends) - 1):
-        start, end = ends[slot], ends[slot + 1]
+        start = ends[slot]
+        end = ends[slot + 1]
         for next_one in range(start + 1, end if end - start <= SHORT_BUCKET else start):
-            entry, at = entries[next_one], next_one
+            entry = entries[next_one]
+            at = next_one
             while at > start and entries[at - 1] > entry:
                 entries[at] = entries[at - 1]
                 at -= 1

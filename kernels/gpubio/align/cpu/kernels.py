@@ -12,18 +12,20 @@ from gpubio.runtime.compute.scratch import Scratch
 
 class CpuKernels:
     def __init__(self, device: Device, reference: Reference, costs: Costs) -> None:
-        self._planes, self._tables, self._costs, self._scratch = reference.planes, reference.tables, costs, Scratch()
-        self._seeding, self._rescue, self._banded = (
-            seeding.Workspace.empty(),
-            rescue.workspace(),
-            banded.Workspace.of(costs),
-        )
+        self._planes = reference.planes
+        self._tables = reference.tables
+        self._costs = costs
+        self._scratch = Scratch()
+        self._seeding = seeding.Workspace.empty()
+        self._rescue = rescue.workspace()
+        self._banded = banded.Workspace.of(costs)
 
     def load(self, reads: Reads) -> None:
         self._reads = reads
 
     def seed(self, chosen: np.ndarray, how: Pass) -> tuple[np.ndarray, np.ndarray]:
-        hits, repeats = self._scratch.array("seeded", len(chosen) * MOST_HITS + 1, HIT), np.empty(len(chosen), REPEATS)
+        hits = self._scratch.array("seeded", len(chosen) * MOST_HITS + 1, HIT)
+        repeats = np.empty(len(chosen), REPEATS)
         inputs = self._planes, self._tables[how.table], self._reads, chosen, how, self._costs
         return hits[: seeding.seed_reads(*inputs, self._seeding, hits, repeats)], repeats
 

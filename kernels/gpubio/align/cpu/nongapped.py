@@ -16,26 +16,47 @@ u64 = np.uint64
 @exact_helper
 def along(planes: np.ndarray, reads: Reads, read: int, diagonal: int, frame: int, costs: Costs, hit: Any) -> None:
     """Only the few bases that do not match are visited. On a tie, an end is clipped."""
-    length, own, clip = i64(reads.lengths[read]), read_start(reads, read, frame), costs.clip_open
-    best, first, last, running, start, done = -OUTSIDE_COST, 0, 0, 0, 0, 0
+    length = i64(reads.lengths[read])
+    own = read_start(reads, read, frame)
+    clip = costs.clip_open
+    best = -OUTSIDE_COST
+    first = 0
+    last = 0
+    running = 0
+    start = 0
+    done = 0
     for offset in range(0, length, 64):
-        theirs, ours = window(planes, diagonal + offset), window(reads.planes, own + offset)
-        unknown, outside = theirs[2] | ours[2], theirs[2] & theirs[0]
+        theirs = window(planes, diagonal + offset)
+        ours = window(reads.planes, own + offset)
+        unknown = theirs[2] | ours[2]
+        outside = theirs[2] & theirs[0]
         flaws = differing(theirs, ours, frame >> 1) & first_bits(length - offset)
         while flaws:
             bit = lowest_bit(flaws)
             flaws &= flaws - u64(1)
             running += (offset + bit - done) * costs.match
             if running - clip > best:
-                best, first, last = running - clip, start, offset + bit
+                best = running - clip
+                first = start
+                last = offset + bit
             cost = UNKNOWN_COST if unknown >> u64(bit) & u64(1) else costs.mismatch
-            running, done = running - (OUTSIDE_COST if outside >> u64(bit) & u64(1) else cost), offset + bit + 1
+            running = running - (OUTSIDE_COST if outside >> u64(bit) & u64(1) else cost)
+            done = offset + bit + 1
             if running <= -clip:
-                running, start = -clip, done
+                running = -clip
+                start = done
     running += (length - done) * costs.match
     if running > best:
-        best, first, last = running, start, length
+        best = running
+        first = start
+        last = length
     score = max(0, best + clip * (first > 0) + clip * (last < length)) if last > first else 0
-    hit["start"], hit["read"], hit["frame"], hit["is_gapped"] = diagonal + first, read, frame, 0
-    hit["first"], hit["last"], hit["span"], hit["score"] = first, last, last - first, score
+    hit["start"] = diagonal + first
+    hit["read"] = read
+    hit["frame"] = frame
+    hit["is_gapped"] = 0
+    hit["first"] = first
+    hit["last"] = last
+    hit["span"] = last - first
+    hit["score"] = score
     hit["merit"] = score - clip_cost(first, costs) - clip_cost(length - last, costs)

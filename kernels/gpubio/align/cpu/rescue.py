@@ -22,21 +22,30 @@ def workspace() -> np.ndarray:
 def scan(
     planes: np.ndarray, reads: Reads, windows: np.ndarray, costs: Costs, work: np.ndarray, hits: np.ndarray
 ) -> None:
-    low, high, unknown, votes = work[0], work[1], work[2], work[3]
+    low = work[0]
+    high = work[1]
+    unknown = work[2]
+    votes = work[3]
     for number in range(len(windows)):
         task = windows[number]
-        read, frame, width = i64(task["read"]), i64(task["frame"]), i64(task["width"])
+        read = i64(task["read"])
+        frame = i64(task["frame"])
+        width = i64(task["width"])
         length = i64(reads.lengths[read])
         for first in range(0, width + (length - 1) // 64 * 64, 64):
-            these, those = window(planes, task["diagonal"] + first), window(planes, task["diagonal"] + first + 64)
+            these = window(planes, task["diagonal"] + first)
+            those = window(planes, task["diagonal"] + first + 64)
             for plane in range(3):
-                row, near, far = work[plane, first:], these[plane], those[plane] << u64(1)
+                row = work[plane, first:]
+                near = these[plane]
+                far = those[plane] << u64(1)
                 for at in range(64):
                     row[at] = near >> u64(at) | far << u64(63 - at)
         for at in range(width):
             votes[at] = 0
         for offset in range(0, length, 64):
-            ours, mask = window(reads.planes, read_start(reads, read, frame) + offset), first_bits(length - offset)
+            ours = window(reads.planes, read_start(reads, read, frame) + offset)
+            mask = first_bits(length - offset)
             for at in range(width):
                 place = u64(at + offset)
                 same = ~differing((low[place], high[place], unknown[place]), ours, frame >> 1) & mask

@@ -19,7 +19,8 @@ u64 = np.uint64
 
 SEED = np.dtype([("list", "i8"), ("count", "i8"), ("taken", "i8"), ("offset", "i8"), ("is_turned", "i8")])
 # A key is diagonal << 2 | is_bottom << 1 | strand. Its rank has the score above that, and between them a hash for ties.
-KEY_BITS, TIE_BITS = 41, 11
+KEY_BITS = 41
+TIE_BITS = 11
 
 
 class Workspace(NamedTuple):
@@ -50,18 +51,22 @@ def seed_reads(
     repeats: np.ndarray,
 ) -> int:
     """``hits`` has room for MOST_HITS a read. Returns how many it got."""
-    used, key_mask = 0, u64(2**KEY_BITS - 1)
+    used = 0
+    key_mask = u64(2**KEY_BITS - 1)
     for number in range(len(chosen)):
-        read, ranks = i64(chosen[number]), work.ranks
+        read = i64(chosen[number])
+        ranks = work.ranks
         seeds = _look_up(table, reads, read, how.views[read & 1], work)
         locations = _ration(work, seeds, how)
         repeats[number]["skipped"], repeats[number]["breaks"] = _coverage(work.seeds, seeds, table.seeding.k)
-        kept, keys = 0, _diagonals(planes, table, reads, read, work, seeds, locations)
+        kept = 0
+        keys = _diagonals(planes, table, reads, read, work, seeds, locations)
         for key in work.keys[:keys]:
             along(planes, reads, read, key >> 2, _frame(key, table), costs, hits[used])
             if hits[used]["score"] >= LEAST_HIT * costs.match:
                 tie = mixed(reads.salts[read] ^ u64(key)) >> u64(64 - TIE_BITS)
-                rank, at = (u64(hits[used]["score"]) << u64(TIE_BITS) | tie) << u64(KEY_BITS) | u64(key), kept
+                rank = (u64(hits[used]["score"]) << u64(TIE_BITS) | tie) << u64(KEY_BITS) | u64(key)
+                at = kept
                 while at > 0 and ranks[at - 1] < rank:
                     ranks[at] = ranks[at - 1]
                     at -= 1
@@ -90,16 +95,19 @@ def _head(table: Table, slot: int) -> int:
 @exact_helper
 def _look_up(table: Table, reads: Reads, read: int, views: int, work: Workspace) -> int:
     """Fills in the seeds that occur at all."""
-    found, kmers, entries = 0, max(0, reads.lengths[read] - table.seeding.k + 1), table.entries
-    hashes, offsets, starts = work.syncmers[HASHES], work.syncmers[OFFSETS], work.syncmers[MARKS]
+    found = 0
+    kmers = max(0, reads.lengths[read] - table.seeding.k + 1)
+    entries = table.entries
+    hashes = work.syncmers[HASHES]
+    offsets = work.syncmers[OFFSETS]
+    starts = work.syncmers[MARKS]
     for view in range(3):
         if not views >> view & 1:
             continue
-        start, step = read_start(reads, read, i64(0)), i64(1)
-        count, unused = (
-            seeds_of(reads.planes, start, kmers, table.seeding, view, step, work.syncmers),
-            u64(64 - table.bits),
-        )
+        start = read_start(reads, read, i64(0))
+        step = i64(1)
+        count = seeds_of(reads.planes, start, kmers, table.seeding, view, step, work.syncmers)
+        unused = u64(64 - table.bits)
         for at in range(count):
             prefetch(table.heads, i64(hashes[at] >> unused))
         for at in range(count):
@@ -110,7 +118,8 @@ def _look_up(table: Table, reads: Reads, read: int, views: int, work: Workspace)
             check = i64(hashes[at] << u64(table.bits) >> u64(64 - CHECK_BITS))
             first, last = _list_of(entries, i64(starts[at]), _head(table, i64(hashes[at] >> unused) + 1), check)
             if last > first and found < MOST_SEEDS:
-                seed, found = work.seeds[found], found + 1
+                seed = work.seeds[found]
+                found = found + 1
                 seed["list"], seed["count"] = first, min(last - first, 2**31 - 1)
                 seed["offset"], seed["is_turned"] = offsets[at] >> u64(1), offsets[at] & u64(1)
     return found
@@ -124,8 +133,10 @@ def _list_of(entries: np.ndarray, start: int, end: int, check: int) -> tuple[int
         return first, _first_from(entries, first, end, check + 1)
     first = last = start
     for at in range(8):  # without a branch to mispredict
-        theirs, is_inside = i64(entries[u64(start + at)] >> u64(LOCATION_BITS)), at < end - start
-        first, last = first + (is_inside & (theirs < check)), last + (is_inside & (theirs <= check))
+        theirs = i64(entries[u64(start + at)] >> u64(LOCATION_BITS))
+        is_inside = at < end - start
+        first = first + (is_inside & (theirs < check))
+        last = last + (is_inside & (theirs <= check))
     return first, last
 
 
@@ -141,7 +152,9 @@ def _first_from(entries: np.ndarray, low: int, high: int, check: int) -> int:
 @exact_helper
 def _ration(work: Workspace, count: int, how: Pass) -> int:
     """Sets how many locations are taken of each seed, and returns their sum."""
-    seeds, order, wanted = work.seeds, work.order, 0
+    seeds = work.seeds
+    order = work.order
+    wanted = 0
     for at in range(count):
         seeds[at]["taken"] = min(seeds[at]["count"], how.cap) if how.samples or seeds[at]["count"] <= how.cap else 0
         wanted += seeds[at]["taken"]
@@ -166,9 +179,11 @@ def _coverage(seeds: np.ndarray, count: int, k: int) -> tuple[int, int]:
     for at in range(count):
         offset = seeds[at]["offset"]
         if seeds[at]["taken"] < seeds[at]["count"]:
-            skipped, skipped_to = skipped + max(0, offset + k - max(offset, skipped_to)), max(offset + k, skipped_to)
+            skipped = skipped + max(0, offset + k - max(offset, skipped_to))
+            skipped_to = max(offset + k, skipped_to)
         elif offset >= broken_to:
-            breaks, broken_to = breaks + 1, offset + k
+            breaks = breaks + 1
+            broken_to = offset + k
     return skipped, breaks
 
 
@@ -177,7 +192,10 @@ def _diagonals(
     planes: np.ndarray, table: Table, reads: Reads, read: int, work: Workspace, seeds: int, total: int
 ) -> int:
     """Fills in the distinct keys."""
-    size, found, latest, salt = 16, 0, 0, i64(reads.salts[read] >> u64(32))
+    size = 16
+    found = 0
+    latest = 0
+    salt = i64(reads.salts[read] >> u64(32))
     while size < 2 * total:
         size *= 2
     for at in range(size):
@@ -196,7 +214,8 @@ def _diagonals(
             key = ((location >> 1) - offset) << 2 | (location & table.seeding.bisulfite) << 1 | strand
             if key == latest:
                 continue
-            latest, slot = key, (key * 0x9E3779B1 >> 20) & size - 1
+            latest = key
+            slot = (key * 0x9E3779B1 >> 20) & size - 1
             while work.seen[slot] and work.seen[slot] != key:
                 slot = slot + 1 & size - 1
             if not work.seen[slot]:

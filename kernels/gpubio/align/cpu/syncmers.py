@@ -33,16 +33,22 @@ def seeds_of(
     planes: np.ndarray, start: int, count: int, seeding: Seeding, view: int, step: int, work: np.ndarray
 ) -> int:
     """Of the ``count`` k-mers from ``start``. Fills in their HASHES, and OFFSETS as offset << 1 | is_turned."""
-    hashes, offsets, marks, words = work[HASHES], work[OFFSETS], work[MARKS], seeding.k - seeding.s + 1
+    hashes = work[HASHES]
+    offsets = work[OFFSETS]
+    marks = work[MARKS]
+    words = seeding.k - seeding.s + 1
     for at in range(count):
         marks[at] = 1
     if words > 1:
-        mask, unused = first_bits(seeding.s), u64(64 - seeding.s)
+        mask = first_bits(seeding.s)
+        unused = u64(64 - seeding.s)
         for first in range(0, count + words - 1, 32):
             low, high, _ = window(planes, start + first)
-            back_low, back_high = ~reversed_bits(low), ~reversed_bits(high)
+            back_low = ~reversed_bits(low)
+            back_high = ~reversed_bits(high)
             for at in range(32):
-                shift, back = u64(at), unused - u64(at)
+                shift = u64(at)
+                back = unused - u64(at)
                 pair = back_low >> back & mask, back_high >> back & mask
                 hashes[u64(first + at)] = _hash(low >> shift & mask, high >> shift & mask, pair[0], pair[1], view)[0]
         for other in range(words):
@@ -52,11 +58,14 @@ def seeds_of(
     for at in range(0, count, step):
         offsets[u64(marked)] = at
         marked += i64(marks[u64(at)])
-    found, mask, unused = 0, first_bits(seeding.k), u64(64 - seeding.k)
+    found = 0
+    mask = first_bits(seeding.k)
+    unused = u64(64 - seeding.k)
     for number in range(marked):
         offset = offsets[number]
         low, high, unknown = window(planes, start + i64(offset))
-        back_low, back_high = ~reversed_bits(low) >> unused, ~reversed_bits(high) >> unused
+        back_low = ~reversed_bits(low) >> unused
+        back_high = ~reversed_bits(high) >> unused
         hashes[u64(found)], is_turned = _hash(low & mask, high & mask, back_low, back_high, view)
         offsets[u64(found)] = offset << u64(1) | u64(is_turned)
         found += unknown & mask == 0

@@ -20,7 +20,8 @@ KERNELS = CudaFile(
 
 
 def extend(lane: Lane, hits: np.ndarray, width: int) -> np.ndarray:
-    count, on_card = len(hits), lane.upload("extended", hits)
+    count = len(hits)
+    on_card = lane.upload("extended", hits)
     arguments = lane.reference.planes, *lane.batch, count, on_card
     KERNELS.launch("extend", Shape._make((width, *lane.costs)), blocks_for(count, THREADS), THREADS, *arguments)
     found = lane.download("extended", on_card, count, HIT)

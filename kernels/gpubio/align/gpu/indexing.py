@@ -11,7 +11,8 @@ from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-THREADS, MOST_BLOCKS = 256, 2**15
+THREADS = 256
+MOST_BLOCKS = 2**15
 LISTS_IN_ONE_SORT = 2 ** (64 - LOCATION_BITS)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Seeding.main(False, True), Seeding.fine(True, 1)])
 
@@ -19,16 +20,21 @@ KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Seeding.main(False, True)
 def sorted_chunk(
     job: Job, planes: DeviceArray, seeding: Seeding, bits: int, first: int, last: int
 ) -> tuple[DeviceArray, DeviceArray]:
-    xp, places = job.xp, 64 * len(planes) - MARGIN
-    room, count = 0, seeding.expected_entries(places) * (last - first) // 2**bits * 9 // 8 + 1024
+    xp = job.xp
+    places = 64 * len(planes) - MARGIN
+    room = 0
+    count = seeding.expected_entries(places) * (last - first) // 2**bits * 9 // 8 + 1024
     while count > room:
-        room, counter = count, xp.zeros(1, np.uint64)
-        hashes, locations = xp.empty(room, np.uint64), xp.empty(room, np.uint64)
+        room = count
+        counter = xp.zeros(1, np.uint64)
+        hashes = xp.empty(room, np.uint64)
+        locations = xp.empty(room, np.uint64)
         arguments = planes, places, bits, first, last, room, counter, hashes, locations
         KERNELS.launch("collect", seeding, min(MOST_BLOCKS, blocks_for(places, THREADS)), THREADS, *arguments)
         count = int(counter[0])
     order = xp.argsort(hashes[:count])
-    hashes, locations = hashes[order], locations[order]
+    hashes = hashes[order]
+    locations = locations[order]
     del order, arguments
     if count:
         _sort_lists(job, hashes, locations)
@@ -40,7 +46,8 @@ def sorted_chunk(
 
 def _sort_lists(job: Job, hashes: DeviceArray, locations: DeviceArray) -> None:
     """With its list's number above each location, one plain radix sort does 16 million lists."""
-    xp, tags = job.xp, job.xp.zeros(len(hashes), np.uint64)
+    xp = job.xp
+    tags = job.xp.zeros(len(hashes), np.uint64)
     tags[1:] = hashes[1:] != hashes[:-1]
     xp.cumsum(tags, out=tags)
     firsts = xp.searchsorted(tags, xp.arange(0, int(tags[-1]) + 1, LISTS_IN_ONE_SORT, dtype=np.uint64))

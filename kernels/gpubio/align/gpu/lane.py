@@ -24,7 +24,9 @@ class Lane:
     def __init__(self, device: Device, reference: Reference, costs: Costs) -> None:
         import cupyx
 
-        self.reference, self.costs, cuda = reference, costs, device.xp.cuda
+        self.reference = reference
+        self.costs = costs
+        cuda = device.xp.cuda
         # CuPy keeps freed memory by stream, so streams are used again.
         spare = _SPARE_STREAMS.setdefault(device.spec, queue.SimpleQueue())
         try:
@@ -50,7 +52,8 @@ class Lane:
         return self._on_card[name]
 
     def upload(self, name: str, array: np.ndarray) -> DeviceArray:
-        staged, target = self._pinned.array(name, array.nbytes), self.room(name, array.nbytes, np.uint8)
+        staged = self._pinned.array(name, array.nbytes)
+        target = self.room(name, array.nbytes, np.uint8)
         np.copyto(staged, array.reshape(-1).view(np.uint8))
         target.data.copy_from_host_async(staged.ctypes.data, array.nbytes, self.stream)
         return target

@@ -13,7 +13,8 @@ KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), EXAMPLE_COSTS)
 
 
 def scan(lane: Lane, windows: np.ndarray) -> np.ndarray:
-    count, hits = len(windows), lane.room("scanned", 2 * len(windows), HIT)
+    count = len(windows)
+    hits = lane.room("scanned", 2 * len(windows), HIT)
     arguments = lane.reference.planes, *lane.batch, lane.upload("windows", windows), count, hits
     KERNELS.launch("scan", lane.costs, blocks_for(count, WARPS), WARPS * WARP, *arguments)
     found = lane.download("scanned", hits, 2 * count, HIT)

@@ -11,7 +11,8 @@ from gpubio.align.scoring import Costs
 from gpubio.align.tables import Seeding
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
-WARPS, USUAL_HITS = 2, 16
+WARPS = 2
+USUAL_HITS = 16
 
 Shape = collections.namedtuple("Shape", Seeding._fields + Costs._fields)  # type: ignore[misc]
 KERNELS = CudaFile(
@@ -21,12 +22,16 @@ KERNELS = CudaFile(
 
 
 def seed(lane: Lane, chosen: np.ndarray, how: Pass) -> tuple[np.ndarray, np.ndarray]:
-    table, count = lane.reference.tables[how.table], len(chosen)
+    table = lane.reference.tables[how.table]
+    count = len(chosen)
     inputs = lane.reference.planes, *table[1:], *lane.batch, lane.salts, lane.upload("chosen", chosen), count
-    counter, repeats = lane.room("counter", 1, np.int32), lane.room("repeats", count, REPEATS)
-    room, used = 0, max(count * USUAL_HITS, 2**19)
+    counter = lane.room("counter", 1, np.int32)
+    repeats = lane.room("repeats", count, REPEATS)
+    room = 0
+    used = max(count * USUAL_HITS, 2**19)
     while used > room:
-        room, hits = used, lane.room("seeded", used, HIT)
+        room = used
+        hits = lane.room("seeded", used, HIT)
         counter.data.memset_async(0, counter.nbytes, lane.stream)
         arguments = *inputs, *how.views, how.cap, how.samples, room, counter, hits, repeats
         KERNELS.launch(

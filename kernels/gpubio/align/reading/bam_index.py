@@ -26,9 +26,11 @@ def _is_sound(index: Path, size: int, changed_at: int) -> bool:
         if file.read(2) == GZIP_MAGIC:  # CSI, whose blocks have checksums
             return True
     try:
-        (magic, sequences), at = struct.unpack_from("<4sI", data), 8
+        magic, sequences = struct.unpack_from("<4sI", data)
+        at = 8
         for _ in range(sequences):
-            (bins,), at = struct.unpack_from("<I", data, at), at + 4
+            (bins,) = struct.unpack_from("<I", data, at)
+            at = at + 4
             seen = set()
             for _ in range(bins):
                 number, chunks = struct.unpack_from("<II", data, at)

@@ -42,8 +42,10 @@ class Chunk:
     """``first`` and ``count`` are in reads. A fragment is a pair or a single read, and is never cut."""
 
     def __init__(self, parts: Sequence[Part], first: int, release: Callable[[], None] | None = None) -> None:
-        self._parts, self._release = parts, release
-        self.first, self.count = first, sum(len(part.spans) for part in parts)
+        self._parts = parts
+        self._release = release
+        self.first = first
+        self.count = sum(len(part.spans) for part in parts)
         self.pairs = len(parts[0].spans) if len(parts) == 2 else int(np.count_nonzero(parts[0].is_second))
         self.fragments = self.count - self.pairs
         self.fraction = sum(part.fraction for part in parts) / len(parts)
@@ -66,7 +68,8 @@ class Chunk:
         """The result is valid until ``release``, or until the next parse with that scratch."""
         self._convert_qualities()
         text, shifts = self._one_text(scratch)
-        fields, step = scratch.array("read fields", (self.count, 4), np.int32), len(self._parts)
+        fields = scratch.array("read fields", (self.count, 4), np.int32)
+        step = len(self._parts)
         lengths = scratch.array("read lengths", self.count, np.int32)
         for mate, (part, shift) in enumerate(zip(self._parts, shifts, strict=True)):
             self._check(*parsing.name_reads(text, part.spans, shift, fields, mate, step))
@@ -74,7 +77,8 @@ class Chunk:
         sources = None
         if 0 < self.pairs < self.fragments:
             sources, placeholders = self._padded()
-            fields, lengths = fields[sources], lengths[sources]
+            fields = fields[sources]
+            lengths = lengths[sources]
         if self.pairs:
             self._check(*parsing.join_mates(text, fields))
         if sources is not None:
@@ -96,7 +100,8 @@ class Chunk:
 
     def release(self) -> None:
         """Let a later chunk overwrite the text."""
-        release, self._release = self._release, None
+        release = self._release
+        self._release = None
         if release:
             release()
 
@@ -119,7 +124,8 @@ class Chunk:
 
     def _one_text(self, scratch: Scratch) -> tuple[np.ndarray, list[int]]:
         """Mates share a buffer, unless one of them outgrew its half."""
-        one, other = self._parts[0], self._parts[-1]
+        one = self._parts[0]
+        other = self._parts[-1]
         if one.text is other.text:
             return one.text[: other.end + SPARE], [0] * len(self._parts)
         middle = SPARE + one.end - one.start
@@ -131,7 +137,8 @@ class Chunk:
         if fault == parsing.FINE:
             return
         record, file = divmod(read, len(self._parts))
-        part, where = self._parts[file], self._describe(read)
+        part = self._parts[file]
+        where = self._describe(read)
         if fault == parsing.BAD_NAME:
             raise InputError(
                 f"{where} has a name that SAM forbids. Give 1 to {LONGEST_NAME} ASCII characters other than '@'."

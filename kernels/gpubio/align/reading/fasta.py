@@ -20,7 +20,9 @@ from gpubio.runtime.files.streams import Stream, decoded
 from gpubio.runtime.jobs.job import Job
 
 LONGEST_NAME = 10_000
-_BYTES_PER_ROW, _BYTES_PER_SEQUENCE, _BYTES_PER_RUN = 8 * PLANES, 400, 100
+_BYTES_PER_ROW = 8 * PLANES
+_BYTES_PER_SEQUENCE = 400
+_BYTES_PER_RUN = 100
 _LINE_START, _IN_BASES, _BEFORE_NAME, _IN_NAME, _IN_COMMENT = range(5)
 _LF, _CR, _SPACE, _GREATER = b"\n\r >"
 
@@ -29,17 +31,23 @@ class FastaReader:
     """After ``read``, its attributes describe the genome."""
 
     def __init__(self, job: Job, stream: Stream) -> None:
-        self._job, self._stream, self._scratch = job, stream, Scratch()
+        self._job = job
+        self._stream = stream
+        self._scratch = Scratch()
         self.names: list[str] = []
         self.md5s: list[str] = []
         self.packer = Packer(stream.name, self.names)
-        self._room, self._name_bytes = host.available_memory(), 0
+        self._room = host.available_memory()
+        self._name_bytes = 0
         rows = min(rows_for(MARGIN + stream.estimated_size * 9 // 8), self._room // (4 * _BYTES_PER_ROW))
         self.planes = np.empty((rows, PLANES), np.uint64)
         self._lengths = [np.empty(0, np.int64)]
-        self._state, self._unfinished_name = _LINE_START, b""
+        self._state = _LINE_START
+        self._unfinished_name = b""
         # The open sequence: its start, the bases that are packed, and the few after them that do not fill a row.
-        self._start, self._done, self._held = MARGIN, 0, np.empty(0, np.uint8)
+        self._start = MARGIN
+        self._done = 0
+        self._held = np.empty(0, np.uint8)
         self._md5 = hashlib.md5(usedforsecurity=False)
         self._hashed: Future[None] = job.threads.submit(lambda: None)
         self._turn = 0
@@ -52,7 +60,8 @@ class FastaReader:
         _check_format(self._stream.head, self._stream.name)
         held = b""
         for block in self._stream.blocks:
-            block, held = held + block, b""
+            block = held + block
+            held = b""
             if block.endswith((codecs.BOM_UTF8[:1], codecs.BOM_UTF8[:2])):  # joined files may each have one
                 cut = block.rindex(codecs.BOM_UTF8[:1])
                 block, held = block[:cut], block[cut:]
@@ -66,13 +75,16 @@ class FastaReader:
         mark_margins(self.planes)
 
     def _take(self, block: bytes, *, is_last: bool) -> None:
-        size, held, was_open = len(block), len(self._held), bool(self.names)
+        size = len(block)
+        held = len(self._held)
+        was_open = bool(self.names)
         text = self._scratch.array("text", size + SPARE)
         text[:size] = np.frombuffer(block, np.uint8)
         self._turn ^= 1  # the last block's letters may still be being hashed
         letters = self._scratch.array(f"letters {self._turn}", held + size + SPARE)
         letters[:held] = self._held
-        names, breaks = self._scratch.array("names", size), self._scratch.array("breaks", size // 2 + 2, np.int64)
+        names = self._scratch.array("names", size)
+        breaks = self._scratch.array("breaks", size // 2 + 2, np.int64)
         self._state, filled, name_bytes, count = _separate(text, size, self._state, letters, held, names, breaks)
         *new_names, self._unfinished_name = (self._unfinished_name + names[:name_bytes].tobytes()).split(b"\n")
         if max(map(len, [*new_names, self._unfinished_name])) > LONGEST_NAME:
@@ -88,11 +100,13 @@ class FastaReader:
 
     def _pack(self, letters: np.ndarray, bounds: np.ndarray, is_last: bool) -> None:
         """The last ``len(bounds) - 1`` sequences have letters here, and the very last may go on."""
-        count, filled = len(bounds) - 1, bounds[-1]
+        count = len(bounds) - 1
+        filled = bounds[-1]
         if not is_last:
             bounds[-1] -= (filled - bounds[-2]) % 64
         self._held = letters[bounds[-1] : filled].copy()
-        sizes, done = np.diff(bounds), np.zeros(count, np.int64)
+        sizes = np.diff(bounds)
+        done = np.zeros(count, np.int64)
         done[0] = self._done
         lengths = sizes + done
         if lengths[0] > LONGEST_SEQUENCE:
@@ -105,7 +119,8 @@ class FastaReader:
         self.packer.pack(letters, np.column_stack([bounds[:-1], sizes, starts[:-1] + done, numbers, done]), self.planes)
         ended = count if is_last else count - 1
         self._lengths.append(lengths[:ended])
-        self._start, self._done = int(starts[ended]), int(lengths[-1])
+        self._start = int(starts[ended])
+        self._done = int(lengths[-1])
         self._hashed.result()
         self._hashed = self._job.threads.submit(self._hash, letters.data, bounds.tolist(), ended)
 
@@ -151,26 +166,36 @@ def _separate(
 
     Gives the next state, and how much of those three is filled.
     """
-    at, name_bytes, count = 0, 0, 0
+    at = 0
+    name_bytes = 0
+    count = 0
     while at < size:
         byte = text[np.uint64(at)]
         if state == _BEFORE_NAME or state == _IN_NAME:  # noqa: SIM109
             if not is_blank(byte):
                 names[name_bytes] = byte
-                state, name_bytes = _IN_NAME, name_bytes + 1
+                state = _IN_NAME
+                name_bytes = name_bytes + 1
             elif state == _IN_NAME or byte == _LF or byte == _CR:  # noqa: SIM109
-                names[name_bytes], breaks[count] = _LF, filled
-                state, name_bytes, count = _IN_COMMENT, name_bytes + 1, count + 1
+                names[name_bytes] = _LF
+                breaks[count] = filled
+                state = _IN_COMMENT
+                name_bytes = name_bytes + 1
+                count = count + 1
         if byte == _LF or byte == _CR:  # noqa: SIM109
-            state, at = _LINE_START, at + 1
+            state = _LINE_START
+            at = at + 1
         elif state > _IN_BASES or is_blank(byte):
             at += 1
         elif state == _LINE_START and byte == _GREATER:
-            state, at = _BEFORE_NAME, at + 1
+            state = _BEFORE_NAME
+            at = at + 1
         elif state == _LINE_START and starts_with_mark(text, at, size):
             at += 3
         else:
             run = min(max(lowest_bit(between(text, at, 0, _SPACE)), 1), size - at)
             copy_64(text, at, letters, filled)
-            state, at, filled = _IN_BASES, at + run, filled + run
+            state = _IN_BASES
+            at = at + run
+            filled = filled + run
     return state, filled, name_bytes, count

@@ -38,13 +38,18 @@ class Feeder:
     """Its first result is a sample from the head of the file. Then each buffer that it is given yields a part."""
 
     def __init__(self, stored: Stored, file: int) -> None:
-        self.stored, self._file = stored, file
-        self.estimated_records, self.seconds_per_record, self._bytes_per_record = 0, 0.0, 0.0
+        self.stored = stored
+        self._file = file
+        self.estimated_records = 0
+        self.seconds_per_record = 0.0
+        self._bytes_per_record = 0.0
         self.pairing: pairing.Pairing | None = None
         """Set it before the first buffer is given, if the file may hold pairs."""
         self._orders: queue.SimpleQueue[Buffer | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Part | Exception | None] = queue.SimpleQueue()
-        self._left_over, self._records, self._has_ended = np.empty(0, np.uint8), 0, False
+        self._left_over = np.empty(0, np.uint8)
+        self._records = 0
+        self._has_ended = False
         self._thread = threading.Thread(target=self._run, name="gpubio-reads", daemon=True)
         self._thread.start()
 
@@ -94,11 +99,16 @@ class Feeder:
         return Part(self.stored.name, text, SPARE, end, spans[:count], np.zeros(count, np.bool_))
 
     def _next_part(self, buffer: Buffer) -> Part:
-        text, start = buffer.text, buffer.starts[self._file]
+        text = buffer.text
+        start = buffer.starts[self._file]
         spans = buffer.spans[self._file, : buffer.records + (pairing.RECORDS_AHEAD if self.pairing else 0)]
-        limit, at, end, count = start + buffer.sizes[self._file], start, start + len(self._left_over), 0
+        limit = start + buffer.sizes[self._file]
+        at = start
+        end = start + len(self._left_over)
+        count = 0
         if end > limit:
-            text, limit = np.empty(end + SPARE, np.uint8), end
+            text = np.empty(end + SPARE, np.uint8)
+            limit = end
         text[start:end] = self._left_over
         while True:
             found, at, fault = self._scanner.scan(text, at, end, self._has_ended, spans[count:])
@@ -114,14 +124,17 @@ class Feeder:
             # Asking for little more than the part needs leaves little to copy to the next.
             wanted = min(STEP, int((len(spans) - count) * self._bytes_per_record) + SLACK)
             size = self._text.readinto(text[end : min(end + wanted, limit)].data)
-            end, self._has_ended = end + size, size == 0
-        is_second, is_last = np.zeros(count, np.bool_), count < len(spans) and count <= buffer.records
+            end = end + size
+            self._has_ended = size == 0
+        is_second = np.zeros(count, np.bool_)
+        is_last = count < len(spans) and count <= buffer.records
         if self.pairing:
             pairing.find_mates(text, spans[:count], self.pairing, is_second)
         if count > buffer.records:
             count = buffer.records - int(is_second[buffer.records])
             at = int(spans[count, scanning.TITLE]) - 1
-        self._left_over, self._records = text[at:end].copy(), self._records + count
+        self._left_over = text[at:end].copy()
+        self._records = self._records + count
         if count:
             self._bytes_per_record = (at - start) / count
         fraction = 1.0 if is_last else min(self._text.share_used(len(self._left_over)), ALMOST_ALL)

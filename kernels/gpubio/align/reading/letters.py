@@ -38,6 +38,8 @@ def advice_on(byte: int) -> str:
 @inlined
 def planes_of(text: np.ndarray, at: int) -> tuple[Any, Any, Any]:
     """LOW, HIGH and UNKNOWN of 64 letters. U is T."""
-    a, c = letters_between(text, at, _A, _A), letters_between(text, at, _C, _C)
-    g, t = letters_between(text, at, _G, _G), letters_between(text, at, _T, _U)
+    a = letters_between(text, at, _A, _A)
+    c = letters_between(text, at, _C, _C)
+    g = letters_between(text, at, _G, _G)
+    t = letters_between(text, at, _T, _U)
     return c | t, g | t, ~(a | c | g | t)

@@ -9,7 +9,8 @@ from numba.extending import intrinsic
 SPARE = 64
 """The bytes that must exist before and after any text that is tested."""
 
-_BYTES, _WORD = ir.VectorType(ir.IntType(8), 64), ir.IntType(64)
+_BYTES = ir.VectorType(ir.IntType(8), 64)
+_WORD = ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, *, item: Any = _BYTES) -> Any:

@@ -17,7 +17,8 @@ OFFSET, LENGTH, PLACE, SEQUENCE, DONE = range(5)
 """The columns of ``pieces``, which is int64. Each is a stretch of one sequence, after ``DONE`` of its bases, and its
 ``PLACE`` is a multiple of 64."""
 
-_ALLOWED, _ORDINARY = table_of(NUCLEOTIDES), table_of(b"ACGTUN")
+_ALLOWED = table_of(NUCLEOTIDES)
+_ORDINARY = table_of(b"ACGTUN")
 _N, _U, _SMALL_A, _SMALL_Z = b"NUaz"
 
 
@@ -41,7 +42,8 @@ class Packer:
     """Several threads may use it, each on its own sequences."""
 
     def __init__(self, source_name: str, names: Sequence[str]) -> None:
-        self._source_name, self._names = source_name, names
+        self._source_name = source_name
+        self._names = names
         self._runs = [np.empty((0, 3), np.int64)]
         self.has_uracil = False
         self.runs = 0
@@ -65,7 +67,8 @@ class Packer:
 
     def _note_odd_letters(self, letters: np.ndarray, pieces: np.ndarray) -> None:
         offsets = np.flatnonzero(~_ORDINARY[letters])
-        codes, owners = letters[offsets], pieces[np.searchsorted(pieces[:, OFFSET], offsets, "right") - 1]
+        codes = letters[offsets]
+        owners = pieces[np.searchsorted(pieces[:, OFFSET], offsets, "right") - 1]
         offsets -= owners[:, OFFSET]
         if not _ALLOWED[codes].all():
             bad = np.argmin(_ALLOWED[codes])
@@ -88,15 +91,20 @@ def _joined(runs: np.ndarray) -> np.ndarray:
 
 @kernel
 def _pack(letters: np.ndarray, size: int, pieces: np.ndarray, planes: np.ndarray) -> tuple[bool, bool]:
-    odd, uracil = u64(0), u64(0)
+    odd = u64(0)
+    uracil = u64(0)
     for piece in range(len(pieces)):
-        offset, length, row = pieces[piece, OFFSET], pieces[piece, LENGTH], u64(pieces[piece, PLACE] >> 6)
+        offset = pieces[piece, OFFSET]
+        length = pieces[piece, LENGTH]
+        row = u64(pieces[piece, PLACE] >> 6)
         for done in range(0, length, 64):
             inside = first_bits(length - done)
             low, high, unknown = planes_of(letters, offset + done)
             odd |= unknown & inside & ~letters_between(letters, offset + done, _N, _N)
             uracil |= inside & letters_between(letters, offset + done, _U, _U)
-            planes[row, LOW], planes[row, HIGH], planes[row, UNKNOWN] = low | ~inside, high & inside, unknown | ~inside
+            planes[row, LOW] = low | ~inside
+            planes[row, HIGH] = high & inside
+            planes[row, UNKNOWN] = unknown | ~inside
             row += u64(1)
         for _ in range(SPACER // 64):
             planes[row, LOW], planes[row, HIGH], planes[row, UNKNOWN] = ~u64(0), u64(0), ~u64(0)

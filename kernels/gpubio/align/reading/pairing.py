@@ -76,7 +76,9 @@ def find_mates(text: np.ndarray, spans: np.ndarray, pairing: Pairing, is_second:
         elif is_mate:
             is_mate = are_equal(text, one, other, length)
             is_mate = is_mate and (pairing.takes_copies or not _is_copy(text, spans[record - 1], spans[record]))
-        is_second[record], one, length = is_mate, other, stop - other
+        is_second[record] = is_mate
+        one = other
+        length = stop - other
 
 
 @inlined

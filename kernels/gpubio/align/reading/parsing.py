@@ -27,7 +27,8 @@ def name_in(text: np.ndarray, start: int, end: int) -> tuple[int, int, bool]:
     """The start and stop of a title's first word without a final /1 or /2, and whether SAM allows its characters."""
     while start < end and (text[start] == _SPACE or text[start] == _TAB):
         start += 1
-    stop, run = start, 64
+    stop = start
+    run = 64
     while run == 64 and stop < end:
         run = lowest_bit(~between(text, stop, _FIRST_PRINTED, _LAST_PRINTED) | between(text, stop, _AT, _AT))
         stop += run
@@ -78,7 +79,8 @@ def are_equal(text: np.ndarray, one: int, other: int, length: int) -> bool:
 @inlined
 def are_numbered(text: np.ndarray, one: int, other: int, length: int) -> bool:
     """Whether two names of one length end in .1 and .2."""
-    last, others_last = text[one + length - 1], text[other + length - 1]
+    last = text[one + length - 1]
+    others_last = text[other + length - 1]
     are_one_and_two = min(last, others_last) == _ONE and max(last, others_last) == _TWO
     return are_one_and_two and length > 2 and text[one + length - 2] == _DOT and text[other + length - 2] == _DOT
 
@@ -87,7 +89,9 @@ def are_numbered(text: np.ndarray, one: int, other: int, length: int) -> bool:
 def join_mates(text: np.ndarray, fields: np.ndarray) -> tuple[int, int]:
     """Check that neighbours have one name, once a final .1 and .2 are dropped."""
     for read in range(0, len(fields) - 1, 2):
-        one, other, length = i64(fields[read, 0]), i64(fields[read + 1, 0]), i64(fields[read, 1])
+        one = i64(fields[read, 0])
+        other = i64(fields[read + 1, 0])
+        length = i64(fields[read, 1])
         if length != fields[read + 1, 1]:
             return OUT_OF_STEP, read
         if are_numbered(text, one, other, length):
@@ -112,17 +116,24 @@ def pack_reads(
 
     The qualities in the range ``suspect`` are faults too.
     """
-    first_suspect, last_suspect = np.uint8(suspect[0]), np.uint8(suspect[1])
+    first_suspect = np.uint8(suspect[0])
+    last_suspect = np.uint8(suspect[1])
     for read in range(len(fields)):
-        name, name_length, salt = i64(fields[read, 0]), i64(fields[read, 1]), u64(0)
+        name = i64(fields[read, 0])
+        name_length = i64(fields[read, 1])
+        salt = u64(0)
         for offset in range(0, name_length, 8):
             salt = (salt ^ _name_word(text, name, name_length, offset)) * _MIXER
             salt ^= salt >> u64(32)
         salt *= _MIXER
         salts[read] = salt ^ salt >> u64(32)
-        bases, qualities, length = fields[read, 2], fields[read, 3], lengths[read]
+        bases = fields[read, 2]
+        qualities = fields[read, 3]
+        length = lengths[read]
         for row in range(rows):
-            done, forward, reverse = 64 * row, u64(2 * read * rows + row), u64((2 * read + 1) * rows + row)
+            done = 64 * row
+            forward = u64(2 * read * rows + row)
+            reverse = u64((2 * read + 1) * rows + row)
             if done >= length:
                 planes[forward, LOW] = planes[forward, HIGH] = planes[forward, UNKNOWN] = 0
                 planes[reverse, LOW] = planes[reverse, HIGH] = planes[reverse, UNKNOWN] = 0
@@ -139,7 +150,8 @@ def pack_reads(
                 odd = inside & (odd | between(text, qualities + done, first_suspect, last_suspect))
                 if odd:
                     return BAD_QUALITY, read, done + lowest_bit(odd)
-            planes[forward, LOW], planes[forward, HIGH] = low & inside, high & inside
+            planes[forward, LOW] = low & inside
+            planes[forward, HIGH] = high & inside
             planes[forward, UNKNOWN] = unknown & inside
             low, high, unknown = planes_of(text, bases + length - done - 64)
             planes[reverse, LOW] = reversed_bits(~(low | unknown)) & inside

@@ -82,7 +82,8 @@ def advice_on(byte: int, encoding: str) -> str:
 
 
 def _encoding_told_by(extremes: np.ndarray) -> str | None:
-    low, high = extremes[:, 0].min(initial=HIGHEST), extremes[:, 1].max(initial=0)
+    low = extremes[:, 0].min(initial=HIGHEST)
+    high = extremes[:, 1].max(initial=0)
     if low < LOWEST[SOLEXA] or high > TYPICAL_OF_64[1]:
         return PHRED_33
     if high < TYPICAL_OF_64[0]:
@@ -101,11 +102,15 @@ def extremes_of(text: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Each record's lowest and highest quality, as bytes."""
     extremes = np.empty((len(spans), 2), np.int64)
     for record in range(len(spans)):
-        low, high, start = np.uint8(HIGHEST), np.uint8(0), spans[record, QUALITIES]
+        low = np.uint8(HIGHEST)
+        high = np.uint8(0)
+        start = spans[record, QUALITIES]
         for offset in range(spans[record, LENGTH] if start >= 0 else 0):
             byte = text[np.uint64(start + offset)]
-            low, high = min(low, byte), max(high, byte)
-        extremes[record, 0], extremes[record, 1] = low, high
+            low = min(low, byte)
+            high = max(high, byte)
+        extremes[record, 0] = low
+        extremes[record, 1] = high
     return extremes
 
 

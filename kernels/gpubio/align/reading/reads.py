@@ -31,11 +31,9 @@ AnyReads = AnyPath | bytes | Mapping[str, str | bytes] | Iterable[str | bytes]
 
 class ReadSource:
     def __init__(self, feeders: list[Feeder], interleaved: bool | None, encoding: str) -> None:
-        self._feeders, self.encoding, self.is_said_to_be_paired = (
-            feeders,
-            encoding,
-            len(feeders) == 2 or bool(interleaved),
-        )
+        self._feeders = feeders
+        self.encoding = encoding
+        self.is_said_to_be_paired = len(feeders) == 2 or bool(interleaved)
         samples = [feeder.result() for feeder in feeders]
         self.names = [sample.name for sample in samples]
         self.estimated_reads = len(feeders) * max(feeder.estimated_records for feeder in feeders)
@@ -104,14 +102,17 @@ class ReadSource:
         return qualities.encodings_of(self.names, list(map(np.concatenate, zip(*extremes, strict=True))))
 
     def _unparsed(self, count: int) -> Iterator[Chunk]:
-        records, first, is_last = count // len(self._feeders), 0, False
+        records = count // len(self._feeders)
+        first = 0
+        is_last = False
         free: collections.deque[Buffer] = collections.deque()
         ordered = collections.deque(self._order(free, records) for _ in range(CHUNKS_AHEAD))
         while not is_last:
             parts = [feeder.result() for feeder in self._feeders]
             _check_numbers(parts, first)
             chunk = Chunk(parts, first, functools.partial(free.append, ordered.popleft()))
-            first, is_last = first + chunk.count, parts[0].is_last
+            first = first + chunk.count
+            is_last = parts[0].is_last
             if not is_last:
                 ordered.append(self._order(free, records))
             if chunk.count:
@@ -128,7 +129,8 @@ class ReadSource:
 
 
 def _check_numbers(parts: list[Part], first: int) -> None:
-    fewer, more = min(parts, key=lambda part: len(part.spans)), max(parts, key=lambda part: len(part.spans))
+    fewer = min(parts, key=lambda part: len(part.spans))
+    more = max(parts, key=lambda part: len(part.spans))
     if (whole := len(fewer.spans)) == len(more.spans):
         return
     # Where the mates first part ways says more than where they end.

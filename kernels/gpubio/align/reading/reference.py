@@ -49,7 +49,8 @@ def bases_of(genome: Genome, sequence: int, start: int, end: int) -> str:
 
 def letters_of(genome: Genome, sequence: int, start: int, end: int) -> np.ndarray:
     """The same as uint8."""
-    origin, length = int(genome.starts[sequence]), int(genome.lengths[sequence])
+    origin = int(genome.starts[sequence])
+    length = int(genome.lengths[sequence])
     first = origin + min(max(int(start), 0), length)
     last = max(origin + min(int(end), length), first)
     rows = genome.planes[first // 64 : (last + 63) // 64]
@@ -92,10 +93,12 @@ def _from_mapping(job: Job, source: Mapping[str, Any]) -> Genome:
     starts = starts_of(lengths)
     planes = np.empty((rows_for(int(starts[-1]) - SPACER), PLANES), np.uint64)
     mark_margins(planes)
-    packer, md5s = Packer(IN_MEMORY, names), [""] * len(names)
+    packer = Packer(IN_MEMORY, names)
+    md5s = [""] * len(names)
 
     def pack_long(number: int) -> None:
-        md5, letters = hashlib.md5(usedforsecurity=False), np.empty(PIECE + SPARE, np.uint8)
+        md5 = hashlib.md5(usedforsecurity=False)
+        letters = np.empty(PIECE + SPARE, np.uint8)
         for done in range(0, lengths[number], PIECE):
             piece = as_array(sequences[number][done : done + PIECE])
             letters[: len(piece)] = piece
@@ -105,8 +108,10 @@ def _from_mapping(job: Job, source: Mapping[str, Any]) -> Genome:
 
     def pack_short(first: int, last: int) -> None:
         letters = np.concatenate([*map(as_array, sequences[first:last]), np.zeros(SPARE, np.uint8)])
-        sizes, numbers = lengths[first:last], np.arange(first, last)
-        bounds, view = np.append(0, np.cumsum(sizes)), letters.data
+        sizes = lengths[first:last]
+        numbers = np.arange(first, last)
+        bounds = np.append(0, np.cumsum(sizes))
+        view = letters.data
         packer.pack(letters, np.column_stack([bounds[:-1], sizes, starts[first:last], numbers, 0 * sizes]), planes)
         spans = itertools.pairwise(bounds.tolist())
         md5s[first:last] = [hashlib.md5(view[start:end], usedforsecurity=False).hexdigest() for start, end in spans]
@@ -143,7 +148,8 @@ def _genome(
     sha256: str,
     notes: list[str],
 ) -> Genome:
-    starts, ambiguous = starts_of(lengths)[:-1], packer.ambiguous()
+    starts = starts_of(lengths)[:-1]
+    ambiguous = packer.ambiguous()
     for array in (lengths, starts, planes, ambiguous):
         array.flags.writeable = False
     if packer.has_uracil:

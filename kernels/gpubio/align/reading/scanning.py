@@ -43,7 +43,8 @@ def _next_line(text: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
             at += 3
         else:
             break
-    after, step = at, 64
+    after = at
+    step = 64
     while step == 64 and after < end:
         step = lowest_bit(between(text, after, _LF, _LF) | between(text, after, _CR, _CR))
         after += step
@@ -63,7 +64,10 @@ def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
         if text[title] != _AT:
             return record, at, NO_TITLE
         bases, stop, after = _next_line(text, after, end)
-        plus, length, qualities, quality_count = bases, 0, bases, 0
+        plus = bases
+        length = 0
+        qualities = bases
+        quality_count = 0
         if bases < end and text[bases] != _PLUS:
             length = stop - bases
             plus, _, after = _next_line(text, after, end)
@@ -79,8 +83,11 @@ def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
             return record, at, CUT_SHORT
         if quality_count != length:
             return record, at, UNEQUAL
-        spans[record, TITLE], spans[record, TITLE_END] = title + 1, title_end
-        spans[record, BASES], spans[record, LENGTH], spans[record, QUALITIES] = bases, length, qualities
+        spans[record, TITLE] = title + 1
+        spans[record, TITLE_END] = title_end
+        spans[record, BASES] = bases
+        spans[record, LENGTH] = length
+        spans[record, QUALITIES] = qualities
         at = after
     return len(spans), at, FINE
 
@@ -112,12 +119,15 @@ def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans
             return record, at, FINE
         if text[title] != _AT:
             return record, at, NO_TITLE
-        bases, length, quality_count = after, 0, 0
+        bases = after
+        length = 0
+        quality_count = 0
         start, stop, after = _next_line(text, after, end)
         while start < end and text[start] != _PLUS and text[start] != _AT and length <= LONGEST_READ:
             length += stop - start
             start, stop, after = _next_line(text, after, end)
-        plus, qualities = start, after
+        plus = start
+        qualities = after
         while after < end and quality_count < length:
             start, stop, after = _next_line(text, after, end)
             quality_count += stop - start
@@ -132,9 +142,13 @@ def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans
         if quality_count != length:
             return record, at, UNEQUAL
         if length:
-            bases, qualities = _join_lines(text, bases, end, length), _join_lines(text, qualities, end, length)
-        spans[record, TITLE], spans[record, TITLE_END] = title + 1, title_end
-        spans[record, BASES], spans[record, LENGTH], spans[record, QUALITIES] = bases, length, qualities
+            bases = _join_lines(text, bases, end, length)
+            qualities = _join_lines(text, qualities, end, length)
+        spans[record, TITLE] = title + 1
+        spans[record, TITLE_END] = title_end
+        spans[record, BASES] = bases
+        spans[record, LENGTH] = length
+        spans[record, QUALITIES] = qualities
         at = after
     return len(spans), at, FINE
 
@@ -148,7 +162,9 @@ def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
             return record, at, FINE
         if text[title] != _GREATER:
             return record, at, NO_TITLE
-        bases, length, record_end = after, 0, after
+        bases = after
+        length = 0
+        record_end = after
         while True:
             start, stop, after = _next_line(text, after, end)
             if after == end and not is_last:
@@ -157,13 +173,17 @@ def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
                 break
             if length == 0:
                 bases = start
-            length, record_end = length + stop - start, after
+            length = length + stop - start
+            record_end = after
             if length > LONGEST_READ:
                 return record, at, TOO_LONG
         if length:
             _join_lines(text, bases, end, length)
-        spans[record, TITLE], spans[record, TITLE_END] = title + 1, title_end
-        spans[record, BASES], spans[record, LENGTH], spans[record, QUALITIES] = bases, length, -1
+        spans[record, TITLE] = title + 1
+        spans[record, TITLE_END] = title_end
+        spans[record, BASES] = bases
+        spans[record, LENGTH] = length
+        spans[record, QUALITIES] = -1
         at = record_end
     return len(spans), at, FINE
 
@@ -227,7 +247,8 @@ def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
 def _lengths_in(lines: list[bytes]) -> tuple[int, int]:
     """Of the first record's bases, and of its qualities up to what looks like the next title."""
     plus = next((number for number, line in enumerate(lines) if line.startswith(b"+")), len(lines))
-    length, count = sum(map(len, lines[1:plus])), 0
+    length = sum(map(len, lines[1:plus]))
+    count = 0
     for line in lines[plus + 1 :]:
         if count >= length or (count and line.startswith(b"@") and count + len(line) > length):
             break

@@ -30,7 +30,8 @@ def check_genome(genome: Genome, checksum: int | None) -> None:
     check_sequences("its reference", genome.names, genome.lengths)
     if len(genome.md5s) != len(genome.names) or not all(map(re.compile("[0-9a-f]{32}").fullmatch, genome.md5s)):
         raise ValueError("its MD5s do not fit its sequences")
-    starts, runs = starts_of(genome.lengths), genome.ambiguous
+    starts = starts_of(genome.lengths)
+    runs = genome.ambiguous
     if (
         genome.lengths.min() < 0
         or not np.array_equal(starts[:-1], genome.starts)
@@ -74,7 +75,8 @@ def _is_sound(table: Table, places: int, share: int, shares: int) -> bool:
         if locations.min() >> 1 < MARGIN or locations.max() >> 1 > places - MARGIN:
             return False
     for block in range(share, len(table.bases), shares):
-        base, after = int(table.bases[block]), block + 1 << BLOCK_BITS
+        base = int(table.bases[block])
+        after = block + 1 << BLOCK_BITS
         heads = table.heads[block << BLOCK_BITS : after]
         end = int(table.bases[block + 1]) + int(table.heads[after]) if after < len(table.heads) else len(table.entries)
         if base < 0 or base + int(heads[-1]) > end or (heads[1:] < heads[:-1]).any():

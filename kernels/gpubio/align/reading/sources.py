@@ -30,20 +30,25 @@ class Stored(io.RawIOBase):
     """The bytes as they are stored. Making one never waits."""
 
     def __init__(self, source: AnyPath | bytes, name: str, stop: threading.Event) -> None:
-        self._stop, self._owned = stop, contextlib.ExitStack()
+        self._stop = stop
+        self._owned = contextlib.ExitStack()
         file: IO[bytes]
         if isinstance(source, bytes):
             file = io.BytesIO(source)
         elif source == "-":
-            file, name = standard_input(), "standard input"
+            file = standard_input()
+            name = "standard input"
         else:
-            file, name = self._owned.enter_context(open_file(as_path(source), _open_at_once)), as_path(source).name
-        self.name, self._file = name, getattr(file, "raw", file)
+            file = self._owned.enter_context(open_file(as_path(source), _open_at_once))
+            name = as_path(source).name
+        self.name = name
+        self._file = getattr(file, "raw", file)
         self.size = len(source) if isinstance(source, bytes) else size_of(file)
         self.status = os.fstat(file.fileno()) if isinstance(self._file, io.FileIO) else None
         self._readers = self._owned.enter_context(ThreadPoolExecutor(READERS, thread_name_prefix="gpubio-reads"))
         self.consumed = 0
-        self._hash, self._unhashed = hashlib.sha256(), CHECKED_BYTES
+        self._hash = hashlib.sha256()
+        self._unhashed = CHECKED_BYTES
 
     @property
     def checksum(self) -> str:
@@ -95,7 +100,9 @@ class Stored(io.RawIOBase):
         return count
 
     def _read_in_parts(self, view: memoryview) -> int:
-        start, size, count = self._file.tell(), -(-len(view) // READERS), 0
+        start = self._file.tell()
+        size = -(-len(view) // READERS)
+        count = 0
 
         def read(first: int) -> int:
             return os.preadv(self._file.fileno(), [view[first : first + size]], start + first)
@@ -119,7 +126,9 @@ class Text:
     """``head`` is the start of the content, and ``readinto`` gives all of it, from the head on."""
 
     def __init__(self, stored: Stored, content: Any, wanted: int, heads_in_all: float | None = None) -> None:
-        self._stored, self._content, self._blocks = stored, content, None
+        self._stored = stored
+        self._content = content
+        self._blocks = None
         started = time.thread_time()
         self.head = content.read(wanted)
         self.seconds_per_byte = (time.thread_time() - started) / max(len(self.head), 1)
@@ -129,7 +138,8 @@ class Text:
         if not guess_encoding(self.head).startswith("utf-8"):
             self._blocks = as_utf8(itertools.chain([self.head], iter(lambda: content.read(wanted), b"")))
             self.head = next(self._blocks)
-        self._waiting, self._given = memoryview(self.head), 0
+        self._waiting = memoryview(self.head)
+        self._given = 0
 
     def readinto(self, target: memoryview) -> int:
         """0 only at the end."""
@@ -161,7 +171,8 @@ def text_of(stored: Stored) -> Iterator[Text]:
     with file:
         try:
             stored.hash_ahead()
-            origin, start = stored.consumed, file.peek(2)
+            origin = stored.consumed
+            start = file.peek(2)
         except OSError as error:
             raise InputError(f"Cannot read {stored.name}: {error.strerror}.") from None
         with unpacked(file, stored.name) as content:

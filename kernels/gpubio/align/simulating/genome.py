@@ -16,9 +16,15 @@ i64: Any = np.int64
 
 LONGEST_CHROMOSOME = 10**9
 TILE = 2**20
-ALU, L1, OLD_FAMILY, OLD_FAMILIES, SATELLITE_UNIT = 300, 6000, 600, 400, 171
+ALU = 300
+L1 = 6000
+OLD_FAMILY = 600
+OLD_FAMILIES = 400
+SATELLITE_UNIT = 171
 """Lengths of consensus sequences, and the number of old families."""
-SATELLITE_SHARE, DUPLICATED_SHARE, GAP_SHARE = 0.02, 0.03, 0.01
+SATELLITE_SHARE = 0.02
+DUPLICATED_SHARE = 0.03
+GAP_SHARE = 0.01
 
 _URN = np.repeat(np.frombuffer(b"ACGT", np.uint8), [76, 52, 53, 75])  # 41% GC
 _COMPLEMENTS = np.frombuffer(bytes.maketrans(b"ACGT", b"TGCA"), np.uint8)
@@ -32,12 +38,14 @@ def simulate_genome(bases: int, *, threads: int | None = None, seed: int = 0) ->
     families (15-30%), 2% satellites, 3% recent duplications (0.2-5%) and 1% N. CpG is not depleted.
     """
     bases = checks.whole_number("bases", bases, 10_000)
-    rng, letters = random_stream(checks.whole_number("seed", seed, 0), 0), np.empty(bases, np.uint8)
+    rng = random_stream(checks.whole_number("seed", seed, 0), 0)
+    letters = np.empty(bases, np.uint8)
     consensus = rng.choice(_URN, ALU + L1 + OLD_FAMILY * OLD_FAMILIES)
     consensus[ALU - 20 : ALU] = ord("A")
     keys = random_keys(seed, 1, -(-bases // TILE))
     ends = _chromosome_ends(bases)
-    chromosomes, satellites = np.split(letters, ends[:-1]), rng.choice(_URN, (3, SATELLITE_UNIT))
+    chromosomes = np.split(letters, ends[:-1])
+    satellites = rng.choice(_URN, (3, SATELLITE_UNIT))
 
     def fill(first: int, last: int) -> None:
         _fill_with_repeats(letters[first:last], consensus, keys[first // TILE])
@@ -64,7 +72,8 @@ def _duplicate(job: Job, letters: np.ndarray, rng: np.random.Generator) -> None:
     slot = min(40_000, len(letters) // 50)
     count = round(2 * DUPLICATED_SHARE * len(letters) / slot)
     sources, targets = slot * rng.choice(len(letters) // slot, (2, count), replace=False)
-    sizes, divergences = rng.integers(slot // 40, slot, count), rng.uniform(0.002, 0.05, count)
+    sizes = rng.integers(slot // 40, slot, count)
+    divergences = rng.uniform(0.002, 0.05, count)
     keys = rng.integers(2**64, size=count, dtype=u64)
 
     def copy(first: int, last: int) -> None:
@@ -78,8 +87,10 @@ def _duplicate(job: Job, letters: np.ndarray, rng: np.random.Generator) -> None:
 
 def _add_landmarks(chromosome: np.ndarray, satellite: np.ndarray, rng: np.random.Generator) -> None:
     """A centromere of higher-order repeats, and N beside it and at both ends."""
-    size, gap = int(SATELLITE_SHARE * len(chromosome)), int(GAP_SHARE * len(chromosome))
-    start, keys = int(rng.uniform(0.2, 0.5) * len(chromosome)), rng.integers(2**64, size=2, dtype=u64)
+    size = int(SATELLITE_SHARE * len(chromosome))
+    gap = int(GAP_SHARE * len(chromosome))
+    start = int(rng.uniform(0.2, 0.5) * len(chromosome))
+    keys = rng.integers(2**64, size=2, dtype=u64)
     higher_order = np.tile(satellite, rng.integers(4, 13))
     _copy_diverged(higher_order.copy(), higher_order, 0.2, keys[0])
     _copy_diverged(np.tile(higher_order, size // len(higher_order) + 2), chromosome[start:][:size], 0.015, keys[1])
@@ -98,15 +109,21 @@ def _fill_with_repeats(tile: np.ndarray, consensus: np.ndarray, state: Any) -> N
     at = 0
     while at < len(tile):
         state = mixed(state + GOLDEN_STEP)
-        kind, extent, age = share_of(state), share_of(mixed(state)), share_of(mixed(~state))
+        kind = share_of(state)
+        extent = share_of(mixed(state))
+        age = share_of(mixed(~state))
         if kind < 0.375:
-            start, size, divergence = 0, ALU, 0.05 + 0.1 * age
+            start = 0
+            size = ALU
+            divergence = 0.05 + 0.1 * age
         elif kind < 0.55:
             size = 100 + i64((L1 - 100) * extent**5)
-            start, divergence = ALU + L1 - size, 0.02 + 0.18 * age
+            start = ALU + L1 - size
+            divergence = 0.02 + 0.18 * age
         else:
             start = ALU + L1 + OLD_FAMILY * i64(OLD_FAMILIES * ((kind - 0.55) / 0.45) ** 2)
-            size, divergence = 50 + i64((OLD_FAMILY - 50) * extent), 0.15 + 0.15 * age
+            size = 50 + i64((OLD_FAMILY - 50) * extent)
+            divergence = 0.15 + 0.15 * age
         at += i64(state >> u64(1) & u64(0xFFFFF)) % 1220
         end = min(at + size, len(tile))
         _mutate(consensus, start, size, i64(state & u64(1)), tile, at, end, divergence, state)
@@ -131,7 +148,8 @@ def _mutate(
     state: Any,
 ) -> None:
     """Copy until either runs out. One change in eight inserts or deletes a base."""
-    done, scale = 0, 1 / math.log1p(-divergence)
+    done = 0
+    scale = 1 / math.log1p(-divergence)
     while done < size and at < end:
         state += GOLDEN_STEP
         draw = mixed(state)
@@ -141,7 +159,10 @@ def _mutate(
                 target[u64(at + offset)] = _COMPLEMENTS[source[u64(start + size - 1 - done - offset)]]
             else:
                 target[u64(at + offset)] = source[u64(start + done + offset)]
-        change, at, done = i64(draw & u64(15)), at + run, done + run
+        change = i64(draw & u64(15))
+        at = at + run
+        done = done + run
         other = (i64(draw >> u64(4) & u64(127)) % 3 + 1 + ((target[at] >> 1 ^ target[at] >> 2) & 3)) & 3
         target[at] = _LETTERS[other]
-        at, done = at + (change != 0), done + (change != 1)
+        at = at + (change != 0)
+        done = done + (change != 1)

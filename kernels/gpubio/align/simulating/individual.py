@@ -20,7 +20,9 @@ CELL = 16
 LONGEST_INDEL = 10
 TILE = 2**20
 """About the most bases that are looked at in one piece. A multiple of CELL."""
-C, G, OTHER = 1, 2, 4
+C = 1
+G = 2
+OTHER = 4
 CODES = np.full(256, OTHER, np.uint8)
 CODES[list(b"ACGTUacgtu")] = [0, 1, 2, 3, 3] * 2
 _METHYLATION_DOMAIN = 512
@@ -54,11 +56,13 @@ class Sequences:
             self.lengths = np.array(list(map(len, self._source)), np.int64)
         else:
             self._source = reference._genome if isinstance(reference, Index) else read_genome(job, reference)
-            self.names, self.lengths = self._source.names, self._source.lengths
+            self.names = self._source.names
+            self.lengths = self._source.lengths
 
     def window(self, sequence: int, start: int, end: int) -> Window:
         """With a whole cell to spare on each side, where the sequence has one."""
-        start, end = max(start // CELL - 1, 0) * CELL, (end // CELL + 2) * CELL
+        start = max(start // CELL - 1, 0) * CELL
+        end = (end // CELL + 2) * CELL
         if isinstance(self._source, Genome):
             letters = letters_of(self._source, sequence, start, end)
         else:
@@ -136,8 +140,10 @@ def list_variants(traits: Traits, window: Window, start: int, end: int, rows: np
             original = 1
             for offset in range(replaced - 1, -1, -1):
                 original = original << 2 | code_at(window, place + offset)
-            rows[count, 0], rows[count, 1] = window.sequence, place
-            rows[count, 2], rows[count, 3] = original, bases | 1 << 2 * size
+            rows[count, 0] = window.sequence
+            rows[count, 1] = place
+            rows[count, 2] = original
+            rows[count, 3] = bases | 1 << 2 * size
             count += 1
     return count
 

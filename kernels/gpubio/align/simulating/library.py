@@ -48,13 +48,12 @@ def simulate_reads(
     ``bisulfite`` is "directional", "pbat" or "non-directional"; CpGs are then methylated at a mean of ``methylation``,
     and every other C is converted.
     """
-    pairs, length = (
-        checks.whole_number("pairs", pairs, 1, 2**31),
-        checks.whole_number("length", length, 1, LONGEST_READ),
-    )
+    pairs = checks.whole_number("pairs", pairs, 1, 2**31)
+    length = checks.whole_number("length", length, 1, LONGEST_READ)
     insert = checks.number("insert", insert, length, LONGEST_INSERT)
     insert_sd = checks.number("insert_sd", insert_sd, 0, LONGEST_INSERT)
-    error, seed = checks.number("error", error, 0, 0.5), checks.whole_number("seed", seed, 0)
+    error = checks.number("error", error, 0, 0.5)
+    seed = checks.whole_number("seed", seed, 0)
     traits = Traits(
         int(random_keys(seed, 0, 1)[0]) >> 1,
         checks.number("variants", variants, 0, 0.05),
@@ -79,14 +78,18 @@ def simulate_reads(
 
 class _Library:
     def __init__(self, sequences: Sequences, traits: Traits, protocol: Protocol, pairs: int) -> None:
-        self._sequences, self._traits, self._protocol = sequences, traits, protocol
-        self._owners, self._truth = np.zeros(pairs, np.int64), np.zeros((pairs, 3), np.int64)
+        self._sequences = sequences
+        self._traits = traits
+        self._protocol = protocol
+        self._owners = np.zeros(pairs, np.int64)
+        self._truth = np.zeros((pairs, 3), np.int64)
         # Unlike an array, these become bytes without a copy.
         self._files = (io.BytesIO(bytes(pairs * protocol.record_size)), io.BytesIO(bytes(pairs * protocol.record_size)))
 
     def fill(self, job: Job, insert: float, insert_sd: float, seed: int) -> None:
         """Fragments that fall among N are drawn again."""
-        lengths, length = self._sequences.lengths, self._protocol.length
+        lengths = self._sequences.lengths
+        length = self._protocol.length
         weights = np.cumsum(np.where(lengths >= length, lengths, 0))
         wanted = np.arange(len(self._truth))
         for attempt in range(MOST_ATTEMPTS):
@@ -95,7 +98,8 @@ class _Library:
                 weights, rng.integers(weights[-1], size=len(wanted)), "right"
             )
             sizes = rng.normal(insert, insert_sd, len(wanted)).round().astype(np.int64).clip(length, lengths[owners])
-            starts, keys = rng.integers(lengths[owners] - sizes + 1), rng.integers(2**63, size=len(wanted))
+            starts = rng.integers(lengths[owners] - sizes + 1)
+            keys = rng.integers(2**63, size=len(wanted))
             self._sequence(job, owners, np.column_stack([wanted, starts, sizes, keys]), measure=attempt == 0)
             wanted = wanted[self._truth[wanted, PLACE_1] == 0]
             if not len(wanted):
@@ -124,7 +128,8 @@ class _Library:
             window = self._sequences.window(
                 owners[chosen[0]], group[:, START].min(), group[:, START].max() + 3 * longest
             )
-            codes, places = np.empty(longest + 2 * CELL, np.uint8), np.empty(longest + 2 * CELL, np.int64)
+            codes = np.empty(longest + 2 * CELL, np.uint8)
+            places = np.empty(longest + 2 * CELL, np.int64)
             sequence_fragments(self._traits, self._protocol, window, group, codes, places, texts, self._truth)  # type: ignore[arg-type]
 
         job.threads.for_ranges(work, len(bounds) - 1, 1, measure=measure)

@@ -84,7 +84,8 @@ class SimulatedReads:
         """For bisulfite, each CpG of the reference: sequence, position of its C, and level (0 to 1) on both strands."""
         if not self._protocol.is_bisulfite:
             return None
-        places, levels = np.empty(TILE // 2, np.int64), np.empty(TILE // 2, np.float32)
+        places = np.empty(TILE // 2, np.int64)
+        levels = np.empty(TILE // 2, np.float32)
         parts = []
         for window, start, end in self._sequences.tiles():
             count = list_cpgs(self._traits, window, start, end, places, levels)

@@ -68,16 +68,20 @@ def sequence_fragments(
     """Fragments with too many N are passed over. ``codes`` and ``places`` are room for the longest and two cells."""
     length = protocol.length
     for fragment in range(len(fragments)):
-        pair, state = fragments[fragment, PAIR], u64(fragments[fragment, KEY])
+        pair = fragments[fragment, PAIR]
+        state = u64(fragments[fragment, KEY])
         size = _copy_fragment(traits, window, fragments[fragment, START], fragments[fragment, SIZE], codes, places)
         if size < length:
             continue
-        is_bottom, is_copy = i64(state & u64(1)), i64(share_of(mixed(state)) < protocol.share_of_copies)
+        is_bottom = i64(state & u64(1))
+        is_copy = i64(share_of(mixed(state)) < protocol.share_of_copies)
         if protocol.is_bisulfite:
             _convert(traits, window, codes, places, size, is_bottom, mixed(~state))
         is_reverse = is_bottom ^ is_copy
-        left, right = places[0] + 1, places[size - length] + 1
-        truth[pair, PLACE_1 + is_reverse], truth[pair, PLACE_2 - is_reverse] = left, right
+        left = places[0] + 1
+        right = places[size - length] + 1
+        truth[pair, PLACE_1 + is_reverse] = left
+        truth[pair, PLACE_2 - is_reverse] = right
         truth[pair, ORIGIN] = is_reverse + 2 * is_copy
         for mate in range(2):
             text = texts[mate]
@@ -95,7 +99,10 @@ def sequence_fragments(
 @exact_helper
 def _copy_fragment(traits: Traits, window: Window, start: int, size: int, codes: np.ndarray, places: np.ndarray) -> int:
     """Gives its size, which is less at the window's end, and 0 if it has too many N."""
-    count, unknown, place, end = 0, 0, start, window.origin + len(window.letters)
+    count = 0
+    unknown = 0
+    place = start
+    end = window.origin + len(window.letters)
     while count < size and place < end:
         cell = place // CELL
         variant, replaced, inserted, bases = variant_in(traits, window, cell)
@@ -110,9 +117,12 @@ def _copy_fragment(traits: Traits, window: Window, start: int, size: int, codes:
                 continue
             code = code_at(window, place)
             if code == OTHER:
-                code, unknown = i64(draw_at(traits, window, place, 3) & u64(3)), unknown + (count < size)
-            codes[u64(count)], places[u64(count)] = code, place
-            count, place = count + 1, place + 1
+                code = i64(draw_at(traits, window, place, 3) & u64(3))
+                unknown = unknown + (count < size)
+            codes[u64(count)] = code
+            places[u64(count)] = place
+            count = count + 1
+            place = place + 1
     return min(count, size) if unknown <= MOST_UNKNOWN * min(count, size) else 0
 
 
@@ -122,7 +132,8 @@ def _convert(
 ) -> None:
     for at in range(size):
         if codes[at] == (G if is_bottom else C):
-            cpg, state = places[at] - is_bottom, state + GOLDEN_STEP
+            cpg = places[at] - is_bottom
+            state = state + GOLDEN_STEP
             if not (is_cpg(window, cpg) and share_of(mixed(state)) < level_at(traits, window, cpg)):
                 codes[at] ^= 2
 
@@ -131,7 +142,8 @@ def _convert(
 def _write_number(text: np.ndarray, pair: int, at: int, before: int, number: int, digits: int) -> int:
     text[pair, at] = before
     for digit in range(digits, 0, -1):
-        text[pair, at + digit], number = _ZERO + number % 10, number // 10
+        text[pair, at + digit] = _ZERO + number % 10
+        number = number // 10
     return at + digits + 1
 
 
@@ -140,11 +152,14 @@ def _write_read(
     protocol: Protocol, codes: np.ndarray, size: int, is_reverse: int, state: Any, text: np.ndarray, pair: int, at: int
 ) -> None:
     """Errors grow fourfold along the read, and mostly have low qualities."""
-    length, row = protocol.length, u64(pair)
+    length = protocol.length
+    row = u64(pair)
     text[pair, at] = text[pair, at + length + 1] = text[pair, at + length + 3] = text[pair, at + 2 * length + 4] = _LF
     text[pair, at + length + 2] = _PLUS
-    grade, grade_step = share_of(state) ** 3 * _GRADES / 2, _GRADES / 2 / length
-    chance, chance_step = protocol.error * (0.4 + 0.6 / length), protocol.error * 1.2 / length
+    grade = share_of(state) ** 3 * _GRADES / 2
+    grade_step = _GRADES / 2 / length
+    chance = protocol.error * (0.4 + 0.6 / length)
+    chance_step = protocol.error * 1.2 / length
     source, step, complement = (size - 1, -1, 3) if is_reverse else (0, 1, 0)
     quality = _QUALITIES[0, 128]
     for cycle in range(length):
@@ -152,9 +167,13 @@ def _write_read(
         draw = mixed(state)
         fresh = _QUALITIES[u64(i64(grade)), draw & u64(255)]
         quality = fresh if draw & u64(256) else quality
-        code, shown = i64(codes[u64(source)] ^ complement), quality
+        code = i64(codes[u64(source)] ^ complement)
+        shown = quality
         if share_of(draw) < chance:
             code = (code + 1 + i64(draw >> u64(9) & u64(0xFFFF)) % 3) & 3
             shown = _QUALITIES[_GRADES - 1, draw & u64(255) | u64(192)]
-        text[row, u64(at + 1 + cycle)], text[row, u64(at + length + 4 + cycle)] = _LETTERS[u64(code)], shown
-        source, grade, chance = source + step, grade + grade_step, chance + chance_step
+        text[row, u64(at + 1 + cycle)] = _LETTERS[u64(code)]
+        text[row, u64(at + length + 4 + cycle)] = shown
+        source = source + step
+        grade = grade + grade_step
+        chance = chance + chance_step

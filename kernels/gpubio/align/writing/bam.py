@@ -8,17 +8,26 @@ from gpubio.align.writing.memory import WIDTH, address_of, boolean, fill, get32,
 from gpubio.align.writing.tags import put_tags
 from gpubio.runtime.compute.jit import inlined, kernel
 
-PHRED_OFFSET, NO_QUALITY = 33, 0xFF
-SEQUENCE, POSITION, NAME_LENGTH, OPERATIONS, FLAG, LENGTH, NAME = 4, 8, 12, 16, 18, 20, 36
+PHRED_OFFSET = 33
+NO_QUALITY = 0xFF
+SEQUENCE = 4
+POSITION = 8
+NAME_LENGTH = 12
+OPERATIONS = 16
+FLAG = 18
+LENGTH = 20
+NAME = 36
 """Where a record's fields are. It starts with the count of its other bytes."""
 
 
 @inlined
 def _bin(first: int, last: int) -> int:
     """The smallest of BAI's nested bins that holds both positions."""
-    shift, bins_above = 14, 4681
+    shift = 14
+    bins_above = 4681
     while bins_above and first >> shift != last >> shift:
-        shift, bins_above = shift + 3, bins_above >> 3
+        shift = shift + 3
+        bins_above = bins_above >> 3
     return bins_above + (first >> shift) if bins_above else 0
 
 
@@ -27,9 +36,13 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
     """Each record ends in ``spare`` bytes that are left for more tags. Returns the bytes written."""
     at = address_of(out)
     for row in range(len(rows)):
-        record, detail, start = rows[row], details[row], at
-        mate, position = max(record["mate"], 0), i64(record["position"])
-        length, strand = i64(detail["length"]), i64(detail["strand"])
+        record = rows[row]
+        detail = details[row]
+        start = at
+        mate = max(record["mate"], 0)
+        position = i64(record["position"])
+        length = i64(detail["length"])
+        strand = i64(detail["strand"])
 
         at = put32(put32(at + SEQUENCE, record["sequence"]), position)
         at = put8(put8(at, detail["name_length"] + 1), record["mapq"])
@@ -42,7 +55,8 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
         cigar = detail["cigar"]
         while cigar < detail["cigar"] + 4 * detail["operations"]:
             item = get32(cigar)
-            at, cigar = put32(at, item - SOFT_CLIP + detail["clip"] if item & 15 == SOFT_CLIP else item), cigar + 4
+            at = put32(at, item - SOFT_CLIP + detail["clip"] if item & 15 == SOFT_CLIP else item)
+            cigar = cigar + 4
 
         put_strand(at, detail["bases"], length, strand, i64(0))
         put8(spell(at, length, NIBBLES + strand), 0)

@@ -11,13 +11,15 @@ END_OF_FILE = bytes.fromhex("1f8b08040000000000ff0600424302001b00030000000000000
 BLOCK_BYTES = 0xFF00
 HIGHEST_ISAL_LEVEL = 3
 
-_HEADER, _GZIP_HEADER_BYTES = END_OF_FILE[:16], 10
+_HEADER = END_OF_FILE[:16]
+_GZIP_HEADER_BYTES = 10
 _LARGEST_BODY = 2**16 - len(_HEADER) - 2
 
 
 def compress(data: bytes | memoryview, level: int) -> bytes:
     """Level 0 only stores, 1 to 3 are ISA-L's, and 4 to 9 zlib's."""
-    parts, data = [], memoryview(data)
+    parts = []
+    data = memoryview(data)
     for first in range(0, len(data), BLOCK_BYTES):
         block = data[first : first + BLOCK_BYTES]
         if len(body := _deflate(block, level)) > _LARGEST_BODY:

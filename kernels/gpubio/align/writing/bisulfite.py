@@ -13,7 +13,8 @@ CALLS = "zxhuZXHU"
 NO_CALL = ord(".")
 
 _FLANK = 2
-_LOWER_CASE_CALLS, _CASE_BIT = packed(CALLS[:4]), 5
+_LOWER_CASE_CALLS = packed(CALLS[:4])
+_CASE_BIT = 5
 
 
 def work_shape(rows_per_read: int) -> tuple[int, int]:
@@ -25,11 +26,14 @@ def _lay(facing: np.ndarray, offset: int, planes: np.ndarray, place: int, count:
     while count:
         step = min(count, 64 - (offset & 63))
         low, high, unknown = window(planes, place)
-        kept, shift = first_bits(step), np.uint64(offset & 63)
+        kept = first_bits(step)
+        shift = np.uint64(offset & 63)
         facing[offset >> 6, LOW] |= (low & kept) << shift
         facing[offset >> 6, HIGH] |= (high & kept) << shift
         facing[offset >> 6, UNKNOWN] |= (unknown & kept) << shift
-        offset, place, count = offset + step, place + step, count - step
+        offset = offset + step
+        place = place + step
+        count = count - step
 
 
 @kernel
@@ -46,22 +50,26 @@ def call_cytosines(
     """``facing`` is room for the reference base that faces each aligned base of a read, between two flanks."""
     at = address_of(out)
     for row in range(len(rows)):
-        record, detail = rows[row], details[row]
+        record = rows[row]
+        detail = details[row]
         if record["flag"] & UNMAPPED:
             continue
         for word in range(len(facing)):
             facing[word, LOW] = facing[word, HIGH] = facing[word, UNKNOWN] = 0
-        place, flank = starts[record["sequence"]] + record["position"], i64(_FLANK)
+        place = starts[record["sequence"]] + record["position"]
+        flank = i64(_FLANK)
         _lay(facing, flank - _FLANK, planes, place - _FLANK, flank)
         aligned = clipped = 0
         for index in range(detail["operations"]):
             item = get32(detail["cigar"] + 4 * index)
-            operation, count = item & 15, item >> 4
+            operation = item & 15
+            count = item >> 4
             if operation == DELETION:
                 place += count
             elif operation == MATCH:
                 _lay(facing, _FLANK + aligned, planes, place, count)
-                aligned, place = aligned + count, place + count
+                aligned = aligned + count
+                place = place + count
             elif operation == INSERTION:
                 for offset in range(_FLANK + aligned, _FLANK + aligned + count):
                     facing[offset >> 6, UNKNOWN] |= np.uint64(1 << (offset & 63))
@@ -86,7 +94,8 @@ def call_cytosines(
             low, high, unknown = window(facing, _FLANK + done + 2 * ahead)
             unknown = ~cpg & (next_unknown | unknown)
             chg = ~cpg & ~unknown & (high ^ flip) & ~(low ^ flip)
-            ones, twos = i64(chg | unknown), i64(~cpg & ~chg)
+            ones = i64(chg | unknown)
+            twos = i64(~cpg & ~chg)
             while called:
                 bit = lowest_bit(np.uint64(called))
                 called &= called - 1

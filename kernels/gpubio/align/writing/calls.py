@@ -25,7 +25,8 @@ def counts(record: np.void) -> bool:
 @exact_helper
 def left_to_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
     """Where mates overlap the first one speaks, as in Bismark. Both ends are counted from the record's position."""
-    record, mate = rows[row], rows[max(0, rows[row]["mate"])]
+    record = rows[row]
+    mate = rows[max(0, rows[row]["mate"])]
     is_same_strand = mate["sequence"] == record["sequence"] and mate["conversion"] == record["conversion"]
     if record["flag"] & SECOND and is_same_strand and counts(mate):
         start = mate["position"] - record["position"]
@@ -39,9 +40,11 @@ def put_calls(
 ) -> int:
     """Add one record's letters to ``totals``, which is in the order of CALLS, and write its calls in the first
     ``listed`` of the CONTEXTS."""
-    along, end = 0, cigar + 4 * operations
+    along = 0
+    end = cigar + 4 * operations
     while cigar < end:
-        operation, count = get32(cigar) & 15, get32(cigar) >> 4
+        operation = get32(cigar) & 15
+        count = get32(cigar) >> 4
         cigar += 4
         if operation == DELETION:
             along += count
@@ -59,7 +62,9 @@ def put_calls(
                         totals[kind] += 1
                         if kind % _CONTEXTS < listed:
                             at = put64(at, 2 * (start + along + bit) + (kind >= _CONTEXTS))
-                xm, along, count = xm + step, along + step, count - step
+                xm = xm + step
+                along = along + step
+                count = count - step
     return at
 
 
@@ -70,9 +75,11 @@ def collect_calls(
     """Returns how many it wrote."""
     at = address_of(out)
     for row in range(len(rows)):
-        record, detail = rows[row], details[row]
+        record = rows[row]
+        detail = details[row]
         if counts(record):
-            start, operations = starts[record["sequence"]] + record["position"], i64(detail["operations"])
+            start = starts[record["sequence"]] + record["position"]
+            operations = i64(detail["operations"])
             at = put_calls(
                 at, totals, listed, detail["xm"], detail["cigar"], operations, start, left_to_mate(rows, row)
             )

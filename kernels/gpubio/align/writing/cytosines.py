@@ -32,7 +32,8 @@ _SUFFIXES = {
 _NOT_WRITTEN = (".bz2", ".xz", ".bedmethyl", ".bigbed", ".bb", ".cgmap", ".methylkit")
 _CPG, _CHG, _CHH, _UNKNOWN = range(4)
 _CONTEXT_NAMES = np.array([packed(name) for name in ("CpG", "CHG", "CHH")])
-_BISMARKS_CPG, _LETTERS = packed("CG"), packed("ACGTN")
+_BISMARKS_CPG = packed("CG")
+_LETTERS = packed("ACGTN")
 _TAB, _NEWLINE, _POINT, _ZERO, _PLUS, _MINUS = b"\t\n.0+-"
 
 
@@ -45,7 +46,8 @@ class Format(NamedTuple):
 
 def format_of(path: AnyPath, contexts: str) -> Format:
     whole = as_path(path).name.lower()
-    name, is_compressed = whole.removesuffix(".gz"), whole.endswith(".gz")
+    name = whole.removesuffix(".gz")
+    is_compressed = whole.endswith(".gz")
     for suffix, (layout, holds) in _SUFFIXES.items():
         if name.endswith(suffix):
             if holds == "cpg" and contexts == "all":
@@ -66,14 +68,18 @@ def format_of(path: AnyPath, contexts: str) -> Format:
 @exact_helper
 def _put_percent(at: int, part: int, whole: int) -> int:
     """To 15 significant digits, as Bismark has it."""
-    units, rest = 100 * part // whole, 100 * part % whole
+    units = 100 * part // whole
+    rest = 100 * part % whole
     at = put_number(at, units)
     if not rest:
         return at
-    at, digits = put8(at, _POINT), units
+    at = put8(at, _POINT)
+    digits = units
     while rest and digits < 10**14:
-        digit, rest = 10 * rest // whole, 10 * rest % whole
-        at, digits = put8(at, _ZERO + digit), 10 * digits + digit
+        digit = 10 * rest // whole
+        rest = 10 * rest % whole
+        at = put8(at, _ZERO + digit)
+        digits = 10 * digits + digit
     if 2 * rest >= whole:
         # It would take 10^13 calls on one cytosine for this to carry past the point.
         while get8(at - 1) == _ZERO + 9:
@@ -99,7 +105,8 @@ def _surroundings(planes: np.ndarray, place: int) -> tuple[int, int, int]:
     base = base_at(planes, place)
     if base != C and base != G:
         return _UNKNOWN, 0, 0
-    second, third = _base_after(planes, place, i64(1), base == C), _base_after(planes, place, i64(2), base == C)
+    second = _base_after(planes, place, i64(1), base == C)
+    third = _base_after(planes, place, i64(2), base == C)
     if second == G:
         context = _CPG
     elif second == N or third == N:
@@ -135,10 +142,14 @@ def format_lines(
 ) -> tuple[int, int]:
     """``counts`` are the unmethylated and methylated calls at each place from ``first``. It stops after ``enough``
     bytes, and returns the places done and the bytes written."""
-    at, done, sequence = address_of(out), 0, 0
+    at = address_of(out)
+    done = 0
+    sequence = 0
     context = strand = letters = 0
     while 2 * done < len(counts) and at - address_of(out) < enough:
-        place, unmethylated, methylated = first + done, counts[2 * done], counts[2 * done + 1]
+        place = first + done
+        unmethylated = counts[2 * done]
+        methylated = counts[2 * done + 1]
         calls = methylated + unmethylated
         done += 1
         if not calls and layout != REPORT:

@@ -14,7 +14,9 @@ class Destination:
     """Closing ``cleanup`` removes all that has not been published."""
 
     def __init__(self, path: AnyPath, cleanup: contextlib.ExitStack) -> None:
-        self.path, self.file, self._cleanup = path, output.regular_file(path), cleanup
+        self.path = path
+        self.file = output.regular_file(path)
+        self._cleanup = cleanup
 
     @functools.cached_property
     def folder(self) -> Path:

@@ -34,8 +34,10 @@ _FIXED_BYTES = 192
 """More than a record's numbers, separators and tag names take in either format."""
 _OPERATION_BYTES = 10
 _SA_FIXED_BYTES = 32
-_COMMA, _SEMICOLON = ord(","), ord(";")
-_PLUS, _MINUS = packed("+,"), packed("-,")
+_COMMA = ord(",")
+_SEMICOLON = ord(";")
+_PLUS = packed("+,")
+_MINUS = packed("-,")
 
 
 @kernel
@@ -53,12 +55,15 @@ def describe(
     tags and the rest of the records can take, without RG, XM and the operations that = and X add."""
     md_bytes = sa_bytes = other_bytes = parts = parts_bytes = 0
     for row in range(len(rows)):
-        record, detail = rows[row], details[row]
-        field, length = fields[record["read"]], lengths[record["read"]]
+        record = rows[row]
+        detail = details[row]
+        field = fields[record["read"]]
+        length = lengths[record["read"]]
         operations = 0 if record["flag"] & UNMAPPED else record["operations"]
         in_read = in_reference = before = after = 0
         for index in range(record["cigar"], record["cigar"] + operations):
-            operation, count = cigars[index] & 15, i64(cigars[index] >> 4)
+            operation = cigars[index] & 15
+            count = i64(cigars[index] >> 4)
             in_read += 0 if operation == DELETION else count
             in_reference += count if operation == MATCH or operation == DELETION else 0  # noqa: SIM109
             if operation == SOFT_CLIP and index == record["cigar"]:
@@ -77,18 +82,26 @@ def describe(
 
         detail["flag"], detail["strand"], detail["clip"] = record["flag"], record["flag"] & REVERSE != 0, HARD_CLIP
         if not record["flag"] & SUPPLEMENTARY:
-            detail["clip"], before, after, parts, parts_bytes = SOFT_CLIP, 0, 0, 0, 0
+            detail["clip"] = SOFT_CLIP
+            before = 0
+            after = 0
+            parts = 0
+            parts_bytes = 0
         first = address_of(text) + (after if detail["strand"] else before)
         detail["name"], detail["name_length"] = address_of(text) + field["name"], field["name_length"]
-        detail["bases"], detail["length"], detail["skipped"] = first + field["bases"], length - before - after, before
+        detail["bases"] = first + field["bases"]
+        detail["length"] = length - before - after
+        detail["skipped"] = before
         detail["qualities"] = first + field["qualities"] if field["qualities"] >= 0 else 0
-        detail["cigar"], detail["operations"] = address_of(cigars) + 4 * record["cigar"], operations
+        detail["cigar"] = address_of(cigars) + 4 * record["cigar"]
+        detail["operations"] = operations
         detail["xm"] = detail["sa_length"] = 0
 
         cigar_bytes = _OPERATION_BYTES * operations
         own_bytes = _SA_FIXED_BYTES + longest_name + cigar_bytes
         sa_bytes += parts_bytes + parts * own_bytes
-        parts, parts_bytes = parts + 1, parts_bytes + own_bytes
+        parts = parts + 1
+        parts_bytes = parts_bytes + own_bytes
         md_bytes += 2 * (in_reference + operations) + 1
         other_bytes += _FIXED_BYTES + field["name_length"] + 2 * (length + longest_name) + cigar_bytes
         if record["mate"] >= 0:
@@ -112,7 +125,8 @@ def use_bismark_flags(details: np.ndarray, rows: np.ndarray) -> None:
                 details[row]["flag"] ^= REVERSE
             continue
         # One mate decides for both, so that a pair always keeps a first and a second.
-        first, second = rows[rows[record["mate"]]["mate"]], rows[record["mate"]]
+        first = rows[rows[record["mate"]]["mate"]]
+        second = rows[record["mate"]]
         if first["flag"] & SECOND:
             first, second = second, first
         if first["flag"] & UNMAPPED:
@@ -128,14 +142,17 @@ def list_other_parts(
     out: np.ndarray, details: np.ndarray, rows: np.ndarray, cigars: np.ndarray, names: np.ndarray, ends: np.ndarray
 ) -> None:
     """The SA tags. Sequence i's name is ``names[ends[i]:ends[i + 1]]``."""
-    at, first = address_of(out), 0
+    at = address_of(out)
+    first = 0
     for row in range(len(rows)):
         if not rows[row]["flag"] & SUPPLEMENTARY:
             first = row
-        details[row]["sa"], other = at, first
+        details[row]["sa"] = at
+        other = first
         while other == first or (other < len(rows) and rows[other]["flag"] & SUPPLEMENTARY):
             if other != row:
-                part, name = rows[other], ends[rows[other]["sequence"]]
+                part = rows[other]
+                name = ends[rows[other]["sequence"]]
                 at = put8(put_text(at, address_of(names) + name, ends[part["sequence"] + 1] - name), _COMMA)
                 at = put8(put_number(at, part["position"] + 1), _COMMA)
                 at = put16(at, _MINUS if details[other]["flag"] & REVERSE else _PLUS)

@@ -27,7 +27,9 @@ NOTE_BYTES = 31
 PIECE_BYTES = 2**24
 LOWEST_SCORING_QUALITY = 15
 
-_MATE_SCORE, _ARRAY, _ARRAY_LENGTH = packed("msi"), packed("zzBi"), 4
+_MATE_SCORE = packed("msi")
+_ARRAY = packed("zzBi")
+_ARRAY_LENGTH = 4
 _XM, _FIRST_LEFT, _LAST_LEFT, _INVERTED = range(-4 * _ARRAY_LENGTH, 0, 4)  # from the record's end
 _NAME_BYTES = 3
 
@@ -37,7 +39,9 @@ def add_notes(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> Non
     """Fill the spare bytes of each record."""
     start = address_of(records)
     for row in range(len(rows)):
-        end, score, xm = start + 4 + get32(start), 0, 0
+        end = start + 4 + get32(start)
+        score = 0
+        xm = 0
         if rows[row]["mate"] >= 0:
             mate = details[rows[row]["mate"]]
             for at in range(mate["qualities"], mate["qualities"] + mate["length"]):
@@ -69,14 +73,16 @@ def remove_notes(
     with marked.open("rb") as stored, igzip.open(stored) as source, target.open("wb") as sink:
         sink.write(bgzf.compress(_read_header(source), level))
         while added := source.readinto(piece[filled:PIECE_BYTES].data):
-            filled, totals = filled + added, np.zeros(len(CALLS), np.int64)
+            filled = filled + added
+            totals = np.zeros(len(CALLS), np.int64)
             used, size, found, called = _clean(cleaned, piece[:filled], calls, totals, listed, frozen(genome.starts))
             if used < 0:
                 raise RuntimeError("samtools markdup changed the records' tags. Try another version of pysam.")
             sink.write(bgzf.compress_on(job.threads, cleaned[:size].data, level))
             methylation.add(totals, calls[:called])
             piece[: filled - used] = piece[used:filled]
-            filled, duplicates = filled - used, duplicates + found
+            filled = filled - used
+            duplicates = duplicates + found
             job.report(stored.tell() / marked.stat().st_size)
         if filled:
             raise RuntimeError("samtools markdup left its last record unfinished.")
@@ -103,20 +109,27 @@ def _clean(
 ) -> tuple[int, int, int, int]:
     """Takes whole records only. Returns the bytes used (-1 if a note is missing) and written, and the counts of
     duplicates and calls."""
-    at, start, call, duplicates = address_of(out), address_of(records), address_of(calls), 0
+    at = address_of(out)
+    start = address_of(records)
+    call = address_of(calls)
+    duplicates = 0
     limit = start + len(records)
     while start + 4 <= limit and start + 4 + get32(start) <= limit:
-        end, flag = start + 4 + get32(start), get16(start + bam.FLAG)
+        end = start + 4 + get32(start)
+        flag = get16(start + bam.FLAG)
         if get32(end + _XM - 8) != _ARRAY or get32(end + _XM - 4) != _ARRAY_LENGTH:
             return -1, 0, 0, 0
         if flag & DUPLICATE:
             duplicates += not flag & SUPPLEMENTARY
         elif get32(end + _XM):
-            xm, skipped = start + get32(end + _XM), (get32(end + _FIRST_LEFT), get32(end + _LAST_LEFT))
-            cigar, operations = start + bam.NAME + get8(start + bam.NAME_LENGTH), get16(start + bam.OPERATIONS)
+            xm = start + get32(end + _XM)
+            skipped = (get32(end + _FIRST_LEFT), get32(end + _LAST_LEFT))
+            cigar = start + bam.NAME + get8(start + bam.NAME_LENGTH)
+            operations = get16(start + bam.OPERATIONS)
             place = starts[get32(start + bam.SEQUENCE)] + get32(start + bam.POSITION)
             call = put_calls(call, totals, listed, xm, cigar, operations, place, skipped)
         put16(start + bam.FLAG, flag ^ get32(end + _INVERTED))
         size = get32(start) - NOTE_BYTES
-        at, start = put_text(put32(at, size), start + 4, size), end
+        at = put_text(put32(at, size), start + 4, size)
+        start = end
     return start - address_of(records), at - address_of(out), duplicates, (call - address_of(calls)) >> 3

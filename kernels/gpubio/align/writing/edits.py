@@ -11,14 +11,19 @@ from gpubio.align.writing.fields import put_number
 from gpubio.align.writing.memory import address_of, get8, get32, i64, packed, put8, put32
 from gpubio.runtime.compute.jit import exact_helper, kernel
 
-EQUAL, DIFFERENT = 7, 8
+EQUAL = 7
+DIFFERENT = 8
 RECORDS_AHEAD = 12
-_ACGT, _N, _CARET, _ZERO = packed("ACGT"), ord("N"), ord("^"), ord("0")
+_ACGT = packed("ACGT")
+_N = ord("N")
+_CARET = ord("^")
+_ZERO = ord("0")
 
 
 @exact_helper
 def _unknown_letter(ambiguous: np.ndarray, place: int) -> int:
-    low, high = 0, len(ambiguous)
+    low = 0
+    high = len(ambiguous)
     while low < high:
         middle = (low + high) >> 1
         if place < ambiguous[middle, 0]:
@@ -50,26 +55,33 @@ def find_edits(
             prefetch(planes, word)
             prefetch(planes, word + 8)
             prefetch(planes, word + 4 * PLANES - 1)
-        record, detail = rows[row], details[row]
+        record = rows[row]
+        detail = details[row]
         if record["flag"] & UNMAPPED:
             continue
         place = run_start = starts[record["sequence"]] + record["position"]
-        end, detail["md"] = place + record["span"], at
+        end = place + record["span"]
+        detail["md"] = at
         read = 64 * rows_per_read * (2 * record["read"] + i64(detail["strand"]))
-        cigar, offset, edits = detail["cigar"], 0, 0
+        cigar = detail["cigar"]
+        offset = 0
+        edits = 0
         cigar_end = cigar if record["is_exact"] else cigar + 4 * detail["operations"]
         while cigar < cigar_end:
-            operation, count = get32(cigar) & 15, get32(cigar) >> 4
+            operation = get32(cigar) & 15
+            count = get32(cigar) >> 4
             cigar += 4
             if operation == DELETION:
                 at = put8(put_number(at, place - run_start), _CARET)
-                run_start, edits = place + count, edits + count
+                run_start = place + count
+                edits = edits + count
                 while place < run_start:
                     base = base_at(planes, place)
                     at = put8(at, _ACGT >> 8 * base if base < 4 else _unknown_letter(ambiguous, place))
                     place += 1
             elif operation != MATCH:
-                offset, edits = offset + count, edits + (count if operation == INSERTION else 0)
+                offset = offset + count
+                edits = edits + (count if operation == INSERTION else 0)
             while operation == MATCH and count:
                 low, high, unknown = window(planes, place)
                 read_low, read_high, read_unknown = window(read_planes, read + offset)
@@ -81,11 +93,15 @@ def find_edits(
                     if i64(unknown) >> bit & 1:
                         letter = _unknown_letter(ambiguous, place + bit)
                     at = put8(put_number(at, place + bit - run_start), letter)
-                    run_start, edits = place + bit + 1, edits + 1
+                    run_start = place + bit + 1
+                    edits = edits + 1
                 step = min(count, 64)
-                place, offset, count = place + step, offset + step, count - step
+                place = place + step
+                offset = offset + step
+                count = count - step
         at = put_number(at, end - run_start)
-        detail["md_length"], detail["edits"] = at - detail["md"], edits
+        detail["md_length"] = at - detail["md"]
+        detail["edits"] = edits
 
 
 @kernel
@@ -94,7 +110,9 @@ def extend_cigars(out: np.ndarray, details: np.ndarray) -> None:
     at = address_of(out)
     for row in range(len(details)):
         detail = details[row]
-        start, md, matches = at, detail["md"], 0
+        start = at
+        md = detail["md"]
+        matches = 0
         for index in range(detail["operations"]):
             item = get32(detail["cigar"] + 4 * index)
             if item & 15 != MATCH:
@@ -102,15 +120,23 @@ def extend_cigars(out: np.ndarray, details: np.ndarray) -> None:
                 if item & 15 == DELETION:
                     md += (get8(md) == _ZERO) + 1 + (item >> 4)
                 continue
-            left, last = item >> 4, MATCH
+            left = item >> 4
+            last = MATCH
             while left:
                 if not matches:
                     while md < detail["md"] + detail["md_length"] and get8(md) - _ZERO < 10:
-                        matches, md = 10 * matches + get8(md) - _ZERO, md + 1
+                        matches = 10 * matches + get8(md) - _ZERO
+                        md = md + 1
                 if matches:
                     step = min(matches, left)
-                    at, last, matches, left = put32(at, step << 4 | EQUAL), EQUAL, matches - step, left - step
+                    at = put32(at, step << 4 | EQUAL)
+                    last = EQUAL
+                    matches = matches - step
+                    left = left - step
                 else:
                     at = put32(at - 4, get32(at - 4) + 16) if last == DIFFERENT else put32(at, 16 | DIFFERENT)
-                    last, md, left = DIFFERENT, md + 1, left - 1
-        detail["cigar"], detail["operations"] = start, (at - start) >> 2
+                    last = DIFFERENT
+                    md = md + 1
+                    left = left - 1
+        detail["cigar"] = start
+        detail["operations"] = (at - start) >> 2

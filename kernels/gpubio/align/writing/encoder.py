@@ -24,7 +24,10 @@ class Encoder:
     """It never changes, so threads may share it. ``level`` is BGZF's, or None for plain text."""
 
     def __init__(self, genome: Genome, options: OutputOptions, *, is_bam: bool, level: int | None) -> None:
-        self._genome, self._options, self._is_bam, self._level = genome, options, is_bam, level
+        self._genome = genome
+        self._options = options
+        self._is_bam = is_bam
+        self._level = level
         self._names, self._name_ends, self._longest_name = Names.of(genome)
         contexts = ("CpG", "CHG", "CHH") if options.methylation_contexts == "all" else ("CpG",)
         self.listed_contexts = 0 if options.methylation is None else len(contexts)
@@ -54,7 +57,8 @@ class Encoder:
 
     def _describe(self, reads: Reads, rows: np.ndarray, cigars: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, int]:
         """The records' details, and the most bytes that the records can take without RG."""
-        genome, options = self._genome, self._options
+        genome = self._genome
+        options = self._options
         details = scratch.array("writing details", len(rows), DETAIL)
         inputs = frozen(reads.text), frozen(reads.fields), frozen(reads.lengths), frozen(genome.lengths)
         bad_row, md_bytes, sa_bytes, most_bytes = describe(details, rows, cigars, *inputs, self._longest_name)
@@ -79,7 +83,8 @@ class Encoder:
         return details, most_bytes + md_bytes + sa_bytes
 
     def _calls(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
-        totals, listed = np.zeros(len(bisulfite.CALLS), np.int64), self.listed_contexts
+        totals = np.zeros(len(bisulfite.CALLS), np.int64)
+        listed = self.listed_contexts
         out = scratch.array("writing calls", int(details["length"].sum()) if listed else 0, np.int64)
         return totals, out[: calls.collect_calls(out, totals, listed, details, rows, frozen(self._genome.starts))]
 

@@ -19,12 +19,14 @@ from gpubio.align.writing.memory import (
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 SLACK = 2 * WIDTH
-LETTERS, NIBBLES = 0, 2
+LETTERS = 0
+NIBBLES = 2
 """Rows of ALPHABETS, for SAM and for BAM. The row after each gives complements."""
 
 _BY_NIBBLE = "=ACMGRSVTWYHKDBN"
 _OPERATIONS = np.frombuffer(b"MIDNSHP=X", np.uint8)
-_MINUS, _ZEROS = ord("-"), 0x3030303030303030
+_MINUS = ord("-")
+_ZEROS = 0x3030303030303030
 _SMALL_NUMBERS = np.array([packed(str(number)) | len(str(number)) << 24 for number in range(1000)], np.int32)
 
 
@@ -44,8 +46,10 @@ _CODES_OF_ACGT = np.ascontiguousarray(ALPHABETS[:, list(b"ACGT")]).view(np.uint3
 @exact_helper
 def _put_any_number(at: int, value: int) -> int:
     if value < 0:
-        at, value = put8(at, _MINUS), -value
-    high, low = value // 10**8, value % 10**8
+        at = put8(at, _MINUS)
+        value = -value
+    high = value // 10**8
+    low = value % 10**8
     # Eight digits at once: split into halves, quarters and eighths, each in its own part of the word.
     digits = low // 10**4 | low % 10**4 << 32
     hundreds = digits * 10486 >> 20 & 0x7F0000007F

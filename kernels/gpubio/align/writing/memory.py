@@ -15,7 +15,8 @@ i64: Any = np.int64
 boolean: Any = np.bool_
 """Arguments pass through these, or Numba would compile a helper anew for each width of integer and each constant."""
 
-_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+_BYTE = ir.IntType(8)
+_WORD = ir.IntType(64)
 _BYTES = ir.VectorType(_BYTE, WIDTH)
 
 
@@ -70,7 +71,9 @@ def _putter(bits: int) -> Any:
     return _on_words(emit)
 
 
-get8, get16, get32 = _getter(8), _getter(16), _getter(32, signed=True)
+get8 = _getter(8)
+get16 = _getter(16)
+get32 = _getter(32, signed=True)
 put8, put16, put32, put64 = (_putter(bits) for bits in (8, 16, 32, 64))
 """Each returns the address after what it wrote."""
 
@@ -104,7 +107,8 @@ def move_reversed(builder: Any, at: Any, source: Any, less: Any) -> None:
 def translate(builder: Any, at: Any, codes: Any) -> Any:
     """Turn A, C, G and T of either case into the four bytes of ``codes``. Returns a bit for each other byte."""
     letters = _load(builder, at, _BYTES)
-    capitals, others = builder.and_(letters, _spread(builder, _WORD(0xDF))), None
+    capitals = builder.and_(letters, _spread(builder, _WORD(0xDF)))
+    others = None
     for number, base in enumerate(b"ACGT"):
         differs = builder.icmp_unsigned("!=", capitals, _spread(builder, _WORD(base)))
         letters = builder.select(differs, letters, _spread(builder, builder.lshr(codes, _WORD(8 * number))))

@@ -32,9 +32,12 @@ class Totals(NamedTuple):
 
 class Methylation:
     def __init__(self, genome: Genome, table: Destination | None, contexts: str) -> None:
-        self._genome, self._table, self._contexts = genome, table, contexts
+        self._genome = genome
+        self._table = table
+        self._contexts = contexts
         self._totals = np.zeros(len(CALLS), np.int64)
-        self._waiting, self._filled = np.empty(WAITING_CALLS if table else 0, np.int64), 0
+        self._waiting = np.empty(WAITING_CALLS if table else 0, np.int64)
+        self._filled = 0
         self._regions: dict[int, Path] = {}
 
     @property
@@ -63,7 +66,8 @@ class Methylation:
             table.close()
 
     def _file_away(self, table: Destination) -> None:
-        calls, self._filled = self._waiting[: self._filled], 0
+        calls = self._waiting[: self._filled]
+        self._filled = 0
         calls.sort()
         firsts = np.arange(0, 2 * self._genome.places, 2 * REGION_PLACES)
         for region, part in enumerate(np.split(calls, np.searchsorted(calls, firsts[1:]))):
@@ -73,7 +77,8 @@ class Methylation:
                     file.write((part - firsts[region]).astype(np.uint32).data)
 
     def _texts(self, job: Job, form: cytosines.Format) -> Iterator[memoryview]:
-        genome, names = self._genome, Names.of(self._genome)
+        genome = self._genome
+        names = Names.of(self._genome)
         setting = form.layout, form.contexts == "all", frozen(genome.planes), frozen(genome.starts)
         text = np.empty(TEXT_BYTES + names.longest + cytosines.LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
         if form.layout in cytosines.HEADERS:
@@ -81,10 +86,12 @@ class Methylation:
         # Bismark's reports also list the cytosines that no read covers.
         regions = range(-(-genome.places // REGION_PLACES)) if form.layout == cytosines.REPORT else self._regions
         for done, region in enumerate(sorted(regions)):
-            first, counts = region * REGION_PLACES, self._counts(job, region)
+            first = region * REGION_PLACES
+            counts = self._counts(job, region)
             while len(counts):
                 places, size = cytosines.format_lines(text, TEXT_BYTES, counts, first, *setting, names.text, names.ends)
-                first, counts = first + places, counts[2 * places :]
+                first = first + places
+                counts = counts[2 * places :]
                 job.report(done / len(regions))
                 yield text[:size].data
 

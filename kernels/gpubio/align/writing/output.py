@@ -23,7 +23,9 @@ from gpubio.runtime.jobs.job import Job
 
 __all__ = ["Encoded", "Output", "OutputOptions", "check_output", "open_output"]
 
-SAM, COMPRESSED_SAM, BAM = ".sam", ".sam.gz", ".bam"
+SAM = ".sam"
+COMPRESSED_SAM = ".sam.gz"
+BAM = ".bam"
 LONGEST_FOR_BAI = 2**29
 TEMPORARY_LEVEL = 1
 
@@ -70,8 +72,13 @@ class Output:
     def __init__(
         self, out: AnyPath, genome: Genome, options: OutputOptions, job: Job, cleanup: contextlib.ExitStack
     ) -> None:
-        self.paths, self.duplicates, self.methylation_totals = [], None, None
-        self._genome, self._options, self._job, self._format = genome, options, job, _format_of(out)
+        self.paths = []
+        self.duplicates = None
+        self.methylation_totals = None
+        self._genome = genome
+        self._options = options
+        self._job = job
+        self._format = _format_of(out)
         self._level = None if self._format == SAM else options.compression
         level = TEMPORARY_LEVEL if options.sort else self._level
         self.encoding: dict[str, Any] = {
@@ -81,7 +88,8 @@ class Output:
         }
         self._encoder = Encoder(genome, **self.encoding)
 
-        self._main, self._index = Destination(out, cleanup), None
+        self._main = Destination(out, cleanup)
+        self._index = None
         self._is_csi = bool(genome.lengths.max() > LONGEST_FOR_BAI)
         if options.sort and self._format == BAM:
             self._index = Destination(os.fspath(out) + (".csi" if self._is_csi else ".bai"), cleanup)
@@ -128,7 +136,10 @@ class Output:
 
     def _sort(self) -> None:
         """Each step reads the draft, and its result takes the draft's place."""
-        job, options, draft, result = self._job, self._options, self._main.draft, self._main.folder / "result"
+        job = self._job
+        options = self._options
+        draft = self._main.draft
+        result = self._main.folder / "result"
         level = options.compression if self._format == BAM else TEMPORARY_LEVEL
 
         @contextlib.contextmanager

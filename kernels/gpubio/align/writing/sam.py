@@ -24,10 +24,13 @@ def format_sam(
     """Returns the bytes written."""
     at = address_of(out)
     for row in range(len(rows)):
-        record, detail = rows[row], details[row]
+        record = rows[row]
+        detail = details[row]
         mate = max(record["mate"], 0)
         mate_sequence = i64(rows[mate]["sequence"] if record["mate"] >= 0 else -1)
-        length, strand, none = i64(detail["length"]), i64(detail["strand"]), i64(0)
+        length = i64(detail["length"])
+        strand = i64(detail["strand"])
+        none = i64(0)
 
         at = put8(put_text(at, detail["name"], i64(detail["name_length"])), _TAB)
         at = put8(put_number(at, i64(detail["flag"])), _TAB)

@@ -11,9 +11,13 @@ from gpubio.runtime.compute.jit import exact_helper, inlined
 _NM, _MD, _XM, _XR, _XG, _MC, _AS, _XS, _SA, _RG = (
     packed(name) for name in ("NM", "MD", "XM", "XR", "XG", "MC", "AS", "XS", "SA", "RG")
 )
-_CT, _GA = packed("CT"), packed("GA")
-_SAM_NUMBER, _SAM_TEXT = packed("\t\0\0:i:"), packed("\t\0\0:Z:")
-_BAM_BYTE, _BAM_INTEGER, _BAM_TEXT = packed("\0\0C"), packed("\0\0i"), packed("\0\0Z")
+_CT = packed("CT")
+_GA = packed("GA")
+_SAM_NUMBER = packed("\t\0\0:i:")
+_SAM_TEXT = packed("\t\0\0:Z:")
+_BAM_BYTE = packed("\0\0C")
+_BAM_INTEGER = packed("\0\0i")
+_BAM_TEXT = packed("\0\0Z")
 
 
 @exact_helper

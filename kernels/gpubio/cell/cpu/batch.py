@@ -15,7 +15,9 @@ FIRST_PROPOSALS = 256
 
 class CpuBatch:
     def __init__(self, job: Job, task: Task) -> None:
-        self._job, self._task, self._of_thread = job, task, threading.local()
+        self._job = job
+        self._task = task
+        self._of_thread = threading.local()
         self._log = Log.empty(task.tables, len(task.keys), len(task.record_steps) - 1, task.step)
         self._stores = [self._start(replicate) for replicate in range(len(task.keys))]
 
@@ -41,7 +43,8 @@ class CpuBatch:
         return Particles(store.ids[slots], store.species[slots], store.regions[slots], store.points.T[slots], images)
 
     def _start(self, replicate: int) -> Store:
-        task, species = self._task, len(self._task.expected)
+        task = self._task
+        species = len(self._task.expected)
         if task.particles:
             return self._holding(task.particles[replicate], sizing.with_margin(task.expected))
         counts = np.bincount(task.releases["species"], task.releases["count"], species)
@@ -53,7 +56,8 @@ class CpuBatch:
         counts = np.bincount(particles.species, minlength=len(room))
         store = Store.empty(np.maximum(counts, room), self._task.follows_images)
         store.counts[:] = counts
-        slots, order = store.used_slots(), np.argsort(particles.species, kind="stable")
+        slots = store.used_slots()
+        order = np.argsort(particles.species, kind="stable")
         store.ids[slots], store.regions[slots] = particles.ids[order], particles.regions[order]
         store.points.T[slots] = particles.points[order]
         if len(particles.images):
@@ -61,19 +65,22 @@ class CpuBatch:
         return store
 
     def _advance_one(self, replicate: int, step: int) -> int:
-        task, own = self._task, self._of_thread
+        task = self._task
+        own = self._of_thread
         if not hasattr(own, "scratch"):
             cells = int(task.tables.world["cells"].prod())
             own.scratch = Scratch.empty(cells, len(task.expected), FIRST_PROPOSALS, laws.STACK + 8)
         while True:
-            store, key = self._stores[replicate], task.keys[replicate]
+            store = self._stores[replicate]
+            key = task.keys[replicate]
             status = steps.advance(task.tables, store, own.scratch, key, self._log, replicate, task.record_steps, step)
             if status == NEEDS_PROPOSALS:
                 wanted = int(self._log.progress["wanted"][replicate])
                 length = sizing.grown_proposals(self._job.device, wanted, PROPOSAL.itemsize)
                 own.scratch = own.scratch._replace(proposals=np.zeros(length, PROPOSAL))
             elif status == NEEDS_SLOTS:
-                needs, room = own.scratch.needs, np.diff(store.starts)
+                needs = own.scratch.needs
+                room = np.diff(store.starts)
                 room = np.where(needs > room, sizing.with_margin(1.3 * needs), room)
                 sizing.require_slots(self._job.device, int(room.sum()), 2 * sizing.BYTES_PER_SLOT)
                 self._stores[replicate] = self._holding(self._particles(store), room)

@@ -40,7 +40,8 @@ def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Wh
         if not surfaces >> number & 1:
             continue
         shape = regions[number]
-        at, substep = _nearest_image(world, p, vector(shape.centre)), shape.substep
+        at = _nearest_image(world, p, vector(shape.centre))
+        substep = shape.substep
         if shape.radius_squared > 0:
             offset = along(at, -1.0, vector(shape.centre))
             outside = math.sqrt(dot(offset, offset)) - _radius(shape)
@@ -76,14 +77,17 @@ def touched_a_face(
 
     The path ended in ``region``. ``scale`` is its sigma as a share of a whole step's.
     """
-    world, regions, crossings = tables.world[0], tables.regions, tables.crossings[species]
+    world = tables.world[0]
+    regions = tables.regions
+    crossings = tables.crossings[species]
     sigma = scale * tables.species[species].sigma
     for number in range(len(regions)):
         if not tables.species[species].bridged >> number & 1:
             continue
         shape = regions[number]
         q = _nearest_image(world, end, vector(shape.centre))
-        p, is_round = along(q, -1.0, shift), shape.radius_squared > 0
+        p = along(q, -1.0, shift)
+        is_round = shape.radius_squared > 0
         for face in range(1 if is_round else 6):
             a, b = _heights(shape, face, p, q)
             exponent = 2 * a * b / (sigma * sigma)
@@ -104,7 +108,8 @@ def touched_a_face(
                 or crossings[source, target] == FREELY
             ):
                 continue
-            forward, back = scale * crossings[source, target], scale * crossings[target, source]
+            forward = scale * crossings[source, target]
+            back = scale * crossings[target, source]
             leaving, arriving = densities(forward, back, abs(a + b) / sigma)
             if is_round and min(forward, back) > 0:
                 # There is less room inside a sphere than outside, which must not tip the balance between the two.
@@ -130,7 +135,8 @@ def _heights(shape: Any, face: int, p: Vector, q: Vector) -> tuple[float, float]
     """Of two points above a face, along its normal."""
     if shape.radius_squared == 0:
         return p[face // 2] - _plane(shape, face), q[face // 2] - _plane(shape, face)
-    p, q = along(p, -1.0, vector(shape.centre)), along(q, -1.0, vector(shape.centre))
+    p = along(p, -1.0, vector(shape.centre))
+    q = along(q, -1.0, vector(shape.centre))
     return math.sqrt(dot(p, p)) - _radius(shape), math.sqrt(dot(q, q)) - _radius(shape)
 
 

@@ -14,15 +14,18 @@ from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store
 from gpubio.cell.lattice import IMAGE_BITS
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-i32, u32 = np.int32, np.uint32
+i32 = np.int32
+u32 = np.uint32
 
 
 @exact_helper
 def diffuse(tables: Tables, store: Store, scratch: Scratch, dice: Dice, has_moved: bool) -> int:
     """Returns the number of proposals. With ``has_moved`` it only makes them again."""
-    proposed, world = 0, tables.world[0]
+    proposed = 0
+    world = tables.world[0]
     for number in range(world.species):
-        species, end = tables.species[number], store.starts[number] + store.counts[number]
+        species = tables.species[number]
+        end = store.starts[number] + store.counts[number]
         moves = species.sigma > 0 and not has_moved
         if species.sigma == 0 and species.fire_below == 0:
             continue
@@ -62,7 +65,8 @@ def _make_normals(words: np.ndarray, normals: np.ndarray, count: int) -> None:
 
 @inlined
 def _normals(first: Any, second: Any, angles: Any) -> tuple[Any, Any, Any]:
-    radius, (cosine, sine) = gaussian_radius(first), unit_circle(angles & u32(0xFFFF))
+    radius = gaussian_radius(first)
+    cosine, sine = unit_circle(angles & u32(0xFFFF))
     return radius * cosine, radius * sine, gaussian_radius(second) * unit_circle(angles >> u32(16))[0]
 
 
@@ -75,8 +79,12 @@ def _whole_step(normal: Any, turns: Any, period: Any) -> Any:
 @inlined
 def _fold_all(tables: Tables, store: Store, normals: np.ndarray, species: Any, first: int, last: int) -> None:
     for axis in range(3):
-        xs, steps = store.points[axis, first:last], normals[axis]
-        turns, period, low, width = species.turns[axis], species.period[axis], species.low[axis], species.width[axis]
+        xs = store.points[axis, first:last]
+        steps = normals[axis]
+        turns = species.turns[axis]
+        period = species.period[axis]
+        low = species.low[axis]
+        width = species.width[axis]
         if width == 0 and len(store.images):
             for i in range(len(xs)):
                 reached = xs[i] + np.int64(_whole_step(steps[i], turns, period))
@@ -112,11 +120,15 @@ def _trace_in_substeps(
     tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
 ) -> None:
     """Apart from ``_trace_all``, whose loop is quicker without the code for bridges."""
-    world, species = tables.world[0], tables.species[number]
+    world = tables.world[0]
+    species = tables.species[number]
     for slot in range(first, last):
-        own_dice, own_normals, time_left = dice, geometry.vector(normals[:, slot - first]), 1.0
+        own_dice = dice
+        own_normals = geometry.vector(normals[:, slot - first])
+        time_left = 1.0
         while True:
-            share, scale = time_left, 1.0
+            share = time_left
+            scale = 1.0
             if species.least_substep < species.sigma:
                 p = geometry.to_lengths(world, store.points[:, slot])
                 longest = bridges.longest_substep(world, tables.regions, species.surfaces, store.regions[slot], p)
@@ -143,18 +155,24 @@ def _travel(
     is_bridged: bool | np.bool_,
 ) -> None:
     """One step or substep, whose sigma is ``scale`` times a whole step's."""
-    world, species, subject = tables.world[0], tables.species[number], store.ids[slot]
-    point, start, sigma = store.points[:, slot], np.int64(store.regions[slot]), scale * species.sigma
+    world = tables.world[0]
+    species = tables.species[number]
+    subject = store.ids[slot]
+    point = store.points[:, slot]
+    start = np.int64(store.regions[slot])
+    sigma = scale * species.sigma
     p = geometry.to_lengths(world, point)
     shift, region = geometry.trace(tables, number, dice, subject, start, p, along(ORIGIN, sigma, normals), scale)
     if region == LEAVING:
         store.regions[slot] = LEAVING
         return
     reached = geometry.moved_by(world, point, shift)
-    q, found = geometry.to_lengths(world, reached), geometry.region_of(tables, reached)
+    q = geometry.to_lengths(world, reached)
+    found = geometry.region_of(tables, reached)
     if min(found, region) < 0 or not (found == region if species.has_faces else species.regions >> found & 1):
         return  # rounding took it through a surface, so it sits this step out
-    jump, target = ORIGIN, NONE
+    jump = ORIGIN
+    target = NONE
     if bridges.touched_a_wall(world, tables.regions[found], dice, subject, p, q, sigma):
         target = LEAVING
     elif is_bridged:
@@ -166,7 +184,10 @@ def _travel(
         mirrored = geometry.moved_by(world, reached, jump)
         beyond = geometry.region_of(tables, mirrored)
         if beyond != NONE and tables.crossings[number, target, beyond] == FREELY:
-            reached, found, shift, q = mirrored, beyond, along(shift, 1.0, jump), geometry.to_lengths(world, mirrored)
+            reached = mirrored
+            found = beyond
+            shift = along(shift, 1.0, jump)
+            q = geometry.to_lengths(world, mirrored)
     store.points[0, slot], store.points[1, slot], store.points[2, slot] = reached
     store.regions[slot] = found
     for axis in range(3 if len(store.images) else 0):
@@ -179,7 +200,8 @@ def _fire(
     tables: Tables, store: Store, scratch: Scratch, dice: Dice, species: Any, first: int, last: int, proposed: int
 ) -> int:
     """The step's fourth word rules nearly all particles out; a second draw settles the rest."""
-    words, below = scratch.words[3], species.fire_below
+    words = scratch.words[3]
+    below = species.fire_below
     for group in range(0, last - first, 16):
         least = words[group]
         for i in range(16):
@@ -196,10 +218,12 @@ def _fire(
             more = draw(dice, store.ids[slot], FIRE)
             if fine_uniform(words[slot - first], more[0]) >= -math.expm1(-total):
                 continue
-            left, chosen = total * uniform(more[1]), 0
+            left = total * uniform(more[1])
+            chosen = 0
             for number in range(species.first_channel, species.last_channel):
                 if tables.channels[number].site >> region & 1 and left >= 0:
-                    left, chosen = left - tables.channels[number].chance, number
+                    left = left - tables.channels[number].chance
+                    chosen = number
             priority = 1 if tables.world[0].by_distance else random_priority(more[2], more[3])
             proposed = propose(scratch.proposals, proposed, priority, slot, NONE, chosen)
     return proposed

@@ -8,8 +8,12 @@ import numpy as np
 from gpubio.cell.cpu.store import Whole
 from gpubio.runtime.compute.jit import inlined
 
-u32, u64, f32, i32 = np.uint32, np.uint64, np.float32, np.int32
-LOW_HALF, HALF = u64(0xFFFFFFFF), u64(32)
+u32 = np.uint32
+u64 = np.uint64
+f32 = np.float32
+i32 = np.int32
+LOW_HALF = u64(0xFFFFFFFF)
+HALF = u64(32)
 
 
 class Dice(NamedTuple):
@@ -20,12 +24,21 @@ class Dice(NamedTuple):
 @inlined
 def draw(dice: Dice, subject: Whole, purpose: int) -> tuple[Any, Any, Any, Any]:
     """Four 32-bit words, each held in 64 bits, which is how vector units multiply them."""
-    a, b, c, d = u64(subject) & LOW_HALF, u64(subject) >> HALF, u64(dice.step) & LOW_HALF, u64(purpose)
-    low, high = dice.key & LOW_HALF, (dice.key ^ u64(dice.step)) >> HALF
+    a = u64(subject) & LOW_HALF
+    b = u64(subject) >> HALF
+    c = u64(dice.step) & LOW_HALF
+    d = u64(purpose)
+    low = dice.key & LOW_HALF
+    high = (dice.key ^ u64(dice.step)) >> HALF
     for _ in range(10):
-        first, second = (a & LOW_HALF) * u64(0xD2511F53), (c & LOW_HALF) * u64(0xCD9E8D57)
-        a, b, c, d = (second >> HALF) ^ b ^ low, second, (first >> HALF) ^ d ^ high, first
-        low, high = low + u64(0x9E3779B9), high + u64(0xBB67AE85)
+        first = (a & LOW_HALF) * u64(0xD2511F53)
+        second = (c & LOW_HALF) * u64(0xCD9E8D57)
+        a = (second >> HALF) ^ b ^ low
+        b = second
+        c = (first >> HALF) ^ d ^ high
+        d = first
+        low = low + u64(0x9E3779B9)
+        high = high + u64(0xBB67AE85)
     return a & LOW_HALF, b & LOW_HALF, c & LOW_HALF, d & LOW_HALF
 
 

@@ -41,7 +41,9 @@ def to_lengths(world: Any, point: Any) -> Vector:
 @inlined
 def moved_by(world: Any, point: Any, shift: Vector) -> tuple[Any, Any, Any]:
     """A point in whole numbers, which wraps at periodic walls."""
-    x, y, z = np.rint(shift[0] / world.unit[0]), np.rint(shift[1] / world.unit[1]), np.rint(shift[2] / world.unit[2])
+    x = np.rint(shift[0] / world.unit[0])
+    y = np.rint(shift[1] / world.unit[1])
+    z = np.rint(shift[2] / world.unit[2])
     return np.int32(point[0] + np.int64(x)), np.int32(point[1] + np.int64(y)), np.int32(point[2] + np.int64(z))
 
 
@@ -85,32 +87,45 @@ def axis_vector(axis: int, length: float) -> Vector:
 @inlined
 def _next_surface(world: Any, regions: np.ndarray, surfaces: Whole, p: Vector, d: Vector) -> tuple[float, int, int]:
     """The share of the path to the first surface on it; the region whose it is, or NONE for a wall; and its axis."""
-    first, owner, first_axis = 1.0, NONE, NONE
+    first = 1.0
+    owner = NONE
+    first_axis = NONE
     inverse = 1 / d[0], 1 / d[1], 1 / d[2]
     for axis in range(3):
         t = max((world.low[axis] - p[axis]) * inverse[axis], (world.high[axis] - p[axis]) * inverse[axis])
         if t < first:
-            first, first_axis = t, axis
+            first = t
+            first_axis = axis
     for number in range(len(regions)):
         if not surfaces >> number & 1:
             continue
         shape = regions[number]
-        enter, leave, enter_axis, leave_axis = -FAR, FAR, 0, 0
+        enter = -FAR
+        leave = FAR
+        enter_axis = 0
+        leave_axis = 0
         if shape.radius_squared > 0:
             offset = along(p, -1.0, vector(shape.centre))
-            a, b = dot(d, d), dot(offset, d)
+            a = dot(d, d)
+            b = dot(offset, d)
             root = math.sqrt(max(0.0, b * b - a * (dot(offset, offset) - shape.radius_squared)))
-            enter, leave = (-b - root) * (1 / a), (-b + root) * (1 / a)
+            enter = (-b - root) * (1 / a)
+            leave = (-b + root) * (1 / a)
         else:
             for axis in range(3):
-                one, other = (shape.low[axis] - p[axis]) * inverse[axis], (shape.high[axis] - p[axis]) * inverse[axis]
+                one = (shape.low[axis] - p[axis]) * inverse[axis]
+                other = (shape.high[axis] - p[axis]) * inverse[axis]
                 if min(one, other) > enter:
-                    enter, enter_axis = min(one, other), axis
+                    enter = min(one, other)
+                    enter_axis = axis
                 if max(one, other) < leave:
-                    leave, leave_axis = max(one, other), axis
+                    leave = max(one, other)
+                    leave_axis = axis
         t = enter if enter > 0 else leave
         if (enter < leave) & (t > 0) & (t < first):
-            first, owner, first_axis = t, number, enter_axis if enter > 0 else leave_axis
+            first = t
+            owner = number
+            first_axis = enter_axis if enter > 0 else leave_axis
     return first, owner, first_axis
 
 
@@ -122,19 +137,25 @@ def trace(
 
     ``scale`` is the step's sigma as a share of a whole step's.
     """
-    world, regions, crossings, origin = tables.world[0], tables.regions, tables.crossings[species], p
+    world = tables.world[0]
+    regions = tables.regions
+    crossings = tables.crossings[species]
+    origin = p
     sigma_left = scale * tables.species[species].sigma  # shrinks with d, so that their ratio stays the whole ray's
     for bounce in range(MOST_BOUNCES):
         t, owner, axis = _next_surface(world, regions, tables.species[species].surfaces, p, d)
         if axis == NONE:
             return along(along(p, 1.0, d), -1.0, origin), region
-        hit, normal = along(p, t, d), axis_vector(axis, 1.0)
+        hit = along(p, t, d)
+        normal = axis_vector(axis, 1.0)
         if owner != NONE and regions[owner].radius_squared > 0:
             outward = along(hit, -1.0, vector(regions[owner].centre))
             normal = along((0.0, 0.0, 0.0), 1 / math.sqrt(dot(outward, outward)), outward)
         speed = dot(d, normal)
         nudge = math.copysign(np.float64(world.nudge), speed)
-        wrap, forward, target = 0.0, 0.0, NONE
+        wrap = 0.0
+        forward = 0.0
+        target = NONE
         if owner == NONE and not world.is_periodic[axis]:
             if world.high_absorbs[axis] if speed > 0 else world.low_absorbs[axis]:
                 return d, LEAVING
@@ -150,17 +171,22 @@ def trace(
             if passes and uniform(words[1]) * leaving > arriving:
                 return d, LEAVING
         if passes:
-            p, origin, region = along(hit, nudge + wrap, normal), along(origin, wrap, normal), target
+            p = along(hit, nudge + wrap, normal)
+            origin = along(origin, wrap, normal)
+            region = target
         else:
-            p, d = along(hit, -nudge, normal), along(d, -2 * speed, normal)
-        d, sigma_left = along(d, -t, d), (1 - t) * sigma_left
+            p = along(hit, -nudge, normal)
+            d = along(d, -2 * speed, normal)
+        d = along(d, -t, d)
+        sigma_left = (1 - t) * sigma_left
     return d, STUCK
 
 
 @inlined
 def in_ball(words: Any, radius: float) -> Vector:
     """A point drawn evenly from a ball about the origin."""
-    z, angle = 2 * uniform(words[0]) - 1, 2 * math.pi * uniform(words[1])
+    z = 2 * uniform(words[0]) - 1
+    angle = 2 * math.pi * uniform(words[1])
     direction = math.sqrt(1 - z * z) * math.cos(angle), math.sqrt(1 - z * z) * math.sin(angle), z
     return along(ORIGIN, radius * np.cbrt(uniform(words[2])), direction)
 
@@ -178,9 +204,13 @@ def scatter(
         chosen = 0
         for number in range(len(regions)):
             if site >> number & 1 and volume >= 0:
-                volume, chosen = volume - regions[number].volume, number
-        site, low, high = 1 << chosen, vector(regions[chosen].fill_low), vector(regions[chosen].fill_high)
-    point, region = (np.int32(0), np.int32(0), np.int32(0)), NONE
+                volume = volume - regions[number].volume
+                chosen = number
+        site = 1 << chosen
+        low = vector(regions[chosen].fill_low)
+        high = vector(regions[chosen].fill_high)
+    point = (np.int32(0), np.int32(0), np.int32(0))
+    region = NONE
     for attempt in range(MOST_TRIES):
         words = draw(dice, subject, PLACE + attempt)
         # A release that lies exactly on a surface is shaken to the side where it may be.

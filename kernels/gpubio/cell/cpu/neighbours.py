@@ -15,18 +15,23 @@ from gpubio.cell.cpu.selection import propose
 from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store, Whole
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-i32, u32, u64, f32 = np.int32, np.uint32, np.uint64, np.float32
+i32 = np.int32
+u32 = np.uint32
+u64 = np.uint64
+f32 = np.float32
 GOLDEN = u64(0x9E3779B97F4A7C15)
 
 
 @exact_helper
 def propose_pairs(tables: Tables, store: Store, scratch: Scratch, dice: Dice, proposed: int) -> int:
-    world, classes = tables.world[0], scratch.classes
+    world = tables.world[0]
+    classes = scratch.classes
     for cell in range(len(classes)):
         classes[cell] = 0
     for is_seeking in (False, True):
         for number in range(world.species):
-            species, end = tables.species[number], store.starts[number] + store.counts[number]
+            species = tables.species[number]
+            end = store.starts[number] + store.counts[number]
             if not (species.seeks if is_seeking else species.binned_as):
                 continue
             for first in range(store.starts[number], end, CHUNK):
@@ -50,8 +55,12 @@ def _find_cells(world: Any, points: np.ndarray, first: int, count: int, words: n
     """Rows 2 x axis and the next get the lower and the upper cell's part of the cell's number."""
     stride = u32(1)
     for axis in range(3):
-        xs, cells, shift = points[axis, first : first + count], world.cells[axis], u32(world.cell_shift[axis] & 31)
-        reach, lower, upper = u32(world.reach[axis] * of_ball), words[2 * axis], words[2 * axis + 1]
+        xs = points[axis, first : first + count]
+        cells = world.cells[axis]
+        shift = u32(world.cell_shift[axis] & 31)
+        reach = u32(world.reach[axis] * of_ball)
+        lower = words[2 * axis]
+        upper = words[2 * axis + 1]
         for i in range(len(xs)):
             lower[i] = _cell_along(u32(xs[i]) - reach, shift, cells) * stride
             upper[i] = _cell_along(u32(xs[i]) + reach, shift, cells) * stride
@@ -60,7 +69,9 @@ def _find_cells(world: Any, points: np.ndarray, first: int, count: int, words: n
 
 @inlined
 def _enter(links: np.ndarray, scratch: Scratch, first: int, bit: Any) -> None:
-    words, classes, heads = scratch.words, scratch.classes, scratch.heads
+    words = scratch.words
+    classes = scratch.classes
+    heads = scratch.heads
     for i in range(len(links)):
         cell = u32(words[0, i] + words[2, i] + words[4, i])
         links[i] = heads[cell] | -i32(classes[cell] == 0)
@@ -71,7 +82,10 @@ def _enter(links: np.ndarray, scratch: Scratch, first: int, bit: Any) -> None:
 @inlined
 def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Whole:
     """Queue each particle with the first particle of each of its cells that holds a class it looks for."""
-    words, classes, queue, hopeful = scratch.words, scratch.classes, scratch.queue, u64(0)
+    words = scratch.words
+    classes = scratch.classes
+    queue = scratch.queue
+    hopeful = u64(0)
     for i in range(count):
         near = np.uint8(0)
         for corner in range(8):
@@ -86,7 +100,8 @@ def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Whole
         )
         for corner in range(8):
             cell = u32(words[corner & 1, at] + words[2 + (corner >> 1 & 1), at] + words[4 + (corner >> 2), at])
-            queue[0, queued], queue[1, queued] = first + at, cell
+            queue[0, queued] = first + at
+            queue[1, queued] = cell
             queued += u64((classes[cell] & sought != 0) & (corner & single == 0))
     for place in range(queued):
         queue[1, place] = scratch.heads[u32(queue[1, place])]
@@ -97,12 +112,17 @@ def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Whole
 def _walk_cells(
     tables: Tables, store: Store, scratch: Scratch, dice: Dice, seeker: int, queued: Whole, proposed: int
 ) -> int:
-    world, points, queue = tables.world[0], store.points, scratch.queue
-    unit, widest = (world.unit[0], world.unit[1], world.unit[2]), (world.reach[0] * world.unit[0]) ** 2
+    world = tables.world[0]
+    points = store.points
+    queue = scratch.queue
+    unit = (world.unit[0], world.unit[1], world.unit[2])
+    widest = (world.reach[0] * world.unit[0]) ** 2
     while queued:
         left = u64(0)
         for place in range(queued):
-            own, other, distance = u32(queue[0, place]), u32(queue[1, place]), f32(0)
+            own = u32(queue[0, place])
+            other = u32(queue[1, place])
+            distance = f32(0)
             for axis in range(3):
                 gap = f32(i32(points[axis, other] - points[axis, own])) * unit[axis]
                 distance += gap * gap
@@ -121,7 +141,8 @@ def _toss(
     tables: Tables, store: Store, scratch: Scratch, dice: Dice, pair: Any, a: Any, b: Any, distance: Any, proposed: int
 ) -> int:
     """One draw for a close pair, the same from either end, says whether it reacts and by which channel."""
-    kinds, regions = (store.species[a], store.species[b]), (store.regions[a], store.regions[b])
+    kinds = (store.species[a], store.species[b])
+    regions = (store.regions[a], store.regions[b])
     if (kinds[0] == kinds[1] and store.ids[a] >= store.ids[b]) or max(regions) == LEAVING:
         return proposed
     for end in range(2):
@@ -152,12 +173,14 @@ def _extra_tries(tables: Tables, store: Store, dice: Dice, subject: Whole, pair:
 
     That is how many points of the ball are drawn until one lies where the pair can react.
     """
-    channel, own = tables.channels[number], store.regions[slot]
+    channel = tables.channels[number]
+    own = store.regions[slot]
     for tries in range(MEETING_TRIES):
         offset = geometry.in_ball(draw(dice, subject, MEET + 1 + tries), np.sqrt(np.float64(pair.radius_squared)))
         region = geometry.region_of(tables, geometry.moved_by(tables.world[0], store.points[:, slot], offset))
         if region != NONE and channel.site >> region & 1:
-            one, other = channel.reactants[0], channel.reactants[1]
+            one = channel.reactants[0]
+            other = channel.reactants[1]
             if min(tables.crossings[one, own, region], tables.crossings[other, own, region]) == FREELY:
                 return tries
     return MEETING_TRIES

@@ -49,7 +49,8 @@ def add(store: Store, species: int, name: Whole, point: tuple[Any, Any, Any], re
     slot = store.starts[species] + store.counts[species]
     store.counts[species] += 1
     store.points[0, slot], store.points[1, slot], store.points[2, slot] = point
-    store.ids[slot], store.regions[slot] = name, region
+    store.ids[slot] = name
+    store.regions[slot] = region
     if len(store.images):
         store.images[slot] = 0
 
@@ -70,20 +71,25 @@ def _fill_hole(store: Store, slot: int) -> None:
 
 @inlined
 def _make_products(tables: Tables, store: Store, dice: Dice, proposal: Any) -> None:
-    channel, world = tables.channels[proposal.channel], tables.world[0]
+    channel = tables.channels[proposal.channel]
+    world = tables.world[0]
     is_source = proposal.first == NONE
     subject = EVENT_ID | proposal.channel << 32 | proposal.priority - 1 if is_source else store.ids[proposal.first]
     # Offsets are drawn again until all products lie where they may be. The try past the last has none.
-    attempt, number = 0, channel.first_product
+    attempt = 0
+    number = channel.first_product
     while not is_source and number < channel.last_product and attempt < PLACING_TRIES:
         number += 1
         if _place(tables, store, dice, proposal, subject, number - 1, attempt)[1] == NONE:
-            attempt, number = attempt + 1 if channel.spread > 0 else PLACING_TRIES, channel.first_product
+            attempt = attempt + 1 if channel.spread > 0 else PLACING_TRIES
+            number = channel.first_product
     for number in range(channel.first_product, channel.last_product):
-        words, species = draw(dice, subject, NAME + number - channel.first_product), tables.products[number].species
+        words = draw(dice, subject, NAME + number - channel.first_product)
+        species = tables.products[number].species
         name = PRODUCT_ID | np.int64(words[0] >> np.uint64(2)) << 32 | np.int64(words[1])
         own = np.int64(tables.species[species].regions)
-        point, region = (np.int32(0), np.int32(0), np.int32(0)), ANYWHERE
+        point = (np.int32(0), np.int32(0), np.int32(0))
+        region = ANYWHERE
         if not is_source:
             point, region = _place(tables, store, dice, proposal, subject, number, attempt)
         if region == ANYWHERE:
@@ -97,14 +103,20 @@ def _place(
     tables: Tables, store: Store, dice: Dice, proposal: Any, subject: int, number: int, attempt: int
 ) -> tuple[tuple[Any, Any, Any], Whole]:
     """A product's point and region, or NONE if this attempt puts it out of bounds."""
-    world, channel, product = tables.world[0], tables.channels[proposal.channel], tables.products[number]
-    own, towards = tables.species[product.species].regions, np.float64(product.towards_second)
-    near, far = proposal.first, proposal.first if proposal.second == NONE else proposal.second
+    world = tables.world[0]
+    channel = tables.channels[proposal.channel]
+    product = tables.products[number]
+    own = tables.species[product.species].regions
+    towards = np.float64(product.towards_second)
+    near = proposal.first
+    far = proposal.first if proposal.second == NONE else proposal.second
     if towards > 0.5:
         near, far, towards = far, near, np.float64(1 - towards)
     if not own >> store.regions[near] & 1:
-        near, towards = far, np.float64(0)
-    xs, region = store.points, np.int64(store.regions[near])
+        near = far
+        towards = np.float64(0)
+    xs = store.points
+    region = np.int64(store.regions[near])
     point = xs[0, near], xs[1, near], xs[2, near]
     if not own >> region & 1:
         return point, ANYWHERE

@@ -11,8 +11,11 @@ def propose(proposals: np.ndarray, count: int, priority: int, first: int, second
     """Proposals that do not fit are still counted, so that the caller knows how much room to make."""
     if count < len(proposals):
         proposal = proposals[count]
-        proposal.priority, proposal.first, proposal.second = priority, first, second
-        proposal.channel, proposal.state = channel, OPEN
+        proposal.priority = priority
+        proposal.first = first
+        proposal.second = second
+        proposal.channel = channel
+        proposal.state = OPEN
     return count + 1
 
 

@@ -17,7 +17,9 @@ from gpubio.cell.laws import Op
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = map(int, Op)
-MEAN_PER_DRAW, MOST_EVENTS, ROUNDING = 8.0, 1e8, 1e-6
+MEAN_PER_DRAW = 8.0
+MOST_EVENTS = 1e8
+ROUNDING = 1e-6
 
 
 @exact_helper
@@ -41,7 +43,8 @@ def _evaluate(ops: np.ndarray, counts: np.ndarray, time: float, stack: np.ndarra
     top = -1
     for op in ops:
         top += (op.code < NEGATE) - (op.code >= ADD)
-        a, b = stack[top], stack[top + 1]
+        a = stack[top]
+        b = stack[top + 1]
         if op.code < NEGATE:
             a = op.value if op.code == NUMBER else time if op.code == TIME else counts[int(op.value)]
         elif op.code < ADD:
@@ -67,11 +70,15 @@ def _poisson(dice: Dice, channel: int, mean: float) -> int:
     """A sum of small ones, each found by adding up its probabilities."""
     parts, events = int(math.ceil(mean / MEAN_PER_DRAW)), 0  # noqa: RUF046 - Numba's ceil may return a float
     for part in range(parts):
-        words, share, count = draw(dice, channel << 32 | part, LAW), mean / parts, 0
-        left, chance = fine_uniform(words[0], words[1]), math.exp(-share)
+        words = draw(dice, channel << 32 | part, LAW)
+        share = mean / parts
+        count = 0
+        left = fine_uniform(words[0], words[1])
+        chance = math.exp(-share)
         while left > chance > 0:
             count += 1
-            left, chance = left - chance, chance * share / count
+            left = left - chance
+            chance = chance * share / count
         events += count
     return events
 
@@ -84,10 +91,12 @@ def _take_seats(channel: Any, number: int, store: Store, dice: Dice, events: np.
         for event in events:
             event.priority = 2**62
         for slot in range(store.starts[species], store.starts[species] + store.counts[species]):
-            words, region = draw(dice, store.ids[slot], SEAT + number), store.regions[slot]
+            words = draw(dice, store.ids[slot], SEAT + number)
+            region = store.regions[slot]
             if region == LEAVING or not channel.site >> region & 1 or (is_twice and np.int64(words[1]) & 1 != seat):
                 continue
-            event, priority = events[np.int64(words[0]) * len(events) >> 32], random_priority(words[2], words[3])
+            event = events[np.int64(words[0]) * len(events) >> 32]
+            priority = random_priority(words[2], words[3])
             if priority < event.priority:
                 event.priority = priority
                 event.first, event.second = (event.first, slot) if seat else (slot, event.second)

@@ -12,7 +12,9 @@ from gpubio.cell.arrays import MOST_BOUNCES, Tables
 from gpubio.cell.cpu.store import NONE, ROW, Scratch, Store
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-f32, i32, u32 = np.float32, np.int32, np.uint32
+f32 = np.float32
+i32 = np.int32
+u32 = np.uint32
 # Parts of Scratch.rays: where a ray is, the path it has left, the sphere it hits next, and where it ended. They lie at
 # fixed offsets in one flat array, or the compiler could not tell that they do not overlap.
 X, Y, Z, U, V, W, CX, CY, CZ, END_X, END_Y, END_Z, SHARE = range(0, 13 * ROW, ROW)
@@ -20,15 +22,17 @@ X, Y, Z, U, V, W, CX, CY, CZ, END_X, END_Y, END_Z, SHARE = range(0, 13 * ROW, RO
 
 @exact_helper
 def bounce_all(tables: Tables, store: Store, scratch: Scratch, species: Any, first: int, last: int) -> None:
-    world, rays, owners, count = tables.world[0], scratch.rays, scratch.words[4], last - first
+    world = tables.world[0]
+    rays = scratch.rays
+    owners = scratch.words[4]
+    count = last - first
     for axis in range(3):
-        xs, unit, sigma, normals = (
-            store.points[axis, first:last],
-            world.unit[axis],
-            species.sigma,
-            scratch.normals[axis],
-        )
-        at, path = rays[X + axis * ROW :], rays[U + axis * ROW :]
+        xs = store.points[axis, first:last]
+        unit = world.unit[axis]
+        sigma = species.sigma
+        normals = scratch.normals[axis]
+        at = rays[X + axis * ROW :]
+        path = rays[U + axis * ROW :]
         for i in range(len(xs)):
             at[i], path[i] = f32(xs[i]) * unit, normals[i] * sigma
     for i in range(count):
@@ -60,11 +64,19 @@ def bounce_all(tables: Tables, store: Store, scratch: Scratch, species: Any, fir
 
 @inlined
 def _meet(rays: np.ndarray, count: int, sphere: Any) -> None:
-    cx, cy, cz, radius_squared = sphere.centre[0], sphere.centre[1], sphere.centre[2], sphere.radius_squared
+    cx = sphere.centre[0]
+    cy = sphere.centre[1]
+    cz = sphere.centre[2]
+    radius_squared = sphere.radius_squared
     for i in range(count):
-        x, y, z = rays[X + i] - cx, rays[Y + i] - cy, rays[Z + i] - cz
-        u, v, w = rays[U + i], rays[V + i], rays[W + i]
-        a, b = u * u + v * v + w * w, x * u + y * v + z * w
+        x = rays[X + i] - cx
+        y = rays[Y + i] - cy
+        z = rays[Z + i] - cz
+        u = rays[U + i]
+        v = rays[V + i]
+        w = rays[W + i]
+        a = u * u + v * v + w * w
+        b = x * u + y * v + z * w
         discriminant = b * b - a * (x * x + y * y + z * z - radius_squared)
         root = np.sqrt(abs(discriminant))
         t = (-b - root if -b > root else root - b) / a
@@ -78,39 +90,62 @@ def _meet(rays: np.ndarray, count: int, sphere: Any) -> None:
 @inlined
 def _mirror(rays: np.ndarray, count: int, nudge: Any) -> None:
     for i in range(count):
-        t, u, v, w = rays[SHARE + i], rays[U + i], rays[V + i], rays[W + i]
-        x, y, z = rays[X + i] + t * u, rays[Y + i] + t * v, rays[Z + i] + t * w
-        nx, ny, nz = x - rays[CX + i], y - rays[CY + i], z - rays[CZ + i]
+        t = rays[SHARE + i]
+        u = rays[U + i]
+        v = rays[V + i]
+        w = rays[W + i]
+        x = rays[X + i] + t * u
+        y = rays[Y + i] + t * v
+        z = rays[Z + i] + t * w
+        nx = x - rays[CX + i]
+        ny = y - rays[CY + i]
+        nz = z - rays[CZ + i]
         scale = f32(1) / np.sqrt(nx * nx + ny * ny + nz * nz + f32(1e-30))
         speed = (u * nx + v * ny + w * nz) * scale
-        back, turn, rest = np.copysign(nudge, speed) * scale * f32(t < 1), f32(2) * speed * scale, f32(1) - t
-        rays[X + i], rays[Y + i], rays[Z + i] = x - back * nx, y - back * ny, z - back * nz
-        rays[U + i], rays[V + i] = (u - turn * nx) * rest, (v - turn * ny) * rest
+        back = np.copysign(nudge, speed) * scale * f32(t < 1)
+        turn = f32(2) * speed * scale
+        rest = f32(1) - t
+        rays[X + i] = x - back * nx
+        rays[Y + i] = y - back * ny
+        rays[Z + i] = z - back * nz
+        rays[U + i] = (u - turn * nx) * rest
+        rays[V + i] = (v - turn * ny) * rest
         rays[W + i] = (w - turn * nz) * rest
 
 
 @inlined
 def _settle(tables: Tables, store: Store, scratch: Scratch, species: Any, first: int, count: int) -> None:
     """A particle that rounding took through a surface sits this step out."""
-    rays, found, own = scratch.rays, scratch.queue[0], np.int64(species.regions)
+    rays = scratch.rays
+    found = scratch.queue[0]
+    own = np.int64(species.regions)
     for i in range(count):
         found[i] = NONE
     for place in range(len(tables.regions)):
         number = tables.regions[place].nth
-        shape, entered = tables.regions[number], i32(number if own >> number & 1 else NONE)
-        cx, cy, cz, radius_squared = shape.centre[0], shape.centre[1], shape.centre[2], shape.radius_squared
-        lx, ly, lz, hx, hy, hz = shape.low[0], shape.low[1], shape.low[2], shape.high[0], shape.high[1], shape.high[2]
+        shape = tables.regions[number]
+        entered = i32(number if own >> number & 1 else NONE)
+        cx = shape.centre[0]
+        cy = shape.centre[1]
+        cz = shape.centre[2]
+        radius_squared = shape.radius_squared
+        lx = shape.low[0]
+        ly = shape.low[1]
+        lz = shape.low[2]
+        hx = shape.high[0]
+        hy = shape.high[1]
+        hz = shape.high[2]
         for i in range(count):
-            x, y, z = rays[END_X + i], rays[END_Y + i], rays[END_Z + i]
+            x = rays[END_X + i]
+            y = rays[END_Y + i]
+            z = rays[END_Z + i]
             in_ball = (x - cx) * (x - cx) + (y - cy) * (y - cy) + (z - cz) * (z - cz) < radius_squared
             in_box = (lx <= x) & (x < hx) & (ly <= y) & (y < hy) & (lz <= z) & (z < hz)
             found[i] = entered if in_ball | (in_box & (radius_squared == 0)) else found[i]
     for axis in range(3):
-        xs, ends, unit = (
-            store.points[axis, first : first + count],
-            rays[END_X + axis * ROW :],
-            tables.world[0].unit[axis],
-        )
+        xs = store.points[axis, first : first + count]
+        ends = rays[END_X + axis * ROW :]
+        unit = tables.world[0].unit[axis]
         for i in range(len(xs)):
             xs[i] = xs[i] if found[i] == NONE else i32(np.rint(ends[i] / unit))
     regions = store.regions[first : first + count]

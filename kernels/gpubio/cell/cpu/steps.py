@@ -19,7 +19,8 @@ from gpubio.runtime.compute.jit import inlined, kernel
 def release(world: np.ndarray, regions: np.ndarray, releases: np.ndarray, store: Store, key: Any) -> None:
     name = 0
     for one in releases:
-        low, high = geometry.vector(one.box[0]), geometry.vector(one.box[1])
+        low = geometry.vector(one.box[0])
+        high = geometry.vector(one.box[1])
         for _ in range(one.count):
             point, region = geometry.scatter(
                 world[0], regions, Dice(key, 0), name, np.int64(one.site), one.in_box != 0, low, high
@@ -63,8 +64,10 @@ def advance(
         for count in store.counts:
             progress.particle_steps += count
         reactions.execute(tables, store, dice, proposals, log.events[replicate])
-        progress.rounds, progress.most_rounds = progress.rounds + rounds, max(progress.most_rounds, rounds)
-        progress.step, progress.has_moved = progress.step + 1, 0
+        progress.rounds = progress.rounds + rounds
+        progress.most_rounds = max(progress.most_rounds, rounds)
+        progress.step = progress.step + 1
+        progress.has_moved = 0
 
 
 @inlined

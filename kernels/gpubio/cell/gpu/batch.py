@@ -15,15 +15,19 @@ ARRAYS = (
 )
 SIZES = ("slots", "most_proposals", "cells", "grid_words")
 REPLICATE = np.dtype([*((name, "u8") for name in (*ARRAYS, "key")), *((name, "u4") for name in SIZES)])
-TALLY_WORDS, BINS, PROPOSAL_WORDS = 8, 1024, 6
+TALLY_WORDS = 8
+BINS = 1024
+PROPOSAL_WORDS = 6
 BYTES_PER_PROPOSAL = 40
 ROOM_FOR_HOLES = 1.07  # the kernel closes them when they pass a sixteenth
 
 
 class GpuBatch:
     def __init__(self, job: Job, task: Task) -> None:
-        self._job, self._task = job, task
-        tables, replicates = task.tables, len(task.keys)
+        self._job = job
+        self._task = task
+        tables = task.tables
+        replicates = len(task.keys)
         self._record_steps = job.upload(task.record_steps)
         counts = self._counts_at_start()
         self._cells = int(tables.world["cells"].prod())
@@ -57,7 +61,8 @@ class GpuBatch:
             memory["tally"][:, 2:] = 0
             self._simulator.advance(self._replicates(), self._slots, self._record_steps, step)
             progress = self._progress()
-            status, wanted = progress["status"], progress["wanted"]
+            status = progress["status"]
+            wanted = progress["wanted"]
             if (status == DONE).all() or (status == BAD_LAW).any():
                 return progress
             memory["grid"].fill(0)
@@ -81,7 +86,8 @@ class GpuBatch:
         )
         found = []
         for (used, *_), whole, ids, images in zip(*arrays, strict=True):
-            species, regions = whole.view(np.uint16)[:used, 6], whole.view(np.uint8)[:used, 14]
+            species = whole.view(np.uint16)[:used, 6]
+            regions = whole.view(np.uint8)[:used, 14]
             found.append(Particles(ids[:used], species, regions, whole[:used, :3], images[:used]))
         return found
 
@@ -89,24 +95,24 @@ class GpuBatch:
         return self._job.xp.zeros((len(self._task.keys), *shape), dtype)
 
     def _counts_at_start(self) -> np.ndarray:
-        task, species = self._task, len(self._task.expected)
+        task = self._task
+        species = len(self._task.expected)
         if task.particles:
             return np.array([np.bincount(particles.species, minlength=species) for particles in task.particles])
         released = np.bincount(task.releases["species"], task.releases["count"], species)
         return np.tile(released.astype(np.int64), (len(task.keys), 1))
 
     def _make_slots(self, slots: int) -> None:
-        memory, self._slots = self._memory, slots
+        memory = self._memory
+        self._slots = slots
         memory["links"] = memory["claims"] = None
         for name, shape in {
             "particles": (slots, 4),
             "ids": (slots,),
             "images": (slots * self._task.follows_images,),
         }.items():
-            old, memory[name] = (
-                memory.get(name),
-                self._zeros(*shape, dtype=np.int32 if name == "particles" else np.int64),
-            )
+            old = memory.get(name)
+            memory[name] = self._zeros(*shape, dtype=np.int32 if name == "particles" else np.int64)
             if old is not None:
                 memory[name][:, : old.shape[1]] = old
         memory["links"], memory["claims"] = self._zeros(slots), self._job.xp.full(memory["ids"].shape, -1, np.int64)
@@ -131,6 +137,8 @@ class GpuBatch:
             table[name] = self._memory[name].data.ptr + np.arange(len(table)) * (
                 self._memory[name].nbytes // len(table)
             )
-        table["key"], table["slots"], table["cells"] = self._task.keys, self._slots, self._cells
+        table["key"] = self._task.keys
+        table["slots"] = self._slots
+        table["cells"] = self._cells
         table["most_proposals"], table["grid_words"] = self._memory["proposals"].shape[1], self._memory["grid"].shape[1]
         return self._job.upload(table.view(np.uint8).reshape(len(table), -1))

@@ -10,11 +10,15 @@ from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-WARP, MOST_THREADS, FEWEST_THREADS = 32, 512, 64
+WARP = 32
+MOST_THREADS = 512
+FEWEST_THREADS = 64
 MOST_SHARED_BYTES = 24 * 1024
 FEW_SLOTS = 2**16
 PARTICLES_PER_THREAD_OF_ONE_BLOCK = 4  # up to which one block is quicker than several that must wait for each other
-SORTED_FROM_SLOTS, STEPS_BETWEEN_SORTS, NEVER = 2**19, 48, 2**30
+SORTED_FROM_SLOTS = 2**19
+STEPS_BETWEEN_SORTS = 48
+NEVER = 2**30
 
 
 class Shape(NamedTuple):
@@ -36,7 +40,8 @@ KERNELS = CudaFile(
 class Simulator:
     def __init__(self, job: Job, tables: Tables, follows_images: bool, slots: int) -> None:
         """``slots``: about how many all replicates have together."""
-        self._job, self._tables = job, job.upload(_packed(tables))
+        self._job = job
+        self._tables = job.upload(_packed(tables))
         self._shared_words = self._tables.size if self._tables.nbytes <= MOST_SHARED_BYTES else 0
         takes_substeps = tables.species["least_substep"] < tables.species["sigma"]
         self._shape = Shape(
@@ -66,7 +71,8 @@ class Simulator:
         blocks, threads = self._team(len(replicates), slots)
         sorts = STEPS_BETWEEN_SORTS if slots >= SORTED_FROM_SLOTS else NEVER
         arguments = (self._tables, self._shared_words, replicates, blocks, record_steps, step, sorts)
-        shared, grid = 4 * self._shared_words, len(replicates) * blocks
+        shared = 4 * self._shared_words
+        grid = len(replicates) * blocks
         KERNELS.launch("advance", self._shape, grid, threads, *arguments, shared_bytes=shared, cooperative=blocks > 1)
 
     def _team(self, replicates: int, slots: int) -> tuple[int, int]:

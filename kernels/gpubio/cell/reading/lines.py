@@ -10,7 +10,9 @@ from gpubio.runtime.files.streams import open_stream
 from gpubio.runtime.files.text import FileContent
 
 MOST_BYTES = 100_000_000
-MOST_XML_LINES, MOST_LINES, LONGEST_LINE = 5_000_000, 200_000, 100_000
+MOST_XML_LINES = 5_000_000
+MOST_LINES = 200_000
+LONGEST_LINE = 100_000
 
 
 def read_text(path: AnyPath) -> FileContent:

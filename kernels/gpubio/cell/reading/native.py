@@ -119,7 +119,8 @@ def _region_name(text: str) -> str:
 
 
 def _settings(rows: Iterable[Row]) -> dict[str, float]:
-    spellings, settings = {key.lower(): key for key in SETTINGS}, {}
+    spellings = {key.lower(): key for key in SETTINGS}
+    settings = {}
     for where, text in rows:
         with located(where):
             fields = _fields(re.sub("[=:]", " ", text))
@@ -152,7 +153,8 @@ def _regions(rows: Iterable[Row], length_unit: float) -> tuple[Box, ...]:
 
 def _overlap(one: Box, other: Box) -> bool:
     slack = SLACK * max(map(abs, itertools.chain(one.low, one.high, other.low, other.high)))
-    lows, highs = map(max, one.low, other.low), map(min, one.high, other.high)
+    lows = map(max, one.low, other.low)
+    highs = map(min, one.high, other.high)
     return all(high - low > slack for low, high in zip(lows, highs, strict=True))
 
 

@@ -93,8 +93,10 @@ def _refuse_unsupported(source: Any, name: str) -> None:
 
 
 def _species(one: Any, scales: Scales, diffusion: float | None) -> Species:
-    name, compartment = one.getId(), one.getCompartment()
-    molecules, is_counted = scales.amounts[name] * scales.molecules[name], name in scales.counted
+    name = one.getId()
+    compartment = one.getCompartment()
+    molecules = scales.amounts[name] * scales.molecules[name]
+    is_counted = name in scales.counted
     return Species(
         name,
         count=float(f"{molecules:.14g}") if is_counted else 0,
@@ -113,7 +115,9 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
             per_unit = scales.molecules[one.getId()] * symbols.amount_per_unit(one)
             per_nanomolar = scales.per_nanomolar(one)
             meanings[one.getId()] = scaled(per_nanomolar / per_unit, level(one.getId(), 1 / per_nanomolar))
-    kinetics, steps, idle = Kinetics(model), [], []
+    kinetics = Kinetics(model)
+    steps = []
+    idle = []
     for element in symbols.model.getListOfReactions():
         with reading(model.name, element):
             left, right = (_side(s, symbols) for s in (element.getListOfReactants(), element.getListOfProducts()))
@@ -143,7 +147,8 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
 def _side(references: Any, symbols: Symbols) -> tuple[str, ...]:
     names: list[str] = []
     for reference in references:
-        name, copies = reference.getSpecies(), symbols.stoichiometry(reference)
+        name = reference.getSpecies()
+        copies = symbols.stoichiometry(reference)
         if symbols.model.getSpecies(name) is None:
             raise InputError(f"{quoted(name)} is not a species of the model. Define it.")
         if copies % 1 > 0:

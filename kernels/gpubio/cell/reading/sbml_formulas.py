@@ -88,7 +88,8 @@ def divide(top: Formula, bottom: Formula) -> Formula:
 
 
 def power(base: Formula, exponent: Formula) -> Formula:
-    times, text = exponent.constant, f"{base.within(SINGLE)}^{exponent.within(SINGLE)}"
+    times = exponent.constant
+    text = f"{base.within(SINGLE)}^{exponent.within(SINGLE)}"
     if times is not None and base.constant is not None:
         return number(math.pow(base.constant, times))
     if times in (0, 1):

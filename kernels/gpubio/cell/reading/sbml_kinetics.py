@@ -72,11 +72,14 @@ class Kinetics:
         meeting = Counter(factor.species for factor, count in monomial for _ in range(count))
         if not self._counts_pairs(monomial):
             return None
-        reactants, products = Counter(self._checked(direction).reactants), Counter(direction.products)
-        absent, modifiers = reactants - meeting, meeting - reactants
+        reactants = Counter(self._checked(direction).reactants)
+        products = Counter(direction.products)
+        absent = reactants - meeting
+        modifiers = meeting - reactants
         if self._particles(absent - products) or len(self._particles(meeting)) > 2:
             return None
-        left, right = (reactants - absent) + modifiers, modifiers + (products - absent)
+        left = (reactants - absent) + modifiers
+        right = modifiers + (products - absent)
         volume = self.model.volume
         rate = size / volume * math.prod(volume / self.model._per_nanomolar(name) for name in left.elements())
         return Reaction(tuple(left.elements()), tuple(right.elements()), float(f"{rate:.14g}"), name=direction.name)

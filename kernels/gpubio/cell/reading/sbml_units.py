@@ -12,11 +12,14 @@ from gpubio.runtime.notes import warning
 
 LITRE = 1e15  # µm³
 REAL_VOLUMES = (1e-6, 1e6)  # µm³; a size outside is a placeholder, such as 1 litre
-USUAL_VOLUME, MOST_ASSUMED_MOLECULES, WORST_ROUNDING = 1.0, 1e6, 0.1
+USUAL_VOLUME = 1.0
+MOST_ASSUMED_MOLECULES = 1e6
+WORST_ROUNDING = 0.1
 TRACE = 1e-4  # of the highest starting concentration
 NANOMOLAR = {"nm": 1.0, "um": 1e3, "mm": 1e6, "m": 1e9}
 # Starting levels in mol/l that no particle model means, if the file declares no unit and if it does.
-ABSURD_UNDECLARED, ABSURD_DECLARED = 0.01, 1.0
+ABSURD_UNDECLARED = 0.01
+ABSURD_DECLARED = 1.0
 
 _NAME_THE_UNIT = 'Name the unit of its levels with read_model(units="uM") (--units): nM, uM, mM, M or molecules.'
 
@@ -30,7 +33,9 @@ _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
 
 class Scales:
     def __init__(self, symbols: Symbols, file: str, volume: float | None, units: str | None) -> None:
-        self._symbols, self._model, self._file = symbols, symbols.model, file
+        self._symbols = symbols
+        self._model = symbols.model
+        self._file = file
         self._species = {one.getId(): one for one in self._model.getListOfSpecies()}
         self.notes: list[str] = []
         with reading(file, self._model):
@@ -157,7 +162,8 @@ class Scales:
             raise InputError(f"{reason}, so the number of its molecules is unknown. {_NAME_THE_UNIT}")
         else:
             self._take_as("nm", doubtful)
-            self._doubt, taken = reason, "concentrations are taken as nM"
+            self._doubt = reason
+            taken = "concentrations are taken as nM"
         if doubtful:
             effect = "That sets the number of molecules, and so the noise, but not the ODE."
             self.notes.append(warning(f"{reason}, so its {taken}. {effect} {_NAME_THE_UNIT}"))

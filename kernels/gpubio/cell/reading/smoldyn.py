@@ -61,7 +61,8 @@ def _empty_model(script: Script) -> Model:
         raise InputError(f"The file ends before end_{script.block[0]}. Is it cut short?")
     if not script.has_dimension:
         raise InputError("There is no 'dim 3'. Is this only a part of a model, or cut short?")
-    start, stop = script.times.get("time_start", 0.0), script.times.get("time_stop")
+    start = script.times.get("time_start", 0.0)
+    stop = script.times.get("time_stop")
     if stop is not None and stop <= start:
         raise InputError(f"time_stop is {stop:g}; give a time after time_start, {start:g}.")
     return Model(
@@ -78,7 +79,8 @@ def _empty_model(script: Script) -> Model:
 def _without_surfaces(script: Script, model: Model) -> Model:
     if script.compartments:
         raise InputError(f"{script.where}: The file ends with compartments but no surface to bound them. Add one.")
-    counts, releases = Counter[str](), []
+    counts = Counter[str]()
+    releases = []
     for where, release in script.releases:
         if (release.low, release.high) == model.bounds:
             counts[release.species] += int(release.count)
@@ -145,10 +147,13 @@ def _add_molecules(script: Script, keyword: str, words: list[str]) -> None:
         count, species, *place = expect(words, "mol COUNT SPECIES X Y Z")
     else:
         count, species, name = expect(words, f"{keyword} COUNT SPECIES COMPARTMENT")
-        compartment, place = (known("compartment", name, script.compartments),), ["u"] * 3
+        compartment = (known("compartment", name, script.compartments),)
+        place = ["u"] * 3
     (x0, x1), (y0, y1), (z0, z1) = (_span(script, axis, word) for axis, word in enumerate(place))
-    low, high = (x0, y0, z0), (x1, y1, z1)
-    copies, species = int(script.number("The count", count) + 0.5), script.one_species(species)
+    low = (x0, y0, z0)
+    high = (x1, y1, z1)
+    copies = int(script.number("The count", count) + 0.5)
+    species = script.one_species(species)
     if copies:
         release = Release(species, copies, low, None if high == low else high, regions=compartment)
         script.releases.append((script.where, release))

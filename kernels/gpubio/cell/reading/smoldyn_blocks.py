@@ -19,7 +19,10 @@ from gpubio.cell.reading.smoldyn_script import (
 from gpubio.runtime.errors import InputError, quoted
 
 LOGIC = ("equal", "equalnot", "and", "andnot", "or", "ornot", "xor")
-MOST_SURFACES, MOST_PANELS, MOST_COMPARTMENTS, MOST_POINTS = 1000, 1000, 100, 100
+MOST_SURFACES = 1000
+MOST_PANELS = 1000
+MOST_COMPARTMENTS = 100
+MOST_POINTS = 100
 
 _ACTIONS = {"reflect": REFLECT, "transmit": TRANSMIT, "absorb": ABSORB}
 _SIDES = {"front": (True,), "back": (False,), "both": (True, False), "all": (True, False)}
@@ -114,7 +117,9 @@ def _add_panel(script: Script, surface: str, words: list[str]) -> None:
         facing = expect(words, "panel rect AXIS X Y Z LENGTH LENGTH [NAME]")[1]
         if facing[0] not in "+-" or facing[1:] not in AXES:
             raise InputError(f"The panel faces {quoted(facing)}; give a sign and an axis, such as +x or -2.")
-        axis, corner, edges = AXES[facing[1:]], script.point(words[2:5]), list(map(script.length, words[5:7]))
+        axis = AXES[facing[1:]]
+        corner = script.point(words[2:5])
+        edges = list(map(script.length, words[5:7]))
         edges.insert(axis, 0.0)
         (x0, x1), (y0, y1), (z0, z1) = (sorted((c, c + edge)) for c, edge in zip(corner, edges, strict=True))
         script.rectangles.append(Rectangle(script.where, surface, axis, facing[0] == "+", (x0, y0, z0), (x1, y1, z1)))

@@ -11,7 +11,8 @@ from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
 
 OBEYED = ("molcount", "molcountheader", "listmols", "overwrite", "incrementfile")
-MOST_DIGITS, MOST_GEOMETRIC_TIMES = 99, 1000
+MOST_DIGITS = 99
+MOST_GEOMETRIC_TIMES = 1000
 
 Schedule = tuple[float | None, float | None, float]
 """The first time, the last, and the interval."""
@@ -30,7 +31,8 @@ def add_command(script: Script, keyword: str, words: list[str]) -> None:
     timing = words[0].replace("I", "j").lower() if words else ""
     if timing not in _TIMINGS or len(words) < _TIMINGS[timing] + 2:
         raise InputError("cmd needs a timing (b, a, e, n, @ or i) with its numbers, and then a command.")
-    times, (name, *arguments) = words[1 : _TIMINGS[timing] + 1], words[_TIMINGS[timing] + 1 :]
+    times = words[1 : _TIMINGS[timing] + 1]
+    name, *arguments = words[_TIMINGS[timing] + 1 :]
     if name in OBEYED:
         numbers = [script.number("The time of a command", word, -math.inf) for word in times]
     elif _OBSERVES.fullmatch(name) or _NO_EFFECT.fullmatch(name):
@@ -68,7 +70,8 @@ def read_outputs(script: Script, start: float, dt: float | None) -> tuple[Output
 
 
 def _outputs_of(script: Script, command: Command, start: float, dt: float | None) -> list[Output]:
-    files, (file, *_) = script.files, [*expect(command.arguments, f"{command.name} [FILE]"), "stdout"]
+    files = script.files
+    file, *_ = [*expect(command.arguments, f"{command.name} [FILE]"), "stdout"]
     if file in _CONSOLES and command.name in ("overwrite", "incrementfile"):
         return []
     path, number = (file, 0) if file in _CONSOLES else (files.root + file, files.numbers.get(file, 0))
@@ -100,9 +103,11 @@ def _schedule(timing: str, numbers: list[float], start: float, dt: float | None)
 def _geometric(start: float, first: float, last: float, interval: float, growth: float) -> list[Schedule]:
     if interval <= 0 or growth <= 1:
         raise InputError("This command needs an interval above 0, and a factor above 1 by which that grows.")
-    times, time = list[float](), max(start, first)
+    times = list[float]()
+    time = max(start, first)
     while time <= last:
         times.append(time)
         require_at_most("times for this command", len(times), MOST_GEOMETRIC_TIMES)
-        time, interval = time + interval, interval * growth
+        time = time + interval
+        interval = interval * growth
     return [(time, time, 0.0) for time in times]

@@ -14,7 +14,8 @@ NEGLIGIBLE = 0.01  # of a region
 
 class Compartments:
     def __init__(self, script: Script, space: Space):
-        self.script, self.space = script, space
+        self.script = script
+        self.space = space
         self.samples = [self._sample(index) for index in range(len(space.names))]
         self.found: dict[str, set[int]] = {}
 

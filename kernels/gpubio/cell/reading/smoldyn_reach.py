@@ -20,9 +20,11 @@ Reach = dict[str, set[int]]
 def with_surfaces(script: Script, model: Model, name: str) -> Model:
     """``model`` has the species and times, and as yet nothing in it."""
     geometry = geometry_of(script, name)
-    space, compartments = geometry.space, Compartments(script, geometry.space)
+    space = geometry.space
+    compartments = Compartments(script, geometry.space)
     reach: Reach = {species: set() for species in script.diffusion}
-    releases, sites = [], []
+    releases = []
+    sites = []
     for where, release in script.releases:
         with located(where):
             release, regions = _placed(release, compartments)
@@ -37,7 +39,8 @@ def with_surfaces(script: Script, model: Model, name: str) -> Model:
     low, high = space.bounding_box(space.mask(_names(space, inhabited)))
     # Walls close about the molecules are quicker than faces, but a face needs the region that lies past it.
     if not {face.target for face in faces}.issubset(_names(space, _inside(space, low, high))):
-        low, high = space.low, space.high
+        low = space.low
+        high = space.high
     kept = _inside(space, low, high)
     with located(name):
         model = replace(
@@ -66,11 +69,14 @@ def _inside(space: Space, low: np.ndarray, high: np.ndarray) -> set[int]:
 
 def _placed(release: Release, compartments: Compartments) -> tuple[Release, set[int]]:
     """The release with the names of its regions, and the regions that get molecules from it."""
-    space, low, high = compartments.space, np.array(release.low), np.array(release.high or release.low)
+    space = compartments.space
+    low = np.array(release.low)
+    high = np.array(release.high or release.low)
     allowed = compartments.regions(release.regions[0]) if release.regions else set(range(len(space.names)))
     if release.regions and allowed:
         least, most = space.bounding_box(space.mask(_names(space, allowed)))
-        low, high = np.maximum(low, least), np.minimum(high, most)
+        low = np.maximum(low, least)
+        high = np.minimum(high, most)
     placed = replace(release, low=as_point(low), high=release.high and as_point(high))
     hit = set(space.region_at(validation.trial_points(placed)).tolist())
     regions = (hit | _inside(space, low, high)) & allowed

@@ -23,7 +23,8 @@ def add_reaction(script: Script, keyword: str, words: list[str]) -> None:
         kind, _, place = words[0].partition("=")
         if kind != "compartment":
             raise unsupported(f"A reaction with {quoted(words[0])}")
-        compartment, words = (known("compartment", place, script.compartments),), words[1:]
+        compartment = (known("compartment", place, script.compartments),)
+        words = words[1:]
     if not (found := _FORM.fullmatch(" ".join(words))):
         raise InputError(f"{quoted(' '.join(words))} should have the form 'NAME A + B -> C RATE', with those blanks.")
     name, left, arrow, right, constants = found.groups()
@@ -79,7 +80,8 @@ def settle(script: Script) -> None:
 
 def _settled(script: Script, reaction: Reaction) -> Reaction:
     """Of a rate, a radius and a probability, keep those that Smoldyn would go by."""
-    is_pair, plain = len(reaction.reactants) == 2, dataclasses.replace(reaction, radius=None, probability=None)
+    is_pair = len(reaction.reactants) == 2
+    plain = dataclasses.replace(reaction, radius=None, probability=None)
     if reaction.name in script.rated:
         is_off = not reaction.rate or (is_pair and reaction.probability == 0)
     else:
@@ -96,7 +98,8 @@ def _settled(script: Script, reaction: Reaction) -> Reaction:
 
 def _side_by_side(rivals: list[Reaction]) -> list[float]:
     """Smoldyn tries one probability after the other on what is left. Ours hold all at once."""
-    chances, left = [], 1.0
+    chances = []
+    left = 1.0
     for reaction in rivals:
         chances.append(left * (reaction.probability or 0.0))
         left -= chances[-1]

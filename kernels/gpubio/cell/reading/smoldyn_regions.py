@@ -67,10 +67,13 @@ def _outside(script: Script, rectangles: list[Rectangle], balls: list[Ball]) -> 
     low, high = np.array(script.corners())
     for ball in balls:
         centre = np.array(ball.centre)
-        low, high = np.minimum(low, centre - ball.radius), np.maximum(high, centre + ball.radius)
+        low = np.minimum(low, centre - ball.radius)
+        high = np.maximum(high, centre + ball.radius)
     if rectangles:
-        least, most = np.min([one.low for one in rectangles], 0), np.max([one.high for one in rectangles], 0)
-        margin, touch = MARGIN * (most - least).max(), 1e-4 * (high - low)
+        least = np.min([one.low for one in rectangles], 0)
+        most = np.max([one.high for one in rectangles], 0)
+        margin = MARGIN * (most - least).max()
+        touch = 1e-4 * (high - low)
         low = np.where(least < low + touch, least - margin, low)
         high = np.where(most > high - touch, most + margin, high)
     return Box(OUTSIDE, as_point(low), as_point(high))
@@ -92,7 +95,8 @@ class _Grid:
 
     def beside(self, panel: Rectangle) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The blocks below it, and those above."""
-        blocks, axis = self.blocks(panel), panel.axis
+        blocks = self.blocks(panel)
+        axis = panel.axis
         below, above = (slice(blocks[axis].start + step, blocks[axis].start + step + 1) for step in (-1, 0))
         return (*blocks[:axis], below, *blocks[axis + 1 :]), (*blocks[:axis], above, *blocks[axis + 1 :])
 
@@ -117,7 +121,8 @@ def _boxes(rectangles: list[Rectangle], outside: Box) -> list[Box]:
         return [outside]
     with located(rectangles[0].where):
         grid = _Grid([outside, *rectangles])
-        rooms, boxes = grid.rooms(rectangles), [outside]
+        rooms = grid.rooms(rectangles)
+        boxes = [outside]
         if rooms.max() > MOST_REGIONS:
             raise InputError(f"The rect panels make {rooms.max():,} regions; the most is {MOST_REGIONS}.")
     for spans in ndimage.find_objects(rooms)[1:]:
@@ -195,7 +200,8 @@ def _flat_borders(boxes: list[Box], rectangles: list[Rectangle]) -> Borders:
             for number in np.unique(patch):
                 patch[patch == number] = len(covers)
                 covers.append((*covers[number], panel))
-        along, cover = np.moveaxis(owners, axis, 0), np.moveaxis(cover, axis, 0)
+        along = np.moveaxis(owners, axis, 0)
+        cover = np.moveaxis(cover, axis, 0)
         meetings = np.stack([along[:-1], along[1:], cover[:-1]], -1)[along[:-1] != along[1:]]
         for below, above, number in np.unique(meetings, axis=0).tolist():
             borders[below, above].add(tuple((panel, not panel.faces_up) for panel in covers[number]))
@@ -221,7 +227,8 @@ def _with_ways_back(
     script: Script, species: str, actions: dict[tuple[int, int], float]
 ) -> dict[tuple[int, int], float]:
     """Opposite a rate, Smoldyn takes "transmit" for the permeability at which every crossing passes."""
-    found, diffusion = dict(actions), script.diffusion[species]
+    found = dict(actions)
+    diffusion = script.diffusion[species]
     for (source, target), rate in actions.items():
         if not (diffusion and 0 < rate < TRANSMIT and actions[target, source] == TRANSMIT):
             continue

@@ -8,8 +8,10 @@ from gpubio.cell.reading.lines import LONGEST_LINE, MOST_LINES, lines_of, locate
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.atomic import as_path
 
-DEEPEST_INCLUDE, MOST_INCLUDES = 16, 1000
-MOST_MACROS, DEEPEST_CONDITION = 1000, 100
+DEEPEST_INCLUDE = 16
+MOST_INCLUDES = 1000
+MOST_MACROS = 1000
+DEEPEST_CONDITION = 100
 MOST_CHARACTERS = 20_000_000  # since macros and included files may multiply each other
 
 Statement = tuple[str, list[str]]

@@ -50,9 +50,11 @@ def read_model(
         raise InputError(f"The model is {quoted(source)}; give a file's path, its text, or a Model.")
     if isinstance(source, str) and ("\n" in source or "\r" in source):
         data = source.encode(errors="replace")
-        content, folder = FileContent(TYPED_MODEL, hashlib.sha256(data).hexdigest(), data), None
+        content = FileContent(TYPED_MODEL, hashlib.sha256(data).hexdigest(), data)
+        folder = None
     else:
-        content, folder = read_text(source), as_path(source).parent
+        content = read_text(source)
+        folder = as_path(source).parent
     model = _read_content(content, folder, volume, diffusion, units)
     if endless := [one.name for one in model.species if not math.isfinite(model._spread(one))]:
         raise InputError(f"{content.name}: {quoted(endless[0])} starts with more molecules than can be counted.")

@@ -32,8 +32,12 @@ def open_simularium(target: Path, model: Model, frame_seconds: float) -> Iterato
 
 class _Writer:
     def __init__(self, file: BinaryIO, model: Model, frame_seconds: float) -> None:
-        self._file, self._model, self._frame_seconds = file, model, frame_seconds
-        self._frames, self._ids, self._numbers = 0, np.empty(0, np.int64), np.empty(0, np.int64)
+        self._file = file
+        self._model = model
+        self._frame_seconds = frame_seconds
+        self._frames = 0
+        self._ids = np.empty(0, np.int64)
+        self._numbers = np.empty(0, np.int64)
         longest = float(model._space.edges.max())
         # The camera looks at the origin, from a distance that suits a box of 10 to 100 units.
         self._unit = 10.0 ** math.floor(math.log10(longest / 10))
@@ -92,5 +96,6 @@ class _Writer:
         numbers[numbers < 0] = np.setdiff1d(np.arange(len(self._ids) + born), self._numbers, assume_unique=True)[:born]
         if numbers.max(initial=0) > MOST_NUMBERS:
             raise InputError(f"A .simularium file cannot tell {len(ids):,} particles apart. Write a .pvd file.")
-        self._ids, self._numbers = ids.copy(), numbers
+        self._ids = ids.copy()
+        self._numbers = numbers
         return numbers

@@ -24,7 +24,8 @@ _TYPES = {"UInt8": "u1", "UInt16": "<u2", "Int64": "<i8", "Float64": "<f8"}
 
 @contextlib.contextmanager
 def open_pvd(target: Path, model: Model) -> Iterator[Callable[[Frame], None]]:
-    folder, numbers = target.with_name(f"{target.stem}_frames"), itertools.count()
+    folder = target.with_name(f"{target.stem}_frames")
+    numbers = itertools.count()
     names = _names("species_names", [one.name for one in model.species]) + _names("region_names", model._space.names)
     with scratch_in(target.parent, target=target) as scratch:
         _require_replaceable(target, folder)
@@ -61,7 +62,8 @@ def _names(label: str, names: list[str]) -> str:
 
 
 def _write_frame(path: Path, frame: Frame, names: str) -> None:
-    count, blocks = len(frame.ids), list[np.ndarray]()
+    count = len(frame.ids)
+    blocks = list[np.ndarray]()
 
     def array(name: str, kind: str, values: np.ndarray, components: int = 1) -> str:
         offset = sum(8 + block.nbytes for block in blocks)

@@ -51,7 +51,9 @@ def connectivity_within(job: Job, store: np.ndarray, groups: Groups, rule: Adjac
 def _similarities(r: np.ndarray, kind: int, least: float, out: np.ndarray) -> None:
     """What is raised to the power: |r|, (1 + r) / 2 or max(r, 0); 0 where that is under ``least``."""
     real = r.dtype.type
-    zero, half, floor = real(0), real(0.5), real(least)
+    zero = real(0)
+    half = real(0.5)
+    floor = real(least)
     for j in range(len(r)):
         value = abs(r[j]) if kind == UNSIGNED else half + half * r[j] if kind == SIGNED else r[j]
         out[j] = value if value >= floor else zero
@@ -77,7 +79,8 @@ def _adjacencies(r: np.ndarray, kind: int, parameter: float, base: np.ndarray, o
 
 @summing_kernel
 def _power_sums(store: np.ndarray, kind: int, k: np.ndarray, first: int, last: int) -> None:
-    zero, least = store.dtype.type(0), store.dtype.type(NEGLIGIBLE ** (1 / 10))
+    zero = store.dtype.type(0)
+    least = store.dtype.type(NEGLIGIBLE ** (1 / 10))
     base = np.empty(CHUNK, store.dtype)
     for i in range(first, last):
         for start in range(0, len(store), CHUNK):
@@ -90,13 +93,24 @@ def _power_sums(store: np.ndarray, kind: int, k: np.ndarray, first: int, last: i
             for j in range(len(r)):
                 a = base[j]
                 a2 = a * a
-                s1, s2, s3 = s1 + a, s2 + a2, s3 + a2 * a
+                s1 = s1 + a
+                s2 = s2 + a2
+                s3 = s3 + a2 * a
                 a4 = a2 * a2 if a > least * least else zero
-                s4, s5, s6, s7, s8 = s4 + a4, s5 + a4 * a, s6 + a4 * a2, s7 + a4 * a2 * a, s8 + a4 * a4
+                s4 = s4 + a4
+                s5 = s5 + a4 * a
+                s6 = s6 + a4 * a2
+                s7 = s7 + a4 * a2 * a
+                s8 = s8 + a4 * a4
                 a8 = a4 * a4
                 a10 = a8 * a2 if a > least else zero
-                s9, s10, s12, s14 = s9 + a8 * a, s10 + a8 * a2, s12 + a10 * a2, s14 + a10 * a4
-                s16, s18, s20 = s16 + a10 * a4 * a2, s18 + a10 * a8, s20 + a10 * a10
+                s9 = s9 + a8 * a
+                s10 = s10 + a8 * a2
+                s12 = s12 + a10 * a2
+                s14 = s14 + a10 * a4
+                s16 = s16 + a10 * a4 * a2
+                s18 = s18 + a10 * a8
+                s20 = s20 + a10 * a10
             for column, total in enumerate((s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s12, s14, s16, s18, s20)):
                 k[i, column] += total
 
@@ -108,7 +122,8 @@ def _adjacency(
     base = np.empty(CHUNK, store.dtype)
     for i in range(first, last):
         for start in range(0, len(store), CHUNK):
-            r, a = store[i, start : start + CHUNK], out[i, start : start + CHUNK]
+            r = store[i, start : start + CHUNK]
+            a = out[i, start : start + CHUNK]
             _adjacencies(r, kind, power, base, a)
             if start <= i < start + CHUNK:
                 a[i - start] = 0
@@ -121,17 +136,22 @@ def _adjacency(
 
 @kernel
 def _finish_overlap(store: np.ndarray, work: np.ndarray, k: np.ndarray, by_mean: bool, first: int, last: int) -> None:
-    one, half = store.dtype.type(1), store.dtype.type(0.5)
+    one = store.dtype.type(1)
+    half = store.dtype.type(0.5)
     for top in range(first, last, TRANSPOSE_TILE):
         bottom = min(last, top + TRANSPOSE_TILE)
         for i in range(top, bottom):
-            shared, a, k_other, k_own = store[i, i + 1 :], work[i, i + 1 :], k[i + 1 :], k[i]
+            shared = store[i, i + 1 :]
+            a = work[i, i + 1 :]
+            k_other = k[i + 1 :]
+            k_own = k[i]
             for j in range(len(a)):
                 most = half * (k_own + k_other[j]) if by_mean else min(k_own, k_other[j])
                 shared[j] = a[j] = min(one, abs(shared[j] + a[j]) / (most + one - abs(a[j])))
             work[i, i] = one
         for j in range(top + 1, len(store)):
-            source, target = store[top : min(bottom, j), j], work[j, top:bottom]
+            source = store[top : min(bottom, j), j]
+            target = work[j, top:bottom]
             for i in range(len(source)):
                 target[i] = source[i]
 
@@ -141,7 +161,9 @@ def _connectivity_within(
     store: np.ndarray, members: np.ndarray, first: int, kind: int, parameter: float, sums: np.ndarray
 ) -> None:
     count = len(members)
-    r, base, a = np.empty(count, store.dtype), np.empty(count, store.dtype), np.empty(count, store.dtype)
+    r = np.empty(count, store.dtype)
+    base = np.empty(count, store.dtype)
+    a = np.empty(count, store.dtype)
     for own in range(first, count):
         row = store[members[own]]
         for other in range(own):

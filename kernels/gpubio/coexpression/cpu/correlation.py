@@ -44,7 +44,8 @@ def _standardise(genes: Profiles, samples: np.ndarray, ascending: np.ndarray, fi
 def _correct(
     r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool, scratch: tuple[np.ndarray, ...], first: int, last: int
 ) -> None:
-    n, (samples, ascending, scores_x, scores_y) = x.values.shape[1], scratch
+    n = x.values.shape[1]
+    samples, ascending, scores_x, scores_y = scratch
     block_has_gaps = x.gap_starts[last] > x.gap_starts[first]
     for j in range(last - 1 if lower_only else len(y.values)):
         gaps_y = y.gap_starts[j + 1] - y.gap_starts[j]
@@ -52,19 +53,25 @@ def _correct(
             continue
         for i in range(max(first, j + 1) if lower_only else first, last):
             # What each gene loses: the samples that it has and its partner lacks.
-            lost_x, sum_x, squares_x = 0, 0.0, 0.0
+            lost_x = 0
+            sum_x = 0.0
+            squares_x = 0.0
             for gap in range(y.gap_starts[j], y.gap_starts[j + 1]):
                 sample = y.gap_samples[gap]
                 score = x.unit[i, sample]
                 lost_x += x.present[i, sample]
-                sum_x, squares_x = sum_x + score, squares_x + score * score
-            lost_y, sum_y, squares_y = x.gap_starts[i + 1] - x.gap_starts[i] - (gaps_y - lost_x), 0.0, 0.0
+                sum_x = sum_x + score
+                squares_x = squares_x + score * score
+            lost_y = x.gap_starts[i + 1] - x.gap_starts[i] - (gaps_y - lost_x)
+            sum_y = 0.0
+            squares_y = 0.0
             if lost_x == 0 and lost_y == 0:
                 continue
             if x.method == PEARSON:
                 for gap in range(x.gap_starts[i], x.gap_starts[i + 1]):
                     score = y.unit[j, x.gap_samples[gap]]
-                    sum_y, squares_y = sum_y + score, squares_y + score * score
+                    sum_y = sum_y + score
+                    squares_y = squares_y + score * score
                 per_sample = 1 / (n - gaps_y - lost_y)
                 left_x = 1 - squares_x - sum_x * sum_x * per_sample
                 left_y = 1 - squares_y - sum_y * sum_y * per_sample
@@ -83,9 +90,12 @@ def _score(
     genes: Profiles, gene: int, partner: np.ndarray, ascending: np.ndarray, samples: np.ndarray, out: np.ndarray
 ) -> None:
     """Score a gene on those of its samples that ``partner`` marks, scaled to length 1; all 0 if it is constant."""
-    values, present, count = genes.values[gene], genes.present[gene], 0
+    values = genes.values[gene]
+    present = genes.present[gene]
+    count = 0
     if genes.method != PEARSON:
-        order, own_ascending = genes.order[gene], genes.ascending[gene]
+        order = genes.order[gene]
+        own_ascending = genes.ascending[gene]
         for position in range(len(values) - (genes.gap_starts[gene + 1] - genes.gap_starts[gene])):
             ascending[np.uint64(count)], samples[np.uint64(count)] = own_ascending[position], order[position]
             count += partner[np.uint32(order[position])]
@@ -96,10 +106,12 @@ def _score(
         if genes.method == BICOR and count:
             centre, below, above = _biweight_scales(ascending[:count], genes.max_p_outliers)
         if below == 0:  # Pearson, and bicor's fallback when the MAD is 0
-            total, count = 0.0, 0
+            total = 0.0
+            count = 0
             for s in range(len(values)):
                 shared = present[s] & partner[s]
-                total, count = total + (values[s] if shared else 0.0), count + shared
+                total = total + (values[s] if shared else 0.0)
+                count = count + shared
             centre = total / max(1, count)
         for s in range(len(values)):
             deviation = values[s] - centre
@@ -142,7 +154,8 @@ def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[floa
 @helper
 def _kth_deviation(ascending: np.ndarray, median: float, k: int) -> float:
     """The k values nearest the median are neighbours in sorted order: bisect for where their run starts."""
-    low, high = 0, len(ascending) - k
+    low = 0
+    high = len(ascending) - k
     while low < high:
         middle = (low + high) // 2
         if median - ascending[middle] > ascending[middle + k] - median:

@@ -22,7 +22,8 @@ def gram_multiplier(job: Job, unit: np.ndarray, groups: Groups) -> Callable[[np.
     parts_per_task = len(group) * VALUES_PER_TASK // (len(groups.members) * unit.shape[1])
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
-        vectors, parts = np.ascontiguousarray(vectors), np.zeros((len(group), unit.shape[1] + 1))
+        vectors = np.ascontiguousarray(vectors)
+        parts = np.zeros((len(group), unit.shape[1] + 1))
         job.threads.for_ranges(
             lambda first, last: _multiply(unit, groups.members, starts, group, vectors, parts, first, last),
             len(group),
@@ -45,10 +46,12 @@ def _multiply(
     last: int,
 ) -> None:
     for part in range(first, last):
-        vector, out = vectors[group[part]], parts[part]
+        vector = vectors[group[part]]
+        out = parts[part]
         for gene in members[starts[part] : starts[part + 1]]:
             # Both halves of Z.T @ (Z @ v) while the gene's row is in cache.
-            row, along = unit[gene], 0.0
+            row = unit[gene]
+            along = 0.0
             for s in range(len(row)):
                 along += row[s] * vector[s]
             for s in range(len(row)):

@@ -65,10 +65,13 @@ def _catch_up(overlap: np.ndarray, clusters: _Clusters, merges: Merges, i: int, 
 def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.ndarray, merges_done: int) -> None:
     for i in stale:
         _catch_up(overlap, clusters, merges, np.int64(i), merges_done)  # type: ignore[arg-type]
-        nearest, best, runner_up = GONE, overlap.dtype.type(GONE), overlap.dtype.type(GONE)
+        nearest = GONE
+        best = overlap.dtype.type(GONE)
+        runner_up = overlap.dtype.type(GONE)
         for start in range(0, len(overlap), SCAN_STEP):
             # Nearly every stretch holds nothing new, which a vector loop finds out quickly.
-            stretch, higher = overlap[i, start : start + SCAN_STEP], False
+            stretch = overlap[i, start : start + SCAN_STEP]
+            higher = False
             for j in range(len(stretch)):
                 higher |= stretch[j] > runner_up
             for j in range(len(stretch) if higher else 0):
@@ -76,7 +79,9 @@ def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.
                     nearest, best, runner_up = start + j, stretch[j], best
                 elif stretch[j] > runner_up:
                     runner_up = stretch[j]
-        clusters.nearest[i], clusters.best[i], clusters.runner_up[i] = nearest, best, runner_up
+        clusters.nearest[i] = nearest
+        clusters.best[i] = best
+        clusters.runner_up[i] = runner_up
 
 
 @kernel
@@ -88,8 +93,11 @@ def _blend(of_kept: float, of_dropped: float, dropped_share: float) -> float:
 def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, merges: Merges, until: int) -> int:
     """Merge until at most ``until`` clusters are left or a round finds no pair. Returns how many are left."""
     size, nearest, best, runner_up, last_merge, _ = clusters
-    leaves, left = len(overlap), len(alive)
-    resting, stale, share = np.empty(left, np.uint32), np.empty(left, np.uint32), np.empty(leaves)
+    leaves = len(overlap)
+    left = len(alive)
+    resting = np.empty(left, np.uint32)
+    stale = np.empty(left, np.uint32)
+    share = np.empty(leaves)
     while left > until:
         first = last = leaves - left
         rest_count = stale_count = survivors = 0
@@ -103,10 +111,12 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
                 _catch_up(overlap, clusters, merges, partner, first)
                 share[last] = size[partner] / (size[i] + size[partner])
                 size[i] += size[partner]
-                merges.kept[last], merges.dropped[last] = i, partner
+                merges.kept[last] = i
+                merges.dropped[last] = partner
                 merges.size[last], merges.overlap[last] = size[i], best[i]
                 stale[stale_count] = i
-                last, stale_count = last + 1, stale_count + 1
+                last = last + 1
+                stale_count = stale_count + 1
             else:
                 continue
             alive[survivors] = i
@@ -116,21 +126,27 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
         left = survivors
 
         for merge in range(first, last):
-            a, b = merges.kept[merge], merges.dropped[merge]
-            kept, dropped = overlap[a], overlap[b]
-            last_merge[a], last_merge[b] = merge, GONE
+            a = merges.kept[merge]
+            b = merges.dropped[merge]
+            kept = overlap[a]
+            dropped = overlap[b]
+            last_merge[a] = merge
+            last_merge[b] = GONE
             for j in resting[:rest_count]:
                 kept[j] = _blend(kept[j], dropped[j], share[merge])
                 value = kept[j]
                 if nearest[j] == a or nearest[j] == b:
                     if value > runner_up[j] or value == best[j]:
-                        nearest[j], best[j] = a, value
+                        nearest[j] = a
+                        best[j] = value
                     else:
                         stale[stale_count] = j
                         stale_count += 1
             for other in range(merge + 1, last):
-                c, d = merges.kept[other], merges.dropped[other]
-                with_c, with_d = _blend(kept[c], dropped[c], share[merge]), _blend(kept[d], dropped[d], share[merge])
+                c = merges.kept[other]
+                d = merges.dropped[other]
+                with_c = _blend(kept[c], dropped[c], share[merge])
+                with_d = _blend(kept[d], dropped[d], share[merge])
                 kept[c] = overlap[c, a] = _blend(with_c, with_d, share[other])
         _rescan(overlap, clusters, merges, stale[:stale_count], last)
     return left

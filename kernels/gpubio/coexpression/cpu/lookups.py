@@ -34,7 +34,8 @@ def strong_pairs(
     job: Job, store: np.ndarray, genes: np.ndarray, upper: bool, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
     counts = _count_by_row(job, store, genes, upper, least)
-    columns, places = np.empty(counts.sum(), np.int32), np.cumsum(counts) - counts
+    columns = np.empty(counts.sum(), np.int32)
+    places = np.cumsum(counts) - counts
     job.threads.for_ranges(
         lambda first, last: _scan(store, genes, upper, least, places, columns, first, last), len(genes), ROWS_PER_TASK
     )
@@ -42,7 +43,8 @@ def strong_pairs(
 
 
 def _count_by_row(job: Job, store: np.ndarray, genes: np.ndarray, upper: bool, least: float) -> np.ndarray:
-    counts, nowhere = np.zeros(len(genes), np.int64), np.empty(0, np.int32)
+    counts = np.zeros(len(genes), np.int64)
+    nowhere = np.empty(0, np.int32)
     job.threads.for_ranges(
         lambda first, last: _scan(store, genes, upper, least, counts, nowhere, first, last), len(genes), ROWS_PER_TASK
     )
@@ -62,7 +64,8 @@ def _scan(
 ) -> None:
     """Advance each row's place past its strong pairs, writing their columns unless there is nowhere to write."""
     for own in range(first, last):
-        row, place = store[genes[own]], places[own]
+        row = store[genes[own]]
+        place = places[own]
         for other in genes[own + 1 :] if upper else genes[:own]:
             is_strong = abs(row[np.uint64(other)]) >= least
             if len(columns) and is_strong:
@@ -76,7 +79,8 @@ def _means_within(
     store: np.ndarray, members: np.ndarray, starts: np.ndarray, means: np.ndarray, first: int, last: int
 ) -> None:
     for group in range(first, last):
-        genes, total = members[starts[group] : starts[group + 1]], 0.0
+        genes = members[starts[group] : starts[group + 1]]
+        total = 0.0
         for a in genes:
             for b in genes:
                 if a < b:
@@ -93,7 +97,8 @@ def _sums_with_groups(
     for group in range(len(sums)):
         for member in members[starts[group] : starts[group + 1]]:
             begin = max(first, member + 1)
-            row, out = store[member, begin:last], sums[group, begin:last]
+            row = store[member, begin:last]
+            out = sums[group, begin:last]
             for j in range(len(row)):
                 out[j] += row[j]
     for gene in range(first, last):
@@ -101,7 +106,8 @@ def _sums_with_groups(
         for group in range(len(sums)):
             while later[group] < starts[group + 1] and members[later[group]] <= gene:
                 later[group] += 1
-            after, total = members[later[group] : starts[group + 1]], 0.0
+            after = members[later[group] : starts[group + 1]]
+            total = 0.0
             for position in range(len(after)):
                 total += row[after[position]]
             sums[group, gene] += total

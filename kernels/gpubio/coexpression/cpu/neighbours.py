@@ -56,17 +56,22 @@ def _popcount(_: Any, word: Any) -> Any:
 @summing_kernel
 def _row_sums(store: np.ndarray, sums: np.ndarray, first: int, last: int) -> None:
     for i in range(first, last):
-        row, total, squares = store[i], 0.0, 0.0
+        row = store[i]
+        total = 0.0
+        squares = 0.0
         for j in range(i):
             r = np.float64(row[j])
-            total, squares = total + abs(r), squares + r * r
-        sums[0, i], sums[1, i] = total, squares
+            total = total + abs(r)
+            squares = squares + r * r
+        sums[0, i] = total
+        sums[1, i] = squares
 
 
 @kernel
 def _find_edges(store: np.ndarray, least: float, first: int, is_edge: np.ndarray) -> None:
     for i in range(first, first + len(is_edge)):
-        row, out = store[i], is_edge[i - first]
+        row = store[i]
+        out = is_edge[i - first]
         for j in range(len(row)):
             out[j] = abs(row[j]) >= least
         out[i] = False
@@ -86,7 +91,8 @@ def _similarity(
 ) -> None:
     shared = np.empty(COLUMNS_AT_A_TIME, np.int64)
     for left in range(first - first % COLUMNS_AT_A_TIME, len(genes), COLUMNS_AT_A_TIME):
-        panel, right = panels[left // COLUMNS_AT_A_TIME], min(len(genes), left + COLUMNS_AT_A_TIME)
+        panel = panels[left // COLUMNS_AT_A_TIME]
+        right = min(len(genes), left + COLUMNS_AT_A_TIME)
         for i in range(first, last):
             shared[:] = 0
             for w in range(rows.shape[1]):

@@ -43,6 +43,7 @@ def _mirror(store: np.ndarray, first: int, last: int) -> None:
         bottom = min(last, top + TRANSPOSE_TILE)
         for j in range(bottom - 1):
             start = max(top, j + 1)
-            source, target = store[start:bottom, j], store[j, start:bottom]
+            source = store[start:bottom, j]
+            target = store[j, start:bottom]
             for i in range(bottom - start):
                 target[i] = source[i]

@@ -27,7 +27,8 @@ def adjacency(job: Job, store: DeviceArray, rule: AdjacencyRule, signed: bool, o
 
 
 def finish_overlap(job: Job, store: DeviceArray, work: DeviceArray, k: np.ndarray, by_mean: bool) -> None:
-    tiles, k = blocks_for(len(store), TILE), job.upload(k.astype(store.dtype))
+    tiles = blocks_for(len(store), TILE)
+    k = job.upload(k.astype(store.dtype))
     KERNELS.launch("finish_overlap", store.dtype, (tiles, tiles), TILE_BLOCK, store, work, len(store), k, by_mean)
 
 

@@ -10,9 +10,11 @@ from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
-BLOCK, WARPS_PER_BLOCK = 128, 4
+BLOCK = 128
+WARPS_PER_BLOCK = 4
 MOST_BLOCKS = 8192
-MOST_SHARED_BYTES, MOST_OVERFLOW_BYTES = 48 * 2**10, 128 * 2**20
+MOST_SHARED_BYTES = 48 * 2**10
+MOST_OVERFLOW_BYTES = 128 * 2**20
 VALUES_PER_LAUNCH = 10**10
 
 
@@ -22,11 +24,13 @@ def standardise(job: Job, profiles: Profiles) -> None:
 
 
 def correct_for_gaps(job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
-    (rows, columns), samples = r.shape, x.values.shape[1]
+    rows, columns = r.shape
+    samples = x.values.shape[1]
     step = max(1, VALUES_PER_LAUNCH // (columns * samples))
     for first in range(0, rows, step):
         last = min(rows, first + step)
-        tasks, sizes = (last - first) * blocks_for(columns, 32), (samples, columns, first, last, lower_only)
+        tasks = (last - first) * blocks_for(columns, 32)
+        sizes = (samples, columns, first, last, lower_only)
         _launch(job, "correct_for_gaps", r.dtype, x, tasks, r, *x[:-2], *y, *sizes)
         job.device.synchronise()
         job.report((last / rows) ** 2 if lower_only else None)

@@ -11,17 +11,21 @@ from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
-BLOCK, WARP = 256, 32
+BLOCK = 256
+WARP = 32
 
 
 def gram_multiplier(job: Job, unit: DeviceArray, groups: Groups) -> Callable[[np.ndarray], np.ndarray]:
-    count, samples = len(groups.sizes), unit.shape[1]
+    count = len(groups.sizes)
+    samples = unit.shape[1]
     members, starts = map(job.upload, groups)
     group_of = job.upload(np.repeat(np.arange(count), groups.sizes))
-    along, products = job.xp.empty(len(members)), job.xp.empty((count, samples + 1))
+    along = job.xp.empty(len(members))
+    products = job.xp.empty((count, samples + 1))
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
-        blocks, rows = blocks_for(len(members) * WARP, BLOCK), (unit, samples, members)
+        blocks = blocks_for(len(members) * WARP, BLOCK)
+        rows = (unit, samples, members)
         KERNELS.launch("project", unit.dtype, blocks, BLOCK, *rows, len(members), group_of, job.upload(vectors), along)
         grid = (count, blocks_for(samples + 1, WARP))
         KERNELS.launch("combine", unit.dtype, grid, (WARP, WARP), *rows, starts, along, products)

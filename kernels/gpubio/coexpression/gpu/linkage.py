@@ -10,16 +10,19 @@ from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
-BLOCK, RESCAN_BLOCK = 256, 1024
+BLOCK = 256
+RESCAN_BLOCK = 1024
 ROUNDS_PER_REPLAY = 64
 
 
 def average_linkage(job: Job, work: DeviceArray) -> Merges:
-    xp, leaves = job.xp, len(work)
+    xp = job.xp
+    leaves = len(work)
     processors = xp.cuda.Device().attributes["MultiProcessorCount"]
     size, nearest, partner, stale, kept, dropped, merged_size = xp.empty((7, leaves), np.int32)
     best, runner_up, merged_overlap = xp.empty((3, leaves), work.dtype)
-    share, counters = xp.empty(leaves), xp.empty(3, np.int32)
+    share = xp.empty(leaves)
+    counters = xp.empty(3, np.int32)
     neighbours = (nearest, best, runner_up, stale, counters)
 
     def launch(name: str, grid: int, block: int, *arguments: DeviceArray) -> None:
@@ -50,7 +53,8 @@ def average_linkage(job: Job, work: DeviceArray) -> Merges:
     done = 0
     while done < leaves - 1:
         rounds.launch()
-        before, done = done, int(job.download(counters)[0])
+        before = done
+        done = int(job.download(counters)[0])
         if done == before:
             rescan_all(done)
         job.report(done / leaves)

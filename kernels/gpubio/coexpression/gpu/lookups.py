@@ -41,7 +41,8 @@ def strong_pairs(
 def _scan(
     job: Job, store: DeviceArray, genes: np.ndarray, upper: bool, least: float, room: int
 ) -> tuple[int, DeviceArray]:
-    found, pairs = job.xp.zeros(1, np.uint64), job.xp.empty((2, room), np.int32)
+    found = job.xp.zeros(1, np.uint64)
+    pairs = job.xp.empty((2, room), np.int32)
     search = (job.upload(genes), len(genes), upper, float(least))
     KERNELS.launch("strong_pairs", store.dtype, len(genes), BLOCK, store, len(store), *search, found, pairs, room)
     return int(job.download(found)[0]), pairs

@@ -10,7 +10,9 @@ from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
 BLOCK = 256
-TILE, TILE_BLOCK, WORDS_PER_STEP = 64, (16, 16), 16
+TILE = 64
+TILE_BLOCK = (16, 16)
+WORDS_PER_STEP = 16
 
 
 def correlation_sums(job: Job, store: DeviceArray) -> tuple[float, float]:
@@ -23,7 +25,8 @@ def correlation_sums(job: Job, store: DeviceArray) -> tuple[float, float]:
 def edge_bits(job: Job, store: DeviceArray, least: float) -> tuple[DeviceArray, np.ndarray]:
     genes = len(store)
     words = blocks_for(genes, 32 * WORDS_PER_STEP) * WORDS_PER_STEP
-    bits, degree = job.xp.empty((genes, words), np.uint32), job.xp.empty(genes, np.int64)
+    bits = job.xp.empty((genes, words), np.uint32)
+    degree = job.xp.empty(genes, np.int64)
     KERNELS.launch("edge_bits", store.dtype, genes, BLOCK, store, genes, float(least), bits, words, degree)
     return bits, job.download(degree)
 

@@ -9,7 +9,8 @@ from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
-TILE, TILE_BLOCK = 32, (32, 8)
+TILE = 32
+TILE_BLOCK = (32, 8)
 # The product is summed in slices, which lets Cancel act and keeps float32's rounding from piling up.
 COLUMNS_PER_CALL = 4096
 
@@ -20,10 +21,13 @@ def triangle_product(job: Job, rows: DeviceArray, store: DeviceArray, upper: boo
     # cuBLAS counts by columns: our rows are its columns, and our upper triangle is its lower one.
     syrk = cublas.ssyrk if rows.dtype == np.float32 else cublas.dsyrk
     triangle = cublas.CUBLAS_FILL_MODE_LOWER if upper else cublas.CUBLAS_FILL_MODE_UPPER
-    handle, (genes, columns) = job.xp.cuda.device.get_cublas_handle(), rows.shape
-    one, zero = np.ones(1, rows.dtype), np.zeros(1, rows.dtype)
+    handle = job.xp.cuda.device.get_cublas_handle()
+    genes, columns = rows.shape
+    one = np.ones(1, rows.dtype)
+    zero = np.zeros(1, rows.dtype)
     for first in range(0, columns, COLUMNS_PER_CALL):
-        width, keep = min(COLUMNS_PER_CALL, columns - first), one if first else zero
+        width = min(COLUMNS_PER_CALL, columns - first)
+        keep = one if first else zero
         source = (rows.data.ptr + first * rows.itemsize, columns)
         target = (store.data.ptr, genes)
         syrk(handle, triangle, cublas.CUBLAS_OP_T, genes, width, one.ctypes.data, *source, keep.ctypes.data, *target)

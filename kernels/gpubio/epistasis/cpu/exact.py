@@ -50,11 +50,14 @@ def separations(job: Job, study: Study, planes: np.ndarray, order: int, pairs: n
 def _evaluate(
     job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, tallied: int, separated: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    cells, addends = math.prod(study.most_levels[:order]), study.seats.addends.shape[1]
-    scores, tallies = np.empty((len(pairs), study.folds + 1)), np.empty((tallied, study.folds + 1, 2, 3, addends))
+    cells = math.prod(study.most_levels[:order])
+    addends = study.seats.addends.shape[1]
+    scores = np.empty((len(pairs), study.folds + 1))
+    tallies = np.empty((tallied, study.folds + 1, 2, 3, addends))
 
     def work(first: int, last: int) -> None:
-        tables, cell_of_seat = np.empty((study.folds + 1, cells + 1, addends)), np.empty(study.words * WORD, np.int32)
+        tables = np.empty((study.folds + 1, cells + 1, addends))
+        cell_of_seat = np.empty(study.words * WORD, np.int32)
         sums = np.empty((study.folds + 2, 2, 3, addends))
         outputs = scores[first:last], tallies[first:last], separated
         _score_range(study, planes, order, pairs[first:last], tables, cell_of_seat, sums, *outputs)
@@ -76,8 +79,10 @@ def _score_range(
     tallies: np.ndarray,
     separated: bool,
 ) -> None:
-    folds, rule = study.folds, study.rule
-    whole, all_folds = sums[folds], sums[folds + 1, TRAINING]
+    folds = study.folds
+    rule = study.rule
+    whole = sums[folds]
+    all_folds = sums[folds + 1, TRAINING]
     for pair in range(len(pairs)):
         cells = _find_cells(study, planes[pairs[pair, 0]], order, pairs[pair, 1], cell_of_seat)
         _fill_tables(study, cell_of_seat, cells, tables)
@@ -95,7 +100,8 @@ def _score_range(
         scores[pair, folds] = _score(rule, all_folds) if rule.score == ACCURACY else mean_score
         if len(tallies):
             _fit(rule, tables, cells, folds, whole)
-            source, target = sums.ravel(), tallies[pair].ravel()
+            source = sums.ravel()
+            target = tallies[pair].ravel()
             for item in range(len(target)):
                 target[item] = source[item]
 
@@ -105,13 +111,13 @@ def _find_cells(study: Study, planes: np.ndarray, order: int, key: int, cell_of_
     """Returns the number of cells. A sample that is dropped gets a negative one."""
     cells = 1
     for place in range(order):
-        snp, key = key % study.snps, key // study.snps
-        levels, dropped, next_digits = (
-            study.columns.levels[snp],
-            study.columns.dropped_code[snp],
-            study.columns.next_digits[snp],
-        )
-        stride, kept = np.int32(cells), np.int32(-1 if place else 0)
+        snp = key % study.snps
+        key = key // study.snps
+        levels = study.columns.levels[snp]
+        dropped = study.columns.dropped_code[snp]
+        next_digits = study.columns.next_digits[snp]
+        stride = np.int32(cells)
+        kept = np.int32(-1 if place else 0)
         for word in range(study.words):
             low, high = _bits(planes, snp, word)
             low_2, high_2 = _bits(planes, next_digits, word) if levels > 4 else (np.int32(0), np.int32(0))
@@ -141,7 +147,8 @@ def _digit(low: np.int32, high: np.int32, bit: int) -> np.int32:
 def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.ndarray) -> None:
     """A table for each fold and then their sum. Each table's row ``cells`` holds its total."""
     starts, sizes, addends = study.seats
-    whole, width = tables[study.folds], addends.shape[1]
+    whole = tables[study.folds]
+    width = addends.shape[1]
     for fold in range(study.folds):
         table = tables[fold]
         for cell in range(cells + 1):
@@ -169,18 +176,21 @@ def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.
 @exact_helper
 def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray) -> None:
     """Label the cells without ``fold``, and add them up by label. The fold after the last holds nothing out."""
-    whole, held, holds_out = tables[len(tables) - 1], tables[fold], fold < len(tables) - 1
+    whole = tables[len(tables) - 1]
+    held = tables[fold]
+    holds_out = fold < len(tables) - 1
     if rule.score != ACCURACY:  # above the training mean
-        weight_0, weight_1 = (
-            -(whole[cells, 1] - holds_out * held[cells, 1]),
-            whole[cells, 0] - holds_out * held[cells, 0],
-        )
+        weight_0 = -(whole[cells, 1] - holds_out * held[cells, 1])
+        weight_1 = whole[cells, 0] - holds_out * held[cells, 0]
     elif rule.threshold_controls:
-        weight_0, weight_1 = float(rule.threshold_controls), -float(rule.threshold_cases)
+        weight_0 = float(rule.threshold_controls)
+        weight_1 = -float(rule.threshold_cases)
     else:
-        weight_0, weight_1 = whole[cells, 1], -whole[cells, 0]
+        weight_0 = whole[cells, 1]
+        weight_1 = -whole[cells, 0]
     for cell in range(cells):
-        first, second = whole[cell, 0] - holds_out * held[cell, 0], whole[cell, 1] - holds_out * held[cell, 1]
+        first = whole[cell, 0] - holds_out * held[cell, 0]
+        second = whole[cell, 1] - holds_out * held[cell, 1]
         excess = first * weight_0 + second * weight_1
         label = HIGH if excess > 0 else LOW
         if excess == 0:
@@ -193,9 +203,12 @@ def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray
 @exact_helper
 def _separation(tables: np.ndarray, cells: int, fold: int) -> float:
     """How far the cells set the residuals apart without ``fold``: see ``refits``."""
-    whole, held, total = tables[len(tables) - 1], tables[fold], 0.0
+    whole = tables[len(tables) - 1]
+    held = tables[fold]
+    total = 0.0
     for cell in range(cells):
-        first, second = whole[cell, 0] - held[cell, 0], whole[cell, 1] - held[cell, 1]
+        first = whole[cell, 0] - held[cell, 0]
+        second = whole[cell, 1] - held[cell, 1]
         total += second * second / max(first, 1.0) if tables.shape[2] == 3 else abs(first - second)
     return total
 
@@ -203,19 +216,24 @@ def _separation(tables: np.ndarray, cells: int, fold: int) -> float:
 @exact_helper
 def _score(rule: Rule, sums: np.ndarray) -> float:
     if rule.score != ACCURACY:
-        n_low, n_high = sums[LOW, 0], sums[HIGH, 0]
+        n_low = sums[LOW, 0]
+        n_high = sums[HIGH, 0]
         if min(n_low, n_high) < rule.least_group:
             return 0.0
-        mean_low, mean_high = sums[LOW, 1] / n_low, sums[HIGH, 1] / n_high
-        squares_low, squares_high = sums[LOW, 2] - sums[LOW, 1] * mean_low, sums[HIGH, 2] - sums[HIGH, 1] * mean_high
+        mean_low = sums[LOW, 1] / n_low
+        mean_high = sums[HIGH, 1] / n_high
+        squares_low = sums[LOW, 2] - sums[LOW, 1] * mean_low
+        squares_high = sums[HIGH, 2] - sums[HIGH, 1] * mean_high
         if rule.score == POOLED_T:
             variance = (squares_low + squares_high) / (n_low + n_high - 2) * (1 / n_low + 1 / n_high)
         else:
             variance = squares_low / (n_low * (n_low - 1)) + squares_high / (n_high * (n_high - 1))
         return (mean_high - mean_low) / math.sqrt(max(variance, 1e-300)) if mean_high > mean_low else 0.0
-    cases, controls = sums[LOW, 0] + sums[HIGH, 0], sums[LOW, 1] + sums[HIGH, 1]
+    cases = sums[LOW, 0] + sums[HIGH, 0]
+    controls = sums[LOW, 1] + sums[HIGH, 1]
     # A class without samples counts 0. One division of whole numbers keeps equal scores equal.
-    over_cases, over_controls = cases if cases > 0 else 1.0, controls if controls > 0 else 1.0
+    over_cases = cases if cases > 0 else 1.0
+    over_controls = controls if controls > 0 else 1.0
     accuracy = (sums[HIGH, 0] * over_controls + sums[LOW, 1] * over_cases) / (2 * over_cases * over_controls)
     unassigned = sums[UNASSIGNED, 0] + sums[UNASSIGNED, 1]
     if unassigned > 0:

@@ -20,13 +20,15 @@ def words_per_step(job: Job, sizes: np.ndarray) -> int:
 
 
 def bit_planes(job: Job, study: Study, packed: np.ndarray, seatings: np.ndarray) -> np.ndarray:
-    replicates, columns = max(len(packed), len(seatings)), packed.shape[2]
+    replicates = max(len(packed), len(seatings))
+    columns = packed.shape[2]
     planes = aligned_zeros(replicates, -(-columns // LANES), study.words, 2, LANES)
     parts = -(-columns // COLUMNS_PER_TASK)
 
     def work(first: int, last: int) -> None:
         for replicate, part in (divmod(task, parts) for task in range(first, last)):
-            table, seating = packed[replicate % len(packed)], seatings[replicate % len(seatings)]
+            table = packed[replicate % len(packed)]
+            seating = seatings[replicate % len(seatings)]
             start = part * COLUMNS_PER_TASK
             _seat(table, seating, planes[replicate], start, min(columns, start + COLUMNS_PER_TASK))
 
@@ -35,8 +37,10 @@ def bit_planes(job: Job, study: Study, packed: np.ndarray, seatings: np.ndarray)
 
 
 def shuffle_within(job: Job, packed: np.ndarray, groups: list[np.ndarray], keys: np.ndarray) -> np.ndarray:
-    shuffled, columns = np.repeat(packed[None], len(keys), axis=0), packed.shape[1]
-    members, ends = np.concatenate(groups), np.cumsum([len(group) for group in groups])
+    shuffled = np.repeat(packed[None], len(keys), axis=0)
+    columns = packed.shape[1]
+    members = np.concatenate(groups)
+    ends = np.cumsum([len(group) for group in groups])
     step = max(64, CALLS_PER_TASK // len(members))
     job.threads.for_ranges(lambda a, b: _shuffle(shuffled, members, ends, keys, a, b), len(keys) * columns, step)
     return shuffled
@@ -51,12 +55,17 @@ def _seat(packed: np.ndarray, seating: np.ndarray, planes: np.ndarray, first: in
         for bit in range(WORD):
             sample = seating[word * WORD + bit]
             if sample != EMPTY_SEAT:
-                source, target = packed[sample >> 2, first:last], halves[bit & 1]
-                down, up = np.uint32(2 * (sample & 3)), np.uint32(bit & 30)
+                source = packed[sample >> 2, first:last]
+                target = halves[bit & 1]
+                down = np.uint32(2 * (sample & 3))
+                up = np.uint32(bit & 30)
                 for column in range(len(source)):
                     target[column] |= np.uint32(np.uint32(source[column] >> down) & np.uint32(3)) << up
         for column in range(last - first):
-            even, odd, tile, lane = halves[0, column], halves[1, column], (first + column) // LANES, column % LANES
+            even = halves[0, column]
+            odd = halves[1, column]
+            tile = (first + column) // LANES
+            lane = column % LANES
             planes[tile, word, 0, lane] = (even & 0x55555555) | (odd & 0x55555555) << 1
             planes[tile, word, 1, lane] = (even & 0xAAAAAAAA) >> 1 | (odd & 0xAAAAAAAA)
 
@@ -68,14 +77,17 @@ def _shuffle(
     """Fisher-Yates, drawing from SplitMix64."""
     for task in range(first, last):
         replicate, column = divmod(task, packed.shape[2])
-        calls, state, start = packed[replicate, :, column], keys[replicate, column], 0
+        calls = packed[replicate, :, column]
+        state = keys[replicate, column]
+        start = 0
         for end in ends:
             for size in range(end - start, 1, -1):
                 state += np.uint64(0x9E3779B97F4A7C15)
                 mixed = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
                 mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
                 drawn = np.int64(mixed >> np.uint64(24)) * size >> 40
-                a, b = members[start + size - 1], members[start + drawn]
+                a = members[start + size - 1]
+                b = members[start + drawn]
                 difference = ((calls[a >> 2] >> 2 * (a & 3)) ^ (calls[b >> 2] >> 2 * (b & 3))) & 3
                 calls[a >> 2] ^= difference << 2 * (a & 3)
                 calls[b >> 2] ^= difference << 2 * (b & 3)

@@ -61,7 +61,8 @@ def screen(
     allowances: np.ndarray | None,
     room: int,
 ) -> Candidates:
-    replicates, depth = len(planes), combinations.order - 2
+    replicates = len(planes)
+    depth = combinations.order - 2
     padded = np.zeros(planes.shape[1] * LANES, np.int32)
     padded[: study.snps] = 0 if allowances is None else allowances
     parts = max(1, min(-(-2 * job.threads.count // replicates), len(ranks) * study.words // WORDS_PER_TASK))
@@ -70,7 +71,8 @@ def screen(
     found: list[tuple[np.ndarray, int]] = []
 
     def work(first: int, last: int) -> None:
-        scratch, keys = _new_scratch(study, planes.shape[1], sieve.levels**depth), np.empty(room, np.int64)
+        scratch = _new_scratch(study, planes.shape[1], sieve.levels**depth)
+        keys = np.empty(room, np.int64)
         for replicate, part in (divmod(task, parts) for task in range(first, last)):
             limits = floors[replicate], padded
             count = _screen(study, sieve, planes[replicate], depth, *spans[part], *limits, scratch, keys)
@@ -111,10 +113,12 @@ def _screen(
     keys: np.ndarray,
 ) -> int:
     """Returns how many combinations pass, and lists as many as fit in ``keys``."""
-    snps, found = study.snps, 0
+    snps = study.snps
+    found = 0
     planes = scratch.planes if depth else seated
     for prefix in prefixes:
-        base, prefix_allowance = prefix * snps * snps, 0
+        base = prefix * snps * snps
+        prefix_allowance = 0
         first_row = max(prefix % snps + 1 if depth else 0, (first_key - base) // snps)
         last_row = min(snps - 1, (last_key - base) // snps + 1)
         if first_row >= last_row:
@@ -126,7 +130,8 @@ def _screen(
             _sort_into_strata(seated, first_row // LANES, scratch)
 
         for first_tile in range(first_row // LANES, (last_row - 1) // LANES + 1, ROW_TILES):
-            block_start, block_end = max(first_row, first_tile * LANES), min(last_row, (first_tile + ROW_TILES) * LANES)
+            block_start = max(first_row, first_tile * LANES)
+            block_end = min(last_row, (first_tile + ROW_TILES) * LANES)
             for tile in range(first_tile, (snps - 1) // LANES + 1):
                 slot = min(tile - first_tile, ROW_TILES)  # the block's own tiles come first, and keep their margins
                 _find_margins(sieve, planes, tile, slot, scratch)
@@ -146,14 +151,18 @@ def _screen(
 @exact_helper
 def _find_strata(study: Study, sieve: Sieve, seated: np.ndarray, depth: int, prefix: int, scratch: _Scratch) -> None:
     """Give each seat its place among the strata. Those that ``drop`` leaves out get none."""
-    starts, sizes, segments = study.seats.starts, study.seats.sizes, 2 * study.folds
-    stratum_of_seat, counts = scratch.stratum_of_seat, scratch.sizes
+    starts = study.seats.starts
+    sizes = study.seats.sizes
+    segments = 2 * study.folds
+    stratum_of_seat = scratch.stratum_of_seat
+    counts = scratch.sizes
     for seat in range(len(stratum_of_seat)):
         stratum_of_seat[seat] = 0
     for place in range(depth):
         snp = prefix // study.snps**place % study.snps
         for word in range(study.words):
-            low, high = seated[snp // LANES, word, 0, snp % LANES], seated[snp // LANES, word, 1, snp % LANES]
+            low = seated[snp // LANES, word, 0, snp % LANES]
+            high = seated[snp // LANES, word, 1, snp % LANES]
             seats = stratum_of_seat[word * WORD : (word + 1) * WORD]
             for bit in range(WORD):
                 code = min((low >> bit & 1) + 2 * (high >> bit & 1), sieve.levels - 1)
@@ -177,13 +186,15 @@ def _find_strata(study: Study, sieve: Sieve, seated: np.ndarray, depth: int, pre
 def _sort_into_strata(seated: np.ndarray, first_tile: int, scratch: _Scratch) -> None:
     one = splat(1)
     for tile in range(first_tile, len(seated)):
-        source, target = seated[tile], scratch.planes[tile]
+        source = seated[tile]
+        target = scratch.planes[tile]
         for segment in range(len(scratch.sizes)):
             end = scratch.starts[segment] * WORD + scratch.sizes[segment]
             for word in range(scratch.starts[segment], scratch.starts[segment + 1]):
                 low = high = splat(0)
                 for seat in scratch.source_seats[word * WORD : min(end, (word + 1) * WORD)]:
-                    at, bit = (seat >> 5) * STRIDE, splat(seat & 31)
+                    at = (seat >> 5) * STRIDE
+                    bit = splat(seat & 31)
                     low = (low + low) | (load(source, at) >> bit & one)
                     high = (high + high) | (load(source, at + LANES) >> bit & one)
                 store(target, word * STRIDE, low)
@@ -193,7 +204,8 @@ def _sort_into_strata(seated: np.ndarray, first_tile: int, scratch: _Scratch) ->
 @exact_helper
 def _find_margins(sieve: Sieve, planes: np.ndarray, tile: int, slot: int, scratch: _Scratch) -> None:
     strata, folds = scratch.margins.shape[1:3]
-    source, margins = planes[tile], scratch.margins[slot]
+    source = planes[tile]
+    margins = scratch.margins[slot]
     for stratum in range(strata):
         total_0 = total_1 = total_2 = total_3 = splat(0)
         for fold in range(folds):
@@ -203,15 +215,21 @@ def _find_margins(sieve: Sieve, planes: np.ndarray, tile: int, slot: int, scratc
                 weight = splat(-sieve.control_weight if side else sieve.case_weight)
                 lows = highs = boths = splat(0)
                 for word in range(scratch.starts[segment], scratch.starts[segment + 1]):
-                    low, high = load(source, word * STRIDE), load(source, word * STRIDE + LANES)
+                    low = load(source, word * STRIDE)
+                    high = load(source, word * STRIDE + LANES)
                     lows += total_bits(count_bits(low))
                     highs += total_bits(count_bits(high))
                     boths += total_bits(count_bits(low & high))
                 everyone += weight * splat(scratch.sizes[segment])
-                one, two, three = one + weight * (lows - boths), two + weight * (highs - boths), three + weight * boths
+                one = one + weight * (lows - boths)
+                two = two + weight * (highs - boths)
+                three = three + weight * boths
             zero = everyone - one - two - three
             _store_four(margins, (stratum * folds + fold) * 4 * LANES, zero, one, two, three)
-            total_0, total_1, total_2, total_3 = total_0 + zero, total_1 + one, total_2 + two, total_3 + three
+            total_0 = total_0 + zero
+            total_1 = total_1 + one
+            total_2 = total_2 + two
+            total_3 = total_3 + three
         for fold in range(folds if folds > 1 else 0):
             at = (stratum * folds + fold) * 4 * LANES
             zero, one, two, three = _load_four(margins, at)
@@ -233,7 +251,8 @@ def _bound(
     for fold in range(folds):
         store(scratch.bounds, fold * STRIDE, allowance)
         store(scratch.bounds, fold * STRIDE + LANES, splat(0))
-    tile_size, stratum_size = planes.shape[1] * STRIDE, folds * 4 * LANES
+    tile_size = planes.shape[1] * STRIDE
+    stratum_size = folds * 4 * LANES
     words = row // LANES * tile_size + row % LANES, tile * tile_size
     for stratum in range(strata):
         segment = stratum * 2 * folds
@@ -251,23 +270,34 @@ def _add_three_levels(
     sieve: Sieve, planes: np.ndarray, words: tuple[int, int], segment: int, margins: tuple[int, int], scratch: _Scratch
 ) -> None:
     """d_ij is the cell's weighted cases less controls, for code i of the row and j of the column."""
-    starts, folds = scratch.starts, len(scratch.cells)
-    plus, minus, held_out = splat(sieve.case_weight), splat(sieve.control_weight), splat(-1 if folds > 1 else 0)
+    starts = scratch.starts
+    folds = len(scratch.cells)
+    plus = splat(sieve.case_weight)
+    minus = splat(sieve.control_weight)
+    held_out = splat(-1 if folds > 1 else 0)
     all_11 = all_12 = all_21 = all_22 = splat(0)
     for fold in range(folds):
         cases = np.uint64(segment + 2 * fold)
-        controls, end = cases + np.uint64(1), cases + np.uint64(2)
+        controls = cases + np.uint64(1)
+        end = cases + np.uint64(2)
         a = _count_four_cells(planes, words, starts[cases], starts[controls])
         u = _count_four_cells(planes, words, starts[controls], starts[end])
-        d_11, d_12 = a[0] * plus - u[0] * minus, a[1] * plus - u[1] * minus
-        d_21, d_22 = a[2] * plus - u[2] * minus, a[3] * plus - u[3] * minus
+        d_11 = a[0] * plus - u[0] * minus
+        d_12 = a[1] * plus - u[1] * minus
+        d_21 = a[2] * plus - u[2] * minus
+        d_22 = a[3] * plus - u[3] * minus
         _store_four(scratch.cells, fold * 4 * LANES, d_11, d_12, d_21, d_22)
-        all_11, all_12, all_21, all_22 = all_11 + d_11, all_12 + d_12, all_21 + d_21, all_22 + d_22
+        all_11 = all_11 + d_11
+        all_12 = all_12 + d_12
+        all_21 = all_21 + d_21
+        all_22 = all_22 + d_22
     for fold in range(folds):
         at = fold * 4 * LANES
         d_11, d_12, d_21, d_22 = _load_four(scratch.cells, at)
-        d_11, d_12 = all_11 - (d_11 & held_out), all_12 - (d_12 & held_out)
-        d_21, d_22 = all_21 - (d_21 & held_out), all_22 - (d_22 & held_out)
+        d_11 = all_11 - (d_11 & held_out)
+        d_12 = all_12 - (d_12 & held_out)
+        d_21 = all_21 - (d_21 & held_out)
+        d_22 = all_22 - (d_22 & held_out)
         d_01 = load(scratch.margins, margins[1] + at + LANES) - d_11 - d_21
         d_02 = load(scratch.margins, margins[1] + at + 2 * LANES) - d_12 - d_22
         sizes = load(scratch.bounds, fold * STRIDE)
@@ -282,18 +312,28 @@ def _add_four_levels(
     sieve: Sieve, planes: np.ndarray, words: tuple[int, int], segment: int, margins: tuple[int, int], scratch: _Scratch
 ) -> None:
     """A row of the table at a time, since nine sums and their operands would not fit in the registers."""
-    starts, folds, cells = scratch.starts, len(scratch.cells), scratch.cells
-    plus, minus, held_out = splat(sieve.case_weight), splat(sieve.control_weight), splat(-1 if folds > 1 else 0)
+    starts = scratch.starts
+    folds = len(scratch.cells)
+    cells = scratch.cells
+    plus = splat(sieve.case_weight)
+    minus = splat(sieve.control_weight)
+    held_out = splat(-1 if folds > 1 else 0)
     for code in range(1, 4):
         all_1 = all_2 = all_3 = splat(0)
         for fold in range(folds):
-            cases, at = np.uint64(segment + 2 * fold), (fold * 3 + code - 1) * 3 * LANES
-            controls, end = cases + np.uint64(1), cases + np.uint64(2)
+            cases = np.uint64(segment + 2 * fold)
+            at = (fold * 3 + code - 1) * 3 * LANES
+            controls = cases + np.uint64(1)
+            end = cases + np.uint64(2)
             a = _count_row(planes, words, code, starts[cases], starts[controls])
             u = _count_row(planes, words, code, starts[controls], starts[end])
-            d_1, d_2, d_3 = a[0] * plus - u[0] * minus, a[1] * plus - u[1] * minus, a[2] * plus - u[2] * minus
+            d_1 = a[0] * plus - u[0] * minus
+            d_2 = a[1] * plus - u[1] * minus
+            d_3 = a[2] * plus - u[2] * minus
             _store_three(cells, at, d_1 & held_out, d_2 & held_out, d_3 & held_out)
-            all_1, all_2, all_3 = all_1 + d_1, all_2 + d_2, all_3 + d_3
+            all_1 = all_1 + d_1
+            all_2 = all_2 + d_2
+            all_3 = all_3 + d_3
         for fold in range(folds):
             at = (fold * 3 + code - 1) * 3 * LANES
             d_1, d_2, d_3 = _load_three(cells, at)
@@ -301,14 +341,18 @@ def _add_four_levels(
     kept = splat(0 if sieve.drops_missing else -1)
     for fold in range(folds):
         at = fold * 4 * LANES
-        sizes, signed = load(scratch.bounds, fold * STRIDE), load(scratch.bounds, fold * STRIDE + LANES)
+        sizes = load(scratch.bounds, fold * STRIDE)
+        signed = load(scratch.bounds, fold * STRIDE + LANES)
         left_1, left_2, left_3 = _load_three(scratch.margins, margins[1] + at + LANES)
         for code in range(3, -1, -1):
             d_1, d_2, d_3 = _load_three(cells, (fold * 3 + code - 1) * 3 * LANES) if code else (left_1, left_2, left_3)
-            left_1, left_2, left_3 = left_1 - d_1, left_2 - d_2, left_3 - d_3
+            left_1 = left_1 - d_1
+            left_2 = left_2 - d_2
+            left_3 = left_3 - d_3
             if code != MISSING or not sieve.drops_missing:
                 typed = load_one(scratch.margins, margins[0] + at + code * LANES) - d_3
-                sizes, signed = sizes + _row_sizes(typed, d_1, d_2) + abs(d_3 & kept), signed + typed
+                sizes = sizes + _row_sizes(typed, d_1, d_2) + abs(d_3 & kept)
+                signed = signed + typed
         store(scratch.bounds, fold * STRIDE, sizes)
         store(scratch.bounds, fold * STRIDE + LANES, signed)
 
@@ -316,12 +360,14 @@ def _add_four_levels(
 @inlined
 def _passing(sieve: Sieve, bounds: np.ndarray, floors: np.ndarray) -> int:
     """A bit for each lane."""
-    passed, total = 0, splat(0)
+    passed = 0
+    total = splat(0)
     for fold in range(len(bounds)):
         bound = load(bounds, fold * STRIDE)
         if sieve.drops_missing:
             bound += abs(load(bounds, fold * STRIDE + LANES))
-        passed, total = passed | lanes_at_least(bound, load_one(floors, fold)), total + bound
+        passed = passed | lanes_at_least(bound, load_one(floors, fold))
+        total = total + bound
     return passed | lanes_at_least(total, load_one(floors, len(bounds)))
 
 
@@ -329,34 +375,49 @@ def _passing(sieve: Sieve, bounds: np.ndarray, floors: np.ndarray) -> int:
 def _count_four_cells(planes: np.ndarray, words: tuple[int, int], first: int, last: int) -> tuple[Vector, ...]:
     """Without code 3, the low plane marks code 1 and the high plane code 2."""
     n_11 = n_12 = n_21 = n_22 = splat(0)
-    at, end = first * STRIDE, last * STRIDE
+    at = first * STRIDE
+    end = last * STRIDE
     while at < end:
         a = b = c = d = splat(0)
         stop = min(end, at + MOST_PARTIAL_COUNTS * STRIDE)
         while at < stop:
-            row_1, row_2 = load_one(planes, words[0] + at), load_one(planes, words[0] + at + LANES)
-            column_1, column_2 = load(planes, words[1] + at), load(planes, words[1] + at + LANES)
-            a, b = a + count_bits(row_1 & column_1), b + count_bits(row_1 & column_2)
-            c, d = c + count_bits(row_2 & column_1), d + count_bits(row_2 & column_2)
+            row_1 = load_one(planes, words[0] + at)
+            row_2 = load_one(planes, words[0] + at + LANES)
+            column_1 = load(planes, words[1] + at)
+            column_2 = load(planes, words[1] + at + LANES)
+            a = a + count_bits(row_1 & column_1)
+            b = b + count_bits(row_1 & column_2)
+            c = c + count_bits(row_2 & column_1)
+            d = d + count_bits(row_2 & column_2)
             at += STRIDE
-        n_11, n_12, n_21, n_22 = n_11 + total_bits(a), n_12 + total_bits(b), n_21 + total_bits(c), n_22 + total_bits(d)
+        n_11 = n_11 + total_bits(a)
+        n_12 = n_12 + total_bits(b)
+        n_21 = n_21 + total_bits(c)
+        n_22 = n_22 + total_bits(d)
     return n_11, n_12, n_21, n_22
 
 
 @inlined
 def _count_row(planes: np.ndarray, words: tuple[int, int], code: int, first: int, last: int) -> tuple[Vector, ...]:
     lows = highs = boths = splat(0)
-    flip_low, flip_high = splat((code & 1) - 1), splat((code >> 1) - 1)
-    at, end = first * STRIDE, last * STRIDE
+    flip_low = splat((code & 1) - 1)
+    flip_high = splat((code >> 1) - 1)
+    at = first * STRIDE
+    end = last * STRIDE
     while at < end:
         a = b = c = splat(0)
         stop = min(end, at + MOST_PARTIAL_COUNTS * STRIDE)
         while at < stop:
             row = (load_one(planes, words[0] + at) ^ flip_low) & (load_one(planes, words[0] + at + LANES) ^ flip_high)
-            low, high = row & load(planes, words[1] + at), row & load(planes, words[1] + at + LANES)
-            a, b, c = a + count_bits(low), b + count_bits(high), c + count_bits(low & high)
+            low = row & load(planes, words[1] + at)
+            high = row & load(planes, words[1] + at + LANES)
+            a = a + count_bits(low)
+            b = b + count_bits(high)
+            c = c + count_bits(low & high)
             at += STRIDE
-        lows, highs, boths = lows + total_bits(a), highs + total_bits(b), boths + total_bits(c)
+        lows = lows + total_bits(a)
+        highs = highs + total_bits(b)
+        boths = boths + total_bits(c)
     return lows - boths, highs - boths, boths
 
 

@@ -14,7 +14,8 @@ from gpubio.runtime.jobs.job import Job
 
 SHARED_BYTES = 48 * 1024
 OVERFLOW_BYTES = 2**28
-BLOCK, LARGEST_BLOCK = 128, 256
+BLOCK = 128
+LARGEST_BLOCK = 256
 BANK_ROUND = 16
 THREADS_WANTED = 2**20
 SHARES = 512  # as in exact.cu
@@ -41,11 +42,14 @@ KERNELS = CudaFile(
 def contend(
     job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray, top: int
 ) -> Contenders:
-    shape, raised, width = _shape(study, order), job.upload(bars), study.folds + 1
+    shape = _shape(study, order)
+    raised = job.upload(bars)
+    width = study.folds + 1
     scores = _evaluate(job, study, planes, shape, pairs, (raised, False, 0, False))
     if 0 < top < min(len(pairs), SHARES):
         KERNELS.launch("raise_last_bar", shape, 1, SHARES, scores, min(len(pairs), MOST_COMPARED), width, top, raised)
-    found, kept = job.xp.zeros(1, np.uint64), job.xp.empty((len(pairs), width + 2), np.int64)
+    found = job.xp.zeros(1, np.uint64)
+    kept = job.xp.empty((len(pairs), width + 2), np.int64)
     arguments = (pairs, len(pairs), width, scores, raised, found, kept)
     KERNELS.launch("keep_contenders", shape, blocks_for(len(pairs), BLOCK), BLOCK, *arguments)
     rows = kept[: int(found.get()[0])].get()
@@ -71,14 +75,17 @@ def _evaluate(
     job: Job, study: Study, planes: DeviceArray, shape: Shape, pairs: DeviceArray, outputs: tuple
 ) -> DeviceArray:
     """``outputs``: the kernel's last four arguments, with 0 for an array that it will not touch."""
-    rows, folds = max(4, math.prod(study.most_levels[: shape.order]) + 1), study.folds
+    rows = max(4, math.prod(study.most_levels[: shape.order]) + 1)
+    folds = study.folds
     # A few combinations would leave the card idle, so each then gets more threads.
     wanted = min(THREADS_WANTED // (len(pairs) * folds), rows - 1, LARGEST_BLOCK // folds)
-    helpers, bytes_per_thread = max(1, wanted * shape.counts_by_cell), 8 * rows * shape.addends
+    helpers = max(1, wanted * shape.counts_by_cell)
+    bytes_per_thread = 8 * rows * shape.addends
     fitting = SHARED_BYTES // bytes_per_thread // BANK_ROUND * BANK_ROUND // folds
     per_block = min(max(1, BLOCK // (folds * helpers)), fitting or BLOCK)
     block_bytes = blocks_for(per_block * folds, BANK_ROUND) * BANK_ROUND * bytes_per_thread
-    blocks, overflow = blocks_for(len(pairs), per_block), 0
+    blocks = blocks_for(len(pairs), per_block)
+    overflow = 0
     if not fitting:
         blocks = min(blocks, max(1, OVERFLOW_BYTES // block_bytes))
         overflow = job.xp.empty(blocks * block_bytes, np.uint8)

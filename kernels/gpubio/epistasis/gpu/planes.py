@@ -11,7 +11,8 @@ from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-PORTABLE_STEP, TENSOR_STEPS = 1, (4, 8)
+PORTABLE_STEP = 1
+TENSOR_STEPS = (4, 8)
 TILE = 16
 BLOCK = 128
 
@@ -36,7 +37,8 @@ def padded_count(snps: int) -> int:
 
 
 def bit_planes(job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray) -> DeviceArray:
-    replicates, columns = max(len(packed), len(seatings)), packed.shape[2]
+    replicates = max(len(packed), len(seatings))
+    columns = packed.shape[2]
     planes = job.xp.zeros((replicates, padded_count(columns) * study.words * 2), np.uint32)
     table = (packed, packed[0].size if len(packed) > 1 else 0, columns)
     seats = (job.upload(seatings), seatings.shape[1] if len(seatings) > 1 else 0, study.words)
@@ -48,7 +50,8 @@ def bit_planes(job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray
 def shuffle_within(job: Job, packed: DeviceArray, groups: list[np.ndarray], keys: np.ndarray) -> DeviceArray:
     shuffled = job.xp.empty((len(keys), *packed.shape), np.uint8)
     shuffled[:] = packed
-    members, ends = np.concatenate(groups, dtype=np.int32), np.cumsum([len(group) for group in groups], dtype=np.int32)
+    members = np.concatenate(groups, dtype=np.int32)
+    ends = np.cumsum([len(group) for group in groups], dtype=np.int32)
     arguments = (shuffled, *packed.shape, len(keys), job.upload(members), job.upload(ends), len(ends), job.upload(keys))
     KERNELS.launch("shuffle", LAYOUTS[0], blocks_for(keys.size, BLOCK), BLOCK, *arguments)
     return shuffled

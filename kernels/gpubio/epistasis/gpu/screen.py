@@ -40,7 +40,8 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, step: int, levels: int, drops_missing: bool, segment_steps: list[int], may_derive: bool) -> "Shape":
         """The fastest measured. A larger share for a warp reuses each load more, but leaves room for fewer warps."""
-        folds, first = len(segment_steps) // 2, segment_steps[:2]
+        folds = len(segment_steps) // 2
+        first = segment_steps[:2]
         data = (step, levels, drops_missing, folds)
         is_portable = step == PORTABLE_STEP
         if folds == 1 and levels == 3 and may_derive:
@@ -77,8 +78,12 @@ def screen(
     allowances: np.ndarray | None,
     room: int,
 ) -> Candidates:
-    xp, snps, replicates, depth = job.xp, study.snps, len(planes), combinations.order - 2
-    padded, cells = padded_count(snps), (3 if sieve.drops_missing else sieve.levels) ** depth
+    xp = job.xp
+    snps = study.snps
+    replicates = len(planes)
+    depth = combinations.order - 2
+    padded = padded_count(snps)
+    cells = (3 if sieve.drops_missing else sieve.levels) ** depth
     all_prefixes, first_key, last_key = combinations.span(ranks.start, ranks.stop)
     # The pairs' own tables cost as much as one prefix, and 16 bytes a pair.
     may_derive = depth == replicates == 1 and 16 * padded**2 <= PAIR_TABLE_BYTES
@@ -87,15 +92,19 @@ def screen(
         job.upload(floors),
         xp.zeros(padded, np.int32) if allowances is None else job.upload(np.resize(allowances, padded)),
     )
-    found, passed = xp.zeros(1, np.uint64), xp.empty((room, 2), np.int64)
-    source, weights = (planes, planes.shape[1], snps), (sieve.case_weight, sieve.control_weight)
+    found = xp.zeros(1, np.uint64)
+    passed = xp.empty((room, 2), np.int64)
+    source = (planes, planes.shape[1], snps)
+    weights = (sieve.case_weight, sieve.control_weight)
     pair_tables = _count_pairs(job, study, shape, planes, weights, int(all_prefixes[0])) if shape.derives_a_mask else 0
 
     bytes_per_prefix = replicates * cells * (4 * study.words + 16 * study.folds * padded)
     per_launch = max(1, min(BYTES_PER_LAUNCH // bytes_per_prefix, MOST_GRID_ROWS // cells))
     for first in range(0, len(all_prefixes), per_launch):
         part = all_prefixes[first : first + per_launch]
-        prefixes, mask_count, starts = job.upload(part), len(part) * cells, study.seats.starts
+        prefixes = job.upload(part)
+        mask_count = len(part) * cells
+        starts = study.seats.starts
         masks = xp.empty((replicates, mask_count, study.words), np.uint32)
         margins = xp.empty((replicates, mask_count, study.folds, padded, 4), np.int32)
 
@@ -120,8 +129,10 @@ def screen(
 def _count_pairs(
     job: Job, study: Study, shape: Shape, planes: DeviceArray, weights: tuple[int, int], first_snp: int
 ) -> DeviceArray:
-    tiles, first_tile = padded_count(study.snps) // TILE, first_snp // TILE
-    tables, masks = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32), job.upload(np.full(2 * study.words, -1, np.int32))
+    tiles = padded_count(study.snps) // TILE
+    first_tile = first_snp // TILE
+    tables = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32)
+    masks = job.upload(np.full(2 * study.words, -1, np.int32))
     grid = (blocks_for(32 * (tiles - first_tile), SMALL_BLOCK), tiles - first_tile)
     arguments = (planes, tiles * TILE, study.words, study.seats.starts, masks, *weights, first_tile * TILE, tables)
     KERNELS.launch("count_pairs", shape, grid, SMALL_BLOCK, *arguments)
@@ -132,9 +143,11 @@ def _divide(
     shape: Shape, study: Study, rows: range, prefixes: int, replicates: int
 ) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """The grid; and the lowest row, the tasks of a block, and the columns of a stretch."""
-    width, warps = 8 * shape.column_halves, shape.block // 32
+    width = 8 * shape.column_halves
+    warps = shape.block // 32
     lowest = rows.start - rows.start % TILE
-    tasks, tasks_per_block = blocks_for(rows.stop - lowest, TILE) * prefixes, warps if prefixes >= warps else 2
+    tasks = blocks_for(rows.stop - lowest, TILE) * prefixes
+    tasks_per_block = warps if prefixes >= warps else 2
     # Long stretches reuse the rows, but there must be enough to fill the card, and they should fit in its L2 cache.
     turn = width * warps // tasks_per_block
     wanted = min(study.snps * tasks * replicates // WARP_TASKS_WANTED * (turn // width), 2**19 // study.words)

@@ -31,7 +31,8 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
     if values.dtype.kind in "OU":
         frame = pd.DataFrame(values, columns=list(Numbered("snp", values.shape[1])))
         source = from_frame(threads, frame, status, set_aside, other_calls)
-        source.name, source.index = "array", None
+        source.name = "array"
+        source.index = None
         return source
     last = None
     if status is None:
@@ -47,9 +48,12 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
                 "The array begins with many -1 and no 2. If the genotypes are -1, 0 and 1, add 1 to it. "
                 "If -1 is a missing call, set other_calls to 'missing'."
             )
-        values, notes = values + 1, ["The array's -1, 0 and 1 are shown as 0, 1 and 2."]
+        values = values + 1
+        notes = ["The array's -1, 0 and 1 are shown as 0, 1 and 2."]
     source = Source("array", Numbered("snp", snps), Numbered("sample", samples), *_pack(threads, values, other_calls))
-    source.has_ids, source.status, source.notes = False, last, notes
+    source.has_ids = False
+    source.status = last
+    source.notes = notes
     if source.biallelic is not None and not source.biallelic.all():
         others = [source.snps[snp] for snp in np.flatnonzero(~source.biallelic).tolist()]
         source.notes.append(warning(f"Values above 2 in {listed(others)} are levels of their own."))
@@ -70,7 +74,9 @@ def _pack(
     if are_copies:
         return packed, lambda _: COPIES, {}, None
     biallelic = ~(np.fmax.reduce(values, axis=0) > 2)
-    wide, names, counts = {}, {}, {}
+    wide = {}
+    names = {}
+    counts = {}
     for snp in np.flatnonzero(~biallelic).tolist():
         column = values[:, snp]
         levels, uses = np.unique(column[column >= 0], return_counts=True)
@@ -87,11 +93,13 @@ def _pack(
         raise refusal(f"array[{sample}, {first}]", f"{values[sample, first]:g}", [f"snp_{snp + 1}" for snp in others])
     biallelic[list(strays)] = True  # packing has made their values above 2 missing
     for snp in np.flatnonzero(~biallelic).tolist():
-        column, levels = values[:, snp], np.array(list(counts[snp]))
+        column = values[:, snp]
+        levels = np.array(list(counts[snp]))
         codes = np.where(column >= 0, np.searchsorted(levels, column), ABSENT).astype(np.uint8)
         names[snp] = tuple(f"{level:.15g}" for level in levels.tolist())
         if len(levels) > 3:
-            wide[snp], packed[:, snp] = codes, 0
+            wide[snp] = codes
+            packed[:, snp] = 0
         else:
             packed[:, snp] = packing.pack(threads, codes.view(np.int8)[:, None])[0][:, 0]
     return packed, lambda snp: names.get(snp, COPIES), wide, biallelic
@@ -99,7 +107,8 @@ def _pack(
 
 def _pack_in_chunks(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, bool]:
     """As ``packing.pack``, for any type and layout, without a copy of the whole."""
-    packed, verdicts = np.empty((-(-len(values) // 4), values.shape[1]), np.uint8), []
+    packed = np.empty((-(-len(values) // 4), values.shape[1]), np.uint8)
+    verdicts = []
     # Chunks follow the layout, so that each is read from consecutive memory.
     by_snps = abs(values.strides[0]) < abs(values.strides[1])
 

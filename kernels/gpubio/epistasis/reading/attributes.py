@@ -57,7 +57,8 @@ def code_attributes(
     strays = {} if other_calls == "level" else _strays(distinct, codings, table.decimal, other_calls)
     if strays and other_calls == "auto":
         first, *others = strays
-        column, stray = table_column(table, attributes[first]), strays[first][0]
+        column = table_column(table, attributes[first])
+        stray = strays[first][0]
         row = [label(cell) for cell in column.cells.tolist()].index(stray)
         raise refusal(column.place(row), stray, [snps[snp] for snp in others])
     for snp, own in strays.items():
@@ -91,7 +92,8 @@ def _strays(
     distinct: dict[int, tuple[list[str], list[int]]], codings: list[levels.Coding], decimal: str, other_calls: str
 ) -> dict[int, tuple[str, ...]]:
     """For each column of genotypes that has any, the cells that are neither a genotype nor missing."""
-    strays, numbers = {}, dict[int, Counter[float]]()
+    strays = {}
+    numbers = dict[int, Counter[float]]()
     for snp, (cells, counts) in distinct.items():
         if codings[snp].strays:
             strays[snp] = codings[snp].strays
@@ -114,7 +116,8 @@ def _plain_copies(table: Table, attributes: list[int]) -> tuple[np.ndarray, np.n
     calls = np.empty((len(attributes), len(table.cells)), np.uint8)
     is_plain, has_minus_one, has_both_ends = np.zeros((3, len(attributes)), bool)
     numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in table.cells.dtypes.to_numpy()[attributes]])
-    step, positions = max(1, CELLS_AT_ONCE // len(table.cells)), np.array(attributes)
+    step = max(1, CELLS_AT_ONCE // len(table.cells))
+    positions = np.array(attributes)
     for first in range(0, len(numeric), step):
         snps = numeric[first : first + step]
         values = table.cells.iloc[:, positions[snps]].to_numpy().T

@@ -12,7 +12,8 @@ from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted
 
 CALLS_PER_CHUNK = 2**21
-SNP_MAJOR, SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
+SNP_MAJOR = b"\x6c\x1b\x01"
+SAMPLE_MAJOR = b"\x6c\x1b\x00"
 
 
 def read_bed(threads: Threads, bed: Path, bim: Path, fam: Path) -> Source:
@@ -22,7 +23,8 @@ def read_bed(threads: Threads, bed: Path, bim: Path, fam: Path) -> Source:
     except ImportError:
         raise InputError(f"Reading {bed.name} needs the bed-reader package: pip install bed-reader") from None
     notes: list[str] = []
-    snp_list, (people, lines) = read_snp_list(bim, with_alleles=True), read_fields(fam, (6,))
+    snp_list = read_snp_list(bim, with_alleles=True)
+    people, lines = read_fields(fam, (6,))
     _check_layout(bed, bim, fam, len(lines), len(snp_list.ids))
     kept = snp_list.included(notes)
     snps = np.flatnonzero(kept)
@@ -53,7 +55,8 @@ def read_bed(threads: Threads, bed: Path, bim: Path, fam: Path) -> Source:
 def _check_layout(bed: Path, bim: Path, fam: Path, samples: int, snps: int) -> None:
     try:
         with bed.open("rb") as file:
-            magic, size = file.read(3), file.seek(0, 2)
+            magic = file.read(3)
+            size = file.seek(0, 2)
     except OSError as error:
         raise InputError(f"Cannot read {bed}: {error.strerror}.") from None
     if magic.startswith(b"\x1f\x8b"):

@@ -40,7 +40,8 @@ class Column:
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """The values, NaN where missing, and the rows that hold other text."""
         if self.cells.dtype.kind in "biuf":
-            values, text_rows = self.cells.astype(np.float64), np.empty(0, np.intp)
+            values = self.cells.astype(np.float64)
+            text_rows = np.empty(0, np.intp)
         else:
             codes, cells = pd.factorize(self.cells)
             parsed = [np.nan if is_missing(cell) else numbers.parse_number(cell, self.decimal) for cell in cells]
@@ -70,7 +71,8 @@ class Column:
 
 
 def table_column(table: Table, position: int, *, from_plink: bool = False) -> Column:
-    heading, cells = table.header[position], table.cells[position].to_numpy()
+    heading = table.header[position]
+    cells = table.cells[position].to_numpy()
     if cells.dtype.kind not in "iuf":
         cells = np.array(table.text(position), object)
 

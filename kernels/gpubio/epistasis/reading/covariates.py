@@ -11,7 +11,8 @@ from gpubio.runtime.errors import InputError, listed
 class Covariate:
     def __init__(self, column: Column, rows: np.ndarray) -> None:
         """``rows`` gives each sample's row of the column, or -1."""
-        self.name, self.levels = column.heading, list[str]()
+        self.name = column.heading
+        self.levels = list[str]()
         column = column.only(rows)
         values, text_rows = column.numbers()
         if len(text_rows):

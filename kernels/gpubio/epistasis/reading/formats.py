@@ -64,7 +64,8 @@ def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
     if path.name and not path.is_file():
         for ending in (".bed", ".ped"):
             if _beside(path, path.name, ending):
-                stem, suffix = path.name, ending
+                stem = path.name
+                suffix = ending
                 break
         else:
             if path.is_dir() and any(path.glob("*.vcf*")):

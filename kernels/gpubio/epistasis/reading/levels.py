@@ -75,7 +75,8 @@ def cell_value(cell: str, decimal: str) -> float | None:
 
 def _stray_words(cells: list[str], values: list[float | None], counts: Sequence[int]) -> tuple[str, ...]:
     has_pairs = any(value is None and is_genotype(cell) for cell, value in zip(cells, values, strict=True))
-    calls, words = 0, {}
+    calls = 0
+    words = {}
     for cell, value, count in zip(cells, values, counts, strict=True):
         if value in (0, 1, 2) or (value is None and is_genotype(cell)):
             calls += count

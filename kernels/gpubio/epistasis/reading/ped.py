@@ -19,8 +19,10 @@ NO_ALLELE = ("0", "N", ".", "?", "NA", "-9")
 def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
     """Codes count the rarer allele."""
     notes: list[str] = []
-    snp_list, rows = read_snp_list(map_file, with_alleles=False), PersonRows(ped.name)
-    kept, alleles = snp_list.included(notes), _Alleles(len(snp_list.ids))
+    snp_list = read_snp_list(map_file, with_alleles=False)
+    rows = PersonRows(ped.name)
+    kept = snp_list.included(notes)
+    alleles = _Alleles(len(snp_list.ids))
     for number, line in stream_lines(ped):
         threads.report(None)
         if line[0] == "#":
@@ -44,7 +46,9 @@ def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
         notes.append(f"Left out for having more than two alleles: {counted(len(skipped), 'SNP')} ({listed(skipped)}).")
     kept &= ~alleles.has_third
     alleles.count_the_rarer(packed, len(rows.people))
-    other, rarer, spelled = alleles.first[kept], alleles.second[kept], alleles.spellings()
+    other = alleles.first[kept]
+    rarer = alleles.second[kept]
+    spelled = alleles.spellings()
     return plink_source(
         ped.name,
         ped.name,

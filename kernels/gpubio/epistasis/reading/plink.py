@@ -15,7 +15,8 @@ from gpubio.epistasis.reading.variants import chromosome_numbers, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files.text import read_file
 
-_QUOTED_WORD, _QUOTED_LINE = re.compile(r'(?<!\S)"([^"\s]+)"(?!\S)'), re.compile(r'\s*"([^"\s][^"]*)"\s*')
+_QUOTED_WORD = re.compile(r'(?<!\S)"([^"\s]+)"(?!\S)')
+_QUOTED_LINE = re.compile(r'\s*"([^"\s][^"]*)"\s*')
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ def plink_source(
     families = list(zip(people[0], people[1], strict=True))
     source = Source(name, snps[0], sample_names(families), packed, levels, notes=notes)
     if snps[1] is not None:
-        source.chromosomes, source.sex_linked = chromosome_numbers(snps[1]), sex_linked(snps[1])
+        source.chromosomes = chromosome_numbers(snps[1])
+        source.sex_linked = sex_linked(snps[1])
     source.families, source.status = families, column("PHENOTYPE", people[5])
     sex = column("SEX", ["NA" if cell == "0" else cell for cell in people[4]])
     source.columns = {"SEX": sex, "PHENOTYPE": source.status}
@@ -134,7 +136,8 @@ class PersonRows:
     def take_packed(self) -> np.ndarray:
         if not self.people:
             raise InputError(f"{self.name} holds no samples.")
-        rows, self._rows = self._rows, []
+        rows = self._rows
+        self._rows = []
         return np.stack(rows)
 
     def columns(self) -> list[tuple[str, ...]]:

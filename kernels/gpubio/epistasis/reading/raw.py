@@ -26,7 +26,8 @@ _CODE_OF_BYTE[list(b"012?")] = 0, 1, 2, MISSING
 def read_raw(threads: Threads, path: Path) -> Source:
     lines = ((number, line) for number, line in stream_lines(path) if line[0] != "#")
     header_line, header = next(lines)
-    headings, rows = header.split()[6:], PersonRows(path.name)
+    headings = header.split()[6:]
+    rows = PersonRows(path.name)
     kept = _without_dominance(headings)
     for number, line in lines:
         threads.report(None)

@@ -146,7 +146,8 @@ def _join_by_id(source: Source, table: Table) -> Joined:
             f"No column of {table.name} holds the sample IDs of {source.name} ({listed(source.samples, 3)}); its "
             f"first holds {listed(table.text(0), 3)}. Give both the same IDs."
         )
-    header, after = table.header, id_columns[-1] + 1
+    header = table.header
+    after = id_columns[-1] + 1
     kept = [
         at
         for at in [*range(after, len(header)), *range(after)]
@@ -181,7 +182,8 @@ def _is_plink_table(table: Table, id_columns: list[int]) -> bool:
 
 def _best_match(source: Source, table: Table) -> tuple[list[int], list[list[int]]]:
     """The one or two columns that identify most samples, and each sample's rows. Of equals, the first tried wins."""
-    header, samples = table.header, list(source.samples)
+    header = table.header
+    samples = list(source.samples)
     named = [at for at, heading in enumerate(header) if is_id_heading(heading)]
     # In FID IID the second column is the one that counts.
     order = [1, 0] if len(header) > 2 else range(len(header))
@@ -197,12 +199,14 @@ def _best_match(source: Source, table: Table) -> tuple[list[int], list[list[int]
         tries.append(([family, family + 1], full_names, cells))
     tries += [([at], samples, table.text(at)) for at in singles]
     best: tuple[list[int], list[list[int]]] = ([0], [])
-    most, known = 0, KnownIds(samples)
+    most = 0
+    known = KnownIds(samples)
     for id_columns, names, cells in tries:
         rows = (known if names is samples else KnownIds(names)).rows_in(cells)
         # Values such as 1 and 2 match numbered samples too, but each many times over.
         if len(rows) > most and (id_columns[-1] in named or sum(map(len, rows.values())) <= 2 * len(rows)):
-            most, best = len(rows), (id_columns, [rows.get(name, []) for name in names])
+            most = len(rows)
+            best = (id_columns, [rows.get(name, []) for name in names])
         if most == len(samples):
             break
     return best

@@ -51,7 +51,8 @@ def blank_impossible_calls(packed: np.ndarray, snps: SexLinked, sexes: Sequence[
     for places, haploid, lacking in ((snps.x, males, np.uint8(0)), (snps.y, ~females & 0x55, females)):
         for first in range(0, len(places), step):
             calls = packed[:, places[first : first + step]]
-            two_alleles, in_females = calls & ~(calls >> 1) & haploid, ~(calls & calls >> 1) & lacking
+            two_alleles = calls & ~(calls >> 1) & haploid
+            in_females = ~(calls & calls >> 1) & lacking
             packed[:, places[first : first + step]] = calls | (two_alleles | in_females) * np.uint8(3)
             heterozygous += int(np.unpackbits(two_alleles).sum())
             on_y += int(np.unpackbits(in_females).sum())

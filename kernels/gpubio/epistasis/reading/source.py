@@ -44,7 +44,8 @@ class Numbered(Sequence[str]):
     """snp_1, snp_2 and so on, made only when asked for."""
 
     def __init__(self, noun: str, count: int) -> None:
-        self._noun, self._numbers = noun, range(1, count + 1)
+        self._noun = noun
+        self._numbers = range(1, count + 1)
 
     def __len__(self) -> int:
         return len(self._numbers)

@@ -43,12 +43,14 @@ def from_frame(
     source = _from_table(threads, table_from_frame(frame, with_index=False), status, set_aside, other_calls)
     source.index = frame.index
     if not source.has_ids and has_labels(frame.index):
-        source.samples, source.has_ids = [label(name) for name in frame.index.tolist()], True
+        source.samples = [label(name) for name in frame.index.tolist()]
+        source.has_ids = True
     return source
 
 
 def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence[str], other_calls: str) -> Source:
-    header, notes = table.header, list(table.notes)
+    header = table.header
+    notes = list(table.notes)
     _refuse_repeated_headings(table)
     named = {name: find_heading(name, header) for name in set_aside}
     aside = {position for position in named.values() if position is not None}
@@ -72,7 +74,8 @@ def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence
     if ids and ids[-1] in aside and len(set(table.text(ids[-1]))) < len(table.cells):
         return source  # such as the number of a matched pair
     if ids and (header[ids[-1]] or not are_row_numbers(table.text(ids[-1]))):
-        source.samples, source.has_ids = table.text(ids[-1]), True
+        source.samples = table.text(ids[-1])
+        source.has_ids = True
         if len(ids) > 1 and columns.is_family_heading(header[ids[-2]]):
             source.families = list(zip(table.text(ids[-2]), source.samples, strict=True))
             source.samples = sample_names(source.families)
@@ -104,7 +107,8 @@ def _refuse_repeated_headings(table: Table) -> None:
 
 def _id_columns(table: Table, spoken_for: set[int | None]) -> list[int]:
     """The leading columns that only identify the rows. The last of them has the best claim to name the samples."""
-    header, found = table.header, list[int]()
+    header = table.header
+    found = list[int]()
     for position, heading in enumerate(header[:-1][:3]):
         is_family = columns.is_family_heading(heading) and columns.is_id_heading(header[position + 1])
         is_unnamed = heading in ("", "Unnamed: 0")
@@ -127,10 +131,12 @@ def _are_distinct_names(cells: list[str]) -> bool:
 
 
 def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
-    header, last = table.header, free[-1]
+    header = table.header
+    last = free[-1]
     if is_status_heading(header[last]):
         return last
-    column, named = table_column(table, last), [position for position in free if is_status_heading(header[position])]
+    column = table_column(table, last)
+    named = [position for position in free if is_status_heading(header[position])]
     shown = listed([header[position] for position in named])
     if not named:
         if looks_like_genotypes(column):

@@ -15,8 +15,11 @@ def unique_snps(ids: list[str], chromosomes: Sequence[str], positions: Sequence[
     distinct = set(ids)
     if len(distinct) == len(ids) and "." not in distinct:
         return ids
-    uses, names, renamed = Counter(ids), list(ids), []
-    taken, tried = {name for name, count in uses.items() if count == 1}, Counter[str]()
+    uses = Counter(ids)
+    names = list(ids)
+    renamed = []
+    taken = {name for name, count in uses.items() if count == 1}
+    tried = Counter[str]()
     for snp, given in enumerate(ids):
         if given == "." or uses[given] > 1:
             name = place = f"{chromosomes[snp]}:{positions[snp]}"

@@ -30,7 +30,8 @@ def read_vcf(threads: Threads, path: Path) -> Source:
     lines = stream_lines(path)
     samples = _samples(path.name, lines)
     sites: list[list[str]] = [[] for _ in range(5)]  # CHROM, POS, ID, REF and ALT
-    calls, filled = np.empty((max(1, CALLS_PER_CHUNK // len(samples)), len(samples)), np.int8), 0
+    calls = np.empty((max(1, CALLS_PER_CHUNK // len(samples)), len(samples)), np.int8)
+    filled = 0
     chunks = []
     multiallelic = without_calls = failed = half_calls = 0
     for number, line in lines:
@@ -130,9 +131,12 @@ def _wrong_width(name: str, number: int, line: str, samples: int) -> InputError:
 @kernel
 def _read_calls(text: np.ndarray, calls: np.ndarray) -> tuple[int, int]:
     """Gives the number of samples up to the first fault, one more if text is left over; and that of half calls."""
-    at, halves = 0, 0
+    at = 0
+    halves = 0
     for sample in range(len(calls)):
-        alleles, copies, unknown = 0, 0, 0
+        alleles = 0
+        copies = 0
+        unknown = 0
         if at < len(text) and text[at] in (_SLASH, _BAR):  # VCF 4.4 may mark the first allele's phase too
             at += 1
         while True:

@@ -14,12 +14,15 @@ from gpubio.runtime.compute.simd import aligned_zeros
 from gpubio.runtime.jobs.job import Job
 
 RESIDUES_PER_RANGE = 2**15  # a tile is loaded into the first-level cache once for these
-CELLS_PER_RANGE, RANGES_PER_THREAD = 2**22, 16
+CELLS_PER_RANGE = 2**22
+RANGES_PER_THREAD = 16
 
 
 class CpuFilters:
     def __init__(self, job: Job, scores: Scores) -> None:
-        self._threads, self._scores, self._strip = job.threads, scores, ssv.Strip.of(scores)
+        self._threads = job.threads
+        self._scores = scores
+        self._strip = ssv.Strip.of(scores)
 
     def ssv(self, targets: Targets) -> np.ndarray:
         gains = np.zeros((len(self._scores.lengths), len(targets.starts) - 1), np.uint8)

@@ -37,10 +37,12 @@ from gpubio.runtime.compute.simd import LANES, any_greater, largest, load, maxim
 from gpubio.runtime.compute.simd import add_saturating as plus
 
 f32 = np.float32
-SHORTS, FLOATS = 2 * LANES, LANES
+SHORTS = 2 * LANES
+FLOATS = LANES
 # A profile's working memory has, for each vector, its moves and then its cells; and after those, each code's matches.
 MATCH, INSERT, DELETE, PARTS = range(MOVES, MOVES + 4)
-RESCALE_ABOVE, NEGLIGIBLE = 1e4, 1e-9
+RESCALE_ABOVE = 1e4
+NEGLIGIBLE = 1e-9
 
 
 def working_items(nodes: int) -> int:
@@ -75,7 +77,8 @@ def _residues(targets: Targets, target: int) -> np.ndarray:
 
 @kernel
 def msv(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, highest: np.ndarray) -> None:
-    nothing, vectors = splat_like(work, 0), 0
+    nothing = splat_like(work, 0)
+    vectors = 0
     for pair, profile in enumerate(pairs.profiles):
         if pair == 0 or profile != pairs.profiles[pair - 1]:
             vectors = _stripe(
@@ -83,18 +86,24 @@ def msv(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, highes
             )
         _clear(work, vectors, SHORTS, nothing)
         cost = MSV_END + targets.msv_costs[pairs.targets[pair]] + scores.entry_costs[profile]
-        record, best, cell = MSV_BASE + MSV_END, nothing, nothing
-        begin, to_beat = splat_like(work, record - cost), splat_like(work, record)
+        record = MSV_BASE + MSV_END
+        best = nothing
+        cell = nothing
+        begin = splat_like(work, record - cost)
+        to_beat = splat_like(work, record)
         for code in _residues(targets, pairs.targets[pair]):
-            before, row = shift_in(cell, 0), (PARTS + code) * vectors * SHORTS
+            before = shift_in(cell, 0)
+            row = (PARTS + code) * vectors * SHORTS
             for vector in range(vectors):
                 at = (vector * PARTS + MATCH) * SHORTS
-                cell, before = maximum(before, begin) + load(work, row + vector * SHORTS), load(work, at)
+                cell = maximum(before, begin) + load(work, row + vector * SHORTS)
+                before = load(work, at)
                 store(work, at, cell)
                 best = maximum(best, cell)
             if any_greater(best, to_beat):  # good enough to build on
                 record = largest(best)
-                begin, to_beat = splat_like(work, record - cost), splat_like(work, record)
+                begin = splat_like(work, record - cost)
+                to_beat = splat_like(work, record)
                 if record >= MSV_TOP:
                     break
         highest[pair] = largest(best)
@@ -125,13 +134,18 @@ def _cells(work: np.ndarray, at: int, lanes: int) -> tuple[Any, Any, Any]:
 
 @exact_helper
 def _viterbi(work: np.ndarray, vectors: int, residues: np.ndarray, cost: int) -> int:
-    never, size = splat_like(work, NEVER), PARTS * SHORTS
+    never = splat_like(work, NEVER)
+    size = PARTS * SHORTS
     _clear(work, vectors, SHORTS, never)
-    record, best, last = VITERBI_BASE + VITERBI_END, never, (vectors - 1) * size
-    begin, to_beat = splat_like(work, record - cost), splat_like(work, record)
+    record = VITERBI_BASE + VITERBI_END
+    best = never
+    last = (vectors - 1) * size
+    begin = splat_like(work, record - cost)
+    to_beat = splat_like(work, record)
     for code in residues:
         match, insert, delete = _cells(work, last, SHORTS)
-        arriving, deleting = shift_in(_best_onward(work, last, match, insert, delete), NEVER), never
+        arriving = shift_in(_best_onward(work, last, match, insert, delete), NEVER)
+        deleting = never
         row = (PARTS + code) * vectors * SHORTS
         for vector in range(vectors):
             at = vector * size
@@ -145,19 +159,23 @@ def _viterbi(work: np.ndarray, vectors: int, residues: np.ndarray, cost: int) ->
             store(work, at + INSERT * SHORTS, insert)
             store(work, at + DELETE * SHORTS, deleting)
             deleting = maximum(plus(match, load(work, at + MD * SHORTS)), plus(deleting, load(work, at + DD * SHORTS)))
-            arriving, best = onward, maximum(best, match)
+            arriving = onward
+            best = maximum(best, match)
         # Deletions that cross into the next lane are followed only while they could beat starting afresh.
         deleting = shift_in(deleting, NEVER)
         store(work, DELETE * SHORTS, deleting)
         at = 0
         while any_greater(plus(deleting, load(work, at + REACH * SHORTS)), begin):
-            deleting, at = plus(deleting, load(work, at + DD * SHORTS)), at + size
+            deleting = plus(deleting, load(work, at + DD * SHORTS))
+            at = at + size
             if at > last:
-                deleting, at = shift_in(deleting, NEVER), 0
+                deleting = shift_in(deleting, NEVER)
+                at = 0
             store(work, at + DELETE * SHORTS, maximum(deleting, load(work, at + DELETE * SHORTS)))
         if any_greater(best, to_beat):
             record = largest(best)
-            begin, to_beat = splat_like(work, record - cost), splat_like(work, record)
+            begin = splat_like(work, record - cost)
+            to_beat = splat_like(work, record)
             if record == VITERBI_TOP:
                 break
     return largest(best)
@@ -185,21 +203,26 @@ def _summed_onward(work: np.ndarray, at: int, match: Any, insert: Any, delete: A
 
 @exact_helper
 def _forward(work: np.ndarray, vectors: int, residues: np.ndarray) -> float:
-    zero, size, last = splat_like(work, f32(0)), PARTS * FLOATS, (vectors - 1) * PARTS * FLOATS
+    zero = splat_like(work, f32(0))
+    size = PARTS * FLOATS
+    last = (vectors - 1) * PARTS * FLOATS
     _clear(work, vectors, FLOATS, zero)
     # Of a deletion that enters a lane: the share that passes right through it, and its sum over the lane's cells.
-    through, summed = splat_like(work, f32(1)), zero
+    through = splat_like(work, f32(1))
+    summed = zero
     for vector in range(vectors):
         through, summed = through * load(work, vector * size + DD * FLOATS), summed + through
     leave = f32(3) / f32(len(residues) + 3)
-    stay, flank, done, scale, entering = f32(1) - leave, f32(1), f32(0), 0.0, zero
+    stay = f32(1) - leave
+    flank = f32(1)
+    done = f32(0)
+    scale = 0.0
+    entering = zero
     for code in residues:
-        begin, row, ends, deleting = (
-            splat_like(work, (flank + done) * leave),
-            (PARTS + code) * vectors * FLOATS,
-            zero,
-            zero,
-        )
+        begin = splat_like(work, (flank + done) * leave)
+        row = (PARTS + code) * vectors * FLOATS
+        ends = zero
+        deleting = zero
         for vector in range(vectors):  # the last row's deletions get what entered their lanes
             store(work, vector * size + DELETE * FLOATS, load(work, vector * size + DELETE * FLOATS) + entering)
             entering = entering * load(work, vector * size + DD * FLOATS)
@@ -214,20 +237,25 @@ def _forward(work: np.ndarray, vectors: int, residues: np.ndarray) -> float:
             store(work, at + MATCH * FLOATS, match)
             store(work, at + INSERT * FLOATS, insert)
             store(work, at + DELETE * FLOATS, deleting)
-            arriving, ends = onward, ends + (match + deleting)
+            arriving = onward
+            ends = ends + (match + deleting)
             deleting = deleting * load(work, at + DD * FLOATS) + match * load(work, at + MD * FLOATS)
         entering = deleting = shift_in(deleting, f32(0))
         while any_greater(deleting, begin * splat_like(work, f32(NEGLIGIBLE))):
             deleting = shift_in(deleting * through, f32(0))
             entering = entering + deleting
         end = total(ends + entering * summed)
-        flank, done = flank * stay, done * stay + end * f32(0.5)
+        flank = flank * stay
+        done = done * stay + end * f32(0.5)
         if end > RESCALE_ABOVE:
             shrink = splat_like(work, f32(1) / end)
             for vector in range(vectors):
                 for part in range(MATCH, PARTS):
                     store(work, vector * size + part * FLOATS, load(work, vector * size + part * FLOATS) * shrink)
-            flank, done, entering, scale = flank / end, done / end, entering * shrink, scale + math.log(np.float64(end))
+            flank = flank / end
+            done = done / end
+            entering = entering * shrink
+            scale = scale + math.log(np.float64(end))
     return scale + np.log(np.float64(done) * leave)
 
 
@@ -235,15 +263,21 @@ def _forward(work: np.ndarray, vectors: int, residues: np.ndarray) -> float:
 def bias(scores: Scores, targets: Targets, pairs: Pairs, _work: np.ndarray, nats: np.ndarray) -> None:
     """The Forward sum of two states: one of ordinary residues, and one of the profile's mean composition."""
     for pair, profile in enumerate(pairs.profiles):
-        residues, odds = _residues(targets, pairs.targets[pair]), scores.compositions[profile]
+        residues = _residues(targets, pairs.targets[pair])
+        odds = scores.compositions[profile]
         stay = np.float64(f32(len(residues)) / f32(len(residues) + 1))
         back = 1 / ((scores.starts[profile + 1] - scores.starts[profile]) / 8 + 1)
-        plain, biased, scale = 0.999, 0.001 * odds[residues[0]], 0.0
+        plain = 0.999
+        biased = 0.001 * odds[residues[0]]
+        scale = 0.0
         for first in range(1, len(residues), 32):  # rescaling after each residue would take longer than the sum
             for at in range(first, min(first + 32, len(residues))):
                 odd = odds[residues[np.uint64(at)]]
-                turning, staying = (1 - stay) * odd, (1 - back) * odd
+                turning = (1 - stay) * odd
+                staying = (1 - back) * odd
                 plain, biased = plain * stay + biased * back, plain * turning + biased * staying
             if biased > 1e200:
-                plain, biased, scale = plain * 1e-200, biased * 1e-200, scale + math.log(1e200)
+                plain = plain * 1e-200
+                biased = biased * 1e-200
+                scale = scale + math.log(1e200)
         nats[pair] = scale + np.log(plain + biased)

@@ -50,16 +50,16 @@ def best_stretches(
     # What leaves a tile's last node at each residue enters the next tile at the residue after. Whole vectors are
     # stored, each over all but the last byte of the one before, which is why the edges run backwards.
     size = starts[last] - starts[first] + W + 1
-    edges, lanes = np.full((2, size), ZERO, np.int8), np.empty(W, np.int8)
+    edges = np.full((2, size), ZERO, np.int8)
+    lanes = np.empty(W, np.int8)
     for number in range(len(strip.tiles)):
-        tile, owners, before, after = (
-            strip.tiles[number],
-            strip.owners[number],
-            edges[number % 2],
-            edges[1 - number % 2],
-        )
+        tile = strip.tiles[number]
+        owners = strip.owners[number]
+        before = edges[number % 2]
+        after = edges[1 - number % 2]
         for target in range(first, last):
-            residues, edge = codes[starts[target] : starts[target + 1]], size - 1 - (starts[target] - starts[first])
+            residues = codes[starts[target] : starts[target + 1]]
+            edge = size - 1 - (starts[target] - starts[first])
             if tile.shape[1] == MANY:
                 store(lanes, 0, _through_many(tile, residues, before, after, edge))
             else:
@@ -76,8 +76,10 @@ def best_stretches(
 @inlined
 def _four(tile: np.ndarray, at: int, a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any, Any]:
     """Four cells from those diagonally before them, and the best of them."""
-    a, b = add_saturating(a, load(tile, at)), add_saturating(b, load(tile, at + W))
-    c, d = add_saturating(c, load(tile, at + 2 * W)), add_saturating(d, load(tile, at + 3 * W))
+    a = add_saturating(a, load(tile, at))
+    b = add_saturating(b, load(tile, at + W))
+    c = add_saturating(c, load(tile, at + 2 * W))
+    d = add_saturating(d, load(tile, at + 3 * W))
     return a, b, c, d, maximum(maximum(a, b), maximum(c, d))
 
 
@@ -86,7 +88,8 @@ def _through_many(tile: np.ndarray, residues: np.ndarray, before: np.ndarray, af
     best = a = b = c = d = e = f = g = h = i = j = k = last = splat_like(tile, ZERO)
     entering = np.int8(ZERO)
     for row in range(len(residues)):
-        at, first = residues[row] * (MANY * W), shift_in(last, entering)
+        at = residues[row] * (MANY * W)
+        first = shift_in(last, entering)
         i, j, k, last, late = _four(tile, at + 8 * W, h, i, j, k)
         e, f, g, h, middle = _four(tile, at + 4 * W, d, e, f, g)
         a, b, c, d, early = _four(tile, at, first, a, b, c)
@@ -102,6 +105,7 @@ def _through_few(tile: np.ndarray, residues: np.ndarray, before: np.ndarray, aft
     entering = np.int8(ZERO)
     for row in range(len(residues)):
         a, b, c, last, highest = _four(tile, residues[row] * (FEW * W), shift_in(last, entering), a, b, c)
-        best, entering = maximum(best, highest), before[np.uint64(edge - row)]
+        best = maximum(best, highest)
+        entering = before[np.uint64(edge - row)]
         store(after, edge - row - (W - 1), last)
     return best

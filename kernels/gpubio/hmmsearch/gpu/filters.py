@@ -14,7 +14,9 @@ from gpubio.runtime.jobs.job import Job
 class GpuFilters(Striped):
     def __init__(self, job: Job, scores: Scores) -> None:
         super().__init__(job, scores)
-        self._tiles, self._bias, self._profiles = ssv.tiles_of(job, scores), Bias(job, scores), len(scores.lengths)
+        self._tiles = ssv.tiles_of(job, scores)
+        self._bias = Bias(job, scores)
+        self._profiles = len(scores.lengths)
 
     def ssv(self, targets: Targets) -> DeviceArray:
         gains = self._job.xp.empty((self._profiles, len(targets.starts) - 1), np.uint8)

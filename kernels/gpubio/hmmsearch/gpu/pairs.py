@@ -12,7 +12,9 @@ from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-WARP, THREADS, MOST_BLOCKS = 32, 128, 2048
+WARP = 32
+THREADS = 128
+MOST_BLOCKS = 2048
 # The numbers of registers for which kernels are compiled, each when a profile first needs it.
 LADDER = np.array([*range(1, 9), 10, 12, 14, 16, 20, 24, 32, 40, 48, 64, 80, 96, *(2**power for power in range(7, 13))])
 LONG_TARGET = 1500
@@ -29,14 +31,17 @@ KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Shape(6, True), Shape(24,
 class Striped:
     def __init__(self, job: Job, scores: Scores) -> None:
         rungs = np.searchsorted(LADDER * WARP, scores.lengths).astype(np.uint8)
-        self._job, self._rungs, widths = job, job.upload(rungs), LADDER[rungs] * WARP
+        self._job = job
+        self._rungs = job.upload(rungs)
+        widths = LADDER[rungs] * WARP
         offsets = np.cumsum(widths) - widths
         owners = np.repeat(np.arange(len(widths)), widths)
         places = np.arange(len(owners)) - offsets[owners]
         nodes = places % WARP * (widths[owners] // WARP) + places // WARP
         rows = job.upload(np.where(nodes < scores.lengths[owners], scores.starts[owners] + nodes, scores.starts[-1]))
         height = scores.matches.shape[1] + scores.moves.shape[1]
-        firsts, strides = job.upload(offsets[owners] * height + places), job.upload(widths[owners])
+        firsts = job.upload(offsets[owners] * height + places)
+        strides = job.upload(widths[owners])
         spots = firsts[:, None] + strides[:, None] * job.xp.arange(height)
 
         def striped(by_code: np.ndarray, by_move: np.ndarray, dtype: type) -> DeviceArray:
@@ -47,7 +52,8 @@ class Striped:
         self._gains, self._matches = (
             striped(table, scores.moves, np.int32) for table in (scores.gains, scores.matches)
         )
-        self._odds, self._offsets = striped(scores.odds, scores.chances, np.float32), job.upload(offsets)
+        self._odds = striped(scores.odds, scores.chances, np.float32)
+        self._offsets = job.upload(offsets)
         self._entry_costs = job.upload(scores.entry_costs)
 
     def msv(self, targets: Targets, pairs: Pairs) -> np.ndarray:
@@ -61,15 +67,19 @@ class Striped:
 
     def _launch(self, name: str, tables: DeviceArray, targets: Targets, pairs: Pairs, *more: DeviceArray) -> np.ndarray:
         """One launch for each size of profile, side by side, since each ends with a few warps on long targets."""
-        job, xp, count = self._job, self._job.xp, len(pairs.profiles)
+        job = self._job
+        xp = self._job.xp
+        count = len(pairs.profiles)
         if not count:
             return np.empty(0, tables.dtype)
         profiles, chosen = map(job.upload, pairs)
         # Long targets go first. Otherwise a profile's pairs stay together, and so its table stays in the cache.
         rungs = self._rungs[profiles]
         order = xp.argsort(2 * rungs + (xp.diff(targets.starts) < LONG_TARGET)[chosen])
-        profiles, chosen = profiles[order], chosen[order]
-        results, taken = xp.empty(count, tables.dtype), xp.zeros(len(LADDER), np.int32)
+        profiles = profiles[order]
+        chosen = chosen[order]
+        results = xp.empty(count, tables.dtype)
+        taken = xp.zeros(len(LADDER), np.int32)
         ends = job.download(xp.searchsorted(rungs[order], xp.arange(len(LADDER), dtype=np.uint8), "right")).tolist()
         streams = _streams(xp.cuda.runtime.getDevice())
         for rung, (first, last) in reversed(list(enumerate(zip([0, *ends], ends, strict=False)))):

@@ -32,7 +32,8 @@ class Tiles:
     """Profiles that take the same number of registers."""
 
     def __init__(self, job: Job, scores: Scores, gains: DeviceArray, profiles: np.ndarray, registers: int) -> None:
-        self._job, self._bytes = job, CODES * registers * WARP * 4
+        self._job = job
+        self._bytes = CODES * registers * WARP * 4
         self._shape = Shape(registers, self._bytes <= job.device.shared_bytes, job.device.capability >= (9, 0))
         owners, ranks = _packed(profiles, scores.lengths[profiles] // registers + 1)
         nodes = ranks[..., None] * registers + np.arange(registers)
@@ -44,8 +45,11 @@ class Tiles:
         self._owners = job.upload(owners.astype(np.int32))
 
     def run(self, targets: Targets, results: DeviceArray) -> None:
-        shape, tiles, count = self._shape, len(self._owners), results.shape[1]
-        threads, taken = 512 if shape.registers <= 64 else 128, self._job.xp.zeros(tiles, np.int32)
+        shape = self._shape
+        tiles = len(self._owners)
+        count = results.shape[1]
+        threads = 512 if shape.registers <= 64 else 128
+        taken = self._job.xp.zeros(tiles, np.int32)
         grid = tiles, min(blocks_for(BLOCKS_TO_LAUNCH, tiles), blocks_for(count, threads // WARP))
         arguments = (
             self._gains,

@@ -113,8 +113,13 @@ def _scan(
 ) -> tuple[int, int]:
     """``starts`` gets a row for each record: where it begins in ``codes`` and in ``headers``."""
     # Unsigned indices spare the inner loops Numba's test for negative ones.
-    at, end, one, stride = np.uint64(position), np.uint64(text.size), np.uint64(1), np.uint64(_STRIDE)
-    records, residues, header_bytes = state[_RECORDS], np.uint64(state[_RESIDUES]), np.uint64(state[_HEADER_BYTES])
+    at = np.uint64(position)
+    end = np.uint64(text.size)
+    one = np.uint64(1)
+    stride = np.uint64(_STRIDE)
+    records = state[_RECORDS]
+    residues = np.uint64(state[_RESIDUES])
+    header_bytes = np.uint64(state[_HEADER_BYTES])
     stop = NEEDS_TEXT
     while at < end and stop == NEEDS_TEXT:
         if state[_IN_HEADER]:
@@ -164,9 +169,12 @@ def _scan(
             elif meaning == _GAP:
                 state[_GAPS] += 1
             elif meaning == _NEW_RECORD:
-                starts[records, 0], starts[records, 1] = residues, header_bytes
+                starts[records, 0] = residues
+                starts[records, 1] = header_bytes
                 records += 1
                 state[_IN_HEADER] = 1
             at += one
-    state[_RECORDS], state[_RESIDUES], state[_HEADER_BYTES] = records, residues, header_bytes
+    state[_RECORDS] = records
+    state[_RESIDUES] = residues
+    state[_HEADER_BYTES] = header_bytes
     return stop, np.int64(at)  # type: ignore[return-value]

@@ -15,7 +15,10 @@ _VERSIONS = {
     for version, first in zip("abcdef", b"\xb6\xb7\xb8\xb9\xb0\xba", strict=True)
 }
 _LETTERS = {1: 4, 2: 4, 3: 20}  # of RNA, DNA and proteins
-_DESCRIPTION, _MAP, _ACCESSION, _COMPOSITION = 1 << 1, 1 << 8, 1 << 9, 1 << 14
+_DESCRIPTION = 1 << 1
+_MAP = 1 << 8
+_ACCESSION = 1 << 9
+_COMPOSITION = 1 << 14
 _ANNOTATIONS = 1 << 2, 1 << 17, 1 << 16, 1 << 3, 1 << 13  # RF, MM, CONS, CS and CA
 
 
@@ -25,7 +28,8 @@ class Damage(Exception):
 
 class Pressed:
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._buffer = blocks, bytearray()
+        self._blocks = blocks
+        self._buffer = bytearray()
 
     def __iter__(self) -> Iterator[bytes]:
         while self._fill(1):
@@ -38,7 +42,8 @@ class Pressed:
             raise Damage("it does not start as a profile does")
         if not 0 < nodes <= MOST_NODES:
             raise Damage(f"its length is not from 1 to {MOST_NODES:,}")
-        version, letters = _VERSIONS[magic], _LETTERS[alphabet]
+        version = _VERSIONS[magic]
+        letters = _LETTERS[alphabet]
         yield self._take(4 * (letters * (2 * nodes + 1) + 7 * (nodes + 1)))
         for is_there in (True, flags & _ACCESSION, flags & _DESCRIPTION):
             yield self._text(is_needed=True) if is_there else b""

@@ -23,7 +23,8 @@ from gpubio.runtime.jobs.limits import byte_size
 ProfileSource = AnyPath | bytes | HMM | Iterable[AnyPath | HMM]
 
 LONGEST_PROFILE = 64_000_000  # bytes of text
-_BYTES_PER_PROFILE, _BYTES_PER_NODE = 2000, 250
+_BYTES_PER_PROFILE = 2000
+_BYTES_PER_NODE = 250
 _HEADER_LINE = re.compile(rb"\n[ \t]*(HMM|ALPH|LENG|STATS|GA|TC|NC|NULE)(?![^ \t\n])(.*)")
 _NUMBERS_AFTER = {"STATS": 2, "GA": 0, "TC": 0, "NC": 0, "NULE": 0}  # that many words
 _NUMBER = re.compile(rb"[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?;?")
@@ -121,7 +122,9 @@ def _records(stream: Stream) -> Iterator[bytes]:
     """The text up to each line that starts with //, and whatever of substance follows the last."""
     rest = b""
     for block in stream.blocks:
-        text, start, searched = rest + formats.unix_lines(block), 0, max(len(rest) - 1, 0)
+        text = rest + formats.unix_lines(block)
+        start = 0
+        searched = max(len(rest) - 1, 0)
         while searched := text.find(b"/", searched) + 1:  # one byte is found many times faster than three
             if searched >= 2 and text.startswith(b"\n//", searched - 2):
                 yield text[start : searched + 1]
@@ -157,7 +160,8 @@ def _fault_in(record: bytes) -> str:
         return "it holds a zero byte"
     seen = set()
     for line in _HEADER_LINE.finditer(record):
-        tag, rest = line[1].decode(), line[2].partition(b"#")[0]
+        tag = line[1].decode()
+        rest = line[2].partition(b"#")[0]
         if tag == "HMM":
             break
         if tag == "LENG" and not (re.fullmatch(rb"\s*\d{1,9}\s*", rest) and 0 < int(rest) <= MOST_NODES):

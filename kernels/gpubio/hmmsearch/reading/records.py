@@ -62,7 +62,8 @@ def _fields(item: Any) -> tuple[str, str, str | None]:
     if isinstance(item, TextSequence):
         return item.name, item.description, item.sequence
     if _is_record(item):
-        name, description = _text(item.id), getattr(item, "description", "")
+        name = _text(item.id)
+        description = getattr(item, "description", "")
         if description.split(maxsplit=1)[:1] == [name]:  # Biopython keeps the whole header there
             description = description.lstrip().removeprefix(name)
         return name, description.replace("<unknown description>", ""), _fields(item.seq)[2]

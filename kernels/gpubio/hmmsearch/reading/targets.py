@@ -22,7 +22,9 @@ TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
 
 _TYPICAL_LENGTH = 350
 _DNA_SAMPLE = 100_000
-_SAMPLE_BYTES, _SAMPLE_SECONDS, _NO_LIMIT = 2**23, 0.1, 2**62
+_SAMPLE_BYTES = 2**23
+_SAMPLE_SECONDS = 0.1
+_NO_LIMIT = 2**62
 _ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader does
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
 
@@ -51,8 +53,10 @@ class Targets:
     """The share of the input consumed so far, if that is known."""
 
     def __init__(self, name: str, estimated_residues: int, remove_gaps: bool, assume_protein: bool) -> None:
-        self.name, self.estimated_residues = name, estimated_residues
-        self._remove_gaps, self._assume_protein = remove_gaps, assume_protein
+        self.name = name
+        self.estimated_residues = estimated_residues
+        self._remove_gaps = remove_gaps
+        self._assume_protein = assume_protein
         self.fraction = 0.0 if estimated_residues else None
         self.sha256 = ""
         self.notes: list[str] = []
@@ -61,7 +65,9 @@ class Targets:
 
     def sample(self) -> Sample:
         """Read ahead of ``batches``, and improve ``estimated_residues``. Faults are left for ``batches`` to name."""
-        encoder, started, size = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._remove_gaps), time.perf_counter(), 0
+        encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._remove_gaps)
+        started = time.perf_counter()
+        size = 0
         self._unread = self._texts()
         for text in self._unread:
             self._read_early.append(text)
@@ -69,7 +75,8 @@ class Targets:
             is_sound = encoder.scan(text.fasta, 0)[0] == fasta.NEEDS_TEXT
             if not is_sound or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
                 break
-        batch, seconds = encoder.take_batch(), time.perf_counter() - started
+        batch = encoder.take_batch()
+        seconds = time.perf_counter() - started
         self._refuse_dna(batch.codes[:_DNA_SAMPLE])
         if is_sound and text.fraction:
             self.estimated_residues = max(1, round(len(batch.codes) / text.fraction))
@@ -96,7 +103,9 @@ class Targets:
             )
 
     def _encoded(self, encoder: fasta.Encoder) -> Iterator[Batch]:
-        unread, self._unread, before = self._unread or self._texts(), None, 0.0
+        unread = self._unread or self._texts()
+        self._unread = None
+        before = 0.0
         for text, after in itertools.chain(self._read_early, unread, [(b"\n", 1.0)]):
             stop, position = encoder.scan(text, 0)
             while stop == fasta.BATCH_FULL:
@@ -144,7 +153,8 @@ class Targets:
 
 class _FileTargets(Targets):
     def __init__(self, stream: Stream, remove_gaps: bool, assume_protein: bool) -> None:
-        self._stream, self._title = stream, _title_of(stream)
+        self._stream = stream
+        self._title = _title_of(stream)
         sample = stream.head[: 2**16]
         residue_share = len(re.sub(rb">[^\r\n]*|\s", b"", sample)) / len(sample)
         super().__init__(stream.name, int(residue_share * stream.estimated_size), remove_gaps, assume_protein)
@@ -169,7 +179,10 @@ class _MemoryTargets(Targets):
         super().__init__("the sequences", self._count * _TYPICAL_LENGTH, remove_gaps, assume_protein)
 
     def _texts(self) -> Iterator[_Text]:
-        records, checksum, done, renamed = records_of(self._items), hashlib.sha256(), 0, 0
+        records = records_of(self._items)
+        checksum = hashlib.sha256()
+        done = 0
+        renamed = 0
         while group := list(itertools.islice(records, 1000)):
             done += len(group)
             renamed += sum(record.renamed for record in group)

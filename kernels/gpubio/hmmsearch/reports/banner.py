@@ -43,7 +43,9 @@ def banner(origin: Origin, thresholds: Thresholds, layout: Layout) -> str:
 
 
 def _settings(origin: Origin, thresholds: Thresholds, layout: Layout) -> list[str]:
-    flags, parameters, given = origin.flags, origin.run.parameters, thresholds.given()
+    flags = origin.flags
+    parameters = origin.run.parameters
+    given = thresholds.given()
     lines: list[str] = []
 
     def add(label: str, value: object, wanted: object = True, width: int = 32) -> None:

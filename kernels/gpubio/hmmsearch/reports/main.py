@@ -40,7 +40,8 @@ def report(selection: Selection, origin: Origin, layout: Layout) -> Iterator[str
     yield banner(origin, selection.thresholds, layout)
     endings = zip(_summaries(selection, origin), _alignment_notes(selection, origin), strict=True)
     for section, ending in zip(sections(selection), endings, strict=True):
-        targets, domains = target_rows.of(section), iter(domain_rows.of(section))
+        targets = target_rows.of(section)
+        domains = iter(domain_rows.of(section))
         yield _query(section) + _target_list(section, targets, layout.width)
         yield f"\n\nDomain annotation for each sequence{' (and alignments)' if layout.alignments else ''}:\n"
         for target in targets:
@@ -101,7 +102,9 @@ def _fit(description: str, width: int, used: int) -> str:
 
 
 def _summaries(selection: Selection, origin: Origin) -> Iterator[str]:
-    found, parameters, thresholds = selection.candidates, origin.run.parameters, selection.thresholds
+    found = selection.candidates
+    parameters = origin.run.parameters
+    thresholds = selection.thresholds
     F1, F2, F3 = (min(parameters[name], 1) if parameters["filters"] else 1 for name in FILTER_DEFAULTS)
     stages = [("MSV", F1), ("bias", F1), ("Vit", F2), ("Fwd", F3)]
     Z_from = "as set by --Z on cmdline" if thresholds.Z else "actual number of targets"
@@ -129,7 +132,8 @@ def _summaries(selection: Selection, origin: Origin) -> Iterator[str]:
 
 
 def _alignment_notes(selection: Selection, origin: Origin) -> list[str]:
-    found, path = selection.candidates, origin.flags.get("alignment")
+    found = selection.candidates
+    path = origin.flags.get("alignment")
     if not path:
         return [""] * len(found.profiles)
     profiles = found.pairs["profile"][found.pair_of_domain[selection.included_domain_rows()]]

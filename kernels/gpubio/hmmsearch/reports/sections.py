@@ -39,7 +39,9 @@ class Section(NamedTuple):
 
 
 def sections(selection: Selection) -> Iterator[Section]:
-    profiles, pairs, stored = selection.candidates.profiles, selection.candidates.pairs, selection.stored()
+    profiles = selection.candidates.profiles
+    pairs = selection.candidates.pairs
+    stored = selection.stored()
     longest = np.zeros(len(profiles), np.int64)
     np.maximum.at(longest, pairs["profile"][stored], np.fromiter(map(size, pairs["name"][stored]), np.int64))
     about = (profiles[name].tolist() for name in ("name", "accession", "description", "length"))

@@ -20,7 +20,8 @@ _PROBABILITY[_MARKS] = [0.01, *np.arange(1, 11) / 10]
 
 
 def multiple_alignments(selection: Selection, origin: Origin, *, wrap: bool) -> Iterator[str]:
-    found, included = selection.candidates, selection.included_domain_rows()
+    found = selection.candidates
+    included = selection.included_domain_rows()
     pairs = found.pairs[found.pair_of_domain[included]]
     columns = {"profile_index": pairs["profile"], "name": pairs["name"], "description": pairs["description"]}
     rows = Rows(selection, columns | {"record": found.domains[included]}, "name description record")
@@ -76,7 +77,8 @@ def _aligned(domains: list[DomainRecord], nodes: int) -> tuple[np.ndarray, np.nd
         columns[_codes(consensus) != ord(".")] = column_of_node[domain.profile_from - 1 : domain.profile_to]
         for node, start, end in of_domain:
             # Half of an insert's letters stay with the node before it, and the rest go to the node after.
-            staying, first = sum(map(str.isalpha, residues[start:end])) // 2, column_of_node[node - 1] + 1
+            staying = sum(map(str.isalpha, residues[start:end])) // 2
+            first = column_of_node[node - 1] + 1
             columns[start:end] = range(first, first + end - start)
             columns[start + staying : end] += room[node] - (end - start)
         row[:, columns] = _codes(residues), _codes(posteriors)

@@ -8,7 +8,8 @@ from gpubio.hmmsearch.reports.sections import HMMER_RELEASE, Origin, Rows, Secti
 from gpubio.hmmsearch.reports.text import left, size
 from gpubio.hmmsearch.selection import Selection
 
-_NAME_WIDTH, _ACCESSION_WIDTH = 20, 10
+_NAME_WIDTH = 20
+_ACCESSION_WIDTH = 10
 
 _TARGET_COLUMNS = """target description evalue score bias best_domain_evalue best_domain_score best_domain_bias
     expected_domains regions clustered_regions overlaps envelopes domains reported_domains included_domains"""
@@ -33,7 +34,8 @@ def tblout(selection: Selection, origin: Origin) -> Iterator[str]:
     for section in sections(selection):
         if section.number == 0:
             yield _header(section, _TARGET_HEADER, with_lengths=False)
-        width, query = _widths(section)[0], _query(section)
+        width = _widths(section)[0]
+        query = _query(section)
         yield "".join(
             f"{left(row[0], width)} -          {query} {_TARGET_NUMBERS % row[2:]} {row[1] or '-'}\n"
             for row in rows.of(section)
@@ -46,7 +48,8 @@ def domtblout(selection: Selection, origin: Origin) -> Iterator[str]:
     for section in sections(selection):
         if section.number == 0:
             yield _header(section, _DOMAIN_HEADER, with_lengths=True)
-        width, query = _widths(section)[0], f"{_query(section)} {section.length:5}"
+        width = _widths(section)[0]
+        query = f"{_query(section)} {section.length:5}"
         yield "".join(
             f"{left(row[0], width)} -          {row[2]:5} {query} {_DOMAIN_NUMBERS % row[3:]} {row[1] or '-'}\n"
             for row in rows.of(section)
@@ -65,7 +68,8 @@ def _query(section: Section) -> str:
 
 
 def _header(first: Section, lines: tuple[str, str, str], *, with_lengths: bool) -> str:
-    (target, query, accession), (groups, labels, rules) = _widths(first), lines
+    target, query, accession = _widths(first)
+    groups, labels, rules = lines
     tlen, qlen, rule = ("  tlen", "  qlen", " -----") if with_lengths else ("", "", "")
     names = f"{' target name':{target - 1}} accession {tlen} {'query name':{query}} {'accession':{accession}}{qlen}"
     dashes = f"{'-' * 19:>{target - 1}} {'-' * 10}{rule} {'-' * 20:>{query}} {'-' * 10:>{accession}}{rule}"

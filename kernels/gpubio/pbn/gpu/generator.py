@@ -14,7 +14,8 @@ MOST_IN_ONE_PIECE = 2000  # gates and nodes
 MOST_COINS_IN_ONE_PIECE = 48
 MOST_COUNTED_IN_REGISTERS = 360
 GATES_PER_PIECE = 200
-COUNTS_PER_REGISTER, COUNT_BITS = 3, 10
+COUNTS_PER_REGISTER = 3
+COUNT_BITS = 10
 
 
 def is_small(program: Program) -> bool:
@@ -59,9 +60,11 @@ def _whole_observer(program: Program) -> str:
 
 
 def _in_pieces(program: Program, name: str, instructions: np.ndarray) -> str:
-    text, calls = "", _Body(program)
+    text = ""
+    calls = _Body(program)
     for first in range(0, len(instructions), GATES_PER_PIECE):
-        body, part = _Body(program), instructions[first : first + GATES_PER_PIECE]
+        body = _Body(program)
+        part = instructions[first : first + GATES_PER_PIECE]
         # Tossing first keeps the rest free of calls, around which every live register would have to be saved.
         body.add(part.tolist())
         stores = [f"rows[{row}] = {body.value(2 * row)};" for row in np.unique(part[:, 0]).tolist()]
@@ -77,7 +80,8 @@ class _Body:
     def __init__(self, program: Program) -> None:
         self.lines: list[str] = []
         self.tosses: list[str] = []
-        self._coins, self._names = program.rules.coins.tolist(), {program.rows: "0u"}
+        self._coins = program.rules.coins.tolist()
+        self._names = {program.rows: "0u"}
 
     def value(self, literal: int) -> str:
         if (row := literal >> 1) not in self._names:

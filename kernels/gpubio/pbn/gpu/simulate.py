@@ -38,7 +38,8 @@ class Shape(NamedTuple):
 
 def prepare(job: Job, program: Program) -> Advance:
     shape = Shape.of(program, job.device.shared_bytes)
-    noise, (instructions, digits, nodes, clamps) = program.noise, map(job.upload, program.rules)
+    noise = program.noise
+    instructions, digits, nodes, clamps = map(job.upload, program.rules)
     flips = (noise.scale, noise.shift, job.upload(noise.targets), len(noise.targets), job.upload(noise.logarithms))
     _, counted, latched = map(job.upload, program.observer)
     model = (*flips, instructions, digits, nodes, len(nodes), clamps, len(clamps), counted, latched, len(latched))

@@ -57,12 +57,14 @@ def read_assa_named(lines: list[str], name: str) -> Model:
 def _sections(lines: list[str], draft: Draft) -> tuple[dict[str, tuple[int, str]], list[_Block]]:
     """The settings, each with its line, and the blocks."""
     settings: dict[str, tuple[int, str]] = {}
-    blocks, block = [], None
+    blocks = []
+    block = None
     for number, line in enumerate(lines, 1):
         text = line.split("//")[0].split("#")[0].rstrip()
         if not (words := text.split()):
             continue
-        word, (key, equals, value) = words[0].lower(), text.partition("=")
+        word = words[0].lower()
+        key, equals, value = text.partition("=")
         opens_node = word == "node" and len(words) > 1
         if block is not None:
             if word == _ENDS[block.kind].lower():

@@ -24,7 +24,8 @@ class _Rows:
     def __init__(self, lines: list[str], draft: Draft) -> None:
         rows = ((number, line.split("//")[0].split("#")[0].split()) for number, line in enumerate(lines, 1))
         self.left = [(number, words) for number, words in rows if words][::-1]
-        self._draft, self.where = draft, draft.name
+        self._draft = draft
+        self.where = draft.name
 
     def words(self, what: str, count: int | None) -> list[str]:
         if count == 0:

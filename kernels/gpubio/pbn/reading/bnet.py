@@ -29,7 +29,8 @@ class _Rule(NamedTuple):
 
 
 def read_bnet(lines: list[str], name: str) -> Model:
-    draft, rules = Draft(name), []
+    draft = Draft(name)
+    rules = []
     for number, line in enumerate(_with_commas(lines, name), 1):
         if node := declared_input(line):
             draft.define(node)
@@ -92,7 +93,9 @@ def _split(statement: str, line: int, offset: int, where: str) -> _Rule:
             f"{where}, column {offset + position + 1}, at {found}: expected a node's name, a comma and its rule, as "
             "in 'a, b & !c'. The formats read are BoolNet (.bnet), ASSA-PBN and SBML-qual."
         )
-    text, weight, depth = statement[target.end() :], "", 0
+    text = statement[target.end() :]
+    weight = ""
+    depth = 0
     for mark in _FIELD_MARK.finditer(text):
         depth += (mark[0] == "(") - (mark[0] == ")")
         if mark[0] == "," and depth == 0:

@@ -11,7 +11,9 @@ from gpubio.pbn.model import Model, Predictor
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
 
-INPUT_MARK, FIXED_MARK, START_MARK = "gpubio input:", "gpubio fixed:", "gpubio start:"
+INPUT_MARK = "gpubio input:"
+FIXED_MARK = "gpubio fixed:"
+START_MARK = "gpubio start:"
 """Neither text format can declare an input or a start, so comments do, which other programs skip. A fixed input also
 has a constant rule, which they obey."""
 SUM_TOLERANCE = 1e-3
@@ -77,7 +79,8 @@ class Draft:
             if match := _FIXED_COMMENT.fullmatch(line):
                 self._fix_if_constant(match[1])
             elif match := _START_COMMENT.fullmatch(line):
-                node, level = match[1].strip(), match[2].strip()
+                node = match[1].strip()
+                level = match[2].strip()
                 if node not in self.numbers or level not in ("0", "1"):
                     raise InputError(
                         f"{self.where(number)}: cannot start {quoted(node)} at {quoted(level)}. "

@@ -35,7 +35,8 @@ def multivalued(where: str, nodes: list[str]) -> InputError:
 
 
 def condition_literal(root: Any, levels: Mapping[str, Level], circuit: Circuit, where: str) -> int:
-    trees, waiting = [], [root]
+    trees = []
+    waiting = [root]
     while waiting:
         trees.append(tree := waiting.pop())
         if tree.getNumChildren() > MOST_OPERANDS:
@@ -59,7 +60,8 @@ def _value(tree: Any, operands: list[Level], levels: Mapping[str, Level], circui
     if name in ("true", "false"):
         return Level(TRUE if name == "true" else FALSE)
     if name in _COMPARISONS and len(operands) > 1:
-        holds, pairs = _COMPARISONS[name], list(itertools.pairwise(operands))
+        holds = _COMPARISONS[name]
+        pairs = list(itertools.pairwise(operands))
         if many := [node for a, b in pairs if (node := _implied_multivalued(holds, a, b))]:
             raise multivalued(where, many)
         return Level(circuit.all_of(_compare(holds, a, b, circuit) for a, b in pairs))

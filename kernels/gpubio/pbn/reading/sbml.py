@@ -19,7 +19,8 @@ def read_sbml(lines: list[str], name: str) -> Model:
         raise InputError(f"{name} is XML without qualitative species. Export the network as SBML-qual or .bnet.")
     _refuse_unreadable_levels(document, draft)
     species = list(network.getListOfQualitativeSpecies())
-    nodes, levels = _node_names(species, draft), {}
+    nodes = _node_names(species, draft)
+    levels = {}
     for item in species:
         node = nodes[item.getId()]
         literal = draft.circuit.variable(draft.define(node))
@@ -28,7 +29,8 @@ def read_sbml(lines: list[str], name: str) -> Model:
     for transition in network.getListOfTransitions():
         if not transition.getNumFunctionTerms() and not transition.isSetDefaultTerm():
             continue
-        line, outputs = transition.getLine(), [item.getQualitativeSpecies() for item in transition.getListOfOutputs()]
+        line = transition.getLine()
+        outputs = [item.getQualitativeSpecies() for item in transition.getListOfOutputs()]
         _check_links(transition, nodes, levels, draft.where(line))
         literal = _rule(transition, levels, draft)
         for node in dict.fromkeys(nodes[key] for key in outputs):
@@ -70,7 +72,8 @@ def _refuse_unreadable_levels(document: Any, draft: Draft) -> None:
 def _check_links(transition: Any, nodes: dict[str, str], levels: dict[str, Level], where: str) -> None:
     import libsbml
 
-    inputs, outputs = list(transition.getListOfInputs()), list(transition.getListOfOutputs())
+    inputs = list(transition.getListOfInputs())
+    outputs = list(transition.getListOfOutputs())
     if unknown := [item.getQualitativeSpecies() for item in outputs if item.getQualitativeSpecies() not in nodes]:
         raise InputError(f"{where}: the output {listed(unknown)} is not among the species.")
     if any(term.getResultLevel() > 1 for term in _terms(transition) if term.isSetResultLevel()):
@@ -92,7 +95,9 @@ def _check_links(transition: Any, nodes: dict[str, str], levels: dict[str, Level
 def _read_initial_levels(species: list[Any], nodes: dict[str, str], draft: Draft) -> None:
     for item in species:
         if item.isSetInitialLevel():
-            where, node, level = draft.where(item.getLine()), nodes[item.getId()], item.getInitialLevel()
+            where = draft.where(item.getLine())
+            node = nodes[item.getId()]
+            level = item.getInitialLevel()
             if level > 1:
                 raise multivalued(where, [node])
             if level < 0:
@@ -111,7 +116,8 @@ def _rule(transition: Any, species: dict[str, Level], draft: Draft) -> int:
         for item in transition.getListOfInputs()
         if item.isSetThresholdLevel()
     }
-    levels, literal = collections.ChainMap(species, thresholds), FALSE
+    levels = collections.ChainMap(species, thresholds)
+    literal = FALSE
     # Backwards, so that the first term that holds decides.
     for term in reversed(_terms(transition)):
         where = draft.where(term.getLine() or transition.getLine())

@@ -23,8 +23,10 @@ from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.errors import DeviceError
 from gpubio.runtime.jobs.pieces import Finished, Least, Work
 
-SECONDS_PER_PIECE, GROWTH = 1.0, 8
-QUEUED_PER_WORKER, UNUSED_PER_WORKER = 2, 8
+SECONDS_PER_PIECE = 1.0
+GROWTH = 8
+QUEUED_PER_WORKER = 2
+UNUSED_PER_WORKER = 8
 MOST_LOSSES = 3  # of one piece, before it is taken for the cause
 
 
@@ -40,7 +42,10 @@ class Dispatcher:
     """For one stage. Without ``least``, pieces are handed out as they come, and not cut."""
 
     def __init__(self, team: Team, work: Work, least: Least | None, report: Callable[[], None]) -> None:
-        self._team, self._work, self._least, self._report = team, work, least, report
+        self._team = team
+        self._work = work
+        self._least = least
+        self._report = report
         self._waiting: list[Piece] = []
         self._under_way: dict[Any, tuple[Piece, str]] = {}
         self._finished: dict[int, Finished] = {}
@@ -49,7 +54,8 @@ class Dispatcher:
 
     def run(self, pieces: Iterator[Piece]) -> Generator[Finished, None, None]:
         """``pieces`` are numbered from 0, without gaps."""
-        self._coming, position = pieces, 0
+        self._coming = pieces
+        position = 0
         started = time.monotonic()
         try:
             while self._waiting or self._take_next() or self._under_way:
@@ -102,7 +108,8 @@ class Dispatcher:
         import dask
 
         # As bytes, which Dask neither searches for futures nor holds a reference into.
-        order, key = pickle.dumps((self._work, piece.units), 5), f"gpubio-{secrets.token_hex(16)}"
+        order = pickle.dumps((self._work, piece.units), 5)
+        key = f"gpubio-{secrets.token_hex(16)}"
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2 GB"}):
             future = self._team.client.submit(
                 remote.run_piece, self._team.token + address, order, key=key, workers=[address]

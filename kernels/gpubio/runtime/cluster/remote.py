@@ -42,8 +42,10 @@ class _Session(threading.Thread):
 
     def __init__(self, name: str, device: str, threads: int) -> None:
         super().__init__(name="gpubio-session", daemon=True)
-        self._key, self._job = name, Job(device, threads, self._check)
-        self.received, self.is_over = bytearray(), False
+        self._key = name
+        self._job = Job(device, threads, self._check)
+        self.received = bytearray()
+        self.is_over = False
         self.orders: queue.SimpleQueue[tuple[bytes, Future[Any]] | None] = queue.SimpleQueue()
 
     def run(self) -> None:
@@ -69,9 +71,11 @@ class _Session(threading.Thread):
                 job.report()
                 if prepared is None:
                     shared = pickle.loads(self.received)
-                    prepared, self.received = shared.prepare(job, *shared.inputs), bytearray()
+                    prepared = shared.prepare(job, *shared.inputs)
+                    self.received = bytearray()
                     del shared
-                started, (work, units) = time.perf_counter(), pickle.loads(order[0])
+                started = time.perf_counter()
+                work, units = pickle.loads(order[0])
                 order[1].set_result((results_of(job.device, work, prepared, units), time.perf_counter() - started))
             except Cancelled:
                 order[1].set_result(None)

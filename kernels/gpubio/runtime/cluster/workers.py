@@ -36,9 +36,13 @@ class Member:
 
 class Team:
     def __init__(self, client: Any, device: str, threads: int | None, report: Callable[[], None]) -> None:
-        self.client, self._device, self._threads, self._report = client, device, threads, report
+        self.client = client
+        self._device = device
+        self._threads = threads
+        self._report = report
         self.members: dict[str, Member] = {}
-        self.token, self._called_at = "", -np.inf
+        self.token = ""
+        self._called_at = -np.inf
         self._shared: Shared | None = None
         self._requests: list[Any] = []
         self._paused_since: float | None = None
@@ -89,7 +93,8 @@ class Team:
 
     def share(self, shared: Shared) -> None:
         self.dismiss()
-        self._shared, self.token = shared, secrets.token_hex(8)
+        self._shared = shared
+        self.token = secrets.token_hex(8)
 
     def equip(self, members: list[Member]) -> list[Member]:
         """Send the shared input to those who lack it. Returns those who have it."""

@@ -21,7 +21,8 @@ COMPILE_OPTIONS = ("--std=c++17",)
 USUAL_SHARED_BYTES = 48 * 1024  # a kernel must ask for more
 COMMON_HEADER = Path(__file__).with_name("common.cuh")
 
-_WHOLE_NUMBERS, _FRACTIONS = (int, np.integer, np.bool_), (float, np.floating)
+_WHOLE_NUMBERS = (int, np.integer, np.bool_)
+_FRACTIONS = (float, np.floating)
 
 Shape = int | tuple[int, ...]
 Variant = Any
@@ -47,7 +48,8 @@ def blocks_for(items: int, per_block: int) -> int:
 class CudaFile:
     def __init__(self, path: Path, variants: Iterable[Variant] = REAL_TYPES) -> None:
         """``variants`` are those that the tests compile."""
-        self.path, self.variants = path, list(variants)
+        self.path = path
+        self.variants = list(variants)
 
     def launch(
         self,
@@ -65,7 +67,8 @@ class CudaFile:
         """
         grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
         if 0 not in grid:
-            kernel, values = self._kernel(name, variant), tuple(map(_kernel_argument, arguments))
+            kernel = self._kernel(name, variant)
+            values = tuple(map(_kernel_argument, arguments))
             if shared_bytes > USUAL_SHARED_BYTES:
                 kernel.max_dynamic_shared_size_bytes = shared_bytes
             if cooperative:
@@ -78,7 +81,9 @@ class CudaFile:
         """The most blocks that the card holds at once."""
         import cupy
 
-        function, driver, runtime = self._kernel(name, variant).kernel.ptr, cupy.cuda.driver, cupy.cuda.runtime
+        function = self._kernel(name, variant).kernel.ptr
+        driver = cupy.cuda.driver
+        runtime = cupy.cuda.runtime
         processors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, runtime.getDevice())
         return processors * driver.occupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared_bytes)
 

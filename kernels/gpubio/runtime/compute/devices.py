@@ -159,7 +159,8 @@ class Gpu(Device):
         """Copy through two pinned buffers: the threads fill one while the other crosses the bus."""
         if array.nbytes <= SMALL_UPLOAD_BYTES:
             # For a small array, staging it costs more than the copy.
-            source, target = np.ascontiguousarray(array), self.xp.empty(array.shape, array.dtype)
+            source = np.ascontiguousarray(array)
+            target = self.xp.empty(array.shape, array.dtype)
             target.data.copy_from_host(source.ctypes.data, source.nbytes)
             return target
         import cupyx
@@ -238,7 +239,8 @@ def _working_card_name(index: int) -> str:
         if index >= cards:
             raise DeviceError(f"there is no GPU number {index}: this machine has {cards}, counted from 0")
         card = cupy.cuda.runtime.getDeviceProperties(index)
-        name, capability = card["name"].decode(), (card["major"], card["minor"])
+        name = card["name"].decode()
+        capability = (card["major"], card["minor"])
         if capability < OLDEST_COMPUTE_CAPABILITY:
             raise DeviceError(
                 f"{name} has compute capability {card['major']}.{card['minor']}; gpubio needs 7.5 or more"

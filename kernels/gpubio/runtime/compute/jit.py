@@ -95,7 +95,8 @@ def _load_cached(cache: Any, signature: Any, context: Any) -> Any:
 
 @functools.cache
 def _checksum_of_sources(own: Path) -> str:
-    watched, waiting = {own: own.read_bytes()}, [own]
+    watched = {own: own.read_bytes()}
+    waiting = [own]
     while waiting:
         for path in _imported_by(watched[waiting.pop()]) - watched.keys():
             watched[path] = path.read_bytes()

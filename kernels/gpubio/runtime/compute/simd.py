@@ -174,7 +174,8 @@ def _of_two_integer_vectors(operation: str) -> Any:
     return intrinsic(typer)
 
 
-maximum, add_saturating = _of_two_integer_vectors("smax"), _of_two_integer_vectors("sadd.sat")
+maximum = _of_two_integer_vectors("smax")
+add_saturating = _of_two_integer_vectors("sadd.sat")
 
 
 @intrinsic
@@ -192,10 +193,8 @@ def shift_in(_: Any, vector: Any, value: Any) -> Any:
 @intrinsic
 def any_greater(_: Any, a: Any, b: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        compare, bits = (
-            builder.fcmp_ordered if a.item == types.float32 else builder.icmp_signed,
-            ir.IntType(a.register.count),
-        )
+        compare = builder.fcmp_ordered if a.item == types.float32 else builder.icmp_signed
+        bits = ir.IntType(a.register.count)
         return builder.icmp_unsigned("!=", builder.bitcast(compare(">", *arguments), bits), bits(0))
 
     return types.boolean(a, a), emit
@@ -214,7 +213,8 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def largest(_: Any, vector: Any) -> Any:
     """Of integers."""
-    name, item = _overload_name("vector.reduce.smax", vector.register), vector.register.element
+    name = _overload_name("vector.reduce.smax", vector.register)
+    item = vector.register.element
     return vector.item(vector), lambda _c, builder, _s, arguments: _call(builder, name, item, *arguments)
 
 

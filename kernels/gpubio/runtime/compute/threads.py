@@ -16,7 +16,8 @@ class Threads:
     """A pool for functions that release the GIL. While it is open BLAS stays serial, or the two would compete."""
 
     def __init__(self, count: int, report: Callable[[float | None], None]) -> None:
-        self.count, self.report = count, report
+        self.count = count
+        self.report = report
 
     def __enter__(self) -> "Threads":
         _SERIAL_BLAS.acquire()
@@ -42,7 +43,9 @@ class Threads:
             if firsts:
                 work(0, total)
             return
-        waiting, done, stop = iter(firsts), [], threading.Event()
+        waiting = iter(firsts)
+        done = []
+        stop = threading.Event()
 
         def drain() -> None:
             try:
@@ -72,7 +75,8 @@ class _SerialBlas:
     """Holds BLAS to one thread until the last of any overlapping jobs has ended."""
 
     def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._holders = 0
 
     @functools.cached_property
     def _controller(self) -> Any:

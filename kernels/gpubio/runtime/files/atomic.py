@@ -22,7 +22,10 @@ AnyPath = str | os.PathLike[str]
 
 SECONDS_UNTIL_ABANDONED = 7 * 86400  # for drafts whose writer cannot be asked
 PARTIAL = ".gpubio-*.partial"
-_OWNER, _DRAFT, _REPLACED, _MOVES = "owner", "draft", "replaced", "moves.json"
+_OWNER = "owner"
+_DRAFT = "draft"
+_REPLACED = "replaced"
+_MOVES = "moves.json"
 
 
 def is_path(value: object) -> TypeGuard[AnyPath]:
@@ -69,7 +72,8 @@ def move_together(draft: Path, names: Sequence[str], obsolete: Collection[str] =
     Files of those names, and the ``obsolete`` ones, are first set aside, so that old and new never mix. Moving the
     last of ``names`` completes the change. Until then it is undone: at once, or after a kill by ``recover``.
     """
-    partial, folder = draft.parent, draft.parents[1]
+    partial = draft.parent
+    folder = draft.parents[1]
     (partial / _REPLACED).mkdir()
     with signals.deferred():
         (partial / _MOVES).write_text(json.dumps(list(names)), encoding="utf-8")
@@ -139,7 +143,8 @@ def _remove(partial: Path) -> None:
 
 
 def _undo_moves(partial: Path) -> None:
-    folder, draft = partial.parent, partial / _DRAFT
+    folder = partial.parent
+    draft = partial / _DRAFT
     try:
         *others, last = (Path(name).name for name in json.loads((partial / _MOVES).read_bytes()))
     except (OSError, ValueError):  # nothing has been moved

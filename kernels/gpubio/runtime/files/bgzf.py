@@ -41,7 +41,8 @@ def _ends_in_a_filled_block(tail: bytes) -> bool:
 
 class _Watched(io.RawIOBase):
     def __init__(self, file: Any) -> None:
-        self._file, self._tail = file, b""
+        self._file = file
+        self._tail = b""
 
     def readinto(self, target: Any) -> int:
         count = self._file.readinto(target)

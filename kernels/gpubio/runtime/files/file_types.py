@@ -9,7 +9,8 @@ PROFILES = "a file of HMMER profiles, for gpubio hmmsearch"
 ALIGNMENT = "a multiple alignment, for gpubio.hmmsearch.build_profile"
 SAM, BAM, CRAM = (f"a {kind} file of alignments" for kind in ("SAM", "BAM", "CRAM"))
 WEB_PAGE = "a web page, perhaps from a failed download"
-WORKBOOK, DOCUMENT = "an Excel workbook", "a word processor's document"
+WORKBOOK = "an Excel workbook"
+DOCUMENT = "a word processor's document"
 BINARY = "a binary file"
 
 _MAGIC = {

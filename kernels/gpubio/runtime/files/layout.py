@@ -77,7 +77,8 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
     blank = f'{separator} \t\xa0"'
     position = 0
     while position < len(lines):
-        text, first = lines[position], position
+        text = lines[position]
+        first = position
         position += 1
         # GEO series matrices put their metadata on lines that begin with "!".
         if not text.strip(blank) or text[0] == "!":

@@ -26,7 +26,8 @@ from gpubio.runtime.files.atomic import AnyPath, as_path, scratch_in
 from gpubio.runtime.jobs.job import Job
 
 FORMAT_VERSION = 2
-RUN_FILE, ORIGINALS = stored.RUN_FILE, "originals.zip"
+RUN_FILE = stored.RUN_FILE
+ORIGINALS = "originals.zip"
 BYTES_WORTH_A_THREAD = 2**20
 
 
@@ -134,7 +135,8 @@ class _Tables(Mapping[str, pd.DataFrame]):
     """Each is read when it is asked for, so that what became of the others does not matter."""
 
     def __init__(self, folder: Path, record: dict[str, Any]) -> None:
-        self._folder, self._record = folder, record
+        self._folder = folder
+        self._record = record
         self._read: dict[str, pd.DataFrame] = {}
 
     def __getitem__(self, name: str) -> pd.DataFrame:

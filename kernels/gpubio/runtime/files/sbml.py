@@ -8,7 +8,9 @@ from xml.parsers import expat
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError
 
-DEEPEST, MOST_ELEMENTS, MOST_ATTRIBUTES = 1000, 3_000_000, 1000
+DEEPEST = 1000
+MOST_ELEMENTS = 3_000_000
+MOST_ATTRIBUTES = 1000
 BYTES_PER_ELEMENT = 2000  # that libSBML may take
 
 
@@ -26,7 +28,8 @@ def parse_sbml(text: str, name: str) -> Any:
     # libSBML logs these and carries on, with a 0 for the number or without part of the formula.
     spoiling = (libsbml.InvalidMathElement, libsbml.FailedMathMLReadOfDouble, libsbml.FailedMathMLReadOfInteger)
     for error in map(document.getError, range(document.getNumErrors())):
-        where, problem = f"{name}, line {error.getLine()}", error.getShortMessage().rstrip(".")
+        where = f"{name}, line {error.getLine()}"
+        problem = error.getShortMessage().rstrip(".")
         if error.getErrorId() in spoiling:
             raise InputError(f"{where}: the formula is damaged ({problem}).")
         if error.isXML() and document.getModel() is None:
@@ -47,7 +50,9 @@ class _Screen:
     """libSBML has no limits of its own: it ends the process when it runs out of stack or memory."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._open, self._count = name, [_Element()], 0
+        self._name = name
+        self._open = [_Element()]
+        self._count = 0
         self._fitting = host.available_memory() // BYTES_PER_ELEMENT
         self._parser = expat.ParserCreate()
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
@@ -76,10 +81,12 @@ class _Screen:
         self._open.append(_Element())
 
     def _end(self, tag: str) -> None:
-        element, parent = self._open.pop(), self._open[-1]
+        element = self._open.pop()
+        parent = self._open[-1]
         height = element.height + (element.children if element.is_chain else 1)
         self._require_shallow(height)
-        parent.children, parent.height = parent.children + 1, max(parent.height, height)
+        parent.children = parent.children + 1
+        parent.height = max(parent.height, height)
 
     def _require_shallow(self, levels: int) -> None:
         if levels > DEEPEST:

@@ -16,7 +16,9 @@ import numpy as np
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import atomic
 
-RUN_FILE, INDEX_FILE, CHECKPOINT_FILE = "run.json", "index.json", "checkpoint.json"
+RUN_FILE = "run.json"
+INDEX_FILE = "index.json"
+CHECKPOINT_FILE = "checkpoint.json"
 SIGNS_OF_DAMAGE = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError),
     *(SyntaxError, tokenize.TokenError, csv.Error, zipfile.BadZipFile, zlib.error),  # the first two: an .npy header
@@ -35,7 +37,8 @@ def require_kind(folder: Path, about_file: str, remedy: str) -> None:
     if about_file in found:
         return
     if found:
-        problem, remedy = f"it is {_KINDS[found[0]][0]}", _KINDS[found[0]][1]
+        problem = f"it is {_KINDS[found[0]][0]}"
+        remedy = _KINDS[found[0]][1]
     elif os.path.isdir(folder):  # noqa: PTH112
         problem = f"it has no {about_file}"
     else:

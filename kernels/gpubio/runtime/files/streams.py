@@ -28,7 +28,9 @@ class Stream:
     """``blocks`` gives all the content; ``head``, its first block, tells the format."""
 
     def __init__(self, file: IO[bytes], name: str, size: int | None, cleanup: contextlib.ExitStack) -> None:
-        self.name, self._size, self._file = name, size, file
+        self.name = name
+        self._size = size
+        self._file = file
         self._stored = _Tap(file, cleanup.enter_context(ThreadPoolExecutor(1)))
         source: Any = self._stored
         try:
@@ -118,7 +120,9 @@ class _Tap:
     """Counts and hashes what is read. Hashing is about as slow as parsing, so it has its own thread."""
 
     def __init__(self, file: IO[bytes], hasher: ThreadPoolExecutor) -> None:
-        self._file, self._hasher, self._hash = file, hasher, hashlib.sha256()
+        self._file = file
+        self._hasher = hasher
+        self._hash = hashlib.sha256()
         self._hashed: Future[None] = hasher.submit(self._hash.update, b"")
         self._peeked = b""
         self._count = 0
@@ -128,7 +132,8 @@ class _Tap:
         return self._peeked
 
     def read(self, size: int) -> bytes:
-        data, self._peeked = self._peeked[:size], self._peeked[size:]
+        data = self._peeked[:size]
+        self._peeked = self._peeked[size:]
         data += self._file.read(size - len(data))
         self._hashed.result()
         if len(data) > 2**17:
@@ -153,7 +158,8 @@ class _Tap:
 
 def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(blocks, b"")
-    blocks, encoding = itertools.chain([first], blocks), guess_encoding(first)
+    blocks = itertools.chain([first], blocks)
+    encoding = guess_encoding(first)
     if encoding.startswith("utf-8"):
         yield from blocks
     else:

@@ -17,7 +17,8 @@ from gpubio.runtime.files.file_types import SAM, what_it_looks_like
 from gpubio.runtime.files.text import FileContent, check_memory, read_file
 from gpubio.runtime.files.workbooks import sheet_lines
 
-MEMORY_PER_CELL, MEMORY_PER_COLUMN = 32, 3000
+MEMORY_PER_CELL = 32
+MEMORY_PER_COLUMN = 3000
 
 # Formats that would split into a table, and whose opening leaves no doubt.
 _NEVER_A_TABLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[<>@{]|##fileformat|targets *, *factors)", re.I)
@@ -75,13 +76,15 @@ def parse_table(
 
 
 def _parse_lines(content: FileContent, lines: list[str], notes: list[str], as_text: bool, decimal: str | None) -> Table:
-    name, separator = content.name, "\t"
+    name = content.name
+    separator = "\t"
     if not content.is_workbook:
         lines[:] = map(layout.without_backslashes, lines)
         separator = layout.guess_separator(lines)
     try:
         if separator == " ":
-            lines[:], separator = map(layout.spaces_to_tabs, lines), "\t"
+            lines[:] = map(layout.spaces_to_tabs, lines)
+            separator = "\t"
         header, body = layout.split_header(list(layout.records_of(lines, separator)), separator, name, notes)
         needed = len(header) * (len(body) * MEMORY_PER_CELL + MEMORY_PER_COLUMN)
         check_memory(name, f"{len(body):,} x {len(header):,} cells", needed)
@@ -115,15 +118,18 @@ def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
 
 def _by_kind(frame: pd.DataFrame, with_index: bool) -> list[pd.DataFrame]:
     """Text, whole numbers and fractions. Numbers go as blocks: handing out a column takes longer than copying it."""
-    rows, places = pd.RangeIndex(len(frame)), np.arange(frame.shape[1]) + with_index
+    rows = pd.RangeIndex(len(frame))
+    places = np.arange(frame.shape[1]) + with_index
     dtypes = frame.dtypes.tolist()
     is_whole = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iu" for dtype in dtypes], bool) & (places > 0)
     is_fraction = np.array([dtype.kind == "f" for dtype in dtypes], bool) & (places > 0)
     is_text = ~is_whole & ~is_fraction
     texts = {0: _as_text(frame.index.to_flat_index().to_series())} if with_index else {}
     texts |= zip(places[is_text].tolist(), (_as_text(own) for _, own in frame.iloc[:, is_text].items()), strict=True)
-    whole, fractions = frame.iloc[:, is_whole], frame.iloc[:, is_fraction].to_numpy(np.float64, na_value=np.nan)
-    whole.index, whole.columns = rows, places[is_whole]
+    whole = frame.iloc[:, is_whole]
+    fractions = frame.iloc[:, is_fraction].to_numpy(np.float64, na_value=np.nan)
+    whole.index = rows
+    whole.columns = places[is_whole]
     return [pd.DataFrame(texts, rows), whole, pd.DataFrame(fractions, rows, places[is_fraction])]
 
 

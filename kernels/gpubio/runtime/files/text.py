@@ -31,7 +31,8 @@ MEMORY_PER_LINE = 300
 MEMORY_PER_SPLIT_BYTE = 32  # of text that is cut into a string for each word
 ALWAYS_FITS = 2**24  # asking for the free memory takes longer than reading so little
 LONGEST_LINE = 2**28
-STREAMED_BETWEEN_CHECKS, LEAST_FREE_MEMORY = 2**23, 2**27
+STREAMED_BETWEEN_CHECKS = 2**23
+LEAST_FREE_MEMORY = 2**27
 ZIP_MAGIC = b"PK\x03\x04"
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -136,7 +137,8 @@ def within_memory(name: str) -> Iterator[None]:
 
 def read_file(path: AnyPath) -> FileContent:
     location = as_path(path)
-    name, limit = location.name or str(location), host.available_memory() // MEMORY_PER_BYTE
+    name = location.name or str(location)
+    limit = host.available_memory() // MEMORY_PER_BYTE
     with _opened(location) as file:
         stored = _read_up_to(file, limit, name)
         inputs.remember(file, sha256 := hashlib.sha256(stored).hexdigest())
@@ -176,7 +178,8 @@ def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
 
 def _filled_lines(text: IO[str], name: str) -> Iterator[tuple[int, str]]:
     """A stream has no limit on its size, so the memory that its reader fills is watched instead."""
-    longest, unchecked = _longest_line(), 0
+    longest = _longest_line()
+    unchecked = 0
     for number in itertools.count(1):
         if not (line := text.readline(longest + 1)):
             return
@@ -311,7 +314,8 @@ def _decompress(stored: bytes, limit: int, name: str) -> bytes:
 
 
 def _read_up_to(file: IO[bytes], limit: int, name: str) -> bytes:
-    parts, size = [], 0
+    parts = []
+    size = 0
     while part := file.read(2**24):
         parts.append(part)
         size += len(part)

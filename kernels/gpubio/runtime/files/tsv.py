@@ -11,7 +11,8 @@ import pandas as pd
 
 ROWS_AT_A_TIME = 50_000
 MISSING = "NA"
-TEXT, TEXT_OR_MISSING = "text", "text or missing"
+TEXT = "text"
+TEXT_OR_MISSING = "text or missing"
 
 # A leading apostrophe marks a cell as text. Cells that begin with one get a second, so reading can undo the mark.
 _NEEDS_MARK = re.compile(r"'|\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")

@@ -46,7 +46,8 @@ def sheet_lines(content: FileContent, sheet: str | None, least_width: int) -> tu
     except Exception as error:  # a damaged workbook fails in zip, XML or openpyxl itself, each in its own way
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{content.name} is not a readable .xlsx workbook ({cause}). Save it again.") from None
-    width, height = max(map(len, rows)), sum(map(bool, rows))
+    width = max(map(len, rows))
+    height = sum(map(bool, rows))
     check_memory(content.name, f"{height:,} x {width:,} cells", height * width * MEMORY_PER_BYTE)
     lines = ["\t".join(row) + "\t" * (width - len(row)) if row else "" for row in rows]
     if sheet is None and len(titles) > 1:
@@ -67,7 +68,9 @@ def _rows(page: Any, where: str) -> list[list[str]]:
     """Without the empty cells that end a row. A few bytes can place a cell anywhere, or repeat a long text."""
     page.reset_dimensions()  # some programs record a wrong size
     rows: list[list[str]] = []
-    cells, size, checked = 0, 0, ALWAYS_FITS
+    cells = 0
+    size = 0
+    checked = ALWAYS_FITS
     for values in page.iter_rows(values_only=True):
         cells += len(values)
         if cells > MOST_CELLS or len(rows) == MOST_ROWS:

@@ -23,7 +23,8 @@ from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.jobs.pieces import Finished
 
 CHECKPOINT_VERSION = 2
-ABOUT_FILE, PIECES_FILE = stored.CHECKPOINT_FILE, "pieces.journal"
+ABOUT_FILE = stored.CHECKPOINT_FILE
+PIECES_FILE = "pieces.journal"
 _HEADER = struct.Struct("<QI")
 
 
@@ -34,7 +35,8 @@ class Journal:
         """``job`` must be what it was. ``layout`` says how it is cut up, and the first run's stays."""
         self.folder = atomic.as_path(folder)
         job, self.layout = json.loads(json.dumps([job, layout]))
-        self._replayed, self._discarded = 0, False
+        self._replayed = 0
+        self._discarded = False
         with output.blaming(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not (self.folder / ABOUT_FILE).exists():
@@ -52,7 +54,8 @@ class Journal:
                 self._file.truncate(0)
                 os.fsync(self._file.fileno())
                 self._describe(job, method)
-        self._size, self._end = self._file.seek(0, io.SEEK_END), 0
+        self._size = self._file.seek(0, io.SEEK_END)
+        self._end = 0
 
     @property
     def notes(self) -> list[str]:
@@ -118,7 +121,8 @@ class Journal:
                 raise InputError(
                     f"{self.folder} is from gpubio {quoted(about['gpubio_version'])}. Upgrade to resume it."
                 )
-            saved, layout = dict(about["job"]), dict(about["layout"])
+            saved = dict(about["job"])
+            layout = dict(about["layout"])
             if about.get("checksum") not in (None, _checksum(saved, layout)):
                 raise ValueError(f"{ABOUT_FILE} has changed")
         names = ["analysis"] if saved.get("analysis") != job["analysis"] else [name for name in saved if name in job]

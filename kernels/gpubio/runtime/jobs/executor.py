@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 class Spread:
     def __init__(self, job: "Job", checkpoint: AnyPath | None, cleanup: contextlib.ExitStack) -> None:
-        self._job, self._checkpoint, self._cleanup = job, checkpoint, cleanup
+        self._job = job
+        self._checkpoint = checkpoint
+        self._cleanup = cleanup
         self._team: Team | None = None
         self._journal: Journal | None = None
         self._shared: Shared | None = None
@@ -51,7 +53,8 @@ class Spread:
 
     def share(self, shared: Shared) -> None:
         """For all pieces from now on."""
-        self._shared, self._prepared = shared, None
+        self._shared = shared
+        self._prepared = None
         if self._team:
             self._team.share(shared)
 
@@ -64,7 +67,8 @@ class Spread:
             self._job.report(done / len(units))
         if done == len(units):
             return
-        left, fewest = units[done:], least(self._job.device.kind, self._job.threads.count)
+        left = units[done:]
+        fewest = least(self._job.device.kind, self._job.threads.count)
         if self._team:
             pieces = self._dispatched(work, iter([Piece(0, left)]), least)
         else:

@@ -36,7 +36,8 @@ class Job:
         self._reporter = Reporter(progress)
         self.threads = Threads(count, self.report)
         self.seconds: dict[str, float] = {}
-        self._is_held, self._label = False, ""
+        self._is_held = False
+        self._label = ""
 
     def __enter__(self) -> "Job":
         with contextlib.ExitStack() as stack:
@@ -111,7 +112,8 @@ class Job:
     @contextlib.contextmanager
     def fraction_held(self) -> Iterator[None]:
         """For a step within a stage, whose own reports would move the stage's bar."""
-        was_held, self._is_held = self._is_held, True
+        was_held = self._is_held
+        self._is_held = True
         try:
             yield
         finally:

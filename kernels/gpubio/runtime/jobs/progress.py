@@ -66,7 +66,8 @@ class Reporter:
             raise InputError(f"progress is {quoted(progress)}; give True, False or a function of one argument.")
         self._bar = _Bar() if progress and not callable(progress) else None
         self._display = progress if callable(progress) else self._bar
-        self._stage, self._fraction = "", 0.0
+        self._stage = ""
+        self._fraction = 0.0
         self.early_results: dict[str, Any] = {}
 
     def __enter__(self) -> "Reporter":

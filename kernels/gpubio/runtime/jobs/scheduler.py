@@ -40,7 +40,8 @@ def run_pieces(
 
     ``report`` gets the share that is done after each piece; it is where Cancel acts.
     """
-    first, size = 0, float(pace.first)
+    first = 0
+    size = float(pace.first)
     while first < units:
         last = min(units, first + max(1, int(min(size, pace.most))))
         started = time.perf_counter()
