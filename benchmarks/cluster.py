@@ -19,8 +19,9 @@ from gpubio.bench.cell import binding
 from gpubio.bench.epistasis import simulate_study
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared
+from gpubio.runtime.jobs.options import JobOptions
+from gpubio.runtime.jobs.pieces import Plain, Shared
+from gpubio.runtime.plans import open_job
 
 
 def seconds_on(workers: int, warm_up: Callable[..., Any], work: Callable[..., Any], repeats: int) -> float:
@@ -68,7 +69,7 @@ def weak(device: Device, repeats: int) -> None:
         seconds_on(workers, small, large, repeats)
 
 
-def nothing(_prepared: object, _units: range) -> Iterator[Result]:
+def nothing(_prepared: object, _units: range) -> Iterator[Plain]:
     yield {}
 
 
@@ -78,11 +79,10 @@ def overhead(device: Device, repeats: int) -> None:
     with gpubio.local_cluster(min(8, host.usable_cores()), threads=1) as client:
 
         def run() -> float:
-            with Job.spreading("cpu", None, False, client, None) as job:
-                assert job.spread
-                job.spread.share(Shared(repr, ()))
+            with open_job(JobOptions("cpu", None, False, client=client, checkpoint=None)) as job:
+                job.executor.share(Shared(repr, ()))
                 started = time.process_time()
-                for _ in job.spread.over_stream("pieces", nothing, ((range(1), 0) for _ in range(count))):
+                for _ in job.executor.over_stream("pieces", nothing, (range(1) for _ in range(count)), len):
                     pass
                 return time.process_time() - started
 

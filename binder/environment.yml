@@ -11,6 +11,7 @@ dependencies:
   - jupyter_bokeh>=4.0.5
   - jupyterlab>=4.6
   - k3d>=3.0.3
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - networkx>=3.5
   - numba>=0.68

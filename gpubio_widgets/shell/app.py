@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import ipywidgets
 
 from gpubio import InputError
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.progress import Progress
 from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.panes import Page

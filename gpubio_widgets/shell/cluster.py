@@ -9,9 +9,9 @@ import ipywidgets
 import traitlets
 
 from gpubio import InputError
-from gpubio.runtime.errors import quoted
-from gpubio.runtime.files.atomic import is_path
-from gpubio.runtime.jobs.limits import Estimate, duration
+from gpubio.runtime.errors import duration, quoted
+from gpubio.runtime.files.paths import is_path
+from gpubio.runtime.jobs.limits import Estimate
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.inputs import unquoted
 

@@ -11,7 +11,7 @@ import ipywidgets
 import traitlets
 
 import gpubio
-from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio_widgets.shell.runner import Runner
 
 

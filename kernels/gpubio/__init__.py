@@ -12,7 +12,7 @@ from gpubio.runtime.errors import Cancelled, DataWarning, DeviceError, InputErro
 
 if TYPE_CHECKING:
     from gpubio.runtime.cluster.clients import local_cluster
-    from gpubio.runtime.files.atomic import AnyPath
+    from gpubio.runtime.files.paths import AnyPath
 
 __version__ = VERSION
 __all__ = [

@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 from gpubio import align, cell, epistasis, hmmsearch, pbn
-from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.executor import Executor
 
 
 @functools.cache
@@ -100,15 +100,15 @@ def expected(name, device="cpu"):
 @contextlib.contextmanager
 def watching(action):
     """Calls ``action(count)`` after each piece that was worked out and, if there is a checkpoint, kept."""
-    kept, count = Spread._kept, [0]
+    kept, count = Executor._recorded, [0]
 
-    def watched(self, stage, pieces):
-        for piece in kept(self, stage, pieces):
+    def watched(self, *arguments):
+        for piece in kept(self, *arguments):
             count[0] += 1
             action(count[0])
             yield piece
 
-    with mock.patch.object(Spread, "_kept", watched):
+    with mock.patch.object(Executor, "_recorded", watched):
         yield count
 
 

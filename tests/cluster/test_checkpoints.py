@@ -13,7 +13,7 @@ from gpubio.epistasis.contest import Contest
 from gpubio.hmmsearch.cascade import Cascade
 from gpubio.pbn.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
-from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.executor import Executor
 from tests.cluster.jobs import JOBS, binding, expected, sequencing_run, study, watching
 
 
@@ -104,14 +104,15 @@ def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
         return epistasis.search(study()[0], status=study()[1], max_order=2, checkpoint=tmp_path, device="cpu")
 
     def begin_as_another_release(self, analysis, identity, method=1, **layout):
+        identity = identity()
         if change == "new option":
             del identity["tie"]
         identity |= {"former": 1} if change == "former option" else {}
-        return begin(self, analysis, identity, method=method + (change == "method"), **layout)
+        return begin(self, analysis, lambda: identity, method=method + (change == "method"), **layout)
 
-    begin = Spread.begin
+    begin = Executor.begin
     with monkeypatch.context() as patch, watching(lambda _: None) as first:
-        patch.setattr(Spread, "begin", begin_as_another_release)
+        patch.setattr(Executor, "begin", begin_as_another_release)
         earlier = search()
     with watching(lambda _: None) as second:
         again = search()

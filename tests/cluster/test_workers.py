@@ -14,8 +14,9 @@ import pytest
 import gpubio
 from gpubio import DeviceError, InputError, cell, epistasis
 from gpubio.runtime.cluster import dispatch, remote, workers
-from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.pieces import Shared
+from gpubio.runtime.plans import open_job
 from tests.cluster.jobs import JOBS, binding, expected, study, watching
 
 MAIN_JOBS = ["mdr", "screen", "sweep", "profiles", "reads"]
@@ -42,14 +43,18 @@ def squares(prepared, units):
     yield {"squares": np.array(units) ** 2, "process": os.getpid(), "bytes": len(prepared[1][0])}
 
 
+def set_version(version):
+    remote.VERSION = version
+
+
 def die(_prepared, _units):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def spread_squares(client, work=squares, device="cpu"):
-    with Job.spreading(device, None, False, client, None) as job:
-        job.spread.share(Shared(keep, (bytes(2500),)))
-        yield from job.spread.over("squares", work, range(400), lambda *_: 1)
+    with open_job(JobOptions(device, None, False, client=client, checkpoint=None)) as job:
+        job.executor.share(Shared(keep, (bytes(2500),)))
+        yield from job.executor.over("squares", work, range(400), lambda *_: 1)
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -140,10 +145,12 @@ def test_an_adaptive_cluster_starts_workers_grows_and_lets_them_go():
     with distributed.LocalCluster(0, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0") as own:
         own.adapt(minimum=0, maximum=3, interval="50ms", target_duration="500ms", wait_count=10)
         with distributed.Client(own, set_as_default=False) as client:
-            with Job.spreading("cpu", None, False, client, None) as job:
-                job.spread.share(Shared(keep, (b"",)))
-                endless = ((range(1), 0) for _ in range(100_000))
-                assert any(len(client.nthreads()) == 3 for _ in job.spread.over_stream("squares", squares, endless))
+            with open_job(JobOptions("cpu", None, False, client=client, checkpoint=None)) as job:
+                job.executor.share(Shared(keep, (b"",)))
+                endless = (range(1) for _ in range(100_000))
+                assert any(
+                    len(client.nthreads()) == 3 for _ in job.executor.over_stream("squares", squares, endless, len)
+                )
             deadline = time.monotonic() + 60
             while client.nthreads():
                 assert time.monotonic() < deadline, "The job still holds workers."
@@ -162,12 +169,12 @@ def test_cancel_stops_the_workers(client):
 
 def test_another_version_is_refused(client):
     address = min(client.nthreads())
-    client.run(lambda: setattr(gpubio, "__version__", "0.0.1"), workers=[address])
+    client.run(set_version, "0.0.1", workers=[address])
     try:
         with pytest.raises(InputError, match=f"{address} has gpubio '0.0.1', and this is {gpubio.__version__}"):
             JOBS["mdr"](client=client)
     finally:
-        client.run(lambda version: setattr(gpubio, "__version__", version), gpubio.__version__)
+        client.run(set_version, gpubio.__version__)
 
 
 def test_a_workers_refusal_reaches_the_user_and_the_result_names_the_cluster(client):
@@ -199,7 +206,7 @@ def test_two_workers_share_a_card(client, name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", MAIN_JOBS)
 def test_workers_with_and_without_a_gpu(client, monkeypatch, name):
-    monkeypatch.setattr(workers.Team, "_device_for", lambda self, _: "cpu" if self.members else "gpu")
+    monkeypatch.setattr(workers.Workers, "_device_for", lambda self, _: "cpu" if self.members else "gpu")
     assert JOBS[name](client=client) == expected(name, "gpu")
 
 
@@ -207,22 +214,22 @@ def test_workers_with_and_without_a_gpu(client, monkeypatch, name):
 def test_every_card_of_one_machine(device, monkeypatch, name):
     """Two pretended cards, which are both this device."""
     pytest.importorskip("distributed")
-    for module in ("job", "spreading.clients", "spreading.remote"):
+    for module in ("plans", "cluster.clients", "cluster.remote"):
         monkeypatch.setattr(f"gpubio.runtime.{module}.count_cards", lambda: 2)
-    choose, chosen = workers.Team._device_for, []
+    choose, chosen = workers.Workers._device_for, []
 
     def card_for(self, machine):
         chosen.append(choose(self, machine))
         return device
 
-    monkeypatch.setattr(workers.Team, "_device_for", card_for)
+    monkeypatch.setattr(workers.Workers, "_device_for", card_for)
     assert JOBS[name](device="gpu:all") == expected(name, device)
     assert len(chosen) == 2
 
 
 def test_workers_that_see_the_same_cards_take_them_in_turn():
-    crew, machines = workers.Team(None, "auto", None, print), [remote.Machine("a", None, 2, 8)] * 3
+    crew, machines = workers.Workers(None, "auto", None, print), [remote.Machine("a", None, 2, 8)] * 3
     machines += [remote.Machine("b", "0,1", 2, 8), remote.Machine("b", "1,0", 2, 8), remote.Machine("c", None, 0, 8)]
     for address, machine in enumerate(machines):
-        crew.members[address] = workers.Member(address, machine, crew._device_for(machine), 1, None)
+        crew.members[address] = workers.Worker(address, machine, crew._device_for(machine), 1, None)
     assert [member.device for member in crew.members.values()] == ["gpu:0", "gpu:1", "gpu:0", "gpu:0", "gpu:0", "auto"]

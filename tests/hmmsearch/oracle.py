@@ -10,7 +10,7 @@ import gpubio
 from gpubio.hmmsearch.hits import Hits
 from gpubio.hmmsearch.records import record_of
 from gpubio.hmmsearch.thresholds import Thresholds
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.runs import Run
 
 FILTERS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5, "filters": True, "bias_filter": True, "null2": True}
 DEVICE = {"kind": "cpu", "name": "pyhmmer", "reason": "the oracle", "threads": 1}

@@ -7,9 +7,12 @@ import pytest
 
 from gpubio import Cancelled, InputError, coexpression
 from gpubio.bench.coexpression import simulate_expression
+from gpubio.runtime.compute import compilation
 from gpubio.runtime.jobs import progress
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.pieces import Shared
+from gpubio.runtime.plans import open_job
 
 
 def build(callback):
@@ -37,7 +40,7 @@ def test_compiling_is_shown_and_never_cancelled_midway():
             raise Cancelled
 
     with Job("cpu", progress=cancel_while_compiling) as job, job.stage("count"):
-        with progress.compiling():
+        with compilation.compiling():
             pass
         job.report()
     assert labels == ["count", "count (compiling kernels, first use only)", "count"]
@@ -87,11 +90,10 @@ def test_running_out_of_memory_is_explained():
 def test_a_finished_job_is_freed_without_the_garbage_collector(tmp_path, has_checkpoint):
     gc.disable()
     try:
-        with Job.spreading("cpu", 1, False, None, tmp_path if has_checkpoint else None) as job:
-            if job.spread:
-                job.spread.begin("demo", {})
-                job.spread.share(Shared(lambda job: job, ()))
-                assert len(list(job.spread.over("all", lambda *_: [{}], range(1), lambda *_: 1))) == 1
+        with open_job(JobOptions("cpu", 1, False, client=None, checkpoint=tmp_path if has_checkpoint else None)) as job:
+            job.executor.begin("demo", dict)
+            job.executor.share(Shared(lambda job: job, ()))
+            assert len(list(job.executor.over("all", lambda *_: [{}], range(1), lambda *_: 1))) == 1
         left = weakref.ref(job)
         del job
         assert left() is None

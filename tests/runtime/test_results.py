@@ -12,7 +12,8 @@ import gpubio
 from gpubio import InputError
 from gpubio.runtime.files import result_folders, side_files
 from gpubio.runtime.files.atomic import replacing
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 
 RUN = Run("demo", "0.1.0", {"power": 6}, 7, {"data": {"name": "x", "sha256": "0"}}, {"kind": "cpu"}, {"read": 0.5})
 SAVED = Saved(RUN, {"genes": pd.DataFrame({"gene": ["007", "=b"], "k": [0.1, 0.125]})}, {"values": np.eye(3)})

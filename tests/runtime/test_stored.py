@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import gpubio
 from gpubio import InputError
 from gpubio.runtime.files.result_folders import write_saved
-from gpubio.runtime.jobs.checkpoint import Journal
+from gpubio.runtime.jobs.checkpoint import Checkpoint
 from gpubio.runtime.jobs.pieces import Finished
 from tests.hostile import damaged, result_or_refusal
 from tests.runtime.test_results import SAVED, contents, read
@@ -59,7 +59,7 @@ def test_an_array_takes_no_memory_for_what_its_header_promises(tmp_path):
 
 def resumed(folder, piece=None):
     with contextlib.ExitStack() as cleanup:
-        journal = Journal(folder, {"analysis": "demo", "seed": 1}, 1, LAYOUT, cleanup)
+        journal = Checkpoint(folder, {"analysis": "demo", "seed": 1}, 1, LAYOUT, cleanup)
         found = [(each.units, each.results[0]["values"].tolist()) for each in journal.replay("stage")]
         if piece:
             journal.add("stage", piece)

@@ -7,7 +7,7 @@ import pandas as pd
 from gpubio import InputError, align
 from gpubio.align.index import is_stored_index
 from gpubio.runtime import checks
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets.apps.align.cap_view import CapView
 from gpubio_widgets.apps.align.controls import Sidebar

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpubio import InputError, align
-from gpubio.runtime.jobs.limits import byte_size
+from gpubio.runtime.errors import byte_size
 from gpubio_widgets.apps.align.examples import Example
 from gpubio_widgets.apps.align.session import TEMPORARY_BAM, Request, methylation_beside
 from gpubio_widgets.apps.align.shown import Shown

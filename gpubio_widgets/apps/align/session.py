@@ -17,9 +17,10 @@ from gpubio.align.index import is_stored_index
 from gpubio.align.reading.reads import ReadSource, open_reads
 from gpubio.align.settings import Settings
 from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.errors import byte_size, duration
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, byte_size, duration
+from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
 from gpubio_widgets.apps.align.examples import Example
 from gpubio_widgets.apps.align.locus import Atlas

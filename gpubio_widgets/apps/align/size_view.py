@@ -8,7 +8,7 @@ import pandas as pd
 from gpubio import align
 from gpubio.align.sizing import WORKING_BYTES
 from gpubio.runtime import checks
-from gpubio.runtime.jobs.limits import byte_size
+from gpubio.runtime.errors import byte_size
 from gpubio_widgets.shell import controls, markup, theme
 from gpubio_widgets.shell.panes import Page, PlotPane, haloed, styled_by
 from gpubio_widgets.shell.theme import CORNERS

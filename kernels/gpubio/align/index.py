@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import gpubio
 from gpubio.align import sizing
 from gpubio.align.backend import Reference
 from gpubio.align.genome import Genome
@@ -21,13 +20,13 @@ from gpubio.align.planes import PLANES
 from gpubio.align.reading import soundness
 from gpubio.align.reading.reference import bases_of, read_genome
 from gpubio.align.tables import BLOCK_BITS, Seeding, Table
-from gpubio.runtime import checks, notes
+from gpubio.runtime import VERSION, checks, notes
 from gpubio.runtime.compute.devices import Device, DeviceArray
-from gpubio.runtime.errors import InputError, counted, quoted
+from gpubio.runtime.errors import InputError, byte_size, counted, quoted
 from gpubio.runtime.files import stored
-from gpubio.runtime.files.atomic import PARTIAL, AnyPath, as_path, is_path, move_together, scratch_in
+from gpubio.runtime.files.atomic import PARTIAL, move_together, scratch_in
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import byte_size
 from gpubio.runtime.jobs.progress import Progress
 
 INDEX_VERSION = 1
@@ -73,7 +72,7 @@ class Index:
         """An earlier index of that name is replaced, once this one is complete."""
         target = check_destination(folder, self.nbytes)
         genome = self._genome
-        about = {"format_version": INDEX_VERSION, "gpubio_version": gpubio.__version__}
+        about = {"format_version": INDEX_VERSION, "gpubio_version": VERSION}
         about |= {"tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables]}
         about |= {"may_add_short_seeds": self._may_add_short_seeds}
         about |= {name: getattr(genome, name) for name in ("name", "sha256", "notes", "names", "md5s")}

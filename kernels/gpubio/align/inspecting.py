@@ -21,8 +21,8 @@ from gpubio.align.records import DUPLICATE, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.writing.calls import LOWEST_MAPQ
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path
 from gpubio.runtime.files.file_types import BAM, SAM, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.text import open_file, unpacked
 from gpubio.runtime.jobs.progress import Progress, Reporter
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from gpubio.runtime import results as summary
 from gpubio.runtime.errors import counted
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 
 TABLES = ("summary", "mapq", "insert_sizes", "sequences", "coverage", "methylation")
 

@@ -19,14 +19,16 @@ from gpubio.align.writing.encoder import Encoder
 from gpubio.align.writing.output import OutputOptions, check_output, open_output
 from gpubio.runtime import notes
 from gpubio.runtime.compute.devices import Device, choose_device, device_spec
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.errors import byte_size
 from gpubio.runtime.files.inputs import at as files_at
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, byte_size
+from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.pieces import fingerprint
 from gpubio.runtime.jobs.progress import Progress
+from gpubio.runtime.plans import open_job
 
 METHOD = 2  # of the pieces in a checkpoint
 PAIRS_FOR_A_TRIAL = 1000
@@ -107,7 +109,10 @@ def map_reads(
     if is_stored_index(reference):
         reference = open_index(reference)
     where = _device_for(device, reference) if client is None else device
-    with Job.spreading(where, threads, progress, client, checkpoint) as job, contextlib.ExitStack() as stack:
+    with (
+        open_job(JobOptions(where, threads, progress, client=client, checkpoint=checkpoint)) as job,
+        contextlib.ExitStack() as stack,
+    ):
         source = stack.enter_context(open_reads(reads, mates, interleaved=interleaved, encoding=qualities))
         with job.stage("reading the reference"):
             genome = reference._genome if isinstance(reference, Index) else read_genome(job, reference)
@@ -121,7 +126,7 @@ def map_reads(
             identity |= {"seeds": [table.seeding for table in index._tables], "methylation": methylation is not None}
             identity |= {"format": [output.encoding["is_bam"], output.encoding["level"]]}
             size = sizing.piece_size(job.spread.workers, source.read_length)
-            size = job.spread.begin("align", identity, method=METHOD, reads=size)["reads"]
+            size = job.spread.begin("align", lambda: identity, method=METHOD, reads=size)["reads"]
         stream = Stream(job, index, settings, source, size)
         stream.estimate_inserts()
         if not allow_long and trials.could_be_long(sizing.estimate(*job.capacity, source.estimated_reads, 0).seconds):
@@ -134,8 +139,7 @@ def map_reads(
     inserts = stream.inserts.described() if stream.inserts and source.pairs else {}
     findings = {"paired": source.pairs > 0, "single_reads": source.single_reads, "insert_size": inserts}
     remarks += stream.notes + (conversions.notes_on_calls(output.methylation_totals) if settings.check_library else [])
-    run = Run.of(
-        job,
+    run = job.record(
         analysis="align",
         parameters={"bisulfite": stream.library, "qualities": source.encoding} | parameters,
         seed=None,

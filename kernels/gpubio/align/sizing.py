@@ -18,9 +18,10 @@ from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import checks
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.errors import byte_size, roughly
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, byte_size, roughly
+from gpubio.runtime.jobs.limits import Estimate
 
 MOST_PLACES_FOR_SHORT_SEEDS = 2**28
 # A second, rounded down from the benchmarks; for the CPU, on one thread. They only tell whether a trial is needed.

@@ -22,7 +22,7 @@ from gpubio.align.writing.encoder import Encoded, Encoder
 from gpubio.align.writing.output import Output
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
+from gpubio.runtime.jobs.pieces import Plain, Shared, fingerprint
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,15 @@ def write_all(
     # Reads after a piece may have set these.
     learnt = int(fingerprint(inserts.low, inserts.high, strategy.views, strategy.single_views)[:8], 16)
 
-    def batches() -> Iterator[tuple[Fragments, int]]:
+    checksums = [0]
+
+    def batches() -> Iterator[Fragments]:
         for chunk in chunks:
             fractions.append(chunk.fraction)
-            yield Fragments(chunk.parse(Scratch())), chunk.checksum(learnt)  # never released, as it may be sent again
+            checksums[0] = chunk.checksum(learnt)
+            yield Fragments(chunk.parse(Scratch()))  # never released, as it may be sent again
 
-    for results in job.spread.over_stream(stage, _align, batches()):
+    for _, results in job.spread.over_stream(stage, _align, batches(), lambda _: checksums[0]):
         for result in results:
             calls = (result["methylation totals"], result["calls"]) if "calls" in result else None
             output.write(Encoded(result["bytes"].data, calls))
@@ -90,8 +93,8 @@ class _Prepared:
             self.workers.put(Worker(*setting))
 
 
-def _align(own: _Prepared, fragments: Fragments) -> Iterator[Result]:
-    results: dict[int, Result] = {}
+def _align(own: _Prepared, fragments: Fragments) -> Iterator[Plain]:
+    results: dict[int, Plain] = {}
 
     def align(first: int, last: int) -> None:
         worker = own.workers.get()

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import gpubio
 from gpubio.bench.contests import WORKLOADS, Contest
-from gpubio.runtime import checks, notes
+from gpubio.runtime import VERSION, checks, notes
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.jobs.job import Job
@@ -83,7 +82,7 @@ def curves(
                 history[contestant].append((size, statistics.median(seconds)))
                 times = statistics.median(seconds), min(seconds), max(seconds), repeats
                 is_right = all(contest.is_right(answer, answers[0]) for answer in own)
-                rows.append((name, size, contestant, *times, is_right, hardware[contestant], gpubio.__version__))
+                rows.append((name, size, contestant, *times, is_right, hardware[contestant], VERSION))
                 job.show_early("curves", _table(rows))
     return _table(rows)
 

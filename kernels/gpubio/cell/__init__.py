@@ -1,31 +1,6 @@
 """A virtual cell: molecules as particles that diffuse and react in three dimensions, beside the model's ODE."""
 
-from gpubio.cell.examples import example
-from gpubio.cell.joining import join
-from gpubio.cell.model import Model
-from gpubio.cell.parts import Box, Face, Reaction, Release, Species, Sphere, reactions
-from gpubio.cell.pipeline import simulate
-from gpubio.cell.planning import Plan, plan
-from gpubio.cell.reading import read_model
-from gpubio.cell.simulation import Simulation
-from gpubio.cell.sweeps import Sweep, sweep
+import lazy_loader
 
-__all__ = [
-    "Box",
-    "Face",
-    "Model",
-    "Plan",
-    "Reaction",
-    "Release",
-    "Simulation",
-    "Species",
-    "Sphere",
-    "Sweep",
-    "example",
-    "join",
-    "plan",
-    "reactions",
-    "read_model",
-    "simulate",
-    "sweep",
-]
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,8 +11,8 @@ import numpy as np
 from gpubio.cell.parts import Output
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import inputs, side_files
-from gpubio.runtime.files.atomic import AnyPath, as_path
 from gpubio.runtime.files.output import opened
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from gpubio.cell.running import Occasion, Settings
 from gpubio.cell.simulation import Simulation, carry_out, seed_of
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.progress import Progress
+from gpubio.runtime.plans import open_job
 
 MOST_REPLICATES = 10**6
 USUAL_FRAME_PARTICLES = 20_000
@@ -72,7 +73,7 @@ def simulate(
         client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
         checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    with Job.spreading(device, threads, progress, client, checkpoint) as job:
+    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
         with job.stage("planning"):
             model = read_model(model, volume=volume)
             record_every = interval("record_every", model.record_every if record_every is None else record_every)

@@ -17,7 +17,7 @@ from gpubio.cell.planning import Plan
 from gpubio.cell.schedule import Clock
 from gpubio.cell.trajectories import open_trajectory
 from gpubio.runtime.compute.randomness import random_keys
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.scheduler import Pace, run_pieces
 

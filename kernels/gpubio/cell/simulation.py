@@ -19,8 +19,9 @@ from gpubio.cell.schedule import Clock
 from gpubio.runtime import checks, results
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
@@ -244,8 +245,8 @@ def simulation_of(
         "model": model_json.to_json(model),
     }
     inputs = {"model": {"name": model.name, "sha256": model.sha256}}
-    run = Run.of(
-        job, analysis="cell", parameters=parameters, seed=occasion.seed, inputs=inputs, notes=notes, findings=findings
+    run = job.record(
+        analysis="cell", parameters=parameters, seed=occasion.seed, inputs=inputs, notes=notes, findings=findings
     )
     tables = {"reactions": _reaction_table(plan, history, earlier), "checks": plan.checks}
     return Simulation(run, model, history, tables, (job.device, job.threads.count))

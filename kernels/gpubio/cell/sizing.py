@@ -10,9 +10,9 @@ from gpubio.cell import frames, lattice
 from gpubio.cell.arrays import MOST_PARTICLES
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, byte_size, speed_of
+from gpubio.runtime.jobs.limits import Estimate, speed_of
 
 if TYPE_CHECKING:
     from gpubio.cell.planning import Plan
@@ -143,7 +143,7 @@ def require_slots(device: Device, slots: int, bytes_each: int) -> None:
 
 
 def grown_proposals(device: Device, wanted: int, bytes_each: int) -> int:
-    advice = "Spread the molecules that start in one spot, or use a shorter step."
+    advice = "Executor the molecules that start in one spot, or use a shorter step."
     _require(device, wanted * 3 // 2, bytes_each, "possible reactions in one step", advice)
     return wanted * 3 // 2
 

@@ -13,9 +13,9 @@ from gpubio.cell.history import History
 from gpubio.cell.planning import Plan
 from gpubio.cell.running import Occasion, Runner, Settings, is_single_count
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.executor import Executor
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
+from gpubio.runtime.jobs.pieces import Plain, Shared, fingerprint
 
 PARTICLES_TO_FILL_A_GPU = 10**6
 _BY_REPLICATE = (
@@ -28,7 +28,7 @@ _BY_REPLICATE = (
 
 
 def outcomes(
-    spread: Spread,
+    spread: Executor,
     plans: Sequence[Plan],
     settings: Settings,
     occasion: Occasion,
@@ -40,20 +40,20 @@ def outcomes(
         raise InputError(
             "A run on a cluster or with a checkpoint can neither pause nor write a trajectory. Leave those out."
         )
-    kind = spread.capacity[0].kind
+    kind = (spread.cluster_capacity or (spread._job.device,))[0].kind
     first = plans[0]
     models = [model_json.to_json(plan.model) for plan in plans]
     identity = {"model": fingerprint(list(map(_without_layout, models))), "time": first.time, "dt": first.dt}
     identity |= dataclasses.asdict(settings)
     identity |= {"seed": occasion.seed, "first_passage": fingerprint(*watches), "kind of device": kind}
-    spread.begin("cell sweep" if is_sweep else "cell", identity, method=max(map(_method, plans)))
+    spread.begin("cell sweep" if is_sweep else "cell", lambda: identity, method=max(map(_method, plans)))
     spread.share(Shared(_Prepared, (models, first.time, first.dt, settings, occasion.seed, watches, is_sweep), kind))
     particles = max(1.0, sizing.workload(first, settings, 0, 0, 0).most_at_once)
 
     def least(kind: str, threads: int) -> int:
         return threads if kind == "cpu" else int(np.clip(PARTICLES_TO_FILL_A_GPU / particles, 1, settings.replicates))
 
-    parts: list[Result] = []
+    parts: list[Plain] = []
     for result in spread.over("replicates", _run, range(len(plans) * settings.replicates), least):
         parts.append(result)
         if result["until"] == settings.replicates:
@@ -103,7 +103,7 @@ class _Prepared:
         return self.latest[1]
 
 
-def _run(own: _Prepared, units: range) -> Iterator[Result]:
+def _run(own: _Prepared, units: range) -> Iterator[Plain]:
     count = own.settings.replicates
     for point in range(units.start // count, (units.stop - 1) // count + 1):
         runner = own.runner(point)

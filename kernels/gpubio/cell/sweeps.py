@@ -17,11 +17,13 @@ from gpubio.cell.running import Occasion, Runner, Settings
 from gpubio.cell.simulation import seed_of, simulation_of
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
-from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
+from gpubio.runtime.plans import open_job
 
 MOST_POINTS = 10_000
 
@@ -91,7 +93,7 @@ def sweep(
     They name things as in ``Model.with_changes``, and the rest is as in ``simulate``. All points share the shortest
     step that any of them needs, and the seed, so each is the run that ``simulate`` would give.
     """
-    with Job.spreading(device, threads, progress, client, checkpoint) as job:
+    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
         with job.stage("planning"):
             model = read_model(model, volume=volume)
             points, models = _variants(

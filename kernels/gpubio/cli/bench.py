@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from gpubio.cli import common
+from gpubio.runtime.errors import roughly
 
 
 def bench(
@@ -29,7 +30,6 @@ def bench(
     from gpubio import bench as races
     from gpubio.runtime import checks
     from gpubio.runtime.files import output, suffixes
-    from gpubio.runtime.jobs import limits
 
     known = races.workloads().set_index("analysis")
     tables = []
@@ -62,7 +62,7 @@ def bench(
             else "Every size would take too long."
         )
         if size := races.overtakes(table):
-            print(f"The GPU leads from a size of about {limits.roughly(size)}.")
+            print(f"The GPU leads from a size of about {roughly(size)}.")
         for wrong in table[~table["is_right"]].itertuples():
             print(f"WRONG ANSWER: {wrong.contestant}, at {wrong.size:,}.")
         print(flush=True)

@@ -1,14 +1,22 @@
-"""The flags and the closing report that every analysis command shares."""
+"""What the commands share: flags that are made from options, and the closing report."""
 
+import dataclasses
+import functools
+import inspect
 import os
+import re
 import sys
+import typing
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Exit, Option
 
+from gpubio.runtime import options
+
 if TYPE_CHECKING:
-    from gpubio.runtime.files.result_folders import Run
+    from gpubio.runtime.files.runs import Run
 
 CLOSED_PIPE = 141  # what a shell shows for a program that SIGPIPE ends
 
@@ -26,12 +34,63 @@ Checkpoint = Annotated[
 AllowLong = Annotated[bool, Option("--allow-long", help="Run even if the estimate is over an hour.")]
 
 
-def number_or_word(text: str) -> float | str:
-    """For flags that take a number or "auto". The analysis itself refuses any other word."""
-    try:
-        return float(text)
-    except ValueError:
-        return text
+def with_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that takes an options object by a flag for each option, as ``options.keywords`` does."""
+    groups = options.groups_of(function)
+    offered = {name: each for name, each in options.options_of(function).items() if each.is_on_command}
+    parameters = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in groups:
+            parameters += [_flag(field, offered) for field in groups[name].fields if field.name in offered]
+        else:
+            parameters.append(parameter)
+
+    def command(**given: Any) -> None:
+        for name, each in offered.items():
+            if given[name] is None:
+                del given[name]
+            elif each.from_text is not None:
+                given[name] = each.from_text(given[name])
+        objects = {name: group.take_from(given) for name, group in groups.items()}
+        function(**objects, **given)
+
+    functools.update_wrapper(command, function, assigned=("__module__", "__name__", "__doc__"))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _flag(field: dataclasses.Field[Any], offered: Mapping[str, options.Option]) -> inspect.Parameter:
+    """A flag that takes text has None for its default, so that the option's own default needs no parsing."""
+    own = offered[field.name]
+
+    def as_flag(name: re.Match[str]) -> str:
+        return (*offered[name[1]].flags, "--" + name[1].replace("_", "-"))[0] if name[1] in offered else name[1]
+
+    kind = _type_of(field, own)
+    flags = own.flags or (() if kind is bool else ("--" + field.name.replace("_", "-"),))
+    has_plain_default = kind is str and isinstance(own.default, str | int | float) and own.default != ""
+    about = Option(
+        *flags,
+        help=re.sub(r"``(\w+)``", as_flag, own.help).replace('"', ""),
+        metavar=own.metavar or "|".join(own.choices) or None,
+        show_default=str(own.default) if has_plain_default else True,
+    )
+    annotation: Any = Annotated[kind | None, about]
+    default = None if kind is str else own.default
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _type_of(field: dataclasses.Field[Any], own: options.Option) -> type:
+    if own.from_text is not None:
+        return str
+    if isinstance(own.default, bool):
+        return bool
+    kinds = set(typing.get_args(field.type) or [field.type]) - {type(None)}
+    return kinds.pop() if kinds in ({int}, {float}) else str
+
+
+number_or_word = options.number_or_word
 
 
 def leave_closed_pipe() -> NoReturn:

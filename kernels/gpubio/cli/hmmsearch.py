@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from gpubio import InputError
 from gpubio.cli import common
+from gpubio.runtime.files.paths import as_path
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.hits import Hits
@@ -129,14 +130,14 @@ def _formats() -> dict[str, "Format"]:
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
     from gpubio.hmmsearch.hits import SAVED_FILES
-    from gpubio.runtime.files import atomic, inputs, output, result_folders
+    from gpubio.runtime.files import inputs, output, result_folders
 
     read = inputs.at(*sources)
     taken = {}
     if folder:
         result_folders.check_destination(folder, SAVED_FILES, read)
         saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES)
-        taken = {(atomic.as_path(folder) / name).resolve(): "--out" for name in saved}
+        taken = {(as_path(folder) / name).resolve(): "--out" for name in saved}
     for name, path in destinations.items():
         output.check(path, _formats()[name], read)
         if file := output.regular_file(path):

@@ -13,7 +13,7 @@ def info() -> None:
 
     from gpubio.runtime.compute import host
     from gpubio.runtime.compute.devices import choose_device
-    from gpubio.runtime.jobs.limits import byte_size
+    from gpubio.runtime.errors import byte_size
 
     print(f"gpubio {gpubio.__version__}, Python {platform.python_version()}, {platform.platform(terse=True)}")
     print(f"CPU: {host.processor_name()}, {host.usable_cores()} threads, {byte_size(host.available_memory())} free")

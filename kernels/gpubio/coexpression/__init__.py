@@ -1,9 +1,6 @@
 """Gene co-expression networks: WGCNA's weighted networks and FastGCN's thresholded ones."""
 
-from gpubio.coexpression.examples import example
-from gpubio.coexpression.expression import Expression, read_expression
-from gpubio.coexpression.network import Network
-from gpubio.coexpression.pipeline import build
-from gpubio.coexpression.samples import sample_tree
+import lazy_loader
 
-__all__ = ["Expression", "Network", "build", "example", "read_expression", "sample_tree"]
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,8 +11,8 @@ import pandas as pd
 from gpubio.coexpression.edge_lines import lines
 from gpubio.coexpression.expression import unique_names
 from gpubio.runtime.files import inputs, output, side_files
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.files.suffixes import Format
 from gpubio.runtime.files.tsv import as_text_cell
 

@@ -18,11 +18,10 @@ from gpubio.coexpression.rows import is_id_heading, is_read_tally, measured_rows
 from gpubio.runtime import checks
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.threads import Threads
-from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.files.tables import Table, label, read_table, table_from_frame
 from gpubio.runtime.files.text import file_sha256
-from gpubio.runtime.jobs.limits import byte_size
 from gpubio.runtime.notes import warning
 
 LARGEST_VALUE = 1e100  # whose squares can still be summed

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
 from gpubio.runtime.files.file_types import hint_on
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.text import check_memory, explaining_failure, open_file, within_memory
 
 

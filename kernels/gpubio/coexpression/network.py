@@ -17,8 +17,9 @@ from gpubio.coexpression.statistics import benjamini_hochberg, pearson_tests
 from gpubio.runtime import checks, results
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings

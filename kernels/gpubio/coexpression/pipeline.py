@@ -17,9 +17,9 @@ from gpubio.coexpression.study import Study, correlate_study
 from gpubio.coexpression.tables import find_modules
 from gpubio.coexpression.traits import join_traits, read_traits
 from gpubio.runtime import checks
-from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.files.names import name_list, names_of
-from gpubio.runtime.files.result_folders import Run, sha256_later
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import sha256_later
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
@@ -123,8 +123,7 @@ def build(
         issue_warnings(study.notes)
         expression_sha256 = sha256_later(data.values, data._file_sha256)
         clustered = state.cluster(job, study, correlate_study(job, study), wiring_options)
-        start = Run.of(
-            job,
+        start = job.record(
             analysis="coexpression",
             parameters={"genes_in": data._genes_in, "exclude_samples": excluded, **dataclasses.asdict(data_options)},
             seed=seed,

@@ -15,7 +15,8 @@ from gpubio.coexpression.tables import find_modules
 from gpubio.coexpression.transforms import FINDINGS
 from gpubio.coexpression.tree import Tree, average_linkage
 from gpubio.coexpression.wiring import Wiring, wire
-from gpubio.runtime.files.result_folders import Run, Saved
+from gpubio.runtime.files.result_folders import Saved
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.job import Job
 
 CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
@@ -65,8 +66,7 @@ def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> St
             "strongest_edges.tsv. to_cytoscape and to_graphml (--cytoscape, --graphml) write them all."
         )
     note_counts = {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)}
-    run = Run.of(
-        job,
+    run = job.record(
         analysis="coexpression",
         parameters=earlier.parameters | dataclasses.asdict(wiring.options) | dataclasses.asdict(options),
         seed=earlier.seed,

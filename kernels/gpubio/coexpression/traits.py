@@ -16,8 +16,8 @@ from gpubio.coexpression.expression import Expression, unique_names
 from gpubio.coexpression.h5ad import is_h5ad, read_h5ad
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import numbers
-from gpubio.runtime.files.atomic import as_path, is_path
 from gpubio.runtime.files.names import KnownIds
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.files.tables import Table, are_row_numbers, read_table, table_from_frame
 from gpubio.runtime.notes import warning
 

@@ -1,7 +1,6 @@
 """Epistasis by exhaustive multifactor dimensionality reduction (MDR), with Java MDR's answers."""
 
-from gpubio.epistasis.models import Models
-from gpubio.epistasis.pipeline import search
-from gpubio.epistasis.simulation import simulate
+import lazy_loader
 
-__all__ = ["Models", "search", "simulate"]
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,9 +19,10 @@ from gpubio.epistasis.seating import Outcome, rule_of, scored_values
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import inputs, output
-from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.files.names import join_names, names_of
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 
 ARRAYS = ("calls.npy", "drawn.npy")
 TABLES = ("summary", "top", "folds", "null", "snps")

@@ -19,12 +19,14 @@ from gpubio.epistasis.searching import Findings, findings_of, observed_planes
 from gpubio.epistasis.shuffles import Shuffles
 from gpubio.epistasis.spreading import SpreadSearch
 from gpubio.runtime import checks
-from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.files.names import names_of
-from gpubio.runtime.files.result_folders import Run, sha256_later
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import sha256_later
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings, warning
+from gpubio.runtime.plans import open_job
 
 LINKED_R2 = 0.05
 
@@ -120,7 +122,7 @@ def search(
     options = Options.checked(given | ({"folds": 2} if has_own_folds else {}))
     seed = checks.whole_number("seed", seed or 0, -(2**53), 2**53)
 
-    with Job.spreading(device, threads, progress, client, checkpoint) as job:
+    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
         with job.stage("read"):
             codings = {"status_coding": status_coding, "other_calls": resolved(other_calls, options.missing)}
             read = read_genotypes(
@@ -188,7 +190,7 @@ def search(
                 "notes": list(notes),
                 "findings": dict(facts),
             }
-            return Models(Run.of(job, analysis="epistasis", **about), dict(found), kept, task.outcome.fold)
+            return Models(job.record(analysis="epistasis", **about), dict(found), kept, task.outcome.fold)
 
         if options.permutations:
             job.show_early("models", result(permutations=0))

@@ -14,10 +14,10 @@ from gpubio.epistasis.planning import Plan
 from gpubio.epistasis.problem import Task
 from gpubio.epistasis.relief import relief_cost
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.errors import InputError, counted, duration, roughly
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, duration, roughly, speed_of
+from gpubio.runtime.jobs.limits import Estimate, speed_of
 
 RESERVE_BYTES = {"cpu": 100e6, "gpu": 1000e6}
 # Seconds for one sample of a counted cell, for one cell of a fold, and for one sample scored exactly:

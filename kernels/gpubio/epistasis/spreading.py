@@ -18,15 +18,15 @@ from gpubio.epistasis.problem import Task, prepare
 from gpubio.epistasis.relief import Likeness, compare_samples
 from gpubio.epistasis.searching import observed_planes
 from gpubio.epistasis.shuffles import Shuffles
-from gpubio.runtime.jobs.executor import Spread
+from gpubio.runtime.jobs.executor import Executor
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared, fingerprint
+from gpubio.runtime.jobs.pieces import Plain, Shared, fingerprint
 
 FEWEST_COMBINATIONS = 2**12
 
 
 class SpreadSearch:
-    def __init__(self, spread: Spread, plan: Plan) -> None:
+    def __init__(self, spread: Executor, plan: Plan) -> None:
         data, outcome, options, _ = plan.task
         seed = plan.seed
         has_own_folds = plan.has_own_folds
@@ -35,7 +35,7 @@ class SpreadSearch:
         self._has_own_folds = has_own_folds
         self._shared: Task | None = None
         # Sums of a trait's values are rounded differently on each kind of device.
-        self._kind = None if outcome.values is None else spread.capacity[0].kind
+        self._kind = None if outcome.values is None else (spread.cluster_capacity or (spread._job.device,))[0].kind
         names = np.frombuffer(hashlib.sha256("\n".join(data.snps).encode()).digest(), np.uint8)
         identity = dataclasses.asdict(options) | {
             "seed": seed,
@@ -47,7 +47,7 @@ class SpreadSearch:
         if options.missing == "draw" and plan.cleaned.undrawn is None:
             identity["missing"] = "level"  # the same pieces, since no call is missing
         is_done_in_each_fold = options.filters(len(data.snps)) or outcome.fold_values is not None
-        spread.begin("epistasis", identity, method=2 if is_done_in_each_fold else 1)
+        spread.begin("epistasis", lambda: identity, method=2 if is_done_in_each_fold else 1)
 
     def rankings(self, task: Task, folds: list[int | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """As ``filtering.rank_snps``, for each of ``folds``. Only the ranking of all samples is whole."""
@@ -93,7 +93,7 @@ def _no_levels(_snp: int) -> tuple[str, ...]:
     return ()
 
 
-def _rank(own: _Prepared, folds: list[int | None]) -> Iterator[Result]:
+def _rank(own: _Prepared, folds: list[int | None]) -> Iterator[Plain]:
     own.likeness = own.likeness or compare_samples(own.job, own.task.genotypes)
     for fold in folds:
         scores, ranking = rank_snps(own.job, own.task, own.likeness, fold)
@@ -101,7 +101,7 @@ def _rank(own: _Prepared, folds: list[int | None]) -> Iterator[Result]:
         yield {"scores": scores[needed], "ranking": ranking[needed]}
 
 
-def _contend(order: int, own: _Prepared, ranks: range) -> Iterator[Result]:
+def _contend(order: int, own: _Prepared, ranks: range) -> Iterator[Plain]:
     """A worker keeps its bars, so it returns the leaders of all its pieces so far. Merging them twice does no harm."""
     if own.contest is None or own.contest.combinations.order != order:
         combinations = Combinations(own.problem.study.snps, order)
@@ -111,7 +111,7 @@ def _contend(order: int, own: _Prepared, ranks: range) -> Iterator[Result]:
     yield {name: getattr(leaders, name).copy() for name in ("bars", "winners", "top_keys", "top_scores")}
 
 
-def _permute(has_own_folds: bool, own: _Prepared, repeats: range) -> Iterator[Result]:
+def _permute(has_own_folds: bool, own: _Prepared, repeats: range) -> Iterator[Plain]:
     own.contest = None
     own.shuffles = own.shuffles or Shuffles(own.problem, own.task.outcome, own.task.options, own.seed, has_own_folds)
     for batch in significance.null_models(own.job, own.task, own.problem, own.shuffles, repeats):

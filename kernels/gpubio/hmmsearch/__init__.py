@@ -1,10 +1,6 @@
 """Profile-HMM search of protein sequences, with the hits, scores and tables of HMMER's hmmsearch."""
 
-from gpubio.hmmsearch.building import build_profile
-from gpubio.hmmsearch.examples import example
-from gpubio.hmmsearch.explain import stage_scores
-from gpubio.hmmsearch.hits import Hits
-from gpubio.hmmsearch.logos import letter_heights
-from gpubio.hmmsearch.pipeline import search
+import lazy_loader
 
-__all__ = ["Hits", "build_profile", "example", "letter_heights", "search", "stage_scores"]
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

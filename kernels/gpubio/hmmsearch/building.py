@@ -17,11 +17,10 @@ from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.records import Record, as_collection, records_of
 from gpubio.runtime.compute import host
-from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
+from gpubio.runtime.errors import InputError, byte_size, quoted
 from gpubio.runtime.files.file_types import ALIGNMENT, FASTA, PROFILES
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import decoded, open_stream, path_or_content
-from gpubio.runtime.jobs.limits import byte_size
 
 AlignmentSource = AnyPath | bytes | MSA | Mapping[str, Any] | Iterable[Any]
 

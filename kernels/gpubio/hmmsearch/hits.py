@@ -21,8 +21,9 @@ from gpubio.hmmsearch.thresholds import Thresholds
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.files import inputs, output, suffixes
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:

@@ -18,11 +18,12 @@ from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import Targets, TargetSource, open_targets
 from gpubio.hmmsearch.thresholds import Thresholds
 from gpubio.runtime import checks
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.jobs.scheduler import read_ahead
+from gpubio.runtime.plans import open_job
 
 
 def search(
@@ -82,7 +83,7 @@ def search(
     parameters = {"F1": float(F1), "F2": float(F2), "F3": float(F3)}
     parameters |= {name: checks.flag(name, value) for name, value in switches.items()}
     assume_protein = checks.flag("assume_protein", assume_protein)
-    with Job.spreading(device, threads, progress, client, checkpoint) as job:
+    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
         with job.stage("reading profiles"):
             read = read_profiles(profiles, threads=job.threads.count)
         thresholds.require_cutoffs(read.hmms)
@@ -94,8 +95,7 @@ def search(
                 with DomainFinder(job, read.hmms, sieve, bool(null2), seed) as finder:
                     totals = _search_here(job, read.hmms, sieve, database, finder)
         inputs: dict[str, Any] = {"profiles": read, "targets": database}
-        run = Run.of(
-            job,
+        run = job.record(
             analysis="hmmsearch",
             parameters=parameters,
             seed=seed,

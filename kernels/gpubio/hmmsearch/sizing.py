@@ -12,9 +12,10 @@ from gpubio.hmmsearch.cascade import Sieve
 from gpubio.hmmsearch.reading.targets import Targets
 from gpubio.hmmsearch.trial import Trial
 from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.errors import roughly
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate, roughly
+from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate
 
 NODES_PER_GROUP = 2**18
 PAIRS_PER_PIECE = 2**22

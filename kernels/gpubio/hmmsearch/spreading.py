@@ -18,7 +18,7 @@ from gpubio.hmmsearch.reading.profiles import Profiles
 from gpubio.hmmsearch.reading.targets import Targets
 from gpubio.hmmsearch.records import DomainRecord, HitRecord
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared
+from gpubio.runtime.jobs.pieces import Plain, Shared
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,22 @@ def search(
     pieces = sizing.spread_pieces(spread.workers, [hmm.M for hmm in hmms], database.estimated_residues, sieve.F3 < 1)
     groups = [(group.start, group.stop) for group in pieces.groups]
     identity = identity | {"profiles": profiles.sha256, "seed": seed}
-    layout = spread.begin("hmmsearch", identity, groups=groups, residues=pieces.residues, targets=pieces.targets)
+    layout = spread.begin(
+        "hmmsearch", lambda: identity, groups=groups, residues=pieces.residues, targets=pieces.targets
+    )
     spread.share(Shared(_Prepared, (hmms, sieve, null2, seed)))
     sent: collections.deque[tuple[Block, float]] = collections.deque()
 
-    def blocks() -> Iterator[tuple[Block, int]]:
+    checksums = [0]
+
+    def blocks() -> Iterator[Block]:
         done = 0.0
         for batch in database.batches(layout["residues"], layout["targets"]):
             headers = [batch.header(place) for place in range(len(batch.lengths))]
             fraction = database.fraction or 0.0
-            checksum = zlib.crc32(ascii(headers).encode(), zlib.crc32(batch.starts.data, zlib.crc32(batch.codes.data)))
+            checksums[0] = zlib.crc32(
+                ascii(headers).encode(), zlib.crc32(batch.starts.data, zlib.crc32(batch.codes.data))
+            )
             for first, last in layout["groups"] if headers else ():
                 sent.append(
                     (
@@ -67,12 +73,12 @@ def search(
                         done + (fraction - done) * last / len(hmms),
                     )
                 )
-                yield sent[-1][0], checksum
+                yield sent[-1][0]
             totals.add_batch(batch)
             done = fraction
 
     with job.stage("searching"):
-        for results in spread.over_stream("targets", _search_block, blocks()):
+        for _, results in spread.over_stream("targets", _search_block, blocks(), lambda _: checksums[0]):
             block, fraction = sent.popleft()
             for result in results:
                 totals.records += [
@@ -96,7 +102,7 @@ class _Prepared:
         self.cascades: dict[tuple[int, int], Cascade] = {}
 
 
-def _search_block(own: _Prepared, block: Block) -> Iterator[Result]:
+def _search_block(own: _Prepared, block: Block) -> Iterator[Plain]:
     job = own.job
     group = slice(*block.group)
     if block.group not in own.cascades:

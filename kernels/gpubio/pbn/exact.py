@@ -9,10 +9,10 @@ from gpubio.pbn.circuit import Circuit
 from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 from gpubio.pbn.transitions import Chain, Rules, check_size, cycles_reached
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, duration, roughly
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, duration, roughly
+from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS
 
 MOST_NODES = 20
 MOST_ERROR = 1e-6

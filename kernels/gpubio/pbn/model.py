@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpubio.pbn.circuit import VARIABLE, Circuit
 from gpubio.runtime.errors import counted
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 
 
 class Predictor(NamedTuple):

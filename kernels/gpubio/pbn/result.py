@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from gpubio.runtime import results
-from gpubio.runtime.files.atomic import AnyPath
-from gpubio.runtime.files.result_folders import Run, Saved, write_saved
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 
 
 class Result:

@@ -15,8 +15,8 @@ from gpubio.pbn.steady import Auto, fixed_by_clamps, statuses
 from gpubio.pbn.study import intervals, studying
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted
-from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.files.names import join_names, names_of
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.progress import Progress
 
 VALUES = {"both": (False, True), "knock-out": (False,), "over-expression": (True,)}

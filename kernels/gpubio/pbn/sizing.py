@@ -12,9 +12,9 @@ from gpubio.pbn.estimator import Goal
 from gpubio.pbn.pilot import Pilot
 from gpubio.pbn.sampler import GROUPS, Clamps, Sampler, SetName, warm_up_steps
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.errors import counted
+from gpubio.runtime.errors import counted, roughly
 from gpubio.runtime.jobs import trials
-from gpubio.runtime.jobs.limits import Estimate, roughly, speed_of
+from gpubio.runtime.jobs.limits import Estimate, speed_of
 
 # Seconds for one operation on one word: on one core, and on an H100.
 SECONDS_PER_OPERATION = {"cpu": 7e-11, "gpu": 4e-13}

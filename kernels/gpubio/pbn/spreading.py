@@ -12,7 +12,7 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.estimator import Estimates, Goal
 from gpubio.pbn.sampler import Clamps, Sampler, SetName, sets_to_fill
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, Shared, Work
+from gpubio.runtime.jobs.pieces import Plain, Shared, Work
 
 
 class SpreadSampler:
@@ -40,7 +40,7 @@ class SpreadSampler:
         for result in self._over(f"sets {self._stages}", functools.partial(_sets, steps), names):
             yield result["means"]
 
-    def _over(self, stage: str, work: Work, units: range | np.ndarray) -> Iterator[Result]:
+    def _over(self, stage: str, work: Work, units: range | np.ndarray) -> Iterator[Plain]:
         """These stages share one progress bar, so none may show its own share."""
         results = self._spread.over(stage, work, units, self._least)
         while True:
@@ -78,7 +78,7 @@ def _admit_all(_work: float) -> None:
     """The client has judged the cost."""
 
 
-def _rounds(own: _Prepared, numbers: range) -> Iterator[Result]:
+def _rounds(own: _Prepared, numbers: range) -> Iterator[Plain]:
     own.updates()
     found = Estimates(len(numbers), own.sampler.queries, own.sampler.width, own.goal.confidence)
     estimator.run_rounds(
@@ -87,7 +87,7 @@ def _rounds(own: _Prepared, numbers: range) -> Iterator[Result]:
     yield found.rows() | {"first": numbers.start, "updates": own.updates()}
 
 
-def _sets(steps: int, own: _Prepared, names: np.ndarray) -> Iterator[Result]:
+def _sets(steps: int, own: _Prepared, names: np.ndarray) -> Iterator[Plain]:
     own.updates()
     for means in estimator.LocalSteps(own.sampler, own.variants, own.goal).more_sets(names, steps):
         yield {"means": means, "updates": own.updates()}

@@ -14,7 +14,7 @@ from gpubio.pbn.result import Result
 from gpubio.pbn.sampler import Clamps, Sampler
 from gpubio.pbn.study import NARROW, Queries, Study, intervals, studying
 from gpubio.runtime import checks
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import warning
 

@@ -24,12 +24,13 @@ from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device, choose_device
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files.names import names_of
-from gpubio.runtime.files.result_folders import Run
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.pieces import fingerprint
 from gpubio.runtime.notes import issue_warnings, warning
+from gpubio.runtime.plans import open_job
 
 WIDE, NARROW = 32, 8  # chains in a group: for one model, and for each of a screen's many
 MOST_WARM_UPS = 512
@@ -160,7 +161,7 @@ class Study:
         has_other_noise = not self._is_noise_given and self.dynamics.noise != "exclusive"
         if has_other_noise:
             del identity["noise"]
-        spread.begin("pbn", identity, method=2 if has_other_noise or self.model._initial_levels else 1)
+        spread.begin("pbn", lambda: identity, method=2 if has_other_noise or self.model._initial_levels else 1)
         return SpreadSampler(sampler, self.seed, variants, goal)
 
     def solve(self, circuit: Circuit, literals: Sequence[int]) -> np.ndarray:
@@ -193,7 +194,7 @@ class Study:
             "findings": findings,
         }
         issue_warnings(notes)
-        return Result(Run.of(self.job, analysis="pbn", **about), kind, table)
+        return Result(self.job.record(analysis="pbn", **about), kind, table)
 
     def _note_on_start(self) -> None:
         if self.dynamics.depends_on_start:
@@ -212,7 +213,7 @@ def studying(given: Mapping[str, Any], on_cpu: bool = False) -> Iterator[Study]:
         choose_device("cpu" if device == "auto" else device)
         device = Device(host.processor_name(), "this method has no GPU version")
     settings = device, given["threads"], given["progress"]
-    with Job.spreading(*settings, given["client"], given["checkpoint"]) if "client" in given else Job(*settings) as job:
+    with open_job(JobOptions(*settings, client=given.get("client"), checkpoint=given.get("checkpoint"))) as job:
         yield Study(job, given)
 
 

@@ -9,9 +9,8 @@ from gpubio.pbn.dynamics import Dynamics
 from gpubio.pbn.state_space import StateSpace
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.jit import kernel
-from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import byte_size
 
 MOST_BRANCHES = 2**25
 BYTES_PER_BRANCH = 80

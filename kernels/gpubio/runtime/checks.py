@@ -21,13 +21,13 @@ def choice(name: str, value: object, allowed: Sequence[str]) -> str:
 def number(name: str, value: Any, low: float, high: float = math.inf, *, above_low: bool = False) -> float:
     if _is_finite(value) and low <= value <= high and not (above_low and value == low):
         return float(value)
-    raise InputError(f"{name} is {quoted(value)}; give a number {_describe_range(low, high, above_low)}.")
+    raise InputError(f"{name} is {quoted(value)}; give a number {describe_range(low, high, above_low)}.")
 
 
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if _is_finite(value) and value == int(value) and low <= value <= high:
         return int(value)
-    raise InputError(f"{name} is {quoted(value)}; give a whole number {_describe_range(low, high, False)}.")
+    raise InputError(f"{name} is {quoted(value)}; give a whole number {describe_range(low, high)}.")
 
 
 def flag(name: str, value: object) -> bool:
@@ -42,7 +42,7 @@ def _is_finite(value: Any) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def _describe_range(low: float, high: float, above_low: bool) -> str:
+def describe_range(low: float, high: float, above_low: bool = False) -> str:
     if math.isinf(high):
         return f"above {low:g}" if above_low else f"of {low:g} or more"
     return f"above {low:g} and at most {high:g}" if above_low else f"from {low:g} to {high:g}"

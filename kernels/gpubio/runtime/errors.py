@@ -1,4 +1,4 @@
-"""The exceptions and the warning that users meet."""
+"""The exceptions and the warning that users meet, and the way that values and amounts are worded in messages."""
 
 from collections.abc import Sequence
 
@@ -33,3 +33,19 @@ def listed(values: Sequence[object], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def roughly(count: float) -> str:
+    """To two digits."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
+def byte_size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(1, count / 1e6):.0f} MB"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 2 else f"{max(0.1, seconds):.1f} s"

@@ -1,12 +1,42 @@
-"""The short description of a result that a notebook or a terminal shows."""
+"""What the results of all analyses share: the record of their run, saving, and a summary for notebooks."""
 
 import html
+from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.runs import Run
 
 ROWS_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BaseResult:
+    """A subclass implements the three private methods, and a ``__repr__`` that is the headline of its summary."""
+
+    run: Run
+    """What run.json holds: the parameters, seed, inputs, device, seconds of each stage, notes and findings."""
+
+    def save(self, folder: AnyPath) -> Path:
+        """Write the tables, run.json, and whatever else ``gpubio.load`` needs to bring the result back."""
+        return write_saved(self._to_saved(), folder)
+
+    def _repr_html_(self) -> str:
+        return html_summary(repr(self), self.run, self._summary_table())
+
+    def _summary_table(self) -> pd.DataFrame:
+        """The table whose first rows a notebook shows."""
+        raise NotImplementedError
+
+    def _to_saved(self) -> Saved:
+        raise NotImplementedError
+
+    @classmethod
+    def _restore(cls, saved: Saved, device: str, threads: int | None) -> "BaseResult":
+        raise NotImplementedError
 
 
 def where_and_how_long(run: Run) -> str:

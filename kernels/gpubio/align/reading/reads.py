@@ -20,7 +20,7 @@ from gpubio.align.reading.sources import Stored
 from gpubio.runtime import checks
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, is_path
 from gpubio.runtime.files.streams import path_or_content
 
 CHUNKS_AHEAD = 3

@@ -15,7 +15,7 @@ from gpubio.align.reading.fasta import FastaReader, too_long
 from gpubio.align.reading.masks import SPARE
 from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, is_path
 from gpubio.runtime.files.streams import open_stream, path_or_content
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning

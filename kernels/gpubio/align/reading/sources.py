@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from gpubio.runtime.errors import Cancelled, InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.streams import as_utf8, size_of, standard_input
 from gpubio.runtime.files.text import GZIP_MAGIC, guess_encoding, open_file, open_gzip, unpacked
 

@@ -13,9 +13,8 @@ from gpubio.align.simulating.sequencer import PLACE_1, SIZE, START, Protocol, se
 from gpubio.runtime import checks
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.randomness import random_keys, random_stream
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, byte_size
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import byte_size
 from gpubio.runtime.jobs.progress import Progress
 
 SHARES_OF_COPIES = {"directional": 0.0, "pbat": 1.0, "non-directional": 0.5}

@@ -11,7 +11,7 @@ from gpubio.align.simulating.individual import CELL, TILE, Sequences, Traits, li
 from gpubio.align.simulating.sequencer import ORIGIN, ORIGINS, PLACE_1, PLACE_2, Protocol
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.files import output
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.suffixes import Format
 
 FASTQ = Format("FASTQ", (".fq", ".fastq"))

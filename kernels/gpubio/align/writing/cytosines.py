@@ -11,7 +11,7 @@ from gpubio.align.writing.memory import address_of, get8, i64, packed, put8, put
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import suffixes
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 COVERAGE, BEDGRAPH, TSV, REPORT = range(4)
 HEADERS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from gpubio.runtime.files import atomic, output
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 
 class Destination:
@@ -23,7 +23,7 @@ class Destination:
         """For temporary files. It is beside the file, since /tmp is often small or in memory."""
         parent = self.file.parent if self.file else Path(tempfile.gettempdir())
         with output.blaming(self.path):
-            folder = self._cleanup.enter_context(atomic.scratch_in(parent, target=atomic.as_path(self.path)))
+            folder = self._cleanup.enter_context(atomic.scratch_in(parent, target=as_path(self.path)))
             folder.mkdir()
         return folder
 

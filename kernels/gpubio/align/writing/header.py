@@ -2,9 +2,9 @@
 
 import struct
 
-import gpubio
 from gpubio.align.genome import Genome
 from gpubio.align.writing.options import OutputOptions
+from gpubio.runtime import VERSION
 
 
 def sam_header(genome: Genome, options: OutputOptions) -> bytes:
@@ -14,7 +14,7 @@ def sam_header(genome: Genome, options: OutputOptions) -> bytes:
     if group := options.read_group_fields:
         lines.append("@RG" + "".join(f"\t{tag}:{value}" for tag, value in group.items()))
     command = f"\tCL:{_on_one_line(options.command)}" if options.command else ""
-    lines.append(f"@PG\tID:gpubio\tPN:gpubio\tVN:{gpubio.__version__}{command}")
+    lines.append(f"@PG\tID:gpubio\tPN:gpubio\tVN:{VERSION}{command}")
     return "".join(f"{line}\n" for line in lines).encode()
 
 

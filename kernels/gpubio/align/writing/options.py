@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpubio.align.writing import cytosines
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 
 _EXAMPLE = r"'@RG\tID:run1\tSM:sample1'"
 

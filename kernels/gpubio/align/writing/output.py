@@ -17,8 +17,8 @@ from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import signals
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import atomic, inputs, output
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files import inputs, output
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.jobs.job import Job
 
 __all__ = ["Encoded", "Output", "OutputOptions", "check_output", "open_output"]
@@ -38,7 +38,7 @@ def check_output(out: AnyPath, options: OutputOptions, read: inputs.Files = inpu
         output.check(place, read=read)
     for suffix in (".bai", ".csi"):
         inputs.require_other(os.fspath(out) + suffix, read)
-    targets = [atomic.as_path(place).resolve() for place in places]
+    targets = [as_path(place).resolve() for place in places]
     if len(set(targets)) < len(targets) and os.fspath(out) != os.devnull:
         raise InputError(f"The alignments and the methylation table would both go to {out}. Choose two places.")
     if options.sort:
@@ -131,7 +131,7 @@ class Output:
             for destination in (self._main, self._index, self._table):
                 if destination and destination.file:
                     destination.publish()
-                    self.paths.append(atomic.as_path(destination.path))
+                    self.paths.append(as_path(destination.path))
         self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
     def _sort(self) -> None:
@@ -167,7 +167,7 @@ class Output:
 
     def _remove_stale_indexes(self) -> None:
         if self._main.file and self._format != SAM:
-            for file in (atomic.as_path(self._main.path), self._main.file):
+            for file in (as_path(self._main.path), self._main.file):
                 stems = [file, file.with_suffix("")] if self._format == BAM else [file]
                 for stale in (Path(f"{stem}{suffix}") for stem in stems for suffix in (".bai", ".csi")):
                     with output.blaming(stale):
@@ -176,7 +176,7 @@ class Output:
 
 
 def _format_of(out: AnyPath) -> str:
-    name = atomic.as_path(out).name.lower()
+    name = as_path(out).name.lower()
     for suffix in (SAM, COMPRESSED_SAM, BAM):
         if name.endswith(suffix):
             return suffix

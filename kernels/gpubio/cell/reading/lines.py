@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path
 from gpubio.runtime.files.file_types import hint_on
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.streams import open_stream
 from gpubio.runtime.files.text import FileContent
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpubio.cell.reading.lines import LONGEST_LINE, MOST_LINES, lines_of, located, numbered, read_text, require_at_most
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import as_path
+from gpubio.runtime.files.paths import as_path
 
 DEEPEST_INCLUDE = 16
 MOST_INCLUDES = 1000

@@ -12,8 +12,8 @@ from gpubio.cell.reading.native import is_native, read_native
 from gpubio.cell.reading.smoldyn import is_smoldyn, read_smoldyn
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
 from gpubio.runtime.files.file_types import WEB_PAGE, hint_on, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.text import FileContent
 
 TYPED_MODEL = "The model"

@@ -8,7 +8,7 @@ from gpubio.cell.model import Model
 from gpubio.cell.trajectories.simularium import open_simularium
 from gpubio.cell.trajectories.vtk import open_pvd
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 
 def open_trajectory(

@@ -13,7 +13,7 @@ from gpubio.epistasis.reading.samples import PLINK_HEADINGS
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.files.text import explaining_failure, file_sha256, stream_lines, within_memory
 
 _NAME = re.compile(r"(.*?)(\.\w+)?(\.b?gz|\.bz2|\.xz|\.zip)?", re.I | re.S)

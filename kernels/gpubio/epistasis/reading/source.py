@@ -10,9 +10,8 @@ import pandas as pd
 from gpubio.epistasis.reading.columns import Column
 from gpubio.epistasis.reading.sex_chromosomes import SexLinked
 from gpubio.runtime.compute import host
-from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.files.text import ALWAYS_FITS
-from gpubio.runtime.jobs.limits import byte_size
 
 
 @dataclass

@@ -22,7 +22,7 @@ from gpubio.epistasis.reading.status import CODINGS, check_varies, code_status, 
 from gpubio.runtime import checks
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files.atomic import as_path, is_path
+from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.files.tables import label
 from gpubio.runtime.notes import warning
 

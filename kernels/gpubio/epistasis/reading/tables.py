@@ -15,7 +15,7 @@ from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.tables import Table, are_row_numbers, label, parse_table, table_from_frame
 from gpubio.runtime.files.text import read_file
 

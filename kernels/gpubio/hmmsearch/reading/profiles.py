@@ -14,11 +14,10 @@ from pyhmmer.plan7 import HMM, HMMFile
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.pressed import MOST_NODES, Damage, Pressed
 from gpubio.runtime.compute import host
-from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
 from gpubio.runtime.files import file_types, inputs
-from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, is_path
 from gpubio.runtime.files.streams import BLOCK, Stream, decoded, open_stream, path_or_content
-from gpubio.runtime.jobs.limits import byte_size
 
 ProfileSource = AnyPath | bytes | HMM | Iterable[AnyPath | HMM]
 

@@ -15,7 +15,7 @@ from gpubio.hmmsearch.reading import fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import file_types
-from gpubio.runtime.files.atomic import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, is_path
 from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_content
 
 TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubio.hmmsearch.reports.text import size
 from gpubio.hmmsearch.selection import Columns, Selection
-from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.runs import Run
 
 HMMER_VERSION = "3.4"
 HMMER_RELEASE = f"{HMMER_VERSION} (Aug 2023)"

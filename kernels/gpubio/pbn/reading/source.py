@@ -10,11 +10,10 @@ from gpubio.pbn.reading.assa_named import read_assa_named
 from gpubio.pbn.reading.assa_table import read_assa_table
 from gpubio.pbn.reading.bnet import read_bnet
 from gpubio.pbn.reading.sbml import read_sbml
-from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
+from gpubio.runtime.errors import InputError, byte_size, quoted
 from gpubio.runtime.files.file_types import hint_on
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.text import FileContent, read_file
-from gpubio.runtime.jobs.limits import byte_size
 
 TYPED_RULES = "The network"
 MOST_BYTES = 100_000_000

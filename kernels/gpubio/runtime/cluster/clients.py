@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpubio.runtime import checks
+from gpubio.runtime.cluster.dispatch import DaskCluster
+from gpubio.runtime.cluster.workers import Workers
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import count_cards
 from gpubio.runtime.errors import InputError, quoted
@@ -27,7 +29,15 @@ def local_cluster(workers: int | None = None, *, threads: int | None = None) -> 
 
 
 @contextlib.contextmanager
-def connected(client: Any) -> Iterator[Any]:
+def connected(client: Any, device: str, threads: int | None, report: Callable[[], None]) -> Iterator[DaskCluster]:
+    """The cluster, once it has a worker. ``device`` and ``threads`` are those that each worker is to use."""
+    with _client_for(client) as own, contextlib.closing(Workers(own, device, threads, report)) as workers:
+        workers.wait_for_anyone()
+        yield DaskCluster(workers, report)
+
+
+@contextlib.contextmanager
+def _client_for(client: Any) -> Iterator[Any]:
     """From a client or a scheduler's address. None gives a worker for each card, as threads of this process."""
     distributed = _distributed()
     if isinstance(client, distributed.Client):

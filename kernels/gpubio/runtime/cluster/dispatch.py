@@ -14,36 +14,53 @@ import secrets
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import wait
-from dataclasses import dataclass
 from typing import Any
 
 from gpubio.runtime.cluster import remote
-from gpubio.runtime.cluster.workers import Member, Team
+from gpubio.runtime.cluster.workers import Worker, Workers
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.errors import DeviceError
-from gpubio.runtime.jobs.pieces import Finished, Least, Work
+from gpubio.runtime.jobs.pieces import Codec, Finished, Least, Piece, Shared, Work
+from gpubio.runtime.jobs.scheduler import GROWTH
 
 SECONDS_PER_PIECE = 1.0
-GROWTH = 8
 QUEUED_PER_WORKER = 2
 UNUSED_PER_WORKER = 8
 MOST_LOSSES = 3  # of one piece, before it is taken for the cause
 
 
-@dataclass(order=True)
-class Piece:
-    first: int
-    units: Any
-    checksum: int = 0
-    losses: int = 0
+class DaskCluster:
+    """What an ``Executor`` needs of a cluster."""
+
+    def __init__(self, workers: Workers, report: Callable[[], None]) -> None:
+        self._workers = workers
+        self._report = report
+
+    def capacity(self) -> tuple[Device, int]:
+        return self._workers.capacity()
+
+    def kinds_and_threads(self) -> list[tuple[str, int]]:
+        return [(member.hardware.kind, member.threads) for member in self._workers.members.values()]
+
+    def share(self, shared: Shared) -> None:
+        self._workers.share(shared)
+
+    def run(
+        self, work: Work, codec: Codec, pieces: Iterator[Piece], least: Least | None
+    ) -> Generator[Finished, None, None]:
+        return Dispatcher(self._workers, work, codec, least, self._report).run(pieces)
 
 
 class Dispatcher:
     """For one stage. Without ``least``, pieces are handed out as they come, and not cut."""
 
-    def __init__(self, team: Team, work: Work, least: Least | None, report: Callable[[], None]) -> None:
-        self._team = team
+    def __init__(
+        self, workers: Workers, work: Work, codec: Codec, least: Least | None, report: Callable[[], None]
+    ) -> None:
+        self._workers = workers
         self._work = work
+        self._codec = codec
         self._least = least
         self._report = report
         self._waiting: list[Piece] = []
@@ -59,11 +76,11 @@ class Dispatcher:
         started = time.monotonic()
         try:
             while self._waiting or self._take_next() or self._under_way:
-                members = self._team.equip(self._team.call_roll())
+                members = self._workers.send_input(self._workers.available())
                 self._recover({member.address for member in members})
                 self._hand_out(members, position)
                 # A stream's length is unknown, and what has lasted so long may well last as long again.
-                self._team.request_workers(time.monotonic() - started)
+                self._workers.request_workers(time.monotonic() - started)
                 with contextlib.suppress(queue.Empty):
                     self._collect(self._done.get(timeout=SECONDS_BETWEEN_REPORTS))
                 self._report()
@@ -73,14 +90,14 @@ class Dispatcher:
         finally:
             if self._under_way:
                 with contextlib.suppress(OSError, RuntimeError):
-                    self._team.client.cancel(list(self._under_way))
+                    self._workers.client.cancel(list(self._under_way))
 
     def _take_next(self) -> bool:
         if piece := next(self._coming, None):
             heapq.heappush(self._waiting, piece)
         return bool(piece)
 
-    def _hand_out(self, members: list[Member], needed: int) -> None:
+    def _hand_out(self, members: list[Worker], needed: int) -> None:
         loads = collections.Counter(address for _, address in self._under_way.values())
         for turn in range(QUEUED_PER_WORKER):
             for member in (member for member in members if loads[member.address] <= turn):
@@ -90,7 +107,7 @@ class Dispatcher:
                     return
                 self._submit(self._cut(heapq.heappop(self._waiting), member, members), member.address)
 
-    def _cut(self, piece: Piece, member: Member, members: list[Member]) -> Piece:
+    def _cut(self, piece: Piece, member: Worker, members: list[Worker]) -> Piece:
         """Near the end pieces shrink, so that all workers finish together."""
         if self._least is None:
             return piece
@@ -108,11 +125,11 @@ class Dispatcher:
         import dask
 
         # As bytes, which Dask neither searches for futures nor holds a reference into.
-        order = pickle.dumps((self._work, piece.units), 5)
+        order = pickle.dumps((self._work, self._codec.encode, piece.units), 5)
         key = f"gpubio-{secrets.token_hex(16)}"
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2 GB"}):
-            future = self._team.client.submit(
-                remote.run_piece, self._team.token + address, order, key=key, workers=[address]
+            future = self._workers.client.submit(
+                remote.run_piece, self._workers.token + address, order, key=key, workers=[address]
             )
         self._under_way[future] = piece, address
         future.add_done_callback(self._done.put)
@@ -129,22 +146,22 @@ class Dispatcher:
         piece, address = self._under_way.pop(future)
         if outcome is None:
             self._redo(piece)
-            if address in self._team.members:
-                self._team.members[address].has_input = False
+            if address in self._workers.members:
+                self._workers.members[address].has_input = False
             return
         results, seconds = outcome
-        self._finished[piece.first] = Finished(len(piece.units), piece.checksum, results)
+        self._finished[piece.first] = Finished(len(piece.units), piece.checksum, list(map(self._codec.decode, results)))
         self._sizes[address] = len(piece.units) * min(GROWTH, SECONDS_PER_PIECE / max(seconds, 1e-6))
 
     def _result_of(self, future: Any) -> Any:
         """If the worker dies with it, Dask would wait for that worker for ever."""
-        client = self._team.client
+        client = self._workers.client
         fetching = asyncio.run_coroutine_threadsafe(_gathered(client, future), client.loop.asyncio_loop)
         try:
             while not wait([fetching], SECONDS_BETWEEN_REPORTS).done:
                 self._report()
-                self._team.call_roll()
-                if self._under_way[future][1] not in self._team.members:
+                self._workers.available()
+                if self._under_way[future][1] not in self._workers.members:
                     return None
             return fetching.result()
         finally:
@@ -153,7 +170,7 @@ class Dispatcher:
     def _recover(self, ready: set[str]) -> None:
         """Take back the pieces of workers that are lost, and of paused ones if another can do them."""
         for future, (piece, address) in list(self._under_way.items()):
-            member = self._team.members.get(address)
+            member = self._workers.members.get(address)
             is_paused = member is not None and member.is_paused
             if address in ready or (is_paused and (not ready or future.done())):
                 continue

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gpubio
+from gpubio.runtime import VERSION
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import choose_device, count_cards
 from gpubio.runtime.errors import Cancelled
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Result, results_of
+from gpubio.runtime.jobs.pieces import Plain, completed, started
 
 IDLE_SECONDS = 120
 """After this long without a piece a session ends, so that a client that was killed leaves no memory taken."""
@@ -74,9 +74,10 @@ class _Session(threading.Thread):
                     prepared = shared.prepare(job, *shared.inputs)
                     self.received = bytearray()
                     del shared
-                started = time.perf_counter()
-                work, units = pickle.loads(order[0])
-                order[1].set_result((results_of(job.device, work, prepared, units), time.perf_counter() - started))
+                start = time.perf_counter()
+                work, encode, units = pickle.loads(order[0])
+                results = completed(started(job.device, work, prepared, units), job.threads.result_of)
+                order[1].set_result((list(map(encode, results)), time.perf_counter() - start))
             except Cancelled:
                 order[1].set_result(None)
             except Exception as error:
@@ -92,7 +93,7 @@ _LOCK = threading.Lock()
 
 
 def version() -> str:
-    return gpubio.__version__
+    return VERSION
 
 
 def machine() -> Machine:
@@ -114,7 +115,7 @@ def receive(token: str, part: bytes, is_first: bool, settings: dict[str, tuple[s
     _SESSIONS[key].received += part
 
 
-def run_piece(key: str, order: bytes) -> tuple[list[Result], float] | None:
+def run_piece(key: str, order: bytes) -> tuple[list[Plain], float] | None:
     """The results and their seconds; or None if the session has ended."""
     outcome: Future[Any] = Future()
     with _LOCK:

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-import gpubio
+from gpubio.runtime import VERSION
 from gpubio.runtime.cluster import remote
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import DeviceError, InputError, counted, quoted
 from gpubio.runtime.jobs.pieces import Shared
 
 BYTES_IN_A_MESSAGE = 2**27
-SECONDS_BETWEEN_ROLL_CALLS = 0.5
+SECONDS_BETWEEN_POLLS = 0.5
 MOST_SECONDS_PAUSED = 30
 MOST_REQUESTS = 2000
 SECONDS_PER_REQUEST = 0.5  # what Dask assumes for a task that has never run
 
 
 @dataclass
-class Member:
+class Worker:
     address: str
     machine: remote.Machine
     device: str
@@ -34,23 +34,23 @@ class Member:
     is_paused: bool = False
 
 
-class Team:
+class Workers:
     def __init__(self, client: Any, device: str, threads: int | None, report: Callable[[], None]) -> None:
         self.client = client
         self._device = device
         self._threads = threads
         self._report = report
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, Worker] = {}
         self.token = ""
-        self._called_at = -np.inf
+        self._polled_at = -np.inf
         self._shared: Shared | None = None
         self._requests: list[Any] = []
         self._paused_since: float | None = None
 
     def wait_for_anyone(self) -> None:
         self.request_workers(0)
-        while not self.call_roll():
-            time.sleep(SECONDS_BETWEEN_ROLL_CALLS / 5)
+        while not self.available():
+            time.sleep(SECONDS_BETWEEN_POLLS / 5)
             self._report()
 
     def request_workers(self, seconds: float) -> None:
@@ -66,10 +66,10 @@ class Team:
             key = f"gpubio_backlog-{secrets.token_hex(16)}"
             self._requests += self.client.map(int, more, key=key, resources={"gpubio_backlog": 1})
 
-    def call_roll(self) -> list[Member]:
+    def available(self) -> list[Worker]:
         """Those who can take this job's pieces. Workers may come, go and pause at any time."""
         kind = self._shared and self._shared.kind
-        if time.monotonic() - self._called_at > SECONDS_BETWEEN_ROLL_CALLS:
+        if time.monotonic() - self._polled_at > SECONDS_BETWEEN_POLLS:
             try:
                 running = self.client.sync(self.client.scheduler.ncores_running)
                 present = self.client.nthreads()
@@ -77,26 +77,26 @@ class Team:
                 raise DeviceError(f"The Dask scheduler is gone ({error}). With a checkpoint, a job resumes.") from None
             self.members = {address: member for address, member in self.members.items() if address in present}
             if new := sorted(present.keys() - self.members.keys()):
-                self._enlist(new, present)
+                self._register(new, present)
             for member in self.members.values():
                 member.is_paused = member.address not in running
-            self._called_at = time.monotonic()
+            self._polled_at = time.monotonic()
         suitable = [member for member in self.members.values() if kind in (None, member.hardware.kind)]
-        self._require_awake(suitable)
+        self._require_unpaused(suitable)
         return [member for member in suitable if not member.is_paused]
 
     def close(self) -> None:
-        self.dismiss()
+        self.end_sessions()
         with contextlib.suppress(OSError, RuntimeError):  # the cluster may be gone
             self.client.cancel(self._requests)
         self._requests = []
 
     def share(self, shared: Shared) -> None:
-        self.dismiss()
+        self.end_sessions()
         self._shared = shared
         self.token = secrets.token_hex(8)
 
-    def equip(self, members: list[Member]) -> list[Member]:
+    def send_input(self, members: list[Worker]) -> list[Worker]:
         """Send the shared input to those who lack it. Returns those who have it."""
         if lacking := [member.address for member in members if not member.has_input]:
             blob = memoryview(pickle.dumps(self._shared, 5))
@@ -109,7 +109,7 @@ class Team:
                 self.members[address].has_input = True
         return [member for member in members if member.has_input]
 
-    def dismiss(self) -> None:
+    def end_sessions(self) -> None:
         """Stop the workers' pieces, and free their memory."""
         if self.token and self.members:
             with contextlib.suppress(OSError, RuntimeError):  # the cluster may be gone
@@ -125,9 +125,11 @@ class Team:
         others = f" and {len(self.members) - len(own):,} without a GPU" * (len(own) < len(self.members))
         name = ", ".join(dict.fromkeys(member.hardware.name for member in own))
         reason = f"a cluster of {counted(len(own), 'worker')}{others} was used"
-        return _Together(name, reason, tuple(member.hardware for member in own)), sum(member.threads for member in own)
+        return _CombinedDevice(name, reason, tuple(member.hardware for member in own)), sum(
+            member.threads for member in own
+        )
 
-    def _require_awake(self, members: list[Member]) -> None:
+    def _require_unpaused(self, members: list[Worker]) -> None:
         """A worker pauses while its memory is nearly full. If that does not pass soon, it never will."""
         if not members or not all(member.is_paused for member in members):
             self._paused_since = None
@@ -139,13 +141,13 @@ class Team:
                 "full. Give them more memory, or restart them. With a checkpoint, a job resumes."
             )
 
-    def _enlist(self, addresses: list[str], dask_threads: dict[str, int]) -> None:
+    def _register(self, addresses: list[str], dask_threads: dict[str, int]) -> None:
         versions = self.client.run(remote.version, workers=addresses, on_error="return")
         for address, version in versions.items():
-            if version != gpubio.__version__ and not isinstance(version, OSError):
+            if version != VERSION and not isinstance(version, OSError):
                 theirs = f"gpubio {quoted(version)}" if isinstance(version, str) else f"no usable gpubio ({version})"
                 raise InputError(
-                    f"The worker at {address} has {theirs}, and this is {gpubio.__version__}. "
+                    f"The worker at {address} has {theirs}, and this is {VERSION}. "
                     "Install the same version on all workers, and restart them."
                 )
         machines = self._ask(addresses, remote.machine)
@@ -158,7 +160,7 @@ class Team:
             # A GPU needs the host's cores to feed it, whatever Dask was told.
             threads = max(dask_threads[address], machine.cores // neighbours if device.startswith("gpu") else 1)
             for hardware in self._ask([address], remote.hardware, device, self._threads or threads).values():
-                self.members[address] = Member(address, machine, device, self._threads or threads, hardware)
+                self.members[address] = Worker(address, machine, device, self._threads or threads, hardware)
 
     def _device_for(self, machine: remote.Machine) -> str:
         """Workers that see the same cards take them in turn. Those of dask-cuda each see their own first."""
@@ -179,7 +181,7 @@ class Team:
 
 
 @dataclass(frozen=True)
-class _Together(Device):
+class _CombinedDevice(Device):
     parts: tuple[remote.Hardware, ...]
 
     @property

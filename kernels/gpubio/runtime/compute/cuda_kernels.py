@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.runtime.jobs.progress import compiling
+from gpubio.runtime.compute.compilation import compiling
 
 REAL_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 COMPILE_OPTIONS = ("--std=c++17",)

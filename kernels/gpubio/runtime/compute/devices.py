@@ -7,10 +7,11 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -18,8 +19,11 @@ from gpubio.runtime.compute import host
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import DeviceError, InputError, quoted
 
-if TYPE_CHECKING:
-    from gpubio.runtime.compute.threads import Threads
+DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+OLDEST_COMPUTE_CAPABILITY = (7, 5)
+STAGING_BYTES = 32 * 2**20
+SMALL_UPLOAD_BYTES = 2**20
+CACHE_PROBE_BYTES = 2**21
 
 DeviceArray: TypeAlias = Any
 """A NumPy array on the CPU, a CuPy array on a GPU."""
@@ -58,13 +62,13 @@ class Device:
         """Make this the device of the calling thread's array operations."""
         yield
 
-    def upload(self, array: np.ndarray, threads: "Threads") -> DeviceArray:
+    def upload(self, array: np.ndarray, threads: Threads) -> DeviceArray:
         return np.ascontiguousarray(array)
 
     def download(self, array: DeviceArray) -> np.ndarray:
         return array
 
-    def download_into(self, array: DeviceArray, target: np.ndarray, threads: "Threads") -> None:
+    def download_into(self, array: DeviceArray, target: np.ndarray, threads: Threads) -> None:
         threads.copy(array, target)
 
     def synchronise(self) -> None:
@@ -93,12 +97,20 @@ def choose_device(spec: str) -> Device:
     if spec == "cpu":
         return Device(host.processor_name(), "the CPU was asked for")
     try:
-        index = int(spec[4:]) if spec[4:].isdigit() else 0
-        return _open_gpu(index, "a working GPU was found" if spec == "auto" else "a GPU was asked for")
+        return _open_gpu(_card_number(spec), "a working GPU was found" if spec == "auto" else "a GPU was asked for")
     except DeviceError as error:
         if spec == "auto":
             return Device(host.processor_name(), str(error))
         raise DeviceError(f"Cannot use device {spec!r}: {error}. The device 'cpu' always works.") from error.__cause__
+
+
+def begin_choosing(spec: str) -> Device | str:
+    """The device if that is quick to tell. Otherwise its spec, for ``choose_device``, while the driver starts."""
+    spec = device_spec(spec)
+    if spec == "cpu" or not _is_driver_installed():
+        return choose_device(spec)
+    _start_in_background(_card_number(spec))
+    return spec
 
 
 def count_cards() -> int:
@@ -106,21 +118,35 @@ def count_cards() -> int:
     return first.xp.cuda.runtime.getDeviceCount() if first.kind == "gpu" else 0
 
 
+def _card_number(spec: str) -> int:
+    return int(spec[4:]) if spec[4:].isdigit() else 0
+
+
+def _is_driver_installed() -> bool:
+    try:
+        ctypes.CDLL(DRIVER)
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _start_in_background(index: int) -> None:
+    """Have the driver make the card's context, which CuPy then finds ready. Any failure shows again there."""
+
+    def start() -> None:
+        driver = ctypes.CDLL(DRIVER)
+        if driver.cuInit(0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), index)
+
+    threading.Thread(target=start, name="gpubio-driver").start()
+
+
 def _open_gpu(index: int, reason: str) -> Device:
     # Asking the driver first spares machines without a GPU the slow import of CuPy.
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        raise DeviceError("no NVIDIA driver is installed") from None
-    pass
-
-    return open_gpu(index, reason)
-
-
-OLDEST_COMPUTE_CAPABILITY = (7, 5)
-STAGING_BYTES = 32 * 2**20
-SMALL_UPLOAD_BYTES = 2**20
-CACHE_PROBE_BYTES = 2**21
+    if not _is_driver_installed():
+        raise DeviceError("no NVIDIA driver is installed")
+    return Gpu(_working_card_name(index), reason, index)
 
 
 @dataclass(frozen=True)
@@ -211,10 +237,6 @@ class Gpu(Device):
         attributes = _attributes(self.index)
         single = attributes["MultiProcessorCount"] * 300e9
         return single if dtype.itemsize == 4 else single / attributes.get("SingleToDoublePrecisionPerfRatio", 32)
-
-
-def open_gpu(index: int, reason: str) -> Gpu:
-    return Gpu(_working_card_name(index), reason, index)
 
 
 @functools.cache

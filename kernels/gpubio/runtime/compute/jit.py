@@ -21,7 +21,7 @@ from numba.core import event
 from numba.core.runtime import rtsys
 
 from gpubio.runtime import PACKAGE_FOLDER
-from gpubio.runtime.jobs import progress
+from gpubio.runtime.compute import compilation
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -117,10 +117,10 @@ def _imported_by(source: bytes) -> set[Path]:
 
 class _CompileListener(event.Listener):
     def on_start(self, _: event.Event) -> None:
-        progress.compile_started()
+        compilation.started()
 
     def on_end(self, _: event.Event) -> None:
-        progress.compile_ended()
+        compilation.ended()
 
 
 event.register("numba:compile", _CompileListener())

@@ -31,6 +31,12 @@ class Threads:
     def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._pool.submit(work, *arguments)
 
+    def result_of(self, future: Future[Any]) -> Any:
+        """Keep reporting while waiting for it, so that Cancel and Ctrl-C act."""
+        while not wait([future], SECONDS_BETWEEN_REPORTS).done:
+            self.report(None)
+        return future.result()
+
     def for_ranges(self, work: Callable[[int, int], object], total: int, step: int, *, measure: bool = False) -> None:
         """Call ``work(first, last)`` on each range of ``step`` items.
 

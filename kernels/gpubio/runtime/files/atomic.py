@@ -13,12 +13,11 @@ import socket
 import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeGuard
+from typing import IO, Any
 
 from gpubio.runtime import signals
-from gpubio.runtime.errors import InputError, quoted
-
-AnyPath = str | os.PathLike[str]
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 SECONDS_UNTIL_ABANDONED = 7 * 86400  # for drafts whose writer cannot be asked
 PARTIAL = ".gpubio-*.partial"
@@ -26,16 +25,6 @@ _OWNER = "owner"
 _DRAFT = "draft"
 _REPLACED = "replaced"
 _MOVES = "moves.json"
-
-
-def is_path(value: object) -> TypeGuard[AnyPath]:
-    return isinstance(value, str | os.PathLike)
-
-
-def as_path(path: AnyPath) -> Path:
-    if not is_path(path) or "\0" in os.fspath(path):
-        raise InputError(f"{quoted(path)} is not a file path.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - unlike pathlib, it leaves an unknown "~name" alone
 
 
 @contextlib.contextmanager

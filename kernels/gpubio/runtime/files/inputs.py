@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 
 Files = frozenset[tuple[int, int, int]]
 """Each file's device, inode and time of change. The last is needed because inodes are used again."""

@@ -9,8 +9,8 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import AnyPath, as_path, is_path
 from gpubio.runtime.files.file_types import what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.tables import are_row_numbers, label
 from gpubio.runtime.files.text import MEMORY_PER_SPLIT_BYTE, check_memory, read_file
 from gpubio.runtime.files.workbooks import sheet_lines

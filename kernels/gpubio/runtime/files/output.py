@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import atomic, inputs, suffixes
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ def open_stream(path: AnyPath) -> contextlib.AbstractContextManager[IO[bytes]]:
     if path == STANDARD_OUTPUT:
         return contextlib.nullcontext(getattr(sys.stdout, "buffer", None) or cast(IO[bytes], _TextOutput()))
     # Opening a redirected /dev/stdout anew would write over what it already holds.
-    descriptor = _standard_stream(atomic.as_path(path))
-    return open(descriptor or atomic.as_path(path), "ab", closefd=not descriptor)
+    descriptor = _standard_stream(as_path(path))
+    return open(descriptor or as_path(path), "ab", closefd=not descriptor)
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def check(path: AnyPath, form: Format | None = None, read: inputs.Files = inputs
         suffixes.require(path, form)
     if file := regular_file(path):
         folder = next(place for place in file.parents if place.exists())
-        with atomic.scratch_in(folder, target=atomic.as_path(path)) as probe:
+        with atomic.scratch_in(folder, target=as_path(path)) as probe:
             probe.touch()
 
 
@@ -84,7 +84,7 @@ def regular_file(path: AnyPath) -> Path | None:
     """The file that writing would make or replace, with links followed. None for a stream."""
     if path == STANDARD_OUTPUT:
         return None
-    place = atomic.as_path(path)
+    place = as_path(path)
     try:
         mode = place.stat().st_mode
     except FileNotFoundError:

@@ -19,44 +19,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import gpubio
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import atomic, inputs, side_files, stored, tsv
-from gpubio.runtime.files.atomic import AnyPath, as_path, scratch_in
-from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.files.atomic import scratch_in
+from gpubio.runtime.files.paths import AnyPath, as_path
+from gpubio.runtime.files.runs import Run, json_checksum
 
 FORMAT_VERSION = 2
 RUN_FILE = stored.RUN_FILE
 ORIGINALS = "originals.zip"
 BYTES_WORTH_A_THREAD = 2**20
-
-
-@dataclass(frozen=True)
-class Run:
-    """How a result was made."""
-
-    analysis: str
-    gpubio_version: str
-    parameters: dict[str, Any]
-    seed: int | None
-    inputs: dict[str, dict[str, str]]
-    """The name and SHA-256 of each input."""
-    device: dict[str, Any]
-    seconds: dict[str, float]
-    notes: list[str] = dataclasses.field(default_factory=list)
-    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """Single values that the analysis worked out, such as the power it picked."""
-
-    @classmethod
-    def of(cls, job: Job, **fields: Any) -> "Run":
-        device, threads = job.capacity
-        used = {"kind": device.kind, "name": device.name, "reason": device.reason, "threads": threads}
-        fields |= {"notes": [*fields.get("notes", ()), *job.spread.notes]} if job.spread else {}
-        return cls(gpubio_version=gpubio.__version__, device=used, seconds=dict(job.seconds), **fields)
-
-    @property
-    def fingerprint(self) -> int:
-        return _json_checksum(dataclasses.asdict(self))
 
 
 @dataclass(frozen=True)
@@ -249,11 +221,7 @@ def _require_unchanged(record: dict[str, Any], file_name: str, checksum: int) ->
 
 
 def _record_checksum(record: dict[str, Any]) -> int:
-    return _json_checksum({key: value for key, value in record.items() if key != "checksums"})
-
-
-def _json_checksum(value: Any) -> int:
-    return zlib.crc32(json.dumps(json.loads(json.dumps(value)), sort_keys=True).encode())
+    return json_checksum({key: value for key, value in record.items() if key != "checksums"})
 
 
 def _file_checksum(path: Path) -> int:

@@ -9,14 +9,12 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpubio.runtime.errors import InputError, listed
 from gpubio.runtime.files import atomic, inputs
-from gpubio.runtime.files.atomic import AnyPath
-
-if TYPE_CHECKING:
-    from gpubio.runtime.files.result_folders import Run
+from gpubio.runtime.files.paths import AnyPath, as_path
+from gpubio.runtime.files.runs import Run
 
 LIST_FILE = ".gpubio-side-files.json"
 
@@ -25,9 +23,9 @@ Listed = dict[str, dict[str, Any]]
 
 
 @contextlib.contextmanager
-def writing(folder: AnyPath, names: Collection[str], run: "Run") -> Iterator[Path]:
+def writing(folder: AnyPath, names: Collection[str], run: Run) -> Iterator[Path]:
     """An empty folder in which to write ``names``. If the block succeeds, they all move into ``folder``."""
-    target = atomic.as_path(folder)
+    target = as_path(folder)
     with atomic.scratch_in(target, target=target) as draft:
         known = unchanged(target)
         require_free(target, names, known, inputs.of_run(run.inputs))

@@ -14,12 +14,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, byte_size
 from gpubio.runtime.files import bgzf, inputs
-from gpubio.runtime.files.atomic import AnyPath, as_path
 from gpubio.runtime.files.file_types import DOCUMENT, WORKBOOK, hint_on, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.text import ZIP_MAGIC, damaged, guess_encoding, open_file, unpacked_blocks
-from gpubio.runtime.jobs.limits import byte_size
 
 BLOCK = 2**20
 

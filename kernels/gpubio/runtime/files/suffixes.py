@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 from isal import igzip
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 
 class Format(NamedTuple):

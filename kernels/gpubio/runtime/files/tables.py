@@ -12,8 +12,8 @@ import pandas as pd
 
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import layout, numbers
-from gpubio.runtime.files.atomic import AnyPath
 from gpubio.runtime.files.file_types import SAM, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.text import FileContent, check_memory, read_file
 from gpubio.runtime.files.workbooks import sheet_lines
 

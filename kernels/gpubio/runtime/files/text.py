@@ -19,11 +19,10 @@ from typing import IO, Any
 from isal import isal_zlib
 
 from gpubio.runtime.compute import host
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, byte_size
 from gpubio.runtime.files import bgzf, inputs
-from gpubio.runtime.files.atomic import AnyPath, as_path
 from gpubio.runtime.files.file_types import hint_on, what_it_looks_like
-from gpubio.runtime.jobs.limits import byte_size
+from gpubio.runtime.files.paths import AnyPath, as_path
 
 # Parsing holds the bytes, the text, its lines and the values at once.
 MEMORY_PER_BYTE = 6

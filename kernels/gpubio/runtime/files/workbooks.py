@@ -6,9 +6,8 @@ import warnings
 import zipfile
 from typing import Any
 
-from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.errors import InputError, byte_size, listed, quoted
 from gpubio.runtime.files.text import ALWAYS_FITS, MEMORY_PER_BYTE, FileContent, check_memory, within_memory
-from gpubio.runtime.jobs.limits import byte_size
 
 MOST_ROWS = 2**20  # Excel's own limit
 MOST_CELLS = 10**8

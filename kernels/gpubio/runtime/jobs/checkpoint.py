@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-import gpubio
+from gpubio.runtime import VERSION
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import atomic, output, stored
-from gpubio.runtime.files.atomic import AnyPath
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.jobs.pieces import Finished
 
 CHECKPOINT_VERSION = 2
@@ -28,12 +28,12 @@ PIECES_FILE = "pieces.journal"
 _HEADER = struct.Struct("<QI")
 
 
-class Journal:
+class Checkpoint:
     def __init__(
         self, folder: AnyPath, job: dict[str, Any], method: int, layout: dict[str, Any], cleanup: contextlib.ExitStack
     ) -> None:
         """``job`` must be what it was. ``layout`` says how it is cut up, and the first run's stays."""
-        self.folder = atomic.as_path(folder)
+        self.folder = as_path(folder)
         job, self.layout = json.loads(json.dumps([job, layout]))
         self._replayed = 0
         self._discarded = False
@@ -108,7 +108,7 @@ class Journal:
         return record if size <= left and zlib.crc32(record := self._file.read(size)) == checksum else None
 
     def _describe(self, job: dict[str, Any], method: int) -> None:
-        about = {"format_version": CHECKPOINT_VERSION, "gpubio_version": gpubio.__version__, "method": method}
+        about = {"format_version": CHECKPOINT_VERSION, "gpubio_version": VERSION, "method": method}
         about |= {"job": job, "layout": self.layout, "checksum": _checksum(job, self.layout)}
         with atomic.replacing(self.folder / ABOUT_FILE) as draft:
             draft.write_text(json.dumps(about, indent=1), encoding="utf-8")

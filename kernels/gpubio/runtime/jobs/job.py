@@ -1,76 +1,94 @@
 """One run of an analysis: its device, threads, progress and stage times."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gpubio.runtime import checks
-from gpubio.runtime.compute import host
-from gpubio.runtime.compute.devices import Device, DeviceArray, choose_device, count_cards, device_spec
+from gpubio.runtime import VERSION, checks
+from gpubio.runtime.compute import devices, host
+from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.atomic import AnyPath, as_path
+from gpubio.runtime.files.runs import Run
+from gpubio.runtime.jobs.executor import Executor
+from gpubio.runtime.jobs.options import MOST_THREADS
 from gpubio.runtime.jobs.progress import Progress, Reporter
-
-if TYPE_CHECKING:
-    from gpubio.runtime.jobs.executor import Spread
-
-MOST_THREADS = 1024
 
 
 class Job:
-    """Use as a context manager; everything below the public functions takes the open job as its first argument."""
+    """Use it as a context manager. Everything below the public functions takes the open job as its first argument."""
 
-    def __init__(self, device: str | Device = "auto", threads: int | None = None, progress: Progress = False) -> None:
+    def __init__(
+        self,
+        device: str | Device = "auto",
+        threads: int | None = None,
+        progress: Progress = False,
+        *,
+        allow_long: bool = False,
+    ) -> None:
         count = host.usable_cores() if threads is None else checks.whole_number("threads", threads, 1, MOST_THREADS)
-        self._remote: tuple[Any, str, int | None] | None = None
-        self._checkpoint: Path | None = None
-        self.spread: Spread | None = None
-        """Set if the job has a cluster or a checkpoint."""
-        self.device = device if isinstance(device, Device) else choose_device(device)
-        self.xp = self.device.xp
+        self._device = device if isinstance(device, Device) else devices.begin_choosing(device)
         self._reporter = Reporter(progress)
         self.threads = Threads(count, self.report)
+        self.allow_long = allow_long
         self.seconds: dict[str, float] = {}
-        self._is_held = False
+        self._span: tuple[float, float] | None = (0.0, 1.0)
+        """The part of the progress bar that reports move through. None while it is held still."""
         self._label = ""
+        self._inactive_in: int | None = None
+        """The thread that opened the job, until the device has been made that thread's current one."""
 
     def __enter__(self) -> "Job":
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.device.active())
+            self._activation = stack.enter_context(contextlib.ExitStack())
+            self._inactive_in = threading.get_ident()
             stack.enter_context(self._reporter)
             stack.enter_context(self.threads)
-            if self._remote or self._checkpoint:
-                from gpubio.runtime.jobs import executor
-
-                self.spread = executor.Spread(self, self._checkpoint, stack.enter_context(contextlib.ExitStack()))
-                if self._remote:
-                    self.spread.connect(*self._remote)
+            self.executor = Executor(self, stack.enter_context(contextlib.ExitStack()))
             self._open = stack.pop_all()
         return self
 
-    @classmethod
-    def spreading(
-        cls, device: str | Device, threads: int | None, progress: Progress, client: Any, checkpoint: AnyPath | None
-    ) -> "Job":
-        """With a cluster, ``device`` and ``threads`` are the workers', and this process uses what it has."""
-        spec = device.spec if isinstance(device, Device) else device_spec(device)
-        has_cluster = client is not None or (spec == "gpu:all" and count_cards() > 1)
-        job = cls("auto" if has_cluster and spec != "cpu" else device, threads, progress)
-        job._remote = (client, spec, threads and job.threads.count) if has_cluster else None
-        job._checkpoint = None if checkpoint is None else as_path(checkpoint)
-        return job
+    @property
+    def device(self) -> Device:
+        """A GPU takes most of a second to start. It does so in the background, until this is first asked for."""
+        if isinstance(self._device, str):
+            self._device = devices.choose_device(self._device)
+        if self._inactive_in == threading.get_ident():
+            self._inactive_in = None
+            self._activation.enter_context(self._device.active())
+        return self._device
+
+    @property
+    def xp(self) -> Any:
+        """The array library: NumPy or CuPy."""
+        return self.device.xp
+
+    @property
+    def spread(self) -> Executor | None:
+        return self.executor if self.executor.has_cluster or self.executor.has_checkpoint else None
 
     @property
     def capacity(self) -> tuple[Device, int]:
         """The device and the threads that do the bulk of the work, for estimates and for the record."""
-        return self.spread.capacity if self.spread else (self.device, self.threads.count)
+        return self.executor.cluster_capacity or (self.device, self.threads.count)
+
+    def record(self, *, notes: Any = (), **fields: Any) -> Run:
+        """How the result was made so far. ``fields`` are those of ``Run`` that only the analysis knows."""
+        device, threads = self.capacity
+        return Run(
+            gpubio_version=VERSION,
+            device={"kind": device.kind, "name": device.name, "reason": device.reason, "threads": threads},
+            seconds=dict(self.seconds),
+            notes=[*notes, *self.executor.notes],
+            **fields,
+        )
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._inactive_in = None
         self._open.close()
         self.threads.report = self._reporter.report  # or a cycle would keep the job until the next garbage collection
         if isinstance(error, MemoryError):
@@ -93,7 +111,8 @@ class Job:
         """For steps that alternate too quickly to be shown."""
         started = time.perf_counter()
         yield
-        self.device.synchronise()
+        if isinstance(self._device, Device):
+            self.device.synchronise()
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
 
     @contextlib.contextmanager
@@ -107,17 +126,31 @@ class Job:
 
     def report(self, fraction: float | None = None) -> None:
         """Update the display. Raises ``Cancelled`` if the user asked to stop."""
-        self._reporter.report(None if self._is_held else fraction)
+        if fraction is None or self._span is None:
+            self._reporter.report(None)
+        else:
+            start, end = self._span
+            self._reporter.report(start + fraction * (end - start))
+
+    def fraction_held(self) -> contextlib.AbstractContextManager[None]:
+        """For a step within a stage, whose own reports must not move the stage's bar."""
+        return self._reporting_in(None)
+
+    def fraction_between(self, start: float, end: float) -> contextlib.AbstractContextManager[None]:
+        """For a step that reports from 0 to 1, and is only this part of the stage."""
+        if self._span is None:
+            return self.fraction_held()
+        low, high = self._span
+        return self._reporting_in((low + start * (high - low), low + end * (high - low)))
 
     @contextlib.contextmanager
-    def fraction_held(self) -> Iterator[None]:
-        """For a step within a stage, whose own reports would move the stage's bar."""
-        was_held = self._is_held
-        self._is_held = True
+    def _reporting_in(self, span: tuple[float, float] | None) -> Iterator[None]:
+        outer = self._span
+        self._span = span
         try:
             yield
         finally:
-            self._is_held = was_held
+            self._span = outer
 
     def show_early(self, name: str, table: Any) -> None:
         self._reporter.early_results[name] = table

@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,27 @@ import numpy as np
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.scheduler import halving
 
-Result = dict[str, Any]
-"""Each value is an array without objects, or what JSON can hold, so that a checkpoint needs no pickle."""
-Work = Callable[[Any, Any], Iterable[Result]]
-"""Takes what was prepared from the shared input, and a slice of the units. Its results may depend on nothing else."""
+Work = Callable[[Any, Any], Iterable[Any]]
+"""Takes what was prepared from the shared input, and a slice of the units. Its results may depend on nothing else.
+
+In place of results it may yield a ``Future`` of a list of them, so that the next piece starts while threads finish
+this one.
+"""
+Plain = dict[str, Any]
+"""A result as it is sent or stored. Each value is an array without objects, or what JSON can hold."""
 Least = Callable[[str, int], int]
 """From a kind of device and its threads, the fewest units that keep it busy."""
+
+
+def _same(result: Any) -> Any:
+    return result
+
+
+class Codec(NamedTuple):
+    """For results that are not ``Plain`` already. It is used only with a cluster or a checkpoint."""
+
+    encode: Callable[[Any], Plain] = _same
+    decode: Callable[[Plain], Any] = _same
 
 
 class Shared(NamedTuple):
@@ -27,15 +44,25 @@ class Shared(NamedTuple):
     """The kind of device, where results depend on it."""
 
 
+@dataclass(order=True)
+class Piece:
+    first: int
+    units: Any
+    """Anything that has a length and can be sliced. With a cluster it is pickled."""
+    checksum: int = 0
+    """Of the units, if they came from a stream."""
+    losses: int = 0
+    """The number of workers that were lost while they had it."""
+
+
 class Finished(NamedTuple):
     units: int
     checksum: int
-    """Of the units, if they came from a stream."""
-    results: list[Result]
+    results: list[Any]
 
 
 def fingerprint(*parts: Any) -> str:
-    """Of arrays, or of what JSON can hold."""
+    """A checksum of arrays, or of what JSON can hold."""
     checksum = hashlib.sha256()
     for part in parts:
         checksum.update(
@@ -46,6 +73,16 @@ def fingerprint(*parts: Any) -> str:
     return checksum.hexdigest()
 
 
-def results_of(device: Device, work: Work, prepared: Any, units: Any) -> list[Result]:
+def started(device: Device, work: Work, prepared: Any, units: Any) -> list[Any]:
+    """The piece's results and futures. If memory runs out, it is done in halves."""
     parts = halving(lambda first, last: list(work(prepared, units[first:last])), 0, len(units), device)
     return [result for part in parts for result in part]
+
+
+def futures_among(results: Iterable[Any]) -> list[Future[Any]]:
+    return [result for result in results if isinstance(result, Future)]
+
+
+def completed(results: list[Any], wait_for: Callable[[Future[Any]], Any]) -> list[Any]:
+    """Replace each future by its results."""
+    return [each for result in results for each in (wait_for(result) if isinstance(result, Future) else [result])]

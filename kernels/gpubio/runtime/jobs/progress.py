@@ -1,14 +1,13 @@
 """Telling the user how far a job is: a tqdm bar, or a callback that can also cancel."""
 
-import contextlib
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gpubio.runtime.errors import Cancelled, InputError, quoted
+from gpubio.runtime.compute import compilation
+from gpubio.runtime.errors import InputError, quoted
 
 SECONDS_BEFORE_BAR = 0.5
 
@@ -32,38 +31,18 @@ class Update:
 
 Progress = bool | Callable[[Update], object]
 
-_compilations: list[None] = []  # a counter whose steps are atomic
-_this_thread = threading.local()
 
-
-def compile_started() -> None:
-    _compilations.append(None)
-    reporter = getattr(_this_thread, "reporter", None)
-    if reporter is not None:
-        # Never unwind through a compiler: the next report cancels instead.
-        with contextlib.suppress(Cancelled):
-            reporter.report()
-
-
-def compile_ended() -> None:
-    _compilations.pop()
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    compile_started()
-    try:
-        yield
-    finally:
-        compile_ended()
+def checked_progress(progress: Any) -> Progress:
+    if not callable(progress) and progress not in (True, False, None):
+        raise InputError(f"progress is {quoted(progress)}; give True, False or a function of one argument.")
+    return progress
 
 
 class Reporter:
     """Sends updates to the user's choice of display, always from the thread that called the analysis."""
 
     def __init__(self, progress: Progress) -> None:
-        if not callable(progress) and progress not in (True, False, None):
-            raise InputError(f"progress is {quoted(progress)}; give True, False or a function of one argument.")
+        checked_progress(progress)
         self._bar = _Bar() if progress and not callable(progress) else None
         self._display = progress if callable(progress) else self._bar
         self._stage = ""
@@ -71,12 +50,13 @@ class Reporter:
         self.early_results: dict[str, Any] = {}
 
     def __enter__(self) -> "Reporter":
-        self._outer = getattr(_this_thread, "reporter", None)
-        _this_thread.reporter = self
+        self._listening = compilation.listening(self.report)
+        self._listening.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        _this_thread.reporter = self._outer
+        self._listening.__exit__(None, None, None)
+        del self._listening
         self.early_results.clear()
         if self._bar is not None:
             self._bar.close()
@@ -89,7 +69,7 @@ class Reporter:
         if fraction is not None:
             self._fraction = 1.0 if fraction >= 1 else min(fraction, 0.99)  # or a bar would round it to 100%
         if self._display is not None:
-            self._display(Update(self._stage, self._fraction, bool(_compilations), dict(self.early_results)))
+            self._display(Update(self._stage, self._fraction, compilation.is_under_way(), dict(self.early_results)))
 
 
 class _Bar:

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS, Threads
+from gpubio.runtime.compute.threads import Threads
 
 SECONDS_PER_PIECE = 0.5
+GROWTH = 8
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -84,9 +85,9 @@ def run_stream(
     under_way: collections.deque[Future[Result]] = collections.deque()
 
     def oldest() -> Result:
-        while not wait([under_way[0]], SECONDS_BETWEEN_REPORTS).done:
-            threads.report(None)
-        return under_way.popleft().result()
+        result = threads.result_of(under_way[0])
+        under_way.popleft()
+        return result
 
     try:
         for item in items:
