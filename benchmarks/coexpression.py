@@ -11,13 +11,13 @@ import numpy as np
 
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import coexpression
-from gpubio.bench.coexpression import simulate_counts, simulate_expression
 from gpubio.coexpression import sizing
-from gpubio.coexpression.expression import load_expression
+from gpubio.coexpression.api import prepare
+from gpubio.coexpression.examples.simulation import simulate_counts, simulate_expression
+from gpubio.coexpression.method.matrices import correlate_study
+from gpubio.coexpression.method.overlap import wire
 from gpubio.coexpression.options import DataOptions, WiringOptions
-from gpubio.coexpression.pipeline import prepare
-from gpubio.coexpression.study import correlate_study
-from gpubio.coexpression.wiring import wire
+from gpubio.coexpression.reading.expression import load_expression
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.job import Job
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from gpubio import coexpression
-from gpubio.bench.coexpression import plant_modules, recovery, simulate_expression
+from gpubio.coexpression.examples.simulation import plant_modules, recovery, simulate_expression
+from gpubio.coexpression.method.soft_threshold import advised_power, lowest_fitting_power
 from gpubio.coexpression.options import CHOICES
-from gpubio.coexpression.soft_threshold import advised_power, lowest_fitting_power
 
 Planted = tuple[np.ndarray, np.ndarray]
 

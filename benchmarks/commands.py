@@ -48,7 +48,7 @@ def command(device: Device, *words: object) -> Callable[[], object]:
 
 
 def coexpression(device: Device, repeats: int) -> None:
-    from gpubio.bench.coexpression import simulate_expression
+    from gpubio.coexpression.examples.simulation import simulate_expression
 
     values = simulate_expression(20_000, 500)[0]
     warm("20,000 genes x 500 samples", gpubio.coexpression.build, device, repeats, values)

@@ -7,9 +7,9 @@ import pytest
 
 import gpubio
 from gpubio import coexpression
-from gpubio.bench.coexpression import simulate_expression
 from gpubio.cli.coexpression import coexpression as command_function
-from gpubio.coexpression import edges
+from gpubio.coexpression.examples.simulation import simulate_expression
+from gpubio.coexpression.method import edges
 from tests.coexpression.conftest import make_table, make_traits
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gpubio import coexpression
-from gpubio.bench.coexpression import simulate_expression
+from gpubio.coexpression.examples.simulation import simulate_expression
 
 
 @pytest.fixture

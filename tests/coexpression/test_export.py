@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio import InputError, coexpression
-from gpubio.coexpression import edges
-from gpubio.coexpression.edge_lines import scientific
+from gpubio.coexpression.method import edges
+from gpubio.coexpression.writing import scientific
 
 
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))

@@ -9,7 +9,7 @@ from hypothesis import given
 
 import gpubio
 from gpubio import DataWarning, InputError, coexpression
-from gpubio.coexpression.traits import join_traits, read_traits
+from gpubio.coexpression.reading.traits import join_traits, read_traits
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.runtime.test_hostile_tables import TEXT_WORDS, write  # noqa: F401
 

@@ -8,17 +8,17 @@ from scipy import stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from gpubio.bench.coexpression import simulate_expression
-from gpubio.coexpression import edges
-from gpubio.coexpression.arrays import CANDIDATE_POWERS, NETWORK_CODES, THRESHOLD, AdjacencyRule, Groups
 from gpubio.coexpression.backend import kernels
-from gpubio.coexpression.correlation import correlate, correlate_all, make_profiles
-from gpubio.coexpression.edge_tests import PairTest, least_edge_correlation, q_values
-from gpubio.coexpression.eigengenes import EigengeneSolver
+from gpubio.coexpression.data import CANDIDATE_POWERS, NETWORK_CODES, THRESHOLD, AdjacencyRule, Groups
+from gpubio.coexpression.examples.simulation import simulate_expression
+from gpubio.coexpression.method import edges
+from gpubio.coexpression.method.correlation import correlate, correlate_all, make_profiles
+from gpubio.coexpression.method.edge_tests import PairTest, least_edge_correlation, q_values
+from gpubio.coexpression.method.eigengenes import EigengeneSolver
+from gpubio.coexpression.method.overlap import wire
+from gpubio.coexpression.method.tree import average_linkage
+from gpubio.coexpression.method.tree_cut import cut_tree
 from gpubio.coexpression.options import CutOptions, WiringOptions
-from gpubio.coexpression.tree import average_linkage
-from gpubio.coexpression.tree_cut import cut_tree
-from gpubio.coexpression.wiring import wire
 from gpubio.runtime.jobs.job import Job
 from tests.coexpression import twins
 

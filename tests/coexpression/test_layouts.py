@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, coexpression
-from gpubio.bench.coexpression import plant_modules, simulate_counts
-from gpubio.coexpression.odd_samples import refuse_odd_samples
-from gpubio.coexpression.orientation import oriented
+from gpubio.coexpression.examples.simulation import plant_modules, simulate_counts
+from gpubio.coexpression.reading.orientation import oriented
+from gpubio.coexpression.reading.selection import refuse_odd_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 

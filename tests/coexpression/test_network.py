@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import linkage
 import gpubio
 from gpubio import coexpression
 from gpubio.bench.agreement import adjusted_rand_index
-from gpubio.bench.coexpression import simulate_expression
+from gpubio.coexpression.examples.simulation import simulate_expression
 
 TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait", "soft_threshold", "tree", "traits", "expression")
 AWKWARD_NAMES = ["=1+1", "<b>x</b>", "a\tb", 'say "hi"', "'007", "NA", "$x$ & y", "1e5"]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from gpubio import DataWarning, InputError, coexpression
-from gpubio.coexpression import edges, modules
+from gpubio.coexpression.method import edges, modules
 from gpubio.runtime.compute.devices import choose_device
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import gpubio
 from gpubio import coexpression
-from gpubio.bench.coexpression import plant_modules, recovery
-from gpubio.coexpression import soft_threshold
-from gpubio.coexpression.arrays import CANDIDATE_POWERS
-from gpubio.coexpression.soft_threshold import lowest_fitting_power, pick_power
+from gpubio.coexpression.data import CANDIDATE_POWERS
+from gpubio.coexpression.examples.simulation import plant_modules, recovery
+from gpubio.coexpression.method import soft_threshold
+from gpubio.coexpression.method.soft_threshold import lowest_fitting_power, pick_power
 
 pytestmark = pytest.mark.filterwarnings("ignore:No power reaches")
 

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpubio import DataWarning, coexpression
-from gpubio.coexpression.colours import colour_name
-from gpubio.coexpression.edge_tests import q_values
+from gpubio.coexpression.method.edge_tests import q_values
+from gpubio.coexpression.method.module_tables import colour_name
 from tests.coexpression.twins import assert_same_modules
 
 TUTORIAL = {"min_module_size": 30, "reassign_threshold": 0, "merge_height": 0.25, "pam_respects_tree": False}

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from gpubio import InputError, coexpression
-from gpubio.bench.coexpression import simulate_counts, simulate_expression
-from gpubio.coexpression import pipeline, sizing
+from gpubio.coexpression import api, sizing
+from gpubio.coexpression.examples.simulation import simulate_counts, simulate_expression
 from gpubio.runtime.jobs import limits, trials
 from gpubio.runtime.jobs.job import Job
 
@@ -58,7 +58,7 @@ def test_a_job_is_refused_by_its_trial_which_leaves_no_trace(monkeypatch, device
 
 
 def test_a_short_job_runs_no_trial(monkeypatch, table):
-    monkeypatch.setattr(pipeline, "rehearse", lambda *_: pytest.fail("a trial was run"))
+    monkeypatch.setattr(api, "rehearse", lambda *_: pytest.fail("a trial was run"))
     assert len(coexpression.build(table, device="cpu").modules) > 1
 
 

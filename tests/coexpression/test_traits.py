@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gpubio import InputError
 from gpubio.coexpression import read_expression
-from gpubio.coexpression.traits import join_traits, read_traits
+from gpubio.coexpression.reading.traits import join_traits, read_traits
 
 SAMPLES = [f"F2_{number}" for number in range(1, 7)]
 NUMBERED = list("123456")

@@ -15,9 +15,8 @@ from scipy.cluster.hierarchy import linkage
 
 import gpubio
 from gpubio import InputError, coexpression
-from gpubio.bench.coexpression import plant_modules, recovery, simulate_counts
-from gpubio.coexpression.transforms import transformed
-from gpubio.coexpression.value_kinds import COUNTS, LINEAR, LOG_SCALE, kind_of
+from gpubio.coexpression.examples.simulation import plant_modules, recovery, simulate_counts
+from gpubio.coexpression.method.transforms import COUNTS, LINEAR, LOG_SCALE, kind_of, transformed
 from gpubio.runtime.compute.threads import Threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")

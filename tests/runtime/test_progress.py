@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from gpubio import Cancelled, InputError, coexpression
-from gpubio.bench.coexpression import simulate_expression
+from gpubio.coexpression.examples.simulation import simulate_expression
 from gpubio.runtime.compute import compilation
 from gpubio.runtime.jobs import progress
 from gpubio.runtime.jobs.job import Job

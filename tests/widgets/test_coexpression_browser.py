@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import gpubio
-from gpubio.bench.coexpression import simulate_expression
+from gpubio.coexpression.examples.simulation import simulate_expression
 from tests.widgets import jupyterlab as lab
 
 expect = pytest.importorskip("playwright.sync_api").expect

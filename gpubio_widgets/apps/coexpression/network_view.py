@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubio import InputError
 from gpubio.coexpression import Network
-from gpubio.coexpression.colours import colour_hex
+from gpubio.coexpression.method.module_tables import colour_hex
 from gpubio.runtime.errors import counted, quoted
 from gpubio_widgets.apps.coexpression import graph, plots
 from gpubio_widgets.apps.coexpression.shown import PRESS_RUN, Shown

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpubio.coexpression import Network
-from gpubio.coexpression.colours import colour_hex, colour_name
-from gpubio.coexpression.selection import ANALYSED
-from gpubio.coexpression.soft_threshold import GOOD_FIT
-from gpubio.coexpression.tree import Tree
+from gpubio.coexpression.method.filtering import ANALYSED
+from gpubio.coexpression.method.module_tables import colour_hex, colour_name
+from gpubio.coexpression.method.soft_threshold import GOOD_FIT
+from gpubio.coexpression.method.tree import Tree
 from gpubio_widgets.apps.coexpression.graph import GeneDetail, ModuleGraph
 from gpubio_widgets.shell import theme
 from gpubio_widgets.shell.panes import haloed, styled_by, tappable

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gpubio import InputError, coexpression
-from gpubio.coexpression import pipeline, samples, sizing
+from gpubio.coexpression import api, sizing
 from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
-from gpubio.coexpression.orientation import oriented
-from gpubio.coexpression.traits import read_traits
+from gpubio.coexpression.reading.orientation import oriented
+from gpubio.coexpression.reading.traits import read_traits
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
@@ -140,9 +140,9 @@ class Session:
         key = table.key, request.other_keys, data_options, options["device"]
         with Job(options["device"], None, progress) as job:
             if self._timing is None or self._timing.key != key:
-                study, _ = pipeline.prepare(job, data, data_options, request.traits, request.genes, excluded)
+                study, _ = api.prepare(job, data, data_options, request.traits, request.genes, excluded)
                 later_options = checked(WiringOptions, options), checked(CutOptions, options)
-                analyse = functools.partial(pipeline.rehearse, study, *later_options)
+                analyse = functools.partial(api.rehearse, study, *later_options)
                 self._timing = _Timing(key, study.work, sizing.timed_estimate(job, study.work, analyse).seconds)
             work = dataclasses.replace(self._timing.work, samples=len(data.samples) - len(excluded))
             return dataclasses.replace(sizing.rough_estimate(job, work), seconds=self._timing.seconds)
@@ -153,7 +153,7 @@ class Session:
 
 
 def _sample_tree(data: coexpression.Expression, transform: str) -> pd.DataFrame | None:
-    if not 2 <= len(data.samples) <= samples.MOST_SAMPLES // 5:  # drawn as leaves, more could not be told apart
+    if not 2 <= len(data.samples) <= api.MOST_SAMPLES // 5:  # drawn as leaves, more could not be told apart
         return None
     try:
         return coexpression.sample_tree(data, transform=transform)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import ipywidgets
 import pandas as pd
 
-from gpubio.coexpression.colours import colour_hex
+from gpubio.coexpression.method.module_tables import colour_hex
 from gpubio.runtime.errors import listed
 from gpubio_widgets.apps.coexpression import plots
 from gpubio_widgets.apps.coexpression.session import Table

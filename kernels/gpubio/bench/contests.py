@@ -33,7 +33,7 @@ class Workload(NamedTuple):
 def _coexpression(genes: int) -> Contest:
     from gpubio import coexpression
     from gpubio.bench import agreement, baselines
-    from gpubio.bench.coexpression import simulate_expression
+    from gpubio.coexpression.examples.simulation import simulate_expression
 
     values, planted = simulate_expression(genes, 100)
 

@@ -59,7 +59,8 @@ def coexpression(
 ) -> None:
     """Find modules of co-expressed genes, as WGCNA's blockwiseModules or FastGCN does."""
     flags = dict(locals())
-    from gpubio.coexpression import build, export, read_expression, state
+    from gpubio.coexpression import build, read_expression, writing
+    from gpubio.coexpression.result import contents
     from gpubio.runtime import checks, notes
     from gpubio.runtime.files import inputs, names, side_files
     from gpubio.runtime.files.result_folders import check_destination
@@ -71,9 +72,9 @@ def coexpression(
         checks.whole_number("--export-module", export_module, 0)
         if not (cytoscape or graphml):
             raise InputError("--export-module says what to export; add --cytoscape or --graphml to say how.")
-    tables = (*state.TABLES, *state.EDGE_TABLES) if mode.strip().lower() == "threshold" else state.TABLES
+    tables = (*contents.TABLES, *contents.EDGE_TABLES) if mode.strip().lower() == "threshold" else contents.TABLES
     written = ["expression.npy", *(f"{table}.tsv" for table in tables)]
-    written += [*export.CYTOSCAPE_FILES] * cytoscape + [GRAPHML_FILE] * graphml
+    written += [*writing.CYTOSCAPE_FILES] * cytoscape + [GRAPHML_FILE] * graphml
     check_destination(out, written, inputs.at(expression, traits, genes))
     data = read_expression(expression, genes_in=genes_in, first_sample=first_sample, decimal=decimal, sheet=sheet)
     options = {name: flags[name] for name in build.__kwdefaults__ or ()}

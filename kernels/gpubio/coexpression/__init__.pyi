@@ -1,7 +1,6 @@
-from .examples import example
-from .expression import Expression, read_expression
-from .network import Network
-from .pipeline import build
-from .samples import sample_tree
+from .api import build, sample_tree
+from .examples.golub import example
+from .reading.expression import Expression, read_expression
+from .result.network import Network
 
 __all__ = ["Expression", "Network", "build", "example", "read_expression", "sample_tree"]

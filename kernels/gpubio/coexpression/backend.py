@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpubio.coexpression.arrays import AdjacencyRule, Groups, Merges, Profiles
+from gpubio.coexpression.data import AdjacencyRule, Groups, Merges, Profiles
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 

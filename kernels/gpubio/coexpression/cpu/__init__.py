@@ -2,11 +2,17 @@
 
 from gpubio.coexpression.cpu.adjacency import adjacency, connectivity_within, finish_overlap, power_connectivities
 from gpubio.coexpression.cpu.correlation import correct_for_gaps, standardise
-from gpubio.coexpression.cpu.gram import gram_multiplier
+from gpubio.coexpression.cpu.eigengenes import gram_multiplier
 from gpubio.coexpression.cpu.linkage import average_linkage
-from gpubio.coexpression.cpu.lookups import count_strong_pairs, mean_overlap_within, overlap_with_groups, strong_pairs
 from gpubio.coexpression.cpu.neighbours import correlation_sums, edge_bits, shared_neighbours
-from gpubio.coexpression.cpu.triangles import mirror_correlations, triangle_product
+from gpubio.coexpression.cpu.pair_store import (
+    count_strong_pairs,
+    mean_overlap_within,
+    mirror_correlations,
+    overlap_with_groups,
+    strong_pairs,
+    triangle_product,
+)
 
 __all__ = [
     "adjacency",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.coexpression.arrays import CANDIDATE_POWERS, SIGNED, THRESHOLD, UNSIGNED, AdjacencyRule, Groups
+from gpubio.coexpression.data import CANDIDATE_POWERS, SIGNED, THRESHOLD, UNSIGNED, AdjacencyRule, Groups
 from gpubio.runtime.compute.jit import helper, kernel, summing_kernel
 from gpubio.runtime.jobs.job import Job
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.coexpression.arrays import BICOR, PEARSON, SPEARMAN, Profiles
+from gpubio.coexpression.data import BICOR, PEARSON, SPEARMAN, Profiles
 from gpubio.runtime.compute.jit import helper, kernel
 from gpubio.runtime.jobs.job import Job
 

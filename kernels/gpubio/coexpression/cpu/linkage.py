@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.coexpression.arrays import Merges
+from gpubio.coexpression.data import Merges
 from gpubio.runtime.compute.jit import helper, kernel
 from gpubio.runtime.jobs.job import Job
 

@@ -2,11 +2,17 @@
 
 from gpubio.coexpression.gpu.adjacency import adjacency, connectivity_within, finish_overlap, power_connectivities
 from gpubio.coexpression.gpu.correlation import correct_for_gaps, standardise
-from gpubio.coexpression.gpu.gram import gram_multiplier
+from gpubio.coexpression.gpu.eigengenes import gram_multiplier
 from gpubio.coexpression.gpu.linkage import average_linkage
-from gpubio.coexpression.gpu.lookups import count_strong_pairs, mean_overlap_within, overlap_with_groups, strong_pairs
 from gpubio.coexpression.gpu.neighbours import correlation_sums, edge_bits, shared_neighbours
-from gpubio.coexpression.gpu.triangles import mirror_correlations, triangle_product
+from gpubio.coexpression.gpu.pair_store import (
+    count_strong_pairs,
+    mean_overlap_within,
+    mirror_correlations,
+    overlap_with_groups,
+    strong_pairs,
+    triangle_product,
+)
 
 __all__ = [
     "adjacency",

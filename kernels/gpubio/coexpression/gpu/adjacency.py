@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.coexpression.arrays import CANDIDATE_POWERS, AdjacencyRule, Groups
-from gpubio.coexpression.gpu.triangles import TILE, TILE_BLOCK
+from gpubio.coexpression.data import CANDIDATE_POWERS, AdjacencyRule, Groups
+from gpubio.coexpression.gpu.pair_store import TILE, TILE_BLOCK
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.coexpression.arrays import PEARSON, Profiles
+from gpubio.coexpression.data import PEARSON, Profiles
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

@@ -1,0 +1,1 @@
+"""The bundled leukaemia data, and simulators."""

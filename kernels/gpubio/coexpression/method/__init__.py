@@ -1,0 +1,1 @@
+"""The steps of the method, from expression values to modules."""

@@ -1,0 +1,1 @@
+"""Reading expression tables, traits and gene lists."""

@@ -1,0 +1,1 @@
+"""The result of an analysis, and how it is saved and restored."""
