@@ -11,6 +11,7 @@ from gpubio.runtime import VERSION
 from gpubio.runtime.errors import Cancelled, DataWarning, DeviceError, InputError
 
 if TYPE_CHECKING:
+    from gpubio.precompile import compile_in_background
     from gpubio.runtime.cluster.clients import local_cluster
     from gpubio.runtime.files.paths import AnyPath
 
@@ -23,6 +24,7 @@ __all__ = [
     "align",
     "cell",
     "coexpression",
+    "compile_in_background",
     "epistasis",
     "hmmsearch",
     "load",
@@ -58,6 +60,8 @@ def load(folder: "AnyPath", *, device: str = "auto", threads: int | None = None)
 def __getattr__(name: str) -> Any:
     if name == "local_cluster":
         return importlib.import_module("gpubio.runtime.cluster.clients").local_cluster
+    if name == "compile_in_background":
+        return importlib.import_module("gpubio.precompile").compile_in_background
     if name in _RESULT_CLASSES:
         return importlib.import_module(f"gpubio.{name}")
     raise AttributeError(f"module 'gpubio' has no attribute {name!r}")

@@ -32,6 +32,7 @@ STOPS = {
 def is_stopped(work, stop, step):
     """Runs ``work`` in a child, and stops it before its change of the file system with that number."""
     if not (child := os.fork()):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         steps = itertools.count()
 
         def watch(event, _):

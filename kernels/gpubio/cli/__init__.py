@@ -1,35 +1,47 @@
-"""The ``gpubio`` command. Each subcommand imports its analysis only when it runs, so that --help is quick."""
+"""The ``gpubio`` command. A subcommand is imported only when it is asked for, so that a small job starts quickly."""
 
 import gc
+import importlib
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 import gpubio
-from gpubio.cli.align import AlignCommand, align, index
-from gpubio.cli.bench import bench
-from gpubio.cli.cell import cell
-from gpubio.cli.coexpression import coexpression
-from gpubio.cli.epistasis import epistasis
-from gpubio.cli.hmmsearch import hmmsearch
-from gpubio.cli.info import info
-from gpubio.cli.lab import lab
-from gpubio.cli.pbn import pbn
-from gpubio.runtime import signals
+from gpubio.runtime import ANALYSES, signals
 
 BAD_INPUT = 2
+# Each subcommand is the function of its name, in this module of the package.
+MODULES = {name: name for name in ANALYSES} | {"index": "align"}
+MODULES |= {name: name for name in ("bench", "compile", "info", "lab")}
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(coexpression)
-app.command()(epistasis)
-app.command()(pbn)
-app.command()(cell)
-app.command()(hmmsearch)
-app.command()(index)
-app.command(cls=AlignCommand)(align)
-app.command()(bench)
-app.command()(info)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = dict.fromkeys(MODULES, self)  # only the names are used, for the list and for suggestions
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in MODULES:
+            return None
+        module = importlib.import_module(f"gpubio.cli.{MODULES[cmd_name]}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(**_settings_of(cmd_name, module))(getattr(module, cmd_name))
+        return typer.main.get_command(single)
+
+
+def _settings_of(name: str, module: Any) -> dict[str, Any]:
+    if name == "align":
+        return {"cls": module.AlignCommand}
+    if name == "lab":
+        return {"context_settings": {"allow_extra_args": True, "ignore_unknown_options": True}}
+    return {}
+
+
+app = typer.Typer(
+    cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 def _print_version(wanted: bool) -> None:

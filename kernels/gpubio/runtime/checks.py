@@ -36,6 +36,12 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def device_spec(spec: object) -> str:
+    if not re.fullmatch(r"auto|cpu|gpu(:\d{1,4}|:all)?", text := str(spec).strip().lower()):
+        raise InputError(f"device is {quoted(spec)}; choose auto, cpu, gpu, gpu:N for card number N, or gpu:all.")
+    return text
+
+
 def _is_finite(value: Any) -> bool:
     if isinstance(value, int):  # may be too large for math.isfinite
         return not isinstance(value, bool) and abs(value) <= sys.float_info.max

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 import os
-import re
 import sys
 import tempfile
 import threading
@@ -15,9 +14,10 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from gpubio.runtime.checks import device_spec
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.threads import Threads
-from gpubio.runtime.errors import DeviceError, InputError, quoted
+from gpubio.runtime.errors import DeviceError
 
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 OLDEST_COMPUTE_CAPABILITY = (7, 5)
@@ -83,12 +83,6 @@ class Device:
     def matrix_rate(self, dtype: np.dtype, threads: int) -> float:
         """Roughly the floating-point operations a second of a large matrix product, for time estimates."""
         return threads * 240e9 / dtype.itemsize
-
-
-def device_spec(spec: object) -> str:
-    if not re.fullmatch(r"auto|cpu|gpu(:\d{1,4}|:all)?", text := str(spec).strip().lower()):
-        raise InputError(f"device is {quoted(spec)}; choose auto, cpu, gpu, gpu:N for card number N, or gpu:all.")
-    return text
 
 
 def choose_device(spec: str) -> Device:

@@ -10,8 +10,10 @@ from, and theirs in turn if they are compiled too.
 
 import contextlib
 import functools
+import glob
 import hashlib
 import re
+import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -78,8 +80,20 @@ def _compile(function: Function, **options: object) -> Function:
     # A full disk or another user's cache file costs a compilation, and must not cost the run.
     cache._guard_against_spurious_io_errors = functools.partial(contextlib.suppress, OSError)
     if _LOADS_WITHOUT_COMPILER:
+        cache._cache_file.save = functools.partial(_save_under_new_name, cache._cache_file)
         cache.load_overload = functools.partial(_load_cached, cache)
     return compiled
+
+
+def _save_under_new_name(files: Any, key: Any, code: Any) -> None:
+    """Numba numbers its files from 1, so two processes that compile at once could each get the other's code."""
+    known = files._load_index()
+    if not known:
+        for outdated in Path(files._cache_path).glob(glob.escape(files._index_name.removesuffix("nbi")) + "*.nbc"):
+            outdated.unlink(missing_ok=True)
+    name = files._data_name(secrets.randbits(48))
+    files._save_data(name, code)
+    files._save_index(known | {key: name})
 
 
 def _load_cached(cache: Any, signature: Any, context: Any) -> Any:

@@ -1,24 +1,27 @@
 """The options that say where and how a job runs. None of them changes its result."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from gpubio.runtime import options
-from gpubio.runtime.compute.devices import Device, device_spec
+from gpubio.runtime.checks import device_spec
 from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.jobs.progress import Progress, checked_progress
 from gpubio.runtime.options import Without
+
+if TYPE_CHECKING:
+    from gpubio.runtime.compute.devices import Device
 
 MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
 class JobOptions(options.Options):
-    device: str | Device = options.option(
+    device: "str | Device" = options.option(
         "auto",
         'Where to run: "cpu", "gpu", "gpu:N" for card number N, or "gpu:all". "auto" takes a working GPU, '
         "and otherwise the CPU.",
-        lambda _, value: value if isinstance(value, Device) else device_spec(value),
+        lambda _, value: value if hasattr(value, "spec") else device_spec(value),
     )
     threads: int | None = options.whole_number(
         None, 1, MOST_THREADS, help="The number of CPU threads. By default, all that this process may use."
@@ -47,7 +50,7 @@ class JobOptions(options.Options):
     @property
     def spec(self) -> str:
         """The device as a user would give it."""
-        return self.device.spec if isinstance(self.device, Device) else self.device
+        return self.device if isinstance(self.device, str) else self.device.spec
 
 
 LocalJobOptions = Annotated[JobOptions, Without({"client", "checkpoint"})]
