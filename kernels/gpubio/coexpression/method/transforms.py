@@ -11,7 +11,6 @@ from gpubio.coexpression.reading.expression import Expression
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 
-BY_KIND = {COUNTS: "vst", LINEAR: "log", LOG_SCALE: "none"}
 # The advice of WGCNA's authors: drop what has under 10 reads in over 90% of the samples.
 LEAST_COUNT = 10
 LEAST_SHARE_OF_SAMPLES = 0.1
@@ -111,6 +110,7 @@ def _refuse_negative(expression: Expression, first: int, last: int) -> None:
 COUNTS = "counts"
 LINEAR = "linear"
 LOG_SCALE = "log scale"
+BY_KIND = {COUNTS: "vst", LINEAR: "log", LOG_SCALE: "none"}
 
 GLIMPSED_GENES = 1000
 GLIMPSED_SAMPLES = 32
