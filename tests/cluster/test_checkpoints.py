@@ -9,7 +9,7 @@ import gpubio
 from gpubio import InputError, align, cell, epistasis, hmmsearch
 from gpubio.align.worker import Worker
 from gpubio.cell.running import Runner
-from gpubio.epistasis.contest import Contest
+from gpubio.epistasis.method.exhaustive_search import Contest
 from gpubio.hmmsearch.cascade import Cascade
 from gpubio.pbn.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis import packing
-from gpubio.epistasis.genotypes import ABSENT, Genotypes
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.data.genotypes import ABSENT, Genotypes
 from gpubio.runtime.jobs.job import Job
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 from gpubio import InputError
-from gpubio.epistasis.entropy import entropy_tables, interaction_tree
+from gpubio.epistasis.method.entropy import entropy_tables, interaction_tree
 from tests.epistasis.by_hand import mdr_study, random_calls, study
 
 SEEDS = st.integers(0, 2**32 - 1)

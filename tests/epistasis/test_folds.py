@@ -9,8 +9,9 @@ import pytest
 from scipy import optimize, special, stats
 
 from gpubio import epistasis
-from gpubio.epistasis import contest, cpu, refits, spreading
-from gpubio.epistasis.regression import fold_residuals
+from gpubio.epistasis import cpu, pieces
+from gpubio.epistasis.method import covariate_bound, exhaustive_search
+from gpubio.epistasis.method.regression import fold_residuals
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
 
@@ -106,10 +107,10 @@ def test_a_centre_that_only_one_fold_holds_gets_a_fit_that_is_blind_to_it(is_qua
 def test_the_bound_on_a_folds_own_fit_changes_no_result(search, monkeypatch, is_quantitative, seed, samples, folds):
     calls, trait, covariates = adjusted_study(seed, 22, is_quantitative, samples)
     options = {"status": trait, "covariates": covariates, "folds": folds, "permutations": 2}
-    own = contest._pace
-    monkeypatch.setattr(contest, "_pace", lambda *a: dataclasses.replace(own(*a), first=4))
+    own = exhaustive_search._pace
+    monkeypatch.setattr(exhaustive_search, "_pace", lambda *a: dataclasses.replace(own(*a), first=4))
     bounded = search(calls, **options)
-    monkeypatch.setattr(refits.Refits, "floors", lambda _, bars: np.zeros_like(bars))
+    monkeypatch.setattr(covariate_bound.Refits, "floors", lambda _, bars: np.zeros_like(bars))
     assert_same_tables(bounded, epistasis.search(calls, **options, device="cpu"))
 
 
@@ -141,7 +142,7 @@ def test_a_checkpoint_gives_the_same_and_resumes_without_filtering_again(search,
         with monkeypatch.context() as patch:
             for _ in range(2):
                 assert_same_tables(search(calls, **options, checkpoint=tmp_path / str(at)), plain)
-                patch.setattr(spreading, "prepare", None)
+                patch.setattr(pieces, "prepare", None)
         assert json.loads((tmp_path / str(at) / "checkpoint.json").read_text())["method"] == 2
 
 

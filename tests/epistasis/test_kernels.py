@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import epistasis
-from gpubio.epistasis import contest, packing, problem
-from gpubio.epistasis.arrays import Contenders
-from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.leaders import Leaders
-from gpubio.epistasis.regression import fold_residuals
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.data.combinations import Combinations
+from gpubio.epistasis.data.layout import Contenders
+from gpubio.epistasis.method import exhaustive_search, preparation
+from gpubio.epistasis.method.exhaustive_search import Leaders
+from gpubio.epistasis.method.regression import fold_residuals
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
@@ -29,8 +30,8 @@ COUNTS = ["tp", "fn", "fp", "tn"]
 @pytest.fixture
 def screen_from_the_start(monkeypatch):
     """Small studies would otherwise be scored exactly in one round."""
-    own = contest._pace
-    monkeypatch.setattr(contest, "_pace", lambda *a: type(own(*a))(4, 3, own(*a).most))
+    own = exhaustive_search._pace
+    monkeypatch.setattr(exhaustive_search, "_pace", lambda *a: type(own(*a))(4, 3, own(*a).most))
 
 
 @given(st.integers(1, 12), st.integers(1, 4), st.data())
@@ -144,7 +145,7 @@ def test_the_screen_changes_no_result(
     }
     screened = search(study, **options, threads=3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(problem, "bounds_for", lambda *_: None)
+        patch.setattr(preparation, "bounds_for", lambda *_: None)
         assert_same_tables(screened, epistasis.search(study, **options, device="cpu", threads=1))
 
 
@@ -154,7 +155,7 @@ def test_the_screen_changes_no_result(
 def test_the_screen_spares_most_exact_scores(
     search, screen_from_the_start, monkeypatch, order, snps, missing, handling, folds
 ):
-    scored, module = [], contest.kernels
+    scored, module = [], exhaustive_search.kernels
 
     class Counting:
         def __init__(self, job):
@@ -165,14 +166,14 @@ def test_the_screen_spares_most_exact_scores(
             scored.append(len(pairs))
             return self.own.contend(job, study, planes, order, pairs, *limits)
 
-    monkeypatch.setattr(contest, "kernels", Counting)
+    monkeypatch.setattr(exhaustive_search, "kernels", Counting)
     study = as_frame(*random_study(1, 1500, snps, missing=missing, case_share=0.35))
     search(study, min_order=order, max_order=order, folds=folds, missing=handling, top=5)
     assert sum(scored) < math.comb(snps, order) / 10
 
 
 def test_ties_by_the_thousand_go_to_the_first_even_when_they_overflow(search, screen_from_the_start, monkeypatch):
-    monkeypatch.setattr(contest, "SCORES_AT_ONCE", {"cpu": 3000, "gpu": 3000})
+    monkeypatch.setattr(exhaustive_search, "SCORES_AT_ONCE", {"cpu": 3000, "gpu": 3000})
     calls, status = random_study(0, 200, 1)
     found = search(as_frame(np.repeat(calls, 40, axis=1), status), min_order=3, top=4)
     assert set(found.folds["snps"]) == {"s0,s1,s2"}
@@ -189,7 +190,7 @@ def test_triples_without_folds(search, screen_from_the_start, samples, wide):
     )
     found = search(study, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(problem, "bounds_for", lambda *_: None)
+        patch.setattr(preparation, "bounds_for", lambda *_: None)
         assert_same_tables(found, epistasis.search(study, **options, device="cpu"))
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 import gpubio
 from benchmarks import epistasis_missing as studies
 from gpubio import epistasis
-from gpubio.epistasis import imputation, linkage
+from gpubio.epistasis.method import imputation, linkage
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import random_calls, study
 from tests.epistasis.studies import as_frame, assert_same_tables, random_study

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gpubio.epistasis import linkage
-from gpubio.epistasis.quality import failures, linked_pairs, missingness_differs
+from gpubio.epistasis.method import linkage
+from gpubio.epistasis.method.quality_control import failures, linked_pairs, missingness_differs
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import random_calls, study
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 
 from gpubio import InputError
-from gpubio.epistasis import packing
+from gpubio.epistasis.data import packing
 from gpubio.epistasis.reading import bed, source, vcf
 from tests.epistasis.test_reading_tables import CALLS, codes, read, spelled
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gpubio import InputError
-from gpubio.epistasis.genotypes import ABSENT
+from gpubio.epistasis.data.genotypes import ABSENT
 from gpubio.epistasis.reading import attributes, read_genotypes
 from gpubio.runtime.compute.threads import Threads
 

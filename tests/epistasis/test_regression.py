@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from gpubio.epistasis.genotypes import ABSENT
-from gpubio.epistasis.regression import interaction_test, residuals
+from gpubio.epistasis.data.genotypes import ABSENT
+from gpubio.epistasis.method.regression import interaction_test, residuals
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import as_codes, random_calls
 

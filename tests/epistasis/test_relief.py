@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import Cancelled
-from gpubio.epistasis import relief, relief_neighbours
-from gpubio.epistasis.relief import relief_cost, relief_ranking
-from gpubio.epistasis.simulation import simulate
+from gpubio.epistasis.examples.simulation import simulate
+from gpubio.epistasis.method import relief
+from gpubio.epistasis.method.relief import relief_cost, relief_ranking
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import mdr_study, random_calls, study
 
@@ -62,7 +62,7 @@ def use_tiny_tiles(patch):
     patch.setattr(relief, "BLOCK_VALUES", 200)
     patch.setattr(relief, "FEWEST_BLOCK_COLUMNS", 1)
     patch.setattr(relief, "TILE_ROWS", {"cpu": 7, "gpu": 7})
-    patch.setattr(relief_neighbours, "PAIRS_PER_TASK", 100)
+    patch.setattr(relief, "PAIRS_PER_TASK", 100)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -91,7 +91,7 @@ def test_row_order_tiles_and_threads_change_no_bit(job, monkeypatch, method):
 def test_weights_too_large_for_float32_give_the_same_scores(job, monkeypatch):
     genotypes = study(*random_calls(3, 60, 5, missing=0.1))
     expected = relief_ranking(job, genotypes, "relieff", 10, None)
-    monkeypatch.setattr(relief_neighbours, "EXACT_IN_FLOAT32", 0)
+    monkeypatch.setattr(relief, "EXACT_IN_FLOAT32", 0)
     np.testing.assert_array_equal(relief_ranking(job, genotypes, "relieff", 10, None), expected)
 
 

@@ -7,8 +7,9 @@ from scipy import stats
 
 import gpubio
 from gpubio import DataWarning, InputError, epistasis
-from gpubio.epistasis import packing, significance
 from gpubio.epistasis.backend import kernels
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.method import permutation_test
 from gpubio.runtime.jobs import scheduler
 from tests.epistasis import twins
 from tests.epistasis.studies import as_frame, assert_same_tables, places, random_study
@@ -88,15 +89,15 @@ def test_the_explicit_test_tells_an_interaction_from_a_main_effect(search, plant
 
 @pytest.mark.parametrize(("repeats", "levels"), [(19, []), (20, ["0.05"]), (999, ["0.05", "0.01"])])
 def test_no_cutoff_is_given_from_too_few_repeats(repeats, levels):
-    assert list(significance.cutoffs(np.arange(float(repeats)))) == levels
+    assert list(permutation_test.cutoffs(np.arange(float(repeats)))) == levels
 
 
 def test_cutoffs_rise_as_alpha_falls_and_agree_with_p():
     null = np.random.default_rng(0).random(1000)
-    cutoffs = significance.cutoffs(null)
+    cutoffs = permutation_test.cutoffs(null)
     assert cutoffs["0.05"] < cutoffs["0.01"] < cutoffs["0.001"]
     for alpha, cutoff in cutoffs.items():
-        above, on = significance.p_values(np.array([cutoff + 1e-9, cutoff]), null)
+        above, on = permutation_test.p_values(np.array([cutoff + 1e-9, cutoff]), null)
         assert above <= float(alpha) < on
 
 
@@ -197,7 +198,7 @@ def test_the_filter_runs_anew_in_each_repeat(search, test):
 @pytest.mark.parametrize("test", ["status", "explicit"])
 def test_neither_threads_nor_pieces_change_a_result(search, planted, monkeypatch, test):
     first = search(planted, permutations=12, permutation_test=test, threads=1)
-    monkeypatch.setattr(significance, "MOST_PER_BATCH", 5)
+    monkeypatch.setattr(permutation_test, "MOST_PER_BATCH", 5)
     monkeypatch.setattr(scheduler, "SECONDS_PER_PIECE", 1e-4)
     assert_same_tables(search(planted, permutations=12, permutation_test=test, threads=3), first)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gpubio import InputError
-from gpubio.epistasis.simulation import penetrances, simulate
+from gpubio.epistasis.examples.simulation import penetrances, simulate
 
 
 def most_heritability(order, maf):

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from gpubio import InputError, epistasis
-from gpubio.epistasis.reading.other_calls import resolved
+from gpubio.epistasis.reading.levels import resolved
 from gpubio.runtime.files.names import file_or_names
 from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets.apps.epistasis import session, views

@@ -8,8 +8,8 @@ import ipywidgets
 
 from gpubio import epistasis
 from gpubio.epistasis.options import CHOICES, HIGHEST_ORDER
-from gpubio.epistasis.reading import other_calls
-from gpubio.epistasis.reading.status import CODINGS
+from gpubio.epistasis.reading import levels
+from gpubio.epistasis.reading.phenotypes import CODINGS
 from gpubio.runtime.files.names import names_of, split_names
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.cluster import ClusterChoice
@@ -53,7 +53,7 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "tie": menu("Tied cells", "Those exactly on the threshold.", CHOICES["tie"]),
         "empty": menu("Empty cells", "Those without training samples.", CHOICES["empty"]),
         "status_coding": menu("Status coding", "For a status of few numbers. To PLINK, 0 is missing.", CODINGS),
-        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", other_calls.CHOICES),
+        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", levels.CHOICES),
         "t_test": menu("t test", "For a quantitative trait. Java MDR uses Welch's.", CHOICES["t_test"]),
         "matched": tick("Rows are matched pairs", "A case and its control, which stay together."),
         "seed": whole_number("Seed", "Of drawn calls, the folds and the permutations."),

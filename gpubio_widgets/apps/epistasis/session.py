@@ -5,10 +5,10 @@ from typing import Any
 
 from gpubio import epistasis
 from gpubio.epistasis import sizing
-from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.data.genotypes import Genotypes
+from gpubio.epistasis.method.planning import plan_search
+from gpubio.epistasis.method.preparation import count_missing
 from gpubio.epistasis.options import HIGHEST_ORDER, Options
-from gpubio.epistasis.planning import plan_search
-from gpubio.epistasis.problem import count_missing
 from gpubio.epistasis.reading import read_genotypes
 from gpubio.runtime import checks
 from gpubio.runtime.jobs.job import Job

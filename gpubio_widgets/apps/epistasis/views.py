@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gpubio import epistasis
-from gpubio.epistasis import significance
-from gpubio.epistasis.entropy import interaction_tree
-from gpubio.epistasis.models import INTERACTION_TESTS
+from gpubio.epistasis.method import permutation_test
+from gpubio.epistasis.method.entropy import interaction_tree
+from gpubio.epistasis.result import INTERACTION_TESTS
 from gpubio.runtime.errors import counted, listed
 from gpubio_widgets.apps.epistasis import cell_plot, entropy_plots, score_plots
 from gpubio_widgets.apps.epistasis.shown import PRESS_RUN, Result, Shown, model_label
@@ -291,9 +291,9 @@ class PermutationsView:
             self._text.value = ""
             self._pane.say(PRESS_RUN if result is None else waiting)
             return
-        p_values = significance.p_values(result.summary[result.statistic].to_numpy(), null)
+        p_values = permutation_test.p_values(result.summary[result.statistic].to_numpy(), null)
         self._text.value = self._verdict(result, len(null), p_values[result.summary["is_best"].argmax()])
-        plot, limits = score_plots.null_histogram(result, null, p_values, significance.cutoffs(null))
+        plot, limits = score_plots.null_histogram(result, null, p_values, permutation_test.cutoffs(null))
         # A browser that is still mounting a plot misses its updates, so the finished one is drawn whole.
         is_filling = self._shown.is_permuting and self._drawn == (result, limits)
         (self._pane.refresh if is_filling else self._pane.show)(plot)

@@ -63,14 +63,14 @@ def epistasis(
 ) -> None:
     """Find SNPs that affect a trait together, by multifactor dimensionality reduction (MDR)."""
     flags = dict(locals())
-    from gpubio.epistasis import models, search
+    from gpubio.epistasis import result, search
     from gpubio.runtime import notes
     from gpubio.runtime.files import inputs, names, side_files
     from gpubio.runtime.files.result_folders import check_destination
     from gpubio.runtime.files.text import stream_lines
 
     read = inputs.at(genotypes, status, covariates, snps, folds)
-    check_destination(out, [*models.FILES, MDR_FILE] if mdr else models.FILES, read)
+    check_destination(out, [*result.FILES, MDR_FILE] if mdr else result.FILES, read)
     options = {name: flags[name] for name in search.__kwdefaults__ or ()}
     options |= {name: common.number_or_word(flags[name]) for name in ("folds", "threshold")}
     options |= {name: names.file_or_names(flags[name]) for name in ("covariates", "snps") if flags[name] is not None}

@@ -1,5 +1,5 @@
-from .models import Models
-from .pipeline import search
-from .simulation import simulate
+from .api import search
+from .examples.simulation import simulate
+from .result import Models
 
 __all__ = ["Models", "search", "simulate"]

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gpubio.epistasis.arrays import Candidates, Contenders, Sieve, Study
-from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.data.combinations import Combinations
+from gpubio.epistasis.data.layout import Candidates, Contenders, Sieve, Study
 from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.jobs.job import Job
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gpubio.epistasis.arrays import (
+from gpubio.epistasis.data.layout import (
     ACCURACY,
     HIGH,
     LOW,

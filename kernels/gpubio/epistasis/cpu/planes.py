@@ -6,7 +6,7 @@ lanes across SNPs rather than samples, a short segment wastes nothing.
 
 import numpy as np
 
-from gpubio.epistasis.arrays import EMPTY_SEAT, WORD, Study
+from gpubio.epistasis.data.layout import EMPTY_SEAT, WORD, Study
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros
 from gpubio.runtime.jobs.job import Job

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.epistasis.arrays import WORD, Candidates, Sieve, Study
-from gpubio.epistasis.combinations import Combinations
-from gpubio.epistasis.packing import MISSING
+from gpubio.epistasis.data.combinations import Combinations
+from gpubio.epistasis.data.layout import WORD, Candidates, Sieve, Study
+from gpubio.epistasis.data.packing import MISSING
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.compute.simd import (
     LANES,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.epistasis.arrays import Contenders, Study
+from gpubio.epistasis.data.layout import Contenders, Study
 from gpubio.epistasis.gpu.planes import LAYOUTS
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray

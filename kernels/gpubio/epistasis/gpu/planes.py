@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.epistasis.arrays import WORD, Study
 from gpubio.epistasis.backend import has_bit_matrices
+from gpubio.epistasis.data.layout import WORD, Study
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

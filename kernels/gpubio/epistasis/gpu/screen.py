@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.epistasis.arrays import Candidates, Sieve, Study
-from gpubio.epistasis.combinations import Combinations
+from gpubio.epistasis.data.combinations import Combinations
+from gpubio.epistasis.data.layout import Candidates, Sieve, Study
 from gpubio.epistasis.gpu.planes import LAYOUTS, PORTABLE_STEP, TILE, padded_count
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray

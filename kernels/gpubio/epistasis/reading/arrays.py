@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis import packing
-from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.data.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading.columns import as_array, sequence_column
-from gpubio.epistasis.reading.levels import COPIES
-from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
+from gpubio.epistasis.reading.levels import COPIES, numeric_codes, refusal
+from gpubio.epistasis.reading.phenotypes import looks_like_genotypes
 from gpubio.epistasis.reading.source import Numbered, Source, check_room
-from gpubio.epistasis.reading.status import looks_like_genotypes
 from gpubio.epistasis.reading.tables import from_frame
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed

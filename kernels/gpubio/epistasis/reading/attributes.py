@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis import packing
-from gpubio.epistasis.genotypes import ABSENT, MOST_LEVELS
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.data.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading import levels
 from gpubio.epistasis.reading.columns import table_column
-from gpubio.epistasis.reading.other_calls import numeric_codes, refusal
+from gpubio.epistasis.reading.levels import numeric_codes, refusal
 from gpubio.epistasis.reading.source import Numbered, Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted

@@ -6,11 +6,12 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpubio.epistasis.genotypes import ABSENT
+from gpubio.epistasis.data.genotypes import ABSENT
 from gpubio.epistasis.reading.columns import MISSING_CODES, is_missing, word_levels
+from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.numbers import parse_number
 
 COPIES = ("0", "1", "2")
@@ -155,3 +156,37 @@ def _code_pairs(cells: list[str], counts: Sequence[int]) -> Coding | None:
     rarer, commoner = ["?", *sorted(alleles, key=lambda allele: (copies[allele], allele))][-2:]
     names = (_name(commoner, commoner), _name(commoner, rarer), _name(rarer, rarer))
     return Coding([pair.count(rarer) if pair else ABSENT for pair in pairs], names, True, merged, half_calls)
+
+
+CHOICES = ("auto", "missing", "level")
+_COPY_NUMBERS = {0.0, 1.0, 2.0}
+RARE_SHARE = 0.2
+
+
+def resolved(other_calls: str, missing: str) -> str:
+    """Where a missing call is a level too, both readings give one answer."""
+    return "level" if (other_calls, missing) == ("auto", "level") else other_calls
+
+
+def numeric_codes(columns: Mapping[int, Mapping[float, int]], other_calls: str) -> dict[int, set[float]]:
+    """For each column of 0, 1 and 2, the other number that may mean missing, as 3 and 9 often do.
+
+    ``columns`` count each value of the columns of numbers. A fourth value that is common is rather a category, unless
+    the user says otherwise.
+    """
+    codes = set()
+    for counts in columns.values():
+        if len(counts) == 4 and counts.keys() > _COPY_NUMBERS:
+            (code,) = counts.keys() - _COPY_NUMBERS
+            if other_calls == "missing" or counts[code] < RARE_SHARE * sum(counts.values()):
+                codes.add(code)
+    with_codes = {snp: counts.keys() - _COPY_NUMBERS for snp, counts in columns.items()}
+    return {snp: others for snp, others in with_codes.items() if others and others <= codes}
+
+
+def refusal(place: str, value: str, other_snps: list[str]) -> InputError:
+    others = f" The like is in {listed(other_snps)}." if other_snps else ""
+    return InputError(
+        f"{place}: {quoted(value)} stands among genotypes.{others} Correct it (round dosages to 0, 1 or 2), or set "
+        "other_calls (--other-calls): 'missing' if such values are missing calls, 'level' if they are categories."
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.epistasis.packing import MISSING
+from gpubio.epistasis.data.packing import MISSING
 from gpubio.epistasis.reading.levels import genotype_names
 from gpubio.epistasis.reading.plink import PersonRows, plink_source, read_snp_list, unquoted
 from gpubio.epistasis.reading.source import Source

@@ -9,9 +9,8 @@ import numpy as np
 
 from gpubio.epistasis.reading.columns import Column
 from gpubio.epistasis.reading.samples import sample_names
-from gpubio.epistasis.reading.sex_chromosomes import sex_linked
 from gpubio.epistasis.reading.source import Source, check_room
-from gpubio.epistasis.reading.variants import chromosome_numbers, unique_snps
+from gpubio.epistasis.reading.variants import chromosome_numbers, sex_linked, unique_snps
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files.text import read_file
 

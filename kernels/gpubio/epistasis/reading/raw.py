@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.packing import MISSING
+from gpubio.epistasis.data.packing import MISSING
 from gpubio.epistasis.reading.levels import COPIES, cell_value, genotype_names
 from gpubio.epistasis.reading.plink import PersonRows, plink_source
 from gpubio.epistasis.reading.source import Source

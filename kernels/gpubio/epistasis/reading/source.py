@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.reading.columns import Column
-from gpubio.epistasis.reading.sex_chromosomes import SexLinked
+from gpubio.epistasis.reading.variants import SexLinked
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.files.text import ALWAYS_FITS

@@ -9,16 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.genotypes import Genotypes
+from gpubio.epistasis.data.genotypes import Genotypes
 from gpubio.epistasis.reading import samples
 from gpubio.epistasis.reading.columns import Column, as_array, find_heading, is_status_heading, sequence_column
-from gpubio.epistasis.reading.covariates import Covariate, covariate_frame
 from gpubio.epistasis.reading.formats import read_source
-from gpubio.epistasis.reading.other_calls import CHOICES as OTHER_CALLS
+from gpubio.epistasis.reading.levels import CHOICES as OTHER_CALLS
+from gpubio.epistasis.reading.phenotypes import (
+    CODINGS,
+    Covariate,
+    check_varies,
+    code_status,
+    covariate_frame,
+    looks_like_genotypes,
+)
 from gpubio.epistasis.reading.samples import Joined
-from gpubio.epistasis.reading.sex_chromosomes import blank_impossible_calls
 from gpubio.epistasis.reading.source import Source
-from gpubio.epistasis.reading.status import CODINGS, check_varies, code_status, looks_like_genotypes
+from gpubio.epistasis.reading.variants import blank_impossible_calls
 from gpubio.runtime import checks
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted

@@ -10,9 +10,9 @@ import pandas as pd
 from gpubio.epistasis.reading import columns, levels
 from gpubio.epistasis.reading.attributes import code_attributes
 from gpubio.epistasis.reading.columns import find_heading, is_status_heading, table_column
+from gpubio.epistasis.reading.phenotypes import is_two_classes, looks_like_genotypes
 from gpubio.epistasis.reading.samples import PLINK_HEADINGS, has_labels, sample_names
 from gpubio.epistasis.reading.source import Source
-from gpubio.epistasis.reading.status import is_two_classes, looks_like_genotypes
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.paths import AnyPath

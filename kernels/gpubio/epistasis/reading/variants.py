@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.packing import MISSING
+from gpubio.epistasis.data.packing import MISSING, pack_codes
 from gpubio.runtime.errors import counted, listed
 
 
@@ -49,3 +50,55 @@ def pack_by_snp(calls: np.ndarray) -> np.ndarray:
     fours *= 0x01041040  # gathers the low two bits of each byte in the top byte
     fours >>= 24
     return fours.astype(np.uint8).T
+
+
+LAST_HUMAN_CODE = 26
+PSEUDO_AUTOSOMAL = ((10_001, 2_781_479), (154_931_044, 156_030_895))
+"""The stretches of the human X that hold those of GRCh37 and of GRCh38."""
+BYTES_AT_ONCE = 2**22
+
+
+class SexLinked(NamedTuple):
+    """The places of the SNPs of which a male has one copy."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+def sex_linked(chromosomes: Sequence[str]) -> SexLinked:
+    """PLINK gives the pseudo-autosomal regions codes of their own: XY or 25, and PAR1 and PAR2."""
+    numbers, written = pd.factorize(np.array(chromosomes, object))
+    names = [name.upper().removeprefix("CHR").removeprefix("0") for name in written]
+    # In a species with more chromosomes, such as cattle, 23 and 24 are autosomes.
+    is_human = all(len(name) <= 2 and int(name) <= LAST_HUMAN_CODE for name in names if name.isdecimal())
+    x, y = (("X", "23"), ("Y", "24")) if is_human else (("X",), ("Y",))
+    return SexLinked(*(np.flatnonzero(np.isin(names, codes)[numbers]) for codes in (x, y)))
+
+
+def without_pseudo_autosomal(snps: SexLinked, positions: Sequence[str]) -> SexLinked:
+    """For a VCF, whose X includes those regions."""
+    places = pd.to_numeric(np.array([positions[snp] for snp in snps.x.tolist()], object), errors="coerce")
+    is_diploid = np.any([(first <= places) & (places <= last) for first, last in PSEUDO_AUTOSOMAL], axis=0)
+    return snps._replace(x=snps.x[~is_diploid])
+
+
+def blank_impossible_calls(packed: np.ndarray, snps: SexLinked, sexes: Sequence[str]) -> list[str]:
+    """Make heterozygous calls on Y or on a male's X missing, and females' Y calls, in place. Returns notes."""
+    words = np.array([sex.casefold() for sex in sexes])
+    males, females = (
+        pack_codes(np.isin(words, spellings).astype(np.uint8)[:, None])
+        for spellings in (("1", "m", "male"), ("2", "f", "female"))
+    )
+    heterozygous = on_y = 0
+    step = max(1, BYTES_AT_ONCE // len(packed))
+    for places, haploid, lacking in ((snps.x, males, np.uint8(0)), (snps.y, ~females & 0x55, females)):
+        for first in range(0, len(places), step):
+            calls = packed[:, places[first : first + step]]
+            two_alleles = calls & ~(calls >> 1) & haploid
+            in_females = ~(calls & calls >> 1) & lacking
+            packed[:, places[first : first + step]] = calls | (two_alleles | in_females) * np.uint8(3)
+            heterozygous += int(np.unpackbits(two_alleles).sum())
+            on_y += int(np.unpackbits(in_females).sum())
+    found = [f"{counted(heterozygous, 'heterozygous call')} on Y or on a male's X"] * bool(heterozygous)
+    found += [f"{counted(on_y, 'Y call')} in females"] * bool(on_y)
+    return [f"Read as missing, as in PLINK: {', and '.join(found)}."] if found else []

@@ -9,9 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.epistasis.reading.levels import genotype_names
-from gpubio.epistasis.reading.sex_chromosomes import sex_linked, without_pseudo_autosomal
 from gpubio.epistasis.reading.source import Source, check_room
-from gpubio.epistasis.reading.variants import chromosome_numbers, pack_by_snp, unique_snps
+from gpubio.epistasis.reading.variants import (
+    chromosome_numbers,
+    pack_by_snp,
+    sex_linked,
+    unique_snps,
+    without_pseudo_autosomal,
+)
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, quoted

@@ -1,0 +1,1 @@
+"""Genotypes in memory, and the forms in which the kernels take them."""

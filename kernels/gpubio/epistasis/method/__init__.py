@@ -1,0 +1,1 @@
+"""The steps of MDR, written once for the CPU and the GPU."""

@@ -1,0 +1,135 @@
+"""Filling in missing calls. The trait plays no part, so a permutation test may take the filled calls as given.
+
+A drawn call is copied from a random *donor*, another sample, as in hot-deck imputation. A draw from the SNP's own
+frequencies alone would break its linkage with other SNPs. Where cases are typed worse than controls, the unusual
+combinations would then be mostly cases, and MDR would find them. So the donor has to match at the SNP's tags.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpubio.epistasis.data import packing
+from gpubio.epistasis.data.genotypes import ABSENT, Genotypes
+from gpubio.epistasis.data.packing import MISSING
+from gpubio.epistasis.method.linkage import NO_TAG, tag_snps
+from gpubio.runtime.compute.jit import inlined, kernel
+from gpubio.runtime.compute.randomness import random_stream
+from gpubio.runtime.jobs.job import Job
+
+BYTES_PER_TASK = 2**21
+DRAWN_BYTES_PER_TASK = 2**17
+MOST_DONORS = 128
+"""If none of so many matches at every tag, the closest is taken."""
+PACKED_PART, WIDE_PART = 1, 2  # of the seed's stream; permutations use part 0
+
+
+def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:
+    counts = packing.count_codes(job.threads, genotypes.packed, np.ones(len(genotypes.trait), bool))
+    flips = (MISSING ^ counts[:3].argmax(axis=0)).astype(np.uint8)
+    packed = genotypes.packed.copy()
+
+    def impute(first: int, last: int) -> None:
+        packed[first:last] ^= packing.low_bit_where_missing(packed[first:last]) * flips
+
+    job.threads.for_ranges(impute, len(packed), BYTES_PER_TASK // packed.shape[1])
+    wide = {
+        snp: np.where(codes == ABSENT, np.bincount(codes)[:ABSENT].argmax(), codes).astype(np.uint8)
+        for snp, codes in genotypes.wide.items()
+    }
+    return replace(genotypes, packed=packed, wide=wide)
+
+
+def with_drawn(job: Job, genotypes: Genotypes, seed: int) -> Genotypes:
+    """A sample tries the same donors at every SNP, so an unlinked SNP gets the same calls in any choice of SNPs."""
+    samples = len(genotypes.trait)
+    called = genotypes.packed
+    counts = packing.count_codes(job.threads, called, np.ones(samples, bool))
+    tags = tag_snps(job, called, counts)
+    keys = random_stream(seed, 0, PACKED_PART).bit_generator.random_raw(samples)
+    filled = np.empty_like(called)
+
+    def fill(first: int, last: int) -> None:
+        filled[first:last] = called[first:last]
+        _fill_rows(called, counts, tags, keys, filled, first, last)
+
+    job.threads.for_ranges(fill, len(called), DRAWN_BYTES_PER_TASK // called.shape[1])
+    wide = {snp: _drawn_levels(codes, seed) for snp, codes in genotypes.wide.items()}
+    return replace(genotypes, packed=filled, wide=wide)
+
+
+def _drawn_levels(codes: np.ndarray, seed: int) -> np.ndarray:
+    """A column of many levels counts no allele, so it has no tags."""
+    is_missing = codes == ABSENT
+    donors = codes[~is_missing] if not is_missing.all() else np.zeros(1, np.uint8)
+    return np.where(is_missing, random_stream(seed, 0, WIDE_PART).choice(donors, len(codes)), codes)
+
+
+@kernel
+def _fill_rows(
+    called: np.ndarray,
+    counts: np.ndarray,
+    tags: np.ndarray,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """In column order, so that of two linked SNPs that a sample lacks, the second follows the first."""
+    own_tags, own_calls = np.empty((2, tags.shape[1]), np.int64)
+    for row in range(first, last):
+        for snp in range(called.shape[1]):
+            byte = called[row, snp]
+            if not byte & byte >> 1 & 0x55:
+                continue
+            for sample in range(4 * row, 4 * row + 4):
+                if _call(called, sample, snp) != MISSING:
+                    continue
+                known = 0
+                for place in range(tags.shape[1]):
+                    tag = tags[snp, place]
+                    if tag == NO_TAG:
+                        break
+                    own_tags[known], own_calls[known] = tag, _call(filled, sample, tag)
+                    known += own_calls[known] != MISSING
+                call = _donors_call(called, len(keys), snp, own_tags, own_calls, known, keys[sample])
+                if call == MISSING:  # hardly anyone is typed here
+                    typed = counts[0, snp] + counts[1, snp] + counts[2, snp]
+                    drawn = _below(keys[sample], MOST_DONORS + snp, typed)
+                    call = (drawn >= counts[0, snp]) + (drawn >= counts[0, snp] + counts[1, snp]) if typed else 0
+                filled[row, snp] ^= (MISSING ^ call) << 2 * (sample & 3)
+
+
+@inlined
+def _donors_call(
+    called: np.ndarray, samples: int, snp: int, tags: np.ndarray, calls: np.ndarray, known: int, key: np.uint64
+) -> int:
+    """The first donor that matches best. A match at one tag outweighs those at all weaker ones."""
+    best_call = MISSING
+    best_matches = -1
+    for attempt in range(MOST_DONORS):
+        donor = _below(key, attempt, samples)
+        call = _call(called, donor, snp)
+        matches = 0
+        for place in range(known):
+            matches = 2 * matches + (_call(called, donor, tags[place]) == calls[place])
+        if matches > best_matches and call != MISSING:
+            best_call = call
+            best_matches = matches
+            if matches == (1 << known) - 1:
+                break
+    return best_call
+
+
+@inlined
+def _call(packed: np.ndarray, sample: int, snp: int) -> int:
+    return np.int64(packed[np.uint64(sample >> 2), np.uint64(snp)]) >> 2 * (sample & 3) & 3  # type: ignore[return-value]
+
+
+@inlined
+def _below(key: np.uint64, place: int, bound: int) -> int:
+    """The draw at this place of SplitMix64's stream."""
+    state = key + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64(mixed >> np.uint64(32)) * bound >> 32  # type: ignore[return-value]
