@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from gpubio.cell.channels import channels_of
-from gpubio.cell.ode import Ode
+from gpubio.cell.method.ode import Ode
+from gpubio.cell.method.reaction_rules import channels_of
 
 
 def counts_over_time(model, times):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.examples import example
+from gpubio.cell.examples.models import example
 from tests.cell.biomodels import counts_over_time, nanomolar_over_time, worst_share_of_peak
 from tests.cell.jak_stat_names import BIOMODELS_IDS
 

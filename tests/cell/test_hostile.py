@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.cell.reading import read_model
+from gpubio.cell import read_model
 from tests.cell.test_reading_native import SAMPLE
 from tests.cell.test_reading_smoldyn import CELL, HEAD, REFLECTS, cube, surface
 from tests.cell.test_sbml import assignments, functions, sbml

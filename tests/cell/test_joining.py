@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.examples import example
-from gpubio.cell.joining import join
-from gpubio.cell.model import Model
-from gpubio.cell.parts import Face, Release, Species, reactions
+from gpubio.cell.data.components import Face, Release, Species, reactions
+from gpubio.cell.data.joining import join
+from gpubio.cell.data.model import Model
+from gpubio.cell.examples.models import example
 
 FIRST = Model([Species("A", concentration=10), Species("B")], reactions("A <-> B", 1, 2), name="first", dt=0.1)
 

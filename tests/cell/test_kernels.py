@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import cell
-from gpubio.cell import Box, Model, Reaction, Release, Species, Sphere, reactions, running
-from gpubio.cell.simulation import Simulation
+from gpubio.cell import Box, Model, Reaction, Release, Species, Sphere, reactions
+from gpubio.cell.method import runner
+from gpubio.cell.result import Simulation
 from tests.cell import twins
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::gpubio.DataWarning")]
@@ -145,13 +146,13 @@ def test_results_depend_on_neither_threads_nor_batches_nor_frames(device, count)
 @pytest.mark.parametrize("count", [60, 6000])
 def test_buffers_and_the_grid_do_not_change_a_result(device, count, monkeypatch):
     options = {"time": 100 * DT, "dt": DT, "device": device, "replicates": 3}
-    roomy, usual = cell.simulate(everything(count), **options), running.sizing.workload
+    roomy, usual = cell.simulate(everything(count), **options), runner.sizing.workload
 
     def cramped(*arguments):
         workload = usual(*arguments)
         return workload._replace(expected=0 * workload.expected, most_at_once=0, typical=workload.typical[::-1] / 9)
 
-    monkeypatch.setattr(running.sizing, "workload", cramped)
+    monkeypatch.setattr(runner.sizing, "workload", cramped)
     assert_same(roomy, cell.simulate(everything(count), **options), replicate=2)
 
 
@@ -167,7 +168,7 @@ def test_counts_follow_from_the_events_and_equal_the_particles(device):
 
 @pytest.mark.gpu
 def test_a_large_run_is_the_same_however_it_is_sorted_and_launched(monkeypatch):
-    from gpubio.cell.gpu import simulate
+    from gpubio.cell.gpu import steps as simulate
 
     model, options = network(200_000, (20, 20, 20), "periodic", rate=0.1), {"time": 60 * DT, "dt": DT, "device": "gpu"}
     usual = cell.simulate(model, **options)

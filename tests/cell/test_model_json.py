@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.examples import EXAMPLES, example
-from gpubio.cell.model_json import from_json, to_json
-from gpubio.cell.parts import Face, Output, Reaction, Release
+from gpubio.cell.data.components import Face, Output, Reaction, Release
+from gpubio.cell.data.model import from_json, to_json
+from gpubio.cell.examples.models import EXAMPLES, example
 
 FULL = replace(
     example("gradient"),

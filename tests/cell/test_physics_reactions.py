@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import linalg, special, stats
 
-from gpubio.cell import Box, Face, Model, Reaction, Release, Species, Sphere, confinement
-from gpubio.cell.parts import PER_NANOMOLAR
+from gpubio.cell import Box, Face, Model, Reaction, Release, Species, Sphere
+from gpubio.cell.data.components import PER_NANOMOLAR
+from gpubio.cell.method import confinement
 from tests.cell.ensembles import SIGMAS, assert_binomial, assert_near, means, run, slow
 
 ORIGIN = (0, 0, 0)

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from gpubio import DataWarning, InputError, cell
-from gpubio.cell import Box, Model, Reaction, Release, Species, Sphere, radii, reactions
+from gpubio.cell import Box, Model, Reaction, Release, Species, Sphere, reactions
+from gpubio.cell.method import binding_radii
 
 
 def periodic(species, steps, edge=1.0):
@@ -18,7 +19,7 @@ def at_end(run, name):
 
 def test_returns_to_the_ball():
     wanted = [0.00069266, 0.0106517, 0.0807159, 0.538484, 2.82318]
-    np.testing.assert_allclose([radii.returns(x) for x in (0.1, 0.25, 0.5, 1, 2)], wanted, rtol=1e-5)
+    np.testing.assert_allclose([binding_radii.returns(x) for x in (0.1, 0.25, 0.5, 1, 2)], wanted, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -26,14 +27,16 @@ def test_returns_to_the_ball():
     [(0.1, 20, 0.001, 0.028793), (2, 2, 0.1, 0.378348), (20, 2, 0.1, 1.16411), (100, 2, 0.1, 4.34585)],
 )
 def test_certain_reaction_has_smoldyns_radius(k, diffusion, dt, smoldyns):
-    assert radii.radius_for(k * dt, 1, np.sqrt(2 * diffusion * dt)) == pytest.approx(smoldyns, rel=1e-3)
+    assert binding_radii.radius_for(k * dt, 1, np.sqrt(2 * diffusion * dt)) == pytest.approx(smoldyns, rel=1e-3)
 
 
 @pytest.mark.parametrize("dt", [1e-3, 1e-6])
 def test_short_steps_give_dois_rate(dt):
     hazard, radius = 4.0, 1.0
     doi = 4 * np.pi * (radius - np.tanh(radius * np.sqrt(hazard)) / np.sqrt(hazard))
-    assert radii.cleared_volume(-np.expm1(-hazard * dt), radius, np.sqrt(2 * dt)) / dt == pytest.approx(doi, rel=3e-3)
+    assert binding_radii.cleared_volume(-np.expm1(-hazard * dt), radius, np.sqrt(2 * dt)) / dt == pytest.approx(
+        doi, rel=3e-3
+    )
 
 
 def test_dimerisation_follows_the_printed_convention(device):
@@ -91,7 +94,7 @@ def test_a_probability_will_do_for_a_constant(device):
     steps = [Reaction(("A", "B"), (), probability=0.5, radius=0.05), Reaction(("C",), (), probability=0.01)]
     run = cell.simulate(periodic(species, steps, edge=8), time=1, dt=0.01, device=device)
     np.testing.assert_allclose(run.reactions["probability"], [0.5, 0.01])
-    assert run.reactions["k"][0] == pytest.approx(0.5 * radii.ball_volume(0.05) / 0.01, rel=1e-3)
+    assert run.reactions["k"][0] == pytest.approx(0.5 * binding_radii.ball_volume(0.05) / 0.01, rel=1e-3)
     assert at_end(run, "A")[0] == pytest.approx(run.ode()["A"].iloc[-1], rel=0.03)
     assert at_end(run, "C")[0] == pytest.approx(10_000 * 0.99**100, rel=0.06)
     with pytest.raises(InputError, match="give the step"):

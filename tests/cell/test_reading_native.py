@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.parts import PER_NANOMOLAR
-from gpubio.cell.reading import read_model
+from gpubio.cell import read_model
+from gpubio.cell.data.components import PER_NANOMOLAR
 
 SETTINGS = "Settings\ndt 0.002\ntime 60\nD0 5.0\n"
 SECTIONS = """Regions

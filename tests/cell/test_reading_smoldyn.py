@@ -4,10 +4,10 @@ import re
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.parts import Box, Face, Output, Release, Sphere
-from gpubio.cell.planning import plan
-from gpubio.cell.reading import read_model
-from gpubio.cell.reading.smoldyn_arithmetic import evaluate
+from gpubio.cell import read_model
+from gpubio.cell.data.components import Box, Face, Output, Release, Sphere
+from gpubio.cell.method.scheme import plan
+from gpubio.cell.reading.smoldyn.script import evaluate
 
 HEAD = """dim 3
 species A B C

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from gpubio import cell
-from gpubio.cell.parts import PER_NANOMOLAR
+from gpubio.cell.data.components import PER_NANOMOLAR
 from tests.cell.ensembles import assert_near, means, run, slow, standard_errors
 from tests.cell.jak_stat_names import BIOMODELS_IDS
 

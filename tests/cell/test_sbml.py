@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import laws
-from gpubio.cell.channels import channels_of
-from gpubio.cell.parts import PER_NANOMOLAR
-from gpubio.cell.reading import read_model
-from gpubio.cell.reading.sbml import read_sbml
+from gpubio.cell import read_model
+from gpubio.cell.data import rate_laws
+from gpubio.cell.data.components import PER_NANOMOLAR
+from gpubio.cell.method.reaction_rules import channels_of
+from gpubio.cell.reading.sbml.reader import read_sbml
 from tests.cell.biomodels import counts_over_time, worst_share_of_peak
 from tests.cell.ensembles import SIGMAS, run
 
@@ -68,7 +68,9 @@ def rates(model):
 
 def law_values(model, time=0.0):
     levels = [one.concentration for one in model.species]
-    return [laws.evaluate(laws.compile_law(r.law, model._numbers), levels, time) for r in model.reactions if r.law]
+    return [
+        rate_laws.evaluate(rate_laws.compile_law(r.law, model._numbers), levels, time) for r in model.reactions if r.law
+    ]
 
 
 def warnings_of(model):
@@ -131,7 +133,7 @@ def with_a(count, law, left, right, clamped=False):
 
 def events_a_second(model):
     counts = [model._start(one) for one in model.species]
-    return [laws.evaluate(channel.law, counts, 0.0) for channel in channels_of(model) if channel.law]
+    return [rate_laws.evaluate(channel.law, counts, 0.0) for channel in channels_of(model) if channel.law]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import pytest
 
 import gpubio
 from gpubio import InputError, cell
-from gpubio.cell import Box, Model, Species, laws, reactions
-from gpubio.cell.parts import Output
+from gpubio.cell import Box, Model, Species, reactions
+from gpubio.cell.data import rate_laws
+from gpubio.cell.data.components import Output
 from gpubio.runtime.files.result_folders import Saved, read_saved, write_saved
 
 
@@ -235,7 +236,7 @@ def test_a_damaged_snapshot_never_reaches_a_kernel(tmp_path):
 )
 def test_a_law_is_only_arithmetic(text):
     with pytest.raises(InputError, match="Cannot read the law"):
-        laws.compile_law(text, {"A": 0})
+        rate_laws.compile_law(text, {"A": 0})
 
 
 def test_kernels_run_every_operation_of_a_law(device):

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.frames import Frame
-from gpubio.cell.model import Model
-from gpubio.cell.parts import Species
-from gpubio.cell.trajectories import open_trajectory, simularium
+from gpubio.cell.data.components import Species
+from gpubio.cell.data.model import Model
+from gpubio.cell.method.result_tables import Frame
+from gpubio.cell.writing import simularium
+from gpubio.cell.writing.trajectories import open_trajectory
 
 MODEL = Model([Species('A#1 <"&>'), Species("β")], bounds=((0, 0, 0), (2, 4, 6)))
 BORN = 2**62 + 1

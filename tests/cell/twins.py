@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio import cell
-from gpubio.cell.arrays import FIRE, MEET, MOVE, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID
+from gpubio.cell.data.arrays import FIRE, MEET, MOVE, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID
 from gpubio.runtime.compute.randomness import random_keys
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, cell
-from gpubio.cell.validity import REFUSED, WARNING
+from gpubio.cell.method.time_step import REFUSED, WARNING
 from gpubio.runtime.notes import warning
 from gpubio_widgets.apps.cell import views
 from gpubio_widgets.apps.cell.cell_view import CellView, Timeline

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio import cell
-from gpubio.cell.space import Space
+from gpubio.cell.data.geometry import Space
 from gpubio_widgets.apps.cell.groups import COLOURS, Group
 from gpubio_widgets.shell import theme
 

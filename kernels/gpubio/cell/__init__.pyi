@@ -1,11 +1,11 @@
-from .examples import example
-from .joining import join
-from .model import Model
-from .parts import Box, Face, Reaction, Release, Species, Sphere, reactions
-from .pipeline import simulate
-from .planning import Plan, plan
-from .reading import read_model
-from .simulation import Simulation
+from .api import simulate
+from .data.components import Box, Face, Reaction, Release, Species, Sphere, reactions
+from .data.joining import join
+from .data.model import Model
+from .examples.models import example
+from .method.scheme import Plan, plan
+from .reading.model_file import read_model
+from .result import Simulation
 from .sweeps import Sweep, sweep
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpubio.cell.arrays import Log, Particles, Task
+from gpubio.cell.data.arrays import Log, Particles, Task
 from gpubio.runtime.jobs.job import Job
 
 

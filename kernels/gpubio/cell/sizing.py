@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpubio.cell import frames, lattice
-from gpubio.cell.arrays import MOST_PARTICLES
+from gpubio.cell.data.arrays import MOST_PARTICLES
+from gpubio.cell.method import fixed_point
+from gpubio.cell.method import result_tables as frames
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, byte_size, counted
@@ -15,8 +16,8 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate, speed_of
 
 if TYPE_CHECKING:
-    from gpubio.cell.planning import Plan
-    from gpubio.cell.running import Settings
+    from gpubio.cell.method.runner import Settings
+    from gpubio.cell.method.scheme import Plan
 
 ALWAYS_FITS = 2**22  # bytes, for which asking costs more than it is worth
 BYTES_PER_SLOT = 36
@@ -56,7 +57,7 @@ def workload(plan: "Plan", settings: "Settings", records: int, sampled_frames: i
         counts = np.minimum(counts, counts[0].sum() + 1e5)
     typical = np.trapezoid(counts, times, axis=0) / np.ptp(times)
     most = float(counts.sum(axis=1).max())
-    effort = float(typical @ np.where(lattice.species_records(model, plan.dt)["is_traced"], TRACING_COST, 1))
+    effort = float(typical @ np.where(fixed_point.species_records(model, plan.dt)["is_traced"], TRACING_COST, 1))
     values = settings.replicates * records * len(model.species) * len(model.regions)
     kept = 2 * frames.KEPT.itemsize * (sampled_frames * min(most, settings.frame_particles) + whole_frames * most)
     sizes = typical, counts.max(axis=0), most, effort, sampled_frames + whole_frames, 4 * values, int(kept)

@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from gpubio.cell import model_json, pipeline, spreading, timing
-from gpubio.cell.model import Model
-from gpubio.cell.planning import Plan
-from gpubio.cell.reading import read_model
-from gpubio.cell.running import Occasion, Runner, Settings
-from gpubio.cell.simulation import seed_of, simulation_of
+from gpubio.cell import api, pieces, timing
+from gpubio.cell.data import model as model_json
+from gpubio.cell.data.model import Model
+from gpubio.cell.method.runner import Occasion, Runner, Settings
+from gpubio.cell.method.scheme import Plan
+from gpubio.cell.reading.model_file import read_model
+from gpubio.cell.result import seed_of, simulation_of
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.files.paths import AnyPath
@@ -99,24 +100,22 @@ def sweep(
             points, models = _variants(
                 model, {"rates": rates, "concentrations": concentrations, "diffusion": diffusion}
             )
-            record_every = pipeline.interval(
-                "record_every", model.record_every if record_every is None else record_every
-            )
+            record_every = api.interval("record_every", model.record_every if record_every is None else record_every)
             plans = [Plan(one, time, dt, _whole_steps_in=record_every, _report=job.report) for one in models]
             dt = min(plan.dt for plan in plans)
             plans = [plan if plan.dt == dt else Plan(plan.model, time, dt, _report=job.report) for plan in plans]
-        replicates = checks.whole_number("replicates", replicates, 1, pipeline.MOST_REPLICATES)
-        record_every = record_every or pipeline.usual_record_interval(plans[0])
-        settings = Settings(replicates, record_every, None, pipeline.USUAL_FRAME_PARTICLES, "random", False)
+        replicates = checks.whole_number("replicates", replicates, 1, api.MOST_REPLICATES)
+        record_every = record_every or api.usual_record_interval(plans[0])
+        settings = Settings(replicates, record_every, None, api.USUAL_FRAME_PARTICLES, "random", False)
         occasion = Occasion(seed_of((model.seed or 0) if seed is None else seed))
-        watches = [pipeline.watches_of(plan.model, first_passage) for plan in plans]
+        watches = [api.watches_of(plan.model, first_passage) for plan in plans]
         for plan in plans:
             plan._require_valid()
         workloads = [Runner(job, plan, settings, watches[0], None).workload for plan in plans]
         timing.admit(job, plans, settings, workloads, allow_long)
         tables: dict[str, list[pd.DataFrame]] = {"counts": [], "ode": [], "first_passage": []}
         notes: dict[str, None] = {}
-        spread = job.spread and spreading.outcomes(job.spread, plans, settings, occasion, watches, True)
+        spread = job.spread and pieces.outcomes(job.spread, plans, settings, occasion, watches, True)
         for point, plan in enumerate(plans):
             with job.labelled(f"point {point + 1} of {len(plans)}"):
                 if spread:

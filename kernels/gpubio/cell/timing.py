@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpubio.cell import arrays, frames, passages, sizing
-from gpubio.cell.model import Model
-from gpubio.cell.parts import Reaction, Species
-from gpubio.cell.planning import Plan
-from gpubio.cell.running import Runner, Settings
+from gpubio.cell import sizing
+from gpubio.cell.data import arrays, passages
+from gpubio.cell.data.components import Reaction, Species
+from gpubio.cell.data.model import Model
+from gpubio.cell.method import result_tables
+from gpubio.cell.method.runner import Runner, Settings
+from gpubio.cell.method.scheme import Plan
 from gpubio.cell.sizing import Workload
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.jobs import trials
@@ -79,7 +81,7 @@ def _measure(job: Job, plan: Plan, settings: Settings) -> tuple[float, float, fl
     batch = runner.start(0)
     batch.particles(settings.replicates)
     placed = time.perf_counter()
-    frames.sample_of(plan.model, batch.particles(1)[0], 0, settings.frame_particles)
+    result_tables.sample_of(plan.model, batch.particles(1)[0], 0, settings.frame_particles)
     framed = time.perf_counter()
 
     def advance(steps: int) -> None:

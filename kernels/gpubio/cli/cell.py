@@ -95,7 +95,8 @@ def cell(
         "diffusion": None,  # a sweep's keyword of this name lists values
     }
     from gpubio import cell as cells
-    from gpubio.cell import exports, pipeline
+    from gpubio.cell import api
+    from gpubio.cell.writing import text_files
     from gpubio.runtime import notes
     from gpubio.runtime.files import inputs, side_files
     from gpubio.runtime.files.result_folders import check_destination
@@ -113,14 +114,14 @@ def cell(
         chosen = cells.join(*parts, duplicates=join_duplicates).with_changes(**changes)
         flags["volume"] = None  # it has been applied
 
-    beside = [] if is_sweep else [STEP_TABLE, *map(exports.output_name, chosen.outputs)]
+    beside = [] if is_sweep else [STEP_TABLE, *map(text_files.output_name, chosen.outputs)]
     if not plan:
         tables = SWEEP_TABLES if is_sweep else (*TABLES, *["first_passage"] * bool(first_passage))
         # A resumed result may be replaced, since the new one holds all of it.
         read = inputs.NONE if resume else inputs.at(model, *(join or ()))
         check_destination(out, [*(f"{name}.tsv" for name in tables), *beside], read)
     if not resume:
-        every = pipeline.interval("record_every", chosen.record_every if record_every is None else record_every)
+        every = api.interval("record_every", chosen.record_every if record_every is None else record_every)
         planned = cells.Plan(chosen, time, dt, _whole_steps_in=every)
         _print_plan(planned, whole=plan)
         if plan:

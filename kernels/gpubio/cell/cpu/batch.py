@@ -4,10 +4,11 @@ import threading
 
 import numpy as np
 
-from gpubio.cell import laws, sizing
-from gpubio.cell.arrays import NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Particles, Task
+from gpubio.cell import sizing
 from gpubio.cell.cpu import steps
-from gpubio.cell.cpu.store import PROPOSAL, Scratch, Store
+from gpubio.cell.cpu.memory import PROPOSAL, Scratch, Store
+from gpubio.cell.data import rate_laws
+from gpubio.cell.data.arrays import NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Particles, Task
 from gpubio.runtime.jobs.job import Job
 
 FIRST_PROPOSALS = 256
@@ -69,7 +70,7 @@ class CpuBatch:
         own = self._of_thread
         if not hasattr(own, "scratch"):
             cells = int(task.tables.world["cells"].prod())
-            own.scratch = Scratch.empty(cells, len(task.expected), FIRST_PROPOSALS, laws.STACK + 8)
+            own.scratch = Scratch.empty(cells, len(task.expected), FIRST_PROPOSALS, rate_laws.STACK + 8)
         while True:
             store = self._stores[replicate]
             key = task.keys[replicate]

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import FAR, FREELY, SIGMAS_AWAY, TOUCH, Tables
-from gpubio.cell.cpu.draws import Dice, draw, uniform
-from gpubio.cell.cpu.geometry import ORIGIN, Vector, along, axis_vector, dot, region_at, vector
-from gpubio.cell.cpu.permeation import densities
-from gpubio.cell.cpu.store import LEAVING, NONE, Whole
+from gpubio.cell.cpu.geometry import ORIGIN, Vector, along, axis_vector, densities, dot, region_at, vector
+from gpubio.cell.cpu.memory import LEAVING, NONE, Whole
+from gpubio.cell.cpu.random_numbers import Dice, draw, uniform
+from gpubio.cell.data.arrays import FAR, FREELY, SIGMAS_AWAY, TOUCH, Tables
 from gpubio.runtime.compute.jit import inlined
 
 NEVER = 12.0  # an exponent past which a touch is too rare to draw for

@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import FIRE, FREELY, MOVE, Tables
 from gpubio.cell.cpu import bridges, geometry, spheres
-from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, gaussian_radius, random_priority, uniform, unit_circle
 from gpubio.cell.cpu.geometry import ORIGIN, Vector, along
+from gpubio.cell.cpu.memory import CHUNK, LEAVING, NONE, Scratch, Store
+from gpubio.cell.cpu.random_numbers import (
+    Dice,
+    draw,
+    fine_uniform,
+    gaussian_radius,
+    random_priority,
+    uniform,
+    unit_circle,
+)
 from gpubio.cell.cpu.selection import propose
-from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store
-from gpubio.cell.lattice import IMAGE_BITS
+from gpubio.cell.data.arrays import FIRE, FREELY, MOVE, Tables
+from gpubio.cell.method.fixed_point import IMAGE_BITS
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 i32 = np.int32

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import CROSS, FAR, FREELY, MOST_BOUNCES, PLACE, Tables
-from gpubio.cell.cpu.draws import Dice, draw, uniform
-from gpubio.cell.cpu.permeation import densities
-from gpubio.cell.cpu.store import LEAVING, NONE, Whole
+from gpubio.cell.cpu.memory import LEAVING, NONE, Whole
+from gpubio.cell.cpu.random_numbers import Dice, draw, uniform
+from gpubio.cell.data.arrays import CROSS, FAR, FREELY, MOST_BOUNCES, PLACE, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 Vector = tuple[float, float, float]
@@ -226,3 +225,27 @@ def scatter(
         if region != NONE and site >> region & 1:
             break
     return point, max(region, 0)
+
+
+@exact_helper
+def densities(forward: float, back: float, across: float) -> tuple[float, float]:
+    """Of the paths that leave this side, and of those among them that end on the other, unabsorbed.
+
+    ``forward`` and ``back`` are as in the table of crossings, and ``across`` is the step along the normal, in sigmas.
+    """
+    if forward < 0:
+        return _taken(-forward, -forward, across), 0.0
+    if back >= 0:
+        passing = _taken(forward, forward + back, across)
+        return passing, passing
+    leaving = _taken(forward, forward, across)
+    sink = -back if abs(forward + back) > 0.01 * forward else 1.01 * forward  # never 0 / 0 below
+    return leaving, forward * (_taken(sink, sink, across) - leaving) / (sink - forward)
+
+
+@inlined
+def _taken(one_way: float, both_ways: float, across: float) -> float:
+    """Twice ``one_way`` times Mills' ratio of the normal distribution."""
+    z = across + both_ways
+    mills = math.sqrt(math.pi / 2) * math.erfc(z / math.sqrt(2)) * math.exp(z * z / 2) if z < 30 else 1 / (z + 1 / z)
+    return 2 * one_way * mills

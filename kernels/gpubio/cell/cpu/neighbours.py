@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import FREELY, MEET, MEETING_TRIES, Tables
 from gpubio.cell.cpu import geometry
-from gpubio.cell.cpu.draws import Dice, draw, fine_uniform, random_priority
+from gpubio.cell.cpu.memory import CHUNK, LEAVING, NONE, Scratch, Store, Whole
+from gpubio.cell.cpu.random_numbers import Dice, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
-from gpubio.cell.cpu.store import CHUNK, LEAVING, NONE, Scratch, Store, Whole
+from gpubio.cell.data.arrays import FREELY, MEET, MEETING_TRIES, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 i32 = np.int32

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import EVENT_ID, FREELY, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
 from gpubio.cell.cpu import geometry
-from gpubio.cell.cpu.draws import Dice, draw
 from gpubio.cell.cpu.geometry import ORIGIN, along
-from gpubio.cell.cpu.store import LEAVING, NONE, WON, Store, Whole
+from gpubio.cell.cpu.memory import LEAVING, NONE, WON, Store, Whole
+from gpubio.cell.cpu.random_numbers import Dice, draw
+from gpubio.cell.data.arrays import EVENT_ID, FREELY, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 ANYWHERE = -2  # in place of a region: the product may not be where its reactants were

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.cell.cpu.store import FREE, LOST, NONE, OPEN, TAKEN, WON
+from gpubio.cell.cpu.memory import FREE, LOST, NONE, OPEN, TAKEN, WON
 from gpubio.runtime.compute.jit import inlined, kernel
 
 

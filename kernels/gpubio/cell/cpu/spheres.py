@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import MOST_BOUNCES, Tables
-from gpubio.cell.cpu.store import NONE, ROW, Scratch, Store
+from gpubio.cell.cpu.memory import NONE, ROW, Scratch, Store
+from gpubio.cell.data.arrays import MOST_BOUNCES, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 f32 = np.float32

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Tables
 from gpubio.cell.cpu import geometry, reactions
 from gpubio.cell.cpu.diffusion import diffuse
-from gpubio.cell.cpu.draws import Dice
+from gpubio.cell.cpu.memory import Scratch, Store
 from gpubio.cell.cpu.neighbours import propose_pairs
+from gpubio.cell.cpu.random_numbers import Dice
+from gpubio.cell.cpu.rate_laws import propose_from_laws
 from gpubio.cell.cpu.selection import select
-from gpubio.cell.cpu.sources import propose_from_laws
-from gpubio.cell.cpu.store import Scratch, Store
+from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Tables
 from gpubio.runtime.compute.jit import inlined, kernel
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpubio.cell import sizing
-from gpubio.cell.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, PROGRESS, Log, Particles, Task
-from gpubio.cell.gpu.simulate import Simulator
+from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, PROGRESS, Log, Particles, Task
+from gpubio.cell.gpu.steps import Simulator
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 

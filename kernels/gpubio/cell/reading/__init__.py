@@ -1,5 +1,1 @@
-"""Readers of reaction models: the native format, Smoldyn's text and SBML."""
-
-from gpubio.cell.reading.source import read_model
-
-__all__ = ["read_model"]
+"""Readers of reaction models: the native format, Smoldyn's configuration files and SBML."""

@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterable
 
-from gpubio.cell import parts, validation
-from gpubio.cell.model import Model
-from gpubio.cell.parts import USUAL_DIFFUSION, Box, Reaction, Species
+from gpubio.cell.data import components, field_checks
+from gpubio.cell.data.components import USUAL_DIFFUSION, Box, Reaction, Species
+from gpubio.cell.data.geometry import MOST_REGIONS, SLACK
+from gpubio.cell.data.model import Model
 from gpubio.cell.reading.lines import located, numbered, require_at_most
-from gpubio.cell.space import MOST_REGIONS, SLACK
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.numbers import parse_number
@@ -53,7 +53,7 @@ def read_native(lines: list[str], name: str, diffusion: float | None) -> Model:
     for where, text in sections["reaction"]:
         with located(where):
             for reaction in _reactions(text):
-                validation.check_reaction(model, dataclasses.replace(reaction, name=reaction.equation))
+                field_checks.check_reaction(model, dataclasses.replace(reaction, name=reaction.equation))
                 reactions.append(reaction)
     if not reactions:
         notes.append(f"{name} has no reactions, so its molecules only diffuse.")
@@ -75,7 +75,7 @@ def _sections(lines: list[str], name: str) -> tuple[dict[str, list[Row]], list[s
     for title_word in ("region", "reagent"):
         if not sections[title_word]:
             raise InputError(f"{name} has no rows under the title {title_word.title()}s. Is it cut short?")
-    most = {"region": MOST_REGIONS, "reagent": validation.MOST_SPECIES, "reaction": validation.MOST_REACTIONS}
+    most = {"region": MOST_REGIONS, "reagent": field_checks.MOST_SPECIES, "reaction": field_checks.MOST_REACTIONS}
     for title_word, count in most.items():
         with located(name):
             require_at_most(f"{title_word}s", len(sections[title_word]), count)
@@ -185,4 +185,4 @@ def _reactions(text: str) -> tuple[Reaction, ...]:
     if len(fields) == 1:
         _refuse_empty_cell(text)
     forward, reverse = (_number("A rate constant", field) for field in [*fields, "0"][:2])
-    return parts.reactions(f"{left} {'<->' if reverse else '->'} {right}", forward, reverse or None, units="nM")
+    return components.reactions(f"{left} {'<->' if reverse else '->'} {right}", forward, reverse or None, units="nM")

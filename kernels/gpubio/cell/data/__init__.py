@@ -1,0 +1,1 @@
+"""What is simulated: the model, its geometry, and the arrays that describe a run."""

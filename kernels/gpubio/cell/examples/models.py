@@ -1,0 +1,164 @@
+"""Models that need no file."""
+
+import math
+from dataclasses import replace
+
+from gpubio.cell.data.components import Box, Point, Reaction, Species, Sphere, reactions
+from gpubio.cell.data.model import Model
+from gpubio.runtime import checks
+
+EXAMPLES = ("jak_stat", "jak_stat_spatial", "binding", "gradient")
+
+CELL_VOLUME = 5.0
+MEMBRANE_THICKNESS = 0.25  # well above the reaction radius
+LEAST_SPATIAL_VOLUME = 4.0  # below it, the cytoplasm is thinner than a membrane
+RECEPTOR_DIFFUSION = 0.5  # a step of two receptors still exceeds their reaction radius
+
+# Interferon signalling by Yamada et al. (2003), with the constants of BioModels 93, in nM and s.
+# A leading p marks a phosphorylated form, c and n the cytoplasm and the nucleus, and a hyphen joins a complex.
+_STARTS = {"IFN": 10, "R": 10, "JAK": 10, "STAT1c": 1000, "SHP2": 100, "PPX": 50, "PPN": 60}
+_TRANSCRIPTION = "0.01 * [pSTAT1n_dimer] / (400 + [pSTAT1n_dimer])"
+_STEPS: tuple[tuple[str, str, float, float | None], ...] = (
+    ("R binds JAK", "R + JAK <-> RJ", 0.1, 0.05),
+    ("RJ binds IFN", "RJ + IFN <-> IFNRJ", 0.02, 0.02),
+    ("R binds IFN", "R + IFN <-> IFNR", 0.02, 0.02),
+    ("IFNR binds JAK", "IFNR + JAK <-> IFNRJ", 0.1, 0.05),
+    ("receptor pairing", "2 IFNRJ <-> IFNRJ2", 0.04, 0.2),
+    ("receptor activation", "IFNRJ2 -> pIFNRJ2", 0.005, None),
+    ("STAT1 docking", "pIFNRJ2 + STAT1c <-> pIFNRJ2-STAT1c", 0.008, 0.8),
+    ("STAT1 activation", "pIFNRJ2-STAT1c -> pIFNRJ2 + pSTAT1c", 0.4, None),
+    ("pSTAT1 docking", "pIFNRJ2 + pSTAT1c <-> pIFNRJ2-pSTAT1c", 0.005, 0.5),
+    ("cytoplasmic pairing", "2 pSTAT1c <-> pSTAT1c_dimer", 0.02, 0.1),
+    ("SHP2 docking", "pIFNRJ2 + SHP2 <-> pIFNRJ2-SHP2", 0.001, 0.2),
+    ("receptor reset", "pIFNRJ2-SHP2 -> IFNRJ2 + SHP2", 0.003, None),
+    ("PPX binds monomer", "pSTAT1c + PPX <-> pSTAT1c-PPX", 0.001, 0.2),
+    ("PPX resets monomer", "pSTAT1c-PPX -> STAT1c + PPX", 0.003, None),
+    ("PPX binds dimer", "pSTAT1c_dimer + PPX <-> pSTAT1c_dimer-PPX", 0.001, 0.2),
+    ("PPX resets dimer", "pSTAT1c_dimer-PPX -> STAT1c-pSTAT1c + PPX", 0.003, None),
+    ("cytoplasmic mixed pairing", "STAT1c + pSTAT1c <-> STAT1c-pSTAT1c", 2e-7, 0.2),
+    ("dimer import", "pSTAT1c_dimer -> pSTAT1n_dimer", 0.005, None),
+    ("nuclear pairing", "2 pSTAT1n <-> pSTAT1n_dimer", 0.02, 0.1),
+    ("PPN binds monomer", "pSTAT1n + PPN <-> pSTAT1n-PPN", 0.001, 0.2),
+    ("PPN resets monomer", "pSTAT1n-PPN -> STAT1n + PPN", 0.005, None),
+    ("PPN binds dimer", "pSTAT1n_dimer + PPN <-> pSTAT1n_dimer-PPN", 0.001, 0.2),
+    ("PPN resets dimer", "pSTAT1n_dimer-PPN -> STAT1n-pSTAT1n + PPN", 0.005, None),
+    ("nuclear mixed pairing", "STAT1n + pSTAT1n <-> STAT1n-pSTAT1n", 2e-7, 0.2),
+    ("STAT1 export", "STAT1n -> STAT1c", 0.05, None),
+    ("transcription", "0 -> mRNAn", 1.0, None),
+    ("mRNA export", "mRNAn -> mRNAc", 0.001, None),
+    ("translation", "mRNAc -> mRNAc + SOCS1", 0.01, None),
+    ("mRNA decay", "mRNAc -> 0", 0.0005, None),
+    ("SOCS1 decay", "SOCS1 -> 0", 0.0005, None),
+    ("SOCS1 docking", "pIFNRJ2 + SOCS1 <-> pIFNRJ2-SOCS1", 0.02, 0.1),
+    ("SOCS1 joins STAT1", "pIFNRJ2-STAT1c + SOCS1 <-> pIFNRJ2-SOCS1-STAT1c", 0.02, 0.1),
+    ("SOCS1 joins SHP2", "pIFNRJ2-SHP2 + SOCS1 <-> pIFNRJ2-SHP2-SOCS1", 0.02, 0.1),
+    ("SOCS1 joins both", "pIFNRJ2-SHP2-STAT1c + SOCS1 <-> pIFNRJ2-SHP2-SOCS1-STAT1c", 0.02, 0.1),
+    ("STAT1 joins SOCS1", "pIFNRJ2-SOCS1 + STAT1c <-> pIFNRJ2-SOCS1-STAT1c", 0.008, 0.8),
+    ("STAT1 joins both", "pIFNRJ2-SHP2-SOCS1 + STAT1c <-> pIFNRJ2-SHP2-SOCS1-STAT1c", 0.008, 0.8),
+    ("SHP2 joins STAT1", "pIFNRJ2-STAT1c + SHP2 <-> pIFNRJ2-SHP2-STAT1c", 0.001, 0.2),
+    ("SHP2 joins SOCS1", "pIFNRJ2-SOCS1 + SHP2 <-> pIFNRJ2-SHP2-SOCS1", 0.001, 0.2),
+    ("SHP2 joins both", "pIFNRJ2-SOCS1-STAT1c + SHP2 <-> pIFNRJ2-SHP2-SOCS1-STAT1c", 0.001, 0.2),
+    ("reset with STAT1", "pIFNRJ2-SHP2-STAT1c -> IFNRJ2 + SHP2 + STAT1c", 0.003, None),
+    ("reset with SOCS1", "pIFNRJ2-SHP2-SOCS1 -> IFNRJ2 + SHP2 + SOCS1", 0.003, None),
+    ("reset with both", "pIFNRJ2-SHP2-SOCS1-STAT1c -> IFNRJ2 + SHP2 + SOCS1 + STAT1c", 0.003, None),
+    ("docked SOCS1 decay", "pIFNRJ2-SOCS1 -> pIFNRJ2", 0.0005, None),
+    ("SOCS1 decay by STAT1", "pIFNRJ2-SOCS1-STAT1c -> pIFNRJ2-STAT1c", 0.0005, None),
+    ("SOCS1 decay by SHP2", "pIFNRJ2-SHP2-SOCS1 -> pIFNRJ2-SHP2", 0.0005, None),
+    ("SOCS1 decay by both", "pIFNRJ2-SHP2-SOCS1-STAT1c -> pIFNRJ2-SHP2-STAT1c", 0.0005, None),
+)
+_TRANSPORT = ("dimer import", "STAT1 export", "mRNA export")
+
+
+def example(name: str = "jak_stat", *, volume: float | None = None) -> Model:
+    """A built-in model, in ``volume`` µm³ if that is given.
+
+    - "jak_stat": interferon signalling (Yamada et al. 2003), well mixed; ``volume`` is that of each compartment.
+    - "jak_stat_spatial": the same in a round cell with membranes; ``volume`` is that of the cytoplasm.
+    - "binding": A + B <-> C.
+    - "gradient": a morphogen that spreads from one end of a box and decays.
+    """
+    spelled = checks.choice("example", name, [known.replace("_", "-") for known in EXAMPLES])
+    if spelled == "jak-stat-spatial":
+        volume = CELL_VOLUME if volume is None else volume
+        return _jak_stat_spatial(checks.number("The volume of jak_stat_spatial", volume, LEAST_SPATIAL_VOLUME))
+    model = {"jak-stat": _jak_stat, "binding": _binding, "gradient": _gradient}[spelled]()
+    return model if volume is None else model.with_volume(volume)
+
+
+def _jak_stat() -> Model:
+    steps = [
+        step
+        for name, equation, forward, reverse in _STEPS
+        for step in reactions(
+            equation, forward, reverse, units="nM", name=name, law=_TRANSCRIPTION if name == "transcription" else ""
+        )
+    ]
+    species = tuple(
+        Species(
+            name,
+            concentration=_STARTS.get(name, 0),
+            clamped=name == "IFN",
+            compartment="nucleus" if "STAT1n" in name or name in ("PPN", "mRNAn") else "cytoplasm",
+        )
+        for name in dict.fromkeys(name for step in steps for name in step.reactants + step.products)
+    )
+    bounds = _cube(CELL_VOLUME)
+    return Model(species, tuple(steps), bounds=bounds, walls="periodic", name="jak_stat", time=3600, dt=0.01)
+
+
+def _jak_stat_spatial(volume: float) -> Model:
+    """The nucleus with its membrane is as large as the cytoplasm. Concentrations refer to that volume, as published."""
+    mixed = _jak_stat()
+    centre = (0.0, 0.0, 0.0)
+    nucleus, cytoplasm = ((3 * enclosed / (4 * math.pi)) ** (1 / 3) for enclosed in (volume, 2 * volume))
+    wall = cytoplasm + 3 * MEMBRANE_THICKNESS
+    regions = (
+        Box("medium", (-wall, -wall, -wall), (wall, wall, wall)),
+        Sphere("plasma membrane", centre, cytoplasm + MEMBRANE_THICKNESS),
+        Sphere("cytoplasm", centre, cytoplasm),
+        Sphere("nuclear membrane", centre, nucleus),
+        Sphere("nucleus", centre, nucleus - MEMBRANE_THICKNESS),
+    )
+
+    def placed(one: Species) -> Species:
+        if one.clamped:
+            return replace(one, compartment="", regions=("medium", "plasma membrane"))
+        inside = replace(one, compartment="", volume=volume)
+        if "IFNR" in one.name or one.name in ("R", "JAK", "RJ"):
+            return replace(inside, regions=("plasma membrane",), diffusion=RECEPTOR_DIFFUSION)
+        if one.compartment == "nucleus":
+            return replace(inside, regions=("nuclear membrane", "nucleus"))
+        return replace(inside, regions=("plasma membrane", "cytoplasm", "nuclear membrane"))
+
+    cell = Model(tuple(map(placed, mixed.species)), regions=regions, name="jak_stat_spatial", time=3600, dt=0.01)
+
+    def rescaled(step: Reaction) -> Reaction:
+        """So that evenly spread molecules react as often as they would in the published compartments."""
+        if step.law:
+            return step
+        step = replace(step, regions=("nuclear membrane",) if step.name in _TRANSPORT else ())
+        dilutions = [cell._space.volume(cell._mask(n)) / volume for n in step.reactants if not cell._named(n).clamped]
+        return replace(step, rate=step.rate * math.prod(dilutions) * volume / cell._space.volume(cell._site(step)))
+
+    return replace(cell, reactions=tuple(map(rescaled, mixed.reactions)))
+
+
+def _binding() -> Model:
+    species = Species("A", count=2000), Species("B", count=2000), Species("C")
+    steps = reactions("A + B <-> C", 0.004, 0.25, name="binding")
+    return Model(species, steps, bounds=_cube(8), walls="periodic", name="binding", time=10, dt=0.01)
+
+
+def _gradient() -> Model:
+    """It settles at 4,000 molecules, which thin out along x over sqrt(D / decay) = 4 µm."""
+    steps = (
+        Reaction((), ("morphogen",), 250, name="production", regions=("source",)),
+        Reaction(("morphogen",), (), 0.25, name="decay"),
+    )
+    regions = Box("source", (0, 0, 0), (1, 2, 2)), Box("tissue", (1, 0, 0), (24, 2, 2))
+    return Model((Species("morphogen", diffusion=4),), steps, regions=regions, name="gradient", time=30, dt=0.02)
+
+
+def _cube(volume: float) -> tuple[Point, Point]:
+    edge = volume ** (1 / 3)
+    return (0.0, 0.0, 0.0), (edge, edge, edge)

@@ -1,0 +1,93 @@
+"""Launching the simulator."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.cell.data.arrays import FREELY, Tables
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
+
+WARP = 32
+MOST_THREADS = 512
+FEWEST_THREADS = 64
+MOST_SHARED_BYTES = 24 * 1024
+FEW_SLOTS = 2**16
+PARTICLES_PER_THREAD_OF_ONE_BLOCK = 4  # up to which one block is quicker than several that must wait for each other
+SORTED_FROM_SLOTS = 2**19
+STEPS_BETWEEN_SORTS = 48
+NEVER = 2**30
+
+
+class Shape(NamedTuple):
+    has_surfaces: bool
+    has_faces: bool
+    """Whether any species takes substeps, or meets a face that neither always reflects nor always lets it pass."""
+    has_fixed_partners: bool
+    follows_images: bool
+    blocks_per_processor: int
+    """With 1 a thread has twice the registers, which suits a run too small to fill the card."""
+
+
+KERNELS = CudaFile(
+    Path(__file__).with_suffix(".cu"),
+    variants=[Shape(False, False, False, False, 2), Shape(True, True, True, True, 1)],
+)
+
+
+class Simulator:
+    def __init__(self, job: Job, tables: Tables, follows_images: bool, slots: int) -> None:
+        """``slots``: about how many all replicates have together."""
+        self._job = job
+        self._tables = job.upload(_packed(tables))
+        self._shared_words = self._tables.size if self._tables.nbytes <= MOST_SHARED_BYTES else 0
+        takes_substeps = tables.species["least_substep"] < tables.species["sigma"]
+        self._shape = Shape(
+            has_surfaces=not tables.world["is_plain"][0],
+            has_faces=bool(takes_substeps.any() or not np.isin(tables.crossings, (0, FREELY)).all()),
+            has_fixed_partners=bool((tables.channels["fixed_partner"] >= 0).any()),
+            follows_images=follows_images,
+            blocks_per_processor=1 if slots <= FEW_SLOTS else 2,
+        )
+
+    def release(self, replicates: DeviceArray, releases: np.ndarray) -> None:
+        blocks = max(1, blocks_for(int(releases["count"].max(initial=0)), 4 * 128))
+        table = self._job.upload(releases.view(np.int32))
+        KERNELS.launch(
+            "release",
+            self._shape,
+            len(replicates) * blocks,
+            128,
+            self._tables,
+            replicates,
+            blocks,
+            table,
+            len(releases),
+        )
+
+    def advance(self, replicates: DeviceArray, slots: int, record_steps: DeviceArray, step: int) -> None:
+        blocks, threads = self._team(len(replicates), slots)
+        sorts = STEPS_BETWEEN_SORTS if slots >= SORTED_FROM_SLOTS else NEVER
+        arguments = (self._tables, self._shared_words, replicates, blocks, record_steps, step, sorts)
+        shared = 4 * self._shared_words
+        grid = len(replicates) * blocks
+        KERNELS.launch("advance", self._shape, grid, threads, *arguments, shared_bytes=shared, cooperative=blocks > 1)
+
+    def _team(self, replicates: int, slots: int) -> tuple[int, int]:
+        """The blocks of one replicate, and their threads."""
+        resident = KERNELS.resident_blocks("advance", self._shape, MOST_THREADS, 4 * self._shared_words)
+        if slots > PARTICLES_PER_THREAD_OF_ONE_BLOCK * MOST_THREADS and resident >= 2 * replicates:
+            blocks = min(resident // replicates, blocks_for(slots, MOST_THREADS // 2))
+            return blocks, min(MOST_THREADS, WARP * blocks_for(slots, WARP * blocks))
+        fair_share = min(slots, max(slots // 16, resident * MOST_THREADS // replicates))
+        return 1, int(np.clip(2 ** int(fair_share).bit_length() // 2, FEWEST_THREADS, MOST_THREADS))
+
+
+def _packed(tables: Tables) -> np.ndarray:
+    """One array of words: where each table starts, and then the tables, each on an 8-byte boundary."""
+    parts = [np.frombuffer(table.tobytes() + bytes(table.nbytes % 8), np.int32) for table in tables]
+    header = len(tables) + len(tables) % 2
+    starts = np.resize(np.cumsum([header, *map(len, parts)]), header)
+    return np.concatenate([starts.astype(np.int32), *parts])

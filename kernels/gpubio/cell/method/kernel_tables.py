@@ -1,0 +1,165 @@
+"""Turning a model's rules into the kernels' tables."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.cell.data import arrays
+from gpubio.cell.data.arrays import Tables
+from gpubio.cell.data.model import Model
+from gpubio.cell.data.rate_laws import Op
+from gpubio.cell.method import faces, fixed_point
+from gpubio.cell.method.reaction_rules import Channel, Rule
+
+CLASSES = 8  # a cell of the grid has a byte that says which are in it
+CELLS_PER_BINNED = 3.0
+CELLS_PER_SEEKER = 0.5
+MOST_CELLS_PER_PARTICLE = 6
+CELLS_ALWAYS_ALLOWED = 2**12
+
+Row = tuple[object, ...]
+
+
+class Compiled(NamedTuple):
+    tables: Tables
+    reactions: list[int]
+    """Of each channel of the tables but the last, the place in the model's reactions."""
+
+
+def compile_model(
+    model: Model, rules: Sequence[Rule], dt: float, typical: np.ndarray, by_distance: bool, watches: np.ndarray
+) -> Compiled:
+    """``typical`` counts decide who looks for whom, and the grid. Neither changes a result."""
+    world = fixed_point.world_record(model._space)
+    species = fixed_point.species_records(model, dt)
+    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for number, rule in enumerate(rules):
+        if rule.channel.rate:
+            groups[() if rule.channel.law else tuple(sorted(rule.channel.reactants))].append(number)
+    order: list[int] = []
+    pairs: list[Row] = []
+    pair_of = np.full((len(species),) * 2, -1, np.int32)
+    for reactants, numbers in sorted(groups.items()):  # laws come first
+        span = len(order), len(order) + len(numbers)
+        order += numbers
+        if len(reactants) == 1:
+            chance = -math.expm1(-dt * sum(rules[number].rate for number in numbers))
+            record = species[reactants[0]]
+            record["fire_below"] = min(2**32 - 1, int(chance * (1 + 1e-5) * 2**32) + 1)
+            record["first_channel"], record["last_channel"] = span
+        elif reactants:
+            rarer, commoner = sorted(reactants, key=lambda one: typical[one])
+            pair_of[commoner, rarer] = len(pairs)
+            pairs.append((rules[numbers[0]].radius ** 2, *span))
+    channels, products = _channel_records(model, [rules[number] for number in order], dt)
+    with_laws = [rules[number].channel for number in groups.get((), [])]
+    consumed = ((channels["reactants"] >= 0) & (channels["keeps"] == 0)).sum(axis=1)
+    world["most_births"] = max(0, (channels["last_product"] - channels["first_product"] - consumed).max())
+    world["dt"], world["species"], world["laws"], world["watches"] = dt, len(species), len(with_laws), len(watches)
+    world["has_seats"] = any(channel.reactants for channel in with_laws)
+    world["by_distance"] = by_distance
+    world["absorption"] = len(order)
+    world["is_plain"] = (
+        len(model.regions) == 1 and not species["width"].any() and species["period"].all() and not model.faces
+    )
+    pair_table = np.array(pairs, arrays.PAIR)
+    _lay_grid(model, world, species, pair_of, math.sqrt(pair_table["radius_squared"].max(initial=0)), typical)
+    crossings = faces.crossings(model, dt).astype(np.float32)
+    rest = (channels, products, *_law_records(with_laws), watches, pair_of, crossings)
+    return Compiled(Tables(world, fixed_point.region_records(model._space), species, pair_table, *rest), order)
+
+
+def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np.ndarray, np.ndarray]:
+    channels: list[Row] = []
+    products: list[Row] = []
+    for rule in rules:
+        channel = rule.channel
+        made = list(rule.channel.products)
+        keeps = [False, False]
+        for place, reactant in enumerate(channel.reactants):
+            if reactant in made:
+                made.remove(reactant)
+                keeps[place] = True
+        splits = channel.is_first_order and len(channel.products) == 2
+        spread = np.nan_to_num(rule.radius) * (0.5 if channel.is_pair else 1)
+        if channel.is_pair and len(channel.products) <= 2:
+            spread = 0.0
+        chance = rule.probability if channel.is_pair else np.nan_to_num(rule.rate) * dt
+        span = len(products), len(products) + len(made)
+        reactants = (*channel.reactants, -1, -1)[:2]
+        channels.append((chance, channel.site, reactants, keeps, *span, spread, splits, rule.fixed_partner))
+        products += zip(made, _places(model, channel, made, keeps), _offsets(model, made, splits), strict=True)
+    channels.append((0, 0, (0, -1), (False, False), 0, 0, 0, False, -1))
+    return np.array(channels, arrays.CHANNEL), np.array(products, arrays.PRODUCT)
+
+
+def _places(model: Model, channel: Channel, made: list[int], keeps: list[bool]) -> Sequence[float]:
+    """How far each product lies along the way from the first reactant to the second."""
+    if len(channel.reactants) < 2:
+        return [0.0] * len(made)
+    if any(keeps):
+        return [float(keeps[0])] * len(made)
+    reactants = [model.species[number] for number in channel.reactants]
+    if len(made) != 2:
+        return [0.0 if channel.law else reactants[0].diffusion / sum(one.diffusion for one in reactants)] * len(made)
+
+    def unlikeness(places: Sequence[int]) -> tuple[int, float]:
+        both = [(model.species[product], reactants[place]) for product, place in zip(made, places, strict=True)]
+        return sum(a.regions != b.regions for a, b in both), sum(abs(a.diffusion - b.diffusion) for a, b in both)
+
+    return min(itertools.permutations(range(2)), key=unlikeness)
+
+
+def _offsets(model: Model, made: list[int], splits: bool) -> list[float]:
+    """The two halves of a split move apart, the quicker one further."""
+    if not splits or len(made) != 2:
+        return [1.0] * len(made)
+    first, second = (model.species[number].diffusion for number in made)
+    share = first / (first + second) if first + second else 0.5
+    return [share, share - 1]
+
+
+def _law_records(channels: Sequence[Channel]) -> tuple[np.ndarray, np.ndarray]:
+    laws: list[Row] = []
+    ops: list[Row] = []
+    for number, channel in enumerate(channels):
+        program = list(channel.law)
+        if channel.copies == 2:
+            # Each molecule tosses for one of an event's two seats, and all n may pick the same: make up for that.
+            program += [(Op.NUMBER, 1), (Op.NUMBER, 2), (Op.NUMBER, 1), (Op.SPECIES, channel.reactants[0])]
+            program += [
+                (Op.SUBTRACT, 0),
+                (Op.POWER, 0),
+                (Op.SUBTRACT, 0),
+                (Op.NUMBER, 0.5),
+                (Op.MAX, 0),
+                (Op.DIVIDE, 0),
+            ]
+        laws.append((number, len(ops), len(ops) + len(program)))
+        ops += [(value, op) for op, value in program]
+    return np.array(laws, arrays.RATE_LAW), np.array(ops, arrays.OP)
+
+
+def _lay_grid(
+    model: Model, world: np.ndarray, species: np.ndarray, pair_of: np.ndarray, radius: float, typical: np.ndarray
+) -> None:
+    """Cells are at least two radii wide, so a ball touches at most eight, and so small that most are empty."""
+    space = model._space
+    seeks = pair_of >= 0
+    binned = sorted(np.flatnonzero(seeks.any(axis=0)), key=lambda one: -typical[one])
+    species["binned_as"][binned] = 1 << np.minimum(np.arange(len(binned)), CLASSES - 1)
+    species["seeks"] = np.bitwise_or.reduce(seeks * species["binned_as"], axis=1)
+    box = float(np.prod(space.edges))
+    crowding = sum(typical[one] * box / space.volume(int(species["regions"][one])) for one in binned)
+    wanted = CELLS_PER_BINNED * crowding + CELLS_PER_SEEKER * typical[seeks.any(axis=1)].sum()
+    wanted = np.clip(wanted, 1, max(CELLS_ALWAYS_ALLOWED, min(2**30, MOST_CELLS_PER_PARTICLE * typical.sum())))
+    cells = np.ones(3)
+    for done, axis in enumerate(np.argsort(space.edges)):  # a thin box leaves its share to the longer edges
+        side = (np.prod(np.sort(space.edges)[done:]) * cells.prod() / wanted) ** (1 / (3 - done))
+        cells[axis] = max(1, int(space.edges[axis] / max(side, 2.01 * radius + 4 * fixed_point.units(space)[axis])))
+    reach = np.minimum(np.ceil(radius * 1.001 / fixed_point.units(space)), 2**31 - 1)
+    world["cells"], world["reach"], world["has_classes"] = cells, reach, len(binned) > 1

@@ -1,0 +1,177 @@
+"""Formulas that know their text as a law, their expansion into terms, and whether they can be negative."""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.cell.data.rate_laws import MOST_CHARACTERS
+from gpubio.runtime.errors import InputError
+
+MOST_TERMS = 100  # a longer expansion stays in brackets
+HIGHEST_POWER = 12
+ROUNDING = 1e-12
+SUM, PRODUCT, POWER, SINGLE = range(4)  # how tightly a text holds together
+
+
+class Factor(NamedTuple):
+    """A species, or anything that does not expand."""
+
+    text: str
+    never_negative: bool = True
+    species: str = ""
+    molecule: float = 0.0
+    """The nM that one molecule of the species makes."""
+    fewer: int = 0
+    """The molecules taken off the species' level, as in the later factors of n (n - 1) (n - 2)."""
+
+
+Monomial = tuple[tuple[Factor, int], ...]
+Terms = dict[Monomial, float]
+
+
+class Formula(NamedTuple):
+    text: str
+    tightness: int
+    terms: Terms
+    never_negative: bool
+
+    @property
+    def constant(self) -> float | None:
+        return None if any(self.terms) else self.terms.get((), 0.0)
+
+    def within(self, tightness: int) -> str:
+        return self.text if self.tightness >= tightness else f"({self.text})"
+
+
+def number(value: float) -> Formula:
+    if not math.isfinite(value):
+        raise ArithmeticError
+    return Formula(f"{value:.15g}", SINGLE if value >= 0 else PRODUCT, {(): value} if value else {}, value >= 0)
+
+
+def single(factor: Factor) -> Formula:
+    return _formula(factor.text, SINGLE, {((factor, 1),): 1.0}, factor.never_negative)
+
+
+def level(species: str, molecule: float) -> Formula:
+    """In nM."""
+    return single(Factor(f"[{species}]", species=species, molecule=molecule))
+
+
+def add(left: Formula, right: Formula) -> Formula:
+    if not left.terms or not right.terms:
+        return left if left.terms else right
+    left, right = with_falling_factorials(left), with_falling_factorials(right)  # before their terms mingle
+    terms = _collected([*left.terms.items(), *right.terms.items()])
+    return _formula(f"{left.text} + {right.text}", SUM, terms, left.never_negative and right.never_negative)
+
+
+def multiply(left: Formula, right: Formula) -> Formula:
+    for one, other in ((left, right), (right, left)):
+        if math.isclose(one.constant or 0, 1, rel_tol=ROUNDING):
+            return other
+    terms = _collected((_merged(a, b), x * y) for a, x in left.terms.items() for b, y in right.terms.items())
+    text = f"{left.within(PRODUCT)} * {right.within(PRODUCT)}"
+    return _formula(text, PRODUCT, terms, left.never_negative and right.never_negative)
+
+
+def scaled(factor: float, formula: Formula) -> Formula:
+    return multiply(number(factor), formula)
+
+
+def divide(top: Formula, bottom: Formula) -> Formula:
+    quotient = multiply(top, power(bottom, number(-1)))
+    return _formula(f"{top.within(PRODUCT)} / {bottom.within(POWER)}", PRODUCT, quotient.terms, quotient.never_negative)
+
+
+def power(base: Formula, exponent: Formula) -> Formula:
+    times = exponent.constant
+    text = f"{base.within(SINGLE)}^{exponent.within(SINGLE)}"
+    if times is not None and base.constant is not None:
+        return number(math.pow(base.constant, times))
+    if times in (0, 1):
+        return base if times else number(1)
+    if times is None or times % 1 or abs(times) > HIGHEST_POWER:
+        return _formula(text, POWER, None, base.never_negative)
+    if times > 0:
+        terms = functools.reduce(multiply, [base] * int(times)).terms
+    else:
+        [(monomial, size)] = (base.terms if len(base.terms) == 1 else _unexpanded(base)).items()
+        terms = {tuple((factor, count * int(times)) for factor, count in monomial): size**times}
+    return _formula(text, POWER, terms, base.never_negative or times % 2 == 0)
+
+
+def call(function: str, *arguments: Formula) -> Formula:
+    """One of the functions that laws have."""
+    signs = [argument.never_negative for argument in arguments]
+    never_negative = {"exp": True, "min": all(signs), "max": any(signs)}.get(function, False)
+    return single(Factor(f"{function}({', '.join(argument.text for argument in arguments)})", never_negative))
+
+
+def from_terms(terms: Terms) -> Formula:
+    total = number(0)
+    for monomial, size in terms.items():
+        term = number(size)
+        for factor, count in sorted(monomial, key=lambda item: item[1] < 0):
+            term = (multiply if count > 0 else divide)(term, power(single(factor), number(abs(count))))
+        total = add(total, term)
+    return total
+
+
+def with_falling_factorials(formula: Formula) -> Formula:
+    """The same, with each n (n - 1) ... as one term. It counts ways to pick molecules, and so has no reverse part."""
+    terms = formula.terms
+    while (folded := _fold_one(terms)) is not None:
+        terms = folded
+    return formula if terms is formula.terms else from_terms(terms)
+
+
+def _fold_one(terms: Terms) -> Terms | None:
+    for monomial, size in terms.items():
+        for factor, count in monomial:
+            for picked in range(min(count, HIGHEST_POWER), 1, -1) if factor.species and not factor.fewer else ():
+                coefficients = np.poly(factor.molecule * np.arange(1, picked))
+                expansion = {_merged(monomial, ((factor, -i),)): size * c for i, c in enumerate(coefficients)}
+                if all(math.isclose(terms.get(one, 0), expected) for one, expected in expansion.items()):
+                    later = [(_less(factor, fewer), 1) for fewer in range(1, picked)]
+                    whole = _merged(monomial, ((factor, 1 - picked), *later))
+                    return _collected([*(term for term in terms.items() if term[0] not in expansion), (whole, size)])
+    return None
+
+
+def _less(factor: Factor, fewer: int) -> Factor:
+    """Never below 0, since the ODE's levels lie between whole molecules."""
+    return factor._replace(text=f"max({factor.text} - {fewer * factor.molecule:.15g}, 0)", fewer=fewer)
+
+
+def _formula(text: str, tightness: int, terms: Terms | None, never_negative: bool) -> Formula:
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"Written out, its formula has over {MOST_CHARACTERS:,} characters. Simplify it.")
+    formula = Formula(text, tightness, terms or {}, never_negative)
+    if terms is None or len(terms) > MOST_TERMS:
+        return formula._replace(terms=_unexpanded(formula))
+    return formula if formula.constant is None else number(formula.constant)
+
+
+def _unexpanded(formula: Formula) -> Terms:
+    return {((Factor(formula.within(SINGLE), formula.never_negative), 1),): 1.0}
+
+
+def _merged(left: Monomial, right: Monomial) -> Monomial:
+    counts = dict(left)
+    for factor, count in right:
+        counts[factor] = counts.get(factor, 0) + count
+    return tuple(sorted(item for item in counts.items() if item[1]))
+
+
+def _collected(terms: Iterable[tuple[Monomial, float]]) -> Terms:
+    sums: Terms = {}
+    for monomial, size in terms:
+        total = sums.get(monomial, 0.0) + size
+        if not math.isfinite(total):
+            raise ArithmeticError
+        sums[monomial] = total if abs(total) > ROUNDING * abs(size) else 0.0
+    return {monomial: size for monomial, size in sums.items() if size}

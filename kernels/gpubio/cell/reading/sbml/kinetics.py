@@ -1,0 +1,111 @@
+"""From a net rate to one-way reactions: mass action for the terms that are, and laws for the rest."""
+
+import math
+from collections import Counter
+
+from gpubio.cell.data import rate_laws
+from gpubio.cell.data.components import Reaction
+from gpubio.cell.data.model import Model
+from gpubio.cell.reading.sbml.formulas import (
+    Formula,
+    Monomial,
+    Terms,
+    call,
+    from_terms,
+    number,
+    scaled,
+    with_falling_factorials,
+)
+from gpubio.runtime.errors import InputError
+
+
+class Kinetics:
+    """``model`` has the species and the cube. A rate is in the file's units, ``gain`` events a second each."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.unsplit: list[str] = []
+        """The reactions of which only the net rate is known."""
+
+    def one_way(self, forward: Reaction, rate: Formula, gain: float) -> list[Reaction]:
+        reverse = Reaction(forward.products, forward.reactants, name=f"{forward.name} reverse")
+        rate = with_falling_factorials(rate)
+        terms = rate.terms
+        gains = {monomial: size for monomial, size in terms.items() if size > 0}
+        losses = {monomial: -size for monomial, size in terms.items() if size < 0}
+        signs_known = all(factor.never_negative for monomial in terms for factor, _ in monomial)
+        if not terms:
+            return [Reaction(self._checked(forward).reactants, forward.products, 0.0, name=forward.name)]
+        if signs_known and not losses:
+            return self._direction(forward, gains, gain, whole=rate)
+        if rate.never_negative:
+            return [self._law(forward, rate, gain)]
+        if signs_known and self._stops_when_used_up(reverse, losses):
+            return self._direction(forward, gains, gain) + self._direction(reverse, losses, gain)
+        self.unsplit.append(forward.name)
+        return [
+            self._law(direction, call("max", scaled(sign, rate), number(0)), gain)
+            for direction, sign in ((forward, 1), (reverse, -1))
+        ]
+
+    def _stops_when_used_up(self, direction: Reaction, terms: Terms) -> bool:
+        """Otherwise these terms only slow the other direction, as in k A (1 - B)."""
+        program = rate_laws.compile_law(from_terms(terms).text, self.model._numbers)
+        return all(
+            rate_laws.evaluate(program, [float(one.name != used) for one in self.model.species], 1.0) == 0
+            for used in self._particles(Counter(direction.reactants) - Counter(direction.products))
+        )
+
+    def _direction(
+        self, direction: Reaction, terms: Terms, gain: float, whole: Formula | None = None
+    ) -> list[Reaction]:
+        """``whole`` is the sum of the terms as the file wrote it."""
+        found = {monomial: self._mass_action(direction, monomial, size * gain) for monomial, size in terms.items()}
+        steps = [step for step in found.values() if step]
+        if rest := {monomial: size for monomial, size in terms.items() if not found[monomial]}:
+            steps.append(self._law(direction, whole if whole and not steps else from_terms(rest), gain))
+        return steps
+
+    def _mass_action(self, direction: Reaction, monomial: Monomial, size: float) -> Reaction | None:
+        if not all(factor.species and count > 0 for factor, count in monomial):
+            return None
+        meeting = Counter(factor.species for factor, count in monomial for _ in range(count))
+        if not self._counts_pairs(monomial):
+            return None
+        reactants = Counter(self._checked(direction).reactants)
+        products = Counter(direction.products)
+        absent = reactants - meeting
+        modifiers = meeting - reactants
+        if self._particles(absent - products) or len(self._particles(meeting)) > 2:
+            return None
+        left = (reactants - absent) + modifiers
+        right = modifiers + (products - absent)
+        volume = self.model.volume
+        rate = size / volume * math.prod(volume / self.model._per_nanomolar(name) for name in left.elements())
+        return Reaction(tuple(left.elements()), tuple(right.elements()), float(f"{rate:.14g}"), name=direction.name)
+
+    def _counts_pairs(self, monomial: Monomial) -> bool:
+        """A + A leaves out a molecule's meeting with itself, so it is n (n - 1). A clamped species has no pairs."""
+        counts = {(factor.species, factor.fewer): count for factor, count in monomial}
+        return all(
+            fewer == 1 and (name, 0) in counts and not self.model._named(name).clamped
+            for name, fewer in counts
+            if fewer
+        )
+
+    def _law(self, direction: Reaction, rate: Formula, gain: float) -> Reaction:
+        first = (self._checked(direction).reactants + direction.products)[0]
+        text = scaled(gain / self.model._per_nanomolar(first), rate).text
+        rate_laws.compile_law(text, self.model._numbers)
+        return Reaction(direction.reactants, direction.products, name=direction.name, law=text)
+
+    def _checked(self, direction: Reaction) -> Reaction:
+        if (count := len(self._particles(Counter(direction.reactants)))) > 2:
+            raise InputError(
+                f"{direction.equation[:120]} has {count} reactants, and particles meet two at a time. "
+                "Write it as steps of at most two."
+            )
+        return direction
+
+    def _particles(self, molecules: Counter[str]) -> list[str]:
+        return [name for name in molecules.elements() if not self.model._named(name).clamped]

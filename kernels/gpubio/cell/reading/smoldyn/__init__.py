@@ -1,0 +1,1 @@
+"""The reader of Smoldyn's configuration files."""

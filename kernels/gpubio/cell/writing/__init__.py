@@ -1,0 +1,1 @@
+"""Writers of trajectories and of other simulators' text files."""
