@@ -6,7 +6,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError, align
-from gpubio.align import inspecting
+from gpubio.align.api import inspection
 
 pysam = pytest.importorskip("pysam")
 DWV = "NC_004830.2"
@@ -31,7 +31,7 @@ def bisulfite(tmp_path_factory):
 
 
 def test_depth_is_that_of_samtools_however_few_reads_are_kept(bee, monkeypatch):
-    monkeypatch.setattr(inspecting, "RECORDS_AT_ONCE", 50)
+    monkeypatch.setattr(inspection, "RECORDS_AT_ONCE", 50)
     lines = pysam.depth("-a", "-r", f"{DWV}:2001-2900", str(bee)).splitlines()
     expected = np.array([int(line.split()[2]) for line in lines])
     whole, sampled = (align.read_region(bee, DWV, 2001, 2900, max_reads=most) for most in (10_000, 20))
@@ -81,7 +81,7 @@ def test_methylation_is_the_table_of_map_reads(bisulfite):
 
 def test_a_wide_stretch_is_probed_from_end_to_end(bisulfite, monkeypatch):
     whole = align.read_methylation(bisulfite, "one", bins=20)
-    monkeypatch.setattr(inspecting, "WIDEST_READ_WHOLE", 1000)
+    monkeypatch.setattr(inspection, "WIDEST_READ_WHOLE", 1000)
     probed = align.read_methylation(bisulfite, "one", bins=20, max_reads=1000)
     assert probed["methylated"].sum() < whole["methylated"].sum() / 2
     assert np.allclose(probed["share"], whole["share"], atol=0.15)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from gpubio import align
-from gpubio.align import inserts, sizing
+from gpubio.align import sizing
+from gpubio.align.method import insert_size
 from tests.align.genomes import needs, records_of, sam_of
 from tests.align.test_mapping import repetitive
 from tests.align.test_reading_reads import wrapped
@@ -36,7 +37,7 @@ def joined(fragments):
 
 @pytest.mark.parametrize("leading", [0, 1, 1500])
 def test_each_read_gets_the_records_that_it_would_get_in_a_file_of_its_kind(device, leading, monkeypatch, tmp_path):
-    monkeypatch.setattr(inserts, "SAMPLED_PAIRS", 333)
+    monkeypatch.setattr(insert_size, "SAMPLED_PAIRS", 333)
     index, fragments = repetitive()[0], with_losses(leading=leading)
     pairs, singles = ([own for own in fragments if len(own) == size] for size in (2, 1))
     by_name = collections.defaultdict(list)
@@ -60,7 +61,7 @@ def test_each_read_gets_the_records_that_it_would_get_in_a_file_of_its_kind(devi
 
 
 def test_pairs_that_are_far_apart_are_not_waited_for(monkeypatch):
-    monkeypatch.setattr(inserts, "MOST_SAMPLED_FRAGMENTS", 40)
+    monkeypatch.setattr(insert_size, "MOST_SAMPLED_FRAGMENTS", 40)
     index, fragments = repetitive()[0], with_losses(leading=70)[:300]
     expected = align.map_reads(index, joined(fragments[:110])).run.findings["insert_size"]
     assert len(fragments[70]) == 2

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import align
-from gpubio.align import backend, indexing
+from gpubio.align import backend
 from gpubio.align.backend import HIT, NARROW, WIDE, WINDOW, Pass
-from gpubio.align.libraries import views_of
+from gpubio.align.data.scoring import Costs
+from gpubio.align.data.seed_tables import BLOCK_BITS, views_of
+from gpubio.align.method import indexing
 from gpubio.align.reading.reads import open_reads
-from gpubio.align.scoring import Costs
-from gpubio.align.tables import BLOCK_BITS
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
 from tests.align import twins

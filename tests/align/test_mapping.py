@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio import DataWarning, InputError, align
-from gpubio.align import inserts, sizing
+from gpubio.align import sizing
+from gpubio.align.method import insert_size
 from tests.align.genomes import mutated, needs, random_bases, records_of, sam_of
 from tests.align.twins import turned
 
@@ -112,7 +113,7 @@ def test_each_orientation_is_learnt_and_rescues_a_mate_without_seeds(device, ori
 @pytest.mark.parametrize("library", [None, "non-directional"])
 def test_device_threads_and_batches_change_no_record(device, monkeypatch, library):
     index, reads = repetitive(library)
-    monkeypatch.setattr(inserts, "SAMPLED_PAIRS", 777)
+    monkeypatch.setattr(insert_size, "SAMPLED_PAIRS", 777)
     expected = sam_of(index, reads.reads, reads.mates, bisulfite=library or False, device="cpu", threads=1)
     monkeypatch.setitem(sizing.READS_IN_A_BATCH, device, 330)
     assert sam_of(index, reads.reads, reads.mates, bisulfite=library or False, device=device, threads=5) == expected

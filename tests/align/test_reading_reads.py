@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from gpubio import Cancelled, InputError, align
 from gpubio.align.examples import example
-from gpubio.align.reading import feeding, sources
+from gpubio.align.reading import read_ahead, sources
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.writing import bgzf
 from gpubio.runtime.compute.scratch import Scratch
@@ -103,7 +103,7 @@ def test_untidy_mates_are_read_alike_at_any_chunk_size(pairs, half, step, is_fas
 
     mates = made_up(pairs, rng.random()), made_up(pairs, rng.random(), (0, 1000, 5))
     expected = [(*record[:2], None) if is_fasta else record for pair in zip(*mates, strict=True) for record in pair]
-    with mock.patch.multiple(feeding, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
+    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
         assert read_all(untidy(mates[0], 1), untidy(mates[1], 2), count=2 * half) == expected
 
 
@@ -130,7 +130,7 @@ def test_damaged_text_gives_one_answer_or_a_refusal_at_any_chunk_size(text, edit
         except InputError:
             return None
 
-    with mock.patch.object(feeding, "STEP", 7):
+    with mock.patch.object(read_ahead, "STEP", 7):
         assert outcome(2) == outcome(100)
 
 
@@ -206,7 +206,7 @@ def test_neighbours_are_paired_alike_at_any_chunk_size(runs, half, is_fasta, ste
     names = [f"r{number}" for number, size in enumerate(runs) for _ in range(size)]
     form = ">{}\nACG\nTAC\nG\n" if is_fasta else "@{}\nACG\nTAC\nG\n+\n@II\n+II\n@\n"
     expected = " ".join(["r{0}", "R{0}", "R{0} r{0}"][size - 1].format(number) for number, size in enumerate(runs))
-    with mock.patch.multiple(feeding, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
+    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
         assert fragments_in("".join(map(form.format, names)), 2 * half, interleaved=True) == expected
 
 

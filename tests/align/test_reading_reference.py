@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
+from gpubio.align.data.genome import MARGIN, SPACER
+from gpubio.align.data.planes import OUTSIDE
 from gpubio.align.examples import example
-from gpubio.align.genome import MARGIN, SPACER
-from gpubio.align.planes import OUTSIDE
 from gpubio.align.reading import fasta, reference
 from gpubio.align.reading.reference import bases_of, read_genome
 from gpubio.runtime.files import streams

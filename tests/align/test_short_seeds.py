@@ -8,9 +8,10 @@ import pytest
 
 from benchmarks.placements import accuracy, primary_records
 from gpubio import DataWarning, InputError, align
-from gpubio.align import index as indexes
-from gpubio.align import short_seeds, sizing
-from gpubio.align.tables import Seeding
+from gpubio.align import sizing
+from gpubio.align.api import indexing
+from gpubio.align.data import index as indexes
+from gpubio.align.data.seed_tables import Seeding
 from gpubio.runtime.compute import host
 from tests.align.genomes import needs, random_bases, records_of, sam_of
 
@@ -86,7 +87,7 @@ def test_the_table_is_built_once_and_never_for_long_reads(device):
     ],
 )
 def test_which_reads_are_short(lengths, paired, is_needed):
-    assert short_seeds.are_needed(np.array(lengths), paired) is is_needed
+    assert indexing.are_needed(np.array(lengths), paired) is is_needed
 
 
 def test_a_device_without_room_leaves_the_table_to_the_host(device, monkeypatch):

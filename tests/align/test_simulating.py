@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gpubio import InputError, align
-from gpubio.align.simulating import simulate_reads
-from gpubio.align.simulating.genome import _chromosome_ends, simulate_genome
+from gpubio.align import simulate_reads
+from gpubio.align.examples.genome import _chromosome_ends, simulate_genome
 
 COMPLEMENTS = str.maketrans("ACGT", "TGCA")
 

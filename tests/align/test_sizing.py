@@ -8,8 +8,8 @@ import types
 import pytest
 
 from gpubio import InputError, align
-from gpubio.align import sizing, streaming
-from gpubio.align.worker import Worker
+from gpubio.align import pieces, sizing
+from gpubio.align.method.aligner import Worker
 from gpubio.runtime.jobs import trials
 from tests.align.genomes import sam_of
 from tests.align.test_mapping import repetitive
@@ -51,7 +51,7 @@ def test_a_run_is_refused_by_its_trial_which_changes_no_result(device, clock, mo
 
 def test_a_hopeless_run_is_refused_before_its_index_is_built(monkeypatch):
     monkeypatch.setitem(sizing.READ_RATES, "cpu", 0.01)
-    monkeypatch.setattr(streaming.Stream, "__init__", None)
+    monkeypatch.setattr(pieces.Stream, "__init__", None)
     with pytest.raises(InputError, match=r"about 2,500 reads.*allow_long"):
         align.map_reads({"one": "ACGT"}, repetitive()[1].reads, device="cpu", threads=1)
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError, align
-from gpubio.align.scoring import Costs
+from gpubio.align.data.scoring import Costs
 from tests.align import twins
 from tests.align.genomes import mutated, random_bases
 from tests.align.twins import score_of_cigar

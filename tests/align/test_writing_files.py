@@ -17,7 +17,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError
-from gpubio.align.records import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
+from gpubio.align.data.alignments import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
 from gpubio.align.writing import bgzf, duplicates, samtools
 from gpubio.align.writing.output import OutputOptions, open_output
 from gpubio.runtime.compute.scratch import Scratch

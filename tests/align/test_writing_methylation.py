@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.align.records import C_TO_T, DUPLICATE, SECOND
-from gpubio.align.writing import calls, cytosines, methylation
-from gpubio.align.writing.buffers import frozen, padded
+from gpubio.align.data.alignments import C_TO_T, DUPLICATE, SECOND
+from gpubio.align.writing import cytosine_report, methylation, methylation_calls
+from gpubio.align.writing.fields import frozen, padded
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, write
 
@@ -55,7 +55,7 @@ def text_of(sequences, sites, letters, form):
 
 def expected(sequences, reads, letters, form="tsv"):
     def counts(part):
-        return part.cigar and part.mapq >= calls.LOWEST_MAPQ
+        return part.cigar and part.mapq >= methylation_calls.LOWEST_MAPQ
 
     totals, sites = collections.Counter(), collections.defaultdict(lambda: [0, 0])
     for number, read in enumerate(reads):
@@ -136,7 +136,7 @@ def test_a_name_that_would_mislead_is_refused(tmp_path, name, contexts, message)
 def test_percentages(pairs):
     out, counts = np.empty(200 * len(pairs) + 200, np.uint8), np.array(pairs, np.int64).ravel()
     genome = frozen(np.zeros((1, 3), np.uint64)), frozen(np.array([0])), padded(b"a"), np.array([0, 1])
-    _, size = cytosines.format_lines(out, len(out), counts, 0, cytosines.COVERAGE, False, *genome)
+    _, size = cytosine_report.format_lines(out, len(out), counts, 0, cytosine_report.COVERAGE, False, *genome)
     rows = [line.split("\t")[3:] for line in out[:size].tobytes().decode().splitlines()]
     assert rows == [[percent(yes, yes + no), str(yes), str(no)] for no, yes in pairs]
 

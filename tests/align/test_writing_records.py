@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.align.records import C_TO_T, G_TO_A
+from gpubio.align.data.alignments import C_TO_T, G_TO_A
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.encoder import Encoder
 from gpubio.align.writing.options import OutputOptions

@@ -3,7 +3,7 @@
 import collections
 import re
 
-from gpubio.align.tables import BOTTOM, CANONICAL, TOP
+from gpubio.align.data.seed_tables import BOTTOM, CANONICAL, TOP
 
 COMPLEMENTS, WORD = str.maketrans("ACGT", "TGCA"), 2**64
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpubio.align import planes, records
-from gpubio.align.genome import MARGIN, SPACER, Genome
-from gpubio.align.reads import FIELDS, Reads
-from gpubio.align.records import C_TO_T, FIRST, G_TO_A, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data import alignments, planes
+from gpubio.align.data.alignments import C_TO_T, FIRST, G_TO_A, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.genome import MARGIN, SPACER, Genome
+from gpubio.align.data.reads import FIELDS, Reads
 from gpubio.align.writing.output import OutputOptions, open_output
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
@@ -82,12 +82,12 @@ def genome_of(sequences):
 
 
 def batch_of(reads):
-    paired = bool(reads and reads[0].parts[0].flag & records.PAIRED)
+    paired = bool(reads and reads[0].parts[0].flag & alignments.PAIRED)
     rows_per_read = max([1, *(-(-len(read.bases) // 64) for read in reads)])
     text, fields = bytearray(64), np.zeros(len(reads), FIELDS)
     codes = np.zeros(64 * (2 * len(reads) * rows_per_read + 1), np.uint8)
     primaries = [0, *itertools.accumulate(len(read.parts) for read in reads)]
-    rows, cigars = np.zeros(primaries[-1], records.RECORD), []
+    rows, cigars = np.zeros(primaries[-1], alignments.RECORD), []
     for number, read in enumerate(reads):
         bases = len(text) + len(read.name) + 1
         fields[number] = len(text), len(read.name), bases, -1 if read.qualities is None else bases + len(read.bases) + 3
@@ -103,7 +103,7 @@ def batch_of(reads):
     text = np.frombuffer(text + bytes(64), np.uint8)
     return (
         Reads(text, fields, lengths, salts, _planes(codes), rows_per_read, paired),
-        records.Records(rows, np.array(cigars, np.uint32)),
+        alignments.Records(rows, np.array(cigars, np.uint32)),
     )
 
 
@@ -185,7 +185,7 @@ def expected_lines(sequences, reads, *, extended_cigar=False, bisulfite=False, r
     names, lines = [*sequences, "*"], []
     for number, read in enumerate(reads):
         for part in read.parts:
-            mate = reads[number ^ 1].parts[0] if part.flag & records.PAIRED else Part()
+            mate = reads[number ^ 1].parts[0] if part.flag & alignments.PAIRED else Part()
             bases, qualities = capitals(read.bases), read.qualities or ""
             if part.flag & REVERSE:
                 bases, qualities = reverse_complement(bases), qualities[::-1]
@@ -266,7 +266,7 @@ def random_reads(rng, sequences, count, *, paired, bisulfite=False):
     reads = []
     for number in range(count):
         name, conversion = f"r{number}" + "x" * rng.choice([0, 30, 240]), rng.choice([C_TO_T, G_TO_A]) * bisulfite
-        flags = [records.PAIRED | FIRST, records.PAIRED | SECOND] if paired else [0]
+        flags = [alignments.PAIRED | FIRST, alignments.PAIRED | SECOND] if paired else [0]
         reads += [_random_read(rng, sequences, name, flag, conversion) for flag in flags]
         for read, mate in itertools.permutations(reads[-len(flags) :], 2):
             for part in read.parts:

@@ -7,7 +7,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError, align, cell, epistasis, hmmsearch
-from gpubio.align.worker import Worker
+from gpubio.align.method.aligner import Worker
 from gpubio.cell.method.runner import Runner
 from gpubio.epistasis.method.exhaustive_search import Contest
 from gpubio.hmmsearch.cascade import Cascade

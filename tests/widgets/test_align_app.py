@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, align
-from gpubio.align import sizing, streaming, tally
+from gpubio.align import pieces, sizing
+from gpubio.align.method import statistics
 from gpubio.runtime.jobs import trials
 from gpubio_widgets import AlignApp
 from gpubio_widgets.apps.align import cap_view, examples, export, track_views, tracks
@@ -139,7 +140,7 @@ async def test_a_users_file_is_written_only_on_run_and_replaced_only_if_ticked(t
 
 @on_a_loop
 async def test_statistics_show_during_a_run_and_cancel_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "SECONDS_BETWEEN_TABLES", -1)
+    monkeypatch.setattr(pieces, "SECONDS_BETWEEN_TABLES", -1)
     map_reads = align.map_reads
 
     def until_cancelled(*data, progress, **options):
@@ -236,7 +237,7 @@ async def test_many_scaffolds_make_no_bigger_an_overview():
 
 @on_a_loop
 async def test_the_view_opens_on_the_reads_in_a_wide_bin_that_is_mostly_empty(monkeypatch):
-    monkeypatch.setattr(tally, "COVERAGE_BINS", 2)
+    monkeypatch.setattr(statistics, "COVERAGE_BINS", 2)
     app = await started({"one": RANDOM}, [RANDOM[700:800]] * 3)
     await visit_every_tab(app)
     assert len(app._coverage.reads) == 3

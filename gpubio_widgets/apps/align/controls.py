@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, align
-from gpubio.align.libraries import library_of
+from gpubio.align.data.seed_tables import library_of
 from gpubio.align.reading import qualities
 from gpubio.runtime.errors import quoted
 from gpubio_widgets.apps.align.examples import EXAMPLES, Example

@@ -12,10 +12,11 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, align
-from gpubio.align import pipeline, sizing
-from gpubio.align.index import is_stored_index
+from gpubio.align import sizing
+from gpubio.align.api import mapping
+from gpubio.align.data.index import is_stored_index
+from gpubio.align.options import Settings
 from gpubio.align.reading.reads import ReadSource, open_reads
-from gpubio.align.settings import Settings
 from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime.errors import byte_size, duration
 from gpubio.runtime.files.paths import as_path, is_path
@@ -164,7 +165,7 @@ class Session:
             settings = Settings.of(**{name: options[name] for name in PLACING_OPTIONS})
             written = {name: options[name] for name in ("mark_duplicates", "extended_cigar", "read_group")}
             output = OutputOptions(sort=True, bisulfite=index.bisulfite, **written)
-            self._timed = request, pipeline.estimate(job, index, source, settings, output)
+            self._timed = request, mapping.estimate(job, index, source, settings, output)
         return self._timed[1]
 
     def _built_index(self, request: Request, progress: Progress) -> align.Index:

@@ -1,12 +1,13 @@
+from .api.explanation import Explanation, explain_read
+from .api.inspection import Region, judge_placements, read_methylation, read_region
+from .api.mapping import map_reads
+from .data.index import Index, build_index, open_index
 from .examples import example
-from .explain import Explanation, explain_read
-from .index import Index, build_index, open_index
-from .inspecting import Region, judge_placements, read_methylation, read_region
-from .mapped import Mapped
-from .pipeline import map_reads
-from .simulating import SimulatedReads, simulate_genome, simulate_reads
+from .examples.genome import simulate_genome
+from .examples.reads import SimulatedReads, simulate_reads
+from .method.smith_waterman import Alignment, pairwise
+from .result import Mapped
 from .sizing import index_size
-from .two_sequences import Alignment, pairwise
 
 __all__ = [
     "Alignment",

@@ -4,9 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpubio.align.reads import Reads
-from gpubio.align.scoring import Costs
-from gpubio.align.tables import Seeding, Table
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.scoring import Costs
+from gpubio.align.data.seed_tables import Seeding, Table
 from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.jobs.job import Job
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpubio.align.genome import MARGIN
-from gpubio.align.indexing import build_table
-from gpubio.align.planes import PLANES, UNKNOWN
+from gpubio.align.data.genome import MARGIN
+from gpubio.align.data.planes import PLANES, UNKNOWN
+from gpubio.align.data.seed_tables import Seeding
+from gpubio.align.method.indexing import build_table
 from gpubio.align.reading.packing import mark_margins
 from gpubio.align.reading.reads import ReadSource
-from gpubio.align.tables import Seeding
 from gpubio.align.writing import samtools
 from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import checks

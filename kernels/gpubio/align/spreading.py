@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from gpubio.align import sizing
-from gpubio.align.genome import Genome
-from gpubio.align.index import Index
-from gpubio.align.inserts import Inserts
+from gpubio.align.data.genome import Genome
+from gpubio.align.data.index import Index
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.seed_tables import Table
+from gpubio.align.method.aligner import Worker
+from gpubio.align.method.insert_size import Inserts
+from gpubio.align.method.search import Strategy
+from gpubio.align.method.statistics import Bins, Tally
 from gpubio.align.reading.chunks import Chunk
-from gpubio.align.reads import Reads
-from gpubio.align.searching import Strategy
-from gpubio.align.tables import Table
-from gpubio.align.tally import Bins, Tally
-from gpubio.align.worker import Worker
 from gpubio.align.writing.encoder import Encoded, Encoder
 from gpubio.align.writing.output import Output
 from gpubio.runtime.compute.scratch import Scratch

@@ -45,7 +45,7 @@ def index(
 ) -> None:
     """Index a reference genome for gpubio align."""
     keywords = {name: value for name, value in locals().items() if name not in ("reference", "out")}
-    from gpubio.align.index import build_index, check_destination
+    from gpubio.align.data.index import build_index, check_destination
     from gpubio.runtime import notes
 
     check_destination(out)
@@ -96,8 +96,8 @@ def align(
 ) -> None:
     """Place short reads on a reference, as BWA-MEM does, and write SAM or BAM."""
     keywords: dict[str, Any] = {name: value for name, value in locals().items() if name != "statistics"}
-    from gpubio.align.mapped import TABLES
-    from gpubio.align.pipeline import map_reads
+    from gpubio.align.api.mapping import map_reads
+    from gpubio.align.result import TABLES
     from gpubio.runtime import notes
     from gpubio.runtime import results as summary
     from gpubio.runtime.files import inputs, result_folders

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.backend import WIDE
-from gpubio.align.comparing import base_scores, clip_cost, read_start
-from gpubio.align.planes import OUTSIDE, base_at, i64
-from gpubio.align.reads import LONGEST_READ, Reads
-from gpubio.align.scoring import OUTSIDE_COST, Costs
+from gpubio.align.data.planes import OUTSIDE, base_at, i64
+from gpubio.align.data.reads import LONGEST_READ, Reads
+from gpubio.align.data.scoring import OUTSIDE_COST, Costs, base_scores, clip_cost, read_start
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
 

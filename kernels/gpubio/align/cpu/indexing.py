@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpubio.align.cpu.syncmers import HASHES, OFFSETS, STRETCH, seeds_of, workspace
-from gpubio.align.genome import MARGIN
-from gpubio.align.planes import i64
-from gpubio.align.tables import CHECK_BITS, LOCATION_BITS, Seeding
+from gpubio.align.data.genome import MARGIN
+from gpubio.align.data.planes import i64
+from gpubio.align.data.seed_tables import CHECK_BITS, LOCATION_BITS, Seeding
 from gpubio.runtime.compute.jit import lean_kernel
 from gpubio.runtime.jobs.job import Job
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpubio.align.backend import HIT, MOST_HITS, REPEATS, Pass, Reference
 from gpubio.align.cpu import banded, rescue, seeding
-from gpubio.align.reads import Reads
-from gpubio.align.scoring import Costs
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.scoring import Costs
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.compute.scratch import Scratch
 

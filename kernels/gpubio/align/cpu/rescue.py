@@ -3,11 +3,10 @@
 import numpy as np
 
 from gpubio.align.backend import NARROW
-from gpubio.align.comparing import differing, read_start
-from gpubio.align.cpu.nongapped import along
-from gpubio.align.planes import first_bits, i64, set_bits, window
-from gpubio.align.reads import Reads
-from gpubio.align.scoring import Costs
+from gpubio.align.cpu.ungapped import along
+from gpubio.align.data.planes import first_bits, i64, set_bits, window
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.scoring import Costs, differing, read_start
 from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 u64 = np.uint64

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.backend import MOST_HITS, MOST_LOCATIONS, MOST_SEEDS, Pass
-from gpubio.align.comparing import read_start
 from gpubio.align.cpu import syncmers
-from gpubio.align.cpu.nongapped import along
 from gpubio.align.cpu.syncmers import HASHES, MARKS, OFFSETS, seeds_of
-from gpubio.align.planes import PLANES, i64, mixed, prefetch
-from gpubio.align.reads import Reads
-from gpubio.align.scoring import LEAST_HIT, Costs
-from gpubio.align.tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, Table
+from gpubio.align.cpu.ungapped import along
+from gpubio.align.data.planes import PLANES, i64, mixed, prefetch
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.scoring import LEAST_HIT, Costs, read_start
+from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, Table
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 u64 = np.uint64

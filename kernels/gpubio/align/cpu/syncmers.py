@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.planes import first_bits, i64, mixed, reversed_bits, window
-from gpubio.align.tables import BOTTOM, CANONICAL, TOP, Seeding
+from gpubio.align.data.planes import first_bits, i64, mixed, reversed_bits, window
+from gpubio.align.data.seed_tables import BOTTOM, CANONICAL, TOP, Seeding
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 u64 = np.uint64

@@ -4,7 +4,7 @@
 // the row and column where its path began. Every maximum then passes that on for free, and one pass finds both ends.
 
 #include "planes.cuh"
-#include "hits.cuh"
+#include "ungapped.cuh"
 
 constexpr int ORIGIN_BITS = 18, COLUMN_BITS = 8, UNIT = 1 << ORIGIN_BITS, NEVER = -(1 << 30);
 constexpr int OPENING = (GAP_OPEN + GAP_EXTEND) * UNIT, EXTENDING = GAP_EXTEND * UNIT;

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.align.backend import HIT, NARROW, WIDE
-from gpubio.align.gpu.lane import EXAMPLE_COSTS, Lane
-from gpubio.align.scoring import Costs
+from gpubio.align.data.scoring import Costs
+from gpubio.align.gpu.stream import EXAMPLE_COSTS, Lane
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 THREADS = 64

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.align.genome import MARGIN
-from gpubio.align.tables import CHECK_BITS, LOCATION_BITS, Seeding
+from gpubio.align.data.genome import MARGIN
+from gpubio.align.data.seed_tables import CHECK_BITS, LOCATION_BITS, Seeding
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

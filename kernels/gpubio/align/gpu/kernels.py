@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpubio.align.backend import HIT, REPEATS, Pass, Reference
+from gpubio.align.data.reads import Reads
+from gpubio.align.data.scoring import Costs
 from gpubio.align.gpu import banded, rescue, seeding
-from gpubio.align.gpu.lane import Lane
-from gpubio.align.reads import Reads
-from gpubio.align.scoring import Costs
+from gpubio.align.gpu.stream import Lane
 from gpubio.runtime.compute.devices import Device
 
 

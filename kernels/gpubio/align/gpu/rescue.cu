@@ -3,7 +3,7 @@
 // each word.
 
 #include "planes.cuh"
-#include "hits.cuh"
+#include "ungapped.cuh"
 
 constexpr int NARROW = 32;  // diagonals in a band
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.align.backend import HIT
-from gpubio.align.gpu.lane import EXAMPLE_COSTS, WARP, Lane
+from gpubio.align.gpu.stream import EXAMPLE_COSTS, WARP, Lane
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 WARPS = 4

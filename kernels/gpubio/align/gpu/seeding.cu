@@ -3,7 +3,7 @@
 
 #include "planes.cuh"
 #include "syncmers.cuh"
-#include "hits.cuh"
+#include "ungapped.cuh"
 
 constexpr int WARPS = 2, BLOCK_BITS = 16, LOCATION_BITS = 40, LEAST_HIT = 19;
 constexpr int MOST_SEEDS = 256, MOST_LOCATIONS = 1024, MOST_HITS = 64;

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.align.backend import HIT, REPEATS, Pass
-from gpubio.align.gpu.lane import EXAMPLE_COSTS, WARP, Lane
-from gpubio.align.scoring import Costs
-from gpubio.align.tables import Seeding
+from gpubio.align.data.scoring import Costs
+from gpubio.align.data.seed_tables import Seeding
+from gpubio.align.gpu.stream import EXAMPLE_COSTS, WARP, Lane
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 
 WARPS = 2

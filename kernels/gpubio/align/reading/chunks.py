@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from isal import isal_zlib
 
-from gpubio.align.planes import PLANES
+from gpubio.align.data.planes import PLANES
+from gpubio.align.data.reads import FIELDS, LONGEST_NAME, Reads
 from gpubio.align.reading import parsing, qualities
-from gpubio.align.reading.letters import advice_on, shown
-from gpubio.align.reading.masks import SPARE
+from gpubio.align.reading.letters import SPARE, advice_on, shown
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES, TITLE, TITLE_END
-from gpubio.align.reads import FIELDS, LONGEST_NAME, Reads
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.streams import decoded

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from gpubio.align.genome import LONGEST_SEQUENCE, MARGIN, SPACER
-from gpubio.align.planes import PLANES, lowest_bit
-from gpubio.align.reading.masks import SPARE, between, copy_64
+from gpubio.align.data.genome import LONGEST_SEQUENCE, MARGIN, SPACER
+from gpubio.align.data.planes import PLANES, lowest_bit
+from gpubio.align.reading.letters import SPARE, between, copy_64
 from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
 from gpubio.align.reading.scanning import first_line, is_blank, refuse_alignments, starts_with_mark
 from gpubio.runtime.compute import host

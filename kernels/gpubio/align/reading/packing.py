@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpubio.align.genome import MARGIN, SPACER
-from gpubio.align.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits
-from gpubio.align.reading.letters import NUCLEOTIDES, advice_on, planes_of, shown, table_of
-from gpubio.align.reading.masks import letters_between
+from gpubio.align.data.genome import MARGIN, SPACER
+from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits
+from gpubio.align.reading.letters import NUCLEOTIDES, advice_on, letters_between, planes_of, shown, table_of
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, quoted
 

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.planes import HIGH, LOW, UNKNOWN, first_bits, lowest_bit, prefetch, reversed_bits
-from gpubio.align.reading.letters import NUCLEOTIDES, planes_of, table_of
-from gpubio.align.reading.masks import between, letters_between, word_at
+from gpubio.align.data.planes import HIGH, LOW, UNKNOWN, first_bits, lowest_bit, prefetch, reversed_bits
+from gpubio.align.data.reads import LONGEST_NAME
+from gpubio.align.reading.letters import NUCLEOTIDES, between, letters_between, planes_of, table_of, word_at
 from gpubio.align.reading.scanning import BASES, QUALITIES, TITLE, TITLE_END
-from gpubio.align.reads import LONGEST_NAME
 from gpubio.runtime.compute.jit import inlined, kernel
 
 u64 = np.uint64

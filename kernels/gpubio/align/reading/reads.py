@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.reading import pairing, qualities
+from gpubio.align.reading import interleaved as pairing
+from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
-from gpubio.align.reading.feeding import Buffer, Feeder
+from gpubio.align.reading.read_ahead import Buffer, Feeder
 from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.reading.sources import Stored
 from gpubio.runtime import checks

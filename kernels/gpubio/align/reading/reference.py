@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.genome import LONGEST_SEQUENCE, MARGIN, MOST_PLACES, SPACER, Genome
-from gpubio.align.planes import HIGH, LOW, PLANES, UNKNOWN
+from gpubio.align.data.genome import LONGEST_SEQUENCE, MARGIN, MOST_PLACES, SPACER, Genome
+from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN
 from gpubio.align.reading.fasta import FastaReader, too_long
-from gpubio.align.reading.masks import SPARE
+from gpubio.align.reading.letters import SPARE
 from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.paths import AnyPath, is_path

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.planes import lowest_bit
-from gpubio.align.reading.masks import between, word_at
-from gpubio.align.reads import LONGEST_READ
+from gpubio.align.data.planes import lowest_bit
+from gpubio.align.data.reads import LONGEST_READ
+from gpubio.align.reading.letters import between, word_at
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.file_types import BAM, CRAM, SAM, hint_on, what_it_looks_like

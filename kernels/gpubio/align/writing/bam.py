@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.align.records import SOFT_CLIP
+from gpubio.align.data.alignments import SOFT_CLIP
 from gpubio.align.writing.fields import NIBBLES, put_strand, put_text, spell
 from gpubio.align.writing.memory import WIDTH, address_of, boolean, fill, get32, i64, move_nibbles, put8, put16, put32
 from gpubio.align.writing.tags import put_tags

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.align.records import (
+from gpubio.align.data.alignments import (
     C_TO_T,
     DELETION,
     FIRST,

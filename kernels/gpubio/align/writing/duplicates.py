@@ -11,15 +11,13 @@ from pathlib import Path
 import numpy as np
 from isal import igzip
 
-from gpubio.align.genome import Genome
-from gpubio.align.records import DUPLICATE, SUPPLEMENTARY
+from gpubio.align.data.alignments import DUPLICATE, SUPPLEMENTARY
+from gpubio.align.data.genome import Genome
 from gpubio.align.writing import bam, bgzf
-from gpubio.align.writing.bisulfite import CALLS
-from gpubio.align.writing.buffers import frozen
-from gpubio.align.writing.calls import counts, left_to_mate, put_calls
-from gpubio.align.writing.fields import SLACK, put_text
+from gpubio.align.writing.fields import SLACK, frozen, put_text
 from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put16, put32
 from gpubio.align.writing.methylation import Methylation
+from gpubio.align.writing.methylation_calls import CALLS, counts, left_to_mate, put_calls
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.jobs.job import Job
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.genome import Genome
-from gpubio.align.reads import Reads
-from gpubio.align.records import Records
-from gpubio.align.writing import bam, bgzf, bisulfite, calls, duplicates, edits, header, sam
-from gpubio.align.writing.buffers import Names, frozen, padded, room
+from gpubio.align.data.alignments import Records
+from gpubio.align.data.genome import Genome
+from gpubio.align.data.reads import Reads
+from gpubio.align.writing import bam, bgzf, duplicates, edits, header, methylation_calls, sam
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
+from gpubio.align.writing.fields import Names, frozen, padded, room
 from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -68,8 +68,8 @@ class Encoder:
         edits.find_edits(room(scratch, "MD", md_bytes), details, rows, *bases, frozen(genome.ambiguous))
         if options.bisulfite:
             xm_bytes = int(details["length"].sum())
-            facing = scratch.array("writing facing", bisulfite.work_shape(reads.rows), np.uint64)
-            bisulfite.call_cytosines(room(scratch, "XM", xm_bytes), details, rows, *bases, facing)
+            facing = scratch.array("writing facing", methylation_calls.work_shape(reads.rows), np.uint64)
+            methylation_calls.call_cytosines(room(scratch, "XM", xm_bytes), details, rows, *bases, facing)
             most_bytes += xm_bytes
         if options.bismark_flags:
             use_bismark_flags(details, rows)
@@ -83,10 +83,12 @@ class Encoder:
         return details, most_bytes + md_bytes + sa_bytes
 
     def _calls(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
-        totals = np.zeros(len(bisulfite.CALLS), np.int64)
+        totals = np.zeros(len(methylation_calls.CALLS), np.int64)
         listed = self.listed_contexts
         out = scratch.array("writing calls", int(details["length"].sum()) if listed else 0, np.int64)
-        return totals, out[: calls.collect_calls(out, totals, listed, details, rows, frozen(self._genome.starts))]
+        return totals, out[
+            : methylation_calls.collect_calls(out, totals, listed, details, rows, frozen(self._genome.starts))
+        ]
 
     def _compressed(self, data: bytes | memoryview) -> bytes | memoryview:
         return data if self._level is None else bgzf.compress(data, self._level)

@@ -1,9 +1,12 @@
 """Writing one field of a record. Each function returns the address after it, and may spoil SLACK bytes from there."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gpubio.align.planes import lowest_bit
-from gpubio.align.records import SOFT_CLIP
+from gpubio.align.data.alignments import SOFT_CLIP
+from gpubio.align.data.genome import Genome
+from gpubio.align.data.planes import lowest_bit
 from gpubio.align.writing.memory import (
     WIDTH,
     address_of,
@@ -17,6 +20,7 @@ from gpubio.align.writing.memory import (
     translate,
 )
 from gpubio.runtime.compute.jit import exact_helper, inlined
+from gpubio.runtime.compute.scratch import Scratch
 
 SLACK = 2 * WIDTH
 LETTERS = 0
@@ -118,3 +122,32 @@ def put_cigar(at: int, cigar: int, operations: int, clip: int) -> int:
         at = put8(put_number(at, get32(cigar) >> 4), _OPERATIONS[clip if operation == SOFT_CLIP else operation])
         cigar += 4
     return at
+
+
+class Names(NamedTuple):
+    """Sequence i's is ``text[ends[i]:ends[i + 1]]``."""
+
+    text: np.ndarray
+    ends: np.ndarray
+    longest: int
+
+    @classmethod
+    def of(cls, genome: Genome) -> "Names":
+        names = [name.encode() for name in genome.names]
+        return cls(padded(b"".join(names)), np.cumsum([0, *map(len, names)], dtype=np.int64), max(map(len, names)))
+
+
+def room(scratch: Scratch, name: str, size: int) -> np.ndarray:
+    return scratch.array(f"writing {name}", size + SLACK)
+
+
+def padded(text: bytes) -> np.ndarray:
+    """A wide move may read past its end."""
+    return np.frombuffer(text + bytes(SLACK), np.uint8)[: len(text)]
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Numba would compile once for arrays that can be written and once for those that cannot."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

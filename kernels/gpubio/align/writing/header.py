@@ -2,7 +2,7 @@
 
 import struct
 
-from gpubio.align.genome import Genome
+from gpubio.align.data.genome import Genome
 from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import VERSION
 

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.genome import Genome
-from gpubio.align.writing import bgzf, cytosines
-from gpubio.align.writing.bisulfite import CALLS, CONTEXTS
-from gpubio.align.writing.buffers import Names, frozen
+from gpubio.align.data.genome import Genome
+from gpubio.align.writing import bgzf, cytosine_report
 from gpubio.align.writing.destination import Destination
-from gpubio.align.writing.fields import SLACK
+from gpubio.align.writing.fields import SLACK, Names, frozen
+from gpubio.align.writing.methylation_calls import CALLS, CONTEXTS
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.files import output
 from gpubio.runtime.jobs.job import Job
@@ -57,7 +56,7 @@ class Methylation:
     def write_table(self, job: Job, level: int) -> None:
         if not (table := self._table):
             return
-        form = cytosines.format_of(table.path, self._contexts)
+        form = cytosine_report.format_of(table.path, self._contexts)
         with job.stage("counting methylation"), output.blaming(table.path):
             self._file_away(table)
             for text in self._texts(job, form):
@@ -76,20 +75,22 @@ class Methylation:
                 with output.blaming(table.path), path.open("ab") as file:
                     file.write((part - firsts[region]).astype(np.uint32).data)
 
-    def _texts(self, job: Job, form: cytosines.Format) -> Iterator[memoryview]:
+    def _texts(self, job: Job, form: cytosine_report.Format) -> Iterator[memoryview]:
         genome = self._genome
         names = Names.of(self._genome)
         setting = form.layout, form.contexts == "all", frozen(genome.planes), frozen(genome.starts)
-        text = np.empty(TEXT_BYTES + names.longest + cytosines.LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
-        if form.layout in cytosines.HEADERS:
-            yield memoryview(cytosines.HEADERS[form.layout])
+        text = np.empty(TEXT_BYTES + names.longest + cytosine_report.LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
+        if form.layout in cytosine_report.HEADERS:
+            yield memoryview(cytosine_report.HEADERS[form.layout])
         # Bismark's reports also list the cytosines that no read covers.
-        regions = range(-(-genome.places // REGION_PLACES)) if form.layout == cytosines.REPORT else self._regions
+        regions = range(-(-genome.places // REGION_PLACES)) if form.layout == cytosine_report.REPORT else self._regions
         for done, region in enumerate(sorted(regions)):
             first = region * REGION_PLACES
             counts = self._counts(job, region)
             while len(counts):
-                places, size = cytosines.format_lines(text, TEXT_BYTES, counts, first, *setting, names.text, names.ends)
+                places, size = cytosine_report.format_lines(
+                    text, TEXT_BYTES, counts, first, *setting, names.text, names.ends
+                )
                 first = first + places
                 counts = counts[2 * places :]
                 job.report(done / len(regions))

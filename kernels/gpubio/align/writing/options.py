@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpubio.align.writing import cytosines
+from gpubio.align.writing import cytosine_report
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import AnyPath
@@ -45,7 +45,7 @@ class OutputOptions:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         if self.methylation is not None:
-            form = cytosines.format_of(self.methylation, self.methylation_contexts)
+            form = cytosine_report.format_of(self.methylation, self.methylation_contexts)
             object.__setattr__(self, "methylation_contexts", form.contexts)
         if not isinstance(self.command, str | None):
             raise InputError(f"command is {quoted(self.command)}; give text.")

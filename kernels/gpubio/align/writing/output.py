@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gpubio.align.genome import Genome
-from gpubio.align.reads import Reads
-from gpubio.align.records import Records
+from gpubio.align.data.alignments import Records
+from gpubio.align.data.genome import Genome
+from gpubio.align.data.reads import Reads
 from gpubio.align.writing import duplicates, samtools
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.encoder import Encoded, Encoder

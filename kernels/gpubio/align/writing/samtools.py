@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpubio.align.reads import LONGEST_READ
+from gpubio.align.data.reads import LONGEST_READ
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.jobs.job import Job

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio.align.records import C_TO_T, UNMAPPED
+from gpubio.align.data.alignments import C_TO_T, UNMAPPED
 from gpubio.align.writing.details import shows_c_to_t
 from gpubio.align.writing.fields import put_cigar, put_number, put_text
 from gpubio.align.writing.memory import i64, packed, put8, put16, put32, put64

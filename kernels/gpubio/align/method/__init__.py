@@ -1,0 +1,1 @@
+"""The steps of alignment, written once for the CPU and the GPU."""

@@ -1,0 +1,51 @@
+"""Building a reference's seed tables, in chunks of slots that fit the device."""
+
+import itertools
+import math
+
+import numpy as np
+
+from gpubio.align import backend
+from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, Table, empty_heads
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
+
+BYTES_TO_SORT_AN_ENTRY = {"cpu": 32, "gpu": 96}
+MOST_ENTRIES_IN_A_CHUNK = 2**29
+
+
+def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
+    places = 64 * len(planes)
+    bits = seeding.bits(places)
+    fitting = job.device.free_memory() // (2 * BYTES_TO_SORT_AN_ENTRY[job.device.kind])
+    chunks = min(
+        2**bits, math.ceil((seeding.expected_entries(places) + 1) / max(1, min(fitting, MOST_ENTRIES_IN_A_CHUNK)))
+    )
+    # A chunk is of whole blocks, unless there is only one.
+    grain = 2**BLOCK_BITS if bits > BLOCK_BITS else 1
+    slots = sorted({2**bits // grain * chunk // chunks * grain for chunk in range(chunks + 1)})
+    # Memory that is never touched costs nothing, so J starts with room to spare.
+    bases, heads = empty_heads(bits)
+    used = 0
+    entries = np.empty(seeding.expected_entries(places) * 9 // 8, np.uint64)
+    for first, last in itertools.pairwise(slots):
+        starts, part = backend.sorted_chunk(job, planes, seeding, bits, first, last)
+        starts += used
+        if grain > 1:
+            bases[first // grain : last // grain] = job.download(starts[::grain])
+            starts = (starts.reshape(-1, grain) - starts[::grain, None]).reshape(-1)
+        job.download_into(starts.astype(np.uint32), heads[first:last])
+        if used + len(part) > len(entries):
+            earlier = entries
+            entries = np.empty((used + len(part)) * slots[-1] // last * 9 // 8, np.uint64)
+            job.threads.copy(earlier[:used], entries[:used])
+        job.download_into(part, entries[used : used + len(part)])
+        used += len(part)
+        del starts, part
+        job.report(last / slots[-1])
+    bases[-1] = used if len(bases) > 1 else 0
+    heads[-1] = used - bases[-1]
+    table = Table(seeding, bits, bases, heads, entries[:used])
+    for array in table.arrays.values():
+        array.flags.writeable = False  # as when mapped from a file, or Numba would compile each kernel twice
+    return table

@@ -1,0 +1,131 @@
+"""The best alignment of two sequences, by filling the whole matrix (Gotoh 1982)."""
+
+import html
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubio.align.data.planes import N
+from gpubio.align.data.scoring import Costs, Scores, base_scores
+from gpubio.align.data.seed_tables import conversion_of
+from gpubio.runtime.errors import InputError, quoted
+
+MOST_CELLS = 25_000_000
+NEVER = -(2**29)
+_CODES = np.array(["ACGT".find(chr(byte).upper().replace("U", "T")) % (N + 1) for byte in range(128)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    score: int
+    position: int
+    """In the reference, from 1; 0 if nothing aligns."""
+    cigar: str
+    """With = and X."""
+    matrix: np.ndarray
+    """The best score of a path to each cell: a row for each base of the read and a column for each of the reference,
+    after a first for none. A path that skips the read's start pays for that clip."""
+    path: np.ndarray
+    """The row and column of each cell that the alignment passes through."""
+    text: str
+    """Three lines: the reference, the matches and the read."""
+
+    def __repr__(self) -> str:
+        return f"Score {self.score} at position {self.position}: {self.cigar}\n{self.text}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def pairwise(
+    read: str, reference: str, *, scores: Scores = "bwa", end_to_end: bool = False, conversion: str | None = None
+) -> Alignment:
+    """Align a read to the forward strand of a reference, exactly, with the scores and the ties of ``map_reads``.
+
+    For a bisulfite read, ``conversion`` is Bismark's XG: "CT" or "GA".
+    """
+    costs = Costs.of(scores, end_to_end)
+    ours = _codes("read", read)
+    theirs = _codes("reference", reference)
+    if len(ours) * len(theirs) > MOST_CELLS:
+        raise InputError(
+            f"That is {len(ours) * len(theirs):,} cells, and the most is {MOST_CELLS:,}. Give a reference of up to "
+            f"{MOST_CELLS // len(ours):,} bases, or use map_reads."
+        )
+    worth = base_scores(costs)[conversion_of(conversion)].astype(np.int32)[ours][:, theirs]
+    clips = np.append(0, costs.clip_open + costs.clip_extend * np.arange(1, len(ours) + 1))
+    best, aligned = _fill(worth, clips, costs)
+    ends = aligned[1:].max(1) - clips[-2::-1]
+    row = int(len(ends) - np.argmax(ends[::-1]) if costs.end_to_end else np.argmax(ends) + 1)
+    last = row
+    column = int(np.argmax(aligned[row]))
+    steps = []
+    path = []
+    while True:
+        steps.append("=" if worth[row - 1, column - 1] > 0 else "X")
+        path.append((row, column))
+        row = row - 1
+        column = column - 1
+        if best[row, column] <= -clips[row]:
+            break
+        while best[row, column] != aligned[row, column]:
+            for step in _gap(best, row, column, costs):
+                steps.append(step)
+                path.append((row, column))
+                row = row - (step == "I")
+                column = column - (step == "D")
+    left_out = "I" if costs.end_to_end else "S"
+    operations = left_out * row + "".join(steps[::-1]) + left_out * (len(ours) - last)
+    cigar = "".join(f"{len(list(run))}{kind}" for kind, run in itertools.groupby(operations))
+    matrix = np.maximum(best, -clips[:, None].astype(np.int32))
+    score = int(ends[last - 1]) + cigar.count("S") * costs.clip_open
+    if score <= 0 and not costs.end_to_end:
+        return Alignment(0, 0, "*", matrix, np.empty((0, 2), int), "")
+    return Alignment(
+        score, column + 1, cigar, matrix, np.array(path[::-1]), _text(read, reference[column:], operations)
+    )
+
+
+def _codes(name: str, letters: object) -> np.ndarray:
+    if not isinstance(letters, str) or not letters.isascii() or not letters.isalpha():
+        raise InputError(f"The {name} is {quoted(letters)}; give a string of bases, without blanks or gaps.")
+    return _CODES[np.frombuffer(letters.encode(), np.uint8)]
+
+
+def _fill(worth: np.ndarray, clips: np.ndarray, costs: Costs) -> tuple[np.ndarray, np.ndarray]:
+    """Paths that end in anything, and those that end in a pair of bases."""
+    best, aligned = np.full((2, len(worth) + 1, worth.shape[1] + 1), NEVER, np.int32)
+    inserted = best[0]
+    slope = costs.gap_extend * np.arange(best.shape[1])
+    for row in range(1, len(best)):
+        aligned[row, 1:] = np.maximum(best[row - 1, :-1], -clips[row - 1]) + worth[row - 1]
+        inserted = np.maximum(inserted, best[row - 1] - costs.gap_open) - costs.gap_extend
+        undeleted = np.maximum(aligned[row], inserted)
+        best[row] = np.maximum(undeleted, np.maximum.accumulate(undeleted + slope) - slope - costs.gap_open)
+    return best, aligned
+
+
+def _gap(best: np.ndarray, row: int, column: int, costs: Costs) -> str:
+    """The shortest that leads to this cell."""
+    for kind, before in (("D", best[row, :column]), ("I", best[:row, column])):
+        lengths = np.arange(1, len(before) + 1)
+        if (fits := before[::-1] - costs.gap_open - costs.gap_extend * lengths == best[row, column]).any():
+            return kind * int(lengths[fits][0])
+    raise AssertionError("no move leads here")
+
+
+def _text(read: str, reference: str, operations: str) -> str:
+    ours = iter(read)
+    theirs = iter(reference)
+    columns = [
+        (" ", " ", next(ours).lower())
+        if kind == "S"
+        else (
+            "-" if kind == "I" else next(theirs).upper(),
+            "|" if kind == "=" else " ",
+            "-" if kind == "D" else next(ours).upper(),
+        )
+        for kind in operations
+    ]
+    return "\n".join("".join(line) for line in zip(*columns, strict=True))

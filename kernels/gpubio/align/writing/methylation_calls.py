@@ -1,0 +1,180 @@
+"""Bismark's XM tag: a letter for each cytosine that a read covers, which gives its context and whether it stayed."""
+
+import numpy as np
+
+from gpubio.align.data.alignments import C_TO_T, DELETION, INSERTION, MATCH, SECOND, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
+from gpubio.align.writing.memory import WIDTH, address_of, fill, get8, get32, i64, other_than, packed, put8, put64
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+
+CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
+CALLS = "zxhuZXHU"
+"""By context, and in capitals if methylated."""
+NO_CALL = ord(".")
+
+_FLANK = 2
+_LOWER_CASE_CALLS = packed(CALLS[:4])
+_CASE_BIT = 5
+
+
+def work_shape(rows_per_read: int) -> tuple[int, int]:
+    return rows_per_read + 3, PLANES
+
+
+@exact_helper
+def _lay(facing: np.ndarray, offset: int, planes: np.ndarray, place: int, count: int) -> None:
+    while count:
+        step = min(count, 64 - (offset & 63))
+        low, high, unknown = window(planes, place)
+        kept = first_bits(step)
+        shift = np.uint64(offset & 63)
+        facing[offset >> 6, LOW] |= (low & kept) << shift
+        facing[offset >> 6, HIGH] |= (high & kept) << shift
+        facing[offset >> 6, UNKNOWN] |= (unknown & kept) << shift
+        offset = offset + step
+        place = place + step
+        count = count - step
+
+
+@kernel
+def call_cytosines(
+    out: np.ndarray,
+    details: np.ndarray,
+    rows: np.ndarray,
+    read_planes: np.ndarray,
+    rows_per_read: int,
+    planes: np.ndarray,
+    starts: np.ndarray,
+    facing: np.ndarray,
+) -> None:
+    """``facing`` is room for the reference base that faces each aligned base of a read, between two flanks."""
+    at = address_of(out)
+    for row in range(len(rows)):
+        record = rows[row]
+        detail = details[row]
+        if record["flag"] & UNMAPPED:
+            continue
+        for word in range(len(facing)):
+            facing[word, LOW] = facing[word, HIGH] = facing[word, UNKNOWN] = 0
+        place = starts[record["sequence"]] + record["position"]
+        flank = i64(_FLANK)
+        _lay(facing, flank - _FLANK, planes, place - _FLANK, flank)
+        aligned = clipped = 0
+        for index in range(detail["operations"]):
+            item = get32(detail["cigar"] + 4 * index)
+            operation = item & 15
+            count = item >> 4
+            if operation == DELETION:
+                place += count
+            elif operation == MATCH:
+                _lay(facing, _FLANK + aligned, planes, place, count)
+                aligned = aligned + count
+                place = place + count
+            elif operation == INSERTION:
+                for offset in range(_FLANK + aligned, _FLANK + aligned + count):
+                    facing[offset >> 6, UNKNOWN] |= np.uint64(1 << (offset & 63))
+                aligned += count
+            elif index == 0:
+                clipped = count
+        _lay(facing, _FLANK + aligned, planes, place, flank)
+
+        for done in range(0, detail["length"], WIDTH):
+            fill(at + done, NO_CALL)
+        # Complementing a base inverts both its planes, so the bottom strand needs no rules of its own.
+        ahead, flip = (1, np.uint64(0)) if record["conversion"] == C_TO_T else (-1, ~np.uint64(0))
+        read = 64 * rows_per_read * (2 * record["read"] + i64(detail["strand"])) + clipped
+        for done in range(0, aligned, 64):
+            low, high, unknown = window(facing, _FLANK + done)
+            read_low, read_high, read_unknown = window(read_planes, read + done)
+            cytosines = (low ^ flip) & ~(high ^ flip) & ~unknown
+            called = i64(cytosines & (read_low ^ flip) & ~read_unknown & first_bits(aligned - done))
+            methylated = i64(~(read_high ^ flip))
+            low, high, next_unknown = window(facing, _FLANK + done + ahead)
+            cpg = (high ^ flip) & ~(low ^ flip) & ~next_unknown
+            low, high, unknown = window(facing, _FLANK + done + 2 * ahead)
+            unknown = ~cpg & (next_unknown | unknown)
+            chg = ~cpg & ~unknown & (high ^ flip) & ~(low ^ flip)
+            ones = i64(chg | unknown)
+            twos = i64(~cpg & ~chg)
+            while called:
+                bit = lowest_bit(np.uint64(called))
+                called &= called - 1
+                letter = _LOWER_CASE_CALLS >> 8 * (ones >> bit & 1 | (twos >> bit & 1) << 1)
+                put8(at + clipped - detail["skipped"] + done + bit, letter ^ (methylated >> bit & 1) << _CASE_BIT)
+        detail["xm"] = at
+        at += detail["length"]
+
+
+LOWEST_MAPQ = 10
+
+_KINDS = np.array([max(0, CALLS.find(chr(code))) for code in range(256)], np.uint8)
+_CONTEXTS = len(CONTEXTS)
+
+
+@inlined
+def counts(record: np.void) -> bool:
+    return not record["flag"] & (UNMAPPED | SUPPLEMENTARY) and record["mapq"] >= LOWEST_MAPQ
+
+
+@exact_helper
+def left_to_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
+    """Where mates overlap the first one speaks, as in Bismark. Both ends are counted from the record's position."""
+    record = rows[row]
+    mate = rows[max(0, rows[row]["mate"])]
+    is_same_strand = mate["sequence"] == record["sequence"] and mate["conversion"] == record["conversion"]
+    if record["flag"] & SECOND and is_same_strand and counts(mate):
+        start = mate["position"] - record["position"]
+        return start, start + mate["span"]
+    return 0, 0
+
+
+@exact_helper
+def put_calls(
+    at: int, totals: np.ndarray, listed: int, xm: int, cigar: int, operations: int, start: int, skipped: tuple[int, int]
+) -> int:
+    """Add one record's letters to ``totals``, which is in the order of CALLS, and write its calls in the first
+    ``listed`` of the CONTEXTS."""
+    along = 0
+    end = cigar + 4 * operations
+    while cigar < end:
+        operation = get32(cigar) & 15
+        count = get32(cigar) >> 4
+        cigar += 4
+        if operation == DELETION:
+            along += count
+        elif operation == INSERTION or operation == SOFT_CLIP:  # noqa: SIM109
+            xm += count
+        else:
+            while count:
+                step = min(count, WIDTH)
+                called = other_than(xm, NO_CALL) & (1 << step) - 1
+                while called:
+                    bit = lowest_bit(np.uint64(called))
+                    called &= called - 1
+                    if not skipped[0] <= along + bit < skipped[1]:
+                        kind = _KINDS[np.uint64(get8(xm + bit))]
+                        totals[kind] += 1
+                        if kind % _CONTEXTS < listed:
+                            at = put64(at, 2 * (start + along + bit) + (kind >= _CONTEXTS))
+                xm = xm + step
+                along = along + step
+                count = count - step
+    return at
+
+
+@kernel
+def collect_calls(
+    out: np.ndarray, totals: np.ndarray, listed: int, details: np.ndarray, rows: np.ndarray, starts: np.ndarray
+) -> int:
+    """Returns how many it wrote."""
+    at = address_of(out)
+    for row in range(len(rows)):
+        record = rows[row]
+        detail = details[row]
+        if counts(record):
+            start = starts[record["sequence"]] + record["position"]
+            operations = i64(detail["operations"])
+            at = put_calls(
+                at, totals, listed, detail["xm"], detail["cigar"], operations, start, left_to_mate(rows, row)
+            )
+    return (at - address_of(out)) >> 3
