@@ -25,7 +25,7 @@ class CutOptions(options.Options):
 class Thresholds(options.Options):
     E: float = options.number(10.0, 0, help="An E-value.", flags=("-E",))
     T: float | None = options.number(None, 0, help="A score.")
-    names: tuple[str, ...] = options.option((), "Some names.", from_text=lambda text: tuple(text.split(",")))
+    names: tuple[str, ...] = options.option((), "Some names.", from_text=tuple, is_repeatable=True)
 
 
 @keywords
@@ -73,7 +73,7 @@ def test_options_are_flags_of_a_command():
 
     run = CliRunner().invoke
     run(app, ["t"], catch_exceptions=False)
-    flags = "t --deep-split 3 --height auto --no-trim -E 0.1 --T 5 --names a,b --scheduler there --no-progress"
+    flags = "t --deep-split 3 --height auto --no-trim -E 0.1 --T 5 --names a --names b --scheduler there --no-progress"
     run(app, flags.split(), catch_exceptions=False)
     assert calls == [
         ("t", CutOptions(), Thresholds(), JobOptions()),

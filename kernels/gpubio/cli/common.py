@@ -47,7 +47,7 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
 
     def command(**given: Any) -> None:
         for name, each in offered.items():
-            if given[name] is None:
+            if given[name] is None or given[name] == []:
                 del given[name]
             elif each.from_text is not None:
                 given[name] = each.from_text(given[name])
@@ -77,11 +77,13 @@ def _flag(field: dataclasses.Field[Any], offered: Mapping[str, options.Option]) 
         show_default=str(own.default) if has_plain_default else True,
     )
     annotation: Any = Annotated[kind | None, about]
-    default = None if kind is str else own.default
+    default = None if kind is str or own.is_repeatable else own.default
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _type_of(field: dataclasses.Field[Any], own: options.Option) -> type:
+def _type_of(field: dataclasses.Field[Any], own: options.Option) -> Any:
+    if own.is_repeatable:
+        return list[str]
     if own.from_text is not None:
         return str
     if isinstance(own.default, bool):

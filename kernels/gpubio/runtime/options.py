@@ -33,8 +33,10 @@ class Option:
     flags: tuple[str, ...] = ()
     """The command's spellings, where they do not follow from the name."""
     metavar: str | None = None
-    from_text: Callable[[str], Any] | None = None
+    from_text: Callable[[Any], Any] | None = None
     """Turns what was typed after a flag into a value, where that is not simply a number or a word."""
+    is_repeatable: bool = False
+    """Whether the flag may be given several times. ``from_text`` then gets a list."""
     is_on_command: bool = True
 
 

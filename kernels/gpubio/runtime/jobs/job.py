@@ -104,7 +104,7 @@ class Job:
             yield
 
     def announce(self, name: str, fraction: float = 0.0) -> None:
-        self._reporter.begin(self._label + name, fraction)
+        self._reporter.begin(self._label + name, self._on_bar(fraction))
 
     @contextlib.contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -126,11 +126,13 @@ class Job:
 
     def report(self, fraction: float | None = None) -> None:
         """Update the display. Raises ``Cancelled`` if the user asked to stop."""
+        self._reporter.report(self._on_bar(fraction))
+
+    def _on_bar(self, fraction: float | None) -> float | None:
         if fraction is None or self._span is None:
-            self._reporter.report(None)
-        else:
-            start, end = self._span
-            self._reporter.report(start + fraction * (end - start))
+            return None
+        start, end = self._span
+        return start + fraction * (end - start)
 
     def fraction_held(self) -> contextlib.AbstractContextManager[None]:
         """For a step within a stage, whose own reports must not move the stage's bar."""

@@ -61,7 +61,7 @@ class Reporter:
         if self._bar is not None:
             self._bar.close()
 
-    def begin(self, stage: str, fraction: float = 0.0) -> None:
+    def begin(self, stage: str, fraction: float | None = 0.0) -> None:
         self._stage = stage
         self.report(fraction)
 
