@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.timing import measure, run_cases
 from gpubio import pbn
 from gpubio.bench.pbn import Baseline, dynamics_of
-from gpubio.pbn.compiler import compile_model
-from gpubio.pbn.sampler import Sampler, SetName
+from gpubio.pbn.method.compiler import compile_model
+from gpubio.pbn.method.sampler import Sampler, SetName
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.job import Job
 

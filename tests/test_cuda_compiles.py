@@ -9,8 +9,8 @@ import pytest
 import gpubio
 from gpubio import pbn
 from gpubio.bench.pbn import dynamics_of
-from gpubio.pbn.compiler import compile_model
 from gpubio.pbn.gpu import simulate
+from gpubio.pbn.method.compiler import compile_model
 from gpubio.runtime.compute.cuda_kernels import COMPILE_OPTIONS, full_source
 
 PACKAGE = Path(gpubio.__file__).parent

@@ -11,7 +11,7 @@ from gpubio.align.method.aligner import Worker
 from gpubio.cell.method.runner import Runner
 from gpubio.epistasis.method.exhaustive_search import Contest
 from gpubio.hmmsearch.cascade import Cascade
-from gpubio.pbn.sampler import Sampler
+from gpubio.pbn.method.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
 from gpubio.runtime.jobs.executor import Executor
 from tests.cluster.jobs import JOBS, binding, expected, sequencing_run, study, watching

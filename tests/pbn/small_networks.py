@@ -3,9 +3,9 @@
 import pandas as pd
 from hypothesis import strategies as st
 
-from gpubio.pbn.circuit import FALSE, TRUE, Circuit
-from gpubio.pbn.dynamics import NOISES, UPDATES, Dynamics
-from gpubio.pbn.model import Model, Predictor
+from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
+from gpubio.pbn.data.dynamics import NOISES, UPDATES, Dynamics
+from gpubio.pbn.data.network import Model, Predictor
 from gpubio.pbn.reading import read_model
 
 USUAL = {"update": "sync", "noise": "exclusive", "perturbation": 0, "clamp": {}, "non_perturbed": (), "start": None}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from gpubio.pbn import attractor_sampling, attractor_search
+from gpubio.pbn.method import attractor_sampling, attractor_search
 from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins
 from tests.pbn.small_networks import dynamics_of, expected, random_dynamics, rules

@@ -10,9 +10,9 @@ import pytest
 
 from gpubio import InputError, pbn
 from gpubio.pbn import sizing
-from gpubio.pbn.meter import Meter
-from gpubio.pbn.screens import variants_of
-from gpubio.pbn.study import studying
+from gpubio.pbn.api.analysis import studying
+from gpubio.pbn.api.screens import variants_of
+from gpubio.pbn.method.sampler import Meter
 from tests.pbn.test_steady import LATCH
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 
 from gpubio import Cancelled, InputError, pbn
-from gpubio.pbn import exact, transitions
-from gpubio.pbn.state_space import StateSpace
+from gpubio.pbn.method import exact, transitions
+from gpubio.pbn.method.state_space import StateSpace
 from gpubio.runtime.compute import host
 from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins

@@ -3,8 +3,7 @@ import itertools
 import pytest
 
 from gpubio import InputError
-from gpubio.pbn.examples import example
-from gpubio.pbn.random_networks import random_network
+from gpubio.pbn.examples.networks import example, random_network
 from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values, step
 

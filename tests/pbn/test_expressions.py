@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.pbn.circuit import Circuit
-from gpubio.pbn.expressions import parse
+from gpubio.pbn.data.circuit import Circuit
+from gpubio.pbn.reading.expressions import parse
 
 STATES = list(itertools.product([False, True], repeat=3))
 

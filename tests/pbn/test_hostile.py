@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 import gpubio
 from gpubio import InputError, pbn
 from gpubio.bench.pbn import dynamics_of
-from gpubio.pbn.compiler import compile_model
+from gpubio.pbn.api.analysis import studying
 from gpubio.pbn.gpu.generator import generate
-from gpubio.pbn.reading import bnet, draft, mathml, source
-from gpubio.pbn.study import studying
+from gpubio.pbn.method.compiler import compile_model
+from gpubio.pbn.reading import bnet, builder, source
+from gpubio.pbn.reading import sbml as mathml
 from gpubio.runtime.files import names
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.pbn.rule_values import rule_values
@@ -81,7 +82,7 @@ def test_damaged_queries_and_clamps(query, clamps):
     ("module", "limit", "message"),
     [
         (bnet, "MOST_RULES", "over 2 rules"),
-        (draft, "MOST_GATES", "over 2 gates"),
+        (builder, "MOST_GATES", "over 2 gates"),
         (source, "MOST_BYTES", "at most 1 MB"),
     ],
 )

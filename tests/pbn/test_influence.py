@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.pbn import exact
-from gpubio.pbn.circuit import FALSE, TRUE, Circuit
-from gpubio.pbn.edits import flip_table_bit, shift_probability
-from gpubio.pbn.influence_terms import influence_terms, uniform_probabilities
+from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
+from gpubio.pbn.method import exact
+from gpubio.pbn.method.influences import influence_terms, uniform_probabilities
+from gpubio.pbn.method.rule_changes import flip_table_bit, shift_probability
 from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins
 from tests.pbn.small_networks import dynamics_of, expected, models, random_dynamics, rules

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from gpubio import InputError
-from gpubio.pbn.circuit import FALSE, TRUE
+from gpubio.pbn.data.circuit import FALSE, TRUE
 from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values, step
 

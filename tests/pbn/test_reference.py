@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gpubio import pbn
-from gpubio.pbn import two_state
+from gpubio.pbn.method import two_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 

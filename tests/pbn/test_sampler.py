@@ -9,7 +9,7 @@ from scipy import stats
 
 from gpubio import pbn
 from gpubio.bench.pbn import Baseline
-from gpubio.pbn import sampler
+from gpubio.pbn.method import sampler
 from gpubio.runtime.jobs import scheduler
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::gpubio.DataWarning")]

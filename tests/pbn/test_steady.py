@@ -6,7 +6,8 @@ import pytest
 
 import gpubio
 from gpubio import DataWarning, InputError, pbn
-from gpubio.pbn import study, two_state
+from gpubio.pbn.api import analysis
+from gpubio.pbn.method import two_state
 from tests.pbn.test_sampler import assert_holds
 
 # Leaving either state takes three flips at once.
@@ -41,7 +42,7 @@ PADDING = "".join(f"m{i}, n0\n" for i in range(20))  # too many nodes to solve
 
 @pytest.fixture
 def giving_up_early(monkeypatch):
-    monkeypatch.setattr(study, "MOST_WARM_UPS", 16)
+    monkeypatch.setattr(analysis, "MOST_WARM_UPS", 16)
 
 
 @pytest.mark.usefixtures("giving_up_early")

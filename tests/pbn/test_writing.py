@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.pbn.random_networks import random_network
+from gpubio.pbn.examples.networks import random_network
 from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values
 

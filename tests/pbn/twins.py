@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from gpubio.pbn.circuit import VARIABLE
+from gpubio.pbn.data.circuit import VARIABLE
 
 
 def all_states(nodes):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, pbn
-from gpubio.pbn import links
+from gpubio.pbn.method import influences
 from gpubio_widgets import PbnApp
 from gpubio_widgets.apps.pbn import wiring
 from gpubio_widgets.shell.downloads import file_of
@@ -124,6 +124,6 @@ async def test_bad_input_is_explained():
 
 def test_links_have_the_sign_of_their_effect():
     model = pbn.read_model("a, b & !c\nb, (a & !c) | (!a & c)\nc, (a & b) | (!a & b & c) | (a & c)\n")
-    signs = {model.nodes[a] + model.nodes[b]: sign for a, b, sign in links.signed_links(model)}
-    expected = {"ca": links.INHIBITS, "ab": links.EITHER, "cb": links.EITHER}
-    assert signs == dict.fromkeys(["ba", "ac", "bc", "cc"], links.ACTIVATES) | expected
+    signs = {model.nodes[a] + model.nodes[b]: sign for a, b, sign in influences.signed_links(model)}
+    expected = {"ca": influences.INHIBITS, "ab": influences.EITHER, "cb": influences.EITHER}
+    assert signs == dict.fromkeys(["ba", "ac", "bc", "cc"], influences.ACTIVATES) | expected

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, pbn
-from gpubio.pbn.screens import variants_of
-from gpubio.pbn.study import studying
+from gpubio.pbn.api.analysis import studying
+from gpubio.pbn.api.screens import variants_of
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress, Update
 from gpubio_widgets.apps.pbn import wiring

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from gpubio.pbn import Model
-from gpubio.pbn.links import signed_links
+from gpubio.pbn.method.influences import signed_links
 
 MOST_NODES = 80
 MOST_NODES_IN_A_RING = 12

@@ -9,7 +9,7 @@ import pandas as pd
 from bokeh.models import HoverTool
 from bokeh.palettes import Viridis256
 
-from gpubio.pbn.links import ACTIVATES, EITHER, INHIBITS
+from gpubio.pbn.method.influences import ACTIVATES, EITHER, INHIBITS
 from gpubio_widgets.apps.pbn.wiring import MOST_NODES_IN_A_RING, WIDTH, Diagram
 from gpubio_widgets.shell import theme
 from gpubio_widgets.shell.panes import shapes, styled_by, tappable

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.pbn import two_state
-from gpubio.pbn.dynamics import Dynamics
-from gpubio.pbn.model import Model
+from gpubio.pbn.data.dynamics import Dynamics
+from gpubio.pbn.data.network import Model
+from gpubio.pbn.method import two_state
 from gpubio.runtime.compute.jit import kernel
 
 STEPS_AT_ONCE = 100_000

@@ -1,12 +1,11 @@
-from .courses import time_course
-from .examples import example
-from .model import Model
-from .random_networks import random_network
+from .api.screens import screen
+from .api.steady_states import steady_state
+from .api.structure import attractors, influence, sensitivity
+from .api.time_courses import time_course
+from .data.network import Model
+from .examples.networks import example, random_network
 from .reading import read_model
 from .result import Result
-from .screens import screen
-from .steady import steady_state
-from .structure import attractors, influence, sensitivity
 
 __all__ = [
     "Model",

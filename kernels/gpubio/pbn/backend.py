@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gpubio.pbn.arrays import Chains, Program
+from gpubio.pbn.data.arrays import Chains, Program
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
@@ -22,6 +22,6 @@ def kernels(job: Job) -> Kernels:
         from gpubio.pbn import gpu
 
         return gpu
-    from gpubio.pbn import cpu
+    from gpubio.pbn.cpu import simulate
 
-    return cpu
+    return simulate

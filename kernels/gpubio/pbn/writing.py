@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpubio.pbn.circuit import FALSE, TRUE, VARIABLE, Circuit
-from gpubio.pbn.dynamics import USUAL_PERTURBATION
-from gpubio.pbn.expressions import is_plain_name
-from gpubio.pbn.model import Model, Predictor
-from gpubio.pbn.reading.draft import FIXED_MARK, INPUT_MARK, START_MARK
+from gpubio.pbn.data.circuit import FALSE, TRUE, VARIABLE, Circuit
+from gpubio.pbn.data.dynamics import USUAL_PERTURBATION
+from gpubio.pbn.data.network import Model, Predictor
+from gpubio.pbn.reading.builder import FIXED_MARK, INPUT_MARK, START_MARK
+from gpubio.pbn.reading.expressions import is_plain_name
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 

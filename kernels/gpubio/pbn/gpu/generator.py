@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpubio.pbn.arrays import COIN, NONE, Program
+from gpubio.pbn.data.arrays import COIN, NONE, Program
 
 MOST_IN_ONE_PIECE = 2000  # gates and nodes
 MOST_COINS_IN_ONE_PIECE = 48

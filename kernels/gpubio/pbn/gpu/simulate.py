@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubio.pbn.arrays import TILE, Chains, Program
 from gpubio.pbn.backend import Advance
+from gpubio.pbn.data.arrays import TILE, Chains, Program
 from gpubio.pbn.gpu import generator
 from gpubio.runtime.compute.cuda_kernels import CudaFile
 from gpubio.runtime.compute.devices import DeviceArray

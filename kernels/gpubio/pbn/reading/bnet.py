@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpubio.pbn.expressions import PLAIN_NAME, QUOTED_NAME, is_plain_name, unquoted
-from gpubio.pbn.model import Model, Predictor
-from gpubio.pbn.reading.draft import Draft, declared_input, probability, summing_to_one
+from gpubio.pbn.data.network import Model, Predictor
+from gpubio.pbn.reading.builder import Draft, declared_input, probability, summing_to_one
+from gpubio.pbn.reading.expressions import PLAIN_NAME, QUOTED_NAME, is_plain_name, unquoted
 from gpubio.runtime.errors import InputError, quoted
 
 MOST_RULES = 500_000

@@ -5,9 +5,8 @@ import hashlib
 import os
 import re
 
-from gpubio.pbn.model import Model
-from gpubio.pbn.reading.assa_named import read_assa_named
-from gpubio.pbn.reading.assa_table import read_assa_table
+from gpubio.pbn.data.network import Model
+from gpubio.pbn.reading.assa import read_assa_named, read_assa_table
 from gpubio.pbn.reading.bnet import read_bnet
 from gpubio.pbn.reading.sbml import read_sbml
 from gpubio.runtime.errors import InputError, byte_size, quoted

@@ -1,0 +1,1 @@
+"""Published networks, random networks, and a tiny run that compiles the kernels."""

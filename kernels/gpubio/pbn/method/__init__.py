@@ -1,0 +1,1 @@
+"""The steps of the analyses. They run on any device, through ``backend``."""
