@@ -65,6 +65,20 @@ def test_a_change_in_any_file_that_a_kernel_inlines_invalidates_its_cache(tmp_pa
         assert answer_and_cache_hits() == expected
 
 
+def test_the_cache_of_a_release_whose_classes_lay_elsewhere_is_replaced(tmp_path):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    script = tmp_path / "script.py"
+    for home in ("earlier", "later"):
+        module = tmp_path / f"{home}.py"
+        module.write_text("import collections\nPair = collections.namedtuple('Pair', 'a b')\n")
+        script.write_text(
+            f"from {home} import Pair\nfrom {jit.__name__} import kernel\n"
+            "@kernel\ndef total(pair):\n    return pair.a + pair.b\nprint(total(Pair(1, 2)))\n"
+        )
+        assert subprocess.check_output([sys.executable, "-B", script], env=environment, text=True) == "3\n"
+        module.unlink()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
 @pytest.mark.parametrize("cache", ["has no folder", "is full"])
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(tmp_path, cache):

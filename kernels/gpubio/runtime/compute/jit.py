@@ -12,6 +12,7 @@ import contextlib
 import functools
 import glob
 import hashlib
+import pickle
 import re
 import secrets
 from collections.abc import Callable
@@ -79,10 +80,19 @@ def _compile(function: Function, **options: object) -> Function:
     cache._cache_file._source_stamp = _checksum_of_sources(Path(function.__code__.co_filename))
     # A full disk or another user's cache file costs a compilation, and must not cost the run.
     cache._guard_against_spurious_io_errors = functools.partial(contextlib.suppress, OSError)
+    cache._cache_file._load_index = functools.partial(_index_or_nothing, cache._cache_file._load_index)
     if _LOADS_WITHOUT_COMPILER:
         cache._cache_file.save = functools.partial(_save_under_new_name, cache._cache_file)
         cache.load_overload = functools.partial(_load_cached, cache)
     return compiled
+
+
+def _index_or_nothing(load_index: Callable[[], dict[Any, str]]) -> dict[Any, str]:
+    """The index that an earlier release left may name a class that has moved, and a crash may have cut it short."""
+    try:
+        return load_index()
+    except (ImportError, AttributeError, EOFError, pickle.UnpicklingError):
+        return {}
 
 
 def _save_under_new_name(files: Any, key: Any, code: Any) -> None:
