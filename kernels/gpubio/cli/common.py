@@ -65,11 +65,14 @@ def _flag(field: dataclasses.Field[Any], offered: Mapping[str, options.Option]) 
     own = offered[field.name]
 
     def as_flag(name: re.Match[str]) -> str:
-        return (*offered[name[1]].flags, "--" + name[1].replace("_", "-"))[0] if name[1] in offered else name[1]
+        if name[1] not in offered:
+            return name[1]
+        spellings = offered[name[1]].flags or ("--" + name[1].replace("_", "-"),)
+        return spellings[0].partition("/")[0]
 
     kind = _type_of(field, own)
     flags = own.flags or (() if kind is bool else ("--" + field.name.replace("_", "-"),))
-    has_plain_default = kind is str and isinstance(own.default, str | int | float) and own.default != ""
+    has_plain_default = kind is str and type(own.default) in (str, int, float) and own.default != ""
     about = Option(
         *flags,
         help=re.sub(r"``(\w+)``", as_flag, own.help).replace('"', ""),
@@ -89,7 +92,7 @@ def _type_of(field: dataclasses.Field[Any], own: options.Option) -> Any:
     if isinstance(own.default, bool):
         return bool
     kinds = set(typing.get_args(field.type) or [field.type]) - {type(None)}
-    return kinds.pop() if kinds in ({int}, {float}) else str
+    return kinds.pop() if kinds in ({int}, {float}, {bool}) else str
 
 
 number_or_word = options.number_or_word
