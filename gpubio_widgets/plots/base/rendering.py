@@ -1,0 +1,90 @@
+"""Turning a figure into a picture or a page, with no browser."""
+
+import io
+import json
+from typing import Any
+
+import holoviews as hv
+import matplotlib
+from bokeh.embed import json_item
+from bokeh.resources import Resources
+from PIL import Image
+
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import output, suffixes
+from gpubio.runtime.files.paths import AnyPath
+from gpubio_widgets.plots.base.frames import PIXELS_PER_INCH, Figure
+
+FIGURE = suffixes.Format("a figure", (".png", ".svg", ".html"))
+SHARPNESS = 2
+"""The pixels of a PNG to each pixel of the layout, so that it is sharp on today's screens and in print."""
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head><meta charset="utf-8"><title>gpubio</title><script>{bokeh}</script></head>
+<body style="max-width: 900px; margin: 24px auto">
+<div id="figure"></div>
+<script>Bokeh.embed.embed_item({item})</script>
+</body>
+</html>
+"""
+
+
+def save(figure: Figure, path: AnyPath) -> None:
+    """Write a figure in the format that the suffix of ``path`` names: .png, .svg or .html.
+
+    The HTML page is interactive, and holds all that it needs, so it works without a network. Text in the SVG file
+    stays text, which a drawing program can edit.
+    """
+    if not isinstance(figure, hv.core.Dimensioned):
+        raise InputError(f"figure is {quoted(figure)}; give what a function of gpubio_widgets.plots returned.")
+    suffix = suffixes.format_suffix(path)
+    if suffix not in FIGURE.suffixes:
+        raise InputError(f"Cannot write {path}: give a figure a name that ends in .png, .svg or .html.")
+    content = to_html(figure).encode() if suffix == ".html" else to_picture(figure, suffix.removeprefix("."))
+    with output.opened(path, FIGURE) as file:
+        file.write(content)
+
+
+def to_html(figure: Figure) -> str:
+    """Bokeh's own page would also ask for a script of Panel's, which HoloViews has imported."""
+    item = json.dumps(json_item(hv.render(figure, backend="bokeh"), "figure")).replace("<", "\\u003c")
+    return _PAGE.format(bokeh=bokeh_script(), item=item)
+
+
+def bokeh_script() -> str:
+    return "\n".join(Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw)
+
+
+def to_picture(figure: Figure, kind: str) -> bytes:
+    """``kind`` is "png" or "svg". The same figure always gives the same bytes."""
+    picture = hv.render(figure, backend="matplotlib")
+    file = io.BytesIO()
+    metadata = {"Date": None} if kind == "svg" else {}
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gpubio"}):
+        dpi = SHARPNESS * PIXELS_PER_INCH
+        picture.savefig(file, format=kind, dpi=dpi, bbox_inches="tight", facecolor="white", metadata=metadata)
+    return file.getvalue()
+
+
+def to_small_png(figure: Figure) -> tuple[bytes, int]:
+    """A PNG of 256 colours, which is a third of the size, and the width in pixels at which to show it."""
+    picture = Image.open(io.BytesIO(to_picture(figure, "png"))).convert("RGB")
+    file = io.BytesIO()
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, "png", optimize=True)
+    return file.getvalue(), picture.width // SHARPNESS
+
+
+def show_as_pictures() -> None:
+    """Have notebooks show figures as pictures, which readers without a kernel see too.
+
+    ``holoviews.extension("bokeh")`` makes them interactive instead, whether it is called before or after this.
+    """
+
+    def as_picture(figure: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        if not isinstance(figure, hv.Overlay | hv.Layout):
+            return None
+        png, width = to_small_png(figure)
+        return {"image/png": png, "text/plain": "<Figure>"}, {"image/png": {"width": width}}
+
+    if not hv.extension._loaded:
+        hv.Store.set_display_hook("png", hv.core.dimension.LabelledData, as_picture)
