@@ -26,8 +26,8 @@ from benchmarks.timing import measure, print_stages, race, run_cases
 from gpubio import hmmsearch
 from gpubio.bench import hmmsearch as made_up
 from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.cascade import Cascade, Sieve
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.filters import Cascade, Sieve
 from gpubio.hmmsearch.reading.profiles import read_profiles
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.compute import host

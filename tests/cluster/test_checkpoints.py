@@ -10,7 +10,7 @@ from gpubio import InputError, align, cell, epistasis, hmmsearch
 from gpubio.align.method.aligner import Worker
 from gpubio.cell.method.runner import Runner
 from gpubio.epistasis.method.exhaustive_search import Contest
-from gpubio.hmmsearch.cascade import Cascade
+from gpubio.hmmsearch.method.filters import Cascade
 from gpubio.pbn.method.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
 from gpubio.runtime.jobs.executor import Executor

@@ -7,9 +7,9 @@ from pyhmmer.easel import Alphabet, DigitalSequenceBlock
 from pyhmmer.plan7 import Pipeline
 
 import gpubio
-from gpubio.hmmsearch.hits import Hits
-from gpubio.hmmsearch.records import record_of
-from gpubio.hmmsearch.thresholds import Thresholds
+from gpubio.hmmsearch.data.hits import record_of
+from gpubio.hmmsearch.options import Thresholds
+from gpubio.hmmsearch.result import Hits
 from gpubio.runtime.files.runs import Run
 
 FILTERS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5, "filters": True, "bias_filter": True, "null2": True}

@@ -9,7 +9,7 @@ import pytest
 
 from gpubio import InputError
 from gpubio.hmmsearch import examples
-from gpubio.hmmsearch.building import build_profile
+from gpubio.hmmsearch.reading.alignments import build_profile
 from gpubio.hmmsearch.reading.profiles import read_profiles
 
 ROWS = {

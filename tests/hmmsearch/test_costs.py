@@ -8,9 +8,10 @@ import pytest
 from pyhmmer.plan7 import Pipeline
 
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import domains, sizing, workspaces
-from gpubio.hmmsearch.cascade import Cascade, Sieve
-from gpubio.hmmsearch.domains import DomainFinder
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.method import domains
+from gpubio.hmmsearch.method.domains import DomainFinder
+from gpubio.hmmsearch.method.filters import Cascade, Sieve
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.jobs.job import Job
 from tests.hmmsearch.families import small_hits, small_search
@@ -74,7 +75,7 @@ def test_searches_leave_nothing_for_the_garbage_collector(device, monkeypatch, m
     made, start = [], Cascade.__init__
     monkeypatch.setattr(Cascade, "__init__", lambda self, *rest: made.append(weakref.ref(self)) or start(self, *rest))
     monkeypatch.setattr(domains, "MOST_CELLS_KEPT", most_cells_kept)
-    workspaces.discard()
+    domains.discard()
     gc.disable()
     try:
         for _ in range(3):

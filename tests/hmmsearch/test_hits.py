@@ -9,9 +9,9 @@ from pyhmmer.plan7 import Pipeline
 
 import gpubio
 from gpubio import InputError
-from gpubio.hmmsearch.hits import SAVED_FILES, Hits
-from gpubio.hmmsearch.records import DomainRecord, HitRecord, record_of
-from gpubio.hmmsearch.thresholds import Thresholds
+from gpubio.hmmsearch.data.hits import DomainRecord, HitRecord, record_of
+from gpubio.hmmsearch.options import Thresholds
+from gpubio.hmmsearch.result import SAVED_FILES, Hits
 from tests.hmmsearch.families import lines_of, small_hits, small_search
 from tests.hmmsearch.oracle import oracle_hits
 

@@ -6,7 +6,7 @@ import pytest
 from pyhmmer.plan7 import Background
 
 from gpubio.hmmsearch.examples import example
-from gpubio.hmmsearch.logos import letter_heights
+from gpubio.hmmsearch.method.logos import letter_heights
 from gpubio.hmmsearch.reading.profiles import read_profiles
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pyhmmer.easel import Alphabet, SequenceFile
 
 from gpubio import InputError
-from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET
 from gpubio.hmmsearch.examples import example
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.files import streams

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from gpubio import hmmsearch
-from gpubio.hmmsearch import domains, sizing
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.method import domains
 from tests.hmmsearch.families import rows_of
 
 pytestmark = pytest.mark.kernels

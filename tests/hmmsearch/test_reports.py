@@ -9,7 +9,7 @@ from pyhmmer.easel import MSAFile
 from pyhmmer.plan7 import HMMFile
 
 from gpubio import InputError
-from gpubio.hmmsearch.hits import REPORT
+from gpubio.hmmsearch.result import REPORT
 from gpubio.runtime.files import output
 from tests.hmmsearch.families import (
     lines_of,

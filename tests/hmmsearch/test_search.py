@@ -13,7 +13,8 @@ from pyhmmer.plan7 import HMMFile
 
 import gpubio
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import explain, sizing
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.method import explain
 from gpubio.runtime.compute import host
 from tests.hmmsearch.families import protein, random_profile, relative_of, small_hits, small_search, write_inputs
 from tests.hmmsearch.oracle import oracle_hits

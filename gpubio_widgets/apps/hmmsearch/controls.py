@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch.thresholds import SCORE_FOR_EVALUE
+from gpubio.hmmsearch.options import SCORE_FOR_EVALUE
 from gpubio.runtime.errors import quoted
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.cluster import ClusterChoice

@@ -9,10 +9,10 @@ import pandas as pd
 
 from gpubio import hmmsearch
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.cascade import Sieve
+from gpubio.hmmsearch.method.filters import Sieve
+from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.reading.profiles import Profiles, read_profiles
 from gpubio.hmmsearch.reading.targets import open_targets
-from gpubio.hmmsearch.thresholds import Thresholds
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress

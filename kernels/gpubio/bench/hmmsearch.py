@@ -4,8 +4,8 @@ import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequence
 from pyhmmer.plan7 import HMM, Background, Builder
 
-from gpubio.hmmsearch.batches import ALPHABET, Batch
-from gpubio.hmmsearch.scores import AMINO_ACIDS, BACKGROUND
+from gpubio.hmmsearch.data.sequences import ALPHABET, Batch
+from gpubio.hmmsearch.method.scores import AMINO_ACIDS, BACKGROUND
 
 
 def proteins(count: int, seed: int = 0) -> Batch:

@@ -14,7 +14,7 @@ from gpubio.cli import common
 from gpubio.runtime.files.paths import as_path
 
 if TYPE_CHECKING:
-    from gpubio.hmmsearch.hits import Hits
+    from gpubio.hmmsearch.result import Hits
     from gpubio.runtime.files.suffixes import Format
 
 _CUTOFFS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
@@ -123,13 +123,13 @@ def _refuse_clashes(flags: dict[str, Any]) -> None:
 
 
 def _formats() -> dict[str, "Format"]:
-    from gpubio.hmmsearch.hits import BY_PROTEIN, HMMER_TABLE, REPORT, STOCKHOLM
+    from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, REPORT, STOCKHOLM
 
     return dict(zip(_OUTPUTS, (HMMER_TABLE, HMMER_TABLE, STOCKHOLM, BY_PROTEIN, REPORT), strict=True))
 
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
-    from gpubio.hmmsearch.hits import SAVED_FILES
+    from gpubio.hmmsearch.result import SAVED_FILES
     from gpubio.runtime.files import inputs, output, result_folders
 
     read = inputs.at(*sources)
@@ -147,7 +147,9 @@ def _check_destinations(destinations: dict[str, str], folder: Path | None, sourc
 
 
 def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) -> None:
-    from gpubio.hmmsearch.reports import banner, main, sections, stockholm, tables
+    from gpubio.hmmsearch.writing import report as banner
+    from gpubio.hmmsearch.writing import report as main
+    from gpubio.hmmsearch.writing import sections, stockholm, tables
     from gpubio.runtime.files import output
 
     origin = sections.Origin(hits.run, shlex.join(["gpubio", *sys.argv[1:]]), flags)

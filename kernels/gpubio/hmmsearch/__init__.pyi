@@ -1,8 +1,8 @@
-from .building import build_profile
+from .api import search
 from .examples import example
-from .explain import stage_scores
-from .hits import Hits
-from .logos import letter_heights
-from .pipeline import search
+from .method.explain import stage_scores
+from .method.logos import letter_heights
+from .reading.alignments import build_profile
+from .result import Hits
 
 __all__ = ["Hits", "build_profile", "example", "letter_heights", "search", "stage_scores"]

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpubio.hmmsearch.scores import Scores, Targets
+from gpubio.hmmsearch.method.scores import Scores, Targets
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.cpu import pairs as kernels
 from gpubio.hmmsearch.cpu import ssv
-from gpubio.hmmsearch.scores import Scores, Targets
+from gpubio.hmmsearch.method.scores import Scores, Targets
 from gpubio.runtime.compute import denormals
 from gpubio.runtime.compute.simd import aligned_zeros
 from gpubio.runtime.jobs.job import Job

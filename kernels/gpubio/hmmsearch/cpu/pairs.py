@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.scores import (
+from gpubio.hmmsearch.method.scores import (
     CODES,
     DD,
     DM,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.scores import CODES, Scores
+from gpubio.hmmsearch.method.scores import CODES, Scores
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.compute.simd import REGISTER_BYTES as W
 from gpubio.runtime.compute.simd import add_saturating, aligned_zeros, load, maximum, shift_in, splat_like, store

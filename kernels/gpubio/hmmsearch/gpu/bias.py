@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.scores import Scores, Targets
+from gpubio.hmmsearch.method.scores import Scores, Targets
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.jobs.job import Job
 

@@ -6,7 +6,7 @@ from gpubio.hmmsearch.backend import Pairs
 from gpubio.hmmsearch.gpu import ssv
 from gpubio.hmmsearch.gpu.bias import Bias
 from gpubio.hmmsearch.gpu.pairs import Striped
-from gpubio.hmmsearch.scores import Scores, Targets
+from gpubio.hmmsearch.method.scores import Scores, Targets
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 

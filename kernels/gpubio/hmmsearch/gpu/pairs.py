@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.scores import Scores, Targets
+from gpubio.hmmsearch.method.scores import Scores, Targets
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.scores import CODES, Scores, Targets
+from gpubio.hmmsearch.method.scores import CODES, Scores, Targets
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET, Batch
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.files.streams import decoded
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from gpubio.hmmsearch.batches import ALPHABET
+from gpubio.hmmsearch.data.sequences import ALPHABET
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.file_types import ALIGNMENT, FASTA, PROFILES, what_it_looks_like
 from gpubio.runtime.files.streams import decoded

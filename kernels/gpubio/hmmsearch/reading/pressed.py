@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from gpubio.hmmsearch.batches import LONGEST_TARGET
+from gpubio.hmmsearch.data.sequences import LONGEST_TARGET
 from gpubio.runtime.files.streams import decoded
 
 MOST_NODES = LONGEST_TARGET

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.batches import LONGEST_TARGET, Batch
+from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch
 from gpubio.hmmsearch.reading import fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
 from gpubio.runtime.errors import InputError, counted, quoted

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.cascade import Cascade, Sieve
-from gpubio.hmmsearch.domains import DomainFinder
-from gpubio.hmmsearch.funnel import Totals
+from gpubio.hmmsearch.data.hits import STAGES, DomainRecord, HitRecord
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.domains import DomainFinder
+from gpubio.hmmsearch.method.filters import Cascade, Sieve
 from gpubio.hmmsearch.reading.profiles import Profiles
 from gpubio.hmmsearch.reading.targets import Targets
-from gpubio.hmmsearch.records import DomainRecord, HitRecord
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.pieces import Plain, Shared
 
@@ -42,7 +42,7 @@ class Block:
 
 def search(
     job: Job, profiles: Profiles, database: Targets, sieve: Sieve, null2: bool, seed: int, identity: dict[str, Any]
-) -> Totals:
+) -> "Totals":
     assert job.spread
     spread = job.spread
     hmms = profiles.hmms
@@ -113,3 +113,19 @@ def _search_block(own: _Prepared, block: Block) -> Iterator[Plain]:
         finder.add(batch, outcome.for_pyhmmer(group.start))
         finder.finish()
     yield {"hits": finder.records, "passed": outcome.passed + finder.passed[group], "seconds": finder.core_seconds}
+
+
+class Totals:
+    def __init__(self, profiles: int) -> None:
+        self.records: list[HitRecord] = []
+        self.passed = np.zeros((profiles, len(STAGES)), np.int64)
+        self.pairs = self.targets = self.residues = 0
+        self.core_seconds = 0.0
+        """Spent on domains."""
+
+    def add_batch(self, batch: Batch) -> None:
+        self.targets = self.targets + len(batch.lengths)
+        self.residues = self.residues + len(batch.codes)
+
+    def funnel(self, uncounted_survivors: int = 0) -> pd.Series:
+        return pd.Series([self.pairs, *self.passed.sum(0) + uncounted_survivors], ["pairs", *STAGES])

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.reports.text import size
-from gpubio.hmmsearch.selection import Columns, Selection
+from gpubio.hmmsearch.method.selection import Columns, Selection
 from gpubio.runtime.files.runs import Run
 
 HMMER_VERSION = "3.4"
@@ -64,3 +63,20 @@ class Rows:
 def one_line(text: str) -> str:
     """A line break in a path would end a comment."""
     return " ".join(text.splitlines())
+
+
+def size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def left(text: str, width: int) -> str:
+    return text + " " * (width - size(text))
+
+
+def right(text: str, width: int) -> str:
+    return " " * (width - size(text)) + text
+
+
+def shortened(text: str, width: int) -> str:
+    """A character is never cut in two."""
+    return text[:width] if text.isascii() else text.encode(errors="replace")[:width].decode(errors="ignore")

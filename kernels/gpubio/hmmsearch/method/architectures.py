@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from gpubio.hmmsearch.selection import Selection, evalues, places_in_runs
+from gpubio.hmmsearch.method.selection import Selection, evalues, places_in_runs
 
 _POSITIONS = ("ali_from", "ali_to", "env_from", "env_to", "profile_from", "profile_to")
 _CLOSING = ("included", "profile_coverage", "profile_length", "target_length", "profile_index", "target_index")

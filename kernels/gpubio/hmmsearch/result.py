@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpubio.hmmsearch import proteins
-from gpubio.hmmsearch.candidates import TABLES, Candidates
-from gpubio.hmmsearch.records import HitRecord
-from gpubio.hmmsearch.reports import alignments, gff, main, stockholm, tables
-from gpubio.hmmsearch.reports.banner import Layout
-from gpubio.hmmsearch.reports.sections import Origin
-from gpubio.hmmsearch.selection import Selection
-from gpubio.hmmsearch.thresholds import Thresholds
+from gpubio.hmmsearch.data.hits import TABLES, Candidates, HitRecord
+from gpubio.hmmsearch.method import architectures
+from gpubio.hmmsearch.method.selection import Selection
+from gpubio.hmmsearch.options import Thresholds
+from gpubio.hmmsearch.writing import gff, report, stockholm, tables
+from gpubio.hmmsearch.writing import report as alignments
+from gpubio.hmmsearch.writing.report import Layout
+from gpubio.hmmsearch.writing.sections import Origin
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.files import inputs, output, suffixes
@@ -95,7 +95,7 @@ class Hits:
         comparisons: as in hmmscan, by default the number of profiles.
         """
         comparisons = len(self._selection.candidates.profiles) if Z is None else Z
-        return proteins.protein_table(
+        return architectures.protein_table(
             self._selection,
             checks.number("Z", comparisons, 0, above_low=True),
             checks.whole_number("max_overlap", max_overlap, 0),
@@ -141,7 +141,7 @@ class Hits:
         layout = Layout(
             checks.flag("alignments", alignments), _text_width(width), checks.flag("accessions", accessions)
         )
-        self._write(path, main.report(self._selection, Origin(self.run), layout), REPORT)
+        self._write(path, report.report(self._selection, Origin(self.run), layout), REPORT)
 
     def write_alignment(self, path: AnyPath, *, wrap: bool = True) -> None:
         """Each profile's included domains as a Stockholm alignment, as hmmsearch's -A; by default in blocks."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.batches import ALPHABET, Batch
+from gpubio.hmmsearch.data.sequences import ALPHABET, Batch
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.compute.jit import inlined, kernel
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from gpubio.hmmsearch import backend
 from gpubio.hmmsearch.backend import SSV_EXACT_BELOW, Pairs
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.scores import (
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.scores import (
     MSV_BASE,
     MSV_END,
     MSV_SCALE,

@@ -4,9 +4,8 @@ import os
 import time
 from collections.abc import Iterator
 
-from gpubio.hmmsearch.reports.sections import HMMER_RELEASE, Origin, Rows, Section, one_line, sections
-from gpubio.hmmsearch.reports.text import left, size
-from gpubio.hmmsearch.selection import Selection
+from gpubio.hmmsearch.method.selection import Selection
+from gpubio.hmmsearch.writing.sections import HMMER_RELEASE, Origin, Rows, Section, left, one_line, sections, size
 
 _NAME_WIDTH = 20
 _ACCESSION_WIDTH = 10

@@ -5,25 +5,25 @@ largest first. pyhmmer keeps every hit, since thresholds need the size of the wh
 """
 
 import contextlib
+import gc
 import heapq
 import itertools
 import queue
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequence, DigitalSequenceBlock
-from pyhmmer.plan7 import HMM
+from pyhmmer.plan7 import HMM, Pipeline
 
-from gpubio.hmmsearch import workspaces
 from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.cascade import STAGES, Sieve
-from gpubio.hmmsearch.records import HitRecord, record_of
+from gpubio.hmmsearch.data.hits import HitRecord, record_of
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.filters import STAGES, Sieve
 from gpubio.runtime.compute import denormals
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.jobs.job import Job
@@ -78,7 +78,7 @@ class DomainFinder:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
         if self._largest_domain > MOST_CELLS_KEPT:
-            workspaces.discard()
+            discard()
 
     def add(self, batch: Batch, pairs: Pairs) -> None:
         """A profile's targets gather, over several batches if need be, until they make a task."""
@@ -146,9 +146,31 @@ class DomainFinder:
             _, _, profile, targets = heapq.heappop(self._tasks)
         started = time.thread_time()
         block = DigitalSequenceBlock(self._alphabet, [target.sequence for target in targets])
-        with workspaces.borrowed(self._settings) as pipeline, denormals.flushed():
+        with borrowed(self._settings) as pipeline, denormals.flushed():
             hits: Any = pipeline.search_hmm(self._hmms[profile], block)
         headers = {target.sequence.name: target[1:] for target in targets}
         counts = hits.__getstate__()["pipeline"]
         records = [record_of(hit, profile, int(hit.name), *headers[hit.name]) for hit in hits]
         return _Found(profile, records, [counts[name] for name in _COUNTERS], time.thread_time() - started)
+
+
+_idle: list[Pipeline] = []
+
+
+@contextlib.contextmanager
+def borrowed(settings: Mapping[str, Any]) -> Iterator[Pipeline]:
+    try:
+        pipeline = _idle.pop()
+    except IndexError:
+        pipeline = Pipeline(Alphabet.amino())
+    for name, value in settings.items():
+        setattr(pipeline, name, value)
+    yield pipeline
+    pipeline.clear()
+    _idle.append(pipeline)
+
+
+def discard() -> None:
+    """Free their matrices, which never shrink."""
+    _idle.clear()
+    gc.collect()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpubio.hmmsearch.candidates import STAGES, Candidates
-from gpubio.hmmsearch.thresholds import SCORE_FOR_EVALUE, Thresholds
+from gpubio.hmmsearch.data.hits import STAGES, Candidates
+from gpubio.hmmsearch.options import SCORE_FOR_EVALUE, Thresholds
 
 Columns = dict[str, np.ndarray]
 

@@ -8,8 +8,8 @@ import pandas as pd
 from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.cascade import STAGES, Cascade, Sieve, bits
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.filters import STAGES, Cascade, Sieve, bits
 from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import TargetSource, open_targets
 from gpubio.runtime import checks

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpubio.hmmsearch.records import DomainRecord
-from gpubio.hmmsearch.reports.sections import HMMER_VERSION, Origin, Rows, Section, sections
-from gpubio.hmmsearch.reports.text import left, size
-from gpubio.hmmsearch.selection import Selection
+from gpubio.hmmsearch.data.hits import DomainRecord
+from gpubio.hmmsearch.method.selection import Selection
+from gpubio.hmmsearch.writing.sections import HMMER_VERSION, Origin, Rows, Section, left, sections, size
 
 _BLOCK_COLUMNS = 200
 _INSERT = re.compile(r"\.+")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
-from gpubio.hmmsearch.batches import ALPHABET
-from gpubio.hmmsearch.scores import AMINO_ACIDS, BACKGROUND
+from gpubio.hmmsearch.data.sequences import ALPHABET
+from gpubio.hmmsearch.method.scores import AMINO_ACIDS, BACKGROUND
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch import sizing, spreading
-from gpubio.hmmsearch.batches import Batch
-from gpubio.hmmsearch.cascade import Cascade, Sieve
-from gpubio.hmmsearch.domains import DomainFinder
-from gpubio.hmmsearch.funnel import Totals
-from gpubio.hmmsearch.hits import Hits
+from gpubio.hmmsearch import pieces as spreading
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.method.domains import DomainFinder
+from gpubio.hmmsearch.method.filters import Cascade, Sieve
+from gpubio.hmmsearch.options import Thresholds
+from gpubio.hmmsearch.pieces import Totals
 from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
 from gpubio.hmmsearch.reading.targets import Targets, TargetSource, open_targets
-from gpubio.hmmsearch.thresholds import Thresholds
+from gpubio.hmmsearch.result import Hits
 from gpubio.runtime import checks
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.job import Job

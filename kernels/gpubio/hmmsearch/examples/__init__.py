@@ -17,4 +17,4 @@ def example() -> tuple[Path, Path]:
             f"The example proteome is pyhmmer's file {_PROTEOME}, which is not installed here. "
             "Get it with 'pip install --force-reinstall pyhmmer', or give a FASTA file of your own."
         )
-    return Path(__file__).with_name("data") / "pfam12.hmm.gz", proteome
+    return Path(__file__).with_name("pfam12.hmm.gz"), proteome

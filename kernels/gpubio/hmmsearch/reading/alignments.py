@@ -13,7 +13,7 @@ import numpy as np
 from pyhmmer.easel import MSA, Alphabet, DigitalMSA, MSAFile, TextMSA, TextSequence
 from pyhmmer.plan7 import HMM, Background, Builder
 
-from gpubio.hmmsearch.batches import ALPHABET, LONGEST_TARGET
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.records import Record, as_collection, records_of
 from gpubio.runtime.compute import host

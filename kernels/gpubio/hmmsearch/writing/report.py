@@ -2,17 +2,25 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.candidates import STAGES
-from gpubio.hmmsearch.records import DomainRecord
-from gpubio.hmmsearch.reports import alignments
-from gpubio.hmmsearch.reports.banner import FILTER_DEFAULTS, Layout, banner
-from gpubio.hmmsearch.reports.sections import Origin, Rows, Section, one_line, sections
-from gpubio.hmmsearch.reports.text import left, shortened, size
-from gpubio.hmmsearch.selection import Selection
+from gpubio.hmmsearch.data.hits import ANNOTATIONS, STAGES, Candidates, DomainRecord
+from gpubio.hmmsearch.method.selection import Selection
+from gpubio.hmmsearch.options import CUTOFFS, Thresholds
+from gpubio.hmmsearch.writing.sections import (
+    HMMER_RELEASE,
+    Origin,
+    Rows,
+    Section,
+    left,
+    one_line,
+    right,
+    sections,
+    shortened,
+    size,
+)
 
 Row = tuple[Any, ...]
 
@@ -30,6 +38,13 @@ _DOMAIN_HEADER = """\
  ---   ------ ----- --------- --------- ------- -------    ------- -------    ------- -------    ----
 """
 _NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
+
+
+class Layout(NamedTuple):
+    alignments: bool
+    width: int
+    """0 is unlimited."""
+    accessions: bool
 
 
 def report(selection: Selection, origin: Origin, layout: Layout) -> Iterator[str]:
@@ -88,7 +103,7 @@ def _annotation(section: Section, target: Row, domains: list[Row], layout: Layou
         if layout.alignments:
             shown.append(
                 f"  == domain {number}  score: {domain.score:.1f} bits;  conditional E-value: {c_evalue:.2g}\n"
-                f"{alignments.blocks(domain, profile, name, layout.width)}\n"
+                f"{blocks(domain, profile, name, layout.width)}\n"
             )
     return "".join(table + shown)
 
@@ -143,3 +158,108 @@ def _alignment_notes(selection: Selection, origin: Origin) -> list[str]:
         else "# No hits satisfy inclusion thresholds; no alignment saved\n"
         for count in np.bincount(profiles, minlength=len(found.profiles)).tolist()
     ]
+
+
+DEFAULT_WIDTH = 120
+FILTER_DEFAULTS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5}
+_DEFAULT_SEED = 42
+
+_RULE = "#" + " -" * 36 + "\n"
+_OUTPUTS = {
+    "report": "output directed to file",
+    "alignment": "MSA of all hits saved to file",
+    "tblout": "per-seq hits tabular output",
+    "domtblout": "per-dom hits tabular output",
+}
+_THRESHOLDS = {
+    "": "sequence reporting threshold",
+    "dom": "domain reporting threshold",
+    "inc": "sequence inclusion threshold",
+    "incdom": "domain inclusion threshold",
+}
+
+
+def banner(origin: Origin, thresholds: Thresholds, layout: Layout) -> str:
+    # Parsers take the program and its version from the first two lines.
+    return (
+        "# hmmsearch :: search profile(s) against a sequence database\n"
+        f"# HMMER {HMMER_RELEASE}; http://hmmer.org/\n"
+        f"# Made by gpubio {origin.run.gpubio_version}, not by HMMER's own program.\n"
+        "# The filters are gpubio's; HMMER's library defined the domains, through pyhmmer.\n"
+        f"{_RULE}{''.join(_settings(origin, thresholds, layout))}{_RULE}\n"
+    )
+
+
+def _settings(origin: Origin, thresholds: Thresholds, layout: Layout) -> list[str]:
+    flags = origin.flags
+    parameters = origin.run.parameters
+    given = thresholds.given()
+    lines: list[str] = []
+
+    def add(label: str, value: object, wanted: object = True, width: int = 32) -> None:
+        if wanted:
+            lines.append(f"# {label + ':':{width}} {one_line(str(value))}\n")
+
+    add("query HMM file", origin.path("profiles"))
+    add("target sequence database", origin.path("targets"))
+    for name, label in _OUTPUTS.items():
+        add(label, flags.get(name), flags.get(name))
+    add("prefer accessions over names", "yes", layout.accessions)
+    add("show alignments in output", "no", not layout.alignments)
+    add("max ASCII text line length", layout.width or "unlimited", layout.width != DEFAULT_WIDTH)
+    for prefix, label in _THRESHOLDS.items():
+        add(label, f"E-value <= {given.get(prefix + 'E', 0):g}", prefix + "E" in given)
+        add(label, f"score >= {given.get(prefix + 'T', 0):g}", prefix + "T" in given)
+    add("model-specific thresholding", f"{CUTOFFS.get(str(thresholds.cutoffs))} cutoffs", thresholds.cutoffs)
+    add("Max sensitivity mode", "on [all heuristic filters off]", not parameters["filters"])
+    if parameters["filters"]:
+        for (name, default), stage in zip(FILTER_DEFAULTS.items(), ("MSV", "Vit", "Fwd"), strict=True):
+            add(f"{stage} filter P threshold", f"<= {parameters[name]:g}", parameters[name] != default, width=29)
+        add("biased composition HMM filter", "off", not parameters["bias_filter"])
+    add("null2 bias corrections", "off", not parameters["null2"])
+    add("sequence search space set to", f"{thresholds.Z or 0:.0f}", thresholds.Z)
+    add("domain search space set to", f"{thresholds.domZ or 0:.0f}", thresholds.domZ)
+    add("random number seed", "one-time arbitrary", origin.run.seed == 0)
+    add("random number seed set to", origin.run.seed, origin.run.seed != _DEFAULT_SEED)
+    add("number of worker threads", flags.get("cpu"), flags.get("cpu") is not None)
+    return lines
+
+
+_FEWEST_COLUMNS = 40
+
+
+def of_domain(found: Candidates, index: int, width: int) -> str:
+    pair = found.pairs[found.pair_of_domain[index]]
+    domain = DomainRecord(*found.domains[index].item())
+    return blocks(domain, found.profiles["name"][pair["profile"]], pair["name"], width)
+
+
+def blocks(domain: DomainRecord, profile: str, target: str, width: int) -> str:
+    """A ``width`` of 0 is unlimited."""
+    *annotations, consensus, matches, residues, posteriors = domain.lines.split("\0")
+    tags = [tag for tag, flag in ANNOTATIONS.items() if domain.annotations & flag]
+    tagged = sorted(zip(tags, annotations, strict=True), key=lambda line: line[0] != "CS")
+    names = max(size(profile), size(target))
+    digits = len(str(max(domain.profile_to, domain.ali_to)))
+    profile = right(profile, names)
+    target = right(target, names)
+    margin = " " * (names + digits + 4)
+    step = max(width - names - 2 * digits - 5, _FEWEST_COLUMNS) if width else len(consensus)
+    node = domain.profile_from
+    position = domain.ali_from
+    parts = []
+    for start in range(0, len(consensus), step):
+        part = slice(start, start + step)
+        above = consensus[part]
+        below = residues[part]
+        next_node = node + len(above) - above.count(".")
+        next_position = position + len(below) - below.count("-")
+        first, last = (position, str(next_position - 1).ljust(digits)) if next_position > position else ("-", "-")
+        parts.append(
+            "".join([f"{margin}{line[part]} {tag}\n" for tag, line in tagged])
+            + f"  {profile} {node:>{digits}} {above} {next_node - 1:<{digits}}\n{margin}{matches[part]}\n"
+            f"  {target} {first:>{digits}} {below} {last:>{digits}}\n{margin}{posteriors[part]} PP\n"
+        )
+        node = next_node
+        position = next_position
+    return "\n".join(parts)
