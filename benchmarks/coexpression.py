@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import coexpression
 from gpubio.coexpression import sizing
-from gpubio.coexpression.api import prepare
 from gpubio.coexpression.examples.simulation import simulate_counts, simulate_expression
-from gpubio.coexpression.method.matrices import correlate_study
-from gpubio.coexpression.method.overlap import wire
-from gpubio.coexpression.options import DataOptions, WiringOptions
+from gpubio.coexpression.method.correlation import correlate_dataset
+from gpubio.coexpression.method.overlap import compute_overlaps
+from gpubio.coexpression.options import DataOptions, NetworkOptions, ReadingOptions
+from gpubio.coexpression.reading.dataset import prepare_dataset
 from gpubio.coexpression.reading.expression import load_expression
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.job import Job
@@ -29,11 +29,13 @@ def threshold(device: Device, repeats: int) -> None:
     def to_similarity(keep: float) -> tuple[dict[str, float], int]:
         with Job(device) as job:
             with job.stage("read"):
-                data = load_expression(job.threads, values, "rows")
-            study, _ = prepare(job, data, DataOptions("threshold", "entropy", keep, "pearson", 1.0, "float32"))
-            sizing.check_memory(job, study.work)
-            options = WiringOptions("auto", "unsigned", "signed", "min", "z", 0.7, 3.29, 0.05)
-            _, similarity = wire(job, correlate_study(job, study).store, "threshold", options, len(study.samples))
+                expression = load_expression(job.threads, values, ReadingOptions(genes_in="rows"))
+            with job.stage("clean and filter"):
+                options = DataOptions(mode="threshold", gene_filter="entropy", keep=keep)
+                dataset, _ = prepare_dataset(job, expression, None, None, options)
+            sizing.check_memory(job, dataset)
+            store = correlate_dataset(job, dataset).store
+            _, similarity = compute_overlaps(job, store, "threshold", NetworkOptions(test="z"), len(dataset.samples))
         return job.seconds, len(similarity)
 
     for keep in (1, 0.5):

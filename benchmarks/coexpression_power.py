@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from gpubio import coexpression
+from gpubio.coexpression.data import NETWORK_CODES
 from gpubio.coexpression.examples.simulation import plant_modules, recovery, simulate_expression
 from gpubio.coexpression.method.soft_threshold import advised_power, lowest_fitting_power
-from gpubio.coexpression.options import CHOICES
 
 Planted = tuple[np.ndarray, np.ndarray]
 
@@ -59,7 +59,7 @@ def recovery_by_rule(values: np.ndarray, planted: np.ndarray, network_type: str)
 
 
 def main(repeats: int) -> None:
-    cases = list(itertools.product(CHOICES["network_type"], DESIGNS, SAMPLES, range(repeats)))
+    cases = list(itertools.product(NETWORK_CODES, DESIGNS, SAMPLES, range(repeats)))
     rows = [
         recovery_by_rule(*DESIGNS[design](samples, 10_000 + 1000 * repeat + samples), network_type)
         for network_type, design, samples, repeat in cases

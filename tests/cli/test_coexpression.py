@@ -28,17 +28,9 @@ def test_every_keyword_of_build_is_a_flag():
     assert set(coexpression.build.__kwdefaults__) <= set(inspect.signature(command_function).parameters)
 
 
-def test_the_defaults_are_those_of_build(command, monkeypatch):
-    def stop(_, **options):
-        given.update(options)
-        raise gpubio.InputError
-
-    given, defaults = {}, coexpression.build.__kwdefaults__
-    stop.__kwdefaults__ = defaults
-    monkeypatch.setattr(coexpression, "build", stop)
-    make_table().to_csv("liver.csv")
-    command("coexpression", "liver.csv")
-    assert given == defaults | {"exclude_samples": []}
+def test_the_defaults_are_those_of_build(analyse):
+    assert analyse().code == 0
+    assert record()["parameters"] == coexpression.build("liver.csv", device="cpu").run.parameters
 
 
 def test_the_result_is_that_of_build(analyse):

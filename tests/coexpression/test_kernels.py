@@ -15,10 +15,10 @@ from gpubio.coexpression.method import edges
 from gpubio.coexpression.method.correlation import correlate, correlate_all, make_profiles
 from gpubio.coexpression.method.edge_tests import PairTest, least_edge_correlation, q_values
 from gpubio.coexpression.method.eigengenes import EigengeneSolver
-from gpubio.coexpression.method.overlap import wire
+from gpubio.coexpression.method.overlap import compute_overlaps
 from gpubio.coexpression.method.tree import average_linkage
 from gpubio.coexpression.method.tree_cut import cut_tree
-from gpubio.coexpression.options import CutOptions, WiringOptions
+from gpubio.coexpression.options import CutOptions, NetworkOptions
 from gpubio.runtime.jobs.job import Job
 from tests.coexpression import twins
 
@@ -29,10 +29,8 @@ DTYPES = st.sampled_from([np.dtype("float32"), np.dtype("float64")])
 TOLERANCE = {np.dtype("float32"): 1e-5, np.dtype("float64"): 1e-11}
 
 
-def wiring_options(**changes):
-    defaults = {"power": 6.0, "network_type": "unsigned", "tom_type": "signed", "tom_denominator": "min"}
-    defaults |= {"test": "student", "min_correlation": 0.0, "z_threshold": 2.0, "fdr": 0.05}
-    return WiringOptions(**defaults | changes)
+def network_options(**changes):
+    return NetworkOptions(**{"power": 6.0, "min_correlation": 0.0, "z_threshold": 2.0} | changes)
 
 
 def store_of(job, lower, upper, dtype):
@@ -99,8 +97,8 @@ def test_triangle_product_leaves_the_other_triangle_alone(job, upper, columns):
 def test_weighted_network(job, seed, genes, network_type, power, tom_type, denominator, dtype):
     r = simulated_r(genes, seed)
     store = store_of(job, r, np.full_like(r, np.nan), dtype)
-    options = wiring_options(power=power, network_type=network_type, tom_type=tom_type, tom_denominator=denominator)
-    wiring, work = wire(job, store, "weighted", options, 30)
+    options = network_options(power=power, network_type=network_type, tom_type=tom_type, tom_denominator=denominator)
+    adjacency, work = compute_overlaps(job, store, "weighted", options, 30)
 
     a = twins.adjacency(r, network_type, power)
     signs = np.sign(r) if (network_type, tom_type) == ("unsigned", "signed") else 1
@@ -108,7 +106,7 @@ def test_weighted_network(job, seed, genes, network_type, power, tom_type, denom
     np.testing.assert_allclose(job.download(work), tom, atol=tolerance)
     assert np.array_equal(np.triu(job.download(store), 1), np.tril(job.download(work), -1).T)
     assert np.array_equal(np.tril(job.download(store), -1), np.tril(r, -1).astype(dtype))
-    np.testing.assert_allclose(wiring.connectivity, a.sum(axis=1), rtol=tolerance, atol=1e-14)
+    np.testing.assert_allclose(adjacency.connectivity, a.sum(axis=1), rtol=tolerance, atol=1e-14)
 
 
 @given(SEEDS, st.sampled_from([5, 260, 1030]), st.sampled_from(list(NETWORK_CODES)), DTYPES)
@@ -124,7 +122,9 @@ def test_connectivity_at_each_power(job, seed, genes, network_type, dtype):
 def test_threshold_network(job, seed, genes, test, dtype):
     r = simulated_r(genes, seed).astype(dtype).astype(float)
     store = store_of(job, r, r, dtype)
-    wiring, work = wire(job, store, "threshold", wiring_options(test=test, min_correlation=0.1 * (seed % 8)), 30)
+    adjacency, work = compute_overlaps(
+        job, store, "threshold", network_options(test=test, min_correlation=0.1 * (seed % 8)), 30
+    )
 
     pairs = np.tril_indices(genes, -1)
     size = np.abs(r[pairs])
@@ -135,12 +135,12 @@ def test_threshold_network(job, seed, genes, test, dtype):
     a = np.zeros((genes, genes))
     a[pairs] = is_edge
     a += a.T
-    assert np.array_equal(wiring.connectivity, a.sum(axis=1))
+    assert np.array_equal(adjacency.connectivity, a.sum(axis=1))
     similarity = twins.shared_neighbour_similarity(a).astype(dtype)
     assert np.array_equal(np.triu(job.download(store), 1), np.triu(similarity, 1))
     np.fill_diagonal(similarity, 1)
-    assert np.array_equal(job.download(work), similarity[np.ix_(wiring.leaves, wiring.leaves)])
-    np.testing.assert_allclose(q_values(job, store, wiring.test, r[pairs][is_edge]), q[is_edge], rtol=1e-8)
+    assert np.array_equal(job.download(work), similarity[np.ix_(adjacency.leaves, adjacency.leaves)])
+    np.testing.assert_allclose(q_values(job, store, adjacency.test, r[pairs][is_edge]), q[is_edge], rtol=1e-8)
 
 
 @pytest.mark.parametrize(("test", "fdr"), [("student", 0.05), ("student", 0.6), ("z-fdr", 0.3)])
@@ -148,7 +148,7 @@ def test_false_discovery_cutoff_among_too_many_pairs_to_sort(job, test, fdr):
     r = simulated_r(1500, 5, samples=200)
     store, size = store_of(job, r, r, float), np.abs(r[np.tril_indices(1500, -1)])
     pair_test = PairTest.of(job, store, test, 200)
-    least = least_edge_correlation(job, store, pair_test, wiring_options(test=test, fdr=fdr))
+    least = least_edge_correlation(job, store, pair_test, network_options(test=test, fdr=fdr))
     assert np.array_equal(size >= least, stats.false_discovery_control(pair_test.p(size)) <= fdr)
 
 
@@ -243,11 +243,11 @@ def test_lookups(job, seed, genes, dtype):
 
 
 @given(SEEDS, st.sampled_from([4, 12, 32, 90]), st.booleans())
-def test_eigengenes(job, seed, samples, with_gaps):
+def test_eigengenes(job, seed, samples, with_missing):
     values, _ = simulate_expression(420, samples, seed)
     values[300:] = np.random.default_rng(seed).normal(size=(120, samples))  # no leading direction: slow to converge
     modules = [np.arange(290), np.arange(290, 297), np.array([297]), np.arange(300, 420)]
-    if with_gaps and samples > 4:
+    if with_missing and samples > 4:
         values[[0, 0, 7, 291, 293, 400], [1, 3, 1, 2, 2, 0]] = np.nan
     found = EigengeneSolver(job, make_profiles(job, job.upload(values)))(modules)
     for genes, vector, explained in zip(modules, *found, strict=True):

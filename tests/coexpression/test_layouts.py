@@ -6,8 +6,8 @@ import pytest
 
 from gpubio import InputError, coexpression
 from gpubio.coexpression.examples.simulation import plant_modules, simulate_counts
+from gpubio.coexpression.reading.odd_samples import refuse_odd_samples
 from gpubio.coexpression.reading.orientation import oriented
-from gpubio.coexpression.reading.selection import refuse_odd_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 

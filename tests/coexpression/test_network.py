@@ -11,6 +11,8 @@ import gpubio
 from gpubio import coexpression
 from gpubio.bench.agreement import adjusted_rand_index
 from gpubio.coexpression.examples.simulation import simulate_expression
+from gpubio.runtime.compute import host
+from gpubio.runtime.compute.devices import Device
 
 TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait", "soft_threshold", "tree", "traits", "expression")
 AWKWARD_NAMES = ["=1+1", "<b>x</b>", "a\tb", 'say "hi"', "'007", "NA", "$x$ & y", "1e5"]
@@ -59,6 +61,55 @@ def test_a_result_cannot_be_changed_through_its_tables_or_its_input(table, devic
     genes["module"] = values[:] = 0
     network.release()
     pd.testing.assert_frame_equal(network.recut().genes, before)
+
+
+def test_editing_the_record_changes_neither_later_cuts_nor_what_is_saved(table, tmp_path):
+    network = coexpression.build(table, power=6, device="cpu")
+    network.run.parameters["keep"] = 7
+    assert network.recut().run.parameters["keep"] == gpubio.load(network.save(tmp_path)).run.parameters["keep"] == 1
+
+
+def test_a_plan_reads_once_and_runs_as_build_does(network, table, traits, device, tmp_path):
+    table.to_csv(tmp_path / "table.csv")
+    plan = coexpression.plan(tmp_path / "table.csv", traits=traits, power=6, device=device)
+    (tmp_path / "table.csv").unlink()
+    assert repr(plan) == "A plan for a weighted network of 400 genes x 40 samples"
+    estimate = plan.estimate()
+    assert (estimate.size, estimate.fits, estimate.is_long) == ("400 genes x 40 samples", True, False)
+    first = plan.run()
+    first.rewire(power=3)
+    assert first.genes["module"].equals(network.genes["module"])
+    assert {"read", "clean and filter", "linkage"} <= first.run.seconds.keys()
+    assert_same(plan.run(progress=False), first)
+
+
+def test_a_plan_has_the_notes_and_estimates_what_it_would_refuse(table, monkeypatch):
+    table.iloc[3] = 5.0
+    plan = coexpression.plan(table, device="cpu")
+    assert plan.notes == ["Dropped 1 gene (constant): 'g3'."]
+    monkeypatch.setattr(Device, "free_memory", lambda _: 10**6)
+    assert not plan.estimate().fits
+    with pytest.raises(gpubio.InputError, match="genes fit"):
+        plan.run()
+
+
+def test_the_traits_tell_read_expression_where_the_samples_are(table, traits):
+    assert coexpression.read_expression(table.T, traits=traits).samples == tuple(table.columns)
+
+
+def test_edges_are_counted_and_overlaps_binned(network):
+    assert network.count_edges(1, threshold=0.02) == len(network.edges(1, threshold=0.02)) > 0
+    assert network.count_edges() == 400 * 399 // 2
+    every_pair = network.overlap(network.expression.index).to_numpy()[np.triu_indices(400, 1)]
+    assert network.binned_overlap(1).item() == pytest.approx(every_pair.mean())
+    assert network.binned_overlap(1000).shape == (400, 400)
+
+
+def test_a_sample_tree_is_refused_only_if_it_does_not_fit(monkeypatch):
+    expression = coexpression.read_expression(np.random.default_rng(0).normal(size=(5, 1000)), genes_in="rows")
+    monkeypatch.setattr(host, "available_memory", lambda: 10**7)
+    with pytest.raises(gpubio.InputError, match="1,000 samples needs 48 MB"):
+        coexpression.sample_tree(expression)
 
 
 def test_names_stay_text_in_exports_and_html(table, device, tmp_path):

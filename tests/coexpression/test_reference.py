@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpubio import DataWarning, coexpression
+from gpubio.coexpression import module_colour
 from gpubio.coexpression.method.edge_tests import q_values
-from gpubio.coexpression.method.module_tables import colour_name
 from tests.coexpression.twins import assert_same_modules
 
 TUTORIAL = {"min_module_size": 30, "reassign_threshold": 0, "merge_height": 0.25, "pam_respects_tree": False}
@@ -155,7 +155,7 @@ def test_cytoscape_files(tutorial, folder, tolerance, tmp_path):
 
 def test_colours(folder):
     names = (folder / "module_colours.txt").read_text().split()
-    assert [colour_name(module) for module in range(len(names) + 2)] == ["grey", *names, "turquoise.1"]
+    assert [module_colour(module).name for module in range(len(names) + 2)] == ["grey", *names, "turquoise.1"]
 
 
 def test_fastgcn(liver, expected, precision, tolerance):
@@ -173,7 +173,7 @@ def test_fastgcn(liver, expected, precision, tolerance):
     assert network.edges()["z"].max() == pytest.approx(summary["max_z"], abs=tolerance)
     assert (genes["status"] == "analysed").sum() == summary["connected_genes_z_3.29"]
 
-    pairs, test = expected("fastgcn_pairs"), network._wiring.test
+    pairs, test = expected("fastgcn_pairs"), network._adjacency.test
     r, relative = of_pairs(network.correlation, pairs), 1e-6 if precision == "float64" else 1e-4
     assert_allclose(r, pairs["r"], atol=tolerance, rtol=0)
     assert_allclose(test.z(r), pairs["z"], atol=tolerance, rtol=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpubio import InputError, coexpression
-from gpubio.coexpression import api, sizing
+from gpubio.coexpression import sizing
 from gpubio.coexpression.examples.simulation import simulate_counts, simulate_expression
 from gpubio.runtime.jobs import limits, trials
 from gpubio.runtime.jobs.job import Job
@@ -27,7 +27,7 @@ def test_the_estimate_follows_the_trial_and_not_a_first_compilation(monkeypatch,
         trial.seconds["linkage"] += 20 * (count not in counts)
         counts.append(count)
 
-    counts, work = [], sizing.Work(10_000, 50, "weighted", np.dtype("float32"), 0.0, False)
+    counts, work = [], sizing.JobSize(10_000, 50, "weighted", np.dtype("float32"), 0.0, False)
     monkeypatch.setattr(sizing, "_product_seconds", lambda *_: slowness * 1e-11 * work.genes**3)
     with Job("cpu", 1) as job:
         monkeypatch.setattr(type(job.device), "free_memory", lambda _: 10**10)
@@ -58,7 +58,7 @@ def test_a_job_is_refused_by_its_trial_which_leaves_no_trace(monkeypatch, device
 
 
 def test_a_short_job_runs_no_trial(monkeypatch, table):
-    monkeypatch.setattr(api, "rehearse", lambda *_: pytest.fail("a trial was run"))
+    monkeypatch.setattr(sizing, "timed_estimate", lambda *_: pytest.fail("a trial was run"))
     assert len(coexpression.build(table, device="cpu").modules) > 1
 
 

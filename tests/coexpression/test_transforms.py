@@ -16,7 +16,7 @@ from scipy.cluster.hierarchy import linkage
 import gpubio
 from gpubio import InputError, coexpression
 from gpubio.coexpression.examples.simulation import plant_modules, recovery, simulate_counts
-from gpubio.coexpression.method.transforms import COUNTS, LINEAR, LOG_SCALE, kind_of, transformed
+from gpubio.coexpression.method.transforms import COUNTS, LINEAR, LOG_SCALE, kind_of_values, transformed
 from gpubio.runtime.compute.threads import Threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
@@ -93,10 +93,10 @@ def test_estimated_counts_are_rounded():
 
 
 def test_missing_counts_stay_missing_and_hardly_move_the_rest():
-    gappy = np.where(np.random.default_rng(0).random(READS.shape) < 0.02, np.nan, READS + 10)
-    gappy[:, 5] = np.nan
-    found = transform(gappy).values
-    assert np.array_equal(np.isnan(found), np.isnan(gappy))
+    incomplete = np.where(np.random.default_rng(0).random(READS.shape) < 0.02, np.nan, READS + 10)
+    incomplete[:, 5] = np.nan
+    found = transform(incomplete).values
+    assert np.array_equal(np.isnan(found), np.isnan(incomplete))
     assert np.nanmax(np.abs(found - transform(READS + 10).values)) < 0.1
 
 
@@ -143,7 +143,7 @@ def tables_of_every_kind():
 
 def test_the_kind_of_values_is_told():
     tables = tables_of_every_kind()
-    found = {name: kind_of(values.astype(float)) for name, (values, _) in tables.items()}
+    found = {name: kind_of_values(values.astype(float)) for name, (values, _) in tables.items()}
     assert found == {name: kind for name, (_, kind) in tables.items()}
 
 

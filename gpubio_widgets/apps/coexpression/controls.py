@@ -5,12 +5,13 @@ from typing import Any
 import ipywidgets
 
 from gpubio import coexpression
-from gpubio.coexpression.options import CHOICES
+from gpubio.runtime.options import options_of
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.controls import menu, number, slider, tick
 from gpubio_widgets.shell.inputs import FileInput
 from gpubio_widgets.shell.runner import Runner
 
+CHOICES = {name: option.choices for name, option in options_of(coexpression.build).items()}
 WEIGHTED_ONLY = ("power", "network_type", "tom_type", "tom_denominator")
 BY_TEST = {"student": ("min_correlation", "fdr"), "z": ("z_threshold",), "z-fdr": ("fdr",)}
 

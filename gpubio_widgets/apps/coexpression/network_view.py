@@ -9,8 +9,7 @@ import ipywidgets
 import numpy as np
 
 from gpubio import InputError
-from gpubio.coexpression import Network
-from gpubio.coexpression.method.module_tables import colour_hex
+from gpubio.coexpression import Network, module_colour
 from gpubio.runtime.errors import counted, quoted
 from gpubio_widgets.apps.coexpression import graph, plots
 from gpubio_widgets.apps.coexpression.shown import PRESS_RUN, Shown
@@ -133,7 +132,9 @@ class NetworkView:
         def show_count(count: int) -> None:
             self._count.value = markup.hint(f"of the whole module's {counted(count, 'edge')} above {threshold:g}")
 
-        self._submit("Counting edges", lambda network: network._edge_count(module.module, threshold), show_count)
+        self._submit(
+            "Counting edges", lambda network: network.count_edges(module.module, threshold=threshold), show_count
+        )
 
     def _select(self, gene: str | None) -> None:
         if gene is None:
@@ -155,7 +156,9 @@ class NetworkView:
         table = neighbours.set_axis(["Nearest genes", "Name", "Module", "Overlap", "r"], axis=1)
         table["Name"] = [theme.shortened(name, 48) for name in table["Name"]]
         table = table if any(table["Name"]) else table.drop(columns="Name")
-        self._neighbours.value = markup.table(table, swatches=[colour_hex(module) for module in neighbours["module"]])
+        self._neighbours.value = markup.table(
+            table, swatches=[module_colour(module).hex for module in neighbours["module"]]
+        )
 
     def _find(self) -> None:
         query = self.search.value.strip()
@@ -184,7 +187,7 @@ class NetworkView:
         top = self.top.value or None
 
         def write_to(path: Path) -> None:
-            if top is None and (count := network._edge_count(module, threshold)) > MOST_DOWNLOADED:
+            if top is None and (count := network.count_edges(module, threshold=threshold)) > MOST_DOWNLOADED:
                 raise InputError(
                     f"That is {count:,} edges, and a download holds at most {MOST_DOWNLOADED:,}. Raise the threshold, "
                     f"choose the strongest, or call app.result.{write.__name__}, which writes them all."

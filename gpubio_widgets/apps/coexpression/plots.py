@@ -8,9 +8,8 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from gpubio.coexpression import Network
-from gpubio.coexpression.method.filtering import ANALYSED
-from gpubio.coexpression.method.module_tables import colour_hex, colour_name
+from gpubio.coexpression import Network, module_colour
+from gpubio.coexpression.data import ANALYSED
 from gpubio.coexpression.method.soft_threshold import GOOD_FIT
 from gpubio.coexpression.method.tree import Tree
 from gpubio_widgets.apps.coexpression.graph import GeneDetail, ModuleGraph
@@ -23,7 +22,7 @@ MOST_NAMED_SAMPLES = 70
 
 def module_label(module: int) -> str:
     """With its number, since WGCNA's colours alone cannot be told apart by everyone."""
-    return f"{module} {colour_name(module)}"
+    return f"{module} {module_colour(module).name}"
 
 
 def sample_tree(merges: pd.DataFrame, samples: Sequence[str], excluded: Collection[str]) -> hv.Overlay:
@@ -169,7 +168,7 @@ def module_network(graph: ModuleGraph, threshold: float, selected: str | None) -
     dots.loc[dots["hub"], "size"] *= 1.4
     tooltips = [("gene", "@gene"), ("name", "@alt_name"), ("kME", "@kme{0.00}"), ("k within", "@k_within")]
     points = hv.Points(dots, ["x", "y"], ["gene", "alt_name", "kme", "k_within", "size", "marker", "outline"]).opts(
-        fill_color=colour_hex(graph.module),
+        fill_color=module_colour(graph.module).hex,
         line_color=theme.INK,
         hover_tooltips=tooltips,
         hooks=[tappable, styled_by(size="size", marker="marker", line_width="outline")],
@@ -237,7 +236,12 @@ def _runs(labels: pd.Series) -> pd.DataFrame:
     modules = pd.Series(values[starts])
     ends = np.append(starts[1:], len(values))
     return pd.DataFrame(
-        {"start": starts - 0.5, "end": ends - 0.5, "colour": modules.map(colour_hex), "name": modules.map(module_label)}
+        {
+            "start": starts - 0.5,
+            "end": ends - 0.5,
+            "colour": modules.map(lambda m: module_colour(m).hex),
+            "name": modules.map(module_label),
+        }
     )
 
 

@@ -1,7 +1,5 @@
 """What the app has computed, and the least work that brings it up to date. Runs on the worker thread."""
 
-import dataclasses
-import functools
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,16 +7,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gpubio import InputError, coexpression
-from gpubio.coexpression import api, sizing
-from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
-from gpubio.coexpression.reading.orientation import oriented
-from gpubio.coexpression.reading.traits import read_traits
-from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
 
-CUT = {field.name for field in dataclasses.fields(CutOptions)}
-WIRING = {field.name for field in dataclasses.fields(WiringOptions)}
+CUT = set(coexpression.Network.recut.__kwdefaults__ or ()) - {"progress"}
+WIRING = set(coexpression.Network.rewire.__kwdefaults__ or ()) - {"progress"}
 
 
 @dataclass(frozen=True)
@@ -63,8 +56,7 @@ class Plan:
 
 class _Timing(NamedTuple):
     key: object
-    work: sizing.Work
-    seconds: float
+    estimate: Estimate
 
 
 @dataclass(frozen=True)
@@ -123,7 +115,7 @@ class Session:
         table = self._table
         transform = request.options["transform"]
         if table is None or table.transform != transform or self._traits_key != request.other_keys:
-            data = oriented(self._read[1], None if request.traits is None else read_traits(request.traits))
+            data = coexpression.read_expression(self._read[1], traits=request.traits)
             key = request.table_key, data.samples
             if table is None or (table.key, table.transform) != (key, transform):
                 table = Table(key, data, transform, _sample_tree(data, transform))
@@ -133,19 +125,15 @@ class Session:
 
     def _estimate(self, request: Request, table: Table, progress: Progress) -> Estimate:
         """The trial is repeated only for other data, or another way to correlate them."""
-        options = (coexpression.build.__kwdefaults__ or {}) | request.options
-        data = table.expression
-        data_options = checked(DataOptions, options)
-        excluded = set(options["exclude_samples"]) & set(data.samples)
-        key = table.key, request.other_keys, data_options, options["device"]
-        with Job(options["device"], None, progress) as job:
-            if self._timing is None or self._timing.key != key:
-                study, _ = api.prepare(job, data, data_options, request.traits, request.genes, excluded)
-                later_options = checked(WiringOptions, options), checked(CutOptions, options)
-                analyse = functools.partial(api.rehearse, study, *later_options)
-                self._timing = _Timing(key, study.work, sizing.timed_estimate(job, study.work, analyse).seconds)
-            work = dataclasses.replace(self._timing.work, samples=len(data.samples) - len(excluded))
-            return dataclasses.replace(sizing.rough_estimate(job, work), seconds=self._timing.seconds)
+        excluded = set(request.options["exclude_samples"]) & set(table.expression.samples)
+        options = request.options | {"exclude_samples": excluded}
+        key = table.key, request.other_keys, {name: options[name] for name in options.keys() - CUT - WIRING}
+        if self._timing is None or self._timing.key != key:
+            plan = coexpression.plan(
+                table.expression, traits=request.traits, genes=request.genes, progress=progress, **options
+            )
+            self._timing = _Timing(key, plan.estimate(progress=progress))
+        return self._timing.estimate
 
     def _release_matrices(self) -> None:
         if self._result is not None:
@@ -153,7 +141,7 @@ class Session:
 
 
 def _sample_tree(data: coexpression.Expression, transform: str) -> pd.DataFrame | None:
-    if not 2 <= len(data.samples) <= api.MOST_SAMPLES // 5:  # drawn as leaves, more could not be told apart
+    if not 2 <= len(data.samples) <= 2000:  # drawn as leaves, more could not be told apart
         return None
     try:
         return coexpression.sample_tree(data, transform=transform)

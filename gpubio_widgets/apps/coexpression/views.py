@@ -5,7 +5,7 @@ from collections.abc import Callable
 import ipywidgets
 import pandas as pd
 
-from gpubio.coexpression.method.module_tables import colour_hex
+from gpubio.coexpression import module_colour
 from gpubio.runtime.errors import listed
 from gpubio_widgets.apps.coexpression import plots
 from gpubio_widgets.apps.coexpression.session import Table
@@ -122,7 +122,7 @@ class ModulesView:
                 "Hub": [f"{hub} {theme.shortened(alt_names[hub], 48)}" for hub in modules["hub"]],
             }
         )
-        self._table.value = markup.table(table, height=170, swatches=[colour_hex(m) for m in modules["module"]])
+        self._table.value = markup.table(table, height=170, swatches=[module_colour(m).hex for m in modules["module"]])
 
 
 class OverlapView:
@@ -144,7 +144,7 @@ class OverlapView:
             return
         self._runner.submit(
             "Averaging the overlaps",
-            lambda _: network._overlap_map(OVERLAP_BINS),
+            lambda _: network.binned_overlap(OVERLAP_BINS),
             lambda means: self._pane.show(plots.overlap_map(network, means)),
             still_wanted=lambda: network is self._shown.network,
         )

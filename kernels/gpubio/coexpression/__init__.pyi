@@ -1,6 +1,17 @@
-from .api import build, sample_tree
+from .api import Plan, build, plan, read_expression, sample_tree
+from .data import Expression
 from .examples.golub import example
-from .reading.expression import Expression, read_expression
+from .method.module_tables import module_colour
 from .result.network import Network
 
-__all__ = ["Expression", "Network", "build", "example", "read_expression", "sample_tree"]
+__all__ = [
+    "Expression",
+    "Network",
+    "Plan",
+    "build",
+    "example",
+    "module_colour",
+    "plan",
+    "read_expression",
+    "sample_tree",
+]

@@ -1,7 +1,8 @@
-"""What ``cpu`` and ``gpu`` both offer. The method is written once, above these functions.
+"""The functions that ``cpu`` and ``gpu`` both offer. The method is written once, on top of them.
 
-Arguments typed ``DeviceArray`` live on the job's device; those typed ``np.ndarray`` live on the host.
-No result depends on the number of threads or on the order in which they run.
+Arguments of type ``DeviceArray`` are on the job's device, and those of type ``np.ndarray`` are on the host. A store is
+*mirrored* while its upper triangle holds a copy of the correlations. No result depends on the number of threads or on
+the order in which they run.
 """
 
 from collections.abc import Callable
@@ -16,9 +17,9 @@ from gpubio.runtime.jobs.job import Job
 
 class Kernels(Protocol):
     def standardise(self, job: Job, profiles: Profiles) -> None:
-        """Fill ``profiles.unit``."""
+        """Score each row and scale it to length 1, into ``profiles.unit``."""
 
-    def correct_for_gaps(self, job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
+    def correct_for_missing(self, job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
         """Turn the dot products of ``unit`` rows in ``r`` into correlations on the samples that each pair shares."""
 
     def triangle_product(self, job: Job, rows: DeviceArray, store: DeviceArray, upper: bool) -> None:
@@ -28,55 +29,62 @@ class Kernels(Protocol):
         """Clamp the lower triangle to [-1, 1] and copy it over the upper one."""
 
     def power_connectivities(self, job: Job, store: DeviceArray, kind: int) -> np.ndarray:
-        """From a mirrored store: each gene's connectivity at each of CANDIDATE_POWERS."""
+        """Return each gene's connectivity at each of CANDIDATE_POWERS. The store must be mirrored."""
 
     def adjacency(
         self, job: Job, store: DeviceArray, rule: AdjacencyRule, signed: bool, out: DeviceArray
     ) -> np.ndarray:
-        """From a mirrored store: the adjacency, with r's sign if ``signed``, and 0 on the diagonal. Returns k."""
+        """Write the adjacency matrix to ``out``, and return each gene's connectivity. The store must be mirrored.
+
+        The diagonal is 0. With ``signed``, each entry has the sign of its correlation.
+        """
 
     def finish_overlap(self, job: Job, store: DeviceArray, work: DeviceArray, k: np.ndarray, by_mean: bool) -> None:
-        """From A @ A above the store's diagonal and A in ``work``: TOM there, and in the whole of ``work``."""
+        """Given A @ A above the store's diagonal and the adjacency A in ``work``, replace both by the TOM."""
 
     def correlation_sums(self, job: Job, store: DeviceArray) -> tuple[float, float]:
-        """The sums of |r| and of r squared over all pairs."""
+        """Return the sums of |r| and of r squared over all pairs."""
 
     def edge_bits(self, job: Job, store: DeviceArray, least: float) -> tuple[DeviceArray, np.ndarray]:
-        """From a mirrored store: |r| >= ``least`` as packed bits, and each gene's degree. Zeroes the upper triangle."""
+        """Return the pairs with |r| >= ``least`` as packed bits, and each gene's degree.
+
+        The store must be mirrored. Its upper triangle is set to 0.
+        """
 
     def shared_neighbours(
         self, job: Job, bits: DeviceArray, degree: np.ndarray, genes: np.ndarray, store: DeviceArray, work: DeviceArray
     ) -> None:
-        """The similarity of ``genes``: above the store's diagonal, and in the whole of the smaller ``work``."""
+        """Write the similarity of ``genes`` above the store's diagonal, and to the whole of the smaller ``work``."""
 
     def average_linkage(self, job: Job, work: DeviceArray) -> Merges:
-        """Cluster a symmetric matrix of overlaps in [0, 1], destroying it. Both devices give the same bits."""
+        """Cluster a symmetric matrix of overlaps in [0, 1], overwriting it. Both devices give the same bits."""
 
     def mean_overlap_within(self, job: Job, store: DeviceArray, groups: Groups) -> np.ndarray:
-        """Each group's mean overlap over its distinct pairs."""
+        """Return each group's mean overlap over its distinct pairs."""
 
     def overlap_with_groups(self, job: Job, store: DeviceArray, groups: Groups) -> np.ndarray:
-        """groups x genes: each gene's summed overlap with the group's other members, which must ascend."""
+        """Sum each gene's overlap with the other members of each group, as groups x genes. Members must ascend."""
 
     def connectivity_within(self, job: Job, store: DeviceArray, groups: Groups, rule: AdjacencyRule) -> np.ndarray:
-        """Each member's summed adjacency to the rest of its group, whose members must ascend."""
+        """Sum each member's adjacency to the rest of its group. Members must be in ascending order."""
 
     def count_strong_pairs(self, job: Job, store: DeviceArray, genes: np.ndarray, upper: bool, least: float) -> int:
-        """How many pairs of the ascending ``genes`` have an overlap (``upper``) or |r| of at least ``least``."""
+        """Count the pairs of the ascending ``genes`` whose overlap (if ``upper``) or |r| is at least ``least``."""
 
     def strong_pairs(
         self, job: Job, store: DeviceArray, genes: np.ndarray, upper: bool, least: float
     ) -> tuple[DeviceArray, DeviceArray]:
-        """Those pairs, in any order, as rows and columns of the store."""
+        """List the pairs that ``count_strong_pairs`` counts, in any order, as rows and columns of the store."""
 
     def gram_multiplier(self, job: Job, unit: DeviceArray, groups: Groups) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from one vector v a group to Z.T @ Z @ v, Z being the group's rows of ``unit``.
+        """Return a function that takes a vector v for each group, and gives Z.T @ Z @ v for each.
 
-        Each product has one more entry at its end: the sum of Z @ v.
+        Z is the group's rows of ``unit``. Each product has one more entry at its end, which is the sum of Z @ v.
         """
 
 
 def kernels(job: Job) -> Kernels:
+    """Return the kernels of the job's device."""
     if job.device.kind == "gpu":
         from gpubio.coexpression import gpu
 

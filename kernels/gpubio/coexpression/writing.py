@@ -1,15 +1,19 @@
-"""Writing a network for Cytoscape, Gephi and the like."""
+"""Writing a network's edges for Cytoscape, and as GraphML for Gephi and the like.
+
+There may be millions of edges, so their lines are put together from arrays. Formatting each in Python would take
+several times as long.
+"""
 
 import functools
+import html
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 import pandas as pd
 
-from gpubio.coexpression.reading.expression import unique_names
+from gpubio.coexpression.data import unique_names
 from gpubio.runtime.files import inputs, output, side_files
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.runs import Run
@@ -21,11 +25,16 @@ GRAPHML = Format("GraphML", (".graphml", ".xml"))
 NODE_ATTRIBUTES = {"colour": "string", "module": "long", "kme": "double", "k_within": "double"}
 FASTGCN_COLUMNS = {"gene1": "Gene1", "gene2": "Gene2", "z": "z-score", "r": "coeff", "p": "p-value", "q": "q-value"}
 
-_UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")  # by XML, or by TSV without quotes
+_UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")  # in XML, or in TSV without quotes
+
+DIGITS = 15  # as many as R writes
+GROUP = 5  # digits that are looked up at once
+LOWEST_EXPONENT = -324
+_SCIENTIFIC = np.dtype([("head", "S7"), ("middle", "S5"), ("tail", "S5"), ("exponent", "S5")])
 
 
 def write_cytoscape(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, folder: AnyPath, run: Run) -> None:
-    """The two files of WGCNA's exportNetworkToCytoscape. The edges' genes are labels in the index of ``nodes``."""
+    """Write the two files of WGCNA's exportNetworkToCytoscape. The edges give genes by the index of ``nodes``."""
     names = list(map(_cell, _plain_names(nodes)))
     alt_names = [_cell(_plain(other)) or "NA" for other in nodes["alt_name"]]
     name = _by_gene(nodes, (f"{text}\t" for text in names))
@@ -46,8 +55,8 @@ def write_cytoscape(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, folder: 
 
 
 def write_graphml(edges: Iterator[pd.DataFrame], nodes: pd.DataFrame, path: AnyPath, run: Run) -> None:
-    """NetworkX would first build the whole graph and its XML tree, at kilobytes an edge."""
-    names = list(map(quoteattr, _plain_names(nodes)))
+    """Stream the edges to a GraphML file. NetworkX would first build the whole XML tree, at kilobytes an edge."""
+    names = [f'"{html.escape(name)}"' for name in _plain_names(nodes)]
     first_part = next(edges)
     measures = list(first_part.columns[2:])
     source = _by_gene(nodes, (f"<edge source={name}" for name in names))
@@ -73,12 +82,15 @@ def _graphml_before_edges(nodes: pd.DataFrame, names: list[str], measures: list[
     yield '<graph edgedefault="undirected">'
     for name, node in zip(names, nodes[list(attributes)].to_dict("records"), strict=True):
         data = (
-            f'<data key="{key}">{escape(_plain(str(value)))}</data>' for key, value in node.items() if value == value
+            f'<data key="{key}">{html.escape(_plain(str(value)))}</data>'
+            for key, value in node.items()
+            if value == value
         )
         yield f"<node id={name}>{''.join(data)}</node>"
 
 
 def _by_gene(nodes: pd.DataFrame, texts: Iterable[str]) -> np.ndarray:
+    """Encode a text for each node, in an array that the edges' genes can index."""
     encoded = np.empty(np.max(nodes.index.to_numpy(), initial=-1) + 1, object)
     encoded[nodes.index] = np.fromiter((text.encode() for text in texts), object)
     return encoded
@@ -89,24 +101,19 @@ def _plain(text: str) -> str:
 
 
 def _plain_names(nodes: pd.DataFrame) -> list[str]:
-    """Two genes stay two nodes, even if they differ only in what cannot be written."""
+    """Return names that can be written. Two genes stay two nodes, even if they differ only in control characters."""
     genes = sorted(nodes["gene"], key=lambda gene: gene != _plain(gene))
     plain = dict(zip(genes, unique_names(list(map(_plain, genes)))[0], strict=True))
     return [plain[gene] for gene in nodes["gene"]]
 
 
 def _cell(text: str) -> str:
-    """As in WGCNA's files, there are no quotes, unless a reader would take the name's own for such."""
+    """Write a name without quotes, as WGCNA does, unless it begins with a quote of its own."""
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else as_text_cell(text)
 
 
-DIGITS, GROUP = 15, 5  # as many digits as R writes
-LOWEST_EXPONENT = -324
-_SCIENTIFIC = np.dtype([("head", "S7"), ("middle", "S5"), ("tail", "S5"), ("exponent", "S5")])
-
-
 def lines(fields: Sequence[bytes | np.ndarray]) -> bytes:
-    """Each line joins the fields: bytes that all lines share, and arrays with bytes or a number for each line."""
+    """Join fields into lines. A field is bytes that all lines share, or an array with an entry for each line."""
     count = next(len(field) for field in fields if isinstance(field, np.ndarray))
     pieces: list[bytes] = [b""] * (count * len(fields))
     for place, field in enumerate(fields):
@@ -118,24 +125,26 @@ def lines(fields: Sequence[bytes | np.ndarray]) -> bytes:
 
 
 def scientific(values: np.ndarray) -> np.ndarray:
-    """Finite numbers as bytes, such as 1.23456789012345e-02."""
+    """Format finite numbers as bytes, such as 1.23456789012345e-02."""
     size = np.abs(values)
     exponent = np.floor(np.log10(np.where(size > 0, size, 1))).astype(np.int64)
     shift = DIGITS - 1 - exponent
-    digits = np.rint(size * 10.0 ** (shift // 2) * 10.0 ** (shift - shift // 2)).astype(np.int64)  # lest it overflow
+    # The scaling is done in two halves, since the whole factor could overflow.
+    digits = np.rint(size * 10.0 ** (shift // 2) * 10.0 ** (shift - shift // 2)).astype(np.int64)
     carries = digits >= 10**DIGITS
     digits[carries] //= 10
     heads, groups, exponents = _tables()
     texts = np.empty(len(values), _SCIENTIFIC)
     texts["head"] = heads[(values < 0).astype(np.intp), digits // 10 ** (2 * GROUP)]
-    texts["middle"], texts["tail"] = groups[digits // 10**GROUP % 10**GROUP], groups[digits % 10**GROUP]
+    texts["middle"] = groups[digits // 10**GROUP % 10**GROUP]
+    texts["tail"] = groups[digits % 10**GROUP]
     texts["exponent"] = exponents[exponent + carries - LOWEST_EXPONENT]
     return np.strings.lstrip(texts.view(f"S{_SCIENTIFIC.itemsize}"))
 
 
 @functools.cache
 def _tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The texts of a sign with the first five digits, of five more digits, and of an exponent."""
+    """Return look-up tables of text: a sign with the first five digits, five more digits, and an exponent."""
     digits = (np.arange(10**GROUP)[:, None] // 10 ** np.arange(GROUP)[::-1] % 10 + ord("0")).astype(np.uint8)
     pointed = np.insert(digits, 1, ord("."), axis=1)
     heads = np.stack([np.insert(pointed, 0, ord(sign), axis=1) for sign in " -"])

@@ -1,7 +1,7 @@
 """The Numba kernels. ``backend.Kernels`` says what each function does."""
 
 from gpubio.coexpression.cpu.adjacency import adjacency, connectivity_within, finish_overlap, power_connectivities
-from gpubio.coexpression.cpu.correlation import correct_for_gaps, standardise
+from gpubio.coexpression.cpu.correlation import correct_for_missing, standardise
 from gpubio.coexpression.cpu.eigengenes import gram_multiplier
 from gpubio.coexpression.cpu.linkage import average_linkage
 from gpubio.coexpression.cpu.neighbours import correlation_sums, edge_bits, shared_neighbours
@@ -18,7 +18,7 @@ __all__ = [
     "adjacency",
     "average_linkage",
     "connectivity_within",
-    "correct_for_gaps",
+    "correct_for_missing",
     "correlation_sums",
     "count_strong_pairs",
     "edge_bits",

@@ -49,7 +49,7 @@ def connectivity_within(job: Job, store: np.ndarray, groups: Groups, rule: Adjac
 
 @helper
 def _similarities(r: np.ndarray, kind: int, least: float, out: np.ndarray) -> None:
-    """What is raised to the power: |r|, (1 + r) / 2 or max(r, 0); 0 where that is under ``least``."""
+    """Write what is raised to the power: |r|, (1 + r) / 2 or max(r, 0). Values under ``least`` become 0."""
     real = r.dtype.type
     zero = real(0)
     half = real(0.5)
@@ -61,6 +61,7 @@ def _similarities(r: np.ndarray, kind: int, least: float, out: np.ndarray) -> No
 
 @helper
 def _adjacencies(r: np.ndarray, kind: int, parameter: float, base: np.ndarray, out: np.ndarray) -> None:
+    """Turn correlations into adjacencies. ``base`` is scratch space."""
     if kind == THRESHOLD:
         for j in range(len(r)):
             out[j] = abs(r[j]) >= parameter
@@ -93,24 +94,24 @@ def _power_sums(store: np.ndarray, kind: int, k: np.ndarray, first: int, last: i
             for j in range(len(r)):
                 a = base[j]
                 a2 = a * a
-                s1 = s1 + a
-                s2 = s2 + a2
-                s3 = s3 + a2 * a
+                s1 += a
+                s2 += a2
+                s3 += a2 * a
                 a4 = a2 * a2 if a > least * least else zero
-                s4 = s4 + a4
-                s5 = s5 + a4 * a
-                s6 = s6 + a4 * a2
-                s7 = s7 + a4 * a2 * a
-                s8 = s8 + a4 * a4
+                s4 += a4
+                s5 += a4 * a
+                s6 += a4 * a2
+                s7 += a4 * a2 * a
+                s8 += a4 * a4
                 a8 = a4 * a4
                 a10 = a8 * a2 if a > least else zero
-                s9 = s9 + a8 * a
-                s10 = s10 + a8 * a2
-                s12 = s12 + a10 * a2
-                s14 = s14 + a10 * a4
-                s16 = s16 + a10 * a4 * a2
-                s18 = s18 + a10 * a8
-                s20 = s20 + a10 * a10
+                s9 += a8 * a
+                s10 += a8 * a2
+                s12 += a10 * a2
+                s14 += a10 * a4
+                s16 += a10 * a4 * a2
+                s18 += a10 * a8
+                s20 += a10 * a10
             for column, total in enumerate((s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s12, s14, s16, s18, s20)):
                 k[i, column] += total
 

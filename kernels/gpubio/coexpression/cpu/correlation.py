@@ -19,7 +19,7 @@ def standardise(job: Job, profiles: Profiles) -> None:
     job.threads.for_ranges(work, len(profiles.values), 256)
 
 
-def correct_for_gaps(job: Job, r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool) -> None:
+def correct_for_missing(job: Job, r: np.ndarray, x: Profiles, y: Profiles, lower_only: bool) -> None:
     rows_per_task = ROWS_PER_TASK if lower_only else 8 * ROWS_PER_TASK
     job.threads.for_ranges(
         lambda first, last: _correct(r, x, y, lower_only, _scratch(x), first, last),
@@ -46,33 +46,33 @@ def _correct(
 ) -> None:
     n = x.values.shape[1]
     samples, ascending, scores_x, scores_y = scratch
-    block_has_gaps = x.gap_starts[last] > x.gap_starts[first]
+    block_has_missing = x.missing_starts[last] > x.missing_starts[first]
     for j in range(last - 1 if lower_only else len(y.values)):
-        gaps_y = y.gap_starts[j + 1] - y.gap_starts[j]
-        if gaps_y == 0 and not block_has_gaps:
+        missing_y = y.missing_starts[j + 1] - y.missing_starts[j]
+        if missing_y == 0 and not block_has_missing:
             continue
         for i in range(max(first, j + 1) if lower_only else first, last):
-            # What each gene loses: the samples that it has and its partner lacks.
+            # In a pair, each gene loses the samples that it has and its partner lacks.
             lost_x = 0
             sum_x = 0.0
             squares_x = 0.0
-            for gap in range(y.gap_starts[j], y.gap_starts[j + 1]):
-                sample = y.gap_samples[gap]
+            for entry in range(y.missing_starts[j], y.missing_starts[j + 1]):
+                sample = y.missing_samples[entry]
                 score = x.unit[i, sample]
                 lost_x += x.present[i, sample]
-                sum_x = sum_x + score
-                squares_x = squares_x + score * score
-            lost_y = x.gap_starts[i + 1] - x.gap_starts[i] - (gaps_y - lost_x)
+                sum_x += score
+                squares_x += score * score
+            lost_y = x.missing_starts[i + 1] - x.missing_starts[i] - (missing_y - lost_x)
             sum_y = 0.0
             squares_y = 0.0
             if lost_x == 0 and lost_y == 0:
                 continue
             if x.method == PEARSON:
-                for gap in range(x.gap_starts[i], x.gap_starts[i + 1]):
-                    score = y.unit[j, x.gap_samples[gap]]
-                    sum_y = sum_y + score
-                    squares_y = squares_y + score * score
-                per_sample = 1 / (n - gaps_y - lost_y)
+                for entry in range(x.missing_starts[i], x.missing_starts[i + 1]):
+                    score = y.unit[j, x.missing_samples[entry]]
+                    sum_y += score
+                    squares_y += score * score
+                per_sample = 1 / (n - missing_y - lost_y)
                 left_x = 1 - squares_x - sum_x * sum_x * per_sample
                 left_y = 1 - squares_y - sum_y * sum_y * per_sample
                 if left_x > LEAST_VARIANCE_LEFT and left_y > LEAST_VARIANCE_LEFT:
@@ -89,16 +89,19 @@ def _correct(
 def _score(
     genes: Profiles, gene: int, partner: np.ndarray, ascending: np.ndarray, samples: np.ndarray, out: np.ndarray
 ) -> None:
-    """Score a gene on those of its samples that ``partner`` marks, scaled to length 1; all 0 if it is constant."""
+    """Score a gene on those of its samples that ``partner`` marks, scaled to length 1. A constant gene gets 0."""
     values = genes.values[gene]
     present = genes.present[gene]
     count = 0
     if genes.method != PEARSON:
         order = genes.order[gene]
         own_ascending = genes.ascending[gene]
-        for position in range(len(values) - (genes.gap_starts[gene + 1] - genes.gap_starts[gene])):
-            ascending[np.uint64(count)], samples[np.uint64(count)] = own_ascending[position], order[position]
-            count += partner[np.uint32(order[position])]
+        for position in range(len(values) - (genes.missing_starts[gene + 1] - genes.missing_starts[gene])):
+            value = own_ascending[position]
+            sample = order[position]
+            ascending[np.uint64(count)] = value
+            samples[np.uint64(count)] = sample
+            count += partner[np.uint32(sample)]
     centre = below = above = 0.0
     if genes.method == SPEARMAN:
         _centred_ranks(ascending[:count], samples, out)
@@ -110,8 +113,8 @@ def _score(
             count = 0
             for s in range(len(values)):
                 shared = present[s] & partner[s]
-                total = total + (values[s] if shared else 0.0)
-                count = count + shared
+                total += values[s] if shared else 0.0
+                count += shared
             centre = total / max(1, count)
         for s in range(len(values)):
             deviation = values[s] - centre
@@ -140,7 +143,7 @@ def _centred_ranks(ascending: np.ndarray, samples: np.ndarray, out: np.ndarray) 
 
 @helper
 def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[float, float, float]:
-    """The median, and the factors that turn deviations below and above it into bicor's u; 0 if the MAD is 0."""
+    """Return the median, and the factors that turn deviations below and above it into bicor's u (0 if MAD is 0)."""
     count = len(ascending)
     median = (ascending[(count - 1) // 2] + ascending[count // 2]) / 2
     mad = (_kth_deviation(ascending, median, (count + 1) // 2) + _kth_deviation(ascending, median, count // 2 + 1)) / 2
@@ -153,7 +156,7 @@ def _biweight_scales(ascending: np.ndarray, max_p_outliers: float) -> tuple[floa
 
 @helper
 def _kth_deviation(ascending: np.ndarray, median: float, k: int) -> float:
-    """The k values nearest the median are neighbours in sorted order: bisect for where their run starts."""
+    """Return the k-th smallest absolute deviation. The k nearest values form a run, whose start is bisected for."""
     low = 0
     high = len(ascending) - k
     while low < high:

@@ -1,7 +1,7 @@
 """Average linkage in rounds. gpu/linkage.cu explains the method; this does the same arithmetic in the same order.
 
-One thing differs. Writing a merged cluster's column misses the cache at every row, so only its row is written,
-and other rows catch up when they are next needed. A cluster that grew a hundred times meanwhile is then read once.
+One thing differs. Writing a merged cluster's column would miss the cache at every row. So only its row is written, and
+other rows catch up when they are next needed. A cluster that grew a hundred times meanwhile is then read only once.
 """
 
 from typing import NamedTuple
@@ -54,6 +54,7 @@ def average_linkage(job: Job, work: np.ndarray) -> Merges:
 
 @helper
 def _catch_up(overlap: np.ndarray, clusters: _Clusters, merges: Merges, i: int, merges_done: int) -> None:
+    """Bring row ``i`` up to date with the merges that it has not seen."""
     for merge in range(clusters.merges_seen[i], merges_done):
         overlap[i, merges.dropped[merge]] = GONE
         if clusters.last_merge[merges.kept[merge]] == merge:
@@ -63,6 +64,7 @@ def _catch_up(overlap: np.ndarray, clusters: _Clusters, merges: Merges, i: int, 
 
 @kernel
 def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.ndarray, merges_done: int) -> None:
+    """Find the nearest neighbour, and the next highest overlap, of each of the ``stale`` clusters."""
     for i in stale:
         _catch_up(overlap, clusters, merges, np.int64(i), merges_done)  # type: ignore[arg-type]
         nearest = GONE
@@ -76,7 +78,9 @@ def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.
                 higher |= stretch[j] > runner_up
             for j in range(len(stretch) if higher else 0):
                 if stretch[j] > best:
-                    nearest, best, runner_up = start + j, stretch[j], best
+                    runner_up = best
+                    best = stretch[j]
+                    nearest = start + j
                 elif stretch[j] > runner_up:
                     runner_up = stretch[j]
         clusters.nearest[i] = nearest
@@ -85,7 +89,7 @@ def _rescan(overlap: np.ndarray, clusters: _Clusters, merges: Merges, stale: np.
 
 
 @kernel
-def _blend(of_kept: float, of_dropped: float, dropped_share: float) -> float:
+def _weighted_mean(of_kept: float, of_dropped: float, dropped_share: float) -> float:
     return np.float64(of_kept) + (np.float64(of_dropped) - np.float64(of_kept)) * dropped_share
 
 
@@ -95,17 +99,17 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
     size, nearest, best, runner_up, last_merge, _ = clusters
     leaves = len(overlap)
     left = len(alive)
-    resting = np.empty(left, np.uint32)
+    unmerged = np.empty(left, np.uint32)
     stale = np.empty(left, np.uint32)
     share = np.empty(leaves)
     while left > until:
         first = last = leaves - left
-        rest_count = stale_count = survivors = 0
+        unmerged_count = stale_count = survivors = 0
         for i in alive[:left]:
             partner = nearest[i]
             if nearest[partner] != i:
-                resting[rest_count] = i
-                rest_count += 1
+                unmerged[unmerged_count] = i
+                unmerged_count += 1
             elif i < partner:
                 _catch_up(overlap, clusters, merges, np.int64(i), first)  # type: ignore[arg-type]
                 _catch_up(overlap, clusters, merges, partner, first)
@@ -113,10 +117,11 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
                 size[i] += size[partner]
                 merges.kept[last] = i
                 merges.dropped[last] = partner
-                merges.size[last], merges.overlap[last] = size[i], best[i]
+                merges.size[last] = size[i]
+                merges.overlap[last] = best[i]
                 stale[stale_count] = i
-                last = last + 1
-                stale_count = stale_count + 1
+                last += 1
+                stale_count += 1
             else:
                 continue
             alive[survivors] = i
@@ -132,8 +137,8 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
             dropped = overlap[b]
             last_merge[a] = merge
             last_merge[b] = GONE
-            for j in resting[:rest_count]:
-                kept[j] = _blend(kept[j], dropped[j], share[merge])
+            for j in unmerged[:unmerged_count]:
+                kept[j] = _weighted_mean(kept[j], dropped[j], share[merge])
                 value = kept[j]
                 if nearest[j] == a or nearest[j] == b:
                     if value > runner_up[j] or value == best[j]:
@@ -145,8 +150,8 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
             for other in range(merge + 1, last):
                 c = merges.kept[other]
                 d = merges.dropped[other]
-                with_c = _blend(kept[c], dropped[c], share[merge])
-                with_d = _blend(kept[d], dropped[d], share[merge])
-                kept[c] = overlap[c, a] = _blend(with_c, with_d, share[other])
+                with_c = _weighted_mean(kept[c], dropped[c], share[merge])
+                with_d = _weighted_mean(kept[d], dropped[d], share[merge])
+                kept[c] = overlap[c, a] = _weighted_mean(with_c, with_d, share[other])
         _rescan(overlap, clusters, merges, stale[:stale_count], last)
     return left

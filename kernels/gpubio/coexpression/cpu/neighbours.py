@@ -61,8 +61,8 @@ def _row_sums(store: np.ndarray, sums: np.ndarray, first: int, last: int) -> Non
         squares = 0.0
         for j in range(i):
             r = np.float64(row[j])
-            total = total + abs(r)
-            squares = squares + r * r
+            total += abs(r)
+            squares += r * r
         sums[0, i] = total
         sums[1, i] = squares
 

@@ -1,4 +1,4 @@
-"""Questions about groups of genes, answered from the pair store."""
+"""Filling the triangles of the pair store, and looking up sums and strong pairs in it."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from gpubio.runtime.compute.jit import kernel, summing_kernel
 from gpubio.runtime.jobs.job import Job
 
 ROWS_PER_TASK = 512
+TRANSPOSE_TILE = 32
 
 
 def mean_overlap_within(job: Job, store: np.ndarray, groups: Groups) -> np.ndarray:
@@ -62,7 +63,7 @@ def _scan(
     first: int,
     last: int,
 ) -> None:
-    """Advance each row's place past its strong pairs, writing their columns unless there is nowhere to write."""
+    """Advance each row's place by its number of strong pairs. Unless ``columns`` is empty, write the pairs to it."""
     for own in range(first, last):
         row = store[genes[own]]
         place = places[own]
@@ -113,11 +114,8 @@ def _sums_with_groups(
             sums[group, gene] += total
 
 
-TRANSPOSE_TILE = 32
-
-
 def triangle_product(job: Job, rows: np.ndarray, store: np.ndarray, upper: bool) -> None:
-    # One serial BLAS call a tile: Cancel acts between tiles, and the bits do not depend on the thread count.
+    # Each tile is one serial BLAS call, so Cancel acts between tiles and the result is the same for any thread count.
     side = min(1056, 48 * max(4, len(rows) // 300))
     bands = [slice(first, first + side) for first in range(0, len(rows), side)]
     tiles = [(early, late) for position, late in enumerate(bands) for early in bands[:position]]

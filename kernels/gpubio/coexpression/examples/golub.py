@@ -1,4 +1,4 @@
-"""The bundled example."""
+"""The bundled leukaemia data. README.md gives their source and licence."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,5 +12,5 @@ class Example(NamedTuple):
 
 
 def example() -> Example:
-    """The leukaemia data of Golub et al. (1999): 3,051 genes in 27 ALL and 11 AML samples."""
+    """Return the paths of the leukaemia data of Golub et al. (1999): 3,051 genes in 27 ALL and 11 AML samples."""
     return Example(FOLDER / "golub_expression.csv.gz", FOLDER / "golub_traits.csv")

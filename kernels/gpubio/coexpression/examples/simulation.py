@@ -1,4 +1,4 @@
-"""Expression data with planted modules."""
+"""Simulating expression data with planted modules, and scoring how well those are found."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,11 @@ GLOBAL_FACTORS = 4
 
 
 def simulate_expression(genes: int, samples: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Log-scale values, genes x samples, and each gene's planted module (0 for background).
+    """Return log-scale values of genes x samples, and each gene's planted module (0 for background).
 
-    What makes real data slow to cluster is there: modules from dozens to thousands of genes, a few hubs and many weak
-    members, related eigengenes, genes pulled by a second module, global factors, and a quarter of the
-    genes in no module at all.
+    The data have what makes real data slow to cluster: modules of dozens to thousands of genes, a few hubs and many
+    weak members, related eigengenes, genes pulled by a second module, global factors, and a quarter of the genes in no
+    module at all.
     """
     random = np.random.default_rng(seed)
     modules = max(2, round(genes**0.5 / 3.5))
@@ -41,7 +41,7 @@ def simulate_expression(genes: int, samples: int, seed: int = 0) -> tuple[np.nda
 def plant_modules(
     sizes: Sequence[int], background: int, samples: int, kme: tuple[float, float], seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Centred values with independent modules, and each gene's module (0 for background).
+    """Return centred values with independent modules, and each gene's module (0 for background).
 
     Within a module, the genes' correlation with its eigengene falls evenly from ``kme[0]`` to ``kme[1]``.
     """
@@ -54,7 +54,7 @@ def plant_modules(
 
 
 def simulate_counts(centred: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Negative binomial read counts that follow ``centred``, from libraries of unequal size."""
+    """Draw negative binomial read counts that follow ``centred``, from libraries of unequal size."""
     random = np.random.default_rng(seed)
     level = random.lognormal(5, 1.5, (len(centred), 1))
     depth = random.lognormal(0, 0.5, centred.shape[1])
@@ -63,7 +63,7 @@ def simulate_counts(centred: np.ndarray, seed: int = 0) -> np.ndarray:
 
 
 def recovery(planted: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Each planted module's Jaccard index with the found module that is most like it. Label 0 is no module."""
+    """Return each planted module's Jaccard index with the found module that is most like it. Label 0 is no module."""
     shared = np.zeros((planted.max() + 1, found.max() + 1))
     np.add.at(shared, (planted, found), 1)
     either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared

@@ -1,12 +1,12 @@
-// From correlations to adjacency, connectivity and topological overlap. These kernels do little arithmetic on a
-// huge matrix, so their speed is the memory's: each reads every value once and does all that it can with it.
+// Turns correlations into adjacency, connectivity and topological overlap. These kernels do little arithmetic on a
+// huge matrix, so memory bandwidth limits them. Each reads every value once and does all that it can with it.
 
 enum Kind { UNSIGNED, SIGNED, SIGNED_HYBRID, THRESHOLD };
 
 constexpr int TILE = 32;
 constexpr int CANDIDATE_POWERS = 15;  // 1 to 10, then 12, 14, ... 20
 
-// What is raised to the power.
+// Returns the value that is raised to the power.
 __device__ inline real similarity(real r, int kind) {
     return kind == UNSIGNED ? abs(r) : kind == SIGNED ? real(0.5) + real(0.5) * r : max(r, real(0));
 }
@@ -28,7 +28,8 @@ struct Rule {
     }
 };
 
-// One block a gene. Each power is the one before times a or a^2, so fifteen connectivities cost a single read.
+// Each block sums one gene's connectivity at every candidate power. Each power is the one before times a or a^2, so
+// all fifteen cost a single read.
 extern "C" __global__ void power_connectivities(const real* __restrict__ store, int64 genes, int64 kind, double* k) {
     const int64 i = blockIdx.x;
     real sums[CANDIDATE_POWERS] = {};
@@ -49,7 +50,7 @@ extern "C" __global__ void power_connectivities(const real* __restrict__ store, 
     }
 }
 
-// One block a gene.
+// Each block writes one gene's row of the adjacency matrix, and sums it.
 extern "C" __global__ void adjacency(const real* __restrict__ store, int64 genes, int64 kind, double power,
                                      int64 keep_sign, real* __restrict__ out, double* k) {
     const Rule rule(kind, power);
@@ -66,7 +67,7 @@ extern "C" __global__ void adjacency(const real* __restrict__ store, int64 genes
 }
 
 // TOM = |shared + a| / (min(k) + 1 - |a|), where shared = (A @ A)[i, j] waits above the store's diagonal and a in
-// `work`. Both are overwritten. A block of 32 x 8 threads handles one tile and its mirror image (see triangles.cu).
+// `work`. Both are overwritten. A block of 32 x 8 threads handles one tile and its mirror image (see pair_store.cu).
 extern "C" __global__ void finish_overlap(real* __restrict__ store, real* __restrict__ work, int64 genes,
                                           const real* __restrict__ k, int64 by_mean) {
     __shared__ real tile[TILE][TILE + 1];
@@ -87,7 +88,7 @@ extern "C" __global__ void finish_overlap(real* __restrict__ store, real* __rest
     }
 }
 
-// One block a gene: its adjacency to the others of its group, from the correlations below the store's diagonal.
+// Each block sums one gene's adjacency to the rest of its group, from the correlations below the store's diagonal.
 extern "C" __global__ void connectivity_within(const real* store, int64 genes, const int64* members,
                                                const int64* starts, const int64* group_of, int64 kind,
                                                double parameter, double* k) {

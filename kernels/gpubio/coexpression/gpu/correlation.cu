@@ -18,8 +18,8 @@ struct Gene {
     const bool* present;
     const int* order;         // its samples from lowest to highest value,
     const double* ascending;  // and those values
-    const int* gaps;          // the samples that it lacks
-    int gap_count;
+    const int* missing;          // the samples that it lacks
+    int missing_count;
 };
 
 struct Genes {
@@ -27,17 +27,18 @@ struct Genes {
     const bool* present;
     const int* order;
     const double* ascending;
-    const int64* gap_starts;
-    const int* gap_samples;
+    const int64* missing_starts;
+    const int* missing_samples;
 
     __device__ Gene get(int64 gene, int samples) const {
-        const int64 row = gene * samples, first_gap = gap_starts[gene];
-        return {values + row,    unit + row,              present + row, order + row,
-                ascending + row, gap_samples + first_gap, int(gap_starts[gene + 1] - first_gap)};
+        const int64 row = gene * samples, first_missing = missing_starts[gene];
+        const int missing_count = missing_starts[gene + 1] - first_missing;
+        return {values + row, unit + row, present + row, order + row, ascending + row,
+                missing_samples + first_missing, missing_count};
     }
 };
 
-// Room for a warp to hold two sorted genes: in fast shared memory, unless there are too many samples for it.
+// Returns room for a warp to hold two sorted genes. It is in shared memory, unless there are too many samples for that.
 __device__ double* warp_scratch(double* overflow, int64 samples) {
     extern __shared__ double fast[];
     return overflow ? overflow + thread_in_grid() / WARP * 2 * samples : fast + threadIdx.x / WARP * 2 * samples;
@@ -71,16 +72,16 @@ struct Scorer {
         return low;
     }
 
-    // 1 / length, or 0 for a gene whose scores are nothing but the rounding error of its mean.
+    // Returns 1 / length, or 0 for a gene whose scores are nothing but the rounding error of its mean.
     __device__ double scale(double squares) const {
         return squares > 1e-26 * centre * centre * count ? rsqrt(squares) : 0.0;
     }
 };
 
-// The gene was sorted beforehand, so its shared samples need no sorting: the warp only closes the gaps.
+// The gene was sorted beforehand, so its shared samples need no sorting: the warp only skips the others.
 // A ballot tells each lane how many lanes before it keep their value, and that is where its own goes.
 __device__ int gather_ascending(Gene gene, const bool* partner, int samples, double* ascending) {
-    const int present = samples - gene.gap_count;
+    const int present = samples - gene.missing_count;
     int count = 0;
     __syncwarp();  // other lanes may still be reading the previous gene
 #pragma unroll 4
@@ -96,7 +97,8 @@ __device__ int gather_ascending(Gene gene, const bool* partner, int samples, dou
     return count;
 }
 
-// The k values nearest the median are neighbours in sorted order. The lanes try every run of k.
+// Returns the k-th smallest absolute deviation. The k values nearest the median are neighbours in sorted order, so the
+// lanes try every run of k.
 __device__ double kth_deviation(const double* ascending, int count, double median, int k) {
     double least = 1e308;
     for (int start = lane(); start + k <= count; start += WARP)
@@ -140,12 +142,12 @@ __device__ Scorer make_scorer(Gene gene, const bool* partner, Settings settings,
     return scorer;
 }
 
-// One warp a gene.
+// Each warp scores one gene at a time.
 extern "C" __global__ void standardise(const double* values, double* unit, const bool* present, const int* order,
-                                       const double* ascending, const int64* gap_starts, const int* gap_samples,
-                                       int64 method, double max_p_outliers, int64 gene_count, int64 samples,
-                                       double* overflow) {
-    const Genes genes{values, unit, present, order, ascending, gap_starts, gap_samples};
+                                       const double* ascending, const int64* missing_starts,
+                                       const int* missing_samples, int64 method, double max_p_outliers,
+                                       int64 gene_count, int64 samples, double* overflow) {
+    const Genes genes{values, unit, present, order, ascending, missing_starts, missing_samples};
     const Settings settings{int(samples), int(method), max_p_outliers};
     const int64 warp = thread_in_grid() / WARP;
     for (int64 row = warp; row < gene_count; row += threads_in_grid() / WARP) {
@@ -168,8 +170,8 @@ struct Loss {
     double sum = 0, squares = 0;
 
     __device__ Loss(Gene gene, Gene partner) {
-        for (int gap = 0; gap < partner.gap_count; gap++) {
-            const int sample = partner.gaps[gap];
+        for (int entry = 0; entry < partner.missing_count; entry++) {
+            const int sample = partner.missing[entry];
             const double score = gene.unit[sample];
             count += score != 0 || gene.present[sample];
             sum += score;
@@ -196,16 +198,16 @@ __device__ double correlate(Gene x, Gene y, bool rescore_x, bool rescore_y, Sett
 
 // A warp takes 32 neighbouring pairs of one row. First each lane tries its own pair: most need no change, and
 // Pearson needs only the lost samples taken out of its sums. Then the lanes join forces on each pair that is left.
-extern "C" __global__ void correct_for_gaps(
+extern "C" __global__ void correct_for_missing(
     real* r,
     const double* x_values, const double* x_unit, const bool* x_present, const int* x_order,
-    const double* x_ascending, const int64* x_gap_starts, const int* x_gap_samples,
+    const double* x_ascending, const int64* x_missing_starts, const int* x_missing_samples,
     const double* y_values, const double* y_unit, const bool* y_present, const int* y_order,
-    const double* y_ascending, const int64* y_gap_starts, const int* y_gap_samples,
+    const double* y_ascending, const int64* y_missing_starts, const int* y_missing_samples,
     int64 method, double max_p_outliers, int64 samples, int64 columns, int64 first_row, int64 last_row,
     int64 lower_only, double* overflow) {
-    const Genes xs{x_values, x_unit, x_present, x_order, x_ascending, x_gap_starts, x_gap_samples};
-    const Genes ys{y_values, y_unit, y_present, y_order, y_ascending, y_gap_starts, y_gap_samples};
+    const Genes xs{x_values, x_unit, x_present, x_order, x_ascending, x_missing_starts, x_missing_samples};
+    const Genes ys{y_values, y_unit, y_present, y_order, y_ascending, y_missing_starts, y_missing_samples};
     const Settings settings{int(samples), int(method), max_p_outliers};
     const int64 warp = thread_in_grid() / WARP, rows = last_row - first_row;
     const int64 tasks = rows * (((lower_only ? last_row : columns) + WARP - 1) / WARP);
@@ -220,7 +222,7 @@ extern "C" __global__ void correct_for_gaps(
             const Loss of_x(x, y), of_y(y, x);
             rescore_x = of_x.count > 0, rescore_y = of_y.count > 0;
             if (method == PEARSON && (rescore_x || rescore_y)) {
-                const double per_sample = 1.0 / (samples - x.gap_count - of_x.count);
+                const double per_sample = 1.0 / (samples - x.missing_count - of_x.count);
                 const double left_x = 1 - of_x.squares - of_x.sum * of_x.sum * per_sample;
                 const double left_y = 1 - of_y.squares - of_y.sum * of_y.sum * per_sample;
                 if (left_x > LEAST_VARIANCE_LEFT && left_y > LEAST_VARIANCE_LEFT) {

@@ -23,7 +23,7 @@ def standardise(job: Job, profiles: Profiles) -> None:
     _launch(job, "standardise", genes.dtype, profiles, len(genes), *profiles, *genes.shape)
 
 
-def correct_for_gaps(job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
+def correct_for_missing(job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_only: bool) -> None:
     rows, columns = r.shape
     samples = x.values.shape[1]
     step = max(1, VALUES_PER_LAUNCH // (columns * samples))
@@ -31,13 +31,13 @@ def correct_for_gaps(job: Job, r: DeviceArray, x: Profiles, y: Profiles, lower_o
         last = min(rows, first + step)
         tasks = (last - first) * blocks_for(columns, 32)
         sizes = (samples, columns, first, last, lower_only)
-        _launch(job, "correct_for_gaps", r.dtype, x, tasks, r, *x[:-2], *y, *sizes)
+        _launch(job, "correct_for_missing", r.dtype, x, tasks, r, *x[:-2], *y, *sizes)
         job.device.synchronise()
         job.report((last / rows) ** 2 if lower_only else None)
 
 
 def _launch(job: Job, name: str, dtype: np.dtype, genes: Profiles, tasks: int, *arguments: object) -> None:
-    """A warp a task, each with room for two sorted genes."""
+    """Launch a kernel that gives each task to one warp, with room for that warp to hold two sorted genes."""
     room = 0 if genes.method == PEARSON else WARPS_PER_BLOCK * 2 * 8 * genes.values.shape[1]
     blocks = min(MOST_BLOCKS, blocks_for(tasks, WARPS_PER_BLOCK))
     if room <= MOST_SHARED_BYTES:

@@ -1,7 +1,7 @@
-// Z.T @ (Z @ v) for every module at once, Z being the module's rows of `unit`. Repeating this product draws v
-// towards the eigengene, without ever forming the samples x samples matrix Z.T @ Z.
+// Computes Z.T @ (Z @ v) for every module at once, where Z is the module's rows of `unit`. Repeating this product
+// draws v towards the eigengene, without ever forming the samples x samples matrix Z.T @ Z.
 
-// One warp a gene: how far the gene lies along its module's vector.
+// Each warp projects one gene onto its module's vector.
 extern "C" __global__ void project(const double* unit, int64 samples, const int64* members, int64 count,
                                    const int64* group_of, const double* vectors, double* along) {
     const int64 position = thread_in_grid() / WARP;
@@ -13,7 +13,7 @@ extern "C" __global__ void project(const double* unit, int64 samples, const int6
     if (lane() == 0) along[position] = sum;
 }
 
-// One block of 32 x 32 threads for a module and 32 samples: x picks the sample, and y every 32nd gene.
+// Each block of 32 x 32 threads handles one module in 32 samples: x picks the sample, and y every 32nd gene.
 // One place past the last sample gets the plain sum of `along`, whose sign says which way the eigengene points.
 extern "C" __global__ void __launch_bounds__(WARP * WARP)
 combine(const double* unit, int64 samples, const int64* members, const int64* starts, const double* along,
@@ -27,7 +27,7 @@ combine(const double* unit, int64 samples, const int64* members, const int64* st
         sum += along[position] * (s < samples ? unit[members[position] * samples + s] : 1.0);
     parts[threadIdx.y][threadIdx.x] = sum;
     __syncthreads();
-    // Turned, so that each warp now holds the 32 parts of one sample.
+    // Reading the array transposed gives each warp the 32 parts of one sample.
     sum = warp_sum(parts[threadIdx.x][threadIdx.y]);
     if (threadIdx.x == 0 && first_sample + threadIdx.y <= samples)
         products[group * (samples + 1) + first_sample + threadIdx.y] = sum;

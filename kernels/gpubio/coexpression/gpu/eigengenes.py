@@ -1,4 +1,4 @@
-"""Launches gram.cu."""
+"""Launches eigengenes.cu."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -6,7 +6,7 @@
 // afterwards gives the textbook tree.
 //
 // A round is find_pairs, merge_pairs, rescan. The rounds keep their counts on the device, so the host queues them
-// without waiting for an answer. A cluster goes by its lowest leaf, and the lower cluster wins a tie.
+// without waiting for an answer. A cluster has the number of its lowest leaf, and the lower one wins a tie.
 //
 // Scanning rows is the cost, so each cluster remembers its `nearest`, that overlap (`best`), and the next highest
 // (`runner_up`). Averaging can only lower the last, so a row needs no new scan while its best stays above it.
@@ -19,20 +19,23 @@ struct Counters {
     int stale;          // rows that wait for a scan
 };
 
-// What every kernel here is given first.
-#define STATE real *overlap, int64 leaves, int *nearest, real *best, real *runner_up, int *stale, Counters *counters
+// The first parameters of every kernel here.
+#define CLUSTERS real *overlap, int64 leaves, int *nearest, real *best, real *runner_up, int *stale, Counters *counters
 
 // Starts the clustering. It also ends the rare deadlock in which rounding has made a tie that the remembered
 // neighbours do not know of, for after a full scan the best pair of all is always mutual.
-extern "C" __global__ void mark_all_stale(STATE, int* size, int64 merges_done) {
+extern "C" __global__ void mark_all_stale(CLUSTERS, int* size, int64 merges_done) {
     const int64 i = thread_in_grid();
     if (i >= leaves) return;
-    if (merges_done == 0) size[i] = 1, overlap[i * leaves + i] = GONE;
+    if (merges_done == 0) {
+        size[i] = 1;
+        overlap[i * leaves + i] = GONE;
+    }
     if (merges_done == 0 || nearest[i] != GONE) stale[atomicAdd(&counters->stale, 1)] = i;
 }
 
-// One thread a cluster.
-extern "C" __global__ void find_pairs(STATE, int* partner, double* share, int* kept, int* dropped, int* size,
+// Each thread checks whether one cluster and its nearest neighbour are mutual, and if so records their merge.
+extern "C" __global__ void find_pairs(CLUSTERS, int* partner, double* share, int* kept, int* dropped, int* size,
                                       int* merged_size, real* merged_overlap) {
     const int64 i = thread_in_grid();
     if (i == 0) counters->stale = 0;
@@ -44,17 +47,19 @@ extern "C" __global__ void find_pairs(STATE, int* partner, double* share, int* k
         const int merge = atomicAdd(&counters->merges, 1), together = size[i] + size[j];
         share[i] = double(size[j]) / together;
         size[i] = merged_size[merge] = together;
-        kept[merge] = i, dropped[merge] = j, merged_overlap[merge] = best[i];
+        kept[merge] = i;
+        dropped[merge] = j;
+        merged_overlap[merge] = best[i];
     }
 }
 
 // The weighted average, in float64. The intrinsic forbids a fused multiply-add, so the CPU gets the same bits.
-__device__ inline double blend(double of_kept, double of_dropped, double dropped_share) {
+__device__ inline double weighted_mean(double of_kept, double of_dropped, double dropped_share) {
     return of_kept + __dmul_rn(of_dropped - of_kept, dropped_share);
 }
 
-// One thread for each merging pair (a, b) and each other cluster c.
-extern "C" __global__ void merge_pairs(STATE, const int* partner, const double* share, const int* kept,
+// Each thread updates the overlap of one merging pair (a, b) with one other cluster c.
+extern "C" __global__ void merge_pairs(CLUSTERS, const int* partner, const double* share, const int* kept,
                                        const int* dropped) {
     const int first = counters->merges_before;
     const int64 tasks = (counters->merges - first) * leaves;
@@ -69,11 +74,12 @@ extern "C" __global__ void merge_pairs(STATE, const int* partner, const double* 
         } else if (d != GONE) {
             // c merges too, with d. Of the four threads that meet these two pairs, one does the work.
             if (c < a || d < c) continue;
-            const double with_c = blend(row_a[c], row_b[c], share[a]), with_d = blend(row_a[d], row_b[d], share[a]);
-            row_a[c] = row_c[a] = blend(with_c, with_d, share[c]);
+            const double with_c = weighted_mean(row_a[c], row_b[c], share[a]);
+            const double with_d = weighted_mean(row_a[d], row_b[d], share[a]);
+            row_a[c] = row_c[a] = weighted_mean(with_c, with_d, share[c]);
             row_a[d] = row_c[b] = GONE;
         } else if (const int was_nearest = nearest[c]; was_nearest != GONE) {
-            const real value = blend(row_a[c], row_b[c], share[a]);
+            const real value = weighted_mean(row_a[c], row_b[c], share[a]);
             row_a[c] = row_c[a] = value;
             row_c[b] = GONE;
             if (was_nearest != a && was_nearest != b) continue;
@@ -102,8 +108,8 @@ struct TopTwo {
     }
 };
 
-// One block of 32 warps a stale row.
-extern "C" __global__ void __launch_bounds__(WARP * WARP) rescan(STATE) {
+// Each block of 32 warps scans one stale row at a time for its two highest overlaps.
+extern "C" __global__ void __launch_bounds__(WARP * WARP) rescan(CLUSTERS) {
     __shared__ real warp_best[WARP], warp_runner_up[WARP];
     __shared__ int warp_nearest[WARP];
     constexpr int LOADS_IN_FLIGHT = 8;  // late rounds scan few rows, and then waiting for memory is all the cost
@@ -125,12 +131,20 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) rescan(STATE) {
         }
         top.join_across_warp();
         const int warp = threadIdx.x / WARP;
-        if (lane() == 0) warp_best[warp] = top.best, warp_runner_up[warp] = top.runner_up, warp_nearest[warp] = top.nearest;
+        if (lane() == 0) {
+            warp_best[warp] = top.best;
+            warp_runner_up[warp] = top.runner_up;
+            warp_nearest[warp] = top.nearest;
+        }
         __syncthreads();
         if (warp == 0) {
             top = {warp_best[lane()], warp_runner_up[lane()], warp_nearest[lane()]};
             top.join_across_warp();
-            if (lane() == 0) nearest[i] = top.nearest, best[i] = top.best, runner_up[i] = top.runner_up;
+            if (lane() == 0) {
+                nearest[i] = top.nearest;
+                best[i] = top.best;
+                runner_up[i] = top.runner_up;
+            }
         }
         __syncthreads();
     }

@@ -1,7 +1,7 @@
 // Threshold mode. An edge is there or not, so a gene's edges fit in a row of bits, and the neighbours that two genes
 // share are popcount(row AND row): 32 genes in two instructions, from a matrix 32 times smaller.
 
-// One block a gene: the sums of |r| and r^2 over its part of the lower triangle.
+// Each block sums |r| and r^2 over one gene's row of the lower triangle.
 extern "C" __global__ void correlation_sums(const real* __restrict__ store, int64 genes, double* sums) {
     const int64 i = blockIdx.x;
     double total = 0, squares = 0;
@@ -14,7 +14,7 @@ extern "C" __global__ void correlation_sums(const real* __restrict__ store, int6
     if (threadIdx.x == 0) sums[i] = total, sums[genes + i] = squares;
 }
 
-// One block a gene. A ballot collects one yes or no from each lane of a warp: that is a word of the row.
+// Each block packs one gene's edges into bits. A ballot collects a yes or no from each lane, which makes one word.
 // The upper triangle is left at 0, which is the similarity of a gene that has no edge.
 extern "C" __global__ void edge_bits(real* store, int64 genes, double least, unsigned* bits, int64 words,
                                      int64* degree) {
@@ -36,7 +36,7 @@ constexpr int EACH = 4;             // each thread counts for EACH x EACH pairs,
 constexpr int TILE = SIDE * EACH;   // so a block covers TILE x TILE pairs
 constexpr int WORDS_PER_STEP = 16;  // and holds this many words of each of their genes at a time.
 
-// Laid out like a matrix product, with AND for times and popcount for plus. A word fetched into shared memory serves
+// This works like a matrix product, with AND for times and popcount for plus. A word fetched into shared memory serves
 // 64 pairs and a word fetched into a register 4, which leaves the popcount unit as the only limit.
 extern "C" __global__ void __launch_bounds__(SIDE * SIDE)
 shared_neighbours(const unsigned* __restrict__ bits, int64 words, const int64* __restrict__ degree,

@@ -1,11 +1,11 @@
-// Questions about groups of genes, answered from the pair store: correlations below its diagonal, overlaps above.
+// Kernels on the pair store, which holds correlations below its diagonal and overlaps above it.
 // Group g is members[starts[g]] up to members[starts[g + 1]].
 
 __device__ inline real overlap_of(const real* store, int64 genes, int64 a, int64 b) {
     return store[min(a, b) * genes + max(a, b)];
 }
 
-// One block a group.
+// Each block averages the overlap over the pairs of one group.
 extern "C" __global__ void mean_overlap_within(const real* store, int64 genes, const int64* members,
                                                const int64* starts, double* means) {
     const int64* group = members + starts[blockIdx.x];
@@ -19,7 +19,8 @@ extern "C" __global__ void mean_overlap_within(const real* store, int64 genes, c
     if (threadIdx.x == 0) means[blockIdx.x] = sum / (size * (size - 1) / 2);
 }
 
-// One thread for each group and gene. Each owns its sum, so no atomics are needed and the bits never vary.
+// Each thread sums one gene's overlap with one group. It owns that sum, so no atomics are needed and the result is
+// the same in every run.
 extern "C" __global__ void overlap_with_groups(const real* __restrict__ store, int64 genes,
                                                const int64* __restrict__ members, const int64* starts, double* sums) {
     const int64 group = blockIdx.x, gene = int64(blockIdx.y) * blockDim.x + threadIdx.x;
@@ -34,8 +35,8 @@ extern "C" __global__ void overlap_with_groups(const real* __restrict__ store, i
     sums[group * genes + gene] = sum;
 }
 
-// One block a gene. Counts the strong pairs, and lists them if there is room. A block first counts its own, so that
-// one atomic addition reserves places for them all.
+// Each block counts one gene's strong pairs, and lists them if there is room. It counts first, so that one atomic
+// addition reserves places for them all.
 extern "C" __global__ void strong_pairs(const real* store, int64 genes, const int64* chosen, int64 count, int64 upper,
                                         double least, unsigned long long* found, int* pairs, int64 room) {
     __shared__ unsigned long long next_place;
@@ -60,7 +61,7 @@ extern "C" __global__ void strong_pairs(const real* store, int64 genes, const in
 // Copies the lower triangle over the upper one. A block of 32 x 8 threads handles one 32 x 32 tile.
 //
 // Memory is fast only when neighbouring threads touch neighbouring addresses. So the tile is read along its rows,
-// turned in shared memory, and written along the rows of its mirror image.
+// transposed in shared memory, and written along the rows of its mirror image.
 
 constexpr int TILE = 32;
 

@@ -1,4 +1,4 @@
-"""Launches lookups.cu."""
+"""Launches pair_store.cu, and has cuBLAS compute symmetric products a triangle at a time."""
 
 from pathlib import Path
 
@@ -11,6 +11,10 @@ from gpubio.runtime.jobs.job import Job
 
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"))
 BLOCK = 128
+TILE = 32
+TILE_BLOCK = (32, 8)
+# The product is summed in slices, which lets Cancel act and keeps float32's rounding from piling up.
+COLUMNS_PER_CALL = 4096
 
 
 def mean_overlap_within(job: Job, store: DeviceArray, groups: Groups) -> np.ndarray:
@@ -46,12 +50,6 @@ def _scan(
     search = (job.upload(genes), len(genes), upper, float(least))
     KERNELS.launch("strong_pairs", store.dtype, len(genes), BLOCK, store, len(store), *search, found, pairs, room)
     return int(job.download(found)[0]), pairs
-
-
-TILE = 32
-TILE_BLOCK = (32, 8)
-# The product is summed in slices, which lets Cancel act and keeps float32's rounding from piling up.
-COLUMNS_PER_CALL = 4096
 
 
 def triangle_product(job: Job, rows: DeviceArray, store: DeviceArray, upper: bool) -> None:

@@ -1,7 +1,7 @@
-"""Threshold mode: which correlations count as edges.
+"""Deciding which correlations count as edges in threshold mode.
 
-With equal sample counts p falls as |r| rises, so every rule comes down to one least |r|. Finding it takes a few
-counts over the pair store, and never the p-values of all pairs.
+All pairs have the same number of samples, so p falls as |r| rises, and every test comes down to one least |r|. Finding
+it takes a few counts over the pair store, and never the p-values of all pairs.
 """
 
 from dataclasses import dataclass
@@ -10,16 +10,18 @@ import numpy as np
 
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.method.statistics import benjamini_hochberg_sorted, student_p
-from gpubio.coexpression.options import WiringOptions
+from gpubio.coexpression.options import NetworkOptions
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-NO_EDGE_REACHES = 2.0
+NO_EDGE_REACHES = 2.0  # as a least |r|
 FEW_ENOUGH_TO_SORT = 100_000
 
 
 @dataclass(frozen=True)
 class PairTest:
+    """A test for edges, with the statistics of all pairs that it needs."""
+
     test: str
     samples: int
     pairs: int
@@ -30,9 +32,8 @@ class PairTest:
     def of(cls, job: Job, store: DeviceArray, test: str, samples: int) -> "PairTest":
         pairs = len(store) * (len(store) - 1) // 2
         total, squares = kernels(job).correlation_sums(job, store)
-        return cls(
-            test, samples, pairs, total / pairs, float(np.sqrt(max(0, squares - total**2 / pairs) / (pairs - 1)))
-        )
+        deviation = float(np.sqrt(max(0, squares - total**2 / pairs) / (pairs - 1)))
+        return cls(test, samples, pairs, total / pairs, deviation)
 
     def z(self, r: np.ndarray) -> np.ndarray:
         return (np.abs(r) - self.mean_abs_r) / (self.sd_abs_r or np.inf)
@@ -43,7 +44,7 @@ class PairTest:
         return student_p(r, self.samples) if self.test == "student" else ndtr(-self.z(r))
 
     def r_below(self, p: float) -> float:
-        """Just under the least |r| whose p-value is ``p`` or less."""
+        """Return a value just under the least |r| whose p-value is ``p`` or less."""
         low = 0.0
         high = 1.0
         for _ in range(4):
@@ -54,7 +55,8 @@ class PairTest:
         return float(low)
 
 
-def least_edge_correlation(job: Job, store: DeviceArray, test: PairTest, options: WiringOptions) -> float:
+def least_edge_correlation(job: Job, store: DeviceArray, test: PairTest, options: NetworkOptions) -> float:
+    """Return the least |r| that passes the test."""
     if options.test == "z":
         return test.mean_abs_r + options.z_threshold * test.sd_abs_r if test.sd_abs_r else NO_EDGE_REACHES
     # Benjamini-Hochberg passes the j strongest pairs if the last has p <= fdr * j / pairs. So with j pairs left,
@@ -81,7 +83,7 @@ def least_edge_correlation(job: Job, store: DeviceArray, test: PairTest, options
 
 
 def q_values(job: Job, store: DeviceArray, test: PairTest, r: np.ndarray) -> np.ndarray:
-    """Benjamini-Hochberg's q, among all pairs of the store, for some of its correlations."""
+    """Return Benjamini-Hochberg q-values for some correlations of the store, adjusted for all of its pairs."""
     if not len(r):
         return np.empty(0)
     # A q is the least adjusted p from its own rank on. Pairs whose plain p is already larger cannot supply it.

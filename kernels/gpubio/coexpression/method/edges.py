@@ -1,4 +1,4 @@
-"""Reading pairs of genes out of the pair store."""
+"""Reading edges and blocks of values out of the pair store."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,28 +9,30 @@ import pandas as pd
 from gpubio.coexpression.backend import kernels
 from gpubio.coexpression.data import Groups
 from gpubio.coexpression.method.edge_tests import q_values
-from gpubio.coexpression.method.overlap import Wiring
+from gpubio.coexpression.method.overlap import Adjacency
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.jobs.job import Job
 
 MOST_EDGES = 5_000_000
-"""In one table."""
+"""The most edges in one table, which then takes about half a gigabyte."""
 MOST_EXPORTED = 20_000_000
-"""In a file, unless more are asked for by number. They take over a gigabyte."""
+"""The most edges in a file, which then takes over a gigabyte. More are written only if ``top`` asks for them."""
 STRONGEST_SAVED = 1_000_000
 EDGES_AT_A_TIME = 2**15
 BYTES_PER_SELECTED_EDGE = 48
 
 
 class Pairs(NamedTuple):
+    """Pairs of genes, each packed into one number."""
+
     places: np.ndarray
     """Each pair's first gene times ``genes``, plus its second gene."""
     genes: int
 
     def parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """First and second genes. There is always a part, though it may be empty."""
+        """Yield the first and second genes, some pairs at a time. There is always one part, though it may be empty."""
         for start in range(0, max(1, len(self.places)), EDGES_AT_A_TIME):
             first, second = np.divmod(self.places[start : start + EDGES_AT_A_TIME], self.genes)
             yield first.astype(np.int32), second.astype(np.int32)
@@ -43,7 +45,7 @@ class Pairs(NamedTuple):
 
 
 def read_pairs(job: Job, store: DeviceArray, a: np.ndarray, b: np.ndarray, overlap: bool) -> np.ndarray:
-    """The overlap or the correlation of genes ``a`` and ``b``, which broadcast; 1 for a gene with itself."""
+    """Read the overlap or the correlation of genes ``a`` and ``b``, which broadcast. A gene with itself has 1."""
     low = job.upload(np.minimum(a, b))
     high = job.upload(np.maximum(a, b))
     return np.where(a == b, 1.0, job.download(store[low, high] if overlap else store[high, low]).astype(np.float64))
@@ -64,8 +66,10 @@ def read_block(job: Job, store: DeviceArray, rows: np.ndarray, columns: np.ndarr
     return block
 
 
-def count_edges(job: Job, store: DeviceArray, wiring: Wiring, genes: np.ndarray, threshold: float) -> int:
-    return kernels(job).count_strong_pairs(job, store, genes, wiring.test is None, _least_weight(wiring, threshold))
+def count_edges(job: Job, store: DeviceArray, adjacency: Adjacency, genes: np.ndarray, threshold: float) -> int:
+    return kernels(job).count_strong_pairs(
+        job, store, genes, adjacency.test is None, _least_weight(adjacency, threshold)
+    )
 
 
 def check_table_size(count: int, top: int | None) -> None:
@@ -90,12 +94,12 @@ def check_export_size(count: int, top: int | None) -> None:
 
 
 def select_edges(
-    job: Job, store: DeviceArray, wiring: Wiring, genes: np.ndarray, threshold: float, top: int | None
+    job: Job, store: DeviceArray, adjacency: Adjacency, genes: np.ndarray, threshold: float, top: int | None
 ) -> Pairs:
-    """Edges among ``genes`` of weight above ``threshold``, by first and then second gene."""
-    weighted = wiring.test is None
-    least = _least_weight(wiring, threshold)
-    if top is not None and count_edges(job, store, wiring, genes, threshold) > 2 * top:
+    """Find the edges among ``genes`` above ``threshold``, or the ``top`` of them, sorted by first and second gene."""
+    weighted = adjacency.test is None
+    least = _least_weight(adjacency, threshold)
+    if top is not None and count_edges(job, store, adjacency, genes, threshold) > 2 * top:
         least = _least_weight_of_top(job, store, genes, weighted, least, top)
     rows, columns = kernels(job).strong_pairs(job, store, genes, weighted, least)
     places = job.download(job.xp.minimum(rows, columns)).astype(np.int64)
@@ -114,10 +118,10 @@ def select_edges(
 
 
 def edge_tables(
-    job: Job, store: DeviceArray, wiring: Wiring, pairs: Pairs, weights_only: bool = False
+    job: Job, store: DeviceArray, adjacency: Adjacency, pairs: Pairs, weights_only: bool = False
 ) -> Iterator[pd.DataFrame]:
-    """The pairs with their measures, a part at a time. Genes are rows of the store."""
-    test = wiring.test
+    """Yield tables of the pairs with their measures, a part at a time. Genes are given as rows of the store."""
+    test = adjacency.test
     q = np.empty(0)
     if test is not None and not weights_only:
         every_r = np.concatenate([read_pairs(job, store, *part, overlap=False) for part in pairs.parts()])
@@ -131,16 +135,19 @@ def edge_tables(
             "weight": np.abs(read_pairs(job, store, first, second, test is None)),
         }
         if not weights_only:
-            columns["r"] = r = read_pairs(job, store, first, second, overlap=False)
+            r = read_pairs(job, store, first, second, overlap=False)
+            columns["r"] = r
             if test is not None:
-                columns |= {"z": test.z(r), "p": test.p(r), "q": q[done : done + len(r)]}
+                columns["z"] = test.z(r)
+                columns["p"] = test.p(r)
+                columns["q"] = q[done : done + len(r)]
                 columns["overlap"] = read_pairs(job, store, first, second, overlap=True)
         done += len(first)
         yield pd.DataFrame(columns, copy=False)
 
 
 def binned_overlap(job: Job, store: DeviceArray, genes_in_order: np.ndarray, bins: int) -> np.ndarray:
-    """The mean overlap between runs of neighbouring genes; NaN where a run of one gene meets itself."""
+    """Average the overlap between runs of neighbouring genes. It is NaN where a run of one gene meets itself."""
     runs = Groups.of([np.sort(run) for run in np.array_split(genes_in_order, min(bins, len(genes_in_order)))])
     sums = np.add.reduceat(
         kernels(job).overlap_with_groups(job, store, runs)[:, runs.members], runs.starts[:-1], axis=1
@@ -149,17 +156,20 @@ def binned_overlap(job: Job, store: DeviceArray, genes_in_order: np.ndarray, bin
     return np.divide(sums, pairs, out=np.full_like(sums, np.nan), where=pairs > 0)
 
 
-def _least_weight(wiring: Wiring, threshold: float) -> float:
-    return max(float(np.nextafter(threshold, 2)), 0 if wiring.test is None else wiring.rule.parameter)
+def _least_weight(adjacency: Adjacency, threshold: float) -> float:
+    return max(float(np.nextafter(threshold, 2)), 0 if adjacency.test is None else adjacency.rule.parameter)
 
 
 def _least_weight_of_top(job: Job, store: DeviceArray, genes: np.ndarray, upper: bool, low: float, top: int) -> float:
-    """A weight that at least ``top`` edges reach, and few more unless they are tied."""
+    """Bisect for a weight that at least ``top`` edges reach, and not many more unless they are tied."""
     high = 1.001
     for _ in range(60):
         middle = (low + high) / 2
         count = kernels(job).count_strong_pairs(job, store, genes, upper, middle)
-        low, high = (middle, high) if count >= top else (low, middle)
+        if count >= top:
+            low = middle
+        else:
+            high = middle
         if top <= count <= 2 * top + 10_000:
             break
         job.report()

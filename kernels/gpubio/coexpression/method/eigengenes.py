@@ -1,4 +1,4 @@
-"""Each module's first principal component over the samples."""
+"""Eigengenes: the first principal component of each module over the samples."""
 
 from typing import NamedTuple
 
@@ -22,17 +22,17 @@ class Eigengenes(NamedTuple):
 
 
 class EigengeneSolver:
-    """Remembers its answers, since trimming and merging leave most modules as they were."""
+    """Computes eigengenes and remembers them, since trimming and merging leave most modules as they were."""
 
     def __init__(self, job: Job, pearson: Profiles) -> None:
         self._job = job
         self._values = pearson.values
-        self._has_gaps = np.diff(job.download(pearson.gap_starts)) > 0
-        self._unit = pearson.unit.copy() if self._has_gaps.any() else pearson.unit
+        self._has_missing = np.diff(job.download(pearson.missing_starts)) > 0
+        self._unit = pearson.unit.copy() if self._has_missing.any() else pearson.unit
         self._known: dict[bytes, tuple[np.ndarray, float]] = {}
 
     def __call__(self, modules: list[np.ndarray]) -> Eigengenes:
-        """``modules``: disjoint lists of genes."""
+        """Return the eigengenes of disjoint lists of genes. Each is signed to follow its module's mean gene."""
         if new := [genes for genes in modules if genes.tobytes() not in self._known]:
             self._impute(new)
             vectors = _leading_vectors(self._job, self._unit, new)
@@ -46,42 +46,44 @@ class EigengeneSolver:
         return Eigengenes(vectors, np.array([explained for _, explained in answers]))
 
     def _impute(self, modules: list[np.ndarray]) -> None:
+        """Fill in the missing values of these modules' genes, and standardise those genes again."""
         job = self._job
         tasks = []
         for genes in modules:
-            gappy = np.flatnonzero(self._has_gaps[genes])
+            incomplete = np.flatnonzero(self._has_missing[genes])
             step = max(1, DISTANCES_AT_A_TIME // len(genes))
-            tasks += [(genes, gappy[first : first + step]) for first in range(0, len(gappy), step)]
+            tasks += [(genes, incomplete[first : first + step]) for first in range(0, len(incomplete), step)]
         if not tasks:
             return
         filled = [None] * len(tasks)
 
         def fill(task: int, _: int) -> None:
-            genes, gappy = map(job.upload, tasks[task])
-            filled[task] = _fill_from_neighbours(job, self._values[genes], gappy)
+            genes, incomplete = map(job.upload, tasks[task])
+            filled[task] = _fill_from_neighbours(job, self._values[genes], incomplete)
 
         job.for_array_ranges(fill, len(tasks), 1)
-        rows = job.upload(np.concatenate([genes[gappy] for genes, gappy in tasks]))
+        rows = job.upload(np.concatenate([genes[incomplete] for genes, incomplete in tasks]))
         self._unit[rows] = make_profiles(job, job.xp.concatenate(filled)).unit
 
 
-def _fill_from_neighbours(job: Job, module: DeviceArray, gappy: DeviceArray) -> DeviceArray:
-    """The module's rows ``gappy``, each gap filled with the mean of the nearest genes that have that sample."""
+def _fill_from_neighbours(job: Job, module: DeviceArray, incomplete: DeviceArray) -> DeviceArray:
+    """Return the rows ``incomplete``, with each missing value replaced by the mean of the nearest genes."""
     xp = job.xp
     present = (~xp.isnan(module)).astype(np.float64)
     level = xp.nansum(module) / present.sum()  # taken out so that the squares below lose no digits
     values = xp.where(present > 0, module - level, 0)
-    own = values[gappy]
-    own_present = present[gappy]
+    own = values[incomplete]
+    own_present = present[incomplete]
 
     shared = own_present @ present.T
     squares = (own * own) @ present.T + own_present @ (values * values).T - 2 * own @ values.T
     distances = xp.where(shared > 0, squares / xp.maximum(shared, 1), np.inf)
-    distances[xp.arange(len(gappy)), gappy] = np.inf
+    distances[xp.arange(len(incomplete)), incomplete] = np.inf
     count = max(1, min(IMPUTING_NEIGHBOURS, len(module) - 1))
     nearest = xp.argpartition(distances, count - 1, axis=1)[:, :count]
 
     estimate = own.sum(axis=1, keepdims=True) / own_present.sum(axis=1, keepdims=True)
+    # Where the neighbours lack the sample too, the module's mean stands in, and failing that the gene's own.
     for totals, counts in (
         (values.sum(axis=0), present.sum(axis=0)),
         (values[nearest].sum(1), present[nearest].sum(1)),
@@ -91,7 +93,7 @@ def _fill_from_neighbours(job: Job, module: DeviceArray, gappy: DeviceArray) -> 
 
 
 def _leading_vectors(job: Job, unit: DeviceArray, modules: list[np.ndarray]) -> np.ndarray:
-    """Lanczos iteration on all modules in step, so that one kernel call serves them all.
+    """Find each module's leading singular vector by Lanczos iteration. One kernel call serves all modules.
 
     A real module needs about a dozen products, where a full SVD would cost as much as hundreds.
     """

@@ -2,18 +2,17 @@
 
 import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpubio.coexpression.backend import kernels
-from gpubio.coexpression.data import Groups, Profiles, genes_by_label
-from gpubio.coexpression.method.correlation import correlate, make_profiles
+from gpubio.coexpression.data import NO_EDGES, Dataset, Groups, Profiles, genes_by_label
+from gpubio.coexpression.method.correlation import Matrices, correlate, make_profiles
 from gpubio.coexpression.method.eigengenes import EigengeneSolver
-from gpubio.coexpression.method.filtering import NO_EDGES
-from gpubio.coexpression.method.matrices import Matrices, Study
-from gpubio.coexpression.method.modules import Tidier
-from gpubio.coexpression.method.overlap import Wiring
+from gpubio.coexpression.method.modules import ModuleRefiner
+from gpubio.coexpression.method.overlap import Adjacency
 from gpubio.coexpression.method.statistics import benjamini_hochberg, pearson_tests
 from gpubio.coexpression.method.tree import Tree
 from gpubio.coexpression.method.tree_cut import cut_tree
@@ -22,36 +21,59 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 
+class Colour(NamedTuple):
+    name: str
+    hex: str
+
+
+def module_colour(module: int) -> Colour:
+    """Return the ``name`` and the ``hex`` code of the colour that WGCNA gives this module number. Module 0 is grey.
+
+    After 435 modules the colours repeat, and their names get .1, .2 and so on.
+    """
+    palette = _palette()
+    if module == 0:
+        return palette[0]
+    repeat, position = divmod(module - 1, len(palette) - 1)
+    colour = palette[1 + position]
+    return Colour(f"{colour.name}.{repeat}", colour.hex) if repeat else colour
+
+
 def find_modules(
-    job: Job, study: Study, matrices: Matrices, wiring: Wiring, tree: Tree, options: CutOptions
+    job: Job, dataset: Dataset, matrices: Matrices, adjacency: Adjacency, tree: Tree, options: CutOptions
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """The tables that depend on the cut, and notes on them."""
+    """Cut the tree and refine its modules. Return the tables that describe them, and notes on them."""
 
     def scored(eigengenes: np.ndarray) -> Profiles:
-        return make_profiles(job, job.upload(eigengenes), study.options.correlation, study.options.max_p_outliers)
+        return make_profiles(job, job.upload(eigengenes), dataset.options.correlation, dataset.options.max_p_outliers)
 
     def kme_of(eigengenes: np.ndarray) -> np.ndarray:
         return correlate(job, matrices.profiles, scored(eigengenes))
 
-    def likeness(eigengenes: np.ndarray) -> np.ndarray:
+    def correlate_eigengenes(eigengenes: np.ndarray) -> np.ndarray:
         profiles = scored(eigengenes)
         return correlate(job, profiles, profiles)
 
     def strength(kme: np.ndarray) -> np.ndarray:
-        return np.abs(kme) if wiring.ignores_sign else kme
+        return np.abs(kme) if adjacency.ignores_sign else kme
 
     with job.stage("tree cut"):
-        leaves = wiring.leaves
-        cut_labels = np.zeros(len(study.values), np.int64)
+        leaves = adjacency.leaves
+        cut_labels = np.zeros(len(dataset.values), np.int64)
         cut_labels[leaves] = cut_tree(job, matrices.store, tree, leaves, options)
     with job.stage("trim and merge"):
         solver = EigengeneSolver(job, matrices.pearson)
-        min_size = options.least_size(len(leaves))
-        tidier = Tidier(
-            solver, lambda vectors: strength(kme_of(vectors)), likeness, options, min_size, len(study.samples)
+        min_size = options.min_size_among(len(leaves))
+        refiner = ModuleRefiner(
+            solver,
+            lambda vectors: strength(kme_of(vectors)),
+            correlate_eigengenes,
+            options,
+            min_size,
+            len(dataset.samples),
         )
-        unmerged = tidier.trim_and_reassign(cut_labels)
-        labels = tidier.merge(unmerged)
+        unmerged = refiner.trim_and_reassign(cut_labels)
+        labels = refiner.merge(unmerged)
     with job.stage("hubs and traits"):
         members = genes_by_label(labels)
         numbers = np.array(list(members))
@@ -60,50 +82,55 @@ def find_modules(
         kme = kme_of(eigengenes.vectors)
         own_kme = kme[np.arange(len(labels)), np.searchsorted(numbers, labels)]
         k_within = np.empty(len(labels))
-        k_within[groups.members] = kernels(job).connectivity_within(job, matrices.store, groups, wiring.rule)
+        k_within[groups.members] = kernels(job).connectivity_within(job, matrices.store, groups, adjacency.rule)
 
-        names = study.genes["gene"].to_numpy()[study.rows]
-        shown = (numbers > 0) | options.include_unassigned
+        names = dataset.genes["gene"].to_numpy()[dataset.rows]
+        is_listed = (numbers > 0) | options.include_unassigned
         modules = pd.DataFrame(
             {
                 "module": numbers,
-                "colour": [colour_name(number) for number in members],
+                "colour": [module_colour(number).name for number in members],
                 "size": groups.sizes,
                 "hub": [names[genes[k_within[genes].argmax()]] for genes in members.values()],
                 "top_kme_gene": [names[genes[strength(own_kme[genes]).argmax()]] for genes in members.values()],
                 "variance_explained": eigengenes.variance_explained,
             }
         )
-        measures = {"kme": own_kme, "k_within": k_within, "k_total": wiring.connectivity}
+        measures = {"kme": own_kme, "k_within": k_within, "k_total": adjacency.connectivity}
         stages = {"module": labels, "unmerged_module": unmerged, "cut_module": cut_labels}
         tables = {
-            "genes": _gene_table(study, wiring, stages, measures),
-            "modules": modules[shown].reset_index(drop=True),
-            "eigengenes": _labelled(eigengenes.vectors.T, "sample", study.samples, [f"ME{n}" for n in members]),
+            "genes": _gene_table(dataset, adjacency, stages, measures),
+            "modules": modules[is_listed].reset_index(drop=True),
+            "eigengenes": _labelled(eigengenes.vectors.T, "sample", dataset.samples, [f"ME{n}" for n in members]),
             "kme": _labelled(kme, "gene", names.tolist(), [f"kME{n}" for n in members]),
-            "module_trait": _module_trait(numbers[shown], eigengenes.vectors[shown], study.traits),
+            "module_trait": _module_trait(numbers[is_listed], eigengenes.vectors[is_listed], dataset.traits),
         }
     return tables, _advice(labels) if len(leaves) else []
 
 
 def _gene_table(
-    study: Study, wiring: Wiring, stages: dict[str, np.ndarray], measures: dict[str, np.ndarray]
+    dataset: Dataset, adjacency: Adjacency, stages: dict[str, np.ndarray], measures: dict[str, np.ndarray]
 ) -> pd.DataFrame:
-    rows = study.rows
+    """List every gene of the input, with its label after each of the ``stages`` and its ``measures``."""
+    rows = dataset.rows
 
     def for_all_genes(values: np.ndarray, default: float) -> np.ndarray:
-        column = np.full(len(study.genes), default)
+        column = np.full(len(dataset.genes), default)
         column[rows] = values
         return column
 
     labels = {name: for_all_genes(values, 0) for name, values in stages.items()}
     module = labels.pop("module")
-    colours = np.array([colour_name(number) for number in range(module.max() + 1)], object)
-    found = {"module": module, "colour": colours[module]}
-    found |= {name: for_all_genes(values, np.nan) for name, values in measures.items()} | labels
-    table = pd.concat([study.genes[["gene"]], pd.DataFrame(found), study.genes.drop(columns="gene")], axis=1)
-    if len(wiring.leaves) < len(rows):
-        table.loc[np.delete(rows, wiring.leaves), "status"] = NO_EDGES
+    colours = np.array([module_colour(number).name for number in range(module.max() + 1)], object)
+    found = {
+        "module": module,
+        "colour": colours[module],
+        **{name: for_all_genes(values, np.nan) for name, values in measures.items()},
+        **labels,
+    }
+    table = pd.concat([dataset.genes[["gene"]], pd.DataFrame(found), dataset.genes.drop(columns="gene")], axis=1)
+    if len(adjacency.leaves) < len(rows):
+        table.loc[np.delete(rows, adjacency.leaves), "status"] = NO_EDGES
     return table
 
 
@@ -133,22 +160,6 @@ def _advice(labels: np.ndarray) -> list[str]:
 
 
 @functools.cache
-def _palette() -> list[list[str]]:
-    return [entry.split("#") for entry in (Path(__file__).parent / "colours.txt").read_text().split()]
-
-
-def _entry(module: int) -> tuple[list[str], int]:
-    """Past its 435 colours the palette starts again; also returns how often it has."""
-    if module == 0:
-        return _palette()[0], 0
-    lap, place = divmod(module - 1, len(_palette()) - 1)
-    return _palette()[place + 1], lap
-
-
-def colour_name(module: int) -> str:
-    (name, _), lap = _entry(module)
-    return f"{name}.{lap}" if lap else name
-
-
-def colour_hex(module: int) -> str:
-    return "#" + _entry(module)[0][1]
+def _palette() -> list[Colour]:
+    entries = (entry.partition("#") for entry in Path(__file__).with_name("colours.txt").read_text().split())
+    return [Colour(name, "#" + digits) for name, _, digits in entries]

@@ -1,4 +1,4 @@
-"""From the tree's branches to final modules, as WGCNA's blockwiseModules: trim, reassign, merge."""
+"""Trimming, reassigning and merging the modules of the tree cut, as WGCNA's blockwiseModules does."""
 
 import math
 from collections.abc import Callable
@@ -16,18 +16,20 @@ LEAST_KME = 0.3
 
 
 @dataclass(frozen=True)
-class Tidier:
+class ModuleRefiner:
+    """The steps after the tree cut, with what they need to know of the network."""
+
     eigengenes_of: EigengeneSolver
     membership: Callable[[np.ndarray], np.ndarray]
-    """From eigengenes to genes x modules of kME, without its sign in an unsigned network."""
-    likeness: Callable[[np.ndarray], np.ndarray]
-    """From eigengenes to their correlations with each other, of the network's kind."""
+    """Takes eigengenes and returns the kME of genes x modules. In an unsigned network that is its absolute value."""
+    correlate_eigengenes: Callable[[np.ndarray], np.ndarray]
+    """Takes eigengenes and returns their correlations with each other, of the network's kind."""
     options: CutOptions
     min_size: float
     samples: int
 
     def trim_and_reassign(self, cut_labels: np.ndarray) -> np.ndarray:
-        """Modules keep their numbers, so some may be left unused."""
+        """Return new labels. Modules keep their numbers, so some numbers may be left unused."""
         labels = cut_labels.copy()
         modules = _modules(cut_labels)
         if not modules or not (self.options.trim or self.options.reassign_threshold):
@@ -38,10 +40,11 @@ class Tidier:
         return reassign(labels, kme, self.samples, self.options.reassign_threshold, self.min_size)
 
     def merge(self, labels: np.ndarray) -> np.ndarray:
+        """Merge modules with close eigengenes until none are close, and number them by size."""
         labels = labels.copy()
         while len(modules := _modules(labels)) > 1 and self.options.merge_height > 0:
             vectors = self.eigengenes_of(modules).vectors
-            joined = close_groups(1 - self.likeness(vectors), self.options.merge_height)
+            joined = close_groups(1 - self.correlate_eigengenes(vectors), self.options.merge_height)
             if len(set(joined)) == len(modules):
                 break
             for genes, first in zip(modules, joined, strict=True):
@@ -64,7 +67,9 @@ def reassign(labels: np.ndarray, kme: np.ndarray, samples: int, threshold: float
         return labels
     existing = np.unique(labels[genes])
     best = existing[kme[np.ix_(genes, existing - 1)].argmax(axis=1)]
-    genes, best = genes[best != labels[genes]], best[best != labels[genes]]
+    prefers_another = best != labels[genes]
+    genes = genes[prefers_another]
+    best = best[prefers_another]
 
     def fisher_p(r: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -75,13 +80,16 @@ def reassign(labels: np.ndarray, kme: np.ndarray, samples: int, threshold: float
     sizes = np.bincount(labels)
     result[genes[moves]] = best[moves]
     leavers = np.bincount(labels[genes[moves]], minlength=len(sizes))
-    result[((leavers > 0) & (sizes - leavers < min_size))[result]] = 0
+    has_become_too_small = (leavers > 0) & (sizes - leavers < min_size)
+    result[has_become_too_small[result]] = 0
     return result
 
 
 def close_groups(distances: np.ndarray, height: float) -> list[int]:
-    """For each item, the first of those that average linkage joins with it at or below ``height``."""
-    distances, size, group = distances.copy(), np.ones(len(distances)), np.arange(len(distances))
+    """Cluster by average linkage up to ``height``, and return for each item the first item of its cluster."""
+    distances = distances.copy()
+    size = np.ones(len(distances))
+    group = np.arange(len(distances))
     np.fill_diagonal(distances, np.inf)
     while distances.min() <= height:
         a, b = sorted(divmod(int(distances.argmin()), len(distances)))

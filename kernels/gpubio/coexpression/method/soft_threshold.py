@@ -12,14 +12,17 @@ FIT_COLUMNS = ("power", "r2", "slope", "truncated_r2", "mean_k", "median_k", "ma
 
 
 def fit_table(connectivities: np.ndarray) -> pd.DataFrame:
-    """``connectivities``: genes x CANDIDATE_POWERS."""
+    """Tabulate the scale-free fit of each power, from connectivities of genes x CANDIDATE_POWERS."""
     by_power = zip(CANDIDATE_POWERS, np.ascontiguousarray(connectivities.T), strict=True)
     rows = [(power, *scale_free_fit(k), k.mean(), np.median(k), k.max()) for power, k in by_power]
     return pd.DataFrame(rows, columns=FIT_COLUMNS)
 
 
 def scale_free_fit(k: np.ndarray) -> tuple[float, float, float]:
-    """R squared and slope of log(share of genes) on log(k), and the adjusted R squared with k as a second term."""
+    """Regress log(share of genes) on log(k) over bins of the connectivity k.
+
+    Returns R squared, the slope, and the adjusted R squared of the truncated model, which has k as a second term.
+    """
     if not k.max() > k.min():
         return np.nan, np.nan, np.nan
     edges = np.linspace(k.min(), k.max(), BINS + 1)
@@ -38,13 +41,14 @@ def scale_free_fit(k: np.ndarray) -> tuple[float, float, float]:
         return 1 - np.var(y - design @ coefficients) / np.var(y), coefficients[0]
 
     r2, slope = regress(x)
-    return r2, slope, 1 - (1 - regress(x, means / means.max())[0]) * (BINS - 1) / (BINS - 3)
+    truncated_r2, _ = regress(x, means / means.max())
+    return r2, slope, 1 - (1 - truncated_r2) * (BINS - 1) / (BINS - 3)
 
 
 def pick_power(fit: pd.DataFrame, network_type: str, samples: int) -> tuple[float, list[str]]:
-    """The lowest power that fits if it is near the advised one, and otherwise the advised one.
+    """Take the lowest power that fits if it is near the advised one, and otherwise the advised one. Add notes on it.
 
-    A fit further off loses modules: a high power starves them of links, and a low one fills them with other genes.
+    A power further off loses modules: a high one leaves them too few links, and a low one fills them with other genes.
     benchmarks/coexpression_power.py measures that.
     """
     advised = advised_power(network_type, samples)
@@ -71,17 +75,17 @@ def pick_power(fit: pd.DataFrame, network_type: str, samples: int) -> tuple[floa
 
 
 def lowest_fitting_power(fit: pd.DataFrame) -> float | None:
-    """The pick of WGCNA's pickSoftThreshold."""
+    """Return the power that WGCNA's pickSoftThreshold would take, or None if no power fits."""
     good = fit.loc[fit["r2"] > GOOD_FIT, "power"]
     return float(good.iloc[0]) if len(good) else None
 
 
 def advised_power(network_type: str, samples: int) -> float:
-    """From the table of WGCNA's authors."""
+    """Return the power that WGCNA's authors advise for this many samples."""
     unsigned = 9 if samples < 20 else 8 if samples <= 30 else 7 if samples <= 40 else 6
     return float(unsigned * _scale_of(network_type))
 
 
 def _scale_of(network_type: str) -> int:
-    """A signed network raises (1 + r) / 2, which takes about twice the power to the same effect."""
+    """A signed network raises (1 + r) / 2 to the power, and needs about twice the power for the same effect."""
     return 2 if network_type == "signed" else 1

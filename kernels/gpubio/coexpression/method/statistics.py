@@ -1,10 +1,10 @@
-"""Tests of correlations, and medians."""
+"""Small statistical functions that several steps use."""
 
 import numpy as np
 
 
 def student_p(r: np.ndarray | float, samples: np.ndarray | int) -> np.ndarray:
-    """Two-sided."""
+    """Return the two-sided p-value of a correlation, by Student's t test."""
     from scipy.special import stdtr
 
     r = np.minimum(np.abs(r), 1)
@@ -13,13 +13,13 @@ def student_p(r: np.ndarray | float, samples: np.ndarray | int) -> np.ndarray:
 
 
 def benjamini_hochberg_sorted(ascending_p: np.ndarray, tests: int) -> np.ndarray:
-    """q for the smallest p-values of ``tests``. Exact if no later p could lower them."""
+    """Return q-values for the smallest p-values among ``tests`` tests. They are exact if no larger p lowers them."""
     adjusted = ascending_p * (tests / np.arange(1, len(ascending_p) + 1))
     return np.minimum(1, np.minimum.accumulate(adjusted[::-1])[::-1])
 
 
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
-    """NaN counts as no test."""
+    """Return the q-value of each p-value. A NaN does not count as a test."""
     tests = int(np.count_nonzero(~np.isnan(p)))
     order = np.argsort(p)[:tests]
     q = np.full(len(p), np.nan)
@@ -28,25 +28,31 @@ def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
 
 
 def pearson_tests(rows: np.ndarray, trait: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """r, n and p of each row with the trait, each on the samples that the two share. NaN if either is constant."""
+    """Return r, n and p of each row with the trait, on the samples that both have. r is NaN if either is constant."""
     shared = ~np.isnan(rows) & ~np.isnan(trait)
     n = shared.sum(axis=1)
 
     def centred(values: np.ndarray) -> np.ndarray:
-        # Starting from a value of its own makes a constant exactly 0.
+        # Subtracting one of its own values first makes a constant row exactly 0.
         values = np.broadcast_to(values, shared.shape)
         values = np.where(shared, values - np.take_along_axis(values, shared.argmax(axis=1)[:, None], 1), 0)
         return np.where(shared, values - values.sum(axis=1, keepdims=True) / n[:, None], 0)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        x, y = centred(rows), centred(trait)
+        x = centred(rows)
+        y = centred(trait)
         r = np.clip((x * y).sum(axis=1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1), -1, 1)
     r[n < 3] = np.nan
     return r, n, student_p(r, n)
 
 
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """Return at most ``most`` evenly spaced positions among ``count``."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
 def row_medians(values: np.ndarray) -> np.ndarray:
-    """Many times faster than np.nanmedian. NaN for a row without values."""
+    """Return each row's median, or NaN for a row without values. This is many times faster than np.nanmedian."""
     ascending = np.sort(values, axis=1)  # NaN last
     rows = np.arange(len(values))
     present = np.count_nonzero(values == values, axis=1)

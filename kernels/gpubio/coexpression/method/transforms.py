@@ -1,4 +1,4 @@
-"""Putting counts and other linear values on a scale that suits correlation."""
+"""Recognising counts and other linear values, and putting them on a scale that suits correlation."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,15 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from gpubio.coexpression.data import FEWEST, Expression
 from gpubio.coexpression.method import vst
-from gpubio.coexpression.reading.expression import Expression
+from gpubio.coexpression.method.statistics import evenly_spaced
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
+
+COUNTS = "counts"
+LINEAR = "linear"
+LOG_SCALE = "log scale"
+TRANSFORM_BY_KIND = {COUNTS: "vst", LINEAR: "log", LOG_SCALE: "none"}
+
+INSPECTED_GENES = 1000
+INSPECTED_SAMPLES = 32
+TOTALLED_SAMPLES = 12
+HIGHEST_LOG_OF_COUNTS = 25
+HIGHEST_PERCENTAGE = 100
+HIGHEST_TOTAL_OF_FPKM = 3e6  # TPM add up to a million, and FPKM to that over the mean length in kb
 
 # The advice of WGCNA's authors: drop what has under 10 reads in over 90% of the samples.
 LEAST_COUNT = 10
 LEAST_SHARE_OF_SAMPLES = 0.1
-FEWEST_GENES = 4
 FINDINGS = ("transform", "dispersion_trend", "size_factors")
 VALUES_PER_TASK = 2**16
 
@@ -22,17 +34,19 @@ VALUES_PER_TASK = 2**16
 @dataclass(frozen=True)
 class Transformed:
     values: np.ndarray
-    """Read-only. A row for each gene that is not rare."""
+    """Read-only, with a row for each gene that is not rarely seen."""
     is_rare: np.ndarray
     findings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
 
 
 def transformed(threads: Threads, expression: Expression, transform: str) -> Transformed:
-    method = BY_KIND[kind_of(expression.values)] if transform == "auto" else transform
+    """Apply the transform that the option names. "auto" chooses it from the kind of values."""
+    method = TRANSFORM_BY_KIND[kind_of_values(expression.values)] if transform == "auto" else transform
     if method == "none":
         return Transformed(expression.values, np.zeros(len(expression.genes), bool), {"transform": method})
-    return (_stabilised if method == "vst" else _logged)(threads, expression, transform == "auto")
+    apply = _stabilised if method == "vst" else _logged
+    return apply(threads, expression, transform == "auto")
 
 
 def _logged(threads: Threads, expression: Expression, was_inferred: bool) -> Transformed:
@@ -55,7 +69,7 @@ def _stabilised(threads: Threads, expression: Expression, was_inferred: bool) ->
     rule = f"{LEAST_COUNT} reads in {least_samples} samples"
     rows = np.flatnonzero(~is_rare)
     step = VALUES_PER_TASK // len(expression.samples)
-    if len(rows) < FEWEST_GENES:
+    if len(rows) < FEWEST:
         raise InputError(
             f"{expression.name} was taken for counts, but only {counted(len(rows), 'gene')} reached {rule}. Pool "
             'cells or libraries; if these are no read counts, set transform to "log" or "none".'
@@ -73,16 +87,17 @@ def _stabilised(threads: Threads, expression: Expression, was_inferred: bool) ->
     threads.for_ranges(lambda a, b: np.copyto(values[a:b], curve(values[a:b] / factors)), len(rows), step)
     values.flags.writeable = False
 
-    note = (
-        ("The values are read counts. " if was_inferred else "")
-        + (f"Dropped {counted(is_rare.sum(), 'rarely seen gene')} (without {rule}). " if is_rare.any() else "")
-        + f"Normalised by the median of ratios{' of counts above 0' * skips_zeros} (size factors "
-        f"{np.nanmin(factors):.2f} to {np.nanmax(factors):.2f}), and stabilised the variance as DESeq2's vst does "
-        f"({trend['fit']} dispersion fit)."
+    sentences = ["The values are read counts."] if was_inferred else []
+    if is_rare.any():
+        sentences.append(f"Dropped {counted(is_rare.sum(), 'rarely seen gene')} (without {rule}).")
+    ratios = "ratios of counts above 0" if skips_zeros else "ratios"
+    sentences.append(
+        f"Normalised by the median of {ratios} (size factors {np.nanmin(factors):.2f} to {np.nanmax(factors):.2f}), "
+        f"and stabilised the variance as DESeq2's vst does ({trend['fit']} dispersion fit)."
     )
     by_sample = {name: factor for name, factor in zip(expression.samples, factors.tolist(), strict=True) if factor > 0}
     findings = {"transform": "vst", "dispersion_trend": trend, "size_factors": by_sample}
-    return Transformed(values, is_rare, findings, [note])
+    return Transformed(values, is_rare, findings, [" ".join(sentences)])
 
 
 def _samples_seen_in(threads: Threads, expression: Expression) -> np.ndarray:
@@ -107,22 +122,11 @@ def _refuse_negative(expression: Expression, first: int, last: int) -> None:
         )
 
 
-COUNTS = "counts"
-LINEAR = "linear"
-LOG_SCALE = "log scale"
-BY_KIND = {COUNTS: "vst", LINEAR: "log", LOG_SCALE: "none"}
-
-GLIMPSED_GENES = 1000
-GLIMPSED_SAMPLES = 32
-TOTALLED_SAMPLES = 12
-HIGHEST_LOG_OF_COUNTS = 25
-HIGHEST_PERCENTAGE = 100
-HIGHEST_TOTAL_OF_FPKM = 3e6  # TPM add up to a million, and FPKM to that over the mean length in kb
-
-
-def kind_of(values: np.ndarray) -> str:
-    """``values``: genes x samples."""
-    part = values[np.ix_(spread_over(len(values), GLIMPSED_GENES), spread_over(values.shape[1], GLIMPSED_SAMPLES))]
+def kind_of_values(values: np.ndarray) -> str:
+    """Tell from a small part of a genes x samples table whether it holds counts, other linear values or logs."""
+    part = values[
+        np.ix_(evenly_spaced(len(values), INSPECTED_GENES), evenly_spaced(values.shape[1], INSPECTED_SAMPLES))
+    ]
     positive = part[part > 0]
     if not len(positive) or (part < 0).any():
         return LOG_SCALE
@@ -134,20 +138,15 @@ def kind_of(values: np.ndarray) -> str:
     return COUNTS if is_shallow else LOG_SCALE
 
 
-def spread_over(count: int, most: int) -> np.ndarray:
-    """At most ``most`` evenly spaced positions among ``count``."""
-    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
-
-
 def _is_linear(positive: np.ndarray) -> bool:
-    """Linear values reach higher than logs do, and have a long upper tail or span a wide range."""
+    """Tell linear values from logs: they reach higher, and have a long upper tail or span a wide range."""
     low, high, top = np.quantile(positive, [0.1, 0.9, 0.995])
     return bool((top > HIGHEST_LOG_OF_COUNTS and top > 2 * high) or (top > HIGHEST_PERCENTAGE and top > 3 * low))
 
 
 def _are_estimated_counts(values: np.ndarray, part: np.ndarray) -> bool:
-    """As from salmon, kallisto or RSEM, which share out ambiguous reads; or else TPM, CPM, FPKM or intensities."""
-    totals = np.nansum(values[:, spread_over(values.shape[1], TOTALLED_SAMPLES)], axis=0)
+    """Tell the fractional counts of salmon, kallisto or RSEM from TPM, CPM, FPKM and intensities."""
+    totals = np.nansum(values[:, evenly_spaced(values.shape[1], TOTALLED_SAMPLES)], axis=0)
     low, typical, high = np.quantile(totals, [0.1, 0.5, 0.9])
     if high < 1.01 * low:  # scaled to a common total
         return False

@@ -1,4 +1,8 @@
-"""From read counts to values of even variance, as DESeq2's vst (Anders and Huber 2010; Love et al. 2014)."""
+"""The variance-stabilising transformation of read counts, as DESeq2's vst (Anders and Huber 2010; Love et al. 2014).
+
+Counts are taken to be negative binomial: one of mean mu and dispersion alpha has the variance mu + alpha * mu ** 2.
+The dispersion is estimated for each gene, and then fitted as a trend with the mean. That trend gives the curve.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,8 +19,18 @@ LEAST_TREND_MEAN = 5
 FEWEST_FOR_LOCAL_TREND = 20
 CURVE_POINTS = 2000
 
+LEAST_DISPERSION = 1e-6
+"""A gene that reaches this is no more variable than Poisson counts, and says nothing about the trend."""
+LEAST_MEAN = 0.5
+MOST_STEPS = 40
+LONGEST_STEP = 1.5  # in log(alpha)
+LAST_STEP = 1e-3
+USUAL_RESIDUALS = (1e-4, 15)
+MOST_REFITS = 10
+LOCAL_SHARE = 0.7
+
 Curve = Callable[[np.ndarray], np.ndarray]
-"""From normalised counts to stabilised values."""
+"""A function from normalised counts to stabilised values."""
 
 
 class SizeFactors(NamedTuple):
@@ -26,9 +40,9 @@ class SizeFactors(NamedTuple):
 
 
 def size_factors(threads: Threads, counts: np.ndarray) -> SizeFactors:
-    """Each sample's median ratio to the genes' geometric means, over the genes that are never 0.
+    """Return each sample's median ratio to the genes' geometric means, over the genes that are never 0.
 
-    Where few genes are never 0, all are used without their zeros, as by DESeq2's "poscounts".
+    If few genes are never 0, all genes are used without their zeros, as by DESeq2's "poscounts".
     """
     log_ratios = np.empty(counts.shape[::-1])
     has_zero = np.empty(len(counts), bool)
@@ -39,7 +53,8 @@ def size_factors(threads: Threads, counts: np.ndarray) -> SizeFactors:
         logs = np.log(np.where(is_positive, part, 1))
         logs -= logs.sum(axis=1, keepdims=True) / np.count_nonzero(part >= 0, axis=1, keepdims=True)
         logs[~is_positive] = np.nan
-        log_ratios[:, first:last], has_zero[first:last] = logs.T, (part == 0).any(axis=1)
+        log_ratios[:, first:last] = logs.T
+        has_zero[first:last] = (part == 0).any(axis=1)
 
     threads.for_ranges(compare_with_means, len(counts), VALUES_PER_TASK // counts.shape[1])
     skips_zeros = np.count_nonzero(~has_zero) < min(FEWEST_REFERENCE_GENES, len(counts) / 2)
@@ -54,7 +69,7 @@ def size_factors(threads: Threads, counts: np.ndarray) -> SizeFactors:
 
 
 def fit_curve(threads: Threads, counts: np.ndarray, factors: np.ndarray) -> tuple[Curve, dict[str, Any]]:
-    """The transformation that evens out the variance of these counts, and the dispersion trend behind it."""
+    """Return the curve that evens out the variance of these counts, and the dispersion trend behind it."""
     means, highest = np.empty((2, len(counts)))
 
     def summarise(first: int, last: int) -> None:
@@ -81,7 +96,7 @@ def fit_curve(threads: Threads, counts: np.ndarray, factors: np.ndarray) -> tupl
 
 
 def _spanning_the_means(means: np.ndarray) -> np.ndarray:
-    """The genes to fit the trend to: a thousand of evenly spaced rank, or all if there are too few for that."""
+    """Choose the genes to fit the trend to: a thousand of evenly spaced rank, or all if there are too few."""
     counted_well = np.flatnonzero(means > LEAST_TREND_MEAN)
     if len(counted_well) < TREND_GENES:
         return np.arange(len(means))
@@ -90,7 +105,7 @@ def _spanning_the_means(means: np.ndarray) -> np.ndarray:
 
 
 def _closed_form(asymptotic: float, extra_poisson: float) -> Curve:
-    """The integral of 1 / sd for the variance (1 + extra_poisson) q + asymptotic q ** 2, scaled to approach log2(q)."""
+    """Integrate 1 / sd for the variance (1 + extra_poisson) q + asymptotic q ** 2, scaled to approach log2(q)."""
     scale = asymptotic / (1 + extra_poisson)
 
     def curve(normalised: np.ndarray) -> np.ndarray:
@@ -103,7 +118,7 @@ def _closed_form(asymptotic: float, extra_poisson: float) -> Curve:
 def _integrated(
     trend_means: np.ndarray, alphas: np.ndarray, factors: np.ndarray, means: np.ndarray, highest: float
 ) -> Curve:
-    """The same integral for a local trend, scaled to equal log2(q) at two of the highest ``means``."""
+    """Integrate 1 / sd numerically for a local trend, scaled to equal log2(q) at two of the highest ``means``."""
     anchors = np.quantile(means, [0.95, 0.999])
     anchors[1] = max(anchors[1], 1.01 * anchors[0])
     # Steps in asinh(sqrt(q)) are fine enough at both ends, and the integrand stays finite at 0.
@@ -124,18 +139,8 @@ def _integrated(
     return curve
 
 
-LEAST_DISPERSION = 1e-6
-"""A gene that reaches this is no more variable than Poisson counts, and says nothing about the trend."""
-LEAST_MEAN = 0.5
-MOST_STEPS = 40
-LONGEST_STEP, LAST_STEP = 1.5, 1e-3  # in log(alpha)
-USUAL_RESIDUALS = (1e-4, 15)
-MOST_REFITS = 10
-LOCAL_SHARE = 0.7
-
-
 def gene_dispersions(counts: np.ndarray, size_factors: np.ndarray) -> np.ndarray:
-    """For each row, the dispersion of highest Cox-Reid adjusted likelihood. Missing counts are passed over."""
+    """Return each row's dispersion of highest Cox-Reid adjusted likelihood. Missing counts are skipped."""
     normalised = counts / size_factors
     mean = np.nanmean(normalised, axis=1)
     variance = np.nanvar(normalised, axis=1, ddof=1)
@@ -146,13 +151,14 @@ def gene_dispersions(counts: np.ndarray, size_factors: np.ndarray) -> np.ndarray
     by_moments = np.clip((variance - shot_noise) / mean**2, LEAST_DISPERSION, highest)
     best = _maximise(counts, mu, by_moments, highest)
     # DESeq2 stays with the moments where they show no more than Poisson's variance, or gain under a millionth.
-    before, after = (_log_likelihood(counts, mu, alpha[:, None]) for alpha in (by_moments, best))
+    before = _log_likelihood(counts, mu, by_moments[:, None])
+    after = _log_likelihood(counts, mu, best[:, None])
     stays = (by_moments == LEAST_DISPERSION) | (after < before + np.abs(before) / 1e6)
     return np.where(stays, by_moments, best)
 
 
 def parametric_trend(means: np.ndarray, dispersions: np.ndarray) -> tuple[float, float] | None:
-    """a and b of alpha = a + b / mean, by gamma regression without the outliers. None if either is not positive."""
+    """Fit alpha = a + b / mean by gamma regression without the outliers. Return a and b if both are positive."""
     design = np.column_stack([np.ones(len(means)), 1 / means])
     coefficients = np.array([0.1, 1.0])
     for _ in range(MOST_REFITS + 1):
@@ -170,9 +176,9 @@ def parametric_trend(means: np.ndarray, dispersions: np.ndarray) -> tuple[float,
 
 
 def local_trend(means: np.ndarray, dispersions: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The dispersion ``at`` other means, by local quadratic regression of logs in which high counts weigh more.
+    """Estimate the dispersion ``at`` other means, by a local quadratic fit of logs, weighted by the mean.
 
-    Beyond the genes' means it stays level.
+    Beyond the genes' means the trend stays level.
     """
     x = np.log(means)
     y = np.log(dispersions)
@@ -188,7 +194,7 @@ def local_trend(means: np.ndarray, dispersions: np.ndarray, at: np.ndarray) -> n
 
 
 def _maximise(counts: np.ndarray, mu: np.ndarray, start: np.ndarray, highest: float) -> np.ndarray:
-    """The secant method on the likelihood's slope in log(alpha), for all genes in step."""
+    """Maximise the likelihood of all genes at once, by the secant method on its slope in log(alpha)."""
     x = np.log(start)
     active = np.arange(len(start))
     slope = _slope(counts, mu, start[:, None])
@@ -210,7 +216,7 @@ def _maximise(counts: np.ndarray, mu: np.ndarray, start: np.ndarray, highest: fl
 
 
 def _log_likelihood(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Without the terms that do not depend on ``alpha``."""
+    """Return each row's adjusted log-likelihood, without the terms that do not depend on ``alpha``."""
     from scipy.special import gammaln
 
     size = 1 / alpha
@@ -220,7 +226,7 @@ def _log_likelihood(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np
 
 
 def _slope(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Of ``_log_likelihood`` in log(alpha)."""
+    """Return the derivative of ``_log_likelihood`` with respect to log(alpha)."""
     from scipy.special import digamma
 
     size = 1 / alpha
@@ -231,7 +237,7 @@ def _slope(counts: np.ndarray, mu: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def _gamma_regression(design: np.ndarray, y: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """With the identity link, by reweighted least squares."""
+    """Fit a gamma model with the identity link, by iteratively reweighted least squares."""
     for _ in range(MOST_STEPS):
         before = coefficients
         fitted = design @ coefficients

@@ -1,4 +1,4 @@
-"""What spreadsheets do with dates: they make them of gene names such as SEPT2, and store them as numbers."""
+"""Recognising dates from spreadsheets, which turn gene names such as SEPT2 into dates and store dates as numbers."""
 
 import re
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ _MEASUREMENT_WORDS = re.compile(
 
 
 def notes_on_dates(names: Sequence[str], what: str) -> list[str]:
+    """Return a warning if any of the names look like dates. ``what`` says in it what the names are."""
     dates = [name for name in names if _DATE.fullmatch(name)]
     numbers = [name for name in names if name.isdecimal()]
     # Entrez IDs are numbers too, but are neither rare among the names nor all in this range.
@@ -39,7 +40,7 @@ def notes_on_dates(names: Sequence[str], what: str) -> list[str]:
 
 
 def are_date_numbers(heading: str, values: np.ndarray, file_name: str, among_written_dates: bool) -> bool:
-    """Whether a column's numbers are a spreadsheet's count of days, such as 43891, or digits such as 20200301."""
+    """Tell whether a column holds dates, as a spreadsheet's day numbers (43891) or as digits (20200301)."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.]", " ", heading).lower()
     low = values.min()
     high = values.max()
@@ -55,6 +56,6 @@ def are_date_numbers(heading: str, values: np.ndarray, file_name: str, among_wri
         return True
     if not _DAY_NUMBERS.start <= low <= high < _DAY_NUMBERS.stop:
         return False
-    # Hardly a measurement is whole in every sample and stays within a few percent of just these numbers.
+    # Hardly any measurement is whole in every sample and stays within a few percent of just these numbers.
     is_narrow = is_whole and high - low <= LONGEST_STUDY_DAYS and len(values) >= FEWEST_TO_TELL_BY_RANGE
     return bool(_EVENT_WORDS.search(words)) or (is_narrow and file_name.lower().endswith((".xlsx", ".xlsm")))

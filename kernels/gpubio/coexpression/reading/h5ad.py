@@ -36,7 +36,7 @@ def read_h5ad(path: AnyPath) -> Any:
 
 
 def _bytes_of_arrays(location: AnyPath) -> int:
-    """HDF5 compresses, and stores nothing for what was never written, so the file's size says little."""
+    """Add up the memory that the arrays need. HDF5 compresses them, so the size of the file says little."""
     import h5py
 
     sizes: list[int] = []

@@ -1,4 +1,4 @@
-"""Finding an expression table's IDs, and the rows that are no measurements."""
+"""Finding the IDs and the samples in an expression table, among its annotation columns and summary rows."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ _ID_HEADING = re.compile(
 )
 _UNNAMED = re.compile(r"|X|Unnamed: 0|\.\.\.1")  # as left by a second trip through R or pandas
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.I)
-_READ_TALLY = re.compile(  # of HTSeq, whose early versions wrote no underscores and before which R puts an X, and STAR
+# HTSeq and STAR add these rows for unassigned reads. Early HTSeq wrote no underscores, and R puts an X before them.
+_SUMMARY_COUNT = re.compile(
     r"(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
@@ -29,8 +30,8 @@ LEAST_SHARE_OF_DISTINCT_IDS = 0.8
 CELLS_LOOKED_AT = 100
 
 
-def is_read_tally(name: str) -> bool:
-    return bool(_READ_TALLY.fullmatch(name))
+def is_summary_count(name: str) -> bool:
+    return bool(_SUMMARY_COUNT.fullmatch(name))
 
 
 def is_id_heading(heading: str) -> bool:
@@ -38,7 +39,7 @@ def is_id_heading(heading: str) -> bool:
 
 
 def with_ids_first(table: Table) -> Table:
-    """The table with its IDs in the first column, and without any row numbers. One that has no IDs is refused."""
+    """Move the IDs to the first column, and drop any row numbers. Refuse a table that has no IDs."""
     if len(table.header) < 2 or not _begins_with_numbers(table):
         return table
     columns = list(range(len(table.header)))
@@ -60,8 +61,8 @@ def with_ids_first(table: Table) -> Table:
 
 
 def measured_rows(ids: list[str], values: np.ndarray, notes: list[str]) -> np.ndarray:
-    """A mask that leaves out a closing total, tallies of unassigned reads, and rows with neither ID nor value."""
-    keep = np.array([not is_read_tally(name) for name in ids], bool)
+    """Mark the rows to keep: all but closing totals, counts of unassigned reads, and rows without ID or value."""
+    keep = np.array([not is_summary_count(name) for name in ids], bool)
     for row in reversed(range(1, len(ids))):
         if not _TOTAL.fullmatch(ids[row]):
             break
@@ -77,21 +78,22 @@ def _rearranged(table: Table, ids: int, columns: list[int], note: str) -> Table:
     order = [ids, *(column for column in columns if column != ids)]
     cells = table.cells.iloc[:, order].set_axis(range(len(order)), axis=1)
     header = [table.header[column] for column in order]
-    return replace(table, header=header, cells=cells, notes=table.notes + [note] * bool(table.lines))
+    notes = [*table.notes, note] if table.lines else table.notes  # a DataFrame needs no such note
+    return replace(table, header=header, cells=cells, notes=notes)
 
 
 def _ids_after_row_numbers(table: Table) -> int | None:
     if is_id_heading(table.header[1]):
         return 1
     ids = 1 if _holds_names(table, 1) else _column_of_names(table)
-    # Sorting or filtering leaves gaps in row numbers, but gappy numbers before symbols are Entrez IDs.
+    # Sorting or filtering leaves gaps in row numbers, but such numbers before symbols are Entrez IDs.
     if ids is None or (_OTHER_NAME.search(table.header[ids]) and not are_row_numbers(table.text(0))):
         return None
     return ids
 
 
 def _column_of_names(table: Table) -> int | None:
-    """The only later column that could be the IDs, or the first of several that is headed as such."""
+    """Find the only later column that could hold the IDs, or else the first such column with an ID heading."""
     not_numeric = [column for column, kind in enumerate(table.cells.dtypes) if column and kind.kind not in "iuf"]
     columns = [column for column in not_numeric if _holds_names(table, column)]
     if len(columns) == 1:
@@ -106,18 +108,18 @@ def _holds_names(table: Table, column: int) -> bool:
 
 
 def _first_values(table: Table) -> list[float]:
-    """Those of the first column's first cells that are numbers, or marked missing."""
+    """Parse the top cells of the first column, and return those that are numbers or are marked as missing."""
     parsed = (numbers.parse_number(str(cell), table.decimal) for cell in table.cells[0].iloc[:CELLS_LOOKED_AT])
     return [value for value in parsed if value is not None]
 
 
 def _begins_with_numbers(table: Table) -> bool:
-    """A sample may have a spoilt cell, which must be reported and must not make the column pass for the IDs."""
+    """Tell whether the first column is mostly numbers. A few bad cells must not make a sample pass for the IDs."""
     return len(_first_values(table)) > 0.75 * min(CELLS_LOOKED_AT, len(table.cells))
 
 
 def _begins_with_numeric_ids(table: Table, names: int) -> bool:
-    """Such as Entrez IDs before the symbols in column ``names``; or else the first column is a sample."""
+    """Tell whether the first column holds numeric IDs, such as Entrez IDs before the symbols in column ``names``."""
     cells = table.text(0)
     first = np.array(_first_values(table))
     if re.search("entrez|locus|ncbi|probe|spot|id$", table.header[0], re.I):
@@ -140,7 +142,7 @@ _NUMERIC_ANNOTATION = re.compile(
     r"|(row|base)?(mean|median|sum)|average|aveexpr|total|sd|stdev|variance|log2?(fc|foldchange)|lfcse|stat"
     r"|(adj)?[pq]val(ue)?|padj|fdr"
 )
-_OVER_IDS = re.compile(r"symbol|name|accession|identifier|id$|^\D*(gene|probe|protein)\D*$|^X$", re.I)
+_LIKE_ID_HEADING = re.compile(r"symbol|name|accession|identifier|id$|^\D*(gene|probe|protein)\D*$|^X$", re.I)
 _ALT_NAMES = ("symbol", "genename|^gene$|^name$", "description|title")
 
 
@@ -148,7 +150,7 @@ class SampleColumns(NamedTuple):
     columns: list[int]
     values: np.ndarray
     alt_names: list[str] | None
-    """Each row's other name."""
+    """Each row's symbol or description, if a column holds them."""
     has_all_numbers: bool
     """Whether only columns of text were left out."""
 
@@ -158,11 +160,12 @@ def is_gene_annotation(heading: str) -> bool:
 
 
 def sample_columns(table: Table, first_sample: str | None, genes_in_rows: bool, notes: list[str]) -> SampleColumns:
+    """Find the columns that hold samples, and refuse the table if any of their cells is not a number."""
     parsed = {column: table.numbers(column) for column in range(1, len(table.header))}
     is_text = {column: _is_text(table.header[column], *parsed[column]) for column in parsed}
-    # Where the columns are genes, GC is one of them.
+    # If the columns are genes, a heading such as GC names a gene and is no annotation.
     candidates = [c for c in parsed if not is_text[c] and not (genes_in_rows and is_gene_annotation(table.header[c]))]
-    candidates = _with_spoilt_samples(table.header, candidates)
+    candidates = _with_similarly_named(table.header, candidates)
     if first_sample is not None:
         if first_sample not in table.header[1:]:
             raise InputError(
@@ -189,7 +192,7 @@ def sample_columns(table: Table, first_sample: str | None, genes_in_rows: bool, 
                 f"{table.place(texts[0], column)}: {quoted(table.text(column)[texts[0]])} is not a number. "
                 "Correct it, or write NA if it is missing."
             )
-    _check_header(table, samples, is_vouched_for=first_sample is not None)
+    _check_header(table, samples, is_confirmed=first_sample is not None)
     others = sorted(set(parsed) - set(samples))
     if others:
         notes.append(f"Read as annotation, not as values: {listed([table.header[c] for c in others], 12)}.")
@@ -203,8 +206,8 @@ def _is_text(heading: str, values: np.ndarray, text_rows: np.ndarray) -> bool:
     return len(text_rows) > count or (not count and bool(re.search("|".join(_ALT_NAMES), _key(heading))))
 
 
-def _with_spoilt_samples(header: Sequence[str], candidates: list[int]) -> list[int]:
-    """A column named like the samples beside it is a sample whatever it holds, so that its text is reported."""
+def _with_similarly_named(header: Sequence[str], candidates: list[int]) -> list[int]:
+    """Add the columns that are named like the samples beside them, so that any text in them is reported."""
     chosen = set(candidates)
     for step, columns in ((-1, range(2, len(header))), (1, range(len(header) - 2, 0, -1))):
         for column in columns:
@@ -219,7 +222,7 @@ def _with_spoilt_samples(header: Sequence[str], candidates: list[int]) -> list[i
 
 
 def _guess_samples(table: Table, candidates: list[int], values: dict[int, np.ndarray], notes: list[str]) -> list[int]:
-    """The longest run of numeric columns, less any whole-number columns that lead a table of fractions."""
+    """Take the longest run of numeric columns, without any whole-number columns that lead a table of fractions."""
 
     def is_whole(column: int) -> bool:
         return not (values[column] > np.floor(values[column])).any()
@@ -253,19 +256,19 @@ def _same_scale(column: np.ndarray, sample: np.ndarray) -> bool:
     return bool(np.median(column) <= 2 * np.quantile(sample, 0.95))
 
 
-def _check_header(table: Table, samples: list[int], is_vouched_for: bool) -> None:
-    """Sample names may be numbers, such as time points, but not a gene's values."""
+def _check_header(table: Table, samples: list[int], is_confirmed: bool) -> None:
+    """Refuse a table whose first row seems to be a gene's values. Numeric sample names, such as times, are fine."""
     names = [table.header[column] for column in samples]
     parsed = [numbers.parse_number(name, table.decimal) for name in names]
-    if None in parsed or not table.lines or is_vouched_for:
+    if None in parsed or not table.lines or is_confirmed:
         return
     present = np.array([value for value in parsed if value == value])
     fractions = 2 * np.count_nonzero(present > np.floor(present)) > len(present)
     unordered = (present[1:] <= present[:-1]).any()
-    is_a_row = differ_only_in_digits(table.header[0], table.text(0)[0]) or is_read_tally(table.header[0])
+    is_a_row = differ_only_in_digits(table.header[0], table.text(0)[0]) or is_summary_count(table.header[0])
     if (fractions and unordered) or is_a_row:
         raise InputError(f"{table.name} has no header: its first row holds {listed(names)}. Add the sample names.")
-    heads_the_ids = not table.header[0] or is_id_heading(table.header[0]) or _OVER_IDS.search(table.header[0])
+    heads_the_ids = not table.header[0] or is_id_heading(table.header[0]) or _LIKE_ID_HEADING.search(table.header[0])
     if (fractions or unordered) and not heads_the_ids:
         raise InputError(
             f"{table.name} seems to have no header: its first row, {quoted(table.header[0])}, holds {listed(names)}. "

@@ -1,25 +1,52 @@
-"""Making sure that what was read as genes are genes, and what was read as samples are samples."""
+"""Deciding whether a table has its genes in rows or in columns, by their names and by the IDs of the traits."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gpubio.coexpression.data import Expression
 from gpubio.coexpression.reading.dates import notes_on_dates
-from gpubio.coexpression.reading.expression import Expression
 from gpubio.coexpression.reading.traits import share_with_a_row
 from gpubio.runtime.errors import InputError, listed
 from gpubio.runtime.files.tables import Table
 
 REMEDY = 'Set genes_in (--genes-in) to "columns" if each row is a sample, or to "rows" if each row is a gene.'
+NAMES_LOOKED_AT = 1000
+LEAST_FAMILIES = 3
+LEAST_SHARE_OF_SYMBOLS = 0.05
+FEWEST_FOR_A_TRANSCRIPTOME = 2000
+
+_GENE_ACCESSION = re.compile(
+    r"ENS[A-Z]*[GTP]\d{6,}|[NX][MRP]_\d{6,}|LOC(_Os\d\dg)?\d{5,}|FB(gn|tr)\d{7}|WBGene\d{8}|AT[1-5CM]G\d{5}"  # genomes
+    r"|Y[A-P][LR]\d{3}[WC]|Zm\d{5}[a-z]+\d{6}|(MSTRG|XLOC|TCONS)[._]\d|TRINITY_DN\d"
+    r"|\S+_[as]t$|ILMN_\d{6,}|A_\d\d_P\d|MMT\d{8}|cg\d{8}"  # arrays
+    r"|([a-z]{3}-)?(miR|let)-\d|(gene|probe|transcript)[\W_]?\d+$",
+    re.I,
+)
+# A symbol on its own cannot be told from a sample's name, such as MCF7. Members of large families can.
+_GENE_FAMILY = re.compile(
+    r"(ZNF|ZFP|SLC|TMEM|CCDC|FAM|LINC|MIR|SNOR[AD]|OR|OLFR|GPR|KRT|COL|CYP|RP[LS]|MRP[LS]|NDUF[ABSV]|COX|ATP|EIF|PSM[A-E]"
+    r"|UBE|USP|RNF|TRIM|RAB|KIF|DDX|WDR|LRRC|ANKRD|ARHGAP|ADAM|ABC[A-G]|ALDH|CD|CDH|CDK|CDKN|CCN[A-E]|CCL|CXCL|CCR|IL|TLR"
+    r"|IRF|STAT|TNFRSF|MMP|ITG[AB]|MAPK|PTPN|PPP|FGF|WNT|BMP|SMAD|SOX|FOX[A-Q]|HOX[A-D]|GATA|KLF|KCN[A-Q]|MYH|MYO|HSP[AB]"
+    r"|TUB[AB]|SERPIN[A-H]|CASP|BCL|BRCA|NOTCH|AKT|JAK|ERBB|ESR|TGFB|IGF|PIK|S100A)\d{1,4}([A-Z]{1,2}\d{0,2})?"
+    r"|(ACTB|GAPDH|B2M|TP53|MYC|EGFR|[KNH]RAS|BRAF|PTEN|TNF|IFNG|VEGFA|FOS|JUN|ALB|APO[BE]|VIM|MKI67|HPRT1?|XIST|HLA-\w+)",
+    re.I,
+)
+_SAMPLE_ID = re.compile(
+    r"(s|sample|subject|patient|donor|mouse|cell)[\W_]?\d+$|GSM\d{3}|[SED]R[RXS]\d{6}|SAM[NED]A?\d{6}|(TCGA|GTEX)[-._]",
+    re.I,
+)
 
 
 def oriented(expression: Expression, traits: Table | None) -> Expression:
-    """The table, turned if the traits' IDs are those of its rows. One that is still in doubt is refused."""
+    """Return the table, transposed if the traits have the IDs of its rows. Refuse it if it still looks transposed."""
     if traits is not None:
         if share_with_a_row(traits, expression.samples) > 0.5:
             return replace(expression, _looks_transposed=False)
         if share_with_a_row(traits, expression.genes) > 0.5:
-            return _turned(expression, traits.name)
+            return _transposed(expression, traits.name)
     if expression._looks_transposed:
         raise InputError(
             f"{expression.name} looks transposed. As read it has {len(expression.genes):,} genes "
@@ -29,8 +56,46 @@ def oriented(expression: Expression, traits: Table | None) -> Expression:
     return expression
 
 
-def _turned(expression: Expression, traits_name: str) -> Expression:
-    if not expression._may_be_turned:
+def genes_in_by_ids(rows: Sequence[str], columns: Sequence[str]) -> str | None:
+    """Return "rows" or "columns" if only those have gene IDs, and otherwise None."""
+    in_rows = are_gene_ids(rows)
+    in_columns = are_gene_ids(columns)
+    if in_rows == in_columns:
+        return None
+    if in_rows:
+        return "rows"
+    # Samples of a knockout screen are named after genes too.
+    may_name_knockouts = len(rows) >= max(FEWEST_FOR_A_TRANSCRIPTOME, len(columns)) and not are_sample_ids(rows)
+    return None if may_name_knockouts else "columns"
+
+
+def looks_transposed(rows: Sequence[str], columns: Sequence[str]) -> bool:
+    """Tell whether a table's shape or names suggest that its genes are in columns."""
+    if are_sample_ids(columns):
+        return False
+    return len(columns) > len(rows) or are_sample_ids(rows) or (are_gene_ids(columns) and not are_gene_ids(rows))
+
+
+def are_gene_ids(names: Sequence[str]) -> bool:
+    some = _subsample(names)
+    if 2 * sum(bool(_GENE_ACCESSION.match(name)) for name in some) > len(some):
+        return True
+    symbols = filter(None, (_GENE_FAMILY.fullmatch(name.partition("|")[0]) for name in some))
+    families = [(symbol[1] or symbol[0]).upper() for symbol in symbols]
+    return len(set(families)) >= LEAST_FAMILIES and len(families) >= LEAST_SHARE_OF_SYMBOLS * len(some)
+
+
+def are_sample_ids(names: Sequence[str]) -> bool:
+    some = _subsample(names)
+    return 2 * sum(bool(_SAMPLE_ID.match(name)) for name in some) > len(some)
+
+
+def _subsample(names: Sequence[str]) -> Sequence[str]:
+    return names[:: 1 + len(names) // NAMES_LOOKED_AT]
+
+
+def _transposed(expression: Expression, traits_name: str) -> Expression:
+    if not expression._can_be_transposed:
         raise InputError(
             f"The IDs in {traits_name} are those of what was read as the genes of {expression.name} "
             f"({listed(expression.genes, 3)}), and not of its samples ({listed(expression.samples, 3)}). {REMEDY}"
@@ -47,5 +112,5 @@ def _turned(expression: Expression, traits_name: str) -> Expression:
         notes=(*expression.notes, note, *notes_on_dates(expression.samples, "gene names")),
         _genes_were_in="columns",
         _looks_transposed=False,
-        _may_be_turned=False,
+        _can_be_transposed=False,
     )

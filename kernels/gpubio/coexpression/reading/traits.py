@@ -1,4 +1,4 @@
-"""Sample traits: joined to the expression table by ID, and coded as numbers."""
+"""Reading sample traits, joining them to the expression table by ID, and coding them as numbers."""
 
 import hashlib
 import re
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpubio.coexpression.data import Expression, unique_names
 from gpubio.coexpression.reading.dates import are_date_numbers
-from gpubio.coexpression.reading.expression import Expression, unique_names
 from gpubio.coexpression.reading.h5ad import is_h5ad, read_h5ad
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import numbers
@@ -21,7 +21,7 @@ from gpubio.runtime.files.paths import as_path, is_path
 from gpubio.runtime.files.tables import Table, are_row_numbers, read_table, table_from_frame
 from gpubio.runtime.notes import warning
 
-MOST_LEVELS = 20
+MOST_LEVELS = 20  # a column with more distinct words is taken for IDs or free text
 _DATE = re.compile(
     r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{2,4}([ T].*)?|[a-z]{3,9} \d{1,2}, \d{4}|\d{1,2} [a-z]{3,9} \d{4}", re.I
 )
@@ -32,7 +32,7 @@ _WITH_UNIT = re.compile(r"([-+\d.,]+)(?: ?(%)| ([^\d\s]\S*))")
 @dataclass(frozen=True)
 class Traits:
     values: pd.DataFrame
-    """float64; a row for each analysed sample, in their order."""
+    """float64, with a row for each analysed sample, in the order of the samples."""
     notes: list[str]
     source: dict[str, str]
 
@@ -50,14 +50,15 @@ def read_traits(data: Any) -> Table:
 
 
 def join_traits(table: Table, expression: Expression, samples: Sequence[str]) -> Traits:
-    """``samples`` are those of ``expression`` that are analysed."""
+    """Code the traits of ``samples``, which are the samples of ``expression`` that are analysed."""
     source = {"name": table.name, "sha256": table.sha256 or hashlib.sha256(table.cells.to_csv().encode()).hexdigest()}
     table, id_column, rows = _with_a_row_for_each(table, expression.samples)
     if not rows:
+        hint = "" if table.header[0] else " If the first column does hold them, give it a heading."
         raise InputError(
             f"No column of {table.name} holds the sample IDs ({listed(expression.samples, 3)}); its first holds "
             f"{listed(table.text(0), 3)}. Traits are joined by ID, never by position: give both tables the same IDs."
-            + ("" if table.header[0] else " If the first column does hold them, give it a heading.")
+            + hint
         )
 
     notes = list(table.notes)
@@ -75,7 +76,8 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
         if column != id_column and (column or heading):  # a first column without a heading only numbers the rows
             traits = _code(table, column, row_of_sample, notes)
             coded += traits
-            skipped += [] if traits else [heading]
+            if not traits:
+                skipped.append(heading)
     if skipped:
         notes.append(f"Not tested, being empty, dates, IDs or free text: {listed(skipped, 12)}.")
     names = unique_names(["sample", *(name for name, _ in coded)])[0][1:]
@@ -86,11 +88,12 @@ def join_traits(table: Table, expression: Expression, samples: Sequence[str]) ->
 
 
 def share_with_a_row(table: Table, ids: Sequence[str]) -> float:
+    """Return the share of ``ids`` for which the traits table has an entry."""
     return len(_with_a_row_for_each(table, ids)[2]) / len(ids)
 
 
 def _with_a_row_for_each(table: Table, ids: Sequence[str]) -> tuple[Table, int, dict[str, list[int]]]:
-    """The table, turned if ``ids`` head its columns, and their ``_match`` in it."""
+    """Transpose the table if ``ids`` head its columns. Return it with its ID column and the rows of each ID."""
     id_column, rows = _match(table, ids)
     if len(set(table.header[1:]) & set(ids)) > len(rows):
         table = _transposed(table)
@@ -99,7 +102,7 @@ def _with_a_row_for_each(table: Table, ids: Sequence[str]) -> tuple[Table, int, 
 
 
 def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]:
-    """The column that holds most of ``ids``, and the rows of each ID in it."""
+    """Find the column that holds most of ``ids``, and the rows of each ID in it."""
     known = KnownIds(ids)
     matches = [known.rows_in(table.text(column)) for column in range(len(table.header))]
     if not table.header[0] and are_row_numbers(table.text(0)):
@@ -118,7 +121,7 @@ def _match(table: Table, ids: Sequence[str]) -> tuple[int, dict[str, list[int]]]
 
 
 def _second_header(table: Table, id_column: int, rows: dict[str, list[int]]) -> list[str]:
-    """It may hold units, or the traits' real names."""
+    """Return a warning if the first row looks like a second header, which may hold units or the real names."""
     if not any(0 in own for own in rows.values()):
         for column, heading in enumerate(table.header):
             if column != id_column and table.numbers(column)[1].tolist() == [0]:
@@ -143,7 +146,7 @@ def _refuse_conflicting_rows(table: Table, id_column: int, rows: dict[str, list[
 
 
 def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list[tuple[str, np.ndarray]]:
-    """A column as traits: numbers as they are, two levels as one 0/1 trait, more levels as one such trait each."""
+    """Turn a column into traits. Numbers stay as they are, and words become 0/1 traits. Anything else gives none."""
     name = table.header[column] or f"column_{column + 1}"
     all_cells = table.text(column)
     cells = ["" if row < 0 else " ".join(unicodedata.normalize("NFC", all_cells[row]).split()) for row in rows]
@@ -175,7 +178,7 @@ def _code(table: Table, column: int, rows: np.ndarray, notes: list[str]) -> list
 
 
 def _refuse_none_that_may_be_zero(table: Table, column: int, rows: np.ndarray, present: np.ndarray) -> None:
-    """Among doses it may. Among weights, or in a column that has zeros of its own, it means missing."""
+    """Refuse "none" where it could mean zero, as among doses. Among weights, or beside zeros, it means missing."""
     cells = table.text(column)
     nones = [row for row in rows if row >= 0 and cells[row].casefold() == "none"]
     if nones and present.min() > 0 and (present.min() <= np.ptp(present) or len(set(present)) <= 2):
@@ -185,6 +188,7 @@ def _refuse_none_that_may_be_zero(table: Table, column: int, rows: np.ndarray, p
 
 
 def _code_levels(name: str, cells: list[str], notes: list[str]) -> list[tuple[str, np.ndarray]]:
+    """Code two levels as one 0/1 trait, and more levels as one such trait for each."""
     spellings = [cell for cell, _ in Counter(filter(None, cells)).most_common()]
     case_matters = all(map(_GENOTYPE.fullmatch, spellings))  # as in AA, Aa and aa
     key = {
@@ -208,7 +212,7 @@ def _code_levels(name: str, cells: list[str], notes: list[str]) -> list[tuple[st
 
 
 def _code_measurements(name: str, cells: list[str], decimal: str) -> list[tuple[str, np.ndarray]]:
-    """Numbers that all carry the same unit, as "36.9 g" and "12%" do."""
+    """Read numbers that all have the same unit, such as "36.9 g" or "12%"."""
     found = {cell: match for cell in cells if (match := _WITH_UNIT.fullmatch(cell))}
     if len({match[2] or match[3] for match in found.values()}) != 1 or set(cells) - {"", *found}:
         return []

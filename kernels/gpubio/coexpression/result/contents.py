@@ -1,107 +1,178 @@
-"""Everything that a result knows, how each step makes the next, and how it is saved."""
+"""What a network holds: how it is computed step by step, and how it is restored from a saved folder."""
 
+import contextlib
 import dataclasses
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpubio.coexpression.method import edges
-from gpubio.coexpression.method.filtering import ANALYSED, NO_EDGES
-from gpubio.coexpression.method.matrices import Matrices, Study, Workspace
+from gpubio.coexpression import sizing
+from gpubio.coexpression.data import ANALYSED, NO_EDGES, Dataset
+from gpubio.coexpression.method import edges, transforms
+from gpubio.coexpression.method.correlation import Matrices, correlate_dataset
 from gpubio.coexpression.method.module_tables import find_modules
-from gpubio.coexpression.method.overlap import Wiring, wire
-from gpubio.coexpression.method.transforms import FINDINGS
-from gpubio.coexpression.method.tree import Tree, average_linkage
-from gpubio.coexpression.options import CutOptions, DataOptions, WiringOptions, checked
+from gpubio.coexpression.method.overlap import Adjacency, cluster_genes, restore_overlaps
+from gpubio.coexpression.method.tree import Tree
+from gpubio.coexpression.options import CutOptions, DataOptions, NetworkOptions
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.files.result_folders import Saved
 from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.progress import Progress
 
-CUT_TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait")
-TABLES = (*CUT_TABLES, "soft_threshold", "tree", "traits")
+TABLES = ("genes", "modules", "eigengenes", "kme", "module_trait", "soft_threshold", "tree", "traits")
 EDGE_TABLES = ("edges", "strongest_edges")
-AS_GIVEN = {"transform": "none", "keep_odd_samples": True}  # what a result that does not name these options did
+OLDEST_DEFAULTS = {"transform": "none", "keep_odd_samples": True}
+"""How results were made that were saved before these options existed."""
+
+
+class MatrixCache:
+    """Keeps a network's large matrices on its device for all of its re-cuts, and rebuilds them if they were freed."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        adjacency: Adjacency,
+        device: str | Device,
+        threads: int | None,
+        matrices: Matrices | None = None,
+    ) -> None:
+        self._dataset = dataset
+        self._adjacency = adjacency
+        self._device = device
+        self._threads = threads
+        self._matrices = matrices
+        self._lock = threading.RLock()
+
+    def job(self, progress: Progress) -> Job:
+        """Make a job on the device that holds the matrices."""
+        job = Job(self._device, self._threads, progress)
+        self._device = job.device
+        return job
+
+    @contextlib.contextmanager
+    def borrow(self, job: Job) -> Iterator[Matrices]:
+        """Lend the matrices for reading. No other thread can take or free them meanwhile."""
+        with self._lock:
+            if self._matrices is None:
+                sizing.check_memory(job, self._dataset)
+                matrices = correlate_dataset(job, self._dataset)
+                restore_overlaps(job, matrices.store, self._adjacency)
+                self._matrices = matrices
+                job.device.return_spare_memory()
+            yield self._matrices
+
+    def take(self, job: Job) -> Matrices:
+        """Give the matrices away, to have their overlaps overwritten. A copy would need half as much memory again."""
+        with self._lock:
+            matrices = self._matrices
+            self._matrices = None
+        if matrices is not None:
+            return matrices
+        sizing.check_memory(job, self._dataset)
+        return correlate_dataset(job, self._dataset)
+
+    def release(self) -> None:
+        with self._lock:
+            self._matrices = None
+        if isinstance(self._device, Device):
+            self._device.return_spare_memory()
 
 
 @dataclass(frozen=True)
-class Clustered:
-    """What all cuts of one tree share."""
+class Clustering:
+    """The gene tree and what it was made from. All cuts of the tree share it."""
 
-    study: Study
-    wiring: Wiring
+    dataset: Dataset
+    adjacency: Adjacency
     tree: Tree
-    workspace: Workspace
+    cache: MatrixCache
 
 
 @dataclass(frozen=True)
-class State:
-    clustered: Clustered
-    options: CutOptions
+class Contents:
+    """One cut of a gene tree, with the tables and the record of the run."""
+
+    clustering: Clustering
+    cut_options: CutOptions
     tables: dict[str, pd.DataFrame]
     run: Run
 
 
-def cluster(job: Job, study: Study, matrices: Matrices, options: WiringOptions) -> Clustered:
-    wiring, overlaps = wire(job, matrices.store, study.options.mode, options, len(study.samples))
-    with job.stage("linkage"):
-        tree = average_linkage(job, overlaps)
-        del overlaps
-        job.device.return_spare_memory()
-    return Clustered(study, wiring, tree, Workspace(study, wiring, job.device, job.threads.count, matrices))
+def saved_files(mode: str) -> list[str]:
+    """The names of the tables and arrays that saving a network of this mode may write."""
+    tables = TABLES + EDGE_TABLES if mode == "threshold" else TABLES
+    return ["expression.npy", *(f"{table}.tsv" for table in tables)]
 
 
-def cut(job: Job, clustered: Clustered, options: CutOptions, earlier: Run) -> State:
-    """``earlier`` supplies the inputs, the data's parameters, and the times of the stages that were not redone."""
-    study = clustered.study
-    wiring = clustered.wiring
-    with clustered.workspace.borrow(job) as matrices:
-        tables, notes = find_modules(job, study, matrices, wiring, clustered.tree, options)
-    traits = study.traits.rename_axis("sample").reset_index()
-    tables |= {"soft_threshold": wiring.fit, "tree": clustered.tree.to_table(), "traits": traits}
-    if (count := wiring.findings().get("edges", 0)) > edges.MOST_EDGES:
+def cluster(job: Job, dataset: Dataset, matrices: Matrices, options: NetworkOptions) -> Clustering:
+    """Build the gene tree from the correlations in ``matrices``, which then belong to the clustering."""
+    adjacency, tree = cluster_genes(job, dataset, matrices.store, options)
+    return Clustering(
+        dataset, adjacency, tree, MatrixCache(dataset, adjacency, job.device, job.threads.count, matrices)
+    )
+
+
+def cut(job: Job, clustering: Clustering, options: CutOptions, earlier: Run) -> Contents:
+    """Cut the tree into modules. ``earlier`` gives the inputs, parameters and times of the steps before this one."""
+    dataset = clustering.dataset
+    adjacency = clustering.adjacency
+    with clustering.cache.borrow(job) as matrices:
+        tables, notes = find_modules(job, dataset, matrices, adjacency, clustering.tree, options)
+    tables["soft_threshold"] = adjacency.fit
+    tables["tree"] = clustering.tree.to_table()
+    tables["traits"] = dataset.traits.rename_axis("sample").reset_index()
+    if (count := adjacency.findings().get("edges", 0)) > edges.MOST_EDGES:
         notes.append(
             f"There are {count:,} edges, so a saved result lists only the {edges.STRONGEST_SAVED:,} strongest, in "
             "strongest_edges.tsv. to_cytoscape and to_graphml (--cytoscape, --graphml) write them all."
         )
-    note_counts = {"notes_on_data": len(study.notes), "notes_on_wiring": len(wiring.notes)}
+    # With these counts, ``restore`` can tell which step each note came from.
+    note_counts = {"notes_on_data": len(dataset.notes), "notes_on_wiring": len(adjacency.notes)}
     run = job.record(
         analysis="coexpression",
-        parameters=earlier.parameters | dataclasses.asdict(wiring.options) | dataclasses.asdict(options),
+        parameters=earlier.parameters | adjacency.options.to_parameters() | options.to_parameters(),
         seed=earlier.seed,
         inputs=earlier.inputs,
-        notes=study.notes + wiring.notes + notes,
-        findings=study.findings | wiring.findings() | note_counts,
+        notes=dataset.notes + adjacency.notes + notes,
+        findings=dataset.findings | adjacency.findings() | note_counts,
     )
-    return State(clustered, options, tables, dataclasses.replace(run, seconds=earlier.seconds | run.seconds))
+    return Contents(clustering, options, tables, dataclasses.replace(run, seconds=earlier.seconds | run.seconds))
 
 
-def restore(saved: Saved, device: str, threads: int | None) -> State:
+def restore(saved: Saved, device: str, threads: int | None) -> Contents:
+    """Bring back a saved network. Its matrices are rebuilt only when a method needs them."""
     run = saved.run
     tables = {name: saved.tables[name] for name in TABLES}
-    values = saved.arrays["expression"]
-    found: dict[str, Any] = run.findings
-    data_options = checked(DataOptions, AS_GIVEN | run.parameters)
-    traits = tables["traits"].set_index("sample").rename_axis(None)
-    genes = tables["genes"][
-        [c for c in ("gene", "alt_name", "status", data_options.gene_filter) if c in tables["genes"]]
-    ]
-    genes = genes.assign(status=genes["status"].replace(NO_EDGES, ANALYSED))
-    values.flags.writeable = False
-    on_data = {name: found[name] for name in FINDINGS if name in found}
-    study = Study(data_options, genes, list(traits.index), values, traits, on_data, run.notes[: found["notes_on_data"]])
-
-    k = tables["genes"]["k_total"].to_numpy()[study.rows]
-    notes = run.notes[found["notes_on_data"] :][: found["notes_on_wiring"]]
-    wiring = Wiring.from_findings(checked(WiringOptions, run.parameters), found, k, tables["soft_threshold"], notes)
+    dataset = _restore_dataset(saved)
+    connectivity = tables["genes"]["k_total"].to_numpy()[dataset.rows]
+    notes = run.notes[len(dataset.notes) :][: run.findings["notes_on_wiring"]]
+    options = NetworkOptions.from_parameters(run.parameters)
+    adjacency = Adjacency.from_findings(options, run.findings, connectivity, tables["soft_threshold"], notes)
     tree = Tree.from_table(tables["tree"])
     # The kernels do not check their indices.
     if (
-        values.shape != (len(k), len(traits))
-        or values.dtype != np.float64
-        or len(tree.height) != max(0, len(wiring.leaves) - 1)
+        dataset.values.shape != (len(connectivity), len(dataset.samples))
+        or dataset.values.dtype != np.float64
+        or len(tree.height) != max(0, len(adjacency.leaves) - 1)
     ):
         raise ValueError("its tables and its expression values do not belong together")
-    clustered = Clustered(study, wiring, tree, Workspace(study, wiring, device, threads))
-    return State(clustered, checked(CutOptions, run.parameters), tables, run)
+    clustering = Clustering(dataset, adjacency, tree, MatrixCache(dataset, adjacency, device, threads))
+    return Contents(clustering, CutOptions.from_parameters(run.parameters), tables, run)
+
+
+def _restore_dataset(saved: Saved) -> Dataset:
+    run = saved.run
+    options = DataOptions.from_parameters(OLDEST_DEFAULTS | run.parameters)
+    genes = saved.tables["genes"]
+    genes = genes[[column for column in ("gene", "alt_name", "status", options.gene_filter) if column in genes]]
+    genes = genes.assign(status=genes["status"].replace(NO_EDGES, ANALYSED))
+    traits = saved.tables["traits"].set_index("sample").rename_axis(None)
+    values = saved.arrays["expression"]
+    values.flags.writeable = False
+    findings = {name: run.findings[name] for name in transforms.FINDINGS if name in run.findings}
+    notes = run.notes[: run.findings["notes_on_data"]]
+    return Dataset(options, genes, list(traits.index), values, traits, findings, notes)

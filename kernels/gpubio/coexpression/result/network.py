@@ -2,43 +2,44 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from gpubio.coexpression import writing
+from gpubio.coexpression.data import Dataset
 from gpubio.coexpression.method import edges
 from gpubio.coexpression.method.edges import Pairs
+from gpubio.coexpression.method.overlap import Adjacency
 from gpubio.coexpression.method.soft_threshold import pick_power
 from gpubio.coexpression.method.statistics import benjamini_hochberg, pearson_tests
-from gpubio.coexpression.options import Auto, changed
-from gpubio.coexpression.result import contents as state
-from gpubio.runtime import checks, results
+from gpubio.coexpression.options import CutOptions, NetworkOptions
+from gpubio.coexpression.result import contents
+from gpubio.runtime import checks
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.result_folders import Saved, write_saved
-from gpubio.runtime.files.runs import Run
+from gpubio.runtime.files.result_folders import Saved
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 from gpubio.runtime.notes import issue_warnings
+from gpubio.runtime.options import Changes, keywords
+from gpubio.runtime.results import BaseResult
 
 
-class Network:
-    """Modules of co-expressed genes. Made by ``build`` or ``gpubio.load``, and never changed: tables are copies."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Network(BaseResult):
+    """Modules of co-expressed genes, from ``build`` or ``gpubio.load``. It never changes, and its tables are copies."""
 
-    def __init__(self, contents: state.State) -> None:
-        self._state = contents
-        self._study = contents.clustered.study
-        self._wiring = contents.clustered.wiring
-        self._workspace = contents.clustered.workspace
+    _contents: contents.Contents
 
     @property
     def genes(self) -> pd.DataFrame:
-        """Every gene of the input, in its order, with its module (0 = unassigned), kME and connectivity."""
+        """Every gene of the input, in its order, with its module (0 if unassigned), kME and connectivity."""
         return self._table("genes")
 
     @property
@@ -48,12 +49,12 @@ class Network:
 
     @property
     def eigengenes(self) -> pd.DataFrame:
-        """Samples x modules."""
+        """Each module's eigengene, as a table of samples x modules."""
         return self._table("eigengenes").set_index("sample")
 
     @property
     def kme(self) -> pd.DataFrame:
-        """Analysed genes x modules: each gene's correlation with each eigengene."""
+        """The correlation of each analysed gene with each eigengene, as a table of genes x modules."""
         return self._table("kme").set_index("gene")
 
     @property
@@ -68,102 +69,97 @@ class Network:
 
     @property
     def tree(self) -> pd.DataFrame:
-        """The merges as in R's hclust: -i is the i-th gene whose status is "analysed", and +j the j-th merge."""
+        """The gene tree as in R's hclust: -i is the i-th gene whose status is "analysed", and +j is the j-th merge."""
         return self._table("tree")
 
     @property
     def traits(self) -> pd.DataFrame:
-        """Samples x traits, as they were coded."""
+        """The traits as they were coded into numbers, as a table of samples x traits."""
         return self._table("traits").set_index("sample")
 
     @property
     def expression(self) -> pd.DataFrame:
-        """The analysed genes x samples after any transform, read-only."""
-        return pd.DataFrame(self._study.values, index=self._names.copy(), columns=self._study.samples, copy=False)
+        """The values that were analysed, after any transform, as a read-only table of genes x samples."""
+        return pd.DataFrame(self._dataset.values, index=self._names.copy(), columns=self._dataset.samples, copy=False)
 
     @property
     def power(self) -> float | None:
         """The power that was used. None in threshold mode."""
-        return self._state.run.findings.get("power")
+        return self._contents.run.findings.get("power")
 
-    @property
-    def run(self) -> Run:
-        """What run.json holds: parameters, inputs, device, seconds by stage, notes and findings."""
-        return copy.deepcopy(self._state.run)
+    @keywords
+    def recut(self, *, changes: Changes[CutOptions], progress: Progress = True) -> "Network":
+        """Cut the same tree into new modules. Options that are not given stay as they are."""
+        options = changes.applied_to(self._contents.cut_options)
+        with self._cache.job(progress) as job:
+            return self._successor(contents.cut(job, self._contents.clustering, options, self._contents.run))
 
-    def recut(
-        self,
-        *,
-        deep_split: int | None = None,
-        min_module_size: int | Auto | None = None,
-        cut_height: float | Auto | None = None,
-        pam: bool | None = None,
-        pam_respects_tree: bool | None = None,
-        trim: bool | None = None,
-        reassign_threshold: float | None = None,
-        merge_height: float | None = None,
-        include_unassigned: bool | None = None,
-        progress: Progress = True,
-    ) -> "Network":
-        """New modules from the same tree. The options are ``build``'s; those not given stay as they are."""
-        options = changed(self._state.options, locals())
-        with self._workspace.job(progress) as job:
-            return self._successor(state.cut(job, self._state.clustered, options, self._state.run))
-
-    def rewire(
-        self,
-        *,
-        power: float | Auto | None = None,
-        network_type: str | None = None,
-        tom_type: str | None = None,
-        tom_denominator: str | None = None,
-        test: str | None = None,
-        min_correlation: float | None = None,
-        z_threshold: float | None = None,
-        fdr: float | None = None,
-        progress: Progress = True,
-    ) -> "Network":
-        """A new network from the same correlations. The options are ``build``'s; those not given stay as they are.
+    @keywords
+    def rewire(self, *, changes: Changes[NetworkOptions], progress: Progress = True) -> "Network":
+        """Build a new network from the same correlations. Options that are not given stay as they are.
 
         The new network takes over the working matrices. This one stays valid, and rebuilds them if it needs them.
         """
-        options = changed(self._wiring.options, locals())
-        if power is None and options.network_type == self._wiring.options.network_type and self.power is not None:
-            picked, _ = pick_power(self._wiring.fit, options.network_type, len(self._study.samples))
+        options = changes.applied_to(self._adjacency.options)
+        keeps_type = options.network_type == self._adjacency.options.network_type
+        if "power" not in changes.given and keeps_type and self.power is not None:
+            picked, _ = pick_power(self._adjacency.fit, options.network_type, len(self._dataset.samples))
             if picked != self.power:  # a saved result keeps its power, by whatever rule that was picked
-                options = changed(options, {"power": self.power})
-        with self._workspace.job(progress) as job:
-            clustered = state.cluster(job, self._study, self._workspace.take(job), options)
-            return self._successor(state.cut(job, clustered, self._state.options, self._state.run))
+                options = dataclasses.replace(options, power=self.power)
+        with self._cache.job(progress) as job:
+            clustering = contents.cluster(job, self._dataset, self._cache.take(job), options)
+            return self._successor(contents.cut(job, clustering, self._contents.cut_options, self._contents.run))
 
     def gene_trait(self, trait: str) -> pd.DataFrame:
-        """Each analysed gene's r with one trait (WGCNA's gene significance), with n, p and q."""
-        traits = self._study.traits
+        """Correlate each analysed gene with one trait, which WGCNA calls gene significance. Gives r, n, p and q."""
+        traits = self._dataset.traits
         if trait not in traits:
             raise InputError(
                 f"There is no trait {quoted(trait)}. The traits are: {listed(list(traits), 30) or 'none'}."
             )
-        r, n, p = pearson_tests(self._study.values, traits[trait].to_numpy())
+        r, n, p = pearson_tests(self._dataset.values, traits[trait].to_numpy())
         return pd.DataFrame(
             {"gene": self._names, "module": self._labels, "r": r, "n": n, "p": p, "q": benjamini_hochberg(p)}
         )
 
     def overlap(self, genes: Iterable[str], others: Iterable[str] | None = None) -> pd.DataFrame:
-        """The TOM (in threshold mode, the shared-neighbour similarity) of ``genes`` with ``others`` or themselves."""
+        """Return the topological overlap (TOM) of ``genes`` with ``others``, or with each other.
+
+        In threshold mode it is the shared-neighbour similarity.
+        """
         return self._block(genes, others, overlap=True)
 
+    def binned_overlap(self, bins: int = 300) -> np.ndarray:
+        """Shrink the overlap matrix to at most ``bins`` x ``bins`` means, for a heat map.
+
+        The genes are in the order of the tree's leaves. A bin of one gene has NaN on the diagonal.
+        """
+        bins = checks.whole_number("bins", bins, 1)
+        leaves = self._adjacency.leaves
+        if not len(leaves):
+            return np.empty((0, 0))
+        with self._store() as (job, store):
+            return edges.binned_overlap(job, store, leaves[self._contents.clustering.tree.leaf_order()], bins)
+
     def correlation(self, genes: Iterable[str], others: Iterable[str] | None = None) -> pd.DataFrame:
-        """The network's correlation of ``genes`` with ``others`` or themselves."""
+        """Return the correlation of ``genes`` with ``others``, or with each other, of the kind the network uses."""
         return self._block(genes, others, overlap=False)
 
     def edges(self, module: int | None = None, *, threshold: float = 0.0, top: int | None = None) -> pd.DataFrame:
-        """The edges of one module or of the whole network whose weight exceeds ``threshold``, or the ``top`` of them.
+        """List the edges of one module, or of all genes, whose weight exceeds ``threshold``, or the ``top`` of them.
 
         The weight is the TOM. In threshold mode it is |r|, and only pairs that passed the test are edges.
         """
         with self._edge_parts(module, threshold, top, edges.check_table_size, progress=False) as (parts, _):
             table = pd.concat(parts, ignore_index=True)
         return table.assign(gene1=self._names[table["gene1"]], gene2=self._names[table["gene2"]])
+
+    def count_edges(self, module: int | None = None, *, threshold: float = 0.0) -> int:
+        """Count the edges that ``edges`` would list, however many they are."""
+        threshold = checks.number("threshold", threshold, 0, 1)
+        genes = self._members(module)
+        with self._store() as (job, store):
+            return edges.count_edges(job, store, self._adjacency, genes, threshold)
 
     def to_cytoscape(
         self,
@@ -178,11 +174,9 @@ class Network:
 
         Over 20 million edges are written only if ``top`` asks for that many.
         """
-        with self._edge_parts(module, threshold, top, edges.check_export_size, progress, weights_only=True) as (
-            parts,
-            pairs,
-        ):
-            writing.write_cytoscape(parts, self._nodes(pairs), folder, self._state.run)
+        selection = self._edge_parts(module, threshold, top, edges.check_export_size, progress, weights_only=True)
+        with selection as (parts, pairs):
+            writing.write_cytoscape(parts, self._nodes(pairs), folder, self._contents.run)
 
     def to_graphml(
         self,
@@ -195,57 +189,73 @@ class Network:
     ) -> None:
         """Write the edges, chosen as by ``to_cytoscape``, with all their measures and their genes as GraphML."""
         with self._edge_parts(module, threshold, top, edges.check_export_size, progress) as (parts, pairs):
-            writing.write_graphml(parts, self._nodes(pairs), path, self._state.run)
-
-    def save(self, folder: AnyPath) -> Path:
-        """Write the tables, the analysed values and run.json, for ``gpubio.load`` and for other programs."""
-        tables = dict(self._state.tables)
-        if self._wiring.test is not None:
-            columns = writing.FASTGCN_COLUMNS
-            fits = self._state.run.findings["edges"] <= edges.MOST_EDGES
-            listed_edges = self.edges(top=None if fits else edges.STRONGEST_SAVED)
-            tables["edges" if fits else "strongest_edges"] = listed_edges[list(columns)].rename(columns=columns)
-        arrays = {"expression": self._study.values}
-        return write_saved(Saved(self._state.run, tables, arrays, derived=state.EDGE_TABLES), folder)
+            writing.write_graphml(parts, self._nodes(pairs), path, self._contents.run)
 
     def release(self) -> None:
         """Free the working matrices, which all re-cuts of this network share. They are rebuilt when next needed."""
-        self._workspace.release()
+        self._cache.release()
 
     def __repr__(self) -> str:
-        found = self._state.run.findings
+        found = self._contents.run.findings
         labels = self._labels
-        wiring = f"power {found['power']:g}" if "power" in found else counted(found["edges"], "edge")
+        links = f"power {found['power']:g}" if "power" in found else counted(found["edges"], "edge")
         return (
-            f"{counted(labels.max(), 'module')} among {len(labels):,} genes x {len(self._study.samples):,} samples "
-            f"({wiring}; {np.count_nonzero(labels == 0):,} unassigned)"
+            f"{counted(labels.max(), 'module')} among {len(labels):,} genes x {len(self._dataset.samples):,} samples "
+            f"({links}; {np.count_nonzero(labels == 0):,} unassigned)"
         )
 
-    def _repr_html_(self) -> str:
-        return results.html_summary(repr(self), self._state.run, self._state.tables["modules"])
+    def _summary_table(self) -> pd.DataFrame:
+        return self._contents.tables["modules"]
+
+    def _to_saved(self) -> Saved:
+        tables = dict(self._contents.tables)
+        if self._adjacency.test is not None:
+            columns = writing.FASTGCN_COLUMNS
+            fits = self._contents.run.findings["edges"] <= edges.MOST_EDGES
+            listed_edges = self.edges(top=None if fits else edges.STRONGEST_SAVED)
+            tables["edges" if fits else "strongest_edges"] = listed_edges[list(columns)].rename(columns=columns)
+        return Saved(self._contents.run, tables, {"expression": self._dataset.values}, derived=contents.EDGE_TABLES)
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Network":
-        return cls(state.restore(saved, device, threads))
+        return cls._of(contents.restore(saved, device, threads))
 
-    def _successor(self, contents: state.State) -> "Network":
-        issue_warnings(note for note in contents.run.notes if note not in self._state.run.notes)
-        return Network(contents)
+    @classmethod
+    def _of(cls, held: contents.Contents) -> "Network":
+        # The public record is a copy, so that editing it changes neither later cuts nor what is saved.
+        return cls(copy.deepcopy(held.run), held)
+
+    def _successor(self, held: contents.Contents) -> "Network":
+        """Wrap a new cut, and raise only the warnings that this network did not have already."""
+        issue_warnings(note for note in held.run.notes if note not in self._contents.run.notes)
+        return self._of(held)
+
+    @property
+    def _dataset(self) -> Dataset:
+        return self._contents.clustering.dataset
+
+    @property
+    def _adjacency(self) -> Adjacency:
+        return self._contents.clustering.adjacency
+
+    @property
+    def _cache(self) -> contents.MatrixCache:
+        return self._contents.clustering.cache
 
     def _table(self, name: str) -> pd.DataFrame:
-        return self._state.tables[name].copy()
+        return self._contents.tables[name].copy()
 
     @functools.cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self._state.tables["kme"]["gene"], name="gene")
+        return pd.Index(self._contents.tables["kme"]["gene"], name="gene")
 
     @functools.cached_property
     def _labels(self) -> np.ndarray:
-        return self._state.tables["genes"]["module"].to_numpy()[self._study.rows]
+        return self._contents.tables["genes"]["module"].to_numpy()[self._dataset.rows]
 
     @contextlib.contextmanager
     def _store(self, progress: Progress = False) -> Iterator[tuple[Job, DeviceArray]]:
-        with self._workspace.job(progress) as job, self._workspace.borrow(job) as matrices:
+        with self._cache.job(progress) as job, self._cache.borrow(job) as matrices:
             yield job, matrices.store
 
     @contextlib.contextmanager
@@ -263,14 +273,14 @@ class Network:
         genes = self._members(module)
         with self._store(progress) as (job, store):
             job.announce("edges")
-            check_size(edges.count_edges(job, store, self._wiring, genes, threshold), top)
-            pairs = edges.select_edges(job, store, self._wiring, genes, threshold, top)
-            yield edges.edge_tables(job, store, self._wiring, pairs, weights_only), pairs
+            check_size(edges.count_edges(job, store, self._adjacency, genes, threshold), top)
+            pairs = edges.select_edges(job, store, self._adjacency, genes, threshold, top)
+            yield edges.edge_tables(job, store, self._adjacency, pairs, weights_only), pairs
 
     def _nodes(self, pairs: Pairs) -> pd.DataFrame:
-        """The gene table's rows for the genes of ``pairs``, labelled as those are."""
+        """Return the gene table's rows for the genes of ``pairs``, indexed by their rows in the pair store."""
         linked = pairs.linked_genes()
-        return self._state.tables["genes"].iloc[self._study.rows[linked]].set_axis(linked)
+        return self._contents.tables["genes"].iloc[self._dataset.rows[linked]].set_axis(linked)
 
     def _positions(self, genes: Iterable[str]) -> np.ndarray:
         names = [genes] if isinstance(genes, str) else list(map(str, genes))
@@ -292,12 +302,3 @@ class Network:
         if module is None:
             return np.arange(len(self._labels))
         return np.flatnonzero(self._labels == checks.whole_number("module", module, 0, self._labels.max()))
-
-    def _edge_count(self, module: int, threshold: float) -> int:
-        with self._store() as (job, store):
-            return edges.count_edges(job, store, self._wiring, self._members(module), threshold)
-
-    def _overlap_map(self, bins: int) -> np.ndarray:
-        """For the heat map: the mean overlap between ``bins`` runs of the tree's leaves."""
-        with self._store() as (job, store):
-            return edges.binned_overlap(job, store, self._wiring.leaves[self._state.clustered.tree.leaf_order()], bins)
