@@ -24,7 +24,7 @@ def machine(monkeypatch):
                 raise OSError(name)
 
         monkeypatch.setattr(
-            "gpubio.runtime.compute.devices.ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": load_library})
+            "gpubio.runtime.compute.driver.ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": load_library})
         )
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setattr(devices, "_working_card_name", devices._working_card_name.__wrapped__)

@@ -44,7 +44,7 @@ def test_a_piece_may_finish_on_another_thread_while_the_next_starts():
 
 
 @pytest.mark.parametrize(
-    ("progress", "expected"), [("pieces", {0, 0.5, 1}), ("work", {0.25, 0.5, 0.75, 1}), ("none", {0})]
+    ("progress", "expected"), [("pieces", {0, 0.5, 1}), ("work", {0.25, 0.5, 0.75, 1}), ("own", {0.5}), ("none", {0})]
 )
 def test_what_moves_the_progress_bar(progress, expected):
     fractions = set()

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from typer import Exit, Option
 
 from gpubio.runtime import options
+from gpubio.runtime.compute import driver
+from gpubio.runtime.jobs.options import JobOptions
 
 if TYPE_CHECKING:
     from gpubio.runtime.files.runs import Run
@@ -52,6 +54,9 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
             elif each.from_text is not None:
                 given[name] = each.from_text(given[name])
         objects = {name: group.take_from(given) for name, group in groups.items()}
+        for each in objects.values():
+            if isinstance(each, JobOptions) and each.client is None:
+                driver.start_in_background(each.spec)  # beside the imports that the command is about to make
         function(**objects, **given)
 
     functools.update_wrapper(command, function, assigned=("__module__", "__name__", "__doc__"))

@@ -1,10 +1,8 @@
 """Choosing where an analysis runs, and what code above the kernels may ask of that place."""
 
 import contextlib
-import ctypes
 import functools
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -15,15 +13,15 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from gpubio.runtime.checks import device_spec
-from gpubio.runtime.compute import host
+from gpubio.runtime.compute import driver, host
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import DeviceError
 
-DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 OLDEST_COMPUTE_CAPABILITY = (7, 5)
 STAGING_BYTES = 32 * 2**20
 SMALL_UPLOAD_BYTES = 2**20
 CACHE_PROBE_BYTES = 2**21
+_OPENING = threading.Lock()
 
 DeviceArray: TypeAlias = Any
 """A NumPy array on the CPU, a CuPy array on a GPU."""
@@ -91,7 +89,9 @@ def choose_device(spec: str) -> Device:
     if spec == "cpu":
         return Device(host.processor_name(), "the CPU was asked for")
     try:
-        return _open_gpu(_card_number(spec), "a working GPU was found" if spec == "auto" else "a GPU was asked for")
+        return _open_gpu(
+            driver.card_number(spec), "a working GPU was found" if spec == "auto" else "a GPU was asked for"
+        )
     except DeviceError as error:
         if spec == "auto":
             return Device(host.processor_name(), str(error))
@@ -99,11 +99,12 @@ def choose_device(spec: str) -> Device:
 
 
 def begin_choosing(spec: str) -> Device | str:
-    """The device if that is quick to tell. Otherwise its spec, for ``choose_device``, while the driver starts."""
+    """The device if that is quick to tell. Otherwise its spec, for ``choose_device``, while the GPU starts."""
     spec = device_spec(spec)
-    if spec == "cpu" or not _is_driver_installed():
+    if spec == "cpu" or not driver.is_installed():
         return choose_device(spec)
-    _start_in_background(_card_number(spec))
+    driver.start_in_background(spec)
+    _open_in_background(driver.card_number(spec))
     return spec
 
 
@@ -112,35 +113,21 @@ def count_cards() -> int:
     return first.xp.cuda.runtime.getDeviceCount() if first.kind == "gpu" else 0
 
 
-def _card_number(spec: str) -> int:
-    return int(spec[4:]) if spec[4:].isdigit() else 0
-
-
-def _is_driver_installed() -> bool:
-    try:
-        ctypes.CDLL(DRIVER)
-    except OSError:
-        return False
-    return True
-
-
 @functools.cache
-def _start_in_background(index: int) -> None:
-    """Have the driver make the card's context, which CuPy then finds ready. Any failure shows again there."""
+def _open_in_background(index: int) -> None:
+    def open_quietly() -> None:
+        with contextlib.suppress(DeviceError):  # the job gets it again when it asks for its device
+            _open_gpu(index, "")
 
-    def start() -> None:
-        driver = ctypes.CDLL(DRIVER)
-        if driver.cuInit(0) == 0:
-            driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), index)
-
-    threading.Thread(target=start, name="gpubio-driver").start()
+    threading.Thread(target=open_quietly, name="gpubio-cupy").start()
 
 
 def _open_gpu(index: int, reason: str) -> Device:
     # Asking the driver first spares machines without a GPU the slow import of CuPy.
-    if not _is_driver_installed():
+    if not driver.is_installed():
         raise DeviceError("no NVIDIA driver is installed")
-    return Gpu(_working_card_name(index), reason, index)
+    with _OPENING:
+        return Gpu(_working_card_name(index), reason, index)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ from gpubio.runtime.jobs.scheduler import GROWTH, Pace, run_pieces
 
 Batch = TypeVar("Batch", bound=Any)
 Pieces = Generator[Finished, None, None]
+Bar = Literal["pieces", "work", "own", "none"]
+"""What moves the progress bar: each finished piece; the "work" too, which reports its share of a piece; the work alone,
+which reports its "own" share of the whole stage; or "none" of these, but only the caller."""
 PLAIN = Codec()
 
 
@@ -116,29 +119,26 @@ class Executor:
         least: Least,
         *,
         codec: Codec = PLAIN,
-        progress: Literal["pieces", "work", "none"] = "pieces",
+        progress: Bar = "pieces",
     ) -> Generator[Any, None, None]:
-        """Yield the results of slices that cover ``units``. Each stage of a job needs its own name.
-
-        The progress bar moves after each of the "pieces"; or also as the "work" reports its share of a piece; or, with
-        "none", only as the caller moves it.
-        """
+        """Yield the results of slices that cover ``units``. Each stage of a job needs its own name."""
+        counts_pieces = progress in ("pieces", "work")
         total = len(units)
         done = 0
         for piece in self._replayed(stage, codec):
             done += piece.units
             yield from piece.results
-            self._job.report(None if progress == "none" else done / total)
+            self._job.report(done / total if counts_pieces else None)
         if done == total:
             return
         if self._cluster:
             coming = self._cluster.run(work, codec, iter([Piece(0, units[done:])]), least)
         else:
-            coming = self._ranges_here(work, units, done, least, progress == "work")
+            coming = self._ranges_here(work, units, done, least, progress)
         for piece in self._recorded(stage, coming, codec):
             done += piece.units
             yield from piece.results
-            self._job.report(None if progress == "none" else done / total)
+            self._job.report(done / total if counts_pieces else None)
 
     def over_stream(
         self,
@@ -190,14 +190,15 @@ class Executor:
                 self._checkpoint.add(stage, piece._replace(results=list(map(codec.encode, piece.results))))
             yield piece
 
-    def _ranges_here(self, work: Work, units: Any, done: int, least: Least, work_reports: bool) -> Pieces:
+    def _ranges_here(self, work: Work, units: Any, done: int, least: Least, progress: Bar) -> Pieces:
         job = self._job
         total = len(units)
 
         def run(first: int, last: int) -> Finished:
             first += done
             last += done
-            with job.fraction_between(first / total, last / total) if work_reports else job.fraction_held():
+            span = {"work": (first / total, last / total), "own": (0.0, 1.0)}.get(progress)
+            with job.fraction_between(*span) if span else job.fraction_held():
                 results = pieces.completed(self._started(work, units[first:last]), job.threads.result_of)
             return Finished(last - first, 0, results)
 

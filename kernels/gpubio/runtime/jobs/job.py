@@ -35,6 +35,8 @@ class Job:
         self._reporter = Reporter(progress)
         self.threads = Threads(count, self.report)
         self.allow_long = allow_long
+        self.has_listener = callable(progress)
+        """Whether a function gets the updates, so that early results are worth making."""
         self.seconds: dict[str, float] = {}
         self._span: tuple[float, float] | None = (0.0, 1.0)
         """The part of the progress bar that reports move through. None while it is held still."""
