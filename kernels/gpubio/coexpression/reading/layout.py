@@ -196,7 +196,11 @@ def sample_columns(table: Table, first_sample: str | None, genes_in_rows: bool, 
     others = sorted(set(parsed) - set(samples))
     if others:
         notes.append(f"Read as annotation, not as values: {listed([table.header[c] for c in others], 12)}.")
-    values = np.array([parsed[column][0] for column in samples]).T
+    block = table.cells.iloc[:, samples[0] : samples[-1] + 1]
+    if all(dtype.kind in "iuf" for dtype in set(block.dtypes)):
+        values = block.to_numpy()  # usually a view, which spares a large table one copy
+    else:
+        values = np.array([parsed[column][0] for column in samples]).T
     text_columns = [column for column in others if is_text[column]]
     return SampleColumns(samples, values, _alt_names(table, text_columns), text_columns == others)
 

@@ -1,0 +1,28 @@
+"""Figures of co-expression networks."""
+
+from gpubio_widgets.plots.coexpression.modules import eigengene, gene_profile, module_heatmap, module_network
+from gpubio_widgets.plots.coexpression.overview import (
+    degree_distribution,
+    dendrogram,
+    mean_connectivity,
+    module_trait,
+    overlap_map,
+    sample_tree,
+    scale_free_fit,
+)
+from gpubio_widgets.plots.coexpression.report import report_sections
+
+__all__ = [
+    "degree_distribution",
+    "dendrogram",
+    "eigengene",
+    "gene_profile",
+    "mean_connectivity",
+    "module_heatmap",
+    "module_network",
+    "module_trait",
+    "overlap_map",
+    "report_sections",
+    "sample_tree",
+    "scale_free_fit",
+]

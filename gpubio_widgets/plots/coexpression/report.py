@@ -1,0 +1,57 @@
+"""What the report on a saved network shows."""
+
+from collections.abc import Iterator
+
+from gpubio.coexpression import Network
+from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.coexpression import modules, overview
+
+MOST_GENES_TO_REBUILD = 6000
+"""A saved network lacks its overlaps. For more genes than this, computing them again would make the report slow."""
+
+
+def report_sections(result: Network) -> Iterator[Section]:
+    """The parts of the report on a network, in reading order."""
+    genes, samples = result.expression.shape
+    can_rebuild = genes <= MOST_GENES_TO_REBUILD
+    has_tree = not result.tree.empty
+    if samples <= overview.MOST_SAMPLES_IN_TREE:
+        caption = "A sample that joins far above the rest is an outlier, and two distant groups may be batches."
+        yield Section("Samples", caption, [overview.sample_tree(result)])
+    if result.power is not None:
+        caption = "A good power makes the network nearly scale-free, and still leaves the genes enough connectivity."
+        figures = [overview.scale_free_fit(result), overview.mean_connectivity(result)]
+        yield Section("Soft power", caption, figures, result.soft_threshold)
+    elif has_tree:
+        caption = "In a scale-free network these points fall along a straight line."
+        yield Section("Degrees", caption, [overview.degree_distribution(result)])
+    if has_tree:
+        caption = "Each leaf is a gene, and branches that hang low are tight modules. Grey genes belong to none."
+        yield Section("Modules", caption, [overview.dendrogram(result)], result.modules)
+    if has_tree and can_rebuild:
+        caption = "The genes are in the tree's order. Bright squares on the diagonal are modules."
+        yield Section("Overlap", caption, [overview.overlap_map(result)])
+    if not result.module_trait.empty:
+        caption = "Each cell is the correlation of a module's eigengene with a trait. The table has the lowest p first."
+        yield Section("Traits", caption, [overview.module_trait(result)], result.module_trait.sort_values("p"))
+    if result.genes["module"].max() > 0:
+        yield _one_module(result, can_rebuild)
+
+
+def _one_module(result: Network, with_network: bool) -> Section:
+    tests = result.module_trait.query("module > 0").dropna(subset="p")
+    if tests.empty:
+        module = 1
+        trait = None
+        caption = "This is the largest module."
+    else:
+        module, trait = tests.loc[tests["p"].idxmin(), ["module", "trait"]]
+        caption = "This module follows a trait most closely."
+    members = result.genes.query(f"module == {module}").sort_values("k_within", ascending=False)
+    figures = [modules.module_heatmap(result, module=module), modules.eigengene(result, module=module, trait=trait)]
+    if with_network:
+        figures.append(modules.module_network(result, module=module))
+    figures.append(modules.gene_profile(result, gene=members["gene"].iloc[0]))
+    caption += " The last figure shows its hub, and the table lists its genes from the best connected down."
+    table = members[["gene", "alt_name", "kme", "k_within", "k_total"]]
+    return Section(f"Module {overview.module_label(module)}", caption, figures, table)

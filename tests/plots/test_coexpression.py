@@ -1,0 +1,111 @@
+"""The figures of co-expression networks."""
+
+import numpy as np
+import pytest
+from scipy.cluster import hierarchy
+
+from gpubio import InputError, coexpression
+from gpubio_widgets.plots import coexpression as figures
+from gpubio_widgets.plots.coexpression import report
+from tests.coexpression.conftest import make_table, make_traits
+from tests.plots.checking import AWKWARD_NAME, check_figure, check_saving, ids_of, texts_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+
+
+@pytest.fixture(scope="module")
+def weighted():
+    table = make_table().rename(columns={"s3": AWKWARD_NAME})
+    table.iloc[::7, 5] = np.nan
+    second_hub = coexpression.build(table, power=6, device="cpu").modules["hub"][1]
+    traits = make_traits(table).assign(weight=table.loc[second_hub]).rename(columns={"weight": AWKWARD_NAME})
+    return coexpression.build(table, traits=traits, power=6, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def threshold():
+    return coexpression.build(make_table(), mode="threshold", device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sample_tree", "Euclidean distance"),
+        ("scale_free_fit", "power used: 6"),
+        ("mean_connectivity", "Mean connectivity"),
+        ("dendrogram", "Merged"),
+        ("overlap_map", "Mean overlap"),
+        ("module_trait", AWKWARD_NAME),
+        ("module_heatmap", "s39"),
+        ("eigengene", "The eigengene of module 1 turquoise"),
+        ("module_network", "negative r"),
+        ("gene_profile", "Expression"),
+    ],
+)
+def test_each_figure_of_a_weighted_network(weighted, tmp_path, name, text):
+    assert text in check_figure(getattr(figures, name), weighted, tmp_path)
+
+
+def test_the_figures_that_differ_in_threshold_mode(threshold, tmp_path):
+    assert "Edges of a gene" in check_figure(figures.degree_distribution, threshold, tmp_path)
+    title = f"{threshold.count_edges(2, threshold=0.8):,} edges among its {threshold.modules['size'][1]} genes"
+    assert f"Module 2 blue: {title}" in texts_of(figures.module_network(threshold, module=2, threshold=0.8))
+
+
+def test_the_sample_tree_of_a_table_is_in_scipys_order_and_marks_what_is_left_out():
+    table = make_table()
+    drawn = figures.sample_tree(coexpression.read_expression(table), excluded=["s2"])
+    order = table.columns[hierarchy.leaves_list(hierarchy.linkage(table.T, "average"))]
+    texts = texts_of(drawn)
+    assert [text for text in texts if text in table] == list(order)
+    assert "left out" in texts
+    assert ids_of(drawn) == list(table)
+
+
+def test_a_cell_of_the_trait_map_states_its_test(weighted):
+    test = weighted.module_trait.nsmallest(1, "p").iloc[0]
+    drawn = figures.module_trait(weighted)
+    assert f"{test['r']:.2f} (p = {test['p']:.1g})*" in texts_of(drawn)
+    assert ids_of(drawn) == list(weighted.module_trait["module"])
+
+
+def test_a_selected_gene_is_drawn_and_named_however_weakly_it_is_connected(weighted):
+    members = weighted.genes.query("module == 1").sort_values("k_within")["gene"]
+    assert members.iloc[0] not in ids_of(figures.module_network(weighted))
+    drawn = figures.module_network(weighted, selected=members.iloc[0])
+    assert {members.iloc[0], members.iloc[-1]} <= set(ids_of(drawn)) & set(texts_of(drawn))
+
+
+def test_an_eigengene_is_coloured_by_either_kind_of_trait(weighted, tmp_path):
+    assert "diet=fat" in texts_of(figures.eigengene(weighted, module=2, trait="diet=fat"))
+    assert AWKWARD_NAME in check_saving(figures.eigengene(weighted, trait=AWKWARD_NAME), tmp_path)
+
+
+def test_a_figure_that_does_not_apply_says_why(weighted, threshold):
+    for draw, message in [
+        (lambda: figures.scale_free_fit(threshold), "has no power"),
+        (lambda: figures.degree_distribution(weighted), "Only a threshold network"),
+        (lambda: figures.module_trait(threshold), "needs a traits table"),
+        (lambda: figures.module_network(weighted, module=99), "no module '99'"),
+        (lambda: figures.eigengene(weighted, trait="age"), "no trait 'age'"),
+        (lambda: figures.gene_profile(weighted, gene="absent"), "not among the analysed genes"),
+        (lambda: figures.dendrogram(threshold.rewire(min_correlation=1)), "Too few genes have an edge"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            draw()
+
+
+def test_the_report_has_the_sections_that_apply(weighted, threshold):
+    def titles(network):
+        return [section.title for section in figures.report_sections(network)]
+
+    assert titles(weighted) == ["Samples", "Soft power", "Modules", "Overlap", "Traits", "Module 2 blue"]
+    assert titles(threshold) == ["Samples", "Degrees", "Modules", "Overlap", "Module 1 turquoise"]
+    assert titles(threshold.rewire(min_correlation=1)) == ["Samples"]
+
+
+def test_the_report_on_a_large_network_does_not_rebuild_its_overlaps(weighted, monkeypatch):
+    monkeypatch.setattr(report, "MOST_GENES_TO_REBUILD", 100)
+    for method in ("overlap", "binned_overlap", "correlation"):
+        monkeypatch.delattr(coexpression.Network, method)
+    assert "Overlap" not in [section.title for section in figures.report_sections(weighted)]
