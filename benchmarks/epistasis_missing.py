@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from gpubio import DataWarning, epistasis
-from gpubio.epistasis.options import CHOICES
+from gpubio.runtime.options import options_of
+
+MODES = options_of(epistasis.search)["missing"].choices
 
 PEOPLE = 1000
 SNPS = 60
@@ -98,7 +100,7 @@ def main(studies: int) -> None:
         made = [make(seed) for seed in range(studies)]
         hits = (
             [counts(*best_model(study, seed, missing=mode, **options)) for seed, study in enumerate(made)]
-            for mode in CHOICES["missing"]
+            for mode in MODES
         )
         return [f"{np.mean(own):.1%}" for own in hits]
 
@@ -114,7 +116,7 @@ def main(studies: int) -> None:
             lambda seed, first=first: planted(seed, first),  # type: ignore[misc]
             lambda snps, p, first=first: snps == [first, first + 1] and p <= 0.05,  # type: ignore[misc]
         )
-    print(pd.DataFrame(rows, index=CHOICES["missing"]).T.to_string())
+    print(pd.DataFrame(rows, index=MODES).T.to_string())
 
 
 if __name__ == "__main__":

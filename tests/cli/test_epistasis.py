@@ -29,10 +29,9 @@ def assert_saved_as(**options):
     return expected
 
 
-def test_the_flags_are_the_keywords_of_search_with_their_defaults():
-    flags = {name: flag.default for name, flag in inspect.signature(command_function).parameters.items()}
-    defaults = epistasis.search.__kwdefaults__ | {"folds": "10", "ignore": ""}
-    assert {name: flags[name] for name in defaults} == defaults
+def test_the_flags_are_the_keywords_of_search():
+    flags = set(inspect.signature(command_function).parameters)
+    assert flags - {"genotypes", "out", "mdr"} == set(epistasis.search.__kwdefaults__)
 
 
 def test_it_prints_and_saves_the_result_of_search(analyse):

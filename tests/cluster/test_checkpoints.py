@@ -9,7 +9,7 @@ import gpubio
 from gpubio import InputError, align, cell, epistasis, hmmsearch
 from gpubio.align.method.aligner import Worker
 from gpubio.cell.method.runner import Runner
-from gpubio.epistasis.method.exhaustive_search import Contest
+from gpubio.epistasis.method.exhaustive_search import ExhaustiveSearch
 from gpubio.hmmsearch.method.filters import Cascade
 from gpubio.pbn.method.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
@@ -125,7 +125,7 @@ def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
 @pytest.mark.parametrize(
     ("name", "owner", "method", "is_too_big"),
     [
-        ("mdr", Contest, "_score", lambda pairs: len(pairs) > 20),
+        ("mdr", ExhaustiveSearch, "_score", lambda pairs: len(pairs) > 20),
         ("screen", Sampler, "start", lambda sets: len(sets) > 3),
         ("replicates", Runner, "run", lambda _, part: part.stop - part.start > 2),
         ("profiles", Cascade, "run", lambda batch: len(batch.lengths) > 30),

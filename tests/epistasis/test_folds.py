@@ -110,14 +110,14 @@ def test_the_bound_on_a_folds_own_fit_changes_no_result(search, monkeypatch, is_
     own = exhaustive_search._pace
     monkeypatch.setattr(exhaustive_search, "_pace", lambda *a: dataclasses.replace(own(*a), first=4))
     bounded = search(calls, **options)
-    monkeypatch.setattr(covariate_bound.Refits, "floors", lambda _, bars: np.zeros_like(bars))
+    monkeypatch.setattr(covariate_bound.FoldFits, "floors", lambda _, to_beat: np.zeros_like(to_beat))
     assert_same_tables(bounded, epistasis.search(calls, **options, device="cpu"))
 
 
 @pytest.mark.parametrize(("is_quantitative", "share"), [(False, 0.05), (True, 0.25)])
 def test_few_combinations_need_a_folds_own_fit(monkeypatch, is_quantitative, share):
-    (calls, trait, covariates), scored, own = adjusted_study(0, 60, is_quantitative, 1000), [], cpu.contend
-    monkeypatch.setattr(cpu, "contend", lambda *given: scored.append(len(given[4])) or own(*given))
+    (calls, trait, covariates), scored, own = adjusted_study(0, 60, is_quantitative, 1000), [], cpu.score_candidates
+    monkeypatch.setattr(cpu, "score_candidates", lambda *given: scored.append(len(given[4])) or own(*given))
     found = epistasis.search(calls, status=trait, covariates=covariates, min_order=3, device="cpu")
     assert sum(scored) < 10 * found.run.findings["combinations"] * share
 
@@ -142,7 +142,8 @@ def test_a_checkpoint_gives_the_same_and_resumes_without_filtering_again(search,
         with monkeypatch.context() as patch:
             for _ in range(2):
                 assert_same_tables(search(calls, **options, checkpoint=tmp_path / str(at)), plain)
-                patch.setattr(pieces, "prepare", None)
+                for step in ("compare_samples", "ExhaustiveSearch", "PermutationTest"):
+                    patch.setattr(pieces, step, None)
         assert json.loads((tmp_path / str(at) / "checkpoint.json").read_text())["method"] == 2
 
 

@@ -125,8 +125,8 @@ def test_endless_files_are_refused_under_a_memory_cap(tmp_path):
     (tmp_path / "sites.vcf.gz").write_bytes(repeated(site, 5000, head))
     (tmp_path / "line.vcf.gz").write_bytes(repeated(b"0/1\t", 5000, head))
     setup = (
-        "from gpubio.epistasis.reading import read_genotypes\nfrom gpubio.runtime.compute.threads import Threads\n"
-        f"read = lambda name: read_genotypes(Threads(1, bool), {str(tmp_path)!r} + name, status={STATUS})\n"
+        "from gpubio.epistasis import read_study\n"
+        f"read = lambda name: read_study({str(tmp_path)!r} + name, status={STATUS}, threads=1)\n"
         "read('/study.vcf')"
     )
     messages = refusals_under_a_cap(setup, {name: f"read('/{name}.vcf.gz')" for name in ("line", "sites")}, 400)

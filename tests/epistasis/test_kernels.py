@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from gpubio import epistasis
 from gpubio.epistasis.data import packing
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.layout import Contenders
+from gpubio.epistasis.data.layout import ScoredCandidates
 from gpubio.epistasis.method import exhaustive_search, preparation
-from gpubio.epistasis.method.exhaustive_search import Leaders
+from gpubio.epistasis.method.exhaustive_search import BestSoFar
 from gpubio.epistasis.method.regression import fold_residuals
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis import twins
@@ -44,18 +44,18 @@ def test_ranks_and_keys_follow_lexicographic_order(snps, order, data):
 
 
 @given(SEEDS, st.integers(1, 9), st.integers(1, 3))
-def test_leaders_do_not_depend_on_the_order_of_contenders_or_on_repeats(seed, top, folds):
-    random, leaders = np.random.default_rng(seed), Leaders(1, folds, top)
+def test_the_best_so_far_do_not_depend_on_the_order_of_candidates_or_on_repeats(seed, top, folds):
+    random, best = np.random.default_rng(seed), BestSoFar(1, folds, top)
     scores = random.integers(0, 6, (30, folds + 1)) / 5
     batches = [random.permutation(30)[:size] for size in random.integers(0, 20, 3)] + [random.permutation(30)[:1]]
     for keys in batches:
-        leaders.admit(Contenders(np.zeros_like(keys), keys, scores[keys]))
+        best.add(ScoredCandidates(np.zeros_like(keys), keys, scores[keys]))
     seen = sorted({*np.concatenate(batches).tolist()})
     *of_folds, overall = (sorted(seen, key=lambda key, own=own: -own[key]) for own in scores.T)
-    assert leaders.winners.tolist() == [[ranking[0] for ranking in of_folds]]
-    assert leaders.top_keys.tolist() == overall[:top]
-    last_bar = scores[overall[top - 1], -1] if len(seen) >= top else 0
-    assert leaders.bars.tolist() == [[*scores[seen, :-1].max(axis=0), last_bar]]
+    assert best.winners.tolist() == [[ranking[0] for ranking in of_folds]]
+    assert best.top_keys.tolist() == overall[:top]
+    last_to_beat = scores[overall[top - 1], -1] if len(seen) >= top else 0
+    assert best.to_beat.tolist() == [[*scores[seen, :-1].max(axis=0), last_to_beat]]
 
 
 @given(SEEDS, st.integers(1, 13), st.sampled_from([1, 63, 300]), st.sampled_from([2, 3, 127]))
@@ -145,7 +145,7 @@ def test_the_screen_changes_no_result(
     }
     screened = search(study, **options, threads=3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(preparation, "bounds_for", lambda *_: None)
+        patch.setattr(preparation, "accuracy_bound_for", lambda *_: None)
         assert_same_tables(screened, epistasis.search(study, **options, device="cpu", threads=1))
 
 
@@ -160,11 +160,11 @@ def test_the_screen_spares_most_exact_scores(
     class Counting:
         def __init__(self, job):
             self.own = module(job)
-            self.screen = self.own.screen
+            self.screen_combinations = self.own.screen_combinations
 
-        def contend(self, job, study, planes, order, pairs, *limits):
-            scored.append(len(pairs))
-            return self.own.contend(job, study, planes, order, pairs, *limits)
+        def score_candidates(self, job, study, planes, order, candidates, *limits):
+            scored.append(len(candidates))
+            return self.own.score_candidates(job, study, planes, order, candidates, *limits)
 
     monkeypatch.setattr(exhaustive_search, "kernels", Counting)
     study = as_frame(*random_study(1, 1500, snps, missing=missing, case_share=0.35))
@@ -190,7 +190,7 @@ def test_triples_without_folds(search, screen_from_the_start, samples, wide):
     )
     found = search(study, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(preparation, "bounds_for", lambda *_: None)
+        patch.setattr(preparation, "accuracy_bound_for", lambda *_: None)
         assert_same_tables(found, epistasis.search(study, **options, device="cpu"))
 
 

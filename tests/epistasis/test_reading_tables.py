@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gpubio import InputError
-from gpubio.epistasis.data.genotypes import ABSENT
-from gpubio.epistasis.reading import attributes, read_genotypes
+from gpubio.epistasis.data.genotypes import ABSENT, Study
+from gpubio.epistasis.options import ReadingOptions
+from gpubio.epistasis.reading import attributes
+from gpubio.epistasis.reading.study import read_genotypes
 from gpubio.runtime.compute.threads import Threads
 
 CALLS = st.tuples(st.integers(4, 13), st.integers(1, 5)).flatmap(
@@ -19,7 +21,7 @@ CALLS = st.tuples(st.integers(4, 13), st.integers(1, 5)).flatmap(
 
 def read(data, **options):
     with Threads(2, lambda _: None) as threads:
-        return read_genotypes(threads, data, **options)
+        return read_genotypes(threads, data, ReadingOptions(**options))
 
 
 def codes(study):
@@ -251,9 +253,9 @@ def test_ignore():
 
 def test_a_study_that_was_read_is_given_back():
     study = column("0 1")
-    assert read(study) is study
+    assert read(Study(study)) is study
     with pytest.raises(InputError, match="read already"):
-        read(study, status=[1, 0])
+        read(Study(study), status=[1, 0])
 
 
 @pytest.mark.parametrize("as_text", [False, True])

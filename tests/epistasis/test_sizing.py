@@ -11,10 +11,8 @@ import pytest
 
 from gpubio import InputError, epistasis
 from gpubio.epistasis import sizing
-from gpubio.epistasis.method import exhaustive_search, relief
-from gpubio.epistasis.method.planning import plan_search
-from gpubio.epistasis.options import Options
-from gpubio.epistasis.reading import read_genotypes
+from gpubio.epistasis.method import relief
+from gpubio.epistasis.method.exhaustive_search import ExhaustiveSearch
 from gpubio.runtime.jobs import limits, trials
 from tests.epistasis.studies import random_study
 
@@ -35,8 +33,8 @@ def clock(monkeypatch):
 
         monkeypatch.setattr(owner, name, charged)
 
-    charge(exhaustive_search.Contest, "_enter", lambda self, ranks: 1e-6 * len(ranks) * len(self._planes))
-    charge(exhaustive_search.Contest, "_score", lambda _, pairs: 1e-4 * len(pairs))
+    charge(ExhaustiveSearch, "_search_round", lambda own, ranks: 1e-6 * len(ranks) * len(own._planes))
+    charge(ExhaustiveSearch, "_score", lambda _, pairs: 1e-4 * len(pairs))
     charge(relief._Scorer, "score", lambda self, snps, *_: 1e-8 * self._samples**2 * len(snps))
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     return now
@@ -59,22 +57,21 @@ def badly_typed(snps):
     ids=["dropped", "screened", "permuted", "filtered"],
 )
 def test_the_estimate_follows_the_work_that_is_really_done(job, clock, monkeypatch, study, options):
-    monkeypatch.setattr(sizing, "MOST_CALLS", dict.fromkeys(("cpu", "gpu"), 1))
-    monkeypatch.setattr(sizing, "FIRST_CALLS", dict.fromkeys(("cpu", "gpu"), 2**16))
+    monkeypatch.setattr(sizing, "MOST_TRIAL_CALLS", dict.fromkeys(("cpu", "gpu"), 1))
+    monkeypatch.setattr(sizing, "FIRST_TRIAL_CALLS", dict.fromkeys(("cpu", "gpu"), 2**16))
     monkeypatch.setattr(sizing, "MOST_RELIEF_SAMPLES", dict.fromkeys(("cpu", "gpu"), 100))
     if job.device.kind == "gpu" and options.get("permutations", 0) > 64:
         # A card gains from batches of 64 permutations. A real trial has time for those, and this slow clock's must too.
         monkeypatch.setattr(trials, "TRIAL_SECONDS", 1.5)
-    read = read_genotypes(job.threads, study[0], status=study[1])
-    plan = plan_search(job, read, Options.checked(epistasis.search.__kwdefaults__ | options), 0, None, None, None)
-    estimate, started = sizing.estimate(job, plan).seconds, clock[0]
-    epistasis.search(read, device=job.device.spec, allow_long=True, progress=False, **options)
+    plan = epistasis.plan(study[0], status=study[1], device=job.device.spec, threads=job.threads.count, **options)
+    estimate, started = plan.estimate().seconds, clock[0]
+    plan.run(allow_long=True, progress=False)
     assert 0.5 < estimate / (clock[0] - started) < 2
 
 
 def test_the_trial_decides_what_is_refused_and_a_short_search_has_none(monkeypatch):
     (calls, status), seconds = random_study(0, 100, 8), [math.inf]
-    monkeypatch.setattr(sizing, "seconds_of", lambda *_: seconds[0])
+    monkeypatch.setattr(sizing, "seconds_by_trial", lambda *_: seconds[0])
     epistasis.search(calls, status=status)
     monkeypatch.setattr(trials, "could_be_long", lambda _: True)
     seconds[0] = 2 * limits.LONG_JOB_SECONDS

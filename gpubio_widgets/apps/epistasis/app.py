@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from gpubio import InputError, epistasis
-from gpubio.epistasis.reading.levels import resolved
 from gpubio.runtime.files.names import file_or_names
 from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets.apps.epistasis import session, views
@@ -96,7 +95,9 @@ class EpistasisApp(AnalysisApp):
         options: dict[str, Any] = sidebar.values() | {"model": sidebar.names("model") or None}
         codings = {
             "status_coding": options["status_coding"],
-            "other_calls": resolved(options["other_calls"], options["missing"]),
+            "other_calls": "level"
+            if (options["other_calls"], options["missing"]) == ("auto", "level")
+            else options["other_calls"],
         }
         return Request(
             inputs["genotypes"],

@@ -7,16 +7,16 @@ from typing import Any
 import ipywidgets
 
 from gpubio import epistasis
-from gpubio.epistasis.options import CHOICES, HIGHEST_ORDER
-from gpubio.epistasis.reading import levels
-from gpubio.epistasis.reading.phenotypes import CODINGS
+from gpubio.epistasis.options import HIGHEST_ORDER
 from gpubio.runtime.files.names import names_of, split_names
+from gpubio.runtime.options import options_of
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.cluster import ClusterChoice
 from gpubio_widgets.shell.controls import menu, number, or_unset, slider, text, tick, whole_number
 from gpubio_widgets.shell.inputs import FileInput
 from gpubio_widgets.shell.runner import Runner
 
+CHOICES = {name: each.choices for name, each in options_of(epistasis.search).items()}
 KEPT = [20, 50, 100, 200, 500, 1000, 5000]
 
 
@@ -52,8 +52,10 @@ def _option_controls() -> dict[str, ipywidgets.Widget]:
         "threshold": menu("High risk above", "Cases per control. auto is the study's own.", ["auto", 0.5, 1, 2]),
         "tie": menu("Tied cells", "Those exactly on the threshold.", CHOICES["tie"]),
         "empty": menu("Empty cells", "Those without training samples.", CHOICES["empty"]),
-        "status_coding": menu("Status coding", "For a status of few numbers. To PLINK, 0 is missing.", CODINGS),
-        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", levels.CHOICES),
+        "status_coding": menu(
+            "Status coding", "For a status of few numbers. To PLINK, 0 is missing.", CHOICES["status_coding"]
+        ),
+        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", CHOICES["other_calls"]),
         "t_test": menu("t test", "For a quantitative trait. Java MDR uses Welch's.", CHOICES["t_test"]),
         "matched": tick("Rows are matched pairs", "A case and its control, which stay together."),
         "seed": whole_number("Seed", "Of drawn calls, the folds and the permutations."),

@@ -4,14 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpubio import epistasis
-from gpubio.epistasis import sizing
-from gpubio.epistasis.data.genotypes import Genotypes
-from gpubio.epistasis.method.planning import plan_search
-from gpubio.epistasis.method.preparation import count_missing
-from gpubio.epistasis.options import HIGHEST_ORDER, Options
-from gpubio.epistasis.reading import read_genotypes
-from gpubio.runtime import checks
-from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
 from gpubio_widgets.shell.cluster import Placement
@@ -41,8 +33,8 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Study:
     key: object
-    genotypes: Genotypes
-    missing_calls: int
+    genotypes: epistasis.Study
+    facts: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,26 +56,14 @@ class Session:
         self._study: Study | None = None
 
     def plan(self, request: Request, progress: Progress) -> Plan:
-        given = (epistasis.search.__kwdefaults__ or {}) | request.options
-        with Job(request.placement.device_here(given["device"]), given["threads"], progress) as job:
-            study = self._read(job, request)
-            if given["model"]:
-                size = checks.whole_number("model's size", len(set(given["model"])), 1, HIGHEST_ORDER)
-                given |= {"min_order": size, "max_order": size}
-            choices = request.snps, given["model"], request.own_folds
-            with job.stage("clean and filter"):
-                planned = plan_search(job, study.genotypes, Options.checked(given), given["seed"], *choices)
-            with job.stage("timing a trial"):
-                estimate = sizing.estimate(job, planned)
-            advice = sizing.advise(job, planned.task, estimate) if estimate.seconds > sizing.ADVISED_SECONDS else ""
-        return Plan(request, study, sizing.combinations(planned.task), estimate, advice)
-
-    def _read(self, job: Job, request: Request) -> Study:
         if self._study is None or self._study.key != request.study_key:
-            with job.stage("genotypes"):
-                data = read_genotypes(job.threads, request.genotypes, **request.reading)
-                self._study = Study(request.study_key, data, int(count_missing(job, data).sum()))
-        return self._study
+            data = epistasis.read_study(request.genotypes, **request.reading, progress=progress)
+            self._study = Study(request.study_key, data, data.describe())
+        options = request.options | ({} if request.own_folds is None else {"folds": request.own_folds})
+        options["device"] = request.placement.device_here(options["device"])
+        planned = epistasis.plan(self._study.genotypes, snps=request.snps, **options, progress=progress)
+        estimate = planned.estimate(progress=progress)
+        return Plan(request, self._study, planned.combinations, estimate, planned.advice(estimate))
 
 
 def search(plan: Plan, progress: Progress) -> epistasis.Models:

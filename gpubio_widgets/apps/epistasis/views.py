@@ -10,7 +10,7 @@ from gpubio import epistasis
 from gpubio.epistasis.method import permutation_test
 from gpubio.epistasis.method.entropy import interaction_tree
 from gpubio.epistasis.result import INTERACTION_TESTS
-from gpubio.runtime.errors import counted, listed
+from gpubio.runtime.errors import counted
 from gpubio_widgets.apps.epistasis import cell_plot, entropy_plots, score_plots
 from gpubio_widgets.apps.epistasis.shown import PRESS_RUN, Result, Shown, model_label
 from gpubio_widgets.shell import controls, markup
@@ -55,19 +55,7 @@ class StudyView:
             self.widget.value = markup.hint("No genotypes have been read.")
             return
         data = plan.study.genotypes
-        missing = plan.study.missing_calls
-        first = [
-            f"{name} ({', '.join(data.levels(snp)[:4])}{', …' * (len(data.levels(snp)) > 4)})"
-            for snp, name in enumerate(data.snps[:3])
-        ]
-        facts = {
-            "Samples": data.describe_samples(),
-            "SNPs": f"{len(data.snps):,}: {', '.join(first)}{', …' * (len(data.snps) > 3)}",
-            "Missing calls": f"{missing:,} ({missing / len(data.snps) / len(data.trait):.2%})" if missing else "none",
-            "Covariates": "none" if data.covariates is None else listed(list(data.covariates), 12),
-        }
-        if data.wide:
-            facts["Columns of over 3 levels"] = listed([data.snps[snp] for snp in data.wide], 12)
+        facts = plan.study.facts.to_dict()
         counts = [(f"{ORDER_NAMES[order]} (order {order})", f"{count:,}") for order, count in plan.combinations.items()]
         planted = (
             "In this simulated study they change the risk only together. Neither has an effect alone, "

@@ -12,7 +12,8 @@ CALLS_PER_BLOCK = 2**22
 def simulate_study(snps: int, samples: int, missing: float = 0.0, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """int8 calls, samples x SNPs and -1 where missing; and a status that is half cases.
 
-    Nothing is planted, which is the screen's hardest case: a real effect raises the bars and spares exact scores.
+    Nothing is planted, which is the slowest case. A real effect raises the score to beat, so fewer combinations pass
+    the screen and need an exact score.
     """
     random = np.random.default_rng(seed)
     calls = np.empty((samples, snps), np.int8)

@@ -1,7 +1,7 @@
-"""What ``cpu`` and ``gpu`` both offer. The method is written once, above these functions.
+"""The functions that ``cpu`` and ``gpu`` both offer. The method is written once, on top of them.
 
-Arguments typed ``DeviceArray`` live on the job's device; those typed ``np.ndarray`` live on the host.
-Both give the same bits, whatever the threads do.
+An argument of type ``DeviceArray`` is on the job's device, and one of type ``np.ndarray`` is on the host. Both devices
+give the same results to the last bit, however their threads are scheduled. data/layout.py explains the terms.
 """
 
 from typing import Protocol
@@ -9,59 +9,76 @@ from typing import Protocol
 import numpy as np
 
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.layout import Candidates, Contenders, Sieve, Study
-from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.epistasis.data.layout import ScoredCandidates, Screened, ScreenSettings, StudyArrays
+from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 
 class Kernels(Protocol):
     def words_per_step(self, job: Job, sizes: np.ndarray) -> int:
-        """What to pad segments of these sizes to."""
+        """Segments of these sizes are to be padded to a multiple of the returned number of words."""
 
     def shuffle_within(self, job: Job, packed: DeviceArray, groups: list[np.ndarray], keys: np.ndarray) -> DeviceArray:
-        """A copy of ``packed`` for each row of ``keys``; a key shuffles its column within each group of samples."""
+        """Return a shuffled copy of ``packed`` for each row of ``keys``.
 
-    def bit_planes(self, job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray) -> DeviceArray:
-        """Each replicate's codes as a low and a high bit for each seat, in the layout that the device likes.
-
-        ``packed`` has a table, and ``seatings`` a row of samples, for each replicate or one for them all.
+        Each key seeds the shuffle of one column. Calls move only between samples of the same group.
         """
 
-    def screen(
+    def bit_planes(self, job: Job, study: StudyArrays, packed: DeviceArray, sample_orders: np.ndarray) -> DeviceArray:
+        """Return each replicate's genotypes as a plane of low bits and a plane of high bits, in the device's layout.
+
+        ``packed`` holds a table of calls for each replicate, or one table for them all. So does ``sample_orders``.
+        """
+
+    def screen_combinations(
         self,
         job: Job,
-        study: Study,
-        sieve: Sieve,
+        study: StudyArrays,
+        settings: ScreenSettings,
         planes: DeviceArray,
         combinations: Combinations,
         ranks: range,
         floors: np.ndarray,
         allowances: np.ndarray | None,
-        room: int,
-    ) -> Candidates:
-        """The combinations of two or more SNPs whose bound, plus their SNPs' allowances, reaches one of ``floors``."""
+        capacity: int,
+    ) -> Screened:
+        """Find the combinations whose bound, plus the allowances of their SNPs, reaches one of ``floors``.
 
-    def contend(
-        self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray, bars: np.ndarray, top: int
-    ) -> Contenders:
-        """Score exactly. Returns those that reach their replicate's last bar, or a fold's bar and lead that fold.
-
-        One that ``top`` of the others beat may be left out. ``top`` is 0 for several replicates.
+        The combinations must have two or more SNPs. About ``capacity`` of them are listed at most.
         """
 
-    def tally(self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> np.ndarray:
-        """Sums of addends: pairs x (folds + 1) x (TRAINING, TESTING) x (LOW, HIGH, UNASSIGNED) x addends.
+    def score_candidates(
+        self,
+        job: Job,
+        study: StudyArrays,
+        planes: DeviceArray,
+        order: int,
+        candidates: DeviceArray,
+        to_beat: np.ndarray,
+        top: int,
+    ) -> ScoredCandidates:
+        """Score the candidates exactly, and return those that might win a fold or be among the top models.
 
-        The last "fold" holds nothing out.
+        ``to_beat`` is as in ``BestSoFar``. A candidate may be left out if ``top`` of the others beat it. With several
+        replicates, ``top`` must be 0.
         """
 
-    def separations(self, job: Job, study: Study, planes: DeviceArray, order: int, pairs: DeviceArray) -> DeviceArray:
-        """Pairs x (folds + 1): each training fold's separation (see ``refits``), and then the score over all folds."""
+    def sum_by_label(
+        self, job: Job, study: StudyArrays, planes: DeviceArray, order: int, candidates: DeviceArray
+    ) -> np.ndarray:
+        """Return the sums of the addends over the cells of each label. For cases and controls, a confusion matrix.
 
+        The shape is candidates x (folds + 1) x (TRAINING, TESTING) x (LOW, HIGH, UNASSIGNED) x addends. The extra
+        fold at the end holds no samples out.
+        """
 
-def has_bit_matrices(device: Device) -> bool:
-    """Whether the tensor cores have the 1-bit AND instruction."""
-    return (8, 0) <= device.capability <= (9, 0)
+    def separations(
+        self, job: Job, study: StudyArrays, planes: DeviceArray, order: int, candidates: DeviceArray
+    ) -> DeviceArray:
+        """Return candidates x (folds + 1): the separation in each training fold, and then the score over all folds.
+
+        method/covariate_bound.py defines the separation.
+        """
 
 
 def kernels(job: Job) -> Kernels:

@@ -1,197 +1,210 @@
-"""A search's pieces on a cluster or with a checkpoint: the folds' filters, combinations and permutations."""
+"""How a search splits into pieces: the Relief filter by fold, each order by rank, and the permutations by number."""
 
 import dataclasses
 import functools
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.genotypes import Genotypes
-from gpubio.epistasis.method import permutation_test, quality_control, snp_selection
-from gpubio.epistasis.method.exhaustive_search import Contest, Leaders
-from gpubio.epistasis.method.model_selection import find_leaders, model_names, observed_planes
-from gpubio.epistasis.method.permutation_test import Shuffles
-from gpubio.epistasis.method.planning import Plan
-from gpubio.epistasis.method.preparation import Problem, Task, prepare
-from gpubio.epistasis.method.relief import Likeness, compare_samples
-from gpubio.epistasis.method.snp_selection import Selection, rank_snps
+from gpubio.epistasis.method.exhaustive_search import BestSoFar, ExhaustiveSearch, Snapshot
+from gpubio.epistasis.method.model_selection import OrderResult, model_names, order_results
+from gpubio.epistasis.method.permutation_test import NullModel, PermutationTest
+from gpubio.epistasis.method.preparation import PreparedTask, Task, prepare
+from gpubio.epistasis.method.relief import Similarity, compare_samples
+from gpubio.epistasis.method.snp_selection import Ranking, fold_name, held_out_folds, rank_snps
 from gpubio.runtime.compute.devices import DeviceArray
-from gpubio.runtime.jobs.executor import Executor
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Plain, Shared, fingerprint
+from gpubio.runtime.jobs.pieces import Codec, Least, Plain, Shared, fingerprint
+from gpubio.runtime.jobs.scheduler import SECONDS_PER_PIECE
 
 FEWEST_COMBINATIONS = 2**12
+SECONDS_BETWEEN_PREVIEWS = 0.1
+MODELS_IN_A_PREVIEW = 10
+STORED_SNAPSHOT = ("bars", "winners", "top_keys", "top_scores")
+"""The names that the fields of a ``Snapshot`` have in a checkpoint."""
 
 
-class SpreadSearch:
-    def __init__(self, spread: Executor, plan: Plan) -> None:
-        data, outcome, options, _ = plan.task
-        seed = plan.seed
-        has_own_folds = plan.has_own_folds
-        self._spread = spread
-        self._seed = seed
-        self._has_own_folds = has_own_folds
-        self._shared: Task | None = None
-        # Sums of a trait's values are rounded differently on each kind of device.
-        self._kind = None if outcome.values is None else (spread.cluster_capacity or (spread._job.device,))[0].kind
-        names = np.frombuffer(hashlib.sha256("\n".join(data.snps).encode()).digest(), np.uint8)
-        identity = dataclasses.asdict(options) | {
-            "seed": seed,
-            "kind of device": self._kind,
-            "genotypes": fingerprint(data.packed, names, *data.wide.values()),
-            "trait or covariates": fingerprint(data.trait, outcome.addends),
-            "own folds": fingerprint(outcome.fold) if has_own_folds else None,
+def begin(job: Job, task: Task, *, has_drawn_calls: bool) -> None:
+    """Tell the executor what the job is, so that it can refuse the checkpoint of another job."""
+
+    def identity() -> dict[str, Any]:
+        genotypes = task.genotypes
+        outcome = task.outcome
+        parameters = task.options.to_parameters()
+        if task.options.missing == "draw" and not has_drawn_calls:
+            parameters["missing"] = "level"  # no call is missing, so both give the same pieces
+        names = np.frombuffer(hashlib.sha256("\n".join(genotypes.snps).encode()).digest(), np.uint8)
+        return parameters | {
+            "seed": task.options.seed,
+            "kind of device": _required_kind(job, task),
+            "genotypes": fingerprint(genotypes.packed, names, *genotypes.wide.values()),
+            "trait or covariates": fingerprint(genotypes.trait, outcome.addends),
+            "own folds": fingerprint(outcome.fold) if outcome.has_own_folds else None,
         }
-        if options.missing == "draw" and plan.cleaned.undrawn is None:
-            identity["missing"] = "level"  # the same pieces, since no call is missing
-        is_done_in_each_fold = options.filters(len(data.snps)) or outcome.fold_values is not None
-        spread.begin("epistasis", lambda: identity, method=2 if is_done_in_each_fold else 1)
 
-    def rankings(self, task: Task, folds: list[int | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """As ``filtering.rank_snps``, for each of ``folds``. Only the ranking of all samples is whole."""
-        self._share(task)
-        for result in self._spread.over("filter", _rank, folds, lambda *_: 1):
-            yield result["scores"], result["ranking"]
-
-    def leaders(self, task: Task, stage: str, combinations: Combinations, show: Callable[[Leaders], None]) -> Leaders:
-        self._share(task)
-        leaders = Leaders(1, task.options.folds, task.options.top)
-        work = functools.partial(_contend, combinations.order)
-        for result in self._spread.over(stage, work, range(combinations.count), lambda *_: FEWEST_COMBINATIONS):
-            leaders.merge(**result)
-            show(leaders)
-        return leaders
-
-    def null_models(self, task: Task) -> Iterator[list[permutation_test.Repeat]]:
-        self._share(task)
-        work = functools.partial(_permute, self._has_own_folds)
-        for result in self._spread.over("permutations", work, range(task.options.permutations), lambda *_: 1):
-            yield [tuple(repeat) for repeat in result["repeats"]]
-
-    def _share(self, task: Task) -> None:
-        if task is not self._shared:
-            bare: Any = {"samples": (), "levels": _no_levels, "snps": list(task.genotypes.snps)}
-            sent = task._replace(genotypes=dataclasses.replace(task.genotypes, **bare))
-            self._spread.share(Shared(_Prepared, (sent, self._seed), self._kind))
-            self._shared = task
+    works_fold_by_fold = task.is_filtered or task.outcome.fold_values is not None
+    job.executor.begin("epistasis", identity, method=2 if works_fold_by_fold else 1)
 
 
-class _Prepared:
-    def __init__(self, job: Job, task: Task, seed: int) -> None:
+class Worker:
+    """Does the pieces of one task, in this process or on a cluster. It prepares only what those pieces need."""
+
+    def __init__(self, job: Job, task: Task) -> None:
         self.job = job
         self.task = task
-        self.seed = seed
-        self.problem = prepare(job, *task)
-        self.likeness: Likeness | None = None
-        self.contest: Contest | None = None
-        self.shuffles: Shuffles | None = None
+        self._planes: DeviceArray | None = None
+        self._search: ExhaustiveSearch | None = None
+        self._similarity: Similarity | None = None
+        self._permutations: PermutationTest | None = None
+        self._previewed_at = time.monotonic()
+
+    def share(self) -> "Worker":
+        """Make this task the input of the pieces that follow."""
+        # The pieces need no names of samples or genotypes, and the function that gives the latter cannot be pickled.
+        genotypes = dataclasses.replace(self.task.genotypes, samples=(), levels=_no_levels)
+        sent = dataclasses.replace(self.task, genotypes=genotypes)
+        self.job.executor.share(Shared(Worker, (sent,), _required_kind(self.job, self.task)), prepared=self)
+        return self
+
+    @functools.cached_property
+    def prepared(self) -> PreparedTask:
+        return prepare(self.job, self.task)
+
+    def planes(self) -> DeviceArray:
+        """Return the bit planes of the observed data."""
+        if self._planes is None:
+            self._planes = self.prepared.observed_planes(self.job)
+        return self._planes
+
+    def finish_observed(self, by_order: list[BestSoFar]) -> list[OrderResult]:
+        """Work out the full scores of the best models, and free the bit planes."""
+        results = order_results(self.job, self.prepared, self.planes(), by_order)
+        self._planes = self._search = None
+        return results
+
+    def rank(self, folds: list[int | None]) -> Iterator[Ranking]:
+        """A fold's ranking is cut down to the SNPs that are kept. Only the ranking on all samples is whole."""
+        job = self.job
+        options = self.task.options
+        if self._similarity is None:
+            job.announce("comparing samples")
+            self._similarity = compare_samples(job, self.task.genotypes)
+        for fold in folds:
+            job.announce(options.snp_filter if fold is None else f"{fold_name(self.task, fold)}: {options.snp_filter}")
+            scores, ranking = rank_snps(job, self.task, self._similarity, fold)
+            needed = slice(None if fold is None else options.keep)
+            yield Ranking(scores[needed], ranking[needed])
+
+    def search(self, ranks: range, *, order: int) -> Iterator[Snapshot]:
+        """The scores to beat carry over from piece to piece, so this yields the best of all this worker's pieces."""
+        if self._search is None or self._search.combinations.order != order:
+            self._search = ExhaustiveSearch(self.job, self.prepared, self.planes(), order, self.task.top)
+            self._previewed_at = time.monotonic()
+        search = self._search
+
+        def report(fraction: float) -> None:
+            self.job.report(fraction)
+            self.preview(search.combinations, search.best)
+
+        search.run(ranks, report)
+        yield search.best.snapshot()
+
+    def permute(self, repeats: range) -> Iterator[list[NullModel]]:
+        self._planes = self._search = None
+        self._permutations = self._permutations or PermutationTest(self.job, self.prepared)
+        yield self._permutations.run(repeats)
+
+    def preview(self, combinations: Combinations, best: BestSoFar) -> None:
+        """Every so often, hand the best models so far to the progress display."""
+        if best.top and time.monotonic() - self._previewed_at > SECONDS_BETWEEN_PREVIEWS:
+            names = model_names(self.task.genotypes, combinations, best.top_keys[:MODELS_IN_A_PREVIEW])
+            table = pd.DataFrame({"snps": names, "training": best.top_scores[:MODELS_IN_A_PREVIEW]})
+            self.job.show_early("leaders", table)
+            self._previewed_at = time.monotonic()
+
+
+def rank_in_each_fold(worker: Worker) -> list[Ranking]:
+    """Run the Relief filter on all samples, and then on the training samples of each fold."""
+    job = worker.job
+    folds = [None, *held_out_folds(worker.task)]
+    job.announce(worker.task.options.snp_filter)
+    least = _least(job, when_stored=1, otherwise=len(folds))
+    codec = Codec(_encode_ranking, _decode_ranking)
+    return list(job.executor.over("filter", Worker.rank, folds, least, codec=codec, progress="work"))
+
+
+def search_orders(worker: Worker, of_fold: str = "") -> list[BestSoFar]:
+    """Search the observed data, and return the best of each order. ``of_fold`` names the fold, if there is one."""
+    job = worker.job
+    task = worker.task
+    codec = Codec(_encode_snapshot, _decode_snapshot)
+    by_order = []
+    for order in task.options.orders:
+        stage = f"{of_fold}: order {order}" if of_fold else f"order {order}"
+        combinations = Combinations(len(task.genotypes.snps), order)
+        best = BestSoFar(1, task.folds, task.top)
+        work = functools.partial(Worker.search, order=order)
+        least = _least(job, when_stored=FEWEST_COMBINATIONS, otherwise=combinations.count)
+        job.announce(stage)
+        with job.timed(f"order {order}"):
+            for found in job.executor.over(stage, work, range(combinations.count), least, codec=codec, progress="work"):
+                best.merge(found)
+                worker.preview(combinations, best)
+        by_order.append(best)
+    return by_order
+
+
+def null_models(worker: Worker, seconds_of_observed: float) -> Iterator[list[NullModel]]:
+    """Yield the best models of the permutations, a piece at a time.
+
+    A permutation takes at most about as long as the observed data did, so quick ones can start in a large batch.
+    """
+    job = worker.job
+    least = _least(job, when_stored=1, otherwise=max(1, int(SECONDS_PER_PIECE / max(seconds_of_observed, 1e-3))))
+    repeats = range(worker.task.options.permutations)
+    codec = Codec(_encode_null_models, _decode_null_models)
+    return job.executor.over("permutations", Worker.permute, repeats, least, codec=codec)
+
+
+def _least(job: Job, *, when_stored: int, otherwise: int) -> Least:
+    """Choose the size of the first piece. Small pieces pay only if they are sent to workers or kept in a checkpoint."""
+    units = when_stored if job.executor.has_cluster or job.executor.has_checkpoint else otherwise
+    return lambda _kind, _threads: units
+
+
+def _required_kind(job: Job, task: Task) -> str | None:
+    """Sums of a trait's values may round differently on each kind of device. Plain counts never do."""
+    return None if task.outcome.values is None else job.capacity[0].kind
 
 
 def _no_levels(_snp: int) -> tuple[str, ...]:
     return ()
 
 
-def _rank(own: _Prepared, folds: list[int | None]) -> Iterator[Plain]:
-    own.likeness = own.likeness or compare_samples(own.job, own.task.genotypes)
-    for fold in folds:
-        scores, ranking = rank_snps(own.job, own.task, own.likeness, fold)
-        needed = slice(None if fold is None else own.task.options.keep)
-        yield {"scores": scores[needed], "ranking": ranking[needed]}
+def _encode_ranking(ranking: Ranking) -> Plain:
+    return ranking._asdict()
 
 
-def _contend(order: int, own: _Prepared, ranks: range) -> Iterator[Plain]:
-    """A worker keeps its bars, so it returns the leaders of all its pieces so far. Merging them twice does no harm."""
-    if own.contest is None or own.contest.combinations.order != order:
-        combinations = Combinations(own.problem.study.snps, order)
-        planes = observed_planes(own.job, own.problem)
-        own.contest = Contest(own.job, own.problem, planes, combinations, own.problem.missing[0], own.task.options.top)
-    leaders = own.contest.run(ranks, lambda *_: own.job.report())
-    yield {name: getattr(leaders, name).copy() for name in ("bars", "winners", "top_keys", "top_scores")}
+def _decode_ranking(stored: Plain) -> Ranking:
+    return Ranking(**stored)
 
 
-def _permute(has_own_folds: bool, own: _Prepared, repeats: range) -> Iterator[Plain]:
-    own.contest = None
-    own.shuffles = own.shuffles or Shuffles(own.problem, own.task.outcome, own.task.options, own.seed, has_own_folds)
-    for batch in permutation_test.null_models(own.job, own.task, own.problem, own.shuffles, repeats):
-        yield {"repeats": [[int(order), *rest] for order, *rest in batch]}
+def _encode_snapshot(snapshot: Snapshot) -> Plain:
+    return dict(zip(STORED_SNAPSHOT, snapshot, strict=True))
 
 
-SECONDS_BETWEEN_LEADER_BOARDS = 0.1
-LEADERS_SHOWN = 10
+def _decode_snapshot(stored: Plain) -> Snapshot:
+    return Snapshot._make(stored[name] for name in STORED_SNAPSHOT)
 
 
-def search_orders(
-    job: Job, spread: SpreadSearch | None, task: Task, problem: Problem, planes: DeviceArray, fold_name: str = ""
-) -> list[Leaders]:
-    leaders = []
-    for order in task.options.orders:
-        stage = f"{fold_name}: order {order}" if fold_name else f"order {order}"
-        job.announce(stage)
-        with job.timed(f"order {order}"):
-            board = _LeaderBoard(job, task.genotypes, order)
-            if spread:
-                leaders.append(spread.leaders(task, stage, board.combinations, functools.partial(board, None)))
-            else:
-                leaders.append(find_leaders(job, problem, planes, order, task.options.top, board))
-    return leaders
+def _encode_null_models(models: list[NullModel]) -> Plain:
+    return {"repeats": [list(model) for model in models]}
 
 
-def search_selection(job: Job, spread: SpreadSearch | None, task: Task, selection: Selection) -> list[Leaders]:
-    def search_part(part: Task, fold_name: str) -> list[Leaders]:
-        with job.timed("bit planes"):
-            problem = prepare(job, *part)
-            planes = observed_planes(job, problem)
-        return search_orders(job, spread, part, problem, planes, fold_name)
-
-    return selection.leaders(task, search_part)
-
-
-def select_snps(
-    job: Job, spread: SpreadSearch | None, task: Task, verdicts: pd.DataFrame | None
-) -> tuple[Selection, pd.DataFrame]:
-    """Run the Relief filter. Also gives the table of SNPs, which extends the quality filters' ``verdicts``."""
-    keep = task.options.keep
-    folds = [None, *snp_selection.held_out_folds(task)]
-    rankings = spread.rankings(task, folds) if spread else _rankings(job, task, folds)
-    scores, ranking = next(rankings)
-    selection = Selection([np.sort(own[:keep]) for _, own in rankings], np.sort(ranking[:keep]))
-
-    if verdicts is None:
-        verdicts = pd.DataFrame({"snp": list(task.genotypes.snps), "status": quality_control.SEARCHED})
-    rows = np.flatnonzero(verdicts["status"] == quality_control.SEARCHED)
-    verdicts.loc[rows, "relief_score"] = scores
-    verdicts.loc[rows[ranking], "relief_rank"] = np.arange(len(rows)) + 1
-    verdicts.loc[rows[ranking[keep:]], "status"] = "filtered out"
-    if selection.by_fold:
-        verdicts["folds_kept"] = np.bincount(rows[np.concatenate(selection.by_fold)], minlength=len(verdicts))
-    return selection, verdicts
-
-
-def _rankings(job: Job, task: Task, folds: list[int | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    job.announce("comparing samples")
-    likeness = compare_samples(job, task.genotypes)
-    for fold in folds:
-        method = task.options.snp_filter
-        job.announce(method if fold is None else f"{snp_selection.fold_name(task, fold)}: {method}")
-        yield snp_selection.rank_snps(job, task, likeness, fold)
-
-
-class _LeaderBoard:
-    def __init__(self, job: Job, genotypes: Genotypes, order: int) -> None:
-        self._job = job
-        self._shown_at = time.monotonic()
-        self.combinations = Combinations(len(genotypes.snps), order)
-        self._names = functools.partial(model_names, genotypes, self.combinations)
-
-    def __call__(self, fraction: float | None, leaders: Leaders) -> None:
-        self._job.report(fraction)
-        if leaders.top and time.monotonic() - self._shown_at > SECONDS_BETWEEN_LEADER_BOARDS:
-            names = self._names(leaders.top_keys[:LEADERS_SHOWN])
-            scores = leaders.top_scores[:LEADERS_SHOWN]
-            self._job.show_early("leaders", pd.DataFrame({"snps": names, "training": scores}))
-            self._shown_at = time.monotonic()
+def _decode_null_models(stored: Plain) -> list[NullModel]:
+    return [NullModel._make(model) for model in stored["repeats"]]

@@ -1,57 +1,55 @@
 """The result of an MDR search."""
 
-import copy
 import functools
 import math
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.data.genotypes import ABSENT
+from gpubio.epistasis.data.genotypes import Genotypes
 from gpubio.epistasis.data.layout import HIGH, LOW
-from gpubio.epistasis.method.cells import MISSING_NAME, Fit, fit_cells
+from gpubio.epistasis.method.cells import Fit, fit_cells
 from gpubio.epistasis.method.cross_validation import Outcome, rule_of, scored_values
-from gpubio.epistasis.options import HIGHEST_ORDER, Options
-from gpubio.epistasis.writing import genotypes
-from gpubio.runtime import checks, results
+from gpubio.epistasis.method.entropy import entropy_tables
+from gpubio.epistasis.method.regression import InteractionTest, interaction_test
+from gpubio.epistasis.options import HIGHEST_ORDER, SearchOptions
+from gpubio.epistasis.writing.genotypes import KeptGenotypes, mdr_table
+from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import inputs, output
 from gpubio.runtime.files.names import join_names, names_of
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.result_folders import Saved, write_saved
-from gpubio.runtime.files.runs import Run
+from gpubio.runtime.files.result_folders import Saved
+from gpubio.runtime.results import BaseResult, html_summary
 
 ARRAYS = ("calls.npy", "drawn.npy")
 TABLES = ("summary", "top", "folds", "null", "snps")
 FILES = (*(f"{name}.tsv" for name in (*TABLES, "cells", "interactions", "samples", "levels")), *ARRAYS)
 ENTROPY_SNPS = 10
-MOST_ENTROPY_SNPS = 200
 INTERACTION_TESTS = 20
 
 Model = int | str | Iterable[str] | None
 
 
-class Models:
-    """The best models of each order. Made by ``search`` or ``gpubio.load``, and never changed: tables are copies.
+@dataclass(frozen=True, eq=False, repr=False)
+class Models(BaseResult):
+    """The best models of each order, from ``search`` or ``gpubio.load``. Its tables are copies, so it never changes.
 
-    A ``model`` argument is None for the best of all, an order for that order's best, or SNPs of the listed models,
-    as a list or joined by commas.
+    Several methods take a ``model``. Give None for the best model of all, or an order for the best of that order. Or
+    give any SNPs of the listed models, as a list or joined by commas.
     """
 
-    def __init__(self, run: Run, tables: dict[str, Any], kept: genotypes.Excerpt, fold: np.ndarray) -> None:
-        """A table is a DataFrame, or its columns by name."""
-        self._run = run
-        self._columns = tables
-        self._kept = kept
-        self._fold = fold
-        self._genotypes = kept.searched
+    _columns: dict[str, Any]
+    """Each table by name, as a DataFrame or as a dict of its columns."""
+    _kept: KeptGenotypes
+    _fold: np.ndarray
 
     @property
     def summary(self) -> pd.DataFrame:
-        """Each order's model. Of its figures, only CV testing is an honest estimate for new samples."""
+        """The model of each order. Of its scores, only CV testing is an honest estimate for new samples."""
         return self._table("summary")
 
     @property
@@ -71,25 +69,20 @@ class Models:
 
     @property
     def null(self) -> pd.DataFrame:
-        """The best model of each permutation, in the order drawn. Empty without permutations."""
+        """The best model of each permutation, in the order drawn. The table is empty without permutations."""
         return self._table("null")
 
     @property
     def snps(self) -> pd.DataFrame:
-        """What the filters made of each SNP. Empty without filters."""
+        """What the filters made of each SNP. The table is empty if no filter was used."""
         return self._table("snps")
 
-    @property
-    def run(self) -> Run:
-        """What run.json holds: parameters, seed, inputs, device, seconds by stage, notes and findings."""
-        return copy.deepcopy(self._run)
-
     def cells(self, model: Model = None) -> pd.DataFrame:
-        """Each combination of the model's genotypes, with its samples and its risk, fitted to all samples."""
+        """Return each combination of the model's genotypes with its samples and its risk, fitted to all samples."""
         return self._fit(self._members(model)).table
 
     def classify(self, model: Model = None) -> pd.Series:
-        """MDR's constructed attribute: for each sample 1 (high risk), 0 (low), or NaN (unassigned or dropped)."""
+        """Return MDR's constructed attribute: 1 for a sample at high risk, 0 at low, and NaN if it has no label."""
         snps = self._members(model)
         labels = self._fit(snps).labels
         name = join_names(self._genotypes.snps[snp] for snp in snps)
@@ -97,13 +90,11 @@ class Models:
         return pd.Series(values, pd.Index(list(self._genotypes.samples), name="sample"), name=name)
 
     def interactions(self, count: int | None = None) -> pd.DataFrame:
-        """For the top pairs, a regression test of interaction beyond main effects, with any covariates.
+        """Test each of the top pairs for an interaction beyond its main effects, by regression with any covariates.
 
-        ``p`` ignores the search; ``p_bonferroni`` allows for all the pairs that were searched. Drawn calls are left
-        out. ``count`` is 20 by default; a result holds only as many pairs as ``top`` asked the search for.
+        ``p`` ignores the search, and ``p_bonferroni`` allows for all the pairs that were searched. Drawn calls count as
+        missing. ``count`` pairs are tested, by default 20. A result holds only as many pairs as the search's ``top``.
         """
-        from gpubio.epistasis.method.regression import InteractionTest, interaction_test
-
         data = self._kept.as_called
         top = self._tables["top"]
         pairs = top["snps"][top["order"] == 2].tolist()
@@ -115,21 +106,19 @@ class Models:
         table = pd.DataFrame(tests, columns=InteractionTest._fields)
         table = table.astype({"n": np.int64, "statistic": float, "df": np.int64, "p": float})
         table.insert(0, "snps", pd.array(pairs, dtype=str))
-        return table.assign(p_bonferroni=np.minimum(1, table["p"] * self._run.findings["pairs_before_relief"]))
+        return table.assign(p_bonferroni=np.minimum(1, table["p"] * self.run.findings["pairs_before_relief"]))
 
     def entropy(self, snps: Iterable[str] | None = None, *, joint: str = "table") -> tuple[pd.DataFrame, pd.DataFrame]:
-        """What each SNP tells of status, and what each pair gains beyond that, in bits and in % of status's entropy.
+        """Return the nodes and the edges of the entropy graph, in bits and as percentages of the status' entropy.
+
+        A node gives what one SNP tells about the status. An edge gives what a pair tells beyond its two SNPs alone.
 
         Args:
-            snps: SNPs of the listed models; by default ten of the leading ones.
-            joint: A pair is its full "table" (scikit-mdr), or its high and low "mdr" attribute (Java MDR).
+            snps: SNPs of the listed models. By default, ten of the leading ones are taken.
+            joint: Take a pair as its full "table", as scikit-mdr does, or as its high and low risk groups ("mdr"), as
+                Java MDR does.
         """
-        from gpubio.epistasis.method.entropy import entropy_tables
-
-        joint = checks.choice("joint", joint, ("table", "mdr"))
         chosen = self._leading_snps(ENTROPY_SNPS) if snps is None else self._places(snps)
-        if len(chosen) > MOST_ENTROPY_SNPS:
-            raise InputError(f"That is {len(chosen):,} SNPs, and the limit is {MOST_ENTROPY_SNPS}.")
         return entropy_tables(self._genotypes.take_snps(np.array(sorted(chosen))), joint=joint)
 
     def to_mdr(self, path: AnyPath) -> None:
@@ -137,42 +126,42 @@ class Models:
 
         A call that was missing and drawn is written as missing.
         """
-        data = self._kept.as_called
-        columns = {}
-        for snp, codes in enumerate(data.codes(list(range(len(data.snps)))).T):
-            levels = np.array([*data.levels(snp), MISSING_NAME], object)
-            columns[data.snps[snp]] = levels[np.where(codes == ABSENT, -1, codes.astype(int))]
-        for order in self._tables["summary"]["order"].tolist():
-            attribute = self.classify(order)
-            columns[f"MDR({attribute.name})"] = attribute.map({1: "1", 0: "0"}).fillna(MISSING_NAME).to_numpy(object)
-        name = next(name for name in ("status", "MDR(status)") if name not in columns)
-        columns[name] = data.trait if data.is_quantitative else data.trait.astype(np.int64)
-        output.write_table(path, pd.DataFrame(columns), inputs.of_run(self._run.inputs))
-
-    def save(self, folder: AnyPath) -> Path:
-        """Write the tables, the listed models' genotypes and run.json, for ``gpubio.load`` and for other programs."""
-        tables, arrays = genotypes.to_saved(self._kept, self._fold)
-        derived = {"cells": self._all_cells(), "interactions": self.interactions()}
-        return write_saved(Saved(self._run, self._tables | derived | tables, arrays, derived.keys()), folder)
+        attributes = [self.classify(order) for order in self._tables["summary"]["order"].tolist()]
+        output.write_table(path, mdr_table(self._kept.as_called, attributes), inputs.of_run(self.run.inputs))
 
     def __repr__(self) -> str:
         row = self._best_row
-        folds = self._run.parameters["folds"]
+        folds = self.run.parameters["folds"]
         unit, name = ("t", "t") if self._genotypes.is_quantitative else ("ba", "balanced accuracy")
-        facts = [f"CV testing {name} {row[f'cv_testing_{unit}']:.4f}", f"consistency {row['cvc']}/{folds}"]
-        facts = facts if folds > 1 else [f"{name} {row[f'overall_{unit}']:.4f}, not cross-validated"]
-        facts += [] if np.isnan(row["p_value"]) else [f"p = {row['p_value']:.3g}"]
+        if folds > 1:
+            facts = [f"CV testing {name} {row[f'cv_testing_{unit}']:.4f}", f"consistency {row['cvc']}/{folds}"]
+        else:
+            facts = [f"{name} {row[f'overall_{unit}']:.4f}, not cross-validated"]
+        if not np.isnan(row["p_value"]):
+            facts.append(f"p = {row['p_value']:.3g}")
         return f"Best model: {' x '.join(self.best)} ({', '.join(facts)})"
 
     def _repr_html_(self) -> str:
-        return results.html_summary(
-            f"{self!r}, in {self._genotypes.describe_samples()}", self._run, self._tables["summary"]
-        )
+        """The headline counts the cases, so that a status which was coded the wrong way round is noticed."""
+        return html_summary(f"{self!r}, in {self._genotypes.describe_samples()}", self.run, self._summary_table())
+
+    def _summary_table(self) -> pd.DataFrame:
+        return self._tables["summary"]
+
+    def _to_saved(self) -> Saved:
+        derived = {"cells": self._all_cells(), "interactions": self.interactions()}
+        tables = self._tables | derived | self._kept.saved_tables(self._fold)
+        return Saved(self.run, tables, self._kept.saved_arrays(), derived.keys())
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Models":
-        Options.checked(saved.run.parameters)
-        return cls(saved.run, {name: saved.tables[name] for name in TABLES}, *genotypes.from_saved(saved))
+        SearchOptions.from_parameters(saved.run.parameters)  # damaged options are refused now, and not at first use
+        fold = saved.tables["samples"]["fold"].to_numpy() - 1
+        return cls(saved.run, {name: saved.tables[name] for name in TABLES}, KeptGenotypes.from_saved(saved), fold)
+
+    @property
+    def _genotypes(self) -> Genotypes:
+        return self._kept.searched
 
     def _table(self, name: str) -> pd.DataFrame:
         # Left to copy them itself, pandas also joins the columns into blocks, which takes half as long again.
@@ -213,10 +202,10 @@ class Models:
 
     def _checked_count(self, count: int, listed_pairs: int) -> int:
         count = checks.whole_number("count", count, 1)
-        parameters = self._run.parameters
+        parameters = self.run.parameters
         if not listed_pairs:
             raise InputError("The search did not include pairs. Search again with order 2 among its orders.")
-        searched = min(self._run.findings["pairs_before_relief"], math.comb(parameters["keep"] or 2**31, 2))
+        searched = min(self.run.findings["pairs_before_relief"], math.comb(parameters["keep"] or 2**31, 2))
         if listed_pairs < min(count, searched):
             raise InputError(
                 f"count is {count:,}, but the search listed only its top {counted(listed_pairs, 'pair')}. "
@@ -235,7 +224,7 @@ class Models:
         return Outcome(data.is_case, self._fold, scored_values(data), data.is_quantitative)
 
     def _fit(self, snps: list[int]) -> Fit:
-        options = Options.checked(self._run.parameters)
+        options = SearchOptions.from_parameters(self.run.parameters)
         return fit_cells(
             self._genotypes, snps, self._outcome, rule_of(options, self._outcome), options.missing == "drop"
         )

@@ -1,7 +1,15 @@
 """The kernels of ``backend.Kernels``, in Numba."""
 
-from gpubio.epistasis.cpu.exact import contend, separations, tally
+from gpubio.epistasis.cpu.exact import score_candidates, separations, sum_by_label
 from gpubio.epistasis.cpu.planes import bit_planes, shuffle_within, words_per_step
-from gpubio.epistasis.cpu.screen import screen
+from gpubio.epistasis.cpu.screen import screen_combinations
 
-__all__ = ["bit_planes", "contend", "screen", "separations", "shuffle_within", "tally", "words_per_step"]
+__all__ = [
+    "bit_planes",
+    "score_candidates",
+    "screen_combinations",
+    "separations",
+    "shuffle_within",
+    "sum_by_label",
+    "words_per_step",
+]

@@ -1,4 +1,4 @@
-"""Scoring combinations exactly, by adding each sample to its cell. It serves every option, and any number of levels.
+"""Scoring combinations exactly, by adding each sample to its cell. This works with all options and numbers of levels.
 
 gpu/exact.cu takes the same steps in the same order, so that the two round alike.
 """
@@ -16,9 +16,9 @@ from gpubio.epistasis.data.layout import (
     TRAINING,
     UNASSIGNED,
     WORD,
-    Contenders,
     Rule,
-    Study,
+    ScoredCandidates,
+    StudyArrays,
 )
 from gpubio.runtime.compute.jit import exact_helper, kernel
 from gpubio.runtime.compute.simd import LANES
@@ -27,88 +27,98 @@ from gpubio.runtime.jobs.job import Job
 SAMPLES_PER_TASK = 2**19
 
 
-def contend(
-    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, bars: np.ndarray, top: int
-) -> Contenders:
-    scores = _evaluate(job, study, planes, order, pairs, 0, False)[0]
-    bars = bars.copy()
-    np.maximum.at(bars[:, :-1], pairs[:, 0], scores[:, :-1])
-    if 0 < top < len(pairs):
-        bars[0, -1] = max(bars[0, -1], np.partition(scores[:, -1], -top)[-top])
-    kept = (scores >= bars[pairs[:, 0]]).any(axis=1)
-    return Contenders(pairs[kept, 0], pairs[kept, 1], scores[kept])
+def score_candidates(
+    job: Job, study: StudyArrays, planes: np.ndarray, order: int, candidates: np.ndarray, to_beat: np.ndarray, top: int
+) -> ScoredCandidates:
+    scores, _ = _evaluate(job, study, planes, order, candidates)
+    to_beat = to_beat.copy()
+    np.maximum.at(to_beat[:, :-1], candidates[:, 0], scores[:, :-1])
+    if 0 < top < len(candidates):
+        to_beat[0, -1] = max(to_beat[0, -1], np.partition(scores[:, -1], -top)[-top])
+    kept = (scores >= to_beat[candidates[:, 0]]).any(axis=1)
+    return ScoredCandidates(candidates[kept, 0], candidates[kept, 1], scores[kept])
 
 
-def tally(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray) -> np.ndarray:
-    return _evaluate(job, study, planes, order, pairs, len(pairs), False)[1]
+def sum_by_label(job: Job, study: StudyArrays, planes: np.ndarray, order: int, candidates: np.ndarray) -> np.ndarray:
+    return _evaluate(job, study, planes, order, candidates, writes_sums=True)[1]
 
 
-def separations(job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray) -> np.ndarray:
-    return _evaluate(job, study, planes, order, pairs, 0, True)[0]
+def separations(job: Job, study: StudyArrays, planes: np.ndarray, order: int, candidates: np.ndarray) -> np.ndarray:
+    return _evaluate(job, study, planes, order, candidates, writes_separations=True)[0]
 
 
 def _evaluate(
-    job: Job, study: Study, planes: np.ndarray, order: int, pairs: np.ndarray, tallied: int, separated: bool
+    job: Job,
+    study: StudyArrays,
+    planes: np.ndarray,
+    order: int,
+    candidates: np.ndarray,
+    *,
+    writes_sums: bool = False,
+    writes_separations: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     cells = math.prod(study.most_levels[:order])
-    addends = study.seats.addends.shape[1]
-    scores = np.empty((len(pairs), study.folds + 1))
-    tallies = np.empty((tallied, study.folds + 1, 2, 3, addends))
+    addends = study.segments.addends.shape[1]
+    scores = np.empty((len(candidates), study.folds + 1))
+    label_sums = np.empty((len(candidates) if writes_sums else 0, study.folds + 1, 2, 3, addends))
 
     def work(first: int, last: int) -> None:
         tables = np.empty((study.folds + 1, cells + 1, addends))
-        cell_of_seat = np.empty(study.words * WORD, np.int32)
+        cell_at = np.empty(study.words * WORD, np.int32)
         sums = np.empty((study.folds + 2, 2, 3, addends))
-        outputs = scores[first:last], tallies[first:last], separated
-        _score_range(study, planes, order, pairs[first:last], tables, cell_of_seat, sums, *outputs)
+        outputs = scores[first:last], label_sums[first:last], writes_separations
+        _score_range(study, planes, order, candidates[first:last], tables, cell_at, sums, *outputs)
 
-    job.threads.for_ranges(work, len(pairs), SAMPLES_PER_TASK // (study.words * WORD + cells * study.folds))
-    return scores, tallies
+    job.threads.for_ranges(work, len(candidates), SAMPLES_PER_TASK // (study.words * WORD + cells * study.folds))
+    return scores, label_sums
 
 
 @kernel
 def _score_range(
-    study: Study,
+    study: StudyArrays,
     planes: np.ndarray,
     order: int,
-    pairs: np.ndarray,
+    candidates: np.ndarray,
     tables: np.ndarray,
-    cell_of_seat: np.ndarray,
+    cell_at: np.ndarray,
     sums: np.ndarray,
     scores: np.ndarray,
-    tallies: np.ndarray,
-    separated: bool,
+    label_sums: np.ndarray,
+    writes_separations: bool,
 ) -> None:
     folds = study.folds
     rule = study.rule
     whole = sums[folds]
     all_folds = sums[folds + 1, TRAINING]
-    for pair in range(len(pairs)):
-        cells = _find_cells(study, planes[pairs[pair, 0]], order, pairs[pair, 1], cell_of_seat)
-        _fill_tables(study, cell_of_seat, cells, tables)
+    for candidate in range(len(candidates)):
+        cells = _find_cells(study, planes[candidates[candidate, 0]], order, candidates[candidate, 1], cell_at)
+        _fill_tables(study, cell_at, cells, tables)
         sums.fill(0.0)
         mean_score = 0.0
         for fold in range(folds):
             _fit(rule, tables, cells, fold if folds > 1 else folds, sums[fold])
-            scores[pair, fold] = _score(rule, sums[fold, TRAINING])
-            mean_score += scores[pair, fold] / folds
-            if separated:
-                scores[pair, fold] = _separation(tables, cells, fold)
+            scores[candidate, fold] = _score(rule, sums[fold, TRAINING])
+            mean_score += scores[candidate, fold] / folds
+            if writes_separations:
+                scores[candidate, fold] = _separation(tables, cells, fold)
             for group in range(3):
                 for addend in range(sums.shape[3]):
                     all_folds[group, addend] += sums[fold, TRAINING, group, addend]
-        scores[pair, folds] = _score(rule, all_folds) if rule.score == ACCURACY else mean_score
-        if len(tallies):
+        scores[candidate, folds] = _score(rule, all_folds) if rule.score == ACCURACY else mean_score
+        if len(label_sums):
             _fit(rule, tables, cells, folds, whole)
             source = sums.ravel()
-            target = tallies[pair].ravel()
+            target = label_sums[candidate].ravel()
             for item in range(len(target)):
                 target[item] = source[item]
 
 
 @exact_helper
-def _find_cells(study: Study, planes: np.ndarray, order: int, key: int, cell_of_seat: np.ndarray) -> int:
-    """Returns the number of cells. A sample that is dropped gets a negative one."""
+def _find_cells(study: StudyArrays, planes: np.ndarray, order: int, key: int, cell_at: np.ndarray) -> int:
+    """Write the cell of each position into ``cell_at``, and return the number of cells.
+
+    A sample that is dropped for a missing call gets a negative cell.
+    """
     cells = 1
     for place in range(order):
         snp = key % study.snps
@@ -122,12 +132,13 @@ def _find_cells(study: Study, planes: np.ndarray, order: int, key: int, cell_of_
             low, high = _bits(planes, snp, word)
             low_2, high_2 = _bits(planes, next_digits, word) if levels > 4 else (np.int32(0), np.int32(0))
             low_3, high_3 = _bits(planes, next_digits + 1, word) if levels > 16 else (np.int32(0), np.int32(0))
-            seats = cell_of_seat[word * WORD : (word + 1) * WORD]
+            cell_of_bit = cell_at[word * WORD : (word + 1) * WORD]
             for bit in range(WORD):
                 code = _digit(low, high, bit)
                 if levels > 4:
                     code = np.int32(code + 4 * _digit(low_2, high_2, bit) + 16 * _digit(low_3, high_3, bit))
-                seats[bit] = (seats[bit] & kept) + (np.int32(-(2**28)) if code == dropped else np.int32(code * stride))
+                offset = np.int32(-(2**28)) if code == dropped else np.int32(code * stride)
+                cell_of_bit[bit] = (cell_of_bit[bit] & kept) + offset
         cells *= levels
     return cells
 
@@ -144,9 +155,9 @@ def _digit(low: np.int32, high: np.int32, bit: int) -> np.int32:
 
 
 @exact_helper
-def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.ndarray) -> None:
-    """A table for each fold and then their sum. Each table's row ``cells`` holds its total."""
-    starts, sizes, addends = study.seats
+def _fill_tables(study: StudyArrays, cell_at: np.ndarray, cells: int, tables: np.ndarray) -> None:
+    """Fill a table for each fold, and a last one with their sum. Row ``cells`` of a table holds its total."""
+    starts, sizes, addends = study.segments
     whole = tables[study.folds]
     width = addends.shape[1]
     for fold in range(study.folds):
@@ -156,13 +167,13 @@ def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.
                 table[cell, addend] = 0.0
         for segment in range(2 * fold, 2 * fold + 2):
             first = np.uint64(starts[segment] * WORD)
-            for seat in range(first, first + np.uint64(sizes[segment])):  # unsigned indices need no check
-                if cell_of_seat[seat] >= 0:
-                    place = np.uint64(cell_of_seat[seat])
-                    table[place, 0] += addends[seat, 0]
-                    table[place, 1] += addends[seat, 1]
+            for position in range(first, first + np.uint64(sizes[segment])):  # unsigned indices need no check
+                if cell_at[position] >= 0:
+                    place = np.uint64(cell_at[position])
+                    table[place, 0] += addends[position, 0]
+                    table[place, 1] += addends[position, 1]
                     if width == 3:
-                        table[place, 2] += addends[seat, 2]
+                        table[place, 2] += addends[position, 2]
         for addend in range(width):
             total = 0.0
             for cell in range(cells):
@@ -175,7 +186,10 @@ def _fill_tables(study: Study, cell_of_seat: np.ndarray, cells: int, tables: np.
 
 @exact_helper
 def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray) -> None:
-    """Label the cells without ``fold``, and add them up by label. The fold after the last holds nothing out."""
+    """Label the cells without the samples of ``fold``, and add the cells up by label.
+
+    The fold after the last holds no samples out.
+    """
     whole = tables[len(tables) - 1]
     held = tables[fold]
     holds_out = fold < len(tables) - 1
@@ -202,7 +216,7 @@ def _fit(rule: Rule, tables: np.ndarray, cells: int, fold: int, sums: np.ndarray
 
 @exact_helper
 def _separation(tables: np.ndarray, cells: int, fold: int) -> float:
-    """How far the cells set the residuals apart without ``fold``: see ``refits``."""
+    """Return the separation without the samples of ``fold``, as method/covariate_bound.py defines it."""
     whole = tables[len(tables) - 1]
     held = tables[fold]
     total = 0.0
@@ -215,6 +229,7 @@ def _separation(tables: np.ndarray, cells: int, fold: int) -> float:
 
 @exact_helper
 def _score(rule: Rule, sums: np.ndarray) -> float:
+    """Return the balanced accuracy or the t statistic of sums by label. It is never negative."""
     if rule.score != ACCURACY:
         n_low = sums[LOW, 0]
         n_high = sums[HIGH, 0]

@@ -1,12 +1,12 @@
-"""Seating and shuffling genotypes.
+"""Turning packed genotypes into bit planes, and shuffling them.
 
-Planes are int32, replicates x tiles x words x (low bit, high bit) x LANES. A tile is LANES neighbouring SNPs: with the
-lanes across SNPs rather than samples, a short segment wastes nothing.
+The planes are int32, replicates x tiles x words x (low bit, high bit) x LANES. A tile is LANES neighbouring SNPs.
+Because the SIMD lanes run across SNPs and not across samples, a short segment wastes no lanes.
 """
 
 import numpy as np
 
-from gpubio.epistasis.data.layout import EMPTY_SEAT, WORD, Study
+from gpubio.epistasis.data.layout import PADDING, WORD, StudyArrays
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros
 from gpubio.runtime.jobs.job import Job
@@ -19,8 +19,8 @@ def words_per_step(job: Job, sizes: np.ndarray) -> int:
     return 1
 
 
-def bit_planes(job: Job, study: Study, packed: np.ndarray, seatings: np.ndarray) -> np.ndarray:
-    replicates = max(len(packed), len(seatings))
+def bit_planes(job: Job, study: StudyArrays, packed: np.ndarray, sample_orders: np.ndarray) -> np.ndarray:
+    replicates = max(len(packed), len(sample_orders))
     columns = packed.shape[2]
     planes = aligned_zeros(replicates, -(-columns // LANES), study.words, 2, LANES)
     parts = -(-columns // COLUMNS_PER_TASK)
@@ -28,11 +28,11 @@ def bit_planes(job: Job, study: Study, packed: np.ndarray, seatings: np.ndarray)
     def work(first: int, last: int) -> None:
         for replicate, part in (divmod(task, parts) for task in range(first, last)):
             table = packed[replicate % len(packed)]
-            seating = seatings[replicate % len(seatings)]
+            sample_order = sample_orders[replicate % len(sample_orders)]
             start = part * COLUMNS_PER_TASK
-            _seat(table, seating, planes[replicate], start, min(columns, start + COLUMNS_PER_TASK))
+            _make_planes(table, sample_order, planes[replicate], start, min(columns, start + COLUMNS_PER_TASK))
 
-    job.threads.for_ranges(work, replicates * parts, CALLS_PER_TASK // (seatings.shape[1] * -(-columns // parts)))
+    job.threads.for_ranges(work, replicates * parts, CALLS_PER_TASK // (sample_orders.shape[1] * -(-columns // parts)))
     return planes
 
 
@@ -47,14 +47,14 @@ def shuffle_within(job: Job, packed: np.ndarray, groups: list[np.ndarray], keys:
 
 
 @kernel
-def _seat(packed: np.ndarray, seating: np.ndarray, planes: np.ndarray, first: int, last: int) -> None:
-    # Even and odd seats are gathered apart, two bits at a time, and then their low and high bits are interleaved.
+def _make_planes(packed: np.ndarray, sample_order: np.ndarray, planes: np.ndarray, first: int, last: int) -> None:
+    # Even and odd positions are gathered apart, two bits at a time. Their low and high bits are then interleaved.
     halves = np.empty((2, last - first), np.uint32)
     for word in range(planes.shape[1]):
         halves.fill(0)
         for bit in range(WORD):
-            sample = seating[word * WORD + bit]
-            if sample != EMPTY_SEAT:
+            sample = sample_order[word * WORD + bit]
+            if sample != PADDING:
                 source = packed[sample >> 2, first:last]
                 target = halves[bit & 1]
                 down = np.uint32(2 * (sample & 3))
@@ -74,7 +74,7 @@ def _seat(packed: np.ndarray, seating: np.ndarray, planes: np.ndarray, first: in
 def _shuffle(
     packed: np.ndarray, members: np.ndarray, ends: np.ndarray, keys: np.ndarray, first: int, last: int
 ) -> None:
-    """Fisher-Yates, drawing from SplitMix64."""
+    """Shuffle each column within each group by Fisher-Yates, with random numbers from SplitMix64."""
     for task in range(first, last):
         replicate, column = divmod(task, packed.shape[2])
         calls = packed[replicate, :, column]

@@ -1,9 +1,12 @@
-"""The screen (see ``sieve``), with SIMD popcount.
+"""Screening combinations by the bound of method/accuracy_bound.py, with SIMD popcount.
 
-A combination is a prefix and a pair. For each prefix the samples are sorted again, into a *stratum* for each of the
-prefix's cells, so a triple's pairs are counted over the samples once rather than once for each genotype of the prefix.
-A pair is a row SNP against a tile of LANES column SNPs. Only cells without code 0 are counted; the rest follow by
-subtraction from the two SNPs' margins.
+A combination is a prefix of up to two SNPs, followed by a pair. For each prefix the samples are sorted again, into a
+*stratum* for each of the prefix's cells. The pairs that follow it are then counted in one pass over the samples, and
+not in one pass for each genotype of the prefix.
+
+Pairs are counted as one row SNP against a tile of LANES column SNPs. Only the cells without code 0 are counted. The
+others follow by subtraction from the *margins*, which are the tables of the two SNPs alone. A *difference* is the
+weighted cases of a cell less its weighted controls.
 """
 
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.layout import WORD, Candidates, Sieve, Study
+from gpubio.epistasis.data.layout import WORD, Screened, ScreenSettings, StudyArrays
 from gpubio.epistasis.data.packing import MISSING
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.compute.simd import (
@@ -29,38 +32,38 @@ from gpubio.runtime.compute.simd import (
 )
 from gpubio.runtime.jobs.job import Job
 
-ROW_TILES = 128 // LANES  # which meet each tile of columns while it is in the cache
+ROW_TILES = 128 // LANES  # so many tiles of rows are counted against a tile of columns while it is in the cache
 STRIDE = 2 * LANES  # from one word of a tile to the next
 WORDS_PER_TASK = 2**24
 
 
 class _Scratch(NamedTuple):
     planes: np.ndarray
-    """Tiles x words x 2 x LANES, sorted into strata."""
+    """Tiles x words x 2 x LANES, with the samples sorted into strata."""
     starts: np.ndarray
     sizes: np.ndarray
-    """The first word and the samples of each stratum's each segment."""
-    stratum_of_seat: np.ndarray
-    source_seats: np.ndarray
+    """These two give the first word and the number of samples of each segment within each stratum."""
+    stratum_at: np.ndarray
+    source_positions: np.ndarray
     margins: np.ndarray
-    """(ROW_TILES + 1) x strata x folds x 4 codes x LANES: a SNP's own training differences."""
+    """(ROW_TILES + 1) x strata x folds x 4 codes x LANES: the training differences of each SNP alone."""
     cells: np.ndarray
-    """Folds x 9 x LANES: the differences in each fold's counted cells."""
+    """Folds x 9 x LANES: the differences of the counted cells in each fold."""
     bounds: np.ndarray
-    """Folds x 2 x LANES: the sum of the training differences' sizes, and of the differences themselves."""
+    """Folds x 2 x LANES: the sum of the absolute training differences, and the sum of the signed ones."""
 
 
-def screen(
+def screen_combinations(
     job: Job,
-    study: Study,
-    sieve: Sieve,
+    study: StudyArrays,
+    settings: ScreenSettings,
     planes: np.ndarray,
     combinations: Combinations,
     ranks: range,
     floors: np.ndarray,
     allowances: np.ndarray | None,
-    room: int,
-) -> Candidates:
+    capacity: int,
+) -> Screened:
     replicates = len(planes)
     depth = combinations.order - 2
     padded = np.zeros(planes.shape[1] * LANES, np.int32)
@@ -71,19 +74,20 @@ def screen(
     found: list[tuple[np.ndarray, int]] = []
 
     def work(first: int, last: int) -> None:
-        scratch = _new_scratch(study, planes.shape[1], sieve.levels**depth)
-        keys = np.empty(room, np.int64)
+        scratch = _new_scratch(study, planes.shape[1], settings.levels**depth)
+        keys = np.empty(capacity, np.int64)
         for replicate, part in (divmod(task, parts) for task in range(first, last)):
-            limits = floors[replicate], padded
-            count = _screen(study, sieve, planes[replicate], depth, *spans[part], *limits, scratch, keys)
-            kept = keys[: min(count, room // replicates + 1)]
+            count = _screen(
+                study, settings, planes[replicate], depth, *spans[part], floors[replicate], padded, scratch, keys
+            )
+            kept = keys[: min(count, capacity // replicates + 1)]
             found.append((np.column_stack([np.full(len(kept), replicate), kept]), count))
 
     job.threads.for_ranges(work, replicates * parts, WORDS_PER_TASK * parts // (len(ranks) * study.words))
-    return Candidates(np.concatenate([pairs for pairs, _ in found]), sum(count for _, count in found))
+    return Screened(np.concatenate([rows for rows, _ in found]), sum(count for _, count in found))
 
 
-def _new_scratch(study: Study, tiles: int, strata: int) -> _Scratch:
+def _new_scratch(study: StudyArrays, tiles: int, strata: int) -> _Scratch:
     segments = strata * 2 * study.folds
     words = study.words + segments
     return _Scratch(
@@ -100,9 +104,9 @@ def _new_scratch(study: Study, tiles: int, strata: int) -> _Scratch:
 
 @kernel
 def _screen(
-    study: Study,
-    sieve: Sieve,
-    seated: np.ndarray,
+    study: StudyArrays,
+    settings: ScreenSettings,
+    unsorted: np.ndarray,
     depth: int,
     prefixes: np.ndarray,
     first_key: int,
@@ -112,10 +116,10 @@ def _screen(
     scratch: _Scratch,
     keys: np.ndarray,
 ) -> int:
-    """Returns how many combinations pass, and lists as many as fit in ``keys``."""
+    """Return how many combinations pass, and list as many of them as fit in ``keys``."""
     snps = study.snps
     found = 0
-    planes = scratch.planes if depth else seated
+    planes = scratch.planes if depth else unsorted
     for prefix in prefixes:
         base = prefix * snps * snps
         prefix_allowance = 0
@@ -125,20 +129,20 @@ def _screen(
             continue
         for place in range(depth):
             prefix_allowance += allowances[prefix // snps**place % snps]
-        _find_strata(study, sieve, seated, depth, prefix, scratch)
+        _find_strata(study, settings, unsorted, depth, prefix, scratch)
         if depth:
-            _sort_into_strata(seated, first_row // LANES, scratch)
+            _sort_into_strata(unsorted, first_row // LANES, scratch)
 
         for first_tile in range(first_row // LANES, (last_row - 1) // LANES + 1, ROW_TILES):
             block_start = max(first_row, first_tile * LANES)
             block_end = min(last_row, (first_tile + ROW_TILES) * LANES)
             for tile in range(first_tile, (snps - 1) // LANES + 1):
                 slot = min(tile - first_tile, ROW_TILES)  # the block's own tiles come first, and keep their margins
-                _find_margins(sieve, planes, tile, slot, scratch)
+                _find_margins(settings, planes, tile, slot, scratch)
                 for row in range(block_start, min(block_end, (tile + 1) * LANES - 1)):
                     allowance = splat(prefix_allowance + allowances[row]) + load(allowances, tile * LANES)
-                    _bound(sieve, planes, row, row // LANES - first_tile, tile, slot, allowance, scratch)
-                    passed = _passing(sieve, scratch.bounds, floors)
+                    _bound(settings, planes, row, row // LANES - first_tile, tile, slot, allowance, scratch)
+                    passed = _passing(settings, scratch.bounds, floors)
                     for lane in range(LANES if passed else 0):
                         column = tile * LANES + lane
                         key = base + row * snps + column
@@ -149,52 +153,56 @@ def _screen(
 
 
 @exact_helper
-def _find_strata(study: Study, sieve: Sieve, seated: np.ndarray, depth: int, prefix: int, scratch: _Scratch) -> None:
-    """Give each seat its place among the strata. Those that ``drop`` leaves out get none."""
-    starts = study.seats.starts
-    sizes = study.seats.sizes
+def _find_strata(
+    study: StudyArrays, settings: ScreenSettings, unsorted: np.ndarray, depth: int, prefix: int, scratch: _Scratch
+) -> None:
+    """Find the place of each sample among the strata. A sample that missing="drop" leaves out gets no place."""
+    starts = study.segments.starts
+    sizes = study.segments.sizes
     segments = 2 * study.folds
-    stratum_of_seat = scratch.stratum_of_seat
+    stratum_at = scratch.stratum_at
     counts = scratch.sizes
-    for seat in range(len(stratum_of_seat)):
-        stratum_of_seat[seat] = 0
+    for position in range(len(stratum_at)):
+        stratum_at[position] = 0
     for place in range(depth):
         snp = prefix // study.snps**place % study.snps
         for word in range(study.words):
-            low = seated[snp // LANES, word, 0, snp % LANES]
-            high = seated[snp // LANES, word, 1, snp % LANES]
-            seats = stratum_of_seat[word * WORD : (word + 1) * WORD]
+            low = unsorted[snp // LANES, word, 0, snp % LANES]
+            high = unsorted[snp // LANES, word, 1, snp % LANES]
+            strata = stratum_at[word * WORD : (word + 1) * WORD]
             for bit in range(WORD):
-                code = min((low >> bit & 1) + 2 * (high >> bit & 1), sieve.levels - 1)
-                seats[bit] = (
-                    -sieve.levels if sieve.drops_missing and code == MISSING else seats[bit] * sieve.levels + code
+                code = min((low >> bit & 1) + 2 * (high >> bit & 1), settings.levels - 1)
+                strata[bit] = (
+                    -settings.levels
+                    if settings.drops_missing and code == MISSING
+                    else strata[bit] * settings.levels + code
                 )
     for placing in range(2):  # a counting sort: count, then place
         for new_segment in range(len(counts)):
             scratch.starts[new_segment + 1] = scratch.starts[new_segment] + (counts[new_segment] + WORD - 1) // WORD
             counts[new_segment] = 0
         for segment in range(segments):
-            for seat in range(starts[segment] * WORD, starts[segment] * WORD + sizes[segment]):
-                if stratum_of_seat[seat] >= 0:
-                    new_segment = stratum_of_seat[seat] * segments + segment
+            for position in range(starts[segment] * WORD, starts[segment] * WORD + sizes[segment]):
+                if stratum_at[position] >= 0:
+                    new_segment = stratum_at[position] * segments + segment
                     if placing:
-                        scratch.source_seats[scratch.starts[new_segment] * WORD + counts[new_segment]] = seat
+                        scratch.source_positions[scratch.starts[new_segment] * WORD + counts[new_segment]] = position
                     counts[new_segment] += 1
 
 
 @exact_helper
-def _sort_into_strata(seated: np.ndarray, first_tile: int, scratch: _Scratch) -> None:
+def _sort_into_strata(unsorted: np.ndarray, first_tile: int, scratch: _Scratch) -> None:
     one = splat(1)
-    for tile in range(first_tile, len(seated)):
-        source = seated[tile]
+    for tile in range(first_tile, len(unsorted)):
+        source = unsorted[tile]
         target = scratch.planes[tile]
         for segment in range(len(scratch.sizes)):
             end = scratch.starts[segment] * WORD + scratch.sizes[segment]
             for word in range(scratch.starts[segment], scratch.starts[segment + 1]):
                 low = high = splat(0)
-                for seat in scratch.source_seats[word * WORD : min(end, (word + 1) * WORD)]:
-                    at = (seat >> 5) * STRIDE
-                    bit = splat(seat & 31)
+                for position in scratch.source_positions[word * WORD : min(end, (word + 1) * WORD)]:
+                    at = (position >> 5) * STRIDE
+                    bit = splat(position & 31)
                     low = (low + low) | (load(source, at) >> bit & one)
                     high = (high + high) | (load(source, at + LANES) >> bit & one)
                 store(target, word * STRIDE, low)
@@ -202,7 +210,7 @@ def _sort_into_strata(seated: np.ndarray, first_tile: int, scratch: _Scratch) ->
 
 
 @exact_helper
-def _find_margins(sieve: Sieve, planes: np.ndarray, tile: int, slot: int, scratch: _Scratch) -> None:
+def _find_margins(settings: ScreenSettings, planes: np.ndarray, tile: int, slot: int, scratch: _Scratch) -> None:
     strata, folds = scratch.margins.shape[1:3]
     source = planes[tile]
     margins = scratch.margins[slot]
@@ -212,7 +220,7 @@ def _find_margins(sieve: Sieve, planes: np.ndarray, tile: int, slot: int, scratc
             everyone = one = two = three = splat(0)
             for side in range(2):
                 segment = (stratum * folds + fold) * 2 + side
-                weight = splat(-sieve.control_weight if side else sieve.case_weight)
+                weight = splat(-settings.control_weight if side else settings.case_weight)
                 lows = highs = boths = splat(0)
                 for word in range(scratch.starts[segment], scratch.starts[segment + 1]):
                     low = load(source, word * STRIDE)
@@ -238,7 +246,7 @@ def _find_margins(sieve: Sieve, planes: np.ndarray, tile: int, slot: int, scratc
 
 @inlined
 def _bound(
-    sieve: Sieve,
+    settings: ScreenSettings,
     planes: np.ndarray,
     row: int,
     row_slot: int,
@@ -259,21 +267,26 @@ def _bound(
         if scratch.starts[segment] == scratch.starts[segment + 2 * folds]:
             continue
         margins = (row_slot * strata + stratum) * stratum_size + row % LANES, (slot * strata + stratum) * stratum_size
-        if sieve.levels == 3:
-            _add_three_levels(sieve, planes, words, segment, margins, scratch)
+        if settings.levels == 3:
+            _add_three_levels(settings, planes, words, segment, margins, scratch)
         else:
-            _add_four_levels(sieve, planes, words, segment, margins, scratch)
+            _add_four_levels(settings, planes, words, segment, margins, scratch)
 
 
 @inlined
 def _add_three_levels(
-    sieve: Sieve, planes: np.ndarray, words: tuple[int, int], segment: int, margins: tuple[int, int], scratch: _Scratch
+    settings: ScreenSettings,
+    planes: np.ndarray,
+    words: tuple[int, int],
+    segment: int,
+    margins: tuple[int, int],
+    scratch: _Scratch,
 ) -> None:
-    """d_ij is the cell's weighted cases less controls, for code i of the row and j of the column."""
+    """Add one stratum's cells to the bounds. d_ij is the difference for code i of the row and j of the column."""
     starts = scratch.starts
     folds = len(scratch.cells)
-    plus = splat(sieve.case_weight)
-    minus = splat(sieve.control_weight)
+    plus = splat(settings.case_weight)
+    minus = splat(settings.control_weight)
     held_out = splat(-1 if folds > 1 else 0)
     all_11 = all_12 = all_21 = all_22 = splat(0)
     for fold in range(folds):
@@ -309,14 +322,19 @@ def _add_three_levels(
 
 @inlined
 def _add_four_levels(
-    sieve: Sieve, planes: np.ndarray, words: tuple[int, int], segment: int, margins: tuple[int, int], scratch: _Scratch
+    settings: ScreenSettings,
+    planes: np.ndarray,
+    words: tuple[int, int],
+    segment: int,
+    margins: tuple[int, int],
+    scratch: _Scratch,
 ) -> None:
-    """A row of the table at a time, since nine sums and their operands would not fit in the registers."""
+    """As ``_add_three_levels``, but a row of the table at a time, since nine sums do not fit in the registers."""
     starts = scratch.starts
     folds = len(scratch.cells)
     cells = scratch.cells
-    plus = splat(sieve.case_weight)
-    minus = splat(sieve.control_weight)
+    plus = splat(settings.case_weight)
+    minus = splat(settings.control_weight)
     held_out = splat(-1 if folds > 1 else 0)
     for code in range(1, 4):
         all_1 = all_2 = all_3 = splat(0)
@@ -338,7 +356,7 @@ def _add_four_levels(
             at = (fold * 3 + code - 1) * 3 * LANES
             d_1, d_2, d_3 = _load_three(cells, at)
             _store_three(cells, at, all_1 - d_1, all_2 - d_2, all_3 - d_3)
-    kept = splat(0 if sieve.drops_missing else -1)
+    kept = splat(0 if settings.drops_missing else -1)
     for fold in range(folds):
         at = fold * 4 * LANES
         sizes = load(scratch.bounds, fold * STRIDE)
@@ -349,7 +367,7 @@ def _add_four_levels(
             left_1 = left_1 - d_1
             left_2 = left_2 - d_2
             left_3 = left_3 - d_3
-            if code != MISSING or not sieve.drops_missing:
+            if code != MISSING or not settings.drops_missing:
                 typed = load_one(scratch.margins, margins[0] + at + code * LANES) - d_3
                 sizes = sizes + _row_sizes(typed, d_1, d_2) + abs(d_3 & kept)
                 signed = signed + typed
@@ -358,13 +376,13 @@ def _add_four_levels(
 
 
 @inlined
-def _passing(sieve: Sieve, bounds: np.ndarray, floors: np.ndarray) -> int:
-    """A bit for each lane."""
+def _passing(settings: ScreenSettings, bounds: np.ndarray, floors: np.ndarray) -> int:
+    """Return a bit for each lane, which is set if one of the lane's bounds reaches its floor."""
     passed = 0
     total = splat(0)
     for fold in range(len(bounds)):
         bound = load(bounds, fold * STRIDE)
-        if sieve.drops_missing:
+        if settings.drops_missing:
             bound += abs(load(bounds, fold * STRIDE + LANES))
         passed = passed | lanes_at_least(bound, load_one(floors, fold))
         total = total + bound
@@ -373,7 +391,7 @@ def _passing(sieve: Sieve, bounds: np.ndarray, floors: np.ndarray) -> int:
 
 @inlined
 def _count_four_cells(planes: np.ndarray, words: tuple[int, int], first: int, last: int) -> tuple[Vector, ...]:
-    """Without code 3, the low plane marks code 1 and the high plane code 2."""
+    """Count the cells 11, 12, 21 and 22. With no code 3, the low plane marks code 1 and the high plane code 2."""
     n_11 = n_12 = n_21 = n_22 = splat(0)
     at = first * STRIDE
     end = last * STRIDE
@@ -399,6 +417,7 @@ def _count_four_cells(planes: np.ndarray, words: tuple[int, int], first: int, la
 
 @inlined
 def _count_row(planes: np.ndarray, words: tuple[int, int], code: int, first: int, last: int) -> tuple[Vector, ...]:
+    """Count the samples that have this code in the row SNP, and code 1, 2 or 3 in each column SNP."""
     lows = highs = boths = splat(0)
     flip_low = splat((code & 1) - 1)
     flip_high = splat((code >> 1) - 1)

@@ -1,7 +1,7 @@
 """Combinations of SNPs in lexicographic order, without ever listing them all.
 
-A combination's *rank* is its place in that order. Its *key* is its SNPs read as the digits of one number in base
-``snps``; keys order as ranks do, and are what kernels exchange.
+The *rank* of a combination is its place in that order. Its *key* is the number whose digits, in base ``snps``, are its
+SNPs. Keys sort in the same order as ranks, and kernels exchange combinations as keys.
 """
 
 import bisect
@@ -22,7 +22,10 @@ class Combinations:
         self.count = math.comb(snps, order)
 
     def at(self, rank: int) -> list[int]:
-        """Counted from the end, a rank is a sum of binomials, one for each SNP: the combinatorial number system."""
+        """Return the SNPs of the combination that has this rank.
+
+        Counted from the end, a rank is a sum of one binomial for each SNP. This is the combinatorial number system.
+        """
         left = self.count - 1 - rank
         combination = []
         for size in range(self.order, 0, -1):
@@ -38,7 +41,7 @@ class Combinations:
         return functools.reduce(lambda key, snp: key * self.snps + snp, combination, 0)
 
     def keys(self, first: int, last: int, xp: Any = np) -> DeviceArray:
-        """As ``at``, for a range of ranks at once."""
+        """Return the keys of the ranks from ``first`` up to ``last``, as an array of the library ``xp``."""
         if self.order < 2:
             return xp.arange(first, last, dtype=np.int64)
         left = xp.arange(self.count - 1 - first, self.count - 1 - last, -1, dtype=np.int64)
@@ -50,11 +53,14 @@ class Combinations:
         return keys
 
     def members(self, keys: np.ndarray) -> np.ndarray:
-        """The SNPs of each key, along a new last axis."""
+        """Return the SNPs of each key, along a new last axis."""
         return keys[..., None] // self.snps ** np.arange(self.order - 1, -1, -1) % self.snps
 
     def span(self, first: int, last: int) -> tuple[np.ndarray, int, int]:
-        """For a range of ranks: the keys of its *prefixes* (all SNPs but the last two), and its first and last key."""
+        """Return the keys of the prefixes in a range of ranks, and the range's first and last key.
+
+        The *prefix* of a combination is all of its SNPs except the last two.
+        """
         lowest = self.at(first)
         highest = self.at(last - 1)
         shorter = self._prefixes
@@ -67,7 +73,7 @@ class Combinations:
 
     @functools.cached_property
     def _binomials(self) -> list[np.ndarray]:
-        """C(n, size) for each size from 1 and each n below ``snps``."""
+        """C(n, size), with a row for each size from 1 and an item for each n below ``snps``."""
         rows = [np.ones(self.snps, np.int64)]
         for _ in range(self.order):
             rows.append(np.cumsum(rows[-1]) - rows[-1])

@@ -1,4 +1,4 @@
-"""Genotypes as the kernels take them: every column at two bits, a many-level one spread over several."""
+"""Genotypes as the kernels take them, at two bits a call. A column of many levels is split into base-4 digits."""
 
 from dataclasses import dataclass, replace
 
@@ -6,25 +6,25 @@ import numpy as np
 
 from gpubio.epistasis.data import packing
 from gpubio.epistasis.data.genotypes import ABSENT, Genotypes
-from gpubio.epistasis.data.layout import NONE, Columns
+from gpubio.epistasis.data.layout import NO_CODE, Columns
 from gpubio.epistasis.data.packing import MISSING
 
 
 @dataclass(frozen=True)
-class Digits:
+class DigitColumns:
     packed: np.ndarray
-    """A column for each SNP, and then the further digits."""
+    """There is a column for each SNP, followed by the columns of the higher digits."""
     owners: np.ndarray
-    """Each column's SNP."""
+    """The SNP to which each column belongs."""
     levels: np.ndarray
     missing_code: np.ndarray
-    """NONE for a SNP that has every call."""
+    """The code of a missing call in each SNP, or NO_CODE if the SNP has every call."""
     next_digits: np.ndarray
 
     @classmethod
-    def of(cls, genotypes: Genotypes, has_missing: np.ndarray) -> "Digits":
+    def of(cls, genotypes: Genotypes, has_missing: np.ndarray) -> "DigitColumns":
         levels = (3 + has_missing).astype(np.int32)
-        missing_code = np.where(has_missing, MISSING, NONE).astype(np.int32)
+        missing_code = np.where(has_missing, MISSING, NO_CODE).astype(np.int32)
         owners = np.arange(len(levels))
         next_digits = np.zeros(len(levels), np.int32)
         packed = genotypes.packed
@@ -33,9 +33,11 @@ class Digits:
             packed = packed.copy()
             for snp, codes in genotypes.wide.items():
                 named = len(genotypes.levels(snp))
-                levels[snp], missing_code[snp] = named + has_missing[snp], named if has_missing[snp] else NONE
+                levels[snp] = named + has_missing[snp]
+                missing_code[snp] = named if has_missing[snp] else NO_CODE
                 further = int(levels[snp] > 4) + int(levels[snp] > 16)
-                next_digits[snp], owners = len(owners), np.append(owners, np.full(further, snp))
+                next_digits[snp] = len(owners)
+                owners = np.append(owners, np.full(further, snp))
                 whole = np.where(codes == ABSENT, named, codes)
                 digits = packing.pack_codes(whole[:, None] >> np.arange(0, 2 * further + 1, 2) & 3)
                 packed[:, snp] = digits[:, 0]
@@ -45,15 +47,16 @@ class Digits:
 
     def columns(self, drops_missing: bool) -> Columns:
         return Columns(
-            self.levels, self.missing_code if drops_missing else np.full_like(self.levels, NONE), self.next_digits
+            self.levels, self.missing_code if drops_missing else np.full_like(self.levels, NO_CODE), self.next_digits
         )
 
     def put_back(self, genotypes: Genotypes, packed: np.ndarray) -> Genotypes:
-        """``genotypes`` with the calls of ``packed``, which is laid out as this is."""
+        """Return ``genotypes`` with the calls of ``packed``, which has the same columns as ``self.packed``."""
         narrow = packed[:, : len(self.levels)].copy()
         wide = {}
         for snp in genotypes.wide:
             digits = packing.unpack(packed[:, self.owners == snp], len(genotypes.trait))
             codes = digits @ 4 ** np.arange(digits.shape[1])
-            narrow[:, snp], wide[snp] = 0, np.where(codes == self.missing_code[snp], ABSENT, codes).astype(np.uint8)
+            narrow[:, snp] = 0
+            wide[snp] = np.where(codes == self.missing_code[snp], ABSENT, codes).astype(np.uint8)
         return replace(genotypes, packed=narrow, wide=wide)

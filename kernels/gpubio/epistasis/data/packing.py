@@ -1,7 +1,7 @@
 """Genotypes at two bits a call.
 
-Byte ``[row, snp]`` holds samples ``4 * row`` to ``4 * row + 3``, the first in the lowest bits; padding is 0. SNPs run
-along the rows, so that picking samples is a loop that vectorises on a CPU and coalesces on a GPU.
+The byte at ``[row, snp]`` holds the samples ``4 * row`` to ``4 * row + 3``, with the first in the lowest bits. Padding
+is 0. SNPs run along the rows, so that picking samples is a loop that vectorises on a CPU and coalesces on a GPU.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ CALLS_PER_TASK = 2**23
 
 
 def pack(threads: Threads, calls: np.ndarray) -> tuple[np.ndarray, bool]:
-    """From int8, samples x SNPs. Also says whether each call was 0, 1, 2 or negative, which means missing."""
+    """Pack int8 calls of samples x SNPs. Also return whether every call was 0, 1, 2 or negative (missing)."""
     calls = np.ascontiguousarray(calls).view()
     calls.flags.writeable = False  # or Numba would compile once for each kind
     packed = np.empty((-(-len(calls) // 4), calls.shape[1]), np.uint8)
@@ -25,13 +25,13 @@ def pack(threads: Threads, calls: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def pack_codes(codes: np.ndarray) -> np.ndarray:
-    """For a few SNPs: from codes 0 to 3, samples x SNPs."""
+    """Pack samples x SNPs of the codes 0 to 3. This is plain NumPy, so it suits only a few SNPs."""
     fours = np.pad(codes, ((0, -len(codes) % 4), (0, 0))).reshape(-1, 4, codes.shape[1])
     return (fours << np.arange(0, 8, 2)[:, None]).sum(axis=1).astype(np.uint8)
 
 
 def unpack(packed: np.ndarray, samples: int) -> np.ndarray:
-    """uint8, samples x SNPs, MISSING where missing."""
+    """Return the codes as uint8, samples x SNPs, with MISSING for a missing call."""
     shifts = np.arange(0, 8, 2, dtype=np.uint8)[:, None]
     return ((packed[:, None, :] >> shifts) & 3).reshape(4 * len(packed), -1)[:samples]
 
@@ -50,7 +50,7 @@ def take_samples(threads: Threads, packed: np.ndarray, samples: np.ndarray) -> n
 
 
 def count_codes(threads: Threads, packed: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """int64, 4 x SNPs: how many of the samples marked in ``members`` have each code."""
+    """Count how many of the samples that ``members`` marks have each code. Returns int64, 4 x SNPs."""
     low_bits = np.packbits(np.column_stack([members, np.zeros_like(members)]), bitorder="little")
     counts = np.zeros((4, packed.shape[1]), np.int64)
     step = max(2048, CALLS_PER_TASK // len(members))
@@ -101,7 +101,7 @@ def _code(call: np.int8) -> np.uint8:
 
 @kernel
 def _count(packed: np.ndarray, low_bits: np.ndarray, counts: np.ndarray, first: int, last: int) -> None:
-    """Sums in single bytes, which vectorise widest, and empties them before they can overflow."""
+    """The sums are kept in single bytes, which vectorise best, and are emptied before they can overflow."""
     partial = np.zeros((4, last - first), np.uint8)
     ones = partial[1]
     twos = partial[2]

@@ -1,1 +1,1 @@
-"""Simulated studies."""
+"""Simulated studies, and the tiny searches that compile the kernels."""

@@ -7,60 +7,33 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpubio.runtime import checks
+from gpubio.epistasis.options import SimulationOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.options import keywords
 
-HIGHEST_ORDER = 4
 NOISE_MAFS = (0.05, 0.5)
 CALLS_PER_BLOCK = 2**20
 ROUNDING = 1e-9
 
 
-def simulate(
-    *,
-    snps: int = 100,
-    cases: int = 800,
-    controls: int = 800,
-    order: int = 2,
-    heritability: float = 0.1,
-    maf: float = 0.3,
-    missing: float = 0.0,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """Make a case-control study in which a few SNPs affect risk only all together, and the rest not at all.
+@keywords
+def simulate(*, options: SimulationOptions) -> pd.DataFrame:
+    """Make a case-control study in which a few SNPs affect the risk only together, and the others not at all.
 
-    The interaction is pure: in the population, no planted SNP alone, nor any group short of all, has any effect.
-    All SNPs are unlinked and in Hardy-Weinberg equilibrium.
+    The interaction is pure: in the population, no planted SNP has an effect alone, nor does any group short of them
+    all. All SNPs are unlinked and in Hardy-Weinberg equilibrium.
 
-    Args:
-        snps: How many SNPs in all, the planted ones included.
-        cases: How many affected people.
-        controls: How many unaffected people.
-        order: How many SNPs interact, from 1 (a plain main effect) to 4.
-        heritability: The share of the variance of status, in the population, that the planted SNPs explain. With 0 they
-            have no effect. Rare alleles and high orders allow less.
-        maf: The minor allele frequency of the planted SNPs, from 0.01 to 0.5. The others' lie between 0.05 and 0.5.
-        missing: The chance that a call is missing, whatever the status; at most 0.9.
-        seed: The same seed gives the same study.
-
-    Returns:
-        A row for each person, in random order. The columns snp_1, snp_2... hold 0, 1 or 2 copies of the minor allele
-        (int8, or Int8 with missing calls), and the last, status, is 1 for a case and 0 for a control.
-        ``attrs["planted"]`` lists the planted SNPs.
+    The table has a row for each person, in random order. The columns snp_1, snp_2 and so on hold 0, 1 or 2 copies of
+    the minor allele (as int8, or Int8 with missing calls). The last column, status, is 1 for a case and 0 for a
+    control. The table's ``attrs["planted"]`` lists the planted SNPs.
     """
-    order = checks.whole_number("order", order, 1, HIGHEST_ORDER)
-    snps = checks.whole_number("snps", snps, order)
-    cases = checks.whole_number("cases", cases, 1)
-    controls = checks.whole_number("controls", controls, 1)
-    heritability = checks.number("heritability", heritability, 0, 1)
-    maf = checks.number("maf", maf, 0.01, 0.5)
-    missing = checks.number("missing", missing, 0, 0.9)
-    generator = np.random.default_rng(checks.whole_number("seed", seed, 0))
-    frequencies, risks = penetrances(order, heritability, maf)
-    people = cases + controls
-    _refuse_too_big(snps, people, missing > 0)
+    snps = options.snps
+    people = options.cases + options.controls
+    generator = np.random.default_rng(options.seed)
+    frequencies, risks = penetrances(options.order, options.heritability, options.maf)
+    _refuse_too_big(snps, people, options.missing > 0)
 
     columns = np.empty((snps + 1, people), np.int8)
     calls = columns[:-1]
@@ -72,15 +45,15 @@ def simulate(
         draws = generator.random(block.shape)
         np.add(draws < mafs**2, draws < mafs * (2 - mafs), out=block, dtype=np.int8)
 
-    status[:] = generator.permutation(people) < cases
-    planted = np.sort(generator.choice(snps, order, replace=False))
+    status[:] = generator.permutation(people) < options.cases
+    planted = np.sort(generator.choice(snps, options.order, replace=False))
     for members, chances in ((status == 1, frequencies * risks), (status == 0, frequencies * (1 - risks))):
         cells = generator.choice(chances.size, np.count_nonzero(members), p=chances.ravel() / chances.sum())
         calls[np.ix_(planted, members)] = np.unravel_index(cells, chances.shape)
 
     names = [f"snp_{number}" for number in range(1, snps + 1)]
-    if missing > 0:
-        gapped = (pd.arrays.IntegerArray(column, generator.random(people) < missing) for column in calls)
+    if options.missing > 0:
+        gapped = (pd.arrays.IntegerArray(column, generator.random(people) < options.missing) for column in calls)
         frame = pd.DataFrame({**dict(zip(names, gapped, strict=True)), "status": status}, copy=False)
     else:
         frame = pd.DataFrame(columns.T, columns=[*names, "status"], copy=False)
@@ -89,10 +62,10 @@ def simulate(
 
 
 def penetrances(order: int, heritability: float, maf: float) -> tuple[np.ndarray, np.ndarray]:
-    """The frequency and the risk of each combination of genotypes, with an axis for each SNP.
+    """Return the frequency and the risk of each combination of genotypes, with an axis for each SNP.
 
-    Risk departs from the prevalence by a product of one contrast for each SNP. A contrast averages 0 in the population,
-    so averaging over any one SNP leaves no effect of the others.
+    The risk departs from the prevalence by a product of one contrast for each SNP. A contrast averages 0 in the
+    population, so averaging over any one SNP removes the effect of the others.
     """
     genotypes = np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
     frequencies = functools.reduce(np.multiply.outer, [genotypes] * order)
@@ -115,13 +88,17 @@ class _Model(NamedTuple):
 
 
 def _contrasts(genotypes: np.ndarray) -> list[np.ndarray]:
-    """Carriers against the rest; heterozygotes against the rest; and, if it can balance them, 1 copy against 0."""
+    """Return the contrasts to try: carriers against the rest, and heterozygotes against the rest.
+
+    One copy against no copy is tried too, if the rare homozygotes are frequent enough to balance it.
+    """
     contrasts = [marked - genotypes @ marked for marked in (np.array([0, 1, 1]), np.array([0, 1, 0]))]
     balance = (genotypes[0] - genotypes[1]) / genotypes[2]
     return [*contrasts, np.array([-1, 1, balance])] if abs(balance) <= 1 else contrasts
 
 
 def _strongest_model(frequencies: np.ndarray, contrast: np.ndarray) -> _Model:
+    """Return the model of this contrast whose risks span the whole range from 0 to 1."""
     product = functools.reduce(np.multiply.outer, [contrast] * frequencies.ndim)
     risks = (product - product.min()) / np.ptp(product)
     prevalence = float((frequencies * risks).sum())

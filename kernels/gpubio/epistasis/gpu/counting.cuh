@@ -2,10 +2,10 @@
 // popcount(y_i & z_j & mask), summed over the words. For 16 row SNPs and 8 column SNPs that is a matrix product of
 // bits, which the tensor cores do for 256 people in one instruction.
 
-constexpr int COUNTED = LEVELS - 1;             // code 0 is not
-constexpr int MASKS = DERIVES_A_MASK ? 2 : 1;   // that are counted together
-constexpr int WORDS = STEP == 8 ? 2 : 1;        // of each SNP, in each thread and step
-constexpr int OWN_COLUMNS = STEP == 1 ? 2 : 1;  // fragments that a thread loads
+constexpr int COUNTED = LEVELS - 1;             // the codes that are counted: all but 0
+constexpr int MASKS = DERIVES_A_MASK ? 2 : 1;   // the masks that are counted together
+constexpr int WORDS = STEP == 8 ? 2 : 1;        // the words of each SNP that a thread has in a step
+constexpr int OWN_COLUMNS = STEP == 1 ? 2 : 1;  // the fragments of columns that a thread loads
 constexpr int FRAGMENTS_PER_PLANE = 8 * STEP / WORDS;
 constexpr int UNROLLED_FOLDS = CASE_STEPS ? 5 : 1;
 
@@ -17,7 +17,7 @@ struct alignas(4 * WORDS) MaskFragment {
     unsigned bits[WORDS];
 };
 
-// For each of a thread's pairs, a number for each counted cell.
+// A number for each counted cell of each of a thread's pairs.
 using Cells = int[COLUMN_HALVES][COUNTED][COUNTED][4];
 #define FOR_EACH_CELL            \
     UNROLLED(h, COLUMN_HALVES)   \
@@ -39,7 +39,7 @@ __device__ inline void add_counts(int (&n)[4], const Fragment& row, const unsign
         : "+r"(n[0]), "+r"(n[1]), "+r"(n[2]), "+r"(n[3])
         : "r"(row.bits[0][0]), "r"(row.bits[0][1]), "r"(column[0]));
 #else
-    // The portable twin, STEP 1: a thread has one word of its own two rows and two columns.
+    // Without tensor cores STEP is 1, and a thread has one word of its own two rows and two columns.
     UNROLLED(i, 4) n[i] += __popc(row.bits[0][i / 2] & column[i % 2]);
 #endif
 }
@@ -91,7 +91,7 @@ struct Counter {
                 UNROLLED(j, COUNTED) {
                     const bool second = COLUMN_HALVES == 2 ? h : column_half;
                     unsigned column[2] = {};
-                    UNROLLED(k, WORDS * OWN_COLUMNS) {  // the tensor cores' two words, or the twin's two columns
+                    UNROLLED(k, WORDS * OWN_COLUMNS) {  // two words with tensor cores, and two columns without
                         const auto &low = step.columns[k / WORDS][0].bits[k % WORDS],
                                    &high = step.columns[k / WORDS][1].bits[k % WORDS];
                         column[k] = counted_code(j, second ? low[1] : low[0], second ? high[1] : high[0]) &
@@ -101,8 +101,8 @@ struct Counter {
                 }
     }
 
-    // Adds one fold's cases (side 0) or controls. A load takes far longer than a count, so it must start early. Short
-    // segments become straight code, which the compiler reorders; a long one keeps STEPS_AHEAD steps on their way.
+    // Adds one fold's cases (side 0) or controls (side 1). A load takes far longer than a count, so it starts early.
+    // Short segments are unrolled, so that the compiler can reorder them. A long one loads STEPS_AHEAD steps ahead.
     __device__ void add_segment(Cells (&counts)[MASKS], int fold, int side) const {
         if (CASE_STEPS) {
             UNROLLED(step, side ? CONTROL_STEPS : CASE_STEPS)

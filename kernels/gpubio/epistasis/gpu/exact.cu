@@ -1,4 +1,4 @@
-// Scoring combinations exactly, by adding each sample to its cell. It serves every option, and any number of levels.
+// Scoring combinations exactly, by adding each sample to its cell. This works with all options and numbers of levels.
 //
 // A thread fills one fold's table for one combination, so no two threads add to the same cell. Then each reads its
 // neighbours' tables to get its training data. The steps and their order are those of cpu/exact.py, and no multiply
@@ -19,12 +19,12 @@ using Sums = double[3][ADDENDS];  // by label
 
 __device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
 
-// Doubles that are not negative order as their bits do.
-__device__ inline void raise_bar(double* bar, double score) {
-    if (score > *bar) atomicMax(reinterpret_cast<int64*>(bar), __double_as_longlong(score));
+// An atomic maximum. Doubles that are not negative sort in the same order as their bits do.
+__device__ inline void raise_to(double* target, double score) {
+    if (score > *target) atomicMax(reinterpret_cast<int64*>(target), __double_as_longlong(score));
 }
 
-// A whole number of rounds of the shared memory's banks, so that a thread keeps to its own bank whatever its cell.
+// A row is a whole number of rounds of the shared memory's banks, so a thread keeps to its own bank in every cell.
 __device__ inline int row_length() { return (blockDim.x + 15) / 16 * 16; }
 
 // The tables of a combination's folds. Neighbouring threads' numbers are neighbours in memory.
@@ -53,7 +53,8 @@ __device__ inline void fit(const Rule& rule, const Tables& tables, int fold, Sum
         weights[0] = -(totals[1] - tables.held(fold, tables.cells, 1));
         weights[1] = totals[0] - tables.held(fold, tables.cells, 0);
     } else if (rule.threshold_controls) {
-        weights[0] = rule.threshold_controls, weights[1] = -rule.threshold_cases;
+        weights[0] = rule.threshold_controls;
+        weights[1] = -rule.threshold_cases;
     }
 #pragma unroll 1
     for (int cell = 0; cell < tables.cells; ++cell) {
@@ -67,7 +68,7 @@ __device__ inline void fit(const Rule& rule, const Tables& tables, int fold, Sum
     }
 }
 
-// How far the cells set the residuals apart without `fold`: see refits.py.
+// Returns the separation without the samples of `fold`, as method/covariate_bound.py defines it.
 __device__ inline double separation(const Tables& tables, int fold) {
     double total = 0;
 #pragma unroll 1
@@ -122,7 +123,8 @@ struct Member {
     }
 };
 
-// Any addends and any levels: sample by sample. Empty seats add 0, and dropped samples go to a row that is overwritten.
+// Fills a table sample by sample, which works for any addends and any levels. Padding adds 0, and dropped samples go
+// to the row of totals, which is overwritten later.
 __device__ void add_samples(const Tables& tables, int fold, Member (&members)[ORDER], const unsigned* planes,
                             int64 words, const int* starts, const int* sizes, const double* addends) {
     for (int cell = 0; cell < tables.cells; ++cell)
@@ -136,7 +138,8 @@ __device__ void add_samples(const Tables& tables, int fold, Member (&members)[OR
                 bool is_dropped = false;
                 UNROLLED(place, ORDER) {
                     const int code = members[place].code(bit);
-                    cell += code * members[place].stride, is_dropped |= code == members[place].dropped_code;
+                    cell += code * members[place].stride;
+                    is_dropped |= code == members[place].dropped_code;
                 }
                 const double* own = addends + (int64(word) * WORD + bit) * ADDENDS;
                 double sums[ADDENDS];
@@ -147,8 +150,8 @@ __device__ void add_samples(const Tables& tables, int fold, Member (&members)[OR
     }
 }
 
-// Plain counts of SNPs of up to four levels: cell by cell, 32 samples at once. The block's rows of threads share the
-// cells.
+// Fills a table cell by cell, 32 samples at once. This works only for plain counts of SNPs that have up to four levels.
+// The block's rows of threads share the cells between them.
 __device__ void count_cells(const Tables& tables, int fold, const Member (&members)[ORDER],
                             const unsigned* __restrict__ planes, int64 words, const int* starts, const int* sizes) {
     for (int cell = threadIdx.y; cell < tables.cells; cell += blockDim.y) {
@@ -163,38 +166,39 @@ __device__ void count_cells(const Tables& tables, int fold, const Member (&membe
             int count = 0;
 #pragma unroll 4
             for (int word = 0; word * WORD < size; ++word) {
-                unsigned seats = size - word * WORD >= WORD ? ~0u : (1u << size % WORD) - 1;
+                unsigned in_cell = size - word * WORD >= WORD ? ~0u : (1u << size % WORD) - 1;
                 UNROLLED(place, ORDER) {
                     const unsigned* low = planes + place_of(members[place].snp, first + word, 0, words);
-                    seats &= with_code(codes[place], low[0], low[TILE * STEP]);
+                    in_cell &= with_code(codes[place], low[0], low[TILE * STEP]);
                 }
-                count += __popc(seats);
+                count += __popc(in_cell);
             }
             tables.at(fold, cell, side) = count;
         }
     }
 }
 
-// Writes each combination's scores and raises its replicate's bars; with `tallied`, also the sums behind the scores.
-// With `separated`, each fold's separation takes the place of its score.
-// The tables lie in shared memory if they fit, and otherwise in `overflow`.
+// Writes each candidate's scores, and raises its replicate's scores to beat. With `writes_sums` it writes the sums by
+// label too, and with `writes_separations` each fold's separation takes the place of its score. In both cases the
+// scores to beat are left alone. The tables lie in shared memory if they fit, and otherwise in `overflow`.
 extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride, int64 snps, int64 words, int64 folds,
                                     const int* levels, const int* dropped_codes, const int* next_digits,
                                     const int* starts, const int* sizes, const double* addends, int64 score, int64 tie,
                                     int64 empty, int64 threshold_cases, int64 threshold_controls, int64 least_group,
-                                    const int64* pairs, int64 count, int64 table_rows, double* overflow, double* scores,
-                                    double* bars, int64 tallied, double* tallies, int64 separated) {
+                                    const int64* candidates, int64 count, int64 table_rows, double* overflow,
+                                    double* scores, double* to_beat, int64 writes_sums, double* label_sums,
+                                    int64 writes_separations) {
     extern __shared__ double shared[];
     const Rule rule{score, tie, empty, threshold_cases, threshold_controls, least_group};
     const int per_block = blockDim.x / folds, slot = threadIdx.x % per_block, fold = threadIdx.x / per_block;
     double* memory = overflow ? overflow + int64(blockIdx.x) * table_rows * ADDENDS * row_length() : shared;
 
     for (int64 first = int64(blockIdx.x) * per_block; first < count; first += int64(gridDim.x) * per_block) {
-        const int64 pair = min(first + slot, count - 1), replicate = pairs[2 * pair];
+        const int64 candidate = min(first + slot, count - 1), replicate = candidates[2 * candidate];
         const bool is_spare = first + slot >= count || threadIdx.y > 0;  // it stays for the barriers
         Tables tables{memory + slot, int(folds), per_block, 1};
         Member members[ORDER];
-        int64 key = pairs[2 * pair + 1];
+        int64 key = candidates[2 * candidate + 1];
 #pragma unroll
         for (int place = 0; place < ORDER; ++place, key /= snps) {
             const int snp = key % snps;
@@ -216,15 +220,16 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
         Sums sums[2] = {};  // training and testing
         if (!is_spare) fit(rule, tables, folds > 1 ? fold : folds, sums[0], sums[1]);
         const double own_score = score_of(rule, sums[0]);
-        const double reported = separated && !is_spare ? separation(tables, fold) : own_score;
-        if (tallied && !is_spare) {
+        const double reported = writes_separations && !is_spare ? separation(tables, fold) : own_score;
+        if (writes_sums && !is_spare) {
             Sums whole[2] = {};
             if (fold == 0) fit(rule, tables, folds, whole[0], whole[1]);
             constexpr int SIZE = 2 * 3 * ADDENDS;
             UNROLLED(i, SIZE) {
-                tallies[(pair * (folds + 1) + fold) * SIZE + i] = sums[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
+                label_sums[(candidate * (folds + 1) + fold) * SIZE + i] =
+                    sums[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
                 if (fold == 0)
-                    tallies[(pair * (folds + 1) + folds) * SIZE + i] =
+                    label_sums[(candidate * (folds + 1) + folds) * SIZE + i] =
                         whole[i / (3 * ADDENDS)][i / ADDENDS % 3][i % ADDENDS];
             }
         }
@@ -235,43 +240,47 @@ extern "C" __global__ void evaluate(const unsigned* planes, int64 planes_stride,
             UNROLLED(label, 3)
                 UNROLLED(a, ADDENDS) tables.at(fold, label, a) = sums[0][label][a];
             tables.at(fold, 3, 0) = own_score / folds;
-            scores[pair * (folds + 1) + fold] = reported;
-            if (!tallied && !separated) raise_bar(bars + replicate * (folds + 1) + fold, own_score);
+            scores[candidate * (folds + 1) + fold] = reported;
+            if (!writes_sums && !writes_separations) raise_to(to_beat + replicate * (folds + 1) + fold, own_score);
         }
         __syncthreads();
         if (!is_spare && fold == 0) {
             UNROLLED(label, 3)
                 UNROLLED(a, ADDENDS) sums[0][label][a] = tables.whole(label, a);
-            scores[pair * (folds + 1) + folds] = rule.score == ACCURACY ? score_of(rule, sums[0]) : tables.whole(3, 0);
+            scores[candidate * (folds + 1) + folds] =
+                rule.score == ACCURACY ? score_of(rule, sums[0]) : tables.whole(3, 0);
         }
         __syncthreads();
     }
 }
 
-// One block, whose threads each find the best overall score of their share. If `top` of those reach a thread's own,
-// nothing below it can be among the top models. That leaves the host dozens of contenders to rank, not thousands.
-extern "C" __global__ void raise_last_bar(const double* scores, int64 count, int64 width, int64 top, double* bars) {
+// Runs as one block, in which each thread finds the best overall score of its share. If `top` threads have found one as
+// good as a thread's own, no lower score can be among the top models. The host then ranks dozens, and not thousands.
+extern "C" __global__ void raise_top_score(const double* scores, int64 count, int64 width, int64 top, double* to_beat) {
     constexpr int SHARES = 512;
     __shared__ double best[SHARES];
     double own = 0;
 #pragma unroll 8
-    for (int64 pair = threadIdx.x; pair < count; pair += SHARES) own = max(own, scores[pair * width + width - 1]);
+    for (int64 candidate = threadIdx.x; candidate < count; candidate += SHARES)
+        own = max(own, scores[candidate * width + width - 1]);
     best[threadIdx.x] = own;
     __syncthreads();
     int as_good = 0;
     for (int other = 0; other < SHARES; ++other) as_good += best[other] >= own;
-    if (as_good >= top) raise_bar(bars + width - 1, own);
+    if (as_good >= top) raise_to(to_beat + width - 1, own);
 }
 
-// A thread copies out one combination if it reaches a bar: its replicate, its key, and the bits of its scores.
-extern "C" __global__ void keep_contenders(const int64* pairs, int64 count, int64 width, const double* scores,
-                                           const double* bars, unsigned long long* found, int64* kept) {
-    const int64 pair = thread_in_grid();
-    if (pair >= count) return;
+// A thread copies out one candidate if it reaches a score to beat: its replicate, its key, and the bits of its scores.
+extern "C" __global__ void keep_best_candidates(const int64* candidates, int64 count, int64 width, const double* scores,
+                                                const double* to_beat, unsigned long long* found, int64* kept) {
+    const int64 candidate = thread_in_grid();
+    if (candidate >= count) return;
     bool reaches = false;
-    for (int i = 0; i < width; ++i) reaches |= scores[pair * width + i] >= bars[pairs[2 * pair] * width + i];
+    for (int i = 0; i < width; ++i)
+        reaches |= scores[candidate * width + i] >= to_beat[candidates[2 * candidate] * width + i];
     if (!reaches) return;
     int64* row = kept + atomicAdd(found, 1ull) * (width + 2);
-    row[0] = pairs[2 * pair], row[1] = pairs[2 * pair + 1];
-    for (int i = 0; i < width; ++i) row[2 + i] = __double_as_longlong(scores[pair * width + i]);
+    row[0] = candidates[2 * candidate];
+    row[1] = candidates[2 * candidate + 1];
+    for (int i = 0; i < width; ++i) row[2 + i] = __double_as_longlong(scores[candidate * width + i]);
 }

@@ -1,4 +1,4 @@
-// Bit planes: a word holds one bit of the codes of 32 seats, and each SNP has a low and a high plane.
+// Bit planes: each SNP has a low and a high plane, and a word of a plane holds that bit of the codes of 32 samples.
 //
 // A tile is 16 SNPs, and a step is the STEP words that one counting instruction takes. Within a step of a tile, words
 // lie in the order in which the tensor cores want them spread over a warp, so that each thread fetches its share with
@@ -14,7 +14,7 @@ __device__ inline int64 place_of(int64 snp, int64 word, int plane, int64 words) 
     return (((step * 2 + plane) * 8 + snp % 8) * STEP + word % STEP) * 2 + snp / 8 % 2;
 }
 
-// The seats of a word that have `code`.
+// Returns a word with a bit set for each sample that has `code`.
 __device__ inline unsigned with_code(int code, unsigned low, unsigned high) {
     return (code & 1 ? low : ~low) & (code & 2 ? high : ~high);
 }

@@ -1,11 +1,13 @@
-// Seating and shuffling genotypes. `packed` has four samples to a byte, with SNPs along its rows.
+// Turning packed genotypes into bit planes, and shuffling them. `packed` holds four samples in a byte, and the SNPs run
+// along its rows.
 
 #include "layout.cuh"
 
 // A thread makes one word of both planes of one SNP. Neighbouring threads take neighbouring SNPs and the same samples,
-// so their reads are side by side. A stride of 0 gives every replicate the same table, or the same seating.
-extern "C" __global__ void seat(const unsigned char* packed, int64 packed_stride, int64 columns, const int* seatings,
-                                int64 seating_stride, int64 words, unsigned* planes, int64 planes_stride) {
+// so their reads coalesce. A stride of 0 gives every replicate the same table, or the same sample order.
+extern "C" __global__ void make_planes(const unsigned char* packed, int64 packed_stride, int64 columns,
+                                       const int* sample_orders, int64 order_stride, int64 words, unsigned* planes,
+                                       int64 planes_stride) {
     const int64 column = thread_in_grid(), replicate = blockIdx.z;
     if (column >= columns) return;
     packed += replicate * packed_stride + column;
@@ -14,7 +16,7 @@ extern "C" __global__ void seat(const unsigned char* packed, int64 packed_stride
         unsigned low = 0, high = 0;
 #pragma unroll
         for (int bit = 0; bit < WORD; ++bit) {
-            const int sample = seatings[replicate * seating_stride + word * WORD + bit];
+            const int sample = sample_orders[replicate * order_stride + word * WORD + bit];
             const unsigned code = sample < 0 ? 0 : packed[(sample >> 2) * columns] >> 2 * (sample & 3);
             low |= (code & 1) << bit;
             high |= (code >> 1 & 1) << bit;
@@ -24,7 +26,7 @@ extern "C" __global__ void seat(const unsigned char* packed, int64 packed_stride
     }
 }
 
-// A thread shuffles one column of one replicate within each group: Fisher-Yates, drawing from SplitMix64.
+// A thread shuffles one column of one replicate within each group, by Fisher-Yates with random numbers from SplitMix64.
 extern "C" __global__ void shuffle(unsigned char* packed, int64 rows, int64 columns, int64 replicates,
                                    const int* members, const int* ends, int64 groups, const unsigned long long* keys) {
     const int64 task = thread_in_grid();

@@ -1,12 +1,11 @@
-"""Seating and shuffling genotypes. layout.cuh describes the planes."""
+"""Turning packed genotypes into bit planes, and shuffling them. layout.cuh describes the planes."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.epistasis.backend import has_bit_matrices
-from gpubio.epistasis.data.layout import WORD, Study
+from gpubio.epistasis.data.layout import WORD, StudyArrays, has_bit_matrices
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
@@ -32,18 +31,18 @@ def words_per_step(job: Job, sizes: np.ndarray) -> int:
 
 
 def padded_count(snps: int) -> int:
-    """Whole tiles, and whole warps where a thread takes a SNP."""
+    """Round a number of SNPs up to whole tiles, and to whole warps for kernels that give each SNP a thread."""
     return blocks_for(snps, 2 * TILE) * 2 * TILE
 
 
-def bit_planes(job: Job, study: Study, packed: DeviceArray, seatings: np.ndarray) -> DeviceArray:
-    replicates = max(len(packed), len(seatings))
+def bit_planes(job: Job, study: StudyArrays, packed: DeviceArray, sample_orders: np.ndarray) -> DeviceArray:
+    replicates = max(len(packed), len(sample_orders))
     columns = packed.shape[2]
     planes = job.xp.zeros((replicates, padded_count(columns) * study.words * 2), np.uint32)
     table = (packed, packed[0].size if len(packed) > 1 else 0, columns)
-    seats = (job.upload(seatings), seatings.shape[1] if len(seatings) > 1 else 0, study.words)
+    orders = (job.upload(sample_orders), sample_orders.shape[1] if len(sample_orders) > 1 else 0, study.words)
     grid = (blocks_for(columns, BLOCK), min(study.words, 2**15), replicates)
-    KERNELS.launch("seat", Layout(study.step), grid, BLOCK, *table, *seats, planes, planes.shape[1])
+    KERNELS.launch("make_planes", Layout(study.step), grid, BLOCK, *table, *orders, planes, planes.shape[1])
     return planes
 
 

@@ -1,10 +1,11 @@
-// The screen: for every combination, the sum over its cells of |weighted cases - weighted controls|, in each fold's
-// training data. sieve.py explains why that bounds the accuracy. No table ever leaves the registers.
+// The screen works out, for every combination and each fold's training data, the sum over the cells of the absolute
+// *difference*: the weighted cases less the weighted controls. method/accuracy_bound.py explains why that sum bounds
+// the accuracy. No table ever leaves the registers.
 //
-// A combination is a prefix (no SNP, one or two) and a pair. Each cell of the prefix is a *mask* over the seats, within
-// which counting.cuh counts the pairs. Cells with code 0 are not counted but subtracted from the *margins*: each SNP's
-// own table within the mask. For triples without folds, the prefix's code 0 is likewise what the other two masks
-// leave of the pair's own table, so that 8 cells of 27 are counted.
+// A combination is a prefix of up to two SNPs, followed by a pair. Each cell of the prefix is a *mask* over the
+// samples, and counting.cuh counts the pairs within it. Cells with code 0 are not counted. They follow by subtraction
+// from the *margins*, which are each SNP's own table within the mask. For triples without folds, code 0 of the prefix
+// is likewise what the other two masks leave of the pair's own table, so that only 8 cells of 27 are counted.
 //
 // screen.py's Shape explains the constants that the launcher defines.
 
@@ -25,18 +26,19 @@ extern "C" __global__ void make_masks(const unsigned* planes, int64 planes_strid
     int segment = 0;
     while (word >= starts[segment + 1]) ++segment;
     const int64 taken = sizes[segment] - (word - starts[segment]) * WORD;
-    unsigned seats = taken >= WORD ? ~0u : taken > 0 ? (1u << taken) - 1 : 0;
+    unsigned in_mask = taken >= WORD ? ~0u : taken > 0 ? (1u << taken) - 1 : 0;
     planes += replicate * planes_stride;
     for (int64 place = 0, key = prefixes[mask / cells], cell = mask % cells; place < depth; ++place) {
         const int64 snp = key % snps;
-        seats &=
+        in_mask &=
             with_code(cell % MASK_LEVELS, planes[place_of(snp, word, 0, words)], planes[place_of(snp, word, 1, words)]);
-        key /= snps, cell /= MASK_LEVELS;
+        key /= snps;
+        cell /= MASK_LEVELS;
     }
-    masks[(replicate * mask_count + mask) * words + word] = seats;
+    masks[(replicate * mask_count + mask) * words + word] = in_mask;
 }
 
-// STEP neighbouring threads make the margins of one SNP in one mask: its training difference for each code.
+// STEP neighbouring threads make the margins of one SNP in one mask: the training difference for each of its codes.
 extern "C" __global__ void find_margins(const unsigned* planes, int64 planes_stride, int64 snps, int64 padded_snps,
                                         int64 words, const int* starts, const int64* prefixes, int64 depth, int64 cells,
                                         const unsigned* masks, int64 case_weight, int64 control_weight, int4* margins) {
@@ -47,16 +49,18 @@ extern "C" __global__ void find_margins(const unsigned* planes, int64 planes_str
     int difference[FOLDS][4] = {}, whole[4] = {};
     UNROLLED(fold, FOLDS) {
         UNROLLED(side, 2) {
-            int seats = 0, lows = 0, highs = 0, boths = 0;
+            int samples = 0, lows = 0, highs = 0, boths = 0;
             for (int word = starts[2 * fold + side] + threadIdx.x % STEP; word < starts[2 * fold + side + 1];
                  word += STEP) {
                 const unsigned in_mask = masks[mask * words + word];
                 const unsigned low = planes[place_of(snp, word, 0, words)] & in_mask;
                 const unsigned high = planes[place_of(snp, word, 1, words)] & in_mask;
-                seats += __popc(in_mask), lows += __popc(low), highs += __popc(high);
+                samples += __popc(in_mask);
+                lows += __popc(low);
+                highs += __popc(high);
                 if (LEVELS == 4) boths += __popc(low & high);
             }
-            const int counts[4] = {seats - lows - highs + boths, lows - boths, highs - boths, boths};
+            const int counts[4] = {samples - lows - highs + boths, lows - boths, highs - boths, boths};
             UNROLLED(code, LEVELS) difference[fold][code] += counts[code] * int(side ? -control_weight : case_weight);
         }
         UNROLLED(code, LEVELS) {
@@ -72,13 +76,13 @@ extern "C" __global__ void find_margins(const unsigned* planes, int64 planes_str
     }
 }
 
-// Where one cell of four of a thread's pairs lies in `pair_tables`, so that they come in one load.
+// Returns where `pair_tables` holds one cell for four of a thread's pairs. The four lie together, to come in one load.
 __device__ inline int pair_cell(int padded_snps, int first_row, int first_column, int h, int i, int j) {
     const int tile = first_row / TILE * (padded_snps / COLUMNS) + first_column / COLUMNS;
     return (((tile * COLUMN_HALVES + h) * COUNTED + i) * COUNTED + j) * WARP + lane();
 }
 
-// A warp counts one tile of pairs over all samples. `masks` leaves nobody out.
+// A warp counts one tile of pairs over all samples. Here `masks` has every bit set.
 extern "C" __global__ void count_pairs(const unsigned* planes, int64 padded_snps, int64 words, const int* starts,
                                        const unsigned* masks, int64 case_weight, int64 control_weight, int64 lowest_row,
                                        int* pair_tables) {
@@ -93,13 +97,14 @@ extern "C" __global__ void count_pairs(const unsigned* planes, int64 padded_snps
 #endif
 }
 
-// The SNPs of a thread's pairs, as the tensor cores deal them out.
+// These return the two SNPs of one of a thread's pairs. The tensor cores decide which thread gets which pair.
 __device__ inline int row_of(int pair, int first_row) { return first_row + pair % 4 / 2 * 8 + lane() / 4; }
 __device__ inline int column_of(int pair, int first_column) {
     return first_column + pair / 4 * 8 + lane() % 4 * 2 + pair % 2;
 }
 
-// Completes each pair's table from the margins, and adds up its cells' sizes (and for `drop`, the cells themselves).
+// Completes each pair's table from the margins. Adds the absolute differences to `sizes`, and the signed ones, which
+// only missing="drop" needs, to `sums`.
 __device__ inline void add_tables(const Cells& counted, const int4* margins, int first_row, int first_column,
                                   int (&sizes)[PAIRS], int (&sums)[PAIRS]) {
     UNROLLED(h, COLUMN_HALVES)
@@ -116,7 +121,8 @@ __device__ inline void add_tables(const Cells& counted, const int4* margins, int
                     const int cell = j == 0   ? left_of_row
                                      : i == 0 ? left_of_column[j]
                                               : counted[h][max(i - 1, 0)][max(j - 1, 0)][n];
-                    left_of_row -= cell, left_of_column[j] -= cell;
+                    left_of_row -= cell;
+                    left_of_column[j] -= cell;
                     if (DROPS_MISSING && (i == MISSING || j == MISSING)) continue;
                     sizes[pair] = __sad(cell, 0, sizes[pair]);  // adds |cell| in one instruction
                     sums[pair] += cell;
@@ -132,9 +138,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
     screen(const unsigned* __restrict__ planes, int64 planes_stride, int64 snps, int64 padded_snps, int64 words,
            const int* __restrict__ starts, const int64* __restrict__ prefixes, int64 prefix_count, int64 depth,
            int64 cells, const unsigned* __restrict__ masks, const int4* __restrict__ margins, int64 case_weight,
-           int64 control_weight, const int4* __restrict__ pair_tables, int64 first_key, int64 last_key, int64 lowest_row,
-           int64 tasks_per_block, int64 stretch, const int* __restrict__ floors, const int* __restrict__ allowances,
-           unsigned long long* found, int64 room, int64* passed) {
+           int64 control_weight, const int4* __restrict__ pair_tables, int64 first_key, int64 last_key,
+           int64 lowest_row, int64 tasks_per_block, int64 stretch, const int* __restrict__ floors,
+           const int* __restrict__ allowances, unsigned long long* found, int64 capacity, int64* passed) {
     const int warp = threadIdx.x / WARP, replicate = blockIdx.z;
     const int64 task = blockIdx.x * tasks_per_block + warp % tasks_per_block;
     const int64 prefix = prefixes[task % prefix_count], base = prefix * snps * snps;
@@ -162,7 +168,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
             Cells whole[MASKS] = {};
             counter.add_differences(whole, 0, FOLDS, case_weight, control_weight);
 #if DERIVES_A_MASK
-            add_to_fold(whole[0], mask, 0), add_to_fold(whole[1], mask + 1, 0);
+            add_to_fold(whole[0], mask, 0);
+            add_to_fold(whole[1], mask + 1, 0);
             FOR_EACH_CELL {
                 const int4 four = pair_tables[pair_cell(padded_snps, first_row, first_column, h, i, j)];
                 const int unmasked[4] = {four.x, four.y, four.z, four.w};
@@ -180,7 +187,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
 #endif
         }
 
-        // Hardly any pass, so the test has no branch, and only a thread that has one goes on.
+        // Hardly any pair passes. So the test has no branch, and only a thread that has a passing pair goes on.
         unsigned passing = 0;
         UNROLLED(pair, PAIRS) {
             const int allowance =
@@ -189,7 +196,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
             int total = 0;
             UNROLLED(fold, FOLDS) {
                 const int bound = sizes[fold][pair] + (DROPS_MISSING ? abs(sums[fold][pair]) : 0) + allowance;
-                passes |= bound >= floors[fold], total += bound;
+                passes |= bound >= floors[fold];
+                total += bound;
             }
             passing |= (passes | total >= floors[FOLDS]) << pair;
         }
@@ -198,7 +206,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
             const int64 key = base + row * snps + column;
             if (row <= prefix_end || column <= row || column >= snps || key < first_key || key > last_key) continue;
             const int64 slot = atomicAdd(found, 1ull);
-            if (slot < room) passed[2 * slot] = replicate, passed[2 * slot + 1] = key;
+            if (slot < capacity) {
+                passed[2 * slot] = replicate;
+                passed[2 * slot + 1] = key;
+            }
         }
     }
 }

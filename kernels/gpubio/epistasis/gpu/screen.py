@@ -1,4 +1,4 @@
-"""Launching the screen."""
+"""Launching the kernels of screen.cu, which screen combinations by the bound of method/accuracy_bound.py."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.layout import Candidates, Sieve, Study
+from gpubio.epistasis.data.layout import Screened, ScreenSettings, StudyArrays
 from gpubio.epistasis.gpu.planes import LAYOUTS, PORTABLE_STEP, TILE, padded_count
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
@@ -22,24 +22,31 @@ WARP_TASKS_WANTED = 2**15
 
 
 class Shape(NamedTuple):
+    """The constants with which screen.cu is compiled."""
+
     step: int
     levels: int
-    """4 where calls are missing."""
+    """3, or 4 if some calls are missing."""
     drops_missing: bool
     folds: int
     case_steps: int
     control_steps: int
-    """Of every fold, if they are few and alike; else 0."""
+    """These two give the steps of every fold's segments, if they are few and all alike. Otherwise both are 0."""
     derives_a_mask: bool
+    """Whether the counts for code 0 of the prefix come by subtraction from the pairs' own tables."""
     column_halves: int
-    """A warp takes 16 rows by this many times 8 columns."""
+    """A warp takes 16 rows, and this many times 8 columns."""
     steps_ahead: int
+    """How many steps are loaded before they are counted."""
     block: int
     blocks_per_processor: int
 
     @classmethod
     def of(cls, step: int, levels: int, drops_missing: bool, segment_steps: list[int], may_derive: bool) -> "Shape":
-        """The fastest measured. A larger share for a warp reuses each load more, but leaves room for fewer warps."""
+        """Return the shape that was measured to be fastest.
+
+        A larger share for a warp reuses each load more often, but leaves room for fewer warps.
+        """
         folds = len(segment_steps) // 2
         first = segment_steps[:2]
         data = (step, levels, drops_missing, folds)
@@ -67,35 +74,35 @@ KERNELS = CudaFile(
 )
 
 
-def screen(
+def screen_combinations(
     job: Job,
-    study: Study,
-    sieve: Sieve,
+    study: StudyArrays,
+    settings: ScreenSettings,
     planes: DeviceArray,
     combinations: Combinations,
     ranks: range,
     floors: np.ndarray,
     allowances: np.ndarray | None,
-    room: int,
-) -> Candidates:
+    capacity: int,
+) -> Screened:
     xp = job.xp
     snps = study.snps
     replicates = len(planes)
     depth = combinations.order - 2
     padded = padded_count(snps)
-    cells = (3 if sieve.drops_missing else sieve.levels) ** depth
+    cells = (3 if settings.drops_missing else settings.levels) ** depth
     all_prefixes, first_key, last_key = combinations.span(ranks.start, ranks.stop)
     # The pairs' own tables cost as much as one prefix, and 16 bytes a pair.
     may_derive = depth == replicates == 1 and 16 * padded**2 <= PAIR_TABLE_BYTES
-    shape = Shape.of(study.step, sieve.levels, sieve.drops_missing, study.segment_steps.tolist(), may_derive)
+    shape = Shape.of(study.step, settings.levels, settings.drops_missing, study.segment_steps.tolist(), may_derive)
     limits = (
         job.upload(floors),
         xp.zeros(padded, np.int32) if allowances is None else job.upload(np.resize(allowances, padded)),
     )
     found = xp.zeros(1, np.uint64)
-    passed = xp.empty((room, 2), np.int64)
+    passed = xp.empty((capacity, 2), np.int64)
     source = (planes, planes.shape[1], snps)
-    weights = (sieve.case_weight, sieve.control_weight)
+    weights = (settings.case_weight, settings.control_weight)
     pair_tables = _count_pairs(job, study, shape, planes, weights, int(all_prefixes[0])) if shape.derives_a_mask else 0
 
     bytes_per_prefix = replicates * cells * (4 * study.words + 16 * study.folds * padded)
@@ -104,45 +111,46 @@ def screen(
         part = all_prefixes[first : first + per_launch]
         prefixes = job.upload(part)
         mask_count = len(part) * cells
-        starts = study.seats.starts
+        starts = study.segments.starts
         masks = xp.empty((replicates, mask_count, study.words), np.uint32)
         margins = xp.empty((replicates, mask_count, study.folds, padded, 4), np.int32)
 
         grid = (blocks_for(mask_count * study.words, SMALL_BLOCK), 1, replicates)
-        arguments = (*source, study.words, starts, study.seats.sizes, prefixes, depth, cells, mask_count, masks)
+        arguments = (*source, study.words, starts, study.segments.sizes, prefixes, depth, cells, mask_count, masks)
         KERNELS.launch("make_masks", shape, grid, SMALL_BLOCK, *arguments)
         grid = (blocks_for(padded * study.step, SMALL_BLOCK), mask_count, replicates)
-        seated = (*source, padded, study.words, starts)
+        segmented = (*source, padded, study.words, starts)
         KERNELS.launch(
-            "find_margins", shape, grid, SMALL_BLOCK, *seated, prefixes, depth, cells, masks, *weights, margins
+            "find_margins", shape, grid, SMALL_BLOCK, *segmented, prefixes, depth, cells, masks, *weights, margins
         )
 
         rows = range(int((part % snps).min()) + 1, snps) if depth else range(first_key // snps, last_key // snps + 1)
         grid, division = _divide(shape, study, rows, len(part), replicates)
         masked = (prefixes, len(part), depth, cells, masks, margins, *weights, pair_tables)
-        rest = (first_key, last_key, *division, *limits, found, room, passed)
-        KERNELS.launch("screen", shape, grid, shape.block, *seated, *masked, *rest)
+        rest = (first_key, last_key, *division, *limits, found, capacity, passed)
+        KERNELS.launch("screen", shape, grid, shape.block, *segmented, *masked, *rest)
     count = int(found.get()[0])
-    return Candidates(passed[: min(count, room)], count)
+    return Screened(passed[: min(count, capacity)], count)
 
 
 def _count_pairs(
-    job: Job, study: Study, shape: Shape, planes: DeviceArray, weights: tuple[int, int], first_snp: int
+    job: Job, study: StudyArrays, shape: Shape, planes: DeviceArray, weights: tuple[int, int], first_snp: int
 ) -> DeviceArray:
+    """Return the table of each pair over all samples, for the pairs from ``first_snp`` on."""
     tiles = padded_count(study.snps) // TILE
     first_tile = first_snp // TILE
     tables = job.xp.empty(4 * (tiles * TILE) ** 2, np.int32)
     masks = job.upload(np.full(2 * study.words, -1, np.int32))
     grid = (blocks_for(32 * (tiles - first_tile), SMALL_BLOCK), tiles - first_tile)
-    arguments = (planes, tiles * TILE, study.words, study.seats.starts, masks, *weights, first_tile * TILE, tables)
+    arguments = (planes, tiles * TILE, study.words, study.segments.starts, masks, *weights, first_tile * TILE, tables)
     KERNELS.launch("count_pairs", shape, grid, SMALL_BLOCK, *arguments)
     return tables
 
 
 def _divide(
-    shape: Shape, study: Study, rows: range, prefixes: int, replicates: int
+    shape: Shape, study: StudyArrays, rows: range, prefixes: int, replicates: int
 ) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
-    """The grid; and the lowest row, the tasks of a block, and the columns of a stretch."""
+    """Return the grid, and then the lowest row, the tasks of a block and the columns of a stretch."""
     width = 8 * shape.column_halves
     warps = shape.block // 32
     lowest = rows.start - rows.start % TILE

@@ -1,4 +1,4 @@
-"""One model fitted to all samples, for showing and for exporting."""
+"""Fitting one model to all samples, for tables, plots and exports."""
 
 import itertools
 from typing import NamedTuple
@@ -16,11 +16,13 @@ RISKS = np.array(["low", "high", "unassigned"], object)
 
 class Fit(NamedTuple):
     table: pd.DataFrame
+    """A row for each cell."""
     labels: np.ndarray
-    """Each sample's LOW, HIGH or UNASSIGNED; -1 if it was dropped."""
+    """LOW, HIGH or UNASSIGNED for each sample, or -1 if the sample was dropped."""
 
 
 def fit_cells(genotypes: Genotypes, snps: list[int], outcome: Outcome, rule: Rule, drops_missing: bool) -> Fit:
+    """Count the samples in each cell of these SNPs, and label the cells as the search does."""
     codes = genotypes.codes(snps)
     names = [list(genotypes.levels(snp)) for snp in snps]
     used = (codes != ABSENT).all(axis=1) | (not drops_missing)

@@ -1,4 +1,4 @@
-"""Covariates that are fitted in each training fold, at little more than the cost of one fit.
+"""A bound that lets covariates be fitted in each training fold, at little more than the cost of one fit.
 
 Each fold has its own residuals, so scoring a combination would take a pass over the samples for each fold. But those
 residuals r' are close to the residuals r of the fit on all samples. One pass with r gives each training fold's
@@ -20,24 +20,24 @@ for any constant c, since B does not depend on one.
 
 import numpy as np
 
-from gpubio.epistasis.data.layout import ACCURACY, POOLED_T, UNASSIGNED, Rule, Study
-from gpubio.epistasis.method.cross_validation import Outcome, seated_addends
+from gpubio.epistasis.data.layout import ACCURACY, POOLED_T, UNASSIGNED, Rule, StudyArrays
+from gpubio.epistasis.method.cross_validation import Outcome
 from gpubio.runtime.jobs.job import Job
 
 ROUNDING = 1e-9
 
 
-class Refits:
+class FoldFits:
     def __init__(
-        self, job: Job, study: Study, outcome: Outcome, seating: np.ndarray, rule: Rule, drops_samples: bool
+        self, job: Job, study: StudyArrays, outcome: Outcome, sample_order: np.ndarray, rule: Rule, drops_samples: bool
     ) -> None:
-        """``rule`` is that of a fold's own residuals."""
+        """``rule`` is the one for scoring with a fold's own residuals."""
         assert outcome.fold_values is not None
         self.studies = []
-        """With each fold's residuals, and last with those of all samples."""
+        """The study with each fold's residuals, and last with the residuals of the fit on all samples."""
         for fold in range(study.folds):
-            addends = job.upload(seated_addends(outcome.holding_out(fold), seating))
-            self.studies.append(study._replace(seats=study.seats._replace(addends=addends), rule=rule))
+            addends = job.upload(outcome.holding_out(fold).addends_in(sample_order))
+            self.studies.append(study._replace(segments=study.segments._replace(addends=addends), rule=rule))
         self.studies.append(study)
         self._score = rule.score
         self._has_bound = rule.score in (ACCURACY, POOLED_T) and rule.tie != UNASSIGNED and not drops_samples
@@ -53,10 +53,10 @@ class Refits:
             spread = self._samples * shifts.var(axis=1, where=is_training)
             self._slack = np.sqrt(spread) + ROUNDING * np.sqrt(self._total)
 
-    def floors(self, bars: np.ndarray) -> np.ndarray:
-        """The least separation that could reach each fold's bar. The last bar stays as it is."""
-        floors = bars.copy()
-        of_folds = bars[:, :-1]
+    def floors(self, to_beat: np.ndarray) -> np.ndarray:
+        """Return the least separation that could reach each fold's score. The last score is returned unchanged."""
+        floors = to_beat.copy()
+        of_folds = to_beat[:, :-1]
         if not self._has_bound:
             floors[:, :-1] = 0
         elif self._score == ACCURACY:

@@ -1,5 +1,7 @@
-"""The trait as the kernels see it: folds, seats, and what each sample adds to its cell."""
+"""Dealing the samples into folds, and the trait in the form in which it is scored."""
 
+import functools
+import os
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -8,31 +10,38 @@ import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.data.genotypes import Genotypes
-from gpubio.epistasis.data.layout import ACCURACY, EMPTY_SEAT, POOLED_T, WELCH_T, WORD, Rule
-from gpubio.epistasis.method import java_random
-from gpubio.epistasis.options import LABELS, MOST_FOLDS, Options
+from gpubio.epistasis.data.layout import ACCURACY, HIGH, LOW, PADDING, POOLED_T, UNASSIGNED, WELCH_T, Rule
+from gpubio.epistasis.method import java_random, regression
+from gpubio.epistasis.options import LARGEST_RATIO, MOST_FOLDS, SearchOptions
 from gpubio.runtime import checks
-from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files.tables import label
+from gpubio.runtime.files.text import stream_lines
 
-LEAST_GROUP = 10  # MB-MDR's least cell
+LEAST_GROUP = 10  # the smallest cell that MB-MDR tests
+LABEL_CODES = {"affected": HIGH, "unaffected": LOW, "unassigned": UNASSIGNED}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """For each sample."""
+    """The class, the fold and the scored value of each sample."""
 
     is_case: np.ndarray
-    """All true for a quantitative trait."""
+    """For a quantitative trait, all samples count as cases."""
     fold: np.ndarray
     values: np.ndarray | None
-    """The centred trait or the residuals. None where cases and controls are simply counted."""
+    """The centred trait, or its residuals. This is None where cases and controls are simply counted."""
     is_quantitative: bool
     fold_values: np.ndarray | None = None
-    """Folds x samples: the residuals of each training fold's own fit, where there are covariates and folds."""
+    """Folds x samples: the residuals from each training fold's own fit, if there are both covariates and folds."""
+    has_own_folds: bool = False
+    """Whether the user gave each sample's fold."""
     is_one_split: bool = False
-    """Whether only fold 0 is held out, and fold 1 is just its training samples."""
+    """Whether only fold 0 is ever held out, so that fold 1 is just its training samples."""
+
+    @functools.cached_property
+    def folds(self) -> int:
+        return int(self.fold.max()) + 1
 
     @property
     def segment(self) -> np.ndarray:
@@ -40,55 +49,68 @@ class Outcome:
 
     @property
     def addends(self) -> np.ndarray:
+        """What each sample adds to its cell, as ``Segments.addends`` describes."""
         if self.values is None:
             return np.column_stack([self.is_case, ~self.is_case]).astype(np.float64)
         if self.is_quantitative:
             return np.column_stack([np.ones(len(self.values)), self.values, self.values**2])
         return np.column_stack([np.maximum(self.values, 0), np.maximum(-self.values, 0)])
 
+    def addends_in(self, sample_order: np.ndarray) -> np.ndarray:
+        addends = self.addends[sample_order]
+        addends[sample_order == PADDING] = 0
+        return addends
+
     def take(self, samples: np.ndarray) -> "Outcome":
         values = None if self.values is None else self.values[samples]
         fold_values = None if self.fold_values is None else self.fold_values[:, samples]
-        return Outcome(self.is_case[samples], self.fold[samples], values, self.is_quantitative, fold_values)
+        return replace(
+            self, is_case=self.is_case[samples], fold=self.fold[samples], values=values, fold_values=fold_values
+        )
 
     def holding_out(self, fold: int) -> "Outcome":
+        """Return the single split in which this fold is tested and all the others train."""
         values = self.values if self.fold_values is None else self.fold_values[fold]
         split = (self.fold != fold).astype(np.int64)
         return replace(self, fold=split, values=values, fold_values=None, is_one_split=True)
 
 
-def outcome_of(genotypes: Genotypes, options: Options, seed: int, own_folds: np.ndarray | None) -> Outcome:
+def outcome_of(genotypes: Genotypes, options: SearchOptions, own_folds: np.ndarray | None) -> Outcome:
+    """Deal the folds, unless ``own_folds`` gives them, and fit any covariates."""
     trait = genotypes.trait
     is_quantitative = genotypes.is_quantitative
     is_case = genotypes.is_case
-    fewest = len(trait) // 2 if is_quantitative else min(is_case.sum(), (~is_case).sum())
-    if options.folds > fewest:
-        raise InputError(
-            f"{options.folds} folds are too many for {genotypes.describe_samples()}. Use {fewest} or fewer."
-        )
-    if is_quantitative and options.permutations and options.permutation_test != "status":
+    folds = options.folds if own_folds is None else int(own_folds.max()) + 1
+    assert isinstance(folds, int)
+    most_folds = len(trait) // 2 if is_quantitative else min(is_case.sum(), (~is_case).sum())
+    if folds > most_folds:
+        raise InputError(f"{folds} folds are too many for {genotypes.describe_samples()}. Use {most_folds} or fewer.")
+    if is_quantitative and options.permutations and options.shuffles_snps:
         raise InputError("The explicit test shuffles within cases and controls, and this trait is quantitative.")
     if options.matched:
         check_pairs(genotypes)
 
+    state = java_random.new_state(options.seed)
     if own_folds is not None:
         fold = own_folds
     elif options.matched:
-        fold = java_random.deal_folds(
-            java_random.new_state(seed), np.ones(len(trait) // 2, bool), options.folds
-        ).repeat(2)
+        fold = java_random.deal_folds(state, np.ones(len(trait) // 2, bool), folds).repeat(2)
     else:
-        fold = java_random.deal_folds(java_random.new_state(seed), is_case == is_case[0], options.folds)
-    outcome = Outcome(is_case, fold, scored_values(genotypes), is_quantitative)
-    if genotypes.covariates is None or options.folds == 1:
-        return outcome
-    from gpubio.epistasis.method.regression import fold_residuals
-
-    return replace(outcome, fold_values=fold_residuals(trait, genotypes.covariates.to_numpy(), is_quantitative, fold))
+        fold = java_random.deal_folds(state, is_case == is_case[0], folds)
+    values = scored_values(genotypes)
+    fold_values = None
+    if genotypes.covariates is not None and folds > 1:
+        fold_values = regression.fold_residuals(trait, genotypes.covariates.to_numpy(), is_quantitative, fold)
+    return Outcome(is_case, fold, values, is_quantitative, fold_values, has_own_folds=own_folds is not None)
 
 
 def fold_numbers(given: Any, read: Genotypes, samples: np.ndarray, matched: bool) -> np.ndarray:
-    """The user's own folds of ``samples``, numbered from 0. A Series that holds every sample's ID is joined by it."""
+    """Number the user's own folds from 0, and return those of ``samples``.
+
+    ``given`` is a file or a sequence in row order, or a Series that holds the ID of every sample.
+    """
+    if isinstance(given, os.PathLike):
+        given = [line for _, line in stream_lines(given)]
     names = [label(name) for name in (given.tolist() if hasattr(given, "tolist") else given)]
     if isinstance(given, pd.Series):
         by_id = dict(zip(map(label, given.index), names, strict=True))
@@ -104,11 +126,10 @@ def fold_numbers(given: Any, read: Genotypes, samples: np.ndarray, matched: bool
 
 
 def scored_values(genotypes: Genotypes) -> np.ndarray | None:
+    """Return ``Outcome.values``: the residuals if there are covariates, or else a centred quantitative trait."""
     if genotypes.covariates is None:
         return genotypes.trait - genotypes.trait.mean() if genotypes.is_quantitative else None
-    from gpubio.epistasis.method.regression import residuals
-
-    values = residuals(genotypes.trait, genotypes.covariates.to_numpy(), genotypes.is_quantitative)
+    values = regression.residuals(genotypes.trait, genotypes.covariates.to_numpy(), genotypes.is_quantitative)
     if np.abs(values).max() <= 1e-6 * genotypes.trait.std():
         raise InputError("The covariates explain the trait completely, which leaves nothing to search for.")
     return values
@@ -126,36 +147,17 @@ def check_pairs(genotypes: Genotypes) -> None:
         )
 
 
-def rule_of(options: Options, outcome: Outcome) -> Rule:
+def rule_of(options: SearchOptions, outcome: Outcome) -> Rule:
+    """Put the options that label cells and score models into the form that the kernels take."""
     if outcome.is_quantitative and options.threshold != "auto":
         raise InputError("threshold is a ratio of cases to controls, and this trait is quantitative.")
     score = ACCURACY if not outcome.is_quantitative else POOLED_T if options.t_test == "pooled" else WELCH_T
     if options.threshold != "auto":
-        ratio = Fraction(options.threshold).limit_denominator(10**6).as_integer_ratio()
+        ratio = Fraction(options.threshold).limit_denominator(LARGEST_RATIO).as_integer_ratio()
     elif outcome.is_one_split and outcome.values is not None and score == ACCURACY:
         ratio = (1, 1)  # a fold's residuals balance in its training samples, and not in all samples
     else:
         ratio = (0, 0)
+    empty = options.tie if options.empty == "as-tie" else options.empty
     least_group = min(LEAST_GROUP, max(2, len(outcome.fold) // 10))
-    return Rule(score, LABELS.index(options.tie), LABELS.index(options.empty_rule), *ratio, least_group)
-
-
-def seated_addends(outcome: Outcome, seating: np.ndarray) -> np.ndarray:
-    addends = outcome.addends[seating]
-    addends[seating == EMPTY_SEAT] = 0
-    return addends
-
-
-def segment_starts(sizes: np.ndarray, step: int) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(-(-sizes // (WORD * step)) * step)]).astype(np.int32)
-
-
-@kernel
-def seat(segment: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The sample in each seat. Within a segment the samples keep their order."""
-    seating = np.full(starts[-1] * WORD, EMPTY_SEAT, np.int32)
-    taken = np.zeros(len(starts), np.int64)
-    for sample, own in enumerate(segment):
-        seating[starts[own] * WORD + taken[own]] = sample
-        taken[own] += 1
-    return seating
+    return Rule(score, LABEL_CODES[options.tie], LABEL_CODES[empty], *ratio, least_group)

@@ -1,4 +1,4 @@
-"""What a few SNPs tell of status alone and in pairs, in bits: the numbers of the entropy graph and its dendrogram."""
+"""The entropy graph and its dendrogram: how much a few SNPs tell about the status, alone and in pairs."""
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,10 @@ FARTHEST = 1000.0
 
 
 def entropy_tables(genotypes: Genotypes, *, joint: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Nodes (snp, information, percent) and edges (snp1, snp2, gain, percent); percent is of the entropy of status.
+    """Return the nodes (snp, information, percent) and the edges (snp1, snp2, gain, percent).
 
-    A gain is what a pair tells beyond its two SNPs alone: positive for synergy, negative for redundancy. ``joint``
-    takes a pair as its full "table", as scikit-mdr does, or as its "mdr" high and low risk groups, as Java MDR does.
-    A missing call is one more level.
+    Information is in bits, and percent is its share of the entropy of the status. A gain is what a pair tells beyond
+    its two SNPs alone. It is positive for synergy and negative for redundancy. A missing call counts as one more level.
     """
     joint = checks.choice("joint", joint, JOINTS)
     if genotypes.is_quantitative or np.ptp(genotypes.trait) == 0:
@@ -48,9 +47,10 @@ def entropy_tables(genotypes: Genotypes, *, joint: str) -> tuple[pd.DataFrame, p
 
 
 def interaction_tree(edges: pd.DataFrame) -> pd.DataFrame:
-    """The merges (left, right, height) of a dendrogram in which SNPs that interact strongly, either way, join first.
+    """Return the dendrogram of the entropy graph whose edges these are, as from ``Models.entropy``.
 
-    -i is the i-th SNP to appear in ``edges``, as in the nodes, and +j the j-th merge; both count from 1.
+    SNPs with a strong synergy or redundancy join first. Each row is a merge, with the columns left, right and height.
+    As in R's hclust, -i stands for the i-th SNP and +j for the j-th merge, both counted from 1.
     """
     ends, names = pd.factorize(edges[["snp1", "snp2"]].to_numpy().ravel())
     first, second = ends.reshape(-1, 2).T
@@ -62,7 +62,8 @@ def interaction_tree(edges: pd.DataFrame) -> pd.DataFrame:
     heights = np.zeros(len(labels[1:]))
     for merge in range(len(heights)):
         left, right = divmod(int(distances.argmin()), len(names))
-        children[merge], heights[merge] = labels[[left, right]], distances[left, right]
+        children[merge] = labels[[left, right]]
+        heights[merge] = distances[left, right]
         distances[left] = distances[:, left] = (distances[left] + distances[right]) / 2
         distances[right] = distances[:, right] = np.inf
         labels[left] = merge + 1
@@ -70,13 +71,13 @@ def interaction_tree(edges: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tables(codes: np.ndarray, levels: int, status: np.ndarray) -> np.ndarray:
-    """Counts: rows of ``codes`` x levels x status."""
+    """Count the samples. The shape is rows of ``codes`` x levels x status."""
     cells = (np.arange(len(codes))[:, None] * levels + codes) * 2 + status
     return np.bincount(cells.ravel(), minlength=len(codes) * levels * 2).reshape(len(codes), levels, 2)
 
 
 def _information(tables: np.ndarray) -> np.ndarray:
-    """The mutual information of level and status in each table."""
+    """Return the mutual information between level and status in each table."""
     samples = tables.sum(axis=(1, 2), keepdims=True)
     margins = tables.sum(axis=1, keepdims=True) * tables.sum(axis=2, keepdims=True)
     ratios = np.divide(tables * samples, margins, out=np.ones(tables.shape), where=tables > 0)

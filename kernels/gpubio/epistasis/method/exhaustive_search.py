@@ -1,201 +1,224 @@
 """Finding each fold's winner and the top models of one order, for a batch of replicates.
 
-The first few combinations are all scored exactly, and set the *bars*: the scores to beat. Each later piece is screened
-against the bars, and the few that pass are scored exactly and raise them. Pieces grow many times over each round, so
-the bars are high before most of the work begins.
+The first few combinations are all scored exactly, which sets the scores to beat. The rest are taken in rounds. Each
+round screens its combinations by a fast bound, and scores exactly only the few that pass. The rounds grow quickly in
+size, so the scores to beat are already high when most of the work begins.
 """
 
 import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.epistasis.backend import kernels
 from gpubio.epistasis.data.combinations import Combinations
-from gpubio.epistasis.data.layout import Contenders, Study
-from gpubio.epistasis.method.covariate_bound import Refits
-from gpubio.epistasis.method.preparation import Problem
+from gpubio.epistasis.data.layout import WORD, ScoredCandidates, StudyArrays
+from gpubio.epistasis.method.accuracy_bound import AccuracyBound
+from gpubio.epistasis.method.covariate_bound import FoldFits
+from gpubio.epistasis.method.preparation import PreparedTask
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.scheduler import Pace, halving, run_pieces
 
+NO_KEY = np.iinfo(np.int64).max
 SCORES_AT_ONCE = {"cpu": 2**20, "gpu": 2**24}
 KEYS_MADE_ON_HOST = 2**14
-GROWTH_WITH_REFITS = {"cpu": 6, "gpu": 48}
+GROWTH_WITH_FOLD_FITS = {"cpu": 6, "gpu": 48}
 
 
-NO_KEY = np.iinfo(np.int64).max
+class Snapshot(NamedTuple):
+    """A copy of the arrays of a ``BestSoFar``."""
+
+    to_beat: np.ndarray
+    winners: np.ndarray
+    top_keys: np.ndarray
+    top_scores: np.ndarray
 
 
-class Leaders:
-    """Whatever the order in which contenders come, equal scores go to the combination that is first in rank."""
+class BestSoFar:
+    """The winner of each fold, and the top models.
+
+    Of two combinations with equal scores, the one that is first in rank wins, in whichever order they are added.
+    """
 
     def __init__(self, replicates: int, folds: int, top: int) -> None:
-        self.bars = np.zeros((replicates, folds + 1))
-        """For each fold, then for a place among the top."""
-        self.bars[:, -1] = 0 if top else np.inf
+        self.to_beat = np.zeros((replicates, folds + 1))
+        """For each replicate: the score of each fold's winner, and then the score that a top model needs."""
+        self.to_beat[:, -1] = 0 if top else np.inf
         self.winners = np.full((replicates, folds), NO_KEY)
         self.top = top
         self.top_keys = np.empty(0, np.int64)
         self.top_scores = np.empty(0)
 
-    def admit(self, contenders: Contenders) -> None:
-        replicates, keys, scores = map(np.ascontiguousarray, contenders)  # one layout, so one compilation
-        _crown(replicates, keys, scores, self.bars, self.winners)
-        self._rank(keys, scores[:, -1])
+    def add(self, scored: ScoredCandidates) -> None:
+        replicates, keys, scores = map(np.ascontiguousarray, scored)  # or Numba would compile for each layout
+        _update_winners(replicates, keys, scores, self.to_beat, self.winners)
+        self._update_top(keys, scores[:, -1])
 
-    def admit_at(self, bar: int, contenders: Contenders) -> None:
-        """As ``admit``, where only their scores for this one of the bars hold."""
-        replicates, keys, scores = map(np.ascontiguousarray, contenders)
-        if bar == self.winners.shape[1]:
-            self._rank(keys, scores[:, bar])
+    def add_for(self, column: int, scored: ScoredCandidates) -> None:
+        """As ``add``, when the scores are valid in only one column: that of one fold, or the last."""
+        replicates, keys, scores = map(np.ascontiguousarray, scored)
+        if column == self.winners.shape[1]:
+            self._update_top(keys, scores[:, column])
         else:
-            _crown(replicates, keys, np.where(np.arange(scores.shape[1]) == bar, scores, -1), self.bars, self.winners)
+            valid = np.where(np.arange(scores.shape[1]) == column, scores, -1)
+            _update_winners(replicates, keys, valid, self.to_beat, self.winners)
 
-    def merge(self, bars: np.ndarray, winners: np.ndarray, top_keys: np.ndarray, top_scores: np.ndarray) -> None:
-        """With the leaders of other combinations, or of some of the same."""
-        best = np.maximum(self.bars[:, :-1], bars[:, :-1])
-        ours, theirs = (
-            np.where(own[:, :-1] == best, keys, NO_KEY) for own, keys in ((self.bars, self.winners), (bars, winners))
-        )
-        self.bars[:, :-1], self.winners = best, np.minimum(ours, theirs)
-        self._rank(top_keys, top_scores)
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.to_beat.copy(), self.winners.copy(), self.top_keys.copy(), self.top_scores.copy())
 
-    def _rank(self, keys: np.ndarray, overall: np.ndarray) -> None:
-        """``keys`` differ from each other, but some may be among the top already."""
+    def merge(self, other: Snapshot) -> None:
+        """Add the best of another search. It does no harm if the two searches shared some combinations."""
+        best = np.maximum(self.to_beat[:, :-1], other.to_beat[:, :-1])
+        ours = np.where(self.to_beat[:, :-1] == best, self.winners, NO_KEY)
+        theirs = np.where(other.to_beat[:, :-1] == best, other.winners, NO_KEY)
+        self.to_beat[:, :-1] = best
+        self.winners = np.minimum(ours, theirs)
+        self._update_top(other.top_keys, other.top_scores)
+
+    def _update_top(self, keys: np.ndarray, scores: np.ndarray) -> None:
+        """``keys`` differ from each other, but some of them may be among the top already."""
         if not self.top:
             return
-        if len(keys) > self.top:  # of thousands, only their own best need sorting
-            reach = overall >= np.partition(overall, -self.top)[-self.top]
-            keys = keys[reach]
-            overall = overall[reach]
+        if len(keys) > self.top:  # there may be thousands, and only their best need sorting
+            is_high = scores >= np.partition(scores, -self.top)[-self.top]
+            keys = keys[is_high]
+            scores = scores[is_high]
         keys = np.concatenate([self.top_keys, keys])
-        overall = np.concatenate([self.top_scores, overall])
-        ranking = np.lexsort((keys, -overall))
+        scores = np.concatenate([self.top_scores, scores])
+        ranking = np.lexsort((keys, -scores))
         is_first = np.ones(len(keys), bool)
         is_first[1:] = keys[ranking[1:]] != keys[ranking[:-1]]
         best = ranking[is_first][: self.top]
         self.top_keys = keys[best]
-        self.top_scores = overall[best]
+        self.top_scores = scores[best]
         if len(best) == self.top:
-            self.bars[0, -1] = self.top_scores[-1]
+            self.to_beat[0, -1] = self.top_scores[-1]
 
 
 @kernel
-def _crown(replicates: np.ndarray, keys: np.ndarray, scores: np.ndarray, bars: np.ndarray, winners: np.ndarray) -> None:
+def _update_winners(
+    replicates: np.ndarray, keys: np.ndarray, scores: np.ndarray, to_beat: np.ndarray, winners: np.ndarray
+) -> None:
     for row in range(len(keys)):
         replicate = replicates[row]
         key = keys[row]
         for fold in range(winners.shape[1]):
             score = scores[row, fold]
-            bar = bars[replicate, fold]
-            if score > bar or (score == bar and key < winners[replicate, fold]):
-                bars[replicate, fold] = score
+            best = to_beat[replicate, fold]
+            if score > best or (score == best and key < winners[replicate, fold]):
+                to_beat[replicate, fold] = score
                 winners[replicate, fold] = key
 
 
-class Contest:
+class ExhaustiveSearch:
     def __init__(
-        self,
-        job: Job,
-        problem: Problem,
-        planes: DeviceArray,
-        combinations: Combinations,
-        lost_cases: np.ndarray,
-        top: int,
+        self, job: Job, prepared: PreparedTask, planes: DeviceArray, order: int, top: int, *, same_cases: bool = True
     ) -> None:
-        """``lost_cases``: no fewer than each SNP's missing calls among cases. ``top`` is 0 for several replicates."""
+        """With several replicates, ``top`` must be 0.
+
+        ``same_cases`` says that each SNP has as many missing calls among the cases as it has in the observed data. That
+        does not hold once the status has been shuffled.
+        """
+        study = prepared.study
+        missing = prepared.task.missing
+        replicates = len(planes)
+        self.combinations = Combinations(study.snps, order)
+        self.best = BestSoFar(replicates, study.folds, top)
         self._job = job
-        self._study = problem.study
+        self._study = study
         self._planes = planes
-        self._lost_cases = lost_cases
-        self.combinations = combinations
-        self._leaders = Leaders(len(planes), problem.study.folds, top)
-        self._seen = 0
-        self._bounds = problem.bounds if combinations.order > 1 else None
-        self._room = max(len(planes), SCORES_AT_ONCE[job.device.kind] // (problem.study.folds + 3))
-        self._pace = _pace(job, problem.study, len(planes), self._room // len(planes), self._bounds is not None, top)
-        self._refits = problem.refits
-        if self._refits:
-            self._pace = dataclasses.replace(self._pace, growth=GROWTH_WITH_REFITS[job.device.kind])
-        if problem.is_one_split:
-            self._leaders.bars[:, 1] = np.inf  # so that nothing passes the screen for that fold's sake
+        self._lost_cases = missing[0] if same_cases else missing.sum(axis=0)
+        self._searched = 0
+        self._bound = prepared.bound if order > 1 else None
+        self._fold_fits = prepared.fold_fits
+        self._capacity = max(replicates, SCORES_AT_ONCE[job.device.kind] // (study.folds + 3))
+        self._pace = _pace(job, study, replicates, self._capacity // replicates, self._bound is not None, top)
+        if self._fold_fits:
+            self._pace = dataclasses.replace(self._pace, growth=GROWTH_WITH_FOLD_FITS[job.device.kind])
+        if prepared.task.outcome.is_one_split:
+            self.best.to_beat[:, 1] = np.inf  # fold 1 needs no winner, so nothing should pass the screen for its sake
 
-    def run(self, ranks: range, report: Callable[[float, Leaders], None]) -> Leaders:
-        """Returns the leaders of these ranks and of any earlier ones."""
+    def run(self, ranks: range, report: Callable[[float], None]) -> None:
+        """Add the combinations of these ranks to ``best``. ``report`` gets the share that is done after each round."""
 
-        def work(first: int, last: int) -> None:
-            for _ in halving(
-                lambda *span: self._enter(range(*span)), ranks.start + first, ranks.start + last, self._job.device
-            ):
+        def search_range(first: int, last: int) -> None:
+            self._search_round(ranks[first:last])
+
+        def search_within_memory(first: int, last: int) -> None:
+            for _ in halving(search_range, first, last, self._job.device):
                 pass
 
-        pace = dataclasses.replace(self._pace, first=max(self._pace.first, self._seen))
-        for _ in run_pieces(work, len(ranks), pace, lambda done: report(done, self._leaders)):
+        pace = dataclasses.replace(self._pace, first=max(self._pace.first, self._searched))
+        for _ in run_pieces(search_within_memory, len(ranks), pace, report):
             pass
-        return self._leaders
 
-    def _enter(self, entrants: range) -> None:
+    def _search_round(self, ranks: range) -> None:
+        if self._bound and self._searched:
+            self._screen_and_score(self._bound, ranks)
+        else:
+            self._score(_all_candidates(self._job, self.combinations, ranks, len(self._planes)))
+        self._searched += len(ranks)
+
+    def _screen_and_score(self, bound: AccuracyBound, whole: range) -> None:
         job = self._job
-        bounds = self._bounds
-        bars = self._leaders.bars
-        replicates = len(self._planes)
-        waiting = [entrants]
-        if bounds is None or not self._seen:
-            self._score(_all_pairs(job, self.combinations, entrants.start, entrants.stop, replicates))
-        while bounds and self._seen and waiting:
+        waiting = [whole]
+        while waiting:
             ranks = waiting.pop()
-            floors = bounds.floors(bars)
-            limits = floors, bounds.allowances(bars, floors, self._lost_cases), min(self._room, len(ranks) * replicates)
-            pairs, found = kernels(job).screen(
-                job, self._study, bounds.sieve, self._planes, self.combinations, ranks, *limits
+            floors = bound.floors(self.best.to_beat)
+            allowances = bound.allowances(self.best.to_beat, floors, self._lost_cases)
+            capacity = min(self._capacity, len(ranks) * len(self._planes))
+            candidates, found = kernels(job).screen_combinations(
+                job, self._study, bound.settings, self._planes, self.combinations, ranks, floors, allowances, capacity
             )
-            if found > len(pairs):  # ties or unscreened columns by the million
-                size = max(1, len(ranks) * len(pairs) // (2 * found))
+            if found > len(candidates):  # ties, or columns that cannot be screened, may pass by the million
+                size = max(1, len(ranks) * len(candidates) // (2 * found))
                 waiting += [ranks[start : start + size] for start in reversed(range(0, len(ranks), size))]
             else:
-                self._score(pairs)
-        self._seen += len(entrants)
+                self._score(candidates)
 
-    def _score(self, pairs: DeviceArray) -> None:
-        """Exactly, in parts that take a moment each, however many the samples."""
+    def _score(self, candidates: DeviceArray) -> None:
+        """Score exactly, in parts that each take only a moment, however many samples there are."""
         job = self._job
         study = self._study
-        leaders = self._leaders
-        step = max(len(self._planes), min(self._room, 2**8 * SCORES_AT_ONCE[job.device.kind] // (32 * study.words)))
-        for first in range(0, len(pairs), step):
-            part = pairs[first : first + step]
-            order = self.combinations.order
-            if self._refits:
-                self._score_in_each_fold(self._refits, part)
+        best = self.best
+        order = self.combinations.order
+        in_a_moment = 2**8 * SCORES_AT_ONCE[job.device.kind] // (WORD * study.words)
+        step = max(len(self._planes), min(self._capacity, in_a_moment))
+        for first in range(0, len(candidates), step):
+            part = candidates[first : first + step]
+            if self._fold_fits:
+                self._score_in_each_fold(self._fold_fits, part)
             else:
-                leaders.admit(kernels(job).contend(job, study, self._planes, order, part, leaders.bars, leaders.top))
+                best.add(kernels(job).score_candidates(job, study, self._planes, order, part, best.to_beat, best.top))
             job.report()
 
-    def _score_in_each_fold(self, refits: Refits, pairs: DeviceArray) -> None:
-        """With a fold's own residuals, those that might win it."""
+    def _score_in_each_fold(self, fold_fits: FoldFits, candidates: DeviceArray) -> None:
+        """Find the candidates that might win each fold, and score them with that fold's own residuals."""
         job = self._job
-        leaders = self._leaders
+        best = self.best
         order = self.combinations.order
-        separations = kernels(job).separations(job, self._study, self._planes, order, pairs)
-        reaches = separations >= job.upload(refits.floors(leaders.bars))[pairs[:, 0]]
-        rows = job.xp.flatnonzero(reaches.any(axis=1))
+        separations = kernels(job).separations(job, self._study, self._planes, order, candidates)
+        might_win = separations >= job.upload(fold_fits.floors(best.to_beat))[candidates[:, 0]]
+        rows = job.xp.flatnonzero(might_win.any(axis=1))
         if not len(rows):
             return
-        hopefuls = job.download(pairs[rows])
-        reaches = job.download(reaches[rows])
-        for bar in np.flatnonzero(reaches.any(axis=0)).tolist():
-            bars = np.full_like(leaders.bars, np.inf)
-            own = job.upload(hopefuls[reaches[:, bar]])
-            bars[:, bar] = leaders.bars[:, bar]
-            top = leaders.top if bar == self._study.folds else 0
-            leaders.admit_at(bar, kernels(job).contend(job, refits.studies[bar], self._planes, order, own, bars, top))
+        remaining = job.download(candidates[rows])
+        might_win = job.download(might_win[rows])
+        for column in np.flatnonzero(might_win.any(axis=0)).tolist():
+            own = job.upload(remaining[might_win[:, column]])
+            to_beat = np.full_like(best.to_beat, np.inf)
+            to_beat[:, column] = best.to_beat[:, column]
+            top = best.top if column == self._study.folds else 0
+            study = fold_fits.studies[column]
+            best.add_for(column, kernels(job).score_candidates(job, study, self._planes, order, own, to_beat, top))
             job.report()
 
 
-def _pace(job: Job, study: Study, replicates: int, room: int, is_screened: bool, top: int) -> Pace:
-    """A round costs a GPU as much as thousands of exact scores, and a CPU as much as dozens."""
+def _pace(job: Job, study: StudyArrays, replicates: int, capacity: int, is_screened: bool, top: int) -> Pace:
+    """Choose the sizes of the rounds. Each costs a GPU as much as thousands of exact scores, and a CPU dozens."""
     if job.device.kind == "gpu":
         first = max(32, 2048 // replicates)
         growth = max(24, 320 // replicates)
@@ -204,12 +227,14 @@ def _pace(job: Job, study: Study, replicates: int, room: int, is_screened: bool,
         first = 48
         growth = 6
         least = 8 * study.snps
-    first = min(room, max(first, 2 * top))
-    return Pace(first, growth, NO_KEY, least) if is_screened else Pace(first, 64, room)
+    first = min(capacity, max(first, 2 * top))
+    return Pace(first, growth, NO_KEY, least) if is_screened else Pace(first, 64, capacity)
 
 
-def _all_pairs(job: Job, combinations: Combinations, first: int, last: int, replicates: int) -> DeviceArray:
-    xp = np if (last - first) * replicates <= KEYS_MADE_ON_HOST else job.xp
-    pairs = xp.empty((replicates, last - first, 2), np.int64)
-    pairs[..., 0], pairs[..., 1] = xp.arange(replicates)[:, None], combinations.keys(first, last, xp)
-    return job.upload(pairs.reshape(-1, 2)) if xp is np else pairs.reshape(-1, 2)
+def _all_candidates(job: Job, combinations: Combinations, ranks: range, replicates: int) -> DeviceArray:
+    """Return a row for each of these combinations in each replicate. A short list is quicker to make on the host."""
+    xp = np if len(ranks) * replicates <= KEYS_MADE_ON_HOST else job.xp
+    candidates = xp.empty((replicates, len(ranks), 2), np.int64)
+    candidates[..., 0] = xp.arange(replicates)[:, None]
+    candidates[..., 1] = combinations.keys(ranks.start, ranks.stop, xp)
+    return job.upload(candidates.reshape(-1, 2)) if xp is np else candidates.reshape(-1, 2)

@@ -1,8 +1,9 @@
-"""Filling in missing calls. The trait plays no part, so a permutation test may take the filled calls as given.
+"""Filling in missing calls. The trait plays no part in this, so a permutation test may take the filled calls as given.
 
-A drawn call is copied from a random *donor*, another sample, as in hot-deck imputation. A draw from the SNP's own
-frequencies alone would break its linkage with other SNPs. Where cases are typed worse than controls, the unusual
-combinations would then be mostly cases, and MDR would find them. So the donor has to match at the SNP's tags.
+A drawn call is copied from another sample, a random *donor*, as in hot-deck imputation. A draw from the SNP's own
+frequencies alone would break its linkage with other SNPs. If cases were typed worse than controls, the unusual
+combinations that this makes would be mostly in cases, and MDR would find them. So the donor has to match at the SNP's
+*tags*, which are the SNPs that are most closely linked to it.
 """
 
 from dataclasses import replace
@@ -20,11 +21,12 @@ from gpubio.runtime.jobs.job import Job
 BYTES_PER_TASK = 2**21
 DRAWN_BYTES_PER_TASK = 2**17
 MOST_DONORS = 128
-"""If none of so many matches at every tag, the closest is taken."""
+"""If none of this many donors matches at every tag, the one that matches best is taken."""
 PACKED_PART, WIDE_PART = 1, 2  # of the seed's stream; permutations use part 0
 
 
 def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:
+    """Replace each missing call by the commonest genotype of its SNP."""
     counts = packing.count_codes(job.threads, genotypes.packed, np.ones(len(genotypes.trait), bool))
     flips = (MISSING ^ counts[:3].argmax(axis=0)).astype(np.uint8)
     packed = genotypes.packed.copy()
@@ -41,7 +43,11 @@ def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:
 
 
 def with_drawn(job: Job, genotypes: Genotypes, seed: int) -> Genotypes:
-    """A sample tries the same donors at every SNP, so an unlinked SNP gets the same calls in any choice of SNPs."""
+    """Replace each missing call by that of a donor.
+
+    A sample tries the same donors at every SNP, so an unlinked SNP gets the same calls whichever other SNPs are
+    searched.
+    """
     samples = len(genotypes.trait)
     called = genotypes.packed
     counts = packing.count_codes(job.threads, called, np.ones(samples, bool))
@@ -59,7 +65,7 @@ def with_drawn(job: Job, genotypes: Genotypes, seed: int) -> Genotypes:
 
 
 def _drawn_levels(codes: np.ndarray, seed: int) -> np.ndarray:
-    """A column of many levels counts no allele, so it has no tags."""
+    """Fill a column of many levels. It counts no allele, so it has no tags, and any donor will do."""
     is_missing = codes == ABSENT
     donors = codes[~is_missing] if not is_missing.all() else np.zeros(1, np.uint8)
     return np.where(is_missing, random_stream(seed, 0, WIDE_PART).choice(donors, len(codes)), codes)
@@ -75,7 +81,7 @@ def _fill_rows(
     first: int,
     last: int,
 ) -> None:
-    """In column order, so that of two linked SNPs that a sample lacks, the second follows the first."""
+    """SNPs are filled in column order. So if a sample lacks two linked SNPs, the second is drawn to match the first."""
     own_tags, own_calls = np.empty((2, tags.shape[1]), np.int64)
     for row in range(first, last):
         for snp in range(called.shape[1]):
@@ -90,10 +96,11 @@ def _fill_rows(
                     tag = tags[snp, place]
                     if tag == NO_TAG:
                         break
-                    own_tags[known], own_calls[known] = tag, _call(filled, sample, tag)
+                    own_tags[known] = tag
+                    own_calls[known] = _call(filled, sample, tag)
                     known += own_calls[known] != MISSING
                 call = _donors_call(called, len(keys), snp, own_tags, own_calls, known, keys[sample])
-                if call == MISSING:  # hardly anyone is typed here
+                if call == MISSING:  # no donor had a call, so it is drawn from the SNP's frequencies
                     typed = counts[0, snp] + counts[1, snp] + counts[2, snp]
                     drawn = _below(keys[sample], MOST_DONORS + snp, typed)
                     call = (drawn >= counts[0, snp]) + (drawn >= counts[0, snp] + counts[1, snp]) if typed else 0
@@ -104,7 +111,7 @@ def _fill_rows(
 def _donors_call(
     called: np.ndarray, samples: int, snp: int, tags: np.ndarray, calls: np.ndarray, known: int, key: np.uint64
 ) -> int:
-    """The first donor that matches best. A match at one tag outweighs those at all weaker ones."""
+    """Return the call of the first donor that matches best. A match at one tag outweighs all weaker tags."""
     best_call = MISSING
     best_matches = -1
     for attempt in range(MOST_DONORS):
@@ -128,7 +135,7 @@ def _call(packed: np.ndarray, sample: int, snp: int) -> int:
 
 @inlined
 def _below(key: np.uint64, place: int, bound: int) -> int:
-    """The draw at this place of SplitMix64's stream."""
+    """Return a random whole number below ``bound``, from this place in the SplitMix64 stream of ``key``."""
     state = key + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

@@ -1,4 +1,4 @@
-"""java.util.Random and the way Java MDR draws from it, so that a seed gives that program's folds and permutations."""
+"""java.util.Random, used as Java MDR uses it, so that a seed gives the folds and permutations of that program."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ MASK = 2**48 - 1
 
 
 def new_state(seed: int) -> np.ndarray:
-    """The functions here advance it in place."""
+    """Return the state of a new generator. The other functions here advance it in place."""
     return np.array([(seed ^ MULTIPLIER) & MASK])
 
 
@@ -45,7 +45,7 @@ def skip(state: np.ndarray, steps: int) -> None:
 
 @kernel
 def deal_folds(state: np.ndarray, in_first_class: np.ndarray, folds: int) -> np.ndarray:
-    """Each sample's fold: the first class is shuffled, then the other, and they are dealt out in turn."""
+    """Return each sample's fold. Each class in turn is shuffled, and then dealt out to the folds like cards."""
     fold_of = np.empty(len(in_first_class), np.int64)
     dealt = 0
     rows = np.empty(len(in_first_class) + 1, np.int64)
@@ -63,7 +63,7 @@ def deal_folds(state: np.ndarray, in_first_class: np.ndarray, folds: int) -> np.
 
 @kernel
 def shuffle_columns(state: np.ndarray, packed: np.ndarray, owners: np.ndarray, snps: int, groups: tuple) -> None:
-    """Each SNP in turn, within each of two groups of samples. A SNP's further digits move with it."""
+    """Shuffle each SNP in turn, within each of two groups of samples. A SNP's higher digits move with it."""
     codes = np.empty(4 * len(packed), np.uint8)
     order = np.empty(4 * len(packed), np.int64)
     for snp in range(snps):

@@ -1,4 +1,4 @@
-"""Linkage disequilibrium: r² of two SNPs' allele counts, over the samples typed at both."""
+"""Linkage disequilibrium, measured as the r² of two SNPs' allele counts over the samples that are typed at both."""
 
 from typing import Any
 
@@ -28,28 +28,29 @@ CARRIER_BYTES_PER_TASK = 2**19
 
 
 def counts_alleles(genotypes: Genotypes) -> np.ndarray:
+    """Mark the SNPs whose codes count the copies of one allele. Only those can be tested for linkage."""
     marks = np.ones(len(genotypes.snps), bool) if genotypes.biallelic is None else genotypes.biallelic.astype(bool)
     marks[list(genotypes.wide)] = False
     return marks
 
 
 def linked_pairs(genotypes: Genotypes) -> pd.DataFrame:
-    """snp1, snp2 and r2 for every pair of a few SNPs. r2 is NaN if either does not vary, or counts no allele."""
+    """Return snp1, snp2 and r2 for every pair of a few SNPs. r2 is NaN if either is constant or counts no allele."""
     codes = genotypes.codes(np.arange(len(genotypes.snps)))
     typed = ((codes != ABSENT) & counts_alleles(genotypes)).astype(np.float64)
     copies = codes * typed
     both = typed.T @ typed
     sums = copies.T @ typed
-    spreads = both * ((copies**2).T @ typed) - sums**2
+    variances = both * ((copies**2).T @ typed) - sums**2
     with np.errstate(invalid="ignore"):
-        r2 = (both * (copies.T @ copies) - sums * sums.T) ** 2 / (spreads * spreads.T)
+        r2 = (both * (copies.T @ copies) - sums * sums.T) ** 2 / (variances * variances.T)
     names = np.array(genotypes.snps, object)
     first, second = np.triu_indices(len(r2), 1)
     return pd.DataFrame({"snp1": names[first], "snp2": names[second], "r2": r2[first, second]})
 
 
 def prune(job: Job, genotypes: Genotypes, candidates: np.ndarray, max_r2: float, window: int) -> np.ndarray:
-    """For each SNP, the nearest kept candidate before it with which its r² exceeds ``max_r2``, or -1."""
+    """Return for each SNP the nearest kept candidate before it with which its r² exceeds ``max_r2``, or else -1."""
     partners = np.full(len(candidates), -1)
     snps = np.flatnonzero(candidates)
     chromosomes = np.zeros(len(candidates)) if genotypes.chromosomes is None else genotypes.chromosomes
@@ -68,9 +69,10 @@ def prune(job: Job, genotypes: Genotypes, candidates: np.ndarray, max_r2: float,
 
 
 def tag_snps(job: Job, packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For each SNP with missing calls, the SNPs that are linked to it, the closest first, and then NO_TAG.
+    """Return the tags of each SNP that has missing calls: the most closely linked SNPs first, padded with NO_TAG.
 
-    ``counts`` is as from ``count_codes``. Linkage is judged by who carries the rarer allele, at one popcount a word.
+    ``counts`` is as from ``count_codes``. Linkage is judged by which samples carry the rarer allele, since that takes
+    only one popcount for each word.
     """
     snps = packed.shape[1]
     samples = int(counts[:, 0].sum())
@@ -93,9 +95,15 @@ def tag_snps(job: Job, packed: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _prune_batch(
-    job: Job, genotypes: Genotypes, snps: np.ndarray, settled: int, chromosomes: np.ndarray, max_r2: float, window: int
+    job: Job,
+    genotypes: Genotypes,
+    snps: np.ndarray,
+    known_kept: int,
+    chromosomes: np.ndarray,
+    max_r2: float,
+    window: int,
 ) -> np.ndarray:
-    """As ``prune``, in places within ``snps``, of which the first ``settled`` are known to stay."""
+    """As ``prune``, with places within ``snps``. The first ``known_kept`` of them are known to stay."""
     samples = len(genotypes.trait)
     planes = np.zeros((len(snps), 3, -(-samples // 64)), np.uint64)
 
@@ -103,7 +111,7 @@ def _prune_batch(
         _to_planes(genotypes.packed.take(snps[first:last], axis=1), samples, planes[first:last].view(np.uint8))
 
     job.threads.for_ranges(transpose, len(snps), SNPS_PER_TRANSPOSE)
-    links = np.zeros((len(snps) - settled, min(window, len(snps))), np.bool_)
+    links = np.zeros((len(snps) - known_kept, min(window, len(snps))), np.bool_)
     job.threads.for_ranges(
         lambda first, last: _find_links(planes, snps, chromosomes, max_r2, window, links, first, last),
         len(links),
@@ -121,7 +129,7 @@ def _popcount(_: Any, word: Any) -> Any:
 
 @kernel
 def _to_planes(packed: np.ndarray, samples: int, planes: np.ndarray) -> None:
-    """Two packed rows interleave in a byte of each plane: the order of the samples is of no account."""
+    """Make the bit planes of a few SNPs. Two packed rows interleave in each byte, as the samples' order is free."""
     for row in range(len(packed)):
         present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
         byte = row // 2
@@ -145,7 +153,7 @@ def _find_links(
     first: int,
     last: int,
 ) -> None:
-    """``links[row, gap]`` is for one of the last ``len(links)`` SNPs and the one ``gap + 1`` places before it."""
+    """Set ``links[row, gap]`` if one of the last ``len(links)`` SNPs is linked to the SNP ``gap + 1`` before it."""
     for row in range(first, last):
         x = len(snps) - len(links) + row
         for y in range(x - 1, -1, -1):
@@ -170,14 +178,15 @@ def _find_links(
                 products += 3 * _popcount(x_two & y_two)
             x_sum = x_ones + x_twos
             y_sum = y_ones + y_twos
-            x_spread = both * (x_sum + 2 * x_twos) - x_sum * x_sum
-            y_spread = both * (y_sum + 2 * y_twos) - y_sum * y_sum
+            x_variance = both * (x_sum + 2 * x_twos) - x_sum * x_sum
+            y_variance = both * (y_sum + 2 * y_twos) - y_sum * y_sum
             covariance = float(both * products - x_sum * y_sum)
-            links[row, x - y - 1] = covariance * covariance / (float(x_spread) * float(y_spread)) > max_r2
+            links[row, x - y - 1] = covariance * covariance / (float(x_variance) * float(y_variance)) > max_r2
 
 
 @kernel
 def _keep_earlier(links: np.ndarray, partners: np.ndarray) -> None:
+    """Give each SNP the nearest earlier SNP that is linked to it and was itself kept, if there is one."""
     for row in range(len(links)):
         snp = len(partners) - len(links) + row
         for gap in range(links.shape[1]):
@@ -190,7 +199,7 @@ def _keep_earlier(links: np.ndarray, partners: np.ndarray) -> None:
 def _mark_carriers(
     packed: np.ndarray, samples: int, zero_is_rarer: np.ndarray, carriers: np.ndarray, first: int, last: int
 ) -> None:
-    """Words x SNPs, with two packed rows interleaved in each byte."""
+    """Set a bit for each carrier of the rarer allele. The shape is words x SNPs, with packed rows interleaved."""
     for row in range(16 * first, min(len(packed), 16 * last)):
         present = 0x55 >> 2 * max(0, 4 * row + 4 - samples)
         source = packed[row]
@@ -206,6 +215,7 @@ def _mark_carriers(
 def _find_tags(
     carriers: np.ndarray, shares: np.ndarray, samples: int, windows: np.ndarray, tags: np.ndarray, first: int, last: int
 ) -> None:
+    """Keep for each SNP those in its window that have the highest chi-square with it."""
     both = np.empty(2 * WIDE_TAG_WINDOW + 1, np.int64)
     strengths = np.empty(MOST_TAGS)
     for snp in range(first, last):
@@ -228,7 +238,8 @@ def _find_tags(
             chi_square = excess * excess / variance
             place = MOST_TAGS - 1
             while place and strengths[place - 1] < chi_square:
-                strengths[place], tags[snp, place] = strengths[place - 1], tags[snp, place - 1]
+                strengths[place] = strengths[place - 1]
+                tags[snp, place] = tags[snp, place - 1]
                 place -= 1
             strengths[place] = chi_square
             tags[snp, place] = other

@@ -1,108 +1,127 @@
-"""A study made ready on its device."""
+"""What is to be searched, and putting it on the device."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.epistasis.backend import kernels
-from gpubio.epistasis.data import packing
-from gpubio.epistasis.data.digits import Digits
-from gpubio.epistasis.data.genotypes import ABSENT, Genotypes
-from gpubio.epistasis.data.layout import NONE, Columns, Seats, Study
-from gpubio.epistasis.method.accuracy_bound import Bounds, bounds_for
-from gpubio.epistasis.method.covariate_bound import Refits
-from gpubio.epistasis.method.cross_validation import Outcome, rule_of, seat, seated_addends, segment_starts
-from gpubio.epistasis.options import HIGHEST_ORDER, Options
+from gpubio.epistasis.data.digits import DigitColumns
+from gpubio.epistasis.data.genotypes import Genotypes
+from gpubio.epistasis.data.layout import NO_CODE, Columns, Segments, StudyArrays, segment_starts, sort_into_segments
+from gpubio.epistasis.method.accuracy_bound import AccuracyBound, accuracy_bound_for
+from gpubio.epistasis.method.covariate_bound import FoldFits
+from gpubio.epistasis.method.cross_validation import Outcome, rule_of
+from gpubio.epistasis.options import HIGHEST_ORDER, SearchOptions
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.jobs.job import Job
 
 MOST_CELLS = 2**16
-
-
-class Task(NamedTuple):
-    """What is to be searched, and how: the arguments of ``prepare``."""
-
-    genotypes: Genotypes
-    outcome: Outcome
-    options: Options
-    missing: np.ndarray
-    """As ``count_missing``."""
-
-    def take_snps(self, snps: np.ndarray) -> "Task":
-        return self._replace(genotypes=self.genotypes.take_snps(snps), missing=self.missing[:, snps])
-
-    def holding_out(self, fold: int) -> "Task":
-        """The search for this one fold's winner."""
-        return self._replace(outcome=self.outcome.holding_out(fold), options=replace(self.options, folds=2, top=0))
-
-    def with_one_fit(self) -> "Task":
-        """For the top models alone, which are scored with the covariates' fit on all samples."""
-        return self._replace(outcome=replace(self.outcome, fold_values=None))
+"""Each thread holds a table of this many cells for each fold, so this bounds their memory."""
 
 
 @dataclass(frozen=True)
-class Problem:
-    study: Study
-    bounds: Bounds | None
-    """None if every combination must be scored exactly."""
-    digits: Digits
+class Task:
+    """A study that has passed quality control, and how it is to be searched. All of it is on the host."""
+
+    genotypes: Genotypes
+    outcome: Outcome
+    options: SearchOptions
+    missing: np.ndarray
+    """The number of missing calls of each SNP, with one row for the cases and one for the controls."""
+
+    @property
+    def folds(self) -> int:
+        return self.outcome.folds
+
+    @property
+    def top(self) -> int:
+        """How many models to list. The search for one fold's winner lists none."""
+        return 0 if self.outcome.is_one_split else self.options.top
+
+    @property
+    def searched_snps(self) -> int:
+        return self.options.searched_of(len(self.genotypes.snps))
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether a Relief filter chooses the SNPs that are searched."""
+        return self.searched_snps < len(self.genotypes.snps)
+
+    @property
+    def combinations(self) -> dict[int, int]:
+        """The number of combinations of each order."""
+        return {order: math.comb(self.searched_snps, order) for order in self.options.orders}
+
+    def take_snps(self, snps: np.ndarray) -> "Task":
+        return replace(self, genotypes=self.genotypes.take_snps(snps), missing=self.missing[:, snps])
+
+    def holding_out(self, fold: int) -> "Task":
+        """Return the search for the winner of this one fold."""
+        return replace(self, outcome=self.outcome.holding_out(fold))
+
+    def with_one_fit(self) -> "Task":
+        """Return the search for the top models alone, which needs only the covariates' fit on all samples."""
+        return replace(self, outcome=replace(self.outcome, fold_values=None))
+
+
+@dataclass(frozen=True)
+class PreparedTask:
+    """A task, with the arrays that the kernels need for it."""
+
+    task: Task
+    study: StudyArrays
+    digits: DigitColumns
     packed: DeviceArray
     starts: np.ndarray
-    seating: np.ndarray
-    """Of the observed data."""
-    missing: np.ndarray
-    """Each SNP's missing calls: a row for the cases and one for the controls."""
-    refits: Refits | None
-    is_one_split: bool
+    """A copy of ``study.segments.starts`` on the host."""
+    sample_order: np.ndarray
+    """The sample order of the observed data."""
+    bound: AccuracyBound | None
+    """This is None if every combination must be scored exactly."""
+    fold_fits: FoldFits | None
+    """This is None unless there are both covariates and folds."""
+
+    def observed_planes(self, job: Job) -> DeviceArray:
+        """Return the bit planes of one replicate: the data as they are."""
+        return kernels(job).bit_planes(job, self.study, self.packed[None], self.sample_order[None])
 
 
-def count_missing(job: Job, genotypes: Genotypes) -> np.ndarray:
-    is_case = genotypes.is_case
-    missing = np.zeros((2, len(genotypes.snps)), np.int64)
-    if packing.has_missing(job.threads, genotypes.packed):
-        missing[:] = [
-            packing.count_codes(job.threads, genotypes.packed, m)[packing.MISSING] for m in (is_case, ~is_case)
-        ]
-    for snp, codes in genotypes.wide.items():
-        missing[:, snp] = np.bincount(np.where(is_case, 0, 1)[codes == ABSENT], minlength=2)
-    return missing
-
-
-def prepare(job: Job, genotypes: Genotypes, outcome: Outcome, options: Options, missing: np.ndarray) -> Problem:
-    digits = Digits.of(genotypes, missing.sum(axis=0) > 0)
-    rule = rule_of(options, outcome)
+def prepare(job: Job, task: Task) -> PreparedTask:
+    outcome = task.outcome
+    digits = DigitColumns.of(task.genotypes, task.missing.sum(axis=0) > 0)
+    rule = rule_of(task.options, outcome)
     segment = outcome.segment
-    columns = digits.columns(options.missing == "drop")
-    sizes = np.bincount(segment, minlength=2 * options.folds).astype(np.int32)
+    columns = digits.columns(task.options.missing == "drop")
+    sizes = np.bincount(segment, minlength=2 * task.folds).astype(np.int32)
     step = kernels(job).words_per_step(job, sizes)
     starts = segment_starts(sizes, step)
-    seating = seat(segment, starts)
-    study = Study(
-        len(digits.levels),
-        options.folds,
-        step,
-        np.diff(starts) // step,
-        int(starts[-1]),
-        Columns._make(map(job.upload, columns)),
-        Seats._make(map(job.upload, (starts, sizes, seated_addends(outcome, seating)))),
-        outcome.values is None,
-        rule,
-        tuple(np.sort(np.append(digits.levels, [1] * HIGHEST_ORDER))[: -HIGHEST_ORDER - 1 : -1].tolist()),
+    sample_order = sort_into_segments(segment, starts)
+    descending_levels = np.sort(np.append(digits.levels, [1] * HIGHEST_ORDER))[::-1]
+    study = StudyArrays(
+        snps=len(digits.levels),
+        folds=task.folds,
+        step=step,
+        segment_steps=np.diff(starts) // step,
+        words=int(starts[-1]),
+        columns=Columns._make(map(job.upload, columns)),
+        segments=Segments._make(map(job.upload, (starts, sizes, outcome.addends_in(sample_order)))),
+        is_counted=outcome.values is None,
+        rule=rule,
+        most_levels=tuple(descending_levels[:HIGHEST_ORDER].tolist()),
     )
-    bounds = bounds_for(rule, sizes, columns.levels, columns.dropped_code) if outcome.values is None else None
-    refits = None
+    bound = accuracy_bound_for(rule, sizes, columns.levels, columns.dropped_code) if study.is_counted else None
+    fold_fits = None
     if outcome.fold_values is not None:
-        drops_samples = bool((columns.dropped_code != NONE).any())
-        refits = Refits(job, study, outcome, seating, rule_of(options, outcome.holding_out(0)), drops_samples)
-    packed = job.upload(digits.packed)
-    return Problem(study, bounds, digits, packed, starts, seating, missing, refits, outcome.is_one_split)
+        drops_samples = bool((columns.dropped_code != NO_CODE).any())
+        fold_rule = rule_of(task.options, outcome.holding_out(0))
+        fold_fits = FoldFits(job, study, outcome, sample_order, fold_rule, drops_samples)
+    return PreparedTask(task, study, digits, job.upload(digits.packed), starts, sample_order, bound, fold_fits)
 
 
 def check_cells(most_levels: tuple[int, ...], order: int) -> int:
-    """The cells of the largest table."""
+    """Return the number of cells in the largest table of this order, and refuse it if it is too large."""
     cells = math.prod(most_levels[:order])
     if cells > MOST_CELLS:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Choosing the SNPs and samples to search, and dealing with missing calls."""
+"""Quality control: choosing the SNPs and the samples to search, and dealing with missing calls."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,15 @@ import pandas as pd
 
 from gpubio.epistasis.data import packing
 from gpubio.epistasis.data.genotypes import ABSENT, Genotypes
-from gpubio.epistasis.method import imputation
 from gpubio.epistasis.method.cross_validation import check_pairs
-from gpubio.epistasis.method.linkage import counts_alleles, linked_pairs, prune
-from gpubio.epistasis.method.preparation import count_missing
-from gpubio.epistasis.options import Options
+from gpubio.epistasis.options import SearchOptions
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 SEARCHED = "searched"
 BYTES_PER_TASK = 2**21
+MISSINGNESS_ALPHA = 0.01
 _HANDLING = {
     "draw": "were drawn from other samples, whatever their trait, that match at linked SNPs",
     "level": "count as one more genotype, as in Java MDR",
@@ -37,18 +35,18 @@ _RISKS = {
 class Cleaned:
     genotypes: Genotypes
     samples: np.ndarray
-    """Their places among the samples that were read."""
+    """The place of each sample among those that were read."""
     missing: np.ndarray
-    """As ``count_missing``."""
-    verdicts: pd.DataFrame | None
-    """snp and status, if a quality filter was asked for."""
+    """The number of calls that each SNP still lacks, with one row for the cases and one for the controls."""
+    snp_table: pd.DataFrame | None
+    """Each SNP that was read, with what became of it. This is None if no quality filter was asked for."""
     notes: list[str]
     undrawn: Genotypes | None = None
-    """``genotypes`` before their missing calls were drawn, if any were."""
+    """The genotypes before their missing calls were drawn, if any were."""
 
 
 def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[Genotypes, list[str]]:
-    """The named SNPs, in the study's order, and notes."""
+    """Return the named SNPs in the study's order, and a note on any names that matched none."""
     places = {name: place for place, name in enumerate(genotypes.snps)}
     places = {name.casefold(): place for name, place in places.items()} | places
     found = {name: places.get(name, places.get(name.casefold())) for name in names}
@@ -59,14 +57,13 @@ def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[
     return genotypes.take_snps(np.unique([place for place in found.values() if place is not None])), notes
 
 
-def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleaned:
+def clean(job: Job, genotypes: Genotypes, options: SearchOptions) -> Cleaned:
     notes = []
-    verdicts = None
+    snp_table = None
     samples = np.arange(len(genotypes.trait))
     if options.min_maf or options.min_call_rate or options.max_r2 < 1:
-        limits = {"min_maf": options.min_maf, "min_call_rate": options.min_call_rate, "max_r2": options.max_r2}
-        reasons = failures(job, genotypes, **limits, ld_window=options.ld_window)
-        verdicts = pd.DataFrame({"snp": list(genotypes.snps), "status": np.where(reasons == "", SEARCHED, reasons)})
+        reasons = reasons_to_drop(job, genotypes, options)
+        snp_table = pd.DataFrame({"snp": list(genotypes.snps), "status": np.where(reasons == "", SEARCHED, reasons)})
         notes.append(f"{np.count_nonzero(reasons != ''):,} of {len(reasons):,} SNPs failed the quality filters.")
         genotypes = genotypes.take_snps(np.flatnonzero(reasons == ""))
     if len(genotypes.snps) < options.min_order:
@@ -74,14 +71,16 @@ def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleane
             f"Order {options.min_order} needs that many SNPs, and there are {len(genotypes.snps)} to search."
         )
 
-    missing = count_missing(job, genotypes)
+    missing = genotypes.count_missing(job.threads)
     undrawn = None
     if missing.any():
+        from gpubio.epistasis.method import imputation
+
         notes += _notes_on_missing(genotypes, missing, options.missing)
         job.announce("missing calls")
         if options.missing == "draw":
             undrawn = genotypes
-            genotypes = imputation.with_drawn(job, genotypes, seed)
+            genotypes = imputation.with_drawn(job, genotypes, options.seed)
             missing = np.zeros_like(missing)
         elif options.missing == "impute":
             genotypes = imputation.with_commonest(job, genotypes)
@@ -91,7 +90,7 @@ def clean(job: Job, genotypes: Genotypes, options: Options, seed: int) -> Cleane
             genotypes = genotypes.take_samples(job.threads, samples)
             missing = np.zeros_like(missing)
             notes.append(f"That leaves {genotypes.describe_samples()}.")
-    return Cleaned(genotypes, samples, missing, verdicts, notes, undrawn)
+    return Cleaned(genotypes, samples, missing, snp_table, notes, undrawn)
 
 
 def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) -> list[str]:
@@ -112,6 +111,7 @@ def _notes_on_missing(genotypes: Genotypes, missing: np.ndarray, handling: str) 
 
 
 def _complete_samples(job: Job, genotypes: Genotypes, matched: bool) -> np.ndarray:
+    """Return the places of the samples that have every call. A matched pair stays only if both do."""
     packed = genotypes.packed
     marks = np.empty((len(genotypes.packed), 1), np.uint8)
 
@@ -133,31 +133,29 @@ def _complete_samples(job: Job, genotypes: Genotypes, matched: bool) -> np.ndarr
     return np.flatnonzero(is_complete)
 
 
-__all__ = ["failures", "linked_pairs", "missingness_differs"]
+def reasons_to_drop(job: Job, genotypes: Genotypes, options: SearchOptions) -> np.ndarray:
+    """Return for each SNP the first reason to leave it out, or "" if there is none.
 
-MISSINGNESS_ALPHA = 0.01
+    The trait plays no part in this, so it cannot bias a test.
+    """
+    from gpubio.epistasis.method.linkage import counts_alleles, prune
 
-
-def failures(
-    job: Job, genotypes: Genotypes, *, min_maf: float, min_call_rate: float, max_r2: float, ld_window: int
-) -> np.ndarray:
-    """For each SNP, "" or the first reason to leave it out. The trait plays no part, so this cannot bias a test."""
     samples = len(genotypes.trait)
     reasons = np.full(len(genotypes.snps), "", object)
     passes = counts_alleles(genotypes)
-    if min_maf > 0 or min_call_rate > 0:
+    if options.min_maf or options.min_call_rate:
         counts = packing.count_codes(job.threads, genotypes.packed, np.ones(samples, bool))
         typed = samples - counts[packing.MISSING]
         for snp, codes in genotypes.wide.items():
             typed[snp] = np.count_nonzero(codes != ABSENT)
         minor_copies = counts[1] + 2 * np.minimum(counts[0], counts[2])
-        is_rare = passes & (minor_copies / np.maximum(1, 2 * typed) < min_maf)
-        is_sparse = typed / samples < min_call_rate
+        is_rare = passes & (minor_copies / np.maximum(1, 2 * typed) < options.min_maf)
+        is_sparse = typed / samples < options.min_call_rate
         reasons[is_rare] = "rare allele"
         reasons[is_sparse] = "low call rate"
         passes &= ~(is_rare | is_sparse)
-    if max_r2 < 1:
-        partners = prune(job, genotypes, passes, max_r2, ld_window)
+    if options.max_r2 < 1:
+        partners = prune(job, genotypes, passes, options.max_r2, options.ld_window)
         linked = np.flatnonzero(partners >= 0)
         reasons[linked] = [f"linked to {genotypes.snps[partner]}" for partner in partners[linked].tolist()]
     return reasons
@@ -166,9 +164,10 @@ def failures(
 def missingness_differs(
     cases_missing: np.ndarray, controls_missing: np.ndarray, cases: int, controls: int
 ) -> np.ndarray:
-    """The SNPs whose share of missing calls differs by status, with Bonferroni's correction for all the SNPs.
+    """Return the SNPs whose share of missing calls differs between cases and controls.
 
-    The test is Fisher's, doubling the smaller tail: a chi-square would raise false alarms over a handful of calls.
+    The test is Fisher's, with the smaller tail doubled and with Bonferroni's correction for all the SNPs. A chi-square
+    test would raise false alarms over a handful of calls.
     """
     if not (cases_missing.any() or controls_missing.any()):
         return np.empty(0, np.intp)
@@ -177,7 +176,7 @@ def missingness_differs(
     cases_are_worse = cases_missing.astype(np.int64) * (cases + controls) > missing * cases
     worse_missing = np.where(cases_are_worse, cases_missing, controls_missing).astype(np.int64)
     worse = np.where(cases_are_worse, cases, controls)
-    # The 2 x 2 table: missing and typed in the worse typed class, then in the other.
+    # The 2 x 2 table: a and b are the missing and typed calls of the worse class, and c and d those of the other.
     a = worse_missing
     b = worse - worse_missing
     c = missing - worse_missing
@@ -192,9 +191,9 @@ def missingness_differs(
     tail = term = chance[suspects]
     while (term > 1e-12 * most_in_tail).any():
         term = term * b * c / ((a + 1) * (d + 1))
-        a = a + 1
-        b = b - 1
-        c = c - 1
-        d = d + 1
+        a += 1
+        b -= 1
+        c -= 1
+        d += 1
         tail = tail + term
     return suspects[tail < most_in_tail]

@@ -1,4 +1,4 @@
-"""Logistic and linear fits: taking covariates out of a trait, and testing a pair for more than its main effects."""
+"""Logistic and linear regression, for taking covariates out of a trait and for testing a pair for interaction."""
 
 import math
 from typing import NamedTuple
@@ -8,10 +8,10 @@ import numpy as np
 from gpubio.epistasis.data.genotypes import ABSENT
 
 COLLINEAR = 1e-9
-"""A direction of the design that is this much shorter than the longest is rounding error."""
+"""A direction of the design that is this much shorter than the longest one is taken for rounding error."""
 MOST_STEPS = 100
 MOST_HALVINGS = 30
-SETTLED_DEVIANCE = 1e-10
+CONVERGED_DEVIANCE = 1e-10
 
 
 class InteractionTest(NamedTuple):
@@ -20,16 +20,16 @@ class InteractionTest(NamedTuple):
     """The likelihood-ratio chi-square, or F for a quantitative trait."""
     df: int
     p: float
-    """NaN, as is the statistic, when the data leave nothing to test."""
+    """This and the statistic are NaN if the data leave nothing to test."""
 
 
 def residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool) -> np.ndarray:
-    """The trait less its fit on an intercept and the covariates. All but 0 for samples that they predict perfectly."""
+    """Return the trait less its fit on an intercept and the covariates. A perfect prediction leaves nearly 0."""
     return _fit(trait, _basis(covariates), is_quantitative)[0]
 
 
 def fold_residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: bool, fold: np.ndarray) -> np.ndarray:
-    """Folds x samples: as ``residuals``, of a fit that never saw the trait of that fold's samples."""
+    """Return folds x samples of residuals. Each row comes from a fit that never saw the trait in that fold."""
     basis = _basis(covariates)
     left = np.empty((fold.max() + 1, len(trait)))
     for held_out in range(len(left)):
@@ -46,7 +46,10 @@ def fold_residuals(trait: np.ndarray, covariates: np.ndarray, is_quantitative: b
 def interaction_test(
     codes: np.ndarray, trait: np.ndarray, covariates: np.ndarray | None, is_quantitative: bool
 ) -> InteractionTest:
-    """Test a term for each pair of genotypes against a term for each genotype, on the samples typed at both SNPs."""
+    """Test a model with a term for each pair of genotypes against one with a term for each single genotype.
+
+    Only the samples that are typed at both SNPs are used.
+    """
     from scipy.special import chdtrc, fdtrc
 
     typed = (codes != ABSENT).all(axis=1)
@@ -79,7 +82,7 @@ def _indicators(codes: np.ndarray) -> np.ndarray:
 
 
 def _basis(columns: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span an intercept and these, whatever their units and however collinear."""
+    """Return orthonormal columns that span an intercept and these columns, whatever their units or collinearity."""
     columns = np.asarray(columns, np.float64)
     varying = columns[:, np.ptp(columns, axis=0) > 0]
     centred = varying - varying.mean(axis=0)
@@ -89,7 +92,7 @@ def _basis(columns: np.ndarray) -> np.ndarray:
 
 
 def _fit(trait: np.ndarray, basis: np.ndarray, is_quantitative: bool) -> tuple[np.ndarray, float]:
-    """The residuals and the deviance, which for a linear fit is their sum of squares."""
+    """Return the residuals and the deviance. For a linear fit, the deviance is the sum of the squared residuals."""
     if not is_quantitative:
         return _fit_logistic(trait, basis, np.ones(len(trait), bool))
     centred = trait - trait.mean()
@@ -98,7 +101,7 @@ def _fit(trait: np.ndarray, basis: np.ndarray, is_quantitative: bool) -> tuple[n
 
 
 def _fit_logistic(status: np.ndarray, basis: np.ndarray, is_training: np.ndarray) -> tuple[np.ndarray, float]:
-    """Newton's method. It watches the deviance, which settles even when separation sends a coefficient to infinity."""
+    """Fit by Newton's method until the deviance converges, which it does even if a coefficient is infinite."""
     signs = 2.0 * status - 1
 
     def deviance_at(log_odds: np.ndarray) -> float:
@@ -114,7 +117,7 @@ def _fit_logistic(status: np.ndarray, basis: np.ndarray, is_training: np.ndarray
         curvature = basis.T @ (basis * (errors * (1 - errors))[:, None])
         step = basis @ np.linalg.lstsq(curvature, (signs * errors) @ basis)[0]
         for _ in range(MOST_HALVINGS):
-            if (lower := deviance_at(log_odds + step)) <= deviance + SETTLED_DEVIANCE:
+            if (lower := deviance_at(log_odds + step)) <= deviance + CONVERGED_DEVIANCE:
                 break
             step /= 2
         else:
@@ -122,6 +125,6 @@ def _fit_logistic(status: np.ndarray, basis: np.ndarray, is_training: np.ndarray
         log_odds = log_odds + step
         gain = deviance - lower
         deviance = lower
-        if gain < SETTLED_DEVIANCE:
+        if gain < CONVERGED_DEVIANCE:
             break
     return signs * chance_of_other_status(log_odds), deviance

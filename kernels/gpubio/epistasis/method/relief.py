@@ -1,8 +1,9 @@
-"""Ranking SNPs with the Relief family, which notices interacting SNPs without trying their combinations.
+"""Ranking SNPs with the Relief family of filters, which notice interacting SNPs without trying their combinations.
 
-A SNP scores well when it differs between samples that are alike but of unlike status (misses), and agrees between
-those of like status (hits). Both the likeness and the differences are matrix products on one-hot genotypes. Every
-product and every sum on the device is of whole numbers, so device, tiles and row order change nothing.
+A SNP scores well if it differs between similar samples of different status (misses), and agrees between similar samples
+of the same status (hits). The similarities and the differences are both matrix products of one-hot genotypes. Every
+product and sum on the device is of whole numbers, so neither the device, the tiles nor the order of the rows changes a
+score. The neighbours are always chosen on the host, since their thresholds are rounded.
 """
 
 from collections.abc import Iterator
@@ -20,34 +21,41 @@ FEWEST_BLOCK_COLUMNS = 1536
 TILE_ROWS = {"cpu": 512, "gpu": 2048}
 FEWEST_TILE_ROWS = 128
 WHOLE_SHARE = 2.0**40
-"""Shares are rounded to multiples of 1 / this and summed as integers."""
+"""Shares are multiplied by this and rounded, so that they can be summed as integers."""
+PAIRS_PER_TASK = 2**18
+ROUNDING = 1e-12
+"""A distance this close to a threshold counts as lying on it, in whichever order the threshold was summed."""
+EXACT_IN_FLOAT32 = 2**24
 
 
 class Neighbours(NamedTuple):
-    """One set of neighbours for each sample, such as its near ones among the cases."""
+    """One set of neighbours for each sample, such as its near neighbours among the cases."""
 
     among: slice
     weights: DeviceArray
     """Whole numbers, samples x the samples of ``among``. Only their ratios within a row matter."""
     signs: DeviceArray
-    """For each sample, 1 if its share of these neighbours speaks for a SNP, and -1 if against."""
+    """For each sample, 1 if its share of these neighbours counts for a SNP, and -1 if it counts against."""
     counts_matches: bool
-    """Whether that is the share that match the sample, and not the share that differ."""
+    """Whether that is the share of neighbours that match the sample. Otherwise it is the share that differ."""
 
 
-class Likeness(NamedTuple):
-    """int32, for each two samples: how many SNPs match, and how many are typed in both. Blind to the trait."""
+class Similarity(NamedTuple):
+    """For each two samples, the numbers of SNPs that match and that are typed in both, as int32.
+
+    The trait plays no part in these, so all folds and all permutations of the trait can share them.
+    """
 
     matching: DeviceArray
     shared: DeviceArray
 
 
-def compare_samples(job: Job, genotypes: Genotypes) -> Likeness:
+def compare_samples(job: Job, genotypes: Genotypes) -> Similarity:
     samples = len(genotypes.trait)
     snps = len(genotypes.snps)
-    likeness = Likeness._make(job.xp.zeros((samples, samples), np.int32) for _ in range(2))
-    _Scorer(job, genotypes, np.arange(samples), likeness, snps).compare_samples(np.arange(snps), 1)
-    return likeness
+    similarity = Similarity._make(job.xp.zeros((samples, samples), np.int32) for _ in range(2))
+    _Scorer(job, genotypes, np.arange(samples), similarity, snps).compare_samples(np.arange(snps), 1)
+    return similarity
 
 
 def relief_ranking(
@@ -57,20 +65,20 @@ def relief_ranking(
     neighbours: int,
     turf_to: int | None,
     samples: np.ndarray | None = None,
-    likeness: Likeness | None = None,
+    similarity: Similarity | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each SNP's score, and the SNPs from best to worst, as if the study held only ``samples``.
+    """Return each SNP's score, and the SNPs from best to worst, as if the study held only ``samples``.
 
-    With ``turf_to``, a SNP keeps the score of its last round, and ranks below all that outlasted it.
-    ``likeness`` is that of all samples, which many folds and permutations can share.
+    With ``turf_to``, a SNP keeps the score from its last round, and ranks below all the SNPs that outlasted it.
+    ``similarity`` is that of all the samples, if it has been worked out already.
     """
-    if likeness is None:
+    if similarity is None:
         with job.fraction_held():
-            likeness = compare_samples(job, genotypes)
+            similarity = compare_samples(job, genotypes)
     samples = np.arange(len(genotypes.trait)) if samples is None else samples
     samples = samples[np.argsort(genotypes.trait[samples], kind="stable")]
     places = job.upload(samples)
-    own = Likeness._make(counts.take(places, axis=0).take(places, axis=1) for counts in likeness)
+    own = Similarity._make(counts.take(places, axis=0).take(places, axis=1) for counts in similarity)
     sizes = round_sizes(len(genotypes.snps), turf_to)
     scorer = _Scorer(job, genotypes, samples, own, steps=sizes[0] - sizes[-1] + sum(sizes))
     scores = np.zeros(sizes[0])
@@ -84,7 +92,7 @@ def relief_ranking(
 
 
 def relief_cost(genotypes: Genotypes, turf_to: int | None, method: str = "multisurf") -> tuple[float, int]:
-    """Floating-point operations for one ranking, and bytes. A GPU needs those bytes, and its host as many."""
+    """Return the floating-point operations and the bytes for one ranking. A GPU and its host each need the bytes."""
     samples = len(genotypes.trait)
     snps = len(genotypes.snps)
     sizes = round_sizes(snps, turf_to)
@@ -97,6 +105,7 @@ def relief_cost(genotypes: Genotypes, turf_to: int | None, method: str = "multis
 
 
 def round_sizes(snps: int, turf_to: int | None) -> list[int]:
+    """Return the number of SNPs in each round. Without TuRF there is only one round."""
     sizes = [snps]
     while turf_to is not None and sizes[-1] > turf_to:
         sizes.append(max(turf_to, sizes[-1] - max(1, sizes[-1] // 10)))
@@ -113,16 +122,16 @@ def _level_count(codes: np.ndarray) -> int:
 
 class _Block(NamedTuple):
     places: np.ndarray
-    """Among the SNPs that were asked for."""
+    """The places of the block's SNPs among those that were asked for."""
     one_hot: DeviceArray
-    """float32, samples x levels x SNPs; all 0 for a missing call."""
+    """float32, samples x levels x SNPs. A missing call is 0 at every level."""
     typed: DeviceArray
     """float32, samples x SNPs."""
 
 
 class _Scorer:
-    def __init__(self, job: Job, genotypes: Genotypes, order: np.ndarray, likeness: Likeness, steps: int) -> None:
-        """``likeness`` is of the samples in ``order``, along which the trait must ascend for ``score``."""
+    def __init__(self, job: Job, genotypes: Genotypes, order: np.ndarray, similarity: Similarity, steps: int) -> None:
+        """``similarity`` is that of the samples in ``order``. For ``score``, the trait must ascend in that order."""
         self._job = job
         self._genotypes = genotypes
         self._steps = steps
@@ -131,13 +140,13 @@ class _Scorer:
         self._samples = samples = len(self._order)
         self._packed_rows = job.upload(self._order // 4)
         self._shifts = job.upload((2 * (self._order % 4)).astype(np.uint8)[:, None])
-        self._matching, self._shared = likeness
+        self._matching, self._shared = similarity
         self._tile = TILE_ROWS[job.device.kind]
         if job.device.kind == "cpu":
             self._tile = min(self._tile, max(FEWEST_TILE_ROWS, -(-samples // (2 * job.threads.count))))
 
     def compare_samples(self, snps: np.ndarray, sign: int) -> None:
-        """Add these SNPs to the counts or, with a sign of -1, take them out."""
+        """Add these SNPs to the similarities or, with a sign of -1, take them out."""
         for block in self._blocks(snps):
             self._add_products(self._matching, block.one_hot.reshape(self._samples, -1), sign)
             if block.typed.all():
@@ -172,7 +181,7 @@ class _Scorer:
         self._job.for_array_ranges(add, self._samples, self._tile)
 
     def _summed_shares(self, block: _Block, group: Neighbours) -> np.ndarray:
-        """For each SNP, the sum over samples of the signed share of these neighbours that differ, or that match."""
+        """Return for each SNP the sum, over the samples, of the signed share that ``Neighbours`` describes."""
         job = self._job
         xp = self._job.xp
         sums = []
@@ -223,12 +232,6 @@ class _Scorer:
         return one_hot, typed
 
 
-PAIRS_PER_TASK = 2**18
-ROUNDING = 1e-12
-"""A distance this close to a threshold lies on it, whatever order the threshold was summed in."""
-EXACT_IN_FLOAT32 = 2**24
-
-
 def choose_neighbours(
     threads: Threads,
     matching: np.ndarray,
@@ -238,7 +241,7 @@ def choose_neighbours(
     method: str,
     count: int,
 ) -> list[Neighbours]:
-    """From the counts of SNPs that match, and that are typed in both samples. ``trait`` ascends."""
+    """Return the sets of neighbours that this method uses. The samples must be sorted by ``trait``."""
     samples = len(trait)
     step = PAIRS_PER_TASK // samples
     if is_quantitative:
@@ -276,7 +279,7 @@ def choose_neighbours(
 
 
 def _distances(matching: np.ndarray, shared: np.ndarray, first: int, last: int) -> np.ndarray:
-    """The share of SNPs that differ. NaN, and so never a neighbour, for the sample itself and with no SNP in common."""
+    """Return the share of SNPs that differ. NaN keeps a sample from itself, and from any with no SNP in common."""
     with np.errstate(invalid="ignore"):
         distances = (shared[first:last] - matching[first:last]) / shared[first:last]
     np.fill_diagonal(distances[:, first:last], np.nan)
@@ -284,7 +287,7 @@ def _distances(matching: np.ndarray, shared: np.ndarray, first: int, last: int) 
 
 
 def _mean_distance(threads: Threads, matching: np.ndarray, shared: np.ndarray, step: int) -> float:
-    """As in scikit-rebate, each sample's zero distance from itself counts."""
+    """As in scikit-rebate, the mean includes each sample's zero distance from itself."""
     sums = np.empty(len(shared))
 
     def add(first: int, last: int) -> None:
@@ -295,6 +298,7 @@ def _mean_distance(threads: Threads, matching: np.ndarray, shared: np.ndarray, s
 
 
 def _near_and_far(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return MultiSURF's two thresholds for each sample: its mean distance, less and plus half a deviation."""
     known = ~np.isnan(distances)
     others = np.maximum(1, np.count_nonzero(known, axis=1, keepdims=True))
     means = np.where(known, distances, 0).sum(axis=1, keepdims=True) / others
@@ -303,7 +307,7 @@ def _near_and_far(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    """Weights for the ``count`` nearest of each row. Those tied for the last places share them equally."""
+    """Return weights for the ``count`` nearest in each row. Samples that tie for the last places share them."""
     if count >= distances.shape[1]:
         return ~np.isnan(distances)
     edge = np.nan_to_num(np.partition(distances, count - 1, axis=1)[:, count - 1, None], nan=np.inf)

@@ -1,12 +1,12 @@
-"""From tallies to the figures that are reported. A tally's last two axes are the label and the addend."""
+"""From the sums by label to the reported scores. The last two axes of such sums are the label and the addend."""
 
 import numpy as np
 
 from gpubio.epistasis.data.layout import ACCURACY, HIGH, LOW, POOLED_T, TESTING, TRAINING, UNASSIGNED
 
 
-def figure(score: int, sums: np.ndarray) -> np.ndarray:
-    """Balanced accuracy over the classified samples, or t. NaN where there are too few."""
+def reported_score(score: int, sums: np.ndarray) -> np.ndarray:
+    """Return the balanced accuracy of the classified samples, or the t statistic. It is NaN if there are too few."""
     low, high = ([sums[..., label, addend] for addend in range(sums.shape[-1])] for label in (LOW, HIGH))
     with np.errstate(divide="ignore", invalid="ignore"):
         if score == ACCURACY:
@@ -27,36 +27,36 @@ def figure(score: int, sums: np.ndarray) -> np.ndarray:
         return np.where(np.minimum(low[0], high[0]) >= 2, t, np.nan)
 
 
-def merit(score: int, sums: np.ndarray) -> np.ndarray:
-    """What models are ranked by: ``figure``, but with a price on unassigned samples, and never NaN."""
-    value = figure(score, sums)
+def ranking_score(score: int, sums: np.ndarray) -> np.ndarray:
+    """Return the score by which models are ranked, which penalises unassigned samples and is never NaN."""
+    value = reported_score(score, sums)
     if score == ACCURACY and sums[..., UNASSIGNED, :].any():
         with np.errstate(invalid="ignore"):
             value = 0.5 + (value - 0.5) * np.sqrt(1 - sums[..., UNASSIGNED, :].sum(axis=-1) / sums.sum(axis=(-1, -2)))
     return np.where(np.isnan(value), -np.inf, value)
 
 
-def over_folds(score: int, tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Training and testing figures from tallies that end folds x parts x labels x addends.
+def over_folds(score: int, label_sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training and the testing score, given sums whose last axes are folds x parts x labels x addends.
 
-    Accuracies are those of the summed confusion matrices. Held-out samples are pooled into one t, but training t's
-    are averaged, since pooling would count each sample many times.
+    Accuracies come from the summed confusion matrices. For a t statistic, the held-out samples of all folds are pooled.
+    The training statistics are averaged instead, since pooling them would count each sample many times.
     """
-    pooled = figure(score, tallies.sum(axis=-4))
+    pooled = reported_score(score, label_sums.sum(axis=-4))
     if score == ACCURACY:
         return pooled[..., TRAINING], pooled[..., TESTING]
-    return np.nan_to_num(figure(score, tallies[..., TRAINING, :, :])).mean(axis=-1), pooled[..., TESTING]
+    return np.nan_to_num(reported_score(score, label_sums[..., TRAINING, :, :])).mean(axis=-1), pooled[..., TESTING]
 
 
-def description(score: int, sums: np.ndarray) -> dict[str, np.ndarray]:
-    """How a model splits the samples that it was fitted to."""
+def group_sizes(score: int, sums: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the confusion matrix as columns or, for a quantitative trait, the sizes of the high and the low group."""
     if score != ACCURACY:
         return {"n_high": sums[..., HIGH, 0].astype(np.int64), "n_low": sums[..., LOW, 0].astype(np.int64)}
     return {"tp": sums[..., HIGH, 0], "fn": sums[..., LOW, 0], "fp": sums[..., HIGH, 1], "tn": sums[..., LOW, 1]}
 
 
 def measures(tp: np.ndarray, fn: np.ndarray, fp: np.ndarray, tn: np.ndarray) -> dict[str, np.ndarray]:
-    """Java MDR's descriptive measures. Its chi-square p and its interval are left out: they ignore the search."""
+    """Return Java MDR's descriptive measures, except its chi-square p and its interval, which ignore the search."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
             "accuracy": (tp + tn) / (tp + fn + fp + tn),

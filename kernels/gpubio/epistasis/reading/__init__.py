@@ -1,5 +1,1 @@
-"""From users' files, tables and arrays to ``Genotypes``."""
-
-from gpubio.epistasis.reading.study import read_genotypes
-
-__all__ = ["read_genotypes"]
+"""From users' files, tables and arrays to ``Genotypes``. The entry point is ``study.read_genotypes``."""

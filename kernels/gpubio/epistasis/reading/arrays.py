@@ -1,4 +1,4 @@
-"""Arrays of numbers, samples x SNPs."""
+"""Genotypes that are given as an array of samples x SNPs."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from gpubio.epistasis.data import packing
 from gpubio.epistasis.data.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading.columns import as_array, sequence_column
-from gpubio.epistasis.reading.levels import COPIES, numeric_codes, refusal
+from gpubio.epistasis.reading.levels import COPIES, stray_numbers, stray_value_error
 from gpubio.epistasis.reading.phenotypes import looks_like_genotypes
 from gpubio.epistasis.reading.source import Numbered, Source, check_room
 from gpubio.epistasis.reading.tables import from_frame
@@ -35,7 +35,8 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
         return source
     last = None
     if status is None:
-        values, last = values[:, :-1], sequence_column("The array's last column", values[:, -1])
+        last = sequence_column("The array's last column", values[:, -1])
+        values = values[:, :-1]
         if looks_like_genotypes(last):
             raise InputError(f"{last.origin} holds 0, 1 and 2 as a SNP does. Give status one value for each sample.")
     samples, snps = values.shape
@@ -60,6 +61,7 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
 
 
 def _may_be_centred(values: np.ndarray) -> bool:
+    """Whether the array's first corner suggests genotypes of -1, 0 and 1, where -1 is not a missing call."""
     corner = values[:64, :64]
     return bool(corner.size > 200 and not (corner > 1).any() and np.count_nonzero(corner == -1) > corner.size / 5)
 
@@ -67,7 +69,7 @@ def _may_be_centred(values: np.ndarray) -> bool:
 def _pack(
     threads: Threads, values: np.ndarray, other_calls: str
 ) -> tuple[np.ndarray, Any, dict[int, np.ndarray], np.ndarray | None]:
-    """The fields of a Source from ``packed`` to ``biallelic``."""
+    """Return the fields of a ``Source`` from ``packed`` to ``biallelic``."""
     is_ready = values.dtype == np.int8 and values.flags.c_contiguous
     packed, are_copies = packing.pack(threads, values) if is_ready else _pack_in_chunks(threads, values)
     if are_copies:
@@ -85,11 +87,13 @@ def _pack(
                 "Remove that column, or give its values as covariates."
             )
         counts[snp] = dict(zip(levels.tolist(), uses.tolist(), strict=True))
-    strays = {} if other_calls == "level" else numeric_codes(counts, other_calls)
+    strays = {} if other_calls == "level" else stray_numbers(counts, other_calls)
     if strays and other_calls == "auto":
         first, *others = strays
         sample = int((values[:, first] > 2).argmax())
-        raise refusal(f"array[{sample}, {first}]", f"{values[sample, first]:g}", [f"snp_{snp + 1}" for snp in others])
+        raise stray_value_error(
+            f"array[{sample}, {first}]", f"{values[sample, first]:g}", [f"snp_{snp + 1}" for snp in others]
+        )
     biallelic[list(strays)] = True  # packing has made their values above 2 missing
     for snp in np.flatnonzero(~biallelic).tolist():
         column = values[:, snp]
@@ -105,9 +109,9 @@ def _pack(
 
 
 def _pack_in_chunks(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, bool]:
-    """As ``packing.pack``, for any type and layout, without a copy of the whole."""
+    """As ``packing.pack``, for an array of any type and layout, and without a copy of all of it."""
     packed = np.empty((-(-len(values) // 4), values.shape[1]), np.uint8)
-    verdicts = []
+    chunks_are_copies = []
     # Chunks follow the layout, so that each is read from consecutive memory.
     by_snps = abs(values.strides[0]) < abs(values.strides[1])
 
@@ -126,11 +130,11 @@ def _pack_in_chunks(threads: Threads, values: np.ndarray) -> tuple[np.ndarray, b
             chunk = np.clip(chunk, 0 if chunk.dtype.kind == "u" else -1, 3)
         part, are_copies = packing.pack(threads, chunk.astype(np.int8, order="C"))
         packed[np.s_[:, first:last] if by_snps else np.s_[first:last]] = part
-        verdicts.append(are_copies)
+        chunks_are_copies.append(are_copies)
 
     if by_snps and len(values) <= CALLS_PER_CHUNK:
         threads.for_ranges(pack, values.shape[1], CALLS_PER_CHUNK // len(values))
     else:
         by_snps = False
         threads.for_ranges(pack, len(packed), CALLS_PER_CHUNK // (4 * values.shape[1]))
-    return packed, all(verdicts)
+    return packed, all(chunks_are_copies)

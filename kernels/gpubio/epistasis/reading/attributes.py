@@ -1,4 +1,4 @@
-"""From the categorical columns of a table to packed calls and the names of their levels."""
+"""From a table's categorical columns, which MDR calls attributes, to packed calls and the names of their levels."""
 
 from collections import Counter
 
@@ -9,13 +9,13 @@ from gpubio.epistasis.data import packing
 from gpubio.epistasis.data.genotypes import ABSENT, MOST_LEVELS
 from gpubio.epistasis.reading import levels
 from gpubio.epistasis.reading.columns import table_column
-from gpubio.epistasis.reading.levels import numeric_codes, refusal
+from gpubio.epistasis.reading.levels import stray_numbers, stray_value_error
 from gpubio.epistasis.reading.source import Numbered, Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.tables import Table, label
 
-MOST_GENOTYPES = 6  # of three alleles
+MOST_GENOTYPES = 6  # that three alleles can make
 CELLS_AT_ONCE = 2**20
 PLAIN = levels.Coding([], levels.COPIES, biallelic=True)
 
@@ -23,6 +23,7 @@ PLAIN = levels.Coding([], levels.COPIES, biallelic=True)
 def code_attributes(
     threads: Threads, table: Table, attributes: list[int], notes: list[str], other_calls: str
 ) -> Source:
+    """Code the columns at the positions ``attributes``. What was assumed on the way is added to ``notes``."""
     snps = [table.header[position] for position in attributes]
     calls, is_plain, counts_copies = _plain_copies(table, attributes)
     distinct = {}
@@ -40,27 +41,14 @@ def code_attributes(
         levels.code_cells(*distinct[snp], table.decimal, counts_copies) if snp in distinct else PLAIN
         for snp in range(len(snps))
     ]
-    too_many = [
-        snp
-        for snp, coding in zip(snps, codings, strict=True)
-        if len(coding.levels) > MOST_LEVELS or len(coding.codes) > ABSENT
-    ]
-    hint = " If it holds expression values, it is for gpubio coexpression."
-    if too_many:
-        raise InputError(
-            f"{table.name}: more than {MOST_LEVELS} different values in {listed(too_many)}, "
-            "and MDR needs a few categories. Leave such columns out with ignore, or adjust for them with covariates. "
-            "Round dosages to 0, 1 or 2." + hint * (len(too_many) == len(snps))
-        )
-    if all(len(coding.levels) > max(MOST_GENOTYPES, len(table.cells) / 2) for coding in codings):
-        raise InputError(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}")
+    _refuse_measurements(table, snps, codings)
     strays = {} if other_calls == "level" else _strays(distinct, codings, table.decimal, other_calls)
     if strays and other_calls == "auto":
         first, *others = strays
         column = table_column(table, attributes[first])
         stray = strays[first][0]
         row = [label(cell) for cell in column.cells.tolist()].index(stray)
-        raise refusal(column.place(row), stray, [snps[snp] for snp in others])
+        raise stray_value_error(column.place(row), stray, [snps[snp] for snp in others])
     for snp, own in strays.items():
         spellings, counts = distinct[snp]
         blanked = ["NA" if cell in own else cell for cell in spellings]
@@ -88,10 +76,27 @@ def code_attributes(
     )
 
 
+def _refuse_measurements(table: Table, snps: list[str], codings: list[levels.Coding]) -> None:
+    too_many = [
+        snp
+        for snp, coding in zip(snps, codings, strict=True)
+        if len(coding.levels) > MOST_LEVELS or len(coding.codes) > ABSENT
+    ]
+    hint = " If it holds expression values, it is for gpubio coexpression."
+    if too_many:
+        raise InputError(
+            f"{table.name}: more than {MOST_LEVELS} different values in {listed(too_many)}, "
+            "and MDR needs a few categories. Leave such columns out with ignore, or adjust for them with covariates. "
+            "Round dosages to 0, 1 or 2." + (hint if len(too_many) == len(snps) else "")
+        )
+    if all(len(coding.levels) > max(MOST_GENOTYPES, len(table.cells) / 2) for coding in codings):
+        raise InputError(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}")
+
+
 def _strays(
     distinct: dict[int, tuple[list[str], list[int]]], codings: list[levels.Coding], decimal: str, other_calls: str
 ) -> dict[int, tuple[str, ...]]:
-    """For each column of genotypes that has any, the cells that are neither a genotype nor missing."""
+    """Return, for each column of genotypes that has any, the cells that are neither a genotype nor missing."""
     strays = {}
     numbers = dict[int, Counter[float]]()
     for snp, (cells, counts) in distinct.items():
@@ -103,15 +108,16 @@ def _strays(
                 numbers[snp] = Counter()
                 for value, count in zip(values, counts, strict=True):
                     numbers[snp].update({value: count} if value is not None and value == value else {})
-    for snp, codes in numeric_codes(numbers, other_calls).items():
+    for snp, codes in stray_numbers(numbers, other_calls).items():
         strays[snp] = tuple(cell for cell in distinct[snp][0] if levels.cell_value(cell, decimal) in codes)
     return dict(sorted(strays.items()))
 
 
 def _plain_copies(table: Table, attributes: list[int]) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The usual columns, of the numbers 0, 1 and 2 with gaps, are coded many at a time.
+    """Code the usual columns, which hold 0, 1, 2 and gaps, many at a time.
 
-    Returns SNPs x samples of codes, which SNPs those are right for, and whether one of them has both a 0 and a 2.
+    Returns the codes as SNPs x samples, which SNPs those codes are right for, and whether any of these has both 0 and
+    2.
     """
     calls = np.empty((len(attributes), len(table.cells)), np.uint8)
     is_plain, has_minus_one, has_both_ends = np.zeros((3, len(attributes)), bool)
@@ -124,7 +130,8 @@ def _plain_copies(table: Table, attributes: list[int]) -> tuple[np.ndarray, np.n
         minus_one, zero, one, two = (values == number for number in (-1, 0, 1, 2))
         gap = minus_one | (values == -9) | (values != values)
         calls[snps] = one + np.uint8(2) * two + np.uint8(ABSENT) * gap
-        is_plain[snps], has_minus_one[snps] = (zero | one | two | gap).all(axis=1), minus_one.any(axis=1)
+        is_plain[snps] = (zero | one | two | gap).all(axis=1)
+        has_minus_one[snps] = minus_one.any(axis=1)
         has_both_ends[snps] = zero.any(axis=1) & two.any(axis=1)
     counts_copies = bool((is_plain & has_both_ends).any())
     return calls, is_plain & (counts_copies | ~has_minus_one), counts_copies

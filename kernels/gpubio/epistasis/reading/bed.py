@@ -1,4 +1,4 @@
-"""PLINK's binary .bed, with its .bim and .fam."""
+"""PLINK's binary .bed file, with its .bim and .fam."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ SAMPLE_MAJOR = b"\x6c\x1b\x00"
 
 
 def read_bed(threads: Threads, bed: Path, bim: Path, fam: Path) -> Source:
-    """Codes count A1, the allele in the fifth column of the .bim."""
+    """The codes count the copies of A1, which is the allele in the fifth column of the .bim."""
     try:
         from bed_reader import open_bed
     except ImportError:
@@ -33,7 +33,7 @@ def read_bed(threads: Threads, bed: Path, bim: Path, fam: Path) -> Source:
     packed = np.empty((-(-len(lines) // 4), len(snps)), np.uint8)
 
     def read(first: int, last: int) -> None:
-        # It holds the GIL, so only its own threads can share its work.
+        # The reader holds the GIL, so only its own threads can share the work.
         calls = reader.read(np.s_[:, snps[first:last]], dtype="int8", order="F", num_threads=threads.count)
         packed[:, first:last] = pack_by_snp(calls.T)
 

@@ -1,4 +1,4 @@
-"""One value for each sample, whether from a table, a PLINK file or a sequence, and what headings mean."""
+"""Columns that have one value for each sample, from a table, a PLINK file or a sequence, and what headings mean."""
 
 import re
 import unicodedata
@@ -29,16 +29,17 @@ _STATUS = re.compile(
 class Column:
     heading: str
     origin: str
-    """Such as "study.txt, column 'class'"."""
+    """Where it comes from, for messages, such as "study.txt, column 'class'"."""
     cells: np.ndarray
-    """Numbers, or objects that are all text."""
+    """Either numbers, or objects that are all text."""
     place: Callable[[int], str]
+    """Says where a row is, for messages."""
     decimal: str = "."
     from_plink: bool = False
-    """Whether it comes from a file in one of PLINK's formats, where -9 and no other number means missing."""
+    """Whether it comes from one of PLINK's formats, in which -9 is the only number that means missing."""
 
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values, NaN where missing, and the rows that hold other text."""
+        """Return the values, with NaN where one is missing, and the rows that hold other text."""
         if self.cells.dtype.kind in "biuf":
             values = self.cells.astype(np.float64)
             text_rows = np.empty(0, np.intp)
@@ -53,13 +54,13 @@ class Column:
             values[values == PLINK_MISSING] = np.nan
             return values, text_rows
         for code in MISSING_CODES:
-            # Amid values like it, -9 is a measurement.
+            # If other values lie near it, -9 is a measurement and not a code.
             if (marked := values == code).any() and not (abs(values[~marked] / code - 1) < 0.25).any():
                 values[marked] = np.nan
         return values, text_rows
 
     def only(self, rows: np.ndarray) -> "Column":
-        """With all other rows missing, so that a total or another study's samples cannot change its meaning."""
+        """Make all other rows missing, so that a total or another study's samples cannot change what it means."""
         is_used = np.zeros(len(self.cells), bool)
         is_used[rows[rows >= 0]] = True
         if is_used.all():
@@ -98,7 +99,7 @@ def sequence_column(name: str, values: Any) -> Column:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Without a copy where possible. What is no array comes back with no dimensions."""
+    """Convert without a copy where possible. Anything that is not an array comes back with no dimensions."""
     if hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):
         return values.get()
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biuf":
@@ -114,7 +115,10 @@ def is_missing(cell: str) -> bool:
 
 
 def word_levels(cells: Sequence[str]) -> list[str]:
-    """The level of each distinct cell in a column of words, or "" if it is missing. Male, male and male. are one."""
+    """Return the level of each distinct cell in a column of words, or "" if the cell is missing.
+
+    Spellings such as "Male", "male" and "male." are one level.
+    """
     # Among words "none" is a level like any other, and so is "-" beside "+".
     kept = {"none", "-"} if "+" in cells else {"none"}
     keys = {
@@ -131,24 +135,25 @@ def _word_key(cell: str) -> str:
     return word if _CASE_MATTERS.fullmatch(word) else word.casefold()
 
 
-def plain(heading: str) -> str:
+def normalised(heading: str) -> str:
+    """Return a heading or a word in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
 def is_id_heading(heading: str) -> bool:
-    return bool(_ID.fullmatch(plain(heading)))
+    return bool(_ID.fullmatch(normalised(heading)))
 
 
 def is_family_heading(heading: str) -> bool:
-    return plain(heading) in ("fid", "famid", "familyid", "family")
+    return normalised(heading) in ("fid", "famid", "familyid", "family")
 
 
 def is_status_heading(heading: str) -> bool:
-    return bool(_STATUS.fullmatch(plain(heading)))
+    return bool(_STATUS.fullmatch(normalised(heading)))
 
 
 def find_heading(name: str, headings: Sequence[str]) -> int | None:
-    """As spelled, or else in any letter case if that leaves no doubt."""
+    """Return the place of the heading that is spelled like this, or of the only one that differs just in case."""
     if name in headings:
         return headings.index(name)
     alike = [position for position, heading in enumerate(headings) if heading.casefold() == name.casefold()]

@@ -1,4 +1,4 @@
-"""Telling what kind of genotypes were given, and calling their reader."""
+"""Recognising the format in which the genotypes were given, and calling its reader."""
 
 import contextlib
 import re
@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from gpubio.epistasis.reading import arrays, bed, ped, raw, tables, vcf
+from gpubio.epistasis.reading import arrays, tables
 from gpubio.epistasis.reading.samples import PLINK_HEADINGS
-from gpubio.epistasis.reading.source import Source
+from gpubio.epistasis.reading.source import ONE_MERGED_VCF, Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.paths import as_path, is_path
@@ -28,11 +28,12 @@ _OTHER_FORMATS = {
 
 
 def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], other_calls: str) -> Source:
+    """The columns that ``set_aside`` names are not read as SNPs."""
     if isinstance(data, pd.DataFrame):
         return tables.from_frame(threads, data, status, set_aside, other_calls)
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
         if len(data) > 1:
-            raise InputError(f"{len(data):,} files were given as genotypes. Merge them into one. {vcf.ONE_MERGED_VCF}")
+            raise InputError(f"{len(data):,} files were given as genotypes. Merge them into one. {ONE_MERGED_VCF}")
         data = data[0]
     if not is_path(data):
         return arrays.from_array(threads, data, status, set_aside, other_calls)
@@ -42,9 +43,15 @@ def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], 
     if kind == "table":
         with within_memory(path.name):
             table = tables.from_text(threads, path, status, set_aside, other_calls)
-        return raw.named_as_raw(table) if ".raw" in map(str.lower, path.suffixes[-2:]) else table
+        if ".raw" not in map(str.lower, path.suffixes[-2:]):
+            return table
+        from gpubio.epistasis.reading.raw import named_as_raw
+
+        return named_as_raw(table)
     if kind == "vcf" and status is None:
-        raise InputError(f"{paths['genotypes'].name} does not say who is a case. {vcf.ONE_MERGED_VCF}")
+        raise InputError(f"{paths['genotypes'].name} does not say who is a case. {ONE_MERGED_VCF}")
+    from gpubio.epistasis.reading import bed, ped, raw, vcf
+
     reader: Any = {"bed": bed.read_bed, "ped": ped.read_ped, "raw": raw.read_raw, "vcf": vcf.read_vcf}[kind]
     hasher = ThreadPoolExecutor(1)
     checksums = {role: hasher.submit(file_sha256, path) for role, path in paths.items()}
@@ -58,7 +65,7 @@ def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], 
 
 
 def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
-    """The format, and its files in the order that its reader takes them."""
+    """Return the format, and its files in the order in which its reader takes them."""
     stem, suffix, _ = _NAME.fullmatch(path.name).groups("")  # type: ignore[union-attr]
     suffix = suffix.lower()
     if path.name and not path.is_file():
@@ -69,8 +76,8 @@ def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
                 break
         else:
             if path.is_dir() and any(path.glob("*.vcf*")):
-                raise InputError(f"{path} is a folder. {vcf.ONE_MERGED_VCF}")
-            return "table", {"genotypes": path}  # whose reader says what is wrong with the path
+                raise InputError(f"{path} is a folder. {ONE_MERGED_VCF}")
+            return "table", {"genotypes": path}  # the reader of tables will say what is wrong with the path
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path.name} is {_OTHER_FORMATS[suffix]}.")
     for kind, endings in (("bed", (".bed", ".bim", ".fam")), ("ped", (".ped", ".map"))):
@@ -85,7 +92,7 @@ def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
                 paths[role] = found
             return kind, paths
     first = ""
-    # A workbook has no lines, and of any other fault the file's reader will tell.
+    # A workbook has no lines. Any other fault is left for the file's reader to report.
     with contextlib.suppress(InputError), contextlib.closing(stream_lines(path)) as lines:  # type: ignore[type-var]
         first = next((line for _, line in lines if line.startswith(("##fileformat", "#CHROM")) or line[0] != "#"), "")
     if suffix == ".vcf" or first.startswith(("##fileformat=VCF", "#CHROM")):
@@ -99,5 +106,6 @@ def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
 
 
 def _beside(path: Path, stem: str, ending: str) -> Path | None:
+    """Find the file with this stem and ending in the folder of ``path``, in either letter case and perhaps gzipped."""
     names = (stem + spelling + packing for spelling in (ending, ending.upper()) for packing in ("", ".gz"))
     return next((found for name in names if (found := path.with_name(name)).is_file()), None)

@@ -1,4 +1,9 @@
-"""What the distinct cells of a categorical column mean: genotypes, other levels, or missing."""
+"""What the distinct cells of a categorical column mean: genotypes, other levels, or missing calls.
+
+A *stray* is a value among genotypes that is not one of them. It may be a code for missing, a typing error, a dosage or
+a real category. If a code for missing were taken for a level, the search could find the genotyping batch. So the user
+has to say which it is.
+"""
 
 import functools
 import itertools
@@ -15,6 +20,8 @@ from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.numbers import parse_number
 
 COPIES = ("0", "1", "2")
+_COPY_NUMBERS = {0.0, 1.0, 2.0}
+RARE_SHARE = 0.2
 _NO_CALL = re.compile(r"([0Nn.?-])[/|:_ ]?\1|no ?call|undetermined", re.I)
 _ZERO_PADDED = re.compile(r"0[1-9]")
 _NEGATIVE = re.compile(r"-\d")
@@ -26,20 +33,24 @@ _ALLELE = re.compile(r"[ACGT]+|[BDI0-4-]", re.I)
 
 @dataclass(frozen=True)
 class Coding:
+    """How the distinct cells of one column are coded."""
+
     codes: list[int]
-    """For each distinct cell; ABSENT if it is missing."""
+    """The code of each distinct cell, or ABSENT if the cell is a missing call."""
     levels: Sequence[str]
     biallelic: bool = False
     merged: bool = False
-    """Whether a heterozygote came in both orders."""
+    """Whether a heterozygote was written in both orders, such as AG and GA."""
     half_calls: int = 0
+    """How many calls had only one allele."""
     respelled: bool = False
+    """Whether several spellings of one word were merged."""
     strays: tuple[str, ...] = ()
-    """Words in a column that is mostly genotypes, or fractions between 0 and 2."""
+    """Any words in a column that is mostly genotypes, or any fractions between 0 and 2."""
 
 
 def code_cells(cells: list[str], counts: Sequence[int], decimal: str, minus_one_is_missing: bool) -> Coding:
-    """``counts`` says how often each of the distinct ``cells`` occurs."""
+    """Code the distinct ``cells`` of a column. ``counts`` says how often each of them occurs."""
     if coding := _code_pairs(cells, counts):
         return coding
     values = [cell_value(cell, decimal) for cell in cells]
@@ -67,7 +78,7 @@ def code_cells(cells: list[str], counts: Sequence[int], decimal: str, minus_one_
 
 @functools.lru_cache(4096)
 def cell_value(cell: str, decimal: str) -> float | None:
-    """NaN if the cell is missing, None if it is text."""
+    """Return the number in a cell, or NaN if the cell is missing, or None if it is text."""
     if is_missing(cell) or _NO_CALL.fullmatch(cell):
         return math.nan
     value = parse_number(unicodedata.normalize("NFKC", cell), decimal)
@@ -93,7 +104,7 @@ def _fractions(cells: list[str], values: list[float | None], known: set[float]) 
 
 
 def genotype_names(other: str, counted: str) -> tuple[str, str, str]:
-    """The genotypes with 0, 1 and 2 copies of ``counted``. An allele that was never seen is "?"."""
+    """Name the genotypes with 0, 1 and 2 copies of ``counted``. An allele that was never seen is named "?"."""
     other, counted = ("?" if allele in ("", "0", ".") else allele for allele in (other, counted))
     return _name(other, other), _name(other, counted), _name(counted, counted)
 
@@ -110,7 +121,7 @@ def _name(*alleles: str) -> str:
 
 @functools.lru_cache(4096)
 def _alleles(cell: str) -> tuple[str, ...] | None:
-    """Empty if the cell is missing, None if it is no pair."""
+    """Return the two alleles of a cell, or no alleles if it is missing, or None if it is not a pair of alleles."""
     if is_missing(cell) or cell in ("-9", "N") or (len(cell) > 3 and _NO_CALL.fullmatch(cell)):
         return ()
     match = _PARTED.fullmatch(cell) or _JOINED.fullmatch(cell)
@@ -118,6 +129,7 @@ def _alleles(cell: str) -> tuple[str, ...] | None:
 
 
 def _code_pairs(cells: list[str], counts: Sequence[int]) -> Coding | None:
+    """Code a column whose cells are pairs of alleles, such as AG or 0/1. Return None for any other column."""
     # Beside pairs, a lone 0 is a 00 that was read as a number.
     parsed = [() if cell == "0" else _alleles(cell) for cell in cells]
     pairs = [pair for pair in parsed if pair is not None]
@@ -158,21 +170,11 @@ def _code_pairs(cells: list[str], counts: Sequence[int]) -> Coding | None:
     return Coding([pair.count(rarer) if pair else ABSENT for pair in pairs], names, True, merged, half_calls)
 
 
-CHOICES = ("auto", "missing", "level")
-_COPY_NUMBERS = {0.0, 1.0, 2.0}
-RARE_SHARE = 0.2
+def stray_numbers(columns: Mapping[int, Mapping[float, int]], other_calls: str) -> dict[int, set[float]]:
+    """Return, for each column of 0, 1 and 2 that has any, the other numbers that may mean missing, such as 9.
 
-
-def resolved(other_calls: str, missing: str) -> str:
-    """Where a missing call is a level too, both readings give one answer."""
-    return "level" if (other_calls, missing) == ("auto", "level") else other_calls
-
-
-def numeric_codes(columns: Mapping[int, Mapping[float, int]], other_calls: str) -> dict[int, set[float]]:
-    """For each column of 0, 1 and 2, the other number that may mean missing, as 3 and 9 often do.
-
-    ``columns`` count each value of the columns of numbers. A fourth value that is common is rather a category, unless
-    the user says otherwise.
+    ``columns`` counts each value in each column of numbers. A fourth value that is common is taken for a category,
+    unless the user says otherwise.
     """
     codes = set()
     for counts in columns.values():
@@ -184,7 +186,7 @@ def numeric_codes(columns: Mapping[int, Mapping[float, int]], other_calls: str) 
     return {snp: others for snp, others in with_codes.items() if others and others <= codes}
 
 
-def refusal(place: str, value: str, other_snps: list[str]) -> InputError:
+def stray_value_error(place: str, value: str, other_snps: list[str]) -> InputError:
     others = f" The like is in {listed(other_snps)}." if other_snps else ""
     return InputError(
         f"{place}: {quoted(value)} stands among genotypes.{others} Correct it (round dosages to 0, 1 or 2), or set "

@@ -1,4 +1,4 @@
-"""PLINK's text .ped, with its .map."""
+"""PLINK's text .ped file, with its .map."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubio.epistasis.data.packing import MISSING
 from gpubio.epistasis.reading.levels import genotype_names
-from gpubio.epistasis.reading.plink import PersonRows, plink_source, read_snp_list, unquoted
+from gpubio.epistasis.reading.plink import SampleRows, plink_source, read_snp_list, unquoted
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -17,10 +17,10 @@ NO_ALLELE = ("0", "N", ".", "?", "NA", "-9")
 
 
 def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
-    """Codes count the rarer allele."""
+    """The codes count the copies of the rarer allele."""
     notes: list[str] = []
     snp_list = read_snp_list(map_file, with_alleles=False)
-    rows = PersonRows(ped.name)
+    rows = SampleRows(ped.name)
     kept = snp_list.included(notes)
     alleles = _Alleles(len(snp_list.ids))
     for number, line in stream_lines(ped):
@@ -62,7 +62,7 @@ def read_ped(threads: Threads, ped: Path, map_file: Path) -> Source:
 
 
 class _Alleles:
-    """Each SNP's two alleles, learnt as they appear. An allele is held as a number, with 0 for none."""
+    """The two alleles of each SNP, learnt as they appear. An allele is held as a number, and 0 stands for none."""
 
     def __init__(self, snps: int) -> None:
         self.first, self.second = np.zeros((2, snps), np.int32)
@@ -72,7 +72,7 @@ class _Alleles:
         self._of_byte = np.array([self._numbers.get(chr(code), 0) for code in range(128)], np.int32)
 
     def parse(self, text: str) -> np.ndarray | None:
-        """2 x SNPs, or None if the line has another number of alleles."""
+        """Return the alleles of one line as 2 x SNPs, or None if the line has the wrong number of them."""
         snps = len(self.first)
         if len(text) == 4 * snps - 1 and text.isascii():
             characters = np.frombuffer(text.encode(), np.uint8)
@@ -91,7 +91,7 @@ class _Alleles:
         return np.array(numbers, np.int32).reshape(snps, 2).T
 
     def code(self, pairs: np.ndarray) -> np.ndarray:
-        """The copies of the allele that was seen second."""
+        """Return, for each SNP, the copies of the allele that was seen second."""
         copies = np.zeros(len(self.first), np.uint8)
         for allele in pairs:
             np.copyto(self.first, allele, where=self.first == 0)
@@ -105,6 +105,7 @@ class _Alleles:
         return copies
 
     def count_the_rarer(self, packed: np.ndarray, samples: int) -> None:
+        """Recode, in place, the SNPs whose second allele turned out to be the commoner one."""
         swap = self._surplus_of_second > 0
         self.first[swap], self.second[swap] = self.second[swap], self.first[swap]
         low_bits = swap * np.uint8(0b01010101)

@@ -1,4 +1,4 @@
-"""From a column to cases and controls, or to a quantitative trait."""
+"""From a column of a table to cases and controls, to a quantitative trait, or to a covariate."""
 
 import unicodedata
 
@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gpubio.epistasis.data.genotypes import MOST_LEVELS
-from gpubio.epistasis.reading.columns import PLINK_MISSING, Column, is_missing, plain, word_levels
+from gpubio.epistasis.reading.columns import PLINK_MISSING, Column, is_missing, normalised, word_levels
 from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.notes import warning
 
-CODINGS = ("auto", "plink", "quantitative")
 FEW_VALUES = 5
 _CASE_WORDS = "case cases affected aff yes y true t positive pos disease diseased patient"
 _CONTROL_WORDS = (
@@ -20,7 +19,7 @@ _MEANINGS = dict.fromkeys(_CASE_WORDS.split(), 1.0) | dict.fromkeys(_CONTROL_WOR
 
 
 def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple[np.ndarray, bool]:
-    """The trait, NaN where missing, and whether it is quantitative."""
+    """Return the trait, with NaN where it is missing, and whether it is quantitative."""
     values, text_rows = column.numbers()
     distinct = np.unique(values[~np.isnan(values)]).tolist()
     if len(text_rows):
@@ -43,7 +42,9 @@ def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple
         )
     if len(distinct) > 2 or coding == "quantitative":
         if len(distinct) <= FEW_VALUES and coding == "auto":
-            notes.append(warning(f"{column.origin} was read as a quantitative trait, of only {_shown(distinct)}."))
+            notes.append(
+                warning(f"{column.origin} was read as a quantitative trait, of only {_listed_numbers(distinct)}.")
+            )
         return values, True
     control, case = distinct
     if column.from_plink and distinct == [0, 1]:
@@ -54,7 +55,10 @@ def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple
 
 
 def _coding_of(column: Column, distinct: list[float]) -> str:
-    """ "plink", or "auto" where the number of values settles it. Refuses what may be two classes and a code."""
+    """Return "plink", or "auto" if the number of different values settles the coding.
+
+    Values that might be two classes and a code for missing are refused.
+    """
     if column.from_plink and distinct in ([0, 1, 2], [0, 2], [0]):
         return "plink"
     if distinct == [0, 1, 2]:
@@ -66,13 +70,13 @@ def _coding_of(column: Column, distinct: list[float]) -> str:
         )
     if len(distinct) > 2 and len(set(distinct) - {0, 1, 2}) == 1:
         raise InputError(
-            f"{column.origin} holds only {_shown(distinct)}. For cases and controls give two values, and NA where it "
-            "is unknown. If they are measurements, set status_coding (--status-coding) to 'quantitative'."
+            f"{column.origin} holds only {_listed_numbers(distinct)}. For cases and controls give two values, and NA "
+            "where it is unknown. If they are measurements, set status_coding (--status-coding) to 'quantitative'."
         )
     return "auto"
 
 
-def _shown(values: list[float]) -> str:
+def _listed_numbers(values: list[float]) -> str:
     return listed([f"{value:g}" for value in values])
 
 
@@ -90,7 +94,7 @@ def looks_like_genotypes(column: Column) -> bool:
 
 
 def check_varies(column: Column, trait: np.ndarray, is_quantitative: bool) -> None:
-    """For the samples that are left once those with gaps have gone."""
+    """Refuse a trait that is the same in all the samples that are left, once those with gaps are dropped."""
     if not len(trait):
         raise InputError(f"No sample has a value both in {column.origin} and for every covariate. Check the IDs.")
     if trait.min() == trait.max():
@@ -102,9 +106,10 @@ def check_varies(column: Column, trait: np.ndarray, is_quantitative: bool) -> No
 
 
 def _from_words(column: Column, numbers: np.ndarray) -> np.ndarray:
+    """Return 1 for each word that means a case, 0 for each that means a control, and NaN for a missing one."""
     trait = np.full(len(numbers), np.nan)
     for row, cell in enumerate(column.cells):
-        if (word := plain(unicodedata.normalize("NFKC", cell))) in _MEANINGS:
+        if (word := normalised(unicodedata.normalize("NFKC", cell))) in _MEANINGS:
             trait[row] = _MEANINGS[word]
         elif not is_missing(cell) and cell != "-9":
             raise column.error(
@@ -119,8 +124,10 @@ def _from_words(column: Column, numbers: np.ndarray) -> np.ndarray:
 
 
 class Covariate:
+    """One covariate. ``values`` holds its measurements or, if it is text, the place of each word in ``levels``."""
+
     def __init__(self, column: Column, rows: np.ndarray) -> None:
-        """``rows`` gives each sample's row of the column, or -1."""
+        """``rows`` gives each sample's row in the column, or -1 if it has none."""
         self.name = column.heading
         self.levels = list[str]()
         column = column.only(rows)
@@ -144,7 +151,10 @@ class Covariate:
 
 
 def covariate_frame(covariates: list[Covariate], samples: np.ndarray, notes: list[str]) -> pd.DataFrame | None:
-    """Coded over the ``samples`` that are kept, so that no level is left without any."""
+    """Return the covariates of these samples as numbers, with text as a column of 0 and 1 for each level.
+
+    Only the levels that occur among these samples get a column, and the first of them is left out.
+    """
     coded: dict[str, np.ndarray] = {}
     constant = []
     for covariate in covariates:

@@ -1,4 +1,4 @@
-"""What PLINK's formats share: six columns for each person, and the list of SNPs."""
+"""What PLINK's formats have in common: six columns for each person, and a list of the SNPs."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ class SnpList:
     alleles: list[list[str]]
 
     def included(self, notes: list[str]) -> np.ndarray:
-        """PLINK leaves out a SNP whose position is negative."""
+        """Mark the SNPs to read. As in PLINK, a SNP with a negative position is left out."""
         kept = np.ones(len(self.ids), bool)
         if "-" in "".join(self.positions):
             kept[:] = [position[0] != "-" for position in self.positions]
@@ -36,7 +36,7 @@ class SnpList:
         return kept
 
     def names(self, kept: np.ndarray, notes: list[str]) -> tuple[list[str], list[str]]:
-        """The names and chromosomes of the SNPs marked in ``kept``."""
+        """Return the names and the chromosomes of the SNPs that ``kept`` marks."""
         columns = [self.ids, self.chromosomes, self.positions]
         if not kept.all():
             columns = [np.array(column, object)[kept].tolist() for column in columns]
@@ -56,14 +56,14 @@ def read_snp_list(path: Path, *, with_alleles: bool) -> SnpList:
 
 
 def unquoted(line: str) -> str:
-    """Without the quotes that R puts around each word, or a spreadsheet around a whole line."""
+    """Remove the quotes that R puts around each word, or that a spreadsheet puts around a whole line."""
     if '"' not in line:
         return line
     return whole[1] if (whole := _QUOTED_LINE.fullmatch(line)) else _QUOTED_WORD.sub(r"\1", line)
 
 
 def read_fields(path: Path, widths: Sequence[int]) -> tuple[list[list[str]], list[int]]:
-    """The columns of a headerless file parted by white space, and each row's line."""
+    """Return the columns of a file that has no header and is separated by white space, and each row's line."""
     cells: list[str] = []
     lines: list[int] = []
     for number, line in enumerate(read_file(path).lines(), 1):
@@ -91,7 +91,7 @@ def plink_source(
     levels: Callable[[int], Sequence[str]],
     notes: list[str],
 ) -> Source:
-    """``people`` are the six columns FID to PHENOTYPE, and ``snps`` the names and chromosomes."""
+    """``people`` holds the six columns from FID to PHENOTYPE. ``snps`` holds the names and the chromosomes."""
     if not snps[0]:
         raise InputError(f"{name} has no SNP that can be used. {' '.join(notes)}".strip())
 
@@ -106,14 +106,15 @@ def plink_source(
     if snps[1] is not None:
         source.chromosomes = chromosome_numbers(snps[1])
         source.sex_linked = sex_linked(snps[1])
-    source.families, source.status = families, column("PHENOTYPE", people[5])
+    source.families = families
+    source.status = column("PHENOTYPE", people[5])
     sex = column("SEX", ["NA" if cell == "0" else cell for cell in people[4]])
     source.columns = {"SEX": sex, "PHENOTYPE": source.status}
     return source
 
 
-class PersonRows:
-    """Gathers a .ped or .raw file, packing each person's calls as they come."""
+class SampleRows:
+    """Collects the rows of a .ped or .raw file, and packs each person's calls as they come."""
 
     def __init__(self, name: str) -> None:
         self.name = name

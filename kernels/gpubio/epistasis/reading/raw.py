@@ -1,4 +1,4 @@
-"""PLINK's .raw: the copies of one allele, which the heading names."""
+"""PLINK's .raw file, in which each column counts the copies of the allele that its heading names."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpubio.epistasis.data.packing import MISSING
 from gpubio.epistasis.reading.levels import COPIES, cell_value, genotype_names
-from gpubio.epistasis.reading.plink import PersonRows, plink_source
+from gpubio.epistasis.reading.plink import SampleRows, plink_source
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -27,7 +27,7 @@ def read_raw(threads: Threads, path: Path) -> Source:
     lines = ((number, line) for number, line in stream_lines(path) if line[0] != "#")
     header_line, header = next(lines)
     headings = header.split()[6:]
-    rows = PersonRows(path.name)
+    rows = SampleRows(path.name)
     kept = _without_dominance(headings)
     for number, line in lines:
         threads.report(None)
@@ -48,7 +48,7 @@ def read_raw(threads: Threads, path: Path) -> Source:
 
 
 def named_as_raw(table: Source) -> Source:
-    """A .raw that a spreadsheet saved is read as a table. This gives its SNPs the names that PLINK's file would."""
+    """A .raw that a spreadsheet saved is read as a table. Give its SNPs the names that they had in PLINK's file."""
     snps = range(len(table.snps))
     if table.families is None or not all("_" in table.snps[snp] and table.levels(snp) == COPIES for snp in snps):
         return table
@@ -62,6 +62,7 @@ def _without_dominance(headings: Sequence[str]) -> np.ndarray:
 
 
 def _single_digits(text: str, count: int) -> np.ndarray | None:
+    """The fast path, for a line of single digits and NA. Return None for any other line."""
     characters = np.frombuffer(text.replace("NA", "?").encode(), np.uint8)
     if len(characters) != 2 * count - 1 or (characters[1::2] > ord(" ")).any():
         return None
@@ -82,6 +83,7 @@ def _any_numbers(cells: list[str], headings: list[str], place: str) -> np.ndarra
 
 
 def _snps(headings: list[str], notes: list[str]) -> tuple[list[str], Callable[[int], tuple[str, ...]]]:
+    """Return the names of the SNPs, and a function that names the genotypes of each."""
     parts = [match.groups("") if (match := _HEADING.fullmatch(heading)) else (heading, "", "") for heading in headings]
     uses = Counter(name for name, _, _ in parts)
     names = [name if uses[name] == 1 and name != "." else f"{name}_{at}" for at, (name, _, _) in enumerate(parts, 1)]

@@ -1,4 +1,4 @@
-"""Tables of status or covariates, joined to the genotypes by sample ID."""
+"""Joining a table of status or covariates to the genotypes, by sample ID or in row order."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.reading.columns import Column, is_family_heading, is_id_heading, plain, table_column
+from gpubio.epistasis.reading.columns import Column, is_family_heading, is_id_heading, normalised, table_column
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.names import KnownIds
@@ -25,24 +25,24 @@ COLUMNS_SEARCHED = 12
 @dataclass(frozen=True)
 class Joined:
     columns: list[Column]
-    """All but the IDs, beginning with the first after them."""
+    """All columns except the IDs, beginning with the first one after them."""
     rows: np.ndarray
-    """The row of each sample, or -1."""
+    """The row of each sample, or -1 if it has none."""
 
 
 def sample_names(families: Sequence[tuple[str, str]]) -> list[str]:
-    """The IIDs, or FID_IID where people are numbered within their families."""
+    """Return the IIDs, or FID_IID if people are numbered only within their families."""
     names = [person for _, person in families]
     return names if len(set(names)) == len(set(families)) else ["_".join(pair) for pair in families]
 
 
 def has_labels(index: pd.Index) -> bool:
-    """Unnamed whole numbers are what remains of row numbers after sorting or filtering, unless they are too large."""
+    """Whether an index names the samples. Small unnamed whole numbers are taken for left-over row numbers."""
     return index.name is not None or index.dtype.kind not in "iu" or (len(index) > 0 and index.max() > 100 * len(index))
 
 
 def join(source: Source, data: Any, role: str) -> Joined:
-    """``data`` is a path, DataFrame or Series, and ``role`` the argument that it was given as."""
+    """``data`` is a path, a DataFrame or a Series. ``role`` is the name of the argument in which it was given."""
     if is_path(data):
         return _join_file(source, data, role)
     frame = data.to_frame(role if data.name is None else data.name) if isinstance(data, pd.Series) else data
@@ -115,13 +115,14 @@ def _in_row_order(source: Source, table: Table, skipped: list[int]) -> Joined:
 
 
 def _holds_ids(source: Source, table: Table) -> bool:
+    """Whether one of the table's first columns matches more than half of the samples' IDs."""
     known = KnownIds(source.samples)
     matched = (len(known.rows_in(table.text(at))) for at in range(min(len(table.header), COLUMNS_SEARCHED)))
     return len(table.header) > 1 and max(matched) > max(2, min(len(source.samples), len(table.cells)) / 2)
 
 
 def _with_header(source: Source, table: Table) -> Table:
-    """PLINK's tables need no header, so what was read as one may be the first sample."""
+    """PLINK's tables need no header. If what was read as one is really the first sample, make it a row."""
     header = table.header
     if any(map(is_id_heading, header)) or not header[0]:
         return table
@@ -153,7 +154,7 @@ def _join_by_id(source: Source, table: Table) -> Joined:
         for at in [*range(after, len(header)), *range(after)]
         if at not in id_columns
         and header[at] not in ("", "Unnamed: 0")
-        and not (is_id_heading(header[at]) or is_family_heading(header[at]) or plain(header[at]) in ("pat", "mat"))
+        and not (is_id_heading(header[at]) or is_family_heading(header[at]) or normalised(header[at]) in ("pat", "mat"))
         and not (at < after and header[at] in (f"column_{at + 1}", str(at)))  # an FID without a heading
     ]
     if not kept:
@@ -174,14 +175,14 @@ def _join_by_id(source: Source, table: Table) -> Joined:
 
 
 def _is_plink_table(table: Table, id_columns: list[int]) -> bool:
-    """As for --pheno and --covar: it begins with FID and IID or with IID, whose headings may be left out."""
-    first, second = map(plain, table.header[:2])
+    """Whether it has the form of --pheno and --covar: first FID and IID, or IID, with or without headings."""
+    first, second = map(normalised, table.header[:2])
     has_no_header = table.header[0] == "column_1"
     return first == "iid" or (first, second) == ("fid", "iid") or (has_no_header and id_columns in ([0, 1], [1]))
 
 
 def _best_match(source: Source, table: Table) -> tuple[list[int], list[list[int]]]:
-    """The one or two columns that identify most samples, and each sample's rows. Of equals, the first tried wins."""
+    """Return the one or two columns that identify most samples, and each sample's rows. The first of equals wins."""
     header = table.header
     samples = list(source.samples)
     named = [at for at, heading in enumerate(header) if is_id_heading(heading)]

@@ -1,4 +1,4 @@
-"""What every reader gives back: the calls, before status and covariates are joined to them."""
+"""What every reader returns: the calls, before the status and the covariates are joined to them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +13,14 @@ from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.files.text import ALWAYS_FITS
 
+ONE_MERGED_VCF = (
+    "MDR needs one merged VCF of all samples (bcftools merge makes it), and as status a table of sample IDs and status."
+)
+
 
 @dataclass
 class Source:
-    """Fields that ``Genotypes`` also has mean the same here."""
+    """The fields that ``Genotypes`` also has mean the same here."""
 
     name: str
     snps: Sequence[str]
@@ -29,18 +33,18 @@ class Source:
     sex_linked: SexLinked | None = None
     has_ids: bool = True
     families: Sequence[tuple[str, str]] | None = None
-    """Each sample's FID and IID."""
+    """The FID and the IID of each sample."""
     index: pd.Index | None = None
-    """A DataFrame's own, by which its columns can be given back as status or covariates."""
+    """The index of a DataFrame, by which its own columns can be joined as the status or as covariates."""
     status: Column | None = None
     columns: dict[str, Column] = field(default_factory=dict)
-    """Those that are not attributes, by heading."""
+    """The columns that are not SNPs, by heading."""
     notes: list[str] = field(default_factory=list)
     inputs: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 class Numbered(Sequence[str]):
-    """snp_1, snp_2 and so on, made only when asked for."""
+    """Names such as snp_1 and snp_2, which are made only when they are asked for."""
 
     def __init__(self, noun: str, count: int) -> None:
         self._noun = noun
@@ -59,7 +63,7 @@ class Numbered(Sequence[str]):
 
 
 def check_room(name: str, samples: int, snps: int) -> None:
-    """Leaves room for one copy, which joining chunks or dropping a sample makes."""
+    """Refuse calls that would not fit in memory twice. Joining chunks or dropping a sample makes a copy."""
     needed = 2 * snps * -(-samples // 4)
     if needed > ALWAYS_FITS and needed > (free := host.available_memory()):
         raise InputError(

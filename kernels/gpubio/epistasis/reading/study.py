@@ -1,4 +1,4 @@
-"""Putting genotypes, status and covariates together."""
+"""Putting the genotypes, the status and the covariates of a study together."""
 
 import itertools
 from collections import Counter
@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.epistasis.data.genotypes import Genotypes
+from gpubio.epistasis.data.genotypes import Genotypes, Study
+from gpubio.epistasis.options import ReadingOptions
 from gpubio.epistasis.reading import samples
 from gpubio.epistasis.reading.columns import Column, as_array, find_heading, is_status_heading, sequence_column
 from gpubio.epistasis.reading.formats import read_source
-from gpubio.epistasis.reading.levels import CHOICES as OTHER_CALLS
 from gpubio.epistasis.reading.phenotypes import (
-    CODINGS,
     Covariate,
     check_varies,
     code_status,
@@ -25,7 +24,6 @@ from gpubio.epistasis.reading.phenotypes import (
 from gpubio.epistasis.reading.samples import Joined
 from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.variants import blank_impossible_calls
-from gpubio.runtime import checks
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.paths import as_path, is_path
@@ -33,55 +31,31 @@ from gpubio.runtime.files.tables import label
 from gpubio.runtime.notes import warning
 
 
-def read_genotypes(
-    threads: Threads,
-    data: Any,
-    *,
-    status: Any = None,
-    covariates: Any = None,
-    ignore: Iterable[str] = (),
-    status_coding: str = "auto",
-    other_calls: str = "auto",
-) -> Genotypes:
-    """Read a study. Samples keep their order; those that lack the status or a covariate are dropped.
-
-    Args:
-        data: A path to a table or to PLINK or VCF files, a DataFrame, or an array of samples x SNPs.
-        status: A column's name; a path, DataFrame or Series, joined by ID; or values in row order. By default the
-            last column, or PLINK's phenotype.
-        covariates: Names of columns of the genotype or status table; or a table, given in the same ways as status.
-        ignore: Names of SNPs or other columns to leave out.
-        status_coding: As for ``search``.
-        other_calls: As for ``search``.
-    """
-    ignored = _names(ignore)
-    status_coding = checks.choice("status_coding", status_coding, CODINGS)
-    other_calls = checks.choice("other_calls", other_calls, OTHER_CALLS)
-    if isinstance(data, Genotypes):
+def read_genotypes(threads: Threads, data: Any, options: ReadingOptions) -> Genotypes:
+    """Read a study. Its samples keep their order, and those that lack the status or a covariate are dropped."""
+    status = options.status
+    covariates = options.covariates
+    ignored = _names(options.ignore)
+    if isinstance(data, Study):
         if status is not None or covariates is not None or ignored:
             raise InputError(f"{data!r} has been read already. Give status, covariates and ignore when reading it.")
-        return data
+        return data._genotypes
     wanted = _covariate_names(covariates)
-    source = read_source(threads, data, status, wanted + ignored + _taken_from(data, status, covariates), other_calls)
+    set_aside = wanted + ignored + _taken_from(data, status, covariates)
+    source = read_source(threads, data, status, set_aside, options.other_calls)
     status_table = _status_table(source, status)
     status_column = _choose_status(status_table, wanted + ignored, source.notes)
     # Whether 1 is a case may show only in the rows of other samples.
     is_plink_coded = len(status_column.cells) > (status_table.rows >= 0).sum() and looks_like_genotypes(status_column)
     used = status_column if is_plink_coded else status_column.only(status_table.rows)
-    trait, is_quantitative = code_status(used, source.notes, status_coding)
+    trait, is_quantitative = code_status(used, source.notes, options.status_coding)
     trait = np.where(status_table.rows < 0, np.nan, trait[status_table.rows])
 
     adjusted, headings = _covariates(source, covariates, wanted, status_table, status_column, ignored)
     kept = _complete_samples(source, trait, adjusted)
     check_varies(status_column, trait[kept], is_quantitative)
     frame = covariate_frame(adjusted, kept, source.notes)
-    if source.has_ids and len(set(source.samples)) < len(source.samples):
-        repeated = [name for name, count in Counter(source.samples).items() if count > 1]
-        raise InputError(
-            f"{source.name} has several samples with the ID {listed(repeated)}, and a person who is in both training "
-            "and testing spoils cross-validation. Keep one row for each person, or give different people different "
-            "IDs. If the column is no sample ID, leave it out with ignore."
-        )
+    _refuse_repeated_ids(source)
     _blank_impossible_calls(source, status_table)
     genotypes = Genotypes(
         source.name,
@@ -99,8 +73,8 @@ def read_genotypes(
         read_with={
             "status": status if isinstance(status, str) and not _is_file(status) else None,
             "ignore": ignored,
-            "status_coding": status_coding,
-            "other_calls": other_calls,
+            "status_coding": options.status_coding,
+            "other_calls": options.other_calls,
         },
     )
     del source  # so that each copy of the calls can be freed as the next is made
@@ -110,6 +84,16 @@ def read_genotypes(
     return genotypes if frame is None else replace(genotypes, covariates=frame)
 
 
+def _refuse_repeated_ids(source: Source) -> None:
+    if source.has_ids and len(set(source.samples)) < len(source.samples):
+        repeated = [name for name, count in Counter(source.samples).items() if count > 1]
+        raise InputError(
+            f"{source.name} has several samples with the ID {listed(repeated)}, and a person who is in both training "
+            "and testing spoils cross-validation. Keep one row for each person, or give different people different "
+            "IDs. If the column is no sample ID, leave it out with ignore."
+        )
+
+
 def _names(given: Any) -> list[str]:
     if given is None:
         return []
@@ -117,7 +101,7 @@ def _names(given: Any) -> list[str]:
 
 
 def _taken_from(data: Any, *given: Any) -> list[str]:
-    """The columns of a DataFrame that were given again, as in status=frame["asthma"], and so are no attributes."""
+    """Return the columns of a DataFrame that were given again, as in status=frame["asthma"]. They are not SNPs."""
     if not isinstance(data, pd.DataFrame):
         return []
     parts = [part for part in given if isinstance(part, pd.Series | pd.DataFrame) and part.index.equals(data.index)]
@@ -126,7 +110,7 @@ def _taken_from(data: Any, *given: Any) -> list[str]:
 
 
 def _covariate_names(covariates: Any) -> list[str]:
-    """Empty unless columns are named. A lone text is a path if there is such a file."""
+    """Return the columns that ``covariates`` names, if it names any. A string is a path if such a file exists."""
     if isinstance(covariates, str):
         return [] if _is_file(covariates) else [covariates]
     is_listing = isinstance(covariates, list | tuple | set | pd.Index)
@@ -141,6 +125,7 @@ def _is_file(name: str) -> bool:
 
 
 def _status_table(source: Source, status: Any) -> Joined:
+    """Return the columns among which the status is, with the row of each sample."""
     in_order = np.arange(len(source.samples))
     if source.status is not None and (status is None or (isinstance(status, str) and _is_heading(status, source))):
         return Joined([source.status], in_order)
@@ -182,7 +167,7 @@ def _choose_status(table: Joined, set_aside: list[str], notes: list[str]) -> Col
 
 
 def _blank_impossible_calls(source: Source, status_table: Joined) -> None:
-    """A VCF holds no sexes, but its status may come from a PLINK file that does."""
+    """Find the samples' sexes. A VCF holds none, but its status may come from a PLINK file that does."""
     if source.sex_linked is None or not any(map(len, source.sex_linked)):
         return
     offered = [(source.columns["SEX"], np.arange(len(source.samples)))] if "SEX" in source.columns else []
@@ -197,7 +182,7 @@ def _blank_impossible_calls(source: Source, status_table: Joined) -> None:
 def _covariates(
     source: Source, given: Any, wanted: list[str], status_table: Joined, status: Column, ignored: list[str]
 ) -> tuple[list[Covariate], list[str]]:
-    """Also gives the headings of all columns that are not attributes."""
+    """Return the covariates, and the headings of all columns that are not SNPs."""
     in_order = np.arange(len(source.samples))
     offered = [(column, status_table.rows) for column in status_table.columns if column is not status]
     offered += [(column, in_order) for column in source.columns.values()]
@@ -226,9 +211,8 @@ def _covariates(
     if any(is_status):
         skipped = [column.heading for column in itertools.compress(columns, is_status)]
         source.notes.append(f"Not adjusted for, since it seems to be the status: {listed(skipped)}.")
-    return [
-        Covariate(column, table.rows) for column, skip in zip(columns, is_status, strict=True) if not skip
-    ], headings + own
+    kept = [column for column, is_skipped in zip(columns, is_status, strict=True) if not is_skipped]
+    return [Covariate(column, table.rows) for column in kept], headings + own
 
 
 def _covariate_table(source: Source, given: Any) -> Joined:
@@ -247,6 +231,7 @@ def _covariate_table(source: Source, given: Any) -> Joined:
 
 
 def _complete_samples(source: Source, trait: np.ndarray, covariates: list[Covariate]) -> np.ndarray:
+    """Return the places of the samples that have a status and every covariate, and note the others."""
     complete = np.ones(len(trait), bool)
     for name, values in [("status", trait), *((quoted(each.name), each.values) for each in covariates)]:
         if len(lacking := np.flatnonzero(complete & np.isnan(values))):

@@ -1,4 +1,4 @@
-"""MDR text and DataFrames: a row for each sample, and any categorical columns."""
+"""MDR text, other tables and DataFrames. They have a row for each sample, and any categorical columns."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)
 
 
 def from_text(threads: Threads, path: AnyPath, status: Any, set_aside: Sequence[str], other_calls: str) -> Source:
-    """The columns named in ``set_aside`` are not attributes."""
+    """The columns that ``set_aside`` names are not read as SNPs."""
     content = read_file(path)
     if b"@Datafile" in content.data[:4096] and (saved := _SAVED_DATA.search(content.data)):
         # Blank lines stand for what came before, so that messages count lines as the file does.
@@ -55,7 +55,7 @@ def _from_table(threads: Threads, table: Table, status: Any, set_aside: Sequence
     named = {name: find_heading(name, header) for name in set_aside}
     aside = {position for position in named.values() if position is not None}
     status_at = find_heading(status, header) if isinstance(status, str) else None
-    is_raw = [columns.plain(heading) for heading in header[:6]] == PLINK_HEADINGS
+    is_raw = [columns.normalised(heading) for heading in header[:6]] == PLINK_HEADINGS
     ids = [0, 1] if is_raw else _id_columns(table, aside | {status_at})
     aside |= {2, 3, 4, 5} if is_raw else set()
     free = [position for position in range(len(header)) if position not in aside and position not in ids]
@@ -105,8 +105,8 @@ def _refuse_repeated_headings(table: Table) -> None:
             )
 
 
-def _id_columns(table: Table, spoken_for: set[int | None]) -> list[int]:
-    """The leading columns that only identify the rows. The last of them has the best claim to name the samples."""
+def _id_columns(table: Table, named_by_user: set[int | None]) -> list[int]:
+    """Return the leading columns that only identify the rows. The last is the likeliest to name the samples."""
     header = table.header
     found = list[int]()
     for position, heading in enumerate(header[:-1][:3]):
@@ -114,7 +114,7 @@ def _id_columns(table: Table, spoken_for: set[int | None]) -> list[int]:
         is_unnamed = heading in ("", "Unnamed: 0")
         if is_family or columns.is_id_heading(heading):
             found.append(position)
-        elif position in spoken_for:
+        elif position in named_by_user:
             break
         elif is_unnamed or (not any(header[at] for at in found) and _are_distinct_names(table.text(position))):
             found.append(position)
@@ -131,13 +131,14 @@ def _are_distinct_names(cells: list[str]) -> bool:
 
 
 def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
+    """Choose the status among the ``free`` columns: the last one, unless only another has a status' heading."""
     header = table.header
     last = free[-1]
     if is_status_heading(header[last]):
         return last
     column = table_column(table, last)
     named = [position for position in free if is_status_heading(header[position])]
-    shown = listed([header[position] for position in named])
+    candidates = listed([header[position] for position in named])
     if not named:
         if looks_like_genotypes(column):
             raise InputError(
@@ -147,12 +148,12 @@ def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
         notes.append(f"The last column, {quoted(header[last])}, was taken for the status.")
     elif is_two_classes(column):
         raise InputError(
-            f"{table.name}: the status could be {shown}, or the last column, {quoted(header[last])}. "
+            f"{table.name}: the status could be {candidates}, or the last column, {quoted(header[last])}. "
             "Name one with status."
         )
     elif len(named) > 1:
-        raise InputError(f"{table.name}: the status could be any of {shown}. Name one with status.")
+        raise InputError(f"{table.name}: the status could be any of {candidates}. Name one with status.")
     else:
-        notes.append(f"Column {shown} was taken for the status, although it is not the last.")
+        notes.append(f"Column {candidates} was taken for the status, although it is not the last.")
         return named[0]
     return last

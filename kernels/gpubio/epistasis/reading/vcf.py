@@ -1,6 +1,6 @@
-"""VCF, of which only the hard calls (GT) are read.
+"""VCF files, of which only the hard calls (GT) are read.
 
-This is not left to pysam, which makes a Python object for each call and cannot open a VCF that plain gzip packed.
+pysam is not used, because it makes a Python object for each call and cannot open a VCF that plain gzip compressed.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpubio.epistasis.reading.levels import genotype_names
-from gpubio.epistasis.reading.source import Source, check_room
+from gpubio.epistasis.reading.source import ONE_MERGED_VCF, Source, check_room
 from gpubio.epistasis.reading.variants import (
     chromosome_numbers,
     pack_by_snp,
@@ -24,14 +24,11 @@ from gpubio.runtime.files.text import stream_lines
 from gpubio.runtime.notes import warning
 
 CALLS_PER_CHUNK = 2**22
-ONE_MERGED_VCF = (
-    "MDR needs one merged VCF of all samples (bcftools merge makes it), and as status a table of sample IDs and status."
-)
 _TAB, _COLON, _DOT, _SLASH, _BAR, _REF, _ALT = b"\t:./|01"
 
 
 def read_vcf(threads: Threads, path: Path) -> Source:
-    """Codes count ALT."""
+    """The codes count the copies of ALT."""
     lines = stream_lines(path)
     samples = _samples(path.name, lines)
     sites: list[list[str]] = [[] for _ in range(5)]  # CHROM, POS, ID, REF and ALT
@@ -106,7 +103,7 @@ def read_vcf(threads: Threads, path: Path) -> Source:
 
 
 def _fields(line: str, most: int = -1) -> list[str]:
-    """An editor may have turned the tabs into spaces."""
+    """Split a line at its tabs, or at its spaces if an editor has turned the tabs into spaces."""
     return (line if "\t" in line else "\t".join(line.split())).split("\t", most)
 
 
@@ -135,7 +132,10 @@ def _wrong_width(name: str, number: int, line: str, samples: int) -> InputError:
 
 @kernel
 def _read_calls(text: np.ndarray, calls: np.ndarray) -> tuple[int, int]:
-    """Gives the number of samples up to the first fault, one more if text is left over; and that of half calls."""
+    """Read one site into ``calls``. Return how many samples were read, and how many of them had half a call.
+
+    Reading stops at the first fault. If text is left over after the last sample, the count is one too high.
+    """
     at = 0
     halves = 0
     for sample in range(len(calls)):
