@@ -3,8 +3,10 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - anndata>=0.12
   - anywidget>=0.11
   - bokeh>=3.9,<4
+  - charset-normalizer>=3.4
   - distributed>=2025.1
   - holoviews>=1.23
   - ipywidgets>=8.1
@@ -16,7 +18,6 @@ dependencies:
   - networkx>=3.5
   - numba>=0.68
   - numpy>=2.2
-  - openpyxl>=3.1
   - pandas>=2.3
   - pip
   - psutil>=6
@@ -26,7 +27,9 @@ dependencies:
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - typer>=0.20
+  - xopen>=2.1
   - pip:
       - bed-reader>=1.0  # conda-forge's build needs NumPy 1
       - pyhmmer>=0.12,<0.13  # not on conda-forge
       - pysam>=0.23  # nor is this
+      - python-calamine>=0.11  # conda-forge's build is too old to refuse a sheet of billions of cells

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-EXTRAS = {"environment.yml": ["cluster", "cuda13"], "binder/environment.yml": ["cluster"]}
+EXTRAS = {"environment.yml": ["anndata", "cluster", "cuda13"], "binder/environment.yml": ["anndata", "cluster"]}
 CONDA_NAMES = {"cupy-cuda13x": "cupy", "isal": "python-isal", "matplotlib": "matplotlib-base"}
 CONDA_ONLY = {"python", "pip", "cuda-version"}
 

@@ -143,7 +143,7 @@ def test_damaged_text_gives_one_answer_or_a_refusal_at_any_chunk_size(text, edit
         zipped,
         lambda text: gzip.compress(text[:777]) + gzip.compress(text[777:]) + gzip.compress(b""),
         lambda text: text.decode().encode("utf-16"),
-        lambda text: gzip.compress(text.decode().encode("utf-16-be")),
+        lambda text: gzip.compress(("\ufeff" + text.decode()).encode("utf-16-be")),
     ],
 )
 @pytest.mark.parametrize("head", [1001, 2**20])

@@ -46,7 +46,6 @@ def test_input_past_each_limit_is_refused(folder):
         "nested over 1,000": law("<apply><minus/>" * 100_000 + "<ci>k</ci>" + "</apply>" * 100_000),
         "each term of a sum": law("<apply><plus/>" + "<ci>k</ci>" * 2000 + "</apply>"),
         "formula is nested too deep": law("<apply><minus/>" * 900 + "<ci>k</ci>" + "</apply>" * 900),
-        "over 1,000 attributes": sbml(a=many('a{}="" ', 1001)),
         "too many elements for the free memory": sbml(after="<x/>" * 300_000),
         "molecules on one side": sbml(right="B B B").replace('species="B"', 'species="B" stoichiometry="1000"'),
         "over 100 MB": gzip.compress(b"x" * 10**6) * 2000,
@@ -74,7 +73,6 @@ def test_input_past_each_limit_is_refused(folder):
     for name, content in (files | {"loop": "read_file loop\n", "nothing": "#\n"}).items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     calls = {name: f"read_model({str(folder / name)!r})" for name in files}
-    calls["over 10 elements"] = f"xml.MOST_ELEMENTS = 10; read_model({sbml()!r})"
-    setup = "import libsbml, gpubio.runtime.files.sbml as xml; from gpubio.cell import read_model"
+    setup = "import libsbml, xopen; from gpubio.cell import read_model"
     for name, message in refusals_under_a_cap(setup, calls, 400).items():
         assert name in message.removeprefix(name)

@@ -32,7 +32,9 @@ def test_the_cause_is_named(command, place):
     arguments, own = PLACES[place]
     files = {kind: text.encode() for kind, text in TEXTS.items() if kind not in own}
     files |= {"PLINK": b"l\x1b\1\0", "is empty": b"", "incomplete": gzip.compress(TEXTS[own[0]].encode())[:-9]}
-    files["zip archive" if place == "reads" else "Excel"] = workbook()
+    files["byte-order mark"] = TEXTS[own[0]].encode("utf-16-le")
+    files["without a byte-order mark"] = TEXTS[own[0]].encode("utf-16-be")
+    files["Excel"] = workbook()
     if place == "model":
         files["Boolean network, for gpubio pbn"] = files.pop("SBML-qual")
     assert "There is no file" in command(*arguments).err

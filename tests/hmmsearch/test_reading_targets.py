@@ -67,7 +67,7 @@ FORMS = {
     "cr": DATA.replace(b"\n", b"\r"),
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
-    "utf-16 without a mark": TEXT.encode("utf-16-be"),
+    "utf-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
     "title": b"\nProteins of strain 7 -> 8\n; exported\n\n" + DATA.rstrip(),
 }
 

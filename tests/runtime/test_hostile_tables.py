@@ -11,11 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime.files import text, workbooks
-from gpubio.runtime.files.names import KnownIds, read_words
+from gpubio.runtime.files.names import KnownIds, read_names
 from gpubio.runtime.files.numbers import parse_number
 from gpubio.runtime.files.tables import read_table
-from gpubio.runtime.files.text import read_file, stream_lines
+from gpubio.runtime.files.text import stream_lines
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.runtime.test_tables import PLAIN, SAME_TABLE
 from tests.runtime.test_text import zipped
@@ -57,23 +56,23 @@ def write(tmp_path_factory):
 
 
 def workbook(rows, word="id", doctype=""):
-    """The least that openpyxl opens, so that its XML can hold what no spreadsheet writes."""
-    pytest.importorskip("openpyxl")
+    """Make the smallest workbook that can be opened, so that its XML can hold what no spreadsheet writes."""
     formats = "http://schemas.openxmlformats.org"
-    main, kind = (
-        f'xmlns="{formats}/spreadsheetml/2006/main"',
-        "application/vnd.openxmlformats-officedocument.spreadsheetml",
-    )
+    main = f'xmlns="{formats}/spreadsheetml/2006/main"'
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml"
     members = {
         "[Content_Types].xml": f'<Types xmlns="{formats}/package/2006/content-types">'
         f'<Override PartName="/xl/workbook.xml" ContentType="{kind}.sheet.main+xml"/>'
-        f'<Override PartName="/xl/words.xml" ContentType="{kind}.sharedStrings+xml"/></Types>',
+        f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}.sharedStrings+xml"/></Types>',
+        "_rels/.rels": f'<Relationships xmlns="{formats}/package/2006/relationships"><Relationship Id="r1" '
+        f'Type="{formats}/officeDocument/2006/relationships/officeDocument" Target="xl/workbook.xml"/></Relationships>',
         "xl/workbook.xml": f'<workbook {main} xmlns:r="{formats}/officeDocument/2006/relationships">'
         '<sheets><sheet name="Data" sheetId="1" r:id="r1"/></sheets></workbook>',
         "xl/_rels/workbook.xml.rels": f'<Relationships xmlns="{formats}/package/2006/relationships">'
-        '<Relationship Id="r1" Type="worksheet" Target="sheet.xml"/></Relationships>',
-        "xl/words.xml": f"{doctype}<sst {main}><si><t>{word}</t></si></sst>",
-        "xl/sheet.xml": f"<worksheet {main}><sheetData>{rows}</sheetData></worksheet>",
+        f'<Relationship Id="r1" Type="{formats}/officeDocument/2006/relationships/worksheet" '
+        'Target="worksheets/sheet.xml"/></Relationships>',
+        "xl/sharedStrings.xml": f"{doctype}<sst {main}><si><t>{word}</t></si></sst>",
+        "xl/worksheets/sheet.xml": f"<worksheet {main}><sheetData>{rows}</sheetData></worksheet>",
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -88,7 +87,7 @@ def repeated(unit, megabytes, head=b""):
 
 
 @pytest.mark.parametrize("kind", OTHER_FILES)
-@pytest.mark.parametrize("read", [read_table, read_words])
+@pytest.mark.parametrize("read", [read_table, read_names])
 def test_another_kind_of_file_is_named(write, kind, read):
     with pytest.raises(InputError, match=f"my tablé.csv .*looks like [^.]*{kind}"):
         read(write(OTHER_FILES[kind]))
@@ -102,7 +101,7 @@ def test_a_saved_result_is_named(tmp_path):
 
 @pytest.mark.parametrize("gene", ["RDX", "PAR1"])
 def test_a_list_may_begin_as_a_binary_format_does(write, gene):
-    assert read_words(write(f"{gene}\nTP53\n"))[0] == [gene, "TP53"]
+    assert read_names(write(f"{gene}\nTP53\n"))[0] == [gene, "TP53"]
 
 
 def test_a_table_may_begin_as_another_format_does(write):
@@ -138,7 +137,7 @@ def test_damaged_text_and_archives(write, good, data):
     path = write(data.draw(damaged(good, TEXT_WORDS)))
     if table := result_or_refusal(read_table, path):
         assert table.cells.shape == (len(table.lines), len(table.header))
-    assert all((result_or_refusal(read_words, path) or [[]])[0])
+    assert all((result_or_refusal(read_names, path) or [[]])[0])
     assert all(line.split() for _, line in result_or_refusal(lambda: list(stream_lines(path))) or [])
 
 
@@ -146,19 +145,6 @@ def test_damaged_text_and_archives(write, good, data):
 def test_damaged_sheets(write, rows):
     table = result_or_refusal(read_table, write(workbook(rows.decode("latin-1"))))
     assert table is None or table.cells.shape == (len(table.lines), len(table.header))
-
-
-def test_fixed_limits(write, monkeypatch):
-    monkeypatch.setattr(text, "LONGEST_LINE", 10**6)
-    path = write("a,b\n" + "c," * 10**6)
-    for read in (lambda: read_file(path).lines(), lambda: list(stream_lines(path))):
-        with pytest.raises(InputError, match="line 2: the line is longer than the 1 MB"):
-            read()
-    monkeypatch.setattr(workbooks, "MOST_ROWS", 1000)
-    monkeypatch.setattr(workbooks, "MOST_CELLS", 20_000)
-    for rows in (f'<row r="{10**15}"/>', '<row><c r="XFD3"/></row><row><c r="XFD4"/></row>'):
-        with pytest.raises(InputError, match="sheet 'Data', spans over 1,000 rows or 20,000 cells"):
-            read_table(write(workbook(ROWS + rows)))
 
 
 def test_bombs_are_refused_under_a_memory_cap(write):
@@ -171,15 +157,19 @@ def test_bombs_are_refused_under_a_memory_cap(write):
         "line 1: the line is longer": ("read_table", repeated(b"ab,", 20)),
         "line 2: the line is longer": ("keep_lines", repeated(b"ab,", 2000, b"a\n")),
         "its lines after the first": ("keep_lines", repeated(b"a" * 999 + b"\n", 2000)),
-        "its names": ("read_words", repeated(b"ab," * 333 + b"\n", 20)),
-        "over 100 times its size": ("read_table", workbook("<row>" + "<c/>" * 5_000_000 + "</row>")),
+        "its names": ("read_names", repeated(b"ab," * 333 + b"\n", 20)),
+        "its unpacked sheets": ("read_table", workbook("<row>" + "<c/>" * 15_000_000 + "</row>")),
+        "Cell limit exceeded": ("read_table", workbook(ROWS + '<row><c r="XFD1048576"><v>1</v></c></row>')),
         "its cells": ("read_table", workbook('<row><c t="s"><v>0</v></c></row>' * 5000, "a" * 10**6)),
-        "not a readable .xlsx": ("read_table", workbook(ROWS, "&e10;", f'<!DOCTYPE sst [<!ENTITY e0 "a">{entities}]>')),
+        "not a readable workbook": (
+            "read_table",
+            workbook(ROWS, "&e10;", f'<!DOCTYPE sst [<!ENTITY e0 "a">{entities}]>'),
+        ),
     }
     calls = {cause: f"{read}({str(write(data, str(at)))!r})" for at, (cause, (read, data)) in enumerate(bombs.items())}
     setup = (
-        "import openpyxl\nfrom gpubio.runtime.files.tables import read_table\n"
-        "from gpubio.runtime.files.names import read_words\n"
+        "import python_calamine, xopen\nfrom gpubio.runtime.files.tables import read_table\n"
+        "from gpubio.runtime.files.names import read_names\n"
         "from gpubio.runtime.files.text import stream_lines\nkeep_lines = lambda path: list(stream_lines(path))"
     )
     messages = refusals_under_a_cap(setup, calls, megabytes=300)

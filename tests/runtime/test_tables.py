@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime.files.names import read_words
+from gpubio.runtime.files.names import read_names
 from gpubio.runtime.files.tables import read_table, table_from_frame
 
 PLAIN = "gene,s1,s2\n007,1.5,-2.25\n1e5,NA,1234.5\nNA,0.125,4\n"
@@ -164,6 +165,27 @@ def test_a_workbook_is_read_from_its_first_table(workbook):
         read_table(path, sheet="Blank")
 
 
+def test_an_error_cell_is_text_and_not_a_missing_value(workbook):
+    table = read_table(workbook(Data=[["id", "s1"], ["a", "#DIV/0!"], ["#NAME?", "#N/A"], ["c", 2]]))
+    values, text_rows = table.numbers(1)
+    assert (table.text(0), table.text(1)[0]) == (["a", "#NAME?", "c"], "#DIV/0!")
+    assert (values[2], text_rows.tolist()) == (2, [0])
+
+
+def test_an_opendocument_spreadsheet(tmp_path):
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    number = '<table:table-cell office:value-type="float" office:value="{}"/>'.format
+    rows = [text("id") + text("T (°C)"), number(7157) + number(36.5), text("007") + number(2)]
+    sheet = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{sheet}</table:table>')
+    table = read_table(tmp_path / "book.ods")
+    assert (table.header, table.text(0)) == (["id", "T (°C)"], ["7157", "007"])
+    assert table.numbers(1)[0].tolist() == [36.5, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -180,11 +202,11 @@ def test_a_workbook_is_read_from_its_first_table(workbook):
     ],
 )
 def test_lists_of_names(write, text, words):
-    assert read_words(write(text), {"actb", "il6", "myc", "tp53|7157", "il6 receptor"})[0] == words
+    assert read_names(write(text), {"actb", "il6", "myc", "tp53|7157", "il6 receptor"})[0] == words
 
 
 def test_a_list_of_names_in_a_workbook(workbook):
-    assert read_words(workbook(Genes=[["Actb"], [7157]]))[0] == ["Actb", "7157"]
+    assert read_names(workbook(Genes=[["Actb"], [7157]]))[0] == ["Actb", "7157"]
 
 
 @pytest.mark.parametrize("with_index", [False, True])

@@ -11,11 +11,11 @@ from bokeh.resources import Resources
 from PIL import Image
 
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files import output, suffixes
+from gpubio.runtime.files import output
 from gpubio.runtime.files.paths import AnyPath
 from gpubio_widgets.plots.base.frames import PIXELS_PER_INCH, Figure
 
-FIGURE = suffixes.Format("a figure", (".png", ".svg", ".html"))
+FIGURE = output.Format("a figure", (".png", ".svg", ".html"))
 SHARPNESS = 2
 """The pixels of a PNG to each pixel of the layout, so that it is sharp on today's screens and in print."""
 _PAGE = """<!DOCTYPE html>
@@ -37,7 +37,7 @@ def save(figure: Figure, path: AnyPath) -> None:
     """
     if not isinstance(figure, hv.core.Dimensioned):
         raise InputError(f"figure is {quoted(figure)}; give what a function of gpubio_widgets.plots returned.")
-    suffix = suffixes.format_suffix(path)
+    suffix = output.format_suffix(path)
     if suffix not in FIGURE.suffixes:
         raise InputError(f"Cannot write {path}: give a figure a name that ends in .png, .svg or .html.")
     content = to_html(figure).encode() if suffix == ".html" else to_picture(figure, suffix.removeprefix("."))

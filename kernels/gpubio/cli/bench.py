@@ -29,7 +29,7 @@ def bench(
     from gpubio import InputError
     from gpubio import bench as races
     from gpubio.runtime import checks
-    from gpubio.runtime.files import output, suffixes
+    from gpubio.runtime.files import output
 
     known = races.workloads().set_index("analysis")
     tables = []
@@ -38,7 +38,7 @@ def bench(
     chosen = [checks.choice("analysis", name, list(known.index)) for name in analyses or known.index]
     numbers: list | None = None if sizes is None else [*map(common.number_or_word, sizes.split(","))]
     if out:
-        output.check(out, suffixes.TABLE)
+        output.check(out, output.TABLE)
     for name in chosen:
         table = races.curves(
             name,

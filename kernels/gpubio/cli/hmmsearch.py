@@ -15,7 +15,7 @@ from gpubio.runtime.files.paths import as_path
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.result import Hits
-    from gpubio.runtime.files.suffixes import Format
+    from gpubio.runtime.files.output import Format
 
 _CUTOFFS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
 _THRESHOLDS = [("E", "T"), ("domE", "domT"), ("incE", "incT"), ("incdomE", "incdomT")]

@@ -15,9 +15,9 @@ import pandas as pd
 
 from gpubio.coexpression.data import unique_names
 from gpubio.runtime.files import inputs, output, side_files
+from gpubio.runtime.files.output import Format
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.runs import Run
-from gpubio.runtime.files.suffixes import Format
 from gpubio.runtime.files.tsv import as_text_cell
 
 CYTOSCAPE_FILES = ("cytoscape_edges.tsv", "cytoscape_nodes.tsv")

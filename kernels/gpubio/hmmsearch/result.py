@@ -20,11 +20,11 @@ from gpubio.hmmsearch.writing.report import Layout
 from gpubio.hmmsearch.writing.sections import Origin
 from gpubio.runtime import checks, results
 from gpubio.runtime.errors import InputError, counted, listed
-from gpubio.runtime.files import inputs, output, suffixes
+from gpubio.runtime.files import inputs, output
+from gpubio.runtime.files.output import Format
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.result_folders import Saved, write_saved
 from gpubio.runtime.files.runs import Run
-from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -152,9 +152,9 @@ class Hits:
         self, path: AnyPath, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True
     ) -> None:
         """``by_protein``: as GFF3 if the name ends in .gff3 or .gff, with commas for .csv, and otherwise with tabs."""
-        suffixes.require(path, BY_PROTEIN)
+        output.require_suffix(path, BY_PROTEIN)
         table = self.by_protein(Z=Z, max_overlap=max_overlap, included_only=included_only)
-        if suffixes.format_suffix(path) in GFF_SUFFIXES:
+        if output.format_suffix(path) in GFF_SUFFIXES:
             self._write(path, gff.features(table), BY_PROTEIN)
         else:
             output.write_table(path, table, inputs.of_run(self.run.inputs))

@@ -21,9 +21,9 @@ from gpubio.align.reading.bam import require_sound_index
 from gpubio.align.writing.methylation_calls import LOWEST_MAPQ
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files.compression import Unpacked
 from gpubio.runtime.files.file_types import BAM, SAM, what_it_looks_like
-from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.text import open_file, unpacked
+from gpubio.runtime.files.paths import AnyPath, as_path, open_file
 from gpubio.runtime.jobs.progress import Progress, Reporter
 
 SECONDARY = 0x100
@@ -195,8 +195,8 @@ def _require_alignments(path: Path) -> None:
     """htslib opens many other formats, and would look for a CRAM file's reference on the network."""
     if path.is_fifo():
         return
-    with open_file(path) as file, unpacked(file, path.name) as content:
-        head = content.read(2**13)
+    with open_file(path) as file:
+        head = Unpacked(file, path.name).read(2**13)
     if (kind := what_it_looks_like(head)) not in (SAM, BAM):
         found = f"looks like {kind}" if kind else "holds no alignments" if head else "is empty"
         raise InputError(f"{path.name} {found}. Give a whole BAM file.")

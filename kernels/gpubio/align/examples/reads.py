@@ -18,8 +18,8 @@ from gpubio.runtime.compute import host
 from gpubio.runtime.compute.randomness import random_keys, random_stream
 from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.files import output
+from gpubio.runtime.files.output import Format
 from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.suffixes import Format
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress
 

@@ -5,7 +5,8 @@ import struct
 from pathlib import Path
 
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.text import GZIP_MAGIC, read_file
+from gpubio.runtime.files.file_types import GZIP_MAGIC
+from gpubio.runtime.files.text import read_file
 
 _LAST_BIN = 37450
 

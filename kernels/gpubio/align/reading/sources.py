@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from gpubio.runtime.errors import Cancelled, InputError
-from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.streams import as_utf8, size_of, standard_input
-from gpubio.runtime.files.text import GZIP_MAGIC, guess_encoding, open_file, open_gzip, unpacked
+from gpubio.runtime.files.compression import Unpacked
+from gpubio.runtime.files.paths import AnyPath, as_path, open_file
+from gpubio.runtime.files.streams import as_utf8, size_of, standard_input, wide_encoding
 
 CHECKED_BYTES = 2**20
 HEAD_OF_FILE = GZIP_BLOCK = 2**20
@@ -125,7 +125,7 @@ class Stored(io.RawIOBase):
 class Text:
     """``head`` is the start of the content, and ``readinto`` gives all of it, from the head on."""
 
-    def __init__(self, stored: Stored, content: Any, wanted: int, heads_in_all: float | None = None) -> None:
+    def __init__(self, stored: Stored, content: Unpacked, wanted: int) -> None:
         self._stored = stored
         self._content = content
         self._blocks = None
@@ -133,10 +133,10 @@ class Text:
         self.head = content.read(wanted)
         self.seconds_per_byte = (time.thread_time() - started) / max(len(self.head), 1)
         self.is_whole = len(self.head) < wanted
-        self.heads_in_all = 1.0 if self.is_whole else heads_in_all or (stored.size or 0) / max(stored.consumed, 1)
+        self.heads_in_all = 1.0 if self.is_whole else (stored.size or 0) / max(stored.consumed, 1)
         """An estimate, or 0 if unknown."""
-        if not guess_encoding(self.head).startswith("utf-8"):
-            self._blocks = as_utf8(itertools.chain([self.head], iter(lambda: content.read(wanted), b"")))
+        if wide_encoding(self.head, stored.name):
+            self._blocks = as_utf8(itertools.chain([self.head], content.blocks(wanted)), stored.name)
             self.head = next(self._blocks)
         self._waiting = memoryview(self.head)
         self._given = 0
@@ -171,16 +171,9 @@ def text_of(stored: Stored) -> Iterator[Text]:
     with file:
         try:
             stored.hash_ahead()
-            origin = stored.consumed
-            start = file.peek(2)
         except OSError as error:
             raise InputError(f"Cannot read {stored.name}: {error.strerror}.") from None
-        with unpacked(file, stored.name) as content:
-            text = Text(stored, content, HEAD_OF_PIPE if stored.size is None else HEAD_OF_FILE)
-            if stored.size and start.startswith(GZIP_MAGIC):
-                file.seek(origin)  # begin again with large reads, which would have blurred the estimate of its size
-                text = Text(stored, open_gzip(file, GZIP_BLOCK), HEAD_OF_FILE, text.heads_in_all)
-            yield text
+        yield Text(stored, Unpacked(file, stored.name), HEAD_OF_PIPE if stored.size is None else HEAD_OF_FILE)
 
 
 def _open_at_once(path: str, flags: int) -> int:

@@ -10,7 +10,7 @@ from gpubio.align.writing.fields import put_number, put_text
 from gpubio.align.writing.memory import address_of, get8, i64, packed, put8, put32
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import suffixes
+from gpubio.runtime.files import output
 from gpubio.runtime.files.paths import AnyPath, as_path
 
 COVERAGE, BEDGRAPH, TSV, REPORT = range(4)
@@ -61,7 +61,7 @@ def format_of(path: AnyPath, contexts: str) -> Format:
             f"Cannot write methylation to {os.fspath(path)} in that format. Give a name that ends in .cov, .bedGraph, "
             ".tsv, .CpG_report.txt or .CX_report.txt, with or without .gz."
         )
-    suffixes.require(path, suffixes.Format("a table of cytosines", (".cov", ".bedGraph")))
+    output.require_suffix(path, output.Format("a table of cytosines", (".cov", ".bedGraph")))
     return Format(TSV if contexts == "all" else COVERAGE, contexts, is_compressed)
 
 

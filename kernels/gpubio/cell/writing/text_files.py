@@ -11,9 +11,8 @@ import numpy as np
 from gpubio.cell.data.components import Output
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import inputs, side_files
-from gpubio.runtime.files.output import opened
+from gpubio.runtime.files.output import Format, opened
 from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.suffixes import Format
 
 if TYPE_CHECKING:
     from gpubio.cell.result import Simulation

@@ -4,8 +4,8 @@ from typing import Any
 
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.file_types import hint_on
-from gpubio.runtime.files.paths import AnyPath, as_path, is_path
-from gpubio.runtime.files.text import check_memory, explaining_failure, open_file, within_memory
+from gpubio.runtime.files.paths import AnyPath, as_path, explaining_failure, is_path, open_file
+from gpubio.runtime.files.text import check_memory, within_memory
 
 
 def is_h5ad(data: object) -> bool:

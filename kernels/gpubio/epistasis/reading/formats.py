@@ -13,8 +13,8 @@ from gpubio.epistasis.reading.samples import PLINK_HEADINGS
 from gpubio.epistasis.reading.source import ONE_MERGED_VCF, Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.files.paths import as_path, is_path
-from gpubio.runtime.files.text import explaining_failure, file_sha256, stream_lines, within_memory
+from gpubio.runtime.files.paths import as_path, explaining_failure, is_path
+from gpubio.runtime.files.text import file_sha256, stream_lines, within_memory
 
 _NAME = re.compile(r"(.*?)(\.\w+)?(\.b?gz|\.bz2|\.xz|\.zip)?", re.I | re.S)
 _PGEN = "a PLINK 2 file; convert it with plink2 --make-bed"

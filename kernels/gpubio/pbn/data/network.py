@@ -62,7 +62,7 @@ class Model:
     def write(self, path: AnyPath, dialect: str = "bnet") -> None:
         """Write ``to_text`` to a file."""
         from gpubio.runtime.files import inputs, output
-        from gpubio.runtime.files.suffixes import Format
+        from gpubio.runtime.files.output import Format
 
         text = self.to_text(dialect)
         is_bnet = dialect.strip().lower() == "bnet"

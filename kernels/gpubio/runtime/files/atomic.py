@@ -1,7 +1,7 @@
 """Writing files so that neither a failure nor a signal leaves anything half-written.
 
 Everything is drafted in a hidden ``.gpubio-*.partial`` folder beside its place, and then renamed. The writer holds a
-lock in that folder, by which the next one tells what a killed run has left.
+lock in that folder, so a later run can tell the drafts of a killed run from those of one that is still at work.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ _MOVES = "moves.json"
 
 @contextlib.contextmanager
 def scratch_in(folder: Path, *, target: Path) -> Iterator[Path]:
-    """An unused path on ``folder``'s disk, to be written and then renamed. Whatever is left of it is removed."""
+    """Yield an unused path on ``folder``'s disk, to be written and then renamed. What is left of it is removed."""
     partial = folder / PARTIAL.replace("*", secrets.token_hex(6))
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def scratch_in(folder: Path, *, target: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
-    """A path to write to, which becomes ``path`` only if the block succeeds."""
+    """Yield a path to write to, which becomes ``path`` only if the block succeeds."""
     target = as_path(path)
     with scratch_in(target.parent, target=target) as scratch:
         yield scratch
@@ -82,7 +82,10 @@ def recover(folder: Path) -> None:
 
 
 def lock(file: IO[Any]) -> bool:
-    """Until the file is closed or the process ends. False where there are no locks; BlockingIOError if it is taken."""
+    """Lock a file until it is closed or the process ends.
+
+    Return False if the file system has no locks, and raise BlockingIOError if another process holds the lock.
+    """
     try:
         import fcntl
 
@@ -95,6 +98,7 @@ def lock(file: IO[Any]) -> bool:
 
 
 def _remove_abandoned(folder: Path, target: Path) -> None:
+    """Remove the drafts that killed runs have left in the folder."""
     recover(folder)
     for partial in list(folder.glob(PARTIAL)):
         # Some cluster file systems keep locks for each node, so a free lock says little about another host's job.
@@ -110,7 +114,7 @@ def _remove_abandoned(folder: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def _owner_if_gone(partial: Path) -> Iterator[IO[str]]:
-    """Raises OSError if the writer is still at work, or is another user."""
+    """Lock and yield the file that describes a draft's writer. Raise OSError if that is at work or another user."""
     if not _is_own(partial):
         raise PermissionError
     with (partial / _OWNER).open("r+", encoding="utf-8") as owner:
@@ -123,7 +127,7 @@ def _is_own(path: Path) -> bool:
 
 
 def _remove(partial: Path) -> None:
-    """If files that were set aside cannot be put back, the error leaves them for ``recover``."""
+    """Remove a folder of drafts. If files that were set aside cannot be put back, it stays for ``recover``."""
     with signals.deferred():
         _undo_moves(partial)
         shutil.rmtree(partial, ignore_errors=True)
@@ -132,6 +136,7 @@ def _remove(partial: Path) -> None:
 
 
 def _undo_moves(partial: Path) -> None:
+    """Reverse a ``move_together`` that did not get as far as its last file."""
     folder = partial.parent
     draft = partial / _DRAFT
     try:

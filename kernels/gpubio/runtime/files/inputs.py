@@ -1,4 +1,4 @@
-"""Knowing a run's input files by any path or link, so that nothing is written over them."""
+"""Recognising a run's input files under any path or link, so that nothing is written over them."""
 
 import contextlib
 import os
@@ -11,35 +11,36 @@ from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 
 Files = frozenset[tuple[int, int, int]]
-"""Each file's device, inode and time of change. The last is needed because inodes are used again."""
+"""The device, inode and time of change of each file. The time is needed because inodes are used again."""
 NONE: Files = frozenset()
 
 _read: dict[str, Files] = {}
 
 
 def remember(file: IO[Any], sha256: str) -> None:
-    """Models and results know their inputs by checksum, and this process knows the file that last had it."""
+    """Record which file has this checksum, since models and results know their inputs by checksum alone."""
     with contextlib.suppress(OSError):  # content in memory has no descriptor
         _read[sha256] = _identity(os.fstat(file.fileno()))
 
 
 def remember_joined(parts: Iterable[str], sha256: str) -> None:
-    """For one input that is made of several, each with its own checksum."""
+    """Record the files of an input that is made of several parts, given the checksum of each part."""
     if files := with_checksum(*parts):
         _read[sha256] = files
 
 
 def with_checksum(*checksums: str) -> Files:
+    """Return the files that this process has read with any of these checksums."""
     return NONE.union(*(_read.get(sha256, NONE) for sha256 in checksums))
 
 
 def of_run(described: Mapping[str, Mapping[str, str]]) -> Files:
-    """Given a run's ``inputs``."""
+    """Return the files that a run has read, given its ``inputs``."""
     return with_checksum(*(about.get("sha256", "") for about in described.values()))
 
 
 def at(*sources: object) -> Files:
-    """Of those that are paths. A folder stands for the files in it, and "-" for standard input."""
+    """Return the files at those sources that are paths. A folder stands for its files, and "-" for standard input."""
     found = NONE
     for source in filter(is_path, sources):
         with contextlib.suppress(OSError, ValueError):
@@ -53,6 +54,7 @@ def at(*sources: object) -> Files:
 
 
 def holds(inputs: Files, path: AnyPath) -> bool:
+    """Tell whether the path leads to one of the inputs."""
     try:
         return bool(inputs & _identity(as_path(path).stat()))
     except OSError:
@@ -60,10 +62,11 @@ def holds(inputs: Files, path: AnyPath) -> bool:
 
 
 def require_other(path: AnyPath, inputs: Files) -> None:
+    """Refuse an output that is also an input."""
     if holds(inputs, path):
         raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
 
 
 def _identity(status: os.stat_result) -> Files:
-    """A pipe or a terminal may well be both read and written."""
+    """Only a regular file has an identity, since a pipe or a terminal may well be both read and written."""
     return frozenset([(status.st_dev, status.st_ino, status.st_mtime_ns)]) if stat.S_ISREG(status.st_mode) else NONE

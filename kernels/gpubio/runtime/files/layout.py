@@ -1,4 +1,4 @@
-"""How a table lies in its lines: the separator, the header, and the titles, comments and footnotes around them."""
+"""Finding a table's separator and header, and leaving out the titles, comments and footnotes around it."""
 
 import csv
 import re
@@ -12,22 +12,24 @@ from gpubio.runtime.files import numbers
 SEPARATORS = ("\t", ";", ",", "|", " ")  # in order of preference: a comma may also be a decimal mark
 SAMPLED_LINES = 60
 SAMPLED_CHARACTERS = 400_000
-MOST_FOOTNOTES_NAMED = 5
+FOOTNOTES_LISTED = 5
 
 
 class Record(NamedTuple):
+    """A row of a table, with the number of its first line and its number of cells."""
+
     line: int
     text: str
     width: int
 
 
 def differ_only_in_digits(name: str, other: str) -> bool:
-    """Whether two names seem to be of one series, as GSM101 and GSM102 are."""
+    """Tell whether two names seem to be of one series, as GSM101 and GSM102 are."""
     return name != other and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", other)
 
 
 def without_backslashes(line: str) -> str:
-    """R's write.table puts a backslash before a quote within quotes, where all others double it."""
+    """Double the quotes that R's write.table escapes with a backslash, as every other program does."""
     if line[:1] == '"' and '\\"' in line and (line.count('"') - line.count('\\"')) % 2 == 0:
         return line.replace('\\"', '""')
     return line
@@ -44,13 +46,16 @@ def spaces_to_tabs(line: str) -> str:
 
 
 def sampled(items: Sequence[str]) -> list[str]:
-    """Lines from all through the file, fewer when they are long."""
+    """Return lines from all through the file, and fewer of them when they are long."""
     count = max(5, min(SAMPLED_LINES, SAMPLED_CHARACTERS // (1 + len(items[len(items) // 2]))))
     return list(items[:: max(1, len(items) // count)])
 
 
 def guess_separator(lines: list[str]) -> str:
-    """The first separator that cuts most lines into the same number of cells."""
+    """Return the first separator that cuts most lines into the same number of cells.
+
+    Excel's first line "sep=;" settles the matter, and is blanked in ``lines``.
+    """
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.I):
         lines[0] = ""
         if declared[1] in SEPARATORS:
@@ -73,7 +78,7 @@ def guess_separator(lines: list[str]) -> str:
 
 
 def records_of(lines: list[str], separator: str) -> Iterator[Record]:
-    """The rows that hold anything, each with its number of cells. A quoted cell may span lines."""
+    """Yield the rows that hold anything. A quoted cell may span lines."""
     blank = f'{separator} \t\xa0"'
     position = 0
     while position < len(lines):
@@ -96,60 +101,82 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
 
 
 def split_header(records: list[Record], separator: str, name: str, notes: list[str]) -> tuple[list[str], list[Record]]:
-    widths = Counter(record.width for record in records if record.text[0] != "#")
-    if not widths:
-        raise InputError(f"{name} holds no table.")
-    width = max(widths, key=lambda w: (widths[w] * (w > 1), w))
-    if width == 1:
-        raise InputError(f"{name} has only one column. A table needs commas, semicolons or tabs between its cells.")
-
-    def filled(record: Record) -> int:
-        return sum(bool(cell.strip()) for cell in split_cells(record.text, separator))
-
-    # A title may be padded to the table's width, but it fills few of its cells; a header may lack only its first.
-    fullest = max(map(filled, [record for record in records if record.width == width][:20]))
-    start = next(
-        position
-        for position, record in enumerate(records)
-        if (
-            (record.text[0] != "#" or (record.width == width and not _next_is_header(records, position, separator)))
-            and (
-                filled(record) >= max(2, 0.7 * (fullest - 1))
-                or (record.width == width == 2 and record.text[0] in separator + '"')
-                or (record.width == 1 and width == 2 and _next_is_data(records, position, separator))
-            )
-        )
-        or record is records[-1]
-    )
+    """Return the column names and the rows of data, which all have that many cells. Skipped rows add to ``notes``."""
+    width = _usual_width(records, name)
+    start = _header_position(records, width, separator)
     if _groups_columns(records[start : start + 3], separator):
         notes.append(f"{name}: line {records[start].line} was taken for headings of groups of columns, and skipped.")
         start += 1
-    header = [cell.strip() for cell in split_cells(records[start].text, separator)]
-    body = [r for r in records[start + 1 :] if not (r.text[0] == "#" and (r.width != width or filled(r) == 1))]
+    body = [record for record in records[start + 1 :] if not _is_comment(record, width, separator)]
     footnotes = []
-    while body and " " in body[-1].text.strip() and body[-1].width < width and filled(body[-1]) == 1:
+    while body and _is_footnote(body[-1], width, separator):
         footnotes.append(body.pop().line)
-    if len(footnotes) > MOST_FOOTNOTES_NAMED:
+    if len(footnotes) > FOOTNOTES_LISTED:
         notes.append(f"{name}: lines {footnotes[-1]} to {footnotes[0]} were taken for footnotes and skipped.")
     else:
         notes += [f"{name}: line {line} was taken for a footnote and skipped." for line in footnotes]
     if not body:
         raise InputError(f"{name} has a header but no rows under it.")
-    if len(header) == width - 1:
-        # Either R left the row names without a heading, or each row ends with a separator.
-        ends_empty = all(record.text.rstrip(" ").endswith(separator) for record in body)
-        lacks_first = not ends_empty or (len(header) > 1 and differ_only_in_digits(header[0], header[1]))
-        header = ["", *header] if lacks_first else [*header, ""]
-    while len(header) > width and not header[-1]:
-        header.pop()
+    header = _column_names(records[start], body, width, separator)
     for position, record in enumerate(body):
         if record.width != len(header):
             body[position] = _without_padding(record, len(header), separator, name, records[start].line)
     return header, body
 
 
+def _usual_width(records: list[Record], name: str) -> int:
+    widths = Counter(record.width for record in records if record.text[0] != "#")
+    if not widths:
+        raise InputError(f"{name} holds no table.")
+    if set(widths) == {1}:
+        raise InputError(f"{name} has only one column. A table needs commas, semicolons or tabs between its cells.")
+    return max(set(widths) - {1}, key=lambda width: (widths[width], width))
+
+
+def _header_position(records: list[Record], width: int, separator: str) -> int:
+    """Return the position of the first row that is neither a title nor a comment."""
+    full_rows = [record for record in records if record.width == width][:20]
+    fullest = max(_filled_cells(record, separator) for record in full_rows)
+    for position, record in enumerate(records):
+        if record.text[0] == "#" and (record.width != width or _next_is_header(records, position, separator)):
+            continue
+        # A title may be padded to the table's width, but it fills few of its cells. A header may lack only its first.
+        if _filled_cells(record, separator) >= max(2, 0.7 * (fullest - 1)):
+            return position
+        if width == 2 and record.width == 2 and record.text[0] in separator + '"':
+            return position
+        if width == 2 and record.width == 1 and _next_is_data(records, position, separator):
+            return position
+    return len(records) - 1
+
+
+def _column_names(header: Record, body: list[Record], width: int, separator: str) -> list[str]:
+    names = [cell.strip() for cell in split_cells(header.text, separator)]
+    if len(names) == width - 1:
+        # Either R left the row names without a heading, or each row ends with a separator.
+        ends_empty = all(record.text.rstrip(" ").endswith(separator) for record in body)
+        lacks_first = not ends_empty or (len(names) > 1 and differ_only_in_digits(names[0], names[1]))
+        names = ["", *names] if lacks_first else [*names, ""]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    return names
+
+
+def _filled_cells(record: Record, separator: str) -> int:
+    return sum(bool(cell.strip()) for cell in split_cells(record.text, separator))
+
+
+def _is_comment(record: Record, width: int, separator: str) -> bool:
+    """A row that begins with "#" is data if it is as wide as the table and holds more than one cell."""
+    return record.text[0] == "#" and (record.width != width or _filled_cells(record, separator) == 1)
+
+
+def _is_footnote(record: Record, width: int, separator: str) -> bool:
+    return " " in record.text.strip() and record.width < width and _filled_cells(record, separator) == 1
+
+
 def _groups_columns(records: list[Record], separator: str) -> bool:
-    """Whether the first of three rows has the gaps of merged cells, above a full row of names and one with numbers."""
+    """Tell whether the first of three rows has the gaps of merged cells, above a row of names and one of numbers."""
     if len(records) < 3 or len({record.width for record in records}) > 1:
         return False
     above = [cell.strip() for cell in split_cells(records[0].text, separator)]
@@ -162,33 +189,33 @@ def _groups_columns(records: list[Record], separator: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    """Or marked missing."""
+    """Tell whether a cell is a number with either decimal mark, or is marked as missing."""
     return any(numbers.parse_number(cell, mark) is not None for mark in ".,")
 
 
 def _next_is_header(records: list[Record], position: int, separator: str) -> bool:
-    """Whether a line that begins with "#" is a comment above the header, rather than the header itself."""
+    """Tell whether a line that begins with "#" is a comment above the header, rather than the header itself."""
     following = split_cells(records[position + 1].text, separator) if position + 1 < len(records) else []
     return not any(map(_is_number, filter(None, following)))
 
 
 def _next_is_data(records: list[Record], position: int, separator: str) -> bool:
-    """Whether a lone cell is R's header of a single column, rather than a title: a number or a level follows it."""
+    """Tell whether a number or a level follows a lone cell, which is then R's header of one column and no title."""
     cells = [split_cells(record.text, separator)[-1] for record in records[position + 1 : position + 30]]
     return bool(cells) and (cells[0] in cells[1:] or _is_number(cells[0]))
 
 
 def _without_padding(record: Record, width: int, separator: str, name: str, header_line: int) -> Record:
+    """Drop the empty cells that make a row too wide, and refuse a row that has another width for any other reason."""
     padding = separator * (record.width - width)
     if padding and record.text.endswith(padding):
         return Record(record.line, record.text.removesuffix(padding), width)
-    remedy = (
-        "Look for a quote that is never closed."
-        if "\n" in record.text
-        else "Is the file cut short? Mark missing values NA."
-        if record.width < width
-        else "Quote cells that hold the separator."
-    )
+    if "\n" in record.text:
+        remedy = "Look for a quote that is never closed."
+    elif record.width < width:
+        remedy = "Is the file cut short? Mark missing values NA."
+    else:
+        remedy = "Quote cells that hold the separator."
     raise InputError(
         f"{name}, line {record.line}: {counted(record.width, 'cell')}, but the header on line {header_line} "
         f"has {width:,}. {remedy}"

@@ -1,4 +1,4 @@
-"""Lists of names that users give: of genes, SNPs or samples."""
+"""Reading and matching the names of genes, SNPs, nodes or samples that users give."""
 
 import hashlib
 import os
@@ -17,20 +17,21 @@ from gpubio.runtime.files.workbooks import sheet_lines
 
 
 def join_names(names: Iterable[str]) -> str:
-    """With commas between them. As in CSV, a name that holds a comma or a quote is put in quotes."""
+    """Join names with commas. As in CSV, a name that holds a comma or a quote is put in quotes."""
     return ",".join('"' + name.replace('"', '""') + '"' if "," in name or '"' in name else name for name in names)
 
 
 def split_names(joined: str) -> list[str]:
+    """Split what ``join_names`` made, or what a user typed in the same way."""
     return [
-        name.strip() if not quoted else quoted.replace('""', '"')
-        for quoted, name in re.findall(r'\s*(?:"((?:[^"]|"")+)"|([^,]+))\s*(?:,|$)', joined)
-        if quoted or name.strip()
+        in_quotes.replace('""', '"') if in_quotes else name.strip()
+        for in_quotes, name in re.findall(r'\s*(?:"((?:[^"]|"")+)"|([^,]+))\s*(?:,|$)', joined)
+        if in_quotes or name.strip()
     ]
 
 
 def names_of(keyword: str, names: Any, *, joined: bool = False) -> list[str]:
-    """A string is one name, or if ``joined``, several with commas between them."""
+    """Return a keyword's value as a list of names. A string is one name or, if ``joined``, a list with commas."""
     if not isinstance(names, Iterable):
         raise InputError(f"{keyword} must be a list of names, not this {type(names).__name__}.")
     if isinstance(names, str):
@@ -39,18 +40,21 @@ def names_of(keyword: str, names: Any, *, joined: bool = False) -> list[str]:
 
 
 def name_list(keyword: str, source: Any, known: Iterable[str]) -> tuple[list[str], dict[str, str]]:
-    """The names in a file or a list, and its name and checksum. ``known`` settles which spaces part names."""
+    """Return the names in a file or a list, and the entry that describes it among a run's inputs.
+
+    The ``known`` names decide whether a space in the file separates two names or belongs to one.
+    """
     if is_path(source):
-        names, sha256 = read_words(source, {name.casefold() for name in known if name})
+        names, sha256 = read_names(source, {name.casefold() for name in known if name})
         return names, {"name": as_path(source).name, "sha256": sha256}
     names = names_of(keyword, source)
     return names, {"name": "list", "sha256": hashlib.sha256("\n".join(names).encode()).hexdigest()}
 
 
-def read_words(path: AnyPath, known: Container[str] = ()) -> tuple[list[str], str]:
-    """Every name in a list or table, in reading order, and the file's SHA-256.
+def read_names(path: AnyPath, known: Container[str] = ()) -> tuple[list[str], str]:
+    """Return every name in a list or table, in reading order, and the file's SHA-256.
 
-    Spaces and bars may part names or belong to them. The casefolded names in ``known`` decide which.
+    Spaces and bars may separate names or belong to them. The casefolded names in ``known`` decide which.
     """
     content = read_file(path)
     lines = sheet_lines(content, None, least_width=1)[0] if content.is_workbook else content.lines()
@@ -82,13 +86,13 @@ def _words_of_line(line: str, known: Container[str]) -> list[str]:
 
 
 def file_or_names(text: str) -> str | list[str]:
-    """For a box or a flag that takes either."""
+    """Return the text of a box or a flag as it is if it names a file, and otherwise as a list of names."""
     # Unlike pathlib, os.path takes a list that is too long for a path.
     return text if os.path.isfile(os.path.expanduser(text)) else split_names(text)  # noqa: PTH111, PTH113
 
 
 def assignments(source: str, items: Iterable[str]) -> dict[str, float]:
-    """Items such as "CycD=1", from the box or flag that ``source`` names."""
+    """Parse items such as "CycD=1". ``source`` names their box or flag in messages."""
     values: dict[str, float] = {}
     for item in items:
         node, _, figure = (part.strip() for part in item.rpartition("="))
@@ -105,6 +109,8 @@ def assignments(source: str, items: Iterable[str]) -> dict[str, float]:
 
 
 class KnownIds:
+    """Finds IDs in another table, where they may be spelled a little differently."""
+
     def __init__(self, ids: Sequence[str]) -> None:
         spellings = {name: _loose(name) for name in ids}
         uses = Counter(spellings.values())
@@ -112,7 +118,7 @@ class KnownIds:
         self._by_spelling = {spelling: name for name, spelling in spellings.items() if uses[spelling] == 1}
 
     def rows_in(self, cells: Sequence[str]) -> dict[str, list[int]]:
-        """Where each ID is among ``cells``, for those that are."""
+        """Return the rows of each ID that occurs among ``cells``."""
         found = {
             cell: cell if cell in self._exact else self._by_spelling.get(_loose(cell)) for cell in set(cells) if cell
         }
@@ -124,6 +130,6 @@ class KnownIds:
 
 
 def _loose(name: str) -> str:
-    """An ID without what R, spreadsheets and people change: case, joiners, R's leading X, and leading zeros."""
+    """Remove what R, spreadsheets and people change in an ID: case, punctuation, a leading X and leading zeros."""
     name = unicodedata.normalize("NFC", name)  # macOS keeps the accents of file names apart from their letters
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]+", ".", name.casefold().removesuffix(".0")))

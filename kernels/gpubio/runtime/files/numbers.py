@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands separators and the many spellings of "missing"."""
+"""Reading numbers as people write them, with decimal commas, thousands separators and many words for "missing"."""
 
 import math
 import re
@@ -20,7 +20,7 @@ def is_missing(cell: str) -> bool:
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
-    """The cell's value, NaN if it is marked missing, or None if it is text."""
+    """Return the cell's value, NaN if it is marked missing, or None if it is text."""
     if is_missing(cell):
         return math.nan
     cell = cell.strip().replace("−", "-")
@@ -33,7 +33,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
 
 
 def guess_decimal_mark(columns: Iterable[Sequence[str]], separator: str, file_name: str, remedy: str) -> str:
-    """The mark that more of the cells need, or "" if none needs one. Where that leaves real doubt, stop."""
+    """Return the decimal mark that more cells need, or "" if none needs one. Refuse numbers that stay in doubt."""
     votes = {".": 0, ",": 0}
     doubtful = None
     for column in columns:
@@ -54,7 +54,7 @@ def guess_decimal_mark(columns: Iterable[Sequence[str]], separator: str, file_na
 
 
 def _is_doubtful(cell: str, column: Sequence[str], separator: str) -> bool:
-    """Whether a cell such as 1.234 may well be in thousands, as it may in a column that also holds 567."""
+    """Tell whether a cell such as 1.234 may well mean 1234, as it may in a column that also holds 567."""
     if "," in cell:
         return separator != ";"
     least_digits = 1 if separator == ";" else 3

@@ -1,6 +1,6 @@
-"""Result folders: tables as TSV, arrays as .npy, and run.json to say what made them. No pickles.
+"""Writing and reading result folders, which hold tables as TSV, arrays as .npy, and run.json to say what made them.
 
-The tables are for people, who may sort or edit them. Those that ``load`` needs are kept again in an archive.
+The tables are for people, who may sort or edit them. The tables that ``load`` needs are kept again in an archive.
 """
 
 import contextlib
@@ -33,17 +33,19 @@ BYTES_WORTH_A_THREAD = 2**20
 
 @dataclass(frozen=True)
 class Saved:
+    """A result in the form in which it is stored."""
+
     run: Run
     tables: Mapping[str, pd.DataFrame]
     arrays: Mapping[str, np.ndarray]
     derived: Collection[str] = ()
     """The tables that ``load`` does not need, since the result works them out again."""
     is_verified: bool = False
-    """Whether it was read, and checksums show it to be what was saved."""
+    """Whether it was read from a folder whose checksums show it to be unchanged."""
 
 
 def sha256_later(values: np.ndarray, of_file: str = "") -> Future[str]:
-    """The file's checksum, or else that of the values. If that takes a while, it runs beside the analysis."""
+    """Return the checksum ``of_file`` or else that of the values, which for large arrays is computed in a thread."""
 
     def checksum() -> str:
         return of_file or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
@@ -83,6 +85,7 @@ def write_saved(saved: Saved, folder: AnyPath) -> Path:
 
 
 def read_saved(folder: AnyPath, *, analyses: Collection[str]) -> Saved:
+    """Read and verify a result of one of these analyses. Its tables are read only when they are asked for."""
     source = as_path(folder)
     stored.require_kind(source, RUN_FILE, "Give the folder that save or --out wrote.")
     with reporting_damage(source):
@@ -104,7 +107,7 @@ def reporting_damage(folder: AnyPath) -> contextlib.AbstractContextManager[None]
 
 
 class _Tables(Mapping[str, pd.DataFrame]):
-    """Each is read when it is asked for, so that what became of the others does not matter."""
+    """A result's tables. Each is read when it is first asked for, so damage to another one does not matter."""
 
     def __init__(self, folder: Path, record: dict[str, Any]) -> None:
         self._folder = folder
@@ -131,11 +134,11 @@ class _Tables(Mapping[str, pd.DataFrame]):
         return len(self._record["tables"])
 
     def _content(self, file_name: str) -> bytes:
-        """Without the archive, which format 1 lacks, the table itself serves if it is as it was saved."""
+        """Read a table from the archive or, failing that, from the folder. Format 1 has no archive."""
         try:
             with zipfile.ZipFile(self._folder / ORIGINALS) as archive:
                 return self._verified(file_name, archive.read(file_name))
-        except (*stored.SIGNS_OF_DAMAGE, RuntimeError):  # the last: a zip entry that passes for encrypted
+        except (*stored.SIGNS_OF_DAMAGE, RuntimeError):  # a damaged zip entry can pass for an encrypted one
             return self._verified(file_name, (self._folder / file_name).read_bytes())
 
     def _verified(self, file_name: str, content: bytes) -> bytes:
@@ -146,7 +149,7 @@ class _Tables(Mapping[str, pd.DataFrame]):
 def _plan_replacing(
     target: Path, file_names: Collection[str], read: inputs.Files, run: Run | None
 ) -> tuple[set[str], side_files.Listed]:
-    """The earlier result's files, which make way for ``run``'s, and the exports that stay."""
+    """Check the folder, and return the files that must make way for the new result and the exports that stay."""
     try:
         existing = next(place for place in (target, *target.absolute().parents) if place.exists())
     except OSError as error:
@@ -164,7 +167,7 @@ def _plan_replacing(
 
 
 def _earlier_result(folder: Path) -> tuple[set[str], Run | None]:
-    """Its files, but for tables that were edited: those have become the user's own."""
+    """Return the files and the run of the result in a folder. A table that was edited counts as the user's own."""
     try:
         record = stored.read_json(folder / RUN_FILE)
         _check_record(record)
@@ -215,7 +218,7 @@ def _run_of(record: dict[str, Any]) -> Run:
 
 
 def _require_unchanged(record: dict[str, Any], file_name: str, checksum: int) -> None:
-    """The oldest folders of format 1 have no checksums."""
+    """Raise ValueError if the checksum is not the saved one. The oldest folders of format 1 have none."""
     if record.get("checksums") and checksum != record["checksums"][file_name]:
         raise ValueError(f"{file_name} has changed since it was saved")
 

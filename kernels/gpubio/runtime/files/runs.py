@@ -25,8 +25,10 @@ class Run:
 
     @property
     def fingerprint(self) -> int:
+        """A checksum of the whole record, which ties exports to the run that they come from."""
         return json_checksum(dataclasses.asdict(self))
 
 
 def json_checksum(value: Any) -> int:
+    """Return a checksum that is the same before and after the value is stored as JSON."""
     return zlib.crc32(json.dumps(json.loads(json.dumps(value)), sort_keys=True).encode())

@@ -1,4 +1,4 @@
-"""Parsing SBML. Most published files fail libSBML's validation, so only damage is an error."""
+"""Parsing SBML with libSBML. Most published files fail its validation, so only damage is an error."""
 
 import re
 from dataclasses import dataclass
@@ -8,14 +8,12 @@ from xml.parsers import expat
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError
 
-DEEPEST = 1000
-MOST_ELEMENTS = 3_000_000
-MOST_ATTRIBUTES = 1000
+DEEPEST = 1000  # libSBML recurses, and much deeper nesting overflows its stack
 BYTES_PER_ELEMENT = 2000  # that libSBML may take
 
 
 def parse_sbml(text: str, name: str) -> Any:
-    """A libSBML document. Keep it while its parts are in use: it owns their memory."""
+    """Return a libSBML document. Keep it while its parts are in use, since it owns their memory."""
     try:
         import libsbml
     except ImportError:
@@ -23,14 +21,14 @@ def parse_sbml(text: str, name: str) -> Any:
 
     # The text is decoded by now, so the file's own declaration may be wrong. Line numbers are kept.
     text = '<?xml version="1.0" encoding="UTF-8"?>' + re.sub(r"^(\s*)<\?xml\s[^>]*>", r"\1", text)
-    _Screen(name).check(text)
+    _SizeCheck(name).run(text)
     document = libsbml.readSBMLFromString(text)
     # libSBML logs these and carries on, with a 0 for the number or without part of the formula.
-    spoiling = (libsbml.InvalidMathElement, libsbml.FailedMathMLReadOfDouble, libsbml.FailedMathMLReadOfInteger)
+    math_errors = (libsbml.InvalidMathElement, libsbml.FailedMathMLReadOfDouble, libsbml.FailedMathMLReadOfInteger)
     for error in map(document.getError, range(document.getNumErrors())):
         where = f"{name}, line {error.getLine()}"
         problem = error.getShortMessage().rstrip(".")
-        if error.getErrorId() in spoiling:
+        if error.getErrorId() in math_errors:
             raise InputError(f"{where}: the formula is damaged ({problem}).")
         if error.isXML() and document.getModel() is None:
             raise InputError(f"{where}: the XML is damaged or cut short ({problem}).")
@@ -41,24 +39,24 @@ def parse_sbml(text: str, name: str) -> Any:
 class _Element:
     children: int = 0
     height: int = 0
-    """Of its tallest child."""
-    is_chain: bool = False
+    """The number of levels in its tallest child."""
+    is_sum_or_product: bool = False
     """libSBML nests the terms of a sum or a product, one level for each."""
 
 
-class _Screen:
-    """libSBML has no limits of its own: it ends the process when it runs out of stack or memory."""
+class _SizeCheck:
+    """A first pass that refuses XML on which libSBML would run out of stack or memory, which ends the process."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._open = [_Element()]
-        self._count = 0
-        self._fitting = host.available_memory() // BYTES_PER_ELEMENT
+        self._room = host.available_memory() // BYTES_PER_ELEMENT
         self._parser = expat.ParserCreate()
-        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
+        self._parser.StartElementHandler = self._start
+        self._parser.EndElementHandler = self._end
         self._parser.StartDoctypeDeclHandler = self._doctype
 
-    def check(self, text: str) -> None:
+    def run(self, text: str) -> None:
         try:
             self._parser.Parse(text, True)
         except expat.ExpatError as error:
@@ -69,23 +67,20 @@ class _Screen:
             raise self._refusal("its DOCTYPE declares entities or defaults, which SBML does not use. Remove it.")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._count += 1
-        if self._count > MOST_ELEMENTS:
-            raise self._refusal(f"the XML has over {MOST_ELEMENTS:,} elements. Export it without annotations.")
-        if self._count > self._fitting:
+        self._room -= 1
+        if self._room < 0:
             raise self._refusal("the XML has too many elements for the free memory. Export it without annotations.")
-        if len(attributes) > MOST_ATTRIBUTES:
-            raise self._refusal(f"an element has over {MOST_ATTRIBUTES:,} attributes.")
         self._require_shallow(len(self._open))
-        self._open[-1].is_chain |= tag.endswith(("plus", "times"))
+        if tag.endswith(("plus", "times")):
+            self._open[-1].is_sum_or_product = True
         self._open.append(_Element())
 
     def _end(self, tag: str) -> None:
         element = self._open.pop()
-        parent = self._open[-1]
-        height = element.height + (element.children if element.is_chain else 1)
+        height = element.height + (element.children if element.is_sum_or_product else 1)
         self._require_shallow(height)
-        parent.children = parent.children + 1
+        parent = self._open[-1]
+        parent.children += 1
         parent.height = max(parent.height, height)
 
     def _require_shallow(self, levels: int) -> None:

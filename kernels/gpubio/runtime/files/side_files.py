@@ -1,6 +1,6 @@
-"""Exports whose names gpubio chooses, such as Cytoscape's two files, in a folder that may hold anything else.
+"""Writing exports whose names gpubio chooses, such as Cytoscape's two files, into a folder that holds other files.
 
-They are in other tools' layouts and cannot carry a mark, so a list of checksums tells them from a user's own files.
+Exports have the layouts of other tools and cannot carry a mark, so a list of checksums tells them from a user's files.
 """
 
 import contextlib
@@ -19,12 +19,12 @@ from gpubio.runtime.files.runs import Run
 LIST_FILE = ".gpubio-side-files.json"
 
 Listed = dict[str, dict[str, Any]]
-"""For each file's name, its "sha256", and the fingerprint of the "run" that it shows."""
+"""Maps the name of each export to its "sha256" and to the fingerprint of the "run" that it comes from."""
 
 
 @contextlib.contextmanager
 def writing(folder: AnyPath, names: Collection[str], run: Run) -> Iterator[Path]:
-    """An empty folder in which to write ``names``. If the block succeeds, they all move into ``folder``."""
+    """Yield an empty folder in which to write ``names``. If the block succeeds, they all move into ``folder``."""
     target = as_path(folder)
     with atomic.scratch_in(target, target=target) as draft:
         known = unchanged(target)
@@ -47,6 +47,7 @@ def require_free(folder: Path, names: Collection[str], replaceable: Collection[s
 
 
 def unchanged(folder: Path) -> Listed:
+    """Return the folder's exports that are still as they were written."""
     try:
         known = dict(json.loads((folder / LIST_FILE).read_bytes()))
         present = [path.name for path in folder.iterdir() if known.get(path.name) and path.is_file()]

@@ -1,4 +1,4 @@
-"""Reading the folders that gpubio writes, whatever has become of them: results, indexes and checkpoints."""
+"""Reading the folders that gpubio writes (results, indexes and checkpoints), which may since have been damaged."""
 
 import contextlib
 import csv
@@ -20,8 +20,18 @@ RUN_FILE = "run.json"
 INDEX_FILE = "index.json"
 CHECKPOINT_FILE = "checkpoint.json"
 SIGNS_OF_DAMAGE = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError),
-    *(SyntaxError, tokenize.TokenError, csv.Error, zipfile.BadZipFile, zlib.error),  # the first two: an .npy header
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    RecursionError,
+    SyntaxError,  # this and the next come from the header of an .npy file
+    tokenize.TokenError,
+    csv.Error,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 _KINDS = {
     RUN_FILE: ("a saved gpubio result", "Open it with gpubio.load."),
@@ -31,6 +41,7 @@ _KINDS = {
 
 
 def require_kind(folder: Path, about_file: str, remedy: str) -> None:
+    """Refuse a folder that lacks ``about_file``, and say what it is instead."""
     atomic.recover(folder)
     # Unlike pathlib, os.path takes a name that is too long, or a folder that may not be entered.
     found = [name for name in _KINDS if os.path.isfile(folder / name)]  # noqa: PTH113
@@ -48,7 +59,7 @@ def require_kind(folder: Path, about_file: str, remedy: str) -> None:
 
 @contextlib.contextmanager
 def reporting_damage(what: str, remedy: str) -> Iterator[None]:
-    """For decoding what is on the disk, and no more: an error in our own code must not pass for damage."""
+    """Report errors as damage. Wrap only the decoding of files in this, so that a bug does not pass for damage."""
     try:
         yield
     except InputError:
@@ -59,7 +70,7 @@ def reporting_damage(what: str, remedy: str) -> Iterator[None]:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """In UTF-8 or, as an editor may have saved it, with a byte-order mark or in UTF-16."""
+    """Read a JSON object, which an editor may have saved with a byte-order mark or in UTF-16."""
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict):
         raise ValueError(f"{path.name} holds something else")
@@ -67,5 +78,5 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def mapped_array(path: Path) -> np.ndarray:
-    """Read-only. Unlike reading, mapping takes no memory for what a damaged header promises."""
+    """Map an .npy file read-only. Unlike reading, that takes no memory for what a damaged header promises."""
     return np.asarray(np.lib.format.open_memmap(path, "r"))

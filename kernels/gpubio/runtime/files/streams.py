@@ -1,4 +1,4 @@
-"""Input of any size as blocks of UTF-8, read once from front to back, so that pipes work."""
+"""Reading input of any size and encoding in blocks, once from front to back, so that pipes work."""
 
 import codecs
 import contextlib
@@ -12,50 +12,55 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from gpubio.runtime.errors import InputError, byte_size
-from gpubio.runtime.files import bgzf, inputs
-from gpubio.runtime.files.file_types import DOCUMENT, WORKBOOK, hint_on, what_it_looks_like
-from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.text import ZIP_MAGIC, damaged, guess_encoding, open_file, unpacked_blocks
+from gpubio.runtime.files import inputs
+from gpubio.runtime.files.compression import Unpacked, require_bgzip_end
+from gpubio.runtime.files.file_types import UNMARKED_UTF16, ZIP_MAGIC, binary_format, hint_on
+from gpubio.runtime.files.paths import AnyPath, as_path, open_file, unreadable
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 BLOCK = 2**20
+_BYTES_WORTH_A_THREAD = 2**17
+_WIDE_ENCODINGS = ("utf_16", "utf_32")  # these count only with a byte-order mark
+# Latin-1 takes the five bytes that Windows-1252 leaves undefined, so that any bytes can be decoded.
+_ENCODINGS = ["utf_8", *_WIDE_ENCODINGS, "cp1252", "latin_1"]
 
 
 class Stream:
-    """``blocks`` gives all the content; ``head``, its first block, tells the format."""
+    """An open input. ``blocks`` yields all its content, and ``head``, the first of those blocks, tells the format."""
 
     def __init__(self, file: IO[bytes], name: str, size: int | None, cleanup: contextlib.ExitStack) -> None:
         self.name = name
         self._size = size
         self._file = file
-        self._stored = _Tap(file, cleanup.enter_context(ThreadPoolExecutor(1)))
+        self._stored = _HashingReader(file, cleanup.enter_context(ThreadPoolExecutor(1)))
+        if size:
+            require_bgzip_end(file, name)
         source: Any = self._stored
         try:
-            if size and bgzf.is_cut_short(file):  # now, and not after hours of work
-                raise damaged(name, EOFError(bgzf.CUT_SHORT))
-            if source.peek(len(ZIP_MAGIC)) == ZIP_MAGIC:  # its index is at the end
+            if source.peek(len(ZIP_MAGIC)) == ZIP_MAGIC:  # an archive's index is at its end
                 copy = cleanup.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
                 shutil.copyfileobj(source, copy)
                 self._size = copy.tell()
                 copy.seek(0)
                 source = io.BufferedReader(copy)
-                if (kind := what_it_looks_like(source.peek())) in (WORKBOOK, DOCUMENT):
-                    raise InputError(f"{name} is {kind}. Save it as plain text.")
         except OSError as error:
-            raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+            raise unreadable(name, error) from None
         self._consumed = source.tell
-        blocks = as_utf8(unpacked_blocks(source, name, BLOCK))
+        blocks = as_utf8(Unpacked(source, name).blocks(BLOCK), name)
         self.head = next(blocks).removeprefix(codecs.BOM_UTF8)
         if not self.head.strip() and len(self.head) < BLOCK // 4:
             raise InputError(f"{name} is empty. Check the step that made it.")
         self.blocks = itertools.chain([self.head], blocks)
         self.estimated_size = len(self.head) * (self._size or 0) // max(self._consumed(), 1)
-        """Of the content, or 0 if unknown."""
+        """The size of the unpacked content in bytes, or 0 if it is unknown."""
 
     def whole(self, most: int, whose_limit: str) -> bytes:
-        """All the content, if it has no more than ``most`` bytes. ``whose_limit`` completes "the limit ..."."""
+        """Return all the content, and refuse more than ``most`` bytes. ``whose_limit`` completes "the limit ..."."""
         content = io.BytesIO()
         for block in self.blocks:
             if content.tell() + len(block) > most:
@@ -67,21 +72,22 @@ class Stream:
 
     @property
     def fraction(self) -> float:
-        """The share read so far, or 0 if unknown."""
+        """The share of the input that has been read, or 0 if its size is unknown."""
         return min(self._consumed() / self._size, 1.0) if self._size else 0.0
 
     @property
     def sha256(self) -> str:
-        """Of the input as it is stored. Ask only after the last block."""
+        """The checksum of the input as it is stored. Ask for it only after the last block."""
         while self._stored.read(BLOCK):  # padding that a decompressor left
             pass
-        inputs.remember(self._file, sha256 := self._stored.hexdigest())
+        sha256 = self._stored.hexdigest()
+        inputs.remember(self._file, sha256)
         return sha256
 
 
 @contextlib.contextmanager
 def open_stream(source: AnyPath | bytes, name: str = "the text") -> Iterator[Stream]:
-    """Of a path, of standard input ("-"), or of content, which is then called ``name``."""
+    """Open a path, standard input ("-"), or content in memory, which messages then call ``name``."""
     with contextlib.ExitStack() as cleanup:
         if isinstance(source, bytes):
             yield Stream(io.BytesIO(source), name, len(source), cleanup)
@@ -99,8 +105,17 @@ def standard_input() -> IO[bytes]:
     return sys.stdin.buffer
 
 
+def size_of(file: IO[bytes]) -> int | None:
+    """Return the size of a regular file, or None for a pipe or anything else."""
+    try:
+        status = os.fstat(file.fileno())
+    except OSError:
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
 def path_or_content(source: AnyPath | bytes) -> AnyPath | bytes:
-    """A string that holds sequences, rather than naming a file, as its bytes."""
+    """Turn a string that holds sequences, rather than naming a file, into bytes. Return anything else as it is."""
     if isinstance(source, str):
         is_bare_sequence = len(source) >= 30 and source.rstrip("*").isalpha() and not os.path.exists(source)  # noqa: PTH110
         if is_bare_sequence or source.startswith(">") or "\n" in source or "\r" in source:
@@ -109,14 +124,43 @@ def path_or_content(source: AnyPath | bytes) -> AnyPath | bytes:
 
 
 def decoded(text: bytes) -> str:
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        return text.decode("cp1252", errors="replace")
+    """Decode text in UTF-8, UTF-16 or Windows-1252. This never fails."""
+    return text.decode("ascii") if text.isascii() else str(_charset_of(text))
 
 
-class _Tap:
-    """Counts and hashes what is read. Hashing is about as slow as parsing, so it has its own thread."""
+def wide_encoding(head: bytes, name: str) -> str | None:
+    """Return the encoding of text in UTF-16 or UTF-32, or None for text in which ASCII takes one byte a character."""
+    if binary_format(head) == UNMARKED_UTF16:
+        raise InputError(f"{name} looks like {UNMARKED_UTF16}.")
+    mark = head[:4]
+    encoding = None if mark.isascii() else _charset_of(mark).encoding
+    return encoding if encoding in _WIDE_ENCODINGS else None
+
+
+def as_utf8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """Recode UTF-16 and UTF-32 for parsers of ASCII. Other text passes as it is, and its names need ``decoded``."""
+    first = next(blocks, b"")
+    blocks = itertools.chain([first], blocks)
+    if encoding := wide_encoding(first, name):
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        yield from (decoder.decode(block).encode() for block in blocks)
+        yield decoder.decode(b"", final=True).encode()
+    else:
+        yield from blocks
+
+
+def _charset_of(text: bytes) -> "CharsetMatch":
+    from charset_normalizer import from_bytes
+
+    # With samples of no length, the library takes the first encoding that is valid. If it judges by how much a sample
+    # looks like prose, it misreads short tables, and turns "°C" in UTF-8 into "Â°C".
+    match = from_bytes(text, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    assert match is not None
+    return match
+
+
+class _HashingReader:
+    """A file that counts and hashes what is read. Hashing is about as slow as parsing, so it has its own thread."""
 
     def __init__(self, file: IO[bytes], hasher: ThreadPoolExecutor) -> None:
         self._file = file
@@ -125,6 +169,9 @@ class _Tap:
         self._hashed: Future[None] = hasher.submit(self._hash.update, b"")
         self._peeked = b""
         self._count = 0
+
+    def seekable(self) -> bool:
+        return False
 
     def peek(self, size: int) -> bytes:
         self._peeked += self._file.read(max(size - len(self._peeked), 0))
@@ -135,7 +182,7 @@ class _Tap:
         self._peeked = self._peeked[size:]
         data += self._file.read(size - len(data))
         self._hashed.result()
-        if len(data) > 2**17:
+        if len(data) > _BYTES_WORTH_A_THREAD:
             self._hashed = self._hasher.submit(self._hash.update, data)
         else:
             self._hash.update(data)
@@ -153,24 +200,3 @@ class _Tap:
     def hexdigest(self) -> str:
         self._hashed.result()
         return self._hash.hexdigest()
-
-
-def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(blocks, b"")
-    blocks = itertools.chain([first], blocks)
-    encoding = guess_encoding(first)
-    if encoding.startswith("utf-8"):
-        yield from blocks
-    else:
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        yield from (decoder.decode(block).encode() for block in blocks)
-        yield decoder.decode(b"", final=True).encode()
-
-
-def size_of(file: IO[bytes]) -> int | None:
-    """None for anything but a regular file."""
-    try:
-        status = os.fstat(file.fileno())
-    except OSError:
-        return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None

@@ -1,4 +1,4 @@
-"""The one reader for users' tables: CSV, TSV and .xlsx, as people really save them."""
+"""The one reader for users' tables, which takes CSV, TSV and workbooks as people really save them."""
 
 import csv
 import io
@@ -26,21 +26,24 @@ _NEVER_A_TABLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[<>@{]|##fileformat|target
 
 @dataclass(frozen=True)
 class Table:
+    """The header and cells of a file or a DataFrame, with what is needed to name a cell in a message."""
+
     name: str
     sha256: str
     header: list[str]
     cells: pd.DataFrame
-    """Columns by position. Each holds numbers where the fast parser could read them, and otherwise text."""
+    """Its columns are numbered from 0. Each holds numbers if pandas could parse them all, and otherwise text."""
     lines: list[int]
-    """Each row's line in the file; empty for a DataFrame."""
+    """The line of each row in the file. It is empty for a DataFrame."""
     decimal: str
     notes: list[str]
 
     def text(self, column: int) -> list[str]:
+        """Return a column as stripped text, with "" for a missing value."""
         return ["" if cell != cell else str(cell).strip() for cell in self.cells[column].tolist()]
 
     def numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """The column's values, and the rows where it holds text instead (NaN among the values)."""
+        """Return a column's values, and the rows where it holds text instead. Those are NaN among the values."""
         cells = self.cells[column]
         if cells.dtype.kind in "iuf":
             return cells.to_numpy(np.float64), np.empty(0, np.intp)
@@ -50,6 +53,7 @@ class Table:
         return np.array(values, np.float64), np.flatnonzero([value is None for value in values])
 
     def place(self, row: int, column: int) -> str:
+        """Return the file, line, row name and column name of a cell, for a message."""
         where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
         return f"{self.name}, {where} ({quoted(self.cells[0].iloc[row])}), column {quoted(self.header[column])}"
 
@@ -67,6 +71,7 @@ def read_table(path: AnyPath, *, as_text: bool = False, decimal: str | None = No
 def parse_table(
     content: FileContent, *, as_text: bool = False, decimal: str | None = None, sheet: str | None = None
 ) -> Table:
+    """Do as ``read_table`` does, for a file that has been read already."""
     lines, notes = sheet_lines(content, sheet, least_width=2) if content.is_workbook else (content.lines(), [])
     kind = what_it_looks_like(content.data)
     if kind == SAM or (kind and _NEVER_A_TABLE.match(content.data)):
@@ -90,7 +95,7 @@ def _parse_lines(content: FileContent, lines: list[str], notes: list[str], as_te
         check_memory(name, f"{len(body):,} x {len(header):,} cells", needed)
         if decimal is None or decimal == "auto":
             decimal = _guess_decimal(body, separator, name, has_option=decimal is not None)
-        as_text = as_text or decimal == separator  # which the fast parser cannot tell apart
+        as_text = as_text or decimal == separator  # pandas cannot tell the two apart
         cells = _parse_body(body, len(header), separator, decimal, as_text)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(
@@ -102,22 +107,28 @@ def _parse_lines(content: FileContent, lines: list[str], notes: list[str], as_te
         raise InputError(f"{name} holds no values.")
     if used[0] > 0 and not as_text:
         cells[used[0]] = _parse_body(body, len(header), separator, decimal, True)[used[0]]
-    cells = cells[used].set_axis(range(len(used)), axis=1) if len(used) < len(header) else cells
-    return Table(name, content.sha256, [header[c] for c in used], cells, [r.line for r in body], decimal, notes)
+    if len(used) < len(header):
+        cells = cells[used].set_axis(range(len(used)), axis=1)
+        header = [header[column] for column in used]
+    return Table(name, content.sha256, header, cells, [record.line for record in body], decimal, notes)
 
 
 def table_from_frame(frame: pd.DataFrame, *, with_index: bool) -> Table:
-    """A DataFrame as a table, so that it follows the same rules as a file."""
+    """Turn a DataFrame into a table, so that it follows the same rules as a file."""
     header = [label(name) for name in frame.columns.tolist()]
     if with_index:
         header.insert(0, label(frame.index.to_flat_index().name or ""))
     cells = pd.concat(_by_kind(frame, with_index), axis=1)
-    cells = cells if cells.columns.is_monotonic_increasing else cells.sort_index(axis=1)
+    if not cells.columns.is_monotonic_increasing:
+        cells = cells.sort_index(axis=1)
     return Table("DataFrame", "", header, cells, [], ".", [])
 
 
 def _by_kind(frame: pd.DataFrame, with_index: bool) -> list[pd.DataFrame]:
-    """Text, whole numbers and fractions. Numbers go as blocks: handing out a column takes longer than copying it."""
+    """Split a frame into its columns of text, of whole numbers and of fractions, each labelled by its position.
+
+    Numbers are taken as blocks, since pandas takes longer to hand out a single column than to copy it.
+    """
     rows = pd.RangeIndex(len(frame))
     places = np.arange(frame.shape[1]) + with_index
     dtypes = frame.dtypes.tolist()
@@ -125,7 +136,8 @@ def _by_kind(frame: pd.DataFrame, with_index: bool) -> list[pd.DataFrame]:
     is_fraction = np.array([dtype.kind == "f" for dtype in dtypes], bool) & (places > 0)
     is_text = ~is_whole & ~is_fraction
     texts = {0: _as_text(frame.index.to_flat_index().to_series())} if with_index else {}
-    texts |= zip(places[is_text].tolist(), (_as_text(own) for _, own in frame.iloc[:, is_text].items()), strict=True)
+    for place, (_, column) in zip(places[is_text].tolist(), frame.iloc[:, is_text].items(), strict=True):
+        texts[place] = _as_text(column)
     whole = frame.iloc[:, is_whole]
     fractions = frame.iloc[:, is_fraction].to_numpy(np.float64, na_value=np.nan)
     whole.index = rows
@@ -141,7 +153,7 @@ def _as_text(column: pd.Series) -> np.ndarray:
 
 
 def label(value: Any) -> str:
-    """A pandas label as it would be typed: the levels of a MultiIndex joined, and 7157 rather than 7157.0."""
+    """Return a pandas label as it would be typed, with the levels of a MultiIndex joined and 7157 for 7157.0."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, tuple):
@@ -152,7 +164,7 @@ def label(value: Any) -> str:
 
 
 def are_row_numbers(cells: Sequence[str]) -> bool:
-    """Whether the cells count from 0 or 1 in some order, as those do that pandas and R put before a table."""
+    """Tell whether the cells count from 0 or 1 in some order, like the row numbers that pandas and R write."""
     return len(cells) > 1 and any(set(cells) == set(map(str, range(first, first + len(cells)))) for first in (0, 1))
 
 
@@ -185,7 +197,10 @@ def _parse_body(body: list[layout.Record], width: int, separator: str, decimal: 
 
 
 def _parse_digits(body: list[layout.Record], width: int, separator: str) -> pd.DataFrame | None:
-    """Genotypes are mostly a digit a cell, and such lines are already a matrix of bytes. None for any other table."""
+    """Parse a table with one digit in each cell after the first, and return None for any other.
+
+    Most tables of genotypes are like that. Their lines are already a matrix of bytes, which needs no parser.
+    """
     length = 2 * (width - 1)
     names = [record.text[:-length] for record in body]
     if not all(name and '"' not in name and separator not in name for name in names):

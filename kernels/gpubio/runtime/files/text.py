@@ -1,99 +1,64 @@
-"""From a path to text, however the file was compressed or encoded."""
+"""Reading a file whole or line by line, and refusing one that would not fit in the free memory."""
 
-import bz2
 import codecs
 import contextlib
 import hashlib
 import io
 import itertools
-import lzma
-import os
-import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
-
-from isal import isal_zlib
 
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size
-from gpubio.runtime.files import bgzf, inputs
-from gpubio.runtime.files.file_types import hint_on, what_it_looks_like
-from gpubio.runtime.files.paths import AnyPath, as_path
+from gpubio.runtime.files import inputs
+from gpubio.runtime.files.compression import Unpacked, damaged
+from gpubio.runtime.files.file_types import OLD_OFFICE_MAGIC, ZIP_MAGIC, binary_format, hint_on, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path, explaining_failure, open_file
+from gpubio.runtime.files.streams import as_utf8, decoded
 
-# Parsing holds the bytes, the text, its lines and the values at once.
-MEMORY_PER_BYTE = 6
+MEMORY_PER_BYTE = 6  # parsing holds the bytes, the text, its lines and the values at once
 MEMORY_PER_LINE = 300
 MEMORY_PER_SPLIT_BYTE = 32  # of text that is cut into a string for each word
 ALWAYS_FITS = 2**24  # asking for the free memory takes longer than reading so little
-LONGEST_LINE = 2**28
-STREAMED_BETWEEN_CHECKS = 2**23
-LEAST_FREE_MEMORY = 2**27
-ZIP_MAGIC = b"PK\x03\x04"
-GZIP_MAGIC = b"\x1f\x8b"
-
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    GZIP_MAGIC: lambda file: open_gzip(file, 2**14),
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.open,
-}
-_ISAL_ERROR: Any = isal_zlib.error
-_ARCHIVE_ERRORS = (OSError, EOFError, RuntimeError, zlib.error, _ISAL_ERROR, lzma.LZMAError, zipfile.BadZipFile)
-_DIRECTORY_ERRORS = (ValueError, OverflowError)  # from the names and offsets of a zip archive
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook; save it as .xlsx or CSV",
-    b"\x89HDF": "an HDF5 file; AnnData files must end in .h5ad",
-    b"%PDF": "a PDF; export the table as CSV",
-    # RDX and PAR1 are also genes, with which a list may begin.
-    rb"RDX\d\nX\n|X\n\0\0": "an R data file; write the table with write.csv",
-    rb"PAR1[\0-\x08\x15]": "a Parquet file; read it with pandas and pass the DataFrame",
-}
-_ELSE_WINDOWS_1252 = "gpubio-windows-1252"
-
-
-def _as_windows_1252(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_ELSE_WINDOWS_1252, _as_windows_1252)
+_WHOLE_FILE_BLOCK = 2**24
+_STREAMED_BLOCK = 2**16
+_STREAMED_BETWEEN_CHECKS = 2**23
+_LEAST_FREE_MEMORY = 2**27
 
 
 @dataclass(frozen=True)
 class FileContent:
+    """A whole file in memory."""
+
     name: str
     sha256: str
-    """Of the file as it lies on disk."""
+    """The checksum of the file as it is stored."""
     data: bytes
-    """Decompressed."""
+    """The unpacked content. A workbook stays as it is stored."""
 
     @property
     def is_workbook(self) -> bool:
-        return self.data.startswith(ZIP_MAGIC)
+        return self.data.startswith((ZIP_MAGIC, OLD_OFFICE_MAGIC))
 
     def lines(self) -> list[str]:
-        text = self._decode()
+        """Decode the text and split it at any kind of line end."""
+        text = decoded(self.data.removeprefix(codecs.BOM_UTF8))
+        if "\0" in text or binary_format(self.data):
+            raise _not_text(self.name, self.data)
         if "\r" in text:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         count = text.count("\n")
         check_memory(self.name, f"{count:,} lines", count * MEMORY_PER_LINE)
         lines = text.lstrip("\ufeff").rstrip("\x1a").split("\n")
-        if (longest := max(map(len, lines))) * MEMORY_PER_SPLIT_BYTE > ALWAYS_FITS and longest > _longest_line():
-            raise _too_long(self.name, next(number for number, line in enumerate(lines, 1) if len(line) == longest))
+        longest = max(lines, key=len)
+        if len(longest) * MEMORY_PER_SPLIT_BYTE > ALWAYS_FITS and len(longest) > _longest_line():
+            raise _too_long(self.name, lines.index(longest) + 1)
         return lines
 
     @contextlib.contextmanager
     def read_as(self, what: str, own: tuple[str, ...] = ()) -> Iterator[None]:
-        """Open a refusal with what the file looks like, unless that holds one of the words in ``own``."""
+        """Begin any refusal with the format that the file seems to have, unless ``own`` holds a word of that format."""
         with within_memory(self.name):
             try:
                 yield
@@ -103,22 +68,51 @@ class FileContent:
                     raise
                 raise InputError(f"{self.name} looks like {kind}. It is not {what}: {error}") from None
 
-    def _decode(self) -> str:
-        _refuse_other_formats(self.name, self.data)
-        encoding = guess_encoding(self.data)
-        try:
-            text = self.data.decode(encoding)
-        except UnicodeDecodeError:
-            if not encoding.startswith("utf-8"):
-                raise InputError(f"{self.name} is cut short or is not text. Save it again as UTF-8.") from None
-            text = self.data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-        if "\0" in text:
-            raise _not_text(self.name, self.data)
-        return text
+
+def read_file(path: AnyPath) -> FileContent:
+    """Read and unpack a whole file."""
+    location = as_path(path)
+    name = location.name or str(location)
+    limit = host.available_memory() // MEMORY_PER_BYTE
+    with open_file(location) as file, explaining_failure(location):
+        data = _joined(iter(lambda: file.read(_WHOLE_FILE_BLOCK), b""), limit, name)
+        sha256 = hashlib.sha256(data).hexdigest()
+        inputs.remember(file, sha256)
+    if not _is_zipped_workbook(data, name):
+        content = Unpacked(io.BufferedReader(io.BytesIO(data)), name)
+        if content.is_compressed:
+            data = _joined(content.blocks(_WHOLE_FILE_BLOCK), limit, name)
+    if not data or data.isspace():
+        raise InputError(f"{name} is empty.")
+    return FileContent(name, sha256, data)
+
+
+def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank, stripped and with its number, from a file that may be too big to hold."""
+    location = as_path(path)
+    name = location.name
+    with open_file(location) as file:
+        blocks = as_utf8(Unpacked(file, name).blocks(_STREAMED_BLOCK), name)
+        head = next(blocks).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in head[:2000] or binary_format(head):
+            raise _not_text(name, head)
+        for number, stored in enumerate(_split_lines(itertools.chain([head], blocks), name), 1):
+            line = decoded(stored).strip(" \t\n\x1a\ufeff")
+            if line and not line.isspace():
+                yield number, line
+
+
+def file_sha256(path: AnyPath) -> str:
+    """Return the checksum of a file as it is stored, and remember the file as an input."""
+    location = as_path(path)
+    with open_file(location) as file, explaining_failure(location):
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        inputs.remember(file, sha256)
+    return sha256
 
 
 def check_memory(name: str, what: str, needed: int) -> None:
-    """A small archive can unpack to any number of lines or cells, each of which costs far more than its bytes."""
+    """Refuse a file whose lines or cells would not fit. A small archive can unpack to any number of them."""
     if needed > ALWAYS_FITS and needed > (free := host.available_memory()):
         raise InputError(
             f"{name} is too big for the free memory: its {what} would take {byte_size(needed)}, and "
@@ -128,211 +122,73 @@ def check_memory(name: str, what: str, needed: int) -> None:
 
 @contextlib.contextmanager
 def within_memory(name: str) -> Iterator[None]:
+    """Turn running out of memory while the file is read into an InputError."""
     try:
         yield
     except MemoryError:
         raise InputError(f"{name} is too big for the free memory. Keep only what the analysis needs.") from None
 
 
-def read_file(path: AnyPath) -> FileContent:
-    location = as_path(path)
-    name = location.name or str(location)
-    limit = host.available_memory() // MEMORY_PER_BYTE
-    with _opened(location) as file:
-        stored = _read_up_to(file, limit, name)
-        inputs.remember(file, sha256 := hashlib.sha256(stored).hexdigest())
-    try:
-        data = _decompress(stored, limit, name)
-    except InputError:
-        raise
-    except (*_ARCHIVE_ERRORS, *_DIRECTORY_ERRORS, MemoryError) as error:
-        raise damaged(name, error) from None
-    if not data or data.isspace():
-        raise InputError(f"{name} is empty.")
-    return FileContent(name, sha256, data)
-
-
-def stream_lines(path: AnyPath) -> Iterator[tuple[int, str]]:
-    """The numbered lines that hold anything, stripped, for a file that may be too big to hold."""
-    location = as_path(path)
-    with _opened(location) as file:
-        start = file.read(10)
-        file.seek(0)
-        try:
-            if start.startswith(ZIP_MAGIC):
-                stream: Any = io.BytesIO(read_file(location).data)
-            else:
-                stream = _unpacking(file, start)
-            encoding = guess_encoding(head := stream.read(2000))
-            _refuse_other_formats(location.name, head)
-            if encoding == "utf-8" and b"\0" in head:
-                raise _not_text(location.name, head)
-            stream.seek(0)
-            errors = _ELSE_WINDOWS_1252 if encoding.startswith("utf-8") else "replace"
-            with io.TextIOWrapper(stream, encoding, errors) as text:
-                yield from _filled_lines(text, location.name)
-        except _ARCHIVE_ERRORS as error:
-            raise damaged(location.name, error) from None
-
-
-def _filled_lines(text: IO[str], name: str) -> Iterator[tuple[int, str]]:
-    """A stream has no limit on its size, so the memory that its reader fills is watched instead."""
+def _split_lines(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
+    """Yield the lines in the blocks. A stream may have any size, so this watches the memory that the caller fills."""
     longest = _longest_line()
+    unfinished: list[bytes] = []
+    count = 0
     unchecked = 0
-    for number in itertools.count(1):
-        if not (line := text.readline(longest + 1)):
-            return
-        if len(line) > longest:
-            raise _too_long(name, number)
-        if (line := line.strip(" \t\n\x1a\ufeff")) and not line.isspace():
-            yield number, line
-            unchecked += len(line) + MEMORY_PER_LINE // MEMORY_PER_BYTE
-            if unchecked > STREAMED_BETWEEN_CHECKS:
-                check_memory(name, f"lines after the first {number:,}", LEAST_FREE_MEMORY)
-                unchecked = 0
+    for block in blocks:
+        # A "\r" that ends the block may be half of a "\r\n", so its line waits for the next block.
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        if not end:
+            unfinished.append(block)
+            if len(unfinished) * _STREAMED_BLOCK > longest:
+                raise _too_long(name, count + 1)
+            continue
+        text = b"".join([*unfinished, memoryview(block)[:end]])
+        unfinished = [block[end:]]
+        lines = text.splitlines() if b"\r" in text else io.BytesIO(text).readlines()  # the second is faster
+        yield from lines
+        count += len(lines)
+        unchecked += len(text) + len(lines) * MEMORY_PER_LINE // MEMORY_PER_BYTE
+        if unchecked > _STREAMED_BETWEEN_CHECKS:
+            check_memory(name, f"lines after the first {count:,}", _LEAST_FREE_MEMORY)
+            unchecked = 0
+    yield from b"".join(unfinished).splitlines()
 
 
 def _longest_line() -> int:
-    return min(LONGEST_LINE, host.available_memory() // MEMORY_PER_SPLIT_BYTE)
+    return host.available_memory() // MEMORY_PER_SPLIT_BYTE
 
 
 def _too_long(name: str, number: int) -> InputError:
     return InputError(
-        f"{name}, line {number}: the line is longer than the {byte_size(_longest_line())} that can be read. "
-        "Has the file lost its line breaks?"
+        f"{name}, line {number}: the line is longer than the {byte_size(_longest_line())} that the free memory "
+        "allows. Has the file lost its line breaks?"
     )
 
 
-def _refuse_other_formats(name: str, head: bytes) -> None:
-    for magic, description in _OTHER_FORMATS.items():
-        if re.match(magic, head):
-            raise InputError(f"{name} is {description}.")
-
-
 def _not_text(name: str, head: bytes) -> InputError:
-    return InputError(f"{name} is not a text file.{hint_on(head)} Check the path, or export it as text.")
+    return InputError(f"{name} is not a text file.{hint_on(head)} Check the path, or save it as text in UTF-8.")
 
 
-def unpacked_blocks(file: io.BufferedReader, name: str, size: int) -> Iterator[bytes]:
-    """The decompressed content, ``size`` bytes at a time."""
-    with unpacked(file, name) as stream:
-        while block := stream.read(size):
-            yield block
-
-
-@contextlib.contextmanager
-def unpacked(file: io.BufferedReader, name: str) -> Iterator[Any]:
-    """The decompressed content, as a file whose failures are explained. Only a zip archive needs to seek."""
-    start = b""
+def _is_zipped_workbook(data: bytes, name: str) -> bool:
+    """Tell an .xlsx or .ods workbook from an archive that holds a table."""
+    if not data.startswith(ZIP_MAGIC):
+        return False
     try:
-        start = file.peek(10)
-        yield _only_member(file, name) if start.startswith(ZIP_MAGIC) else _unpacking(file, start)
-    except _ARCHIVE_ERRORS as error:
-        if start.startswith((ZIP_MAGIC, *_DECOMPRESSORS)):
-            raise damaged(name, error) from None
-        raise InputError(f"Cannot read {name}: {error}.") from None
+        members = zipfile.ZipFile(io.BytesIO(data)).namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+        raise damaged(name, error) from None
+    return "content.xml" in members or any(member.startswith("xl/") for member in members)
 
 
-def open_gzip(file: IO[bytes], bytes_at_once: int) -> io.BufferedReader:
-    """Unlike ``igzip.open``, it inflates straight into the memory that ``readinto`` is given."""
-    inflating: Any = isal_zlib._GzipReader(bgzf.checked(file), bytes_at_once)
-    return io.BufferedReader(inflating)
-
-
-def open_file(location: Path, opener: Callable[[str, int], int] | None = None) -> io.BufferedReader:
-    with explaining_failure(location):
-        return open(location, "rb", opener=opener)
-
-
-def file_sha256(path: AnyPath) -> str:
-    with _opened(as_path(path)) as file:
-        inputs.remember(file, sha256 := hashlib.file_digest(file, "sha256").hexdigest())
-        return sha256
-
-
-@contextlib.contextmanager
-def _opened(location: Path) -> Iterator[io.BufferedReader]:
-    with explaining_failure(location), location.open("rb") as file:
-        yield file
-
-
-@contextlib.contextmanager
-def explaining_failure(location: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise InputError(f"There is no file {location.absolute()}. Check the path.") from None
-    except IsADirectoryError:
-        if os.path.isfile(location / "run.json"):  # noqa: PTH113 - pathlib raises if the folder may not be searched
-            raise InputError(
-                f"{location} is a folder with a saved result, which gpubio.load opens. Give the path of an input file."
-            ) from None
-        raise InputError(f"{location} is a folder. Give the path of a file.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {location}: {error.strerror or error}.") from None
-
-
-def damaged(name: str, error: Exception) -> InputError:
-    return InputError(f"{name} is a damaged or incomplete archive ({str(error)[:200]}). Copy or download it again.")
-
-
-def _unpacking(file: IO[bytes], start: bytes) -> IO[bytes]:
-    return next((open_(file) for magic, open_ in _DECOMPRESSORS.items() if start.startswith(magic)), file)
-
-
-def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [item for item in archive.infolist() if not item.is_dir() and not item.filename.startswith("__MACOSX")]
-
-
-def _only_member(file: IO[bytes], name: str) -> IO[bytes]:
-    archive = zipfile.ZipFile(file)
-    members = _members(archive)
-    if len(members) != 1:
-        raise InputError(f"{name} is a zip archive of {len(members)} files. Unpack it and give one of them.")
-    return archive.open(members[0])
-
-
-def _decompress(stored: bytes, limit: int, name: str) -> bytes:
-    for magic, opener in _DECOMPRESSORS.items():
-        if stored.startswith(magic):
-            return _read_up_to(opener(io.BytesIO(stored)), limit, name)
-    if not stored.startswith(ZIP_MAGIC):
-        return stored
-    archive = zipfile.ZipFile(io.BytesIO(stored))
-    members = _members(archive)
-    if sum(member.file_size for member in members) > limit:
-        raise _too_big(name, limit)
-    if any(member.filename.startswith("xl/") for member in members):
-        return stored
-    if len(members) != 1:
-        raise InputError(
-            f"{name} is a zip archive of {len(members)} files, not an .xlsx workbook.{hint_on(stored)} "
-            "Unpack it and give one file, or save it as .xlsx or CSV."
-        )
-    return _read_up_to(archive.open(members[0]), limit, name)
-
-
-def _read_up_to(file: IO[bytes], limit: int, name: str) -> bytes:
+def _joined(blocks: Iterable[bytes], limit: int, name: str) -> bytes:
     parts = []
     size = 0
-    while part := file.read(2**24):
-        parts.append(part)
-        size += len(part)
+    for block in blocks:
+        parts.append(block)
+        size += len(block)
         if size > limit:
-            raise _too_big(name, limit)
+            raise InputError(
+                f"{name} is too big for the free memory, which would take {byte_size(limit)} of unpacked text."
+            )
     return b"".join(parts)
-
-
-def _too_big(name: str, limit: int) -> InputError:
-    return InputError(f"{name} is too big for the free memory, which would take {byte_size(limit)} of unpacked text.")
-
-
-def guess_encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without its mark, UTF-16 still shows a zero in every other byte of Latin text.
-    start = data[:2000]
-    if start[1::2].count(0) > 0.4 * len(start):
-        return "utf-16-le"
-    return "utf-16-be" if start[::2].count(0) > 0.4 * len(start) else "utf-8"

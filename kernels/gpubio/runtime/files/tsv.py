@@ -1,4 +1,4 @@
-"""The TSV files that gpubio writes: exact numbers, and text that no spreadsheet takes for a formula."""
+"""The TSV files that gpubio writes. Their numbers are exact, and no spreadsheet takes their text for a formula."""
 
 import csv
 import io
@@ -20,6 +20,7 @@ _NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
 
 
 def as_text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     return "'" + text if _NEEDS_MARK.match(text) else text
 
 
@@ -29,7 +30,7 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
 
 
 def text_of(table: pd.DataFrame, separator: str = "\t") -> Iterator[str]:
-    """Many lines at a time."""
+    """Yield the text of a table, many lines at a time."""
     yield separator.join(_quoted(as_text_cell(str(name)), separator) for name in table.columns) + "\n"
     kinds = [_kind(column) for _, column in table.items()]
     for first in range(0, len(table), ROWS_AT_A_TIME):
@@ -39,11 +40,12 @@ def text_of(table: pd.DataFrame, separator: str = "\t") -> Iterator[str]:
 
 
 def column_types(table: pd.DataFrame) -> dict[str, str]:
-    """What ``parse`` needs to give the table back exactly."""
+    """Return the type of each column, which ``parse`` needs to give the table back exactly."""
     return {str(name): _kind(column) for name, column in table.items()}
 
 
 def parse(content: bytes, types: Mapping[str, str], name: str) -> pd.DataFrame:
+    """Read back what ``write_tsv`` wrote, and raise ValueError if it is damaged."""
     text = content.decode()
     if not text.endswith("\n"):
         raise ValueError(f"{name} is cut short")

@@ -1,84 +1,96 @@
-"""A sheet of an .xlsx workbook as tab-separated lines, so that it is read like any other table."""
+"""Reading a sheet of an .xlsx, .xls or .ods workbook as tab-separated lines, so that it is treated like any table."""
 
+import contextlib
 import datetime
 import io
-import warnings
+import re
 import zipfile
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from gpubio.runtime.errors import InputError, byte_size, listed, quoted
-from gpubio.runtime.files.text import ALWAYS_FITS, MEMORY_PER_BYTE, FileContent, check_memory, within_memory
+from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.files.file_types import ZIP_MAGIC
+from gpubio.runtime.files.text import MEMORY_PER_BYTE, FileContent, check_memory, within_memory
 
-MOST_ROWS = 2**20  # Excel's own limit
-MOST_CELLS = 10**8
-MOST_COMPRESSION = 100  # spreadsheet programs reach about 20
-# Built-in formats of dates and times in Chinese, Japanese, Korean and Thai (ECMA-376, 18.8.30), unknown to openpyxl.
-LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 79), 81})
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 
 def sheet_lines(content: FileContent, sheet: str | None, least_width: int) -> tuple[list[str], list[str]]:
-    """The named sheet, or else the first with two rows of ``least_width`` cells; and a note if there were others."""
-    import openpyxl
+    """Return the lines of a sheet, and a note that names it if it was chosen from several.
 
-    try:
-        # openpyxl remarks on styles that it cannot read.
-        with warnings.catch_warnings(action="ignore"), within_memory(content.name):
-            _check_unpacked_size(content)
-            book = openpyxl.load_workbook(io.BytesIO(content.data), read_only=True, data_only=True)
-            styles = enumerate(book._cell_styles)
-            book._date_formats = {*book._date_formats, *(at for at, s in styles if s.numFmtId in LOCAL_DATE_FORMATS)}
-            titles = [page.title for page in book.worksheets]
-            if sheet is not None and sheet not in titles:
-                raise InputError(f"{content.name} has no sheet {quoted(sheet)}; it has {listed(titles)}.")
-            filled = []
-            for title in titles if sheet is None else [sheet]:
-                rows = _rows(book[title], f"{content.name}, sheet {quoted(title)},")
-                if sum(sum(map(bool, row)) >= least_width for row in rows) >= 2:
-                    break
-                filled += [(title, rows)] if any(map(any, rows)) else []
-            else:
-                if not filled:
-                    raise InputError(f"{content.name}{'' if sheet is None else f', sheet {quoted(sheet)},'} is empty.")
-                title, rows = filled[0]
-    except InputError:
-        raise
-    except Exception as error:  # a damaged workbook fails in zip, XML or openpyxl itself, each in its own way
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{content.name} is not a readable .xlsx workbook ({cause}). Save it again.") from None
+    Without a name, the first sheet that has two rows of ``least_width`` cells is read, or else the first with any cell.
+    """
+    from python_calamine import SheetTypeEnum, load_workbook
+
+    name = content.name
+    with _explaining_failure(name):
+        book = load_workbook(io.BytesIO(_prepared(content)))
+        titles = [page.name for page in book.sheets_metadata if page.typ == SheetTypeEnum.WorkSheet]
+        if sheet is not None and sheet not in titles:
+            raise InputError(f"{name} has no sheet {quoted(sheet)}; it has {listed(titles)}.")
+        chosen = None
+        for title in titles if sheet is None else [sheet]:
+            rows = _rows(book.get_sheet_by_name(title))
+            is_table = sum(sum(map(bool, row)) >= least_width for row in rows) >= 2
+            if is_table or (chosen is None and any(rows)):
+                chosen = (title, rows)
+            if is_table:
+                break
+    if chosen is None:
+        raise InputError(f"{name} is empty." if sheet is None else f"{name}, sheet {quoted(sheet)}, is empty.")
+    title, rows = chosen
     width = max(map(len, rows))
     height = sum(map(bool, rows))
-    check_memory(content.name, f"{height:,} x {width:,} cells", height * width * MEMORY_PER_BYTE)
+    check_memory(name, f"{height:,} x {width:,} cells", height * width * MEMORY_PER_BYTE)
     lines = ["\t".join(row) + "\t" * (width - len(row)) if row else "" for row in rows]
     if sheet is None and len(titles) > 1:
-        return lines, [f"{content.name}: read the sheet {quoted(title)}, one of {listed(titles)}."]
+        return lines, [f"{name}: read the sheet {quoted(title)}, one of {listed(titles)}."]
     return lines, []
 
 
-def _check_unpacked_size(content: FileContent) -> None:
-    size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content.data)).infolist())
-    if size > max(ALWAYS_FITS, MOST_COMPRESSION * len(content.data)):
-        raise InputError(
-            f"{content.name} unpacks to {byte_size(size)}, over {MOST_COMPRESSION} times its size, as no saved "
-            "workbook does. Save the sheet as CSV."
-        )
+@contextlib.contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
+    try:
+        with within_memory(name):
+            yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic of calamine's Rust code is no Exception
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{name} is not a readable workbook ({cause}). Save its table as CSV.") from None
 
 
-def _rows(page: Any, where: str) -> list[list[str]]:
-    """Without the empty cells that end a row. A few bytes can place a cell anywhere, or repeat a long text."""
-    page.reset_dimensions()  # some programs record a wrong size
-    rows: list[list[str]] = []
-    cells = 0
-    size = 0
-    checked = ALWAYS_FITS
-    for values in page.iter_rows(values_only=True):
-        cells += len(values)
-        if cells > MOST_CELLS or len(rows) == MOST_ROWS:
-            raise InputError(f"{where} spans over {MOST_ROWS:,} rows or {MOST_CELLS:,} cells. Save its table as CSV.")
-        size += len(values) + sum(len(value) for value in values if isinstance(value, str))
-        if size > checked:
-            check_memory(where, "cells", size * MEMORY_PER_BYTE)
-            checked = size + ALWAYS_FITS
-        row = ["" if value is None else _cell_text(value) for value in values]
+def _prepared(content: FileContent) -> bytes:
+    """Check that a zipped workbook fits in memory, and mark its error cells as text.
+
+    Calamine ends the process if it runs out of memory, and would let "#DIV/0!" pass for a missing value.
+    """
+    if not content.data.startswith(ZIP_MAGIC):
+        return content.data
+    with zipfile.ZipFile(io.BytesIO(content.data)) as archive:
+        members = archive.infolist()
+        check_memory(content.name, "unpacked sheets", sum(member.file_size for member in members) * MEMORY_PER_BYTE)
+        parts = {member.filename: archive.read(member) for member in members}
+    check_memory(content.name, "cells", _shared_text_size(parts) * MEMORY_PER_BYTE)
+    with zipfile.ZipFile(marked := io.BytesIO(), "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part.replace(b' t="e"', b' t="str"') if name.endswith(".xml") else part)
+    return marked.getvalue()
+
+
+def _shared_text_size(parts: dict[str, bytes]) -> int:
+    """An .xlsx file stores each text once, and calamine copies it into every cell that refers to it."""
+    lengths = dict(enumerate(map(len, parts.get("xl/sharedStrings.xml", b"").split(b"</si>"))))
+    references = (match for part in parts.values() for match in re.finditer(rb' t="s"[^>]*><v>(\d{1,9})', part))
+    return sum(lengths.get(int(match[1]), 0) for match in references)
+
+
+def _rows(sheet: "CalamineSheet") -> list[list[str]]:
+    """Return each row's cells as they would stand in a TSV file, without the empty ones at its end."""
+    rows = []
+    for values in sheet.iter_rows() if sheet.height else ():
+        row = list(map(_cell_text, values))
         while row and not row[-1]:
             row.pop()
         rows.append(row)
@@ -86,8 +98,10 @@ def _rows(page: Any, where: str) -> list[list[str]]:
 
 
 def _cell_text(value: object) -> str:
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")  # workbooks store the gene ID 7157 as a float too
     if isinstance(value, str):
         return '"' + " ".join(value.split()).replace('"', '""') + '"' if value.strip() else ""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
     return str(value)
