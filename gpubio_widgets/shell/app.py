@@ -44,6 +44,9 @@ class App(ipywidgets.VBox):
             raise self._runner.failure
         return self.result
 
+    async def idle(self) -> None:
+        await self._runner.idle()
+
     @property
     def result(self) -> Any:
         """The result on screen, or None before the first run."""

@@ -11,7 +11,7 @@ collect_ignore_glob = [] if importlib.util.find_spec("holoviews") else ["test_*.
 CLOSE_THE_APP = """
 import ipywidgets
 _._runner.cancel()
-await _._runner.idle()
+await _.idle()
 ipywidgets.Widget.close_all()
 # k3d's own close() leaves its plot open with a closed layout, and then no later page can restore its widgets.
 for left in list(ipywidgets.widgets.widget._instances.values()):

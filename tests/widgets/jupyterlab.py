@@ -138,7 +138,7 @@ def download(page, label):
 def tap_point(page, name, row):
     """Click on a point of the plot's tappable layer with the mouse. Returns that row of its data."""
     pane, before = page.locator(f".gpubio-plot-{name}"), None
-    assert execute(page, "await _._runner.idle()") == "ok"  # in IPython, _ is the app that the cell showed
+    assert execute(page, "await _.idle()") == "ok"  # in IPython, _ is the app that the cell showed
     for _ in _tries(page):  # a plot moves until its tab has been laid out
         pane.scroll_into_view_if_needed()
         if (point := _place_of(pane, row)) and repr(point) == repr(before):  # NaN is not equal to itself

@@ -1,0 +1,106 @@
+"""The words above the tabs, which follow from an app's state alone."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpubio.runtime.errors import duration
+from gpubio.runtime.jobs.limits import Estimate
+from gpubio_widgets.shell import markup
+from gpubio_widgets.shell.next.request import JobSettings
+from gpubio_widgets.shell.next.state import Planned, State, Summary
+
+CONTROLS_CHANGED = "The controls have changed."
+
+_KEYWORD_WITH_VALUE = re.compile(
+    r"(?P<verb>\b(?:pass|give|use|set|add|try) )?\b(?P<name>\w+)=(?P<value>\"[^\"]*\"|'[^']*'|\w+(?:\.\d+)?|\.\.\.)"
+    r"(?: \(--[^)]*\))?",
+    re.IGNORECASE,
+)
+# A keyword that is also an ordinary word counts only where a message starts by giving its value.
+_KEYWORD_ALONE = re.compile(r"^\w+(?= is ')|(?<![\w'\"/.=-])[a-z]+(?:_[a-z0-9]+)+(?![\w'\"/=]|\.\w)(?: \(--[^)]*\))?")
+
+
+def summary_html(state: State[Any], labels: Mapping[str, str], cleared: Sequence[str]) -> str:
+    """``labels`` gives each keyword's control. ``cleared`` names the controls that were cleared with their data set."""
+    summary = _summary(state, labels)
+    hints = list(summary.hints)
+    if cleared and state.outcome is None:
+        hints.append(f"Cleared along with the previous data: {', '.join(cleared)}.")
+    headline = markup.headline(summary.headline) if summary.headline else ""
+    notes = markup.notes(in_the_apps_words(note, labels) for note in summary.notes)
+    return headline + "".join(markup.hint(in_the_apps_words(hint, labels)) for hint in hints if hint) + notes
+
+
+def is_behind(state: State[Any], shows_result: bool = True) -> bool:
+    """Whether a tab shows the answer to something other than what the controls ask."""
+    if state.running is not None:
+        return False
+    if state.outcome is not None and (shows_result or not state.is_out_of_date):
+        return state.is_out_of_date
+    if state.planned is not None:
+        return not state.is_asked_for(state.planned.request)
+    return state.data_request is not None and not state.data_request.reads_the_same_as(state.request)
+
+
+def describe_estimate(estimate: Estimate, job: JobSettings) -> str:
+    """A job's size and time in a sentence. The time is that on this machine."""
+    if not job.has_cluster:
+        return f"{estimate}."
+    return f"{estimate.size}, on the cluster. This machine alone would take about {duration(estimate.seconds)}."
+
+
+def in_the_apps_words(text: str, labels: Mapping[str, str]) -> str:
+    """Name controls where one of gpubio's messages names Python keywords and command flags."""
+
+    def with_value(found: re.Match[str]) -> str:
+        if found["name"] not in labels:
+            return found[0]
+        label = f"“{labels[found['name']]}”"
+        value = found["value"].strip("\"'")
+        if not found["verb"]:
+            return label if value in ("True", "...") else f"{label} at {value}"
+        advice = {"True": f"tick {label}", "False": f"untick {label}", "...": f"set {label}"}
+        words = advice.get(value, f"set {label} to {value}")
+        return words[0].upper() + words[1:] if found["verb"][0].isupper() else words
+
+    def alone(found: re.Match[str]) -> str:
+        name = found[0].split()[0]
+        return f"“{labels[name]}”" if name in labels else found[0]
+
+    return _KEYWORD_ALONE.sub(alone, _KEYWORD_WITH_VALUE.sub(with_value, text))
+
+
+def _summary(state: State[Any], labels: Mapping[str, str]) -> Summary:
+    running = state.running
+    outcome = state.outcome
+    planned = state.planned
+    if running is not None:
+        offer = _offer(state, running.planned, "")
+        changed = "" if state.is_asked_for(running.request) else "The controls have changed since this run began."
+        return offer._replace(hints=[*offer.hints, changed])
+    if outcome is not None and not state.is_out_of_date:
+        summary = state.describe_outcome(outcome)
+        stopped = "The run was cancelled, and the tabs show what it had finished." if outcome.is_partial else ""
+        return summary._replace(hints=[*summary.hints, stopped])
+    offer = Summary("")
+    if planned is not None and planned.request == state.request:
+        offer = _offer(state, planned, _advice(planned))
+    if not is_behind(state):
+        return offer
+    changes = state.request.changes_from(outcome.request) if state.request and outcome else set()
+    names = ", ".join(f"“{label}”" for name, label in labels.items() if name in changes)
+    before = f"The tabs still show what came before{f' the change to {names}' if names else ''}."
+    return Summary(CONTROLS_CHANGED, [before, *offer.hints], offer.notes)
+
+
+def _offer(state: State[Any], planned: Planned, advice: str) -> Summary:
+    summary = state.describe_plan(planned)
+    size = "" if planned.estimate is None else describe_estimate(planned.estimate, planned.request.job)
+    return summary._replace(hints=[*summary.hints, f"{size} {advice}".strip()])
+
+
+def _advice(planned: Planned) -> str:
+    """This machine's free memory says nothing about a cluster."""
+    fits = planned.estimate is None or planned.estimate.fits or planned.request.job.has_cluster
+    return "Press Run." if fits else "That is more memory than is free."
