@@ -3,12 +3,14 @@
 import html
 from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.result_folders import Saved, write_saved
 from gpubio.runtime.files.runs import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ROWS_SHOWN = 8
 
@@ -27,7 +29,7 @@ class BaseResult:
     def _repr_html_(self) -> str:
         return html_summary(repr(self), self.run, self._summary_table())
 
-    def _summary_table(self) -> pd.DataFrame:
+    def _summary_table(self) -> "pd.DataFrame":
         """The table whose first rows a notebook shows."""
         raise NotImplementedError
 
@@ -44,7 +46,7 @@ def where_and_how_long(run: Run) -> str:
     return f"{sum(run.seconds.values()):.2f} s on the {device['kind'].upper()} ({device['name']}): {device['reason']}."
 
 
-def html_summary(headline: str, run: Run, table: pd.DataFrame) -> str:
+def html_summary(headline: str, run: Run, table: "pd.DataFrame") -> str:
     notes = "".join(f"<li>{html.escape(note)}</li>" for note in run.notes)
     rows = table.head(ROWS_SHOWN).to_html(index=False, escape=True, border=0, float_format="{:.3g}".format)
     more = f"<p>and {len(table) - ROWS_SHOWN:,} more rows</p>" if len(table) > ROWS_SHOWN else ""
