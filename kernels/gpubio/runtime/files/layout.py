@@ -88,7 +88,9 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
         # GEO series matrices put their metadata on lines that begin with "!".
         if not text.strip(blank) or text[0] == "!":
             continue
-        if text.count('"') % 2 and text[0] != "#":
+        if '"' not in text:
+            width = text.count(separator) + 1
+        elif text.count('"') % 2 and text[0] != "#":
             reader = csv.reader((lines[at] + "\n" for at in range(first, len(lines))), delimiter=separator)
             width = len(next(reader))
             position = first + reader.line_num
@@ -96,7 +98,7 @@ def records_of(lines: list[str], separator: str) -> Iterator[Record]:
         else:
             # Only the part up to the last quote needs real parsing, and that is seldom more than the ID.
             quoted_end = text.rfind('"') + 1
-            width = (len(split_cells(text[:quoted_end], separator)) or 1) + text.count(separator, quoted_end)
+            width = len(split_cells(text[:quoted_end], separator)) + text.count(separator, quoted_end)
         yield Record(first + 1, text, width)
 
 

@@ -16,6 +16,7 @@ TEXT_OR_MISSING = "text or missing"
 
 # A leading apostrophe marks a cell as text. Cells that begin with one get a second, so reading can undo the mark.
 _NEEDS_MARK = re.compile(r"'|\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
+_MAY_NEED_MARK = re.compile(r"\0[\s'=@+-]")  # in cells that each follow a zero byte
 _NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
 
 
@@ -65,13 +66,24 @@ def _kind(column: pd.Series) -> str:
 
 def _cells(column: pd.Series, kind: str, separator: str) -> list[str]:
     if kind not in (TEXT, TEXT_OR_MISSING):
-        return [MISSING if cell in ("nan", "<NA>") else cell for cell in map(repr, column.tolist())]
+        cells = list(map(repr, column.tolist()))
+        if isinstance(column.dtype, np.dtype) and not column.hasnans:
+            return cells
+        return [MISSING if cell in ("nan", "<NA>") else cell for cell in cells]
     texts = list(map(str, column.tolist()))
-    cells = {text: _quoted(as_text_cell(text), separator) for text in set(texts)}
+    if kind == TEXT and _are_plain(texts, separator):
+        return texts
+    escaped = {text: _quoted(as_text_cell(text), separator) for text in set(texts)}
     if kind == TEXT:
-        return [cells[text] for text in texts]
-    cells[MISSING] = "'" + MISSING  # the text, as against a missing value
-    return [MISSING if is_missing else cells[text] for text, is_missing in zip(texts, column.isna(), strict=True)]
+        return [escaped[text] for text in texts]
+    escaped[MISSING] = "'" + MISSING  # the text, as against a missing value
+    return [MISSING if is_missing else escaped[text] for text, is_missing in zip(texts, column.isna(), strict=True)]
+
+
+def _are_plain(texts: list[str], separator: str) -> bool:
+    """Tell by one search through a whole column that no cell needs an apostrophe or quotes, as is usual."""
+    joined = "\0" + "\0".join(texts)
+    return separator not in joined and not _NEEDS_QUOTES.search(joined) and not _MAY_NEED_MARK.search(joined)
 
 
 def _quoted(text: str, separator: str) -> str:
