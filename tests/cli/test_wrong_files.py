@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gpubio import align, hmmsearch
-from tests.runtime.test_recognising import TEXTS
+from tests.runtime.test_file_types import TEXTS
 
 FILE = "mes données/é 1.txt"
 PLACES = {

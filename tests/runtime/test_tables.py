@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.runtime.files.names import read_names
+from gpubio.runtime.files.names import assignments, join_names, read_names, split_names
 from gpubio.runtime.files.tables import read_table, table_from_frame
 
 PLAIN = "gene,s1,s2\n007,1.5,-2.25\n1e5,NA,1234.5\nNA,0.125,4\n"
@@ -255,3 +255,17 @@ def test_digits_keep_their_spelling_beside_any_odd_cell(write, names, separator,
     table = read_table(write("".join(separator.join(row) + "\n" for row in rows)), as_text=True)
     assert table.text(0) == [name.strip(' "') for name in names]
     assert [table.text(column) for column in range(1, 5)] == cells.T.tolist()
+
+
+@given(st.lists(st.text('a," \n', min_size=1).filter(lambda name: name == name.strip()), min_size=1))
+def test_joined_names_come_apart_again(names):
+    assert split_names(join_names(names)) == names
+
+
+def test_assignments_are_read_and_a_conflict_is_refused():
+    assert assignments("Clamped", ["a=1", "b=c = 0.25", "a=1"]) == {"a": 1, "b=c": 0.25}
+    with pytest.raises(InputError, match="Clamped gives 'a' two values"):
+        assignments("Clamped", ["a=0", "a=1"])
+    for item in ("a", "=1", "a=on"):
+        with pytest.raises(InputError, match="NODE=VALUE"):
+            assignments("Clamped", [item])

@@ -1,12 +1,9 @@
 import itertools
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio import InputError
 from gpubio.runtime.compute.randomness import random_keys
-from gpubio.runtime.files.names import assignments, join_names, split_names
 from gpubio.runtime.jobs.scheduler import Pace, run_pieces
 
 
@@ -22,17 +19,3 @@ def test_pieces_cover_the_units_in_order_and_keep_their_limit(units, first, grow
 def test_a_units_keys_depend_on_the_seed_and_the_unit_alone():
     assert list(random_keys(1, 7, 3)) == list(random_keys(1, 7, 100)[:3])
     assert len({key for seed in (-1, 0, 1) for unit in range(3) for key in random_keys(seed, unit, 50)}) == 450
-
-
-@given(st.lists(st.text('a," \n', min_size=1).filter(lambda name: name == name.strip()), min_size=1))
-def test_joined_names_come_apart_again(names):
-    assert split_names(join_names(names)) == names
-
-
-def test_assignments_are_read_and_a_conflict_is_refused():
-    assert assignments("Clamped", ["a=1", "b=c = 0.25", "a=1"]) == {"a": 1, "b=c": 0.25}
-    with pytest.raises(InputError, match="Clamped gives 'a' two values"):
-        assignments("Clamped", ["a=0", "a=1"])
-    for item in ("a", "=1", "a=on"):
-        with pytest.raises(InputError, match="NODE=VALUE"):
-            assignments("Clamped", [item])
