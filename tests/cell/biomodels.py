@@ -9,7 +9,7 @@ from gpubio.cell.method.reaction_rules import channels_of
 
 def counts_over_time(model, times):
     ode = Ode(model, channels_of(model))
-    return ode.totals(ode.solve(ode.start(), np.asarray(times, float)))
+    return ode.totals(ode.solve(ode.start(), np.asarray(times, float), tolerance=1e-9))
 
 
 def nanomolar_over_time(model, times):

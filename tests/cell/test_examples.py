@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell.examples.models import example
+from gpubio.cell import example
 from tests.cell.biomodels import counts_over_time, nanomolar_over_time, worst_share_of_peak
 from tests.cell.jak_stat_names import BIOMODELS_IDS
 
@@ -19,7 +19,7 @@ def test_jak_stat_follows_the_published_model(reference_data, name, number, knoc
 def test_the_nuclear_dimer_peaks_alike_at_any_volume(name, volume):
     model = example(name, volume=volume)
     assert {one.name for one in model.species} == set(BIOMODELS_IDS)
-    assert model._start(model._named("STAT1c")) == pytest.approx(602.214 * (volume or 5))
+    assert model._initial_count(model._species_named("STAT1c")) == pytest.approx(602.214 * (volume or 5))
     dimer = nanomolar_over_time(model, np.array([0.0, 600, 2700]))["pSTAT1n_dimer"]
     assert list(dimer) == pytest.approx([0, 35.4, 270.7], abs=0.06)
 
@@ -28,7 +28,9 @@ def test_the_round_cell_has_room_for_its_reactions():
     model = example("jak_stat_spatial", volume=4)
     assert min(map(model._space.thickness, range(5))) > 0.2499
     for step in model.reactions:
-        assert all(model._site(step) & ~model._mask(name) == 0 for name in step.products) or step.law, step.name
+        assert all(model._site_of(step) & ~model._regions_of(name) == 0 for name in step.products) or step.law, (
+            step.name
+        )
 
 
 def test_the_small_examples_settle():

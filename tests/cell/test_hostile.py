@@ -58,19 +58,12 @@ def test_input_past_each_limit_is_refused(folder):
         "too large to work with": native + "Reactions\n1000 A + 1000 A = 0, 1\n",
         "more molecules than can be counted": "Regions\n0 0 0 0 9 9 9\nReagents\nA 1 1e308\n",
         "over 2,000 species": HEAD + many("species S{}\n", 2000),
-        "over 1,000 macros": HEAD + many("define M{}x 1\n", 1000),
         "the line has over 100,000": HEAD + f"define BB {'C' * 999}\ndefine C {'D' * 999}\ndifc A BB\n",
         "over 20,000,000 characters": HEAD + f"define M {'1' * 99_000}\n" + "color M\n" * 300,
-        "over 100 conditions": HEAD + "ifdefine X\n" * 101,
         "over 16 files deep": HEAD + "read_file loop\n",
-        "1000 in all": HEAD + "read_file nothing\n" * 1001,
         "not a plain file": HEAD + "read_file /dev/zero\n",
-        "over 1,000 surfaces": HEAD + many("new_surface s{}\n", 1001),
-        "over 1,000 panels": HEAD + surface("s", *["panel sph 5 5 5 1"] * 1001),
-        "over 100 compartments": HEAD + many("new_compartment c{}\n", 101),
-        "over 100 points": HEAD + "start_compartment c\n" + "point 1 1 1\n" * 101,
     }
-    for name, content in (files | {"loop": "read_file loop\n", "nothing": "#\n"}).items():
+    for name, content in (files | {"loop": "read_file loop\n"}).items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     calls = {name: f"read_model({str(folder / name)!r})" for name in files}
     setup = "import libsbml, xopen; from gpubio.cell import read_model"

@@ -3,10 +3,8 @@ from dataclasses import replace
 import pytest
 
 from gpubio import InputError
+from gpubio.cell import Model, example, join
 from gpubio.cell.data.components import Face, Release, Species, reactions
-from gpubio.cell.data.joining import join
-from gpubio.cell.data.model import Model
-from gpubio.cell.examples.models import example
 
 FIRST = Model([Species("A", concentration=10), Species("B")], reactions("A <-> B", 1, 2), name="first", dt=0.1)
 

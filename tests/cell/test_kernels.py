@@ -1,5 +1,7 @@
 """The kernels against the plain twin, step by step."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,7 @@ from hypothesis import strategies as st
 
 from gpubio import cell
 from gpubio.cell import Box, Model, Reaction, Release, Species, Sphere, reactions
-from gpubio.cell.method import runner
-from gpubio.cell.result import Simulation
+from gpubio.cell.method.segments import Segment
 from tests.cell import twins
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore::gpubio.DataWarning")]
@@ -93,7 +94,7 @@ def test_step_counter_has_64_bits(device):
     ends = []
     for step in (2**32 - 1, 5, 2**32 + 5):
         history = run._history._replace(steps=np.array([0, step]))
-        late = Simulation(run._run, run.model, history, run._plan, run._device)
+        late = dataclasses.replace(run, _history=history)
         assert_step_matches(late, device)
         ends.append(late.resume(3 * DT).particles())
     assert not ends[1].equals(ends[2])
@@ -146,13 +147,13 @@ def test_results_depend_on_neither_threads_nor_batches_nor_frames(device, count)
 @pytest.mark.parametrize("count", [60, 6000])
 def test_buffers_and_the_grid_do_not_change_a_result(device, count, monkeypatch):
     options = {"time": 100 * DT, "dt": DT, "device": device, "replicates": 3}
-    roomy, usual = cell.simulate(everything(count), **options), runner.sizing.workload
+    roomy, usual = cell.simulate(everything(count), **options), Segment._forecast_workload
 
     def cramped(*arguments):
         workload = usual(*arguments)
         return workload._replace(expected=0 * workload.expected, most_at_once=0, typical=workload.typical[::-1] / 9)
 
-    monkeypatch.setattr(runner.sizing, "workload", cramped)
+    monkeypatch.setattr(Segment, "_forecast_workload", cramped)
     assert_same(roomy, cell.simulate(everything(count), **options), replicate=2)
 
 
@@ -168,10 +169,10 @@ def test_counts_follow_from_the_events_and_equal_the_particles(device):
 
 @pytest.mark.gpu
 def test_a_large_run_is_the_same_however_it_is_sorted_and_launched(monkeypatch):
-    from gpubio.cell.gpu import steps as simulate
+    from gpubio.cell.gpu import steps
 
     model, options = network(200_000, (20, 20, 20), "periodic", rate=0.1), {"time": 60 * DT, "dt": DT, "device": "gpu"}
     usual = cell.simulate(model, **options)
-    monkeypatch.setattr(simulate, "STEPS_BETWEEN_SORTS", 7)
-    monkeypatch.setattr(simulate, "MOST_SHARED_BYTES", 0)
+    monkeypatch.setattr(steps, "STEPS_BETWEEN_SORTS", 7)
+    monkeypatch.setattr(steps, "MOST_SHARED_BYTES", 0)
     assert_same(usual, cell.simulate(model, replicates=3, **options))

@@ -30,7 +30,7 @@ SAMPLE = SETTINGS + SECTIONS
 
 
 def starts(model):
-    return [round(model._start(one)) for one in model.species]
+    return [round(model._initial_count(one)) for one in model.species]
 
 
 def test_the_sample():

@@ -4,9 +4,8 @@ import re
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import read_model
+from gpubio.cell import plan, read_model
 from gpubio.cell.data.components import Box, Face, Output, Release, Sphere
-from gpubio.cell.method.scheme import plan
 from gpubio.cell.reading.smoldyn.script import evaluate
 
 HEAD = """dim 3

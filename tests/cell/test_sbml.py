@@ -10,6 +10,7 @@ from gpubio.cell import read_model
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.components import PER_NANOMOLAR
 from gpubio.cell.method.reaction_rules import channels_of
+from gpubio.cell.options import ModelOptions
 from gpubio.cell.reading.sbml.reader import read_sbml
 from tests.cell.biomodels import counts_over_time, worst_share_of_peak
 from tests.cell.ensembles import SIGMAS, run
@@ -59,7 +60,7 @@ def assignments(**values):
 
 
 def read(text, volume=None, units=None):
-    return read_sbml(text, "m.xml", volume=volume, diffusion=None, units=units)
+    return read_sbml(text, "m.xml", ModelOptions(volume=volume, units=units))
 
 
 def rates(model):
@@ -69,7 +70,9 @@ def rates(model):
 def law_values(model, time=0.0):
     levels = [one.concentration for one in model.species]
     return [
-        rate_laws.evaluate(rate_laws.compile_law(r.law, model._numbers), levels, time) for r in model.reactions if r.law
+        rate_laws.evaluate(rate_laws.compile_law(r.law, model._species_numbers), levels, time)
+        for r in model.reactions
+        if r.law
     ]
 
 
@@ -132,7 +135,7 @@ def with_a(count, law, left, right, clamped=False):
 
 
 def events_a_second(model):
-    counts = [model._start(one) for one in model.species]
+    counts = [model._initial_count(one) for one in model.species]
     return [rate_laws.evaluate(channel.law, counts, 0.0) for channel in channels_of(model) if channel.law]
 
 
@@ -250,7 +253,7 @@ def beside_a_real_cell(compartment, species):
 def test_a_compartment_without_size_leaves_the_others_theirs(compartment, volume):
     model = read(beside_a_real_cell(compartment, 'initialAmount="1e-13" hasOnlySubstanceUnits="true"'), volume)
     assert (model.volume, rates(model), warnings_of(model)) == (pytest.approx(20), {"A -> B": 0.5}, "")
-    assert [model._start(one) for one in model.species] == pytest.approx(
+    assert [model._initial_count(one) for one in model.species] == pytest.approx(
         np.array([2000, 400, 100, 100]) * PER_NANOMOLAR
     )
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
+from gpubio.cell import Model
 from gpubio.cell.data.components import Species
-from gpubio.cell.data.model import Model
-from gpubio.cell.method.result_tables import Frame
+from gpubio.cell.data.history import Frame
 from gpubio.cell.writing import simularium
 from gpubio.cell.writing.trajectories import open_trajectory
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio import cell
-from gpubio.cell.data.arrays import FIRE, MEET, MOVE, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID
+from gpubio.cell.data.arrays import FIRE, MEET, MOVE, NEW_ID, OFFSET, PLACING_TRIES, PRODUCT_ID
 from gpubio.runtime.compute.randomness import random_keys
 
 
@@ -29,7 +29,7 @@ class Step:
     def __init__(self, model, dt, step, seed=0, by_distance=False):
         self.model, self.dt, self.step, self.by_distance = model, dt, step, by_distance
         self.key = int(random_keys(seed, 0, 1)[0])
-        self.rules = cell.plan(model, time=dt, dt=dt)._rules
+        self.rules = cell.plan(model, time=dt, dt=dt)._scheme.rules
         self.low, self.edges, self.is_periodic = model._space.low, model._space.edges, model._space.is_periodic
 
     def draw(self, subject, purpose):
@@ -127,6 +127,6 @@ class Step:
                     del rows[names[end]]
             made, subject = list(unmatched.elements()), names[ends[0]]
             for index, place in enumerate(self.places_of(rule, made, subject, places[ends])):
-                words = self.draw(subject, NAME + index)
+                words = self.draw(subject, NEW_ID + index)
                 rows[PRODUCT_ID | words[0] >> 2 << 32 | words[1]] = (made[index], *place)
         return pd.DataFrame.from_dict(rows, "index", columns=["species", "x", "y", "z"]).sort_index()

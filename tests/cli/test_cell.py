@@ -169,7 +169,7 @@ def test_an_edited_step_table_is_kept(analyse):
         (f"{BINDING} --sweep-rate binding=1,2 --unwrap", "--unwrap does not go with a sweep"),
         ("example:binding --dt 5", "proposed step"),
         ("out --resume", "--time"),
-        ("out --resume --time 1 --dt 0", "--dt does not go with --resume"),
+        ("out --resume --time 1 --dt 0.1", "--dt does not go with --resume"),
         ("out --resume --time 1", "not a saved gpubio result"),
     ],
 )

@@ -127,7 +127,7 @@ def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
     [
         ("mdr", ExhaustiveSearch, "_score", lambda pairs: len(pairs) > 20),
         ("screen", Sampler, "start", lambda sets: len(sets) > 3),
-        ("replicates", Runner, "run", lambda _, part: part.stop - part.start > 2),
+        ("replicates", Runner, "run", lambda replicates: len(replicates) > 2),
         ("profiles", Cascade, "run", lambda batch: len(batch.lengths) > 30),
         ("reads", Worker, "records_of", lambda reads, *_: len(reads.lengths) > 70),
     ],

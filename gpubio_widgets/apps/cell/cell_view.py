@@ -4,7 +4,6 @@ import ipywidgets
 import pandas as pd
 from bokeh.models import Span
 
-from gpubio.cell.method import result_tables
 from gpubio_widgets.apps.cell import plots, scene
 from gpubio_widgets.apps.cell.shown import Shown
 from gpubio_widgets.shell import controls, markup
@@ -102,7 +101,7 @@ class CellView:
         if run.coarser is not None:
             tables["coarser"] = run.coarser[1]
             hint += f" Dotted: the mean at dt = {run.coarser[0]:g} s."
-        factors = 1 / result_tables.per_nanomolar(run.recipe.model) if shown.units == "nM" else None
+        factors = 1 / pd.Series(run.recipe.model.molecules_per_nanomolar) if shown.units == "nM" else None
         plot = plots.time_courses(tables, shown.groups, factors, shown.units, scene.HEIGHT)
         (self.curves.refresh if layout == self._layout else self.curves.show)(plot)
         self._layout = layout

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, cell
-from gpubio.cell.reading.model_file import UNITS
+from gpubio.cell.options import SBML_UNITS as UNITS
 from gpubio.runtime.errors import quoted
 from gpubio.runtime.files.names import names_of
 from gpubio_widgets.apps.cell.groups import COLOURS, Group, choices, coloured

@@ -9,11 +9,6 @@ from typing import Any
 import pandas as pd
 
 from gpubio import cell
-from gpubio.cell import api, sizing, timing
-from gpubio.cell.data import history
-from gpubio.cell.method.runner import Settings
-from gpubio.runtime import checks
-from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress, Update
 from gpubio_widgets.shell.app import python_call
@@ -111,17 +106,12 @@ class Session:
         model = self._model.with_changes(**request.changes)
         options = request.options
         time = model.time or ASSUMED_SECONDS if request.time is None else request.time
-        replicates = checks.whole_number("Replicates", options["replicates"], 1, api.MOST_REPLICATES)
+        options = options | {"frame_every": time / FRAMES, "frame_particles": FRAME_PARTICLES}
         device = request.placement.device_here(options["device"])
-        with Job(device, options["threads"], progress) as job:
-            with job.stage("planning"):
-                scheme = cell.Plan(model, time, options["dt"], _whole_steps_in=model.record_every, _report=job.report)
-            # Given outright, so that a run that was paused is repeated with the same step, rows and frames.
-            every = model.record_every or history.usual_interval(scheme.dt, max(1, round(time / scheme.dt)))
-            settings = Settings(replicates, every, time / FRAMES, FRAME_PARTICLES, options["selection"], False)
-            workload = sizing.workload(scheme, settings, round(time / every) + 1, FRAMES + 1, 0)
-            estimate = timing.estimate(job, [scheme], settings, [workload])
-        options = options | dataclasses.asdict(settings) | {"dt": scheme.dt}
+        scheme = cell.plan(model, time=time, **options | {"device": device, "progress": progress})
+        estimate = scheme.estimate(progress=progress)
+        # Given outright, so that a run that was paused is repeated with the same step, rows and frames.
+        options |= {"dt": scheme.dt, "record_every": scheme.record_every or time / 1000}
         recipe = Recipe(self._model, self._code, options, (Stretch(time, request.changes),), request.placement)
         return Plan(request, recipe, scheme, scheme.proposed_dt, estimate)
 

@@ -1,4 +1,4 @@
-"""A virtual cell: molecules as particles that diffuse and react in three dimensions, beside the model's ODE."""
+"""A virtual cell, in which molecules diffuse and react as particles in three dimensions, beside the model's ODE."""
 
 import lazy_loader
 

@@ -1,12 +1,10 @@
-from .api import simulate
+from .api import Plan, plan, simulate, sweep
 from .data.components import Box, Face, Reaction, Release, Species, Sphere, reactions
 from .data.joining import join
 from .data.model import Model
 from .examples.models import example
-from .method.scheme import Plan, plan
 from .reading.model_file import read_model
-from .result import Simulation
-from .sweeps import Sweep, sweep
+from .result import Simulation, Sweep
 
 __all__ = [
     "Box",

@@ -1,115 +1,239 @@
-"""``simulate``."""
+"""The public functions that plan and run simulations."""
 
-from collections.abc import Callable, Mapping
+import dataclasses
+import functools
+import html
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from gpubio.cell.data import arrays, history
+from gpubio.cell import pieces, sizing
 from gpubio.cell.data.model import Model
-from gpubio.cell.method.runner import Occasion, Settings
-from gpubio.cell.method.scheme import Plan
+from gpubio.cell.method.scheme import Scheme
+from gpubio.cell.method.segments import Segment, thresholds_of, with_usual_intervals
+from gpubio.cell.options import RunOptions, SeedOption, SegmentOptions, SweepRunOptions, TimeOptions, VolumeOption
 from gpubio.cell.reading.model_file import read_model
-from gpubio.cell.result import Simulation, carry_out, seed_of
+from gpubio.cell.result import Simulation, Sweep, run_segment, sweep_of
 from gpubio.runtime import checks
-from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.errors import InputError
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
-from gpubio.runtime.jobs.progress import Progress
-from gpubio.runtime.plans import open_job
+from gpubio.runtime.notes import issue_warnings
+from gpubio.runtime.options import keywords
+from gpubio.runtime.plans import BasePlan, open_job
 
-MOST_REPLICATES = 10**6
-USUAL_FRAME_PARTICLES = 20_000
+MOST_POINTS = 10_000  # Every point of a sweep is planned before the sweep's time is known.
+
+# The keywords by which a sweep varies a model, and how the columns of its points are titled.
+_POINT_LABELS = {"rates": "rate", "concentrations": "nM", "diffusion": "D"}
 
 
+@keywords
 def simulate(
     model: Any,
     *,
-    time: float | None = None,
-    dt: float | None = None,
-    volume: float | None = None,
-    replicates: int = 1,
-    record_every: float | None = None,
-    first_passage: Mapping[str, int] | None = None,
-    frame_every: float | None = None,
-    frame_particles: int = USUAL_FRAME_PARTICLES,
-    trajectory: AnyPath | None = None,
-    unwrap: bool = False,
-    selection: str = "random",
-    pause: Callable[[], bool] | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    seed: int | None = None,
-    progress: Progress = True,
-    allow_long: bool = False,
-    client: Any = None,
-    checkpoint: AnyPath | None = None,
+    scale: VolumeOption,
+    timing: TimeOptions,
+    settings: RunOptions,
+    segment_options: SegmentOptions,
+    job_options: JobOptions,
 ) -> Simulation:
     """Let a model's molecules diffuse and react, one by one.
 
+    On the CPU, threads share out the replicates, so a single replicate uses one core.
+
     Args:
-        model: An SBML, Smoldyn or Regions / Reagents / Reactions file, its text, or a ``Model``.
-        time: Seconds to simulate; by default, the model's.
-        dt: The time step in seconds; by default the model's, or else the one that ``plan`` proposes.
-        volume: In µm³. For SBML, the real size of the largest compartment. Any other model is scaled to it whole, at
-            the same concentrations.
-        replicates: Independent runs, which advance together.
-        record_every: Seconds between counts; by default the model's, or else enough for 100 to 1,000 rows.
-        first_passage: Species, and the count whose first reaching to time, such as {"mRNA": 1}. A level below the
-            start is reached by falling to it.
-        frame_every: Seconds between frames of the first replicate's positions. By default there are none, or a
-            hundred if ``trajectory`` is given.
-        frame_particles: About how many particles of a frame the result keeps. A trajectory has all.
-        trajectory: A .pvd (VTK) or .simularium file to which frames are written as the run goes.
-        unwrap: Report positions as if periodic walls were not there, for displacements without jumps.
-        selection: Which of two reactions that need the same particle wins: "random", or "distance" for the closer
-            pair, which favours reactions with small radii.
-        pause: Asked about twice a second. If it returns True, the run ends early, and can be resumed.
-        device: "auto", "cpu", "gpu" or "gpu:N".
-        threads: CPU threads, which share out the replicates; by default, all that this process may use.
-        seed: By default the model's, or else 0. It repeats a run on the same kind of device.
-        progress: True for a bar, False for none, or a function that gets updates and may raise ``gpubio.Cancelled``.
-        allow_long: Run even if the estimate is over an hour.
-        client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
-        checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
+        model: The path or the text of an SBML, Smoldyn or Regions / Reagents / Reactions file, or a ``Model``.
     """
-    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
-        with job.stage("planning"):
-            model = read_model(model, volume=volume)
-            record_every = interval("record_every", model.record_every if record_every is None else record_every)
-            plan = Plan(model, time, dt, _whole_steps_in=record_every, _report=job.report)
-        settings = Settings(
-            checks.whole_number("replicates", replicates, 1, MOST_REPLICATES),
-            record_every or usual_record_interval(plan),
-            interval("frame_every", frame_every) or (None if trajectory is None else plan.time / 100),
-            checks.whole_number("frame_particles", frame_particles, 1),
-            checks.choice("selection", selection, ("random", "distance")),
-            checks.flag("unwrap", unwrap),
+    return Plan(model, scale, timing, settings, segment_options, job_options).run()
+
+
+@keywords
+def plan(
+    model: Any,
+    *,
+    scale: VolumeOption,
+    timing: TimeOptions,
+    settings: RunOptions,
+    segment_options: SegmentOptions,
+    job_options: JobOptions,
+) -> "Plan":
+    """Work out what ``simulate`` would do with the same arguments, without running it.
+
+    The plan has the time step, each reaction's radius and probability, and the checks of these. If a check refuses the
+    run, the plan can still be looked at, and only its ``run`` raises an error.
+
+    Args:
+        model: As for ``simulate``.
+    """
+    return Plan(model, scale, timing, settings, segment_options, job_options)
+
+
+class Plan(BasePlan[Simulation]):
+    """A simulation that is ready to run. ``plan`` makes one."""
+
+    def __init__(
+        self,
+        model: Any,
+        scale: VolumeOption,
+        timing: TimeOptions,
+        settings: RunOptions,
+        segment_options: SegmentOptions,
+        job_options: JobOptions,
+    ) -> None:
+        super().__init__(job_options)
+        with self._planning() as job, job.stage("planning"):
+            model = read_model(model, volume=scale.volume)
+            self._scheme = Scheme(model, timing.time, timing.dt, job.report, record_every=settings.record_every)
+        self._settings = with_usual_intervals(settings, self._scheme, segment_options.trajectory is not None)
+        self._thresholds = thresholds_of(model, timing.first_passage)
+        self._segment_options = segment_options
+        self._notes = self._scheme.notes()
+
+    @property
+    def model(self) -> Model:
+        """The model, as it was read and scaled."""
+        return self._scheme.model
+
+    @property
+    def time(self) -> float:
+        """The number of seconds to simulate."""
+        return self._scheme.time
+
+    @property
+    def dt(self) -> float:
+        """The time step that the run will use, in seconds."""
+        return self._scheme.dt
+
+    @property
+    def record_every(self) -> float | None:
+        """The seconds between rows of counts, or None if the output commands of a Smoldyn model say when to count."""
+        return self._settings.record_every
+
+    @functools.cached_property
+    def proposed_dt(self) -> float | None:
+        """A round time step that passes every check and has a bias of about 1% or less. None if there is none."""
+        return self._scheme.proposed_dt()
+
+    @property
+    def can_run(self) -> bool:
+        """Whether no check refuses the run."""
+        return self._scheme.can_run
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """The checks of the time step. The columns are check, value, limit, verdict and detail.
+
+        A verdict is "ok", "note", "warning" or "refused".
+        """
+        return self._scheme.check_table()
+
+    @property
+    def reactions(self) -> pd.DataFrame:
+        """Each reaction's k (in µm³ and s, and in nM and s), its radius in µm, and its probability in one step."""
+        return self._scheme.reaction_table()
+
+    def __repr__(self) -> str:
+        return "\n\n".join([self._headline(), self.reactions.to_string(index=False), *self.checks["detail"]])
+
+    def _repr_html_(self) -> str:
+        as_html = functools.partial(
+            pd.DataFrame.to_html, index=False, border=0, float_format="{:.3g}".format, na_rep=""
         )
-        occasion = Occasion(seed_of((model.seed or 0) if seed is None else seed), trajectory, pause, callable(progress))
-        return carry_out(job, plan, settings, occasion, watches_of(model, first_passage), allow_long)
+        with pd.option_context("display.max_colwidth", None):
+            tables = as_html(self.checks) + as_html(self.reactions, max_rows=24)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self._headline())}</b></p>{tables}</div>'
+
+    def _headline(self) -> str:
+        return f"{self.model!r}; {self._scheme.steps:,} steps of {self.dt:g} s"
+
+    def _segment(self) -> Segment:
+        return Segment(self._scheme, self._settings, self._thresholds, _seed(self._segment_options, self.model))
+
+    def _estimate(self, job: Job) -> Estimate:
+        return sizing.estimate(job, [self._segment()], self._planning_seconds["planning"])
+
+    def _run(self, job: Job) -> Simulation:
+        self._scheme.require_valid()
+        return run_segment(job, self._segment(), self._segment_options)
 
 
-def interval(name: str, seconds: float | None) -> float | None:
-    return None if seconds is None else checks.number(name, seconds, 0, above_low=True)
+@keywords
+def sweep(
+    model: Any,
+    *,
+    rates: Mapping[str, Iterable[float]] | None = None,
+    concentrations: Mapping[str, Iterable[float]] | None = None,
+    diffusion: Mapping[str, Iterable[float]] | None = None,
+    scale: VolumeOption,
+    timing: TimeOptions,
+    settings: SweepRunOptions,
+    segment_options: SeedOption,
+    job_options: JobOptions,
+) -> Sweep:
+    """Simulate a model at every combination of the values that are given.
+
+    All points share the seed, and the shortest time step that any of them needs. So each is the run that ``simulate``
+    would give at that step.
+
+    Args:
+        model: As for ``simulate``.
+        rates: For each reaction that is named, the rate constants to try.
+        concentrations: For each species that is named, the starting concentrations to try, in nM.
+        diffusion: For each species that is named, the diffusion constants to try, in µm²/s.
+    """
+    with open_job(job_options) as job:
+        with job.stage("planning"):
+            model = read_model(model, volume=scale.volume)
+            points, models = _points(model, rates=rates, concentrations=concentrations, diffusion=diffusion)
+            schemes = _schemes_with_one_step(models, timing, settings.record_every, job.report)
+        settings = with_usual_intervals(settings, schemes[0], has_trajectory=False)
+        seed = _seed(segment_options, model)
+        segments = []
+        for scheme in schemes:
+            scheme.require_valid()
+            segments.append(Segment(scheme, settings, thresholds_of(scheme.model, timing.first_passage), seed))
+        sizing.admit(job, segments)
+        result = sweep_of(job, model, points, segments, pieces.run_sweep(job, segments))
+        issue_warnings(result.run.notes)
+        return result
 
 
-def usual_record_interval(plan: Plan) -> float | None:
-    """None if the model's own commands say when."""
-    commands = [output for output in plan.model.outputs if output.command == "molcount"]
-    if any(output.first is not None and output.last != output.first for output in commands):
-        return None
-    return history.usual_interval(plan.dt, plan._steps)
+def _seed(options: SegmentOptions, model: Model) -> int:
+    if options.seed is None:
+        options = dataclasses.replace(options, seed=model.seed)  # This checks the model's seed too.
+    return options.seed or 0
 
 
-def watches_of(model: Model, levels: Mapping[str, int] | None) -> np.ndarray:
-    if not isinstance(levels or {}, Mapping):
-        raise InputError(f"first_passage is {quoted(levels)}; give species and counts, such as {{'mRNA': 1}}.")
-    rows = []
-    known = [one.name for one in model.species if not one.clamped]
-    for name, level in (levels or {}).items():
-        if name not in known:
-            raise InputError(f"first_passage names {quoted(name)}; the species that change are {listed(known, 12)}.")
-        level = checks.whole_number(f"The level of {quoted(name)}", level, 0, arrays.MOST_PARTICLES)
-        rows.append((model._numbers[name], level, 1 if level >= round(model._start(model._named(name))) else -1))
-    return np.array(rows, arrays.WATCH)
+def _schemes_with_one_step(
+    models: list[Model], timing: TimeOptions, record_every: float | None, report: Callable[[], None]
+) -> list[Scheme]:
+    schemes = [Scheme(model, timing.time, timing.dt, report, record_every=record_every) for model in models]
+    dt = min(scheme.dt for scheme in schemes)
+    return [scheme if scheme.dt == dt else Scheme(scheme.model, timing.time, dt, report) for scheme in schemes]
+
+
+def _points(model: Model, **varied: Mapping[str, Iterable[float]] | None) -> tuple[pd.DataFrame, list[Model]]:
+    """The table of a sweep's points, and the model at each. ``varied`` has keywords of ``Model.with_changes``."""
+    axes: dict[tuple[str, str], list[float]] = {}
+    for keyword, given in varied.items():
+        by_name = given or {}
+        if not isinstance(by_name, Mapping) or not all(isinstance(values, Iterable) for values in by_name.values()):
+            raise InputError(f"{keyword} must give a list of values for each name.")
+        for name, values in by_name.items():
+            axes[keyword, name] = [checks.number(keyword, value, 0) for value in values]
+    if not axes or not 0 < math.prod(map(len, axes.values())) <= MOST_POINTS:
+        raise InputError(f"A sweep needs from 1 to {MOST_POINTS:,} combinations of rates, concentrations or diffusion.")
+    combinations = list(itertools.product(*axes.values()))
+    models = []
+    for combination in combinations:
+        changes: dict[str, Any] = {keyword: {} for keyword in varied}
+        for (keyword, name), value in zip(axes, combination, strict=True):
+            changes[keyword][name] = value
+        models.append(model.with_changes(**changes))
+    points = pd.DataFrame(combinations, columns=[f"{_POINT_LABELS[keyword]} of {name}" for keyword, name in axes])
+    return points.rename_axis("point").reset_index(), models

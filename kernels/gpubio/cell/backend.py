@@ -1,6 +1,7 @@
-"""What ``cpu`` and ``gpu`` both offer.
+"""What the simulators in ``cpu`` and ``gpu`` both offer.
 
-They draw the same random numbers and differ only in rounding, which in time parts their runs; each repeats itself.
+They draw the same random numbers and differ only in rounding, which in time makes their runs part. Each of them repeats
+its own runs exactly.
 """
 
 from typing import Protocol
@@ -17,13 +18,13 @@ class Batch(Protocol):
     def __init__(self, job: Job, task: Task) -> None: ...
 
     def advance(self, step: int) -> np.ndarray:
-        """Run each up to ``step``, or to a bad law, growing buffers on the way. Returns their progress."""
+        """Run each replicate up to ``step``, or until a law gives no rate. Return their ``PROGRESS`` records."""
 
     def log(self, records: int) -> Log:
-        """So far, with the first ``records``."""
+        """Return what has been recorded so far, with this many records of counts."""
 
     def particles(self, replicates: int) -> list[Particles]:
-        """Of the first ``replicates``, on the host."""
+        """Return the particles of the first ``replicates``, on the host."""
 
 
 def start(job: Job, task: Task) -> Batch:

@@ -1,121 +1,218 @@
-"""Runs on a cluster or with a checkpoint. A unit is one replicate of one point of a sweep."""
+"""How runs and sweeps split into pieces of work.
 
+The replicates of all points of a sweep are numbered in one sequence, and a single run is a sweep of one point. With a
+cluster or a checkpoint, a unit of work is one replicate. Otherwise it is all the replicates of a point, so that they
+advance together and can be watched and paused.
+"""
+
+import contextlib
 import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpubio.cell import sizing
-from gpubio.cell.data import model as model_json
 from gpubio.cell.data.arrays import Particles
 from gpubio.cell.data.history import History
-from gpubio.cell.method.runner import Occasion, Runner, Settings, is_single_count
-from gpubio.cell.method.scheme import Plan
+from gpubio.cell.data.model import Model, to_json
+from gpubio.cell.method.runner import UNWATCHED, Monitor, Outcome, Runner, Totals
+from gpubio.cell.method.scheme import Scheme
+from gpubio.cell.method.segments import Segment, is_single_count
+from gpubio.cell.options import RunOptions, SegmentOptions
 from gpubio.runtime.errors import InputError
-from gpubio.runtime.jobs.executor import Executor
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Plain, Shared, fingerprint
+from gpubio.runtime.jobs.pieces import Codec, Plain, Shared, fingerprint
 
 PARTICLES_TO_FILL_A_GPU = 10**6
-_BY_REPLICATE = (
-    "records",
-    "events",
-    "passages",
-    "particle_counts",
-    *(f"particle_{name}" for name in Particles._fields),
-)
 
 
-def outcomes(
-    spread: Executor,
-    plans: Sequence[Plan],
-    settings: Settings,
-    occasion: Occasion,
-    watches: Sequence[np.ndarray],
-    is_sweep: bool,
-) -> Iterator[tuple[History, dict[str, Any]]]:
-    """What ``Runner.run`` would return for each plan. A sweep keeps no particles."""
-    if occasion.trajectory is not None or occasion.pause:
+class _Batch(NamedTuple):
+    """The outcome of consecutive replicates of one point."""
+
+    outcome: Outcome
+    until: int
+    """The number of the replicate after the last, within the point."""
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """All that a worker needs to build the segment of any point."""
+
+    models: list[Model]
+    thresholds: list[np.ndarray]
+    time: float
+    dt: float
+    settings: RunOptions
+    seed: int
+    is_sweep: bool
+    replicates_per_unit: int
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    job: Job
+    recipe: _Recipe
+    segment_of: Callable[[int], Segment]
+    monitor: Monitor = UNWATCHED
+
+
+def run_one(job: Job, segment: Segment, options: SegmentOptions) -> Outcome:
+    """Run all replicates of a new or a resumed simulation."""
+    if sizing.splits_replicates(job) and (options.trajectory is not None or options.pause):
         raise InputError(
             "A run on a cluster or with a checkpoint can neither pause nor write a trajectory. Leave those out."
         )
-    kind = (spread.cluster_capacity or (spread._job.device,))[0].kind
-    first = plans[0]
-    models = [model_json.to_json(plan.model) for plan in plans]
-    identity = {"model": fingerprint(list(map(_without_layout, models))), "time": first.time, "dt": first.dt}
-    identity |= dataclasses.asdict(settings)
-    identity |= {"seed": occasion.seed, "first_passage": fingerprint(*watches), "kind of device": kind}
-    spread.begin("cell sweep" if is_sweep else "cell", lambda: identity, method=max(map(_method, plans)))
-    spread.share(Shared(_Prepared, (models, first.time, first.dt, settings, occasion.seed, watches, is_sweep), kind))
-    particles = max(1.0, sizing.workload(first, settings, 0, 0, 0).most_at_once)
+    with contextlib.ExitStack() as open_files:
+        add_frame = None
+        if options.trajectory is not None:
+            from gpubio.cell.writing.trajectories import open_trajectory
 
-    def least(kind: str, threads: int) -> int:
-        return threads if kind == "cpu" else int(np.clip(PARTICLES_TO_FILL_A_GPU / particles, 1, settings.replicates))
-
-    parts: list[Plain] = []
-    for result in spread.over("replicates", _run, range(len(plans) * settings.replicates), least):
-        parts.append(result)
-        if result["until"] == settings.replicates:
-            arrays = parts[0] | {name: np.concatenate([part[name] for part in parts]) for name in _BY_REPLICATE}
-            totals = {
-                name: (max if name == "most_rounds" else sum)(part["totals"][name] for part in parts)
-                for name in result["totals"]
-            }
-            yield History.from_arrays(arrays), totals
-            parts = []
+            seconds = max(segment.scheme.dt, segment.settings.frame_every or 0)
+            add_frame = open_files.enter_context(open_trajectory(options.trajectory, segment.scheme.model, seconds))
+        monitor = Monitor(add_frame, options.pause, shows_early_results=job.has_listener)
+        return _run_points(job, [segment], monitor, is_sweep=False)[0]
 
 
-def _without_layout(model: dict[str, Any]) -> dict[str, Any]:
-    """How the model's files are laid out does not shape a piece."""
+def run_sweep(job: Job, segments: Sequence[Segment]) -> list[Outcome]:
+    """Run all replicates of every point. Their particles are not kept."""
+    return _run_points(job, segments, UNWATCHED, is_sweep=True)
+
+
+def _run_points(job: Job, segments: Sequence[Segment], monitor: Monitor, is_sweep: bool) -> list[Outcome]:
+    first = segments[0]
+    replicates = first.settings.replicates
+    recipe = _Recipe(
+        models=[segment.scheme.model for segment in segments],
+        thresholds=[segment.thresholds for segment in segments],
+        time=first.scheme.time,
+        dt=first.scheme.dt,
+        settings=first.settings,
+        seed=first.seed,
+        is_sweep=is_sweep,
+        replicates_per_unit=1 if sizing.splits_replicates(job) else replicates,
+    )
+    kind = job.capacity[0].kind
+    method = max(_method(segment.scheme) for segment in segments)
+    job.executor.begin("cell sweep" if is_sweep else "cell", lambda: _identity(recipe, kind), method=method)
+    job.executor.share(Shared(_prepare, (recipe,), kind), _Prepared(job, recipe, segments.__getitem__, monitor))
+
+    def least_units(kind: str, threads: int) -> int:
+        fill_a_gpu = PARTICLES_TO_FILL_A_GPU / max(1.0, first.workload.most_at_once)
+        least = threads if kind == "cpu" else int(min(fill_a_gpu, replicates))
+        return max(1, least // recipe.replicates_per_unit)
+
+    units = range(len(segments) * replicates // recipe.replicates_per_unit)
+    outcomes = []
+    batches: list[Outcome] = []
+    with _rest_timed_as_simulating(job):
+        for batch in job.executor.over("replicates", _work, units, least_units, codec=_CODEC, progress="work"):
+            batches.append(batch.outcome)
+            if batch.until == replicates:
+                history = History.of_batches([one.history for one in batches])
+                outcomes.append(Outcome(history, Totals.combined([one.totals for one in batches])))
+                batches = []
+    return outcomes
+
+
+@contextlib.contextmanager
+def _rest_timed_as_simulating(job: Job) -> Iterator[None]:
+    """Work in this process times its own stages. The rest of the time is spent on workers or on the checkpoint."""
+    job.announce("simulating")
+    started = time.perf_counter()
+    timed_before = sum(job.seconds.values())
+    yield
+    timed_by_stages = sum(job.seconds.values()) - timed_before
+    rest = time.perf_counter() - started - timed_by_stages
+    job.seconds["simulating"] = job.seconds.get("simulating", 0.0) + rest
+
+
+def _prepare(job: Job, recipe: _Recipe) -> _Prepared:
+    """A worker plans each point when it comes to it, and keeps only the latest."""
+
+    @functools.lru_cache(maxsize=1)
+    def segment_of(point: int) -> Segment:
+        scheme = Scheme(recipe.models[point], recipe.time, recipe.dt, job.report)
+        return Segment(scheme, recipe.settings, recipe.thresholds[point], recipe.seed)
+
+    return _Prepared(job, recipe, segment_of)
+
+
+def _work(prepared: _Prepared, units: range) -> Iterator[_Batch]:
+    """Run the units' replicates in batches that fit the memory and stay within one point."""
+    job = prepared.job
+    recipe = prepared.recipe
+    replicates = recipe.settings.replicates
+    total = len(units) * recipe.replicates_per_unit
+    done = 0
+    while done < total:
+        point, first = divmod(units.start * recipe.replicates_per_unit + done, replicates)
+        segment = prepared.segment_of(point)
+        count = min(total - done, replicates - first)
+        if count > recipe.replicates_per_unit:
+            count = min(count, sizing.replicates_that_fit(job.device, segment.workload))
+        # Early results would mislead unless they had every replicate.
+        monitor = prepared.monitor if recipe.replicates_per_unit == replicates else UNWATCHED
+        label = f"point {point + 1} of {len(recipe.models)}"
+        with (
+            job.labelled(label) if recipe.is_sweep else contextlib.nullcontext(),
+            job.fraction_between(done / total, (done + count) / total),
+        ):
+            outcome = Runner(job, segment, monitor).run(range(first, first + count))
+        if recipe.is_sweep:
+            outcome = _without_particles(outcome)
+        yield _Batch(outcome, first + count)
+        done += count
+
+
+def _without_particles(outcome: Outcome) -> Outcome:
+    # Empty views would keep the whole arrays alive, so they are copied.
+    none = Particles._make(column[:0].copy() for column in outcome.history.particles[0])
+    history = outcome.history._replace(particles=(none,) * len(outcome.history.particles))
+    return outcome._replace(history=history)
+
+
+def _encode(batch: _Batch) -> Plain:
+    return batch.outcome.history.to_arrays() | {"totals": batch.outcome.totals._asdict(), "until": batch.until}
+
+
+def _decode(stored: Plain) -> _Batch:
+    return _Batch(Outcome(History.from_arrays(stored), Totals(**stored["totals"])), stored["until"])
+
+
+_CODEC = Codec(_encode, _decode)
+
+
+def _identity(recipe: _Recipe, kind: str) -> dict[str, Any]:
+    """All that the pieces depend on, by which a checkpoint knows its job."""
+    return {
+        "model": fingerprint([_without_file_layout(to_json(model)) for model in recipe.models]),
+        "time": recipe.time,
+        "dt": recipe.dt,
+        **dataclasses.asdict(recipe.settings),
+        "seed": recipe.seed,
+        "first_passage": fingerprint(*recipe.thresholds),
+        "kind of device": kind,
+    }
+
+
+def _without_file_layout(model: dict[str, Any]) -> dict[str, Any]:
+    """The layout of a Smoldyn model's output files has no effect on a piece."""
     layout = ("separator", "digits", "file_number")
     return model | {"outputs": [{key: one[key] for key in one if key not in layout} for one in model["outputs"]]}
 
 
-def _method(plan: Plan) -> int:
-    """Method 2 has its own rules for faces, for fixed partners, and for pairs in a room that is not one open box.
+def _method(scheme: Scheme) -> int:
+    """The number of the method that a checkpoint's pieces must have been made by.
 
-    It also records a count that is asked for at one time.
+    Method 2 has its own rules for faces, for fixed partners, and for pairs whose regions are not one open box. It also
+    records a count that is asked for at a single time. For any other model it gives the pieces of method 1.
     """
-    model = plan.model
-    pairs = [rule for rule in plan._rules if rule.channel.is_pair and rule.channel.rate]
+    model = scheme.model
+    pairs = [rule for rule in scheme.rules if rule.channel.is_pair and rule.channel.rate]
     is_confined = any(rule.fixed_partner >= 0 or not model._space.is_box(rule.channel.site) for rule in pairs)
     counts_once = any(map(is_single_count, model.outputs))
     return 2 if is_confined or counts_once or model.faces or "absorbing" in model.walls else 1
-
-
-@dataclasses.dataclass
-class _Prepared:
-    job: Job
-    models: list[dict[str, Any]]
-    time: float
-    dt: float
-    settings: Settings
-    seed: int
-    watches: Sequence[np.ndarray]
-    is_sweep: bool
-    latest: tuple[int, Runner] | None = None
-
-    def runner(self, point: int) -> Runner:
-        if self.latest is None or self.latest[0] != point:
-            plan = Plan(model_json.from_json(self.models[point]), self.time, self.dt, _report=self.job.report)
-            self.latest = point, Runner(self.job, plan, self.settings, self.watches[point], None)
-        return self.latest[1]
-
-
-def _run(own: _Prepared, units: range) -> Iterator[Plain]:
-    count = own.settings.replicates
-    for point in range(units.start // count, (units.stop - 1) // count + 1):
-        runner = own.runner(point)
-        first = max(0, units.start - point * count)
-        last = min(count, units.stop - point * count)
-        for span in itertools.pairwise(
-            [*range(first, last, sizing.replicates_that_fit(own.job.device, runner.workload)), last]
-        ):
-            history, totals = runner.run(Occasion(own.seed), slice(*span))
-            if own.is_sweep:
-                history = history._replace(
-                    particles=tuple(Particles._make(a[:0] for a in one) for one in history.particles)
-                )
-            yield history.to_arrays() | {"totals": totals, "until": span[1]}

@@ -1,189 +1,191 @@
-"""The result of a run."""
+"""The results of a run and of a sweep."""
 
-import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from gpubio.cell import pieces, timing
-from gpubio.cell.data import model as model_json
+from gpubio.cell import pieces, sizing
 from gpubio.cell.data.history import Clock, History
-from gpubio.cell.data.model import Model
-from gpubio.cell.method import result_tables
-from gpubio.cell.method.ode import Ode
-from gpubio.cell.method.runner import Occasion, Runner, Settings
-from gpubio.cell.method.scheme import Plan
+from gpubio.cell.data.model import Model, from_json, to_json
+from gpubio.cell.method import ode, result_tables
+from gpubio.cell.method.runner import Outcome, Totals
+from gpubio.cell.method.scheme import Scheme
+from gpubio.cell.method.segments import Segment, with_usual_frames
+from gpubio.cell.options import RunOptions, SegmentOptions, TimeOptions
 from gpubio.cell.writing import text_files
-from gpubio.runtime import checks, results
+from gpubio.runtime import checks
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.result_folders import Saved, write_saved
-from gpubio.runtime.files.runs import Run
+from gpubio.runtime.files.result_folders import Saved
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.progress import Progress
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.notes import issue_warnings
+from gpubio.runtime.options import Without, keywords
+from gpubio.runtime.plans import open_job
+from gpubio.runtime.results import BaseResult
 
 
-class Simulation:
-    """Counts over time, and the particles at the end. It never changes: each table is a copy."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(BaseResult):
+    """The counts of a run over time, and its particles at the end. It never changes: each table is a copy.
 
-    def __init__(
-        self, run: Run, model: Model, history: History, plan: dict[str, pd.DataFrame], device: tuple[str | Device, Any]
-    ) -> None:
-        self._run = run
-        self._model = model
-        self._history = history
-        self._plan = plan
-        self._device = device
-        self._clock = Clock(model.start_time, run.parameters["dt"])
+    ``save`` writes a snapshot beside the tables, from which ``gpubio.load(folder).resume`` goes on.
+    """
 
-    @property
-    def model(self) -> Model:
-        return self._model
+    model: Model
+    """The model that was run. If ``resume`` changed it on the way, this is the last one."""
+    _history: History
+    _reactions: pd.DataFrame
+    _checks: pd.DataFrame
+    _device: str | Device
+    _threads: int | None
 
     @property
     def time(self) -> float:
-        """Where the run stands, in seconds."""
+        """The time at which the run stands, in seconds."""
         return float(self._clock.times(self._history.steps[-1]))
 
     @property
     def counts(self) -> pd.DataFrame:
-        """replicate, time, and a column of molecules for each species."""
+        """The number of molecules over time. The columns are replicate, time, and one for each species."""
         return self.levels()
 
     def levels(self, *, units: str = "counts", by_region: bool = False) -> pd.DataFrame:
-        """As ``counts``, in "counts" or "nM"; ``by_region`` adds a column, and a row for each region.
+        """Return the table of ``counts`` with the ``units`` "counts" or "nM".
 
-        In nM, a region's row is per its own volume, and a total is per ``Species.volume``, which may differ from them.
+        ``by_region`` adds the column region, and a row for each region. In nM, such a row is per the region's own
+        volume. A total is per ``Species.volume``, which may differ from the sum of the regions.
         """
-        table = result_tables.region_table if by_region else result_tables.total_table
+        make_table = result_tables.region_table if by_region else result_tables.total_table
         history = self._history
         times = self._clock.times(history.steps)
-        return table(self._model, times, history.records, history.clamps, _in_nanomolar(units))
+        return make_table(self.model, times, history.records, history.clamps, _in_nanomolar(units))
 
     def ode(self, *, units: str = "counts") -> pd.DataFrame:
-        """The same model, well mixed and without noise, at the same times."""
-        counts = Ode(self._model, []).totals(self._history.ode)
-        return result_tables.ode_table(
-            self._model, self._clock.times(self._history.steps), counts, _in_nanomolar(units)
-        )
+        """Return the solution of the model's ODE at the same times. It is well mixed, and has no noise."""
+        counts = ode.Ode(self.model, []).totals(self._history.ode)
+        return result_tables.ode_table(self.model, self._clock.times(self._history.steps), counts, _in_nanomolar(units))
 
     @property
     def reactions(self) -> pd.DataFrame:
-        """The plan's table, and the mean number of ``events`` in a replicate ``since`` a time.
+        """The plan's table of reactions, with the mean number of ``events`` in a replicate ``since`` a time.
 
-        Each change of model by ``resume`` ends these rows, and adds a row for every reaction from then on.
+        Each time that ``resume`` changes the model, every reaction gets a new row, which counts from then on.
         """
-        return self._plan["reactions"].copy()
+        return self._reactions.copy()
 
     @property
     def checks(self) -> pd.DataFrame:
-        return self._plan["checks"].copy()
+        """The plan's checks of the time step."""
+        return self._checks.copy()
 
     @property
     def first_passage(self) -> pd.DataFrame:
-        """replicate, species, level, and the time at which it was first reached; NaN if it never was."""
-        watches = self._history.watches
-        steps = self._history.passages
-        replicate, watch = (index.ravel() for index in np.indices(steps.shape))
-        names = np.array([one.name for one in self._model.species])[watches["species"][watch]]
+        """When each count was first reached. The columns are replicate, species, level and time (NaN for never)."""
+        steps = self._history.first_passages
+        replicate, number = (index.ravel() for index in np.indices(steps.shape))
+        thresholds = self._history.thresholds[number]
+        names = np.array([one.name for one in self.model.species])[thresholds["species"]]
         times = np.where(steps < 0, np.nan, self._clock.times(steps)).ravel()
-        return pd.DataFrame({"replicate": replicate, "species": names, "level": watches["level"][watch], "time": times})
+        return pd.DataFrame({"replicate": replicate, "species": names, "level": thresholds["level"], "time": times})
 
     @property
     def frames(self) -> pd.DataFrame:
-        """The first replicate's particles at each frame's time. ``weight`` is the molecules that one stands for."""
-        return result_tables.sample_table(self._model, self._clock, self._history.frames)
+        """A sample of the first replicate's particles at the time of each frame.
+
+        It has the columns of ``particles``, and also time and weight: the number of molecules that a row stands for.
+        """
+        return result_tables.sample_table(self.model, self._clock, self._history.frames)
 
     def particles(self, replicate: int = 0) -> pd.DataFrame:
-        """id, species, region, x, y and z (µm) of every particle at the end."""
-        particles = self._history.particles[
-            checks.whole_number("replicate", replicate, 0, len(self._history.particles) - 1)
-        ]
-        return result_tables.particle_table(self._model, result_tables.frame_of(self._model, particles, self.time))
+        """Return every particle of a replicate at the end. The columns are id, species, region, x, y and z (µm)."""
+        replicate = checks.whole_number("replicate", replicate, 0, len(self._history.particles) - 1)
+        frame = result_tables.frame_of(self.model, self._history.particles[replicate], self.time)
+        return result_tables.particle_table(self.model, frame)
 
-    @property
-    def run(self) -> Run:
-        """What run.json holds. Its findings have the rounds that selection took, and the particle-steps."""
-        return copy.deepcopy(self._run)
-
+    @keywords
     def resume(
         self,
         time: float,
         *,
         model: Model | None = None,
-        trajectory: AnyPath | None = None,
-        pause: Callable[[], bool] | None = None,
+        segment_options: SegmentOptions,
         device: str | None = None,
         threads: int | None = None,
-        seed: int | None = None,
-        progress: Progress = True,
-        allow_long: bool = False,
+        job_options: Annotated[JobOptions, Without({"device", "threads", "client", "checkpoint"})],
     ) -> "Simulation":
-        """Go on for ``time`` more seconds. The result holds the whole run.
+        """Go on with the run, and return a result that holds all of it.
 
-        With the same seed and device it is what one unbroken run would have given; a new seed branches off. ``model``
-        may have other rates, diffusion constants and knock-outs; its starting amounts matter only where clamped.
-        A change shows in the rows after the present time.
+        With the same seed and device, that is what one unbroken run would have given. A new seed branches off.
+
+        Args:
+            time: The number of seconds to add.
+            model: The model with other rates, diffusion constants or knock-outs, from ``Model.with_changes``. Its
+                starting amounts matter only for clamped species. A change shows in the rows after the present time.
+            device: As for ``simulate``. By default it is the one on which the run was made or loaded.
+            threads: As for ``simulate``, with a default like that of ``device``.
         """
-        model = model or self._model
-        parameters = self._run.parameters
-        if not isinstance(model, Model) or _skeleton(model) != _skeleton(self._model):
+        model = model or self.model
+        if not isinstance(model, Model) or _structure(model) != _structure(self.model):
             raise InputError("A run can go on only with the same species, reactions and geometry; rates may change.")
-        settings = Settings(**{field.name: parameters[field.name] for field in dataclasses.fields(Settings)})
-        if trajectory is not None and not settings.frame_every:
-            settings = dataclasses.replace(settings, frame_every=checks.number("time", time, 0, above_low=True) / 100)
-        occasion = Occasion(seed_of(self._run.seed if seed is None else seed), trajectory, pause, callable(progress))
-        with Job(device or self._device[0], threads or self._device[1], progress) as job:
+        timing = TimeOptions(time, self._clock.dt)
+        seed = (self.run.seed or 0) if segment_options.seed is None else segment_options.seed
+        job_options = dataclasses.replace(job_options, device=device or self._device, threads=threads or self._threads)
+        with open_job(job_options) as job:
             with job.stage("planning"):
-                plan = Plan(
-                    model, time, parameters["dt"], _start=(self.time, self._history.ode[-1]), _report=job.report
-                )
-            return carry_out(job, plan, settings, occasion, self._history.watches, allow_long, self)
-
-    def save(self, folder: AnyPath) -> Path:
-        """Write the tables, and a snapshot from which ``gpubio.load(folder).resume`` goes on."""
-        tables = {"counts": self.counts, "concentrations": self.levels(units="nM"), "ode": self.ode()}
-        if len(self._model.regions) > 1 or len({one.compartment for one in self._model.species}) > 1:
-            tables["region_counts"] = self.levels(by_region=True)
-            tables["region_concentrations"] = self.levels(units="nM", by_region=True)
-        if len(self._history.watches):
-            tables["first_passage"] = self.first_passage
-        derived = list(tables)
-        tables |= {"reactions": self.reactions, "checks": self.checks}
-        arrays = {f"state_{name}": array for name, array in self._history.to_arrays().items()}
-        return write_saved(Saved(self._run, tables, arrays, derived), folder)
+                scheme = Scheme(model, timing.time, timing.dt, job.report, start=(self.time, self._history.ode[-1]))
+            scheme.require_valid()
+            settings = RunOptions.from_parameters(self.run.parameters)
+            settings = with_usual_frames(settings, scheme, segment_options.trajectory is not None)
+            segment = Segment(scheme, settings, self._history.thresholds, seed, self._history)
+            return run_segment(job, segment, segment_options, self)
 
     def write_step_table(self, path: AnyPath) -> Path:
-        """The first replicate's counts, separated by blanks, under "Step" and the species' names."""
-        return text_files.write_step_table(self, path)
+        """Write the first replicate's counts, separated by blanks, under the titles "Step" and the species' names."""
+        return text_files.write_step_table(path, self.model, self._history, self.run)
 
     def write_smoldyn_outputs(self, folder: AnyPath) -> list[Path]:
-        """What a Smoldyn file's molcount and listmols commands ask for, of the first replicate, in Smoldyn's layout."""
-        return text_files.write_smoldyn_outputs(self, folder)
+        """Write the files that a Smoldyn model's molcount and listmols commands ask for, from the first replicate."""
+        return text_files.write_smoldyn_outputs(folder, self.model, self._clock, self._history, self.run)
 
     def __repr__(self) -> str:
         replicates = counted(len(self._history.particles), "replicate")
-        return f"{self._model!r}; {replicates} to {self.time:g} s in steps of {self._clock.dt:g} s"
+        return f"{self.model!r}; {replicates} to {self.time:g} s in steps of {self._clock.dt:g} s"
 
-    def _repr_html_(self) -> str:
+    @property
+    def _clock(self) -> Clock:
+        return Clock(self.model.start_time, self.run.parameters["dt"])
+
+    def _summary_table(self) -> pd.DataFrame:
         last = self.counts.query("time == time.max()").drop(columns=["replicate", "time"])
-        ends = {"mean at the end": last.mean(), "sd": last.std(), "ODE": self.ode().iloc[-1, 1:]}
-        table = pd.DataFrame(ends).dropna(axis=1).round(1).sort_values("ODE", ascending=False).astype(str)
-        return results.html_summary(repr(self), self._run, table.rename_axis("species").reset_index())
+        ends = pd.DataFrame({"mean at the end": last.mean(), "sd": last.std(), "ODE": self.ode().iloc[-1, 1:]})
+        table = ends.dropna(axis=1).round(1).sort_values("ODE", ascending=False).astype(str)
+        return table.rename_axis("species").reset_index()
+
+    def _to_saved(self) -> Saved:
+        tables = {"counts": self.counts, "concentrations": self.levels(units="nM"), "ode": self.ode()}
+        if len(self.model.regions) > 1 or len({one.compartment for one in self.model.species}) > 1:
+            tables["region_counts"] = self.levels(by_region=True)
+            tables["region_concentrations"] = self.levels(units="nM", by_region=True)
+        if len(self._history.thresholds):
+            tables["first_passage"] = self.first_passage
+        derived = list(tables)
+        tables |= {"reactions": self._reactions, "checks": self._checks}
+        arrays = {f"state_{name}": array for name, array in self._history.to_arrays().items()}
+        return Saved(self.run, tables, arrays, derived)
 
     @classmethod
-    def _restore(cls, saved: Saved, device: str, threads: int | None) -> Any:
+    def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Simulation | Sweep":
+        """A sweep is saved under the same analysis, so it is restored through here too."""
         if "points" in saved.tables:
-            from gpubio.cell.sweeps import Sweep
-
-            return Sweep(saved.run, dict(saved.tables))
-        model = model_json.from_json(saved.run.parameters["model"])
+            return Sweep._restore(saved, device, threads)
+        model = from_json(saved.run.parameters["model"])
         arrays = {name.removeprefix("state_"): array for name, array in saved.arrays.items()}
         # Older folders have neither the clamps nor "since", and know only their last model.
         history = History.from_arrays({"clamps": result_tables.clamps_of(model, len(arrays["steps"]))} | arrays)
@@ -191,96 +193,140 @@ class Simulation:
         reactions = saved.tables["reactions"]
         if "since" not in reactions:
             reactions = reactions.assign(since=float(model.start_time))
-        plan = {"reactions": reactions, "checks": saved.tables["checks"]}
-        return cls(saved.run, model, history, plan, (device, threads))
+        return cls(saved.run, model, history, reactions, saved.tables["checks"], device, threads)
 
 
-def carry_out(
-    job: Job,
-    plan: Plan,
-    settings: Settings,
-    occasion: Occasion,
-    watches: np.ndarray,
-    allow_long: bool,
-    earlier: Simulation | None = None,
-) -> Simulation:
-    plan._require_valid()
-    runner = Runner(job, plan, settings, watches, earlier._history if earlier else None)
-    timing.admit(job, [plan], settings, [runner.workload], allow_long)
-    issue_warnings(plan._notes())
-    if job.spread:
-        with job.stage("simulating"):
-            (outcome,) = pieces.outcomes(job.spread, [plan], settings, occasion, [watches], False)
-    else:
-        outcome = runner.run(occasion)
-    return simulation_of(job, plan, settings, occasion, outcome, earlier)
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(BaseResult):
+    """One model at many settings. Its tables are those of ``Simulation``, with a first column for the point."""
+
+    _tables: dict[str, pd.DataFrame]
+
+    @property
+    def model(self) -> Model:
+        """The model before any of its values were varied."""
+        return from_json(self.run.parameters["model"])
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """The number of each point, and a column for each thing varied, such as "rate of binding" or "nM of A"."""
+        return self._tables["points"].copy()
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        """The number of molecules over time, for each point and replicate."""
+        return self._tables["counts"].copy()
+
+    @property
+    def ode(self) -> pd.DataFrame:
+        """The solution of the ODE at each point, in molecules."""
+        return self._tables["ode"].copy()
+
+    @property
+    def first_passage(self) -> pd.DataFrame:
+        """When each count was first reached, for each point and replicate."""
+        return self._tables["first_passage"].copy()
+
+    def __repr__(self) -> str:
+        points = counted(len(self._tables["points"]), "point")
+        replicates = counted(self.run.parameters["replicates"], "replicate")
+        return f"{self.run.inputs['model']['name']}: {points} of {replicates}"
+
+    def _summary_table(self) -> pd.DataFrame:
+        return self._tables["points"]
+
+    def _to_saved(self) -> Saved:
+        return Saved(self.run, self._tables, {})
+
+    @classmethod
+    def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Sweep":
+        return cls(saved.run, dict(saved.tables))
 
 
-def simulation_of(
-    job: Job,
-    plan: Plan,
-    settings: Settings,
-    occasion: Occasion,
-    outcome: tuple[History, dict[str, Any]],
-    earlier: Simulation | None = None,
-) -> Simulation:
-    history, findings = outcome
-    notes = plan._notes()
-    model = plan.model
+def run_segment(job: Job, segment: Segment, options: SegmentOptions, earlier: Simulation | None = None) -> Simulation:
+    """Run a new simulation, or go on with ``earlier``."""
+    sizing.admit(job, [segment])
+    issue_warnings(segment.scheme.notes())
+    return _simulation_of(job, segment, pieces.run_one(job, segment, options), earlier)
+
+
+def sweep_of(
+    job: Job, model: Model, points: pd.DataFrame, segments: Sequence[Segment], outcomes: Sequence[Outcome]
+) -> Sweep:
+    """Stack the tables of a sweep's points."""
+    parts: dict[str, list[pd.DataFrame]] = {"counts": [], "ode": [], "first_passage": []}
+    notes = []
+    for point, (segment, outcome) in enumerate(zip(segments, outcomes, strict=True)):
+        one = _simulation_of(job, segment, outcome, earlier=None)
+        notes += one.run.notes
+        for name, table in (("counts", one.counts), ("ode", one.ode()), ("first_passage", one.first_passage)):
+            table.insert(0, "point", point)
+            parts[name].append(table)
+        job.report()
+    parameters = one.run.parameters | {"model": to_json(model)}
+    run = dataclasses.replace(one.run, parameters=parameters, notes=list(dict.fromkeys(notes)), findings={})
+    return Sweep(run, {"points": points} | {name: pd.concat(each, ignore_index=True) for name, each in parts.items()})
+
+
+def _simulation_of(job: Job, segment: Segment, outcome: Outcome, earlier: Simulation | None) -> Simulation:
+    scheme = segment.scheme
+    model = scheme.model
+    history, totals = outcome
     steps = int(history.steps[-1])
-    stretches = [{"until_step": steps, "seed": occasion.seed, "device": job.capacity[0].kind}]
+    notes = scheme.notes()
+    segments = [{"until_step": steps, "seed": segment.seed, "device": job.capacity[0].kind}]
     if earlier:
-        before = earlier._run.findings
-        stretches = [*before["stretches"], *stretches]
-        findings = {
-            name: (max if name == "most_rounds" else sum)([before[name], value]) for name, value in findings.items()
-        }
-        change = f"The model was changed at {earlier.time:g} s; the saved model and the checks are of the last."
-        notes = list(dict.fromkeys([*earlier._run.notes, *[change] * (model != earlier.model), *notes]))
-    findings |= {
-        "mean_rounds": findings["rounds"] / (steps * settings.replicates),
-        "absorbed": float(history.events[:, -1].mean()),
-        "stretches": stretches,
-    }
-    parameters = {
-        "time": steps * plan.dt,
-        "dt": plan.dt,
-        **dataclasses.asdict(settings),
-        "model": model_json.to_json(model),
-    }
-    inputs = {"model": {"name": model.name, "sha256": model.sha256}}
+        before = earlier.run.findings
+        segments = [*before["stretches"], *segments]
+        totals = Totals.combined([Totals._make(before[name] for name in Totals._fields), totals])
+        if model != earlier.model:
+            change = f"The model was changed at {earlier.time:g} s; the saved model and the checks are of the last."
+            notes.insert(0, change)
+        notes = list(dict.fromkeys([*earlier.run.notes, *notes]))
     run = job.record(
-        analysis="cell", parameters=parameters, seed=occasion.seed, inputs=inputs, notes=notes, findings=findings
+        analysis="cell",
+        parameters={
+            "time": steps * scheme.dt,
+            "dt": scheme.dt,
+            **segment.settings.to_parameters(),
+            "model": to_json(model),
+        },
+        seed=segment.seed,
+        inputs={"model": {"name": model.name, "sha256": model.sha256}},
+        notes=notes,
+        findings={
+            **totals._asdict(),
+            "mean_rounds": totals.rounds / (steps * segment.settings.replicates),
+            "absorbed": float(history.events[:, -1].mean()),
+            "stretches": segments,
+        },
     )
-    tables = {"reactions": _reaction_table(plan, history, earlier), "checks": plan.checks}
-    return Simulation(run, model, history, tables, (job.device, job.threads.count))
+    reactions = _reaction_table(scheme, history, earlier)
+    return Simulation(run, model, history, reactions, scheme.check_table(), job.device, job.threads.count)
 
 
-def _reaction_table(plan: Plan, history: History, earlier: Simulation | None) -> pd.DataFrame:
-    """Rows for each model that the run has had, so that events stand beside the constant that made them."""
+def _reaction_table(scheme: Scheme, history: History, earlier: Simulation | None) -> pd.DataFrame:
+    """A set of rows for each model that the run has had, so that events stand beside the constant that made them."""
     events = history.events[:, :-1].sum(axis=0)
     replicates = len(history.events)
     if earlier is None or not len(events):
-        return plan.reactions.assign(events=events / replicates, since=float(plan.model.start_time))
+        return scheme.reaction_table().assign(events=events / replicates, since=float(scheme.model.start_time))
     ended = earlier.reactions
     since = earlier.time
-    if plan.model == earlier.model:
-        ended, since = ended.iloc[: -len(events)], ended["since"].iloc[-1]
+    if scheme.model == earlier.model:
+        since = ended["since"].iloc[-1]
+        ended = ended.iloc[: -len(events)]
     events = events - np.round(ended["events"].to_numpy() * replicates).reshape(-1, len(events)).sum(axis=0)
-    latest = plan.reactions.assign(events=events / replicates, since=since)
+    latest = scheme.reaction_table().assign(events=events / replicates, since=since)
     return pd.concat([ended, latest], ignore_index=True) if len(ended) else latest
-
-
-def seed_of(seed: Any) -> int:
-    return checks.whole_number("seed", seed, 0, 2**64 - 1)
 
 
 def _in_nanomolar(units: str) -> bool:
     return checks.choice("units", units, ("counts", "nm")) == "nm"
 
 
-def _skeleton(model: Model) -> tuple[Any, ...]:
-    """What a snapshot's particles and tables depend on."""
+def _structure(model: Model) -> tuple[Any, ...]:
+    """All that a snapshot's particles and tables depend on."""
     species = [(one.name, one.regions, one.clamped, one.volume) for one in model.species]
-    pools = Ode(model, []).pools.tolist()
-    return species, [r.name for r in model.reactions], model.regions, model.bounds, model.walls, model.start_time, pools
+    reactions = [one.name for one in model.reactions]
+    return species, reactions, model.regions, model.bounds, model.walls, model.start_time, ode.pools_of(model).tolist()

@@ -1,71 +1,92 @@
-"""How much room a run needs, and how long it will take."""
+"""How much memory a run needs, and how long it will take."""
 
 import dataclasses
+import math
+import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell.data.arrays import MOST_PARTICLES
-from gpubio.cell.method import fixed_point
-from gpubio.cell.method import result_tables as frames
+from gpubio.cell.data.arrays import BAD_LAW, MOST_PARTICLES, THRESHOLD
+from gpubio.cell.data.components import Reaction, Species
+from gpubio.cell.data.model import ABSORBS, Model
+from gpubio.cell.method import result_tables
+from gpubio.cell.method.runner import Runner
+from gpubio.cell.method.scheme import Scheme
+from gpubio.cell.method.segments import Segment, Workload
+from gpubio.cell.options import RunOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
-from gpubio.runtime.errors import InputError, byte_size, counted
+from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate, speed_of
 
-if TYPE_CHECKING:
-    from gpubio.cell.method.runner import Settings
-    from gpubio.cell.method.scheme import Plan
-
-ALWAYS_FITS = 2**22  # bytes, for which asking costs more than it is worth
-BYTES_PER_SLOT = 36
 BYTES_PER_REPLICATE = 30_000
-BYTES_PER_RECORD = 24
-BYTES_PER_PARTICLE = {"cpu": 100, "gpu": 56, "result": 28}  # on the CPU that includes the result's copy
-# On one core, and on an H100.
-SECONDS_PER_PARTICLE_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}
-SECONDS_PER_STEP = {"cpu": 1e-6, "gpu": 1.2e-5}
-TRACING_COST = 6
+COPIES_OF_RECORDS = 6  # The host holds the counts this many times over while it makes tables of them.
+BYTES_PER_PARTICLE = {"cpu": 100, "gpu": 56, "result": 28}  # The CPU's figure includes the result's copy.
 MOST_EXPECTED = 0.9 * MOST_PARTICLES
 
+# These hold for one core, and for an H100.
+SECONDS_PER_PARTICLE_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}
+SECONDS_PER_STEP = {"cpu": 1e-6, "gpu": 1.2e-5}
 
-class Workload(NamedTuple):
-    """By the ODE."""
-
-    volume: float
-    replicates: int
-    steps: int
-    typical: np.ndarray
-    """Each species' mean count."""
-    expected: np.ndarray
-    """Each species' largest."""
-    most_at_once: float
-    effort: float
-    """Of a step, in particles that need no tracing."""
-    frames: int
-    record_bytes: int
-    frame_bytes: int
+MOST_POINTS_TRIED = 3
+MOST_PARTICLES_TRIED = {"cpu": 1e6, "gpu": 3e7}  # on a core, and on a card
+SHARE_OF_STEPS_TRIED = 1 / 32  # A longer trial would drift away from the typical counts.
+PLANNING_TIMES = 3  # A run takes the time of its planning, and twice as much again to solve the ODE finely.
 
 
-def workload(plan: "Plan", settings: "Settings", records: int, sampled_frames: int, whole_frames: int) -> Workload:
-    model = plan.model
-    ode, times, amounts = plan._forecast
-    counts = ode.totals(amounts) * [not one.clamped for one in model.species]
-    if plan._loses_molecules:  # the ODE may then overshoot by any amount, so start small and let buffers grow
-        counts = np.minimum(counts, counts[0].sum() + 1e5)
-    typical = np.trapezoid(counts, times, axis=0) / np.ptp(times)
-    most = float(counts.sum(axis=1).max())
-    effort = float(typical @ np.where(fixed_point.species_records(model, plan.dt)["is_traced"], TRACING_COST, 1))
-    values = settings.replicates * records * len(model.species) * len(model.regions)
-    kept = 2 * frames.KEPT.itemsize * (sampled_frames * min(most, settings.frame_particles) + whole_frames * most)
-    sizes = typical, counts.max(axis=0), most, effort, sampled_frames + whole_frames, 4 * values, int(kept)
-    return Workload(model.volume, settings.replicates, plan._steps, *sizes)
+class _TrialSeconds(NamedTuple):
+    placing: float
+    """The time to place the particles and to collect them."""
+    stepping: float
+    per_frame: float
 
 
-def by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> Estimate:
-    """Its time is rough; ``timing.estimate`` measures it."""
+def splits_replicates(job: Job) -> bool:
+    """Whether the replicates run a few at a time, and not all together."""
+    return job.executor.has_cluster or job.executor.has_checkpoint
+
+
+def admit(job: Job, segments: Sequence[Segment]) -> None:
+    """Refuse a run or a sweep that is too big, or that is too long unless the job allows it."""
+    workloads = [segment.workload for segment in segments]
+    _require_room(job, workloads)
+    if not job.allow_long and trials.could_be_long(_by_formula(*job.capacity, workloads).seconds):
+        found = estimate(job, segments, job.seconds["planning"])
+        if found.is_long:
+            raise found.too_long("Use a smaller volume, a shorter time, a longer step or fewer replicates.")
+
+
+def estimate(job: Job, segments: Sequence[Segment], planning_seconds: float) -> Estimate:
+    """Estimate a run or a sweep from short trials with its typical numbers of particles.
+
+    A job that cannot run gets the rough figures of a formula.
+    """
+    workloads = [segment.workload for segment in segments]
+    rough = _by_formula(*job.capacity, workloads)
+    if not (rough.fits or splits_replicates(job)) or not all(segment.scheme.can_run for segment in segments):
+        return rough
+    costs = np.array([_by_formula(job.device, job.threads.count, [one]).seconds for one in workloads])
+    # Each point that is tried stands for an equal share of the work.
+    order = np.argsort(costs)
+    shares = (np.arange(MOST_POINTS_TRIED) + 0.5) / MOST_POINTS_TRIED
+    points, weights = np.unique(order[np.searchsorted(costs[order].cumsum(), shares * costs.sum())], return_counts=True)
+    with job.stage("timing a trial"):
+        corrections = [_seconds_by_trial(job, segments[point]) / costs[point] for point in points]
+    here = float(costs.sum() * np.average(corrections, weights=weights))
+    seconds = trials.on_all_workers(job, here, lambda device, cores: _by_formula(device, cores, workloads).seconds)
+    return dataclasses.replace(rough, seconds=seconds + PLANNING_TIMES * planning_seconds)
+
+
+def replicates_that_fit(device: Device, workload: Workload) -> int:
+    cost = _by_formula(device, 1, [_one_replicate(workload)])
+    return max(1, cost.free_memory // (2 * cost.memory))
+
+
+def _by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> Estimate:
     kind = device.kind
     largest = max(workloads, key=lambda one: one.most_at_once)
     seconds = 0.0
@@ -74,49 +95,39 @@ def by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> E
             each = SECONDS_PER_PARTICLE_STEP[kind] / speed_of(device, threads)
             seconds += one.steps * (SECONDS_PER_STEP[kind] + one.replicates * one.effort * each)
         else:
-            turns = -(-one.replicates // threads)
+            turns = math.ceil(one.replicates / threads)
             seconds += one.steps * turns * (SECONDS_PER_STEP[kind] + one.effort * SECONDS_PER_PARTICLE_STEP[kind])
     memory = _host_bytes(workloads, BYTES_PER_PARTICLE[kind]) if kind == "cpu" else _gpu_bytes(largest)
-    runs = len(workloads) * largest.replicates
+    runs = counted(len(workloads) * largest.replicates, "run")
     particles = counted(round(largest.most_at_once), "particle")
-    size = f"{counted(runs, 'run')} of up to {particles} for {counted(largest.steps, 'step')}"
+    size = f"{runs} of up to {particles} for {counted(largest.steps, 'step')}"
     return Estimate(size, device.name, memory, device.free_memory(), seconds)
 
 
-def require_room(job: Job, workloads: Sequence[Workload]) -> None:
-    found = by_formula(*job.capacity, workloads)
+def _require_room(job: Job, workloads: Sequence[Workload]) -> None:
     largest = max(workloads, key=lambda one: one.most_at_once)
-    if job.spread:  # a worker takes as many replicates at a time as fit
-        found = dataclasses.replace(found, memory=by_formula(*job.capacity, [_one_replicate(largest)]).memory)
 
-    def advice(share: float) -> str:
-        return (
-            f"A volume of about {0.9 * share * largest.volume:.2g} µm³ (--volume) would do; it is {largest.volume:.3g}."
-        )
+    def smaller_volume(share: float) -> str:
+        volume = 0.9 * share * largest.volume
+        return f"A volume of about {volume:.2g} µm³ (--volume) would do; it is {largest.volume:.3g}."
 
     if largest.most_at_once > MOST_EXPECTED:
-        limit = f"{largest.most_at_once:.3g} particles, and the most is {MOST_EXPECTED:.3g}"
         raise InputError(
-            f"The run would have {limit}. {advice(MOST_EXPECTED / largest.most_at_once)} Check the units, too."
+            f"The run would have {largest.most_at_once:.3g} particles, and the most is {MOST_EXPECTED:.3g}. "
+            f"{smaller_volume(MOST_EXPECTED / largest.most_at_once)} Check the units, too."
         )
-    on_host = _host_bytes(workloads, BYTES_PER_PARTICLE["result"])
-    for one in (found, Estimate(found.size, "the computer", on_host, host.available_memory(), 0)):
-        if not one.fits:
-            less = (
-                "Record less often, or"
-                if BYTES_PER_RECORD // 4 * largest.record_bytes + largest.frame_bytes > one.memory / 2
-                else ""
-            )
-            raise one.too_big(
-                f"{less} use fewer replicates."
-                if less
-                else f"{advice(one.free_memory / one.memory)} So would fewer replicates."
-            )
-
-
-def replicates_that_fit(device: Device, workload: Workload) -> int:
-    cost = by_formula(device, 1, [_one_replicate(workload)])
-    return max(1, cost.free_memory // (2 * cost.memory))
+    on_device = _by_formula(*job.capacity, workloads)
+    if splits_replicates(job):
+        smallest_batch = _by_formula(*job.capacity, [_one_replicate(largest)])
+        on_device = dataclasses.replace(on_device, memory=smallest_batch.memory)
+    result_bytes = _host_bytes(workloads, BYTES_PER_PARTICLE["result"])
+    on_host = Estimate(on_device.size, "the computer", result_bytes, host.available_memory(), 0)
+    for needs in (on_device, on_host):
+        if needs.fits:
+            continue
+        if COPIES_OF_RECORDS * largest.record_bytes + largest.frame_bytes > needs.memory / 2:
+            raise needs.too_big("Record less often, or use fewer replicates.")
+        raise needs.too_big(f"{smaller_volume(needs.free_memory / needs.memory)} So would fewer replicates.")
 
 
 def _one_replicate(workload: Workload) -> Workload:
@@ -128,32 +139,92 @@ def _gpu_bytes(one: Workload) -> int:
 
 
 def _host_bytes(workloads: Sequence[Workload], per_particle: int) -> int:
+    """Only one point's particles are held at a time, but the counts of all points are."""
     particles = max(
         one.replicates * (per_particle * one.most_at_once + BYTES_PER_REPLICATE / 10) + one.frame_bytes
         for one in workloads
     )
-    return int(particles + sum(BYTES_PER_RECORD // 4 * one.record_bytes for one in workloads))
+    return int(particles + sum(COPIES_OF_RECORDS * one.record_bytes for one in workloads))
 
 
-def with_margin(expected: np.ndarray) -> np.ndarray:
-    return (1.02 * expected + 6 * np.sqrt(expected) + 16).astype(np.int64)
+def _seconds_by_trial(job: Job, segment: Segment) -> float:
+    """Time a shorter run, if need be of a smaller volume and fewer replicates, and scale that up."""
+    scheme = segment.scheme
+    kind = job.device.kind
+    try:
+        counts = _typical_despite_absorption(job, scheme) if scheme.loses_molecules else segment.workload.typical
+        particles = max(1.0, counts.sum())
+        share = min(1.0, MOST_PARTICLES_TRIED[kind] / particles)
+        at_once = job.threads.count if kind == "cpu" else MOST_PARTICLES_TRIED[kind] / (particles + 1000)
+        replicates = int(max(1, min(at_once, segment.settings.replicates)))
+        steps = math.ceil(SHARE_OF_STEPS_TRIED * scheme.steps)
+        small = Scheme(_evenly_filled(scheme.model, counts, share), steps * scheme.dt, scheme.dt, job.report)
+        measured = _time_trial(job, small, dataclasses.replace(segment.settings, replicates=replicates))
+    except InputError:  # A law may make no sense at counts that the run itself never has together.
+        return _by_formula(job.device, job.threads.count, [segment.workload]).seconds
+    batches = segment.settings.replicates / replicates
+    turns = math.ceil(batches) if kind == "cpu" else batches
+    stepping = turns * measured.stepping * scheme.steps / small.steps
+    return (batches * measured.placing + stepping + segment.workload.frames * measured.per_frame) / share
 
 
-def require_slots(device: Device, slots: int, bytes_each: int) -> None:
-    _require(device, slots, bytes_each, "particles", "Shorten the run, or use a smaller volume.")
+def _time_trial(job: Job, scheme: Scheme, settings: RunOptions) -> _TrialSeconds:
+    sparse = dataclasses.replace(settings, record_every=scheme.time, frame_every=None)
+    runner = Runner(job, Segment(scheme, sparse, np.zeros(0, THRESHOLD), seed=0))
+    runner.start(range(1))  # This compiles the kernels.
+    started = time.perf_counter()
+    batch = runner.start(range(settings.replicates))
+    batch.particles(settings.replicates)
+    placed = time.perf_counter()
+    result_tables.sample_of(scheme.model, batch.particles(1)[0], 0, settings.frame_particles)
+    sampled = time.perf_counter()
+    reached = 0
+
+    def advance(steps: int) -> None:
+        nonlocal reached
+        reached += steps
+        if (batch.advance(reached)["status"] == BAD_LAW).any():
+            raise InputError("A law gave no rate.")
+
+    return _TrialSeconds(placed - started, trials.extrapolated(job, advance, scheme.steps), sampled - placed)
 
 
-def grown_proposals(device: Device, wanted: int, bytes_each: int) -> int:
-    advice = "Executor the molecules that start in one spot, or use a shorter step."
-    _require(device, wanted * 3 // 2, bytes_each, "possible reactions in one step", advice)
-    return wanted * 3 // 2
+def _evenly_filled(model: Model, counts: np.ndarray, share: float) -> Model:
+    """The model with these counts spread evenly, and then cut down to a share of its volume."""
+    species = [
+        one if one.clamped else dataclasses.replace(one, count=count, concentration=0)
+        for one, count in zip(model.species, counts.tolist(), strict=True)
+    ]
+    filled = dataclasses.replace(model, species=tuple(species), releases=(), outputs=())
+    return filled if share == 1 else filled.with_volume(share * model.volume)
 
 
-def _require(device: Device, count: int, bytes_each: int, what: str, advice: str) -> None:
-    if count > MOST_PARTICLES:
-        raise InputError(f"The run needs room for {count:,} {what}; the most is {MOST_PARTICLES:,}. {advice}")
-    if count * bytes_each > ALWAYS_FITS and count * bytes_each > (free := device.free_memory()):
-        raise InputError(
-            f"The run needs {byte_size(count * bytes_each)} for {count:,} {what}, and {device.name} has "
-            f"{byte_size(free)} free. {advice}"
-        )
+def _typical_despite_absorption(job: Job, scheme: Scheme) -> np.ndarray:
+    """The mean count of each species. The ODE knows no absorption, so a decay stands in for it."""
+    model = scheme.model
+    _, times, amounts = scheme.forecast
+    losses = [Reaction((one.name,), (), _loss_rate(model, one)) for one in model.species if not one.clamped]
+    lossy = dataclasses.replace(model, reactions=(*model.reactions, *losses))
+    ode, times, amounts = Scheme(lossy, scheme.time, scheme.dt, job.report, start=(times[0], amounts[0])).forecast
+    counts = ode.totals(amounts) * [not one.clamped for one in model.species]
+    return np.trapezoid(counts, times, axis=0) / np.ptp(times)
+
+
+def _loss_rate(model: Model, species: Species) -> float:
+    """The inverse of the mean time until a molecule is absorbed, to within about 50%."""
+    space = model._space
+    site = model._regions_of(species.name)
+    volume = space.volume(site)
+    low, high = space.bounding_box(site)
+    walls = space.touches_walls(low, high) & (space.walls == "absorbing")
+    absorbs = model._permeabilities[model._species_numbers[species.name]] == ABSORBS
+    is_inside = space.parents[None, :] == np.arange(len(space.names))[:, None]
+    around = (walls.sum(axis=1) * volume / (high - low)).sum() + space.areas[absorbs & ~is_inside].sum()
+    # A space of depth L empties in about L² / 2 D, and a sphere in it captures at Smoluchowski's rate.
+    capture = np.sqrt(4 * math.pi * space.areas[absorbs & is_inside]).sum() / volume
+    arrivals = species.diffusion * float(2 * (around / volume) ** 2 + capture)
+    faces = {place[1:]: face for place, face in model._active_faces.items() if face.species == species.name}
+    uptakes = [face.permeability * space.areas[pair] / volume for pair, face in faces.items() if face.absorbs]
+    if walls.any() or not all(uptakes) or not arrivals:
+        return arrivals
+    return 1 / (1 / arrivals + 1 / sum(uptakes))  # A face that absorbs only in part adds a wait of its own.

@@ -1,1 +1,1 @@
-"""The simulator in Numba. Particles lie in order of species, so that the loops over them vectorise."""
+"""The simulator in Numba. Particles lie in order of species, so that the loops over them can be vectorised."""

@@ -1,13 +1,12 @@
-"""Replicates on the CPU, spread over threads."""
+"""A batch of replicates on the CPU. Threads share them out."""
 
 import threading
 
 import numpy as np
 
-from gpubio.cell import sizing
 from gpubio.cell.cpu import steps
 from gpubio.cell.cpu.memory import PROPOSAL, Scratch, Store
-from gpubio.cell.data import rate_laws
+from gpubio.cell.data import arrays, rate_laws
 from gpubio.cell.data.arrays import NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Particles, Task
 from gpubio.runtime.jobs.job import Job
 
@@ -32,8 +31,8 @@ class CpuBatch:
         return self._log.progress.copy()
 
     def log(self, records: int) -> Log:
-        progress, recorded, events, passages = self._log
-        return Log(progress.copy(), recorded[:, :records].copy(), events.copy(), passages.copy())
+        progress, recorded, events, first_passages = self._log
+        return Log(progress.copy(), recorded[:, :records].copy(), events.copy(), first_passages.copy())
 
     def particles(self, replicates: int) -> list[Particles]:
         return [self._particles(store) for store in self._stores[:replicates]]
@@ -47,25 +46,28 @@ class CpuBatch:
         task = self._task
         species = len(self._task.expected)
         if task.particles:
-            return self._holding(task.particles[replicate], sizing.with_margin(task.expected))
+            return self._store_with(task.particles[replicate], arrays.with_margin(task.expected))
         counts = np.bincount(task.releases["species"], task.releases["count"], species)
-        store = Store.empty(np.maximum(counts.astype(int), sizing.with_margin(task.expected)), task.follows_images)
+        store = Store.empty(np.maximum(counts.astype(int), arrays.with_margin(task.expected)), task.follows_images)
         steps.release(task.tables.world, task.tables.regions, task.releases, store, task.keys[replicate])
         return store
 
-    def _holding(self, particles: Particles, room: np.ndarray) -> Store:
+    def _store_with(self, particles: Particles, room: np.ndarray) -> Store:
+        """A new store with these particles, and at least this much room for each species."""
         counts = np.bincount(particles.species, minlength=len(room))
         store = Store.empty(np.maximum(counts, room), self._task.follows_images)
         store.counts[:] = counts
         slots = store.used_slots()
         order = np.argsort(particles.species, kind="stable")
-        store.ids[slots], store.regions[slots] = particles.ids[order], particles.regions[order]
+        store.ids[slots] = particles.ids[order]
+        store.regions[slots] = particles.regions[order]
         store.points.T[slots] = particles.points[order]
         if len(particles.images):
             store.images[slots] = particles.images[order]
         return store
 
     def _advance_one(self, replicate: int, step: int) -> int:
+        """Run one replicate up to ``step``, and grow whichever buffer the kernel stops for."""
         task = self._task
         own = self._of_thread
         if not hasattr(own, "scratch"):
@@ -77,13 +79,13 @@ class CpuBatch:
             status = steps.advance(task.tables, store, own.scratch, key, self._log, replicate, task.record_steps, step)
             if status == NEEDS_PROPOSALS:
                 wanted = int(self._log.progress["wanted"][replicate])
-                length = sizing.grown_proposals(self._job.device, wanted, PROPOSAL.itemsize)
+                length = arrays.grown_proposals(self._job.device, wanted, PROPOSAL.itemsize)
                 own.scratch = own.scratch._replace(proposals=np.zeros(length, PROPOSAL))
             elif status == NEEDS_SLOTS:
                 needs = own.scratch.needs
                 room = np.diff(store.starts)
-                room = np.where(needs > room, sizing.with_margin(1.3 * needs), room)
-                sizing.require_slots(self._job.device, int(room.sum()), 2 * sizing.BYTES_PER_SLOT)
-                self._stores[replicate] = self._holding(self._particles(store), room)
+                room = np.where(needs > room, arrays.with_margin(1.3 * needs), room)
+                arrays.require_slots(self._job.device, int(room.sum()), 2 * arrays.BYTES_PER_SLOT)
+                self._stores[replicate] = self._store_with(self._particles(store), room)
             else:
                 return status

@@ -1,7 +1,8 @@
 """Paths that touch a wall or a face between two points on the same side of it (the Brownian bridge).
 
-The chance of that is exp(-2 a b / sigma²) for the distances a and b. It is exact at a plane, and at a sphere that is
-much larger than sigma. So a step is taken in substeps near a curve, an edge or a second face.
+The probability of that is exp(-2 a b / sigma²), where a and b are the points' distances from the surface. It is exact
+at a plane, and nearly so at a sphere that is much larger than sigma. So a step is taken in substeps near a curve, an
+edge or a second face.
 """
 
 import math
@@ -10,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from gpubio.cell.cpu.geometry import ORIGIN, Vector, along, axis_vector, densities, dot, region_at, vector
-from gpubio.cell.cpu.memory import LEAVING, NONE, Whole
-from gpubio.cell.cpu.random_numbers import Dice, draw, uniform
+from gpubio.cell.cpu.memory import LEAVING, NONE, Integer
+from gpubio.cell.cpu.random_numbers import Rng, draw, uniform
 from gpubio.cell.data.arrays import FAR, FREELY, SIGMAS_AWAY, TOUCH, Tables
 from gpubio.runtime.compute.jit import inlined
 
-NEVER = 12.0  # an exponent past which a touch is too rare to draw for
+NEVER = 12.0  # Past this exponent, a touch is too rare to draw for.
 
 
 @inlined
@@ -28,8 +29,8 @@ def _nearest_image(world: Any, p: Vector, centre: Vector) -> Vector:
 
 
 @inlined
-def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Whole, p: Vector) -> float:
-    """Its sigma: too short to reach a surface, or so short that the surface is a lone plane to it."""
+def longest_substep(world: Any, regions: np.ndarray, surfaces: Integer, region: Integer, p: Vector) -> float:
+    """The largest sigma that cannot reach a surface, or for which the surface acts as a lone plane."""
     to_wall = FAR
     for axis in range(3):
         to_wall = min(to_wall, p[axis] - world.low[axis] if world.low_absorbs[axis] else FAR)
@@ -45,17 +46,21 @@ def longest_substep(world: Any, regions: np.ndarray, surfaces: Whole, region: Wh
             offset = along(at, -1.0, vector(shape.centre))
             outside = math.sqrt(dot(offset, offset)) - _radius(shape)
         else:
-            outside, second = -FAR, -FAR  # how far it lies outside the box along each axis: the two largest
+            # These are the two largest distances by which it lies outside the box along an axis.
+            outside = -FAR
+            second = -FAR
             for axis in range(3):
                 beyond = max(shape.face_low[axis] - at[axis], at[axis] - shape.face_high[axis])
-                outside, second = max(outside, beyond), max(second, min(outside, beyond))
+                second = max(second, min(outside, beyond))
+                outside = max(outside, beyond)
             substep = min(substep, max(abs(second) / SIGMAS_AWAY, shape.edge_substep))
         longest = min(longest, max(abs(outside) / SIGMAS_AWAY, substep))
     return longest
 
 
 @inlined
-def touched_a_wall(world: Any, shape: Any, dice: Dice, subject: Whole, p: Vector, q: Vector, sigma: float) -> bool:
+def touched_a_wall(world: Any, shape: Any, rng: Rng, subject: Integer, p: Vector, q: Vector, sigma: float) -> bool:
+    """Draw whether the path from ``p`` to ``q`` touched an absorbing wall on the way."""
     survives = 1.0
     for axis in range(3):
         for side in range(2):
@@ -65,16 +70,18 @@ def touched_a_wall(world: Any, shape: Any, dice: Dice, subject: Whole, p: Vector
                 exponent = 2 * (p[axis] - wall) * (q[axis] - wall) / (sigma * sigma)
                 if exponent < 20:
                     survives *= 1 - math.exp(-exponent)
-    return survives < 1 and uniform(draw(dice, subject, TOUCH)[0]) > survives
+    return survives < 1 and uniform(draw(rng, subject, TOUCH)[0]) > survives
 
 
 @inlined
 def touched_a_face(
-    tables: Tables, species: int, dice: Dice, subject: Whole, region: Whole, end: Vector, shift: Vector, scale: float
+    tables: Tables, species: int, rng: Rng, subject: Integer, region: Integer, end: Vector, shift: Vector, scale: float
 ) -> tuple[Vector, int]:
-    """The jump to the mirror image of a path's end, and the region past the face; or else LEAVING, or NONE.
+    """Draw whether a path that ended in ``region`` touched a face, and then left through it.
 
-    The path ended in ``region``. ``scale`` is its sigma as a share of a whole step's.
+    If it passed, this returns the jump to the mirror image of the path's end, and the region past the face. In place of
+    that region it returns LEAVING if the particle was absorbed, and NONE if it stayed. ``scale`` is the path's sigma as
+    a share of a whole step's.
     """
     world = tables.world[0]
     regions = tables.regions
@@ -93,7 +100,7 @@ def touched_a_face(
             if not 0 < exponent < NEVER:
                 continue
             # Two boxes that share a face get the same draw, so that it counts once.
-            words = draw(dice, subject, TOUCH + 1 + (6 + number if is_round else face // 2 * 2 + (a > 0)))
+            words = draw(rng, subject, TOUCH + 1 + (6 + number if is_round else face // 2 * 2 + (a > 0)))
             touches = math.exp(-exponent)
             if uniform(words[0]) > touches:
                 continue
@@ -131,7 +138,7 @@ def _plane(shape: Any, face: int) -> float:
 
 @inlined
 def _heights(shape: Any, face: int, p: Vector, q: Vector) -> tuple[float, float]:
-    """Of two points above a face, along its normal."""
+    """The heights of two points above a face, along its normal."""
     if shape.radius_squared == 0:
         return p[face // 2] - _plane(shape, face), q[face // 2] - _plane(shape, face)
     p = along(p, -1.0, vector(shape.centre))

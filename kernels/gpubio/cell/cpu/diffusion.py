@@ -1,4 +1,4 @@
-"""Moving the particles, and proposing what each does alone."""
+"""Moving the particles, and proposing their first-order reactions and their absorption."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from gpubio.cell.cpu import bridges, geometry, spheres
 from gpubio.cell.cpu.geometry import ORIGIN, Vector, along
 from gpubio.cell.cpu.memory import CHUNK, LEAVING, NONE, Scratch, Store
 from gpubio.cell.cpu.random_numbers import (
-    Dice,
+    Rng,
     draw,
     fine_uniform,
     gaussian_radius,
@@ -18,8 +18,7 @@ from gpubio.cell.cpu.random_numbers import (
     unit_circle,
 )
 from gpubio.cell.cpu.selection import propose
-from gpubio.cell.data.arrays import FIRE, FREELY, MOVE, Tables
-from gpubio.cell.method.fixed_point import IMAGE_BITS
+from gpubio.cell.data.arrays import FIRE, FREELY, IMAGE_BITS, MOVE, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 i32 = np.int32
@@ -27,8 +26,8 @@ u32 = np.uint32
 
 
 @exact_helper
-def diffuse(tables: Tables, store: Store, scratch: Scratch, dice: Dice, has_moved: bool) -> int:
-    """Returns the number of proposals. With ``has_moved`` it only makes them again."""
+def diffuse(tables: Tables, store: Store, scratch: Scratch, rng: Rng, has_moved: bool) -> int:
+    """Return the number of proposals. With ``has_moved`` the particles stay, and only the proposals are made again."""
     proposed = 0
     world = tables.world[0]
     for number in range(world.species):
@@ -39,15 +38,15 @@ def diffuse(tables: Tables, store: Store, scratch: Scratch, dice: Dice, has_move
             continue
         for first in range(store.starts[number], end, CHUNK):
             last = min(end, first + CHUNK)
-            _draw_words(dice, store.ids[first:last], scratch.words)
+            _draw_words(rng, store.ids[first:last], scratch.words)
             if moves:
                 _make_normals(scratch.words, scratch.normals, last - first)
                 if species.meets_only_spheres:
                     spheres.bounce_all(tables, store, scratch, species, first, last)
                 elif species.least_substep < species.sigma or (species.is_traced and species.bridged):
-                    _trace_in_substeps(tables, store, scratch.normals, dice, number, first, last)
+                    _trace_in_substeps(tables, store, scratch.normals, rng, number, first, last)
                 elif species.is_traced:
-                    _trace_all(tables, store, scratch.normals, dice, number, first, last)
+                    _trace_all(tables, store, scratch.normals, rng, number, first, last)
                 else:
                     _fold_all(tables, store, scratch.normals, species, first, last)
             if species.is_traced:
@@ -55,14 +54,14 @@ def diffuse(tables: Tables, store: Store, scratch: Scratch, dice: Dice, has_move
                     if store.regions[slot] == LEAVING:
                         proposed = propose(scratch.proposals, proposed, 1, slot, NONE, len(tables.channels) - 1)
             if species.fire_below:
-                proposed = _fire(tables, store, scratch, dice, species, first, last, proposed)
+                proposed = _fire(tables, store, scratch, rng, species, first, last, proposed)
     return proposed
 
 
 @exact_helper
-def _draw_words(dice: Dice, ids: np.ndarray, words: np.ndarray) -> None:
+def _draw_words(rng: Rng, ids: np.ndarray, words: np.ndarray) -> None:
     for i in range(len(ids)):
-        words[0, i], words[1, i], words[2, i], words[3, i] = draw(dice, ids[i], MOVE)
+        words[0, i], words[1, i], words[2, i], words[3, i] = draw(rng, ids[i], MOVE)
 
 
 @exact_helper
@@ -80,12 +79,13 @@ def _normals(first: Any, second: Any, angles: Any) -> tuple[Any, Any, Any]:
 
 @inlined
 def _whole_step(normal: Any, turns: Any, period: Any) -> Any:
-    """Whole periods change nothing, so even a step longer than the box fits in 32 bits."""
+    """A step in units of position. Whole periods are dropped, so even a step longer than the box fits in 32 bits."""
     return i32(np.rint((normal * turns - np.rint(normal * turns)) * period))
 
 
 @inlined
 def _fold_all(tables: Tables, store: Store, normals: np.ndarray, species: Any, first: int, last: int) -> None:
+    """Move particles whose regions make a box. A step wraps at periodic walls, and folds back at all others."""
     for axis in range(3):
         xs = store.points[axis, first:last]
         steps = normals[axis]
@@ -116,22 +116,20 @@ def _fold_all(tables: Tables, store: Store, normals: np.ndarray, species: Any, f
 
 
 @exact_helper
-def _trace_all(
-    tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
-) -> None:
+def _trace_all(tables: Tables, store: Store, normals: np.ndarray, rng: Rng, number: int, first: int, last: int) -> None:
     for slot in range(first, last):
-        _travel(tables, store, dice, number, slot, geometry.vector(normals[:, slot - first]), 1.0, np.False_)
+        _travel(tables, store, rng, number, slot, geometry.vector(normals[:, slot - first]), 1.0, np.False_)
 
 
 @exact_helper
 def _trace_in_substeps(
-    tables: Tables, store: Store, normals: np.ndarray, dice: Dice, number: int, first: int, last: int
+    tables: Tables, store: Store, normals: np.ndarray, rng: Rng, number: int, first: int, last: int
 ) -> None:
-    """Apart from ``_trace_all``, whose loop is quicker without the code for bridges."""
+    """This is kept apart from ``_trace_all``, whose loop is quicker without the code for bridges."""
     world = tables.world[0]
     species = tables.species[number]
     for slot in range(first, last):
-        own_dice = dice
+        substep_rng = rng
         own_normals = geometry.vector(normals[:, slot - first])
         time_left = 1.0
         while True:
@@ -142,12 +140,12 @@ def _trace_in_substeps(
                 longest = bridges.longest_substep(world, tables.regions, species.surfaces, store.regions[slot], p)
                 share = min(share, (max(longest, species.least_substep) / species.sigma) ** 2)
                 scale = math.sqrt(share)
-            _travel(tables, store, own_dice, number, slot, own_normals, scale, species.bridged != 0)
+            _travel(tables, store, substep_rng, number, slot, own_normals, scale, species.bridged != 0)
             time_left -= share
             if time_left <= 0 or store.regions[slot] == LEAVING:
                 break
-            own_dice = Dice(own_dice.key + np.uint64(1), dice.step)  # each substep has a key of its own
-            words = draw(own_dice, store.ids[slot], MOVE)
+            substep_rng = Rng(substep_rng.key + np.uint64(1), rng.step)  # Each substep has its own key.
+            words = draw(substep_rng, store.ids[slot], MOVE)
             own_normals = geometry.vector(_normals(u32(words[0]), u32(words[1]), u32(words[2])))
 
 
@@ -155,14 +153,14 @@ def _trace_in_substeps(
 def _travel(
     tables: Tables,
     store: Store,
-    dice: Dice,
+    rng: Rng,
     number: int,
     slot: int,
     normals: Vector,
     scale: float,
     is_bridged: bool | np.bool_,
 ) -> None:
-    """One step or substep, whose sigma is ``scale`` times a whole step's."""
+    """Take one step or substep among surfaces. Its sigma is ``scale`` times that of a whole step."""
     world = tables.world[0]
     species = tables.species[number]
     subject = store.ids[slot]
@@ -170,7 +168,7 @@ def _travel(
     start = np.int64(store.regions[slot])
     sigma = scale * species.sigma
     p = geometry.to_lengths(world, point)
-    shift, region = geometry.trace(tables, number, dice, subject, start, p, along(ORIGIN, sigma, normals), scale)
+    shift, region = geometry.trace(tables, number, rng, subject, start, p, along(ORIGIN, sigma, normals), scale)
     if region == LEAVING:
         store.regions[slot] = LEAVING
         return
@@ -178,13 +176,13 @@ def _travel(
     q = geometry.to_lengths(world, reached)
     found = geometry.region_of(tables, reached)
     if min(found, region) < 0 or not (found == region if species.has_faces else species.regions >> found & 1):
-        return  # rounding took it through a surface, so it sits this step out
+        return  # Rounding took it through a surface, so it stays where it was.
     jump = ORIGIN
     target = NONE
-    if bridges.touched_a_wall(world, tables.regions[found], dice, subject, p, q, sigma):
+    if bridges.touched_a_wall(world, tables.regions[found], rng, subject, p, q, sigma):
         target = LEAVING
     elif is_bridged:
-        jump, target = bridges.touched_a_face(tables, number, dice, subject, found, q, shift, scale)
+        jump, target = bridges.touched_a_face(tables, number, rng, subject, found, q, shift, scale)
     if target == LEAVING:
         store.regions[slot] = LEAVING
         return
@@ -205,9 +203,9 @@ def _travel(
 
 @inlined
 def _fire(
-    tables: Tables, store: Store, scratch: Scratch, dice: Dice, species: Any, first: int, last: int, proposed: int
+    tables: Tables, store: Store, scratch: Scratch, rng: Rng, species: Any, first: int, last: int, proposed: int
 ) -> int:
-    """The step's fourth word rules nearly all particles out; a second draw settles the rest."""
+    """Propose first-order reactions. The step's fourth word rules out most, and a second draw decides the rest."""
     words = scratch.words[3]
     below = species.fire_below
     for group in range(0, last - first, 16):
@@ -223,7 +221,7 @@ def _fire(
             total = 0.0
             for number in range(species.first_channel, species.last_channel):
                 total += tables.channels[number].chance * (tables.channels[number].site >> region & 1)
-            more = draw(dice, store.ids[slot], FIRE)
+            more = draw(rng, store.ids[slot], FIRE)
             if fine_uniform(words[slot - first], more[0]) >= -math.expm1(-total):
                 continue
             left = total * uniform(more[1])

@@ -1,12 +1,12 @@
-"""Points and paths among walls and regions, in µm from the middle of the box."""
+"""Points and paths among walls and regions. Lengths are in µm from the middle of the box."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from gpubio.cell.cpu.memory import LEAVING, NONE, Whole
-from gpubio.cell.cpu.random_numbers import Dice, draw, uniform
+from gpubio.cell.cpu.memory import LEAVING, NONE, Integer
+from gpubio.cell.cpu.random_numbers import Rng, draw, uniform
 from gpubio.cell.data.arrays import CROSS, FAR, FREELY, MOST_BOUNCES, PLACE, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
@@ -18,6 +18,7 @@ STUCK = -2  # in place of a region
 
 @inlined
 def along(start: Vector, length: float, direction: Vector) -> Vector:
+    """Return ``start + length * direction``."""
     return start[0] + length * direction[0], start[1] + length * direction[1], start[2] + length * direction[2]
 
 
@@ -39,7 +40,7 @@ def to_lengths(world: Any, point: Any) -> Vector:
 
 @inlined
 def moved_by(world: Any, point: Any, shift: Vector) -> tuple[Any, Any, Any]:
-    """A point in whole numbers, which wraps at periodic walls."""
+    """Shift a point that is held in whole numbers. It wraps at periodic walls."""
     x = np.rint(shift[0] / world.unit[0])
     y = np.rint(shift[1] / world.unit[1])
     z = np.rint(shift[2] / world.unit[2])
@@ -73,7 +74,7 @@ def is_within_walls(world: Any, p: Vector) -> bool:
 
 @inlined
 def region_of(tables: Tables, point: Any) -> int:
-    """NONE for a point past a wall."""
+    """The region of a point that is held in whole numbers, or NONE if it lies past a wall."""
     p = to_lengths(tables.world[0], point)
     return region_at(tables.regions, p) if is_within_walls(tables.world[0], p) else NONE
 
@@ -84,8 +85,11 @@ def axis_vector(axis: int, length: float) -> Vector:
 
 
 @inlined
-def _next_surface(world: Any, regions: np.ndarray, surfaces: Whole, p: Vector, d: Vector) -> tuple[float, int, int]:
-    """The share of the path to the first surface on it; the region whose it is, or NONE for a wall; and its axis."""
+def _next_surface(world: Any, regions: np.ndarray, surfaces: Integer, p: Vector, d: Vector) -> tuple[float, int, int]:
+    """Find the first surface on the path from ``p`` to ``p + d``.
+
+    Return the share of the path before it, its region (NONE for a wall), and its axis (NONE if the path is clear).
+    """
     first = 1.0
     owner = NONE
     first_axis = NONE
@@ -130,9 +134,9 @@ def _next_surface(world: Any, regions: np.ndarray, surfaces: Whole, p: Vector, d
 
 @inlined
 def trace(
-    tables: Tables, species: int, dice: Dice, subject: Whole, region: Whole, p: Vector, d: Vector, scale: float
+    tables: Tables, species: int, rng: Rng, subject: Integer, region: Integer, p: Vector, d: Vector, scale: float
 ) -> tuple[Vector, int]:
-    """Follow a step as a ray that mirrors off what it may not pass. Returns the net shift and the last region seen.
+    """Follow a step as a ray that is reflected by what it may not pass. Return the net shift and the last region.
 
     ``scale`` is the step's sigma as a share of a whole step's.
     """
@@ -140,7 +144,7 @@ def trace(
     regions = tables.regions
     crossings = tables.crossings[species]
     origin = p
-    sigma_left = scale * tables.species[species].sigma  # shrinks with d, so that their ratio stays the whole ray's
+    sigma_left = scale * tables.species[species].sigma  # It shrinks with d, so that their ratio stays the same.
     for bounce in range(MOST_BOUNCES):
         t, owner, axis = _next_surface(world, regions, tables.species[species].surfaces, p, d)
         if axis == NONE:
@@ -165,7 +169,7 @@ def trace(
         passes = forward == FREELY
         if forward != 0 and not passes:
             leaving, arriving = densities(scale * forward, scale * crossings[target, region], abs(speed) / sigma_left)
-            words = draw(dice, subject, CROSS + bounce)
+            words = draw(rng, subject, CROSS + bounce)
             passes = uniform(words[0]) < leaving
             if passes and uniform(words[1]) * leaving > arriving:
                 return d, LEAVING
@@ -191,15 +195,15 @@ def in_ball(words: Any, radius: float) -> Vector:
 
 
 @exact_helper
-def scatter(
-    world: Any, regions: np.ndarray, dice: Dice, subject: Whole, site: Whole, in_box: bool, low: Vector, high: Vector
+def random_point(
+    world: Any, regions: np.ndarray, rng: Rng, subject: Integer, site: Integer, in_box: bool, low: Vector, high: Vector
 ) -> tuple[tuple[Any, Any, Any], int]:
-    """A point drawn evenly from the regions of ``site``, or from their part of a box; and its region."""
+    """Draw a point evenly from the regions of ``site``, or from their part of a box. Return it with its region."""
     if not in_box:
         volume = 0.0
         for number in range(len(regions)):
             volume += regions[number].volume * (site >> number & 1)
-        volume *= uniform(draw(dice, subject, PLACE)[3])
+        volume *= uniform(draw(rng, subject, PLACE)[3])
         chosen = 0
         for number in range(len(regions)):
             if site >> number & 1 and volume >= 0:
@@ -211,7 +215,7 @@ def scatter(
     point = (np.int32(0), np.int32(0), np.int32(0))
     region = NONE
     for attempt in range(MOST_TRIES):
-        words = draw(dice, subject, PLACE + attempt)
+        words = draw(rng, subject, PLACE + attempt)
         # A release that lies exactly on a surface is shaken to the side where it may be.
         shake = 4.0 * world.nudge * (attempt > 0)
         p = (0.0, 0.0, 0.0)
@@ -229,22 +233,26 @@ def scatter(
 
 @exact_helper
 def densities(forward: float, back: float, across: float) -> tuple[float, float]:
-    """Of the paths that leave this side, and of those among them that end on the other, unabsorbed.
+    """Return the density of the paths that leave this side of a face, and of those that arrive on the other.
 
-    ``forward`` and ``back`` are as in the table of crossings, and ``across`` is the step along the normal, in sigmas.
+    The rule is the diffusion equation's exact solution at a plane. Between the same two distances from a plane, as many
+    paths touch it and turn back as cross it. Both densities are counted in rays that cross, so they reach 2 at a face
+    that stops every path. Rays supply the first 1, and ``bridges.py`` the rest.
+
+    ``forward`` and ``back`` are entries of the table of crossings. ``across`` is the step along the normal, in sigmas.
     """
     if forward < 0:
-        return _taken(-forward, -forward, across), 0.0
+        return _touching_density(-forward, -forward, across), 0.0
     if back >= 0:
-        passing = _taken(forward, forward + back, across)
+        passing = _touching_density(forward, forward + back, across)
         return passing, passing
-    leaving = _taken(forward, forward, across)
-    sink = -back if abs(forward + back) > 0.01 * forward else 1.01 * forward  # never 0 / 0 below
-    return leaving, forward * (_taken(sink, sink, across) - leaving) / (sink - forward)
+    leaving = _touching_density(forward, forward, across)
+    sink = -back if abs(forward + back) > 0.01 * forward else 1.01 * forward  # This avoids 0 / 0 below.
+    return leaving, forward * (_touching_density(sink, sink, across) - leaving) / (sink - forward)
 
 
 @inlined
-def _taken(one_way: float, both_ways: float, across: float) -> float:
+def _touching_density(one_way: float, both_ways: float, across: float) -> float:
     """Twice ``one_way`` times Mills' ratio of the normal distribution."""
     z = across + both_ways
     mills = math.sqrt(math.pi / 2) * math.erfc(z / math.sqrt(2)) * math.exp(z * z / 2) if z < 30 else 1 / (z + 1 / z)

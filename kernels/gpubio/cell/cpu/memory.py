@@ -1,35 +1,40 @@
-"""One replicate's memory."""
+"""The memory of a replicate, and the working memory of a thread."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Whole = Any
+Integer = Any
 """A whole number of whichever width Numba infers."""
 
-CHUNK = 512  # particles that pass through the vectorised loops together, within the first-level cache
-ROW = CHUNK + 16  # rows a power of two apart would fight over the same cache lines
+CHUNK = 512  # This many particles pass through the vectorised loops together, within the first-level cache.
+ROW = CHUNK + 16  # Rows that are a power of two apart would compete for the same cache lines.
 NONE = -1
-LEAVING = 255  # in place of a region
-FREE, TAKEN = -1, -2  # claims; any other is the number of a proposal
+LEAVING = 255  # This stands for the region of a particle that is about to be removed.
+# A particle's claim is one of these two, or the number of a proposal.
+FREE = -1
+TAKEN = -2
 OPEN, WON, LOST = range(3)
 
 PROPOSAL = np.dtype([("priority", "i8"), ("first", "i4"), ("second", "i4"), ("channel", "i4"), ("state", "i4")])
 
 
 class Store(NamedTuple):
-    """Species s has the slots from ``starts[s]`` to ``starts[s + 1]``, and uses the first ``counts[s]``."""
+    """The particles of one replicate.
+
+    Species s has the slots from ``starts[s]`` to ``starts[s + 1]``, and uses the first ``counts[s]`` of them.
+    """
 
     starts: np.ndarray
     counts: np.ndarray
     species: np.ndarray
     points: np.ndarray
-    """3 x slots."""
+    """The positions, as 3 x slots."""
     regions: np.ndarray
     ids: np.ndarray
     images: np.ndarray
     links: np.ndarray
-    """The next particle in the same cell."""
+    """The slot of the next particle in the same cell of the grid."""
     claims: np.ndarray
 
     @classmethod
@@ -56,7 +61,7 @@ class Scratch(NamedTuple):
     """What a thread needs within a step."""
 
     classes: np.ndarray
-    """uint8, by cell: which are in it."""
+    """uint8: for each cell of the grid, a bit for each class of species that is in it."""
     heads: np.ndarray
     """The first particle of each cell that has any."""
     proposals: np.ndarray
@@ -65,9 +70,9 @@ class Scratch(NamedTuple):
     normals: np.ndarray
     rays: np.ndarray
     queue: np.ndarray
-    """int32, 2 x 8 CHUNK: pairs that are yet to be looked at."""
+    """int32, 2 x 8 CHUNK: the pairs that are yet to be looked at."""
     needs: np.ndarray
-    """By species."""
+    """The number of slots that each species needs."""
     stack: np.ndarray
 
     @classmethod

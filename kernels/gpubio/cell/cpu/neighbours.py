@@ -1,7 +1,7 @@
 """Finding the pairs that are close enough to react.
 
-One side of each reaction is entered in a grid, and the other looks in the cells that its ball touches. Which cells
-are empty cannot be predicted, so the loops queue what they find instead of branching on it.
+One species of each pair is entered in a grid, and the other looks in the cells that its ball touches. The processor
+cannot predict which cells are empty, so the loops queue what they find instead of branching on it.
 """
 
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpubio.cell.cpu import geometry
-from gpubio.cell.cpu.memory import CHUNK, LEAVING, NONE, Scratch, Store, Whole
-from gpubio.cell.cpu.random_numbers import Dice, draw, fine_uniform, random_priority
+from gpubio.cell.cpu.memory import CHUNK, LEAVING, NONE, Integer, Scratch, Store
+from gpubio.cell.cpu.random_numbers import Rng, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.data.arrays import FREELY, MEET, MEETING_TRIES, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
@@ -23,7 +23,8 @@ GOLDEN = u64(0x9E3779B97F4A7C15)
 
 
 @exact_helper
-def propose_pairs(tables: Tables, store: Store, scratch: Scratch, dice: Dice, proposed: int) -> int:
+def propose_pairs(tables: Tables, store: Store, scratch: Scratch, rng: Rng, proposed: int) -> int:
+    """Add a proposal for each pair that reacts in this step, and return the number of proposals so far."""
     world = tables.world[0]
     classes = scratch.classes
     for cell in range(len(classes)):
@@ -39,9 +40,9 @@ def propose_pairs(tables: Tables, store: Store, scratch: Scratch, dice: Dice, pr
                 _find_cells(world, store.points, first, count, scratch.words, is_seeking)
                 if is_seeking:
                     queued = _queue_heads(scratch, first, count, np.uint8(species.seeks))
-                    proposed = _walk_cells(tables, store, scratch, dice, number, queued, proposed)
+                    proposed = _walk_cells(tables, store, scratch, rng, number, queued, proposed)
                 else:
-                    _enter(store.links[first : first + count], scratch, first, np.uint8(species.binned_as))
+                    _enter_grid(store.links[first : first + count], scratch, first, np.uint8(species.binned_as))
     return proposed
 
 
@@ -52,7 +53,10 @@ def _cell_along(x: Any, shift: Any, cells: Any) -> Any:
 
 @exact_helper
 def _find_cells(world: Any, points: np.ndarray, first: int, count: int, words: np.ndarray, of_ball: bool) -> None:
-    """Rows 2 x axis and the next get the lower and the upper cell's part of the cell's number."""
+    """Find the cells of particles, or with ``of_ball`` the cells that their balls touch.
+
+    Rows ``2 * axis`` and ``2 * axis + 1`` of ``words`` get that axis' part of the lower and the upper cell's number.
+    """
     stride = u32(1)
     for axis in range(3):
         xs = points[axis, first : first + count]
@@ -68,7 +72,7 @@ def _find_cells(world: Any, points: np.ndarray, first: int, count: int, words: n
 
 
 @inlined
-def _enter(links: np.ndarray, scratch: Scratch, first: int, bit: Any) -> None:
+def _enter_grid(links: np.ndarray, scratch: Scratch, first: int, bit: Any) -> None:
     words = scratch.words
     classes = scratch.classes
     heads = scratch.heads
@@ -80,20 +84,20 @@ def _enter(links: np.ndarray, scratch: Scratch, first: int, bit: Any) -> None:
 
 
 @inlined
-def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Whole:
+def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Integer:
     """Queue each particle with the first particle of each of its cells that holds a class it looks for."""
     words = scratch.words
     classes = scratch.classes
     queue = scratch.queue
-    hopeful = u64(0)
+    candidates = u64(0)
     for i in range(count):
         near = np.uint8(0)
         for corner in range(8):
             near |= classes[u32(words[corner & 1, i] + words[2 + (corner >> 1 & 1), i] + words[4 + (corner >> 2), i])]
-        words[6, hopeful] = i
-        hopeful += u64(near & sought != 0)
+        words[6, candidates] = i
+        candidates += u64(near & sought != 0)
     queued = u64(0)
-    for place in range(hopeful):
+    for place in range(candidates):
         at = words[6, place]
         single = (
             (words[0, at] == words[1, at]) | (words[2, at] == words[3, at]) << 1 | (words[4, at] == words[5, at]) << 2
@@ -110,8 +114,9 @@ def _queue_heads(scratch: Scratch, first: int, count: int, sought: Any) -> Whole
 
 @inlined
 def _walk_cells(
-    tables: Tables, store: Store, scratch: Scratch, dice: Dice, seeker: int, queued: Whole, proposed: int
+    tables: Tables, store: Store, scratch: Scratch, rng: Rng, seeker: int, queued: Integer, proposed: int
 ) -> int:
+    """Go down the lists of all queued cells together, and try each partner that is within reach."""
     world = tables.world[0]
     points = store.points
     queue = scratch.queue
@@ -129,18 +134,21 @@ def _walk_cells(
             if distance < widest:
                 pair = tables.pair_of[seeker, store.species[other]]
                 if pair != NONE and distance < tables.pairs[pair].radius_squared:
-                    proposed = _toss(tables, store, scratch, dice, tables.pairs[pair], own, other, distance, proposed)
-            queue[0, left], queue[1, left] = own, store.links[other]
+                    proposed = _propose_pair(
+                        tables, store, scratch, rng, tables.pairs[pair], own, other, distance, proposed
+                    )
+            queue[0, left] = own
+            queue[1, left] = store.links[other]
             left += u64(store.links[other] != NONE)
         queued = np.int64(left)
     return proposed
 
 
 @inlined
-def _toss(
-    tables: Tables, store: Store, scratch: Scratch, dice: Dice, pair: Any, a: Any, b: Any, distance: Any, proposed: int
+def _propose_pair(
+    tables: Tables, store: Store, scratch: Scratch, rng: Rng, pair: Any, a: Any, b: Any, distance: Any, proposed: int
 ) -> int:
-    """One draw for a close pair, the same from either end, says whether it reacts and by which channel."""
+    """Decide whether a close pair reacts, and by which channel, from a draw that is the same from either end."""
     kinds = (store.species[a], store.species[b])
     regions = (store.regions[a], store.regions[b])
     if (kinds[0] == kinds[1] and store.ids[a] >= store.ids[b]) or max(regions) == LEAVING:
@@ -149,7 +157,7 @@ def _toss(
         if tables.crossings[kinds[end], regions[end], regions[1 - end]] != FREELY:
             return proposed
     subject = u64(min(store.ids[a], store.ids[b])) * GOLDEN + u64(max(store.ids[a], store.ids[b]))
-    words = draw(dice, subject, MEET)
+    words = draw(rng, subject, MEET)
     left = fine_uniform(words[0], words[1])
     for number in range(pair.first_channel, pair.last_channel):
         channel = tables.channels[number]
@@ -157,7 +165,7 @@ def _toss(
         left -= chance
         if channel.fixed_partner != NONE and 0 <= left < chance * MEETING_TRIES:
             fixed = a if kinds[0] == channel.fixed_partner else b
-            left -= chance * _extra_tries(tables, store, dice, subject, pair, number, fixed)
+            left -= chance * _extra_tries(tables, store, rng, subject, pair, number, fixed)
         if left < 0:
             priority = random_priority(words[2], words[3])
             if tables.world[0].by_distance:
@@ -168,15 +176,15 @@ def _toss(
 
 
 @exact_helper
-def _extra_tries(tables: Tables, store: Store, dice: Dice, subject: Whole, pair: Any, number: int, slot: Any) -> int:
-    """Walls leave a fixed partner only a share of its ball. Its pairs make up for that with 1 / share tries on average.
+def _extra_tries(tables: Tables, store: Store, rng: Rng, subject: Integer, pair: Any, number: int, slot: Any) -> int:
+    """The number of extra tries that make up for the part of a fixed partner's ball which walls cut off.
 
-    That is how many points of the ball are drawn until one lies where the pair can react.
+    Points of the ball are drawn until one lies where the pair can react. On average that takes 1 / share tries.
     """
     channel = tables.channels[number]
     own = store.regions[slot]
     for tries in range(MEETING_TRIES):
-        offset = geometry.in_ball(draw(dice, subject, MEET + 1 + tries), np.sqrt(np.float64(pair.radius_squared)))
+        offset = geometry.in_ball(draw(rng, subject, MEET + 1 + tries), np.sqrt(np.float64(pair.radius_squared)))
         region = geometry.region_of(tables, geometry.moved_by(tables.world[0], store.points[:, slot], offset))
         if region != NONE and channel.site >> region & 1:
             one = channel.reactants[0]

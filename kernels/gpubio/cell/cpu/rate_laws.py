@@ -1,7 +1,7 @@
-"""Reactions that run from counts: sources, and laws that are not mass action.
+"""Reactions that run from the total counts: sources, and rate laws that are not mass action.
 
-A law gives a Poisson number of events. Each event has a seat for each reactant, and every molecule of that species
-picks a seat at random, so that its reactants come from anywhere and from no particular slot.
+A law gives a Poisson number of events. Every molecule of a reactant offers itself to one of those events at random, and
+each event takes the offer of lowest priority. So reactants come from anywhere, whatever their slots.
 """
 
 import math
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gpubio.cell.cpu.memory import LEAVING, LOST, NONE, Scratch, Store
-from gpubio.cell.cpu.random_numbers import Dice, draw, fine_uniform, random_priority
+from gpubio.cell.cpu.random_numbers import Rng, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
-from gpubio.cell.data.arrays import LAW, SEAT, Tables
+from gpubio.cell.data.arrays import LAW, PICK, Tables
 from gpubio.cell.data.rate_laws import Op
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
@@ -23,18 +23,18 @@ ROUNDING = 1e-6
 
 
 @exact_helper
-def propose_from_laws(tables: Tables, store: Store, scratch: Scratch, dice: Dice, proposed: int) -> int:
-    """Returns the number of proposals so far, or minus one minus the channel of a law that gave no rate."""
+def propose_from_laws(tables: Tables, store: Store, scratch: Scratch, rng: Rng, proposed: int) -> int:
+    """Return the number of proposals so far. If a law gives no rate, return -1 minus the number of its channel."""
     dt = tables.world[0].dt
     for law in tables.laws:
-        rate = _evaluate(tables.ops[law.first_op : law.last_op], store.counts, dice.step * dt, scratch.stack)
+        rate = _evaluate(tables.ops[law.first_op : law.last_op], store.counts, rng.step * dt, scratch.stack)
         if not (rate > -ROUNDING and rate * dt < MOST_EVENTS):
             return -1 - law.channel
         first = proposed
-        for event in range(_poisson(dice, law.channel, rate * dt)):
+        for event in range(_poisson(rng, law.channel, rate * dt)):
             proposed = propose(scratch.proposals, proposed, event + 1, NONE, NONE, law.channel)
         if first < proposed <= len(scratch.proposals) and tables.channels[law.channel].reactants[0] != NONE:
-            _take_seats(tables.channels[law.channel], law.channel, store, dice, scratch.proposals[first:proposed])
+            _pick_reactants(tables.channels[law.channel], law.channel, store, rng, scratch.proposals[first:proposed])
     return proposed
 
 
@@ -47,30 +47,43 @@ def _evaluate(ops: np.ndarray, counts: np.ndarray, time: float, stack: np.ndarra
         b = stack[top + 1]
         if op.code < NEGATE:
             a = op.value if op.code == NUMBER else time if op.code == TIME else counts[int(op.value)]
-        elif op.code < ADD:
-            a = (
-                -a
-                if op.code == NEGATE
-                else math.exp(a)
-                if op.code == EXP
-                else math.log(a)
-                if op.code == LOG
-                else math.sin(a)
-            )
-        elif op.code < POWER:
-            a = a + b if op.code == ADD else a - b if op.code == SUBTRACT else a * b if op.code == MULTIPLY else a / b
         else:
-            a = a**b if op.code == POWER else np.fmin(a, b) if op.code == MIN else np.fmax(a, b)
+            a = _apply(op.code, a, b)
         stack[top] = a
     return stack[0]
 
 
 @inlined
-def _poisson(dice: Dice, channel: int, mean: float) -> int:
-    """A sum of small ones, each found by adding up its probabilities."""
-    parts, events = int(math.ceil(mean / MEAN_PER_DRAW)), 0  # noqa: RUF046 - Numba's ceil may return a float
+def _apply(code: int, a: float, b: float) -> float:
+    """A function of one value ignores ``b``."""
+    if code == MULTIPLY:
+        return a * b
+    if code == ADD:
+        return a + b
+    if code == SUBTRACT:
+        return a - b
+    if code == DIVIDE:
+        return a / b
+    if code == NEGATE:
+        return -a
+    if code == EXP:
+        return math.exp(a)
+    if code == LOG:
+        return math.log(a)
+    if code == SIN:
+        return math.sin(a)
+    if code == POWER:
+        return a**b
+    return np.fmin(a, b) if code == MIN else np.fmax(a, b)
+
+
+@inlined
+def _poisson(rng: Rng, channel: int, mean: float) -> int:
+    """Draw a Poisson number as a sum of small ones, each of which is found by adding up its probabilities."""
+    parts = int(math.ceil(mean / MEAN_PER_DRAW))  # noqa: RUF046 - Numba's ceil may return a float
+    events = 0
     for part in range(parts):
-        words = draw(dice, channel << 32 | part, LAW)
+        words = draw(rng, channel << 32 | part, LAW)
         share = mean / parts
         count = 0
         left = fine_uniform(words[0], words[1])
@@ -84,25 +97,29 @@ def _poisson(dice: Dice, channel: int, mean: float) -> int:
 
 
 @inlined
-def _take_seats(channel: Any, number: int, store: Store, dice: Dice, events: np.ndarray) -> None:
+def _pick_reactants(channel: Any, number: int, store: Store, rng: Rng, events: np.ndarray) -> None:
+    """Give each event its reactants. An event that finds none is lost."""
     is_twice = channel.reactants[0] == channel.reactants[1]
-    for seat in range(1 + (channel.reactants[1] != NONE)):
-        species = channel.reactants[seat]
+    for end in range(1 + (channel.reactants[1] != NONE)):
+        species = channel.reactants[end]
         for event in events:
             event.priority = 2**62
         for slot in range(store.starts[species], store.starts[species] + store.counts[species]):
-            words = draw(dice, store.ids[slot], SEAT + number)
+            words = draw(rng, store.ids[slot], PICK + number)
             region = store.regions[slot]
-            if region == LEAVING or not channel.site >> region & 1 or (is_twice and np.int64(words[1]) & 1 != seat):
+            if region == LEAVING or not channel.site >> region & 1 or (is_twice and np.int64(words[1]) & 1 != end):
                 continue
             event = events[np.int64(words[0]) * len(events) >> 32]
             priority = random_priority(words[2], words[3])
             if priority < event.priority:
                 event.priority = priority
-                event.first, event.second = (event.first, slot) if seat else (slot, event.second)
+                if end:
+                    event.second = slot
+                else:
+                    event.first = slot
     for place, event in enumerate(events):
         # The lowest of many draws would beat every rival, so the event draws a priority of its own.
-        words = draw(dice, number << 32 | place, LAW + 1)
+        words = draw(rng, number << 32 | place, LAW + 1)
         event.priority = random_priority(words[2], words[3])
         if event.first == NONE or (event.second == NONE) != (channel.reactants[1] == NONE):
             event.state = LOST

@@ -1,4 +1,4 @@
-"""Carrying out the proposals that won."""
+"""Carrying out the proposals that were selected."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from gpubio.cell.cpu import geometry
 from gpubio.cell.cpu.geometry import ORIGIN, along
-from gpubio.cell.cpu.memory import LEAVING, NONE, WON, Store, Whole
-from gpubio.cell.cpu.random_numbers import Dice, draw
-from gpubio.cell.data.arrays import EVENT_ID, FREELY, NAME, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
+from gpubio.cell.cpu.memory import LEAVING, NONE, WON, Integer, Store
+from gpubio.cell.cpu.random_numbers import Rng, draw
+from gpubio.cell.data.arrays import EVENT_ID, FREELY, NEW_ID, OFFSET, PLACING_TRIES, PRODUCT_ID, Tables
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-ANYWHERE = -2  # in place of a region: the product may not be where its reactants were
+ANYWHERE = -2  # This stands for the region of a product that may not be where its reactants were.
 
 
 @exact_helper
 def has_room(tables: Tables, store: Store, proposals: np.ndarray, needs: np.ndarray) -> bool:
-    """Leaves in ``needs`` the slots that each species needs."""
+    """Whether all products will fit. This also leaves in ``needs`` the number of slots that each species needs."""
     for species in range(len(needs)):
         needs[species] = store.counts[species]
     fits = True
@@ -30,11 +30,11 @@ def has_room(tables: Tables, store: Store, proposals: np.ndarray, needs: np.ndar
 
 
 @exact_helper
-def execute(tables: Tables, store: Store, dice: Dice, proposals: np.ndarray, events: np.ndarray) -> None:
+def execute(tables: Tables, store: Store, rng: Rng, proposals: np.ndarray, events: np.ndarray) -> None:
     for proposal in proposals:
         if proposal.state == WON:
             events[proposal.channel] += 1
-            _make_products(tables, store, dice, proposal)
+            _make_products(tables, store, rng, proposal)
             for place, slot in enumerate((proposal.first, proposal.second)):
                 if slot != NONE and not tables.channels[proposal.channel].keeps[place]:
                     store.regions[slot] = LEAVING
@@ -45,11 +45,11 @@ def execute(tables: Tables, store: Store, dice: Dice, proposals: np.ndarray, eve
 
 
 @inlined
-def add(store: Store, species: int, name: Whole, point: tuple[Any, Any, Any], region: int) -> None:
+def add(store: Store, species: int, particle_id: Integer, point: tuple[Any, Any, Any], region: int) -> None:
     slot = store.starts[species] + store.counts[species]
     store.counts[species] += 1
     store.points[0, slot], store.points[1, slot], store.points[2, slot] = point
-    store.ids[slot] = name
+    store.ids[slot] = particle_id
     store.regions[slot] = region
     if len(store.images):
         store.images[slot] = 0
@@ -57,12 +57,13 @@ def add(store: Store, species: int, name: Whole, point: tuple[Any, Any, Any], re
 
 @inlined
 def _fill_hole(store: Store, slot: int) -> None:
-    """With the species' last particle, until that is one which stays."""
+    """Fill the slot of a particle that has gone with the last particle of its species that stays."""
     species = store.species[slot]
     while store.regions[slot] == LEAVING and slot < store.starts[species] + store.counts[species]:
         store.counts[species] -= 1
         last = store.starts[species] + store.counts[species]
-        store.ids[slot], store.regions[slot] = store.ids[last], store.regions[last]
+        store.ids[slot] = store.ids[last]
+        store.regions[slot] = store.regions[last]
         for axis in range(3):
             store.points[axis, slot] = store.points[axis, last]
         if len(store.images):
@@ -70,7 +71,7 @@ def _fill_hole(store: Store, slot: int) -> None:
 
 
 @inlined
-def _make_products(tables: Tables, store: Store, dice: Dice, proposal: Any) -> None:
+def _make_products(tables: Tables, store: Store, rng: Rng, proposal: Any) -> None:
     channel = tables.channels[proposal.channel]
     world = tables.world[0]
     is_source = proposal.first == NONE
@@ -80,29 +81,29 @@ def _make_products(tables: Tables, store: Store, dice: Dice, proposal: Any) -> N
     number = channel.first_product
     while not is_source and number < channel.last_product and attempt < PLACING_TRIES:
         number += 1
-        if _place(tables, store, dice, proposal, subject, number - 1, attempt)[1] == NONE:
+        if _place(tables, store, rng, proposal, subject, number - 1, attempt)[1] == NONE:
             attempt = attempt + 1 if channel.spread > 0 else PLACING_TRIES
             number = channel.first_product
     for number in range(channel.first_product, channel.last_product):
-        words = draw(dice, subject, NAME + number - channel.first_product)
+        words = draw(rng, subject, NEW_ID + number - channel.first_product)
         species = tables.products[number].species
-        name = PRODUCT_ID | np.int64(words[0] >> np.uint64(2)) << 32 | np.int64(words[1])
+        particle_id = PRODUCT_ID | np.int64(words[0] >> np.uint64(2)) << 32 | np.int64(words[1])
         own = np.int64(tables.species[species].regions)
         point = (np.int32(0), np.int32(0), np.int32(0))
         region = ANYWHERE
         if not is_source:
-            point, region = _place(tables, store, dice, proposal, subject, number, attempt)
+            point, region = _place(tables, store, rng, proposal, subject, number, attempt)
         if region == ANYWHERE:
             site = own & channel.site if is_source and own & channel.site else own
-            point, region = geometry.scatter(world, tables.regions, dice, name, site, False, ORIGIN, ORIGIN)
-        add(store, species, name, point, region)
+            point, region = geometry.random_point(world, tables.regions, rng, particle_id, site, False, ORIGIN, ORIGIN)
+        add(store, species, particle_id, point, region)
 
 
 @exact_helper
 def _place(
-    tables: Tables, store: Store, dice: Dice, proposal: Any, subject: int, number: int, attempt: int
-) -> tuple[tuple[Any, Any, Any], Whole]:
-    """A product's point and region, or NONE if this attempt puts it out of bounds."""
+    tables: Tables, store: Store, rng: Rng, proposal: Any, subject: int, number: int, attempt: int
+) -> tuple[tuple[Any, Any, Any], Integer]:
+    """Return a product's point and region. The region is NONE if this attempt puts it where it may not be."""
     world = tables.world[0]
     channel = tables.channels[proposal.channel]
     product = tables.products[number]
@@ -111,7 +112,8 @@ def _place(
     near = proposal.first
     far = proposal.first if proposal.second == NONE else proposal.second
     if towards > 0.5:
-        near, far, towards = far, near, np.float64(1 - towards)
+        near, far = far, near
+        towards = np.float64(1 - towards)
     if not own >> store.regions[near] & 1:
         near = far
         towards = np.float64(0)
@@ -126,7 +128,7 @@ def _place(
     shift = along(ORIGIN, towards, geometry.to_lengths(world, gap))
     if channel.spread > 0:
         which = 0 if channel.shares_offset else number - channel.first_product
-        words = draw(dice, subject, OFFSET + which * PLACING_TRIES + attempt)
+        words = draw(rng, subject, OFFSET + which * PLACING_TRIES + attempt)
         shift = along(shift, 1.0, geometry.in_ball(words, product.share_of_offset * channel.spread))
     point = geometry.moved_by(world, point, shift)
     reached = geometry.region_of(tables, point)

@@ -1,4 +1,4 @@
-"""Choosing among proposals so that no particle reacts twice."""
+"""Choosing among the proposals, so that no particle reacts twice in a step."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gpubio.runtime.compute.jit import inlined, kernel
 
 @inlined
 def propose(proposals: np.ndarray, count: int, priority: int, first: int, second: int, channel: int) -> int:
-    """Proposals that do not fit are still counted, so that the caller knows how much room to make."""
+    """Add a proposal and return the new count. One that does not fit is still counted, so that room can be made."""
     if count < len(proposals):
         proposal = proposals[count]
         proposal.priority = priority
@@ -21,9 +21,10 @@ def propose(proposals: np.ndarray, count: int, priority: int, first: int, second
 
 @kernel
 def select(proposals: np.ndarray, claims: np.ndarray) -> int:
-    """Mutual choice: each particle picks its open proposal of lowest priority, and those picked from both ends win.
+    """Select by mutual choice, and return the number of rounds that this took.
 
-    Returns the number of rounds. The claims are all ``FREE`` before and after.
+    Each particle claims its open proposal of lowest priority, and a proposal that both its ends claim wins. All claims
+    are ``FREE`` before and after.
     """
     rounds = 0
     while _claim(proposals, claims):

@@ -1,7 +1,7 @@
-"""Diffusion of a species that only spheres confine, as in a cell with a nucleus.
+"""The diffusion of a species that is confined by spheres alone, as in a cell with a nucleus.
 
-It gives what ``geometry.trace`` would, several times sooner: all the rays of a chunk go to their next bounce together,
-in loops that vectorise, and those that have arrived drop out.
+It gives what ``geometry.trace`` would, several times sooner. All the rays of a chunk go to their next bounce together,
+in loops that can be vectorised, and those that have arrived drop out.
 """
 
 from typing import Any
@@ -34,7 +34,8 @@ def bounce_all(tables: Tables, store: Store, scratch: Scratch, species: Any, fir
         at = rays[X + axis * ROW :]
         path = rays[U + axis * ROW :]
         for i in range(len(xs)):
-            at[i], path[i] = f32(xs[i]) * unit, normals[i] * sigma
+            at[i] = f32(xs[i]) * unit
+            path[i] = normals[i] * sigma
     for i in range(count):
         owners[i] = i
     active = count
@@ -43,27 +44,26 @@ def bounce_all(tables: Tables, store: Store, scratch: Scratch, species: Any, fir
             rays[SHARE + i] = 1
         for number in range(len(tables.regions)):
             if species.surfaces >> number & 1:
-                _meet(rays, active, tables.regions[number])
+                _find_hits(rays, active, tables.regions[number])
         _mirror(rays, active, world.nudge)
         left = 0
         for i in range(active):
             owner = owners[i]
             for axis in range(3):
                 rays[u32(END_X + axis * ROW + owner)] = rays[u32(X + axis * ROW + i)]
-                rays[u32(X + axis * ROW + left)], rays[u32(U + axis * ROW + left)] = (
-                    rays[u32(X + axis * ROW + i)],
-                    rays[u32(U + axis * ROW + i)],
-                )
+                rays[u32(X + axis * ROW + left)] = rays[u32(X + axis * ROW + i)]
+                rays[u32(U + axis * ROW + left)] = rays[u32(U + axis * ROW + i)]
             owners[u32(left)] = owner
             left += int(rays[SHARE + i] < 1)
         active = left
         if not active:
             break
-    _settle(tables, store, scratch, species, first, count)
+    _store_arrivals(tables, store, scratch, species, first, count)
 
 
 @inlined
-def _meet(rays: np.ndarray, count: int, sphere: Any) -> None:
+def _find_hits(rays: np.ndarray, count: int, sphere: Any) -> None:
+    """For each ray that hits this sphere before any other so far, note the sphere and the share of the path."""
     cx = sphere.centre[0]
     cy = sphere.centre[1]
     cz = sphere.centre[2]
@@ -114,8 +114,8 @@ def _mirror(rays: np.ndarray, count: int, nudge: Any) -> None:
 
 
 @inlined
-def _settle(tables: Tables, store: Store, scratch: Scratch, species: Any, first: int, count: int) -> None:
-    """A particle that rounding took through a surface sits this step out."""
+def _store_arrivals(tables: Tables, store: Store, scratch: Scratch, species: Any, first: int, count: int) -> None:
+    """Store where the rays ended. A particle that rounding took through a surface stays where it was."""
     rays = scratch.rays
     found = scratch.queue[0]
     own = np.int64(species.regions)

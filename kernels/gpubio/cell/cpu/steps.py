@@ -1,4 +1,4 @@
-"""The time step: diffuse, propose, select, execute."""
+"""The loop over time steps. In each, particles diffuse, and reactions are proposed, selected and carried out."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from gpubio.cell.cpu import geometry, reactions
 from gpubio.cell.cpu.diffusion import diffuse
 from gpubio.cell.cpu.memory import Scratch, Store
 from gpubio.cell.cpu.neighbours import propose_pairs
-from gpubio.cell.cpu.random_numbers import Dice
+from gpubio.cell.cpu.random_numbers import Rng
 from gpubio.cell.cpu.rate_laws import propose_from_laws
 from gpubio.cell.cpu.selection import select
 from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Tables
@@ -17,16 +17,17 @@ from gpubio.runtime.compute.jit import inlined, kernel
 
 @kernel
 def release(world: np.ndarray, regions: np.ndarray, releases: np.ndarray, store: Store, key: Any) -> None:
-    name = 0
+    """Place the first particles of a replicate."""
+    particle_id = 0
     for one in releases:
         low = geometry.vector(one.box[0])
         high = geometry.vector(one.box[1])
         for _ in range(one.count):
-            point, region = geometry.scatter(
-                world[0], regions, Dice(key, 0), name, np.int64(one.site), one.in_box != 0, low, high
+            point, region = geometry.random_point(
+                world[0], regions, Rng(key, 0), particle_id, np.int64(one.site), one.in_box != 0, low, high
             )
-            reactions.add(store, one.species, name, point, region)
-            name += 1
+            reactions.add(store, one.species, particle_id, point, region)
+            particle_id += 1
 
 
 @kernel
@@ -40,20 +41,20 @@ def advance(
     record_steps: np.ndarray,
     last: int,
 ) -> int:
-    """Run one replicate up to step ``last``. Returns why it stopped."""
+    """Run one replicate up to step ``last``, and return why it stopped."""
     progress = log.progress[replicate]
     while True:
         if not progress.has_moved:
-            _observe(tables, store, log, replicate, record_steps)
+            _record(tables, store, log, replicate, record_steps)
         if progress.step == last:
             return DONE
-        dice = Dice(key, progress.step)
-        proposed = diffuse(tables, store, scratch, dice, progress.has_moved != 0)
+        rng = Rng(key, progress.step)
+        proposed = diffuse(tables, store, scratch, rng, progress.has_moved != 0)
         progress.has_moved = 1
         if len(tables.pairs):
-            proposed = propose_pairs(tables, store, scratch, dice, proposed)
+            proposed = propose_pairs(tables, store, scratch, rng, proposed)
         if len(tables.laws):
-            proposed = propose_from_laws(tables, store, scratch, dice, proposed)
+            proposed = propose_from_laws(tables, store, scratch, rng, proposed)
         if not 0 <= proposed <= len(scratch.proposals):
             progress.wanted = max(proposed, -1 - proposed)
             return BAD_LAW if proposed < 0 else NEEDS_PROPOSALS
@@ -63,7 +64,7 @@ def advance(
             return NEEDS_SLOTS
         for count in store.counts:
             progress.particle_steps += count
-        reactions.execute(tables, store, dice, proposals, log.events[replicate])
+        reactions.execute(tables, store, rng, proposals, log.events[replicate])
         progress.rounds = progress.rounds + rounds
         progress.most_rounds = max(progress.most_rounds, rounds)
         progress.step = progress.step + 1
@@ -71,11 +72,15 @@ def advance(
 
 
 @inlined
-def _observe(tables: Tables, store: Store, log: Log, replicate: int, record_steps: np.ndarray) -> None:
+def _record(tables: Tables, store: Store, log: Log, replicate: int, record_steps: np.ndarray) -> None:
+    """Note the thresholds that have now been reached, and the counts if a record is due."""
     progress = log.progress[replicate]
-    for number, watch in enumerate(tables.watches):
-        if log.passages[replicate, number] < 0 and (store.counts[watch.species] - watch.level) * watch.sign >= 0:
-            log.passages[replicate, number] = progress.step
+    for number, threshold in enumerate(tables.thresholds):
+        if (
+            log.first_passages[replicate, number] < 0
+            and (store.counts[threshold.species] - threshold.level) * threshold.sign >= 0
+        ):
+            log.first_passages[replicate, number] = progress.step
     if progress.step != record_steps[progress.next_record]:
         return
     record = log.records[replicate, progress.next_record]

@@ -1,28 +1,34 @@
-"""A model as the flat tables that the kernels read. gpu/model.cuh declares the same records.
+"""The arrays that the kernels read and write, and the sizes of their buffers. gpu/memory.cuh has the same records.
 
-Positions are 32-bit whole numbers counted from the middle of the box. A periodic axis uses their whole range, so that
-it wraps by itself, and any other the range ±2^29. Fields that are not whole numbers are in µm from that middle.
+A position is three 32-bit whole numbers, counted from the middle of the box. A periodic axis uses their whole range,
+so that it wraps by itself, and any other axis the range ±2^29. Floating-point fields are in µm from that middle.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-MOST_PARTICLES = 2**28 - 1  # of one replicate: a claim holds a 36-bit priority and a 28-bit number
+from gpubio.runtime.compute.devices import Device
+from gpubio.runtime.errors import InputError, byte_size
+
+MOST_PARTICLES = 2**28 - 1  # in one replicate, since a claim holds a 36-bit priority and a 28-bit number
 FAR = 1e30
-FREELY = 2.0**100  # in the table of crossings
+FREELY = 2.0**100  # The entry in the table of crossings for a surface that a species does not notice.
+IMAGE_BITS = 21  # for each axis, in a particle's count of periodic crossings
 MOST_BOUNCES = 256
 PLACING_TRIES = 32
 MEETING_TRIES = 64
-SIGMAS_AWAY = 3.0  # a surface this far off is as good as out of a substep's reach
+SIGMAS_AWAY = 3.0  # A surface this far off is as good as out of a substep's reach.
+BYTES_PER_SLOT = 36
+ALWAYS_FITS = 2**22  # For fewer bytes than this, asking for the free memory costs more than it is worth.
 
-# What a random draw is for. The rest of its address is the run's key, the step, and the id of what it is about.
-MOVE, CROSS, FIRE, MEET, LAW, SEAT, NAME, OFFSET, PLACE = (purpose << 24 for purpose in range(9))
+# The purposes of random draws. The rest of a draw's address is the run's key, the step, and the id of its subject.
+MOVE, CROSS, FIRE, MEET, LAW, PICK, NEW_ID, OFFSET, PLACE = (purpose << 24 for purpose in range(9))
 TOUCH = CROSS + MOST_BOUNCES
 PRODUCT_ID = 1 << 62
 EVENT_ID = 1 << 61
 
-# Why a kernel returned. It stops for room after a step's diffusion, and takes the step up again from there.
+# Why a kernel returned. If a buffer is too small, it stops after a step's diffusion and later goes on from there.
 DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW = range(4)
 
 _AXES = (3,)
@@ -36,19 +42,19 @@ WORLD = np.dtype(
         ("low_absorbs", "i4", _AXES),
         ("high_absorbs", "i4", _AXES),
         ("cells", "u4", _AXES),
-        ("cell_shift", "u4", _AXES),  # that makes the box span 32 bits; the grid repeats outside it
-        ("reach", "u4", _AXES),  # the largest radius, in units
+        ("cell_shift", "u4", _AXES),  # the shift that makes the box span 32 bits; the grid repeats outside it
+        ("reach", "u4", _AXES),  # the largest reaction radius, in units of position
         ("nudge", "f4"),  # a length just above rounding errors
         ("species", "i4"),
         ("regions", "i4"),
         ("laws", "i4"),
-        ("watches", "i4"),
-        ("has_seats", "i4"),
-        ("has_classes", "i4"),
+        ("thresholds", "i4"),
+        ("laws_have_reactants", "i4"),
+        ("has_classes", "i4"),  # whether the grid holds more than one species
         ("by_distance", "i4"),
         ("most_births", "i4"),  # slots that one event can need beyond its reactants'
-        ("absorption", "i4"),  # its channel
-        ("is_plain", "i4"),  # one region that fills periodic walls
+        ("absorption", "i4"),  # the number of the channel that stands for absorption
+        ("is_plain", "i4"),  # whether there is just one region, which fills periodic walls
     ]
 )
 REGION = np.dtype(
@@ -62,7 +68,7 @@ REGION = np.dtype(
         ("centre", "f4", _AXES),
         ("radius_squared", "f4"),  # 0 for a box
         ("volume", "f4"),
-        ("substep", "f4"),  # the sigma to which its surface is a lone plane
+        ("substep", "f4"),  # the sigma up to which its surface acts as a lone plane
         ("edge_substep", "f4"),  # the sigma that resolves a box's edges
         ("nth", "i4"),  # the region that comes at this place, from the outside in
     ]
@@ -70,12 +76,12 @@ REGION = np.dtype(
 SPECIES = np.dtype(
     [
         ("sigma", "f4"),
-        ("is_traced", "i4"),  # if not, its room is a box, and it folds into that
+        ("is_traced", "i4"),  # if not, its regions make a box, into which its steps are folded
         ("surfaces", "u4"),  # the regions whose surfaces can stop it
         ("has_faces", "i4"),  # if not, it passes freely among its regions and mirrors off all else
         ("meets_only_spheres", "i4"),
-        ("least_substep", "f4"),  # its sigma; that of a whole step if the species takes none
-        ("bridged", "u4"),  # the regions whose faces take more paths than cross them
+        ("least_substep", "f4"),  # the shortest substep's sigma, or a whole step's if the species takes none
+        ("bridged", "u4"),  # the regions whose faces also act on paths that touch them without crossing
         ("low", "i4", _AXES),
         ("width", "i4", _AXES),  # 0 where it wraps
         ("period", "f4", _AXES),  # in units: a step of this length changes nothing
@@ -84,14 +90,14 @@ SPECIES = np.dtype(
         ("fire_below", "u4"),  # a bound on its first-order chance, times 2^32
         ("first_channel", "i4"),
         ("last_channel", "i4"),
-        ("binned_as", "u4"),  # a bit for its class, if others look for it
+        ("binned_as", "u4"),  # the bit of its class in the grid, if other species look for it
         ("seeks", "u4"),  # the classes that it looks for
     ]
 )
 PAIR = np.dtype([("radius_squared", "f4"), ("first_channel", "i4"), ("last_channel", "i4")])
 CHANNEL = np.dtype(
     [
-        ("chance", "f4"),  # of a close pair; for one reactant, rate x dt
+        ("chance", "f4"),  # the probability for a close pair, or rate x dt for one reactant
         ("site", "u4"),
         ("reactants", "i4", (2,)),  # -1 for none
         ("keeps", "i4", (2,)),
@@ -99,13 +105,13 @@ CHANNEL = np.dtype(
         ("last_product", "i4"),
         ("spread", "f4"),  # the radius of the products' offsets
         ("shares_offset", "i4"),
-        ("fixed_partner", "i4"),  # the reactant's species, if the pair makes up for the walls about it, or else -1
+        ("fixed_partner", "i4"),  # the species of a reactant that hardly moves, if walls matter to it, or else -1
     ]
 )
 PRODUCT = np.dtype([("species", "i4"), ("towards_second", "f4"), ("share_of_offset", "f4")])
 RATE_LAW = np.dtype([("channel", "i4"), ("first_op", "i4"), ("last_op", "i4")])
 OP = np.dtype([("value", "f8"), ("code", "i8")])
-WATCH = np.dtype([("species", "i4"), ("level", "i4"), ("sign", "i4")])
+THRESHOLD = np.dtype([("species", "i4"), ("level", "i4"), ("sign", "i4")])
 RELEASE = np.dtype([("count", "i4"), ("species", "i4"), ("site", "u4"), ("in_box", "i4"), ("box", "f4", (2, 3))])
 PROGRESS = np.dtype(
     [
@@ -122,24 +128,26 @@ PROGRESS = np.dtype(
 
 
 class Tables(NamedTuple):
+    """A model at one time step, as the kernels read it."""
+
     world: np.ndarray
     regions: np.ndarray
     species: np.ndarray
     pairs: np.ndarray
     channels: np.ndarray
-    """The last one is absorption."""
+    """One for each reaction that can run, and a last one for absorption."""
     products: np.ndarray
     laws: np.ndarray
     ops: np.ndarray
-    watches: np.ndarray
+    thresholds: np.ndarray
     pair_of: np.ndarray
-    """int32, species x species: the pair if the first looks for the second, or else -1."""
+    """int32, species x species: the number of the pair if the first species looks for the second, or else -1."""
     crossings: np.ndarray
     """float32, species x source x target: permeability x sigma / D, negative if the face absorbs, or ``FREELY``."""
 
 
 class Particles(NamedTuple):
-    """Of one replicate, in any order."""
+    """The particles of one replicate, in any order."""
 
     ids: np.ndarray
     species: np.ndarray
@@ -147,19 +155,19 @@ class Particles(NamedTuple):
     points: np.ndarray
     """int32, particles x 3."""
     images: np.ndarray
-    """int64: the net crossings of periodic walls, x + 2^21 y + 2^42 z. Empty unless they are followed."""
+    """int64: the net crossings of periodic walls, as x + 2^21 y + 2^42 z. It is empty unless they are followed."""
 
 
 class Log(NamedTuple):
-    """What a run keeps, by replicate."""
+    """What the kernels record during a run. Each array has a row for each replicate."""
 
     progress: np.ndarray
     records: np.ndarray
     """int32, records x species x regions."""
     events: np.ndarray
-    """int64, by channel."""
-    passages: np.ndarray
-    """int64: the step at which each watched level was first reached, or -1."""
+    """int64: the number of events in each channel."""
+    first_passages: np.ndarray
+    """int64: the step at which each threshold was first reached, or -1."""
 
     @classmethod
     def empty(cls, tables: Tables, replicates: int, records: int, step: int) -> "Log":
@@ -169,22 +177,50 @@ class Log(NamedTuple):
             progress,
             np.zeros((replicates, records, len(tables.species), len(tables.regions)), np.int32),
             np.zeros((replicates, len(tables.channels)), np.int64),
-            np.full((replicates, len(tables.watches)), -1, np.int64),
+            np.full((replicates, len(tables.thresholds)), -1, np.int64),
         )
 
 
 class Task(NamedTuple):
-    """What a batch of replicates starts from: ``particles`` if there are any, or else ``releases``."""
+    """What a batch of replicates starts from. That is ``particles`` if there are any, or else ``releases``."""
 
     tables: Tables
     keys: np.ndarray
-    """uint64, by replicate."""
+    """uint64: the key of each replicate's random numbers."""
     step: int
     record_steps: np.ndarray
-    """int64, rising, and closed by a step that never comes."""
+    """int64: the steps at which counts are recorded, in order. The last is one that never comes."""
     releases: np.ndarray
     particles: tuple[Particles, ...]
     expected: np.ndarray
-    """Each species' largest likely count, for sizing buffers, which still grow."""
+    """The largest count that is likely for each species. It sizes the buffers, which can still grow."""
     most_at_once: float
     follows_images: bool
+
+
+def with_margin(expected: np.ndarray) -> np.ndarray:
+    """The room to leave for counts that fluctuate about these."""
+    return (1.02 * expected + 6 * np.sqrt(expected) + 16).astype(np.int64)
+
+
+def require_slots(device: Device, slots: int, bytes_each: int) -> None:
+    """Refuse to grow the buffer of particles past what the kernels or the memory allow."""
+    _require_room(device, slots, bytes_each, "particles", "Shorten the run, or use a smaller volume.")
+
+
+def grown_proposals(device: Device, wanted: int, bytes_each: int) -> int:
+    """The new length of a buffer of proposals that was too short for ``wanted``."""
+    length = wanted * 3 // 2
+    advice = "Spread the molecules that start in one spot, or use a shorter step."
+    _require_room(device, length, bytes_each, "possible reactions in one step", advice)
+    return length
+
+
+def _require_room(device: Device, count: int, bytes_each: int, what: str, advice: str) -> None:
+    if count > MOST_PARTICLES:
+        raise InputError(f"The run needs room for {count:,} {what}; the most is {MOST_PARTICLES:,}. {advice}")
+    if count * bytes_each > ALWAYS_FITS and count * bytes_each > (free := device.free_memory()):
+        raise InputError(
+            f"The run needs {byte_size(count * bytes_each)} for {count:,} {what}, and {device.name} has "
+            f"{byte_size(free)} free. {advice}"
+        )

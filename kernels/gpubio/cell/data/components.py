@@ -1,4 +1,4 @@
-"""What a model is made of. Lengths are in µm, times in s, and amounts in molecules unless a name says otherwise."""
+"""The components of a model. Lengths are in µm, times in s, and amounts in molecules, unless a name says otherwise."""
 
 import re
 from dataclasses import KW_ONLY, dataclass
@@ -8,14 +8,14 @@ from gpubio.runtime.errors import InputError, quoted
 
 PER_NANOMOLAR = 0.602214076  # molecules in a µm³ at 1 nM
 USUAL_DIFFUSION = 10.0
-MOST_COPIES = 1000  # of one species on one side of a reaction
+MOST_MOLECULES_ON_A_SIDE = 2000  # This bounds memory, since a reaction lists each molecule.
 
 Point = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
 class Box:
-    """A region between two opposite corners."""
+    """A region in the shape of a box, given by two opposite corners."""
 
     name: str
     low: Point
@@ -24,6 +24,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Sphere:
+    """A region in the shape of a sphere."""
+
     name: str
     centre: Point
     radius: float
@@ -31,51 +33,60 @@ class Sphere:
 
 @dataclass(frozen=True)
 class Species:
+    """A kind of molecule."""
+
     name: str
     _: KW_ONLY
     count: float = 0
-    """Molecules at the start, spread evenly over its regions."""
+    """The number of molecules at the start. They are spread evenly over the species' regions."""
     concentration: float = 0
-    """More of them, in nM."""
+    """The concentration at the start, in nM. It adds to ``count``."""
     diffusion: float = USUAL_DIFFUSION
-    """µm²/s."""
+    """The diffusion constant, in µm²/s."""
     regions: tuple[str, ...] = ()
-    """Where it may be; by default, anywhere."""
+    """The names of the regions in which it may be. By default it may be anywhere."""
     clamped: bool = False
-    """Held at its starting level. It has no particles, and is folded into the constants of its reactions."""
+    """Whether it is held at its starting level. It then has no particles, and only scales its reactions' rates."""
     volume: float | None = None
-    """The µm³ that its concentration refers to; by default, that of its regions."""
+    """The volume in µm³ that its concentration refers to. By default this is the volume of its regions."""
     compartment: str = ""
-    """Its name in tables by region, for a model without geometry, whose compartments share one periodic cube."""
+    """The region under which tables list it, in a model without geometry, such as one from SBML."""
 
 
 @dataclass(frozen=True)
 class Reaction:
-    """One direction. Events per µm³ and s are ``rate`` times each reactant's molecules per µm³, also for A + A."""
+    """One direction of a reaction.
+
+    The number of events per µm³ and s is ``rate`` times each reactant's molecules per µm³. That holds for A + A too.
+    """
 
     reactants: tuple[str, ...]
     products: tuple[str, ...]
     rate: float = 1.0
-    """In 1/(µm³ s), 1/s or µm³/s for none, one or two reactants. With a ``law``, a factor on it."""
+    """The rate constant: in 1/(µm³ s), 1/s or µm³/s for none, one or two reactants. It multiplies a ``law``."""
     _: KW_ONLY
     name: str = ""
     law: str = ""
-    """Instead of mass action: nM/s of the first reactant, or else product, such as "2 * [S] / (400 + [S])"."""
+    """A rate law in place of mass action, such as "2 * [S] / (400 + [S])".
+
+    It gives the nM/s of the first reactant, or of the first product if there is no reactant.
+    """
     regions: tuple[str, ...] = ()
-    """Where it runs; by default, wherever its reactants meet."""
+    """The names of the regions in which it runs. By default it runs wherever its reactants meet."""
     probability: float | None = None
-    """In a step, instead of ``rate``. Two reactants need a ``radius`` with it."""
+    """The probability of reacting in one step, in place of ``rate``. Two reactants also need a ``radius``."""
     radius: float | None = None
-    """Within which two reactants may react; by default, worked out from the rate."""
+    """The distance within which two reactants may react. By default it is worked out from the rate."""
 
     @property
     def equation(self) -> str:
+        """The reaction as text, such as "A + B -> C"."""
         return " -> ".join(" + ".join(side) or "0" for side in (self.reactants, self.products))
 
 
 @dataclass(frozen=True)
 class Release:
-    """Molecules that start at the point ``low``, or spread evenly between ``low`` and ``high``."""
+    """Molecules that start at the point ``low``, or spread evenly in the box between ``low`` and ``high``."""
 
     species: str
     count: float
@@ -83,40 +94,43 @@ class Release:
     high: Point | None = None
     _: KW_ONLY
     regions: tuple[str, ...] = ()
-    """Only the part that lies in these; by default, in the species' own."""
+    """Only the part of the box that lies in these regions is filled. By default they are the species' own."""
 
 
 @dataclass(frozen=True)
 class Face:
-    """What a species meets on its way from one region to the next. Without one it passes freely, if it may be there."""
+    """How the surface between two regions treats one species that goes from ``source`` to ``target``.
+
+    Without a face, a species passes freely into any region in which it may be.
+    """
 
     species: str
     source: str
     target: str
     permeability: float = 0.0
-    """µm/s; at 0 the face reflects."""
+    """The permeability in µm/s. At 0 the face reflects."""
     _: KW_ONLY
     absorbs: bool = False
-    """It takes every molecule that touches it, or, with a permeability above 0, takes them at that rate."""
+    """Whether it absorbs: every molecule that touches it, or at the rate of ``permeability`` if that is above 0."""
 
 
 @dataclass(frozen=True)
 class Output:
-    """A Smoldyn command that writes at ``first``, and then each ``every`` seconds (0: each step) to ``last``."""
+    """A Smoldyn output command. It acts from ``first`` to ``last``, every ``every`` seconds (0: each step)."""
 
     command: str
-    """molcount, molcountheader or listmols; or overwrite or incrementfile, which start the file afresh."""
+    """One of molcount, molcountheader and listmols, which write; or overwrite or incrementfile, which start a file."""
     file: str
     first: float | None
-    """None: the end of the run."""
+    """None stands for the end of the run."""
     last: float | None
     every: float = 0.0
     _: KW_ONLY
     separator: str = " "
     digits: int = 6
-    """Significant ones, of times and positions."""
+    """The significant digits of times and positions."""
     file_number: int = 0
-    """At the start. Any but 0 goes into the file's name."""
+    """The file's number at the start. Any number but 0 goes into its name."""
 
 
 def reactions(
@@ -129,9 +143,9 @@ def reactions(
     law: str = "",
     regions: tuple[str, ...] = (),
 ) -> tuple[Reaction, ...]:
-    """The one or two directions of an equation such as "A + B <-> C", "2 A -> B" or "0 -> A".
+    """Make the one or two reactions of an equation such as "A + B <-> C", "2 A -> B" or "0 -> A".
 
-    With ``units="nM"`` the constants are in nM/s, 1/s or 1/(nM s); with "um" they are as in ``Reaction``.
+    With ``units="nM"`` the constants are in nM/s, 1/s or 1/(nM s). With "um" they are in the units of ``Reaction``.
     """
     in_nanomolar = checks.choice("units", units, ("um", "nm")) == "nm"
     parts = re.split(r"(<->|->)", equation)
@@ -155,7 +169,10 @@ def reactions(
 def _side(text: str) -> tuple[str, ...]:
     names: list[str] = []
     for term in re.split(r"\s\+\s", text.strip()):
-        copies = re.fullmatch(r"(\d{1,9})\s+(.+)", term.strip())
-        count = checks.whole_number(f"The number in {quoted(term)}", int(copies[1]), 1, MOST_COPIES) if copies else 1
-        names += [copies[2] if copies else term.strip()] * count
+        name = term.strip()
+        count = 1
+        if copies := re.fullmatch(r"(\d{1,9})\s+(.+)", name):
+            count = checks.whole_number(f"The number in {quoted(term)}", int(copies[1]), 1, MOST_MOLECULES_ON_A_SIDE)
+            name = copies[2]
+        names += [name] * count
     return tuple(name for name in names if name not in ("0", "", "∅"))

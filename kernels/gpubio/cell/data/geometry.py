@@ -1,6 +1,7 @@
-"""Where molecules may be: the walls, the regions' volumes, and the faces between them.
+"""The geometry of a model: its walls, its regions' volumes, and the surfaces between them.
 
-Two regions are apart, touch, or one lies inside the other and is carved out of it. A set of regions is a bit mask.
+Two regions are apart, or touch, or one lies inside the other and is carved out of it. A set of regions is held as a bit
+mask, which the method calls a site if it is where a reaction or a release takes place.
 """
 
 import functools
@@ -10,19 +11,22 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpubio.cell.data.components import Box, Point, Sphere
+from gpubio.cell.data.components import Box, Point, Release, Sphere
 from gpubio.runtime.errors import InputError, listed, quoted
 
-MOST_REGIONS = 32
+MOST_REGIONS = 32  # The kernels hold a set of regions in 32 bits.
 WALLS = ("reflecting", "periodic", "absorbing", "transparent")
 NOWHERE = -1
-SLACK = 1e-9  # of the longest edge: sums such as 0.1 + 0.2 must still touch
-LEAST_FILL = 1e-4  # of its bounding box, since points in a region are found by trial
+SLACK = 1e-9  # Shapes touch if they are within this share of the longest edge, as after a sum such as 0.1 + 0.2.
+LEAST_FILL = 1e-4  # A region must fill this share of its bounding box, since points in it are drawn by rejection.
+SAMPLE_POINTS = 4096
 
 
 class Space:
+    """The regions and walls of a model as arrays, with regions in the order in which the model lists them."""
+
     def __init__(self, regions: Sequence[Box | Sphere], bounds: tuple[Point, Point] | None, walls: Sequence[str]):
-        """``walls``: low x, high x, low y and so on."""
+        """``walls`` has the kind of the wall at low x, at high x, at low y, and so on."""
         if len(regions) > MOST_REGIONS:
             raise InputError(f"The model has {len(regions)} regions; the most is {MOST_REGIONS}.")
         self.names = [region.name for region in regions]
@@ -36,7 +40,7 @@ class Space:
         self._check_shapes()
         whole = np.where(self.radius > 0, 4 / 3 * math.pi * self.radius**3, np.prod(self.highs - self.lows, axis=1))
         self.order = np.argsort(-whole, kind="stable")
-        """From the outside in: a point belongs to the last that holds it."""
+        """The regions from the outside in. A point belongs to the last of them that contains it."""
         self.parents = self._parents()
         self.volumes = np.array([whole[index] - whole[self.parents == index].sum() for index in range(len(whole))])
         for name, share in zip(self.names, self.volumes / np.prod(self.highs - self.lows, axis=1), strict=True):
@@ -49,7 +53,7 @@ class Space:
 
     @functools.cached_property
     def images(self) -> np.ndarray:
-        """The shifts from a point to itself and to its neighbouring copies across periodic walls."""
+        """The shifts that take a point to itself and to its nearest copies across periodic walls."""
         return self.edges * list(itertools.product(*((-1, 0, 1) if wraps else (0,) for wraps in self.is_periodic)))
 
     @property
@@ -57,7 +61,7 @@ class Space:
         return 2 ** len(self.names) - 1
 
     def mask(self, names: Iterable[str], user: str = "The model") -> int:
-        """No names mean all regions."""
+        """The bit mask of the named regions, or of all if none is named. ``user`` begins the error message."""
         if unknown := [name for name in names if name not in self.names]:
             raise InputError(f"{user} names the region {quoted(unknown[0])}; the regions are {listed(self.names, 8)}.")
         return sum({1 << self.names.index(name) for name in names}) or self.everywhere
@@ -79,10 +83,11 @@ class Space:
         return self._known_boxes[mask]
 
     def touches_walls(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """By axis and side."""
+        """For each axis and side, whether the box between these corners reaches the wall."""
         return np.stack([low <= self.low + self.slack, high >= self.high - self.slack], axis=1)
 
     def region_at(self, points: np.ndarray) -> np.ndarray:
+        """The number of the region that holds each point, or ``NOWHERE``."""
         found = np.full(len(points), NOWHERE)
         for index in self.order:
             if self.radius[index]:
@@ -96,14 +101,14 @@ class Space:
         return (self.lows[index] + self.highs[index]) / 2
 
     def thickness(self, index: int) -> float:
-        """Its shortest edge or diameter, or for a shell about a sphere, the gap."""
+        """A region's shortest edge or its diameter. For a shell around a sphere it is the width of the shell."""
         inner = self.radius[self.parents == index]
         gap = self.radius[index] - inner.max(initial=0) if self.radius[index] and inner.any() else math.inf
         return float(min(gap, (self.highs[index] - self.lows[index]).min()))
 
     @functools.cached_property
     def areas(self) -> np.ndarray:
-        """Between each two regions."""
+        """The matrix of the areas that each two regions share."""
         areas = np.zeros((len(self.names) + 1,) * 2)
         spheres = np.flatnonzero(self.radius)
         areas[spheres, self.parents[spheres]] = 4 * math.pi * self.radius[spheres] ** 2
@@ -111,14 +116,14 @@ class Space:
             boxes = [index for index in self.order if not self.radius[index] and self._sphere_around(index) == around]
             self._add_flat_areas(areas, boxes, around)
         np.fill_diagonal(areas, 0)
-        return (areas + areas.T)[:-1, :-1]  # the last stands for nowhere
+        return (areas + areas.T)[:-1, :-1]  # The last row and column stand for no region.
 
     def _sphere_around(self, index: int) -> int:
         parent = self.parents[index]
         return parent if parent == NOWHERE or self.radius[parent] else self._sphere_around(parent)
 
     def _add_flat_areas(self, areas: np.ndarray, boxes: list[int], around: int) -> None:
-        """Cut space at the boxes' faces. Each block is then in one region, and neighbours share a whole face."""
+        """Cut space at the boxes' faces, so that each block is in one region and neighbours share a whole face."""
         ends = np.concatenate([self.lows[boxes], self.highs[boxes], [self.low, self.high]])
         cuts = [_distinct(column, self.slack) for column in ends.T]
         middles = [(cut[1:] + cut[:-1]) / 2 for cut in cuts]
@@ -146,6 +151,7 @@ class Space:
                 raise InputError(f"The region {quoted(name)} reaches past the walls.")
 
     def _parents(self) -> np.ndarray:
+        """For each region, the innermost region that contains it, or ``NOWHERE``."""
         parents = np.full(len(self.names), NOWHERE)
         for outer, inner in itertools.combinations(self.order, 2):
             if self._contains(outer, inner):
@@ -168,6 +174,17 @@ class Space:
         gaps = np.abs(self.centre(one) - self.centre(other)) - halves
         radii = self.radius[one] + self.radius[other]
         return bool((np.linalg.norm(np.maximum(gaps, 0)) - radii if radii else gaps.max()) >= -self.slack)
+
+
+def sample_points(release: Release, margin: float = 0.0) -> np.ndarray:
+    """Points that fill a release's box evenly, to measure how much of it lies in each region.
+
+    They are a low-discrepancy sequence (an additive recurrence). ``margin`` widens the box on all sides.
+    """
+    fractions = np.outer(np.arange(1, SAMPLE_POINTS + 1), 1.2207440846 ** -np.arange(1.0, 4)) % 1
+    low = np.subtract(release.low, margin)
+    high = np.add(release.high or release.low, margin)
+    return low + fractions * (high - low)
 
 
 def _corners(region: Box | Sphere) -> np.ndarray:

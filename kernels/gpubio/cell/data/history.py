@@ -1,6 +1,7 @@
-"""All that a run has gathered, which is also all that it needs to go on."""
+"""What a run records, and at which steps. Its history is also all that a run needs to go on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,73 +12,26 @@ from gpubio.cell.data.components import Output
 from gpubio.cell.data.model import Model
 from gpubio.runtime.errors import InputError
 
+MOST_RECORDS = 10**7  # This bounds the memory for the list of steps, which is made before a run's size is known.
 
-class History(NamedTuple):
-    """Each field but the last is saved as an array of its name."""
+# A particle in a frame that a result keeps. Its weight is the number of molecules that it stands for.
+SAMPLED_PARTICLE = np.dtype(
+    [("step", "i8"), ("id", "i8"), ("species", "u2"), ("region", "u1"), ("at", "f4", 3), ("weight", "f4")]
+)
 
-    steps: np.ndarray
-    """At which counts were recorded. The last is where the run stands."""
-    records: np.ndarray
-    """Replicates x steps x species x regions."""
-    clamps: np.ndarray
-    """Steps x clamped species: the molecules at which each was held. ``records`` has 0 for them."""
-    ode: np.ndarray
-    """Steps x the ODE's pools."""
-    frames: np.ndarray
-    """Of ``frames.KEPT``."""
-    frame_steps: np.ndarray
-    events: np.ndarray
-    """Replicates x the model's reactions, and then absorption."""
-    watches: np.ndarray
-    """Of ``arrays.WATCH``."""
-    passages: np.ndarray
-    """Replicates x watches."""
-    particles: tuple[Particles, ...]
-
-    def check(self, model: Model) -> None:
-        """Kernels use these numbers as indices without looking."""
-        shape = len(self.particles), len(self.steps), len(model.species), len(model.regions)
-        masks = np.array([model._mask(one.name) for one in model.species])
-        if not np.isin(self.watches["species"], np.arange(len(masks))).all():
-            raise ValueError("it watches a species that its model lacks")
-        if self.records.shape != shape or not all((masks[p.species] >> p.regions & 1).all() for p in self.particles):
-            raise ValueError("its particles do not fit its model")
-        if self.clamps.shape != (len(self.steps), sum(one.clamped for one in model.species)):
-            raise ValueError("its clamped levels do not fit its model")
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """Particles are put in order of id, so that equal runs save equal files."""
-        orders = [np.argsort(particles.ids) for particles in self.particles]
-        arrays = {name: getattr(self, name) for name in self._fields[:-1]}
-        for name, columns in zip(Particles._fields, zip(*self.particles, strict=True), strict=True):
-            ordered = [column[order] if len(column) else column for column, order in zip(columns, orders, strict=True)]
-            arrays[f"particle_{name}"] = np.concatenate(ordered)
-        return arrays | {"particle_counts": np.array([len(order) for order in orders])}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "History":
-        ends = np.cumsum(arrays["particle_counts"])
-        if any(
-            len(arrays[f"particle_{name}"]) not in (ends[-1], 0 if name == "images" else -1)
-            for name in Particles._fields
-        ):
-            raise ValueError("its arrays of particles differ in length")
-        columns = [np.split(arrays[f"particle_{name}"], ends[:-1]) for name in Particles._fields]
-        particles = tuple(Particles(*values) for values in zip(*columns, strict=True))
-        return cls(**{name: arrays[name] for name in cls._fields[:-1]}, particles=particles)
-
-
-USUAL_RECORDS = 1000
-MOST_MOMENTS = 10**7
+# A field of History is stored under its own name, except for these.
+_STORED_AS = {"thresholds": "watches", "first_passages": "passages"}
 
 
 @dataclass(frozen=True)
 class Clock:
+    """Converts between the steps of a run and its time in seconds."""
+
     start: float
     dt: float
 
     def times(self, steps: np.ndarray | int) -> np.ndarray:
-        """Rounded, so that three steps of 0.1 are 0.3."""
+        """The times of these steps. They are rounded, so that three steps of 0.1 make 0.3."""
         return np.round(self.start + np.asarray(steps) * self.dt, 9 - math.floor(math.log10(self.dt)))
 
     def every(self, seconds: float, first: int, last: int, origin: float = 0.0) -> np.ndarray:
@@ -86,25 +40,107 @@ class Clock:
         offset = origin / self.dt
         low = max(0, math.floor((first - offset) / stride) - 1)
         high = math.ceil((last - offset) / stride) + 1
-        if high - low > MOST_MOMENTS:
+        if high - low > MOST_RECORDS:
             raise InputError(
-                f"Recording every {stride * self.dt:g} s makes over {MOST_MOMENTS:,} rows. Record less often."
+                f"Recording every {stride * self.dt:g} s makes over {MOST_RECORDS:,} rows. Record less often."
             )
         steps = np.unique(np.round(offset + np.arange(low, high) * stride)).astype(np.int64)
         return steps[(steps >= first) & (steps <= last)]
 
     def of_output(self, output: Output, first: int, last: int) -> np.ndarray:
+        """The steps from ``first`` to ``last`` at which a Smoldyn output command acts."""
         if output.first is None:
             return np.array([last])
-        delay = (0.5 - 1e-6) * self.dt  # Smoldyn obeys a command at the first step that is not before its time
+        delay = (0.5 - 1e-6) * self.dt  # Smoldyn obeys a command at the first step that is not before its time.
         end = last if output.last is None else min(last, round((output.last - self.start + delay) / self.dt))
         return self.every(output.every, first, end, max(0.0, output.first - self.start) + delay)
 
     def of_command(self, model: Model, command: str, first: int, last: int) -> np.ndarray:
+        """The steps from ``first`` to ``last`` at which any of the model's commands of this name acts."""
         each = [self.of_output(output, first, last) for output in model.outputs if output.command == command]
         return np.unique(np.concatenate([np.empty(0, np.int64), *each]))
 
 
-def usual_interval(dt: float, steps: int) -> float:
-    """A power of ten of steps."""
-    return dt * 10 ** max(0, math.ceil(math.log10(steps / USUAL_RECORDS)))
+class Frame(NamedTuple):
+    """The particles of one replicate at one moment, in order of id.
+
+    The first particles have ids from 0. A product's id is a hash of the event that made it, and is above 2^62.
+    """
+
+    time: float
+    ids: np.ndarray
+    """int64"""
+    species: np.ndarray
+    """uint16: the index in the model's species."""
+    regions: np.ndarray
+    """uint8: the index in the model's regions."""
+    positions: np.ndarray
+    """float64, particles x 3, in µm."""
+
+
+class History(NamedTuple):
+    """All that a run has recorded so far, and its particles as they now stand."""
+
+    steps: np.ndarray
+    """The steps at which counts were recorded. The last one is where the run stands."""
+    records: np.ndarray
+    """The counts: replicates x steps x species x regions."""
+    clamps: np.ndarray
+    """Steps x clamped species: the count at which each was held. ``records`` has 0 for these species."""
+    ode: np.ndarray
+    """The solution of the ODE: steps x pools."""
+    frames: np.ndarray
+    """The ``SAMPLED_PARTICLE`` records of all frames, in order of step."""
+    frame_steps: np.ndarray
+    events: np.ndarray
+    """Replicates x reactions: the number of events. A last column counts the particles that were absorbed."""
+    thresholds: np.ndarray
+    """The ``arrays.THRESHOLD`` records of the counts whose first passage is timed."""
+    first_passages: np.ndarray
+    """Replicates x thresholds: the step at which each was first reached, or -1."""
+    particles: tuple[Particles, ...]
+
+    def check(self, model: Model) -> None:
+        """Raise ``ValueError`` unless a loaded history fits its model. The kernels use its numbers as indices."""
+        shape = len(self.particles), len(self.steps), len(model.species), len(model.regions)
+        masks = np.array([model._regions_of(one.name) for one in model.species])
+        if not np.isin(self.thresholds["species"], np.arange(len(masks))).all():
+            raise ValueError("it times a species that its model lacks")
+        if self.records.shape != shape or not all((masks[p.species] >> p.regions & 1).all() for p in self.particles):
+            raise ValueError("its particles do not fit its model")
+        if self.clamps.shape != (len(self.steps), sum(one.clamped for one in model.species)):
+            raise ValueError("its clamped levels do not fit its model")
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The arrays that are stored. Particles are put in order of id, so that equal runs save equal files."""
+        orders = [np.argsort(particles.ids) for particles in self.particles]
+        arrays = {_STORED_AS.get(name, name): getattr(self, name) for name in self._fields[:-1]}
+        for name, columns in zip(Particles._fields, zip(*self.particles, strict=True), strict=True):
+            ordered = [column[order] if len(column) else column for column, order in zip(columns, orders, strict=True)]
+            arrays[f"particle_{name}"] = np.concatenate(ordered)
+        return arrays | {"particle_counts": np.array([len(order) for order in orders])}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "History":
+        ends = np.cumsum(arrays["particle_counts"])
+        columns = []
+        for name in Particles._fields:
+            column = arrays[f"particle_{name}"]
+            is_left_out = name == "images" and not len(column)
+            if len(column) != ends[-1] and not is_left_out:
+                raise ValueError("its arrays of particles differ in length")
+            columns.append(np.split(column, ends[:-1]))
+        particles = tuple(Particles(*values) for values in zip(*columns, strict=True))
+        return cls(**{name: arrays[_STORED_AS.get(name, name)] for name in cls._fields[:-1]}, particles=particles)
+
+    @classmethod
+    def of_batches(cls, batches: Sequence["History"]) -> "History":
+        """Join the histories of consecutive replicates of one run. The frames are those of the first."""
+        if len(batches) == 1:
+            return batches[0]
+        return batches[0]._replace(
+            records=np.concatenate([batch.records for batch in batches]),
+            events=np.concatenate([batch.events for batch in batches]),
+            first_passages=np.concatenate([batch.first_passages for batch in batches]),
+            particles=tuple(particles for batch in batches for particles in batch.particles),
+        )

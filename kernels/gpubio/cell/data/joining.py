@@ -1,4 +1,4 @@
-"""One model from several, for cross-talk between pathways."""
+"""Joining several models into one, to study cross-talk between pathways."""
 
 import functools
 import math
@@ -15,13 +15,13 @@ from gpubio.runtime.notes import warning
 
 
 def join(*models: Model, duplicates: str = "error") -> Model:
-    """Put models into one space. Species of the same name are one, and a reaction that two have is kept once.
+    """Put several models into one space. Species of the same name become one, and a shared reaction is kept once.
 
     The geometries must be equal, but a model with one region is scaled to the volume of the first. The result has the
     shortest ``dt``, and otherwise the settings of the first model that gives them.
 
-    ``duplicates`` is for a reaction that two models give different rates: "first" keeps the earlier model's, and
-    "both" runs both, as two routes.
+    ``duplicates`` decides about a reaction to which two models give different rates. "error" refuses it, "first" keeps
+    the earlier model's rate, and "both" runs both, as two routes.
     """
     duplicates = checks.choice("duplicates", duplicates, ("error", "first", "both"))
     if not models or not all(isinstance(model, Model) for model in models):
@@ -35,7 +35,7 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
     if len(first.regions) == len(second.regions) == 1 and not math.isclose(first.volume, second.volume):
         notes.append(f"{quoted(second.name)} is scaled to {first.volume:,.4g} µm³, at the same concentrations.")
         second = second.with_volume(first.volume)
-    shared = [one.name for one in first.species if one.name in second._numbers]
+    shared = [one.name for one in first.species if one.name in second._species_numbers]
     try:
         _require_same_geometry(first, second)
         species = {one.name: one for one in first.species + second.species}
@@ -43,21 +43,21 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
         faces = _faces(first, second)
     except InputError as error:
         raise InputError(f"Cannot join {both}: {error}") from None
-    added, doubled = _new_reactions(first, second)
+    added, conflicting = _new_reactions(first, second)
     if shared:
         notes.append(f"{both} share these species: {listed(shared, 40)}.")
     else:
         notes.append(warning(f"{both} share no species, so they do not interact. Give shared species the same name."))
-    if doubled:
-        conflict = f"{both} give different rates to {listed(doubled, 12)}"
+    if conflicting:
+        conflict = f"{both} give different rates to {listed(conflicting, 12)}"
         if duplicates == "error":
             raise InputError(
                 f'{conflict}. Keep the first model\'s with duplicates="first" (--join-duplicates first), '
                 'or run both with "both".'
             )
         notes.append(f"{conflict}; {'both run' if duplicates == 'both' else 'the first stands'}.")
-        added = [step for step in added if duplicates == "both" or step.name not in doubled]
-    started = {name for name in shared if first._start(first._named(name))}
+        added = [reaction for reaction in added if duplicates == "both" or reaction.name not in conflicting]
+    started = {name for name in shared if first._initial_count(first._species_named(name))}
     return replace(
         first,
         species=tuple(species.values()),
@@ -92,11 +92,14 @@ def _require_same_geometry(first: Model, second: Model) -> None:
 
 
 def _one_species(name: str, first: Model, second: Model) -> Species:
-    one = first._named(name)
-    other = second._named(name)
-    starts = first._start(one), second._start(other)
+    """Merge the two models' species of this name, provided that they agree."""
+    one = first._species_named(name)
+    other = second._species_named(name)
+    starts = first._initial_count(one), second._initial_count(other)
     places = [[release for release in model.releases if release.species == name] for model in (first, second)]
-    regions = [{model._space.names[i] for i in model._space.members(model._mask(name))} for model in (first, second)]
+    regions = [
+        {model._space.names[i] for i in model._space.members(model._regions_of(name))} for model in (first, second)
+    ]
     agreements = {
         "clamping": one.clamped == other.clamped,
         "regions": regions[0] == regions[1],
@@ -120,22 +123,22 @@ def _faces(first: Model, second: Model) -> tuple[Face, ...]:
 
 
 def _new_reactions(first: Model, second: Model) -> tuple[list[Reaction], list[str]]:
-    """Those that only the second has, and the names of those among them that the first has at another rate."""
+    """Return the reactions that only the second model has, and the names of those that differ only in rate."""
 
-    def event(step: Reaction) -> tuple[object, ...]:
-        return tuple(sorted(step.reactants)), tuple(sorted(step.products)), first._space.mask(step.regions)
+    def event(reaction: Reaction) -> tuple[object, ...]:
+        return tuple(sorted(reaction.reactants)), tuple(sorted(reaction.products)), first._space.mask(reaction.regions)
 
     def is_same(one: Reaction, other: Reaction) -> bool:
-        kinetics = [("".join(step.law.split()), step.probability, step.radius) for step in (one, other)]
+        kinetics = [("".join(reaction.law.split()), reaction.probability, reaction.radius) for reaction in (one, other)]
         return kinetics[0] == kinetics[1] and math.isclose(one.rate, other.rate)
 
     unmatched = defaultdict(list)
-    for step in first.reactions:
-        unmatched[event(step)].append(step)
+    for reaction in first.reactions:
+        unmatched[event(reaction)].append(reaction)
     added = []
-    for step in second.reactions:
-        if twin := next((other for other in unmatched[event(step)] if is_same(step, other)), None):
-            unmatched[event(step)].remove(twin)
+    for reaction in second.reactions:
+        if same := next((other for other in unmatched[event(reaction)] if is_same(reaction, other)), None):
+            unmatched[event(reaction)].remove(same)
         else:
-            added.append(step)
-    return added, [step.name for step in added if unmatched[event(step)]]
+            added.append(reaction)
+    return added, [reaction.name for reaction in added if unmatched[event(reaction)]]

@@ -1,7 +1,8 @@
-"""A reaction model in space."""
+"""A reaction model in space, the checks that it makes sense, and the JSON form in which results store it."""
 
 import dataclasses
 import functools
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -9,17 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.data import field_checks, passages
+from gpubio.cell.data import field_checks, rate_laws
 from gpubio.cell.data.components import PER_NANOMOLAR, Box, Face, Output, Point, Reaction, Release, Species, Sphere
-from gpubio.cell.data.geometry import Space
+from gpubio.cell.data.geometry import Space, sample_points
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.names import names_of
 
+MOST_SPECIES = 2000  # The kernels have a table with an entry for every two species.
+MOST_REACTIONS = 20_000  # This bounds the time and memory of planning.
+LEAST_SHARE_INSIDE = 1e-3  # This much of a release must lie in its regions, since its points are drawn by rejection.
+
+# Two entries of the table of permeabilities have a meaning of their own.
+FREE = math.inf
+ABSORBS = -1.0
+
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """Species, reactions and geometry. It never changes: its methods return new models.
+    """A model's species, reactions and geometry. It never changes: its methods return new models.
 
     Lists will do for the tuples, and ``reactions`` may hold what ``cell.reactions`` returns.
     """
@@ -28,49 +37,78 @@ class Model:
     reactions: tuple[Reaction, ...] = ()
     _: KW_ONLY
     regions: tuple[Box | Sphere, ...] = ()
-    """By default one, named "cell", that fills the bounds. One inside another is carved out of it."""
+    """By default there is one, named "cell", which fills the bounds. A region inside another is carved out of it."""
     bounds: tuple[Point, Point] | None = None
-    """The low and high corners of the walls; by default those of the regions, or else of a cube of 1 µm³."""
+    """The low and the high corner of the walls. By default they enclose the regions, or else a cube of 1 µm³."""
     walls: str | tuple[str, ...] = "reflecting"
-    """reflecting, periodic, absorbing or transparent: one for all, one for each axis, or low x, high x, low y..."""
+    """The kind of wall: "reflecting", "periodic", "absorbing" or "transparent".
+
+    Give one for all walls, one for each axis, or six in the order low x, high x, low y and so on.
+    """
     faces: tuple[Face, ...] = ()
     releases: tuple[Release, ...] = ()
     name: str = "model"
     time: float | None = None
-    """This, ``dt``, ``record_every`` and ``seed`` are what a run uses unless it is given its own."""
+    """A run uses this, ``dt``, ``record_every`` and ``seed``, unless it is given its own values."""
     dt: float | None = None
     record_every: float | None = None
     seed: int | None = None
     start_time: float = 0.0
     outputs: tuple[Output, ...] = ()
     notes: tuple[str, ...] = ()
-    """What was assumed in reading it."""
+    """What was assumed while the model was read."""
     sha256: str = dataclasses.field(default="", compare=False)
-    """Of its file."""
+    """The checksum of the model's file."""
 
     def __post_init__(self) -> None:
-        for field, value in field_checks.tidied(self).items():
+        bounds = field_checks.checked_bounds(self.bounds)
+        checked: dict[str, Any] = {
+            "species": field_checks.checked_species(self.species),
+            "reactions": field_checks.checked_reactions(self.reactions),
+            "regions": field_checks.checked_regions(self.regions, bounds),
+            "bounds": bounds,
+            "walls": field_checks.checked_walls(self.walls),
+            "faces": field_checks.checked_faces(self.faces),
+            "releases": field_checks.checked_releases(self.releases),
+            "outputs": field_checks.items_of("outputs", self.outputs, Output),
+            "start_time": checks.number("start_time", self.start_time, -math.inf),
+            "notes": tuple(self.notes),
+        }
+        for field in ("time", "dt", "record_every"):
+            if (seconds := getattr(self, field)) is not None:
+                checked[field] = checks.number(field, seconds, 0, above_low=True)
+        for field, value in checked.items():
             object.__setattr__(self, field, value)
-        field_checks.check(self)
+        self._check_consistency()
 
     @property
     def volume(self) -> float:
-        """Of all regions, in µm³."""
+        """The volume of all regions together, in µm³."""
         return self._space.volume(self._space.everywhere)
 
+    @property
+    def corners(self) -> np.ndarray:
+        """The low and the high corner of the walls, in µm, as two rows. These are ``bounds``, if that was given."""
+        return np.array([self._space.low, self._space.high], float)
+
+    @property
+    def molecules_per_nanomolar(self) -> dict[str, float]:
+        """For each species, the number of molecules that makes a concentration of 1 nM."""
+        return {one.name: self._per_nanomolar(one.name) for one in self.species}
+
     def with_volume(self, volume: float) -> "Model":
-        """The same model at the same concentrations, in a geometry scaled to ``volume`` µm³."""
+        """Return the same model at the same concentrations, in a geometry that is scaled to ``volume`` µm³."""
         growth = checks.number("volume", volume, 0, above_low=True) / self.volume
-        stretch = growth ** (1 / 3)
+        scale = growth ** (1 / 3)
         replace = dataclasses.replace
 
         def scaled(point: Point) -> Point:
-            return point[0] * stretch, point[1] * stretch, point[2] * stretch
+            return point[0] * scale, point[1] * scale, point[2] * scale
 
         def scaled_region(region: Box | Sphere) -> Box | Sphere:
             if isinstance(region, Box):
                 return Box(region.name, scaled(region.low), scaled(region.high))
-            return Sphere(region.name, scaled(region.centre), region.radius * stretch)
+            return Sphere(region.name, scaled(region.centre), region.radius * scale)
 
         return replace(
             self,
@@ -93,25 +131,28 @@ class Model:
         diffusion: Mapping[str, float] | None = None,
         knock_out: str | Iterable[str] = (),
     ) -> "Model":
-        """Set reactions' rates, species' starting nM or their µm²/s, each by name.
+        """Return the model with other rate constants, starting concentrations (nM) or diffusion constants (µm²/s).
 
-        A reaction that is knocked out never runs. A species that is knocked out starts at 0 and is never made.
+        Each is given by the name of its reaction or species. A reaction that is knocked out never runs. A species that
+        is knocked out starts at 0 and is never made.
         """
         rates = dict(rates or {})
         concentrations = dict(concentrations or {})
         diffusion = dict(diffusion or {})
-        gone = set(names_of("knock_out", knock_out))
+        knocked_out = set(names_of("knock_out", knock_out))
         replace = dataclasses.replace
         reactions = [r.name for r in self.reactions]
         species = [s.name for s in self.species]
         _require_known("rates", rates, reactions)
         _require_known("concentrations", concentrations, species)
         _require_known("diffusion", diffusion, species)
-        _require_known("knock_out", gone, species + reactions)
-        concentrations |= dict.fromkeys(gone.intersection(species), 0.0)
-        unmade = gone - {s.name for s in self.species if s.clamped}  # one held at 0 may still be released
+        _require_known("knock_out", knocked_out, species + reactions)
+        concentrations |= dict.fromkeys(knocked_out.intersection(species), 0.0)
+        never_made = knocked_out - {s.name for s in self.species if s.clamped}  # Making a clamped one changes nothing.
         for reaction in self.reactions:
-            if reaction.name in gone or unmade.intersection(Counter(reaction.products) - Counter(reaction.reactants)):
+            if reaction.name in knocked_out or never_made.intersection(
+                Counter(reaction.products) - Counter(reaction.reactants)
+            ):
                 rates[reaction.name] = 0.0
 
         def changed(one: Species) -> Species:
@@ -128,7 +169,7 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        molecules = sum(round(self._start(s)) for s in self.species if not s.clamped)
+        molecules = sum(round(self._initial_count(s)) for s in self.species if not s.clamped)
         sizes = f"{len(self.species)} species, {counted(len(self.reactions), 'reaction')}"
         return f"{self.name}: {sizes} and {counted(molecules, 'molecule')} in {self.volume:,.4g} µm³"
 
@@ -137,38 +178,131 @@ class Model:
         return Space(self.regions, self.bounds, self.walls)
 
     @functools.cached_property
-    def _numbers(self) -> dict[str, int]:
+    def _species_numbers(self) -> dict[str, int]:
         return {one.name: number for number, one in enumerate(self.species)}
 
     @functools.cached_property
     def _permeabilities(self) -> np.ndarray:
-        return passages.permeabilities(self)
+        """Species x source region x target region: a permeability in µm/s, ``FREE`` or ``ABSORBS``."""
+        table = np.zeros((len(self.species), len(self.regions), len(self.regions)))
+        for number, one in enumerate(self.species):
+            own = self._space.members(self._regions_of(one.name))
+            table[number][np.ix_(own, own)] = FREE
+        for place, face in self._active_faces.items():
+            table[place] = ABSORBS if face.absorbs else face.permeability
+        return table
 
-    def _named(self, name: str) -> Species:
-        return self.species[self._numbers[name]]
+    @functools.cached_property
+    def _active_faces(self) -> dict[tuple[int, int, int], Face]:
+        """The faces that have an effect, by species, source and target. A later face replaces an earlier one."""
+        found = {}
+        for face in self.faces:
+            source = self._space.names.index(face.source)
+            target = self._space.names.index(face.target)
+            if source != target and (face.absorbs or self._regions_of(face.species) >> target & 1):
+                found[self._species_numbers[face.species], source, target] = face
+        return found
 
-    def _mask(self, name: str) -> int:
-        """The regions of a species."""
-        return self._space.mask(self._named(name).regions, f"The species {quoted(name)}")
+    def _species_named(self, name: str) -> Species:
+        return self.species[self._species_numbers[name]]
+
+    def _regions_of(self, name: str) -> int:
+        """The mask of the regions in which a species may be."""
+        return self._space.mask(self._species_named(name).regions, f"The species {quoted(name)}")
 
     def _per_nanomolar(self, name: str) -> float:
-        """Molecules of a species at 1 nM."""
-        return PER_NANOMOLAR * (self._named(name).volume or self._space.volume(self._mask(name)))
+        """The number of molecules of a species at 1 nM."""
+        return PER_NANOMOLAR * (self._species_named(name).volume or self._space.volume(self._regions_of(name)))
 
-    def _spread(self, one: Species) -> float:
-        """Molecules that start evenly spread, before rounding."""
+    def _uniform_count(self, one: Species) -> float:
+        """The number of molecules that start evenly spread, before rounding."""
         return one.count + one.concentration * self._per_nanomolar(one.name)
 
-    def _start(self, one: Species) -> float:
-        return self._spread(one) + sum(release.count for release in self.releases if release.species == one.name)
+    def _initial_count(self, one: Species) -> float:
+        """The number of molecules at the start, releases included, before rounding."""
+        return self._uniform_count(one) + sum(release.count for release in self.releases if release.species == one.name)
 
-    def _site(self, reaction: Reaction) -> int:
-        """The regions in which a reaction runs: for mass action, where its reactants or a source's product may be."""
+    def _site_of(self, reaction: Reaction) -> int:
+        """The mask of the regions in which a reaction runs.
+
+        Mass action runs only where its reactants may be, and a source only where its first product may be.
+        """
         site = self._space.mask(reaction.regions, f"The reaction {quoted(reaction.name)}")
         if not reaction.law:
             for name in reaction.reactants or reaction.products[:1]:
-                site &= self._mask(name)
+                site &= self._regions_of(name)
         return site
+
+    def _release_site(self, release: Release) -> int:
+        """The mask of the regions in which a release may put its molecules."""
+        chosen = self._space.mask(release.regions, f"A release of {quoted(release.species)}")
+        return chosen & self._regions_of(release.species)
+
+    def _release_regions(self, release: Release) -> np.ndarray:
+        """The regions of a sample of a release's points. A release that lies on a surface counts for both sides."""
+        return self._space.region_at(sample_points(release, 100 * self._space.slack))
+
+    def _check_consistency(self) -> None:
+        if len(self.species) > MOST_SPECIES:
+            raise InputError(f"The model has {len(self.species):,} species; the most is {MOST_SPECIES:,}.")
+        if len(self.reactions) > MOST_REACTIONS:
+            raise InputError(f"The model has {len(self.reactions):,} reactions; the most is {MOST_REACTIONS:,}.")
+        if not self.species:
+            raise InputError("The model has no species.")
+        for name, copies in Counter(one.name for one in self.species).items():
+            if copies > 1:
+                raise InputError(f"Two species are named {quoted(name)}.")
+            self._regions_of(name)
+        for reaction in self.reactions:
+            self._check_reaction(reaction)
+        for face in self.faces:
+            self._require_species([face.species], "A face")
+            self._space.mask([face.source, face.target], f"A face of {quoted(face.species)}")
+        for release in self.releases:
+            self._check_release(release)
+
+    def _check_reaction(self, reaction: Reaction) -> None:
+        """Readers call this and ``_check_release`` as they go, so that they can add the line to the message."""
+        label = f"The reaction {quoted(reaction.name)}"
+        self._require_species(reaction.reactants + reaction.products, label)
+        self._site_of(reaction)
+        if not reaction.reactants + reaction.products:
+            raise InputError(f"{label} has neither reactants nor products.")
+        needed = Counter(reaction.reactants)
+        if reaction.law:
+            rate_laws.compile_law(reaction.law, self._species_numbers)
+            needed -= Counter(reaction.products)
+        particles = sum(copies for name, copies in needed.items() if not self._species_named(name).clamped)
+        if particles > 2:
+            raise InputError(
+                f"{label} has {particles} reactants, and particles meet two at a time. "
+                "Write it as steps of at most two."
+            )
+        if reaction.radius is not None and (particles != 2 or reaction.law):
+            raise InputError(f"{label} has a radius, which only two particles that meet can use.")
+        if reaction.probability is not None:
+            if reaction.law or not particles or particles != len(reaction.reactants):
+                raise InputError(f"{label} has a probability, which needs one or two unclamped reactants and no law.")
+            if particles == 2 and reaction.radius is None:
+                raise InputError(f"{label} has a probability; give the radius within which it holds, too.")
+
+    def _check_release(self, release: Release) -> None:
+        self._require_species([release.species], "A release")
+        label = f"The release of {quoted(release.species)} at ({', '.join(f'{x:g}' for x in release.low)})"
+        if self._species_named(release.species).clamped:
+            raise InputError(f"{label} is of a clamped species, which has no particles.")
+        is_inside = np.isin(self._release_regions(release), self._space.members(self._release_site(release)))
+        if is_inside.mean() < LEAST_SHARE_INSIDE:
+            raise InputError(f"{label} lies outside the regions in which that species may be.")
+
+    def _require_species(self, names: Iterable[str], user: str) -> None:
+        if unknown := [name for name in names if name not in self._species_numbers]:
+            raise InputError(f"{user} names {quoted(unknown[0])}, which is not a species of the model.")
+
+
+def both_ways_free(permeabilities: np.ndarray) -> np.ndarray:
+    """Where a table of permeabilities lets a species pass freely in both directions."""
+    return (permeabilities == FREE) & (permeabilities.swapaxes(-1, -2) == FREE)
 
 
 def _require_known(argument: str, given: Iterable[str], known: list[str]) -> None:
@@ -176,11 +310,12 @@ def _require_known(argument: str, given: Iterable[str], known: list[str]) -> Non
         raise InputError(f"{argument} names {quoted(unknown[0])}; the model has {listed(known, 12)}.")
 
 
-_PARTS = {"species": Species, "reactions": Reaction, "faces": Face, "releases": Release, "outputs": Output}
+_COMPONENTS = {"species": Species, "reactions": Reaction, "faces": Face, "releases": Release, "outputs": Output}
 _SHAPES = {"box": Box, "sphere": Sphere}
 
 
 def to_json(model: Model) -> dict[str, Any]:
+    """Return the model as JSON values. The stored keys are the names of the fields, so those may not change."""
     stored = _plain(model)
     for region, fields in zip(model.regions, stored["regions"], strict=True):
         fields["shape"] = next(name for name, shape in _SHAPES.items() if isinstance(region, shape))
@@ -188,12 +323,13 @@ def to_json(model: Model) -> dict[str, Any]:
 
 
 def from_json(stored: dict[str, Any]) -> Model:
+    """Rebuild a model from ``to_json``. A key that an older file lacks takes its default."""
     try:
-        parts: dict[str, Any] = {
-            field: [kind(**one) for one in stored.get(field, ())] for field, kind in _PARTS.items()
+        components: dict[str, Any] = {
+            field: [kind(**one) for one in stored.get(field, ())] for field, kind in _COMPONENTS.items()
         }
-        parts["regions"] = [_region(**one) for one in stored.get("regions", ())]
-        return Model(**(stored | parts))
+        components["regions"] = [_region(**one) for one in stored.get("regions", ())]
+        return Model(**(stored | components))
     except (TypeError, KeyError, AttributeError) as error:
         raise InputError(f"The saved model is damaged, or from a later gpubio ({error}). Try upgrading.") from None
 

@@ -1,4 +1,4 @@
-"""Rate laws that are not mass action: their text, and the postfix programs that kernels and the ODE run.
+"""Rate laws that are not mass action: their text, and the postfix programs that the kernels and the ODE run.
 
 The text has numbers, ``[species]`` in nM, ``time`` in s, ``+ - * / ^``, brackets, and the functions in ``FUNCTIONS``.
 It is parsed and never executed.
@@ -14,12 +14,12 @@ import numpy as np
 
 from gpubio.runtime.errors import InputError, quoted
 
-MOST_CHARACTERS = 20_000
-STACK = 32  # values that a program may hold at once; as in gpu/laws.cuh
+MOST_CHARACTERS = 20_000  # This bounds the size to which an SBML file's functions can expand a law.
+STACK = 32  # The kernels' stack has room for this many values of a program.
 
 
 class Op(enum.IntEnum):
-    """Numbered as in gpu/laws.cuh: values, then functions of one value, then of two."""
+    """The operations of a program: values, then functions of one value, then of two. gpu/rate_laws.cuh has the same."""
 
     NUMBER = 0
     SPECIES = 1
@@ -56,7 +56,7 @@ def species_in(text: str) -> list[str]:
 
 
 def compile_law(text: str, species: Mapping[str, int]) -> Program:
-    """``Op.SPECIES`` comes with the species' number."""
+    """Turn a law's text into a program. The value beside ``Op.SPECIES`` is the species' number."""
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"The law {quoted(text)} has over {MOST_CHARACTERS:,} characters.")
     if unknown := [name for name in species_in(text) if name not in species]:
@@ -74,14 +74,16 @@ def compile_law(text: str, species: Mapping[str, int]) -> Program:
 
 
 def evaluate(program: Program, levels: Sequence[float] | np.ndarray, time: float) -> float:
-    """``levels`` are the values of ``Op.SPECIES``."""
+    """Run a program. ``levels`` has the value of each species."""
     stack: list[float] = []
     with np.errstate(all="ignore"):
         for op, value in program:
             if taken := _operands(op):
                 stack[-taken:] = [_NUMPY[op](*stack[-taken:])]
+            elif op == Op.SPECIES:
+                stack.append(levels[int(value)])
             else:
-                stack.append(value if op == Op.NUMBER else time if op == Op.TIME else levels[int(value)])
+                stack.append(time if op == Op.TIME else value)
     return float(stack[0])
 
 

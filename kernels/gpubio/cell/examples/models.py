@@ -1,4 +1,4 @@
-"""Models that need no file."""
+"""The built-in models, which need no file."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ RECEPTOR_DIFFUSION = 0.5  # a step of two receptors still exceeds their reaction
 # A leading p marks a phosphorylated form, c and n the cytoplasm and the nucleus, and a hyphen joins a complex.
 _STARTS = {"IFN": 10, "R": 10, "JAK": 10, "STAT1c": 1000, "SHP2": 100, "PPX": 50, "PPN": 60}
 _TRANSCRIPTION = "0.01 * [pSTAT1n_dimer] / (400 + [pSTAT1n_dimer])"
-_STEPS: tuple[tuple[str, str, float, float | None], ...] = (
+_REACTIONS: tuple[tuple[str, str, float, float | None], ...] = (
     ("R binds JAK", "R + JAK <-> RJ", 0.1, 0.05),
     ("RJ binds IFN", "RJ + IFN <-> IFNRJ", 0.02, 0.02),
     ("R binds IFN", "R + IFN <-> IFNR", 0.02, 0.02),
@@ -70,7 +70,7 @@ _TRANSPORT = ("dimer import", "STAT1 export", "mRNA export")
 
 
 def example(name: str = "jak_stat", *, volume: float | None = None) -> Model:
-    """A built-in model, in ``volume`` µm³ if that is given.
+    """Return a built-in model, scaled to ``volume`` µm³ if that is given.
 
     - "jak_stat": interferon signalling (Yamada et al. 2003), well mixed; ``volume`` is that of each compartment.
     - "jak_stat_spatial": the same in a round cell with membranes; ``volume`` is that of the cytoplasm.
@@ -86,10 +86,10 @@ def example(name: str = "jak_stat", *, volume: float | None = None) -> Model:
 
 
 def _jak_stat() -> Model:
-    steps = [
-        step
-        for name, equation, forward, reverse in _STEPS
-        for step in reactions(
+    network = [
+        reaction
+        for name, equation, forward, reverse in _REACTIONS
+        for reaction in reactions(
             equation, forward, reverse, units="nM", name=name, law=_TRANSCRIPTION if name == "transcription" else ""
         )
     ]
@@ -100,14 +100,14 @@ def _jak_stat() -> Model:
             clamped=name == "IFN",
             compartment="nucleus" if "STAT1n" in name or name in ("PPN", "mRNAn") else "cytoplasm",
         )
-        for name in dict.fromkeys(name for step in steps for name in step.reactants + step.products)
+        for name in dict.fromkeys(name for reaction in network for name in reaction.reactants + reaction.products)
     )
     bounds = _cube(CELL_VOLUME)
-    return Model(species, tuple(steps), bounds=bounds, walls="periodic", name="jak_stat", time=3600, dt=0.01)
+    return Model(species, tuple(network), bounds=bounds, walls="periodic", name="jak_stat", time=3600, dt=0.01)
 
 
 def _jak_stat_spatial(volume: float) -> Model:
-    """The nucleus with its membrane is as large as the cytoplasm. Concentrations refer to that volume, as published."""
+    """The nucleus with its membrane is as large as the cytoplasm, and concentrations refer to that volume."""
     mixed = _jak_stat()
     centre = (0.0, 0.0, 0.0)
     nucleus, cytoplasm = ((3 * enclosed / (4 * math.pi)) ** (1 / 3) for enclosed in (volume, 2 * volume))
@@ -132,31 +132,37 @@ def _jak_stat_spatial(volume: float) -> Model:
 
     cell = Model(tuple(map(placed, mixed.species)), regions=regions, name="jak_stat_spatial", time=3600, dt=0.01)
 
-    def rescaled(step: Reaction) -> Reaction:
-        """So that evenly spread molecules react as often as they would in the published compartments."""
-        if step.law:
-            return step
-        step = replace(step, regions=("nuclear membrane",) if step.name in _TRANSPORT else ())
-        dilutions = [cell._space.volume(cell._mask(n)) / volume for n in step.reactants if not cell._named(n).clamped]
-        return replace(step, rate=step.rate * math.prod(dilutions) * volume / cell._space.volume(cell._site(step)))
+    def rescaled(reaction: Reaction) -> Reaction:
+        """Scale a rate so that evenly spread molecules react as often as in the published compartments."""
+        if reaction.law:
+            return reaction
+        reaction = replace(reaction, regions=("nuclear membrane",) if reaction.name in _TRANSPORT else ())
+        dilutions = [
+            cell._space.volume(cell._regions_of(n)) / volume
+            for n in reaction.reactants
+            if not cell._species_named(n).clamped
+        ]
+        return replace(
+            reaction, rate=reaction.rate * math.prod(dilutions) * volume / cell._space.volume(cell._site_of(reaction))
+        )
 
     return replace(cell, reactions=tuple(map(rescaled, mixed.reactions)))
 
 
 def _binding() -> Model:
     species = Species("A", count=2000), Species("B", count=2000), Species("C")
-    steps = reactions("A + B <-> C", 0.004, 0.25, name="binding")
-    return Model(species, steps, bounds=_cube(8), walls="periodic", name="binding", time=10, dt=0.01)
+    network = reactions("A + B <-> C", 0.004, 0.25, name="binding")
+    return Model(species, network, bounds=_cube(8), walls="periodic", name="binding", time=10, dt=0.01)
 
 
 def _gradient() -> Model:
-    """It settles at 4,000 molecules, which thin out along x over sqrt(D / decay) = 4 µm."""
-    steps = (
+    """It reaches a steady state of 4,000 molecules, which thin out along x over sqrt(D / decay) = 4 µm."""
+    network = (
         Reaction((), ("morphogen",), 250, name="production", regions=("source",)),
         Reaction(("morphogen",), (), 0.25, name="decay"),
     )
     regions = Box("source", (0, 0, 0), (1, 2, 2)), Box("tissue", (1, 0, 0), (24, 2, 2))
-    return Model((Species("morphogen", diffusion=4),), steps, regions=regions, name="gradient", time=30, dt=0.02)
+    return Model((Species("morphogen", diffusion=4),), network, regions=regions, name="gradient", time=30, dt=0.02)
 
 
 def _cube(volume: float) -> tuple[Point, Point]:

@@ -1,1 +1,1 @@
-"""The simulator in CUDA: one kernel runs many steps, and the host waits only between pieces of the run."""
+"""The simulator in CUDA. One kernel runs many steps, and the host waits for it only about twice a second."""

@@ -1,25 +1,51 @@
-"""Replicates on a GPU, all in one launch."""
+"""A batch of replicates on a GPU. One launch advances them all."""
 
 import numpy as np
 
-from gpubio.cell import sizing
-from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, PROGRESS, Log, Particles, Task
+from gpubio.cell.data.arrays import (
+    BAD_LAW,
+    BYTES_PER_SLOT,
+    DONE,
+    NEEDS_PROPOSALS,
+    NEEDS_SLOTS,
+    PROGRESS,
+    Log,
+    Particles,
+    Task,
+    grown_proposals,
+    require_slots,
+    with_margin,
+)
 from gpubio.cell.gpu.steps import Simulator
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-# The members of Replicate in model.cuh. Each array has a row for each replicate.
+# These are the members of Replicate in memory.cuh, in its order. Each array has a row for each replicate.
 ARRAYS = (
-    *("particles", "ids", "images", "links", "claims", "grid", "proposals", "seats", "seating", "bins", "counts"),
-    *("tally", "progress", "records", "events", "passages"),
+    "particles",
+    "ids",
+    "images",
+    "links",
+    "claims",
+    "grid",
+    "proposals",
+    "picks",
+    "law_events",
+    "bins",
+    "counts",
+    "counters",
+    "progress",
+    "records",
+    "events",
+    "first_passages",
 )
 SIZES = ("slots", "most_proposals", "cells", "grid_words")
 REPLICATE = np.dtype([*((name, "u8") for name in (*ARRAYS, "key")), *((name, "u4") for name in SIZES)])
-TALLY_WORDS = 8
+COUNTER_WORDS = 8
 BINS = 1024
 PROPOSAL_WORDS = 6
 BYTES_PER_PROPOSAL = 40
-ROOM_FOR_HOLES = 1.07  # the kernel closes them when they pass a sixteenth
+ROOM_FOR_HOLES = 1.07  # The kernel closes the holes once they make up a sixteenth of the slots.
 
 
 class GpuBatch:
@@ -33,21 +59,21 @@ class GpuBatch:
         self._cells = int(tables.world["cells"].prod())
         class_words = (self._cells + 3) // 4 * int(tables.world["has_classes"][0])
         log = Log.empty(tables, replicates, 0, task.step)
-        tally = np.zeros((replicates, TALLY_WORDS), np.uint32)
-        tally[:, 0] = counts.sum(axis=1)
+        counters = np.zeros((replicates, COUNTER_WORDS), np.uint32)
+        counters[:, 0] = counts.sum(axis=1)
         self._memory = {
             "grid": self._zeros((self._cells + class_words + 3) // 4 * 4 if len(tables.pairs) else 0),
-            "seating": self._zeros(2 * len(tables.laws)),
+            "law_events": self._zeros(2 * len(tables.laws)),
             "bins": self._zeros(BINS),
             "counts": job.upload(counts.astype(np.int32)),
-            "tally": job.upload(tally),
+            "counters": job.upload(counters),
             "progress": job.upload(log.progress.view(np.int64).reshape(replicates, -1)),
             "records": self._zeros(len(task.record_steps) - 1, *log.records.shape[2:]),
             "events": self._zeros(len(tables.channels), dtype=np.int64),
-            "passages": job.xp.full(log.passages.shape, -1, np.int64),
+            "first_passages": job.xp.full(log.first_passages.shape, -1, np.int64),
         }
-        most = max(task.most_at_once, tally[:, 0].max())
-        self._make_slots(int(ROOM_FOR_HOLES * sizing.with_margin(np.array(most))) + 32)
+        most = max(task.most_at_once, counters[:, 0].max())
+        self._make_slots(int(ROOM_FOR_HOLES * with_margin(np.array(most))) + 32)
         self._simulator = Simulator(job, tables, task.follows_images, self._slots * replicates)
         self._make_proposals(256 + self._slots // 128)
         for replicate, particles in enumerate(task.particles):
@@ -58,7 +84,7 @@ class GpuBatch:
     def advance(self, step: int) -> np.ndarray:
         memory = self._memory
         while True:
-            memory["tally"][:, 2:] = 0
+            memory["counters"][:, 2:] = 0
             self._simulator.advance(self._replicates(), self._slots, self._record_steps, step)
             progress = self._progress()
             status = progress["status"]
@@ -68,21 +94,19 @@ class GpuBatch:
             memory["grid"].fill(0)
             memory["claims"].fill(-1)
             if proposals := int(wanted[status == NEEDS_PROPOSALS].max(initial=0)):
-                self._make_proposals(
-                    sizing.grown_proposals(self._job.device, proposals, BYTES_PER_PROPOSAL * len(status))
-                )
+                self._make_proposals(grown_proposals(self._job.device, proposals, BYTES_PER_PROPOSAL * len(status)))
             if slots := int(wanted[status == NEEDS_SLOTS].max(initial=0)):
-                sizing.require_slots(self._job.device, slots * 5 // 4, sizing.BYTES_PER_SLOT * len(status))
+                require_slots(self._job.device, slots * 5 // 4, BYTES_PER_SLOT * len(status))
                 self._make_slots(slots * 5 // 4)
 
     def log(self, records: int) -> Log:
-        arrays = self._memory["records"][:, :records], self._memory["events"], self._memory["passages"]
+        arrays = self._memory["records"][:, :records], self._memory["events"], self._memory["first_passages"]
         return Log(self._progress(), *map(self._job.download, arrays))
 
     def particles(self, replicates: int) -> list[Particles]:
-        """The kernel leaves no holes behind."""
+        """The kernel closes all holes before it returns, so the first slots are the particles."""
         arrays = (
-            self._job.download(self._memory[name][:replicates]) for name in ("tally", "particles", "ids", "images")
+            self._job.download(self._memory[name][:replicates]) for name in ("counters", "particles", "ids", "images")
         )
         found = []
         for (used, *_), whole, ids, images in zip(*arrays, strict=True):
@@ -103,23 +127,24 @@ class GpuBatch:
         return np.tile(released.astype(np.int64), (len(task.keys), 1))
 
     def _make_slots(self, slots: int) -> None:
+        """Allocate room for this many particles in each replicate, and keep those that there are."""
         memory = self._memory
         self._slots = slots
         memory["links"] = memory["claims"] = None
-        for name, shape in {
-            "particles": (slots, 4),
-            "ids": (slots,),
-            "images": (slots * self._task.follows_images,),
-        }.items():
+        shapes = {"particles": (slots, 4), "ids": (slots,), "images": (slots if self._task.follows_images else 0,)}
+        for name, shape in shapes.items():
             old = memory.get(name)
             memory[name] = self._zeros(*shape, dtype=np.int32 if name == "particles" else np.int64)
             if old is not None:
                 memory[name][:, : old.shape[1]] = old
-        memory["links"], memory["claims"] = self._zeros(slots), self._job.xp.full(memory["ids"].shape, -1, np.int64)
+        memory["links"] = self._zeros(slots)
+        memory["claims"] = self._job.xp.full(memory["ids"].shape, -1, np.int64)
 
     def _make_proposals(self, count: int) -> None:
         self._memory["proposals"] = self._zeros(count, PROPOSAL_WORDS)
-        self._memory["seats"] = self._zeros(2 * count * int(self._task.tables.world["has_seats"][0]), dtype=np.int64)
+        self._memory["picks"] = self._zeros(
+            2 * count * int(self._task.tables.world["laws_have_reactants"][0]), dtype=np.int64
+        )
 
     def _put(self, replicate: int, particles: Particles) -> None:
         kinds = particles.species | particles.regions.astype(np.int32) << 16
@@ -132,13 +157,14 @@ class GpuBatch:
         return self._job.download(self._memory["progress"]).view(PROGRESS)[:, 0]
 
     def _replicates(self) -> DeviceArray:
+        """The kernel's ``Replicate`` records, which point to each replicate's row of every array."""
         table = np.zeros(len(self._task.keys), REPLICATE)
         for name in ARRAYS:
-            table[name] = self._memory[name].data.ptr + np.arange(len(table)) * (
-                self._memory[name].nbytes // len(table)
-            )
+            array = self._memory[name]
+            table[name] = array.data.ptr + np.arange(len(table)) * (array.nbytes // len(table))
         table["key"] = self._task.keys
         table["slots"] = self._slots
         table["cells"] = self._cells
-        table["most_proposals"], table["grid_words"] = self._memory["proposals"].shape[1], self._memory["grid"].shape[1]
+        table["most_proposals"] = self._memory["proposals"].shape[1]
+        table["grid_words"] = self._memory["grid"].shape[1]
         return self._job.upload(table.view(np.uint8).reshape(len(table), -1))

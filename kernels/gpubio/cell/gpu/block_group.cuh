@@ -1,8 +1,8 @@
-// The blocks that run one replicate together: a single one for a small model, or the whole card for a large one.
+// The blocks that run one replicate together. A small model has a single block, and a large one has the whole card.
 
-#define FOR_EACH(index, count) for (unsigned index = team.thread(); index < (count); index += team.threads())
+#define FOR_EACH(index, count) for (unsigned index = group.thread(); index < (count); index += group.threads())
 
-struct Team {
+struct BlockGroup {
     unsigned rank, blocks, barriers;
 
     __device__ unsigned thread() const { return rank * blockDim.x + threadIdx.x; }
@@ -14,13 +14,14 @@ struct Team {
         __syncthreads();
         if (blocks == 1) return;
         ++barriers;
-        if (threadIdx.x == 0) asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(&here.tally->arrived) : "memory");
+        if (threadIdx.x == 0)
+            asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(&replicate.counters->arrived) : "memory");
     }
 
     __device__ void wait() const {
         if (blocks == 1) return;
         for (unsigned arrived; threadIdx.x == 0;) {
-            asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(arrived) : "l"(&here.tally->arrived) : "memory");
+            asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(arrived) : "l"(&replicate.counters->arrived) : "memory");
             if (int(arrived - barriers * blocks) >= 0) break;
         }
         __syncthreads();
@@ -35,9 +36,9 @@ struct Team {
     __device__ bool any(bool yes) {
         const bool in_block = __syncthreads_or(yes);
         if (blocks == 1) return in_block;
-        unsigned& agreed = here.tally->agreed[barriers % 2];
-        if (in_block && threadIdx.x == 0) agreed = barriers + 1;
+        unsigned& votes = replicate.counters->votes[barriers % 2];
+        if (in_block && threadIdx.x == 0) votes = barriers + 1;
         sync();
-        return agreed == barriers;
+        return votes == barriers;
     }
 };

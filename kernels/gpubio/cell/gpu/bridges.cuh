@@ -1,10 +1,11 @@
 // Paths that touch a wall or a face between two points on the same side of it (the Brownian bridge).
 //
-// The chance of that is exp(-2 a b / sigma^2) for the distances a and b. It is exact at a plane, and at a sphere that
-// is much larger than sigma. So a step is taken in substeps near a curve, an edge or a second face.
+// The probability of that is exp(-2 a b / sigma^2), where a and b are the points' distances from the surface. It is
+// exact at a plane, and nearly so at a sphere that is much larger than sigma. So a step is taken in substeps near a
+// curve, an edge or a second face.
 
 constexpr float SIGMAS_AWAY = 3;
-constexpr float NEVER = 12;  // an exponent past which a touch is too rare to draw for
+constexpr float NEVER = 12;  // Past this exponent, a touch is too rare to draw for.
 
 __device__ inline Vector nearest_image(Vector p, Vector centre) {
     UNROLLED(axis, 3) {
@@ -14,7 +15,7 @@ __device__ inline Vector nearest_image(Vector p, Vector centre) {
     return p;
 }
 
-// Its sigma: too short to reach a surface, or so short that the surface is a lone plane to it.
+// The largest sigma that cannot reach a surface, or for which the surface acts as a lone plane.
 __device__ inline float longest_substep(unsigned surfaces, int region, Vector p) {
     float to_wall = FAR;
     UNROLLED(axis, 3) {
@@ -29,7 +30,7 @@ __device__ inline float longest_substep(unsigned surfaces, int region, Vector p)
         if (shape.radius_squared > 0) {
             outside = length(at - vector(shape.centre)) - sqrtf(shape.radius_squared);
         } else {
-            float second = -FAR;  // how far it lies outside the box along each axis: the two largest
+            float second = -FAR;  // the second largest distance by which it lies outside the box along an axis
             UNROLLED(axis, 3) {
                 const float beyond = fmaxf(shape.face_low[axis] - at[axis], at[axis] - shape.face_high[axis]);
                 second = fmaxf(second, fminf(outside, beyond));
@@ -42,8 +43,8 @@ __device__ inline float longest_substep(unsigned surfaces, int region, Vector p)
     return longest;
 }
 
-__device__ inline bool touched_a_wall(const Dice& dice, int64 id, const Region& shape, Vector p, Vector q,
-                                      float sigma) {
+// Draws whether the path from `p` to `q` touched an absorbing wall on the way.
+__device__ inline bool touched_a_wall(const Rng& rng, int64 id, const Region& shape, Vector p, Vector q, float sigma) {
     float survives = 1;
     UNROLLED(axis, 3) {
         const auto misses = [&](float wall) {
@@ -52,7 +53,7 @@ __device__ inline bool touched_a_wall(const Dice& dice, int64 id, const Region& 
         if (world.low_absorbs[axis] && shape.low[axis] < -FAR / 2) survives *= misses(world.low[axis]);
         if (world.high_absorbs[axis] && shape.high[axis] > FAR / 2) survives *= misses(world.high[axis]);
     }
-    return survives < 1 && uniform(dice.draw(id, TOUCH).x) > survives;
+    return survives < 1 && uniform(rng.draw(id, TOUCH).x) > survives;
 }
 
 // A sphere, or the plane of one of a box's six faces.
@@ -65,7 +66,7 @@ struct Face {
         if (!is_round()) return axis_vector(number / 2);
         return (1 / length(p - vector(shape.centre))) * (p - vector(shape.centre));
     }
-    // Of a point above the face, along its normal.
+    // The height of a point above the face, along its normal.
     __device__ float height(Vector p) const {
         if (is_round()) return length(p - vector(shape.centre)) - sqrtf(shape.radius_squared);
         return dot(p, normal(p)) - (number % 2 ? shape.face_high : shape.face_low)[number / 2];
@@ -78,8 +79,9 @@ struct Touch {
     Vector jump;  // to the mirror image of the path's end
 };
 
-// The path ended in `region`. `scale` is its sigma as a share of a whole step's.
-__device__ inline Touch touched_a_face(const Dice& dice, int64 id, int species, int region, Vector end, Vector shift,
+// Draws whether a path that ended in `region` touched a face, and then left through it. `scale` is the path's sigma as
+// a share of a whole step's.
+__device__ inline Touch touched_a_face(const Rng& rng, int64 id, int species, int region, Vector end, Vector shift,
                                        float scale) {
     const float sigma = scale * model.species[species].sigma;
     for (unsigned bridged = model.species[species].bridged; bridged; bridged &= bridged - 1) {
@@ -91,7 +93,7 @@ __device__ inline Touch touched_a_face(const Dice& dice, int64 id, int species, 
             if (!(exponent > 0 && exponent < NEVER)) continue;
             // Two boxes that share a face get the same draw, so that it counts once.
             const int which = face.is_round() ? 6 + owner : face.number / 2 * 2 + (a > 0);
-            const uint4 words = dice.draw(id, TOUCH + 1 + which);
+            const uint4 words = rng.draw(id, TOUCH + 1 + which);
             float touches = __expf(-exponent);
             if (uniform(words.x) > touches) continue;
 

@@ -1,8 +1,9 @@
-// Moving a particle, and proposing what it does alone.
+// Moving the particles, and proposing their first-order reactions and their absorption.
 
 constexpr int IMAGE_BITS = 21;
 
-// For a species whose room is a box. Reflecting twice gives a period of two widths, and whole periods change nothing.
+// Moves a particle whose regions make a box. Two reflections make a period of two widths, and whole periods are
+// dropped.
 __device__ inline void fold(Particle& particle, unsigned slot, const Species& species, const float (&normals)[3]) {
     UNROLLED(axis, 3) {
         const float turns = normals[axis] * species.turns[axis];
@@ -10,7 +11,7 @@ __device__ inline void fold(Particle& particle, unsigned slot, const Species& sp
         if (!HAS_SURFACES || species.width[axis] == 0) {
             if (FOLLOWS_IMAGES) {
                 const int64 wraps = int64(rintf(turns)) + ((int64(particle.at[axis]) + step + (1ll << 31)) >> 32);
-                if (wraps) here.images[slot] += wraps * (1ll << IMAGE_BITS * axis);
+                if (wraps) replicate.images[slot] += wraps * (1ll << IMAGE_BITS * axis);
             }
             particle.at[axis] = unsigned(particle.at[axis]) + step;
         } else {
@@ -25,26 +26,26 @@ __device__ inline void fold(Particle& particle, unsigned slot, const Species& sp
     }
 }
 
-// For any other species: one step or substep, whose sigma is `scale` times a whole step's.
-__device__ inline void travel(const Dice& dice, Particle& particle, unsigned slot, int64 id, Vector normals,
+// Takes one step or substep among surfaces. Its sigma is `scale` times that of a whole step.
+__device__ inline void travel(const Rng& rng, Particle& particle, unsigned slot, int64 id, Vector normals,
                               float scale) {
     const Species& species = model.species[particle.species()];
     const Vector p = position(particle);
     Vector shift = scale * species.sigma * normals;
     int region = particle.region();
-    const Outcome outcome = trace(dice, id, particle.species(), region, p, shift, scale);
+    const Outcome outcome = trace(rng, id, particle.species(), region, p, shift, scale);
     if (outcome == WAS_ABSORBED) particle.kind |= Particle::LEAVING;
     if (outcome != ARRIVED) return;
     const Particle reached = moved_by(particle, shift);
     const int found = region_of(reached);
-    // If rounding took it through a surface, it sits this step out.
+    // If rounding took it through a surface, it stays where it was.
     if (found == NONE || !(species.has_faces ? found == region : species.regions >> found & 1)) return;
     particle = reached;
     particle.set_region(found);
-    if (touched_a_wall(dice, id, model.regions[found], p, position(particle), scale * species.sigma)) {
+    if (touched_a_wall(rng, id, model.regions[found], p, position(particle), scale * species.sigma)) {
         particle.kind |= Particle::LEAVING;
     } else if (HAS_FACES && species.bridged) {
-        const Touch touch = touched_a_face(dice, id, particle.species(), found, position(particle), shift, scale);
+        const Touch touch = touched_a_face(rng, id, particle.species(), found, position(particle), shift, scale);
         if (touch.outcome == WAS_ABSORBED) {
             particle.kind |= Particle::LEAVING;
         } else if (touch.target != NONE) {
@@ -61,13 +62,12 @@ __device__ inline void travel(const Dice& dice, Particle& particle, unsigned slo
         const Vector q = position(particle);
         UNROLLED(axis, 3) {
             const float wraps = rintf((p[axis] + shift[axis] - q[axis]) / (world.high[axis] - world.low[axis]));
-            here.images[slot] += int64(wraps) * (1ll << IMAGE_BITS * axis);
+            replicate.images[slot] += int64(wraps) * (1ll << IMAGE_BITS * axis);
         }
     }
 }
 
-__device__ inline void travel_in_substeps(Dice dice, Particle& particle, unsigned slot, int64 id,
-                                          float (&normals)[3]) {
+__device__ inline void travel_in_substeps(Rng rng, Particle& particle, unsigned slot, int64 id, float (&normals)[3]) {
     const Species& species = model.species[particle.species()];
     for (float time_left = 1;;) {
         float share = time_left;
@@ -76,56 +76,56 @@ __device__ inline void travel_in_substeps(Dice dice, Particle& particle, unsigne
             const float scale = fmaxf(longest, species.least_substep) / species.sigma;
             share = fminf(share, scale * scale);
         }
-        travel(dice, particle, slot, id, vector(normals), sqrtf(share));
+        travel(rng, particle, slot, id, vector(normals), sqrtf(share));
         time_left -= share;
         if (time_left <= 0 || particle.kind & Particle::LEAVING) return;
-        ++dice.key_low;  // each substep has a key of its own
-        make_normals(dice.draw(id, MOVE), normals);
+        ++rng.key_low;  // Each substep has its own key.
+        make_normals(rng.draw(id, MOVE), normals);
     }
 }
 
-// The step's fourth word has ruled nearly all particles out; a second draw settles the rest.
-__device__ inline void fire(const Dice& dice, unsigned slot, int64 id, const Species& species, int region,
+// Proposes a first-order reaction. The step's fourth word has ruled out most particles; a second draw decides the rest.
+__device__ inline void fire(const Rng& rng, unsigned slot, int64 id, const Species& species, int region,
                             unsigned word) {
     float total = 0;
     for (int number = species.first_channel; number < species.last_channel; ++number)
         total += model.channels[number].chance * (model.channels[number].site >> region & 1);
-    const uint4 more = dice.draw(id, FIRE);
+    const uint4 more = rng.draw(id, FIRE);
     if (fine_uniform(word, more.x) >= -expm1f(-total)) return;
     float left = total * uniform(more.y);
     int chosen = 0;
     for (int number = species.first_channel; number < species.last_channel && left >= 0; ++number)
         if (model.channels[number].site >> region & 1) left -= model.channels[number].chance, chosen = number;
-    propose(dice, world.by_distance ? 1 : random_priority(more), slot, NONE, chosen);
+    propose(rng, world.by_distance ? 1 : random_priority(more), slot, NONE, chosen);
 }
 
 // With `has_moved`, the particles stay, and only the grid and the proposals are made again.
-__device__ inline void diffuse(const Team& team, const Dice& dice, unsigned used, bool has_moved) {
+__device__ inline void diffuse(const BlockGroup& group, const Rng& rng, unsigned used, bool has_moved) {
     FOR_EACH(slot, used) {
-        Particle particle = here.particles[slot];
-        const int64 id = here.ids[slot];
+        Particle particle = replicate.particles[slot];
+        const int64 id = replicate.ids[slot];
         if (particle.kind & Particle::HOLE) continue;
         const Species& species = model.species[particle.species()];
-        const uint4 words = dice.draw(id, MOVE);
+        const uint4 words = rng.draw(id, MOVE);
         if (!has_moved && species.sigma > 0) {
             float normals[3];
             make_normals(words, normals);
             if (HAS_FACES && species.is_traced) {
-                travel_in_substeps(dice, particle, slot, id, normals);
+                travel_in_substeps(rng, particle, slot, id, normals);
             } else if (HAS_SURFACES && species.is_traced) {
-                travel(dice, particle, slot, id, vector(normals), 1);
+                travel(rng, particle, slot, id, vector(normals), 1);
             } else {
                 fold(particle, slot, species, normals);
             }
         }
         if (HAS_SURFACES && particle.kind & Particle::LEAVING) {
-            propose(dice, 1, slot, NONE, world.absorption);
+            propose(rng, 1, slot, NONE, world.absorption);
         } else {
             const unsigned link = species.binned_as ? enter_grid(particle, slot, species.binned_as) : 0;
-            if (words.w <= species.fire_below) fire(dice, slot, id, species, particle.region(), words.w);
+            if (words.w <= species.fire_below) fire(rng, slot, id, species, particle.region(), words.w);
             particle.kind = (particle.kind & ~Particle::HAS_LINK) | (link ? Particle::HAS_LINK : 0);
-            if (species.binned_as) here.links[slot] = link;
+            if (species.binned_as) replicate.links[slot] = link;
         }
-        here.particles[slot] = particle;
+        replicate.particles[slot] = particle;
     }
 }

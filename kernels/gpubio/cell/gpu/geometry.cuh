@@ -1,4 +1,4 @@
-// Points and paths among walls and regions, in micrometres from the middle of the box.
+// Points and paths among walls and regions. Lengths are in micrometres from the middle of the box.
 
 constexpr int MOST_BOUNCES = 256, MOST_TRIES = 1 << 24;
 
@@ -53,14 +53,14 @@ __device__ inline bool is_within_walls(Vector p) {
     return inside;
 }
 
-// NONE for a particle past a wall.
+// Returns NONE for a particle that lies past a wall.
 __device__ inline int region_of(const Particle& particle) {
     return is_within_walls(position(particle)) ? region_at(position(particle)) : NONE;
 }
 
 struct Surface {
     float share;  // of the path that comes before it
-    int owner;    // the region whose it is, or NONE for a wall
+    int owner;    // the region that it bounds, or NONE for a wall
     int axis;     // NONE if the path is clear
 };
 
@@ -107,28 +107,27 @@ struct Densities {
 };
 
 // Twice `one_way` times Mills' ratio of the normal distribution.
-__device__ inline float taken(float one_way, float both_ways, float across) {
+__device__ inline float touching_density(float one_way, float both_ways, float across) {
     return 2.5066283f * one_way * erfcxf(0.70710678f * (across + both_ways));
 }
 
 // `forward` and `back` are as in the table of crossings, and `across` is the step along the normal, in sigmas.
 __device__ inline Densities densities(float forward, float back, float across) {
     const float own = fabsf(forward);
-    const float leaving = taken(own, forward > 0 && back > 0 ? own + back : own, across);
+    const float leaving = touching_density(own, forward > 0 && back > 0 ? own + back : own, across);
     if (forward < 0) return {leaving, 0};
     if (back >= 0) return {leaving, leaving};
-    const float sink = fabsf(forward + back) > 0.01f * forward ? -back : 1.01f * forward;  // never 0 / 0 below
-    return {leaving, forward * (taken(sink, sink, across) - leaving) / (sink - forward)};
+    const float sink = fabsf(forward + back) > 0.01f * forward ? -back : 1.01f * forward;  // This avoids 0 / 0 below.
+    return {leaving, forward * (touching_density(sink, sink, across) - leaving) / (sink - forward)};
 }
 
 enum Outcome { ARRIVED, WAS_ABSORBED, STUCK };
 
-// Follow a step as a ray that mirrors off what it may not pass. `d` becomes the net shift, and `region` the last seen.
-// `scale` is the step's sigma as a share of a whole step's.
-__device__ inline Outcome trace(const Dice& dice, int64 id, int species, int& region, Vector p, Vector& d,
-                                float scale) {
+// Follows a step as a ray that is reflected by what it may not pass. `d` becomes the net shift, and `region` the last
+// region. `scale` is the step's sigma as a share of a whole step's.
+__device__ inline Outcome trace(const Rng& rng, int64 id, int species, int& region, Vector p, Vector& d, float scale) {
     Vector origin = p;
-    float sigma_left = scale * model.species[species].sigma;  // shrinks with d, so their ratio stays the whole ray's
+    float sigma_left = scale * model.species[species].sigma;  // It shrinks with d, so their ratio stays the same.
     for (int bounce = 0; bounce < MOST_BOUNCES; ++bounce) {
         const auto [share, owner, axis] = next_surface(model.species[species].surfaces, p, d);
         if (axis == NONE) {
@@ -155,7 +154,7 @@ __device__ inline Outcome trace(const Dice& dice, int64 id, int species, int& re
         if (HAS_FACES && forward != 0 && !passes) {
             const float back = crossing(species, target, region);
             const auto [leaving, arriving] = densities(scale * forward, scale * back, fabsf(speed) / sigma_left);
-            const uint4 words = dice.draw(id, CROSS + bounce);
+            const uint4 words = rng.draw(id, CROSS + bounce);
             passes = uniform(words.x) < leaving;
             if (passes && uniform(words.y) * leaving > arriving) return WAS_ABSORBED;
         }
@@ -177,13 +176,14 @@ __device__ inline Vector in_ball(uint4 words, float radius) {
 }
 
 // A particle drawn evenly from the regions of `site`, or from their part of a release's box.
-__device__ __noinline__ Particle scatter(Dice dice, int64 id, int species, unsigned site, const Release* release) {
+__device__ __noinline__ Particle random_particle(Rng rng, int64 id, int species, unsigned site,
+                                                 const Release* release) {
     int chosen = 0;
     if (!release) {
         float volume = 0;
         for (int number = 0; number < world.regions; ++number)
             volume += model.regions[number].volume * (site >> number & 1);
-        volume *= uniform(dice.draw(id, PLACE).w);
+        volume *= uniform(rng.draw(id, PLACE).w);
         for (int number = 0; number < world.regions && volume >= 0; ++number)
             if (site >> number & 1) volume -= model.regions[number].volume, chosen = number;
         site = 1u << chosen;
@@ -191,7 +191,7 @@ __device__ __noinline__ Particle scatter(Dice dice, int64 id, int species, unsig
     const Vector low = vector(release ? release->low : model.regions[chosen].fill_low);
     const Vector high = vector(release ? release->high : model.regions[chosen].fill_high);
     for (int attempt = 0;; ++attempt) {
-        const uint4 words = dice.draw(id, PLACE + attempt);
+        const uint4 words = rng.draw(id, PLACE + attempt);
         // A release that lies exactly on a surface is shaken to the side where it may be.
         const float shake = attempt ? 4 * world.nudge : 0;
         Vector p = {uniform(words.x), uniform(words.y), uniform(words.z)};

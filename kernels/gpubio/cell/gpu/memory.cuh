@@ -1,4 +1,4 @@
-// The model's tables and a replicate's memory. arrays.py says what the tables' fields mean.
+// The model's tables and a replicate's memory. data/arrays.py says what the tables' fields mean.
 
 using uint64 = unsigned long long;
 
@@ -12,7 +12,8 @@ struct World {
     int is_periodic[3], low_absorbs[3], high_absorbs[3];
     unsigned cells[3], cell_shift[3], reach[3];
     float nudge;
-    int species, regions, laws, watches, has_seats, has_classes, by_distance, most_births, absorption, is_plain;
+    int species, regions, laws, thresholds, laws_have_reactants, has_classes, by_distance, most_births, absorption,
+        is_plain;
 };
 struct Region {
     float low[3], high[3], fill_low[3], fill_high[3], face_low[3], face_high[3], centre[3];
@@ -54,7 +55,7 @@ struct Op {
     double value;
     int64 code;
 };
-struct Watch {
+struct Threshold {
     int species, level, sign;
 };
 struct Release {
@@ -84,10 +85,10 @@ struct alignas(8) Proposal {
     int ends[2], channel, state;
 };
 
-struct Tally {
-    unsigned used, holes;  // slots, and those among them whose particles are gone
-    unsigned proposed[2];  // in even steps and odd ones
-    unsigned arrived, agreed[2], unused;
+struct Counters {
+    unsigned used, holes;                // the slots in use, and those among them whose particles are gone
+    unsigned proposed[2];                // in even steps and odd ones
+    unsigned arrived, votes[2], unused;  // for the barriers of a BlockGroup
 };
 
 // A pointer that the compiler knows to lead to global memory, although it is itself kept in shared memory.
@@ -103,7 +104,7 @@ struct Global {
     __device__ T* operator->() const { return get(); }
 };
 
-// In the order of ARRAYS in batch.py.
+// The pointers are in the order of ARRAYS in batch.py.
 struct Replicate {
     Global<Particle> particles;
     Global<int64> ids, images;
@@ -111,15 +112,15 @@ struct Replicate {
     Global<uint64> claims;
     Global<unsigned> grid;  // each cell's first particle, plus 1; and then a byte of classes for each cell
     Global<Proposal> proposals;
-    Global<uint64> seats;
-    Global<int2> seating;  // each law's first proposal in this step, and its number of events
+    Global<uint64> picks;     // the best offer so far for each reactant of each event of a law
+    Global<int2> law_events;  // each law's first proposal in this step, and its number of events
     Global<unsigned> bins;
     Global<int> counts;
-    Global<Tally> tally;
+    Global<Counters> counters;
     Global<Progress> progress;
     Global<int> records;
     Global<uint64> events;
-    Global<int64> passages;
+    Global<int64> first_passages;
     uint64 key;
     unsigned slots, most_proposals, cells, grid_words;
 };
@@ -132,7 +133,7 @@ struct Model {
     const Product* products;
     const Law* laws;
     const Op* ops;
-    const Watch* watches;
+    const Threshold* thresholds;
     const int* pair_of;
     const float* crossings;
 };
@@ -140,14 +141,14 @@ struct Model {
 // Each barrier between blocks empties the first-level cache, so what every step needs is kept in shared memory.
 __shared__ World world;
 __shared__ Model model;
-__shared__ Replicate here;
+__shared__ Replicate replicate;
 
 __device__ inline float crossing(int species, int source, int target) {
     return model.crossings[(species * world.regions + source) * world.regions + target];
 }
 
-// `tables` starts with the offset of each table in it, and the world comes first.
-__device__ inline void load_model(const int* tables, int words_to_share, const Replicate& replicate) {
+// Fills the three shared variables. `tables` starts with the offset of each table in it, and the world comes first.
+__device__ inline void load_model(const int* tables, int words_to_share, const Replicate& own) {
     extern __shared__ double shared_tables[];
     int* copy = reinterpret_cast<int*>(shared_tables);
     for (int word = threadIdx.x; word < words_to_share; word += blockDim.x) copy[word] = tables[word];
@@ -155,11 +156,11 @@ __device__ inline void load_model(const int* tables, int words_to_share, const R
         const int* base = words_to_share ? copy : tables;
         world = *reinterpret_cast<const World*>(tables + tables[0]);
         model = {
-            (const Region*)(base + tables[1]),  (const Species*)(base + tables[2]), (const Pair*)(base + tables[3]),
-            (const Channel*)(base + tables[4]), (const Product*)(base + tables[5]), (const Law*)(base + tables[6]),
-            (const Op*)(base + tables[7]),      (const Watch*)(base + tables[8]),   base + tables[9],
+            (const Region*)(base + tables[1]),  (const Species*)(base + tables[2]),   (const Pair*)(base + tables[3]),
+            (const Channel*)(base + tables[4]), (const Product*)(base + tables[5]),   (const Law*)(base + tables[6]),
+            (const Op*)(base + tables[7]),      (const Threshold*)(base + tables[8]), base + tables[9],
             (const float*)(base + tables[10])};
-        here = replicate;
+        replicate = own;
     }
     __syncthreads();
 }

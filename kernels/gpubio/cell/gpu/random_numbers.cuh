@@ -1,4 +1,4 @@
-// Random numbers are a function of the run's key, the step, what they are about and what they are for. No thread
+// Random numbers are a function of the run's key, the step, their subject and their purpose. No thread
 // holds a generator, so it does not matter which thread handles which particle.
 
 enum Purpose : unsigned {
@@ -8,16 +8,17 @@ enum Purpose : unsigned {
     FIRE = 2 << 24,
     MEET = 3 << 24,
     LAW = 4 << 24,
-    SEAT = 5 << 24,
-    NAME = 6 << 24,
+    PICK = 5 << 24,
+    NEW_ID = 6 << 24,
     OFFSET = 7 << 24,
     PLACE = 8 << 24,
 };
 
-struct Dice {
+// The part of a draw's address that all draws in one step of one replicate share.
+struct Rng {
     unsigned key_low, key_high, step;
 
-    __device__ Dice(uint64 key, int64 step) : key_low(key), key_high((key ^ step) >> 32), step(step) {}
+    __device__ Rng(uint64 key, int64 step) : key_low(key), key_high((key ^ step) >> 32), step(step) {}
 
     // Philox 4x32-10 (Salmon et al., SC 2011).
     __device__ uint4 draw(uint64 subject, unsigned purpose) const {
@@ -31,10 +32,10 @@ struct Dice {
     }
 };
 
-// Above 0. Rounding can make it exactly 1.
+// A uniform number above 0. Rounding can make it exactly 1.
 __device__ inline float uniform(unsigned word) { return (word + 0.5f) * 0x1p-32f; }
 
-// For chances too small for 32 bits.
+// A uniform number from two words, for probabilities that are too small for 32 bits.
 __device__ inline float fine_uniform(unsigned high, unsigned low) { return (high + uniform(low)) * 0x1p-32f; }
 
 __device__ inline uint64 random_priority(uint4 words) { return max(1ull, uint64(words.z) << 4 | words.w >> 28); }

@@ -1,9 +1,10 @@
-// Carrying out a proposal that won.
+// Carrying out a proposal that was selected.
 
 constexpr int PLACING_TRIES = 32;
 constexpr int64 PRODUCT_ID = 1ll << 62, EVENT_ID = 1ll << 61;
 
-enum Landing { IN_BOUNDS, OUT_OF_BOUNDS, ANYWHERE };  // the last: it may not be where its reactants were
+// ANYWHERE is for a product that may not be where its reactants were.
+enum Placement { IN_BOUNDS, OUT_OF_BOUNDS, ANYWHERE };
 
 struct Event {
     const Channel& channel;
@@ -11,7 +12,7 @@ struct Event {
     Particle first, second;  // the same one, if there is only one reactant
 };
 
-__device__ inline Landing place(const Dice& dice, const Event& event, int number, int attempt, Particle& made) {
+__device__ inline Placement place(const Rng& rng, const Event& event, int number, int attempt, Particle& made) {
     const Product& product = model.products[number];
     const unsigned own = model.species[product.species].regions;
     const bool is_nearer_second = product.towards_second > 0.5f;
@@ -27,7 +28,7 @@ __device__ inline Landing place(const Dice& dice, const Event& event, int number
     Vector shift = towards * gap_between(made, far);
     if (event.channel.spread > 0) {
         const int which = event.channel.shares_offset ? 0 : number - event.channel.first_product;
-        const uint4 words = dice.draw(event.subject, OFFSET + which * PLACING_TRIES + attempt);
+        const uint4 words = rng.draw(event.subject, OFFSET + which * PLACING_TRIES + attempt);
         shift = shift + in_ball(words, product.share_of_offset * event.channel.spread);
     }
     made = moved_by(made, shift);
@@ -39,11 +40,11 @@ __device__ inline Landing place(const Dice& dice, const Event& event, int number
 }
 
 // Offsets are drawn again until all products lie where they may be. The try past the last has none.
-__device__ inline int first_good_attempt(const Dice& dice, const Event& event) {
+__device__ inline int first_good_attempt(const Rng& rng, const Event& event) {
     int attempt = 0;
     for (int number = event.channel.first_product; number < event.channel.last_product && attempt < PLACING_TRIES;) {
         Particle made;
-        if (place(dice, event, number++, attempt, made) != OUT_OF_BOUNDS) continue;
+        if (place(rng, event, number++, attempt, made) != OUT_OF_BOUNDS) continue;
         attempt = event.channel.spread > 0 ? attempt + 1 : PLACING_TRIES;
         number = event.channel.first_product;
     }
@@ -51,47 +52,48 @@ __device__ inline int first_good_attempt(const Dice& dice, const Event& event) {
 }
 
 // Products take their reactants' slots first, and then new ones at the end.
-__device__ __noinline__ void execute(Dice dice, unsigned number_in_list) {
-    const Proposal proposal = here.proposals[number_in_list];
+__device__ __noinline__ void execute(Rng rng, unsigned number_in_list) {
+    const Proposal proposal = replicate.proposals[number_in_list];
     if (proposal.state != WON) return;
     const Channel& channel = model.channels[proposal.channel];
     const bool is_source = proposal.ends[0] == NONE;
     Event event = {channel, EVENT_ID | int64(proposal.channel) << 32 | int64(proposal.claim)};
     if (!is_source) {
-        event.subject = here.ids[proposal.ends[0]];
-        event.first = here.particles[proposal.ends[0]];
-        event.second = here.particles[proposal.ends[1] == NONE ? proposal.ends[0] : proposal.ends[1]];
+        event.subject = replicate.ids[proposal.ends[0]];
+        event.first = replicate.particles[proposal.ends[0]];
+        event.second = replicate.particles[proposal.ends[1] == NONE ? proposal.ends[0] : proposal.ends[1]];
     }
     int vacant = NONE, also_vacant = NONE, births = channel.last_product - channel.first_product;
     UNROLLED(end, 2)
         if (proposal.ends[end] != NONE && !channel.keeps[end]) {
             also_vacant = vacant, vacant = proposal.ends[end], --births;
         }
-    unsigned fresh = births > 0 ? atomicAdd(&here.tally->used, births) : 0;
-    if (births < 0) atomicAdd(&here.tally->holes, -births);
-    atomicAdd(&here.events[proposal.channel], 1);
+    unsigned fresh = births > 0 ? atomicAdd(&replicate.counters->used, births) : 0;
+    if (births < 0) atomicAdd(&replicate.counters->holes, -births);
+    atomicAdd(&replicate.events[proposal.channel], 1);
     UNROLLED(end, 2)
         if (proposal.ends[end] != NONE) {
-            here.claims[proposal.ends[end]] = FREE;
-            if (!channel.keeps[end]) atomicAdd(&here.counts[(end ? event.second : event.first).species()], -1);
+            replicate.claims[proposal.ends[end]] = FREE;
+            if (!channel.keeps[end]) atomicAdd(&replicate.counts[(end ? event.second : event.first).species()], -1);
         }
 
-    const int attempt = HAS_SURFACES && !is_source ? first_good_attempt(dice, event) : 0;
+    const int attempt = HAS_SURFACES && !is_source ? first_good_attempt(rng, event) : 0;
     for (int number = channel.first_product; number < channel.last_product; ++number) {
-        const uint4 words = dice.draw(event.subject, NAME + number - channel.first_product);
+        const uint4 words = rng.draw(event.subject, NEW_ID + number - channel.first_product);
         const int64 id = PRODUCT_ID | int64(words.x >> 2) << 32 | words.y;
         const int species = model.products[number].species;
         Particle made;
-        if (is_source || place(dice, event, number, attempt, made) == ANYWHERE) {
+        if (is_source || place(rng, event, number, attempt, made) == ANYWHERE) {
             const unsigned own = model.species[species].regions;
-            made = scatter(dice, id, species, is_source && own & channel.site ? own & channel.site : own, nullptr);
+            made =
+                random_particle(rng, id, species, is_source && own & channel.site ? own & channel.site : own, nullptr);
         }
         const unsigned slot = vacant == NONE ? fresh++ : vacant;
         vacant = also_vacant, also_vacant = NONE;
-        here.particles[slot] = made, here.ids[slot] = id;
-        if (FOLLOWS_IMAGES) here.images[slot] = 0;
-        atomicAdd(&here.counts[species], 1);
+        replicate.particles[slot] = made, replicate.ids[slot] = id;
+        if (FOLLOWS_IMAGES) replicate.images[slot] = 0;
+        atomicAdd(&replicate.counts[species], 1);
     }
-    if (vacant != NONE) here.particles[vacant].kind = Particle::HOLE;
-    if (also_vacant != NONE) here.particles[also_vacant].kind = Particle::HOLE;
+    if (vacant != NONE) replicate.particles[vacant].kind = Particle::HOLE;
+    if (also_vacant != NONE) replicate.particles[also_vacant].kind = Particle::HOLE;
 }

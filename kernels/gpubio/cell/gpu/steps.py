@@ -1,4 +1,4 @@
-"""Launching the simulator."""
+"""Launching the kernels of steps.cu."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +15,15 @@ MOST_THREADS = 512
 FEWEST_THREADS = 64
 MOST_SHARED_BYTES = 24 * 1024
 FEW_SLOTS = 2**16
-PARTICLES_PER_THREAD_OF_ONE_BLOCK = 4  # up to which one block is quicker than several that must wait for each other
+PARTICLES_PER_THREAD_OF_ONE_BLOCK = 4  # Up to this, one block is quicker than several that wait for each other.
 SORTED_FROM_SLOTS = 2**19
 STEPS_BETWEEN_SORTS = 48
 NEVER = 2**30
 
 
-class Shape(NamedTuple):
+class Variant(NamedTuple):
+    """The constants with which steps.cu is compiled, so that a model pays only for the code that it needs."""
+
     has_surfaces: bool
     has_faces: bool
     """Whether any species takes substeps, or meets a face that neither always reflects nor always lets it pass."""
@@ -33,18 +35,18 @@ class Shape(NamedTuple):
 
 KERNELS = CudaFile(
     Path(__file__).with_suffix(".cu"),
-    variants=[Shape(False, False, False, False, 2), Shape(True, True, True, True, 1)],
+    variants=[Variant(False, False, False, False, 2), Variant(True, True, True, True, 1)],
 )
 
 
 class Simulator:
     def __init__(self, job: Job, tables: Tables, follows_images: bool, slots: int) -> None:
-        """``slots``: about how many all replicates have together."""
+        """``slots`` is roughly the number that all replicates have together."""
         self._job = job
         self._tables = job.upload(_packed(tables))
         self._shared_words = self._tables.size if self._tables.nbytes <= MOST_SHARED_BYTES else 0
         takes_substeps = tables.species["least_substep"] < tables.species["sigma"]
-        self._shape = Shape(
+        self._variant = Variant(
             has_surfaces=not tables.world["is_plain"][0],
             has_faces=bool(takes_substeps.any() or not np.isin(tables.crossings, (0, FREELY)).all()),
             has_fixed_partners=bool((tables.channels["fixed_partner"] >= 0).any()),
@@ -57,7 +59,7 @@ class Simulator:
         table = self._job.upload(releases.view(np.int32))
         KERNELS.launch(
             "release",
-            self._shape,
+            self._variant,
             len(replicates) * blocks,
             128,
             self._tables,
@@ -68,16 +70,16 @@ class Simulator:
         )
 
     def advance(self, replicates: DeviceArray, slots: int, record_steps: DeviceArray, step: int) -> None:
-        blocks, threads = self._team(len(replicates), slots)
+        blocks, threads = self._launch_size(len(replicates), slots)
         sorts = STEPS_BETWEEN_SORTS if slots >= SORTED_FROM_SLOTS else NEVER
         arguments = (self._tables, self._shared_words, replicates, blocks, record_steps, step, sorts)
         shared = 4 * self._shared_words
         grid = len(replicates) * blocks
-        KERNELS.launch("advance", self._shape, grid, threads, *arguments, shared_bytes=shared, cooperative=blocks > 1)
+        KERNELS.launch("advance", self._variant, grid, threads, *arguments, shared_bytes=shared, cooperative=blocks > 1)
 
-    def _team(self, replicates: int, slots: int) -> tuple[int, int]:
-        """The blocks of one replicate, and their threads."""
-        resident = KERNELS.resident_blocks("advance", self._shape, MOST_THREADS, 4 * self._shared_words)
+    def _launch_size(self, replicates: int, slots: int) -> tuple[int, int]:
+        """The number of blocks for one replicate, and the number of threads in each."""
+        resident = KERNELS.resident_blocks("advance", self._variant, MOST_THREADS, 4 * self._shared_words)
         if slots > PARTICLES_PER_THREAD_OF_ONE_BLOCK * MOST_THREADS and resident >= 2 * replicates:
             blocks = min(resident // replicates, blocks_for(slots, MOST_THREADS // 2))
             return blocks, min(MOST_THREADS, WARP * blocks_for(slots, WARP * blocks))
@@ -86,7 +88,7 @@ class Simulator:
 
 
 def _packed(tables: Tables) -> np.ndarray:
-    """One array of words: where each table starts, and then the tables, each on an 8-byte boundary."""
+    """Pack the tables into one array of words. It has the offset of each, and then the tables, aligned to 8 bytes."""
     parts = [np.frombuffer(table.tobytes() + bytes(table.nbytes % 8), np.int32) for table in tables]
     header = len(tables) + len(tables) % 2
     starts = np.resize(np.cumsum([header, *map(len, parts)]), header)

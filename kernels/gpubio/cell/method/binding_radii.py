@@ -1,17 +1,17 @@
-"""From a rate constant to the radius within which a pair reacts, and its chance of doing so in a step.
+"""From a rate constant to the radius within which a pair reacts, and its probability of doing so in a step.
 
-A pair closer than R reacts with probability p. Over a step that clears a volume w = k dt (twice that for A + A) of
-partners. If steps were long, w would be p times the ball's volume. They are not, so a pair that did not react often
-meets again, and reactions thin out the partners nearby. ``step`` is the pair's relative step, sqrt(2 (D_A + D_B) dt).
+A pair that is closer than R reacts with probability p. To give the rate constant k, a molecule must clear its partners
+from a volume w = k dt in each step (twice that for A + A). If steps were long, w would be p times the volume of the
+ball. They are not, so a pair that did not react often meets again, and reactions thin out the partners nearby.
+Throughout, ``step`` is the pair's relative step, sqrt(2 (D_A + D_B) dt).
 """
 
 import functools
 import math
 
 import numpy as np
-from scipy import optimize, special
 
-WIDEST_BALL = 50.0  # in steps; a wider one is solved with longer steps of the same hazard
+WIDEST_BALL = 50.0  # A radius of more steps than this is solved with longer steps at the same rate.
 GAUSSIANS = 64
 TABLE_END = 10.0
 
@@ -20,8 +20,10 @@ def ball_volume(radius: float) -> float:
     return 4 / 3 * math.pi * radius**3
 
 
-def returns(x: float) -> float:
-    """How many later steps, on average, find a pair in a ball of ``x`` steps in which it started anywhere."""
+def expected_returns(x: float) -> float:
+    """The mean number of later steps that find a pair within ``x`` steps again, if it starts anywhere in that ball."""
+    from scipy import special
+
     terms = int(max(1000, 400 * x * x))
     y = x / np.sqrt(np.arange(1, terms + 1))
     root = math.sqrt(2 * math.pi)
@@ -31,10 +33,10 @@ def returns(x: float) -> float:
 
 
 def cleared_volume(probability: float, radius: float, step: float) -> float:
-    """w in the steady state. For a ball within one step, the closed form is right to 0.05%."""
+    """The volume w in the steady state. For a radius of at most one step, the closed form is right to 0.05%."""
     x = radius / step
     if x <= 1:
-        return probability * ball_volume(radius) / (1 + probability * returns(x))
+        return probability * ball_volume(radius) / (1 + probability * expected_returns(x))
     if x > WIDEST_BALL:
         merged = (x / WIDEST_BALL) ** 2
         return _radial_solution(1 - (1 - probability) ** merged, WIDEST_BALL) * (radius / WIDEST_BALL) ** 3 / merged
@@ -42,15 +44,20 @@ def cleared_volume(probability: float, radius: float, step: float) -> float:
 
 
 def probability_for(volume: float, radius: float, step: float) -> float:
-    """Infinite if even a probability of 1 clears less."""
+    """The probability that clears this volume. It is infinite if even a probability of 1 clears less."""
+    from scipy import optimize
+
     if cleared_volume(1.0, radius, step) < volume:
         return math.inf
     if radius <= step:
-        return volume / (ball_volume(radius) - volume * returns(radius / step))
+        return volume / (ball_volume(radius) - volume * expected_returns(radius / step))
     return optimize.brentq(lambda p: cleared_volume(p, radius, step) - volume, 0, 1, xtol=1e-300, rtol=1e-9)
 
 
 def radius_for(volume: float, probability: float, step: float) -> float:
+    """The radius at which this probability clears this volume."""
+    from scipy import optimize
+
     low = high = (volume / probability / ball_volume(1)) ** (1 / 3) * (1 - 1e-9)
     while cleared_volume(probability, high, step) < volume:
         low = high
@@ -59,7 +66,11 @@ def radius_for(volume: float, probability: float, step: float) -> float:
 
 
 def _radial_solution(probability: float, x: float) -> float:
-    """The density g of partners is 1 less the holes that earlier reactions left, each spread by its age in steps."""
+    """The volume w in cubic steps, for a radius of ``x`` steps.
+
+    It solves for the density g of partners, which is 1 less the holes that earlier reactions left, each blurred by
+    diffusion according to its age.
+    """
     nodes, weights = _gauss_legendre(16 + int(3 * x))
     r = x * (nodes + 1) / 2
     weights = x * weights / 2
@@ -72,12 +83,14 @@ _gauss_legendre = functools.cache(np.polynomial.legendre.leggauss)
 
 
 def _summed_gaussians(distance: np.ndarray) -> np.ndarray:
-    """Over all ages, less their value at 0. Far away it falls with a slope of 1."""
+    """The sum over all ages of a Gaussian, less its value at 0. Far away it falls with a slope of 1."""
     return np.interp(distance, *_gaussian_table()) - np.maximum(distance - TABLE_END, 0)
 
 
 @functools.cache
 def _gaussian_table() -> tuple[np.ndarray, np.ndarray]:
+    from scipy import special
+
     distance = np.linspace(0, TABLE_END, 4001)
     ages = np.arange(1, GAUSSIANS + 1)
     last = GAUSSIANS + 0.5

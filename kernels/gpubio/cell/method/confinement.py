@@ -1,8 +1,8 @@
-"""How much of the ball about a molecule lies where a partner can be, since walls cut part of it off.
+"""How much of a molecule's reaction ball lies where a partner can be, given that walls cut part of it off.
 
-On average over a room, that is the volume which the room shares with a shifted copy of itself, averaged over the shifts
-in the ball (the room's set covariance). A region is its shape less the shapes inside it, so the shared volume is a sum
-over pairs of plain boxes and spheres. That counts faces, edges, corners and curves alike.
+On average over a site, that is the volume which the site shares with a shifted copy of itself, averaged over the shifts
+in the ball. This is known as the set covariance. A region is its shape less the shapes inside it, so the shared volume
+is a sum over pairs of plain boxes and spheres. That accounts for faces, edges, corners and curves.
 """
 
 import functools
@@ -16,7 +16,7 @@ from gpubio.cell.method.binding_radii import ball_volume
 
 
 def mean_share(space: Space, site: int, is_open: np.ndarray, radius: float) -> float:
-    """``is_open`` says between which of the site's regions a pair can react."""
+    """The mean share of the ball that is left. ``is_open`` says between which regions a pair can react."""
     if space.is_box(site) and is_open.all():
         return _share_in_box(space, site, radius)
     members = np.array(space.members(site))[:, None]
@@ -27,9 +27,9 @@ def mean_share(space: Space, site: int, is_open: np.ndarray, radius: float) -> f
 
 
 def share_with_tries(share: float, probability: float) -> float:
-    """What a mean share comes to once a fixed partner's pairs get another try for each point that a wall cuts off.
+    """The effective share, once a fixed partner's pairs get another try for each point that a wall cuts off.
 
-    Tries make up for all of it, unless their probabilities add up to more than 1.
+    The tries make up for all that is lost, unless their probabilities add up to more than 1.
     """
     depths = (np.arange(32) + 0.5) / 32
     cut_off = _cap(1 - depths)
@@ -47,7 +47,7 @@ def _share_in_box(space: Space, site: int, radius: float) -> float:
 
 
 def _shared(space: Space, one: int, other: int, radius: float) -> float:
-    """The mean volume that a shifted shape shares with another."""
+    """The volume that a shifted shape shares with another, on average over the shifts in the ball."""
     shifts, weights = _unit_ball()
     if space.radius[one] and space.radius[other]:
         return _shared_by_spheres(space, one, other, radius)
@@ -61,7 +61,7 @@ def _shared(space: Space, one: int, other: int, radius: float) -> float:
 
 
 def _spans(space: Space, box: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Along each axis, a box and its two periodic images. Only a reflecting wall ends it."""
+    """The extent of a box and of its two periodic images along each axis. Only a reflecting wall ends the box."""
     low = space.lows[box]
     high = space.highs[box]
     goes_on = space.touches_walls(low, high) & np.isin(space.walls, ("absorbing", "transparent"))
@@ -87,7 +87,10 @@ def _shared_by_spheres(space: Space, one: int, other: int, radius: float) -> flo
 
 
 def _shared_with_box(space: Space, sphere: int, box: int, shifts: np.ndarray) -> np.ndarray:
-    """A sphere comes close to a box at a face's plane, where a shift moves a cap across, or else hardly anywhere."""
+    """The volume that a box shares with a sphere at each shift.
+
+    A sphere comes close to a box only at the plane of a face, where a shift moves a cap across it.
+    """
     centre = space.centre(sphere)
     radius = space.radius[sphere]
     low = space.lows[box]
@@ -101,14 +104,17 @@ def _shared_with_box(space: Space, sphere: int, box: int, shifts: np.ndarray) ->
 
 
 def _cap(height: np.ndarray) -> np.ndarray:
-    """The share of a ball that lies in a cap, whose height is in radii."""
+    """The share of a ball that lies in a cap of this height, which is given in radii."""
     height = np.clip(height, 0, 2)
     return height**2 * (3 - height) / 4
 
 
 @functools.cache
 def _unit_ball() -> tuple[np.ndarray, np.ndarray]:
-    """Gauss's points and weights for a mean over it, in each octant apart, since shared volumes have kinks between."""
+    """Gauss-Legendre points and weights for a mean over the unit ball.
+
+    Each octant has its own points, since shared volumes have kinks between the octants.
+    """
     nodes, weights = np.polynomial.legendre.leggauss(4)
     r, polar, azimuth = np.array(list(itertools.product((nodes + 1) / 2, repeat=3))).T * [[1], [np.pi / 2], [np.pi / 2]]
     octant = r * [np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)]

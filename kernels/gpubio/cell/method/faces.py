@@ -1,47 +1,47 @@
-"""Faces that absorb or let through, at a given time step: what the kernels' rule for them needs.
+"""What the kernels need to know, at a given time step, about faces that absorb molecules or let them through.
 
-The rule (``cpu/permeation.py``) is exact at a lone plane. Near anything else a particle takes substeps, whose lengths
-are set here. A length of a step is its sigma, sqrt(2 D dt).
+Their rule (``densities`` in cpu/geometry.py) is exact at a lone plane. Near any other surface a particle takes
+substeps, whose lengths are set here. The length of a step is its sigma, sqrt(2 D dt).
 """
 
 import numpy as np
 
-from gpubio.cell.data import passages
 from gpubio.cell.data.arrays import FREELY
 from gpubio.cell.data.geometry import NOWHERE, Space
-from gpubio.cell.data.model import Model
+from gpubio.cell.data.model import ABSORBS, FREE, Model, both_ways_free
 
-# A substep, as a share of a sphere's radius, of the way to the next face, and of a box's size at its edges
+# The length of a substep is a share of a sphere's radius, of the gap to the next face, or of a box's size at its edges.
 OF_RADIUS = 1 / 20
 OF_GAP = 1 / 4
 OF_EDGE = 1 / 100
-OF_RADIUS_IF_TOTAL = 1 / 6  # where faces stop every path or none, since the rule for those is exact at a sphere too
-TIGHTNESS = 0.5  # a tight face errs by less: substep² x permeability / D may be this share of the substep wanted
-MOST_STEP = 100.0  # in substeps' lengths; the work of a step grows with its square
-LEAST_SUBSTEP = 1e-3  # of a step's length, so that the time left still falls in float32
-# In place of infinity, in the table of crossings. A path that passes a face absorbing on its far side is absorbed.
+OF_RADIUS_IF_TOTAL = 1 / 6  # For faces that stop every path or none, the rule is exact at a sphere too.
+TIGHTNESS = 0.5  # A tight face errs less: substep² x permeability / D may be this share of the substep wanted.
+MOST_STEP = 100.0  # A step may be this many substeps long. Its work grows with the square of that.
+LEAST_SUBSTEP = 1e-3  # With a smaller share of a step, the time that is left would not fall in float32.
+
+# These stand for infinity in the table of crossings. Their order makes a face that absorbs on its far side win.
 LEAKIEST = 1e9
 ONE_WAY = 1e12
 ABSORBS_ALL = -1e24
-RAYS_SUFFICE = 0.39  # up to this entry, a face takes no more paths than cross it
+RAYS_SUFFICE = 0.39  # Up to this entry in the table, a face need act only on the paths that cross it.
 
 
 def crossings(model: Model, dt: float) -> np.ndarray:
-    """The kernels' table."""
+    """The table of crossings, which ``arrays.Tables`` describes."""
     table = model._permeabilities
     sigmas = _sigmas(model, dt)
     per_permeability = np.divide(2 * dt, sigmas, out=np.zeros(len(sigmas)), where=sigmas > 0)  # sigma / D
-    finite = np.minimum(np.where(table == passages.FREE, 0, table) * per_permeability[:, None, None], LEAKIEST)
-    kinds = [passages.both_ways_free(table), table == passages.FREE, table == passages.ABSORBS]
+    finite = np.minimum(np.where(table == FREE, 0, table) * per_permeability[:, None, None], LEAKIEST)
+    kinds = [both_ways_free(table), table == FREE, table == ABSORBS]
     found = np.select(kinds, [FREELY, ONE_WAY, ABSORBS_ALL], finite)
-    for place, face in passages.placed(model).items():
+    for place, face in model._active_faces.items():
         if face.absorbs and face.permeability:
             found[place] = -min(face.permeability * per_permeability[place[0]], LEAKIEST)
     return found
 
 
 def bridged(model: Model, dt: float) -> np.ndarray:
-    """By species, the regions at whose faces a path may leave without crossing."""
+    """For each species, the mask of the regions whose faces also act on paths that touch them without crossing."""
     table = crossings(model, dt)
     is_leaky = (np.abs(table) > RAYS_SUFFICE) & (table != FREELY)
     # A face between a region and one that is carved out of it is the inner one's.
@@ -51,7 +51,7 @@ def bridged(model: Model, dt: float) -> np.ndarray:
 
 
 def substeps(space: Space, of_radius: float = OF_RADIUS) -> tuple[np.ndarray, np.ndarray]:
-    """By region, the length of those near its surface, and of those near its edges."""
+    """For each region, the length of a substep near its surface, and that of one near its edges."""
     is_round = space.radius > 0
     on_wall = np.array([space.touches_walls(*corners) for corners in zip(space.lows, space.highs, strict=True)])
     on_wall[is_round] = False
@@ -71,7 +71,7 @@ def substeps(space: Space, of_radius: float = OF_RADIUS) -> tuple[np.ndarray, np
 
 
 def least_substeps(model: Model, dt: float) -> np.ndarray:
-    """By species, the length below which it needs none; at most that of a whole step."""
+    """For each species, the shortest substep that it needs. That is a whole step if it needs none."""
     sigmas = _sigmas(model, dt)
     finest = substeps(model._space)[1].min()
     if finest >= sigmas.max():
@@ -86,17 +86,17 @@ def least_substeps(model: Model, dt: float) -> np.ndarray:
 
 
 def step_over_substep(model: Model, dt: float) -> float:
-    """The largest ratio of their lengths, away from edges."""
+    """The largest ratio of a step's length to a substep's, away from edges."""
     least = np.maximum(least_substeps(model, dt), substeps(model._space)[0].min())
     return float((_sigmas(model, dt) / least).max())
 
 
 def _meets_absorbing_wall(model: Model) -> np.ndarray:
-    """By species."""
+    """For each species, whether its regions reach an absorbing wall."""
     space = model._space
     if "absorbing" not in model.walls:
         return np.zeros(len(model.species), bool)
-    touched = np.array([space.touches_walls(*space.bounding_box(model._mask(one.name))) for one in model.species])
+    touched = np.array([space.touches_walls(*space.bounding_box(model._regions_of(one.name))) for one in model.species])
     return (touched & (space.walls == "absorbing")).any(axis=(1, 2))
 
 

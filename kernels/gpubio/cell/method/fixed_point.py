@@ -1,24 +1,24 @@
-"""Between µm and the whole numbers in which kernels hold positions; and the tables of space in those terms."""
+"""The fixed-point numbers in which the kernels hold positions, and the records of the geometry in those terms."""
 
 import numpy as np
 
-from gpubio.cell.data import arrays, field_checks
-from gpubio.cell.data.arrays import FAR
+from gpubio.cell.data import arrays
+from gpubio.cell.data.arrays import FAR, IMAGE_BITS
 from gpubio.cell.data.geometry import Space
 from gpubio.cell.data.model import Model
 from gpubio.cell.method import faces
 
-OPEN_SPACE_BITS = 8  # past a transparent wall there is room for 2^8 boxes
-GRAIN = 128  # units; multiples of it are exact in float32
-IMAGE_BITS = 21
+OPEN_SPACE_BITS = 8  # Past a transparent wall there is room for 2^8 boxes.
+GRAIN = 128  # Multiples of this many units are exact in float32.
 
 
 def shifts(space: Space) -> np.ndarray:
-    """By how many bits the box falls short of the range of 32."""
+    """For each axis, the number of bits by which the box falls short of the range of 32 bits."""
     return np.where(space.is_periodic, 0, 2 + OPEN_SPACE_BITS * (space.walls == "transparent").any(axis=1))
 
 
 def units(space: Space) -> np.ndarray:
+    """For each axis, the length in µm of one unit of position."""
     return space.edges / 2.0 ** (32 - shifts(space))
 
 
@@ -27,15 +27,17 @@ def middle(space: Space) -> np.ndarray:
 
 
 def walls(space: Space) -> np.ndarray:
-    """Axis x side, from the middle."""
+    """The positions of the walls from the middle, as axis x side. A transparent wall is put far away."""
     return np.where(space.walls == "transparent", 2**OPEN_SPACE_BITS, 1) * np.outer(space.edges, [-0.5, 0.5])
 
 
 def positions(space: Space, points: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """In µm; with images, as if the periodic walls were not there."""
+    """Convert points to µm. With ``images``, they are where they would be if the periodic walls were not there."""
     found = points * units(space) + middle(space)
     half = 2 ** (IMAGE_BITS - 1)
-    for axis in range(3 if len(images) else 0):
+    if not len(images):
+        return found
+    for axis in range(3):
         crossings = (images + half) % (2 * half) - half
         found[:, axis] += crossings * space.edges[axis]
         images = (images - crossings) >> IMAGE_BITS
@@ -44,7 +46,9 @@ def positions(space: Space, points: np.ndarray, images: np.ndarray) -> np.ndarra
 
 def world_record(space: Space) -> np.ndarray:
     world = np.zeros(1, arrays.WORLD)
-    world["unit"], world["cell_shift"], world["is_periodic"] = units(space), shifts(space), space.is_periodic
+    world["unit"] = units(space)
+    world["cell_shift"] = shifts(space)
+    world["is_periodic"] = space.is_periodic
     world["low"], world["high"] = walls(space).T
     world["low_absorbs"], world["high_absorbs"] = (space.walls == "absorbing").T
     world["nudge"] = max(space.edges.max() * 2.0**-21, 4 * units(space).max())
@@ -54,7 +58,8 @@ def world_record(space: Space) -> np.ndarray:
 
 def region_records(space: Space) -> np.ndarray:
     regions = np.zeros(len(space.names), arrays.REGION)
-    regions["fill_low"], regions["fill_high"] = space.lows - middle(space), space.highs - middle(space)
+    regions["fill_low"] = space.lows - middle(space)
+    regions["fill_high"] = space.highs - middle(space)
     touches = np.array([space.touches_walls(*corners) for corners in zip(space.lows, space.highs, strict=True)])
     touches[space.radius > 0] = False
     regions["low"] = np.where(touches[..., 0], -FAR, regions["fill_low"])
@@ -76,13 +81,14 @@ def region_records(space: Space) -> np.ndarray:
 
 
 def species_records(model: Model, dt: float) -> np.ndarray:
-    """How each species moves; what it reacts with is filled in later."""
+    """The records of how each species moves. ``compile_model`` adds what it reacts with."""
     space = model._space
     table = np.zeros(len(model.species), arrays.SPECIES)
     has_faces = {face.species for face in model.faces}
-    table["least_substep"], table["bridged"] = faces.least_substeps(model, dt), faces.bridged(model, dt)
+    table["least_substep"] = faces.least_substeps(model, dt)
+    table["bridged"] = faces.bridged(model, dt)
     for record, one in zip(table, model.species, strict=True):
-        mask = model._mask(one.name)
+        mask = model._regions_of(one.name)
         sigma = np.sqrt(2 * one.diffusion * dt)
         corners = np.stack(space.bounding_box(mask), axis=1)
         touches = space.touches_walls(*corners.T)
@@ -102,28 +108,30 @@ def species_records(model: Model, dt: float) -> np.ndarray:
         record["meets_only_spheres"] = is_round and one.name not in has_faces
         if folds:
             period = np.where(wraps, 2.0**32, 2 * width)
-            record["low"], record["width"], record["turns"] = low, width, sigma / (period * units(space))
-            record["period"] = np.where(wraps, 2.0**32 - 512, period)  # half of it must fit in 32 bits
+            record["low"] = low
+            record["width"] = width
+            record["turns"] = sigma / (period * units(space))
+            record["period"] = np.where(wraps, 2.0**32 - 512, period)  # Half of it must fit in 32 bits.
     return table
 
 
 def _surfaces_around(space: Space, mask: int) -> list[int]:
-    """The regions whose surfaces bound a set of them, in whole or in part."""
-    own = np.append(mask >> np.arange(len(space.names)) & 1, 0)  # the last stands for nowhere
+    """The regions whose surfaces bound the regions in the mask, in whole or in part."""
+    own = np.append(mask >> np.arange(len(space.names)) & 1, 0)  # The last entry stands for no region.
     return np.flatnonzero(own[:-1] != own[space.parents]).tolist()
 
 
 def release_records(model: Model) -> np.ndarray:
-    """In the order that gives the first particles their ids."""
+    """The records of all molecules at the start. Their order gives the first particles their ids."""
     nowhere = np.zeros((2, 3))
     centre = middle(model._space)
     rows = [
-        (round(model._spread(one)), number, model._mask(one.name), False, nowhere)
+        (round(model._uniform_count(one)), number, model._regions_of(one.name), False, nowhere)
         for number, one in enumerate(model.species)
         if not one.clamped
     ]
     for release in model.releases:
-        site = field_checks.release_site(model, release)
+        site = model._release_site(release)
         box = [release.low, release.high or release.low] - centre
-        rows.append((round(release.count), model._numbers[release.species], site, True, box))
+        rows.append((round(release.count), model._species_numbers[release.species], site, True, box))
     return np.array([row for row in rows if row[0]], arrays.RELEASE)

@@ -1,4 +1,4 @@
-"""Turning a model's rules into the kernels' tables."""
+"""Turning a model and the rules of its reactions into the tables that the kernels read."""
 
 import itertools
 import math
@@ -11,11 +11,11 @@ import numpy as np
 from gpubio.cell.data import arrays
 from gpubio.cell.data.arrays import Tables
 from gpubio.cell.data.model import Model
-from gpubio.cell.data.rate_laws import Op
+from gpubio.cell.data.rate_laws import Op, Program
 from gpubio.cell.method import faces, fixed_point
 from gpubio.cell.method.reaction_rules import Channel, Rule
 
-CLASSES = 8  # a cell of the grid has a byte that says which are in it
+CLASSES = 8  # Each cell of the grid has a byte that says which classes of species are in it.
 CELLS_PER_BINNED = 3.0
 CELLS_PER_SEEKER = 0.5
 MOST_CELLS_PER_PARTICLE = 6
@@ -27,13 +27,16 @@ Row = tuple[object, ...]
 class Compiled(NamedTuple):
     tables: Tables
     reactions: list[int]
-    """Of each channel of the tables but the last, the place in the model's reactions."""
+    """For each channel of the tables except the last, its index in the model's reactions."""
 
 
 def compile_model(
-    model: Model, rules: Sequence[Rule], dt: float, typical: np.ndarray, by_distance: bool, watches: np.ndarray
+    model: Model, rules: Sequence[Rule], dt: float, typical: np.ndarray, by_distance: bool, thresholds: np.ndarray
 ) -> Compiled:
-    """``typical`` counts decide who looks for whom, and the grid. Neither changes a result."""
+    """Build the tables.
+
+    The ``typical`` counts decide the grid, and which species of a pair looks for the other. Neither changes a result.
+    """
     world = fixed_point.world_record(model._space)
     species = fixed_point.species_records(model, dt)
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
@@ -43,7 +46,7 @@ def compile_model(
     order: list[int] = []
     pairs: list[Row] = []
     pair_of = np.full((len(species),) * 2, -1, np.int32)
-    for reactants, numbers in sorted(groups.items()):  # laws come first
+    for reactants, numbers in sorted(groups.items()):  # This puts the laws first.
         span = len(order), len(order) + len(numbers)
         order += numbers
         if len(reactants) == 1:
@@ -59,18 +62,23 @@ def compile_model(
     with_laws = [rules[number].channel for number in groups.get((), [])]
     consumed = ((channels["reactants"] >= 0) & (channels["keeps"] == 0)).sum(axis=1)
     world["most_births"] = max(0, (channels["last_product"] - channels["first_product"] - consumed).max())
-    world["dt"], world["species"], world["laws"], world["watches"] = dt, len(species), len(with_laws), len(watches)
-    world["has_seats"] = any(channel.reactants for channel in with_laws)
+    world["dt"] = dt
+    world["species"] = len(species)
+    world["laws"] = len(with_laws)
+    world["thresholds"] = len(thresholds)
+    world["laws_have_reactants"] = any(channel.reactants for channel in with_laws)
     world["by_distance"] = by_distance
     world["absorption"] = len(order)
     world["is_plain"] = (
         len(model.regions) == 1 and not species["width"].any() and species["period"].all() and not model.faces
     )
     pair_table = np.array(pairs, arrays.PAIR)
-    _lay_grid(model, world, species, pair_of, math.sqrt(pair_table["radius_squared"].max(initial=0)), typical)
+    _size_grid(model, world, species, pair_of, math.sqrt(pair_table["radius_squared"].max(initial=0)), typical)
     crossings = faces.crossings(model, dt).astype(np.float32)
-    rest = (channels, products, *_law_records(with_laws), watches, pair_of, crossings)
-    return Compiled(Tables(world, fixed_point.region_records(model._space), species, pair_table, *rest), order)
+    laws, ops = _law_records(with_laws)
+    regions = fixed_point.region_records(model._space)
+    tables = Tables(world, regions, species, pair_table, channels, products, laws, ops, thresholds, pair_of, crossings)
+    return Compiled(tables, order)
 
 
 def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +106,10 @@ def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np
 
 
 def _places(model: Model, channel: Channel, made: list[int], keeps: list[bool]) -> Sequence[float]:
-    """How far each product lies along the way from the first reactant to the second."""
+    """How far each product lies along the line from the first reactant to the second, from 0 to 1.
+
+    Each of two products takes the place of the reactant that is most like it.
+    """
     if len(channel.reactants) < 2:
         return [0.0] * len(made)
     if any(keeps):
@@ -107,15 +118,15 @@ def _places(model: Model, channel: Channel, made: list[int], keeps: list[bool]) 
     if len(made) != 2:
         return [0.0 if channel.law else reactants[0].diffusion / sum(one.diffusion for one in reactants)] * len(made)
 
-    def unlikeness(places: Sequence[int]) -> tuple[int, float]:
+    def difference(places: Sequence[int]) -> tuple[int, float]:
         both = [(model.species[product], reactants[place]) for product, place in zip(made, places, strict=True)]
         return sum(a.regions != b.regions for a, b in both), sum(abs(a.diffusion - b.diffusion) for a, b in both)
 
-    return min(itertools.permutations(range(2)), key=unlikeness)
+    return min(itertools.permutations(range(2)), key=difference)
 
 
 def _offsets(model: Model, made: list[int], splits: bool) -> list[float]:
-    """The two halves of a split move apart, the quicker one further."""
+    """Each product's share of the random offset. The two halves of a split move apart, and the quicker goes further."""
     if not splits or len(made) != 2:
         return [1.0] * len(made)
     first, second = (model.species[number].diffusion for number in made)
@@ -129,25 +140,29 @@ def _law_records(channels: Sequence[Channel]) -> tuple[np.ndarray, np.ndarray]:
     for number, channel in enumerate(channels):
         program = list(channel.law)
         if channel.copies == 2:
-            # Each molecule tosses for one of an event's two seats, and all n may pick the same: make up for that.
-            program += [(Op.NUMBER, 1), (Op.NUMBER, 2), (Op.NUMBER, 1), (Op.SPECIES, channel.reactants[0])]
-            program += [
-                (Op.SUBTRACT, 0),
-                (Op.POWER, 0),
-                (Op.SUBTRACT, 0),
-                (Op.NUMBER, 0.5),
-                (Op.MAX, 0),
-                (Op.DIVIDE, 0),
-            ]
+            program += _same_species_correction(channel.reactants[0])
         laws.append((number, len(ops), len(ops) + len(program)))
         ops += [(value, op) for op, value in program]
     return np.array(laws, arrays.RATE_LAW), np.array(ops, arrays.OP)
 
 
-def _lay_grid(
+def _same_species_correction(species: int) -> Program:
+    """Divide a law's rate by max(1 - 2^(1 - n), 0.5), for an event that takes two of the n molecules of one species.
+
+    Each molecule offers itself at random as the first or the second reactant, and all may happen to choose alike.
+    """
+    all_alike: Program = [(Op.NUMBER, 2), (Op.NUMBER, 1), (Op.SPECIES, species), (Op.SUBTRACT, 0), (Op.POWER, 0)]
+    return [(Op.NUMBER, 1), *all_alike, (Op.SUBTRACT, 0), (Op.NUMBER, 0.5), (Op.MAX, 0), (Op.DIVIDE, 0)]
+
+
+def _size_grid(
     model: Model, world: np.ndarray, species: np.ndarray, pair_of: np.ndarray, radius: float, typical: np.ndarray
 ) -> None:
-    """Cells are at least two radii wide, so a ball touches at most eight, and so small that most are empty."""
+    """Choose the grid for finding neighbours.
+
+    Its cells are at least two radii wide, so that a ball touches at most eight. They are small enough that most are
+    empty.
+    """
     space = model._space
     seeks = pair_of >= 0
     binned = sorted(np.flatnonzero(seeks.any(axis=0)), key=lambda one: -typical[one])
@@ -158,8 +173,10 @@ def _lay_grid(
     wanted = CELLS_PER_BINNED * crowding + CELLS_PER_SEEKER * typical[seeks.any(axis=1)].sum()
     wanted = np.clip(wanted, 1, max(CELLS_ALWAYS_ALLOWED, min(2**30, MOST_CELLS_PER_PARTICLE * typical.sum())))
     cells = np.ones(3)
-    for done, axis in enumerate(np.argsort(space.edges)):  # a thin box leaves its share to the longer edges
+    for done, axis in enumerate(np.argsort(space.edges)):  # A thin box leaves its share to the longer edges.
         side = (np.prod(np.sort(space.edges)[done:]) * cells.prod() / wanted) ** (1 / (3 - done))
         cells[axis] = max(1, int(space.edges[axis] / max(side, 2.01 * radius + 4 * fixed_point.units(space)[axis])))
     reach = np.minimum(np.ceil(radius * 1.001 / fixed_point.units(space)), 2**31 - 1)
-    world["cells"], world["reach"], world["has_classes"] = cells, reach, len(binned) > 1
+    world["cells"] = cells
+    world["reach"] = reach
+    world["has_classes"] = len(binned) > 1

@@ -1,52 +1,71 @@
-"""The same model without particles: each species is evenly mixed wherever it passes freely, and has no noise."""
+"""The model as ordinary differential equations, without particles and without noise.
 
+The variables are the amounts in pools. A pool is one species in a set of regions among which it passes freely, and is
+taken to be evenly mixed. SciPy is slow to import, so that is left until a GPU can start up meanwhile.
+"""
+
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import integrate, sparse
 
-from gpubio.cell.data import field_checks, passages, rate_laws
-from gpubio.cell.data.model import Model
+from gpubio.cell.data import rate_laws
+from gpubio.cell.data.model import FREE, Model, both_ways_free
 from gpubio.cell.method.reaction_rules import Channel
 from gpubio.runtime.errors import InputError, quoted
 
-MOST_MOLECULES = 1e30
-MOST_EVALUATIONS = 2_000_000
+FINE_TOLERANCE = 1e-8
+MOST_MOLECULES = 1e30  # Past this, a species is taken to grow without bound.
+MOST_EVALUATIONS = 2_000_000  # This bounds the time spent on a model that the solver cannot handle.
+
+
+def pools_of(model: Model) -> np.ndarray:
+    """Species x regions: the number of the pool that a species forms there, or -1 where it may not be."""
+    from scipy.sparse.csgraph import connected_components
+
+    pools = np.full((len(model.species), len(model.regions)), -1)
+    count = 0
+    for species, free in enumerate(both_ways_free(model._permeabilities)):
+        own = np.flatnonzero(free.diagonal())
+        found, labels = connected_components((free & (model._space.areas > 0))[np.ix_(own, own)])
+        pools[species, own] = count + labels
+        count += found
+    return pools
 
 
 class Ode:
-    """Its variables are the molecules in each pool. What walls and faces absorb or let through one way is left out."""
+    """The equations of a model. They leave out what walls and faces absorb, or let through in one direction only."""
 
-    def __init__(self, model: Model, channels: Sequence[Channel], report: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, model: Model, channels: Sequence[Channel]) -> None:
         self.model = model
         self.channels = channels
-        self._report = report
         self._volumes = model._space.volumes
         self._permeabilities = model._permeabilities
-        self.pools = passages.pools(model, self._permeabilities)
+        self.pools = pools_of(model)
         species, regions = np.nonzero(self.pools >= 0)
         self.size = int(self.pools.max()) + 1
-        self._room = np.bincount(self.pools[species, regions], self._volumes[regions])
+        self._pool_volumes = np.bincount(self.pools[species, regions], self._volumes[regions])
         self._species = np.empty(self.size, int)
         self._species[self.pools[species, regions]] = species
         self._laws = [channel for channel in channels if channel.law and channel.rate]
         self._collect_terms()
 
     def start(self) -> np.ndarray:
+        """The molecules in each pool at the start of a run."""
         model = self.model
         by_region = np.zeros(self.pools.shape)
         for number, one in enumerate(model.species):
             room = self._volumes * (self.pools[number] >= 0)
-            by_region[number] = model._spread(one) * room / room.sum()
+            by_region[number] = model._uniform_count(one) * room / room.sum()
         for release in model.releases:
-            site = model._space.members(field_checks.release_site(model, release))
-            found = field_checks.trial_regions(model, release)
+            site = model._space.members(model._release_site(release))
+            found = model._release_regions(release)
             shares = np.bincount(found[np.isin(found, site)], minlength=len(self._volumes))
-            by_region[model._numbers[release.species]] += release.count * shares / shares.sum()
+            by_region[model._species_numbers[release.species]] += release.count * shares / shares.sum()
         return self.pooled(by_region)
 
     def continued(self, amounts: np.ndarray) -> np.ndarray:
-        """Where an earlier stretch ended, with each clamped species at this model's level."""
+        """The amounts at which an earlier segment ended, with each clamped species at this model's level."""
         is_clamped = np.array([one.clamped for one in self.model.species])
         return np.where(is_clamped[self._species], self.start(), amounts)
 
@@ -54,31 +73,56 @@ class Ode:
         return np.bincount(self.pools[self.pools >= 0], by_region[self.pools >= 0], self.size)
 
     def totals(self, amounts: np.ndarray) -> np.ndarray:
-        """By species; ``amounts`` may have times as a first axis."""
+        """Add up the pools of each species. ``amounts`` may have times as a first axis."""
         return np.add.reduceat(amounts, np.flatnonzero(np.diff(self._species, prepend=-1)), axis=-1)
 
-    def solve(self, start: np.ndarray, times: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
-        """Times x pools. ``times`` rise from that of ``start``."""
-        self._evaluations = 0
+    def solve(
+        self,
+        start: np.ndarray,
+        times: np.ndarray,
+        tolerance: float = FINE_TOLERANCE,
+        report: Callable[[], None] = lambda: None,
+    ) -> np.ndarray:
+        """Return the amounts as times x pools. ``start`` has those at the first of the times."""
+        from scipy.integrate import odeint
+
         if times[-1] == times[0]:
             return np.tile(start, (len(times), 1))
-        least = tolerance * 1e-4 * max(1e-3, min(1.0, self._room.min()))
-        # LSODA, but not through solve_ivp, which in SciPy 1.17 never frees its work arrays.
-        limits = {"rtol": tolerance, "atol": least, "tcrit": times[-1:], "mxstep": MOST_EVALUATIONS}
-        amounts, report = integrate.odeint(self._change, start, times, tfirst=True, full_output=True, **limits)
-        if report["message"] != "Integration successful.":
-            raise InputError(f"The ODE of {self.model.name} cannot be solved ({report['message']}). Check its rates.")
+        evaluations = itertools.count(1)
+
+        def change(time: float, amounts: np.ndarray) -> np.ndarray:
+            evaluation = next(evaluations)
+            if evaluation % 2000 == 0:
+                report()
+            if evaluation > MOST_EVALUATIONS or not amounts.max() < MOST_MOLECULES:
+                raise self._failure(time, amounts)
+            return self._change(time, amounts)
+
+        # This is LSODA. solve_ivp offers it too, but in SciPy 1.17 never frees its work arrays.
+        amounts, details = odeint(
+            change,
+            start,
+            times,
+            tfirst=True,
+            full_output=True,
+            rtol=tolerance,
+            atol=tolerance * 1e-4 * max(1e-3, min(1.0, self._pool_volumes.min())),
+            tcrit=times[-1:],
+            mxstep=MOST_EVALUATIONS,
+        )
+        if details["message"] != "Integration successful.":
+            raise InputError(f"The ODE of {self.model.name} cannot be solved ({details['message']}). Check its rates.")
         return np.maximum(amounts, 0)
 
     def hazards(
         self, channels: Sequence[Channel], amounts: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each species' highest chance a second of reacting, and the channel that adds most to it then."""
-        densities = np.where(self.pools >= 0, (amounts / self._room)[:, self.pools], 0)
+        """Return each species' highest rate of reacting, per molecule and second, and the channel that adds most."""
+        densities = np.where(self.pools >= 0, (amounts / self._pool_volumes)[:, self.pools], 0)
         totals = self.totals(amounts)
         total = np.zeros(densities.shape)
-        leading = np.zeros(len(self.pools))
-        culprits = np.zeros(len(self.pools), int)
+        highest = np.zeros(len(self.pools))
+        main_channels = np.zeros(len(self.pools), int)
         for number, channel in enumerate(channels):
             inside = (channel.site >> np.arange(len(self._volumes)) & 1) * bool(channel.rate)
             for place, species in enumerate(channel.reactants):
@@ -90,28 +134,36 @@ class Ode:
                 else:
                     each = np.full((1, 1), channel.rate)
                 total[:, species] += each * inside
-                if (peak := (each * inside).max()) > leading[species]:
-                    leading[species] = peak
-                    culprits[species] = number
-        return total.max(axis=(0, 2)) * (totals.max(axis=0) > 0), culprits
+                if (peak := (each * inside).max()) > highest[species]:
+                    highest[species] = peak
+                    main_channels[species] = number
+        return total.max(axis=(0, 2)) * (totals.max(axis=0) > 0), main_channels
 
     def _collect_terms(self) -> None:
-        """A term's flow is a constant times the amounts in two pools; the pool past the last always holds 1."""
+        """List the terms of mass action and of permeable faces.
+
+        A term's flow is a constant times the amounts in two pools. An extra pool, which always holds 1, stands in for a
+        missing reactant.
+        """
+        from scipy import sparse
+
         terms: list[tuple[float, int, int]] = []
         changes: list[tuple[float, int, int]] = []
 
         def add(constant: float, reactants: list[int], made: list[tuple[float, int]]) -> None:
             changes.extend((amount, pool, len(terms)) for amount, pool in made + [(-1.0, pool) for pool in reactants])
             first, second, *_ = *reactants, self.size, self.size
-            terms.append((constant / np.prod(self._room[reactants]), first, second))
+            terms.append((constant / np.prod(self._pool_volumes[reactants]), first, second))
 
         for channel in self.channels:
-            for region in self.model._space.members(channel.site) if channel.rate and not channel.law else ():
-                made = [share for species in channel.products for share in self._landing(species, 1 << region)]
+            if channel.law or not channel.rate:
+                continue
+            for region in self.model._space.members(channel.site):
+                made = [share for species in channel.products for share in self._product_shares(species, 1 << region)]
                 add(channel.rate * self._volumes[region], [self.pools[s, region] for s in channel.reactants], made)
         table = self._permeabilities
-        for species, source, target in np.argwhere((table > 0) & (table < passages.FREE)):
-            stays = table[species, target, source] < passages.FREE
+        for species, source, target in np.argwhere((table > 0) & (table < FREE)):
+            stays = table[species, target, source] < FREE
             if stays and self.pools[species, source] >= 0 and not self.model.species[species].clamped:
                 flow = table[species, source, target] * self.model._space.areas[source, target]
                 add(flow, [self.pools[species, source]], [(1.0, self.pools[species, target])])
@@ -123,13 +175,13 @@ class Ode:
         for row, channel in zip(self._law_products, self._laws, strict=True):
             site = channel.site
             if channel.reactants:
-                site &= self.model._mask(self.model.species[channel.reactants[0]].name)
-            for share, pool in (share for species in channel.products for share in self._landing(species, site)):
+                site &= self.model._regions_of(self.model.species[channel.reactants[0]].name)
+            for share, pool in (share for species in channel.products for share in self._product_shares(species, site)):
                 row[pool] += share
 
-    def _landing(self, species: int, site: int) -> list[tuple[float, int]]:
-        """The shares of a product, by pool. One that may not be at the site lands anywhere in its own regions."""
-        own = self.model._mask(self.model.species[species].name)
+    def _product_shares(self, species: int, site: int) -> list[tuple[float, int]]:
+        """The share of a product that goes to each pool. One that may not be at the site goes to all its regions."""
+        own = self.model._regions_of(self.model.species[species].name)
         regions = self.model._space.members(own & site or own)
         return [(self._volumes[r] / self._volumes[regions].sum(), self.pools[species, r]) for r in regions]
 
@@ -139,16 +191,12 @@ class Ode:
             raise rate_laws.bad_value(channel.reaction.name, time)
         return events
 
+    def _failure(self, time: float, amounts: np.ndarray) -> InputError:
+        name = quoted(self.model.species[self._species[np.argmax(amounts)]].name)
+        why = "needs too many steps" if amounts.max() < MOST_MOLECULES else f"has {name} grow without bound"
+        return InputError(f"The ODE of {self.model.name} {why} by {time:.3g} s. Shorten the run, or check the rates.")
+
     def _change(self, time: float, amounts: np.ndarray) -> np.ndarray:
-        self._evaluations += 1
-        if self._evaluations % 2000 == 0:
-            self._report()
-        if self._evaluations > MOST_EVALUATIONS or not amounts.max() < MOST_MOLECULES:
-            name = quoted(self.model.species[self._species[np.argmax(amounts)]].name)
-            why = "needs too many steps" if amounts.max() < MOST_MOLECULES else f"has {name} grow without bound"
-            raise InputError(
-                f"The ODE of {self.model.name} {why} by {time:.3g} s. Shorten the run, or check the rates."
-            )
         padded = np.append(amounts, 1.0)
         change = self._stoichiometry @ (self._constants * padded[self._first] * padded[self._second])
         totals = np.maximum(self.totals(amounts), 0)

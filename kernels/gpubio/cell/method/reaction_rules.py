@@ -1,4 +1,8 @@
-"""A model's reactions as particles see them: species by number, clamped ones folded in, and laws on counts."""
+"""What each reaction of a model means for particles.
+
+A channel is a reaction in the kernels' terms: species are numbers, clamped species are folded into the rate, and laws
+work on counts. A rule adds the radius and the probability that give the channel its rate at one time step.
+"""
 
 import dataclasses
 import math
@@ -8,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpubio.cell.data import passages, rate_laws
+from gpubio.cell.data import rate_laws
 from gpubio.cell.data.components import Reaction
-from gpubio.cell.data.model import Model
+from gpubio.cell.data.model import Model, both_ways_free
 from gpubio.cell.data.rate_laws import Op
 from gpubio.cell.method import binding_radii, confinement
 from gpubio.runtime.errors import InputError, quoted
@@ -22,11 +26,11 @@ class Channel:
     reactants: tuple[int, ...]
     products: tuple[int, ...]
     site: int
-    """The regions in which it runs."""
+    """The mask of the regions in which it runs."""
     rate: float
-    """1/s or µm³/s; 0 if it cannot run."""
+    """The rate constant in 1/s or µm³/s. It is 0 if the reaction cannot run."""
     law: rate_laws.Program
-    """Events a second from the counts, for a source or a law that is not mass action. Otherwise empty."""
+    """For a source or a rate law, the program that gives its events per second from the counts. Otherwise empty."""
 
     @property
     def is_pair(self) -> bool:
@@ -38,24 +42,25 @@ class Channel:
 
     @property
     def copies(self) -> int:
-        """n molecules of one species make only n²/2 pairs, so each must react twice as readily."""
+        """2 for A + A, and otherwise 1. n molecules of one species make only n²/2 pairs, so each counts twice."""
         return 2 if len(set(self.reactants)) < len(self.reactants) else 1
 
 
 def channels_of(model: Model) -> list[Channel]:
-    """One for each reaction. Where a probability was given, the rate is still to be worked out from the time step."""
+    """Return a channel for each reaction. Those that have a probability still need ``with_rates``."""
     return [_with_law(model, r) if r.law else _mass_action(model, r) for r in model.reactions]
 
 
 def _particles(model: Model, names: tuple[str, ...] | Counter[str]) -> tuple[int, ...]:
+    """The numbers of those of these species that have particles."""
     each = names.elements() if isinstance(names, Counter) else names
-    return tuple(model._numbers[name] for name in each if not model._named(name).clamped)
+    return tuple(model._species_numbers[name] for name in each if not model._species_named(name).clamped)
 
 
 def _mass_action(model: Model, reaction: Reaction) -> Channel:
-    clamped = [one for one in map(model._named, reaction.reactants) if one.clamped]
-    site = model._site(reaction)
-    densities = (model._start(one) / model._space.volume(model._mask(one.name)) for one in clamped)
+    clamped = [one for one in map(model._species_named, reaction.reactants) if one.clamped]
+    site = model._site_of(reaction)
+    densities = (model._initial_count(one) / model._space.volume(model._regions_of(one.name)) for one in clamped)
     rate = reaction.rate * math.prod(densities) if site else 0.0
     reactants = _particles(model, reaction.reactants)
     law = [] if reactants else [(Op.NUMBER, rate * model._space.volume(site))]
@@ -64,49 +69,49 @@ def _mass_action(model: Model, reaction: Reaction) -> Channel:
 
 def _with_law(model: Model, reaction: Reaction) -> Channel:
     program: rate_laws.Program = []
-    for op, value in rate_laws.compile_law(reaction.law, model._numbers):
+    for op, value in rate_laws.compile_law(reaction.law, model._species_numbers):
         if op != Op.SPECIES:
             program.append((op, value))
             continue
         one = model.species[int(value)]
-        program.append((Op.NUMBER, model._start(one)) if one.clamped else (op, value))
+        program.append((Op.NUMBER, model._initial_count(one)) if one.clamped else (op, value))
         program += [(Op.NUMBER, 1 / model._per_nanomolar(one.name)), (Op.MULTIPLY, 0.0)]
     scale = reaction.rate * model._per_nanomolar((reaction.reactants + reaction.products)[0])
     program += [(Op.NUMBER, scale), (Op.MULTIPLY, 0.0)]
     before = Counter(reaction.reactants)
     after = Counter(reaction.products)
     sides = _particles(model, before - after), _particles(model, after - before)
-    return Channel(reaction, *sides, model._site(reaction), reaction.rate, program)
+    return Channel(reaction, *sides, model._site_of(reaction), reaction.rate, program)
 
 
-MOST_PROBABILITY = 0.9  # of a radius that we choose
+MOST_PROBABILITY = 0.9  # A radius that we choose is wide enough for this probability.
 # These leave room for the extra tries of a fixed partner on a wall, and of one that may be released in a corner.
 MOST_IF_FIXED = 0.1
 MOST_IF_PINNED = 0.02
-FIXED_BELOW = 1 / 25  # of the other reactant's diffusion constant
+FIXED_BELOW = 1 / 25  # A reactant counts as fixed below this share of its partner's diffusion constant.
 
 
 @dataclass(frozen=True)
 class Rule:
     channel: Channel
     probability: float = math.nan
-    """In a step: of a close pair, or of a lone particle if this were its only reaction."""
+    """The probability in one step: for a close pair, or for a lone particle if this were its only reaction."""
     rate: float = math.nan
-    """As the particles run it. An unbinding runs faster than its constant, since some of its pairs bind again."""
+    """The rate at which particles run it. An unbinding runs faster than its constant, since some pairs bind again."""
     radius: float = math.nan
-    """Within which its reactants meet, or else its products are set down."""
+    """The distance within which its reactants meet, or else within which its products are placed."""
     step: float = math.nan
-    """A pair's relative step."""
+    """The length of a pair's relative step."""
     rebinding: float = 0.0
-    """The chance that a pair set down in the radius reacts before it drifts apart."""
+    """The probability that a pair which starts within the radius reacts before it drifts apart."""
     widest: float = math.inf
-    """The radius that its site has room for."""
+    """The largest radius that its site has room for."""
     fixed_partner: int = -1
-    """The reactant about which a pair makes up for the walls, if one hardly moves."""
+    """The species of a reactant that hardly moves, if the pair must make up for walls near it. Else -1."""
 
 
 def with_rates(model: Model, channels: Sequence[Channel], dt: float) -> list[Channel]:
-    """Give a rate to each channel that came with a probability."""
+    """Work out the rate of each channel whose reaction was given a probability."""
     found = list(channels)
     for number, channel in enumerate(channels):
         chance = channel.reaction.probability
@@ -133,6 +138,7 @@ def with_rates(model: Model, channels: Sequence[Channel], dt: float) -> list[Cha
 
 
 def rules_of(model: Model, channels: Sequence[Channel], dt: float) -> list[Rule]:
+    """Return a rule for each channel. Pairs share the largest radius that any needs, where their step allows it."""
     by_pair: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for number, channel in enumerate(channels):
         if channel.is_pair and channel.rate:
@@ -179,6 +185,7 @@ def _relative_step(model: Model, channel: Channel, dt: float) -> float:
 
 
 def _own_radius(model: Model, group: list[Channel], dt: float) -> float:
+    """The smallest radius that would do for the channels of one pair, or the radius that they were given."""
     given = {channel.reaction.radius for channel in group if channel.reaction.radius}
     if len(given) > 1:
         raise InputError(
@@ -188,7 +195,7 @@ def _own_radius(model: Model, group: list[Channel], dt: float) -> float:
         return given.pop()
     radius = 0.0
     step = _relative_step(model, group[0], dt)
-    for _ in range(4):  # the walls' share depends, weakly, on the radius
+    for _ in range(4):  # The share that walls cut off depends weakly on the radius.
         radius = binding_radii.radius_for(
             max(total for _, total in _volumes(model, group, radius, dt)), MOST_PROBABILITY, step
         )
@@ -196,7 +203,10 @@ def _own_radius(model: Model, group: list[Channel], dt: float) -> float:
 
 
 def _fixed_partner(model: Model, group: list[Channel], radius: float) -> int:
-    """A reactant that stays by a wall would not see the mean share of its ball. A given probability stays as it is."""
+    """The reactant that hardly moves, or -1.
+
+    One that stays near a wall would not see the mean share of its ball. A probability that was given stays as it is.
+    """
     (slow, slower), (quick, _) = sorted((model.species[one].diffusion, one) for one in group[0].reactants)
     if slow >= FIXED_BELOW * quick or any(channel.reaction.probability is not None for channel in group):
         return -1
@@ -206,12 +216,13 @@ def _fixed_partner(model: Model, group: list[Channel], radius: float) -> int:
 def _with_fixed_partner(
     model: Model, group: list[Channel], fixed: int, radius: float, widest: float, dt: float
 ) -> tuple[float, list[tuple[float, float]]]:
-    """The radius, widened where it may be so that extra tries fit in a probability of 1, and the volumes with them."""
+    """Widen the radius, if allowed, until extra tries fit in a probability of 1. Return it with the volumes."""
     step = _relative_step(model, group[0], dt)
     total = sum(channel.rate for channel in group) * dt
     if not any(channel.reaction.radius for channel in group):
         releases = (one for one in model.releases if one.species == model.species[fixed].name)
-        is_pinned = any(np.not_equal(one.low, one.high or one.low).sum() < 2 for one in releases)  # to a line or point
+        # A pinned release lies on a line or at a point.
+        is_pinned = any(np.not_equal(one.low, one.high or one.low).sum() < 2 for one in releases)
         wanted = binding_radii.radius_for(total, MOST_IF_PINNED if is_pinned else MOST_IF_FIXED, step)
         radius = max(radius, min(wanted, widest / 2))
     return radius, _volumes(model, group, radius, dt, binding_radii.probability_for(total, radius, step))
@@ -220,9 +231,9 @@ def _with_fixed_partner(
 def _volumes(
     model: Model, group: list[Channel], radius: float, dt: float, each_try: float | None = None
 ) -> list[tuple[float, float]]:
-    """What each channel must clear in a step, and what all do together where it runs.
+    """For each channel, the volume that it must clear in a step, and the volume that all clear where it runs.
 
-    ``each_try`` is about the pair's probability, if it gets extra tries.
+    If the pair gets extra tries, ``each_try`` is roughly its probability.
     """
     shares = [_share_inside_walls(model, one, radius) for one in group]
     if each_try is not None:
@@ -233,10 +244,10 @@ def _volumes(
 
 
 def _open_faces(model: Model, channel: Channel) -> np.ndarray:
-    """Between which of its site's regions a pair can react."""
+    """A matrix that says between which regions of its site a pair can react."""
     site = model._space.members(channel.site)
     one, other = channel.reactants
-    free = passages.both_ways_free(model._permeabilities[[one, other]])
+    free = both_ways_free(model._permeabilities[[one, other]])
     return (free[0] & free[1])[np.ix_(site, site)]
 
 
@@ -246,7 +257,7 @@ def _share_inside_walls(model: Model, channel: Channel, radius: float) -> float:
 
 
 def _widest_radius(model: Model, channel: Channel) -> float:
-    """Under half a periodic edge, or a pair would meet twice, and under the site's thinnest part."""
+    """A radius must stay under the site's thinnest part, and under half a periodic edge, or pairs meet twice."""
     space = model._space
     site = channel.site
     if space.is_box(site) and _open_faces(model, channel).all():

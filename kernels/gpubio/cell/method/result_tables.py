@@ -1,26 +1,24 @@
-"""Recorded counts as tables: in molecules or nM, in total or by region."""
-
-from typing import NamedTuple
+"""The tables that users see: of counts and concentrations, in total or by region, and of particles."""
 
 import numpy as np
 import pandas as pd
 
 from gpubio.cell.data.arrays import Particles
 from gpubio.cell.data.components import PER_NANOMOLAR
-from gpubio.cell.data.history import Clock
+from gpubio.cell.data.history import SAMPLED_PARTICLE, Clock, Frame
 from gpubio.cell.data.model import Model
 from gpubio.cell.method import fixed_point
 
 
-def clamps_of(model: Model, moments: int) -> np.ndarray:
-    """Moments x clamped species: the molecules at which the model holds each."""
-    return np.tile(np.array([model._start(one) for one in model.species if one.clamped], float), (moments, 1))
+def clamps_of(model: Model, rows: int) -> np.ndarray:
+    """Rows x clamped species: the count at which the model holds each."""
+    return np.tile(np.array([model._initial_count(one) for one in model.species if one.clamped], float), (rows, 1))
 
 
 def total_table(
     model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, in_nanomolar: bool
 ) -> pd.DataFrame:
-    """``records``: replicates x times x species x regions. ``clamps``: times x clamped species."""
+    """A row for each replicate and time. ``records`` and ``clamps`` are as in ``History``."""
     values = _in_units(model, _with_clamped(model, records, clamps, in_nanomolar).sum(axis=3), in_nanomolar)
     return _table(model, {"replicate": np.arange(len(records)), "time": times}, values)
 
@@ -28,6 +26,7 @@ def total_table(
 def region_table(
     model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, in_nanomolar: bool
 ) -> pd.DataFrame:
+    """A row for each replicate, time and region. A model with one region gets a row for each compartment."""
     values = _with_clamped(model, records, clamps, in_nanomolar).swapaxes(2, 3)
     names = model._space.names
     if len(names) == 1:
@@ -43,23 +42,19 @@ def ode_table(model: Model, times: np.ndarray, counts: np.ndarray, in_nanomolar:
     return _table(model, {"time": times}, _in_units(model, counts, in_nanomolar))
 
 
-def per_nanomolar(model: Model) -> pd.Series:
-    """The molecules of each species at 1 nM."""
-    return pd.Series({one.name: model._per_nanomolar(one.name) for one in model.species})
-
-
 def _in_units(model: Model, counts: np.ndarray, in_nanomolar: bool) -> np.ndarray:
-    return counts / per_nanomolar(model).to_numpy() if in_nanomolar else counts
+    return counts / np.array([*model.molecules_per_nanomolar.values()]) if in_nanomolar else counts
 
 
 def _with_clamped(model: Model, records: np.ndarray, clamps: np.ndarray, keeps_fractions: bool) -> np.ndarray:
+    """The records with each clamped species' level shared among its regions by volume."""
     space = model._space
     values = records.astype(float if keeps_fractions else np.int64)
     for name, molecules in zip((one.name for one in model.species if one.clamped), clamps.T, strict=True):
-        own = space.members(model._mask(name))
+        own = space.members(model._regions_of(name))
         held = molecules[:, None] * space.volumes[own] / space.volumes[own].sum()
         whole = np.diff(np.round(held.cumsum(axis=1)), prepend=0)
-        values[:, :, model._numbers[name]][..., own] = held if keeps_fractions else whole
+        values[:, :, model._species_numbers[name]][..., own] = held if keeps_fractions else whole
     return values
 
 
@@ -71,24 +66,6 @@ def _table(model: Model, axes: dict[str, np.ndarray], values: np.ndarray) -> pd.
     )
 
 
-class Frame(NamedTuple):
-    """In order of id. The first particles have ids from 0; a product's is a hash of its event, above 2^62."""
-
-    time: float
-    ids: np.ndarray
-    """int64"""
-    species: np.ndarray
-    """uint16, the place in the model's species."""
-    regions: np.ndarray
-    """uint8, the place in the model's regions."""
-    positions: np.ndarray
-    """float64, particles x 3, in µm."""
-
-
-# A particle in a frame that a result keeps; ``weight`` is the number of molecules that it stands for.
-KEPT = np.dtype([("step", "i8"), ("id", "i8"), ("species", "u2"), ("region", "u1"), ("at", "f4", 3), ("weight", "f4")])
-
-
 def frame_of(model: Model, particles: Particles, time: float) -> Frame:
     order = np.argsort(particles.ids)
     positions = fixed_point.positions(model._space, particles.points, particles.images)
@@ -96,18 +73,26 @@ def frame_of(model: Model, particles: Particles, time: float) -> Frame:
 
 
 def sample_of(model: Model, particles: Particles, step: int, most: int) -> np.ndarray:
-    """About ``most`` particles. Rare species are kept whole, and a particle once picked tends to stay picked."""
+    """Pick about ``most`` particles for a frame.
+
+    Rare species are kept whole. Particles are picked by a hash of their id, so one that was picked tends to stay
+    picked.
+    """
     counts = np.bincount(particles.species, minlength=len(model.species))
     ascending = np.sort(counts)
     quota = ((most - np.cumsum(ascending) + ascending) / np.arange(len(counts), 0, -1)).max()
     shares = np.minimum(1, quota / np.maximum(counts, 1)) if counts.sum() > most else np.ones(len(counts))
-    lots = (particles.ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)).astype(np.float32)
-    picked = np.flatnonzero(lots < (shares * 2**24).astype(np.float32)[particles.species])
+    hashes = (particles.ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)).astype(np.float32)
+    picked = np.flatnonzero(hashes < (shares * 2**24).astype(np.float32)[particles.species])
     frame = frame_of(model, Particles(*(values[picked] if len(values) else values for values in particles)), 0.0)
-    kept = np.zeros(len(picked), KEPT)
-    kept["step"], kept["id"], kept["species"], kept["region"], kept["at"] = step, *frame[1:]
-    kept["weight"] = counts[frame.species] / np.bincount(frame.species, minlength=len(counts))[frame.species]
-    return kept
+    sample = np.zeros(len(picked), SAMPLED_PARTICLE)
+    sample["step"] = step
+    sample["id"] = frame.ids
+    sample["species"] = frame.species
+    sample["region"] = frame.regions
+    sample["at"] = frame.positions
+    sample["weight"] = counts[frame.species] / np.bincount(frame.species, minlength=len(counts))[frame.species]
+    return sample
 
 
 def particle_table(model: Model, frame: Frame) -> pd.DataFrame:
@@ -120,7 +105,7 @@ def particle_table(model: Model, frame: Frame) -> pd.DataFrame:
     return pd.DataFrame({"id": frame.ids, "species": species, "region": regions, **axes})
 
 
-def sample_table(model: Model, clock: Clock, kept: np.ndarray) -> pd.DataFrame:
-    table = particle_table(model, Frame(0.0, kept["id"], kept["species"], kept["region"], kept["at"]))
-    table.insert(0, "time", clock.times(kept["step"]))
-    return table.assign(weight=kept["weight"])
+def sample_table(model: Model, clock: Clock, sample: np.ndarray) -> pd.DataFrame:
+    table = particle_table(model, Frame(0.0, sample["id"], sample["species"], sample["region"], sample["at"]))
+    table.insert(0, "time", clock.times(sample["step"]))
+    return table.assign(weight=sample["weight"])

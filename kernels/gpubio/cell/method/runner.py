@@ -1,236 +1,226 @@
-"""Running a plan: from the start, or on from where an earlier run stands."""
+"""Running a batch of replicates through a segment, and gathering their history."""
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell import backend, sizing
+from gpubio.cell import backend
 from gpubio.cell.data import rate_laws
-from gpubio.cell.data.arrays import BAD_LAW, Task
-from gpubio.cell.data.components import Output
-from gpubio.cell.data.history import Clock, History
+from gpubio.cell.data.arrays import BAD_LAW, Particles, Task
+from gpubio.cell.data.history import SAMPLED_PARTICLE, Frame, History
 from gpubio.cell.method import fixed_point, result_tables
 from gpubio.cell.method.kernel_tables import compile_model
-from gpubio.cell.method.scheme import Plan
-from gpubio.cell.writing.trajectories import open_trajectory
+from gpubio.cell.method.segments import Segment
 from gpubio.runtime.compute.randomness import random_keys
-from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.scheduler import Pace, run_pieces
+from gpubio.runtime.jobs.scheduler import GROWTH, Pace, run_pieces
 
-ODE_TOLERANCE = 1e-8
 NEVER = 2**62
-MOST_LIVE_VALUES = 2_000_000
+MOST_EARLY_VALUES = 2_000_000  # A larger table of counts would take too long to show twice a second.
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What stays the same when a run is resumed."""
+class Monitor(NamedTuple):
+    """What follows a run while it is under way."""
 
-    replicates: int
-    record_every: float | None
-    """None: when the model's output commands say."""
-    frame_every: float | None
-    frame_particles: int
-    selection: str
-    unwrap: bool
-
-
-@dataclass(frozen=True)
-class Occasion:
-    """What is given anew for each stretch of a run."""
-
-    seed: int
-    trajectory: AnyPath | None = None
+    add_frame: Callable[[Frame], None] | None = None
     pause: Callable[[], bool] | None = None
-    is_watched: bool = False
+    shows_early_results: bool = False
+
+
+UNWATCHED = Monitor()
+
+
+class Totals(NamedTuple):
+    """The work that the kernels did. A result stores these among its findings."""
+
+    particle_steps: int
+    rounds: int
+    """The rounds of selection in all steps together."""
+    most_rounds: int
+    """The most rounds that any one step took."""
+
+    @classmethod
+    def combined(cls, parts: Sequence["Totals"]) -> "Totals":
+        particle_steps, rounds, most_rounds = zip(*parts, strict=True)
+        return cls(sum(particle_steps), sum(rounds), max(most_rounds))
+
+
+class Outcome(NamedTuple):
+    history: History
+    """The history of the whole run, with its earlier segments."""
+    totals: Totals
+    """The totals of this segment alone."""
 
 
 class Runner:
-    def __init__(self, job: Job, plan: Plan, settings: Settings, watches: np.ndarray, earlier: History | None) -> None:
+    def __init__(self, job: Job, segment: Segment, monitor: Monitor = UNWATCHED) -> None:
         self._job = job
-        self._plan = plan
-        self._settings = settings
-        self._watches = watches
-        self._earlier = earlier
-        model = plan.model
-        self._clock = Clock(plan.model.start_time, plan.dt)
-        self._first = int(earlier.steps[-1]) if earlier else 0
-        span = self._first, self._first + plan._steps
-        self._last = span[1]
-        self._record_steps = np.union1d(self._regular_steps(*span), span)
-        self._listed_steps = self._clock.of_command(model, "listmols", *span)
-        self._shown_steps = np.empty(0, np.int64)
-        if settings.frame_every:
-            self._shown_steps = np.union1d(self._clock.every(settings.frame_every, *span), span)
-        self.workload = sizing.workload(
-            plan, settings, len(self._record_steps), len(self._shown_steps), len(self._listed_steps)
-        )
-        if earlier:
-            counts = earlier.records[:, -1].sum(axis=2).max(axis=0)
-            self.workload = self.workload._replace(expected=np.maximum(self.workload.expected, counts))
+        self._segment = segment
+        self._monitor = monitor
+        self._model = segment.scheme.model
         self._frames: dict[int, np.ndarray] = {}
 
-    def run(self, occasion: Occasion, replicates: slice = slice(None)) -> tuple[History, dict[str, Any]]:
-        """Returns the whole history, and totals of this stretch. Frames are of the first of the ``replicates``."""
-        self._frames = {}
+    def run(self, replicates: range) -> Outcome:
+        """Run these replicates to the end of the segment, or until they are paused. The frames are of the first."""
         job = self._job
-        plan = self._plan
-        ode = self._plan._forecast.ode
         with job.stage("ODE"):
-            amounts = self._after_earlier(self._ode, "ode")
-            if occasion.is_watched:
-                steps = self._after_earlier(self._record_steps, "steps")
-                job.show_early(
-                    "ode", result_tables.ode_table(plan.model, self._clock.times(steps), ode.totals(amounts), False)
-                )
-        with self._trajectory(occasion.trajectory) as add_frame:
-            with job.stage("placing particles"):
-                batch = self.start(occasion.seed, replicates)
-            with job.stage("simulating"):
-                reached = self._advance(batch, occasion, add_frame)
+            self._segment.ode(job.report)
+            if self._monitor.shows_early_results:
+                self._show_ode()
+        with job.stage("placing particles"):
+            batch = self.start(replicates)
+        with job.stage("simulating"):
+            reached = self._advance(batch)
         with job.stage("collecting particles"):
-            return self._gather(batch, reached)
+            return self._gather(batch, len(replicates), reached)
 
-    @functools.cached_property
-    def _ode(self) -> np.ndarray:
-        forecast = self._plan._forecast
-        return forecast.ode.solve(forecast.amounts[0], self._clock.times(self._record_steps), ODE_TOLERANCE)
-
-    def _regular_steps(self, first: int, last: int) -> np.ndarray:
-        asked = self._clock.of_command(self._plan.model, "molcount", first, last)
-        every = self._settings.record_every
-        if not every:
-            return asked
-        moments = (self._clock.of_output(one, first, last) for one in self._plan.model.outputs if is_single_count(one))
-        return functools.reduce(np.union1d, moments, self._clock.every(every, first, last))
-
-    def _trajectory(self, path: AnyPath | None) -> Any:
-        seconds = max(self._plan.dt, self._settings.frame_every or 0)
-        return contextlib.nullcontext() if path is None else open_trajectory(path, self._plan.model, seconds)
-
-    def start(self, seed: int, replicates: slice = slice(None)) -> backend.Batch:
-        plan = self._plan
-        settings = self._settings
-        workload = self.workload
-        by_distance = settings.selection == "distance"
-        tables, self._reactions = compile_model(
-            plan.model, plan._rules, plan.dt, workload.typical, by_distance, self._watches
+    def start(self, replicates: range) -> backend.Batch:
+        """Put the model and the replicates' particles on the device."""
+        segment = self._segment
+        by_distance = segment.settings.selection == "distance"
+        compiled = compile_model(
+            self._model,
+            segment.scheme.rules,
+            segment.scheme.dt,
+            segment.workload.typical,
+            by_distance,
+            segment.thresholds,
         )
-        self._keys = keys = random_keys(seed, 0, settings.replicates)[replicates]
-        steps = np.append(self._record_steps, NEVER)
-        start = fixed_point.release_records(plan.model), self._earlier.particles if self._earlier else ()
-        sizes = workload.expected, workload.most_at_once
-        return backend.start(self._job, Task(tables, keys, self._first, steps, *start, *sizes, settings.unwrap))
+        self._reaction_of_channel = compiled.reactions
+        task = Task(
+            tables=compiled.tables,
+            keys=random_keys(segment.seed, 0, segment.settings.replicates)[replicates.start : replicates.stop],
+            step=segment.first_step,
+            record_steps=np.append(segment.record_steps, NEVER),
+            releases=fixed_point.release_records(self._model),
+            particles=segment.earlier.particles[replicates.start : replicates.stop] if segment.earlier else (),
+            expected=segment.workload.expected,
+            most_at_once=segment.workload.most_at_once,
+            follows_images=segment.settings.unwrap,
+        )
+        return backend.start(self._job, task)
 
-    def _advance(self, batch: backend.Batch, occasion: Occasion, add_frame: Any) -> int:
-        model = self._plan.model
-        stops = np.union1d(self._shown_steps, self._listed_steps)
+    def _advance(self, batch: backend.Batch) -> int:
+        """Return the step at which the batch ended or was paused."""
+        segment = self._segment
+        origin = segment.first_step
+        stops = np.union1d(segment.frame_steps, segment.listmols_steps)
 
-        def reach(step: int) -> None:
-            progress = batch.advance(step)
-            for failed in progress[progress["status"] == BAD_LAW]:
-                name = model.reactions[self._reactions[failed["wanted"]]].name
-                raise rate_laws.bad_value(name, float(self._clock.times(failed["step"])))
+        def run_steps(first: int, last: int) -> int:
+            for stop in stops[(stops > origin + first) & (stops <= origin + last)].tolist():
+                self._reach(batch, stop)
+                self._keep_frame(batch, stop)
+            self._reach(batch, origin + last)
+            return origin + last
 
-        def keep_frame(step: int) -> None:
-            (particles,) = batch.particles(1)
-            most = len(particles.ids) if step in self._listed_steps else self._settings.frame_particles
-            self._frames[step] = result_tables.sample_of(model, particles, step, most)
-            if add_frame and step in self._shown_steps:
-                add_frame(result_tables.frame_of(model, particles, float(self._clock.times(step))))
-
-        def piece(first: int, last: int) -> int:
-            for stop in stops[(stops > self._first + first) & (stops <= self._first + last)].tolist():
-                reach(stop)
-                keep_frame(stop)
-            reach(self._first + last)
-            return self._first + last
-
-        reach(self._first)
-        if self._first in stops:
-            keep_frame(self._first)
-        pieces: Iterator[int] = run_pieces(piece, self._plan._steps, Pace(2, 8, NEVER), self._job.report)
-        for reached in pieces:
-            if occasion.is_watched:
-                self._show(batch, reached)
-            if occasion.pause and occasion.pause():
+        self._reach(batch, origin)
+        if origin in stops:
+            self._keep_frame(batch, origin)
+        for reached in run_pieces(run_steps, segment.scheme.steps, Pace(2, GROWTH, NEVER), self._job.report):
+            if self._monitor.shows_early_results:
+                self._show_progress(batch, reached)
+            if self._monitor.pause and self._monitor.pause():
                 break
-        if len(self._shown_steps) and reached not in self._frames:
-            keep_frame(reached)
+        if len(segment.frame_steps) and reached not in self._frames:
+            self._keep_frame(batch, reached)
         return reached
 
-    def _show(self, batch: backend.Batch, reached: int) -> None:
-        model = self._plan.model
-        count = int(np.searchsorted(self._record_steps, reached, "right"))
+    def _reach(self, batch: backend.Batch, step: int) -> None:
+        progress = batch.advance(step)
+        for failed in progress[progress["status"] == BAD_LAW]:
+            reaction = self._model.reactions[self._reaction_of_channel[failed["wanted"]]]
+            raise rate_laws.bad_value(reaction.name, float(self._segment.clock.times(failed["step"])))
+
+    def _keep_frame(self, batch: backend.Batch, step: int) -> None:
+        segment = self._segment
+        (particles,) = batch.particles(1)
+        most = len(particles.ids) if step in segment.listmols_steps else segment.settings.frame_particles
+        self._frames[step] = result_tables.sample_of(self._model, particles, step, most)
+        if self._monitor.add_frame and step in segment.frame_steps:
+            self._monitor.add_frame(result_tables.frame_of(self._model, particles, float(segment.clock.times(step))))
+
+    def _show_ode(self) -> None:
+        segment = self._segment
+        times = segment.clock.times(self._after_earlier(segment.record_steps, "steps"))
+        counts = segment.scheme.forecast.ode.totals(self._after_earlier(segment.ode(self._job.report), "ode"))
+        self._job.show_early("ode", result_tables.ode_table(self._model, times, counts, in_nanomolar=False))
+
+    def _show_progress(self, batch: backend.Batch, reached: int) -> None:
+        segment = self._segment
+        model = self._model
         if self._frames:
-            self._job.show_early(
-                "frame", result_tables.sample_table(model, self._clock, self._frames[max(self._frames)])
-            )
-        if count * self._settings.replicates * len(model.species) * len(model.regions) <= MOST_LIVE_VALUES:
-            times = self._clock.times(self._after_earlier(self._record_steps[:count], "steps"))
-            records = self._after_earlier(batch.log(count).records, "records", axis=1)
-            clamps = self._after_earlier(result_tables.clamps_of(model, count), "clamps")
-            self._job.show_early("counts", result_tables.total_table(model, times, records, clamps, False))
+            latest = self._frames[max(self._frames)]
+            self._job.show_early("frame", result_tables.sample_table(model, segment.clock, latest))
+        rows = self._rows_until(reached)
+        if rows * segment.settings.replicates * len(model.species) * len(model.regions) <= MOST_EARLY_VALUES:
+            times = segment.clock.times(self._after_earlier(segment.record_steps[:rows], "steps"))
+            records = self._after_earlier(batch.log(rows).records, "records", axis=1)
+            clamps = self._after_earlier(result_tables.clamps_of(model, rows), "clamps")
+            self._job.show_early("counts", result_tables.total_table(model, times, records, clamps, in_nanomolar=False))
+
+    def _rows_until(self, step: int) -> int:
+        return int(np.searchsorted(self._segment.record_steps, step, "right"))
 
     def _after_earlier(self, values: np.ndarray, field: str, axis: int = 0) -> np.ndarray:
-        """The moment at which two stretches meet is the earlier's, and stays only if an unbroken run records it."""
-        if not self._earlier:
+        """Put this segment's rows after those of the earlier history's ``field``.
+
+        The row at which two segments meet is the earlier one's. It stays only if an unbroken run would record it.
+        """
+        segment = self._segment
+        if not segment.earlier:
             return values
-        stays = len(self._regular_steps(self._first, self._first)) > 0
-        before = np.moveaxis(getattr(self._earlier, field), axis, 0)
-        after = np.moveaxis(values, axis, 0)
-        return np.moveaxis(np.concatenate([before if stays else before[:-1], after[1:]]), 0, axis)
+        before = np.moveaxis(getattr(segment.earlier, field), axis, 0)
+        if not len(segment.scheduled_records(segment.first_step, segment.first_step)):
+            before = before[:-1]
+        after = np.moveaxis(values, axis, 0)[1:]
+        return np.moveaxis(np.concatenate([before, after]), 0, axis)
 
-    def _gather(self, batch: backend.Batch, reached: int) -> tuple[History, dict[str, Any]]:
-        model = self._plan.model
-        earlier = self._earlier
-        count = int(np.searchsorted(self._record_steps, reached, "right"))
-        log = batch.log(count)
-        particles = batch.particles(len(self._keys))
-        steps = self._record_steps[:count]
+    def _gather(self, batch: backend.Batch, replicates: int, reached: int) -> Outcome:
+        segment = self._segment
+        rows = self._rows_until(reached)
+        log = batch.log(rows)
+        particles = batch.particles(replicates)
+        steps = segment.record_steps[:rows]
         records = log.records
-        ode = self._ode[:count]
+        ode = segment.ode(self._job.report)[:rows]
         if steps[-1] != reached:
-            shape = records.shape[2:]
-            now = [
-                np.bincount(np.ravel_multi_index((p.species, p.regions), shape), minlength=np.prod(shape))
-                for p in particles
-            ]
-            records = np.concatenate([records, np.reshape(now, (-1, 1, *shape)).astype(np.int32)], axis=1)
+            # The run was paused between two records, so it gets one more.
+            records = np.concatenate([records, self._counts_of(particles)], axis=1)
             steps = np.append(steps, reached)
-            ode = np.vstack(
-                [ode, self._plan._forecast.ode.solve(ode[-1], self._clock.times(steps[-2:]), ODE_TOLERANCE)[1]]
-            )
-        events = np.zeros((len(particles), len(model.reactions) + 1), np.int64)
-        events[:, [*self._reactions, -1]] = log.events
-        kept = [np.zeros(0, result_tables.KEPT)]
+            ode = np.vstack([ode, segment.scheme.forecast.ode.solve(ode[-1], segment.clock.times(steps[-2:]))[1]])
+        events = np.zeros((replicates, len(self._model.reactions) + 1), np.int64)
+        events[:, [*self._reaction_of_channel, -1]] = log.events
+        earlier_frames = np.zeros(0, SAMPLED_PARTICLE)
         frame_steps = list(self._frames)
-        passages = log.passages
-        if earlier:
-            kept = [earlier.frames[~np.isin(earlier.frames["step"], frame_steps)]]
+        first_passages = log.first_passages
+        if earlier := segment.earlier:
+            earlier_frames = earlier.frames[~np.isin(earlier.frames["step"], frame_steps)]
             frame_steps += earlier.frame_steps.tolist()
-            events = events + earlier.events
-            passages = np.where(earlier.passages < 0, passages, earlier.passages)
+            events += earlier.events
+            first_passages = np.where(earlier.first_passages < 0, first_passages, earlier.first_passages)
         history = History(
-            self._after_earlier(steps, "steps"),
-            self._after_earlier(records, "records", axis=1),
-            self._after_earlier(result_tables.clamps_of(model, len(steps)), "clamps"),
-            self._after_earlier(ode, "ode"),
-            np.concatenate([*kept, *self._frames.values()]),
-            np.unique(np.array(frame_steps, np.int64)),
-            events,
-            self._watches,
-            passages,
-            tuple(particles),
+            steps=self._after_earlier(steps, "steps"),
+            records=self._after_earlier(records, "records", axis=1),
+            clamps=self._after_earlier(result_tables.clamps_of(self._model, len(steps)), "clamps"),
+            ode=self._after_earlier(ode, "ode"),
+            frames=np.concatenate([earlier_frames, *self._frames.values()]),
+            frame_steps=np.unique(np.array(frame_steps, np.int64)),
+            events=events,
+            thresholds=segment.thresholds,
+            first_passages=first_passages,
+            particles=tuple(particles),
         )
-        totals = {name: int(log.progress[name].sum()) for name in ("particle_steps", "rounds")}
-        return history, totals | {"most_rounds": int(log.progress["most_rounds"].max())}
+        totals = Totals(
+            particle_steps=int(log.progress["particle_steps"].sum()),
+            rounds=int(log.progress["rounds"].sum()),
+            most_rounds=int(log.progress["most_rounds"].max()),
+        )
+        return Outcome(history, totals)
 
-
-def is_single_count(output: Output) -> bool:
-    return output.command == "molcount" and output.first is not None and output.first == output.last
+    def _counts_of(self, particles: list[Particles]) -> np.ndarray:
+        """One record of each replicate: replicates x 1 x species x regions."""
+        shape = len(self._model.species), len(self._model.regions)
+        entries = (np.ravel_multi_index((one.species, one.regions), shape) for one in particles)
+        counts = [np.bincount(entry, minlength=shape[0] * shape[1]) for entry in entries]
+        return np.reshape(counts, (-1, 1, *shape)).astype(np.int32)

@@ -1,4 +1,4 @@
-"""Whether a time step is short enough, and which to use."""
+"""Checking whether a time step is short enough, and proposing one."""
 
 import dataclasses
 import math
@@ -14,8 +14,12 @@ from gpubio.cell.method.ode import Ode
 from gpubio.cell.method.reaction_rules import Channel, Rule
 from gpubio.runtime.errors import listed, quoted
 
-USUAL_HAZARD, DOUBTFUL_HAZARD, MOST_HAZARD = 0.02, 0.1, 1.0  # per step; the bias is about half of it
-MOST_CLOUDS = 200  # the largest releases, whose crowding is looked at
+# A hazard is a molecule's rate of reacting. These are per step, and the bias of a run is about half of that.
+USUAL_HAZARD = 0.02
+DOUBTFUL_HAZARD = 0.1
+MOST_HAZARD = 1.0
+MOST_CLOUDS = 200  # Crowding is estimated from this many of the largest releases.
+
 OK = "ok"
 NOTE = "note"
 WARNING = "warning"
@@ -31,7 +35,7 @@ class Check(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """A rough solution of the ODE."""
+    """A rough solution of the ODE, from which the checks and the sizes of buffers are worked out."""
 
     ode: Ode
     times: np.ndarray
@@ -39,11 +43,11 @@ class Forecast(NamedTuple):
 
 
 def checks_of(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) -> list[Check]:
-    return [_hazard(model, rules, dt, forecast), *_pairs(rules), *_space(model, dt)]
+    return [_hazard_check(model, rules, dt, forecast), *_pair_checks(rules), *_geometry_checks(model, dt)]
 
 
 def longest_step(model: Model, time: float, forecast: Forecast) -> float:
-    """Before radii are considered."""
+    """The longest round step that the rates and the geometry allow, before radii are considered."""
     hazard = forecast.ode.hazards(forecast.ode.channels, forecast.amounts, forecast.times)[0].max()
     hazard = max(hazard, _crowded_hazard(model, forecast.ode.channels, time / 100))
     longest = min(time / 100, USUAL_HAZARD / hazard if hazard else math.inf)
@@ -53,19 +57,22 @@ def longest_step(model: Model, time: float, forecast: Forecast) -> float:
     space = model._space
     for name in {release.species for release in model.releases}:
         # Mirrored rays keep an even spread even, but only short ones take a release around a curve or a corner.
-        if (diffusion := model._named(name).diffusion) and not space.is_box(model._mask(name)):
+        if (diffusion := model._species_named(name).diffusion) and not space.is_box(model._regions_of(name)):
             longest = min(longest, ((space.highs - space.lows).min() / 10) ** 2 / (2 * diffusion))
     return round_down(longest)
 
 
 def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> float:
-    """Of partners that are released together, whom the ODE spreads out at once. Each release is a normal cloud."""
+    """The highest hazard among partners that are released together, which the ODE would spread out at once.
+
+    Each release is taken as a Gaussian cloud that has diffused for ``age`` seconds.
+    """
     clouds: dict[int, list[tuple[float, ...]]] = defaultdict(list)
     for release in sorted(model.releases, key=lambda one: -one.count)[:MOST_CLOUDS]:
         corners = np.array([release.low, release.high or release.low])
-        diffusion = model._named(release.species).diffusion
+        diffusion = model._species_named(release.species).diffusion
         variances = np.ptp(corners, axis=0) ** 2 / 12 + 2 * diffusion * age
-        clouds[model._numbers[release.species]].append((release.count, *corners.mean(axis=0), *variances))
+        clouds[model._species_numbers[release.species]].append((release.count, *corners.mean(axis=0), *variances))
     highest = 0.0
     for channel in channels:
         if not (channel.is_pair and channel.rate and all(species in clouds for species in channel.reactants)):
@@ -81,7 +88,7 @@ def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> fl
 
 
 def round_down(value: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
+    """Round down to 1, 2 or 5 times a power of ten."""
     power = math.floor(math.log10(value) + 1e-9)
     return max(step for digit in (1, 2, 5) if (step := float(f"{digit}e{power}")) <= value * (1 + 1e-8))
 
@@ -90,9 +97,9 @@ def _verdict(value: float, doubtful: float, most: float) -> str:
     return REFUSED if value > most else WARNING if value > doubtful else OK
 
 
-def _hazard(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) -> Check:
+def _hazard_check(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) -> Check:
     channels = [dataclasses.replace(r.channel, rate=r.rate) if r.channel.is_first_order else r.channel for r in rules]
-    hazards, culprits = forecast.ode.hazards(channels, forecast.amounts, forecast.times)
+    hazards, main_channels = forecast.ode.hazards(channels, forecast.amounts, forecast.times)
     if not hazards.any():
         return Check("hazard x dt", 0.0, DOUBTFUL_HAZARD, OK, "No particle reacts.")
     biased = hazards * ~_decays_alone(model, rules)
@@ -100,7 +107,7 @@ def _hazard(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) 
     value = float(hazards[species] * dt)
     detail = (
         f"{quoted(model.species[species].name)} reacts up to {hazards[species]:.3g} times a second, mostly by "
-        f"{quoted(rules[culprits[species]].channel.reaction.name)}, which is {value:.2g} in a step of {dt:g} s"
+        f"{quoted(rules[main_channels[species]].channel.reaction.name)}, which is {value:.2g} in a step of {dt:g} s"
     )
     if value <= MOST_HAZARD and not biased.any():
         return Check("hazard x dt", value, MOST_HAZARD, OK, f"{detail}. A lone first-order step is exact.")
@@ -111,7 +118,7 @@ def _hazard(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) 
 
 
 def _decays_alone(model: Model, rules: Sequence[Rule]) -> np.ndarray:
-    """Species that nothing makes, and that only turn, by themselves, into species that do nothing."""
+    """For each species, whether nothing makes it and it only decays into inert ones. Such a decay has no bias."""
     channels = [rule.channel for rule in rules if rule.channel.rate]
     reactive = {species for channel in channels for species in channel.reactants}
     alone = np.full(len(model.species), not any(channel.reaction.law for channel in channels))
@@ -122,7 +129,7 @@ def _decays_alone(model: Model, rules: Sequence[Rule]) -> np.ndarray:
     return alone
 
 
-def _pairs(rules: Sequence[Rule]) -> Iterator[Check]:
+def _pair_checks(rules: Sequence[Rule]) -> Iterator[Check]:
     pairs = {rule.channel.reaction.name: rule for rule in rules if rule.channel.is_pair and rule.channel.rate}
     if not pairs:
         return
@@ -147,7 +154,7 @@ def _pairs(rules: Sequence[Rule]) -> Iterator[Check]:
         yield Check("radius / step", ratio, 1.0, OK, "Pairs mix between steps.")
 
 
-def _space(model: Model, dt: float) -> Iterator[Check]:
+def _geometry_checks(model: Model, dt: float) -> Iterator[Check]:
     if (ratio := faces.step_over_substep(model, dt)) > 1:
         detail = (
             f"Near a face or an absorbing wall, a step is taken in substeps that are up to {ratio:.2g} times shorter."

@@ -1,4 +1,4 @@
-"""The lines of a model's file: how many there may be, and giving an error its place among them."""
+"""The lines of a model's file, the limits on its size, and the place that an error message names."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.streams import open_stream
 from gpubio.runtime.files.text import FileContent
 
+# These bound the time and the memory that reading takes.
 MOST_BYTES = 100_000_000
 MOST_XML_LINES = 5_000_000
 MOST_LINES = 200_000
@@ -30,7 +31,7 @@ def lines_of(content: FileContent) -> list[str]:
 
 
 def numbered(lines: list[str], name: str) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, after its place."""
+    """Yield each line that is not blank, with its file and line number as text."""
     with located(name):
         require_at_most("lines", len(lines), MOST_LINES)
     for number, line in enumerate(lines, 1):
@@ -42,16 +43,19 @@ def numbered(lines: list[str], name: str) -> Iterator[tuple[str, str]]:
 
 
 def require_at_most(what: str, count: int, most: int) -> None:
-    """Readers ask as they go, since the model's own checks come only after the work."""
+    """Readers check this as they go, since the model's own checks come only after the work."""
     if count > most:
         raise InputError(f"There are over {most:,} {what}, which is the limit. Use fewer.")
 
 
 @contextlib.contextmanager
 def located(where: str) -> Iterator[None]:
+    """Put ``where`` in front of the message of any ``InputError``."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except OverflowError:
         raise InputError(f"{where}: A number is too large to work with.") from None
+    except RecursionError:
+        raise InputError(f"{where}: It is nested too deep. Simplify it.") from None

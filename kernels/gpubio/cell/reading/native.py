@@ -1,4 +1,4 @@
-"""The native format: rows under the titles Regions, Reagents, Reactions and Settings, with amounts in nM."""
+"""The native format, which has rows under the titles Regions, Reagents, Reactions and Settings. Amounts are in nM."""
 
 import dataclasses
 import itertools
@@ -6,10 +6,10 @@ import math
 import re
 from collections.abc import Iterable
 
-from gpubio.cell.data import components, field_checks
+from gpubio.cell.data import components
 from gpubio.cell.data.components import USUAL_DIFFUSION, Box, Reaction, Species
 from gpubio.cell.data.geometry import MOST_REGIONS, SLACK
-from gpubio.cell.data.model import Model
+from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES, Model
 from gpubio.cell.reading.lines import located, numbered, require_at_most
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -19,7 +19,7 @@ SETTINGS = ("dt", "time", "D0", "length_unit", "volume_pL")
 PER_PICOLITRE = 1000.0  # µm³
 
 Row = tuple[str, str]
-"""Its place in the file, and its text."""
+"""A row's place in the file, and its text."""
 
 _TITLE = re.compile(r"[\s\"\[,;]*(region|reagent|reaction|setting)s[\s\"\]:,;]*", re.IGNORECASE)
 _SETTING = re.compile(rf"({'|'.join(SETTINGS)})[\s=:,;]+\.?\d[\d.,e+-]*", re.IGNORECASE)
@@ -53,7 +53,7 @@ def read_native(lines: list[str], name: str, diffusion: float | None) -> Model:
     for where, text in sections["reaction"]:
         with located(where):
             for reaction in _reactions(text):
-                field_checks.check_reaction(model, dataclasses.replace(reaction, name=reaction.equation))
+                model._check_reaction(dataclasses.replace(reaction, name=reaction.equation))
                 reactions.append(reaction)
     if not reactions:
         notes.append(f"{name} has no reactions, so its molecules only diffuse.")
@@ -62,10 +62,11 @@ def read_native(lines: list[str], name: str, diffusion: float | None) -> Model:
 
 
 def _sections(lines: list[str], name: str) -> tuple[dict[str, list[Row]], list[str]]:
+    """Return the rows under each title, and a note on any lines that were skipped."""
     sections: dict[str, list[Row]] = {"region": [], "reagent": [], "reaction": [], "setting": []}
     rows = above = list[Row]()
     for where, line in numbered(lines, name):
-        if error := _SPREADSHEET_ERROR.match(line):  # which would pass for a comment
+        if error := _SPREADSHEET_ERROR.match(line):  # It would otherwise pass for a comment.
             raise InputError(f"{where}: {quoted(error[1])} is a spreadsheet's error. Give a number.")
         text = _QUOTED.sub(lambda cell: _with_points(cell[1]), line).replace('"', "").partition("#")[0]
         if title := _TITLE.fullmatch(text):
@@ -75,7 +76,7 @@ def _sections(lines: list[str], name: str) -> tuple[dict[str, list[Row]], list[s
     for title_word in ("region", "reagent"):
         if not sections[title_word]:
             raise InputError(f"{name} has no rows under the title {title_word.title()}s. Is it cut short?")
-    most = {"region": MOST_REGIONS, "reagent": field_checks.MOST_SPECIES, "reaction": field_checks.MOST_REACTIONS}
+    most = {"region": MOST_REGIONS, "reagent": MOST_SPECIES, "reaction": MOST_REACTIONS}
     for title_word, count in most.items():
         with located(name):
             require_at_most(f"{title_word}s", len(sections[title_word]), count)
@@ -91,7 +92,7 @@ def _with_points(text: str) -> str:
 
 
 def _fields(text: str) -> list[str]:
-    """A comma between digits is a decimal mark if the row has no other use for commas."""
+    """Split a row. A comma between digits is a decimal mark if the row has no other use for commas."""
     if "," not in _with_points(text):
         if thousands := re.search(r"(?<![\d.,])[1-9]\d{0,2},\d{3}(?!\d)", text if ";" not in text else ""):
             raise InputError(f"{quoted(thousands[0])} could be a decimal or a number in thousands. Drop the comma.")
@@ -172,7 +173,7 @@ def _reagent(text: str, known: list[str], diffusion: float, volume: float | None
     if name == "0":
         raise InputError("'0' stands for nothing in a reaction, so it cannot name a reagent. Rename it.")
     one = Species(name, concentration=concentration, diffusion=diffusion / inertia, volume=volume)
-    return dataclasses.replace(Model((one,)).species[0], regions=regions)  # checked alone, while its line is known
+    return dataclasses.replace(Model((one,)).species[0], regions=regions)  # Checked now, so errors have a line.
 
 
 def _reactions(text: str) -> tuple[Reaction, ...]:

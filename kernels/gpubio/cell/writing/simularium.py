@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gpubio.cell.data.history import Frame
 from gpubio.cell.data.model import Model
-from gpubio.cell.method.result_tables import Frame
 from gpubio.cell.writing.ownership import MARK, require_replaceable
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.atomic import replacing
@@ -37,7 +37,7 @@ class _Writer:
         self._frame_seconds = frame_seconds
         self._frames = 0
         self._ids = np.empty(0, np.int64)
-        self._numbers = np.empty(0, np.int64)
+        self._species_numbers = np.empty(0, np.int64)
         longest = float(model._space.edges.max())
         # The camera looks at the origin, from a distance that suits a box of 10 to 100 units.
         self._unit = 10.0 ** math.floor(math.log10(longest / 10))
@@ -91,11 +91,13 @@ class _Writer:
         """A number that falls free rests for a frame, so that no particle seems to jump."""
         _, now, before = np.intersect1d(ids, self._ids, assume_unique=True, return_indices=True)
         numbers = np.full(len(ids), -1)
-        numbers[now] = self._numbers[before]
+        numbers[now] = self._species_numbers[before]
         born = len(ids) - len(now)
-        numbers[numbers < 0] = np.setdiff1d(np.arange(len(self._ids) + born), self._numbers, assume_unique=True)[:born]
+        numbers[numbers < 0] = np.setdiff1d(
+            np.arange(len(self._ids) + born), self._species_numbers, assume_unique=True
+        )[:born]
         if numbers.max(initial=0) > MOST_NUMBERS:
             raise InputError(f"A .simularium file cannot tell {len(ids):,} particles apart. Write a .pvd file.")
         self._ids = ids.copy()
-        self._numbers = numbers
+        self._species_numbers = numbers
         return numbers

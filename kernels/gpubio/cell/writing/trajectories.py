@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Callable
 
+from gpubio.cell.data.history import Frame
 from gpubio.cell.data.model import Model
-from gpubio.cell.method.result_tables import Frame
 from gpubio.cell.writing.simularium import open_simularium
 from gpubio.cell.writing.vtk import open_pvd
 from gpubio.runtime.errors import InputError, quoted

@@ -10,8 +10,8 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
+from gpubio.cell.data.history import Frame
 from gpubio.cell.data.model import Model
-from gpubio.cell.method.result_tables import Frame
 from gpubio.cell.writing.ownership import MARK, in_the_way, require_replaceable
 from gpubio.runtime.files.atomic import move_together, scratch_in
 

@@ -1,4 +1,4 @@
-"""Formulas that know their text as a law, their expansion into terms, and whether they can be negative."""
+"""Symbolic formulas. Each knows its text as a rate law, its expansion into terms, and whether it can be negative."""
 
 import functools
 import math
@@ -10,22 +10,22 @@ import numpy as np
 from gpubio.cell.data.rate_laws import MOST_CHARACTERS
 from gpubio.runtime.errors import InputError
 
-MOST_TERMS = 100  # a longer expansion stays in brackets
+MOST_TERMS = 100  # A longer expansion is left in brackets.
 HIGHEST_POWER = 12
 ROUNDING = 1e-12
-SUM, PRODUCT, POWER, SINGLE = range(4)  # how tightly a text holds together
+SUM, PRODUCT, POWER, SINGLE = range(4)  # The precedence of a text's outermost operator.
 
 
 class Factor(NamedTuple):
-    """A species, or anything that does not expand."""
+    """A species, or any other part of a formula that cannot be expanded."""
 
     text: str
     never_negative: bool = True
     species: str = ""
     molecule: float = 0.0
-    """The nM that one molecule of the species makes."""
+    """The concentration in nM that one molecule of the species makes."""
     fewer: int = 0
-    """The molecules taken off the species' level, as in the later factors of n (n - 1) (n - 2)."""
+    """The number of molecules taken off the species' level, as in the later factors of n (n - 1) (n - 2)."""
 
 
 Monomial = tuple[tuple[Factor, int], ...]
@@ -34,7 +34,7 @@ Terms = dict[Monomial, float]
 
 class Formula(NamedTuple):
     text: str
-    tightness: int
+    precedence: int
     terms: Terms
     never_negative: bool
 
@@ -42,8 +42,8 @@ class Formula(NamedTuple):
     def constant(self) -> float | None:
         return None if any(self.terms) else self.terms.get((), 0.0)
 
-    def within(self, tightness: int) -> str:
-        return self.text if self.tightness >= tightness else f"({self.text})"
+    def bracketed_for(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
 def number(value: float) -> Formula:
@@ -57,14 +57,16 @@ def single(factor: Factor) -> Formula:
 
 
 def level(species: str, molecule: float) -> Formula:
-    """In nM."""
+    """The concentration of a species in nM."""
     return single(Factor(f"[{species}]", species=species, molecule=molecule))
 
 
 def add(left: Formula, right: Formula) -> Formula:
     if not left.terms or not right.terms:
         return left if left.terms else right
-    left, right = with_falling_factorials(left), with_falling_factorials(right)  # before their terms mingle
+    # These can be recognised only before the terms of the two sides are mixed.
+    left = with_falling_factorials(left)
+    right = with_falling_factorials(right)
     terms = _collected([*left.terms.items(), *right.terms.items()])
     return _formula(f"{left.text} + {right.text}", SUM, terms, left.never_negative and right.never_negative)
 
@@ -74,7 +76,7 @@ def multiply(left: Formula, right: Formula) -> Formula:
         if math.isclose(one.constant or 0, 1, rel_tol=ROUNDING):
             return other
     terms = _collected((_merged(a, b), x * y) for a, x in left.terms.items() for b, y in right.terms.items())
-    text = f"{left.within(PRODUCT)} * {right.within(PRODUCT)}"
+    text = f"{left.bracketed_for(PRODUCT)} * {right.bracketed_for(PRODUCT)}"
     return _formula(text, PRODUCT, terms, left.never_negative and right.never_negative)
 
 
@@ -84,12 +86,17 @@ def scaled(factor: float, formula: Formula) -> Formula:
 
 def divide(top: Formula, bottom: Formula) -> Formula:
     quotient = multiply(top, power(bottom, number(-1)))
-    return _formula(f"{top.within(PRODUCT)} / {bottom.within(POWER)}", PRODUCT, quotient.terms, quotient.never_negative)
+    return _formula(
+        f"{top.bracketed_for(PRODUCT)} / {bottom.bracketed_for(POWER)}",
+        PRODUCT,
+        quotient.terms,
+        quotient.never_negative,
+    )
 
 
 def power(base: Formula, exponent: Formula) -> Formula:
     times = exponent.constant
-    text = f"{base.within(SINGLE)}^{exponent.within(SINGLE)}"
+    text = f"{base.bracketed_for(SINGLE)}^{exponent.bracketed_for(SINGLE)}"
     if times is not None and base.constant is not None:
         return number(math.pow(base.constant, times))
     if times in (0, 1):
@@ -105,7 +112,7 @@ def power(base: Formula, exponent: Formula) -> Formula:
 
 
 def call(function: str, *arguments: Formula) -> Formula:
-    """One of the functions that laws have."""
+    """Apply one of the functions that rate laws have."""
     signs = [argument.never_negative for argument in arguments]
     never_negative = {"exp": True, "min": all(signs), "max": any(signs)}.get(function, False)
     return single(Factor(f"{function}({', '.join(argument.text for argument in arguments)})", never_negative))
@@ -122,7 +129,7 @@ def from_terms(terms: Terms) -> Formula:
 
 
 def with_falling_factorials(formula: Formula) -> Formula:
-    """The same, with each n (n - 1) ... as one term. It counts ways to pick molecules, and so has no reverse part."""
+    """Rewrite each n (n - 1) ... as one term. It counts ways to pick molecules, so its minus is no reverse rate."""
     terms = formula.terms
     while (folded := _fold_one(terms)) is not None:
         terms = folded
@@ -143,21 +150,21 @@ def _fold_one(terms: Terms) -> Terms | None:
 
 
 def _less(factor: Factor, fewer: int) -> Factor:
-    """Never below 0, since the ODE's levels lie between whole molecules."""
+    """A species' level less some molecules. It is kept at 0 or above, since the ODE has fractions of a molecule."""
     return factor._replace(text=f"max({factor.text} - {fewer * factor.molecule:.15g}, 0)", fewer=fewer)
 
 
-def _formula(text: str, tightness: int, terms: Terms | None, never_negative: bool) -> Formula:
+def _formula(text: str, precedence: int, terms: Terms | None, never_negative: bool) -> Formula:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"Written out, its formula has over {MOST_CHARACTERS:,} characters. Simplify it.")
-    formula = Formula(text, tightness, terms or {}, never_negative)
+    formula = Formula(text, precedence, terms or {}, never_negative)
     if terms is None or len(terms) > MOST_TERMS:
         return formula._replace(terms=_unexpanded(formula))
     return formula if formula.constant is None else number(formula.constant)
 
 
 def _unexpanded(formula: Formula) -> Terms:
-    return {((Factor(formula.within(SINGLE), formula.never_negative), 1),): 1.0}
+    return {((Factor(formula.bracketed_for(SINGLE), formula.never_negative), 1),): 1.0}
 
 
 def _merged(left: Monomial, right: Monomial) -> Monomial:

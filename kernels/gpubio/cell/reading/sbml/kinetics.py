@@ -1,4 +1,4 @@
-"""From a net rate to one-way reactions: mass action for the terms that are, and laws for the rest."""
+"""Splitting a net rate into one-way reactions. Terms that are mass action become reactions, and the rest rate laws."""
 
 import math
 from collections import Counter
@@ -20,12 +20,12 @@ from gpubio.runtime.errors import InputError
 
 
 class Kinetics:
-    """``model`` has the species and the cube. A rate is in the file's units, ``gain`` events a second each."""
+    """``model`` has the species and the cube. A rate of 1 in the file's units is ``gain`` events a second."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.unsplit: list[str] = []
-        """The reactions of which only the net rate is known."""
+        """The names of the reactions whose rate could not be split into forward and reverse."""
 
     def one_way(self, forward: Reaction, rate: Formula, gain: float) -> list[Reaction]:
         reverse = Reaction(forward.products, forward.reactants, name=f"{forward.name} reverse")
@@ -49,8 +49,8 @@ class Kinetics:
         ]
 
     def _stops_when_used_up(self, direction: Reaction, terms: Terms) -> bool:
-        """Otherwise these terms only slow the other direction, as in k A (1 - B)."""
-        program = rate_laws.compile_law(from_terms(terms).text, self.model._numbers)
+        """Whether these terms vanish with each reactant. If not, they only slow the other way, as in k A (1 - B)."""
+        program = rate_laws.compile_law(from_terms(terms).text, self.model._species_numbers)
         return all(
             rate_laws.evaluate(program, [float(one.name != used) for one in self.model.species], 1.0) == 0
             for used in self._particles(Counter(direction.reactants) - Counter(direction.products))
@@ -59,14 +59,15 @@ class Kinetics:
     def _direction(
         self, direction: Reaction, terms: Terms, gain: float, whole: Formula | None = None
     ) -> list[Reaction]:
-        """``whole`` is the sum of the terms as the file wrote it."""
+        """The reactions for the terms of one direction. ``whole`` is their sum as the file wrote it."""
         found = {monomial: self._mass_action(direction, monomial, size * gain) for monomial, size in terms.items()}
-        steps = [step for step in found.values() if step]
+        reactions = [reaction for reaction in found.values() if reaction]
         if rest := {monomial: size for monomial, size in terms.items() if not found[monomial]}:
-            steps.append(self._law(direction, whole if whole and not steps else from_terms(rest), gain))
-        return steps
+            reactions.append(self._law(direction, whole if whole and not reactions else from_terms(rest), gain))
+        return reactions
 
     def _mass_action(self, direction: Reaction, monomial: Monomial, size: float) -> Reaction | None:
+        """The mass-action reaction that has this term as its rate, or None if there is none."""
         if not all(factor.species and count > 0 for factor, count in monomial):
             return None
         meeting = Counter(factor.species for factor, count in monomial for _ in range(count))
@@ -85,10 +86,10 @@ class Kinetics:
         return Reaction(tuple(left.elements()), tuple(right.elements()), float(f"{rate:.14g}"), name=direction.name)
 
     def _counts_pairs(self, monomial: Monomial) -> bool:
-        """A + A leaves out a molecule's meeting with itself, so it is n (n - 1). A clamped species has no pairs."""
+        """Whether any n (n - 1) in the term counts the pairs of A + A. A clamped species has no pairs."""
         counts = {(factor.species, factor.fewer): count for factor, count in monomial}
         return all(
-            fewer == 1 and (name, 0) in counts and not self.model._named(name).clamped
+            fewer == 1 and (name, 0) in counts and not self.model._species_named(name).clamped
             for name, fewer in counts
             if fewer
         )
@@ -96,7 +97,7 @@ class Kinetics:
     def _law(self, direction: Reaction, rate: Formula, gain: float) -> Reaction:
         first = (self._checked(direction).reactants + direction.products)[0]
         text = scaled(gain / self.model._per_nanomolar(first), rate).text
-        rate_laws.compile_law(text, self.model._numbers)
+        rate_laws.compile_law(text, self.model._species_numbers)
         return Reaction(direction.reactants, direction.products, name=direction.name, law=text)
 
     def _checked(self, direction: Reaction) -> Reaction:
@@ -108,4 +109,4 @@ class Kinetics:
         return direction
 
     def _particles(self, molecules: Counter[str]) -> list[str]:
-        return [name for name in molecules.elements() if not self.model._named(name).clamped]
+        return [name for name in molecules.elements() if not self.model._species_named(name).clamped]

@@ -1,4 +1,4 @@
-"""The values of an SBML model's symbols, and its MathML as formulas."""
+"""The values of an SBML model's symbols, and the translation of its MathML into formulas."""
 
 import contextlib
 import functools
@@ -11,8 +11,8 @@ from gpubio.cell.reading.sbml.formulas import Formula, add, call, divide, multip
 from gpubio.runtime.errors import InputError, quoted
 
 AVOGADRO = 6.02214076e23
-TIME = "<time>"  # no id can be spelled so
-MOST_STEPS = 20_000  # for one formula, since functions that call functions can multiply the work
+TIME = "<time>"  # No id can be spelled like this.
+MOST_STEPS = 20_000  # This bounds the work on one formula, which functions that call functions can multiply.
 
 Lookup = Callable[[str], Formula]
 
@@ -64,7 +64,7 @@ _OPERATIONS: dict[tuple[str, int], Callable[..., Formula]] = {
 
 @contextlib.contextmanager
 def reading(file: str, element: Any) -> Iterator[None]:
-    """Name the file, line and element in any complaint."""
+    """Name the file, the line and the element in any error."""
     label = f"{element.getElementName()} {quoted(element.getId())}" if element.getId() else element.getElementName()
     where = f"{file}, line {element.getLine()}, {label}"
     try:
@@ -78,7 +78,7 @@ def reading(file: str, element: Any) -> Iterator[None]:
 
 
 class Symbols:
-    """In the file's own units."""
+    """The compartments, species, parameters and functions of a model. Their values are in the file's own units."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -86,8 +86,8 @@ class Symbols:
         self._assignments = {one.getSymbol(): one for one in model.getListOfInitialAssignments()}
         references = [
             one
-            for step in model.getListOfReactions()
-            for one in (*step.getListOfReactants(), *step.getListOfProducts())
+            for reaction in model.getListOfReactions()
+            for one in (*reaction.getListOfReactants(), *reaction.getListOfProducts())
         ]
         parts = (*references, *model.getListOfCompartments(), *model.getListOfSpecies(), *model.getListOfParameters())
         self._elements = {one.getId(): one for one in parts if one.getId()}
@@ -97,6 +97,7 @@ class Symbols:
         self._steps = 0
 
     def start(self, symbol: str) -> float:
+        """The value of a symbol at the start, after initial assignments."""
         if symbol not in self._starts:
             if symbol in self._assignments:
                 self._starts[symbol] = self.value(self._assignments[symbol].getMath())
@@ -111,7 +112,7 @@ class Symbols:
         return is_given and compartment.getSpatialDimensionsAsDouble() != 0
 
     def amount_per_unit(self, species: Any) -> float:
-        """The amount of a species whose symbol is 1."""
+        """The amount of a species that makes its symbol 1."""
         return 1.0 if species.getHasOnlySubstanceUnits() else self.start(species.getCompartment())
 
     def stoichiometry(self, reference: Any) -> float:
@@ -120,11 +121,11 @@ class Symbols:
         return self.start(reference.getId()) if reference.getId() else self._declared(reference)
 
     def value(self, node: Any) -> float:
-        """At the start."""
+        """The value of a MathML expression at the start."""
         return self.formula(node, {}).constant or 0.0
 
     def formula(self, node: Any, meanings: Mapping[str, Formula]) -> Formula:
-        """Symbols without a meaning stand for their starting values."""
+        """Translate a MathML expression. A symbol that is not in ``meanings`` stands for its value at the start."""
         self._steps = 0
         return self._walk(node, lambda symbol: meanings.get(symbol) or number(self.start(symbol)))
 

@@ -1,4 +1,4 @@
-"""SBML levels 2 and 3. It has no geometry, so all compartments share one periodic cube."""
+"""Reading SBML levels 2 and 3. SBML has no geometry, so all compartments share one periodic cube."""
 
 import dataclasses
 import math
@@ -6,9 +6,9 @@ import re
 from collections import ChainMap, Counter
 from typing import Any
 
-from gpubio.cell.data.components import MOST_COPIES, USUAL_DIFFUSION, Reaction, Species
-from gpubio.cell.data.field_checks import MOST_REACTIONS, MOST_SPECIES
-from gpubio.cell.data.model import Model
+from gpubio.cell.data.components import MOST_MOLECULES_ON_A_SIDE, USUAL_DIFFUSION, Reaction, Species
+from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES, Model
+from gpubio.cell.options import ModelOptions
 from gpubio.cell.reading.lines import located, require_at_most
 from gpubio.cell.reading.sbml.formulas import Factor, level, number, scaled, single
 from gpubio.cell.reading.sbml.kinetics import Kinetics
@@ -22,28 +22,23 @@ from gpubio.runtime.notes import warning
 HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
 
 
-def read_sbml(
-    text: str, name: str, *, volume: float | None, diffusion: float | None, units: str | None = None
-) -> Model:
-    """The keywords are those of ``read_model``."""
-    volume = None if volume is None else checks.number("volume", volume, 0, above_low=True)
-    diffusion = None if diffusion is None else checks.number("diffusion", diffusion, 0)
-    document = parse_sbml(text, name)  # owns the memory of all that follows
+def read_sbml(text: str, name: str, options: ModelOptions) -> Model:
+    document = parse_sbml(text, name)  # It owns the memory of all its elements, so it must be kept.
     _check_document(document, name)
     source = document.getModel()
     _refuse_unsupported(source, name)
     with reading(name, source):
         symbols = Symbols(source)
-    scales = Scales(symbols, name, volume, units)
-    species = tuple(_species(one, scales, diffusion) for one in source.getListOfSpecies())
+    scales = Scales(symbols, name, options.volume, options.units and options.units.lower())
+    species = tuple(_species(one, scales, options.diffusion) for one in source.getListOfSpecies())
     edge = scales.volume ** (1 / 3)
     with reading(name, source):
         model = Model(species, bounds=((0, 0, 0), (edge, edge, edge)), walls="periodic", name=name)
-    steps, notes = _reactions(model, symbols, scales)
-    if diffusion is None:
+    reactions, notes = _reactions(model, symbols, scales)
+    if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
     with reading(name, source):
-        return dataclasses.replace(model, reactions=tuple(steps), notes=(*scales.notes, *notes))
+        return dataclasses.replace(model, reactions=tuple(reactions), notes=(*scales.notes, *notes))
 
 
 def _check_document(document: Any, name: str) -> None:
@@ -109,6 +104,7 @@ def _species(one: Any, scales: Scales, diffusion: float | None) -> Species:
 
 
 def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Reaction], list[str]]:
+    """Return the one-way reactions that the file's reactions amount to, and notes on them."""
     meanings = {TIME: scaled(1 / scales.seconds, single(Factor("time")))}
     for one in symbols.model.getListOfSpecies():
         with reading(model.name, one):
@@ -116,13 +112,13 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
             per_nanomolar = scales.per_nanomolar(one)
             meanings[one.getId()] = scaled(per_nanomolar / per_unit, level(one.getId(), 1 / per_nanomolar))
     kinetics = Kinetics(model)
-    steps = []
+    reactions = []
     idle = []
     for element in symbols.model.getListOfReactions():
         with reading(model.name, element):
             left, right = (_side(s, symbols) for s in (element.getListOfReactants(), element.getListOfProducts()))
             changed = (Counter(left) - Counter(right)) + (Counter(right) - Counter(left))
-            if not (units := [scales.molecules[name] for name in changed if not model._named(name).clamped]):
+            if not (units := [scales.molecules[name] for name in changed if not model._species_named(name).clamped]):
                 idle.append(element.getId())
                 continue
             if not math.isclose(min(units), max(units)):
@@ -132,19 +128,20 @@ def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Rea
             parameters = law.getListOfLocalParameters() if law.getLevel() > 2 else law.getListOfParameters()
             local = {one.getId(): number(parameter_value(one)) for one in parameters}
             rate = symbols.formula(law.getMath(), ChainMap(local, meanings))
-            steps += kinetics.one_way(Reaction(left, right, name=element.getId()), rate, units[0] / scales.seconds)
+            reactions += kinetics.one_way(Reaction(left, right, name=element.getId()), rate, units[0] / scales.seconds)
     notes = []
     if idle:
         notes.append(f"These reactions change nothing, and are left out: {listed(idle, 12)}.")
-    if mixed := [step.name for step in steps if step.law]:
+    if mixed := [reaction.name for reaction in reactions if reaction.law]:
         notes.append(f"These are not mass action, so they run well-mixed, from total counts: {listed(mixed, 12)}.")
     if kinetics.unsplit:
         rule = "These laws cannot be split into forward minus reverse, so events come at the net rate that they state"
         notes.append(warning(f"{rule}: {listed(kinetics.unsplit, 12)}. If more flows both ways, write two reactions."))
-    return steps, notes
+    return reactions, notes
 
 
 def _side(references: Any, symbols: Symbols) -> tuple[str, ...]:
+    """The species on one side of a reaction, each as often as its stoichiometry says."""
     names: list[str] = []
     for reference in references:
         name = reference.getSpecies()
@@ -153,6 +150,7 @@ def _side(references: Any, symbols: Symbols) -> tuple[str, ...]:
             raise InputError(f"{quoted(name)} is not a species of the model. Define it.")
         if copies % 1 > 0:
             raise InputError(f"{quoted(name)} has the fractional stoichiometry {copies:g}. Give a whole number.")
-        names += [name] * checks.whole_number(f"The stoichiometry of {quoted(name)}", copies, 0, MOST_COPIES)
-        require_at_most("molecules on one side of it", len(names), 2 * MOST_COPIES)
+        copies = checks.whole_number(f"The stoichiometry of {quoted(name)}", copies, 0)
+        require_at_most("molecules on one side of it", len(names) + copies, MOST_MOLECULES_ON_A_SIDE)
+        names += [name] * copies
     return tuple(names)

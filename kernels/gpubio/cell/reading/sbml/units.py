@@ -1,4 +1,4 @@
-"""From an SBML file's units and sizes to seconds, µm³ and molecules."""
+"""Converting an SBML file's units and sizes to seconds, µm³ and molecules."""
 
 import math
 from collections.abc import Iterable
@@ -11,19 +11,19 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.notes import warning
 
 LITRE = 1e15  # µm³
-REAL_VOLUMES = (1e-6, 1e6)  # µm³; a size outside is a placeholder, such as 1 litre
+REAL_VOLUMES = (1e-6, 1e6)  # µm³. A size outside this range, such as 1 litre, is a placeholder.
 USUAL_VOLUME = 1.0
 MOST_ASSUMED_MOLECULES = 1e6
 WORST_ROUNDING = 0.1
 TRACE = 1e-4  # of the highest starting concentration
 NANOMOLAR = {"nm": 1.0, "um": 1e3, "mm": 1e6, "m": 1e9}
-# Starting levels in mol/l that no particle model means, if the file declares no unit and if it does.
+# No particle model means to start at so many mol/l. A file that declares its unit gets more benefit of the doubt.
 ABSURD_UNDECLARED = 0.01
 ABSURD_DECLARED = 1.0
 
 _NAME_THE_UNIT = 'Name the unit of its levels with read_model(units="uM") (--units): nM, uM, mM, M or molecules.'
 
-# By quantity: the size of each base unit, with the exponent that it must have.
+# For each quantity, the size of each base unit, by its name and the exponent that it must have.
 _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
     "time": {("second", 1): 1.0},
     "volume": {("litre", 1): LITRE, ("metre", 3): 1e18},
@@ -32,6 +32,8 @@ _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
 
 
 class Scales:
+    """The factors that convert one file's quantities, and notes on what had to be assumed."""
+
     def __init__(self, symbols: Symbols, file: str, volume: float | None, units: str | None) -> None:
         self._symbols = symbols
         self._model = symbols.model
@@ -41,12 +43,12 @@ class Scales:
         with reading(file, self._model):
             declared_time = self._unit("time", "")
         self.seconds = declared_time[1] if declared_time else 1.0
-        """In the file's unit of time."""
+        """The number of seconds in the file's unit of time."""
         if not declared_time and self._model.getLevel() > 2:
             self.notes.append(f"{file} declares no unit of time; seconds are assumed.")
         self._measure_compartments()
         self.amounts = {name: self._amount(one) for name, one in self._species.items()}
-        """At the start, in the file's units."""
+        """The amount of each species at the start, in the file's units."""
         self.counted: set[str] = set()
         """The species whose amounts are numbers of molecules, whatever the volume."""
         self._unit_sizes: dict[str, float] = {}  # molecules in each species' unit, were the file's sizes real
@@ -56,18 +58,18 @@ class Scales:
         else:
             self._read_substances()
         self.volume = volume or (self._size if self._is_real else self._assumed_volume())
-        """Of the cube."""
+        """The volume of the cube, in µm³."""
         if self._doubt or not (volume or self._is_real):
             self._require_molecules()
         self.volumes = {name: self._share(name) * self.volume for name in self._sizes}
         self.molecules = {name: self._molecules(name, self.volume) for name in self._species}
-        """In the file's unit of each species' amount."""
+        """For each species, the number of molecules in the file's unit of its amount."""
 
     def per_nanomolar(self, species: Any) -> float:
         return PER_NANOMOLAR * self.volumes[species.getCompartment()]
 
     def _measure_compartments(self) -> None:
-        """The largest becomes the cube. One that only stands for "anywhere" or "outside" must not dwarf the rest."""
+        """Choose the largest compartment as the cube, but not one that only stands for "anywhere" or "outside"."""
         sizes = self._compartment_sizes()
         sized = [name for name in sizes if self._symbols.has_size(self._model.getCompartment(name))]
         points = [name for name in sizes if self._model.getCompartment(name).getSpatialDimensionsAsDouble() == 0]
@@ -96,7 +98,7 @@ class Scales:
         return sizes
 
     def _share(self, compartment: str) -> float:
-        """Of the cube."""
+        """A compartment's share of the cube."""
         return min(1.0, self._sizes[compartment] / self._size)
 
     def _amount(self, species: Any) -> float:
@@ -110,7 +112,7 @@ class Scales:
         return self._unit_sizes[species] * (1.0 if species in self.counted else shrinkage)
 
     def _densities(self) -> dict[str, float]:
-        """Molecules in a µm³ at the start, of the particles whose number follows the volume."""
+        """The molecules per µm³ at the start, for the species whose number of particles follows the volume."""
         return {
             name: self.amounts[name] * self._unit_sizes[name] / self._sizes[one.getCompartment()]
             for name, one in self._species.items()
@@ -134,12 +136,12 @@ class Scales:
         elif not is_declared and not molarity:
             self._guess_units(f"{self._file} declares no unit of substance")
         elif not self._is_real and densest * REAL_VOLUMES[1] < 1 < 2 * densest * self._size:
-            self.counted.update(self._species)  # the amounts are a cell's, and only the size is a placeholder
+            self.counted.update(self._species)  # The amounts are a cell's, and only the size is a placeholder.
         elif not is_declared and self._model.getLevel() > 2:
             self.notes.append(f"{self._file} declares no unit of substance; only moles fit its amounts.")
 
     def _require_whole_items(self) -> None:
-        """Many files declare items for levels that are shares of 1, which rounding would wipe out."""
+        """Many files declare items for levels that are really shares of 1, which rounding would wipe out."""
         particles = [name for name, one in self._species.items() if name in self.counted and not is_clamped(one)]
         starts = {name: self.amounts[name] * self._unit_sizes[name] for name in particles}
         name, most = max(starts.items(), key=lambda item: item[1], default=("", 0.0))
@@ -177,13 +179,13 @@ class Scales:
         self._unit_sizes |= dict.fromkeys(species, size)
 
     def _starts(self, volume: float) -> dict[str, float]:
-        """Molecules, before rounding. Traces, which many files write in place of 0, are left out."""
+        """The molecules at the start, before rounding. Traces, which many files write for 0, are left out."""
         densities = self._densities()
         trace = TRACE * max(densities.values(), default=0)
         return {name: self.amounts[name] * self._molecules(name, volume) for name, d in densities.items() if d > trace}
 
     def _assumed_volume(self) -> float:
-        """The first power of ten in which whole molecules can stand for the starts."""
+        """The smallest power of ten of µm³ in which the starting levels are close to whole molecules."""
         volume = USUAL_VOLUME
         while volume < REAL_VOLUMES[1]:
             starts = self._starts(volume).values()
@@ -197,7 +199,7 @@ class Scales:
         return volume
 
     def _require_molecules(self) -> None:
-        """What we assumed must not rob the model of a species."""
+        """Refuse an assumed unit or volume that would leave a species without a single molecule."""
         for name, start in self._starts(self.volume).items():
             if start <= 0.5:
                 loss = f"{quoted(name)} would start with {start:.2g} molecules in a cell of {self.volume:,.4g} µm³"
@@ -207,7 +209,10 @@ class Scales:
                 raise InputError(f"{self._file} gives no real size, and {loss}. {remedy}")
 
     def _unit(self, quantity: str, name: str) -> tuple[str, float] | None:
-        """The base unit, and the size in s, µm³ or molecules; None if undeclared. No name means the model's own."""
+        """Return a unit's base unit, and its size in s, µm³ or molecules. Return None if it is not declared.
+
+        An empty name stands for the model's own unit of that quantity.
+        """
         import libsbml
 
         name = name or getattr(self._model, f"get{quantity.title()}Units")() or quantity

@@ -1,4 +1,4 @@
-"""Smoldyn's timed commands: those that we obey, those that only observe, and those that would change the run."""
+"""Smoldyn's timed commands. Some are obeyed, those that only observe are skipped, and the rest are refused."""
 
 import math
 import re
@@ -12,12 +12,12 @@ from gpubio.runtime.notes import warning
 
 OBEYED = ("molcount", "molcountheader", "listmols", "overwrite", "incrementfile")
 MOST_DIGITS = 99
-MOST_GEOMETRIC_TIMES = 1000
+MOST_GEOMETRIC_TIMES = 1000  # Each of a command's growing intervals becomes an output of its own.
 
 Schedule = tuple[float | None, float | None, float]
-"""The first time, the last, and the interval."""
+"""The first time, the last time, and the interval."""
 
-_TIMINGS = {"b": 0, "a": 0, "e": 0, "n": 1, "@": 1, "&": 1, "i": 3, "j": 3, "x": 4}  # and how many numbers follow
+_TIMINGS = {"b": 0, "a": 0, "e": 0, "n": 1, "@": 1, "&": 1, "i": 3, "j": 3, "x": 4}  # The numbers after each.
 _SEPARATORS = {"ssv": " ", "csv": ","}
 _CONSOLES = ("stdout", "stderr")
 _NO_EFFECT = re.compile(r"pause|beep|keypress|updategraphics|setgraphic\w+|setflag")
@@ -91,7 +91,8 @@ def _schedule(timing: str, numbers: list[float], start: float, dt: float | None)
     if timing in "n&j":
         if dt is None:
             raise InputError("This command counts steps, so the file needs a time_step.")
-        numbers = [steps * dt + start * (timing != "n" and place < 2) for place, steps in enumerate(numbers)]
+        moments = 0 if timing == "n" else 2  # Any number after these is an interval.
+        numbers = [steps * dt + (start if place < moments else 0) for place, steps in enumerate(numbers)]
     if timing == "a":
         return None, None, 0.0
     if timing in "en":

@@ -1,12 +1,11 @@
-"""Which regions make up a Smoldyn compartment: all that can be seen from its points, past none of its surfaces."""
+"""The regions that make up each Smoldyn compartment, and those that each species can reach."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from gpubio.cell.data import field_checks
 from gpubio.cell.data.components import Face, Reaction, Release
-from gpubio.cell.data.geometry import NOWHERE, Space
+from gpubio.cell.data.geometry import NOWHERE, Space, sample_points
 from gpubio.cell.data.model import Model
 from gpubio.cell.reading.lines import located
 from gpubio.cell.reading.smoldyn.regions import Geometry, as_point, geometry_of
@@ -17,6 +16,8 @@ NEGLIGIBLE = 0.01  # of a region
 
 
 class Compartments:
+    """A compartment is all that can be seen from one of its points without looking through one of its surfaces."""
+
     def __init__(self, script: Script, space: Space):
         self.script = script
         self.space = space
@@ -29,14 +30,14 @@ class Compartments:
         return self.found[name]
 
     def within_boundaries(self, regions: set[int]) -> set[int]:
-        """Smoldyn makes molecules only there, however far the surfaces reach."""
+        """Those of the regions that lie within the boundaries. Smoldyn makes molecules only there."""
         low, high = self.script.corners()
         inside = {i: np.all((self.samples[i] >= low) & (self.samples[i] <= high), axis=1) for i in regions}
         return self._mostly(inside, "The space within the boundaries", "Move them so that they hold all surfaces.")
 
     def _sample(self, index: int) -> np.ndarray:
         box = Release("", 0, as_point(self.space.lows[index]), as_point(self.space.highs[index]))
-        points = field_checks.trial_points(box)
+        points = sample_points(box)
         if self.space.radius[index]:
             # A thin shell may hold none of those, so add points just under its outer face.
             offsets = points[:64] - self.space.centre(index)
@@ -61,12 +62,13 @@ class Compartments:
     def _seen(self, compartment: Compartment, points: np.ndarray) -> np.ndarray:
         panels: list[Rectangle | Ball] = [*self.script.rectangles, *self.script.balls]
         seen = np.zeros(len(points), bool)
-        for eye in np.array(compartment.points):
-            hidden = [_hides(panel, eye, points) for panel in panels if panel.surface in compartment.surfaces]
+        for viewpoint in np.array(compartment.points):
+            hidden = [_hides(panel, viewpoint, points) for panel in panels if panel.surface in compartment.surfaces]
             seen |= ~np.any(hidden, axis=0)
         return seen
 
     def _mostly(self, inside: dict[int, np.ndarray], what: str, remedy: str) -> set[int]:
+        """The regions whose sample points are inside. A region that is only partly inside is refused."""
         shares = {index: flags.mean() for index, flags in inside.items() if len(flags)}
         for index, share in shares.items():
             if min(share, 1 - share) > NEGLIGIBLE:
@@ -75,26 +77,27 @@ class Compartments:
         return {index for index, share in shares.items() if share > 0.5}
 
 
-def _hides(panel: Rectangle | Ball, eye: np.ndarray, points: np.ndarray) -> np.ndarray:
-    rays = points - eye
+def _hides(panel: Rectangle | Ball, viewpoint: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each point, whether the panel lies between it and the viewpoint."""
+    rays = points - viewpoint
     with np.errstate(divide="ignore", invalid="ignore"):
         if isinstance(panel, Rectangle):
-            along = (panel.low[panel.axis] - eye[panel.axis]) / rays[:, panel.axis]
-            hits = eye + along[:, None] * rays
+            along = (panel.low[panel.axis] - viewpoint[panel.axis]) / rays[:, panel.axis]
+            hits = viewpoint + along[:, None] * rays
             within = np.delete((hits >= panel.low) & (hits <= panel.high), panel.axis, 1).all(1)
             return within & (along > 0) & (along < 1)
         centre = np.array(panel.centre)
-        if np.linalg.norm(eye - centre) < panel.radius:
+        if np.linalg.norm(viewpoint - centre) < panel.radius:
             return np.linalg.norm(points - centre, axis=1) > panel.radius
-        nearest = np.clip(rays @ (centre - eye) / (rays**2).sum(1), 0, 1)
-        return np.linalg.norm(eye + nearest[:, None] * rays - centre, axis=1) < panel.radius
+        nearest = np.clip(rays @ (centre - viewpoint) / (rays**2).sum(1), 0, 1)
+        return np.linalg.norm(viewpoint + nearest[:, None] * rays - centre, axis=1) < panel.radius
 
 
 Reach = dict[str, set[int]]
 
 
 def with_surfaces(script: Script, model: Model, name: str) -> Model:
-    """``model`` has the species and times, and as yet nothing in it."""
+    """Complete a model that has only its species and times. It keeps only the regions that molecules can reach."""
     geometry = geometry_of(script, name)
     space = geometry.space
     compartments = Compartments(script, geometry.space)
@@ -109,7 +112,7 @@ def with_surfaces(script: Script, model: Model, name: str) -> Model:
     for where, reaction in script.reactions.values():
         with located(where):
             sites.append((reaction, _site(reaction, compartments)))
-    _spread(reach, geometry, sites)
+    _extend_reach(reach, geometry, sites)
     inhabited = set().union(*reach.values()) or set(range(len(space.names)))
     faces = _faces(geometry, reach)
     low, high = space.bounding_box(space.mask(_names(space, inhabited)))
@@ -130,7 +133,7 @@ def with_surfaces(script: Script, model: Model, name: str) -> Model:
         )
     for where, release in releases:
         with located(where):
-            field_checks.check_release(model, release)
+            model._check_release(release)
     return replace(model, releases=tuple(release for _, release in releases))
 
 
@@ -144,7 +147,7 @@ def _inside(space: Space, low: np.ndarray, high: np.ndarray) -> set[int]:
 
 
 def _placed(release: Release, compartments: Compartments) -> tuple[Release, set[int]]:
-    """The release with the names of its regions, and the regions that get molecules from it."""
+    """Return the release with the names of its regions, and the regions that get molecules from it."""
     space = compartments.space
     low = np.array(release.low)
     high = np.array(release.high or release.low)
@@ -154,7 +157,7 @@ def _placed(release: Release, compartments: Compartments) -> tuple[Release, set[
         low = np.maximum(low, least)
         high = np.minimum(high, most)
     placed = replace(release, low=as_point(low), high=release.high and as_point(high))
-    hit = set(space.region_at(field_checks.trial_points(placed)).tolist())
+    hit = set(space.region_at(sample_points(placed)).tolist())
     regions = (hit | _inside(space, low, high)) & allowed
     if release.regions and (not regions or (low >= high).any()):
         raise InputError(f"The compartment {quoted(release.regions[0])} has no volume within the boundaries.")
@@ -168,7 +171,7 @@ def _site(reaction: Reaction, compartments: Compartments) -> set[int]:
     return site if reaction.reactants else compartments.within_boundaries(site)
 
 
-def _spread(reach: Reach, geometry: Geometry, sites: list[tuple[Reaction, set[int]]]) -> None:
+def _extend_reach(reach: Reach, geometry: Geometry, sites: list[tuple[Reaction, set[int]]]) -> None:
     """Add the regions into which each species can diffuse, and those in which it can be made."""
     size = -1
     while size < (size := sum(map(len, reach.values()))):
@@ -182,7 +185,7 @@ def _spread(reach: Reach, geometry: Geometry, sites: list[tuple[Reaction, set[in
 
 
 def _faces(geometry: Geometry, reach: Reach) -> tuple[Face, ...]:
-    """A species already reflects at the edge of its own regions."""
+    """The faces that are needed. A species reflects at the edge of its own regions without one."""
     names = geometry.space.names
     return tuple(
         Face(species, names[source], names[target], max(action, 0.0), absorbs=action == ABSORB)

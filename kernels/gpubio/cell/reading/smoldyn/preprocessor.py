@@ -1,4 +1,4 @@
-"""From Smoldyn's text to its statements: comments, macros, conditions and included files."""
+"""Turning Smoldyn's text into statements, by handling its comments, macros, conditions and included files."""
 
 import os
 from collections.abc import Iterator
@@ -9,13 +9,10 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import as_path
 
 DEEPEST_INCLUDE = 16
-MOST_INCLUDES = 1000
-MOST_MACROS = 1000
-DEEPEST_CONDITION = 100
-MOST_CHARACTERS = 20_000_000  # since macros and included files may multiply each other
+MOST_CHARACTERS = 20_000_000  # Macros and included files can multiply each other's size.
 
 Statement = tuple[str, list[str]]
-"""Its place in the file, and its words."""
+"""A statement's place in the file, and its words."""
 
 _TAKE_A_KEY = ("define", "define_global", "undefine", "ifdefine", "ifundefine")
 
@@ -24,7 +21,8 @@ class Preprocessor:
     def __init__(self, folder: Path | None):
         self.folder = folder
         self.global_macros: dict[str, str] = {}
-        self.includes = self.lines = self.characters = 0
+        self.lines = 0
+        self.characters = 0
 
     def statements(self, lines: list[str], name: str, depth: int = 0) -> Iterator[Statement]:
         self.global_macros.setdefault("FILEROOT", Path(name).stem)
@@ -64,20 +62,18 @@ class Preprocessor:
         key = _key(words)
         for table in (macros,) if words[0] == "define" else (macros, self.global_macros):
             if words[0] != "undefine":
-                table.setdefault(key, " ".join(words[2:]))  # the first definition stands
+                table.setdefault(key, " ".join(words[2:]))  # The first definition stands.
             elif key == "all":
                 table.clear()
             else:
                 table.pop(key, None)
-        require_at_most("macros", len(macros), MOST_MACROS)
         return True
 
     def _include(self, words: list[str], depth: int) -> tuple[list[str], str]:
         if self.folder is None:
             raise InputError("read_file needs a folder to look in. Give the model as a path, or paste that file in.")
-        self.includes += 1
-        if depth >= DEEPEST_INCLUDE or self.includes > MOST_INCLUDES:
-            raise InputError(f"read_file goes over {DEEPEST_INCLUDE} files deep, or {MOST_INCLUDES} in all. A loop?")
+        if depth >= DEEPEST_INCLUDE:
+            raise InputError(f"read_file goes over {DEEPEST_INCLUDE} files deep. Is there a loop?")
         path = self.folder / as_path(_key(words))
         if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113 - a pipe would never answer
             raise InputError(f"{quoted(words[1])} is not a plain file.")
@@ -101,7 +97,6 @@ def _uncommented(lines: list[str], name: str) -> Iterator[Statement]:
 def _follow_condition(words: list[str], conditions: list[bool], macros: dict[str, str]) -> bool:
     if words[0] in ("ifdefine", "ifundefine"):
         conditions.append((_key(words) in macros) == (words[0] == "ifdefine"))
-        require_at_most("conditions inside one another", len(conditions), DEEPEST_CONDITION)
     elif words[0] not in ("else", "endif"):
         return False
     elif not conditions:
@@ -120,7 +115,7 @@ def _key(words: list[str]) -> str:
 
 
 def _expanded(text: str, macros: dict[str, str]) -> str:
-    """Keys are replaced even inside words, the longest first."""
+    """Replace the macros in a line. They are replaced even inside words, the longest first."""
     for key in sorted(macros, key=len, reverse=True):
         if key not in text:
             continue

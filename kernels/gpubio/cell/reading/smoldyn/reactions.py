@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from gpubio.cell.data.components import Reaction
-from gpubio.cell.data.field_checks import MOST_REACTIONS
+from gpubio.cell.data.model import MOST_REACTIONS
 from gpubio.cell.reading.lines import located, require_at_most
 from gpubio.cell.reading.smoldyn.script import Script, expect, known, unsupported
 from gpubio.runtime.errors import InputError, quoted
@@ -62,11 +62,11 @@ def place_products(script: Script, keyword: str, words: list[str]) -> None:
     script.placements[known("reaction", name, script.reactions)] = script.where, kind
 
 
-def settle(script: Script) -> None:
-    """Once the file is read, make each reaction what Smoldyn would run."""
+def resolve_constants(script: Script) -> None:
+    """Once the whole file is read, give each reaction the constants by which Smoldyn would run it."""
     rivals: dict[object, list[Reaction]] = defaultdict(list)
     for name, (where, reaction) in script.reactions.items():
-        script.reactions[name] = where, (reaction := _settled(script, reaction))
+        script.reactions[name] = where, (reaction := _resolved(script, reaction))
         if reaction.probability is not None:
             rivals[tuple(sorted(reaction.reactants)), reaction.regions].append(reaction)
     for group in (group for group in rivals.values() if len(group) > 1):
@@ -78,8 +78,8 @@ def settle(script: Script) -> None:
             _check_placement(script, script.reactions[name][1], kind)
 
 
-def _settled(script: Script, reaction: Reaction) -> Reaction:
-    """Of a rate, a radius and a probability, keep those that Smoldyn would go by."""
+def _resolved(script: Script, reaction: Reaction) -> Reaction:
+    """Of a reaction's rate, radius and probability, keep those that Smoldyn would use."""
     is_pair = len(reaction.reactants) == 2
     plain = dataclasses.replace(reaction, radius=None, probability=None)
     if reaction.name in script.rated:
@@ -97,7 +97,7 @@ def _settled(script: Script, reaction: Reaction) -> Reaction:
 
 
 def _side_by_side(rivals: list[Reaction]) -> list[float]:
-    """Smoldyn tries one probability after the other on what is left. Ours hold all at once."""
+    """Convert rival probabilities. Smoldyn tries each in turn on what is left, whereas ours all hold at once."""
     chances = []
     left = 1.0
     for reaction in rivals:
@@ -110,7 +110,7 @@ def _side_by_side(rivals: list[Reaction]) -> list[float]:
 
 
 def _check_placement(script: Script, reaction: Reaction, kind: str) -> None:
-    """A placement may be left out only where Smoldyn makes up for it in the radius of the reverse reaction."""
+    """A product_placement may be ignored only where Smoldyn makes up for it in the reverse reaction's radius."""
     products = sorted(reaction.products)
     bindings = [other for _, other in script.reactions.values() if sorted(other.reactants) == products and other.rate]
     if len(products) == 2 and any(other.radius for other in bindings):

@@ -1,4 +1,4 @@
-"""Smoldyn's configuration files, as far as a Model can express them. All else is refused by name."""
+"""Reading Smoldyn's configuration files, as far as a ``Model`` can express them. Anything else is refused by name."""
 
 import dataclasses
 import math
@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from gpubio.cell.data import field_checks
 from gpubio.cell.data.components import Release, Species
-from gpubio.cell.data.model import Model
+from gpubio.cell.data.model import MOST_SPECIES, Model
 from gpubio.cell.reading.lines import located, require_at_most
 from gpubio.cell.reading.smoldyn import commands, reactions, surfaces
 from gpubio.cell.reading.smoldyn.compartments import with_surfaces
@@ -35,7 +34,7 @@ def is_smoldyn(lines: list[str]) -> bool:
 
 
 def read_smoldyn(lines: list[str], name: str, folder: Path | None) -> Model:
-    """``folder`` is where ``read_file`` looks."""
+    """``folder`` is where the statement ``read_file`` looks for files."""
     script = Script(notes=["The file's lengths are taken as µm, and its times as seconds."])
     for script.where, (keyword, *words) in Preprocessor(folder).statements(lines, name):
         with located(script.where):
@@ -47,16 +46,17 @@ def read_smoldyn(lines: list[str], name: str, folder: Path | None) -> Model:
                 raise unsupported(f"The statement {quoted(keyword)}")
     with located(name):
         model = _empty_model(script)
-    reactions.settle(script)
+    reactions.resolve_constants(script)
     for where, reaction in script.reactions.values():
         with located(where):
-            field_checks.check_reaction(model, dataclasses.replace(reaction, regions=()))
+            model._check_reaction(dataclasses.replace(reaction, regions=()))
     outputs = commands.read_outputs(script, model.start_time, model.dt)
     model = with_surfaces(script, model, name) if script.actions else _without_surfaces(script, model)
     return dataclasses.replace(model, outputs=outputs, notes=tuple(dict.fromkeys(script.notes)))
 
 
 def _empty_model(script: Script) -> Model:
+    """The model with its species, walls and times, but without molecules or reactions."""
     if script.block:
         raise InputError(f"The file ends before end_{script.block[0]}. Is it cut short?")
     if not script.has_dimension:
@@ -86,7 +86,7 @@ def _without_surfaces(script: Script, model: Model) -> Model:
             counts[release.species] += int(release.count)
         else:
             with located(where):
-                field_checks.check_release(model, release)
+                model._check_release(release)
             releases.append(release)
     return dataclasses.replace(
         model,
@@ -113,7 +113,7 @@ def _add_species(script: Script, keyword: str, words: list[str]) -> None:
         if name in script.diffusion or name in ("all", "empty", "0") or re.search(r"[*?|&{}\[\](),;]", name):
             raise InputError(f"{quoted(name)} is taken, or cannot name a species. Give plain names, between blanks.")
         script.diffusion[name] = 0.0
-    require_at_most("species", len(script.diffusion), field_checks.MOST_SPECIES)
+    require_at_most("species", len(script.diffusion), MOST_SPECIES)
 
 
 def _set_diffusion(script: Script, keyword: str, words: list[str]) -> None:
@@ -160,6 +160,7 @@ def _add_molecules(script: Script, keyword: str, words: list[str]) -> None:
 
 
 def _span(script: Script, axis: int, word: str) -> list[float]:
+    """The two ends of a coordinate in a mol statement: a number, a range, or "u" for the whole axis."""
     if word == "u":
         return [corner[axis] for corner in script.corners()]
     ends = _RANGE.fullmatch(word)

@@ -1,4 +1,4 @@
-"""From Smoldyn's panels to regions, and to what each species meets between two of them."""
+"""Turning Smoldyn's panels into regions, and finding what each species meets between two of them."""
 
 import dataclasses
 import itertools
@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, optimize, special
 
 from gpubio.cell.data.components import Box, Point, Sphere
 from gpubio.cell.data.geometry import MOST_REGIONS, SLACK, Space
@@ -17,8 +16,8 @@ from gpubio.cell.reading.smoldyn.script import TRANSMIT, Ball, Rectangle, Script
 from gpubio.runtime.errors import InputError, quoted
 
 OUTSIDE = "outside"
-MARGIN = 0.1  # of the longest edge, added where a surface touches the boundaries or pokes out
-MOST_CUTS = 100  # along an axis
+MARGIN = 0.1  # This share of the longest edge is added where a surface touches or passes the boundaries.
+MOST_CUTS = 100  # along an axis. The grid's memory grows with the cube of this.
 
 Crossing = tuple[tuple[Rectangle | Ball, bool], ...]
 """The panels that lie at one spot, each with whether it is met from the front."""
@@ -30,10 +29,10 @@ class Geometry:
     regions: list[Box | Sphere]
     space: Space
     actions: dict[str, dict[tuple[int, int], float]]
-    """By species, then by source and target among the regions that touch."""
+    """The action for each species, by the source and the target among the regions that touch."""
 
 
-class _Mixed(InputError):
+class _MixedBorder(InputError):
     """Two regions would need different actions at different parts of their border."""
 
 
@@ -45,7 +44,7 @@ def geometry_of(script: Script, name: str) -> Geometry:
     boxes = _boxes(rectangles, _outside(script, rectangles, balls))
     try:
         return _assembled(script, boxes, rectangles, balls)
-    except _Mixed as mixed:
+    except _MixedBorder as mixed:
         try:
             return _assembled(script, boxes + _slabs_around(boxes), rectangles, balls)
         except InputError:
@@ -63,7 +62,7 @@ def as_point(values: Iterable[float]) -> Point:
 
 
 def _outside(script: Script, rectangles: list[Rectangle], balls: list[Ball]) -> Box:
-    """A box of panels needs room around it; a sphere leaves some in the corners."""
+    """The box around everything. A box of panels needs a margin around it, whereas a sphere leaves the corners."""
     low, high = np.array(script.corners())
     for ball in balls:
         centre = np.array(ball.centre)
@@ -80,7 +79,7 @@ def _outside(script: Script, rectangles: list[Rectangle], balls: list[Ball]) -> 
 
 
 class _Grid:
-    """Space cut at the edges of all panels and boxes."""
+    """Space, cut into blocks at the edges of all panels and boxes."""
 
     def __init__(self, parts: Sequence[Rectangle | Box]):
         ends = np.sort([corner for part in parts for corner in (part.low, part.high)], axis=0)
@@ -94,14 +93,16 @@ class _Grid:
         return [slice(*(int(np.abs(cut - end).argmin()) for end in ends)) for cut, *ends in spans]
 
     def beside(self, panel: Rectangle) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-        """The blocks below it, and those above."""
+        """The blocks just below a panel, and those just above it."""
         blocks = self.blocks(panel)
         axis = panel.axis
         below, above = (slice(blocks[axis].start + step, blocks[axis].start + step + 1) for step in (-1, 0))
         return (*blocks[:axis], below, *blocks[axis + 1 :]), (*blocks[:axis], above, *blocks[axis + 1 :])
 
-    def rooms(self, panels: list[Rectangle]) -> np.ndarray:
-        """For each block, a number that it shares with all that it is joined to. The outside has 1."""
+    def enclosures(self, panels: list[Rectangle]) -> np.ndarray:
+        """Label the blocks, so that those which no panel separates have the same number. The outside has 1."""
+        from scipy import ndimage
+
         # Blocks get even indices; a face between two of them has one odd index, and joins them unless it is a panel.
         is_open = (np.indices(self.shape, np.uint8) % 2).sum(0, np.uint8) < 2
         for panel in panels:
@@ -116,23 +117,25 @@ class _Grid:
 
 
 def _boxes(rectangles: list[Rectangle], outside: Box) -> list[Box]:
-    """The outside, and a box for each room that the panels close off."""
+    """The outside, and a box for each space that the panels enclose."""
     if not rectangles:
         return [outside]
+    from scipy import ndimage
+
     with located(rectangles[0].where):
         grid = _Grid([outside, *rectangles])
-        rooms = grid.rooms(rectangles)
+        enclosures = grid.enclosures(rectangles)
         boxes = [outside]
-        if rooms.max() > MOST_REGIONS:
-            raise InputError(f"The rect panels make {rooms.max():,} regions; the most is {MOST_REGIONS}.")
-    for spans in ndimage.find_objects(rooms)[1:]:
+        if enclosures.max() > MOST_REGIONS:
+            raise InputError(f"The rect panels make {enclosures.max():,} regions; the most is {MOST_REGIONS}.")
+    for spans in ndimage.find_objects(enclosures)[1:]:
         low, high = np.transpose([cut[[span.start, span.stop]] for cut, span in zip(grid.cuts, spans, strict=True)])
         walls = (one.surface for one in rectangles if _bounds(one, low, high))
         boxes.append(Box(next(walls, "box"), as_point(low), as_point(high)))
-    is_wrong = grid.owners(boxes) != rooms - 1
+    is_wrong = grid.owners(boxes) != enclosures - 1
     for panel in rectangles:
         below, above = grid.beside(panel)
-        if (rooms[below] == rooms[above]).any():
+        if (enclosures[below] == enclosures[above]).any():
             raise InputError(
                 f"{panel.where}: Molecules can go around this rect panel. Panels must make closed boxes, or cut right "
                 "across one; the boundaries do not count, since surfaces make them transparent."
@@ -148,12 +151,13 @@ def _bounds(panel: Rectangle, low: np.ndarray, high: np.ndarray) -> bool:
 
 
 def _slabs_around(boxes: list[Box]) -> list[Box]:
-    """Parts of the outside, one against each face of all the boxes, so that each face may act in its own way."""
+    """Six parts of the outside, one against each side of the boxes, so that each side may have its own action."""
     outside, *inner = boxes
     slabs = []
     for axis, side in itertools.product(range(3), range(2)) if inner else ():
         corners = np.array([np.min([box.low for box in inner], 0), np.max([box.high for box in inner], 0)])
-        corners[1 - side, axis], corners[side, axis] = corners[side, axis], (outside.low, outside.high)[side][axis]
+        corners[1 - side, axis] = corners[side, axis]
+        corners[side, axis] = (outside.low, outside.high)[side][axis]
         slabs.append(Box(f"{OUTSIDE} {'-+'[side]}{'xyz'[axis]}", *map(as_point, corners)))
     return slabs
 
@@ -216,7 +220,7 @@ def _action(script: Script, species: str, crossings: set[Crossing]) -> float:
         found |= actions - {TRANSMIT} or {TRANSMIT}
     if len(found) > 1:
         where = min(panel.where for crossing in crossings for panel, _ in crossing)
-        raise _Mixed(
+        raise _MixedBorder(
             f"{where}: This panel and another lie between the same two spaces, but treat {quoted(species)} "
             "differently, which is not supported. Give them the same action, and check which way each faces."
         )
@@ -226,7 +230,7 @@ def _action(script: Script, species: str, crossings: set[Crossing]) -> float:
 def _with_ways_back(
     script: Script, species: str, actions: dict[tuple[int, int], float]
 ) -> dict[tuple[int, int], float]:
-    """Opposite a rate, Smoldyn takes "transmit" for the permeability at which every crossing passes."""
+    """Opposite a rate, Smoldyn takes "transmit" to mean the permeability at which every crossing passes."""
     found = dict(actions)
     diffusion = script.diffusion[species]
     for (source, target), rate in actions.items():
@@ -247,7 +251,11 @@ def _with_ways_back(
 
 
 def _certain_permeability(opposite: float) -> float:
-    """That at which Smoldyn's chance of passing is 1 (Andrews, Phys Biol 2009). Both are in units of sqrt(2 D / dt)."""
+    """The permeability at which Smoldyn's probability of passing is 1 (Andrews, Phys Biol 2009).
+
+    Both permeabilities are in units of sqrt(2 D / dt).
+    """
+    from scipy import optimize, special
 
     def chance(own: float) -> float:
         both = own + opposite

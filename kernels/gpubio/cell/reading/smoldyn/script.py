@@ -1,4 +1,4 @@
-"""What the statements of a Smoldyn file have declared so far, and the words that many of them share."""
+"""What the statements of a Smoldyn file have declared so far, and the parsing of their words and formulas."""
 
 import math
 import operator
@@ -12,11 +12,17 @@ from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
 
 AXES = {"0": 0, "1": 1, "2": 2, "x": 0, "y": 1, "z": 2}
-REFLECT, TRANSMIT, ABSORB = 0.0, math.inf, -1.0  # any other action is a permeability
+
+# What a surface does to a species. Any other number is a permeability.
+REFLECT = 0.0
+TRANSMIT = math.inf
+ABSORB = -1.0
 
 
 @dataclass(frozen=True)
 class Rectangle:
+    """A flat panel of a surface. ``where`` is its place in the file."""
+
     where: str
     surface: str
     axis: int
@@ -28,6 +34,8 @@ class Rectangle:
 
 @dataclass(frozen=True)
 class Ball:
+    """A spherical panel of a surface."""
+
     where: str
     surface: str
     faces_out: bool
@@ -40,7 +48,7 @@ class Compartment:
     surfaces: list[str] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)
     logic: list[tuple[str, str]] = field(default_factory=list)
-    """Operators, each with another compartment."""
+    """Logical operators, each with the name of the compartment that it applies to this one."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,10 @@ class Files:
 
 @dataclass
 class Script:
-    """Until the geometry is known, ``regions`` of a reaction or release holds the name of its compartment."""
+    """All that has been read so far.
+
+    Until the geometry is known, the ``regions`` of a reaction or a release hold the name of its compartment.
+    """
 
     where: str = ""
     block: tuple[str, str] | None = None
@@ -72,21 +83,21 @@ class Script:
     variables: dict[str, float] = field(default_factory=dict)
     has_dimension: bool = False
     diffusion: dict[str, float] = field(default_factory=dict)
-    """Of each species, in declared order."""
+    """The diffusion constant of each species, in the order in which they were declared."""
     walls: dict[tuple[int, int], tuple[float, str]] = field(default_factory=dict)
-    """Position and kind, by axis and side."""
+    """The position and the kind of each wall, by axis and side."""
     times: dict[str, float] = field(default_factory=dict)
     seed: int | None = None
     releases: list[tuple[str, Release]] = field(default_factory=list)
     reactions: dict[str, tuple[str, Reaction]] = field(default_factory=dict)
     rated: set[str] = field(default_factory=set)
-    """The reactions that were given a rate, be it 0."""
+    """The names of the reactions that were given a rate, even if that is 0."""
     placements: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The place in the file and the kind of each reaction's product_placement."""
     commands: list[Command] = field(default_factory=list)
     files: Files = field(default_factory=Files)
     actions: dict[str, dict[tuple[str, bool], float]] = field(default_factory=dict)
-    """By surface, then by species and whether it comes from the front."""
+    """What each surface does, by species and by whether that comes from the front."""
     rectangles: list[Rectangle] = field(default_factory=list)
     balls: list[Ball] = field(default_factory=list)
     compartments: dict[str, Compartment] = field(default_factory=dict)
@@ -109,7 +120,7 @@ class Script:
         return known("species", name, self.diffusion)
 
     def some_species(self, word: str) -> list[str]:
-        """For a property. That of a bound state has no effect, since nothing can enter such a state."""
+        """The species to which a statement applies. A bound state counts for none, since nothing can enter it."""
         name, state = _without_state(word)
         names = list(self.diffusion) if name == "all" else [known("species", name, self.diffusion)]
         return [] if state in ("front", "back", "up", "down") else names
@@ -131,7 +142,7 @@ def known(kind: str, name: str, declared: dict) -> str:
 
 
 def expect(words: list[str], form: str) -> list[str]:
-    """The words, if there are as many as ``form`` has after its first. Those in brackets may be left out."""
+    """Return the words if there are as many as ``form`` has after its first. Brackets mark optional ones."""
     slots = form.split()[1:]
     if not sum(not slot.startswith("[") for slot in slots) <= len(words) <= len(slots):
         raise InputError(f"{quoted(' '.join([form.split()[0], *words]))} should have the form '{form}'.")
@@ -165,6 +176,7 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
 
 
 def evaluate(text: str, variables: Mapping[str, float]) -> float:
+    """Work out a formula, which Smoldyn accepts wherever it takes a number."""
     formula = _Formula(text, variables)
     try:
         value = formula.operation(0)

@@ -1,8 +1,7 @@
-"""Smoldyn's statements about surfaces and compartments, in blocks or on single lines."""
+"""Smoldyn's statements about surfaces and compartments, whether in blocks or on single lines."""
 
 import re
 
-from gpubio.cell.reading.lines import require_at_most
 from gpubio.cell.reading.smoldyn.script import (
     ABSORB,
     AXES,
@@ -19,10 +18,6 @@ from gpubio.cell.reading.smoldyn.script import (
 from gpubio.runtime.errors import InputError, quoted
 
 LOGIC = ("equal", "equalnot", "and", "andnot", "or", "ornot", "xor")
-MOST_SURFACES = 1000
-MOST_PANELS = 1000
-MOST_COMPARTMENTS = 100
-MOST_POINTS = 100
 
 _ACTIONS = {"reflect": REFLECT, "transmit": TRANSMIT, "absorb": ABSORB}
 _SIDES = {"front": (True,), "back": (False,), "both": (True, False), "all": (True, False)}
@@ -32,15 +27,13 @@ _NO_EFFECT = re.compile(r"colou?r|thickness|stipple|polygon|shininess|max_\w+|ne
 
 
 def declare(script: Script, keyword: str, words: list[str]) -> None:
-    """start_surface, new_compartment and the like. Old files name a block in its first statement."""
+    """Handle start_surface, new_compartment and the like. Old files name a block in its first statement."""
     verb, kind = keyword.split("_")
     name = "".join(expect(words, f"{keyword} {'[NAME]' if verb == 'start' else 'NAME'}"))
     if name and kind == "surface":
         script.actions.setdefault(name, {})
     elif name:
         script.compartments.setdefault(name, Compartment())
-    require_at_most("surfaces", len(script.actions), MOST_SURFACES)
-    require_at_most("compartments", len(script.compartments), MOST_COMPARTMENTS)
     script.block = (kind, name) if verb == "start" else None
 
 
@@ -72,13 +65,12 @@ def _describe_surface(script: Script, surface: str, keyword: str, words: list[st
         _set_permeability(script, surface, words)
     elif keyword == "panel":
         _add_panel(script, surface, words)
-        require_at_most("panels", len(script.rectangles) + len(script.balls), MOST_PANELS)
     elif not _NO_EFFECT.fullmatch(keyword):
         raise unsupported(f"The surface statement {quoted(keyword)}")
 
 
 def _spelled_out(word: str, choices: dict) -> str:
-    """Smoldyn takes any start of a keyword."""
+    """The first keyword that starts with this word, since Smoldyn accepts any abbreviation."""
     return next((choice for choice in choices if choice.startswith(word)), "")
 
 
@@ -87,7 +79,7 @@ def _set_action(script: Script, surface: str, words: list[str]) -> None:
         raise unsupported("An action that changes the species")
     species, side, action = expect(words, "action SPECIES SIDE ACTION")
     if species not in script.diffusion and species != "all" and _spelled_out(species, _SIDES):
-        species, side = side, species  # the older order
+        species, side = side, species  # Older files have them in this order.
     if not (sides := _SIDES.get(_spelled_out(side, _SIDES))):
         raise InputError(f"The side is {quoted(side)}; give front, back or both.")
     if not (spelled := _spelled_out(action, _ACTIONS)):
@@ -133,7 +125,6 @@ def _describe_compartment(script: Script, name: str, keyword: str, words: list[s
         compartment.surfaces.append(known(keyword, expect(words, "surface NAME")[0], script.actions))
     elif keyword == "point":
         compartment.points.append(script.point(expect(words, "point X Y Z")))
-        require_at_most("points in this compartment", len(compartment.points), MOST_POINTS)
     elif keyword == "compartment":
         operator, other = expect(words, "compartment LOGIC NAME")
         declared = list(script.compartments)

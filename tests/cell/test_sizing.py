@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from gpubio import InputError, cell
-from gpubio.cell import Face, Model, Species, Sphere, backend, reactions, sizing, timing
+from gpubio.cell import Face, Model, Species, Sphere, backend, reactions, sizing
 
 BOX = {"bounds": ((0, 0, 0), (2, 2, 2))}
 STEADY = Model([Species("A", count=500), Species("B")], [reactions("A <-> B", 1, 1, name="flip")], **BOX)
@@ -46,9 +46,9 @@ def clock(monkeypatch):
 @pytest.fixture
 def estimates(monkeypatch, clock):
     """Of each job, with the time at which its trial ended."""
-    found, estimate = [], timing.estimate
-    monkeypatch.setattr(timing.trials, "could_be_long", lambda _: True)
-    monkeypatch.setattr(timing, "estimate", lambda *job: found.append((estimate(*job), clock())) or found[-1][0])
+    found, estimate = [], sizing.estimate
+    monkeypatch.setattr(sizing.trials, "could_be_long", lambda _: True)
+    monkeypatch.setattr(sizing, "estimate", lambda *job: found.append((estimate(*job), clock())) or found[-1][0])
     return found
 
 

@@ -1,0 +1,145 @@
+"""A segment is one unbroken part of a run: a new run, or what ``resume`` adds. This file says what it records."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.cell.data import arrays
+from gpubio.cell.data.components import Output
+from gpubio.cell.data.history import SAMPLED_PARTICLE, Clock, History
+from gpubio.cell.data.model import Model
+from gpubio.cell.method import fixed_point
+from gpubio.cell.method.scheme import Scheme
+from gpubio.cell.options import RunOptions
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, listed, quoted
+
+USUAL_RECORDS = 1000
+USUAL_FRAMES = 100
+TRACING_COST = 6  # A step that is traced among surfaces costs about this many plain steps.
+
+
+class Workload(NamedTuple):
+    """The size of a segment, as the ODE forecasts it."""
+
+    volume: float
+    replicates: int
+    steps: int
+    typical: np.ndarray
+    """The mean count of each species."""
+    expected: np.ndarray
+    """The largest count of each species."""
+    most_at_once: float
+    """The largest number of particles in a replicate."""
+    effort: float
+    """The work in one step of a replicate, counted in particles that need no tracing."""
+    frames: int
+    record_bytes: int
+    frame_bytes: int
+
+
+class Segment:
+    def __init__(
+        self, scheme: Scheme, settings: RunOptions, thresholds: np.ndarray, seed: int, earlier: History | None = None
+    ) -> None:
+        """``earlier`` is the history of the run that this segment continues."""
+        self.scheme = scheme
+        self.settings = settings
+        self.thresholds = thresholds
+        self.seed = seed
+        self.earlier = earlier
+        self.clock = Clock(scheme.model.start_time, scheme.dt)
+        self.first_step = int(earlier.steps[-1]) if earlier else 0
+        ends = self.first_step, self.first_step + scheme.steps
+        self.record_steps = np.union1d(self.scheduled_records(*ends), ends)
+        self.listmols_steps = self.clock.of_command(scheme.model, "listmols", *ends)
+        """The steps at which a Smoldyn model asks for the position of every particle."""
+        self.frame_steps = np.empty(0, np.int64)
+        if settings.frame_every:
+            self.frame_steps = np.union1d(self.clock.every(settings.frame_every, *ends), ends)
+        self.workload = self._forecast_workload()
+        self._ode: np.ndarray | None = None
+
+    def scheduled_records(self, first: int, last: int) -> np.ndarray:
+        """The steps in this range at which counts are due, whether or not a segment begins or ends there."""
+        model = self.scheme.model
+        if not self.settings.record_every:
+            return self.clock.of_command(model, "molcount", first, last)
+        single = (self.clock.of_output(output, first, last) for output in model.outputs if is_single_count(output))
+        return functools.reduce(np.union1d, single, self.clock.every(self.settings.record_every, first, last))
+
+    def ode(self, report: Callable[[], None]) -> np.ndarray:
+        """The ODE's solution at the record steps. It is kept, since every batch of replicates needs it."""
+        if self._ode is None:
+            forecast = self.scheme.forecast
+            self._ode = forecast.ode.solve(forecast.amounts[0], self.clock.times(self.record_steps), report=report)
+        return self._ode
+
+    def _forecast_workload(self) -> Workload:
+        model = self.scheme.model
+        ode, times, amounts = self.scheme.forecast
+        counts = ode.totals(amounts) * [not one.clamped for one in model.species]
+        if self.scheme.loses_molecules:
+            # The ODE may then overshoot by any amount, so the buffers start small and grow.
+            counts = np.minimum(counts, counts[0].sum() + 1e5)
+        typical = np.trapezoid(counts, times, axis=0) / np.ptp(times)
+        expected = counts.max(axis=0)
+        if self.earlier:
+            expected = np.maximum(expected, self.earlier.records[:, -1].sum(axis=2).max(axis=0))
+        most = float(counts.sum(axis=1).max())
+        is_traced = fixed_point.species_records(model, self.scheme.dt)["is_traced"]
+        recorded = self.settings.replicates * len(self.record_steps) * len(model.species) * len(model.regions)
+        in_frames = len(self.frame_steps) * min(most, self.settings.frame_particles) + len(self.listmols_steps) * most
+        return Workload(
+            volume=model.volume,
+            replicates=self.settings.replicates,
+            steps=self.scheme.steps,
+            typical=typical,
+            expected=expected,
+            most_at_once=most,
+            effort=float(typical @ np.where(is_traced, TRACING_COST, 1)),
+            frames=len(self.frame_steps) + len(self.listmols_steps),
+            record_bytes=4 * recorded,
+            frame_bytes=int(2 * SAMPLED_PARTICLE.itemsize * in_frames),
+        )
+
+
+def is_single_count(output: Output) -> bool:
+    return output.command == "molcount" and output.first is not None and output.first == output.last
+
+
+def with_usual_intervals(settings: RunOptions, scheme: Scheme, has_trajectory: bool) -> RunOptions:
+    """Fill in the seconds between records and between frames, for a new run that was not given them."""
+    record_every = settings.record_every or scheme.model.record_every or _usual_record_interval(scheme)
+    return with_usual_frames(dataclasses.replace(settings, record_every=record_every), scheme, has_trajectory)
+
+
+def with_usual_frames(settings: RunOptions, scheme: Scheme, has_trajectory: bool) -> RunOptions:
+    if has_trajectory and not settings.frame_every:
+        return dataclasses.replace(settings, frame_every=scheme.time / USUAL_FRAMES)
+    return settings
+
+
+def _usual_record_interval(scheme: Scheme) -> float | None:
+    """A power of ten of steps, or None if the model has a command that counts repeatedly."""
+    commands = [output for output in scheme.model.outputs if output.command == "molcount"]
+    if any(output.first is not None and output.last != output.first for output in commands):
+        return None
+    return scheme.dt * 10 ** max(0, math.ceil(math.log10(scheme.steps / USUAL_RECORDS)))
+
+
+def thresholds_of(model: Model, first_passage: Mapping[str, int] | None) -> np.ndarray:
+    """The kernels' records of the counts whose first passage is timed."""
+    rows = []
+    known = [one.name for one in model.species if not one.clamped]
+    for name, count in (first_passage or {}).items():
+        if name not in known:
+            raise InputError(f"first_passage names {quoted(name)}; the species that change are {listed(known, 12)}.")
+        level = checks.whole_number(f"The level of {quoted(name)}", count, 0, arrays.MOST_PARTICLES)
+        must_rise = level >= round(model._initial_count(model._species_named(name)))
+        rows.append((model._species_numbers[name], level, 1 if must_rise else -1))
+    return np.array(rows, arrays.THRESHOLD)
