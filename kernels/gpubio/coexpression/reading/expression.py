@@ -24,8 +24,9 @@ from gpubio.coexpression.reading.orientation import genes_in_by_ids, looks_trans
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
+from gpubio.runtime.files.names import label
 from gpubio.runtime.files.paths import as_path, is_path
-from gpubio.runtime.files.tables import Table, label, read_table, table_from_frame
+from gpubio.runtime.files.tables import Table, read_table, table_from_frame
 from gpubio.runtime.files.text import file_sha256
 from gpubio.runtime.notes import warning
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files import numbers
-from gpubio.runtime.files.layout import differ_only_in_digits
-from gpubio.runtime.files.tables import Table, are_row_numbers
+from gpubio.runtime.files.layout import are_row_numbers, differ_only_in_digits
+from gpubio.runtime.files.tables import Table
 from gpubio.runtime.notes import warning
 
 _ID_HEADING = re.compile(

@@ -16,9 +16,10 @@ from gpubio.coexpression.reading.dates import are_date_numbers
 from gpubio.coexpression.reading.h5ad import is_h5ad, read_h5ad
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import numbers
+from gpubio.runtime.files.layout import are_row_numbers
 from gpubio.runtime.files.names import KnownIds
 from gpubio.runtime.files.paths import as_path, is_path
-from gpubio.runtime.files.tables import Table, are_row_numbers, read_table, table_from_frame
+from gpubio.runtime.files.tables import Table, read_table, table_from_frame
 from gpubio.runtime.notes import warning
 
 MOST_LEVELS = 20  # a column with more distinct words is taken for IDs or free text

@@ -15,7 +15,7 @@ from gpubio.epistasis.method import java_random, regression
 from gpubio.epistasis.options import LARGEST_RATIO, MOST_FOLDS, SearchOptions
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files.tables import label
+from gpubio.runtime.files.names import label
 from gpubio.runtime.files.text import stream_lines
 
 LEAST_GROUP = 10  # the smallest cell that MB-MDR tests

@@ -13,7 +13,8 @@ from gpubio.epistasis.reading.levels import stray_numbers, stray_value_error
 from gpubio.epistasis.reading.source import Numbered, Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files.tables import Table, label
+from gpubio.runtime.files.names import label
+from gpubio.runtime.files.tables import Table
 
 MOST_GENOTYPES = 6  # that three alleles can make
 CELLS_AT_ONCE = 2**20

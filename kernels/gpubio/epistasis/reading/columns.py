@@ -11,7 +11,8 @@ import pandas as pd
 
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import numbers
-from gpubio.runtime.files.tables import Table, label
+from gpubio.runtime.files.names import label
+from gpubio.runtime.files.tables import Table
 
 MISSING_CODES = (-9, -99, -999)
 PLINK_MISSING = -9

@@ -11,10 +11,11 @@ import pandas as pd
 from gpubio.epistasis.reading.columns import Column, is_family_heading, is_id_heading, normalised, table_column
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.errors import InputError, counted, listed, quoted
-from gpubio.runtime.files.names import KnownIds
+from gpubio.runtime.files.layout import are_row_numbers
+from gpubio.runtime.files.names import KnownIds, label
 from gpubio.runtime.files.numbers import parse_number
 from gpubio.runtime.files.paths import AnyPath, is_path
-from gpubio.runtime.files.tables import Table, are_row_numbers, label, parse_table, table_from_frame
+from gpubio.runtime.files.tables import Table, parse_table, table_from_frame
 from gpubio.runtime.files.text import FileContent, read_file
 from gpubio.runtime.notes import warning
 

@@ -26,8 +26,8 @@ from gpubio.epistasis.reading.source import Source
 from gpubio.epistasis.reading.variants import blank_impossible_calls
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.files.names import label
 from gpubio.runtime.files.paths import as_path, is_path
-from gpubio.runtime.files.tables import label
 from gpubio.runtime.notes import warning
 
 

@@ -15,8 +15,10 @@ from gpubio.epistasis.reading.samples import PLINK_HEADINGS, has_labels, sample_
 from gpubio.epistasis.reading.source import Source
 from gpubio.runtime.compute.threads import Threads
 from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.files.layout import are_row_numbers
+from gpubio.runtime.files.names import label
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.tables import Table, are_row_numbers, label, parse_table, table_from_frame
+from gpubio.runtime.files.tables import Table, parse_table, table_from_frame
 from gpubio.runtime.files.text import read_file
 
 _SAVED_DATA = re.compile(rb"^@Datafile[ \t]*\r?\n(.*?)(?=^@|\Z)", re.M | re.S)

@@ -28,6 +28,11 @@ def differ_only_in_digits(name: str, other: str) -> bool:
     return name != other and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", other)
 
 
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Tell whether the cells count from 0 or 1 in some order, like the row numbers that pandas and R write."""
+    return len(cells) > 1 and any(set(cells) == set(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+
 def without_backslashes(line: str) -> str:
     """Double the quotes that R's write.table escapes with a backslash, as every other program does."""
     if line[:1] == '"' and '\\"' in line and (line.count('"') - line.count('\\"')) % 2 == 0:

@@ -10,8 +10,8 @@ from typing import Any
 
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.file_types import what_it_looks_like
+from gpubio.runtime.files.layout import are_row_numbers
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
-from gpubio.runtime.files.tables import are_row_numbers, label
 from gpubio.runtime.files.text import MEMORY_PER_SPLIT_BYTE, check_memory, read_file
 from gpubio.runtime.files.workbooks import sheet_lines
 
@@ -28,6 +28,17 @@ def split_names(joined: str) -> list[str]:
         for in_quotes, name in re.findall(r'\s*(?:"((?:[^"]|"")+)"|([^,]+))\s*(?:,|$)', joined)
         if in_quotes or name.strip()
     ]
+
+
+def label(value: Any) -> str:
+    """Return a pandas label as it would be typed, with the levels of a MultiIndex joined and 7157 for 7157.0."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, tuple):
+        return "_".join(filter(None, map(label, value)))
+    if value is None or str(value) == "<NA>" or value != value:  # pandas' NA cannot be compared
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
 
 
 def names_of(keyword: str, names: Any, *, joined: bool = False) -> list[str]:

@@ -3,6 +3,8 @@
 The tables are for people, who may sort or edit them. The tables that ``load`` needs are kept again in an archive.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import hashlib
@@ -14,16 +16,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import atomic, inputs, side_files, stored, tsv
 from gpubio.runtime.files.atomic import scratch_in
 from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.files.runs import Run, json_checksum
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 2
 RUN_FILE = stored.RUN_FILE
@@ -106,7 +110,7 @@ def reporting_damage(folder: AnyPath) -> contextlib.AbstractContextManager[None]
     return stored.reporting_damage(f"The result in {folder}", "Restore it, or run it again.")
 
 
-class _Tables(Mapping[str, pd.DataFrame]):
+class _Tables(Mapping[str, "pd.DataFrame"]):
     """A result's tables. Each is read when it is first asked for, so damage to another one does not matter."""
 
     def __init__(self, folder: Path, record: dict[str, Any]) -> None:

@@ -3,9 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ import pandas as pd
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files import layout, numbers
 from gpubio.runtime.files.file_types import SAM, what_it_looks_like
+from gpubio.runtime.files.names import label
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.files.text import FileContent, check_memory, read_file
 from gpubio.runtime.files.workbooks import sheet_lines
@@ -150,22 +149,6 @@ def _as_text(column: pd.Series) -> np.ndarray:
         return np.where(column.isna(), "", column.map(label))
     places, distinct = pd.factorize(column)
     return np.array([*map(label, distinct.astype(object)), ""], object)[places]
-
-
-def label(value: Any) -> str:
-    """Return a pandas label as it would be typed, with the levels of a MultiIndex joined and 7157 for 7157.0."""
-    if isinstance(value, str):
-        return value.strip()
-    if isinstance(value, tuple):
-        return "_".join(filter(None, map(label, value)))
-    if value is None or value is pd.NA or value != value:
-        return ""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
-
-
-def are_row_numbers(cells: Sequence[str]) -> bool:
-    """Tell whether the cells count from 0 or 1 in some order, like the row numbers that pandas and R write."""
-    return len(cells) > 1 and any(set(cells) == set(map(str, range(first, first + len(cells)))) for first in (0, 1))
 
 
 def _guess_decimal(body: list[layout.Record], separator: str, name: str, has_option: bool) -> str:

@@ -1,13 +1,18 @@
 """The TSV files that gpubio writes. Their numbers are exact, and no spreadsheet takes their text for a formula."""
 
+from __future__ import annotations
+
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ROWS_AT_A_TIME = 50_000
 MISSING = "NA"
@@ -47,6 +52,8 @@ def column_types(table: pd.DataFrame) -> dict[str, str]:
 
 def parse(content: bytes, types: Mapping[str, str], name: str) -> pd.DataFrame:
     """Read back what ``write_tsv`` wrote, and raise ValueError if it is damaged."""
+    import pandas as pd
+
     text = content.decode()
     if not text.endswith("\n"):
         raise ValueError(f"{name} is cut short")
@@ -91,6 +98,8 @@ def _quoted(text: str, separator: str) -> str:
 
 
 def _parse(cells: tuple[str, ...], kind: str) -> pd.Series:
+    import pandas as pd
+
     if kind == TEXT:
         return pd.Series([cell.removeprefix("'") for cell in cells], dtype=str)
     if kind == TEXT_OR_MISSING:
