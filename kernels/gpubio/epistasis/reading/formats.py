@@ -16,7 +16,7 @@ from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.paths import as_path, explaining_failure, is_path
 from gpubio.runtime.files.text import file_sha256, stream_lines, within_memory
 
-_NAME = re.compile(r"(.*?)(\.\w+)?(\.b?gz|\.bz2|\.xz|\.zip)?", re.I | re.S)
+_NAME = re.compile(r"(.*?)(\.\w+)?(\.b?gz|\.bz2|\.xz|\.zst|\.zip)?", re.I | re.S)
 _PGEN = "a PLINK 2 file; convert it with plink2 --make-bed"
 _OTHER_FORMATS = {
     ".bcf": "a BCF file; convert it with bcftools view -Oz",
