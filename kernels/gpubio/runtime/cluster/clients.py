@@ -23,8 +23,8 @@ def local_cluster(workers: int | None = None, *, threads: int | None = None) -> 
     only. Close the client, or use it in a ``with`` block, to stop them. As with any Dask cluster, a script must call
     this under ``if __name__ == "__main__":``.
     """
-    count = count_cards() or 2 if workers is None else checks.whole_number("workers", workers, 1, 1024)
-    each = max(1, host.usable_cores() // count) if threads is None else checks.whole_number("threads", threads, 1, 1024)
+    count = count_cards() or 2 if workers is None else checks.whole_number("workers", workers, 1)
+    each = max(1, host.usable_cores() // count) if threads is None else checks.whole_number("threads", threads, 1)
     return _started(count, threads_per_worker=each, host=LOOPBACK)
 
 

@@ -12,7 +12,7 @@ from gpubio.runtime.options import Without
 if TYPE_CHECKING:
     from gpubio.runtime.compute.devices import Device
 
-MOST_THREADS = 1024
+MOST_THREADS = 1024  # each has buffers of its own, so this bounds memory
 
 
 @dataclass(frozen=True)
