@@ -58,4 +58,5 @@ def are_date_numbers(heading: str, values: np.ndarray, file_name: str, among_wri
         return False
     # Hardly any measurement is whole in every sample and stays within a few percent of just these numbers.
     is_narrow = is_whole and high - low <= LONGEST_STUDY_DAYS and len(values) >= FEWEST_TO_TELL_BY_RANGE
-    return bool(_EVENT_WORDS.search(words)) or (is_narrow and file_name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods")))
+    is_workbook = file_name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
+    return bool(_EVENT_WORDS.search(words)) or (is_narrow and is_workbook)
