@@ -63,8 +63,9 @@ def test_a_plain_search_is_prepared_once_and_is_one_piece_for_each_order(search,
 
 def test_an_early_result_is_that_of_the_permutations_so_far(table, monkeypatch):
     monkeypatch.setattr(pieces, "SECONDS_PER_PIECE", 0)
-    early = {}
-    epistasis.search(table, max_order=2, permutations=30, progress=lambda update: early.update(update.early_results))
+    seen = []
+    epistasis.search(table, max_order=2, permutations=30, progress=lambda update: seen.append(update.early_results))
+    early = next(each for each in seen if "permuted" in each)
     done = early["permuted"].run.parameters["permutations"]
     expected = epistasis.search(table, max_order=2, permutations=done)
     assert 0 < done < 30

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from gpubio.epistasis.data.genotypes import ABSENT
-from gpubio.epistasis.method.regression import interaction_test, residuals
+from gpubio.epistasis.method.regression import chi_square_tail, interaction_test, residuals
 from gpubio.runtime.jobs.job import Job
 from tests.epistasis.by_hand import as_codes, random_calls
 
@@ -125,3 +125,10 @@ def test_the_statistic_matches_plink_boost(reference_data):
     assert full.mean() > 0.5
     np.testing.assert_allclose(found["statistic"][full], expected["STAT"][full], rtol=1e-3)
     np.testing.assert_allclose(found["p"][full], expected["P"][full], rtol=1e-3)
+
+
+@pytest.mark.parametrize("df", [1, 2, 3, 4, 9, 100, 3843])
+def test_the_chi_square_tail_is_scipys(df):
+    statistics = [0, 1e-12, 0.3, 1, 7.5, 60, 1200, df, 1.2 * df, 1e7]
+    expected = stats.chi2.sf(statistics, df)
+    assert [chi_square_tail(each, df) for each in statistics] == pytest.approx(expected, rel=1e-10, abs=1e-300)

@@ -141,13 +141,14 @@ class Plan(BasePlan[Models]):
 
         null: list[NullModel] = []
         if task.options.permutations:
-            job.show_early("models", self._result(job, observed, inputs, null))
+            if job.has_listener:
+                job.show_early("models", self._result(job, observed, inputs, null))
             with job.stage("permutations"):
                 worker = Worker(job, task).share() if task.is_filtered else observed.worker
                 for batch in pieces.null_models(worker, seconds_of_observed):
                     null += batch
-                    job.show_early("null", np.array([model.statistic for model in null]))
-                    if len(null) < task.options.permutations:
+                    if job.has_listener:
+                        job.show_early("null", np.array([model.statistic for model in null]))
                         job.show_early("permuted", self._result(job, observed, inputs, null))
         issue_warnings(observed.notes(is_permuted=bool(null)))
         return self._result(job, observed, inputs, null)

@@ -121,7 +121,7 @@ class Worker:
 
     def preview(self, combinations: Combinations, best: BestSoFar) -> None:
         """Every so often, hand the best models so far to the progress display."""
-        if best.top and time.monotonic() - self._previewed_at > SECONDS_BETWEEN_PREVIEWS:
+        if self.job.has_listener and best.top and time.monotonic() - self._previewed_at > SECONDS_BETWEEN_PREVIEWS:
             names = model_names(self.task.genotypes, combinations, best.top_keys[:MODELS_IN_A_PREVIEW])
             table = pd.DataFrame({"snps": names, "training": best.top_scores[:MODELS_IN_A_PREVIEW]})
             self.job.show_early("leaders", table)

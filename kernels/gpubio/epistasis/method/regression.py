@@ -50,8 +50,6 @@ def interaction_test(
 
     Only the samples that are typed at both SNPs are used.
     """
-    from scipy.special import chdtrc, fdtrc
-
     typed = (codes != ABSENT).all(axis=1)
     first, second = codes[typed].astype(np.int64).T
     trait = trait[typed]
@@ -69,12 +67,27 @@ def interaction_test(
     main_deviance, full_deviance = (_fit(trait, basis, is_quantitative)[1] for basis in (main, full))
     gain = max(0.0, main_deviance - full_deviance)
     if not is_quantitative:
-        return InteractionTest(n, gain, df, float(chdtrc(df, gain)))
+        return InteractionTest(n, gain, df, chi_square_tail(gain, df))
     rounding = COLLINEAR**2 * n * float(trait.var())
     if df_left == 0 or main_deviance <= rounding:
         return untestable
+    from scipy.special import fdtrc
+
     statistic = (gain / df) / (max(full_deviance, rounding) / df_left)
     return InteractionTest(n, statistic, df, float(fdtrc(df, df_left, statistic)))
+
+
+def chi_square_tail(statistic: float, df: int) -> float:
+    """Return the chance of a larger chi-square, which is a finite sum for whole degrees of freedom.
+
+    Every saved result needs this, and importing it from SciPy would take a sixth of a short command's time.
+    """
+    if statistic <= 0:
+        return 1.0
+    half = statistic / 2
+    powers = np.arange(df % 2 / 2, df / 2).tolist()
+    terms = [math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers]
+    return min(1.0, math.fsum(terms) + (math.erfc(math.sqrt(half)) if df % 2 else 0))
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
