@@ -25,10 +25,9 @@ from benchmarks import pyhmmer_search
 from benchmarks.timing import measure, print_stages, race, run_cases
 from gpubio import hmmsearch
 from gpubio.bench import hmmsearch as made_up
-from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.data.sequences import Batch
-from gpubio.hmmsearch.method.filters import Cascade, Sieve
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio.hmmsearch.data.sequences import Batch, Pairs
+from gpubio.hmmsearch.method.filters import FilterCascade
+from gpubio.hmmsearch.options import FilterOptions, TargetOptions
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
@@ -37,22 +36,22 @@ from gpubio.runtime.jobs.job import Job
 
 @functools.cache
 def pfam_job() -> tuple[Path, Path]:
-    """As plain text, which is how both programs get it."""
+    """Return the paths of the profiles and the proteins as plain text, which is how both programs get them."""
     folder = Path(os.environ["GPUBIO_PFAM_JOB"])
     profiles = folder / "job.hmm"
     targets = folder / "job.faa"
     if not profiles.exists():
         with profiles.open("wb") as file:
-            for hmm in read_profiles(folder / "Pfam.h3m").hmms[::10]:
+            for hmm in hmmsearch.read_profiles(folder / "Pfam.h3m").hmms[::10]:
                 hmm.write(file)
     targets.write_bytes(gzip.decompress((folder / "DB.fasta.gz").read_bytes()))
     return profiles, targets
 
 
 def time_kernels(label: str, hmms: Sequence[Any], batch: Batch, device: Device, repeats: int) -> None:
-    """Each filter on all pairs, with the inputs already on the device."""
+    """Time each filter on all pairs, with the inputs already on the device."""
     with Job(device) as job:
-        cascade = Cascade(job, hmms, Sieve(1, 1, 1, True))
+        cascade = FilterCascade(job, hmms, FilterOptions())
         cascade.load(batch)
         longest_first = np.argsort(-batch.lengths).astype(np.int32)
         pairs = Pairs(
@@ -62,7 +61,7 @@ def time_kernels(label: str, hmms: Sequence[Any], batch: Batch, device: Device, 
         rates = []
 
         def run(name: str) -> None:
-            getattr(cascade.filters, name)(*([cascade.targets] if name == "ssv" else [cascade.targets, pairs]))
+            getattr(cascade.kernels, name)(*([cascade.targets] if name == "ssv" else [cascade.targets, pairs]))
             device.synchronise()
 
         for name in ("ssv", "msv", "viterbi", "forward"):
@@ -72,9 +71,9 @@ def time_kernels(label: str, hmms: Sequence[Any], batch: Batch, device: Device, 
 
 def stages(device: Device, repeats: int) -> None:
     profiles, targets = pfam_job()
-    with open_targets(targets) as database:
-        batch = next(database.batches(2**30, 2**30 if device.kind == "gpu" else 1000))
-    time_kernels("The Pfam job", read_profiles(profiles).hmms, batch, device, repeats)
+    with open_targets(targets, TargetOptions()) as reader:
+        batch = next(reader.batches(2**30, 2**30 if device.kind == "gpu" else 1000))
+    time_kernels("The Pfam job", hmmsearch.read_profiles(profiles).hmms, batch, device, repeats)
 
 
 def lengths(device: Device, repeats: int) -> None:
@@ -85,7 +84,7 @@ def lengths(device: Device, repeats: int) -> None:
 
 
 def race_in_process(profiles: Path, targets: Path, device: Device, repeats: int, parallel: str) -> None:
-    """From the files to both tables, with the libraries already imported."""
+    """Time both programs from the files to the two tables, with their libraries already imported."""
     found: list[hmmsearch.Hits] = []
 
     def ours() -> None:
@@ -115,18 +114,20 @@ def job(device: Device, repeats: int) -> None:
 
 
 def million(device: Device, repeats: int) -> None:
-    """The example's HATPase_c against the Pfam job's proteins, 50 times over."""
+    """Search with the example's HATPase_c against the Pfam job's proteins, 50 times over."""
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder, "one.hmm")
         targets = Path(folder, "million.faa")
         targets.write_bytes(50 * pfam_job()[1].read_bytes())
         with profile.open("wb") as file:
-            next(hmm for hmm in read_profiles(hmmsearch.example()[0]).hmms if hmm.name == "HATPase_c").write(file)
+            next(hmm for hmm in hmmsearch.read_profiles(hmmsearch.example()[0]).hmms if hmm.name == "HATPase_c").write(
+                file
+            )
         race_in_process(profile, targets, device, repeats, "targets")
 
 
 def command(device: Device, repeats: int) -> None:
-    """Whole programs, start-up included."""
+    """Time both as whole commands, including their start-up."""
     inputs = [str(path) for path in pfam_job()]
     threads = host.usable_cores()
 

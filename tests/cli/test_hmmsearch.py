@@ -2,12 +2,14 @@ import gzip
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import gpubio
-from gpubio import hmmsearch
+from gpubio.hmmsearch import api
+from gpubio.runtime.options import Options
 from tests.hmmsearch.families import (
     lines_of,
     needs_hmmsearch,
@@ -29,9 +31,15 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture
 def searches(monkeypatch):
-    """The keywords of each search, which is not run."""
+    """The options of each search, which is not run."""
     calls = []
-    monkeypatch.setattr(hmmsearch, "search", lambda *_, **keywords: calls.append(keywords) or small_hits())
+
+    def plan(_profiles, _targets, *arguments):
+        groups = [each.to_parameters() for each in arguments if isinstance(each, Options)]
+        calls.append({name: value for group in groups for name, value in group.items()})
+        return SimpleNamespace(run=small_hits)
+
+    monkeypatch.setattr(api, "Plan", plan)
     return calls
 
 
@@ -90,6 +98,7 @@ def test_our_own_flags_reach_the_search(command, searches):
         ("--max --nobias", "--max and --nobias"),
         ("--notextw --textw 120", "--notextw and --textw"),
         ("--cpu 0 --threads 2", "--cpu and --threads"),
+        ("-E many", "E is 'many'"),
         ("--textw 80", "--textw"),
         ("--tblout .", "is a folder"),
         ("-A targets.faa/out", "Cannot write targets.faa/out"),

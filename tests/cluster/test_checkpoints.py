@@ -10,7 +10,7 @@ from gpubio import InputError, align, cell, epistasis, hmmsearch
 from gpubio.align.method.aligner import Worker
 from gpubio.cell.method.runner import Runner
 from gpubio.epistasis.method.exhaustive_search import ExhaustiveSearch
-from gpubio.hmmsearch.method.filters import Cascade
+from gpubio.hmmsearch.method.filters import FilterCascade
 from gpubio.pbn.method.sampler import Sampler
 from gpubio.runtime.jobs.checkpoint import ABOUT_FILE, PIECES_FILE
 from gpubio.runtime.jobs.executor import Executor
@@ -128,7 +128,7 @@ def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
         ("mdr", ExhaustiveSearch, "_score", lambda pairs: len(pairs) > 20),
         ("screen", Sampler, "start", lambda sets: len(sets) > 3),
         ("replicates", Runner, "run", lambda replicates: len(replicates) > 2),
-        ("profiles", Cascade, "run", lambda batch: len(batch.lengths) > 30),
+        ("profiles", FilterCascade, "run", lambda batch: len(batch.lengths) > 30),
         ("reads", Worker, "records_of", lambda reads, *_: len(reads.lengths) > 70),
     ],
 )

@@ -1,15 +1,14 @@
 """Hits from a plain pyhmmer search, with pyhmmer's own filters."""
 
-import dataclasses
-
 import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequenceBlock
 from pyhmmer.plan7 import Pipeline
 
 import gpubio
-from gpubio.hmmsearch.data.hits import record_of
+from gpubio.hmmsearch.data.hits import RawHits
+from gpubio.hmmsearch.method.domains import record_of
 from gpubio.hmmsearch.options import Thresholds
-from gpubio.hmmsearch.result import Hits
+from gpubio.hmmsearch.result import select_hits
 from gpubio.runtime.files.runs import Run
 
 FILTERS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5, "filters": True, "bias_filter": True, "null2": True}
@@ -18,12 +17,11 @@ DEVICE = {"kind": "cpu", "name": "pyhmmer", "reason": "the oracle", "threads": 1
 
 def oracle_hits(hmms, sequences, *, seed=42, **options):
     """``sequences`` are pyhmmer's digital ones, and ``options`` are search's filters and thresholds."""
-    hmms, sequences, amino = list(hmms), list(sequences), Alphabet.amino()
+    hmms = list(hmms)
+    sequences = list(sequences)
+    amino = Alphabet.amino()
     thresholds = Thresholds(**{name: value for name, value in options.items() if name not in FILTERS})
-    thresholds.require_cutoffs(hmms)
-    parameters = FILTERS | {
-        name: value for name, value in options.items() if name not in dataclasses.asdict(thresholds)
-    }
+    parameters = FILTERS | {name: value for name, value in options.items() if name in FILTERS}
     settings = {name: value for name, value in parameters.items() if name != "filters"}
     if not parameters["filters"]:
         settings |= {"F1": 1.0, "F2": 1.0, "F3": 1.0, "bias_filter": False}
@@ -40,4 +38,5 @@ def oracle_hits(hmms, sequences, *, seed=42, **options):
             records.append(record_of(hit, profile, int(hit.name), target.name, target.description))
     inputs = {name: {"name": name, "sha256": ""} for name in ("profiles", "targets")}
     run = Run("hmmsearch", gpubio.__version__, parameters, seed, inputs, DEVICE, {"search": 0.0})
-    return Hits._of(run, hmms, records, np.array(passed), len(sequences), sum(map(len, sequences)), thresholds)
+    raw = RawHits.from_records(hmms, records, np.array(passed), len(sequences), sum(map(len, sequences)))
+    return select_hits(run, raw, thresholds)

@@ -8,9 +8,7 @@ import pyhmmer
 import pytest
 
 from gpubio import InputError
-from gpubio.hmmsearch import examples
-from gpubio.hmmsearch.reading.alignments import build_profile
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio.hmmsearch import build_profile, examples, read_profiles
 
 ROWS = {
     "one": "MKVLAAGIVGLPNVGKSTLFNALT--KAGIEAANYPFCTIEP",

@@ -9,9 +9,10 @@ from pyhmmer.plan7 import Pipeline
 
 import gpubio
 from gpubio import InputError
-from gpubio.hmmsearch.data.hits import DomainRecord, HitRecord, record_of
+from gpubio.hmmsearch.data.hits import DomainRecord, HitRecord, RawHits
+from gpubio.hmmsearch.method.domains import record_of
 from gpubio.hmmsearch.options import Thresholds
-from gpubio.hmmsearch.result import SAVED_FILES, Hits
+from gpubio.hmmsearch.result import SAVED_FILES, select_hits
 from tests.hmmsearch.families import lines_of, small_hits, small_search
 from tests.hmmsearch.oracle import oracle_hits
 
@@ -31,7 +32,8 @@ def pair(*domains, profile=0, target=0, name="p", description="", score=50.0, ln
 def hits_of(*records, targets=1000, **thresholds):
     hmms = small_search()[0]
     passed = np.zeros((len(hmms), 4), int)
-    return Hits._of(small_hits().run, hmms, list(records), passed, targets, 100 * targets, Thresholds(**thresholds))
+    raw = RawHits.from_records(hmms, records, passed, targets, 100 * targets)
+    return select_hits(small_hits().run, raw, Thresholds(**thresholds))
 
 
 def test_a_record_holds_what_pyhmmer_shows():
@@ -72,9 +74,11 @@ def test_bad_thresholds_are_refused(given, message):
 
 def test_a_threshold_stays_until_another_takes_its_place():
     strict = small_hits().with_thresholds(T=40, domE=1e-3).with_thresholds(Z=5)
-    assert strict._selection.thresholds == Thresholds(T=40, domE=1e-3, Z=5)
-    assert strict.with_thresholds(E=1)._selection.thresholds == Thresholds(E=1, domE=1e-3, Z=5)
-    assert strict.with_thresholds(cutoffs="noise")._selection.thresholds == Thresholds(cutoffs="noise", Z=5)
+    assert Thresholds.from_parameters(strict.run.parameters) == Thresholds(T=40, domE=1e-3, Z=5)
+    assert Thresholds.from_parameters(strict.with_thresholds(E=1).run.parameters) == Thresholds(E=1, domE=1e-3, Z=5)
+    assert Thresholds.from_parameters(strict.with_thresholds(cutoffs="noise").run.parameters) == Thresholds(
+        cutoffs="noise", Z=5
+    )
     assert (strict.run.parameters["T"], small_hits().run.parameters["T"]) == (40, None)
     pd.testing.assert_frame_equal(strict.with_thresholds(T=None, domE=10, Z=None).domains, small_hits().domains)
 
@@ -85,7 +89,7 @@ def test_missing_cutoffs_are_listed_and_the_fallback_is_explicit():
     hmms[0].cutoffs.gathering = hmms[2].cutoffs.gathering = None
     plain = oracle_hits(hmms, sequences, E=1e-3)
     for refused in (
-        lambda: Thresholds("gathering").require_cutoffs(hmms),
+        lambda: gpubio.hmmsearch.plan(hmms, sequences, cutoffs="gathering"),
         lambda: plain.with_thresholds(cutoffs="gathering"),
     ):
         with pytest.raises(InputError, match=r"2 profiles: 'ABC_tran', 'BPD_transp_1'.*missing_cutoffs='evalue'"):

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import hmmsearch
+from gpubio.hmmsearch import read_profiles
+from gpubio.hmmsearch.options import TargetOptions
 from gpubio.hmmsearch.reading import fasta
-from gpubio.hmmsearch.reading.profiles import read_profiles
 from gpubio.hmmsearch.reading.targets import open_targets
 from tests.hmmsearch import test_building as alignments
 from tests.hmmsearch import test_reading_targets as targets
@@ -42,7 +43,7 @@ def test_any_damage_gives_targets_or_a_message(content):
 
 @pytest.mark.slow
 def test_long_headers_end_a_batch():
-    with open_targets(gzip.compress(b">" + b"x" * 2**20 + b"\nM\n") * 200) as database:
+    with open_targets(gzip.compress(b">" + b"x" * 2**20 + b"\nM\n") * 200, TargetOptions()) as database:
         sizes = [len(batch.lengths) for batch in database.batches(10**6, 10**6)]
     assert sizes == [fasta._MOST_HEADER_BYTES // 2**20 + 1, 71]
 
@@ -50,7 +51,7 @@ def test_long_headers_end_a_batch():
 @pytest.mark.slow
 def test_more_profiles_than_fit_are_refused(tmp_path):
     (path := tmp_path / "many.h3m.gz").write_bytes(gzip.compress(BINARY * 20) * 5000)
-    setup = "from gpubio.hmmsearch.reading.profiles import read_profiles"
+    setup = "from gpubio.hmmsearch import read_profiles"
     assert "fit the free memory" in refusals_under_a_cap(setup, {"many": f"read_profiles({str(path)!r})"}, 450)["many"]
 
 
@@ -59,7 +60,7 @@ def test_input_past_each_limit_is_refused(tmp_path):
     staircase = "".join(f">{row}\n{'M' * row}{'k' * (100 + row % 2)}{'M' * (900 - row)}\n" for row in range(900))
     files = {
         "without the '//' line": ("read_profiles", gzip.compress(FIRST[:500]) + endless),
-        "a '>' line of over 50,000,000": ("read", gzip.compress(b">") + endless),
+        "a '>' line of over 64,000,000": ("read", gzip.compress(b">") + endless),
         "longer than 100,000 residues": ("read", gzip.compress(b">a\n") + endless),
         "limit that the free memory sets": ("build_profile", gzip.compress(b">a\n") + endless),
         "more than the free memory": ("build_profile", staircase.encode()),
@@ -70,7 +71,7 @@ def test_input_past_each_limit_is_refused(tmp_path):
         calls[message] = f"{reader}({str(path)!r})"
     setup = """
 from gpubio.hmmsearch import build_profile
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio.hmmsearch import read_profiles
 from tests.hmmsearch.test_reading_targets import read
 read(b">a\\nM")
 """

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from pyhmmer.plan7 import Background
 
-from gpubio.hmmsearch.examples import example
-from gpubio.hmmsearch.method.logos import letter_heights
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio import InputError
+from gpubio.hmmsearch import example, letter_heights, read_profiles
+from tests.hmmsearch.families import small_hits
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +38,18 @@ def test_heights_are_hmmlogos(hmms, tmp_path):
     printed = subprocess.check_output(["hmmlogo", "--no_indel", tmp_path / "one.hmm"], text=True)
     expected = [line.split()[1:21] for line in printed.splitlines() if line[0].isdigit()]
     np.testing.assert_allclose(letter_heights(hmms[0]), np.array(expected, float), atol=1e-3)
+
+
+def test_the_logo_of_the_hits_resembles_the_profiles(hmms):
+    found = small_hits().letter_heights("ABC_tran")
+    expected = letter_heights(hmms[0])
+    assert found.shape == expected.shape
+    tallest = expected.sum(axis=1).nlargest(10).index
+    assert found.loc[tallest].idxmax(axis=1).equals(expected.loc[tallest].idxmax(axis=1))
+    assert found.equals(small_hits().letter_heights(0))
+
+
+def test_a_profile_without_hits_has_an_empty_logo():
+    assert small_hits().letter_heights("Terpene_synth").to_numpy().max() < 1e-6
+    with pytest.raises(InputError, match="no profile 'absent'"):
+        small_hits().letter_heights("absent")

@@ -1,4 +1,5 @@
 import bz2
+import dataclasses
 import gzip
 import hashlib
 import io
@@ -10,8 +11,8 @@ import pyhmmer
 import pytest
 
 from gpubio import InputError
-from gpubio.hmmsearch.examples import example
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio.hmmsearch import example, read_profiles
+from gpubio.hmmsearch.reading.profiles import profiles_from
 from gpubio.runtime.files import streams
 
 SHIPPED = Path(pyhmmer.__file__).parent / "tests/data/hmms"
@@ -20,6 +21,10 @@ SHIPPED = Path(pyhmmer.__file__).parent / "tests/data/hmms"
 def by_pyhmmer(path):
     with pyhmmer.plan7.HMMFile(path) as file:
         return list(file)
+
+
+def fields_of(profiles):
+    return tuple(getattr(profiles, field.name) for field in dataclasses.fields(profiles))
 
 
 def written(hmms, **options):
@@ -39,7 +44,7 @@ TEXT, BINARY = FIRST + SECOND, written(HMMS, binary=True)
 def test_example(threads):
     path = example()[0]
     expected = EXAMPLE, path.name, hashlib.sha256(path.read_bytes()).hexdigest(), []
-    assert read_profiles(path, threads=threads) == expected
+    assert fields_of(profiles_from(path, threads)) == expected
     assert len(EXAMPLE) == 12
 
 
@@ -65,7 +70,7 @@ def test_forms(form, block, monkeypatch):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TEXT))))
-    assert read_profiles("-")[:2] == (HMMS, "standard input")
+    assert fields_of(read_profiles("-"))[:2] == (HMMS, "standard input")
 
 
 def test_versions_mix():
@@ -81,8 +86,15 @@ def test_reference_files_mix(reference_data):
 
 
 def test_objects_and_paths_mix():
-    assert read_profiles(HMMS[0])[:2] == (HMMS[:1], "HisKA")
-    assert read_profiles(iter([HMMS[1], example()[0]]))[:2] == ([HMMS[1], *EXAMPLE], "CBS and 1 more")
+    assert fields_of(read_profiles(HMMS[0]))[:2] == (HMMS[:1], "HisKA")
+    assert fields_of(read_profiles(iter([HMMS[1], example()[0]])))[:2] == ([HMMS[1], *EXAMPLE], "CBS and 1 more")
+
+
+def test_profiles_that_were_read_keep_their_name_and_checksum():
+    profiles = read_profiles(example()[0])
+    assert fields_of(read_profiles(profiles)) == fields_of(profiles)
+    assert (repr(profiles), len(profiles)) == ("12 profiles from pfam12.hmm.gz", 12)
+    assert profiles.table.set_index("profile").loc["ABC_tran", "length"] == EXAMPLE[0].M
 
 
 def test_tolerated_flaws():

@@ -19,6 +19,7 @@ from pyhmmer.easel import Alphabet, SequenceFile
 from gpubio import InputError
 from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET
 from gpubio.hmmsearch.examples import example
+from gpubio.hmmsearch.options import TargetOptions
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.files import streams
 
@@ -33,7 +34,7 @@ def letters(codes):
 
 def read(source, residues=2**20, most_targets=1000, **options):
     records = []
-    with open_targets(source, **options) as targets:
+    with open_targets(source, TargetOptions(**options)) as targets:
         for batch in list(targets.batches(residues, most_targets)):
             assert batch.first == len(records)
             assert 0 < batch.lengths.size <= most_targets
@@ -149,14 +150,14 @@ def test_dna_is_refused(most_targets):
 
 def test_a_sample_takes_nothing_from_the_batches_and_measures_the_rest(monkeypatch):
     monkeypatch.setattr("gpubio.hmmsearch.reading.targets._SAMPLE_BYTES", 1000)
-    with open_targets({f"p{number}": "MKVLW" for number in range(4000)}) as targets:
+    with open_targets({f"p{number}": "MKVLW" for number in range(4000)}, TargetOptions()) as targets:
         assert letters(targets.sample().batch.codes[:10]) == "MKVLW" * 2
         assert targets.estimated_residues == pytest.approx(20_000, rel=0.1)
         assert sum(len(batch.codes) for batch in targets.batches(999, 999)) == 20_000
 
 
 def test_only_the_last_batch_completes_a_file_that_packs_well():
-    with open_targets(lzma.compress(DATA * 50_000, preset=0)) as targets:
+    with open_targets(lzma.compress(DATA * 50_000, preset=0), TargetOptions()) as targets:
         *earlier, last = (targets.fraction for _ in targets.batches(2**17, 10**6))
     assert max(earlier) < last == 1
 
@@ -204,7 +205,7 @@ def test_memory_and_progress_of_a_big_file(tmp_path):
     path.write_bytes(example()[1].read_bytes() * 60)
     read(TEXT)  # compiles
     tracemalloc.start()
-    with open_targets(path) as targets:
+    with open_targets(path, TargetOptions()) as targets:
         fractions = [targets.fraction for _ in targets.batches(2**19, 10_000)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -213,7 +214,7 @@ def test_memory_and_progress_of_a_big_file(tmp_path):
 
 
 def test_errors_of_the_caller_pass_unchanged():
-    with pytest.raises(BrokenPipeError), open_targets(example()[1]):
+    with pytest.raises(BrokenPipeError), open_targets(example()[1], TargetOptions()):
         raise BrokenPipeError
 
 

@@ -13,8 +13,7 @@ from pyhmmer.plan7 import HMMFile
 
 import gpubio
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.method import explain
+from gpubio.hmmsearch import api, sizing
 from gpubio.runtime.compute import host
 from tests.hmmsearch.families import protein, random_profile, relative_of, small_hits, small_search, write_inputs
 from tests.hmmsearch.oracle import oracle_hits
@@ -52,7 +51,7 @@ def test_any_profiles_against_odd_targets(device, seed, lengths, bias_filter):
     assert_as_pyhmmer(hmms, sequences, device, bias_filter=bias_filter)
 
 
-def test_chunks_change_neither_z_nor_dom_z(device, monkeypatch):
+def test_pieces_change_neither_z_nor_dom_z(device, monkeypatch):
     monkeypatch.setattr(sizing, "PAIRS_PER_PIECE", 100)
     monkeypatch.setattr(sizing, "NODES_PER_GROUP", 900)
     assert_same(hmmsearch.search(*small_search(), device=device), small_hits())
@@ -125,7 +124,7 @@ def test_progress_shows_the_funnel_and_can_cancel(device, monkeypatch):
     monkeypatch.setattr(sizing, "PAIRS_PER_PIECE", 1000)
     updates = []
     hits = hmmsearch.search(*small_search(), device=device, progress=updates.append)
-    fractions = [update.fraction for update in updates if update.stage == "filtering"]
+    fractions = [update.fraction for update in updates if update.stage == "searching"]
     assert fractions == sorted(fractions)
     assert len(set(fractions)) > 3
     assert updates[-1].early_results["funnel"]["pairs"] == hits.funnel["targets"].sum()
@@ -166,6 +165,6 @@ def test_stage_scores_say_which_filter_dropped_a_pair(device):
     ],
 )
 def test_stage_scores_refusals(monkeypatch, choice, message):
-    monkeypatch.setattr(explain, "MOST_PAIRS", 1000)
+    monkeypatch.setattr(api, "MOST_SCORED_PAIRS", 1000)
     with pytest.raises(InputError, match=message):
         hmmsearch.stage_scores(*small_search(), **choice)

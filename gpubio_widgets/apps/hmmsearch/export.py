@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch.method.logos import letter_heights
+from gpubio.hmmsearch import letter_heights
 from gpubio_widgets.apps.hmmsearch.logo import logo
 from gpubio_widgets.apps.hmmsearch.shown import Shown
 from gpubio_widgets.shell.app import python_call

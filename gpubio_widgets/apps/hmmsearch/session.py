@@ -8,12 +8,8 @@ from typing import Any
 import pandas as pd
 
 from gpubio import hmmsearch
-from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.method.filters import Sieve
+from gpubio.hmmsearch import Profiles
 from gpubio.hmmsearch.options import Thresholds
-from gpubio.hmmsearch.reading.profiles import Profiles, read_profiles
-from gpubio.hmmsearch.reading.targets import open_targets
-from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
 from gpubio_widgets.shell.cluster import Placement
@@ -82,37 +78,26 @@ class Result:
 class Session:
     def __init__(self) -> None:
         self._read: tuple[object, Profiles] | None = None
-        self._seconds_to_read = 0.0
         self._latest: Plan | None = None
 
     def plan(self, request: Request, progress: Progress) -> Plan:
         options = request.options
-        with Job(request.placement.device_here(options["device"]), options["threads"], progress) as job:
-            if self._read is None or self._read[0] != request.profiles_key:
-                with job.stage("profiles"):
-                    source = hmmsearch.build_profile(request.profiles) if request.build else request.profiles
-                    self._read = request.profiles_key, read_profiles(source, threads=job.threads.count)
-                self._seconds_to_read = 0.0 if request.build else job.seconds["profiles"]
-            profiles = self._read[1]
-            Thresholds(**request.thresholds).require_cutoffs(profiles.hmms)
-            if self._latest and request.has_search_of(self._latest.request):
-                return dataclasses.replace(self._latest, request=request)
-            sieve = Sieve.of(*(options[name] for name in ("F1", "F2", "F3", "filters", "bias_filter")))
-            reading = {name: options[name] for name in ("remove_gaps", "assume_protein")}
-            with open_targets(request.targets, **reading) as targets:
-                estimate = sizing.estimate(job, profiles.hmms, targets, sieve)
-        estimate = dataclasses.replace(estimate, seconds=estimate.seconds + self._seconds_to_read)
-        self._latest = Plan(request, profiles, targets.name, estimate)
+        if self._read is None or self._read[0] != request.profiles_key:
+            source = hmmsearch.build_profile(request.profiles) if request.build else request.profiles
+            self._read = request.profiles_key, hmmsearch.read_profiles(source)
+        here = options | {"device": request.placement.device_here(options["device"])}
+        plan = hmmsearch.plan(self._read[1], request.targets, **here, progress=progress)
+        if self._latest and request.has_search_of(self._latest.request):
+            return dataclasses.replace(self._latest, request=request)
+        self._latest = Plan(request, plan.profiles, plan.targets_name, plan.estimate(progress=progress))
         return self._latest
 
 
 def search(plan: Plan, progress: Progress) -> Result:
     request = plan.request
     started = time.perf_counter()
-    # A file is read again, so that the reports carry its name and checksum.
-    profiles = plan.profiles.hmms if request.build else request.profiles
     options = request.options | request.placement.keywords()
-    hits = hmmsearch.search(profiles, request.targets, **options, progress=progress)
+    hits = hmmsearch.search(plan.profiles, request.targets, **options, progress=progress)
     return Result(plan, hits, time.perf_counter() - started)
 
 

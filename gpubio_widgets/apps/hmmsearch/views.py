@@ -6,7 +6,7 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
-from gpubio.hmmsearch.method.logos import letter_heights
+from gpubio.hmmsearch import letter_heights
 from gpubio.runtime.errors import counted
 from gpubio_widgets.apps.hmmsearch import logo, plots
 from gpubio_widgets.apps.hmmsearch.domain_panel import DomainPanel

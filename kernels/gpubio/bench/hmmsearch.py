@@ -4,15 +4,15 @@ import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequence
 from pyhmmer.plan7 import HMM, Background, Builder
 
-from gpubio.hmmsearch.data.sequences import ALPHABET, Batch
-from gpubio.hmmsearch.method.scores import AMINO_ACIDS, BACKGROUND
+from gpubio.hmmsearch.data.profiles import BACKGROUND
+from gpubio.hmmsearch.data.sequences import ALPHABET, AMINO_ACIDS, Batch
 
 
 def proteins(count: int, seed: int = 0) -> Batch:
     """Unrelated, with lengths spread like a proteome's around a mean of 350."""
     rng = np.random.default_rng(seed)
     starts = np.append(0, np.cumsum(np.clip(rng.lognormal(5.6, 0.72, count), 20, 30_000).astype(np.int64)))
-    return Batch(0, _residues(rng, starts[-1]), starts, lambda place: (f"protein{place}", ""))
+    return Batch(0, _residues(rng, starts[-1]), starts, b"", np.zeros((count, 2), np.int64))
 
 
 def profiles(nodes: int, count: int, seed: int = 0) -> list[HMM]:

@@ -1,9 +1,11 @@
 """gpubio hmmsearch"""
 
-import itertools
+import dataclasses
+import functools
 import os
 import shlex
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,164 +13,162 @@ from typer import Argument, Option
 
 from gpubio import InputError
 from gpubio.cli import common
+from gpubio.hmmsearch.options import SCORE_FOR_EVALUE, DomainOptions, FilterOptions, TargetOptions, Thresholds
+from gpubio.runtime import options
 from gpubio.runtime.files.paths import as_path
+from gpubio.runtime.jobs.options import JobOptions
+from gpubio.runtime.options import Changes
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.result import Hits
-    from gpubio.runtime.files.output import Format
 
-_CUTOFFS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
-_THRESHOLDS = [("E", "T"), ("domE", "domT"), ("incE", "incT"), ("incdomE", "incdomT")]
-_EXCLUSIVE = [
-    tuple(_CUTOFFS),
-    *_THRESHOLDS,
+_CUTOFF_FLAGS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
+_EXCLUSIVE_FLAGS = [
+    tuple(_CUTOFF_FLAGS),
+    *SCORE_FOR_EVALUE.items(),
     *(("max", name) for name in ("F1", "F2", "F3", "nobias")),
     ("notextw", "textw"),
     ("cpu", "threads"),
 ]
-_KEYWORDS = [*itertools.chain(*_THRESHOLDS), "Z", "domZ", "missing_cutoffs", "F1", "F2", "F3", "remove_gaps"]
-_KEYWORDS += ["assume_protein", "device", "threads", "seed", "progress", "allow_long", "client", "checkpoint"]
-_OUTPUTS = ("tblout", "domtblout", "alignment", "by_protein", "report")
+
+_file = functools.partial(options.option, None, metavar="FILE")
 
 
-def _file(flag: str, text: str) -> Any:
-    return Option(flag, metavar="FILE", help=text)
+def _switch(flag: str, help: str) -> Any:
+    return options.flag(False, help, flags=(flag,))
 
 
-def _number(flag: str, text: str) -> Any:
-    return Option(flag, metavar="X", help=text)
+@dataclass(frozen=True)
+class Outputs(options.Options):
+    """The files to write, in the order in which they are written."""
+
+    tblout: str | None = _file("Write the table of targets.")
+    domtblout: str | None = _file("Write the table of domains.")
+    alignment: str | None = _file("Write each profile's included domains as a Stockholm alignment.", flags=("-A",))
+    by_protein: str | None = _file("Write each protein's domains, without overlaps, as .tsv, .csv or .gff3.")
+    report: str | None = _file("Write the main report here, and not on standard output.", flags=("-o",))
 
 
+@dataclass(frozen=True)
+class HmmerFlags(options.Options):
+    """The flags of HMMER's hmmsearch that the Python functions spell in another way."""
+
+    acc: bool = _switch("--acc", "Label alignments with accessions, not names.")
+    noali: bool = _switch("--noali", "Leave the alignments out of the report.")
+    notextw: bool = _switch("--notextw", "Do not limit the width of lines.")
+    cut_ga: bool = _switch("--cut_ga", "Use each profile's gathering cutoffs in place of all thresholds.")
+    cut_tc: bool = _switch("--cut_tc", "Use its trusted cutoffs.")
+    cut_nc: bool = _switch("--cut_nc", "Use its noise cutoffs.")
+    max: bool = _switch("--max", "Turn all filters off.")
+    nobias: bool = _switch("--nobias", "Turn the composition filter off.")
+    nonull2: bool = _switch("--nonull2", "Do not correct scores for biased composition.")
+
+
+@common.with_flags
 def hmmsearch(
     profiles: Annotated[str, Argument(help="A .hmm or .h3m file, compressed or not; - is standard input.")],
     targets: Annotated[str, Argument(help="Protein sequences, compressed or not; - is standard input.")],
-    report: Annotated[str | None, _file("-o", "The main report; by default on standard output.")] = None,
-    alignment: Annotated[str | None, _file("-A", "A Stockholm alignment of each profile's included domains.")] = None,
-    tblout: Annotated[str | None, _file("--tblout", "The table of targets.")] = None,
-    domtblout: Annotated[str | None, _file("--domtblout", "The table of domains.")] = None,
-    acc: Annotated[bool, Option("--acc", help="Label alignments with accessions, not names.")] = False,
-    noali: Annotated[bool, Option("--noali", help="Leave the alignments out of the report.")] = False,
-    notextw: Annotated[bool, Option("--notextw", help="Do not limit the width of lines.")] = False,
-    textw: Annotated[int | None, Option(min=120, help="The width of the report's lines; by default 120.")] = None,
-    E: Annotated[float | None, _number("-E", "Report targets with E-value <= X; by default 10.")] = None,
-    T: Annotated[float | None, _number("-T", "Report targets with score >= X.")] = None,
-    domE: Annotated[float | None, _number("--domE", "Report domains with c-Evalue <= X; by default 10.")] = None,
-    domT: Annotated[float | None, _number("--domT", "Report domains with score >= X.")] = None,
-    incE: Annotated[float | None, _number("--incE", "Include targets with E-value <= X; by default 0.01.")] = None,
-    incT: Annotated[float | None, _number("--incT", "Include targets with score >= X.")] = None,
-    incdomE: Annotated[
-        float | None, _number("--incdomE", "Include domains with c-Evalue <= X; by default 0.01.")
-    ] = None,
-    incdomT: Annotated[float | None, _number("--incdomT", "Include domains with score >= X.")] = None,
-    cut_ga: Annotated[
-        bool, Option("--cut_ga", help="Use each profile's gathering cutoffs for all thresholds.")
-    ] = False,
-    cut_tc: Annotated[bool, Option("--cut_tc", help="Use its trusted cutoffs.")] = False,
-    cut_nc: Annotated[bool, Option("--cut_nc", help="Use its noise cutoffs.")] = False,
-    max: Annotated[bool, Option("--max", help="Turn all filters off: much slower, a little more sensitive.")] = False,
-    F1: Annotated[float | None, _number("--F1", "The MSV filter passes P <= X; by default 0.02.")] = None,
-    F2: Annotated[float | None, _number("--F2", "The Viterbi filter passes P <= X; by default 1e-3.")] = None,
-    F3: Annotated[float | None, _number("--F3", "The Forward filter passes P <= X; by default 1e-5.")] = None,
-    nobias: Annotated[bool, Option("--nobias", help="Turn the composition filter off.")] = False,
-    nonull2: Annotated[bool, Option("--nonull2", help="Do not correct scores for biased composition.")] = False,
-    Z: Annotated[float | None, _number("-Z", "Comparisons for E-values; by default the number of targets.")] = None,
-    domZ: Annotated[float | None, _number("--domZ", "Comparisons for c-Evalues; by default those reported.")] = None,
-    seed: Annotated[int, Option(min=0, help="For sampling the domains of crowded regions; 0 picks any.")] = 42,
-    cpu: Annotated[int | None, Option(min=0, help="The same as --threads; 0 is one thread.")] = None,
+    *,
+    outputs: Outputs,
     out: Annotated[Path | None, Option("--out", metavar="DIR", help="Also save the result, for gpubio.load.")] = None,
-    by_protein: Annotated[
-        str | None, _file("--by-protein", "Each protein's domains without overlaps: .tsv, .csv or .gff3.")
-    ] = None,
-    missing_cutoffs: Annotated[
-        str, Option(help="For a profile without the cutoffs: error, or evalue to hold it to the other thresholds.")
-    ] = "error",
-    remove_gaps: Annotated[bool, Option("--remove-gaps", help="Drop the gaps of aligned targets.")] = False,
-    assume_protein: Annotated[bool, Option("--assume-protein", help="Search targets that look like DNA.")] = False,
-    device: common.Device = "auto",
-    threads: common.Threads = None,
-    progress: common.Progress = True,
-    allow_long: common.AllowLong = False,
-    client: common.Client = None,
-    checkpoint: common.Checkpoint = None,
+    textw: Annotated[int | None, Option(min=120, help="The width of the report's lines. By default, 120.")] = None,
+    flags: HmmerFlags,
+    thresholds: Changes[Thresholds],
+    filters: Changes[FilterOptions],
+    domains: DomainOptions,
+    reading: TargetOptions,
+    cpu: Annotated[int | None, Option(min=0, help="The same as --threads, but 0 means one thread.")] = None,
+    job: JobOptions,
 ) -> None:
     """Search protein sequences with profile HMMs, with the flags and the outputs of HMMER's hmmsearch."""
-    flags = dict(locals())
-    _refuse_clashes(flags)
-    import gpubio.hmmsearch
-
-    destinations = {name: flags[name] for name in _OUTPUTS if flags[name] is not None} | {"report": report or "-"}
-    _check_destinations(destinations, out, [profiles, targets])
-    keywords = {name: flags[name] for name in _KEYWORDS if flags[name] is not None}
-    keywords["cutoffs"] = next((kind for flag, kind in _CUTOFFS.items() if flags[flag]), None)
-    keywords |= {} if cpu is None else {"threads": cpu or 1}
-    hits = gpubio.hmmsearch.search(
-        profiles, targets, filters=not max, bias_filter=not nobias, null2=not nonull2, **keywords
+    given = {*thresholds.given, *filters.given, *(name for name, is_set in vars(flags).items() if is_set)}
+    given.update(
+        name for name, value in [("textw", textw), ("cpu", cpu), ("threads", job.threads)] if value is not None
     )
+    _refuse_clashes(given, thresholds.given.get("missing_cutoffs") == "evalue")
+    if profiles == targets == "-":
+        raise InputError("The profiles and the targets cannot both come from standard input. Give one as a file.")
+
+    from gpubio.hmmsearch import api
+    from gpubio.hmmsearch.writing.sections import CommandLine
+
+    typed_paths = {role: path for role, path in vars(outputs).items() if path is not None}
+    destinations = typed_paths | {"report": outputs.report or "-"}
+    _check_destinations(destinations, out, [profiles, targets])
+    cutoffs = next((kind for flag, kind in _CUTOFF_FLAGS.items() if flag in given), None)
+    hits = api.Plan(
+        profiles,
+        targets,
+        Thresholds(cutoffs=cutoffs, **thresholds.given),
+        FilterOptions(filters=not flags.max, bias_filter=not flags.nobias, **filters.given),
+        dataclasses.replace(domains, null2=not flags.nonull2),
+        reading,
+        job if cpu is None else dataclasses.replace(job, threads=cpu or 1),
+        CommandLine(
+            shlex.join(["gpubio", *sys.argv[1:]]), typed_paths | {"profiles": profiles, "targets": targets}, cpu
+        ),
+    ).run()
     for note in hits.run.notes:
         print(note, file=sys.stderr)
     if out:
         hits.save(out)
-    _write(hits, destinations, flags)
+    _write(hits, destinations, flags, textw)
 
 
-def _refuse_clashes(flags: dict[str, Any]) -> None:
-    given = {name for name, value in flags.items() if value is not None and value is not False}
-    # With the fallback, the general thresholds have a use beside the cutoffs.
-    displaced = _THRESHOLDS if flags["missing_cutoffs"] == "error" else []
-    for group in (*_EXCLUSIVE, *((*_CUTOFFS, *pair) for pair in displaced)):
-        if len(clash := [("-" if len(name) == 1 else "--") + name for name in group if name in given]) > 1:
-            raise InputError(f"{' and '.join(clash)} cannot be used together. Give one of them.")
-    if flags["profiles"] == flags["targets"] == "-":
-        raise InputError("The profiles and the targets cannot both come from standard input. Give one as a file.")
-
-
-def _formats() -> dict[str, "Format"]:
-    from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, REPORT, STOCKHOLM
-
-    return dict(zip(_OUTPUTS, (HMMER_TABLE, HMMER_TABLE, STOCKHOLM, BY_PROTEIN, REPORT), strict=True))
+def _refuse_clashes(given: set[str], allows_missing_cutoffs: bool) -> None:
+    groups = list(_EXCLUSIVE_FLAGS)
+    if not allows_missing_cutoffs:  # otherwise the general thresholds have a use beside the cutoffs
+        groups += [(*_CUTOFF_FLAGS, *pair) for pair in SCORE_FOR_EVALUE.items()]
+    for group in groups:
+        clashing = [f"-{name}" if len(name) == 1 else f"--{name}" for name in group if name in given]
+        if len(clashing) > 1:
+            raise InputError(f"{' and '.join(clashing)} cannot be used together. Give one of them.")
 
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
-    from gpubio.hmmsearch.result import SAVED_FILES
+    """Refuse, before the search, an output that could not be written after it."""
+    from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, REPORT, SAVED_FILES, STOCKHOLM
     from gpubio.runtime.files import inputs, output, result_folders
 
+    formats = {
+        "tblout": HMMER_TABLE,
+        "domtblout": HMMER_TABLE,
+        "alignment": STOCKHOLM,
+        "by_protein": BY_PROTEIN,
+        "report": REPORT,
+    }
     read = inputs.at(*sources)
     taken = {}
     if folder:
         result_folders.check_destination(folder, SAVED_FILES, read)
         saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES)
         taken = {(as_path(folder) / name).resolve(): "--out" for name in saved}
-    for name, path in destinations.items():
-        output.check(path, _formats()[name], read)
+    for role, path in destinations.items():
+        output.check(path, formats[role], read)
         if file := output.regular_file(path):
             if file in taken:
                 raise InputError(f"Cannot write {path}: it is also used for {taken[file]}. Choose another name.")
             taken[file] = "another output"
 
 
-def _write(hits: "Hits", destinations: dict[str, str], flags: dict[str, Any]) -> None:
-    from gpubio.hmmsearch.writing import report as banner
-    from gpubio.hmmsearch.writing import report as main
-    from gpubio.hmmsearch.writing import sections, stockholm, tables
-    from gpubio.runtime.files import output
+def _write(hits: "Hits", destinations: dict[str, str], flags: HmmerFlags, textw: int | None) -> None:
+    """Write every output, even if the reader of one of them has closed its pipe."""
+    from gpubio.hmmsearch.writing.report import DEFAULT_WIDTH
 
-    origin = sections.Origin(hits.run, shlex.join(["gpubio", *sys.argv[1:]]), flags)
-    selection = hits._selection
-    width = 0 if flags["notextw"] else flags["textw"] or banner.DEFAULT_WIDTH
-    texts = {  # generators, so only those asked for do any work
-        "tblout": tables.tblout(selection, origin),
-        "domtblout": tables.domtblout(selection, origin),
-        "alignment": stockholm.multiple_alignments(selection, origin, wrap=bool(width)),
-        "report": main.report(selection, origin, banner.Layout(not flags["noali"], width, flags["acc"])),
+    width = None if flags.notextw else textw or DEFAULT_WIDTH
+    writers: dict[str, Any] = {
+        "tblout": hits.write_tblout,
+        "domtblout": hits.write_domtblout,
+        "alignment": functools.partial(hits.write_alignment, wrap=not flags.notextw),
+        "by_protein": hits.write_by_protein,
+        "report": functools.partial(hits.write_report, alignments=not flags.noali, width=width, accessions=flags.acc),
     }
-    cut_short = False
-    for name, path in destinations.items():
+    is_cut_short = False
+    for role, path in destinations.items():
         try:
-            if name == "by_protein":
-                hits.write_by_protein(path)
-            elif path != os.devnull:
-                output.write(path, texts[name], _formats()[name])
+            if path != os.devnull:
+                writers[role](path)
         except BrokenPipeError:
-            cut_short = True
-    if cut_short:
+            is_cut_short = True
+    if is_cut_short:
         common.leave_closed_pipe()

@@ -1,8 +1,17 @@
-from .api import search
+from .api import Plan, build_profile, letter_heights, plan, read_profiles, search, stage_scores
+from .data.profiles import Profiles
 from .examples import example
-from .method.explain import stage_scores
-from .method.logos import letter_heights
-from .reading.alignments import build_profile
 from .result import Hits
 
-__all__ = ["Hits", "build_profile", "example", "letter_heights", "search", "stage_scores"]
+__all__ = [
+    "Hits",
+    "Plan",
+    "Profiles",
+    "build_profile",
+    "example",
+    "letter_heights",
+    "plan",
+    "read_profiles",
+    "search",
+    "stage_scores",
+]

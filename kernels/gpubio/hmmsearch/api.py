@@ -1,153 +1,241 @@
-"""A search from start to end: the database streams through the filters, and the survivors go on to pyhmmer."""
+"""The public functions of the profile search."""
 
 import contextlib
-import itertools
-from collections.abc import Generator, Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch import pieces as spreading
-from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.data.sequences import Batch
-from gpubio.hmmsearch.method.domains import DomainFinder
-from gpubio.hmmsearch.method.filters import Cascade, Sieve
-from gpubio.hmmsearch.options import Thresholds
-from gpubio.hmmsearch.pieces import Totals
-from gpubio.hmmsearch.reading.profiles import ProfileSource, read_profiles
-from gpubio.hmmsearch.reading.targets import Targets, TargetSource, open_targets
-from gpubio.hmmsearch.result import Hits
-from gpubio.runtime import checks
-from gpubio.runtime.files.paths import AnyPath
+from gpubio.hmmsearch import pieces, sizing
+from gpubio.hmmsearch.data.profiles import Profiles
+from gpubio.hmmsearch.method.filters import FilterCascade
+from gpubio.hmmsearch.options import DomainOptions, FilterOptions, TargetOptions, Thresholds
+from gpubio.hmmsearch.reading import alignments
+from gpubio.hmmsearch.reading.alignments import AlignmentSource
+from gpubio.hmmsearch.reading.profiles import ProfileSource, profiles_from
+from gpubio.hmmsearch.reading.targets import TargetReader, TargetSource, can_be_read_again, open_targets
+from gpubio.hmmsearch.result import Hits, select_hits
+from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine
+from gpubio.runtime.compute import host
+from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
-from gpubio.runtime.jobs.progress import Progress
-from gpubio.runtime.jobs.scheduler import read_ahead
-from gpubio.runtime.plans import open_job
+from gpubio.runtime.options import Without, keywords
+from gpubio.runtime.plans import BasePlan, open_local_job
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_SCORED_PAIRS = 5_000_000  # bounds the memory of the table of stage scores
+
+Choice = str | int | Iterable[str | int] | None
 
 
+class Plan(BasePlan[Hits]):
+    """A search whose profiles have been read and checked. ``plan`` makes one.
+
+    The targets are streamed, so each run reads them anew, and only their start has been checked. A pipe, standard input
+    or an iterator is left untouched until the run, and has no estimate of time.
+    """
+
+    def __init__(
+        self,
+        profiles: ProfileSource,
+        targets: TargetSource,
+        thresholds: Thresholds,
+        filters: FilterOptions,
+        domains: DomainOptions,
+        reading: TargetOptions,
+        job_options: JobOptions,
+        command: CommandLine = NO_COMMAND,
+    ) -> None:
+        super().__init__(job_options)
+        self._targets = targets
+        self._thresholds = thresholds
+        self._filters = filters
+        self._domains = domains
+        self._reading = reading
+        self._command = command
+        with self._planning() as job, job.stage("reading profiles"):
+            self._profiles = profiles_from(profiles, job.threads.count)
+        if kind := thresholds.cutoffs:
+            lacking = [hmm.name for hmm in self._profiles.hmms if getattr(hmm.cutoffs, kind) is None]
+            thresholds.check_missing_cutoffs(lacking)
+        self._notes += self._profiles.notes
+        self._targets_name = "a stream of sequences"
+        self._is_stream = not can_be_read_again(targets)
+        if not self._is_stream:
+            with self._open_targets() as reader:
+                self._targets_name = reader.name
+                self._notes += reader.notes
+
+    @property
+    def profiles(self) -> Profiles:
+        """The profiles. Another plan can take them in place of their file."""
+        return self._profiles
+
+    @property
+    def targets_name(self) -> str:
+        """The name of the targets' file, or a few words for targets that are not in a file."""
+        return self._targets_name
+
+    def __repr__(self) -> str:
+        return f"A search of {counted(len(self._profiles), 'profile')} against {self._targets_name}"
+
+    def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
+        return open_targets(self._targets, self._reading)
+
+    def _estimate(self, job: Job) -> Estimate:
+        hmms = self._profiles.hmms
+        if self._is_stream:
+            return sizing.estimate_by_formula(job, hmms, self._filters, residues=0)
+        with self._open_targets() as reader:
+            return sizing.estimate(job, hmms, self._filters, reader.estimated_residues, reader.sample)
+
+    def _run(self, job: Job) -> Hits:
+        profiles = self._profiles
+        parameters = {
+            **self._filters.to_parameters(),
+            "null2": self._domains.null2,
+            "remove_gaps": self._reading.remove_gaps,
+        }
+        with self._open_targets() as reader:
+            sizing.admit(job, profiles.hmms, self._filters, reader.estimated_residues, reader.sample)
+            raw, core_seconds = pieces.search(job, profiles, reader, self._filters, self._domains, parameters)
+        run = job.record(
+            analysis="hmmsearch",
+            parameters=parameters,
+            seed=self._domains.seed,
+            inputs={
+                "profiles": {"name": profiles.name, "sha256": profiles.sha256},
+                "targets": {"name": reader.name, "sha256": reader.sha256},
+            },
+            notes=profiles.notes + reader.notes,
+            findings={"domain_core_seconds": core_seconds},
+        )
+        return select_hits(run, raw, self._thresholds, self._command)
+
+
+@keywords
 def search(
     profiles: ProfileSource,
     targets: TargetSource,
     *,
-    cutoffs: str | None = None,
-    E: float = 10.0,
-    T: float | None = None,
-    domE: float = 10.0,
-    domT: float | None = None,
-    incE: float = 0.01,
-    incT: float | None = None,
-    incdomE: float = 0.01,
-    incdomT: float | None = None,
-    Z: float | None = None,
-    domZ: float | None = None,
-    missing_cutoffs: str = "error",
-    F1: float = 0.02,
-    F2: float = 1e-3,
-    F3: float = 1e-5,
-    filters: bool = True,
-    bias_filter: bool = True,
-    null2: bool = True,
-    remove_gaps: bool = False,
-    assume_protein: bool = False,
-    device: str = "auto",
-    threads: int | None = None,
-    seed: int = 42,
-    progress: Progress = True,
-    allow_long: bool = False,
-    client: Any = None,
-    checkpoint: AnyPath | None = None,
+    thresholds: Thresholds,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: JobOptions,
 ) -> Hits:
     """Find the proteins that match each profile, as HMMER's hmmsearch does.
 
     Args:
-        profiles: A .hmm or .h3m file, a pyhmmer HMM, or a list of these.
-        targets: Proteins: a FASTA file, a mapping of name to sequence, or Biopython's or pyhmmer's records.
-        cutoffs: "gathering", "trusted" or "noise": each profile's own scores take the place of all thresholds.
-        E, domE, incE, incdomE: The E-values up to which targets and domains are reported, and included.
-        T, domT, incT, incdomT: Scores in bits, each in place of its E-value.
-        Z, domZ: The comparisons that E-values count: by default all targets, and those reported.
-        missing_cutoffs: "evalue" holds a profile without the cutoffs to the other thresholds.
-        F1, F2, F3: The P-values up to which the MSV, Viterbi and Forward filters pass a pair.
-        filters, bias_filter, null2: False is hmmsearch's --max, --nobias and --nonull2.
-        remove_gaps: Drop the gaps of aligned targets.
-        assume_protein: Search targets that look like DNA all the same.
-        seed: For sampling the domains of crowded regions. 42 is hmmsearch's, and 0 picks any.
-        client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
-        checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
+        profiles: A .hmm or .h3m file, a pyhmmer HMM, a list of these, or what ``read_profiles`` returned.
+        targets: The proteins, as a FASTA file, a mapping of name to sequence, or Biopython's or pyhmmer's records.
     """
-    thresholds = Thresholds(cutoffs, E, T, domE, domT, incE, incT, incdomE, incdomT, Z, domZ, missing_cutoffs)
-    sieve = Sieve.of(F1, F2, F3, filters, bias_filter)
-    seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
-    switches = {"filters": filters, "bias_filter": bias_filter, "null2": null2, "remove_gaps": remove_gaps}
-    parameters = {"F1": float(F1), "F2": float(F2), "F3": float(F3)}
-    parameters |= {name: checks.flag(name, value) for name, value in switches.items()}
-    assume_protein = checks.flag("assume_protein", assume_protein)
-    with open_job(JobOptions(device, threads, progress, client=client, checkpoint=checkpoint)) as job:
-        with job.stage("reading profiles"):
-            read = read_profiles(profiles, threads=job.threads.count)
-        thresholds.require_cutoffs(read.hmms)
-        with open_targets(targets, remove_gaps=remove_gaps, assume_protein=assume_protein) as database:
-            sizing.admit(job, read.hmms, database, sieve, allow_long)
-            if job.spread:
-                totals = spreading.search(job, read, database, sieve, bool(null2), seed, parameters)
-            else:
-                with DomainFinder(job, read.hmms, sieve, bool(null2), seed) as finder:
-                    totals = _search_here(job, read.hmms, sieve, database, finder)
-        inputs: dict[str, Any] = {"profiles": read, "targets": database}
-        run = job.record(
-            analysis="hmmsearch",
-            parameters=parameters,
-            seed=seed,
-            inputs={role: {"name": source.name, "sha256": source.sha256} for role, source in inputs.items()},
-            notes=read.notes + database.notes,
-            findings={"domain_core_seconds": totals.core_seconds},
-        )
-    return Hits._of(run, read.hmms, totals.records, totals.passed, totals.targets, totals.residues, thresholds)
+    return Plan(profiles, targets, thresholds, filters, domains, reading, job).run()
 
 
-def _search_here(job: Job, hmms: Sequence[HMM], sieve: Sieve, database: Targets, finder: DomainFinder) -> Totals:
-    pieces = sizing.pieces_for(job.device, job.threads.count, [hmm.M for hmm in hmms])
-    with job.stage("preparing profiles"):
-        cascades = [Cascade(job, hmms[group], sieve) for group in pieces.groups]
-    totals = Totals(len(hmms))
-    survivors = 0
-    done = 0.0
-    job.announce("filtering")
-    with contextlib.closing(_batches(job, database, pieces)) as batches:
-        for whole, fraction in batches:
-            ends = np.linspace(done, fraction, len(cascades) + 1).tolist()
-            for cascade, group, fractions in zip(cascades, pieces.groups, itertools.pairwise(ends), strict=True):
-                for batch, outcome in cascade.run_in_parts(whole):
-                    totals.passed[group] += outcome.passed
-                    totals.pairs += len(outcome.passed) * len(batch.lengths)
-                    survivors += len(outcome.survivors.profiles)
-                    job.show_early("funnel", totals.funnel(survivors))
-                    with job.timed("domains"):
-                        finder.add(batch, outcome.for_pyhmmer(group.start))
-                with job.timed("domains"):
-                    finder.keep_pace(fractions)
-                job.report(fractions[1])
-            totals.add_batch(whole)
-            done = fraction
-    with job.stage("domains"):
-        finder.finish()
-    totals.passed += finder.passed
-    totals.records = finder.records
-    totals.core_seconds = finder.core_seconds
-    return totals
+@keywords
+def plan(
+    profiles: ProfileSource,
+    targets: TargetSource,
+    *,
+    thresholds: Thresholds,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: JobOptions,
+) -> Plan:
+    """Read and check the input of ``search``, and return a plan that can estimate the search and run it.
+
+    Args:
+        profiles: As for ``search``.
+        targets: As for ``search``.
+    """
+    return Plan(profiles, targets, thresholds, filters, domains, reading, job)
 
 
-def _batches(job: Job, database: Targets, pieces: sizing.Pieces) -> Generator[tuple[Batch, float], None, None]:
-    """Each with the share of the database that it completes."""
-    coming = ((batch, database.fraction or 0.0) for batch in database.batches(pieces.residues, pieces.targets))
-    # Ctrl-C cannot interrupt another thread's wait for a pipe.
-    with contextlib.closing(read_ahead(coming) if database.estimated_residues else coming) as batches:
-        while True:
-            with job.timed("reading targets"):
-                item = next(batches, None)
-            if item is None:
-                return
-            if len(item[0].lengths):
-                yield item
+@keywords
+def stage_scores(
+    profiles: ProfileSource,
+    targets: TargetSource,
+    *,
+    profile: Choice = None,
+    target: Choice = None,
+    filters: FilterOptions,
+    reading: TargetOptions,
+    job_options: Annotated[JobOptions, Without({"allow_long", "client", "checkpoint"})],
+) -> "pd.DataFrame":
+    """Score pairs of a profile and a target with every filter, even those that a search would drop earlier.
+
+    There is a row for each pair, with each filter's score in nats and its P-value. ``dropped_by`` is the first filter
+    that the pair fails, or "". A pair that passes them all is still no hit if it has no domain, or if it misses a
+    threshold. Empty targets have no row.
+
+    Args:
+        profiles: As for ``search``.
+        targets: As for ``search``.
+        profile: The name or the index of the profile to score, or a list of these. By default, all profiles.
+        target: The same for the targets.
+    """
+    import pandas as pd
+
+    from gpubio.hmmsearch.method import explain
+
+    chosen_profiles = explain.Chosen("profile", profile)
+    chosen_targets = explain.Chosen("target", target)
+    tables = []
+    pairs = 0
+    with open_local_job(job_options) as job:
+        read = profiles_from(profiles, job.threads.count)
+        indices = chosen_profiles.among(0, (hmm.name for hmm in read.hmms), len(read))
+        chosen_profiles.require_found(read.name)
+        hmms = [read.hmms[index] for index in indices]
+        names = [hmm.name for hmm in hmms]
+        layout = sizing.local_layout(job.device.kind, job.threads.count, hmms)
+        groups = [slice(*group) for group in layout.groups]
+        cascades = [FilterCascade(job, hmms[group], filters) for group in groups]
+        with open_targets(targets, reading) as reader, job.stage("scoring"):
+            for batch in reader.batches(layout.residues, layout.targets):
+                in_batch = chosen_targets.among(batch.first, explain.target_names(batch), len(batch))
+                pairs += len(in_batch) * len(hmms)
+                if pairs > MOST_SCORED_PAIRS:
+                    raise InputError(
+                        f"That is more than {MOST_SCORED_PAIRS:,} pairs. Choose some with profile= or target=."
+                    )
+                for cascade, group in zip(cascades, groups, strict=True):
+                    tables.append(explain.score_table(cascade, names[group], indices[group], batch, in_batch))
+                    job.report(reader.fraction)
+        chosen_targets.require_found(reader.name)
+    return pd.concat(tables).sort_values(["profile_index", "target_index"], ignore_index=True)
+
+
+def read_profiles(profiles: ProfileSource) -> Profiles:
+    """Read and check profiles once, for several searches or for their logos. It takes whatever ``search`` does."""
+    return profiles_from(profiles, host.usable_cores())
+
+
+def build_profile(alignment: AlignmentSource, *, name: str | None = None) -> HMM:
+    """Make a profile to search with. It has the defaults of hmmbuild or, for a single sequence, those of phmmer.
+
+    Args:
+        alignment: A file or its text (Stockholm, aligned FASTA, A2M, Clustal or PHYLIP), a mapping of name to aligned
+            sequence, Biopython's or pyhmmer's alignment, or one sequence.
+        name: The profile's name. By default, the alignment's ID, the only sequence's name or the file's name.
+    """
+    if name is not None and not (isinstance(name, str) and name.split() == [name] and name.isprintable()):
+        raise InputError(f"A profile's name must be one word, not {quoted(name)}.")
+    return alignments.profile_of(alignment, name)
+
+
+def letter_heights(hmm: HMM) -> "pd.DataFrame":
+    """Return the heights of the letters in a profile's logo, in bits, as hmmlogo computes them.
+
+    There is a row for each position, from 1, and a column for each amino acid. A row adds up to the position's relative
+    entropy against HMMER's background, and the letters share that in proportion to their probabilities.
+    """
+    from gpubio.hmmsearch.method import logos
+
+    return logos.of_profile(hmm)

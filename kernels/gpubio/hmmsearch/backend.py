@@ -1,46 +1,36 @@
-"""What ``cpu`` and ``gpu`` both offer. The whole-number filters give the same answers on both."""
+"""The filter kernels that ``cpu`` and ``gpu`` both offer. The integer filters give the same scores on both."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from gpubio.hmmsearch.method.scores import Scores, Targets
+from gpubio.hmmsearch.data.profiles import ProfileScores
+from gpubio.hmmsearch.data.sequences import DeviceBatch, Pairs
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-SSV_EXACT_BELOW = 128
-
-
-class Pairs(NamedTuple):
-    """int32 places in a ``Scores`` and a batch, on the host, in order of profile. No target is empty."""
-
-    profiles: np.ndarray
-    targets: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Pairs":
-        return Pairs(self.profiles[chosen], self.targets[chosen])
-
 
 class Filters(Protocol):
-    def __init__(self, job: Job, scores: Scores) -> None: ...
+    """The kernels for one group of profiles."""
 
-    def ssv(self, targets: Targets) -> DeviceArray:
-        """uint8, profiles x targets: the gain of the best stretch without gaps, if below ``SSV_EXACT_BELOW``."""
+    def ssv(self, targets: DeviceBatch) -> DeviceArray:
+        """Return the score of the best ungapped segment, as uint8 profiles x targets, exact below SSV_EXACT_BELOW."""
 
-    def msv(self, targets: Targets, pairs: Pairs) -> np.ndarray:
-        """The highest cell; once one overflows, any that does."""
+    def msv(self, targets: DeviceBatch, pairs: Pairs) -> np.ndarray:
+        """Return each pair's highest MSV cell. If any cell overflows, return one that does."""
 
-    def viterbi(self, targets: Targets, pairs: Pairs) -> np.ndarray:
-        """Likewise."""
+    def viterbi(self, targets: DeviceBatch, pairs: Pairs) -> np.ndarray:
+        """Return each pair's highest Viterbi match cell. If any cell overflows, return one that does."""
 
-    def bias(self, targets: Targets, pairs: Pairs) -> np.ndarray:
-        """The nats that a target gains by having stretches of the profile's mean composition."""
+    def bias(self, targets: DeviceBatch, pairs: Pairs) -> np.ndarray:
+        """Return the nats that each target gains by having regions of the profile's mean composition."""
 
-    def forward(self, targets: Targets, pairs: Pairs) -> np.ndarray:
-        """In nats."""
+    def forward(self, targets: DeviceBatch, pairs: Pairs) -> np.ndarray:
+        """Return each pair's Forward score, in nats."""
 
 
-def prepare(job: Job, scores: Scores) -> Filters:
+def filters_for(job: Job, scores: ProfileScores) -> Filters:
+    """Lay the scores out for the job's device."""
     if job.device.kind == "gpu":
         from gpubio.hmmsearch.gpu.filters import GpuFilters
 

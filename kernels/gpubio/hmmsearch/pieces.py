@@ -1,131 +1,182 @@
-"""A search on a cluster or with a checkpoint. A piece is a block of targets against a group of profiles."""
+"""A search as a stream of pieces, each of which is one batch of targets against one group of profiles.
 
-import collections
-import zlib
-from collections.abc import Iterator, Sequence
+In this process three things overlap: the next batch is being read, this one is being filtered, and the domains of
+earlier ones are being defined. A worker of a cluster finishes one piece before it starts the next.
+"""
+
+import contextlib
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.data.hits import STAGES, DomainRecord, HitRecord
+from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, DomainRecord, HitRecord, RawHits
+from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.data.sequences import Batch
-from gpubio.hmmsearch.method.domains import DomainFinder
-from gpubio.hmmsearch.method.filters import Cascade, Sieve
-from gpubio.hmmsearch.reading.profiles import Profiles
-from gpubio.hmmsearch.reading.targets import Targets
+from gpubio.hmmsearch.method.domains import BatchHits
+from gpubio.hmmsearch.method.pipeline import Group, SearchPipeline
+from gpubio.hmmsearch.options import DomainOptions, FilterOptions
+from gpubio.hmmsearch.reading.targets import TargetReader
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.pieces import Plain, Shared
+from gpubio.runtime.jobs.pieces import Codec, Plain, Shared
+from gpubio.runtime.jobs.scheduler import read_ahead
+
+RESIDUES_AHEAD = 2**27
+"""The most residues in the batches that have been filtered and still wait for their domains."""
 
 
 @dataclass(frozen=True)
-class Block:
-    group: tuple[int, int]
-    first: int
-    codes: np.ndarray
-    starts: np.ndarray
-    headers: list[tuple[str, str]]
+class Piece:
+    """Its units are the batch's targets, so it can be halved if memory runs out."""
+
+    group: Group
+    batch: Batch
+    fraction: float
+    """The share of the search that is done once this piece is."""
 
     def __len__(self) -> int:
-        return len(self.headers)
+        return len(self.batch)
 
-    def __getitem__(self, part: slice) -> "Block":
+    def __getitem__(self, part: slice) -> "Piece":
         first, last, _ = part.indices(len(self))
-        starts = self.starts[first : last + 1]
-        return Block(
-            self.group, self.first + first, self.codes[starts[0] : starts[-1]], starts - starts[0], self.headers[part]
-        )
+        return Piece(self.group, self.batch.part(first, last), self.fraction)
 
 
 def search(
-    job: Job, profiles: Profiles, database: Targets, sieve: Sieve, null2: bool, seed: int, identity: dict[str, Any]
-) -> "Totals":
-    assert job.spread
-    spread = job.spread
+    job: Job,
+    profiles: Profiles,
+    reader: TargetReader,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    parameters: dict[str, Any],
+) -> tuple[RawHits, float]:
+    """Return the hits, and the core-seconds that their domains took. A checkpoint must have the same ``parameters``."""
     hmms = profiles.hmms
-    totals = Totals(len(profiles.hmms))
-    pieces = sizing.spread_pieces(spread.workers, [hmm.M for hmm in hmms], database.estimated_residues, sieve.F3 < 1)
-    groups = [(group.start, group.stop) for group in pieces.groups]
-    identity = identity | {"profiles": profiles.sha256, "seed": seed}
-    layout = spread.begin(
-        "hmmsearch", lambda: identity, groups=groups, residues=pieces.residues, targets=pieces.targets
-    )
-    spread.share(Shared(_Prepared, (hmms, sieve, null2, seed)))
-    sent: collections.deque[tuple[Block, float]] = collections.deque()
-
-    checksums = [0]
-
-    def blocks() -> Iterator[Block]:
-        done = 0.0
-        for batch in database.batches(layout["residues"], layout["targets"]):
-            headers = [batch.header(place) for place in range(len(batch.lengths))]
-            fraction = database.fraction or 0.0
-            checksums[0] = zlib.crc32(
-                ascii(headers).encode(), zlib.crc32(batch.starts.data, zlib.crc32(batch.codes.data))
-            )
-            for first, last in layout["groups"] if headers else ():
-                sent.append(
-                    (
-                        Block((first, last), batch.first, batch.codes, batch.starts, headers),
-                        done + (fraction - done) * last / len(hmms),
-                    )
-                )
-                yield sent[-1][0]
-            totals.add_batch(batch)
-            done = fraction
-
-    with job.stage("searching"):
-        for _, results in spread.over_stream("targets", _search_block, blocks(), lambda _: checksums[0]):
-            block, fraction = sent.popleft()
-            for result in results:
-                totals.records += [
-                    HitRecord._make([*hit, tuple(map(DomainRecord._make, domains))]) for *hit, domains in result["hits"]
-                ]
-                totals.passed[slice(*block.group)] += result["passed"]
-                totals.core_seconds += result["seconds"]
-            totals.pairs += len(block) * (block.group[1] - block.group[0])
+    identity = parameters | {"profiles": profiles.sha256, "seed": domains.seed}
+    proposed = sizing.layout_for(job, hmms, filters, reader.estimated_residues)
+    layout = sizing.Layout(**job.executor.begin("hmmsearch", lambda: identity, **proposed._asdict()))
+    ahead = max(1, RESIDUES_AHEAD // layout.residues) * len(layout.groups)
+    totals = _Totals(len(hmms))
+    progress = _Progress(job)
+    job.announce("searching")
+    with (
+        _timing_the_wait(job),
+        contextlib.closing(SearchPipeline(job, hmms, filters, domains)) as pipeline,
+        contextlib.closing(_batches(job, reader, layout)) as batches,
+    ):
+        job.executor.share(Shared(SearchPipeline, (hmms, filters, domains)), prepared=pipeline)
+        pieces = _paced(_pieces(batches, layout.groups), pipeline, progress)
+        finished = job.executor.over_stream(
+            "targets", _work, pieces, lambda piece: piece.batch.checksum, codec=_CODEC, ahead=ahead
+        )
+        for piece, results in finished:
+            totals.add(piece, results)
             job.show_early("funnel", totals.funnel())
-            job.report(fraction)
-    return totals
+            progress.advance_to(piece.fraction)
+    raw = RawHits.from_records(hmms, totals.records, totals.passed, totals.targets, totals.residues)
+    return raw, totals.core_seconds
 
 
-class _Prepared:
-    def __init__(self, job: Job, hmms: Sequence[HMM], sieve: Sieve, null2: bool, seed: int) -> None:
-        self.job = job
-        self.hmms = hmms
-        self.sieve = sieve
-        self.null2 = null2
-        self.seed = seed
-        self.cascades: dict[tuple[int, int], Cascade] = {}
+def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchHits]]]:
+    yield pipeline.start(piece.group, piece.batch)
 
 
-def _search_block(own: _Prepared, block: Block) -> Iterator[Plain]:
-    job = own.job
-    group = slice(*block.group)
-    if block.group not in own.cascades:
-        own.cascades[block.group] = Cascade(job, own.hmms[group], own.sieve)
-    batch = Batch(block.first, block.codes, block.starts, block.headers.__getitem__)
-    outcome = own.cascades[block.group].run(batch)
-    with DomainFinder(job, own.hmms, own.sieve, own.null2, own.seed) as finder:
-        finder.add(batch, outcome.for_pyhmmer(group.start))
-        finder.finish()
-    yield {"hits": finder.records, "passed": outcome.passed + finder.passed[group], "seconds": finder.core_seconds}
+def _encode(hits: BatchHits) -> Plain:
+    return {"hits": hits.records, "passed": hits.passed, "seconds": hits.core_seconds}
 
 
-class Totals:
+def _decode(plain: Plain) -> BatchHits:
+    records = [HitRecord._make([*hit, tuple(map(DomainRecord._make, domains))]) for *hit, domains in plain["hits"]]
+    return BatchHits(records, plain["passed"], plain["seconds"])
+
+
+_CODEC = Codec(_encode, _decode)
+
+
+class _Totals:
+    """What the finished pieces add up to."""
+
     def __init__(self, profiles: int) -> None:
         self.records: list[HitRecord] = []
-        self.passed = np.zeros((profiles, len(STAGES)), np.int64)
-        self.pairs = self.targets = self.residues = 0
+        self.passed = np.zeros((profiles, len(FILTERS)), np.int64)
+        self.pairs = 0
+        self.targets = 0
+        self.residues = 0
         self.core_seconds = 0.0
-        """Spent on domains."""
 
-    def add_batch(self, batch: Batch) -> None:
-        self.targets = self.targets + len(batch.lengths)
-        self.residues = self.residues + len(batch.codes)
+    def add(self, piece: Piece, results: list[BatchHits]) -> None:
+        first, last = piece.group
+        for hits in results:
+            self.records += hits.records
+            self.passed[first:last] += hits.passed
+            self.core_seconds += hits.core_seconds
+        self.pairs += len(piece) * (last - first)
+        if first == 0:  # each batch comes once for every group
+            self.targets += len(piece)
+            self.residues += len(piece.batch.codes)
 
-    def funnel(self, uncounted_survivors: int = 0) -> pd.Series:
-        return pd.Series([self.pairs, *self.passed.sum(0) + uncounted_survivors], ["pairs", *STAGES])
+    def funnel(self) -> dict[str, int]:
+        """Return the number of pairs so far, and how many of them passed each filter."""
+        return {"pairs": self.pairs, **dict(zip(PASSED_COLUMNS, self.passed.sum(axis=0).tolist(), strict=True))}
+
+
+class _Progress:
+    """Both finished pieces and the waits for domains move the bar, and it must never go back."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._fraction = 0.0
+
+    def advance_to(self, fraction: float) -> None:
+        self._fraction = max(self._fraction, fraction)
+        self._job.report(self._fraction)
+
+    def advance_during(self, wait: Iterator[float], end: float) -> None:
+        start = self._fraction
+        for share in wait:
+            self.advance_to(start + share * (end - start))
+
+
+def _batches(job: Job, reader: TargetReader, layout: sizing.Layout) -> Generator[tuple[Batch, float], None, None]:
+    """Yield each batch with the share of the database that it completes."""
+    coming = ((batch, reader.fraction or 0.0) for batch in reader.batches(layout.residues, layout.targets))
+    # A stream of unknown size is read in this thread, since Ctrl-C cannot interrupt another's wait for a pipe.
+    with contextlib.closing(read_ahead(coming) if reader.estimated_residues else coming) as batches:
+        while True:
+            with job.timed("reading targets"):
+                item = next(batches, None)
+            if item is None:
+                return
+            if len(item[0]):
+                yield item
+
+
+def _pieces(batches: Iterator[tuple[Batch, float]], groups: list[Group]) -> Iterator[Piece]:
+    profiles = groups[-1][1]
+    before = 0.0
+    for batch, after in batches:
+        for first, last in groups:
+            yield Piece((first, last), batch, before + (after - before) * last / profiles)
+        before = after
+
+
+def _paced(pieces: Iterator[Piece], pipeline: SearchPipeline, progress: _Progress) -> Iterator[Piece]:
+    """Hold the next piece back while this process is too far behind with its domains."""
+    for piece in pieces:
+        yield piece
+        progress.advance_during(pipeline.wait_for_room(), piece.fraction)
+    progress.advance_during(pipeline.wait_for_all(), 1.0)
+
+
+@contextlib.contextmanager
+def _timing_the_wait(job: Job) -> Iterator[None]:
+    """Record the time that no timed step accounts for. It is spent waiting, for the domains or for a cluster."""
+    started = time.perf_counter()
+    timed_before = sum(job.seconds.values())
+    yield
+    timed = sum(job.seconds.values()) - timed_before
+    job.seconds["searching" if job.executor.has_cluster else "domains"] = max(0, time.perf_counter() - started - timed)

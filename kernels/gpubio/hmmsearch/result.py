@@ -1,157 +1,167 @@
-"""The result of a search."""
+"""The result of a search, and how it is saved and restored."""
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from gpubio.hmmsearch.data.hits import TABLES, Candidates, HitRecord
+from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, PROFILE_DTYPE, RawHits
 from gpubio.hmmsearch.method import architectures
 from gpubio.hmmsearch.method.selection import Selection
 from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.writing import gff, report, stockholm, tables
-from gpubio.hmmsearch.writing import report as alignments
-from gpubio.hmmsearch.writing.report import Layout
-from gpubio.hmmsearch.writing.sections import Origin
-from gpubio.runtime import checks, results
-from gpubio.runtime.errors import InputError, counted, listed
+from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine, Provenance
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import inputs, output
 from gpubio.runtime.files.output import Format
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.result_folders import Saved, write_saved
+from gpubio.runtime.files.result_folders import Saved
 from gpubio.runtime.files.runs import Run
+from gpubio.runtime.options import Changes, keywords
+from gpubio.runtime.results import BaseResult
 
 if TYPE_CHECKING:
-    from pyhmmer.plan7 import HMM
+    import pandas as pd
 
-SAVED_FILES = [*(f"{name}.tsv" for name in ("hits", "domains", "funnel", *TABLES)), "alignments.npy"]
+_DERIVED_TABLES = ("hits", "domains", "funnel")
+_RAW_TABLES = ("profiles", "all_pairs", "all_domains")
+SAVED_FILES = [*(f"{name}.tsv" for name in (*_DERIVED_TABLES, *_RAW_TABLES)), "alignments.npy"]
+
 HMMER_TABLE = Format("HMMER's table, with blanks between its columns", (".tbl", ".txt"))
 REPORT = Format("HMMER's report", (".txt", ".out"))
 STOCKHOLM = Format("a Stockholm alignment", (".sto", ".stk", ".sth", ".stockholm", ".aln"))
 GFF_SUFFIXES = (".gff3", ".gff")
 BY_PROTEIN = Format("a table or GFF3", (".tsv", *GFF_SUFFIXES, ".csv"))
+
 _FALLBACK_NOTE = "Held to the general thresholds, for lack of cutoffs: "
 _SUMMARY_COLUMNS = ["target", "profile", "evalue", "score", "reported_domains", "included", "description"]
 
 
-class _Unchanged:
-    def __repr__(self) -> str:
-        return "unchanged"
-
-
-_UNCHANGED: Any = _Unchanged()
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Hits:
-    """What ``search`` found. Names may repeat, so tables also have ``profile_index`` and ``target_index``, from 0.
+class Hits(BaseResult):
+    """What ``search`` found.
 
-    Positions count from 1 and include both ends. Scores and biases are in bits.
+    Names may repeat, so the tables also have ``profile_index`` and ``target_index``, which count from 0. Positions
+    count from 1 and include both ends. Scores and biases are in bits.
     """
 
-    run: Run
     _selection: Selection
+    _command: CommandLine
 
     @functools.cached_property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """A row for each reported pair of a profile and a target, as in --tblout.
 
         Coverage is the share of the profile, or of the target, that the alignments of its reported domains span.
         """
-        return pd.DataFrame(self._selection.hit_columns())
+        return _frame(self._selection.hit_columns())
 
     @functools.cached_property
-    def domains(self) -> pd.DataFrame:
+    def domains(self) -> "pd.DataFrame":
         """A row for each reported domain, as in --domtblout.
 
         ``c_evalue``, which ``domE`` and ``incdomE`` test, is conditional: it counts only the profile's reported
         targets (domZ). ``i_evalue`` is independent: it counts the whole database (Z).
         """
-        return pd.DataFrame(self._selection.domain_columns())
+        return _frame(self._selection.domain_columns())
 
     @functools.cached_property
-    def funnel(self) -> pd.DataFrame:
-        """For each profile, how many targets passed each filter, were reported and were included."""
-        return pd.DataFrame(self._selection.funnel_columns())
+    def funnel(self) -> "pd.DataFrame":
+        """A row for each profile, with the number of targets that passed each filter, were reported and included."""
+        return _frame(self._selection.funnel_columns())
 
-    def alignment(self, row: int | pd.Series, *, width: int | None = 120) -> str:
-        """A domain's alignment as hmmsearch prints it. ``row`` is a row of ``domains``, or its number."""
+    def alignment(self, row: "int | pd.Series", *, width: int | None = report.DEFAULT_WIDTH) -> str:
+        """Return a domain's alignment as hmmsearch prints it. ``row`` is a row of ``domains``, or its number."""
         rows = self._selection.domain_rows
         if not len(rows):
             raise InputError("No domain is reported, so there is no alignment. Loosen the thresholds.")
-        number = checks.whole_number("row", row.name if isinstance(row, pd.Series) else row, 0, len(rows) - 1)
-        return alignments.of_domain(self._selection.candidates, rows[number], _text_width(width))
+        number = checks.whole_number("row", getattr(row, "name", row), 0, len(rows) - 1)
+        return report.alignment_of(self._selection.raw, rows[number], _text_width(width))
 
-    def by_protein(self, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True) -> pd.DataFrame:
-        """Each protein's domains from left to right, a row each, with its ``architecture``.
+    def by_protein(self, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True) -> "pd.DataFrame":
+        """Return each protein's domains from left to right, a row for each, with the protein's ``architecture``.
 
-        The included rows of ``domains`` compete, or all of them; ``domains_row`` leads back there. Of two whose
-        alignments share more than ``max_overlap`` residues, the higher score stays. E-values are for ``Z``
-        comparisons: as in hmmscan, by default the number of profiles.
+        The column ``domains_row`` gives each domain's row in ``domains``.
+
+        Args:
+            Z: The number of comparisons that the E-values count. By default, as in hmmscan, the number of profiles.
+            max_overlap: If two alignments share more residues than this, only the higher-scoring domain is kept.
+            included_only: Leave out the domains that are reported but not included.
         """
-        comparisons = len(self._selection.candidates.profiles) if Z is None else Z
-        return architectures.protein_table(
+        comparisons = len(self._selection.raw.profiles) if Z is None else Z
+        columns = architectures.protein_columns(
             self._selection,
             checks.number("Z", comparisons, 0, above_low=True),
             checks.whole_number("max_overlap", max_overlap, 0),
             checks.flag("included_only", included_only),
         )
+        return _frame(columns)
 
-    def with_thresholds(
-        self,
-        *,
-        cutoffs: str | None = _UNCHANGED,
-        E: float = _UNCHANGED,
-        T: float | None = _UNCHANGED,
-        domE: float = _UNCHANGED,
-        domT: float | None = _UNCHANGED,
-        incE: float = _UNCHANGED,
-        incT: float | None = _UNCHANGED,
-        incdomE: float = _UNCHANGED,
-        incdomT: float | None = _UNCHANGED,
-        Z: float | None = _UNCHANGED,
-        domZ: float | None = _UNCHANGED,
-        missing_cutoffs: str = _UNCHANGED,
-    ) -> "Hits":
-        """What a search with these thresholds would give, without searching again.
+    def letter_heights(self, profile: str | int) -> "pd.DataFrame":
+        """Return the logo of the included domains that a profile found. ``profile`` is its name or its index.
 
-        A threshold that is not given stays, unless a given one takes its place: E that of T, T that of E, and
-        ``cutoffs`` that of all. ``cutoffs=None`` goes back to E-values.
+        The table is like that of ``gpubio.hmmsearch.letter_heights``, but made from the residues that were aligned to
+        each position. Each position also counts one residue of background, so a few domains give low stacks.
         """
-        changes = {name: value for name, value in locals().items() if name != "self" and value is not _UNCHANGED}
-        return self._selecting(self.run, self._selection.candidates, self._selection.thresholds.changed(changes))
+        from gpubio.hmmsearch.method import logos
+
+        raw = self._selection.raw
+        names = raw.profiles["name"].tolist()
+        if isinstance(profile, str) and profile not in names:
+            raise InputError(f"There is no profile {quoted(profile)} in this search. It has {listed(names)}.")
+        index = names.index(profile) if isinstance(profile, str) else profile
+        index = checks.whole_number("profile", index, 0, len(names) - 1)
+        included = self._selection.included_domain_rows()
+        own = included[raw.pairs["profile"][raw.pair_of_domain[included]] == index]
+        return logos.of_domains(raw.domains[own], raw.profiles["length"][index])
+
+    @keywords
+    def with_thresholds(self, *, changes: Changes[Thresholds]) -> "Hits":
+        """Return what a search with these thresholds would give, without searching again.
+
+        A threshold that is not given stays, unless a given one replaces it. An E-value and its score replace each
+        other, and ``cutoffs`` replaces them all. ``cutoffs=None`` goes back to E-values.
+        """
+        return select_hits(self.run, self._selection.raw, self._selection.thresholds.changed(changes.given))
 
     def write_tblout(self, path: AnyPath) -> None:
-        """hmmsearch's table of targets. Here and in the other reports, "-" is standard output."""
-        self._write(path, tables.tblout(self._selection, Origin(self.run)), HMMER_TABLE)
+        """Write hmmsearch's table of targets. Here and in the other writers, "-" is standard output."""
+        self._write(path, tables.tblout(self._selection, self._provenance), HMMER_TABLE)
 
     def write_domtblout(self, path: AnyPath) -> None:
-        """hmmsearch's table of domains."""
-        self._write(path, tables.domtblout(self._selection, Origin(self.run)), HMMER_TABLE)
+        """Write hmmsearch's table of domains."""
+        self._write(path, tables.domtblout(self._selection, self._provenance), HMMER_TABLE)
 
     def write_report(
-        self, path: AnyPath, *, alignments: bool = True, width: int | None = 120, accessions: bool = False
+        self,
+        path: AnyPath,
+        *,
+        alignments: bool = True,
+        width: int | None = report.DEFAULT_WIDTH,
+        accessions: bool = False,
     ) -> None:
-        """hmmsearch's main report. The keywords are its --noali, --textw (None is --notextw) and --acc."""
-        layout = Layout(
+        """Write hmmsearch's main report. The keywords stand for its --noali, --textw (None is --notextw) and --acc."""
+        layout = report.Layout(
             checks.flag("alignments", alignments), _text_width(width), checks.flag("accessions", accessions)
         )
-        self._write(path, report.report(self._selection, Origin(self.run), layout), REPORT)
+        self._write(path, report.main_report(self._selection, self._provenance, layout), REPORT)
 
     def write_alignment(self, path: AnyPath, *, wrap: bool = True) -> None:
-        """Each profile's included domains as a Stockholm alignment, as hmmsearch's -A; by default in blocks."""
-        parts = stockholm.multiple_alignments(self._selection, Origin(self.run), wrap=checks.flag("wrap", wrap))
+        """Write each profile's included domains as a Stockholm alignment, as hmmsearch's -A does.
+
+        With ``wrap=False``, each sequence takes one line, however long.
+        """
+        parts = stockholm.multiple_alignments(self._selection, self._provenance, wrap=checks.flag("wrap", wrap))
         self._write(path, parts, STOCKHOLM)
 
     def write_by_protein(
         self, path: AnyPath, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True
     ) -> None:
-        """``by_protein``: as GFF3 if the name ends in .gff3 or .gff, with commas for .csv, and otherwise with tabs."""
+        """Write ``by_protein``: as GFF3 if the name ends in .gff3 or .gff, with commas for .csv, and else with tabs."""
         output.require_suffix(path, BY_PROTEIN)
         table = self.by_protein(Z=Z, max_overlap=max_overlap, included_only=included_only)
         if output.format_suffix(path) in GFF_SUFFIXES:
@@ -159,57 +169,77 @@ class Hits:
         else:
             output.write_table(path, table, inputs.of_run(self.run.inputs))
 
-    def save(self, folder: AnyPath) -> Path:
-        """Write the tables, and all that ``gpubio.load`` needs for other thresholds and for the reports."""
-        chosen = self._selection
-        shown = {"hits": chosen.hit_columns(), "domains": chosen.domain_columns(), "funnel": chosen.funnel_columns()}
-        kept, arrays = chosen.candidates.to_save()
-        frames = {name: pd.DataFrame(columns) for name, columns in shown.items()}
-        return write_saved(Saved(self.run, frames | kept, arrays, derived=shown.keys()), folder)
-
     def __repr__(self) -> str:
-        found = self._selection.candidates
+        raw = self._selection.raw
         funnel = self._selection.funnel_columns()
         return (
             f"{counted(funnel['reported'].sum(), 'hit')} ({funnel['included'].sum():,} included) with "
-            f"{counted(len(self._selection.domain_rows), 'domain')}, from {counted(len(found.profiles), 'profile')} "
-            f"against {counted(found.targets, 'target')}; Z = {self._selection.Z:,.12g}"
+            f"{counted(len(self._selection.domain_rows), 'domain')}, from {counted(len(raw.profiles), 'profile')} "
+            f"against {counted(raw.targets, 'target')}; Z = {self._selection.Z:,.12g}"
         )
 
-    def _repr_html_(self) -> str:
-        return results.html_summary(repr(self), self.run, self.table[_SUMMARY_COLUMNS])
+    @property
+    def _provenance(self) -> Provenance:
+        return Provenance(self.run, self._command)
 
     def _write(self, path: AnyPath, parts: Iterable[str], form: Format) -> None:
         output.write(path, parts, form, inputs.of_run(self.run.inputs))
 
-    @classmethod
-    def _of(
-        cls,
-        run: Run,
-        hmms: Sequence["HMM"],
-        records: Sequence[HitRecord],
-        passed: np.ndarray,
-        targets: int,
-        residues: int,
-        thresholds: Thresholds,
-    ) -> "Hits":
-        return cls._selecting(run, Candidates.of(hmms, records, passed, targets, residues), thresholds)
+    def _summary_table(self) -> "pd.DataFrame":
+        return self.table[_SUMMARY_COLUMNS]
+
+    def _to_saved(self) -> Saved:
+        selection = self._selection
+        raw = selection.raw
+        # These are made afresh, since a user may have changed the tables that the properties returned.
+        frames = {
+            "hits": _frame(selection.hit_columns()),
+            "domains": _frame(selection.domain_columns()),
+            "funnel": _frame(selection.funnel_columns()),
+            "profiles": _frame(raw.profiles),
+            "all_pairs": _frame(raw.pairs),
+            "all_domains": _frame(raw.domains).drop(columns="lines"),
+        }
+        alignments = "".join(lines + "\n" for lines in raw.domains["lines"]).encode()
+        return Saved(self.run, frames, {"alignments": np.frombuffer(alignments, np.uint8)}, derived=_DERIVED_TABLES)
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Hits":
-        thresholds = {field.name: saved.run.parameters[field.name] for field in dataclasses.fields(Thresholds)}
-        return cls._selecting(saved.run, Candidates.restore(saved), Thresholds(**thresholds))
+        alignments = saved.arrays["alignments"].tobytes().decode().split("\n")[:-1]
+        raw = RawHits(
+            _structured(saved.tables["profiles"], PROFILE_DTYPE),
+            _structured(saved.tables["all_pairs"], PAIR_DTYPE),
+            _structured(saved.tables["all_domains"].assign(lines=alignments), DOMAIN_DTYPE),
+            int(saved.run.findings["targets"]),
+            int(saved.run.findings["residues"]),
+        )
+        raw.require_consistent()
+        return select_hits(saved.run, raw, Thresholds.from_parameters(saved.run.parameters))
 
-    @classmethod
-    def _selecting(cls, run: Run, found: Candidates, thresholds: Thresholds) -> "Hits":
-        selection = Selection(found, thresholds)
-        notes = [note for note in run.notes if not note.startswith(_FALLBACK_NOTE)]
-        if thresholds.cutoffs and (lacking := found.profiles["name"][~selection.has_cutoffs()].tolist()):
-            thresholds.accept_lacking(lacking)
-            notes.append(f"{_FALLBACK_NOTE}{listed(lacking)}.")
-        findings = run.findings | {"targets": found.targets, "residues": found.residues, "Z": selection.Z}
-        parameters = run.parameters | dataclasses.asdict(thresholds)
-        return cls(dataclasses.replace(run, parameters=parameters, findings=findings, notes=notes), selection)
+
+def select_hits(run: Run, raw: RawHits, thresholds: Thresholds, command: CommandLine = NO_COMMAND) -> Hits:
+    """Apply the thresholds, and put them in the record of the run."""
+    selection = Selection(raw, thresholds)
+    notes = [note for note in run.notes if not note.startswith(_FALLBACK_NOTE)]
+    if thresholds.cutoffs and (lacking := raw.profiles["name"][~selection.has_cutoffs()].tolist()):
+        thresholds.check_missing_cutoffs(lacking)
+        notes.append(f"{_FALLBACK_NOTE}{listed(lacking)}.")
+    findings = run.findings | {"targets": raw.targets, "residues": raw.residues, "Z": selection.Z}
+    parameters = run.parameters | thresholds.to_parameters()
+    return Hits(dataclasses.replace(run, parameters=parameters, findings=findings, notes=notes), selection, command)
+
+
+def _frame(columns: Mapping[str, np.ndarray] | np.ndarray) -> "pd.DataFrame":
+    import pandas as pd  # slow to import, and hmmsearch's own formats do not need it
+
+    return pd.DataFrame(columns)
+
+
+def _structured(table: "pd.DataFrame", dtype: np.dtype) -> np.ndarray:
+    array = np.empty(len(table), dtype)
+    for name in dtype.names or ():
+        array[name] = table[name].to_numpy()
+    return array
 
 
 def _text_width(width: int | None) -> int:

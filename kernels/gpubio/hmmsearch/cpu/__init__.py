@@ -1,1 +1,1 @@
-"""The filters in Numba, on vectors as wide as the CPU's."""
+"""The filters in Numba, on vectors as wide as the CPU allows."""

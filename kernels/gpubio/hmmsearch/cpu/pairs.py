@@ -1,7 +1,7 @@
-"""The filters that take one profile and one target at a time.
+"""The MSV, Viterbi, Forward and bias filters, which take one profile and one target at a time.
 
-A profile of Q vectors is striped (Farrar 2007): lane r of vector q has node rQ + q, so a cell's predecessor is in the
-vector before, and a row needs only one shift. Each kernel stripes a profile when it comes to its first pair.
+A profile of Q vectors is striped (Farrar 2007): lane r of vector q has node rQ + q. So a cell's predecessor is in the
+vector before it, and a row needs only one shift. Each kernel stripes a profile when it reaches its first pair.
 """
 
 import math
@@ -9,29 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.hmmsearch.backend import Pairs
-from gpubio.hmmsearch.method.scores import (
-    CODES,
+from gpubio.hmmsearch.data.profiles import (
     DD,
+    DD_BOUND,
     DM,
     ENTRY,
     II,
     IM,
     MD,
     MI,
+    MINUS_INFINITY,
     MM,
-    MOVES,
     MSV_BASE,
     MSV_END,
-    MSV_TOP,
-    NEVER,
-    REACH,
+    MSV_MAX,
+    TRANSITIONS,
     VITERBI_BASE,
     VITERBI_END,
-    VITERBI_TOP,
-    Scores,
-    Targets,
+    VITERBI_MAX,
+    ProfileScores,
 )
+from gpubio.hmmsearch.data.sequences import CODES, DeviceBatch, Pairs
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.compute.simd import LANES, any_greater, largest, load, maximum, shift_in, splat_like, store, total
 from gpubio.runtime.compute.simd import add_saturating as plus
@@ -39,58 +37,68 @@ from gpubio.runtime.compute.simd import add_saturating as plus
 f32 = np.float32
 SHORTS = 2 * LANES
 FLOATS = LANES
-# A profile's working memory has, for each vector, its moves and then its cells; and after those, each code's matches.
-MATCH, INSERT, DELETE, PARTS = range(MOVES, MOVES + 4)
+# The working memory has PARTS vectors for each vector of nodes: first the transitions, and then the cells of the match,
+# insert and delete states. After all those come the match scores of each code.
+MATCH, INSERT, DELETE, PARTS = range(TRANSITIONS, TRANSITIONS + 4)
 RESCALE_ABOVE = 1e4
 NEGLIGIBLE = 1e-9
 
 
-def working_items(nodes: int) -> int:
+def work_size(nodes: int) -> int:
+    """Return the number of cells of working memory that a profile of this length needs."""
     return (nodes + SHORTS) * (PARTS + CODES)
 
 
 @exact_helper
-def _stripe(matches: np.ndarray, moves: np.ndarray, start: int, end: int, lanes: int, work: np.ndarray) -> int:
+def _stripe(
+    match_scores: np.ndarray, transitions: np.ndarray, start: int, end: int, lanes: int, work: np.ndarray
+) -> int:
+    """Copy the nodes from ``start`` to ``end`` into the working memory, and return the number of vectors they fill."""
     vectors = (end - start + lanes - 1) // lanes
     for vector in range(vectors):
         for lane in range(lanes):
             node = start + lane * vectors + vector
-            node = node if node < end else len(moves) - 1
-            for move in range(MOVES):
-                work[(vector * PARTS + move) * lanes + lane] = moves[node, move]
+            node = node if node < end else len(transitions) - 1
+            for transition in range(TRANSITIONS):
+                work[(vector * PARTS + transition) * lanes + lane] = transitions[node, transition]
             for code in range(CODES):
-                work[((PARTS + code) * vectors + vector) * lanes + lane] = matches[node, code]
+                work[((PARTS + code) * vectors + vector) * lanes + lane] = match_scores[node, code]
     return vectors
 
 
 @inlined
-def _clear(work: np.ndarray, vectors: int, lanes: int, nothing: Any) -> None:
+def _clear(work: np.ndarray, vectors: int, lanes: int, initial: Any) -> None:
     for vector in range(vectors):
         for part in range(MATCH, PARTS):
-            store(work, (vector * PARTS + part) * lanes, nothing)
+            store(work, (vector * PARTS + part) * lanes, initial)
 
 
 @kernel
-def _residues(targets: Targets, target: int) -> np.ndarray:
+def _residues(targets: DeviceBatch, target: int) -> np.ndarray:
     return targets.codes[targets.starts[target] : targets.starts[target + 1]]
 
 
 @kernel
-def msv(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, highest: np.ndarray) -> None:
-    nothing = splat_like(work, 0)
+def msv(scores: ProfileScores, targets: DeviceBatch, pairs: Pairs, work: np.ndarray, highest: np.ndarray) -> None:
+    initial = splat_like(work, 0)
     vectors = 0
     for pair, profile in enumerate(pairs.profiles):
         if pair == 0 or profile != pairs.profiles[pair - 1]:
             vectors = _stripe(
-                scores.gains, scores.moves, scores.starts[profile], scores.starts[profile + 1], SHORTS, work
+                scores.msv_scores,
+                scores.viterbi_transitions,
+                scores.starts[profile],
+                scores.starts[profile + 1],
+                SHORTS,
+                work,
             )
-        _clear(work, vectors, SHORTS, nothing)
+        _clear(work, vectors, SHORTS, initial)
         cost = MSV_END + targets.msv_costs[pairs.targets[pair]] + scores.entry_costs[profile]
-        record = MSV_BASE + MSV_END
-        best = nothing
-        cell = nothing
-        begin = splat_like(work, record - cost)
-        to_beat = splat_like(work, record)
+        best_end = MSV_BASE + MSV_END
+        best = initial
+        cell = initial
+        begin = splat_like(work, best_end - cost)
+        to_beat = splat_like(work, best_end)
         for code in _residues(targets, pairs.targets[pair]):
             before = shift_in(cell, 0)
             row = (PARTS + code) * vectors * SHORTS
@@ -100,22 +108,27 @@ def msv(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, highes
                 before = load(work, at)
                 store(work, at, cell)
                 best = maximum(best, cell)
-            if any_greater(best, to_beat):  # good enough to build on
-                record = largest(best)
-                begin = splat_like(work, record - cost)
-                to_beat = splat_like(work, record)
-                if record >= MSV_TOP:
+            if any_greater(best, to_beat):  # then a further segment can build on this one
+                best_end = largest(best)
+                begin = splat_like(work, best_end - cost)
+                to_beat = splat_like(work, best_end)
+                if best_end >= MSV_MAX:
                     break
         highest[pair] = largest(best)
 
 
 @kernel
-def viterbi(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, highest: np.ndarray) -> None:
+def viterbi(scores: ProfileScores, targets: DeviceBatch, pairs: Pairs, work: np.ndarray, highest: np.ndarray) -> None:
     vectors = 0
     for pair, profile in enumerate(pairs.profiles):
         if pair == 0 or profile != pairs.profiles[pair - 1]:
             vectors = _stripe(
-                scores.matches, scores.moves, scores.starts[profile], scores.starts[profile + 1], SHORTS, work
+                scores.viterbi_scores,
+                scores.viterbi_transitions,
+                scores.starts[profile],
+                scores.starts[profile + 1],
+                SHORTS,
+                work,
             )
         target = pairs.targets[pair]
         highest[pair] = _viterbi(work, vectors, _residues(targets, target), VITERBI_END + targets.viterbi_costs[target])
@@ -123,6 +136,7 @@ def viterbi(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, hi
 
 @inlined
 def _best_onward(work: np.ndarray, at: int, match: Any, insert: Any, delete: Any) -> Any:
+    """Return the best score with which these cells reach the next node's match state."""
     better = maximum(plus(match, load(work, at + MM * SHORTS)), plus(insert, load(work, at + IM * SHORTS)))
     return maximum(better, plus(delete, load(work, at + DM * SHORTS)))
 
@@ -134,18 +148,18 @@ def _cells(work: np.ndarray, at: int, lanes: int) -> tuple[Any, Any, Any]:
 
 @exact_helper
 def _viterbi(work: np.ndarray, vectors: int, residues: np.ndarray, cost: int) -> int:
-    never = splat_like(work, NEVER)
+    impossible = splat_like(work, MINUS_INFINITY)
     size = PARTS * SHORTS
-    _clear(work, vectors, SHORTS, never)
-    record = VITERBI_BASE + VITERBI_END
-    best = never
+    _clear(work, vectors, SHORTS, impossible)
+    best_end = VITERBI_BASE + VITERBI_END
+    best = impossible
     last = (vectors - 1) * size
-    begin = splat_like(work, record - cost)
-    to_beat = splat_like(work, record)
+    begin = splat_like(work, best_end - cost)
+    to_beat = splat_like(work, best_end)
     for code in residues:
         match, insert, delete = _cells(work, last, SHORTS)
-        arriving = shift_in(_best_onward(work, last, match, insert, delete), NEVER)
-        deleting = never
+        arriving = shift_in(_best_onward(work, last, match, insert, delete), MINUS_INFINITY)
+        deleting = impossible
         row = (PARTS + code) * vectors * SHORTS
         for vector in range(vectors):
             at = vector * size
@@ -162,32 +176,37 @@ def _viterbi(work: np.ndarray, vectors: int, residues: np.ndarray, cost: int) ->
             arriving = onward
             best = maximum(best, match)
         # Deletions that cross into the next lane are followed only while they could beat starting afresh.
-        deleting = shift_in(deleting, NEVER)
+        deleting = shift_in(deleting, MINUS_INFINITY)
         store(work, DELETE * SHORTS, deleting)
         at = 0
-        while any_greater(plus(deleting, load(work, at + REACH * SHORTS)), begin):
+        while any_greater(plus(deleting, load(work, at + DD_BOUND * SHORTS)), begin):
             deleting = plus(deleting, load(work, at + DD * SHORTS))
-            at = at + size
+            at += size
             if at > last:
-                deleting = shift_in(deleting, NEVER)
+                deleting = shift_in(deleting, MINUS_INFINITY)
                 at = 0
             store(work, at + DELETE * SHORTS, maximum(deleting, load(work, at + DELETE * SHORTS)))
         if any_greater(best, to_beat):
-            record = largest(best)
-            begin = splat_like(work, record - cost)
-            to_beat = splat_like(work, record)
-            if record == VITERBI_TOP:
+            best_end = largest(best)
+            begin = splat_like(work, best_end - cost)
+            to_beat = splat_like(work, best_end)
+            if best_end == VITERBI_MAX:
                 break
     return largest(best)
 
 
 @kernel
-def forward(scores: Scores, targets: Targets, pairs: Pairs, work: np.ndarray, nats: np.ndarray) -> None:
+def forward(scores: ProfileScores, targets: DeviceBatch, pairs: Pairs, work: np.ndarray, nats: np.ndarray) -> None:
     vectors = 0
     for pair, profile in enumerate(pairs.profiles):
         if pair == 0 or profile != pairs.profiles[pair - 1]:
             vectors = _stripe(
-                scores.odds, scores.chances, scores.starts[profile], scores.starts[profile + 1], FLOATS, work
+                scores.forward_odds,
+                scores.forward_transitions,
+                scores.starts[profile],
+                scores.starts[profile + 1],
+                FLOATS,
+                work,
             )
         nats[pair] = _forward(work, vectors, _residues(targets, pairs.targets[pair]))
 
@@ -205,21 +224,22 @@ def _summed_onward(work: np.ndarray, at: int, match: Any, insert: Any, delete: A
 def _forward(work: np.ndarray, vectors: int, residues: np.ndarray) -> float:
     zero = splat_like(work, f32(0))
     size = PARTS * FLOATS
-    last = (vectors - 1) * PARTS * FLOATS
+    last = (vectors - 1) * size
     _clear(work, vectors, FLOATS, zero)
-    # Of a deletion that enters a lane: the share that passes right through it, and its sum over the lane's cells.
+    # For a deletion that enters a lane, these are the share that passes right through, and its sum over the cells.
     through = splat_like(work, f32(1))
     summed = zero
     for vector in range(vectors):
-        through, summed = through * load(work, vector * size + DD * FLOATS), summed + through
+        summed = summed + through
+        through = through * load(work, vector * size + DD * FLOATS)
     leave = f32(3) / f32(len(residues) + 3)
     stay = f32(1) - leave
-    flank = f32(1)
-    done = f32(0)
+    n_state = f32(1)  # the N state
+    j_state = f32(0)  # the J and C states, which are equal
     scale = 0.0
     entering = zero
     for code in residues:
-        begin = splat_like(work, (flank + done) * leave)
+        begin = splat_like(work, (n_state + j_state) * leave)
         row = (PARTS + code) * vectors * FLOATS
         ends = zero
         deleting = zero
@@ -240,44 +260,45 @@ def _forward(work: np.ndarray, vectors: int, residues: np.ndarray) -> float:
             arriving = onward
             ends = ends + (match + deleting)
             deleting = deleting * load(work, at + DD * FLOATS) + match * load(work, at + MD * FLOATS)
-        entering = deleting = shift_in(deleting, f32(0))
+        deleting = shift_in(deleting, f32(0))
+        entering = deleting
         while any_greater(deleting, begin * splat_like(work, f32(NEGLIGIBLE))):
             deleting = shift_in(deleting * through, f32(0))
             entering = entering + deleting
         end = total(ends + entering * summed)
-        flank = flank * stay
-        done = done * stay + end * f32(0.5)
+        n_state = n_state * stay
+        j_state = j_state * stay + end * f32(0.5)
         if end > RESCALE_ABOVE:
             shrink = splat_like(work, f32(1) / end)
             for vector in range(vectors):
                 for part in range(MATCH, PARTS):
                     store(work, vector * size + part * FLOATS, load(work, vector * size + part * FLOATS) * shrink)
-            flank = flank / end
-            done = done / end
+            n_state = n_state / end
+            j_state = j_state / end
             entering = entering * shrink
             scale = scale + math.log(np.float64(end))
-    return scale + np.log(np.float64(done) * leave)
+    return scale + np.log(np.float64(j_state) * leave)
 
 
 @kernel
-def bias(scores: Scores, targets: Targets, pairs: Pairs, _work: np.ndarray, nats: np.ndarray) -> None:
-    """The Forward sum of two states: one of ordinary residues, and one of the profile's mean composition."""
+def bias(scores: ProfileScores, targets: DeviceBatch, pairs: Pairs, _work: np.ndarray, nats: np.ndarray) -> None:
+    """Run Forward on a model of two states: one emits ordinary residues, and one the profile's mean composition."""
     for pair, profile in enumerate(pairs.profiles):
         residues = _residues(targets, pairs.targets[pair])
         odds = scores.compositions[profile]
         stay = np.float64(f32(len(residues)) / f32(len(residues) + 1))
         back = 1 / ((scores.starts[profile + 1] - scores.starts[profile]) / 8 + 1)
-        plain = 0.999
+        ordinary = 0.999
         biased = 0.001 * odds[residues[0]]
         scale = 0.0
         for first in range(1, len(residues), 32):  # rescaling after each residue would take longer than the sum
             for at in range(first, min(first + 32, len(residues))):
-                odd = odds[residues[np.uint64(at)]]
-                turning = (1 - stay) * odd
-                staying = (1 - back) * odd
-                plain, biased = plain * stay + biased * back, plain * turning + biased * staying
+                odds_here = odds[residues[np.uint64(at)]]
+                turning = (1 - stay) * odds_here
+                staying = (1 - back) * odds_here
+                ordinary, biased = ordinary * stay + biased * back, ordinary * turning + biased * staying
             if biased > 1e200:
-                plain = plain * 1e-200
+                ordinary = ordinary * 1e-200
                 biased = biased * 1e-200
                 scale = scale + math.log(1e200)
-        nats[pair] = scale + np.log(plain + biased)
+        nats[pair] = scale + np.log(ordinary + biased)

@@ -1,37 +1,111 @@
-"""Targets as the filters see them."""
+"""Target sequences, in batches of residue codes."""
 
-from collections.abc import Callable
+import functools
+import re
+import zlib
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.files.streams import decoded
+
 ALPHABET = "ACDEFGHIKLMNPQRSTVWY-BJZOUX*~"
-"""A residue's code is its place here, as in HMMER."""
-LONGEST_TARGET = 100_000  # HMMER's limit
+"""A residue's code is its index in this string, as in HMMER."""
+AMINO_ACIDS = 20
+CODES = len(ALPHABET)
+LONGEST_TARGET = 100_000  # HMMER's own limit
+
+_HEADER = re.compile(rb"[ \t]*([^\s\0]*)[ \t]*([^\x01\0]*)")  # NCBI joins the headers of equal sequences with ctrl-A
 
 
-class Batch(NamedTuple):
-    """Consecutive targets of a database, empty ones too."""
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive targets of a database, including the empty ones."""
 
     first: int
-    """The place of the first in the database."""
+    """The index of the first target in the database."""
     codes: np.ndarray
-    """uint8: all their residues, end to end."""
+    """The residues of all the targets, end to end, as uint8."""
     starts: np.ndarray
-    """int64: where each begins in ``codes``, and where the last ends."""
-    header: Callable[[int], tuple[str, str]]
-    """The name and description of a target, by its place in the batch. Few are ever asked for."""
+    """Where each target begins in ``codes``, and where the last one ends, as int64."""
+    headers: bytes
+    """The FASTA headers, end to end. They stay unparsed, since only those of hits are needed."""
+    header_spans: np.ndarray
+    """For each target, where its header begins and ends in ``headers``."""
 
-    @property
+    def __len__(self) -> int:
+        return len(self.header_spans)
+
+    @functools.cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    @functools.cached_property
+    def checksum(self) -> int:
+        """The CRC-32 by which a checkpoint recognises this batch."""
+        of_residues = zlib.crc32(self.starts.data, zlib.crc32(self.codes.data))
+        return zlib.crc32(ascii([self.header(index) for index in range(len(self))]).encode(), of_residues)
+
+    def header(self, index: int) -> tuple[str, str]:
+        """Return the name and the description of the target with this index in the batch."""
+        start, end = self.header_spans[index].tolist()
+        fields = _HEADER.match(self.headers, start, end)
+        assert fields is not None
+        return decoded(fields[1]), decoded(fields[2])
+
+    def residues(self, index: int) -> np.ndarray:
+        return self.codes[self.starts[index] : self.starts[index + 1]]
+
     def part(self, first: int, last: int) -> "Batch":
+        """Return the targets from index ``first`` up to, but not including, ``last``."""
+        if (first, last) == (0, len(self)):
+            return self
         starts = self.starts[first : last + 1]
         codes = self.codes[starts[0] : starts[-1]]
-        return Batch(self.first + first, codes, starts - starts[0], lambda place: self.header(first + place))
+        return Batch(self.first + first, codes, starts - starts[0], self.headers, self.header_spans[first:last])
 
-    def only(self, places: np.ndarray) -> "Batch":
-        """These targets, counted afresh from 0."""
-        codes = np.concatenate([self.codes[:0], *(self.codes[self.starts[at] : self.starts[at + 1]] for at in places)])
-        return Batch(0, codes, np.append(0, np.cumsum(self.lengths[places])), lambda place: self.header(places[place]))
+    def take(self, indices: np.ndarray) -> "Batch":
+        """Return the targets with these indices, numbered afresh from 0."""
+        codes = np.concatenate([self.codes[:0], *map(self.residues, indices)])
+        starts = np.append(0, np.cumsum(self.lengths[indices]))
+        return Batch(0, codes, starts, self.headers, self.header_spans[indices])
+
+
+class Sample(NamedTuple):
+    """The start of a database, from which the time of a search is estimated."""
+
+    batch: Batch
+    seconds_per_residue: float
+    """The time that reading took."""
+    total_residues: int
+    """An estimate for the whole database."""
+
+
+class DeviceBatch(NamedTuple):
+    """A batch as the filters' kernels take it."""
+
+    codes: DeviceArray
+    """The residues, followed by 16 spare bytes, since kernels read ahead."""
+    starts: DeviceArray
+    longest_first: DeviceArray
+    """The targets' indices in order of decreasing length."""
+    msv_costs: DeviceArray
+    """For each target, the int32 cost of leaving the flanking state (N, J or C), which depends on its length."""
+    viterbi_costs: DeviceArray
+    """The same cost in the units of the Viterbi filter."""
+
+
+class Pairs(NamedTuple):
+    """Pairs of a profile and a non-empty target, as int32 indices on the host. Kernels need them sorted by profile."""
+
+    profiles: np.ndarray
+    targets: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Pairs":
+        return Pairs(self.profiles[chosen], self.targets[chosen])
+
+    @classmethod
+    def joined(cls, parts: list["Pairs"]) -> "Pairs":
+        return cls(np.concatenate([part.profiles for part in parts]), np.concatenate([part.targets for part in parts]))

@@ -1,28 +1,31 @@
-// MSV, Viterbi and Forward: a warp takes one profile and one target (Jiang and Ganesan 2016).
+// The filters that take one pair of a profile and a target at a time.
 //
-// Lane r has the REGISTERS consecutive nodes from r x REGISTERS, so nearly every cell's predecessor is in the same
-// thread, and a row needs one shuffle to pass the rest along. The tables are striped to match: the 32 lanes' q-th nodes
-// lie side by side. Whole numbers are 32 bits wide, so nothing saturates; a score stops where HMMER's would.
+// In MSV, Viterbi and Forward a warp takes a pair (Jiang and Ganesan 2016). Lane r has the REGISTERS consecutive nodes
+// from r x REGISTERS, so nearly every cell's predecessor is in the same thread, and a row needs one shuffle to pass the
+// rest along. The tables are striped to match: the q-th nodes of the 32 lanes lie side by side. Integers are 32 bits
+// wide, so nothing saturates, but a score stops where HMMER's would overflow.
 
 #include "warps.cuh"
 
 constexpr int THREADS = 128;
-constexpr int MSV_BASE = 190, MSV_END = 3, MSV_TOP = 255;
-constexpr int VITERBI_BASE = 12000, VITERBI_END = 500, VITERBI_TOP = 32767, NEVER = -(1 << 24);
-enum Move { MM, MI, MD, IM, II, DM, DD, ENTRY, REACH, MOVES };
+constexpr int MSV_BASE = 190, MSV_END = 3, MSV_MAX = 255;
+constexpr int VITERBI_BASE = 12000, VITERBI_END = 500, VITERBI_MAX = 32767, MINUS_INFINITY = -(1 << 24);
+enum Transition { MM, MI, MD, IM, II, DM, DD, ENTRY, DD_BOUND, TRANSITIONS };
 
-// A profile's table has the rows of its codes and then those of its moves.
+// A profile's table has a row of match scores for each code, and then a row for each transition.
 template <typename T>
 struct Table {
-    static constexpr bool HOLDS_MOVES = REGISTERS <= 16;
+    static constexpr bool HOLDS_TRANSITIONS = REGISTERS <= 16;
     const T* __restrict__ own;
-    T moves[HOLDS_MOVES ? REGISTERS : 1][MOVES];
+    T transitions[HOLDS_TRANSITIONS ? REGISTERS : 1][TRANSITIONS];
 
-    __device__ Table(const T* tables, int64 offset) : own(tables + offset * (CODES + MOVES) + lane()) {
-        if (HOLDS_MOVES) EACH_REGISTER(q) UNROLLED(move, MOVES) moves[q][move] = at(CODES + move, q);
+    __device__ Table(const T* tables, int64 offset) : own(tables + offset * (CODES + TRANSITIONS) + lane()) {
+        if (HOLDS_TRANSITIONS) EACH_REGISTER(q) UNROLLED(kind, TRANSITIONS) transitions[q][kind] = at(CODES + kind, q);
     }
     __device__ T at(int row, int q) const { return __ldg(own + (row * REGISTERS + q) * WARP); }
-    __device__ T move(int q, Move move) const { return HOLDS_MOVES ? moves[q][move] : at(CODES + move, q); }
+    __device__ T transition(int q, Transition kind) const {
+        return HOLDS_TRANSITIONS ? transitions[q][kind] : at(CODES + kind, q);
+    }
 };
 
 template <typename T>
@@ -31,7 +34,7 @@ __device__ inline T from_left(T value, T into_first) {
     return lane() ? shifted : into_first;
 }
 
-// One DPX instruction on Hopper, and two plain ones before.
+// This is one DPX instruction on Hopper, and two plain ones on older cards.
 __device__ inline int add_max(int a, int b, int c) {
 #if HAS_DPX && __CUDA_ARCH__ >= 900
     return __viaddmax_s32(a, b, c);
@@ -55,18 +58,20 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const int profile = profiles[pair], target = targets[pair];
         const Table<int> table(tables, offsets[profile]);
         const int cost = MSV_END + flank_costs[target] + entry_costs[profile];
-        int cells[REGISTERS], best = 0, record = MSV_BASE + MSV_END;
+        int cells[REGISTERS];
+        int best = 0;
+        int best_end = MSV_BASE + MSV_END;
         EACH_REGISTER(q) cells[q] = 0;
         EACH_RESIDUE(code, target) {
             int arriving = from_left(cells[REGISTERS - 1], 0);
             EACH_REGISTER(q) {
-                const int cell = max(arriving, record - cost) + table.at(code, q);
+                const int cell = max(arriving, best_end - cost) + table.at(code, q);
                 arriving = cells[q];
                 cells[q] = cell;
                 best = max(best, cell);
             }
-            // A vote is cheaper than a maximum, and few rows are good enough to build on.
-            if (__any_sync(WHOLE_WARP, best > record) && (record = warp_max(best)) >= MSV_TOP) break;
+            // A vote is cheaper than a maximum, and few rows are good enough for a further segment to build on.
+            if (__any_sync(WHOLE_WARP, best > best_end) && (best_end = warp_max(best)) >= MSV_MAX) break;
         }
         best = warp_max(best);
         if (lane() == 0) highest[pair] = best;
@@ -79,38 +84,41 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const int profile = profiles[pair], target = targets[pair];
         const Table<int> table(tables, offsets[profile]);
         const int cost = VITERBI_END + flank_costs[target];
-        int match[REGISTERS], insert[REGISTERS], deleted[REGISTERS], best = NEVER, record = VITERBI_BASE + VITERBI_END;
-        EACH_REGISTER(q) match[q] = insert[q] = deleted[q] = NEVER;
+        int match[REGISTERS], insert[REGISTERS], deleted[REGISTERS];
+        int best = MINUS_INFINITY;
+        int best_end = VITERBI_BASE + VITERBI_END;
+        EACH_REGISTER(q) match[q] = insert[q] = deleted[q] = MINUS_INFINITY;
         const auto onward = [&](int q) {
-            const int better = add_max(match[q], table.move(q, MM), insert[q] + table.move(q, IM));
-            return add_max(deleted[q], table.move(q, DM), better);
+            const int better = add_max(match[q], table.transition(q, MM), insert[q] + table.transition(q, IM));
+            return add_max(deleted[q], table.transition(q, DM), better);
         };
         EACH_RESIDUE(code, target) {
-            const int begin = record - cost;
-            int arriving = from_left(onward(REGISTERS - 1), NEVER), deleting = NEVER;
+            const int begin = best_end - cost;
+            int arriving = from_left(onward(REGISTERS - 1), MINUS_INFINITY);
+            int deleting = MINUS_INFINITY;
             EACH_REGISTER(q) {
                 const int leaving = onward(q);
-                insert[q] = add_max(match[q], table.move(q, MI), insert[q] + table.move(q, II));
-                match[q] = add_max(begin, table.move(q, ENTRY), arriving) + table.at(code, q);
+                insert[q] = add_max(match[q], table.transition(q, MI), insert[q] + table.transition(q, II));
+                match[q] = add_max(begin, table.transition(q, ENTRY), arriving) + table.at(code, q);
                 deleted[q] = deleting;
-                deleting = add_max(deleting, table.move(q, DD), match[q] + table.move(q, MD));
+                deleting = add_max(deleting, table.transition(q, DD), match[q] + table.transition(q, MD));
                 arriving = leaving;
                 best = max(best, match[q]);
             }
-            deleted[0] = deleting = from_left(deleting, NEVER);
-            if (!__any_sync(WHOLE_WARP, best > record || deleting + table.move(0, REACH) > begin)) continue;
+            deleted[0] = deleting = from_left(deleting, MINUS_INFINITY);
+            if (!__any_sync(WHOLE_WARP, best > best_end || deleting + table.transition(0, DD_BOUND) > begin)) continue;
 
             // Deletions that cross into the next lane are followed only while they could beat starting afresh.
-            while (__any_sync(WHOLE_WARP, deleting + table.move(0, REACH) > begin)) {
+            while (__any_sync(WHOLE_WARP, deleting + table.transition(0, DD_BOUND) > begin)) {
                 EACH_REGISTER(q) {
                     deleted[q] = max(deleted[q], deleting);
-                    deleting += table.move(q, DD);
+                    deleting += table.transition(q, DD);
                 }
-                deleting = from_left(deleting, NEVER);
-                if (deleting <= deleted[0]) deleting = NEVER;
+                deleting = from_left(deleting, MINUS_INFINITY);
+                if (deleting <= deleted[0]) deleting = MINUS_INFINITY;
                 deleted[0] = max(deleted[0], deleting);
             }
-            if ((record = max(record, warp_max(best))) >= VITERBI_TOP) break;
+            if ((best_end = max(best_end, warp_max(best))) >= VITERBI_MAX) break;
         }
         best = warp_max(best);
         if (lane() == 0) highest[pair] = best;
@@ -124,28 +132,33 @@ extern "C" __global__ void __launch_bounds__(THREADS) forward(const float* table
         float match[REGISTERS], insert[REGISTERS], deleted[REGISTERS];
         EACH_REGISTER(q) match[q] = insert[q] = deleted[q] = 0;
         const auto onward = [&](int q) {
-            return match[q] * table.move(q, MM) + insert[q] * table.move(q, IM) + deleted[q] * table.move(q, DM);
+            return match[q] * table.transition(q, MM) + insert[q] * table.transition(q, IM) +
+                   deleted[q] * table.transition(q, DM);
         };
-        // The share of a deletion that passes through this lane, through it and the one before, through four...
+        // through[level] is the share of a deletion that passes through the 2^level lanes which end with this one.
         float through[5], product = 1;
-        EACH_REGISTER(q) product *= table.move(q, DD);
+        EACH_REGISTER(q) product *= table.transition(q, DD);
         UNROLLED(level, 5) {
             const float earlier = __shfl_up_sync(WHOLE_WARP, product, 1 << level);
             through[level] = product = lane() >= 1 << level ? product : 0;
             product *= earlier;
         }
 
-        const float leave = 3.0f / (starts[target + 1] - starts[target] + 3), stay = 1 - leave;
-        float flank = 1, done = 0;
+        const float leave = 3.0f / (starts[target + 1] - starts[target] + 3);
+        const float stay = 1 - leave;
+        float n_state = 1;
+        float j_state = 0;  // the C state is equal to it
         double scale = 0;
         EACH_RESIDUE(code, target) {
-            const float begin = (flank + done) * leave;
-            float arriving = from_left(onward(REGISTERS - 1), 0.0f), deleting = 0, ends = 0;
+            const float begin = (n_state + j_state) * leave;
+            float arriving = from_left(onward(REGISTERS - 1), 0.0f);
+            float deleting = 0;
+            float ends = 0;
             EACH_REGISTER(q) {
                 const float leaving = onward(q);
-                insert[q] = match[q] * table.move(q, MI) + insert[q] * table.move(q, II);
-                match[q] = (arriving + begin * table.move(q, ENTRY)) * table.at(code, q);
-                deleting = deleting * table.move(q, DD) + match[q] * table.move(q, MD);
+                insert[q] = match[q] * table.transition(q, MI) + insert[q] * table.transition(q, II);
+                match[q] = (arriving + begin * table.transition(q, ENTRY)) * table.at(code, q);
+                deleting = deleting * table.transition(q, DD) + match[q] * table.transition(q, MD);
                 arriving = leaving;
             }
             // A scan finds what really leaves each lane, and then the deletions are filled in.
@@ -154,18 +167,49 @@ extern "C" __global__ void __launch_bounds__(THREADS) forward(const float* table
             EACH_REGISTER(q) {
                 deleted[q] = deleting;
                 ends += match[q] + deleting;
-                deleting = deleting * table.move(q, DD) + match[q] * table.move(q, MD);
+                deleting = deleting * table.transition(q, DD) + match[q] * table.transition(q, MD);
             }
             ends = warp_sum(ends);
-            flank *= stay;
-            done = done * stay + ends / 2;
+            n_state *= stay;
+            j_state = j_state * stay + ends / 2;
             if (ends > 1e4f) {
                 const float shrink = 1 / ends;
                 EACH_REGISTER(q) match[q] *= shrink, insert[q] *= shrink, deleted[q] *= shrink;
-                flank *= shrink, done *= shrink;
+                n_state *= shrink;
+                j_state *= shrink;
                 scale += logf(ends);
             }
         }
-        if (lane() == 0) nats[pair] = scale + logf(done * leave);
+        if (lane() == 0) nats[pair] = scale + logf(j_state * leave);
     }
+}
+
+// The bias filter's model has two states: one emits ordinary residues, and one the profile's mean composition. That is
+// too little work for a warp, so each thread takes a pair.
+extern "C" __global__ void bias(const float* compositions, const int64* first_nodes, const unsigned char* codes,
+                                const int64* starts, const int* profiles, const int* targets, int64 pairs,
+                                float* nats) {
+    const int64 pair = thread_in_grid();
+    if (pair >= pairs) return;
+    const int profile = profiles[pair];
+    const int length = starts[targets[pair] + 1] - starts[targets[pair]];
+    const unsigned char* residues = codes + starts[targets[pair]];
+    const float* odds = compositions + profile * CODES;
+    const float stay = float(length) / (length + 1);
+    const float back = 1 / ((first_nodes[profile + 1] - first_nodes[profile]) / 8.0f + 1);
+    float ordinary = 0.999f;
+    float biased = 0.001f * odds[residues[0]];
+    int rescalings = 0;
+#pragma unroll 8
+    for (int at = 1; at < length; ++at) {
+        const float into_biased = ordinary * (1 - stay) + biased * (1 - back);
+        ordinary = ordinary * stay + biased * back;
+        biased = into_biased * odds[residues[at]];
+        if (biased > 0x1p40f) {
+            ordinary *= 0x1p-40f;
+            biased *= 0x1p-40f;
+            ++rescalings;
+        }
+    }
+    nats[pair] = logf(ordinary + biased) + rescalings * (40 * 0.69314718f);
 }

@@ -1,9 +1,9 @@
-// SSV: the best stretch without gaps, h(i, k) = max(0, h(i - 1, k - 1) + gain(k, residue i)).
+// The SSV filter finds the best ungapped segment, by h(i, k) = max(0, h(i - 1, k - 1) + score(k, residue i)).
 //
 // Several profiles share a tile of 64 x REGISTERS nodes, each followed by a node that matches nothing. A block keeps
-// one tile's gains in shared memory, and each of its warps runs targets through it. A register holds two cells as
+// one tile's scores in shared memory, and each of its warps runs targets through it. A register holds two cells as
 // half-precision numbers, in units of 1/256, which is exact. So one saturating addition, which stops at 0 and 1, does
-// both cells' work, and reading the gains is what limits the speed.
+// both cells' work, and reading the scores is what limits the speed.
 
 #include "warps.cuh"
 
@@ -17,7 +17,7 @@ __device__ inline unsigned add_saturating(unsigned a, unsigned b) {
     return sum;
 }
 
-// Numbers that are not negative sort as their bits do.
+// Half-precision numbers that are not negative are in the same order as their bits, so an integer maximum serves.
 __device__ inline unsigned largest(unsigned a, unsigned b, unsigned c) {
 #if HAS_DPX && __CUDA_ARCH__ >= 900
     return __vimax3_s16x2(a, b, c);
@@ -26,47 +26,49 @@ __device__ inline unsigned largest(unsigned a, unsigned b, unsigned c) {
 #endif
 }
 
-__device__ inline int as_gain(unsigned short bits) {
+__device__ inline int as_integer(unsigned short bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return min(255, int(value * 256));
 }
 
 // A thread's low halves are REGISTERS consecutive nodes, and its high halves the next as many.
-__device__ inline void advance_row(const uint4* gains, unsigned (&cells)[REGISTERS], unsigned& best) {
+__device__ inline void advance_row(const uint4* scores, unsigned (&cells)[REGISTERS], unsigned& best) {
     const unsigned from_left = __shfl_sync(WHOLE_WARP, cells[REGISTERS - 1], lane() + WARP - 1);
     const unsigned entering = __byte_perm(from_left, cells[REGISTERS - 1], 0x5432);
 #pragma unroll(UNROLL / 4)
     for (int quad = QUADS - 1; quad >= 0; --quad) {
-        const uint4 gain = gains[quad * WARP];
+        const uint4 score = scores[quad * WARP];
         unsigned* four = cells + 4 * quad;
-        four[3] = add_saturating(four[2], gain.w);
-        four[2] = add_saturating(four[1], gain.z);
-        four[1] = add_saturating(four[0], gain.y);
-        four[0] = add_saturating(quad ? four[-1] : entering, gain.x);
+        four[3] = add_saturating(four[2], score.w);
+        four[2] = add_saturating(four[1], score.z);
+        four[1] = add_saturating(four[0], score.y);
+        four[0] = add_saturating(quad ? four[-1] : entering, score.x);
         best = largest(largest(best, four[0], four[1]), four[2], four[3]);
     }
 }
 
-// `owners` has the profile of each tile's 64 runs of nodes, or -1. `taken` counts each tile's targets.
+// `owners` has the profile of each tile's 64 runs of nodes, or -1. `taken` counts the targets that each tile
+// has started on.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
-    best_stretches(const uint4* tiles, const int2* owners, const unsigned long long* codes, const int64* starts,
+    best_segments(const uint4* tiles, const int2* owners, const unsigned long long* codes, const int64* starts,
                    const int* longest_first, int64 targets, int* taken, unsigned char* results) {
     extern __shared__ uint4 copy[];
-    const uint4* gains = tiles + int64(blockIdx.x) * TILE;
+    const uint4* scores = tiles + int64(blockIdx.x) * TILE;
     taken += blockIdx.x;
     if (IN_SHARED) {
         if (__syncthreads_or(*(volatile int*)taken >= targets)) return;
-        for (int quad = threadIdx.x; quad < TILE; quad += blockDim.x) copy[quad] = gains[quad];
+        for (int quad = threadIdx.x; quad < TILE; quad += blockDim.x) copy[quad] = scores[quad];
         __syncthreads();
-        gains = copy;
+        scores = copy;
     }
     const int2 own = owners[blockIdx.x * WARP + lane()];
 
     for (int item = next_item(taken); item < targets; item = next_item(taken)) {
         const int target = longest_first[item];
         const int start = starts[target], end = starts[target + 1];
-        unsigned cells[REGISTERS], best = 0;
+        unsigned cells[REGISTERS];
+        unsigned best = 0;
         EACH_REGISTER(q) cells[q] = 0;
         // Residues come eight at a time, and those of the neighbouring targets are blanked.
         unsigned long long coming = codes[start / 8];
@@ -79,14 +81,14 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS)
             }
 #pragma unroll(REGISTERS <= 32 ? 8 : 1)
             for (int byte = 0; byte < 8; ++byte)
-                advance_row(gains + (unsigned(eight >> 8 * byte) & 0xff) * (QUADS * WARP) + lane(), cells, best);
+                advance_row(scores + (unsigned(eight >> 8 * byte) & 0xff) * (QUADS * WARP) + lane(), cells, best);
         }
 
         for (int run = 0; run < 2 * WARP;) {
             const int profile = __shfl_sync(WHOLE_WARP, run % 2 ? own.y : own.x, run / 2);
             if (profile < 0) break;
             const int highest = warp_max(max(own.x == profile ? best & 0xffff : 0, own.y == profile ? best >> 16 : 0));
-            if (lane() == 0) results[profile * targets + target] = as_gain(highest);
+            if (lane() == 0) results[profile * targets + target] = as_integer(highest);
             run += __popc(__ballot_sync(WHOLE_WARP, own.x == profile)) +
                    __popc(__ballot_sync(WHOLE_WARP, own.y == profile));
         }

@@ -1,4 +1,4 @@
-"""Packing profiles into tiles, and launching SSV on them."""
+"""Packing profiles into tiles, and launching the SSV filter on them."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.method.scores import CODES, Scores, Targets
+from gpubio.hmmsearch.data.profiles import ProfileScores
+from gpubio.hmmsearch.data.sequences import CODES, DeviceBatch
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-WARP, RUNS = 32, 64  # a run is the consecutive nodes in one half of a thread's registers
+WARP = 32
+RUNS = 2 * WARP  # in a tile; a run is the consecutive nodes in the low or the high halves of a thread's registers
 USUAL_REGISTERS = 16  # its tile fits the oldest card's shared memory
-WIDER = (24, 32, 40, 48, 64, *(2**power for power in range(7, 12)))
+WIDER_REGISTERS = (24, 32, 40, 48, 64, *(2**power for power in range(7, 12)))
 BLOCKS_TO_LAUNCH = 1600  # a few times what a large card holds, so that late ones help with the tiles that are left
 
 
@@ -29,52 +31,52 @@ KERNELS = CudaFile(
 
 
 class Tiles:
-    """Profiles that take the same number of registers."""
+    """The tiles of those profiles that take the same number of registers."""
 
-    def __init__(self, job: Job, scores: Scores, gains: DeviceArray, profiles: np.ndarray, registers: int) -> None:
+    def __init__(
+        self, job: Job, scores: ProfileScores, match_scores: DeviceArray, profiles: np.ndarray, registers: int
+    ) -> None:
         self._job = job
         self._bytes = CODES * registers * WARP * 4
         self._shape = Shape(registers, self._bytes <= job.device.shared_bytes, job.device.capability >= (9, 0))
         owners, ranks = _packed(profiles, scores.lengths[profiles] // registers + 1)
         nodes = ranks[..., None] * registers + np.arange(registers)
         is_used = (nodes < scores.lengths[owners, None]) & (owners[..., None] >= 0)
-        rows = np.where(is_used, scores.starts[:-1][owners, None] + nodes, len(gains) - 1).astype(np.int32)
-        # From tile, lane, half, quad, register to tile, code, quad, lane, register, half.
+        rows = np.where(is_used, scores.starts[:-1][owners, None] + nodes, len(match_scores) - 1).astype(np.int32)
+        # The axes (tile, lane, half, quad, register) become (tile, code, quad, lane, register, half).
         rows = rows.reshape(-1, WARP, 2, registers // 4, 4).transpose(0, 3, 1, 4, 2).reshape(len(owners), -1)
-        self._gains = job.xp.ascontiguousarray(gains[job.upload(rows)].transpose(0, 2, 1))
+        self._scores = job.xp.ascontiguousarray(match_scores[job.upload(rows)].transpose(0, 2, 1))
         self._owners = job.upload(owners.astype(np.int32))
 
-    def run(self, targets: Targets, results: DeviceArray) -> None:
+    def run(self, targets: DeviceBatch, results: DeviceArray) -> None:
         shape = self._shape
         tiles = len(self._owners)
         count = results.shape[1]
         threads = 512 if shape.registers <= 64 else 128
         taken = self._job.xp.zeros(tiles, np.int32)
         grid = tiles, min(blocks_for(BLOCKS_TO_LAUNCH, tiles), blocks_for(count, threads // WARP))
-        arguments = (
-            self._gains,
-            self._owners,
-            targets.codes,
-            targets.starts,
-            targets.longest_first,
-            count,
-            taken,
-            results,
-        )
-        KERNELS.launch("best_stretches", shape, grid, threads, *arguments, shared_bytes=self._bytes * shape.in_shared)
+        inputs = (self._scores, self._owners, targets.codes, targets.starts, targets.longest_first, count)
+        shared_bytes = self._bytes if shape.in_shared else 0
+        KERNELS.launch("best_segments", shape, grid, threads, *inputs, taken, results, shared_bytes=shared_bytes)
 
 
-def tiles_of(job: Job, scores: Scores) -> list[Tiles]:
+def tiles_of(job: Job, scores: ProfileScores) -> list[Tiles]:
     lengths = scores.lengths
     usual = next((few for few in (4, 8) if (lengths // few + 1).sum() <= RUNS), USUAL_REGISTERS)
-    ladder = np.array([usual, *WIDER])
-    registers = ladder[np.searchsorted(ladder * RUNS, lengths, "right")]
-    gains = job.upload(scores.gains).astype(np.float16) / np.float16(256)
-    return [Tiles(job, scores, gains, np.flatnonzero(registers == count), int(count)) for count in np.unique(registers)]
+    register_counts = np.array([usual, *WIDER_REGISTERS])
+    registers = register_counts[np.searchsorted(register_counts * RUNS, lengths, "right")]
+    match_scores = job.upload(scores.msv_scores).astype(np.float16) / np.float16(256)
+    return [
+        Tiles(job, scores, match_scores, np.flatnonzero(registers == count), int(count))
+        for count in np.unique(registers)
+    ]
 
 
 def _packed(profiles: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Longest first, each into the fullest tile with room. Returns, by tile and run, the profile and its run."""
+    """Put the profiles, longest first, each into the fullest tile that has room.
+
+    For each tile and each of its runs, return the profile (or -1), and which of that profile's runs it is.
+    """
     tiles: list[list[tuple[int, int]]] = []
     with_room: dict[int, list[int]] = defaultdict(list)
     for needed, profile in sorted(zip(runs.tolist(), profiles.tolist(), strict=True), reverse=True):

@@ -1,4 +1,4 @@
-// What the filters share. REGISTERS is the number of cells that a thread holds.
+// Definitions that all the filters use. REGISTERS is the number of cells that a thread holds.
 
 constexpr int CODES = 29;
 

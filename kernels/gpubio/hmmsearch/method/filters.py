@@ -1,207 +1,205 @@
-"""HMMER's chain of filters, on one batch of targets and one group of profiles.
+"""HMMER's cascade of filters, for one batch of targets and one group of profiles.
 
-SSV, MSV and Viterbi are in whole numbers, and equal HMMER's. The bias and Forward scores are rounded differently, so
-a pair that one of them leaves close to a threshold is not decided here: pyhmmer gets it, along with the survivors.
+The SSV, MSV and Viterbi scores are integers, and equal HMMER's. The bias and Forward scores are rounded differently.
+So a pair that one of those leaves close to a threshold stays undecided here, and pyhmmer filters it again.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpubio.hmmsearch import backend
-from gpubio.hmmsearch.backend import SSV_EXACT_BELOW, Pairs
-from gpubio.hmmsearch.data.sequences import Batch
-from gpubio.hmmsearch.method.scores import (
+from gpubio.hmmsearch.data.hits import FILTERS
+from gpubio.hmmsearch.data.profiles import (
+    MINUS_INFINITY,
     MSV_BASE,
     MSV_END,
+    MSV_MAX,
     MSV_SCALE,
-    MSV_TOP,
-    NEVER,
+    SSV_EXACT_BELOW,
     VITERBI_BASE,
     VITERBI_END,
+    VITERBI_MAX,
     VITERBI_SCALE,
-    VITERBI_TOP,
-    Targets,
-    null_scores,
-    scores_of,
 )
-from gpubio.runtime import checks
+from gpubio.hmmsearch.data.sequences import Batch, DeviceBatch, Pairs
+from gpubio.hmmsearch.method.scores import null_scores, profile_scores, with_length_costs
+from gpubio.hmmsearch.options import FilterOptions
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.scheduler import halving
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
-STAGES = ("MSV", "bias", "Viterbi", "Forward")
-LOOPS = np.float32(3)  # nats that the whole-number filters charge, once, for all flanking residues
-SLACK_BITS = 0.004
-SLACK_PER_RESIDUE = 3e-7
+FLANK_NATS = np.float32(3)  # what the integer filters charge, once, for all the unaligned residues
+# The most by which our bias and Forward scores may differ from HMMER's.
+TOLERANCE_BITS = 0.004
+TOLERANCE_PER_RESIDUE = 3e-7
+_UNREACHABLE = 4 * MSV_MAX  # an SSV score that keeps empty targets out
+_SMALLEST_P = 1e-323
 
 
-@dataclass(frozen=True)
-class Sieve:
-    """The P-values above which a pair is dropped."""
-
-    F1: float
-    F2: float
-    F3: float
-    bias_filter: bool
-
-    @classmethod
-    def of(cls, F1: float, F2: float, F3: float, filters: bool, bias_filter: bool) -> "Sieve":
-        limits = [min(1.0, checks.number(name, value, 0)) for name, value in {"F1": F1, "F2": F2, "F3": F3}.items()]
-        if not checks.flag("filters", filters):
-            return cls(1.0, 1.0, 1.0, False)
-        return cls(limits[0], limits[1], limits[2], checks.flag("bias_filter", bias_filter))
-
-
-class Outcome(NamedTuple):
-    survivors: Pairs
-    undecided: Pairs
+class Filtered(NamedTuple):
+    remaining: Pairs
+    """The pairs that passed every filter, and those that are undecided."""
     passed: np.ndarray
-    """Profiles x stages: of the pairs that were dropped, how many had passed each."""
-
-    def for_pyhmmer(self, first_profile: int) -> Pairs:
-        profiles, targets = map(np.concatenate, zip(self.survivors, self.undecided, strict=True))
-        return Pairs(profiles + first_profile, targets)
+    """For each profile and filter, how many of the dropped pairs had passed it. pyhmmer counts the remaining ones."""
 
 
-class Cascade:
-    def __init__(self, job: Job, hmms: Sequence["HMM"], sieve: Sieve) -> None:
+class NullDistribution(NamedTuple):
+    """How unrelated targets score in one filter. There is a value for each profile."""
+
+    location: np.ndarray
+    slope: np.ndarray
+
+
+class FilterCascade:
+    def __init__(self, job: Job, hmms: Sequence["HMM"], options: FilterOptions) -> None:
         self._job = job
-        self._sieve = sieve
-        self.scores = scores_of(hmms, job.threads.for_ranges)
-        self.filters = backend.prepare(job, self.scores)
-        self.statistics = np.array([hmm.evalue_parameters.as_vector() for hmm in hmms], float).T.reshape(3, 2, -1)
-        """For MSV, Viterbi and Forward: the location and the slope of unrelated targets' scores, by profile."""
-        msv, viterbi, (tau, slope) = self.statistics
-        self.msv_bits = _gumbel_bits(sieve.F1, *msv)
-        self.skip_bits = _gumbel_bits(sieve.F2, *msv)
-        self.viterbi_bits = _gumbel_bits(sieve.F2, *viterbi)
-        self.forward_bits = tau - (math.log(max(sieve.F3, 1e-323)) if sieve.F3 < 1 else math.inf) / slope
+        self.options = options = options.in_force()
+        self._scores = profile_scores(hmms, job.threads)
+        self.kernels = backend.filters_for(job, self._scores)
+        statistics = np.array([hmm.evalue_parameters.as_vector() for hmm in hmms], float).T
+        self.msv_null = NullDistribution(*statistics[0:2])
+        self.viterbi_null = NullDistribution(*statistics[2:4])
+        self.forward_null = NullDistribution(*statistics[4:6])
+        # For each profile, the least score that passes.
+        self._msv_bits = _gumbel_bits(options.F1, self.msv_null)
+        self._skip_viterbi_bits = _gumbel_bits(options.F2, self.msv_null)
+        self._viterbi_bits = _gumbel_bits(options.F2, self.viterbi_null)
+        self._forward_bits = _exponential_bits(options.F3, self.forward_null)
 
     def load(self, batch: Batch) -> None:
+        """Put a batch on the device, as ``targets``."""
         self._lengths = batch.lengths
-        self._on_host = Targets.of(batch)
-        self.null = null_scores(self._lengths)
-        self.targets = Targets(*map(self._job.upload, self._on_host))
+        self._on_host = with_length_costs(batch)
+        self._null = null_scores(self._lengths)
+        self.targets = DeviceBatch(*map(self._job.upload, self._on_host))
 
     def all_scores(self, batch: Batch) -> tuple[Pairs, dict[str, np.ndarray]]:
-        """Every stage on every pair, in nats."""
+        """Return every pair, and its score in every filter, in nats."""
         self.load(batch)
-        pairs, gains = self.candidates(np.full(len(self.msv_bits), -np.inf))
-        scores = {"null": self.null[pairs.targets], "msv": self.msv(pairs, gains), "bias_null": self.biased_null(pairs)}
-        return pairs, scores | {"viterbi": self.viterbi(pairs), "forward": self.filters.forward(self.targets, pairs)}
+        pairs, ssv = self._ssv(np.full(len(self._msv_bits), -np.inf))
+        return pairs, {
+            "null": self._null[pairs.targets],
+            "msv": self._msv(pairs, ssv),
+            "bias_null": self._biased_null(pairs),
+            "viterbi": self._viterbi(pairs),
+            "forward": self.kernels.forward(self.targets, pairs),
+        }
 
-    def run_in_parts(self, batch: Batch) -> Iterator[tuple[Batch, Outcome]]:
-        """In one, unless memory runs out."""
-        return halving(
-            lambda *span: (part := batch.part(*span), self.run(part)), 0, len(batch.lengths), self._job.device
-        )
-
-    def run(self, batch: Batch) -> Outcome:
+    def run(self, batch: Batch) -> Filtered:
         job = self._job
-        passed = np.zeros((len(self.msv_bits), len(STAGES)), np.int64)
+        passed = np.zeros((len(self._msv_bits), len(FILTERS)), np.int64)
         undecided: list[Pairs] = []
 
-        def decide(stage: int, margins: np.ndarray, is_unclear: np.ndarray | bool = False) -> np.ndarray:
-            """Returns which pairs go on."""
-            is_unclear = is_unclear | ~(np.abs(margins) > slack)
+        def decide(name: str, margins: np.ndarray, is_unclear: np.ndarray | bool = False) -> np.ndarray:
+            """Count the pairs that this filter drops, set the unclear ones aside, and return which ones pass."""
+            is_unclear = is_unclear | ~(np.abs(margins) > tolerance)
             undecided.append(pairs.where(is_unclear))
-            passed[:, :stage] += np.bincount(pairs.profiles[(margins < 0) & ~is_unclear], minlength=len(passed))[
-                :, None
-            ]
+            dropped = np.bincount(pairs.profiles[(margins < 0) & ~is_unclear], minlength=len(passed))
+            passed[:, : FILTERS.index(name)] += dropped[:, None]
             return (margins > 0) & ~is_unclear
 
         with job.timed("SSV"):
             self.load(batch)
-            pairs, gains = self.candidates(self.msv_bits)
+            pairs, ssv = self._ssv(self._msv_bits)
         with job.timed("MSV"):
-            msv = self.msv(pairs, gains)
-            goes_on = bits(msv, self.null[pairs.targets]) >= self.msv_bits[pairs.profiles]
-            pairs = pairs.where(goes_on)
-            msv = msv[goes_on]
+            msv = self._msv(pairs, ssv)
+            passes = bit_scores(msv, self._null[pairs.targets]) >= self._msv_bits[pairs.profiles]
+            pairs = pairs.where(passes)
+            msv = msv[passes]
         with job.timed("bias"):
-            null = self.biased_null(pairs)
-            # HMMER adds up a logarithm for each residue, in float32.
-            slack = SLACK_BITS + SLACK_PER_RESIDUE * self._lengths[pairs.targets] * (
-                4 + abs(null - self.null[pairs.targets])
-            )
-            to_skip = _margins(msv, null, self.skip_bits[pairs.profiles])
-            goes_on = decide(1, _margins(msv, null, self.msv_bits[pairs.profiles]), ~(np.abs(to_skip) > slack))
-            pairs = pairs.where(goes_on)
-            null = null[goes_on]
-            slack = slack[goes_on]
-            margins = to_skip[goes_on]
+            null = self._biased_null(pairs)
+            # HMMER adds up a float32 logarithm for each residue, so its error grows with the length and the score.
+            size_of_sum = 4 + abs(null - self._null[pairs.targets])
+            tolerance = TOLERANCE_BITS + TOLERANCE_PER_RESIDUE * self._lengths[pairs.targets] * size_of_sum
+            # As in HMMER, a pair whose MSV score already passes F2 skips the Viterbi filter.
+            skip_margins = _margins(msv, null, self._skip_viterbi_bits[pairs.profiles])
+            may_or_may_not_skip = ~(np.abs(skip_margins) > tolerance)
+            passes = decide("bias", _margins(msv, null, self._msv_bits[pairs.profiles]), may_or_may_not_skip)
+            pairs = pairs.where(passes)
+            null = null[passes]
+            tolerance = tolerance[passes]
+            margins = skip_margins[passes]
         with job.timed("Viterbi"):
-            asked = pairs.where(is_asked := margins < 0)
-            margins[is_asked] = _margins(self.viterbi(asked), null[is_asked], self.viterbi_bits[asked.profiles])
-            goes_on = decide(2, margins)
-            pairs = pairs.where(goes_on)
-            null = null[goes_on]
-            slack = slack[goes_on]
+            is_scored = margins < 0
+            scored = pairs.where(is_scored)
+            margins[is_scored] = _margins(self._viterbi(scored), null[is_scored], self._viterbi_bits[scored.profiles])
+            passes = decide("Viterbi", margins)
+            pairs = pairs.where(passes)
+            null = null[passes]
+            tolerance = tolerance[passes]
         with job.timed("Forward"):
-            if self._sieve.F3 < 1:
-                forward = self.filters.forward(self.targets, pairs)
-                pairs = pairs.where(decide(3, _margins(forward, null, self.forward_bits[pairs.profiles])))
-        return Outcome(pairs, Pairs(*map(np.concatenate, zip(*undecided, strict=True))), passed)
+            if self.options.has_forward_filter:
+                forward = self.kernels.forward(self.targets, pairs)
+                pairs = pairs.where(decide("Forward", _margins(forward, null, self._forward_bits[pairs.profiles])))
+        return Filtered(Pairs.joined([pairs, *undecided]), passed)
 
-    def candidates(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
-        """The pairs whose best stretch could reach these MSV scores, and its gain."""
+    def _ssv(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
+        """Return the pairs whose best ungapped segment could reach these MSV scores, and that segment's score."""
         job = self._job
-        xp = self._job.xp
+        xp = job.xp
         costs = self._on_host.msv_costs
-        of_profile = MSV_SCALE * (least_bits * math.log(2) + LOOPS) + self.scores.entry_costs + MSV_END - 0.01
-        of_target = MSV_SCALE * self.null + costs
+        has_residues = self._lengths > 0
+        of_profile = MSV_SCALE * (least_bits * math.log(2) + FLANK_NATS) + self._scores.entry_costs + MSV_END - 0.01
+        of_target = MSV_SCALE * self._null + costs
         # The flank's cost is in both bounds, and the rest of a target's part varies by under two units.
-        lowest = np.minimum(of_profile + of_target[self._lengths > 0].min(initial=0), self._most_for_ssv() + 1)
-        needed = np.clip(np.ceil(lowest), -MSV_TOP, MSV_TOP).astype(np.int16)
-        shifts = np.where(self._lengths > 0, costs, 4 * MSV_TOP).astype(np.int16)
-        gains = self.filters.ssv(self.targets)
-        capped = job.upload(np.where(self._lengths > 0, SSV_EXACT_BELOW, 4 * MSV_TOP).astype(np.int16))
-        places = xp.flatnonzero(gains >= xp.minimum(job.upload(needed)[:, None] + job.upload(shifts), capped))
-        pairs = np.divmod(job.download(places).astype(np.int32), np.int32(len(costs)))
-        return Pairs(*pairs), job.download(gains.reshape(-1)[places])
+        lowest = np.minimum(of_profile + of_target[has_residues].min(initial=0), self._single_segment_limits() + 1)
+        needed = np.clip(np.ceil(lowest), -MSV_MAX, MSV_MAX).astype(np.int16)
+        shifts = np.where(has_residues, costs, _UNREACHABLE).astype(np.int16)
+        ssv = self.kernels.ssv(self.targets)
+        saturated = job.upload(np.where(has_residues, SSV_EXACT_BELOW, _UNREACHABLE).astype(np.int16))
+        kept = xp.flatnonzero(ssv >= xp.minimum(job.upload(needed)[:, None] + job.upload(shifts), saturated))
+        profiles, targets = np.divmod(job.download(kept).astype(np.int32), np.int32(len(costs)))
+        return Pairs(profiles, targets), job.download(ssv.reshape(-1)[kept])
 
-    def msv(self, pairs: Pairs, gains: np.ndarray) -> np.ndarray:
-        """In nats. A stretch too weak to pay for a second one gives the score as it is."""
+    def _msv(self, pairs: Pairs, ssv: np.ndarray) -> np.ndarray:
+        """Return MSV scores in nats. Where the best segment is too weak to pay for a second one, SSV has the answer."""
         costs = self._on_host.msv_costs[pairs.targets]
-        gains = gains.astype(np.int32)
-        highest = MSV_BASE - costs - self.scores.entry_costs[pairs.profiles] + gains
-        may_go_on = (gains > costs + self._most_for_ssv()[pairs.profiles]) | (gains >= SSV_EXACT_BELOW)
-        highest[may_go_on] = self.filters.msv(self.targets, pairs.where(may_go_on))
-        nats = (highest - MSV_END - costs - MSV_BASE).astype(np.float32) / MSV_SCALE - LOOPS
-        return np.where(highest + self.scores.best_gains[pairs.profiles] >= MSV_TOP, np.float32(np.inf), nats)
+        ssv = ssv.astype(np.int32)
+        highest = MSV_BASE - costs - self._scores.entry_costs[pairs.profiles] + ssv
+        needs_msv = (ssv > costs + self._single_segment_limits()[pairs.profiles]) | (ssv >= SSV_EXACT_BELOW)
+        highest[needs_msv] = self.kernels.msv(self.targets, pairs.where(needs_msv))
+        nats = (highest - MSV_END - costs - MSV_BASE).astype(np.float32) / MSV_SCALE - FLANK_NATS
+        overflows = highest + self._scores.msv_biases[pairs.profiles] >= MSV_MAX
+        return np.where(overflows, np.float32(np.inf), nats)
 
-    def biased_null(self, pairs: Pairs) -> np.ndarray:
-        null = self.null[pairs.targets]
-        return null + self.filters.bias(self.targets, pairs) if self._sieve.bias_filter else null
+    def _biased_null(self, pairs: Pairs) -> np.ndarray:
+        null = self._null[pairs.targets]
+        return null + self.kernels.bias(self.targets, pairs) if self.options.bias_filter else null
 
-    def viterbi(self, pairs: Pairs) -> np.ndarray:
-        highest = self.filters.viterbi(self.targets, pairs)
+    def _viterbi(self, pairs: Pairs) -> np.ndarray:
+        highest = self.kernels.viterbi(self.targets, pairs)
         costs = self._on_host.viterbi_costs[pairs.targets]
-        nats = (highest - VITERBI_END - costs - VITERBI_BASE).astype(np.float32) / VITERBI_SCALE - LOOPS
-        return np.select([highest >= VITERBI_TOP, highest - VITERBI_END <= NEVER], [np.inf, -np.inf], nats).astype(
-            np.float32
-        )
+        nats = (highest - VITERBI_END - costs - VITERBI_BASE).astype(np.float32) / VITERBI_SCALE - FLANK_NATS
+        overflows = highest >= VITERBI_MAX
+        has_no_path = highest - VITERBI_END <= MINUS_INFINITY
+        return np.select([overflows, has_no_path], [np.inf, -np.inf], nats).astype(np.float32)
 
-    def _most_for_ssv(self) -> np.ndarray:
-        """By profile: the gain, beyond the flank's cost, up to which MSV neither starts anew nor overflows."""
-        return self.scores.entry_costs + np.minimum(MSV_END, MSV_TOP - 1 - MSV_BASE - self.scores.best_gains)
+    def _single_segment_limits(self) -> np.ndarray:
+        """Return the SSV score, less the flank's cost, up to which MSV neither adds a segment nor overflows."""
+        return self._scores.entry_costs + np.minimum(MSV_END, MSV_MAX - 1 - MSV_BASE - self._scores.msv_biases)
 
 
-def bits(nats: np.ndarray, null: np.ndarray) -> np.ndarray:
+def bit_scores(nats: np.ndarray, null: np.ndarray) -> np.ndarray:
     return ((nats - null).astype(float) / math.log(2)).astype(np.float32)
 
 
 def _margins(nats: np.ndarray, null: np.ndarray, least_bits: np.ndarray) -> np.ndarray:
-    """NaN where a score is."""
+    """Return by how many bits each score passes its threshold. A score of NaN gives NaN."""
     with np.errstate(invalid="ignore"):
-        return np.where(least_bits == -np.inf, np.inf, bits(nats, null) - least_bits)
+        return np.where(least_bits == -np.inf, np.inf, bit_scores(nats, null) - least_bits)
 
 
-def _gumbel_bits(p_value: float, location: np.ndarray, slope: np.ndarray) -> np.ndarray:
-    return location - (math.log(-math.log1p(-max(p_value, 1e-323))) if p_value < 1 else math.inf) / slope
+def _gumbel_bits(p_value: float, null: NullDistribution) -> np.ndarray:
+    """Return the scores that have this P-value in a Gumbel distribution."""
+    log_rate = math.log(-math.log1p(-max(p_value, _SMALLEST_P))) if p_value < 1 else math.inf
+    return null.location - log_rate / null.slope
+
+
+def _exponential_bits(p_value: float, null: NullDistribution) -> np.ndarray:
+    """Return the scores that have this P-value in an exponential tail."""
+    log_p = math.log(max(p_value, _SMALLEST_P)) if p_value < 1 else math.inf
+    return null.location - log_p / null.slope

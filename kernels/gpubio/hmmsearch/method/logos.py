@@ -1,26 +1,35 @@
-"""What a profile expects at each position, as the heights of a logo's letters."""
-
-from typing import TYPE_CHECKING
+"""The heights of the letters in a sequence logo, for a profile or for the domains that it found."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import rel_entr
+from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch.data.sequences import ALPHABET
-from gpubio.hmmsearch.method.scores import AMINO_ACIDS, BACKGROUND
+from gpubio.hmmsearch.data.profiles import BACKGROUND
+from gpubio.hmmsearch.data.sequences import ALPHABET, AMINO_ACIDS
 
-if TYPE_CHECKING:
-    from pyhmmer.plan7 import HMM
+_LETTERS = list(ALPHABET[:AMINO_ACIDS])
 
 
-def letter_heights(hmm: "HMM") -> pd.DataFrame:
-    """In bits, with a row for each position, from 1, and a column for each amino acid.
+def of_profile(hmm: HMM) -> pd.DataFrame:
+    emissions = np.asarray(hmm.match_emissions)[1:]  # type: ignore[attr-defined, unused-ignore]
+    return _heights(emissions.astype(float))
 
-    A row adds up to the position's relative entropy against HMMER's background, and its letters share that by their
-    probabilities, as in hmmlogo.
-    """
-    emitted = np.asarray(hmm.match_emissions)[1:].astype(float)  # type: ignore[attr-defined, unused-ignore]
+
+def of_domains(domains: np.ndarray, nodes: int) -> pd.DataFrame:
+    """Count the residues that the domains align to each node. One more, spread like the background, smooths them."""
+    counts = np.zeros((nodes, 256))
+    for first_node, lines in domains[["profile_from", "lines"]].tolist():
+        consensus, _, residues, _ = (np.frombuffer(line.encode("latin-1"), np.uint8) for line in lines.split("\0")[-4:])
+        matched = residues[consensus != ord(".")]
+        counts[np.arange(len(matched)) + first_node - 1, matched] += 1
+    smoothed = counts[:, [ord(letter) for letter in _LETTERS]] + BACKGROUND
+    return _heights(smoothed / smoothed.sum(axis=1, keepdims=True))
+
+
+def _heights(probabilities: np.ndarray) -> pd.DataFrame:
+    """Share each position's relative entropy among its letters, in proportion to their probabilities."""
+    log_odds = np.log2(probabilities / BACKGROUND, out=np.zeros_like(probabilities), where=probabilities > 0)
     # A file's rounding can leave a position that equals the background just below 0.
-    bits = np.maximum(0, rel_entr(emitted, BACKGROUND).sum(axis=1, keepdims=True) / np.log(2))
-    positions = pd.RangeIndex(1, hmm.M + 1, name="position")
-    return pd.DataFrame(emitted * bits, positions, list(ALPHABET[:AMINO_ACIDS]))
+    bits = np.maximum(0, (probabilities * log_odds).sum(axis=1, keepdims=True))
+    positions = pd.RangeIndex(1, len(probabilities) + 1, name="position")
+    return pd.DataFrame(probabilities * bits, positions, _LETTERS)

@@ -1,11 +1,11 @@
-"""Which candidates are reported and included, and in what order: hmmsearch's decisions, made after the search."""
+"""Applying the thresholds: which hits and domains are reported and included, and in what order, as in hmmsearch."""
 
 import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpubio.hmmsearch.data.hits import STAGES, Candidates
+from gpubio.hmmsearch.data.hits import PASSED_COLUMNS, RawHits
 from gpubio.hmmsearch.options import SCORE_FOR_EVALUE, Thresholds
 
 Columns = dict[str, np.ndarray]
@@ -14,7 +14,7 @@ _SMALLEST_NORMAL = np.finfo(np.float64).tiny
 
 
 def evalues(ln_p: np.ndarray, comparisons: float | np.ndarray) -> np.ndarray:
-    """hmmsearch flushes denormal numbers to 0, so a P-value that small gives an E-value of 0 whatever Z is."""
+    """Return E-values. hmmsearch flushes denormal numbers to 0, so such a P-value gives 0 whatever Z is."""
     with np.errstate(under="ignore"):
         p = np.exp(ln_p)
         expected = p * comparisons
@@ -23,52 +23,55 @@ def evalues(ln_p: np.ndarray, comparisons: float | np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    candidates: Candidates
+    """The raw hits of a search, seen through one set of thresholds."""
+
+    raw: RawHits
     thresholds: Thresholds
 
     @property
     def Z(self) -> float:
-        return self.thresholds.Z or float(self.candidates.targets)
+        return self.thresholds.Z or float(self.raw.targets)
 
     @functools.cached_property
     def domZ(self) -> np.ndarray:
-        """For each profile."""
+        """For each profile, the number of comparisons that its conditional E-values count."""
         reported = self._per_profile(self._reported).astype(float)
         return np.full_like(reported, self.thresholds.domZ) if self.thresholds.domZ else reported
 
     def has_cutoffs(self) -> np.ndarray:
+        """Return, for each profile, whether it is judged by cutoffs of its own."""
         return ~np.isnan(self._cutoffs("target"))
 
     def stored(self) -> np.ndarray:
-        """The pairs that hmmsearch holds on to, not knowing Z until the end. Their names set its columns' widths."""
-        pairs = self.candidates.pairs
-        return self._reach("E", pairs, pairs["profile"], self.thresholds.Z or pairs["target"] + 1)
+        """Return which pairs hmmsearch would keep before it knows Z. Their names set the widths of its columns."""
+        pairs = self.raw.pairs
+        return self._reaches("E", pairs, pairs["profile"], self.thresholds.Z or pairs["target"] + 1)
 
     @functools.cached_property
     def pair_rows(self) -> np.ndarray:
-        """The reported pairs, in order."""
-        found = self.candidates
+        """The rows of the reported pairs, in the order of the report."""
+        raw = self.raw
         rows = np.flatnonzero(self._reported)
-        profile, score, ln_p = (found.pairs[name][rows] for name in ("profile", "score", "ln_p"))
+        profile, score, ln_p = (raw.pairs[name][rows] for name in ("profile", "score", "ln_p"))
         by_score = self.has_cutoffs()[profile] | (self.thresholds.incT is not None)
-        start = found.domains["ali_from"][found.first_domain[rows]]
-        return rows[np.lexsort((start, found.name_rank[rows], np.where(by_score, -score, ln_p), profile))]
+        start = raw.domains["ali_from"][raw.first_domain[rows]]
+        return rows[np.lexsort((start, raw.name_rank[rows], np.where(by_score, -score, ln_p), profile))]
 
     @functools.cached_property
     def domain_rows(self) -> np.ndarray:
-        """The reported domains, in order."""
+        """The rows of the reported domains, in the order of the report."""
         return self._in_order(self._domain_reported)
 
     def included_domain_rows(self) -> np.ndarray:
-        """As in hmmsearch, a domain can be included and not reported, if domE is the stricter threshold."""
+        """Return the rows of the included domains. As in hmmsearch, a strict domE can leave one unreported."""
         return self._in_order(self._domain_included)
 
     def hit_columns(self) -> Columns:
-        found = self.candidates
+        raw = self.raw
         rows = self.pair_rows
-        pairs = found.pairs[rows]
-        best = found.domains[(found.first_domain + found.pairs["best_domain"])[rows]]
-        names, numbers = self._naming(pairs)
+        pairs = raw.pairs[rows]
+        best = raw.domains[(raw.first_domain + raw.pairs["best_domain"])[rows]]
+        names, numbers = self._identifying_columns(pairs)
         return {
             **names,
             "evalue": evalues(pairs["ln_p"], self.Z),
@@ -86,18 +89,18 @@ class Selection:
         }
 
     def domain_columns(self) -> Columns:
-        found = self.candidates
+        raw = self.raw
         rows = self.domain_rows
-        owners = found.pair_of_domain[rows]
-        pairs = found.pairs[owners]
-        domains = found.domains[rows]
-        names, numbers = self._naming(pairs)
+        owners = raw.pair_of_domain[rows]
+        pairs = raw.pairs[owners]
+        domains = raw.domains[rows]
+        names, numbers = self._identifying_columns(pairs)
         return {
             **names,
             "target_evalue": evalues(pairs["ln_p"], self.Z),
             "target_score": pairs["score"],
             "target_bias": pairs["bias"],
-            "domain": places_in_runs(owners) + 1,
+            "domain": ranks_in_runs(owners) + 1,
             "of": self._per_pair(self._domain_reported)[owners],
             "c_evalue": evalues(domains["ln_p"], self.domZ[pairs["profile"]]),
             "i_evalue": evalues(domains["ln_p"], self.Z),
@@ -110,13 +113,13 @@ class Selection:
         }
 
     def funnel_columns(self) -> Columns:
-        profiles = self.candidates.profiles
+        profiles = self.raw.profiles
         return {
             "profile": profiles["name"],
             "accession": profiles["accession"],
             "profile_length": profiles["length"],
-            "targets": np.full(len(profiles), self.candidates.targets),
-            **_fields(profiles, *STAGES),
+            "targets": np.full(len(profiles), self.raw.targets),
+            **_fields(profiles, *PASSED_COLUMNS),
             "reported": self._per_profile(self._reported),
             "included": self._per_profile(self._included),
             "profile_description": profiles["description"],
@@ -124,13 +127,13 @@ class Selection:
 
     @functools.cached_property
     def _reported(self) -> np.ndarray:
-        pairs = self.candidates.pairs
-        return self._reach("E", pairs, pairs["profile"], self.Z)
+        pairs = self.raw.pairs
+        return self._reaches("E", pairs, pairs["profile"], self.Z)
 
     @functools.cached_property
     def _included(self) -> np.ndarray:
-        pairs = self.candidates.pairs
-        return self._reported & self._reach("incE", pairs, pairs["profile"], self.Z)
+        pairs = self.raw.pairs
+        return self._reported & self._reaches("incE", pairs, pairs["profile"], self.Z)
 
     @functools.cached_property
     def _domain_reported(self) -> np.ndarray:
@@ -141,13 +144,14 @@ class Selection:
         return self._domains_reaching("incdomE", self._included)
 
     def _domains_reaching(self, threshold: str, of_pairs: np.ndarray) -> np.ndarray:
-        found = self.candidates
-        profile = found.pairs["profile"][found.pair_of_domain]
-        reached = self._reach(threshold, found.domains, profile, self.domZ[profile])
-        return reached & of_pairs[found.pair_of_domain] & ~found.is_duplicate
+        raw = self.raw
+        profile = raw.pairs["profile"][raw.pair_of_domain]
+        reached = self._reaches(threshold, raw.domains, profile, self.domZ[profile])
+        return reached & of_pairs[raw.pair_of_domain] & ~raw.is_duplicate
 
-    def _reach(self, threshold: str, scored: np.ndarray, profile: np.ndarray, Z: float | np.ndarray) -> np.ndarray:
-        """Scores and cutoffs are float32 values held as float64, so they compare as hmmsearch's do."""
+    def _reaches(self, threshold: str, scored: np.ndarray, profile: np.ndarray, Z: float | np.ndarray) -> np.ndarray:
+        """Return which rows reach the named E-value threshold, or the score or the cutoff that replaces it."""
+        # Scores and cutoffs are float32 values held as float64, so they compare as hmmsearch's do.
         if (bits := getattr(self.thresholds, SCORE_FOR_EVALUE[threshold])) is not None:
             reached = scored["score"] >= bits
         else:
@@ -156,37 +160,38 @@ class Selection:
         return np.where(np.isnan(cutoff), reached, scored["score"] >= cutoff)
 
     def _cutoffs(self, level: str) -> np.ndarray:
-        profiles = self.candidates.profiles
+        profiles = self.raw.profiles
         kind = self.thresholds.cutoffs
         return profiles[f"{kind}_{level}"] if kind else np.full(len(profiles), np.nan)
 
     def _in_order(self, chosen: np.ndarray) -> np.ndarray:
-        place = np.zeros(len(self.candidates.pairs), np.int64)
-        place[self.pair_rows] = np.arange(len(self.pair_rows))
+        rank = np.zeros(len(self.raw.pairs), np.int64)
+        rank[self.pair_rows] = np.arange(len(self.pair_rows))
         rows = np.flatnonzero(chosen)
-        return rows[np.argsort(place[self.candidates.pair_of_domain[rows]], kind="stable")]
+        return rows[np.argsort(rank[self.raw.pair_of_domain[rows]], kind="stable")]
 
     def _per_profile(self, chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(self.candidates.pairs["profile"][chosen], minlength=len(self.candidates.profiles))
+        return np.bincount(self.raw.pairs["profile"][chosen], minlength=len(self.raw.profiles))
 
     def _per_pair(self, chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(self.candidates.pair_of_domain[chosen], minlength=len(self.candidates.pairs))
+        return np.bincount(self.raw.pair_of_domain[chosen], minlength=len(self.raw.pairs))
 
     def _covered(self, start: str, end: str) -> np.ndarray:
-        """For each pair, the positions that at least one reported domain spans."""
-        found = self.candidates
+        """Count, for each pair, the positions that at least one reported domain spans."""
+        raw = self.raw
         chosen = self._domain_reported
-        owners = found.pair_of_domain[chosen]
-        # Each pair gets its own stretch of one long axis, so that a single running maximum serves them all.
-        starts, ends = (found.domains[name][chosen] + (owners << 32) for name in (start, end))
+        owners = raw.pair_of_domain[chosen]
+        # Each pair gets its own part of one long axis, so that a single running maximum serves them all.
+        starts = raw.domains[start][chosen] + (owners << 32)
+        ends = raw.domains[end][chosen] + (owners << 32)
         order = np.argsort(starts, kind="stable")
         reached = np.maximum.accumulate(np.r_[0, ends[order]])
         new = reached[1:] - np.maximum(reached[:-1], starts[order] - 1)
-        return np.bincount(owners, new, minlength=len(found.pairs))
+        return np.bincount(owners, new, minlength=len(raw.pairs))
 
-    def _naming(self, pairs: np.ndarray) -> tuple[Columns, Columns]:
-        """The columns that start a table, and those that end it."""
-        profiles = self.candidates.profiles
+    def _identifying_columns(self, pairs: np.ndarray) -> tuple[Columns, Columns]:
+        """Return the columns that start a table, and those that end it."""
+        profiles = self.raw.profiles
         index = pairs["profile"]
         first = {"target": pairs["name"], "profile": profiles["name"][index], "accession": profiles["accession"][index]}
         lengths = {"profile_length": profiles["length"][index], "target_length": pairs["length"]}
@@ -194,10 +199,10 @@ class Selection:
         return first, lengths | indices | {"description": pairs["description"]}
 
 
-def places_in_runs(keys: np.ndarray) -> np.ndarray:
-    """For each key, how many equal ones come directly before it."""
-    places = np.arange(len(keys))
-    return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1), places, 0))
+def ranks_in_runs(keys: np.ndarray) -> np.ndarray:
+    """Count, for each key, the equal keys that come directly before it."""
+    indices = np.arange(len(keys))
+    return indices - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1), indices, 0))
 
 
 def _fields(array: np.ndarray, *names: str) -> Columns:

@@ -1,4 +1,4 @@
-"""A profile from an alignment, as hmmbuild makes it, or from one sequence, as phmmer does."""
+"""Making a profile from an alignment, as hmmbuild does, or from one sequence, as phmmer does."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ import numpy as np
 from pyhmmer.easel import MSA, Alphabet, DigitalMSA, MSAFile, TextMSA, TextSequence
 from pyhmmer.plan7 import HMM, Background, Builder
 
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET
+from gpubio.hmmsearch.data.profiles import MOST_NODES
+from gpubio.hmmsearch.data.sequences import ALPHABET
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.records import Record, as_collection, records_of
 from gpubio.runtime.compute import host
@@ -27,29 +28,21 @@ AlignmentSource = AnyPath | bytes | MSA | Mapping[str, Any] | Iterable[Any]
 _AMINO = Alphabet.amino()
 _UNNAMED = "query"
 _FORMATS = "Give Stockholm, aligned FASTA, A2M, Clustal or PHYLIP."
-_ANNOTATION_ROWS = ("ss_pred", "ss_conf", "ss_dssp", "sa_dssp")  # HH-suite's, which are no sequences
+_ANNOTATION_ROWS = ("ss_pred", "ss_conf", "ss_dssp", "sa_dssp")  # HH-suite's, which are not sequences
 _BYTES_PER_CELL = 25
 _CELLS_PER_LINE = 20
 _EASEL_ERRORS = (ValueError, EOFError, RuntimeError, SystemError)
 
 
-def build_profile(alignment: AlignmentSource, *, name: str | None = None) -> HMM:
-    """Make a profile to search with, with the defaults of hmmbuild or, for a single sequence, of phmmer.
-
-    ``alignment`` is a file or its text (Stockholm, aligned FASTA, A2M, Clustal or PHYLIP), a mapping of name to aligned
-    sequence, Biopython's or pyhmmer's alignment, or one sequence. The profile is named ``name``, else after the
-    alignment's ID, the only sequence or the file.
-    """
-    if name is not None and not (isinstance(name, str) and name.split() == [name] and name.isprintable()):
-        raise InputError(f"A profile's name must be one word, not {quoted(name)}.")
+def profile_of(alignment: AlignmentSource, name: str | None) -> HMM:
     msa, where, fallback_name = _read(alignment)
     rows = [np.asarray(sequence.sequence) for sequence in msa.sequences]  # without their gaps
     if not any(row.size for row in rows):
         raise InputError(f"There are no residues in {where}. Check the step that made it.")
     if formats.looks_like_dna(np.concatenate(rows)):
         raise InputError(f"There is DNA or RNA in {where}, and only proteins are searched. Translate it first.")
-    if max(row.size for row in rows) > LONGEST_TARGET:
-        raise InputError(f"A sequence in {where} has over {LONGEST_TARGET:,} residues. Give one protein or domain.")
+    if max(row.size for row in rows) > MOST_NODES:
+        raise InputError(f"A sequence in {where} has over {MOST_NODES:,} residues. Give one protein or domain.")
     builder = Builder(_AMINO)
     background = Background(_AMINO)
     try:
@@ -67,7 +60,7 @@ def build_profile(alignment: AlignmentSource, *, name: str | None = None) -> HMM
 
 
 def _read(source: Any) -> tuple[DigitalMSA[Any], str, str]:
-    """The alignment, what messages call it, and a name for its profile."""
+    """Return the alignment, what messages call it, and a name for its profile."""
     where = "the alignment"
     if isinstance(source, MSA):
         return _digital(source.textize() if isinstance(source, DigitalMSA) else source, where), where, _UNNAMED
@@ -141,7 +134,7 @@ def _of_records(records: list[Record], where: str, *, is_a2m: bool = False) -> D
 
 
 def _a2m_columns(rows: list[str]) -> int:
-    """With the gaps filled in; 0 if the rows are not A2M."""
+    """Count the columns that the rows have once their gaps are filled in. Return 0 if they are not A2M."""
     matches = set()
     insertions = Counter[int]()
     for row in rows:
@@ -149,7 +142,8 @@ def _a2m_columns(rows: list[str]) -> int:
         inserted = 0
         for run in re.finditer("[a-z]+", row):
             place = run.start() - inserted
-            insertions[place], inserted = max(insertions[place], len(run[0])), inserted + len(run[0])
+            insertions[place] = max(insertions[place], len(run[0]))
+            inserted += len(run[0])
         matches.add(len(row) - inserted)
     is_a2m = len(matches) == 1 and any(re.search("[A-Z]", row) for row in rows)
     return matches.pop() + insertions.total() if is_a2m else 0

@@ -1,12 +1,10 @@
-"""FASTA text to residue codes, by HMMER's rules, in a scan that can stop and resume at any byte."""
-
-import re
+"""Encoding FASTA text as residue codes by HMMER's rules, in a scan that can stop and resume at any byte."""
 
 import numpy as np
 
 from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch
+from gpubio.hmmsearch.reading.formats import LONGEST_RECORD
 from gpubio.runtime.compute.jit import kernel
-from gpubio.runtime.files.streams import decoded
 
 # What a byte of a sequence means, if it is not a residue's code. All have a bit that no code has.
 _BLANK, _LINE_END, _GAP, _NEW_RECORD, _ILLEGAL = range(32, 37)
@@ -15,10 +13,8 @@ NEEDS_TEXT, BATCH_FULL, BAD_CHARACTER, TOO_LONG, NO_NAME, ENDLESS_HEADER = range
 # The scan's state. The first three count what the current batch holds.
 _RECORDS, _RESIDUES, _HEADER_BYTES, _IN_HEADER, _LINE_FEEDS, _RETURNS, _GAPS = range(7)
 
-LONGEST_HEADER = 50_000_000
-_MOST_HEADER_BYTES = 2**27  # in a batch
+_MOST_HEADER_BYTES = 2**27  # a batch ends once its headers take this much
 _STRIDE = 10  # residues for each test of the fast loop; it divides the usual line lengths
-_HEADER = re.compile(rb"[ \t]*([^\s\0]*)[ \t]*([^\x01\0]*)")  # NCBI joins the headers of equal sequences with ctrl-A
 
 
 def _meanings(remove_gaps: bool) -> np.ndarray:
@@ -36,41 +32,38 @@ def _meanings(remove_gaps: bool) -> np.ndarray:
 
 
 class Encoder:
-    """Fills one batch after another. The text must start at a '>'."""
+    """Fills one batch after another from the text that it is given, which must start with a '>'."""
 
     _codes: np.ndarray
     _headers: np.ndarray
     _starts: np.ndarray
 
     def __init__(self, residues: int, most_targets: int, remove_gaps: bool) -> None:
-        self._limits = max(int(residues), 1), max(int(most_targets), 1)
+        self._residues = max(int(residues), 1)
+        self._most_targets = max(int(most_targets), 1)
         self._meanings = _meanings(remove_gaps)
         self._state = np.zeros(7, np.int64)
         self._first = 0
         self._start_batch()
 
     def scan(self, text: bytes, position: int) -> tuple[int, int]:
-        """Why it stopped, and at which byte."""
+        """Encode the text from this position on. Return why the scan stopped, and at which byte."""
         records, residues, header_bytes = self._state[:3]
         left = len(text) - position
         self._codes = _with_room(self._codes, residues, left)
         self._headers = _with_room(self._headers, header_bytes, left)
-        self._starts = _with_room(self._starts, records, min(left // 2, self._limits[1]) + 2)
+        self._starts = _with_room(self._starts, records, min(left // 2, self._most_targets) + 2)
         arrays = self._codes, self._headers, self._starts
-        return _scan(np.frombuffer(text, np.uint8), position, self._meanings, self._state, *arrays, *self._limits)
+        limits = self._residues, self._most_targets
+        return _scan(np.frombuffer(text, np.uint8), position, self._meanings, self._state, *arrays, *limits)
 
     def take_batch(self) -> Batch:
         records, residues, header_bytes = self._state[:3]
         self._starts[records] = residues, header_bytes
         starts, bounds = self._starts[: records + 1].T.copy()
         headers = self._headers[:header_bytes].tobytes()
-
-        def header(place: int) -> tuple[str, str]:
-            fields = _HEADER.match(headers, bounds[place], bounds[place + 1])
-            assert fields is not None
-            return decoded(fields[1]), decoded(fields[2])
-
-        batch = Batch(self._first, self._codes[:residues], starts, header)
+        header_spans = np.column_stack((bounds[:-1], bounds[1:]))
+        batch = Batch(self._first, self._codes[:residues], starts, headers, header_spans)
         self._first += int(records)
         self._start_batch()
         return batch
@@ -86,7 +79,7 @@ class Encoder:
     def _start_batch(self) -> None:
         self._state[:3] = 0
         # Pages that are never written cost nothing, and this spares most batches a copy.
-        self._codes = np.empty(min(self._limits[0], 2**28) + 2**21, np.uint8)
+        self._codes = np.empty(min(self._residues, 2**28) + 2**21, np.uint8)
         self._headers = np.empty(0, np.uint8)
         self._starts = np.empty((1, 2), np.int64)
 
@@ -111,7 +104,7 @@ def _scan(
     batch_residues: int,
     most_targets: int,
 ) -> tuple[int, int]:
-    """``starts`` gets a row for each record: where it begins in ``codes`` and in ``headers``."""
+    """Fill ``codes`` and ``headers``. ``starts`` gets a row for each record, with where it begins in those two."""
     # Unsigned indices spare the inner loops Numba's test for negative ones.
     at = np.uint64(position)
     end = np.uint64(text.size)
@@ -127,7 +120,7 @@ def _scan(
                 headers[header_bytes] = text[at]
                 header_bytes += one
                 at += one
-            if np.int64(header_bytes) - starts[records - 1, 1] > LONGEST_HEADER:
+            if np.int64(header_bytes) - starts[records - 1, 1] > LONGEST_RECORD:
                 stop = ENDLESS_HEADER
             elif at < end:
                 state[_IN_HEADER] = 0

@@ -1,4 +1,4 @@
-"""What a file holds, judged by its start, so that the wrong file gets the right advice."""
+"""Recognising a file's format from its start, so that the wrong file gets the right advice."""
 
 import re
 
@@ -9,12 +9,15 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.file_types import ALIGNMENT, FASTA, PROFILES, what_it_looks_like
 from gpubio.runtime.files.streams import decoded
 
+LONGEST_RECORD = 64_000_000
+"""The most bytes in a FASTA header or in one profile's text. It bounds the memory for a file that never ends one."""
+
 PROFILE_TEXT = re.compile(rb"^(?:\xef\xbb\xbf|[ \t])*(HMMER[23][/.])", re.MULTILINE)
 PROFILE_BINARY = re.compile(rb"\A[\xb0-\xbf]\xed\xed\xe8")
 
 
 def kind_of(head: bytes) -> str | None:
-    """As ``what_it_looks_like``, but FASTA, profiles and alignments may follow a title, and be damaged."""
+    """Name the format as ``what_it_looks_like`` does, but allow for a title before the data, and for damage."""
     if PROFILE_BINARY.match(head):
         return PROFILES
     head = unix_lines(head[: 2**16])
@@ -31,7 +34,7 @@ def kind_of(head: bytes) -> str | None:
 
 
 def refuse_stray_sequence(title: bytes, name: str) -> None:
-    """What precedes the first FASTA record is skipped, so it must not be a record whose header is lost or damaged."""
+    """Refuse a title that looks like a sequence without its header, since the title would be skipped."""
     for number, line in enumerate(unix_lines(title).split(b"\n"), 1):
         if re.fullmatch(rb"\s*-*[A-Za-z][A-Za-z*.-]{19,}\s*", line):
             raise headerless(name, f"line {number:,} is", line)

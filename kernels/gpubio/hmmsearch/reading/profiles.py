@@ -1,47 +1,40 @@
-"""Protein profiles from HMMER's files, of any version, or from pyhmmer's objects."""
+"""Reading protein profiles from HMMER's files, of any version, or taking them from pyhmmer's objects."""
 
 import collections
+import dataclasses
 import hashlib
 import io
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pyhmmer.plan7 import HMM, HMMFile
 
+from gpubio.hmmsearch.data.profiles import MOST_NODES, Profiles
 from gpubio.hmmsearch.reading import formats
-from gpubio.hmmsearch.reading.pressed import MOST_NODES, Damage, Pressed
+from gpubio.hmmsearch.reading.pressed import DamagedProfile, PressedRecords
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
 from gpubio.runtime.files import file_types, inputs
 from gpubio.runtime.files.paths import AnyPath, is_path
 from gpubio.runtime.files.streams import BLOCK, Stream, decoded, open_stream, path_or_content
 
-ProfileSource = AnyPath | bytes | HMM | Iterable[AnyPath | HMM]
+ProfileSource = AnyPath | bytes | HMM | Profiles | Iterable[AnyPath | HMM | Profiles]
 
-LONGEST_PROFILE = 64_000_000  # bytes of text
 _BYTES_PER_PROFILE = 2000
 _BYTES_PER_NODE = 250
 _HEADER_LINE = re.compile(rb"\n[ \t]*(HMM|ALPH|LENG|STATS|GA|TC|NC|NULE)(?![^ \t\n])(.*)")
-_NUMBERS_AFTER = {"STATS": 2, "GA": 0, "TC": 0, "NC": 0, "NULE": 0}  # that many words
+_NUMBERS_AFTER = {"STATS": 2, "GA": 0, "TC": 0, "NC": 0, "NULE": 0}  # the words before a line's numbers
 _NUMBER = re.compile(rb"[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?;?")
 _PARSER_ERRORS = (ValueError, EOFError, OSError, RuntimeError, MemoryError)
-_REMEDY = "Download it again, or rebuild it from its alignment."
+_DOWNLOAD_AGAIN = "Download it again, or rebuild it from its alignment."
 _BUILD = "gpubio.hmmsearch.build_profile or hmmbuild"
 
 
-class Profiles(NamedTuple):
-    hmms: list[HMM]
-    name: str
-    sha256: str
-    """Of the file as it is stored; for several sources, of their checksums."""
-    notes: list[str]
-
-
-def read_profiles(source: ProfileSource, *, threads: int = 1) -> Profiles:
-    """From a path ("-" is standard input), a file's content, an HMM, or several of these, in order."""
+def profiles_from(source: ProfileSource, threads: int) -> Profiles:
+    """Read a path ("-" is standard input), a file's content, an HMM, or several of these in order."""
     single = is_path(source) or isinstance(source, bytes) or not isinstance(source, Iterable)
     items: Any = [source] if single else source
     parts = [_read(item, number, threads) for number, item in enumerate(items, 1)]
@@ -49,13 +42,15 @@ def read_profiles(source: ProfileSource, *, threads: int = 1) -> Profiles:
         raise InputError("No profiles were given. Give the path of a .hmm file, or at least one HMM.")
     hmms = [hmm for part in parts for hmm in part.hmms]
     if len(parts) == 1:
-        return parts[0]._replace(notes=_notes_on(hmms))
+        return dataclasses.replace(parts[0], notes=_notes_on(hmms))
     checksum = hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest()
     inputs.remember_joined((part.sha256 for part in parts), checksum)
     return Profiles(hmms, f"{parts[0].name} and {len(parts) - 1:,} more", checksum, _notes_on(hmms))
 
 
 def _read(item: object, number: int, threads: int) -> Profiles:
+    if isinstance(item, Profiles):
+        return item
     if isinstance(item, HMM):
         content = io.BytesIO()
         _checked(item, f"Profile {number:,} ({quoted(item.name)})").write(content, binary=True)
@@ -90,24 +85,26 @@ def _read_all(stream: Stream, threads: int) -> list[HMM]:
     try:
         for hmm in _from_binary(stream) if formats.PROFILE_BINARY.match(stream.head) else _from_text(stream, threads):
             hmms.append(hmm)
-            if (room := room - _BYTES_PER_PROFILE - _BYTES_PER_NODE * hmm.M) < 0:
+            room -= _BYTES_PER_PROFILE + _BYTES_PER_NODE * hmm.M
+            if room < 0:
                 raise InputError(
                     f"Only {counted(len(hmms), 'profile')} of {stream.name} fit the free memory. "
                     "Search with part of the file at a time."
                 )
-    except Damage as error:
+    except DamagedProfile as error:
         raise _damaged(f"{stream.name}, profile {len(hmms) + 1:,}", error) from None
     return hmms
 
 
 def _from_binary(stream: Stream) -> Iterator[HMM]:
-    for number, record in enumerate(Pressed(stream.blocks), 1):
-        hmm = _by_hmmer(record, where := f"{stream.name}, profile {number:,}")
+    for number, record in enumerate(PressedRecords(stream.blocks), 1):
+        where = f"{stream.name}, profile {number:,}"
+        hmm = _parse_with_hmmer(record, where)
         yield _checked(hmm, f"{where} ({quoted(hmm.name)})")
 
 
 def _from_text(stream: Stream, threads: int) -> Iterator[HMM]:
-    """Each record has its own parser, which lets versions mix and threads share the work."""
+    """Parse each profile on its own, which lets versions mix and threads share the work."""
     parsing: collections.deque[Future[HMM]] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:
         for number, record in enumerate(_records(stream), 1):
@@ -118,7 +115,7 @@ def _from_text(stream: Stream, threads: int) -> Iterator[HMM]:
 
 
 def _records(stream: Stream) -> Iterator[bytes]:
-    """The text up to each line that starts with //, and whatever of substance follows the last."""
+    """Yield the text up to each line that starts with //, and then the rest unless it is only blanks and comments."""
     rest = b""
     for block in stream.blocks:
         text = rest + formats.unix_lines(block)
@@ -128,10 +125,11 @@ def _records(stream: Stream) -> Iterator[bytes]:
             if searched >= 2 and text.startswith(b"\n//", searched - 2):
                 yield text[start : searched + 1]
                 start = searched + 1
-        if len(rest := text[start:]) > LONGEST_PROFILE:
+        rest = text[start:]
+        if len(rest) > formats.LONGEST_RECORD:
             raise InputError(
-                f"{stream.name} goes on for over {byte_size(LONGEST_PROFILE)} without the '//' line that ends a "
-                f"profile. {_REMEDY}"
+                f"{stream.name} goes on for over {byte_size(formats.LONGEST_RECORD)} without the '//' line that ends a "
+                f"profile. {_DOWNLOAD_AGAIN}"
             )
     if re.search(rb"^[ \t]*[^#\s\x1a]", rest, re.MULTILINE):
         yield rest
@@ -147,14 +145,16 @@ def _parse(record: bytes, where: str) -> HMM:
         raise InputError(f"{where} is cut short: it has no closing '//' line. Copy or download the file again.")
     record = record[tag.start(1) :] + b"\n"
     if not re.match(rb"HMMER(3/[a-f]|2\.0)\s", record):
-        raise InputError(f"{where} has the unknown format {quoted(decoded(record.split(maxsplit=1)[0]))}. {_REMEDY}")
+        raise InputError(
+            f"{where} has the unknown format {quoted(decoded(record.split(maxsplit=1)[0]))}. {_DOWNLOAD_AGAIN}"
+        )
     if fault := _fault_in(record):
         raise _damaged(where, fault)
-    return _checked(_by_hmmer(record if record.isascii() else decoded(record).encode(), where), where)
+    return _checked(_parse_with_hmmer(record if record.isascii() else decoded(record).encode(), where), where)
 
 
 def _fault_in(record: bytes) -> str:
-    """What HMMER's parser would crash on, or would take for another number."""
+    """Describe anything that HMMER's parser would crash on or would misread as a number. Return "" if there is none."""
     if b"\0" in record:
         return "it holds a zero byte"
     seen = set()
@@ -174,7 +174,7 @@ def _fault_in(record: bytes) -> str:
     return next((f"it has no {tag} line" for tag in ("ALPH", "LENG") if tag not in seen), "")
 
 
-def _by_hmmer(record: bytes, where: str) -> HMM:
+def _parse_with_hmmer(record: bytes, where: str) -> HMM:
     try:
         with HMMFile(io.BytesIO(record)) as file:
             hmm = file.read()
@@ -187,7 +187,7 @@ def _by_hmmer(record: bytes, where: str) -> HMM:
 
 def _damaged(where: str, cause: object) -> InputError:
     detail = str(cause).removeprefix("Invalid format in file: ").strip().rstrip(".")[:200]
-    return InputError(f"{where} is damaged or incomplete ({detail or 'it ends early'}). {_REMEDY}")
+    return InputError(f"{where} is damaged or incomplete ({detail or 'it ends early'}). {_DOWNLOAD_AGAIN}")
 
 
 def _checked(hmm: Any, where: str) -> HMM:
@@ -209,7 +209,7 @@ def _checked(hmm: Any, where: str) -> HMM:
 
 
 def _sums_to_one(hmm: Any) -> bool:
-    """HMMER's parser reads a mistyped number as 0, which is a probability of 1. A query's '*' emits nothing."""
+    """Catch a mistyped number, which HMMER's parser reads as a probability of 1. A query's '*' emits nothing."""
     emitted = np.einsum("ij->i", np.asarray(hmm.match_emissions)[1:])
     moved = np.einsum("ij->i", np.asarray(hmm.transition_probabilities)[1:-1])  # from three states
     return bool((np.abs(emitted[emitted > 0] - 1) <= 0.02).all() and (np.abs(moved - 3) <= 0.06).all())

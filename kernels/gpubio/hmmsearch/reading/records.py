@@ -1,4 +1,4 @@
-"""Sequences that are already in Python, whichever library holds them."""
+"""Taking sequences from Python objects: mappings, pairs, and the records of Biopython and pyhmmer."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,16 +17,18 @@ _ACCEPTED = (
 
 class Record(NamedTuple):
     name: str
-    """One word."""
+    """The name as one word."""
     description: str
     sequence: str
     renamed: bool
+    """Whether blanks in the name had to be replaced."""
 
     def as_fasta(self) -> bytes:
         return f">{self.name} {self.description}\n{self.sequence}\n".encode(errors="replace")
 
 
 def as_collection(source: Any) -> Iterable[Any]:
+    """Return the items that ``records_of`` takes, without consuming any."""
     if _is_record(source):
         return [source]
     if hasattr(source, "items"):
@@ -41,7 +43,8 @@ def records_of(items: Iterable[Any]) -> Iterator[Record]:
         if _is_record(item):
             name, description, sequence = _fields(item)
         elif isinstance(item, tuple | list) and len(item) == 2:
-            name, description, sequence = _text(item[0]), *_fields(item[1])[1:]
+            name = _text(item[0])
+            _, description, sequence = _fields(item[1])
         else:
             raise InputError(f"Sequence {number:,} is {quoted(item)}, not a named sequence. {_ACCEPTED}")
         if not (word := "_".join(name.split())):
@@ -56,6 +59,7 @@ def _is_record(item: object) -> bool:
 
 
 def _fields(item: Any) -> tuple[str, str, str | None]:
+    """Return the name, the description and the residues, which are None if the item is not a sequence."""
     if isinstance(item, DigitalSequence):
         # pyhmmer shows as '-' the code that it gave to '.', which is a position and not a gap to refuse.
         return item.name, item.description, item.textize().sequence.replace("-", ".")

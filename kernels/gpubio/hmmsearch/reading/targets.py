@@ -1,4 +1,4 @@
-"""The sequences to search, as a stream of batches."""
+"""Reading the target sequences as a stream of batches."""
 
 import contextlib
 import hashlib
@@ -6,16 +6,18 @@ import itertools
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch
+from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch, Sample
+from gpubio.hmmsearch.options import TargetOptions
 from gpubio.hmmsearch.reading import fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files import file_types
-from gpubio.runtime.files.paths import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_content
 
 TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
@@ -29,22 +31,14 @@ _ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
 
 
-class _Text(NamedTuple):
+class _Chunk(NamedTuple):
     fasta: bytes
     fraction: float
-    """Of the input, up to its end."""
+    """The share of the input that has been read by the end of this chunk."""
 
 
-class Sample(NamedTuple):
-    """The start of a database."""
-
-    batch: Batch
-    seconds_per_residue: float
-    """Of reading."""
-
-
-class Targets:
-    """A database that can be read once. ``sha256`` and ``notes`` are complete after the last batch."""
+class TargetReader:
+    """Reads a database once. ``sha256`` and ``notes`` are complete after the last batch."""
 
     name: str
     estimated_residues: int
@@ -52,39 +46,41 @@ class Targets:
     fraction: float | None
     """The share of the input consumed so far, if that is known."""
 
-    def __init__(self, name: str, estimated_residues: int, remove_gaps: bool, assume_protein: bool) -> None:
+    def __init__(self, name: str, estimated_residues: int, options: TargetOptions) -> None:
         self.name = name
         self.estimated_residues = estimated_residues
-        self._remove_gaps = remove_gaps
-        self._assume_protein = assume_protein
+        self._options = options
         self.fraction = 0.0 if estimated_residues else None
         self.sha256 = ""
         self.notes: list[str] = []
-        self._read_early: list[_Text] = []
-        self._unread: Iterator[_Text] | None = None
+        self._read_early: list[_Chunk] = []
+        self._unread: Iterator[_Chunk] | None = None
 
     def sample(self) -> Sample:
-        """Read ahead of ``batches``, and improve ``estimated_residues``. Faults are left for ``batches`` to name."""
-        encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._remove_gaps)
+        """Read the start of the database, which ``batches`` will still yield, and improve ``estimated_residues``.
+
+        A fault in the file only ends the sample. ``batches`` reports it.
+        """
+        encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._options.remove_gaps)
         started = time.perf_counter()
         size = 0
-        self._unread = self._texts()
-        for text in self._unread:
-            self._read_early.append(text)
-            size += len(text.fasta)
-            is_sound = encoder.scan(text.fasta, 0)[0] == fasta.NEEDS_TEXT
-            if not is_sound or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
+        self._unread = self._chunks()
+        for chunk in self._unread:
+            self._read_early.append(chunk)
+            size += len(chunk.fasta)
+            is_valid = encoder.scan(chunk.fasta, 0)[0] == fasta.NEEDS_TEXT
+            if not is_valid or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
                 break
         batch = encoder.take_batch()
         seconds = time.perf_counter() - started
         self._refuse_dna(batch.codes[:_DNA_SAMPLE])
-        if is_sound and text.fraction:
-            self.estimated_residues = max(1, round(len(batch.codes) / text.fraction))
-        return Sample(batch, seconds / max(1, len(batch.codes)))
+        if is_valid and chunk.fraction:
+            self.estimated_residues = max(1, round(len(batch.codes) / chunk.fraction))
+        return Sample(batch, seconds / max(1, len(batch.codes)), self.estimated_residues)
 
     def batches(self, residues: int, most_targets: int) -> Iterator[Batch]:
-        """Each ends with the target that brings it to ``residues`` or to ``most_targets``."""
-        encoder = fasta.Encoder(residues, most_targets, self._remove_gaps)
+        """Yield batches, each of which ends with the target that brings it to ``residues`` or to ``most_targets``."""
+        encoder = fasta.Encoder(residues, most_targets, self._options.remove_gaps)
         start = np.empty(0, np.uint8)
         for batch in self._encoded(encoder):
             if start.size < _DNA_SAMPLE:
@@ -96,14 +92,14 @@ class Targets:
             self.notes.append(f"Removed {counted(encoder.gaps_removed, 'gap')} from {self.name}.")
 
     def _refuse_dna(self, codes: np.ndarray) -> None:
-        if not self._assume_protein and formats.looks_like_dna(codes):
+        if not self._options.assume_protein and formats.looks_like_dna(codes):
             raise InputError(
                 f"{self.name} looks like DNA or RNA, in which a protein profile finds nothing. {_TRANSLATE} "
                 "If it is protein, pass assume_protein=True (--assume-protein)."
             )
 
     def _encoded(self, encoder: fasta.Encoder) -> Iterator[Batch]:
-        unread = self._unread or self._texts()
+        unread = self._unread or self._chunks()
         self._unread = None
         before = 0.0
         for text, after in itertools.chain(self._read_early, unread, [(b"\n", 1.0)]):
@@ -121,10 +117,10 @@ class Targets:
 
     def _refusal(self, stop: int, encoder: fasta.Encoder, upcoming: bytes) -> InputError:
         batch = encoder.take_batch()
-        last = len(batch.starts) - 2
+        last = len(batch) - 1
         where = f"{self._place(encoder.line)}, record {batch.first + last + 1:,}"
         if stop == fasta.ENDLESS_HEADER:
-            return InputError(f"{where} has a '>' line of over {fasta.LONGEST_HEADER:,} bytes. Check its line ends.")
+            return InputError(f"{where} has a '>' line of over {formats.LONGEST_RECORD:,} bytes. Check its line ends.")
         if stop == fasta.NO_NAME:
             return InputError(f"{where} has no name. Put one straight after its '>'.")
         where += f" ({quoted(batch.header(last)[0])})"
@@ -143,28 +139,28 @@ class Targets:
         )
         return InputError(f"{where} holds {quoted(character)}, which is not a residue. {remedy}")
 
-    def _texts(self) -> Iterator[_Text]:
-        """From the first '>' on, cut anywhere."""
+    def _chunks(self) -> Iterator[_Chunk]:
+        """Yield the FASTA text from the first '>' on. A chunk may end anywhere."""
         raise NotImplementedError
 
     def _place(self, line: int) -> str:
         return self.name
 
 
-class _FileTargets(Targets):
-    def __init__(self, stream: Stream, remove_gaps: bool, assume_protein: bool) -> None:
+class _FileReader(TargetReader):
+    def __init__(self, stream: Stream, options: TargetOptions) -> None:
         self._stream = stream
         self._title = _title_of(stream)
         sample = stream.head[: 2**16]
         residue_share = len(re.sub(rb">[^\r\n]*|\s", b"", sample)) / len(sample)
-        super().__init__(stream.name, int(residue_share * stream.estimated_size), remove_gaps, assume_protein)
+        super().__init__(stream.name, int(residue_share * stream.estimated_size), options)
         if title := self._title.strip():
             self.notes.append(f"Skipped the text before the first '>' of {self.name}: {quoted(decoded(title))}.")
 
-    def _texts(self) -> Iterator[_Text]:
+    def _chunks(self) -> Iterator[_Chunk]:
         blocks = self._stream.blocks
         for block in itertools.chain([next(blocks)[len(self._title) :]], blocks):
-            yield _Text(block, self._stream.fraction)
+            yield _Chunk(block, self._stream.fraction)
         self.sha256 = self._stream.sha256
 
     def _place(self, line: int) -> str:
@@ -172,13 +168,13 @@ class _FileTargets(Targets):
         return f"{self.name}, line {line + skipped:,}"
 
 
-class _MemoryTargets(Targets):
-    def __init__(self, source: object, remove_gaps: bool, assume_protein: bool) -> None:
+class _MemoryReader(TargetReader):
+    def __init__(self, source: object, options: TargetOptions) -> None:
         self._items = as_collection(source)
         self._count = len(self._items) if isinstance(self._items, Sized) else 0
-        super().__init__("the sequences", self._count * _TYPICAL_LENGTH, remove_gaps, assume_protein)
+        super().__init__("the sequences", self._count * _TYPICAL_LENGTH, options)
 
-    def _texts(self) -> Iterator[_Text]:
+    def _chunks(self) -> Iterator[_Chunk]:
         records = records_of(self._items)
         checksum = hashlib.sha256()
         done = 0
@@ -188,7 +184,7 @@ class _MemoryTargets(Targets):
             renamed += sum(record.renamed for record in group)
             text = b"".join(record.as_fasta() for record in group)
             checksum.update(text)
-            yield _Text(text, done / self._count if self._count else 0.0)
+            yield _Chunk(text, done / self._count if self._count else 0.0)
         if not done:
             raise InputError("No sequences were given. An iterator that has been used is empty: make it again.")
         if renamed:
@@ -197,20 +193,33 @@ class _MemoryTargets(Targets):
 
 
 @contextlib.contextmanager
-def open_targets(source: TargetSource, *, remove_gaps: bool = False, assume_protein: bool = False) -> Iterator[Targets]:
-    """From FASTA (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
+def open_targets(source: TargetSource, options: TargetOptions) -> Iterator[TargetReader]:
+    """Open FASTA (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
     with contextlib.ExitStack() as cleanup:
         if is_path(source) or isinstance(source, bytes):
             stream = cleanup.enter_context(open_stream(path_or_content(source)))
-            targets: Targets = _FileTargets(stream, remove_gaps, assume_protein)
+            reader: TargetReader = _FileReader(stream, options)
         else:
-            targets = _MemoryTargets(source, remove_gaps, assume_protein)
-        cleanup.callback(setattr, targets, "_unread", None)  # it refers back to its owner
-        yield targets
+            reader = _MemoryReader(source, options)
+        cleanup.callback(setattr, reader, "_unread", None)  # it refers back to its owner
+        yield reader
+
+
+def can_be_read_again(source: TargetSource) -> bool:
+    """Return False for standard input, a pipe or an iterator, which opening would consume."""
+    if not (is_path(source) or isinstance(source, bytes)):
+        return isinstance(as_collection(source), Sized)
+    source = path_or_content(source)
+    if isinstance(source, bytes):
+        return True
+    path = as_path(source)
+    with contextlib.suppress(OSError):  # which opening the file will report
+        return not (source == "-" or path.parent in (Path("/dev"), Path("/dev/fd")) or path.is_fifo())
+    return True
 
 
 def _title_of(stream: Stream) -> bytes:
-    """What precedes the first record, provided that the file is FASTA."""
+    """Return the text before the first record, or refuse the file if it is not FASTA."""
     kind = formats.kind_of(stream.head)
     if kind not in (file_types.FASTA, None):
         advice = {

@@ -1,1 +1,1 @@
-"""hmmsearch's own output formats."""
+"""Writers of hmmsearch's own output formats, and of GFF3."""

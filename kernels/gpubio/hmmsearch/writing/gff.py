@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NOT_IN_ID = re.compile(r"[^a-zA-Z0-9.:^*$@!+_?|-]")
 _NOT_IN_VALUE = re.compile(r"[\x00-\x1f\x7f%;=&,]")
 
 
-def features(table: pd.DataFrame) -> Iterator[str]:
-    """``table`` is that of ``Hits.by_protein``. A feature spans the alignment, and its score is the i-Evalue."""
+def features(table: "pd.DataFrame") -> Iterator[str]:
+    """Yield the lines for a table from ``Hits.by_protein``. A feature spans the alignment, and scores its i-Evalue."""
     yield "##gff-version 3\n"
     # Proteins that share a name are one sequence to a reader, so it must hold the features of them all.
     for name, length in table.groupby("target", sort=False)["target_length"].max().items():

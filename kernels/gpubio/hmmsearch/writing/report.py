@@ -1,4 +1,4 @@
-"""The report that hmmsearch prints."""
+"""hmmsearch's main report: a banner, and for each profile its targets, domains, alignments and statistics."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,27 +6,59 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.data.hits import ANNOTATIONS, STAGES, Candidates, DomainRecord
+from gpubio.hmmsearch.data.hits import ANNOTATIONS, PASSED_COLUMNS, DomainRecord, RawHits
 from gpubio.hmmsearch.method.selection import Selection
-from gpubio.hmmsearch.options import CUTOFFS, Thresholds
+from gpubio.hmmsearch.options import CUTOFF_TAGS, DomainOptions, FilterOptions, Thresholds
 from gpubio.hmmsearch.writing.sections import (
     HMMER_RELEASE,
-    Origin,
+    Provenance,
     Rows,
     Section,
-    left,
+    byte_length,
     one_line,
-    right,
+    pad_left,
+    pad_right,
     sections,
     shortened,
-    size,
 )
 
 Row = tuple[Any, ...]
 
+DEFAULT_WIDTH = 120
+
+_RULE = "#" + " -" * 36 + "\n"
+_OUTPUTS = {
+    "report": "output directed to file",
+    "alignment": "MSA of all hits saved to file",
+    "tblout": "per-seq hits tabular output",
+    "domtblout": "per-dom hits tabular output",
+}
+_THRESHOLDS = {
+    "": "sequence reporting threshold",
+    "dom": "domain reporting threshold",
+    "inc": "sequence inclusion threshold",
+    "incdom": "domain inclusion threshold",
+}
+_FEWEST_COLUMNS = 40
 _SHORTEST_DESCRIPTION = 32
-_TARGET_COLUMNS = """target description included target_length evalue score bias best_domain_evalue best_domain_score
-    best_domain_bias expected_domains reported_domains"""
+_TARGET_COLUMNS = (
+    *(
+        "target",
+        "description",
+        "included",
+        "target_length",
+        "evalue",
+        "score",
+    ),
+    *(
+        "bias",
+        "best_domain_evalue",
+        "best_domain_score",
+        "best_domain_bias",
+        "expected_domains",
+        "reported_domains",
+    ),
+)
 _TARGET_NUMBERS = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d"
 _TARGET_HEADER = """Scores for complete sequences (score includes all domains):
    --- full sequence ---   --- best 1 domain ---    -#dom-
@@ -43,17 +75,17 @@ _NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (alth
 class Layout(NamedTuple):
     alignments: bool
     width: int
-    """0 is unlimited."""
+    """The width of a line, or 0 for no limit."""
     accessions: bool
 
 
-def report(selection: Selection, origin: Origin, layout: Layout) -> Iterator[str]:
-    found = selection.candidates
+def main_report(selection: Selection, provenance: Provenance, layout: Layout) -> Iterator[str]:
+    raw = selection.raw
     target_rows = Rows(selection, selection.hit_columns(), _TARGET_COLUMNS)
-    domain_columns = selection.domain_columns() | {"record": found.domains[selection.domain_rows]}
-    domain_rows = Rows(selection, domain_columns, "record included c_evalue i_evalue")
-    yield banner(origin, selection.thresholds, layout)
-    endings = zip(_summaries(selection, origin), _alignment_notes(selection, origin), strict=True)
+    domain_columns = selection.domain_columns() | {"record": raw.domains[selection.domain_rows]}
+    domain_rows = Rows(selection, domain_columns, ("record", "included", "c_evalue", "i_evalue"))
+    yield _banner(provenance, selection.thresholds, layout)
+    endings = zip(_summaries(selection, provenance), _alignment_notes(selection, provenance), strict=True)
     for section, ending in zip(sections(selection), endings, strict=True):
         targets = target_rows.of(section)
         domains = iter(domain_rows.of(section))
@@ -68,17 +100,22 @@ def report(selection: Selection, origin: Origin, layout: Layout) -> Iterator[str
 
 
 def _query(section: Section) -> str:
-    facts = {"Query:": f"{section.name}  [M={section.length}]"}
-    facts |= {"Accession:": section.accession, "Description:": section.description}
+    facts = {
+        "Query:": f"{section.name}  [M={section.length}]",
+        "Accession:": section.accession,
+        "Description:": section.description,
+    }
     return "".join(f"{label:12} {fact}\n" for label, fact in facts.items() if fact)
 
 
 def _target_list(section: Section, targets: list[Row], width: int) -> str:
     names = max(section.longest_name, len("Sequence"))
     lines = [
-        f"{_TARGET_NUMBERS % row[4:]}  {left(row[0], names)}  {_fit(row[1], width, names + 61)}\n" for row in targets
+        f"{_TARGET_NUMBERS % row[4:]}  {pad_right(row[0], names)}  {_fit(row[1], width, names + 61)}\n"
+        for row in targets
     ]
-    if (included := [row[2] for row in targets]).count(False):
+    included = [row[2] for row in targets]
+    if not all(included):
         lines.insert(included.index(False), "  ------ inclusion threshold ------\n")
     listing = "".join(lines) or "\n   [No hits detected that satisfy reporting thresholds]\n"
     return _TARGET_HEADER.format(" " * (names - len("Sequence"))) + listing
@@ -88,10 +125,10 @@ def _annotation(section: Section, target: Row, domains: list[Row], layout: Layou
     name, description, _, length = target[:4]
     profile = section.accession if layout.accessions and section.accession else section.name
     table = [
-        f">> {name}  {_fit(description, layout.width, size(name) + 5)}\n",
+        f">> {name}  {_fit(description, layout.width, byte_length(name) + 5)}\n",
         _DOMAIN_HEADER if domains else _NO_DOMAINS,
     ]
-    shown = ["\n  Alignments for each domain:\n" if layout.alignments else "\n"] if domains else []
+    alignments = ["\n  Alignments for each domain:\n" if layout.alignments else "\n"] if domains else []
     for number, (fields, included, c_evalue, i_evalue) in enumerate(domains, 1):
         domain = DomainRecord(*fields)
         table.append(
@@ -101,11 +138,11 @@ def _annotation(section: Section, target: Row, domains: list[Row], layout: Layou
             f"{domain.accuracy:4.2f}\n"
         )
         if layout.alignments:
-            shown.append(
+            alignments.append(
                 f"  == domain {number}  score: {domain.score:.1f} bits;  conditional E-value: {c_evalue:.2g}\n"
-                f"{blocks(domain, profile, name, layout.width)}\n"
+                f"{_alignment_blocks(domain, profile, name, layout.width)}\n"
             )
-    return "".join(table + shown)
+    return "".join(table + alignments)
 
 
 def _span(start: int, end: int, length: int) -> str:
@@ -116,83 +153,64 @@ def _fit(description: str, width: int, used: int) -> str:
     return shortened(description, max(width - used, _SHORTEST_DESCRIPTION)) if width else description
 
 
-def _summaries(selection: Selection, origin: Origin) -> Iterator[str]:
-    found = selection.candidates
-    parameters = origin.run.parameters
+def _summaries(selection: Selection, provenance: Provenance) -> Iterator[str]:
+    raw = selection.raw
     thresholds = selection.thresholds
-    F1, F2, F3 = (min(parameters[name], 1) if parameters["filters"] else 1 for name in FILTER_DEFAULTS)
-    stages = [("MSV", F1), ("bias", F1), ("Vit", F2), ("Fwd", F3)]
+    limits = FilterOptions.from_parameters(provenance.run.parameters).in_force()
+    stages = [("MSV", limits.F1), ("bias", limits.F1), ("Vit", limits.F2), ("Fwd", limits.F3)]
     Z_from = "as set by --Z on cmdline" if thresholds.Z else "actual number of targets"
     domZ_from = "as set by --domZ on cmdline" if thresholds.domZ else "number of targets reported over threshold"
     # All profiles are searched at once, so each is given a share of the time in proportion to its length.
-    seconds_per_node = max(sum(origin.run.seconds.values()), 1e-3) / found.profiles["length"].sum()
+    seconds_per_node = max(sum(provenance.run.seconds.values()), 1e-3) / raw.profiles["length"].sum()
     for (nodes, *passed), domZ in zip(
-        found.profiles[["length", *STAGES]].tolist(), selection.domZ.tolist(), strict=True
+        raw.profiles[["length", *PASSED_COLUMNS]].tolist(), selection.domZ.tolist(), strict=True
     ):
         filters = "".join(
-            f"{f'Passed {stage} filter:':28} {count:15}  ({count / max(found.targets, 1):.6g}); "
-            f"expected {share * found.targets:.1f} ({share:.6g})\n"
+            f"{f'Passed {stage} filter:':28} {count:15}  ({count / max(raw.targets, 1):.6g}); "
+            f"expected {share * raw.targets:.1f} ({share:.6g})\n"
             for (stage, share), count in zip(stages, passed, strict=True)
         )
         minutes, seconds = divmod(round(nodes * seconds_per_node, 2), 60)
         yield (
             "\n\nInternal pipeline statistics summary:\n-------------------------------------\n"
             f"Query model(s):              {1:15}  ({nodes} nodes)\n"
-            f"Target sequences:            {found.targets:15}  ({found.residues} residues searched)\n{filters}"
+            f"Target sequences:            {raw.targets:15}  ({raw.residues} residues searched)\n{filters}"
             f"Initial search space (Z):    {selection.Z:15.0f}  [{Z_from}]\n"
             f"Domain search space  (domZ): {domZ:15.0f}  [{domZ_from}]\n"
             f"# CPU time: 0.00u 0.00s 00:00:00.00 Elapsed: {minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:05.2f}\n"
-            f"# Mc/sec: {found.residues / seconds_per_node / 1e6:.2f}\n//\n"
+            f"# Mc/sec: {raw.residues / seconds_per_node / 1e6:.2f}\n//\n"
         )
 
 
-def _alignment_notes(selection: Selection, origin: Origin) -> list[str]:
-    found = selection.candidates
-    path = origin.flags.get("alignment")
+def _alignment_notes(selection: Selection, provenance: Provenance) -> list[str]:
+    raw = selection.raw
+    path = provenance.command.paths.get("alignment")
     if not path:
-        return [""] * len(found.profiles)
-    profiles = found.pairs["profile"][found.pair_of_domain[selection.included_domain_rows()]]
+        return [""] * len(raw.profiles)
+    profiles = raw.pairs["profile"][raw.pair_of_domain[selection.included_domain_rows()]]
     return [
         f"# Alignment of {count} hits satisfying inclusion thresholds saved to: {one_line(path)}\n"
         if count
         else "# No hits satisfy inclusion thresholds; no alignment saved\n"
-        for count in np.bincount(profiles, minlength=len(found.profiles)).tolist()
+        for count in np.bincount(profiles, minlength=len(raw.profiles)).tolist()
     ]
 
 
-DEFAULT_WIDTH = 120
-FILTER_DEFAULTS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5}
-_DEFAULT_SEED = 42
-
-_RULE = "#" + " -" * 36 + "\n"
-_OUTPUTS = {
-    "report": "output directed to file",
-    "alignment": "MSA of all hits saved to file",
-    "tblout": "per-seq hits tabular output",
-    "domtblout": "per-dom hits tabular output",
-}
-_THRESHOLDS = {
-    "": "sequence reporting threshold",
-    "dom": "domain reporting threshold",
-    "inc": "sequence inclusion threshold",
-    "incdom": "domain inclusion threshold",
-}
-
-
-def banner(origin: Origin, thresholds: Thresholds, layout: Layout) -> str:
+def _banner(provenance: Provenance, thresholds: Thresholds, layout: Layout) -> str:
     # Parsers take the program and its version from the first two lines.
     return (
         "# hmmsearch :: search profile(s) against a sequence database\n"
         f"# HMMER {HMMER_RELEASE}; http://hmmer.org/\n"
-        f"# Made by gpubio {origin.run.gpubio_version}, not by HMMER's own program.\n"
+        f"# Made by gpubio {provenance.run.gpubio_version}, not by HMMER's own program.\n"
         "# The filters are gpubio's; HMMER's library defined the domains, through pyhmmer.\n"
-        f"{_RULE}{''.join(_settings(origin, thresholds, layout))}{_RULE}\n"
+        f"{_RULE}{''.join(_settings(provenance, thresholds, layout))}{_RULE}\n"
     )
 
 
-def _settings(origin: Origin, thresholds: Thresholds, layout: Layout) -> list[str]:
-    flags = origin.flags
-    parameters = origin.run.parameters
+def _settings(provenance: Provenance, thresholds: Thresholds, layout: Layout) -> list[str]:
+    """Return a line for each input and output, and for each setting that differs from its default."""
+    command = provenance.command
+    filters = FilterOptions.from_parameters(provenance.run.parameters)
     given = thresholds.given()
     lines: list[str] = []
 
@@ -200,49 +218,48 @@ def _settings(origin: Origin, thresholds: Thresholds, layout: Layout) -> list[st
         if wanted:
             lines.append(f"# {label + ':':{width}} {one_line(str(value))}\n")
 
-    add("query HMM file", origin.path("profiles"))
-    add("target sequence database", origin.path("targets"))
+    add("query HMM file", provenance.input_path("profiles"))
+    add("target sequence database", provenance.input_path("targets"))
     for name, label in _OUTPUTS.items():
-        add(label, flags.get(name), flags.get(name))
+        add(label, command.paths.get(name), name in command.paths)
     add("prefer accessions over names", "yes", layout.accessions)
     add("show alignments in output", "no", not layout.alignments)
     add("max ASCII text line length", layout.width or "unlimited", layout.width != DEFAULT_WIDTH)
     for prefix, label in _THRESHOLDS.items():
         add(label, f"E-value <= {given.get(prefix + 'E', 0):g}", prefix + "E" in given)
         add(label, f"score >= {given.get(prefix + 'T', 0):g}", prefix + "T" in given)
-    add("model-specific thresholding", f"{CUTOFFS.get(str(thresholds.cutoffs))} cutoffs", thresholds.cutoffs)
-    add("Max sensitivity mode", "on [all heuristic filters off]", not parameters["filters"])
-    if parameters["filters"]:
-        for (name, default), stage in zip(FILTER_DEFAULTS.items(), ("MSV", "Vit", "Fwd"), strict=True):
-            add(f"{stage} filter P threshold", f"<= {parameters[name]:g}", parameters[name] != default, width=29)
-        add("biased composition HMM filter", "off", not parameters["bias_filter"])
-    add("null2 bias corrections", "off", not parameters["null2"])
+    add("model-specific thresholding", f"{CUTOFF_TAGS.get(str(thresholds.cutoffs))} cutoffs", thresholds.cutoffs)
+    add("Max sensitivity mode", "on [all heuristic filters off]", not filters.filters)
+    if filters.filters:
+        for name, stage in {"F1": "MSV", "F2": "Vit", "F3": "Fwd"}.items():
+            limit = getattr(filters, name)
+            add(f"{stage} filter P threshold", f"<= {limit:g}", limit != getattr(FilterOptions, name), width=29)
+        add("biased composition HMM filter", "off", not filters.bias_filter)
+    add("null2 bias corrections", "off", not provenance.run.parameters["null2"])
     add("sequence search space set to", f"{thresholds.Z or 0:.0f}", thresholds.Z)
     add("domain search space set to", f"{thresholds.domZ or 0:.0f}", thresholds.domZ)
-    add("random number seed", "one-time arbitrary", origin.run.seed == 0)
-    add("random number seed set to", origin.run.seed, origin.run.seed != _DEFAULT_SEED)
-    add("number of worker threads", flags.get("cpu"), flags.get("cpu") is not None)
+    add("random number seed", "one-time arbitrary", provenance.run.seed == 0)
+    add("random number seed set to", provenance.run.seed, provenance.run.seed != DomainOptions.seed)
+    add("number of worker threads", command.cpu, command.cpu is not None)
     return lines
 
 
-_FEWEST_COLUMNS = 40
+def alignment_of(raw: RawHits, index: int, width: int) -> str:
+    """Return the alignment of the domain in this row of ``raw.domains``, as the report shows it."""
+    pair = raw.pairs[raw.pair_of_domain[index]]
+    domain = DomainRecord(*raw.domains[index].item())
+    return _alignment_blocks(domain, raw.profiles["name"][pair["profile"]], pair["name"], width)
 
 
-def of_domain(found: Candidates, index: int, width: int) -> str:
-    pair = found.pairs[found.pair_of_domain[index]]
-    domain = DomainRecord(*found.domains[index].item())
-    return blocks(domain, found.profiles["name"][pair["profile"]], pair["name"], width)
-
-
-def blocks(domain: DomainRecord, profile: str, target: str, width: int) -> str:
-    """A ``width`` of 0 is unlimited."""
+def _alignment_blocks(domain: DomainRecord, profile: str, target: str, width: int) -> str:
+    """Lay an alignment out in blocks that fit the width. A width of 0 gives one block."""
     *annotations, consensus, matches, residues, posteriors = domain.lines.split("\0")
     tags = [tag for tag, flag in ANNOTATIONS.items() if domain.annotations & flag]
     tagged = sorted(zip(tags, annotations, strict=True), key=lambda line: line[0] != "CS")
-    names = max(size(profile), size(target))
+    names = max(byte_length(profile), byte_length(target))
     digits = len(str(max(domain.profile_to, domain.ali_to)))
-    profile = right(profile, names)
-    target = right(target, names)
+    profile = pad_left(profile, names)
+    target = pad_left(target, names)
     margin = " " * (names + digits + 4)
     step = max(width - names - 2 * digits - 5, _FEWEST_COLUMNS) if width else len(consensus)
     node = domain.profile_from

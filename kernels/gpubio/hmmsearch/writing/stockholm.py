@@ -1,4 +1,4 @@
-"""-A: for each profile, a multiple alignment of its included domains."""
+"""hmmsearch's -A: for each profile, a multiple alignment of its included domains in Stockholm format."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubio.hmmsearch.data.hits import DomainRecord
 from gpubio.hmmsearch.method.selection import Selection
-from gpubio.hmmsearch.writing.sections import HMMER_VERSION, Origin, Rows, Section, left, sections, size
+from gpubio.hmmsearch.writing.sections import HMMER_VERSION, Provenance, Rows, Section, byte_length, pad_right, sections
 
 _BLOCK_COLUMNS = 200
 _INSERT = re.compile(r"\.+")
@@ -18,12 +18,12 @@ _PROBABILITY = np.zeros(256, np.float32)
 _PROBABILITY[_MARKS] = [0.01, *np.arange(1, 11) / 10]
 
 
-def multiple_alignments(selection: Selection, origin: Origin, *, wrap: bool) -> Iterator[str]:
-    found = selection.candidates
+def multiple_alignments(selection: Selection, provenance: Provenance, *, wrap: bool) -> Iterator[str]:
+    raw = selection.raw
     included = selection.included_domain_rows()
-    pairs = found.pairs[found.pair_of_domain[included]]
+    pairs = raw.pairs[raw.pair_of_domain[included]]
     columns = {"profile_index": pairs["profile"], "name": pairs["name"], "description": pairs["description"]}
-    rows = Rows(selection, columns | {"record": found.domains[included]}, "name description record")
+    rows = Rows(selection, columns | {"record": raw.domains[included]}, ("name", "description", "record"))
     for section in sections(selection):
         if members := rows.of(section):
             domains = [DomainRecord(*record) for *_, record in members]
@@ -32,24 +32,24 @@ def multiple_alignments(selection: Selection, origin: Origin, *, wrap: bool) -> 
             if len(set(names)) < len(names):
                 names = [f"{place:0{len(str(len(names)))}}|{name}" for place, name in enumerate(names)]
                 yield '# WARNING: seq names have been made unique by adding a prefix of "<seq#>|"\n'
-            width = max(map(size, names))
-            names = [left(name, width) for name in names]
-            yield _about(section, origin)
+            width = max(map(byte_length, names))
+            names = [pad_right(name, width) for name in names]
+            yield _about(section, provenance)
             for name, (target, description, _) in zip(names, members, strict=True):
                 yield f"#=GS {name} DE [subseq from] {description or target}\n"
             yield from _blocks(names, *_aligned(domains, section.length), wrap)
             yield "//\n"
 
 
-def _about(section: Section, origin: Origin) -> str:
-    author = f"gpubio {origin.run.gpubio_version} hmmsearch (HMMER {HMMER_VERSION})"
+def _about(section: Section, provenance: Provenance) -> str:
+    author = f"gpubio {provenance.run.gpubio_version} hmmsearch (HMMER {HMMER_VERSION})"
     facts = {"ID": section.name, "AC": section.accession, "DE": section.description, "AU": author}
     return "".join(f"#=GF {tag} {fact}\n" for tag, fact in facts.items() if fact) + "\n"
 
 
 def _blocks(names: list[str], rows: np.ndarray, is_node: np.ndarray, wrap: bool) -> Iterator[str]:
     labels = [label for name in names for label in (f"{name}        ", f"#=GR {name} PP")]
-    labels += [left(label, size(labels[0])) for label in ("#=GC PP_cons", "#=GC RF")]
+    labels += [pad_right(label, byte_length(labels[0])) for label in ("#=GC PP_cons", "#=GC RF")]
     reference = np.where(is_node, ord("x"), ord(".")).astype(np.uint8)
     lines = [*rows.reshape(-1, len(is_node)), _mean_posteriors(rows[:, 1], is_node), reference]
     step = _BLOCK_COLUMNS if wrap else len(is_node)
@@ -60,7 +60,7 @@ def _blocks(names: list[str], rows: np.ndarray, is_node: np.ndarray, wrap: bool)
 
 
 def _aligned(domains: list[DomainRecord], nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Domains x (residues, posteriors) x columns, and which of the columns are the profile's nodes."""
+    """Return the letters, as domains x (residues, posteriors) x columns, and which columns are the profile's nodes."""
     lines = [domain.lines.split("\0")[-4:] for domain in domains]
     inserts = [list(_inserts(line[0], domain.profile_from)) for line, domain in zip(lines, domains, strict=True)]
     room = [0] * (nodes + 1)
@@ -85,7 +85,7 @@ def _aligned(domains: list[DomainRecord], nodes: int) -> tuple[np.ndarray, np.nd
 
 
 def _inserts(consensus: str, first_node: int) -> Iterator[tuple[int, int, int]]:
-    """The node that each insert follows, and the insert's columns in the pairwise alignment."""
+    """Yield the node that each insert follows, and where the insert starts and ends in the pairwise alignment."""
     inserted = 0
     for start, end in (run.span() for run in _INSERT.finditer(consensus)):
         yield first_node - 1 + start - inserted, start, end
