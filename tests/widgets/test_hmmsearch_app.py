@@ -15,8 +15,7 @@ from pyhmmer.easel import SequenceFile
 
 import gpubio
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch.method.logos import letter_heights
-from gpubio.hmmsearch.reading.profiles import read_profiles
+from gpubio.hmmsearch import letter_heights, read_profiles
 from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets import HmmsearchApp
 from gpubio_widgets.apps.hmmsearch import logo, plots

@@ -208,7 +208,7 @@ class DomainFinder:
         pipeline.F3 = self._filters.F3
         pipeline.bias_filter = self._filters.bias_filter
         pipeline.null2 = self._options.null2
-        pipeline.seed = self._options.seed
+        pipeline.seed = self._options.seed  # type: ignore[attr-defined, unused-ignore]
         pipeline.Z = 1  # which lets every hit through
         yield pipeline
         pipeline.clear()
