@@ -75,7 +75,7 @@ def sweep(seed=1, **options):
 def profiles(seed=1, **options):
     hmms, proteome = hmmsearch.example()
     targets = b">".join(proteome.read_bytes().split(b">")[:300])
-    with mock.patch.multiple(hmmsearch.sizing, NODES_PER_GROUP=900, PAIRS_PER_PIECE=400):
+    with mock.patch.multiple("gpubio.hmmsearch.sizing", NODES_PER_GROUP=900, PAIRS_PER_PIECE=400):
         return saved(hmmsearch.search(hmms, targets, seed=seed, **options))
 
 

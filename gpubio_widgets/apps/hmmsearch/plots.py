@@ -31,7 +31,7 @@ TRACK_PIXELS = 30
 
 def funnel(totals: pd.Series, rules: Mapping[str, str]) -> hv.Overlay:
     """``totals`` may lack the last steps. The axes never move, so the plot can be filled in as the search goes."""
-    counts = pd.Series(totals).reindex(list(STEPS)).astype(float)
+    counts = totals.reindex(list(STEPS)).astype(float)
     half = (np.log1p(counts) / np.log1p(max(1, counts["pairs"]))).fillna(0).to_numpy()
     y = -np.arange(len(STEPS), dtype=float)
     shares = [f"  ({100 * count / max(1, counts['pairs']):.2g}%)" for count in counts]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from gpubio.hmmsearch.reading.targets import TargetReader
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.pieces import Codec, Plain, Shared
 from gpubio.runtime.jobs.scheduler import read_ahead
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RESIDUES_AHEAD = 2**27
 """The most residues in the batches that have been filtered and still wait for their domains."""
@@ -75,7 +78,8 @@ def search(
         )
         for piece, results in finished:
             totals.add(piece, results)
-            job.show_early("funnel", totals.funnel())
+            if job.has_listener:
+                job.show_early("funnel", totals.funnel())
             progress.advance_to(piece.fraction)
     raw = RawHits.from_records(hmms, totals.records, totals.passed, totals.targets, totals.residues)
     return raw, totals.core_seconds
@@ -119,9 +123,11 @@ class _Totals:
             self.targets += len(piece)
             self.residues += len(piece.batch.codes)
 
-    def funnel(self) -> dict[str, int]:
+    def funnel(self) -> "pd.Series":
         """Return the number of pairs so far, and how many of them passed each filter."""
-        return {"pairs": self.pairs, **dict(zip(PASSED_COLUMNS, self.passed.sum(axis=0).tolist(), strict=True))}
+        import pandas as pd
+
+        return pd.Series([self.pairs, *self.passed.sum(axis=0)], ["pairs", *PASSED_COLUMNS])
 
 
 class _Progress:
