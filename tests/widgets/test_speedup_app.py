@@ -1,9 +1,6 @@
 """The speed-up app's behaviour, without a browser. Most tests stand made-up times in for the stopwatch."""
 
-import asyncio
-import html
-import io
-import re
+import functools
 import threading
 
 import pandas as pd
@@ -12,12 +9,8 @@ import pytest
 from gpubio import InputError, bench
 from gpubio.runtime.jobs.progress import Update
 from gpubio_widgets import SpeedupApp
-from gpubio_widgets.apps.speedup.comparison import speedups
-from gpubio_widgets.apps.speedup.controls import TITLES, read_sizes
-from gpubio_widgets.apps.speedup.shown import LIVE, RECORDED, left_out, verdict
-from gpubio_widgets.shell import theme
-from gpubio_widgets.shell.downloads import file_of
-from tests.widgets.driving import on_a_loop, settle, visit_every_tab
+from tests.plots.checking import texts_of
+from tests.widgets.driving import User, on_a_loop, until
 
 HOST = {"baseline": {10: 1, 1000: 100}, "one thread": {10: 0.1, 1000: 10}, "all threads": {10: 0.01, 1000: 1}}
 CARD = {"GPU": {10: 0.1, 1000: 0.1}}
@@ -38,16 +31,19 @@ class Stopwatch:
     """Gives ``points``: the first early, and the rest once ``may_finish`` is set."""
 
     def __init__(self, monkeypatch):
-        self.points, self.calls, self.may_finish = table(LAPTOP, "Laptop"), [], threading.Event()
+        self.points = table(LAPTOP, "Laptop")
+        self.calls = []
+        self.may_finish = threading.Event()
         self.may_finish.set()
 
+        @functools.wraps(bench.curves)
         def curves(analysis, *, progress=None, **options):
             self.calls.append((analysis, options))
+            first = self.points.head(1)
             while not self.may_finish.wait(0.01):
-                progress(Update("timing", 0, False, {"curves": self.points.head(1)}))
+                progress(Update("timing", 0, False, {"curves": first}))
             return self.points
 
-        curves.__kwdefaults__ = bench.curves.__kwdefaults__
         monkeypatch.setattr(bench, "curves", curves)
         monkeypatch.setattr(bench, "recorded", lambda analysis: table(HOST | CARD, analysis=analysis))
 
@@ -59,156 +55,170 @@ def stopwatch(monkeypatch):
     made.may_finish.set()
 
 
-def layer(app, run, measure, number):
-    return pd.DataFrame(app._curves.panes[run, measure].figure.renderers[number].data_source.data)
+def points_in(user, pane):
+    """The right answers that a plot shows."""
+    return user.figure(pane).Points.I.dframe().dropna()
 
 
-def downloaded(app, label):
-    return pd.read_csv(io.BytesIO(file_of(app._export.downloads[label].export())[1]), sep="\t")
+async def after_a_run(**options):
+    user = await User.of(SpeedupApp(**options))
+    await user.press("Run")
+    return user
 
 
 async def half_way(stopwatch):
     stopwatch.may_finish.clear()
-    app = SpeedupApp()
-    app._runner.run_button.click()
-    async with asyncio.timeout(60):
-        while app.result is None:
-            await asyncio.sleep(0.02)
-    return app
+    user = await User.of(SpeedupApp())
+    await user.press("Run", wait=False)
+    await until(lambda: len(points_in(user, "live-time")) == 1)
+    return user
 
 
 @on_a_loop
 async def test_a_real_race_and_the_call_that_repeats_it():
-    app = SpeedupApp("epistasis", sizes=[8, 12], repeats=1, max_seconds=60, device="cpu")
-    curves = await app.run()
-    assert curves is app.result
+    user = User(SpeedupApp("epistasis", sizes=[8, 12], repeats=1, max_seconds=60, device="cpu"))
+    curves = await user.app.run()
+    assert curves is user.app.result
     assert curves["is_right"].all()
-    assert len(layer(app, LIVE, "time", 1)) == len(curves) >= 4
-    await visit_every_tab(app)
-    exec(html.unescape(re.sub("</?pre>", "", app._export.call.value)), scope := {})
-    pd.testing.assert_frame_equal(scope["curves"][["size", "contestant"]], curves[["size", "contestant"]])
+    assert len(points_in(user, "live-time")) == len(curves) >= 4
+    await user.open_every_tab()
+    again = (await user.run_python())["curves"]
+    pd.testing.assert_frame_equal(again[["size", "contestant"]], curves[["size", "contestant"]])
 
 
 @on_a_loop
 async def test_every_analysis_opens_before_any_run():
-    app = SpeedupApp()
-    assert set(TITLES) == set(bench.workloads()["analysis"])
-    for analysis in TITLES:
-        app._sidebar.analysis.value = analysis
-        await visit_every_tab(app)
-        assert len(layer(app, RECORDED, "time", 1)) == len(bench.recorded(analysis))
-    assert app.result is None
-    with pytest.raises(InputError, match="Press Run"):
-        downloaded(app, "Times")
+    user = await User.of(SpeedupApp())
+    for analysis in bench.workloads()["analysis"]:
+        await user.open("Curves")
+        await user.set("Analysis", analysis)
+        assert len(points_in(user, "recorded-time")) == len(bench.recorded(analysis))
+        await user.open_every_tab()
+    assert user.app.result is None
+    assert "Press Run" in await user.download("Times", refused=True)
 
 
 @on_a_loop
 async def test_each_machine_is_labelled_and_divided_by_its_own_times(stopwatch):
-    app = SpeedupApp()
-    await app.run()
-    assert "Laptop; gpubio 9.9" in app._curves.headings[LIVE].value
-    assert "Big &lt;b&gt;box&lt;/b&gt;; gpubio 9.9" in app._curves.headings[RECORDED].value
-    assert layer(app, LIVE, "speedup", 1)["y"].tolist() == [1, 2, 4]
-    assert layer(app, RECORDED, "speedup", 1)["y"].max() == pytest.approx(1000)
-    assert "Recorded H100: The GPU overtakes all threads at about 100 genes" in app._summary.value
-    assert layer(app, RECORDED, "time", 0).query("colour == @theme.ORANGE")["x0"].item() == pytest.approx(100)
-    assert theme.ORANGE not in set(layer(app, LIVE, "time", 0)["colour"])
+    user = await after_a_run()
+    assert "This machine Laptop; gpubio 9.9 Recorded H100 Big <b>box</b>; gpubio 9.9" in user.text
+    assert points_in(user, "live-speedup")["y"].tolist() == [1, 2, 4]
+    assert points_in(user, "recorded-speedup")["y"].max() == pytest.approx(1000)
+    assert "Recorded H100: The GPU overtakes all threads at about 100 genes" in user.summary
+    assert user.figure("recorded-time").Segments.I["x0"].tolist() == pytest.approx([100])
+    assert user.figure("live-time").Segments.I.dframe().dropna().empty
 
-    app._sidebar.against.value = "one thread"
-    await settle(app)
-    assert downloaded(app, "Speed-ups")["speedup"].tolist() == pytest.approx([0.5, 1, 1, 2, 40 / 36])
-    app._sidebar.options["repeats"].value = 5
-    await settle(app)
-    assert "The controls have changed" in app._summary.value
+    await user.set("Speed-up over", "one thread")
+    await user.open("Export")
+    assert (await user.download("Speed-ups")).table["speedup"].tolist() == pytest.approx([0.5, 1, 1, 2, 40 / 36])
+    await user.set("Repeats", 5)
+    assert "The controls have changed" in user.summary
     assert len(stopwatch.calls) == 1
 
 
-def test_the_spread_of_a_ratio_pairs_the_extremes():
-    ratios = speedups(table(LAPTOP)).set_index("contestant")[["low", "speedup", "high"]]
+@on_a_loop
+async def test_the_spread_of_a_ratio_pairs_the_extremes(stopwatch):
+    user = await after_a_run()
+    await user.open("Export")
+    ratios = (await user.download("Speed-ups")).table[["low", "speedup", "high"]]
     assert ratios.to_numpy().tolist() == [[1, 1, 1], [0.5, 2, 8], [1, 4, 16]]
 
 
 @pytest.mark.parametrize(
     ("on_gpu", "wrong", "words"),
     [
-        ({10: 0.001, 1000: 0.1}, (), "from the smallest size, 10 genes"),
+        ({10: 0.001, 1000: 0.1}, (), "beats all threads from the smallest size, 10 genes"),
         ({10: 5, 1000: 5}, (), "has no clear lead over all threads at 1,000 genes"),
         ({10: 0.1, 1000: 0.1}, [("GPU", 1000)], "has no clear lead over all threads at 10 genes"),
     ],
 )
-def test_verdicts(on_gpu, wrong, words):
-    assert words in verdict(table(HOST | {"GPU": on_gpu}, wrong=wrong), "genes")
+@on_a_loop
+async def test_verdicts(stopwatch, on_gpu, wrong, words):
+    stopwatch.points = table(HOST | {"GPU": on_gpu}, wrong=wrong)
+    assert f"This machine: The GPU {words}" in (await after_a_run()).summary
 
 
 @on_a_loop
 async def test_a_wrong_answer_is_marked_and_earns_nothing(stopwatch):
     stopwatch.points = table(LAPTOP, wrong=[("all threads", 10)])
-    app = SpeedupApp()
-    await app.run()
-    assert "This machine: a wrong answer at 1 point" in app._summary.value
-    for measure in ("time", "speedup"):
-        assert layer(app, LIVE, measure, 1).query("shape == 'x'")["contestant"].tolist() == ["all threads"]
-    await visit_every_tab(app)
-    assert app._points.widget.value.count("WRONG") == 1
-    app._price.size.value = 10
-    assert set(downloaded(app, "Prices")["run"]) == {RECORDED}
+    user = await after_a_run()
+    assert "This machine: a wrong answer at 1 point" in user.summary
+    for pane in ("live-time", "live-speedup"):
+        assert texts_of(user.figure(pane)).count("wrong") == 1
+    await user.open("Points")
+    assert user.tables[0].query("Answer != 'checked'")["Contestant"].tolist() == ["all threads"]
+    await user.open("Price")
+    await user.set("Size of the job", 10)
+    await user.open("Export")
+    assert set((await user.download("Prices")).table["run"]) == {"Recorded H100"}
 
 
 @on_a_loop
 async def test_prices_can_be_edited(stopwatch):
-    app = SpeedupApp()
-    await app.run()
-    app._open(app._price)
-    await settle(app)
-    assert app._price.size.value == 1000
-    app._price.prices[LIVE, "all threads"].value = 7.7
-    await settle(app)
-    assert "<td>77</td>" in app._price.text.value
-    assert downloaded(app, "Prices")["cost_of_1000_jobs"].tolist() == pytest.approx([77, 0.8 / 3.6, 0.4 / 3.6])
+    user = await after_a_run()
+    await user.open("Price")
+    assert user.value("Size of the job") == "1,000 genes"
+    await user.set("This machine's CPU", 7.7)
+    assert user.tables[0]["Cost of 1,000 jobs"][0] == "77"
+    await user.open("Export")
+    costs = (await user.download("Prices")).table["cost_of_1000_jobs"]
+    assert costs.tolist() == pytest.approx([77, 0.8 / 3.6, 0.4 / 3.6])
 
 
 @on_a_loop
 async def test_cancel_keeps_the_points_so_far(stopwatch):
-    app = await half_way(stopwatch)
-    assert len(layer(app, LIVE, "time", 1)) == 1
-    app._runner.cancel_button.click()
-    await settle(app)
-    await settle(app)
-    assert "Stopped after 1 point" in app._summary.value
-    assert len(app.result) == 1
+    user = await half_way(stopwatch)
+    await user.press("Cancel")
+    assert "Measured 1 point" in user.summary
+    assert "The run was cancelled" in user.summary
+    assert len(user.app.result) == 1
     stopwatch.may_finish.set()
-    assert len(await app.run()) == 5
+    assert len(await user.app.run()) == 5
+
+
+@on_a_loop
+async def test_sizes_that_are_typed_during_a_run_put_its_result_out_of_date(stopwatch):
+    user = await half_way(stopwatch)
+    await user.set("Sizes", "30 40", wait=False)
+    stopwatch.may_finish.set()
+    await user.settle()
+    assert "before the change to “Sizes”" in user.summary
 
 
 @on_a_loop
 async def test_another_analysis_stops_the_race_and_drops_its_points(stopwatch):
-    app = await half_way(stopwatch)
-    app._sidebar.sizes.value = "30 40"
-    app._sidebar.analysis.value = "cell"
-    await settle(app)
-    await settle(app)
-    assert app.result is None
-    assert app._sidebar.sizes.value == ""
-    assert "100 particles" in app._summary.value
+    user = await half_way(stopwatch)
+    await user.set("Sizes", "30 40", wait=False)
+    await user.set("Analysis", "Virtual cell")
+    assert user.app.result is None
+    assert user.value("Sizes") == ""
+    assert "100 particles" in user.summary
 
 
 @on_a_loop
-async def test_bad_input_is_named():
+async def test_bad_input_is_named_and_erases_nothing():
     with pytest.raises(InputError, match="no analysis 'blast'"):
         SpeedupApp("blast")
-    app = SpeedupApp("epistasis", sizes=[10**9], device="cpu")
-    with pytest.raises(InputError, match="A size in SNPs"):
-        await app.run()
-    assert "A size in SNPs" in app._runner.message.value
+    user = await after_a_run(analysis="epistasis", sizes=[8], repeats=1, max_seconds=60, device="cpu")
+    await user.set("Sizes", 10**9)
+    assert "A size in SNPs" in await user.press("Run", refused=True)
+    assert len(points_in(user, "live-time")) == len(user.app.result) > 0
 
 
-def test_what_the_time_limit_left_out_is_named():
-    assert left_out(table(LAPTOP), [10, 1000]) == ""
-    assert "“one thread” and 1 size" in left_out(table({"baseline": {10: 1}}), [10, 1000])
+@on_a_loop
+async def test_what_the_time_limit_left_out_is_named(stopwatch):
+    user = await after_a_run(sizes=[10, 1000])
+    assert "left out" not in user.summary
+    stopwatch.points = table({"baseline": {10: 1}})
+    await user.press("Run")
+    assert "“one thread” and 1 size" in user.summary
 
 
-def test_sizes_as_people_type_them():
-    assert read_sizes(" 300, 1e3;100 100 ") == [100, 300, 1000]
+@on_a_loop
+async def test_sizes_as_people_type_them(stopwatch):
+    user = await User.of(SpeedupApp())
     for text in ("ten", "0", "-5", "2.5", "nan", "inf", "100,200"):
-        with pytest.raises(InputError, match=re.escape(text)):
-            read_sizes(text)
+        assert f"has '{text}'" in await user.set("Sizes", text, refused=True)
+    await user.set("Sizes", " 300, 1e3;100 100 ")
+    await user.press("Run")
+    assert stopwatch.calls[0][1]["sizes"] == [100, 300, 1000]

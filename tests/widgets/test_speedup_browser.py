@@ -18,7 +18,7 @@ def test_a_small_race_and_its_price(open_app):
     expect(summary).to_contain_text("Press Run")
     lab.press(page, "Run")
     expect(summary).to_contain_text("Measured 6 points")
-    assert lab.eventually(page, lambda: lab.plot_data(page, "live-time", 1)["x"] == [25] * 3 + [50] * 3)
+    assert lab.eventually(page, lambda: lab.plot_data(page, "live-time", 3)["x"] == [25] * 3 + [50] * 3)
     assert lab.drawn_share(page, "live-time") > 0
 
     lab.open_tab(page, "Price")

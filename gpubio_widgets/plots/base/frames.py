@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import holoviews as hv
 import numpy as np
@@ -22,7 +22,7 @@ from gpubio_widgets.plots.base import theme
 from gpubio_widgets.plots.base.layers import MARKERS, Dash, Layer
 from gpubio_widgets.plots.base.theme import MATPLOTLIB_FONT_SCALE, POINTS_PER_PIXEL, ColourScale
 
-Figure = hv.Overlay
+Figure: TypeAlias = hv.Overlay
 Limits = tuple[float | None, float | None]
 Ticks = int | Sequence[float] | Sequence[tuple[float, str]]
 
@@ -225,10 +225,12 @@ class _Frame:
 
     @property
     def legend_rows(self) -> int:
+        """The fewest rows in which the legend fits."""
         widths = [38 + 6.2 * len(name) for name in self.keys]
-        if sum(widths) <= self.width:
-            return 1
-        return math.ceil(len(widths) / max(1, self.width // max(widths)))
+        for rows in range(1, len(widths)):
+            if sum(max(widths[first : first + rows]) for first in range(0, len(widths), rows)) <= self.width + 40:
+                return rows
+        return len(widths)
 
     def finish_bokeh(self, plot: Any, _element: Any) -> None:
         chart = plot.state
@@ -256,7 +258,8 @@ class _Frame:
         title = axes.get_title()
         axes.set_title("")
         axes.set_title(title, loc="left", fontsize=MATPLOTLIB_FONT_SCALE * _FONT_POINTS["title"], color=theme.INK)
-        axes.set_axisbelow(True)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_zorder(-1)  # so that the grid lies below the first layer
         if plot.show_grid:
             axes.grid(color=theme.PALE)
         self.x.finish_matplotlib(axes.xaxis, is_compact=False)

@@ -13,7 +13,7 @@ a column that happens to be constant into a constant, which an app could not upd
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import holoviews as hv
 import holoviews.plotting.bokeh
@@ -27,7 +27,7 @@ from matplotlib.transforms import offset_copy
 
 from gpubio_widgets.plots.base.theme import BLUE, INK, MATPLOTLIB_FONT_SCALE, POINTS_PER_PIXEL, ColourScale
 
-Layer = hv.Element
+Layer: TypeAlias = hv.Element
 Tooltips = Mapping[str, Any] | None
 Dash = Literal["solid", "dashed", "dotted"]
 

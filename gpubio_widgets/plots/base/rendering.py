@@ -5,9 +5,10 @@ import json
 from typing import Any
 
 import holoviews as hv
-import matplotlib
+import matplotlib.figure
 from bokeh.embed import json_item
 from bokeh.resources import Resources
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from gpubio.runtime.errors import InputError, quoted
@@ -18,6 +19,7 @@ from gpubio_widgets.plots.base.frames import PIXELS_PER_INCH, Figure
 FIGURE = output.Format("a figure", (".png", ".svg", ".html"))
 SHARPNESS = 2
 """The pixels of a PNG to each pixel of the layout, so that it is sharp on today's screens and in print."""
+GAP_INCHES = 0.2
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head><meta charset="utf-8"><title>gpubio</title><script>{bokeh}</script></head>
@@ -57,13 +59,39 @@ def bokeh_script() -> str:
 
 def to_picture(figure: Figure, kind: str) -> bytes:
     """``kind`` is "png" or "svg". The same figure always gives the same bytes."""
-    picture = hv.render(figure, backend="matplotlib")
+    picture = _in_a_grid(figure) if isinstance(figure, hv.Layout) else hv.render(figure, backend="matplotlib")
     file = io.BytesIO()
     metadata = {"Date": None} if kind == "svg" else {}
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gpubio"}):
         dpi = SHARPNESS * PIXELS_PER_INCH
         picture.savefig(file, format=kind, dpi=dpi, bbox_inches="tight", facecolor="white", metadata=metadata)
     return file.getvalue()
+
+
+def _in_a_grid(layout: hv.Layout) -> matplotlib.figure.Figure:
+    """Draw each panel at its own size. HoloViews would make them equal squares, whose labels overlap."""
+    picture = matplotlib.figure.Figure(figsize=(1, 1), dpi=PIXELS_PER_INCH)  # so that positions are in inches
+    FigureCanvasAgg(picture)
+    renderer = hv.renderer("matplotlib")
+    panels = []
+    for panel in layout:
+        size = panel.opts.get("plot", backend="matplotlib").kwargs.get("fig_inches", (4, 4))
+        axes = picture.add_axes((0, 0, *size))
+        renderer.get_plot(panel, fig=picture, axis=axes)
+        panels.append((axes, size, axes.get_tightbbox().transformed(picture.dpi_scale_trans.inverted())))
+    columns = layout.shape[1]
+    top = 0.0
+    for first in range(0, len(panels), columns):
+        row = panels[first : first + columns]
+        top -= max(extent.y1 - size[1] for _, size, extent in row)
+        left = 0.0
+        for column, (axes, size, _) in enumerate(row):
+            extents = [extent for _, _, extent in panels[column::columns]]
+            left -= min(extent.x0 for extent in extents)
+            axes.set_position((left, top - size[1], *size))
+            left += max(extent.x1 for extent in extents) + GAP_INCHES
+        top -= max(size[1] - extent.y0 for _, size, extent in row) + GAP_INCHES
+    return picture
 
 
 def to_small_png(figure: Figure) -> tuple[bytes, int]:

@@ -25,8 +25,6 @@ from gpubio_widgets.shell.next.tabs import Page, Tab, widgets_in
 
 SECONDS_BEFORE_MARKING = 0.4
 """A change that is dealt with sooner than this does not make the summary flicker."""
-DRAWING_SHARE = 0.2
-"""The most of a run's time that drawing its early results may take, since drawing holds up the worker."""
 
 
 class RunCancelled(Cancelled):
@@ -42,6 +40,9 @@ class _OwnRun(NamedTuple):
 
 class App(ipywidgets.VBox):
     """A subclass makes its controls and tabs, calls ``_assemble``, and gives ``_request``."""
+
+    _drawing_share = 0.2
+    """The most of a run's time that drawing its early results may take, since drawing holds up the worker."""
 
     def __init__(self, state: State[Any], css: str = "") -> None:
         super().__init__()
@@ -316,7 +317,7 @@ class App(ipywidgets.VBox):
         started = time.monotonic()
         if started >= self._drawing_time:
             self._refresh()
-            self._drawing_time = started + (time.monotonic() - started) / DRAWING_SHARE
+            self._drawing_time = started + (time.monotonic() - started) / self._drawing_share
 
     def _show(self, outcome: Outcome[Any]) -> None:
         is_first = self._state.outcome is None
