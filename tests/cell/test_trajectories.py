@@ -8,7 +8,7 @@ from gpubio import InputError
 from gpubio.cell import Model
 from gpubio.cell.data.components import Species
 from gpubio.cell.data.history import Frame
-from gpubio.cell.writing import simularium
+from gpubio.cell.writing import trajectories
 from gpubio.cell.writing.trajectories import open_trajectory
 
 MODEL = Model([Species('A#1 <"&>'), Species("β")], bounds=((0, 0, 0), (2, 4, 6)))
@@ -57,7 +57,7 @@ def test_pvd_holds_every_frame(tmp_path):
 
 
 def test_simularium_is_centred_and_keeps_particles_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr(simularium, "PARTICLES_AT_ONCE", 2)
+    monkeypatch.setattr(trajectories, "PARTICLES_AT_ONCE", 2)
     write(tmp_path / "run.simularium")
     stored = json.loads((tmp_path / "run.simularium").read_text())
     info, spatial = stored["trajectoryInfo"], stored["spatialData"]
