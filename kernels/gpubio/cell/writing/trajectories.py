@@ -1,4 +1,4 @@
-"""Particles' positions over time, in files for ParaView or the Simularium viewer."""
+"""Writing the particles' positions over time, for ParaView or for the Simularium viewer."""
 
 import contextlib
 import itertools
@@ -19,97 +19,103 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.atomic import move_together, replacing, scratch_in
 from gpubio.runtime.files.paths import AnyPath, as_path
 
+MARK = "Trajectory written by gpubio"
+MARK_WITHIN = 200  # The mark lies within this many bytes of each file's start.
+
+_VTK_HEAD = (
+    f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {MARK} -->\n'
+    '<VTKFile type="{}" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n'
+)
+_VTK_TYPES = {"UInt8": "u1", "UInt16": "<u2", "Int64": "<i8", "Float64": "<f8"}
+
+MOST_NUMBERS = 2**24  # The Simularium viewer holds ids in float32.
+PARTICLES_AT_ONCE = 20_000
+DRAWN_RADIUS = 1 / 200  # of the longest edge
+
 
 def open_trajectory(
     path: AnyPath, model: Model, frame_seconds: float
 ) -> contextlib.AbstractContextManager[Callable[[Frame], None]]:
-    """Gives a function that adds a frame. The files appear, replacing an earlier run's, only if the block succeeds."""
+    """Give a function that adds a frame. The files appear, and replace an earlier run's, only if the block succeeds."""
     target = as_path(path)
     if target.suffix.lower() == ".pvd":
-        return open_pvd(target, model)
+        return _open_pvd(target, model)
     if target.suffix.lower() == ".simularium":
-        return open_simularium(target, model, frame_seconds)
+        return _open_simularium(target, model, frame_seconds)
     raise InputError(f"The trajectory {quoted(target.name)} must end in .pvd (ParaView) or .simularium.")
 
 
-MARK = "Trajectory written by gpubio"
-MARK_WITHIN = 200  # bytes from the start of each file
-
-
-def require_replaceable(path: Path) -> None:
+def _require_own_file(path: Path) -> None:
+    """Refuse to replace a file unless its mark shows that it is from an earlier trajectory."""
     if not os.path.lexists(path):
         return
     if path.is_file():
         with path.open("rb") as file:
             if MARK.encode() in file.read(MARK_WITHIN):
                 return
-    raise in_the_way(path)
+    raise _in_the_way(path)
 
 
-def in_the_way(path: Path) -> InputError:
+def _in_the_way(path: Path) -> InputError:
     return InputError(f"{path} is in the way, and is not from a gpubio trajectory. Move it, or choose another name.")
 
 
-_HEAD = (
-    f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {MARK} -->\n'
-    '<VTKFile type="{}" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n'
-)
-_TYPES = {"UInt8": "u1", "UInt16": "<u2", "Int64": "<i8", "Float64": "<f8"}
-
-
 @contextlib.contextmanager
-def open_pvd(target: Path, model: Model) -> Iterator[Callable[[Frame], None]]:
+def _open_pvd(target: Path, model: Model) -> Iterator[Callable[[Frame], None]]:
+    """A ParaView collection (.pvd) lists one binary PolyData file (.vtp) for each frame, in a folder beside it."""
     folder = target.with_name(f"{target.stem}_frames")
     numbers = itertools.count()
-    names = _names("species_names", [one.name for one in model.species]) + _names("region_names", model._space.names)
+    names = _vtk_names("species_names", [one.name for one in model.species]) + _vtk_names(
+        "region_names", model._space.names
+    )
     with scratch_in(target.parent, target=target) as scratch:
-        _require_replaceable(target, folder)
+        _require_own_collection(target, folder)
         (scratch / folder.name).mkdir(parents=True)
         with (scratch / target.name).open("w", encoding="utf-8", errors="surrogateescape") as index:
 
             def add(frame: Frame) -> None:
                 name = f"frame_{next(numbers):06}.vtp"
-                _write_frame(scratch / folder.name / name, frame, names)
+                _write_vtp(scratch / folder.name / name, frame, names)
                 index.write(f'<DataSet timestep="{frame.time:.15g}" file={quoteattr(f"{folder.name}/{name}")}/>\n')
 
-            index.write(_HEAD.format("Collection") + "<Collection>\n")
+            index.write(_VTK_HEAD.format("Collection") + "<Collection>\n")
             yield add
             index.write("</Collection>\n</VTKFile>\n")
-        _require_replaceable(target, folder)
+        _require_own_collection(target, folder)
         move_together(scratch, [folder.name, target.name])
 
 
-def _require_replaceable(target: Path, folder: Path) -> None:
-    require_replaceable(target)
+def _require_own_collection(target: Path, folder: Path) -> None:
+    _require_own_file(target)
     if os.path.lexists(folder):
         if folder.is_symlink() or not folder.is_dir():
-            raise in_the_way(folder)
+            raise _in_the_way(folder)
         for file in folder.iterdir():
             if not re.fullmatch(r"frame_\d+\.vtp", file.name):
-                raise in_the_way(file)
-            require_replaceable(file)
+                raise _in_the_way(file)
+            _require_own_file(file)
 
 
-def _names(label: str, names: list[str]) -> str:
+def _vtk_names(label: str, names: list[str]) -> str:
     """VTK spells text as the numbers of its bytes, each name ended by 0."""
     codes = " ".join(map(str, np.frombuffer("".join(f"{name}\0" for name in names).encode(), np.int8)))
     return f'<Array type="String" Name="{label}" NumberOfTuples="{len(names)}" format="ascii">{codes}</Array>\n'
 
 
-def _write_frame(path: Path, frame: Frame, names: str) -> None:
+def _write_vtp(path: Path, frame: Frame, names: str) -> None:
     count = len(frame.ids)
     blocks = list[np.ndarray]()
 
     def array(name: str, kind: str, values: np.ndarray, components: int = 1) -> str:
         offset = sum(8 + block.nbytes for block in blocks)
-        blocks.append(np.ascontiguousarray(values, _TYPES[kind]))
+        blocks.append(np.ascontiguousarray(values, _VTK_TYPES[kind]))
         return (
             f'<DataArray type="{kind}" Name="{name}" NumberOfComponents="{components}" '
             f'format="appended" offset="{offset}"/>\n'
         )
 
     head = [
-        _HEAD.format("PolyData"),
+        _VTK_HEAD.format("PolyData"),
         f"<PolyData>\n<FieldData>\n{names}</FieldData>\n",
         f'<Piece NumberOfPoints="{count}" NumberOfVerts="{count}">\n<PointData Scalars="species">\n',
         array("species", "UInt16", frame.species),
@@ -130,22 +136,19 @@ def _write_frame(path: Path, frame: Frame, names: str) -> None:
         file.write(b"\n</AppendedData>\n</VTKFile>\n")
 
 
-MOST_NUMBERS = 2**24  # the viewer holds ids in float32
-PARTICLES_AT_ONCE = 20_000
-DRAWN_RADIUS = 1 / 200  # of the longest edge
-
-
 @contextlib.contextmanager
-def open_simularium(target: Path, model: Model, frame_seconds: float) -> Iterator[Callable[[Frame], None]]:
+def _open_simularium(target: Path, model: Model, frame_seconds: float) -> Iterator[Callable[[Frame], None]]:
     with replacing(target) as scratch, scratch.open("wb") as file:
-        require_replaceable(target)
-        writer = _Writer(file, model, frame_seconds)
+        _require_own_file(target)
+        writer = _SimulariumWriter(file, model, frame_seconds)
         yield writer.add
         writer.finish()
-        require_replaceable(target)
+        _require_own_file(target)
 
 
-class _Writer:
+class _SimulariumWriter:
+    """Writes the Simularium viewer's JSON, one frame at a time."""
+
     def __init__(self, file: BinaryIO, model: Model, frame_seconds: float) -> None:
         self._file = file
         self._model = model
@@ -180,7 +183,7 @@ class _Writer:
         self._file.write(text.encode())
 
     def _head(self) -> bytes:
-        """Of one length whatever the number of frames, so that it can be written again at the end."""
+        """The head has the same length for any number of frames, so that it can be written again at the end."""
         info = {
             "modelInfo": {"description": MARK, "title": self._model.name},
             "version": 3,
@@ -203,7 +206,7 @@ class _Writer:
         ).encode()
 
     def _renumbered(self, ids: np.ndarray) -> np.ndarray:
-        """A number that falls free rests for a frame, so that no particle seems to jump."""
+        """Give the particles small numbers. A freed one rests for a frame, so that no particle seems to jump."""
         _, now, before = np.intersect1d(ids, self._ids, assume_unique=True, return_indices=True)
         numbers = np.full(len(ids), -1)
         numbers[now] = self._species_numbers[before]
