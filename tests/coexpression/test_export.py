@@ -37,7 +37,8 @@ def test_files_written_in_parts_hold_the_edges(table, device, tmp_path, monkeypa
     listed = pd.read_csv(tmp_path / "cytoscape_edges.tsv", sep="\t", float_precision="round_trip")
     assert listed[["fromNode", "toNode"]].to_numpy().tolist() == expected[["gene1", "gene2"]].to_numpy().tolist()
     assert listed["weight"].tolist() == pytest.approx(expected["weight"].tolist(), rel=1e-13)
-    graph, measures = networkx.read_graphml(tmp_path / "all.graphml"), expected.set_index(["gene1", "gene2"])
+    graph = networkx.read_graphml(tmp_path / "all.graphml")
+    measures = expected.set_index(["gene1", "gene2"])
     assert graph.number_of_edges() == len(expected)
     found = [[graph.edges[pair][name] for name in measures] for pair in measures.index]
     np.testing.assert_allclose(np.reshape(found, measures.shape), measures, rtol=1e-13)

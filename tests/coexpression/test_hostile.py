@@ -100,7 +100,8 @@ class TestH5ad:
     def test_a_compressed_array_under_a_memory_cap(self, path):
         with pytest.importorskip("h5py").File(path, "r+") as file:
             file.create_dataset("uns/large", (10**4, 10**4), "f8", compression="gzip")
-        setup, call = "import anndata, gpubio.coexpression", f"gpubio.coexpression.read_expression({str(path)!r})"
+        setup = "import anndata, gpubio.coexpression"
+        call = f"gpubio.coexpression.read_expression({str(path)!r})"
         assert "its arrays would take 800 MB" in refusals_under_a_cap(setup, {"": call}, megabytes=400)[""]
 
 

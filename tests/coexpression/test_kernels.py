@@ -102,7 +102,8 @@ def test_weighted_network(job, seed, genes, network_type, power, tom_type, denom
 
     a = twins.adjacency(r, network_type, power)
     signs = np.sign(r) if (network_type, tom_type) == ("unsigned", "signed") else 1
-    tom, tolerance = twins.topological_overlap(a * signs, denominator), TOLERANCE[dtype]
+    tom = twins.topological_overlap(a * signs, denominator)
+    tolerance = TOLERANCE[dtype]
     np.testing.assert_allclose(job.download(work), tom, atol=tolerance)
     assert np.array_equal(np.triu(job.download(store), 1), np.tril(job.download(work), -1).T)
     assert np.array_equal(np.tril(job.download(store), -1), np.tril(r, -1).astype(dtype))
@@ -146,7 +147,8 @@ def test_threshold_network(job, seed, genes, test, dtype):
 @pytest.mark.parametrize(("test", "fdr"), [("student", 0.05), ("student", 0.6), ("z-fdr", 0.3)])
 def test_false_discovery_cutoff_among_too_many_pairs_to_sort(job, test, fdr):
     r = simulated_r(1500, 5, samples=200)
-    store, size = store_of(job, r, r, float), np.abs(r[np.tril_indices(1500, -1)])
+    store = store_of(job, r, r, float)
+    size = np.abs(r[np.tril_indices(1500, -1)])
     pair_test = PairTest.of(job, store, test, 200)
     least = least_edge_correlation(job, store, pair_test, network_options(test=test, fdr=fdr))
     assert np.array_equal(size >= least, stats.false_discovery_control(pair_test.p(size)) <= fdr)
@@ -180,7 +182,8 @@ def test_linkage_under_ties_always_joins_a_closest_pair(job, seed, genes, dtype)
     clusters = dict(enumerate(np.eye(genes)))
     for merge, (left, right, height) in enumerate(zip(*tree, strict=True)):
         shares = np.array([members / members.sum() for members in clusters.values()])
-        a, b = clusters.pop(left), clusters.pop(right)
+        a = clusters.pop(left)
+        b = clusters.pop(right)
         assert 1 - height == pytest.approx(a @ overlap @ b / a.sum() / b.sum(), abs=1e-6)
         assert 1 - height == pytest.approx(np.triu(shares @ overlap @ shares.T, 1).max(), abs=1e-6)
         clusters[genes + merge] = a + b
@@ -189,7 +192,8 @@ def test_linkage_under_ties_always_joins_a_closest_pair(job, seed, genes, dtype)
 @pytest.mark.gpu
 @given(SEEDS, st.sampled_from([5, 70, 400, 1500]), DTYPES)
 def test_linkage_gives_the_same_bits_on_both_devices(seed, genes, dtype):
-    overlap, trees = tied_overlaps(seed, genes, dtype), []
+    overlap = tied_overlaps(seed, genes, dtype)
+    trees = []
     for device in ("cpu", "gpu"):
         with Job(device) as job:
             trees.append(average_linkage(job, job.upload(overlap.copy())))
@@ -220,7 +224,8 @@ def test_lookups(job, seed, genes, dtype):
     overlap = squareform(random.random(genes * (genes - 1) // 2)).astype(dtype).astype(float)
     store = store_of(job, r, overlap, dtype)
     lists = [np.sort(part) for part in np.split(random.permutation(genes)[1:], [2, 5])]
-    groups, blocks = Groups.of(lists), [np.ix_(part, part) for part in lists]
+    groups = Groups.of(lists)
+    blocks = [np.ix_(part, part) for part in lists]
 
     means = [squareform(overlap[block]).mean() for block in blocks]
     np.testing.assert_allclose(kernels(job).mean_overlap_within(job, store, groups), means)

@@ -37,7 +37,7 @@ def modules(clean):
 class TestTransposed:
     @pytest.mark.parametrize("form", ["frame", "array", "file", "read"])
     def test_it_is_refused_unless_genes_in_says(self, clean, modules, tmp_path, form):
-        clean.T.to_csv(path := tmp_path / "turned.csv")
+        clean.T.to_csv(path := tmp_path / "transposed.csv")
         data = {"frame": clean.T, "array": clean.T.to_numpy(), "file": path}.get(form)
         with pytest.raises(InputError, match=r"looks transposed. As read it has 30 genes .* 200 samples.*genes_in"):
             build(coexpression.read_expression(path) if data is None else data)
@@ -54,8 +54,8 @@ class TestTransposed:
     )
     def test_gene_ids_settle_it_either_way(self, clean, modules, tmp_path, name):
         table = clean.set_axis([name(number) for number in range(len(clean))])
-        table.T.to_csv(tmp_path / "turned.csv")
-        for data in (table.T, tmp_path / "turned.csv"):
+        table.T.to_csv(tmp_path / "transposed.csv")
+        for data in (table.T, tmp_path / "transposed.csv"):
             network = build(data)
             assert network.genes["module"].tolist() == modules
             assert "Read with genes in columns" in network.run.notes[0]
@@ -63,7 +63,8 @@ class TestTransposed:
 
     @pytest.mark.parametrize("genes", [200, 20])
     def test_the_traits_settle_it_either_way(self, clean, genes):
-        table, traits = clean.head(genes), clean.iloc[0].rename("weight")
+        table = clean.head(genes)
+        traits = clean.iloc[0].rename("weight")
         expected = build(table, traits=traits, genes_in="rows")
         for data in (table, table.T, coexpression.read_expression(table.T)):
             network = build(data, traits=traits)
@@ -74,7 +75,7 @@ class TestTransposed:
         with pytest.raises(InputError, match=r"those of what was read as the genes.*genes_in"):
             build(clean.T, genes_in="rows", traits=clean.iloc[0])
 
-    def test_the_traits_do_not_turn_a_table_of_which_a_gene_was_taken_for_annotation(self, clean):
+    def test_the_traits_do_not_transpose_a_table_of_which_a_gene_was_taken_for_annotation(self, clean):
         with pytest.raises(InputError, match="genes_in"):
             build(clean.rename(index={"f199": "GC"}).T, traits=clean.iloc[0])
 
@@ -131,7 +132,8 @@ class TestAnnotation:
     def test_real_samples_are_never_refused(self, spread_of_means):
         random = np.random.default_rng(3)
         for seed in range(60):
-            genes, samples = random.choice([40, 100, 600]), random.choice([5, 15, 60, 300])
+            genes = random.choice([40, 100, 600])
+            samples = random.choice([5, 15, 60, 300])
             values = plant_modules([genes // 4] * 3, genes // 4, samples, (0.95, 0.7), seed)[0]
             values += random.normal(0, spread_of_means, (len(values), 1))
             refuse_odd_samples(coexpression.read_expression(values))

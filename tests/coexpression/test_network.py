@@ -24,7 +24,9 @@ def assert_same(a, b):
 
 
 def test_recut_redoes_only_the_cut_and_equals_a_fresh_build(network, table, traits, device):
-    options, stages, before = {"deep_split": 4, "min_module_size": 8, "merge_height": 0.3}, set(), network.genes
+    options = {"deep_split": 4, "min_module_size": 8, "merge_height": 0.3}
+    stages = set()
+    before = network.genes
     recut = network.recut(**options, progress=lambda update: stages.add(update.stage))
     assert stages == {"tree cut", "trim and merge", "hubs and traits"}
     assert_same(recut, coexpression.build(table, traits=traits, power=6, device=device, **options))
@@ -57,7 +59,8 @@ def test_a_loaded_result_is_whole_and_can_be_recut(table, traits, device, tmp_pa
 def test_a_result_cannot_be_changed_through_its_tables_or_its_input(table, device):
     values = table.to_numpy(copy=True)
     network = coexpression.build(values, power=6, device=device)
-    genes, before = network.genes, network.genes
+    genes = network.genes
+    before = network.genes
     genes["module"] = values[:] = 0
     network.release()
     pd.testing.assert_frame_equal(network.recut().genes, before)
@@ -125,7 +128,8 @@ def test_names_stay_text_in_exports_and_html(table, device, tmp_path):
 
 
 def test_gene_trait_is_scipys(network, table, traits):
-    found, expected = network.gene_trait("weight").iloc[17], stats.pearsonr(table.iloc[17], traits["weight"])
+    found = network.gene_trait("weight").iloc[17]
+    expected = stats.pearsonr(table.iloc[17], traits["weight"])
     assert (found["r"], found["p"]) == pytest.approx(tuple(expected), rel=1e-9)
 
 

@@ -35,7 +35,8 @@ def test_bad_genes_are_dropped_and_listed_and_tables_stay_aligned(build, table):
     spoiled.loc["g3"] = 5.0
     spoiled.loc["g10", spoiled.columns[:21]] = np.nan
     spoiled.loc["g20"] = [9.0] + [1.0] * 39  # constant once s0 is left out
-    network, clean = build(spoiled, exclude_samples=["s0"]), build(table.drop(["g3", "g10", "g20"]).drop(columns="s0"))
+    network = build(spoiled, exclude_samples=["s0"])
+    clean = build(table.drop(["g3", "g10", "g20"]).drop(columns="s0"))
     genes = network.genes.set_index("gene")
     assert list(genes.index) == list(table.index)
     dropped = genes.loc[["g3", "g10", "g20"]]
@@ -52,7 +53,8 @@ def test_bad_genes_are_dropped_and_listed_and_tables_stay_aligned(build, table):
 def test_duplicate_genes_give_no_negative_distance_and_heights_never_fall(build, table, mode, precision):
     copies = np.vstack([table.to_numpy()[:60], *(scale * table.to_numpy()[:30] + 7 for scale in (1, 3, -0.1, 1e5))])
     network = build(copies, mode=mode, precision=precision)
-    heights, names = network.tree["height"], network.expression.index
+    heights = network.tree["height"]
+    names = network.expression.index
     assert heights.min() >= 0
     assert heights.is_monotonic_increasing
     assert network.correlation(names).abs().max(axis=None) <= 1

@@ -8,7 +8,8 @@ from scipy import sparse
 from gpubio import InputError
 from gpubio.coexpression import build, read_expression
 
-GENES, SAMPLES = ("1552612_at", "007", "1e5", "Actb"), ("F2_1", "F2_2", "F2_3")
+GENES = ("1552612_at", "007", "1e5", "Actb")
+SAMPLES = ("F2_1", "F2_2", "F2_3")
 VALUES = np.array([[1.5, -2.25, 3.5], [0.5, np.nan, 1.25], [-1.5, 2.5, 0.75], [4.5, 0.25, -3.5]])
 FRAME = pd.DataFrame(VALUES, index=pd.Index(GENES, name="gene"), columns=SAMPLES)
 CSV = FRAME.to_csv(na_rep="NA", lineterminator="\n")
@@ -43,8 +44,8 @@ FILES = {
     "GCT": "#1.2\n4\t3\n" + FRAME.assign(Description="na")[["Description", *SAMPLES]].to_csv(sep="\t"),
     "summary columns": FRAME.assign(Mean=FRAME.mean(axis=1), padj=0.05).to_csv(),
     "total row": CSV + "Total,5,0.5,2\n",
-    "read tallies": CSV + "__no_feature,500,600,700\nN_unmapped,5,6,7\n",
-    "read tallies of early HTSeq and after R": CSV + "no_feature,500,600,700\nX__ambiguous,5,6,7\n",
+    "summary counts": CSV + "__no_feature,500,600,700\nN_unmapped,5,6,7\n",
+    "summary counts of early HTSeq and after R": CSV + "no_feature,500,600,700\nX__ambiguous,5,6,7\n",
     "row of dashes": CSV.replace("F2_3\n", "F2_3\n,-,-,-\n"),
 }
 FRAMES = {
@@ -110,7 +111,7 @@ def test_a_gene_called_gc_is_no_annotation(write):
     assert read_expression(path, genes_in="columns").genes[1] == "GC"
 
 
-def test_a_table_already_read_cannot_be_turned():
+def test_a_table_already_read_cannot_be_transposed():
     with pytest.raises(InputError, match="to read_expression instead"):
         build(read_expression(FRAME.T), genes_in="columns")
 
@@ -141,7 +142,7 @@ def test_counts_before_the_ids_are_a_sample(write):
     assert (expression.genes, expression.samples) == (("Actb", "Il6"), ("liver", "heart"))
 
 
-def test_tallies_are_left_out_where_genes_are_in_columns():
+def test_summary_counts_are_left_out_where_genes_are_in_columns():
     assert_is_the_table(read_expression(FRAME.T.assign(__no_feature=500.0, N_unmapped=9.0), genes_in="columns"))
 
 

@@ -81,14 +81,16 @@ def test_correlations(liver, expected, method, tolerance):
 
 
 def test_hybrid_overlap(liver, expected, tolerance):
-    network, pairs = liver(network_type="signed hybrid", power=6), expected("pairs")
+    network = liver(network_type="signed hybrid", power=6)
+    pairs = expected("pairs")
     assert_allclose(of_pairs(network.overlap, pairs), pairs["tom_hybrid6"], atol=tolerance, rtol=0)
 
 
 @pytest.mark.filterwarnings("ignore:No power reaches")
 @pytest.mark.parametrize(("network_type", "power"), [("unsigned", 6), ("signed", 12), ("signed hybrid", 6)])
 def test_soft_threshold(liver, expected, precision, network_type, power):
-    network, fit = liver(network_type=network_type), expected("soft_threshold")
+    network = liver(network_type=network_type)
+    fit = expected("soft_threshold")
     fit = fit[fit["network"] == network_type].drop(columns="network")
     assert_allclose(network.soft_threshold, fit, rtol=1e-6 if precision == "float64" else 1e-4)
     assert network.power == power
@@ -97,7 +99,8 @@ def test_soft_threshold(liver, expected, precision, network_type, power):
 
 
 def test_tutorial_overlap_tree_and_modules(tutorial, expected, precision, tolerance):
-    pairs, tree = expected("pairs"), expected("tree")
+    pairs = expected("pairs")
+    tree = expected("tree")
     assert_allclose(of_pairs(tutorial.overlap, pairs), pairs["tom_unsigned6"], atol=tolerance, rtol=0)
     assert_allclose(tutorial.tree["height"], tree["height"], atol=tolerance, rtol=0)
     if precision == "float64":
@@ -125,7 +128,8 @@ def test_cuts(tutorial, expected, column, options):
 
 def test_eigengenes_hubs_and_traits(tutorial, expected, precision):
     assert_allclose(tutorial.eigengenes, expected("eigengenes").set_index("sample"), atol=1e-6, rtol=0)
-    genes, relative = expected("genes"), 0 if precision == "float64" else 1e-5
+    genes = expected("genes")
+    relative = 0 if precision == "float64" else 1e-5
     assert_allclose(tutorial.genes[["k_total", "k_within"]], genes[["k_total", "k_within"]], atol=1e-6, rtol=relative)
     assert_allclose(tutorial.genes["kme"], genes["kme_own"], atol=1e-6, rtol=0)
     assert_allclose(tutorial.gene_trait("weight_g")["r"], genes["gs_weight"], atol=1e-6, rtol=0)
@@ -161,20 +165,24 @@ def test_colours(folder):
 def test_fastgcn(liver, expected, precision, tolerance):
     with pytest.warns(DataWarning, match="Entropy ignores sign"):
         network = liver(mode="threshold", gene_filter="entropy", keep=0.5, test="z")
-    genes, wanted = network.genes, expected("fastgcn_genes")
+    genes = network.genes
+    wanted = expected("fastgcn_genes")
     assert_allclose(genes["entropy"], wanted["entropy"], atol=1e-9, rtol=0)
     assert np.array_equal(genes["status"] != "filtered out", wanted["kept"] == 1)
     assert np.array_equal(genes["k_total"].fillna(0), wanted["degree"].fillna(0))
 
-    summary, findings = expected("fastgcn_summary").set_index("key")["value"], network.run.findings
+    summary = expected("fastgcn_summary").set_index("key")["value"]
+    findings = network.run.findings
     for key in ("pairs", "mean_abs_r", "sd_abs_r"):
         assert findings["pair_test"][key] == pytest.approx(summary[key], abs=tolerance)
     assert len(network.edges()) == findings["edges"] == summary["edges_z_3.29"]
     assert network.edges()["z"].max() == pytest.approx(summary["max_z"], abs=tolerance)
     assert (genes["status"] == "analysed").sum() == summary["connected_genes_z_3.29"]
 
-    pairs, test = expected("fastgcn_pairs"), network._adjacency.test
-    r, relative = of_pairs(network.correlation, pairs), 1e-6 if precision == "float64" else 1e-4
+    pairs = expected("fastgcn_pairs")
+    test = network._adjacency.test
+    r = of_pairs(network.correlation, pairs)
+    relative = 1e-6 if precision == "float64" else 1e-4
     assert_allclose(r, pairs["r"], atol=tolerance, rtol=0)
     assert_allclose(test.z(r), pairs["z"], atol=tolerance, rtol=0)
     assert_allclose(of_pairs(network.overlap, pairs), pairs["similarity"], atol=tolerance, rtol=0)

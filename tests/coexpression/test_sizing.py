@@ -27,7 +27,8 @@ def test_the_estimate_follows_the_trial_and_not_a_first_compilation(monkeypatch,
         trial.seconds["linkage"] += 20 * (count not in counts)
         counts.append(count)
 
-    counts, work = [], sizing.JobSize(10_000, 50, "weighted", np.dtype("float32"), 0.0, False)
+    counts = []
+    work = sizing.JobSize(10_000, 50, "weighted", np.dtype("float32"), 0.0, False)
     monkeypatch.setattr(sizing, "_product_seconds", lambda *_: slowness * 1e-11 * work.genes**3)
     with Job("cpu", 1) as job:
         monkeypatch.setattr(type(job.device), "free_memory", lambda _: 10**10)
@@ -41,7 +42,8 @@ def test_a_job_is_refused_by_its_trial_which_leaves_no_trace(monkeypatch, device
     def build(**options):
         return coexpression.build(values, mode=mode, device=device, **options)
 
-    values, updates = simulate_expression(700, 30)[0], []
+    values = simulate_expression(700, 30)[0]
+    updates = []
     plain = build()
     monkeypatch.setattr(trials, "could_be_long", lambda _: True)
     monkeypatch.setattr(sizing, "TRIAL_SECONDS", 0)

@@ -80,7 +80,8 @@ def test_a_workbook_with_numeric_ids(tmp_path):
 
 def test_the_observations_of_an_h5ad_file(tmp_path):
     anndata = pytest.importorskip("anndata")
-    obs, var = FRAME.set_axis(pd.Index(SAMPLES, dtype=object)), pd.DataFrame(index=pd.Index(["a"], dtype=object))
+    obs = FRAME.set_axis(pd.Index(SAMPLES, dtype=object))
+    var = pd.DataFrame(index=pd.Index(["a"], dtype=object))
     anndata.AnnData(np.ones((6, 1)), obs=obs, var=var).write_h5ad(tmp_path / "cells.h5ad")
     assert_traits(join(tmp_path / "cells.h5ad"), {"weight": WEIGHTS})
 
@@ -197,7 +198,8 @@ def from_a_workbook(folder, heading, cells, number_format="General"):
         if isinstance(number_format, str):
             cell.number_format = number_format
         else:
-            cell.number_format, cell._style.numFmtId = "0", number_format
+            cell.number_format = "0"
+            cell._style.numFmtId = number_format
     book.save(folder / "traits.xlsx")
     return join(folder / "traits.xlsx")
 

@@ -76,13 +76,14 @@ def test_rarely_seen_genes_are_dropped_and_stay_in_the_gene_table():
 
 def test_summary_rows_and_annotation_do_not_change_the_values(tmp_path):
     table = pd.DataFrame(READS).add_prefix("g", axis=0).add_prefix("s", axis=1)
-    tallies = pd.DataFrame(10**6, ["N_unmapped", "N_multimapping", "__no_feature", "__ambiguous"], table.columns)
-    pd.concat([tallies[:2], table, tallies[2:]]).assign(Length=1500).to_csv(tmp_path / "counts.tsv", sep="\t")
+    unassigned = pd.DataFrame(10**6, ["N_unmapped", "N_multimapping", "__no_feature", "__ambiguous"], table.columns)
+    pd.concat([unassigned[:2], table, unassigned[2:]]).assign(Length=1500).to_csv(tmp_path / "counts.tsv", sep="\t")
     pd.testing.assert_frame_equal(build(tmp_path / "counts.tsv").expression, build(table).expression)
 
 
 def test_libraries_are_sized_by_all_genes_but_without_excluded_samples():
-    whole, listed = build(READS[:, :-1]), [f"gene_{number}" for number in range(1, 61)]
+    whole = build(READS[:, :-1])
+    listed = [f"gene_{number}" for number in range(1, 61)]
     part = build(READS, genes=listed, exclude_samples=["sample_40"]).expression
     pd.testing.assert_frame_equal(part, whole.expression.loc[part.index])
 
@@ -115,7 +116,8 @@ def tables_of_every_kind():
     random = np.random.default_rng(0)
     reads = READS * (random.random((len(READS), 1)) < 0.8)
     per_kilobase = reads / random.lognormal(0.7, 0.6, (len(reads), 1))
-    tpm, fpkm = 1e6 * per_kilobase / per_kilobase.sum(axis=0), 1e6 * per_kilobase / reads.sum(axis=0)
+    tpm = 1e6 * per_kilobase / per_kilobase.sum(axis=0)
+    fpkm = 1e6 * per_kilobase / reads.sum(axis=0)
     ambiguous = random.random((len(reads), 1)) < 0.6
     levels = random.uniform(5, 13, (len(reads), 1))
     return {

@@ -42,7 +42,8 @@ def topological_overlap(a, denominator="min"):
 
 
 def shared_neighbour_similarity(a):
-    c, both = a.sum(axis=1), a @ a + a
+    c = a.sum(axis=1)
+    both = a @ a + a
     return np.divide(both, np.add.outer(c, c) - both, out=np.zeros(a.shape), where=both > 0)
 
 
@@ -74,17 +75,21 @@ class Branch:
 
 
 def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respects_tree):
-    leaves, heights = len(distances), tree.height
-    ref, top = heights[max(1, round(0.05 * (leaves - 1))) - 1], heights[-1]
+    leaves = len(distances)
+    heights = tree.height
+    ref = heights[max(1, round(0.05 * (leaves - 1))) - 1]
+    top = heights[-1]
     cut = ref + 0.99 * (top - ref) if cut_height == "auto" else min(top, cut_height)
     labels = np.zeros(leaves, int)
     if np.sum(heights <= cut) < min_size:
         return labels
     share = (0.64, 0.73, 0.82, 0.91, 0.95)[deep_split]
-    max_scatter, min_gap = ref + share * (cut - ref), 0.75 * (1 - share) * (cut - ref)
+    max_scatter = ref + share * (cut - ref)
+    min_gap = 0.75 * (1 - share) * (cut - ref)
 
     def scatter(branch):
-        q, s = min_size / 2 + 1, len(branch.genes)
+        q = min_size / 2 + 1
+        s = len(branch.genes)
         core = branch.genes[: int(q + math.sqrt(s - q))] if s > q else branch.genes
         return distances[np.ix_(core, core)].sum() / (len(core) * (len(core) - 1))
 
@@ -99,7 +104,9 @@ def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respect
             hosts.update(dict.fromkeys(genes, branch.parts))
         return branch
 
-    basics, hosts, at = [], {}, {}
+    basics = []
+    hosts = {}
+    at = {}
     for merge, (left, right, height) in enumerate(zip(*tree, strict=True)):
         if height > cut:
             break
@@ -111,7 +118,8 @@ def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respect
             pair = sorted((at[left], at[right]), key=lambda branch: branch.size)
             for branch, other in (pair, pair[::-1]):
                 if branch.parts is None and (branch.size < min_size or is_loose(branch, height) or height < ref):
-                    branch.absorbed, branch.small_cluster = True, [] if is_loose(branch, height) else branch.genes
+                    branch.absorbed = True
+                    branch.small_cluster = [] if is_loose(branch, height) else branch.genes
                     result = absorb(other, branch.genes)
                     break
             else:
@@ -131,7 +139,8 @@ def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respect
         labels[module.genes] = label
     if pam:
         unit_of = {gene: branch for branch in basics for gene in branch.small_cluster}
-        units, reach = {}, cut if cut_height == "auto" else cut_height
+        units = {}
+        reach = cut if cut_height == "auto" else cut_height
         for gene in np.flatnonzero(labels == 0):
             units.setdefault(unit_of.get(gene, gene), []).append(gene)
         for unit in units.values():
@@ -147,7 +156,8 @@ def cut_tree(tree, distances, min_size, deep_split, cut_height, pam, pam_respect
 
 def assert_same_modules(found, expected):
     """Identical, except that modules of equal size may have swapped numbers."""
-    found, expected = np.asarray(found), np.asarray(expected)
+    found = np.asarray(found)
+    expected = np.asarray(expected)
     assert np.array_equal(np.bincount(found), np.bincount(expected))
     assert np.array_equal(found == 0, expected == 0)
     assert len(set(zip(found, expected, strict=True))) == len(set(expected))
