@@ -1,7 +1,8 @@
-"""The co-expression app's behaviour, without a browser."""
+"""The co-expression app as a user sees it, without a browser."""
 
 import dataclasses
 import io
+import threading
 import zipfile
 
 import numpy as np
@@ -9,67 +10,180 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, coexpression
-from gpubio.coexpression import sizing
 from gpubio_widgets import CoexpressionApp
-from gpubio_widgets.apps.coexpression import network_view
-from gpubio_widgets.shell.downloads import file_of
 from tests.coexpression.conftest import make_table, make_traits
-from tests.widgets.driving import on_a_loop, settle, visit_every_tab
+from tests.plots.checking import ids_of, texts_of
+from tests.widgets.driving import User, on_a_loop, until
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+
+SEARCH = "Find a gene: ID or name"
 
 
-async def started(table=None, **options):
+@pytest.fixture(autouse=True)
+def trials(monkeypatch):
+    """Replaces the timed trial, which a busy machine would slow. Set ``seconds``, and read the ``sizes`` asked for."""
+    real_estimate = coexpression.Plan.estimate
+
+    class Trials:
+        seconds = 1
+        sizes = ()
+
+    def estimate(plan, *, progress=False):
+        Trials.sizes += (plan.size,)
+        return dataclasses.replace(real_estimate(plan, progress=progress), seconds=Trials.seconds)
+
+    monkeypatch.setattr(coexpression.Plan, "estimate", estimate)
+    return Trials
+
+
+async def after_a_run(table=None, **options):
     table = make_table() if table is None else table
-    app = CoexpressionApp(table, traits=make_traits(table), **{"power": 6, "device": "cpu"} | options)
-    await app.run()
-    return app
+    user = await User.of(CoexpressionApp(table, traits=make_traits(table), **{"power": 6, "device": "cpu"} | options))
+    await user.press("Run")
+    return user
+
+
+def stages_kept(before, after):
+    """A stage that was not done again keeps the very time that it took."""
+    return {stage for stage in ("correlation", "linkage") if before.run.seconds[stage] == after.run.seconds[stage]}
 
 
 @pytest.mark.parametrize(
-    ("option", "value", "redone"),
+    ("label", "option", "value", "kept"),
     [
-        ("deep_split", 4, "Cut again"),
-        ("min_module_size", 10, "Cut again"),
-        ("merge_height", 0.5, "Cut again"),
-        ("power", 4, "Wired again"),
-        ("correlation", "spearman", "Built"),
-        ("mode", "threshold", "Built"),
-        ("transform", "log", "Built"),
+        ("Split depth", "deep_split", 4, {"correlation", "linkage"}),
+        ("Min. genes", "min_module_size", 10, {"correlation", "linkage"}),
+        ("Merge at 1 − r", "merge_height", 0.5, {"correlation", "linkage"}),
+        ("Soft power", "power", 4, {"correlation"}),
+        ("Correlation", "correlation", "spearman", set()),
+        ("Network", "mode", "threshold", set()),
+        ("Transform", "transform", "log", set()),
     ],
 )
 @on_a_loop
-async def test_a_control_redoes_only_what_it_affects_and_the_code_shown_reproduces_it(option, value, redone):
-    app = await started()
-    app._sidebar.options[option].value = value
-    await visit_every_tab(app)
-    assert app._shown.result.redone == redone
-    assert app.result.run.parameters[option] == value
-    names = {"expression": make_table(), "traits": make_traits(make_table())}
-    exec(app._shown.result.request.code, names)
-    pd.testing.assert_frame_equal(names["network"].genes, app.result.genes)
+async def test_a_control_redoes_only_what_it_affects_and_the_code_shown_reproduces_it(label, option, value, kept):
+    user = await after_a_run()
+    before = user.app.result
+    await user.set(label, value)
+    assert stages_kept(before, user.app.result) == kept
+    assert user.app.result.run.parameters[option] == value
+    names = await user.run_python(expression=make_table(), traits=make_traits(make_table()))
+    pd.testing.assert_frame_equal(names["network"].genes, user.app.result.genes)
 
 
 @on_a_loop
-async def test_the_export_holds_the_module_now_shown():
-    app = await started()
-    await visit_every_tab(app)
-    app._network.module.value = 2
-    await settle(app)
-    name, content = file_of(app._network.downloads["Cytoscape"].export())
+async def test_a_slow_network_is_cut_at_once_but_waits_for_run_to_be_rewired(trials):
+    trials.seconds = 420
+    user = await after_a_run()
+    first = user.app.result
+    await user.set("Split depth", 3)
+    assert not user.app.is_out_of_date
+    await user.set("Soft power", 4)
+    assert user.app.is_out_of_date
+    assert "about 7 minutes" in user.summary
+    await user.press("Run")
+    assert user.app.result.power == 4
+    assert stages_kept(first, user.app.result) == {"correlation"}
+
+
+@on_a_loop
+async def test_only_the_controls_of_the_chosen_test_are_in_view_and_in_effect():
+    user = await after_a_run(mode="threshold", min_correlation=0.5)
+    assert [user.sees(label) for label in ("Soft power", "Least |r|", "Least z")] == [False, True, False]
+    await user.set("Edge test", "z")
+    assert [user.sees(label) for label in ("FDR", "Least |r|", "Least z")] == [False, False, True]
+    names = await user.run_python(expression=make_table(), traits=make_traits(make_table()))
+    assert names["network"].run.parameters == user.app.result.run.parameters
+
+
+@on_a_loop
+async def test_a_slider_reads_no_file_again(tmp_path, monkeypatch):
+    make_table().to_csv(tmp_path / "table.csv")
+    user = await User.of(CoexpressionApp(tmp_path / "table.csv", power=6, device="cpu"))
+    await user.press("Run")
+    monkeypatch.setattr(coexpression, "plan", lambda *_, **__: pytest.fail("planned again"))
+    monkeypatch.setattr(coexpression, "read_expression", lambda *_, **__: pytest.fail("read again"))
+    await user.set("Soft power", 5)
+    await user.set("Split depth", 1)
+    assert (user.app.result.power, user.app.is_out_of_date) == (5, False)
+
+
+@on_a_loop
+async def test_the_trial_is_not_repeated_for_a_slider_or_a_sample_left_out(trials):
+    trials.seconds = 420
+    user = await User.of(CoexpressionApp(make_table(), genes=list(make_table().index[:100]), device="cpu"))
+    await user.set("Split depth", 3)
+    await user.set("Soft power", 4)
+    await user.tap("samples", "s7")
+    assert "100 genes x 39 samples: about 7 minutes" in user.summary
+    assert trials.sizes == ("100 genes x 40 samples",)
+
+
+@on_a_loop
+async def test_the_fit_shows_while_the_first_run_goes_on(monkeypatch):
+    def held_run(plan, *, progress):
+        def hold(update):
+            progress(update)
+            while update.stage == "linkage" and not may_finish.wait(0.01):
+                progress(update)
+
+        return real_run(plan, progress=hold)
+
+    may_finish = threading.Event()
+    real_run = coexpression.Plan.run
+    monkeypatch.setattr(coexpression.Plan, "run", held_run)
+    user = await User.of(CoexpressionApp(make_table(), power=6, device="cpu"))
+    await user.press("Run", wait=False)
+    await until(lambda: user.tab == "Scale-free fit" and user.panes and user.figure("fit") is not None)
+    assert "power used: 6" not in texts_of(user.figure("fit"))
+    may_finish.set()
+    await user.settle()
+    assert user.tab == "Modules"
+    await user.open("Scale-free fit")
+    assert "power used: 6" in texts_of(user.figure("fit"))
+
+
+@on_a_loop
+async def test_the_tables_and_the_trait_map_open_a_module_whose_edges_are_then_downloaded():
+    user = await after_a_run()
+    assert list(user.tables[0]["Genes"]) == [str(size) for size in user.app.result.modules["size"]]
+    await user.tap_cell(2)
+    assert (user.tab, user.value("Module")[:7]) == ("Network", "3 brown")
+    await user.open("Traits")
+    await user.tap("traits", 2)
+    name, content = await user.download("Cytoscape")
     nodes = io.BytesIO(zipfile.ZipFile(io.BytesIO(content)).read("module_2_cytoscape/cytoscape_nodes.tsv"))
     assert name == "module_2_cytoscape.zip"
     assert set(pd.read_csv(nodes, sep="\t")["module"]) == {2}
+    await user.set("Module", 1)
+    assert set(ids_of(user.figure("network"))) <= set(user.app.result.genes.query("module == 1")["gene"])
 
 
 @on_a_loop
-async def test_search_opens_the_genes_module_and_its_name_stays_text():
+async def test_a_tapped_gene_is_shown_with_its_neighbours():
+    user = await after_a_run()
+    await user.open("Network")
+    hub = user.app.result.modules["hub"][0]
+    await user.tap("network", hub)
+    overlaps = user.app.result.overlap([hub], make_table().index).iloc[0].drop(hub)
+    assert list(user.tables[0]["Nearest genes"]) == list(overlaps.nlargest(10).index)
+    assert hub in texts_of(user.figure("gene"))
+
+
+@on_a_loop
+async def test_a_search_opens_the_genes_module_and_ends_with_its_network():
     table = make_table()
-    gene = coexpression.build(table, power=6).genes.query("module == 2")["gene"].iloc[-1]
-    app = await started(table.rename(index={gene: "<img src=x> $a$"}))
-    await visit_every_tab(app)
-    app._network.search.value = "<IMG"
-    await settle(app)
-    assert app._network.module.value == 2
-    assert "&lt;img src=x&gt;" in app._network._gene_heading.value
+    gene = coexpression.build(table, power=6, device="cpu").genes.query("module == 2")["gene"].iloc[-1]
+    user = await after_a_run(table.rename(index={gene: "<img src=x> $a$"}))
+    await user.open("Network")
+    await user.set(SEARCH, "<IMG")
+    assert user.value("Module").startswith("2 blue")
+    assert "&lt;img src=x&gt;" in user.html
+    await user.set(SEARCH, "g")
+    assert "genes match" in user.text
+    await user.set("Split depth", 1)
+    assert "genes match" not in user.text
 
 
 @pytest.mark.parametrize("mode", ["weighted", "threshold"])
@@ -78,64 +192,71 @@ async def test_search_opens_the_genes_module_and_its_name_stays_text():
 async def test_every_tab_copes_with_noise(mode, genes):
     table = make_table().head(genes)
     table[:] = np.random.default_rng(0).standard_normal(table.shape)
-    app = await started(table, mode=mode)
-    await visit_every_tab(app)
-    assert len(app.result.genes) == genes
+    user = await after_a_run(table, mode=mode)
+    await user.open_every_tab()
+    assert len(user.app.result.genes) == genes
 
 
 @on_a_loop
 async def test_a_bad_option_is_shown_and_the_result_is_kept():
-    app = await started()
-    before = app.result
-    app._sidebar.options["keep"].value = 2
+    user = await after_a_run()
+    before = user.app.result
+    assert "leaves 2 genes" in await user.set("Genes to keep", 2, refused=True)
     with pytest.raises(InputError, match="leaves 2 genes"):
-        await app.run()
-    assert "leaves 2 genes" in app._runner.message.value
-    assert app.result is before
+        await user.app.run()
+    assert user.app.result is before
 
 
 @on_a_loop
 async def test_a_download_holds_every_edge_or_is_refused_with_their_number(monkeypatch):
-    app = await started()
-    await visit_every_tab(app)
-    app._network.threshold.value, download = 0.0, app._network.downloads["GraphML"]
-    count = len(app.result.edges(1))
-    assert file_of(download.export())[1].count(b"<edge ") == count > 1000
-    monkeypatch.setattr(network_view, "MOST_DOWNLOADED", 1000)
-    with pytest.raises(InputError, match=f"{count:,} edges.*choose the strongest"):
-        file_of(download.export())
-    app._network.top.value = 1000
-    assert file_of(download.export())[1].count(b"<edge ") == 1000
+    user = await after_a_run()
+    await user.open("Network")
+    await user.set("Edges of TOM above", 0.0)
+    count = len(user.app.result.edges(1))
+    assert f"{count:,} edges above 0" in user.text
+    assert (await user.download("GraphML")).content.count(b"<edge ") == count > 1000
+    monkeypatch.setattr(coexpression.Network, "count_edges", lambda *_, **__: 3_000_000)
+    assert "That is 3,000,000 edges" in await user.download("GraphML", refused=True)
+    await user.set("Edges", "the strongest 1,000")
+    assert (await user.download("GraphML")).content.count(b"<edge ") == 1000
 
 
 @on_a_loop
 async def test_a_column_that_is_refused_can_be_tapped_out_of_the_sample_tree():
     table = make_table().assign(score=np.random.default_rng(0).random(400))
-    app = CoexpressionApp(table, power=6, device="cpu")
-    with pytest.raises(InputError, match="'score' does not follow"):
-        await app.run()
-    app._samples.toggle(40)
-    assert list((await app.run()).expression) == list(make_table())
+    user = User(CoexpressionApp(table, power=6, device="cpu"))
+    assert "'score' does not follow" in await user.settle(refused=True)
+    await user.tap("samples", "score")
+    assert list((await user.app.run()).expression) == list(make_table())
 
 
 @on_a_loop
-async def test_the_traits_turn_the_table_for_every_tab():
-    app = CoexpressionApp(make_table().T, traits=make_traits(make_table()), power=6, device="cpu")
-    assert (await app.run()).expression.shape == (400, 40)
-    assert len(app._shown.table.sample_tree) == 39
+async def test_the_traits_transpose_the_table_for_every_tab():
+    user = await User.of(CoexpressionApp(make_table().T, traits=make_traits(make_table()), power=6, device="cpu"))
+    assert ids_of(user.figure("samples")) == list(make_table())
+    assert (await user.app.run()).expression.shape == (400, 40)
 
 
 @on_a_loop
-async def test_the_estimate_is_a_trials_and_a_slider_does_not_repeat_it(monkeypatch):
-    def timed(job, work, _):
-        trials.append(work.genes)
-        return dataclasses.replace(sizing.rough_estimate(job, work), seconds=420)
+async def test_samples_stay_left_out_while_the_file_is_the_same(tmp_path):
+    for name in ("first.csv", "second.csv"):
+        make_table().to_csv(tmp_path / name)
+    user = await User.of(CoexpressionApp(tmp_path / "first.csv", exclude_samples=["s1"], device="cpu"))
+    await user.tap("samples", "s2")
+    await user.set("Decimal mark", ".")
+    assert user.value("Leave out") == "s1,s2"
+    assert "400 genes x 38 samples" in user.summary
+    await user.set("Expression", tmp_path / "second.csv")
+    assert "400 genes x 40 samples" in user.summary
 
-    trials = []
-    monkeypatch.setattr(sizing, "timed_estimate", timed)
-    app = CoexpressionApp(make_table(), genes=list(make_table().index[:100]), device="cpu")
-    await settle(app)
-    app._sidebar.options["deep_split"].value = 3
-    await settle(app)
-    assert "100 genes x 40 samples: about 7 minutes" in app._summary.value
-    assert trials == [100]
+
+@on_a_loop
+async def test_the_example_takes_no_settings_from_the_table_before_and_leaves_none(tmp_path):
+    make_table().T.to_csv(path := tmp_path / "table.csv")
+    user = await User.of(CoexpressionApp(path, genes_in="columns", genes=list(make_table().index[:50]), device="cpu"))
+    await user.press("Load the example")
+    assert "3,051 genes x 38 samples" in user.summary
+    make_table().to_csv(path)
+    await user.set("Expression", path)
+    assert user.value("Traits") == ""
+    assert "400 genes x 40 samples" in user.summary

@@ -25,13 +25,13 @@ def test_exploring_the_example(open_app, tmp_path):
         lab.open_tab(page, tab)
         assert lab.drawn_share(page, plot) > 0.01, plot
 
-    assert lab.tap_point(page, "traits", 10)["name"] == "11 greenyellow"
+    assert lab.tap_point(page, "traits", 10)["id"] == 11
     assert lab.drawn_share(page, "network") > 0.01
-    gene = lab.tap_point(page, "network", 7)["gene"]
+    gene = lab.tap_point(page, "network", 7)["id"]
     expect(page.locator(".gpubio-gene")).to_contain_text(gene)
     expect(page.locator(".gpubio-gene")).to_contain_text("module 11 greenyellow")
     assert lab.drawn_share(page, "gene") > 0.005
-    assert lab.eventually(page, lambda: lab.plot_data(page, "network", 1)["outline"][7] > 1)
+    assert lab.eventually(page, lambda: lab.plot_data(page, "network", 1)["line_width"][7] > 1)
 
     edges = len(lab.plot_data(page, "network", 0)["x0"])
     lab.move_slider(page, "Edges of TOM", "ArrowRight")
@@ -42,15 +42,15 @@ def test_exploring_the_example(open_app, tmp_path):
     assert set(nodes["module"]) == {11}
 
     lab.open_tab(page, "Modules")
-    colours = lab.plot_data(page, "dendrogram", 1)["name"]
+    colours = lab.plot_data(page, "dendrogram", 1)["fill_color"]
     lab.move_slider(page, "Split depth", "ArrowLeft")
-    expect(summary).to_contain_text("Cut again")
-    assert lab.eventually(page, lambda: lab.plot_data(page, "dendrogram", 1)["name"] != colours)
+    expect(summary).to_contain_text("Updated in")
+    assert lab.eventually(page, lambda: lab.plot_data(page, "dendrogram", 1)["fill_color"] != colours)
 
     lab.open_tab(page, "Samples")
-    assert lab.tap_point(page, "samples", 20)["sample"] == "ALL_21"
+    assert lab.tap_point(page, "samples", 20)["id"] == "ALL_21"
     expect(summary).to_contain_text("x 37 samples")
-    assert lab.plot_data(page, "samples", 1)["marker"][20] == "diamond"
+    assert lab.eventually(page, lambda: lab.plot_data(page, "samples", 1)["marker"][20] == "diamond")
     lab.open_tab(page, "Export")
     expect(page.locator(".gpubio-app pre")).to_contain_text("deep_split=1")
     zipfile.ZipFile(lab.download(page, "Everything (zip)").path()).extractall(tmp_path)
@@ -63,7 +63,8 @@ def test_exploring_the_example(open_app, tmp_path):
 
 
 def test_a_bad_file_then_a_large_upload_then_cancel(open_app, tmp_path):
-    bad, large = tmp_path / "bad.csv", tmp_path / "large.csv"
+    bad = tmp_path / "bad.csv"
+    large = tmp_path / "large.csv"
     bad.write_text("gene,a,b,c,d\ng1,1,2,3,4\ng2,1,<b>oops</b>,3,4\ng3,4,3,2,1\ng4,1,3,2,4\n")
     pd.DataFrame(simulate_expression(16_000, 60)[0]).add_prefix("s").add_prefix("g", axis=0).to_csv(large)
     assert large.stat().st_size > 12e6  # more than Jupyter lets through in one message

@@ -1,129 +1,132 @@
-"""The sidebar."""
+"""The sidebar of the co-expression app."""
 
 from typing import Any
 
 import ipywidgets
 
 from gpubio import coexpression
-from gpubio.runtime.options import options_of
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.controls import menu, number, slider, tick
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio_widgets.shell import (
+    Box,
+    Control,
+    FileInput,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    Slider,
+    controls,
+    join_names,
+    markup,
+    names_of,
+    split_names,
+)
 
-CHOICES = {name: option.choices for name, option in options_of(coexpression.build).items()}
-WEIGHTED_ONLY = ("power", "network_type", "tom_type", "tom_denominator")
-BY_TEST = {"student": ("min_correlation", "fdr"), "z": ("z_threshold",), "z-fdr": ("fdr",)}
+READING_OPTIONS = ("genes_in", "first_sample", "decimal", "sheet")
+WEIGHTED_OPTIONS = {"power", "network_type", "tom_type", "tom_denominator"}
+OPTIONS_OF_TEST = {"student": {"min_correlation", "fdr"}, "z": {"z_threshold"}, "z-fdr": {"fdr"}}
+TEST_OPTIONS = set().union(*OPTIONS_OF_TEST.values())
 
-
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """A control for each keyword of ``coexpression.build``."""
-    tests = [("Student's t", "student"), ("z (no error control)", "z"), ("z, FDR (no error control)", "z-fdr")]
-    return {
-        "genes_in": menu(
-            "Genes are in", "auto goes by the IDs, and otherwise takes rows.", ["auto", "rows", "columns"]
-        ),
-        "transform": menu(
-            "Transform",
-            "auto goes by the values: vst for counts, log for TPM and FPKM, none for logs.",
-            [("auto", "auto"), ("vst (counts)", "vst"), ("log2(x + 1)", "log"), ("none", "none")],
-        ),
-        "keep_odd_samples": tick("Keep odd samples", "Accept a column that does not follow the genes' means."),
-        "mode": menu(
-            "Network",
-            "Weighted keeps every pair, with a weight. Threshold keeps the pairs that pass a test.",
-            [("weighted (WGCNA)", "weighted"), ("threshold (FastGCN)", "threshold")],
-        ),
-        "correlation": menu("Correlation", "Spearman and bicor resist outliers.", CHOICES["correlation"]),
-        "network_type": menu("Sign", "Unsigned links opposite genes too; signed does not.", CHOICES["network_type"]),
-        "power": slider("Soft power", "Higher powers suppress weak correlations more.", ["auto", *range(1, 31)]),
-        "test": menu("Edge test", "The z tests are FastGCN's. They give edges on pure noise.", tests),
-        "min_correlation": slider("Least |r|", "Weaker pairs are no edge.", [step / 20 for step in range(20)]),
-        "z_threshold": number("Least z", "Standard deviations above the mean |r|.", 0.1),
-        "fdr": number("FDR", "Benjamini-Hochberg false discovery rate.", 0.01),
-        "deep_split": slider("Split depth", "Higher gives more and smaller modules.", range(5)),
-        "min_module_size": slider(
-            "Min. genes", "The smallest module. auto is 20.", ["auto", 5, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200]
-        ),
-        "merge_height": slider(
-            "Merge at 1 − r",
-            "Merge height: modules with eigengenes this close merge.",
-            [step / 20 for step in range(13)],
-        ),
-        "keep": number("Genes to keep", "Up to 1, the share of genes; above 1, their number.", 0.1),
-        "gene_filter": menu("Keep by", "Highest variance or MAD, or lowest entropy.", CHOICES["gene_filter"]),
-        "max_p_outliers": number("Outlier share", "For bicor: the most samples on a side to treat as outliers.", 0.05),
-        "tom_type": menu("TOM type", "Matters only in an unsigned network.", CHOICES["tom_type"]),
-        "tom_denominator": menu("TOM divides by", "Of two genes' connectivities.", CHOICES["tom_denominator"]),
-        "cut_height": menu("Cut height", "No module spans a higher merge.", ["auto", 0.9, 0.95, 0.99, 0.995, 0.999]),
-        "reassign_threshold": menu(
-            "Reassign at", "The ratio of p-values that moves a gene; 0 for never.", [0, 1e-6, 1e-4, 1e-2]
-        ),
-        "pam": tick("Assign leftover genes (PAM)", "They join the nearest module."),
-        "pam_respects_tree": tick("…only on their own branch", "WGCNA's pamRespectsDendro."),
-        "trim": tick("Unassign genes of low kME", "Below 0.3."),
-        "include_unassigned": tick("Test the unassigned genes too", "Lists module 0 among hubs and traits."),
-        "precision": menu("Precision", "float64 takes twice the memory.", CHOICES["precision"]),
-        "device": controls.device_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+CONTROLS: dict[str, Control] = {
+    "genes_in": "Genes are in",
+    "first_sample": Box("First sample", "found by itself", parse=str),
+    "decimal": "Decimal mark",
+    "sheet": Box("Sheet", "the first", parse=str),
+    "exclude_samples": Box(
+        "Leave out",
+        "samples, with commas",
+        parse=lambda text: tuple(split_names(text)),
+        show=join_names,
+        hint="The names of samples to leave out. You can also tap them in the sample tree.",
+    ),
+    "keep_odd_samples": "Keep odd samples",
+    "transform": Menu("Transform", names={"vst": "vst (counts)", "log": "log2(x + 1)"}),
+    "keep": "Genes to keep",
+    "gene_filter": "Keep by",
+    "mode": Menu("Network", names={"weighted": "weighted (WGCNA)", "threshold": "threshold (FastGCN)"}),
+    "correlation": "Correlation",
+    "network_type": "Sign",
+    "power": Slider("Soft power", ["auto", *range(1, 31)]),
+    "test": Menu(
+        "Edge test", names={"student": "Student's t", "z": "z (no error control)", "z-fdr": "z, FDR (no error control)"}
+    ),
+    "min_correlation": Slider("Least |r|", [step / 20 for step in range(20)]),
+    "z_threshold": "Least z",
+    "fdr": "FDR",
+    "deep_split": Slider("Split depth", range(5)),
+    "min_module_size": Slider("Min. genes", ["auto", 5, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200]),
+    "merge_height": Slider("Merge at 1 − r", [step / 20 for step in range(13)]),
+    "max_p_outliers": "Outlier share",
+    "tom_type": "TOM type",
+    "tom_denominator": "TOM divides by",
+    "cut_height": Menu("Cut height", ["auto", 0.9, 0.95, 0.99, 0.995, 0.999]),
+    "reassign_threshold": Menu("Reassign at", [0, 1e-6, 1e-4, 1e-2]),
+    "pam": "Assign leftover genes (PAM)",
+    "pam_respects_tree": "…only on their own branch",
+    "trim": "Unassign genes of low kME",
+    "include_unassigned": "Test the unassigned genes too",
+    "precision": "Precision",
+}
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, initial: dict[str, Any]) -> None:
-        self.files = {
-            "expression": FileInput(runner, "Expression", "path: CSV, TSV, xlsx, h5ad"),
-            "traits": FileInput(runner, "Traits", "optional: a row a sample"),
-            "genes": FileInput(runner, "Gene list", "optional: a pathway"),
-        }
-        self.reading = {
-            "first_sample": controls.text("First sample", "The first column after any annotation.", "found by itself"),
-            "decimal": menu("Decimal mark", "For files that leave it in doubt.", ["auto", ".", ","]),
-            "sheet": controls.text("Sheet", "Of a workbook.", "the first"),
-        }
-        self.options = controls.OptionControls(_option_controls(), coexpression.build, initial)
+    def __init__(self, page: Page, given: dict[str, Any]) -> None:
+        self.expression = FileInput(page, "expression", "Expression", "path: CSV, TSV, xlsx, h5ad")
+        self.traits = FileInput(page, "traits", "Traits", "optional: by sample")
+        self.genes = FileInput(page, "genes", "Gene list", "optional: a pathway")
         self.example_button = controls.example_button()
-        self.show_relevant()
+        self._job = JobControls(coexpression.build, given)
+        if "exclude_samples" in given:
+            given["exclude_samples"] = tuple(names_of("exclude_samples", given["exclude_samples"]))
+        self._options = OptionControls([coexpression.build, coexpression.read_expression], CONTROLS, given)
+
+    @property
+    def excluded_samples(self) -> tuple[str, ...]:
+        return self._options.value("exclude_samples")
+
+    @excluded_samples.setter
+    def excluded_samples(self, names: tuple[str, ...]) -> None:
+        self._options.set("exclude_samples", names)
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        place = self.options.place
+        place = self._options.place
+        choosing = place("keep", "gene_filter", "exclude_samples", "keep_odd_samples")
+        reading = place("first_sample", "decimal", "sheet")
         return [
             markup.heading("Data"),
-            self.files["expression"],
-            self.files["traits"],
+            self.expression,
+            self.traits,
             *place("genes_in", "transform"),
             markup.heading("Network"),
             *place("mode", "correlation", "network_type", "power", "test", "min_correlation", "z_threshold", "fdr"),
             markup.heading("Modules"),
             *place("deep_split", "min_module_size", "merge_height"),
-            controls.folded(
-                "Choose genes, read files",
-                [
-                    self.files["genes"],
-                    *place("keep", "gene_filter"),
-                    *self.reading.values(),
-                    *place("keep_odd_samples"),
-                    self.example_button,
-                ],
-            ),
-            controls.folded("More options", self.options.unplaced()),
+            controls.folded("Choose genes, read files", [self.genes, *choosing, *reading, self.example_button]),
+            controls.folded("More options", [*self._options.unplaced(), *self._job.widgets]),
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        return [*self.files.values(), *self.options.values(), *self.reading.values()]
+    def about_the_table(self) -> list[ipywidgets.Widget]:
+        """The controls that describe one expression table, and make no sense for another."""
+        names = (*READING_OPTIONS, "transform", "exclude_samples", "keep_odd_samples")
+        return [self.traits, self.genes, *(self._options[name] for name in names)]
 
-    def values(self) -> dict[str, Any]:
-        """The options that apply to the mode and test chosen."""
-        values = self.options.chosen()
-        unused = {"test", *(name for names in BY_TEST.values() for name in names)}
-        if values["mode"] == "threshold":
-            unused = unused - {"test", *BY_TEST.get(values["test"], ())} | set(WEIGHTED_ONLY)
-        if values["correlation"] != "bicor":
-            unused.add("max_p_outliers")
-        return {name: value for name, value in values.items() if name not in unused}
+    def request(self) -> Request:
+        options = self._options.chosen(self._idle_options())
+        reading = {name: options.pop(name) for name in READING_OPTIONS}
+        return Request(
+            data={"expression": self.expression.read("Give the path of an expression table, or upload one.")},
+            reading=reading,
+            options={"traits": self.traits.read(), "genes": self.genes.read(), **options},
+            job=self._job.settings(),
+        )
 
-    def reading_values(self) -> dict[str, Any]:
-        return {name: control.value.strip() or None for name, control in self.reading.items()}
-
-    def show_relevant(self) -> None:
-        self.options.show_only(self.values())
+    def _idle_options(self) -> set[str]:
+        """The options that have no effect with the mode, test and correlation that are chosen."""
+        value = self._options.value
+        if value("mode") == "weighted":
+            idle = {"test", *TEST_OPTIONS}
+        else:
+            idle = WEIGHTED_OPTIONS | (TEST_OPTIONS - OPTIONS_OF_TEST[value("test")])
+        if value("correlation") != "bicor":
+            idle.add("max_p_outliers")
+        return idle

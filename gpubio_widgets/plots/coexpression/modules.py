@@ -61,11 +61,12 @@ def module_network(
     return draw_module_network(graph, graph.usual_threshold if threshold is None else threshold, selected)
 
 
-def lay_out_module(result: Network, module: int, must_show: str | None) -> ModuleGraph:
+def lay_out_module(result: Network, module: int, must_show: str | None, progress: Any = False) -> ModuleGraph:
+    """Choose and place the genes of ``module_network``. This is its slow part, which the app runs on its worker."""
     genes = _members(result, module).sort_values("k_within", ascending=False, kind="stable")
     nodes = genes[(np.arange(len(genes)) < NETWORK_GENES) | (genes["gene"] == must_show)].reset_index(drop=True)
+    overlap = result.overlap(nodes["gene"], progress=progress).to_numpy()
     r = result.correlation(nodes["gene"]).to_numpy()
-    overlap = result.overlap(nodes["gene"]).to_numpy()
     least_r = result.run.findings.get("least_abs_r")
     weight = overlap if least_r is None else np.where(np.abs(r) >= least_r, np.abs(r), 0)
     a, b = np.nonzero(np.triu(weight, 1))

@@ -80,6 +80,8 @@ class Column(NamedTuple):
     text: Callable[[Any], str] | None = None
     """By default, a fraction has three digits, and long texts are shortened so that they still differ."""
     largest_first: bool = False
+    swatch: Callable[[Any], str] | None = None
+    """For the first column: gives the colour of a square before each value."""
 
 
 class SortableTable(ipywidgets.VBox):
@@ -158,7 +160,9 @@ class SortableTable(ipywidgets.VBox):
         cells = {self._heading(column): self._cells(column) for column in self._present_columns()}
         labels = self.visible.index.tolist()
         marked = labels.index(self._marked) if self._marked in labels else None
-        self._grid.html = markup.table(pd.DataFrame(cells), height=600, marked=marked)
+        first = self._columns[0]
+        swatches = [first.swatch(value) for value in self.visible.get(first.name, ())] if first.swatch else []
+        self._grid.html = markup.table(pd.DataFrame(cells), height=600, swatches=swatches, marked=marked)
 
     def _heading(self, column: Column) -> str:
         if column.name != self._sort_by:

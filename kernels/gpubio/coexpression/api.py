@@ -68,9 +68,13 @@ class Plan(BasePlan[Network]):
         """Build the network, and return what ``build`` would. Options that are not given stay as they were planned."""
         return super().run(**changes.given)
 
+    @property
+    def size(self) -> str:
+        """What is left to analyse after filtering, such as "3,051 genes x 38 samples"."""
+        return str(sizing.JobSize.of(self._dataset))
+
     def __repr__(self) -> str:
-        genes, samples = self._dataset.values.shape
-        return f"A plan for a {self._dataset.options.mode} network of {genes:,} genes x {samples:,} samples"
+        return f"A plan for a {self._dataset.options.mode} network of {self.size}"
 
     def _estimate(self, job: Job) -> Estimate:
         return sizing.estimate(job, self._dataset, self._network_options, self._cut_options)

@@ -52,6 +52,9 @@ class JobSize:
         share = float(is_incomplete.mean()) if options.mode == "weighted" else 0.0
         return cls(genes, samples, options.mode, np.dtype(options.precision), share, options.correlation != "pearson")
 
+    def __str__(self) -> str:
+        return f"{self.genes:,} genes x {self.samples:,} samples"
+
 
 def check_memory(job: Job, dataset: Dataset) -> None:
     """Refuse a network that does not fit on the device, and say how many genes would."""
@@ -94,8 +97,7 @@ def rough_estimate(job: Job, size: JobSize) -> Estimate:
     per_pair = samples + 4000 + (genes if size.mode == "weighted" else genes / 8) + rescored * samples * 500
     seconds = 0.1 + genes**2 * per_pair / device.matrix_rate(size.dtype, job.threads.count)
     memory = 2 * genes**2 * size.dtype.itemsize + BYTES_PER_VALUE * genes * samples + RESERVE_BYTES[device.kind]
-    description = f"{genes:,} genes x {samples:,} samples"
-    return Estimate(description, device.name, int(memory), device.free_memory(), seconds)
+    return Estimate(str(size), device.name, int(memory), device.free_memory(), seconds)
 
 
 def timed_estimate(job: Job, size: JobSize, analyse: Callable[[Job, int], object]) -> Estimate:

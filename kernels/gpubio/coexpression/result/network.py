@@ -122,14 +122,17 @@ class Network(BaseResult):
             {"gene": self._names, "module": self._labels, "r": r, "n": n, "p": p, "q": benjamini_hochberg(p)}
         )
 
-    def overlap(self, genes: Iterable[str], others: Iterable[str] | None = None) -> pd.DataFrame:
+    def overlap(
+        self, genes: Iterable[str], others: Iterable[str] | None = None, *, progress: Progress = False
+    ) -> pd.DataFrame:
         """Return the topological overlap (TOM) of ``genes`` with ``others``, or with each other.
 
-        In threshold mode it is the shared-neighbour similarity.
+        In threshold mode it is the shared-neighbour similarity. ``progress`` is as for ``build``. It matters for a
+        network that was loaded or released, which must first rebuild its matrices.
         """
-        return self._block(genes, others, overlap=True)
+        return self._block(genes, others, progress, overlap=True)
 
-    def binned_overlap(self, bins: int = 300) -> np.ndarray:
+    def binned_overlap(self, bins: int = 300, *, progress: Progress = False) -> np.ndarray:
         """Shrink the overlap matrix to at most ``bins`` x ``bins`` means, for a heat map.
 
         The genes are in the order of the tree's leaves. A bin of one gene has NaN on the diagonal.
@@ -138,12 +141,14 @@ class Network(BaseResult):
         leaves = self._adjacency.leaves
         if not len(leaves):
             return np.empty((0, 0))
-        with self._store() as (job, store):
+        with self._store(progress) as (job, store):
             return edges.binned_overlap(job, store, leaves[self._contents.clustering.tree.leaf_order()], bins)
 
-    def correlation(self, genes: Iterable[str], others: Iterable[str] | None = None) -> pd.DataFrame:
+    def correlation(
+        self, genes: Iterable[str], others: Iterable[str] | None = None, *, progress: Progress = False
+    ) -> pd.DataFrame:
         """Return the correlation of ``genes`` with ``others``, or with each other, of the kind the network uses."""
-        return self._block(genes, others, overlap=False)
+        return self._block(genes, others, progress, overlap=False)
 
     def edges(self, module: int | None = None, *, threshold: float = 0.0, top: int | None = None) -> pd.DataFrame:
         """List the edges of one module, or of all genes, whose weight exceeds ``threshold``, or the ``top`` of them.
@@ -154,11 +159,11 @@ class Network(BaseResult):
             table = pd.concat(parts, ignore_index=True)
         return table.assign(gene1=self._names[table["gene1"]], gene2=self._names[table["gene2"]])
 
-    def count_edges(self, module: int | None = None, *, threshold: float = 0.0) -> int:
+    def count_edges(self, module: int | None = None, *, threshold: float = 0.0, progress: Progress = False) -> int:
         """Count the edges that ``edges`` would list, however many they are."""
         threshold = checks.number("threshold", threshold, 0, 1)
         genes = self._members(module)
-        with self._store() as (job, store):
+        with self._store(progress) as (job, store):
             return edges.count_edges(job, store, self._adjacency, genes, threshold)
 
     def to_cytoscape(
@@ -291,10 +296,12 @@ class Network(BaseResult):
             )
         return positions
 
-    def _block(self, genes: Iterable[str], others: Iterable[str] | None, overlap: bool) -> pd.DataFrame:
+    def _block(
+        self, genes: Iterable[str], others: Iterable[str] | None, progress: Progress, overlap: bool
+    ) -> pd.DataFrame:
         rows = self._positions(genes)
         columns = rows if others is None else self._positions(others)
-        with self._store() as (job, store):
+        with self._store(progress) as (job, store):
             values = edges.read_block(job, store, rows, columns, overlap)
         return pd.DataFrame(values, index=self._names[rows], columns=self._names[columns], copy=False)
 
