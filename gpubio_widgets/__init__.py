@@ -1,21 +1,5 @@
-"""The apps: everything that a person sees, and no science."""
+"""Everything that a person sees, and no science: the apps, the plots, and the report on a saved result."""
 
-import importlib
+import lazy_loader
 
-__all__ = ["AlignApp", "CellApp", "CoexpressionApp", "EpistasisApp", "HmmsearchApp", "PbnApp", "SpeedupApp"]
-
-_HOMES = {
-    "AlignApp": "align",
-    "CellApp": "cell",
-    "CoexpressionApp": "coexpression",
-    "EpistasisApp": "epistasis",
-    "HmmsearchApp": "hmmsearch",
-    "PbnApp": "pbn",
-    "SpeedupApp": "speedup",
-}
-
-
-def __getattr__(name: str) -> type:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"gpubio_widgets.apps.{_HOMES[name]}.app"), name)
-    raise AttributeError(f"module 'gpubio_widgets' has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,14 +1,14 @@
 """Figures of the tables that ``gpubio.bench.curves`` and ``gpubio.bench.recorded`` return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from gpubio import InputError, bench
-from gpubio_widgets.plots.base import Figure, Key, figure, layers, listed, quoted, theme
+from gpubio_widgets.plots.base import Figure, Key, Section, figure, layers, listed, quoted, theme
 
-__all__ = ["speedups", "times"]
+__all__ = ["report_sections", "speedups", "times"]
 
 BASELINE = "baseline"
 ONE_THREAD = "one thread"
@@ -69,6 +69,20 @@ def speedups(
 
     label = f"Speed-up over {against}"
     return _draw(curves, beside, points_of, lambda ratio: f"{rounded(ratio)}×", label, title, legend, width)
+
+
+def report_sections(curves: pd.DataFrame) -> Iterator[Section]:
+    """The parts of the report on a measurement, one for each analysis in it."""
+    workloads = bench.workloads().set_index("analysis")
+    for analysis, own in curves.groupby("analysis", sort=False):
+        workload = workloads.loc[analysis]
+        caption = (
+            f"The work: {workload['work']}. The baseline: {workload['baseline']}. "
+            "A point is a median, and its bar runs from the fastest repeat to the slowest."
+        )
+        slowest = next(name for name in COLOURS if name in set(own["contestant"]))
+        figures = [times(own, title=""), speedups(own, against=slowest, title="")]
+        yield Section(TITLES[analysis], caption, figures, own.drop(columns=["analysis", "hardware", "version"]))
 
 
 def speedup_table(curves: pd.DataFrame, against: str = BASELINE) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from tests.widgets.driving import on_a_loop, visit_every_tab, widgets_in
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("name", sorted(set(gpubio_widgets.__all__) - {"SpeedupApp"}))
+@pytest.mark.parametrize("name", sorted(set(gpubio_widgets.__all__) - {"SpeedupApp", "plots", "write_report"}))
 @on_a_loop
 async def test_the_example_runs_and_every_tab_and_download_works(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """Turning a figure into a picture or a page, with no browser."""
 
+import html
 import io
 import json
 from typing import Any
@@ -20,12 +21,23 @@ FIGURE = output.Format("a figure", (".png", ".svg", ".html"))
 SHARPNESS = 2
 """The pixels of a PNG to each pixel of the layout, so that it is sharp on today's screens and in print."""
 GAP_INCHES = 0.2
+# The policy has the browser refuse any request that the page might make.
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
-<head><meta charset="utf-8"><title>gpubio</title><script>{bokeh}</script></head>
-<body style="max-width: 900px; margin: 24px auto">
-<div id="figure"></div>
-<script>Bokeh.embed.embed_item({item})</script>
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content=
+  "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:">
+<title>{title}</title>
+<style>
+body {{ max-width: 900px; margin: 24px auto; padding: 0 16px; font: 15px/1.45 system-ui, sans-serif; color: #24292f; }}
+{style}
+</style>
+<script>{bokeh}</script>
+</head>
+<body>
+{body}
 </body>
 </html>
 """
@@ -48,13 +60,19 @@ def save(figure: Figure, path: AnyPath) -> None:
 
 
 def to_html(figure: Figure) -> str:
-    """Bokeh's own page would also ask for a script of Panel's, which HoloViews has imported."""
-    item = json.dumps(json_item(hv.render(figure, backend="bokeh"), "figure")).replace("<", "\\u003c")
-    return _PAGE.format(bokeh=bokeh_script(), item=item)
+    return html_page("gpubio", embedded(figure, "figure"))
 
 
-def bokeh_script() -> str:
-    return "\n".join(Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw)
+def html_page(title: str, body: str, style: str = "") -> str:
+    """A page that holds BokehJS. Bokeh's own would also ask for a script of Panel's, which HoloViews has imported."""
+    bokeh = "\n".join(Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw)
+    return _PAGE.format(title=html.escape(title), style=style, bokeh=bokeh, body=body)
+
+
+def embedded(figure: Figure, name: str) -> str:
+    """The HTML that draws a figure in an ``html_page``. ``name`` must differ from that of any other figure there."""
+    item = json.dumps(json_item(hv.render(figure, backend="bokeh"), name)).replace("<", "\\u003c")
+    return f'<div class="figure" id="{name}"></div>\n<script>Bokeh.embed.embed_item({item})</script>'
 
 
 def to_picture(figure: Figure, kind: str) -> bytes:
