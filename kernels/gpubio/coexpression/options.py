@@ -101,7 +101,7 @@ class DataOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.keep > 1 and not self.keep.is_integer():
-            raise InputError(f"keep is {self.keep:g}; give a share of the genes up to 1, or a whole number of genes.")
+            raise InputError(f"keep={self.keep:g} is neither a share of the genes, up to 1, nor a whole number.")
 
 
 @dataclass(frozen=True)

@@ -114,11 +114,13 @@ def timed_estimate(job: Job, size: JobSize, analyse: Callable[[Job, int], object
 
     rough = rough_estimate(job, size)
     job.announce("timing a trial")
-    count = fewest = min(FEWEST_TRIAL_GENES, size.genes)
-    taken = overheads = quicker_of_two(stages(count), count)
+    fewest = min(FEWEST_TRIAL_GENES, size.genes)
+    overheads = quicker_of_two(stages(fewest), fewest)
     # Go on until the work outweighs what any analysis costs, however few its genes.
     enough = max(TRIAL_SECONDS, min(4 * sum(overheads.values()), 5 * TRIAL_SECONDS))
     most = size.genes if rough.fits else max(fewest, most_genes(job.device, rough.free_memory, size) // 2)
+    count = fewest
+    taken = overheads
     while count < most and (count == fewest or sum(taken.values()) < enough):
         count = min(most, 2 * count)
         taken = stages(count)

@@ -103,8 +103,11 @@ def _merge_rounds(overlap: np.ndarray, clusters: _Clusters, alive: np.ndarray, m
     stale = np.empty(left, np.uint32)
     share = np.empty(leaves)
     while left > until:
-        first = last = leaves - left
-        unmerged_count = stale_count = survivors = 0
+        first = leaves - left
+        last = first
+        unmerged_count = 0
+        stale_count = 0
+        survivors = 0
         for i in alive[:left]:
             partner = nearest[i]
             if nearest[partner] != i:

@@ -72,7 +72,7 @@ def _stabilised(threads: Threads, expression: Expression, was_inferred: bool) ->
     if len(rows) < FEWEST:
         raise InputError(
             f"{expression.name} was taken for counts, but only {counted(len(rows), 'gene')} reached {rule}. Pool "
-            'cells or libraries; if these are no read counts, set transform to "log" or "none".'
+            'cells or libraries; if these are no read counts, set transform="log" or transform="none".'
         )
     values = np.empty((len(rows), len(expression.samples)))
     threads.for_ranges(lambda a, b: np.rint(expression.values[rows[a:b]], out=values[a:b]), len(rows), step)

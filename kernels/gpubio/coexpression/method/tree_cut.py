@@ -59,7 +59,8 @@ def cut_tree(job: Job, store: DeviceArray, tree: Tree, genes: np.ndarray, option
 
     size = node_sizes(tree)
     tested = _nodes_to_test(tree, size, criteria)
-    left_first = larger_is_left = (size[tree.left] > size[tree.right]) | (size[tree.right] == 1)
+    larger_is_left = (size[tree.left] > size[tree.right]) | (size[tree.right] == 1)
+    left_first = larger_is_left
     scatter = np.full(len(size), np.nan)
     while True:
         order, start = lay_out(tree, size, left_first)

@@ -177,9 +177,10 @@ def _to_expression(threads: Threads, raw: _RawTable) -> Expression:
     samples = raw.columns
     alt_names = raw.alt_names.get(side)
     if side == "columns":
-        source, genes, samples = source.T, samples, genes
+        source = source.T
+        genes, samples = samples, genes
     if side == "columns" and genes and (summaries := list(filter(is_summary_count, genes))):
-        notes.append(f"Left out, being tallies: {listed(summaries)}.")
+        notes.append(f"Left out, being counts of unassigned reads: {listed(summaries)}.")
         keep = [gene not in summaries for gene in genes]
         source = source[keep]
         genes = list(itertools.compress(genes, keep))

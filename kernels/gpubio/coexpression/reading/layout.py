@@ -68,7 +68,8 @@ def measured_rows(ids: list[str], values: np.ndarray, notes: list[str]) -> np.nd
             break
         keep[row] = False
     if not keep.all():
-        notes.append(f"Left out, being sums or tallies: {listed([ids[row] for row in np.flatnonzero(~keep)])}.")
+        left_out = [ids[row] for row in np.flatnonzero(~keep)]
+        notes.append(f"Left out, being totals or counts of unassigned reads: {listed(left_out)}.")
     unnamed = [row for row, name in enumerate(ids) if not name]
     keep[unnamed] = ~np.isnan(values[unnamed]).all(axis=1)
     return keep

@@ -1,15 +1,18 @@
-"""Deciding whether a table has its genes in rows or in columns, by their names and by the IDs of the traits."""
+"""Telling genes from samples by their names and by the IDs of the traits, and so which way round a table is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from gpubio.coexpression.data import Expression
+from gpubio.coexpression.data import FEWEST, Expression
+from gpubio.coexpression.method.statistics import evenly_spaced
 from gpubio.coexpression.reading.dates import notes_on_dates
 from gpubio.coexpression.reading.traits import share_with_a_row
 from gpubio.runtime.errors import InputError, listed
+from gpubio.runtime.files.layout import are_row_numbers
+from gpubio.runtime.files.names import KnownIds
 from gpubio.runtime.files.tables import Table
 
 REMEDY = 'Set genes_in (--genes-in) to "columns" if each row is a sample, or to "rows" if each row is a gene.'
@@ -17,6 +20,8 @@ NAMES_LOOKED_AT = 1000
 LEAST_FAMILIES = 3
 LEAST_SHARE_OF_SYMBOLS = 0.05
 FEWEST_FOR_A_TRANSCRIPTOME = 2000
+MOST_GENES_AS_TRAITS = 50  # a panel of marker genes may serve as traits
+COLUMNS_LOOKED_AT = 20
 
 _GENE_ACCESSION = re.compile(
     r"ENS[A-Z]*[GTP]\d{6,}|[NX][MRP]_\d{6,}|LOC(_Os\d\dg)?\d{5,}|FB(gn|tr)\d{7}|WBGene\d{8}|AT[1-5CM]G\d{5}"  # genomes
@@ -43,6 +48,7 @@ _SAMPLE_ID = re.compile(
 def oriented(expression: Expression, traits: Table | None) -> Expression:
     """Return the table, transposed if the traits have the IDs of its rows. Refuse it if it still looks transposed."""
     if traits is not None:
+        _refuse_expression_as_traits(traits, expression)
         if share_with_a_row(traits, expression.samples) > 0.5:
             return replace(expression, _looks_transposed=False)
         if share_with_a_row(traits, expression.genes) > 0.5:
@@ -92,6 +98,47 @@ def are_sample_ids(names: Sequence[str]) -> bool:
 
 def _subsample(names: Sequence[str]) -> Sequence[str]:
     return names[:: 1 + len(names) // NAMES_LOOKED_AT]
+
+
+def _refuse_expression_as_traits(traits: Table, expression: Expression) -> None:
+    """Refuse a table of genes x samples, either way round. It has the sample IDs, so it would pass for traits."""
+    columns = traits.header[1:]
+    rows = traits.text(0)
+    if len(columns) > 1 and not traits.header[0] and are_row_numbers(rows) and len(traits.numbers(1)[1]):
+        columns = traits.header[2:]
+        rows = traits.text(1)
+    if min(len(rows), len(columns)) < FEWEST:
+        return
+    for genes, samples in ((rows, columns), (columns, rows)):
+        if _are_genes_by_samples(genes, samples, expression, genes_in_rows=genes is rows) and _holds_numbers(traits):
+            raise InputError(
+                f"{traits.name} looks like an expression table of {len(genes):,} genes ({listed(genes, 2)}) x "
+                f"{len(samples):,} samples, and not like traits. A traits table has a row for each sample, and a "
+                "column for each property of the samples, such as weight or diagnosis."
+            )
+
+
+def _are_genes_by_samples(genes: list[str], samples: list[str], expression: Expression, genes_in_rows: bool) -> bool:
+    """Tell whether the names along the two sides of a would-be traits table are those of genes and of samples."""
+    has_most_genes = _has_most(genes, expression.genes)
+    if len(genes) <= MOST_GENES_AS_TRAITS and not has_most_genes:
+        return False
+    known_samples = KnownIds(expression.samples)
+    if _has_most(known_samples.rows_in(genes), expression.samples):
+        return False
+    if _has_most(known_samples.rows_in(samples), expression.samples) or are_sample_ids(samples):
+        return genes_in_rows or are_gene_ids(genes) or _has_most([*expression.genes, *expression.alt_names], genes)
+    # Knockouts are named after genes, and may have been read as the genes of a table that is still to be transposed.
+    return are_gene_ids(genes) and not (has_most_genes and expression._can_be_transposed)
+
+
+def _has_most(names: Iterable[str], wanted: Sequence[str]) -> bool:
+    return 2 * len(set(wanted).intersection(names)) > len(wanted)
+
+
+def _holds_numbers(table: Table) -> bool:
+    columns = evenly_spaced(len(table.header) - 1, COLUMNS_LOOKED_AT) + 1
+    return 2 * sum(not len(table.numbers(column)[1]) for column in columns) > len(columns)
 
 
 def _transposed(expression: Expression, traits_name: str) -> Expression:

@@ -130,7 +130,7 @@ def cut(job: Job, clustering: Clustering, options: CutOptions, earlier: Run) -> 
             f"There are {count:,} edges, so a saved result lists only the {edges.STRONGEST_SAVED:,} strongest, in "
             "strongest_edges.tsv. to_cytoscape and to_graphml (--cytoscape, --graphml) write them all."
         )
-    # With these counts, ``restore`` can tell which step each note came from.
+    # With these counts, ``restore`` can tell which step each note came from. The keys are part of the saved format.
     note_counts = {"notes_on_data": len(dataset.notes), "notes_on_wiring": len(adjacency.notes)}
     run = job.record(
         analysis="coexpression",
