@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import gpubio
+from gpubio_widgets import plots
 
 PAGE = Path(__file__).with_name("api.md")
 HEADING = """# API reference
@@ -21,7 +22,8 @@ Every public name, with its signature and the start of its docstring. `help(NAME
 
 def page() -> str:
     parts = sorted(f"gpubio.{part.name}" for part in pkgutil.iter_modules(gpubio.__path__) if part.ispkg)
-    packages = map(importlib.import_module, ["gpubio", *parts, "gpubio_widgets"])
+    figures = [f"{plots.__name__}.{name}" for name in plots.__all__ if inspect.ismodule(getattr(plots, name))]
+    packages = map(importlib.import_module, ["gpubio", *parts, "gpubio_widgets", plots.__name__, *figures])
     modules = [package for package in packages if hasattr(package, "__all__")]
     return "\n\n".join([HEADING, *(block for module in modules for block in section(module))]) + "\n"
 
