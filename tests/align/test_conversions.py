@@ -8,7 +8,7 @@ from gpubio.align import sizing
 from tests.align.genomes import random_bases, sam_of
 from tests.align.test_interleaved import records_in
 from tests.align.test_mapping import repetitive
-from tests.align.twins import turned
+from tests.align.twins import reverse_complement
 
 KINDS = ["directional", "pbat", "non-directional"]
 
@@ -83,7 +83,10 @@ def test_an_amplicon_is_judged_by_the_reference_and_not_by_its_letters(device, s
     assert mapped_share(align.map_reads(genome, 100 * [amplicon], device=device)) == 1
     with pytest.raises(InputError, match="not bisulfite-converted"):
         align.map_reads(genome, 100 * [amplicon], bisulfite=True, device=device)
-    for library, read in [("directional", treated(rng, amplicon)), ("pbat", turned(treated(rng, amplicon)))]:
+    for library, read in [
+        ("directional", treated(rng, amplicon)),
+        ("pbat", reverse_complement(treated(rng, amplicon))),
+    ]:
         mapped = align.map_reads(genome, 100 * [read], bisulfite=True, device=device)
         assert (mapped.run.parameters["bisulfite"], mapped_share(mapped)) == (library, 1)
 

@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import DataWarning, InputError, align
+from gpubio.align.options import AlignmentOptions, InputOptions, OutputOptions
+from gpubio.runtime.jobs.options import JobOptions
 from tests.align.test_inspecting import RANDOM
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 
@@ -124,10 +126,9 @@ read(b">a\\nA"), read_all(b">a\\nA"), read_all(b"@a\\nA\\n+\\nI")
 def test_names_stay_text(tmp_path, out):
     name, group = "<script>\"'=cmd", '=cmd "<b>"'
     reads = f"@={name}\t@CO\n{RANDOM[:80]}\n+\n{'I' * 80}\n"
+    options = InputOptions(), AlignmentOptions(), OutputOptions(read_group=group), JobOptions(device="cpu")
     with pytest.warns(DataWarning, match="quotes"):
-        mapped = align.map_reads(
-            {name: RANDOM}, reads, out=tmp_path / out, read_group=group, device="cpu", _command="a\tID:b\n@CO\té"
-        )
+        mapped = align.Plan({name: RANDOM}, reads, None, tmp_path / out, *options, command="a\tID:b\n@CO\té").run()
     with pysam.AlignmentFile(tmp_path / out) as file:
         (record,), header = file, file.header.to_dict()
     assert (record.query_name, record.reference_name, record.get_tag("RG")) == (f"={name}", name, group)

@@ -33,9 +33,10 @@ def test_only_an_index_is_replaced(saved):
     assert list(align.open_index(saved).sequences["sequence"]) == ["other"]
     assert opened.bases("short") == GENOME["short"]
     (saved / "notes.txt").write_text("mine")
-    for target in (saved, saved / "notes.txt"):
-        with pytest.raises(InputError, match="holds more than a gpubio index"):
-            opened.save(target)
+    with pytest.raises(InputError, match=r"holds 'notes\.txt', which .* is not from gpubio"):
+        opened.save(saved)
+    with pytest.raises(InputError, match="is not a folder"):
+        opened.save(saved / "notes.txt")
     assert [path.name for path in saved.parent.iterdir()] == ["index"]
 
 

@@ -31,7 +31,7 @@ def bisulfite(tmp_path_factory):
 
 
 def test_depth_is_that_of_samtools_however_few_reads_are_kept(bee, monkeypatch):
-    monkeypatch.setattr(inspection, "RECORDS_AT_ONCE", 50)
+    monkeypatch.setattr("gpubio.align.reading.bam.RECORDS_AT_ONCE", 50)
     lines = pysam.depth("-a", "-r", f"{DWV}:2001-2900", str(bee)).splitlines()
     expected = np.array([int(line.split()[2]) for line in lines])
     whole, sampled = (align.read_region(bee, DWV, 2001, 2900, max_reads=most) for most in (10_000, 20))

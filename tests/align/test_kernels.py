@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from gpubio import align
 from gpubio.align import backend
-from gpubio.align.backend import HIT, NARROW, WIDE, WINDOW, Pass
+from gpubio.align.data.alignments import HIT, NARROW_BAND, WIDE_BAND, WINDOW
 from gpubio.align.data.scoring import Costs
-from gpubio.align.data.seed_tables import BLOCK_BITS, views_of
+from gpubio.align.data.seed_tables import BLOCK_BITS, SeedPass, views_of
 from gpubio.align.method import indexing
 from gpubio.align.reading.reads import open_reads
 from gpubio.runtime.compute.scratch import Scratch
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.kernels
 
 GENOME = awkward_genome(np.random.default_rng(1), copies=90)
 COSTS = st.sampled_from([Costs.of("bwa", False), Costs.of("arioc", False), Costs.of("arioc", True)])
-FIELDS = ["start", "score", "merit", "first", "last", "span", "frame"]
+FIELDS = ["start", "score", "net_score", "first", "last", "span", "strand_code"]
 
 
 @functools.cache
@@ -33,16 +33,19 @@ def indexed(bisulfite):
     return index, text, [twins.lists(text, table.seeding, table.bits) for table in index._tables]
 
 
-def some_reads(rng, text, count, longest, frames=(0, 1)):
+def some_reads(rng, text, count, longest, strand_codes=(0, 1)):
     """Each with the diagonal and the frame that it came from. Some hang over a sequence's end."""
     inside = [place for place, base in enumerate(text) if base != "#"]
     for _ in range(count):
-        diagonal, frame = int(rng.choice(inside[-rng.choice([1200, len(inside)]) :])) - 20, int(rng.choice(frames))
+        diagonal, strand_code = (
+            int(rng.choice(inside[-rng.choice([1200, len(inside)]) :])) - 20,
+            int(rng.choice(strand_codes)),
+        )
         bases = text[diagonal : diagonal + rng.integers(25, longest)]
         bases = "".join(random_bases(rng, 1) if base == "#" else base for base in bases)
         bases = mutated(rng, bases, rng.integers(5), rng.choice([3, 20])) or "A"
-        bases = bases.replace(*("AA", "CT", "GA")[frame >> 1], rng.integers(40))
-        yield twins.turned(bases) if frame & 1 else bases, diagonal, frame
+        bases = bases.replace(*("AA", "CT", "GA")[strand_code >> 1], rng.integers(40))
+        yield twins.reverse_complement(bases) if strand_code & 1 else bases, diagonal, strand_code
 
 
 def loaded(job, index, costs, texts):
@@ -88,16 +91,16 @@ def test_a_table_of_several_blocks_is_the_same_in_any_chunks(device, monkeypatch
 )
 def test_seeding(device, seed, costs, library, policy):
     index, text, lists = indexed(bool(library))
-    how, rng = Pass(*policy, views_of(library, True)), np.random.default_rng(seed)
+    seed_pass, rng = SeedPass(*policy, views_of(library, True)), np.random.default_rng(seed)
     texts = [read for read, _, _ in some_reads(rng, text, 7, 200, range(2, 6) if library else range(2))]
     texts += ["", 70 * "N", "ACGT", GENOME["family"][135:900]]
     with Job(device) as job:
         kernels, reads = loaded(job, index, costs, texts)
         chosen = np.arange(1, len(texts) - (seed % 4 > 0), dtype=np.int32)
-        hits, repeats = kernels.seed(chosen, how)
-    for read, skipped in zip(chosen, repeats["skipped"], strict=True):
-        inputs = text, lists[how.table], index._tables[how.table], texts[read], int(reads.salts[read])
-        expected, covered = twins.seeded(*inputs, how.views[read & 1], how, costs)
+        hits, repeats = kernels.seed(chosen, seed_pass)
+    for read, skipped in zip(chosen, repeats["repeat_bases"], strict=True):
+        inputs = text, lists[seed_pass.table], index._tables[seed_pass.table], texts[read], int(reads.name_hashes[read])
+        expected, covered = twins.seeded(*inputs, seed_pass.views[read & 1], seed_pass, costs)
         assert hits[hits["read"] == read][FIELDS].tolist() == expected
         assert skipped == covered or library == "non-directional"
 
@@ -107,21 +110,21 @@ def test_seeding(device, seed, costs, library, policy):
 def test_scanning(device, seed, costs):
     (index, text, _), rng = indexed(False), np.random.default_rng(seed)
     reads, widths = list(some_reads(rng, text, 5, 140, range(6))), rng.integers(1, 300, 5).tolist()
-    rows = [(at - rng.integers(widths[n]), n, widths[n], frame) for n, (_, at, frame) in enumerate(reads)]
+    rows = [(at - rng.integers(widths[n]), n, widths[n], strand_code) for n, (_, at, strand_code) in enumerate(reads)]
     with Job(device) as job:
         hits = loaded(job, index, costs, (read for read, _, _ in reads))[0].scan(np.array(rows, WINDOW))
-    for (diagonal, read, width, frame), found in zip(rows, hits.reshape(-1, 2), strict=True):
-        expected = twins.scanned(text, reads[read][0], int(diagonal), width, frame, costs)
+    for (diagonal, read, width, strand_code), found in zip(rows, hits.reshape(-1, 2), strict=True):
+        expected = twins.scanned(text, reads[read][0], int(diagonal), width, strand_code, costs)
         assert found[found["score"] >= 14][FIELDS].tolist() == [hit for hit in expected if hit[1] >= 14]
 
 
-@pytest.mark.parametrize(("width", "count", "longest"), [(NARROW, 19, 140), (WIDE, 3, 130)])
+@pytest.mark.parametrize(("width", "count", "longest"), [(NARROW_BAND, 19, 140), (WIDE_BAND, 3, 130)])
 @settings(max_examples=6)
 @given(st.integers(0, 2**32), COSTS)
 def test_extension(device, width, count, longest, seed, costs):
     index, text, _ = indexed(False)
     reads = list(some_reads(np.random.default_rng(seed), text, count, longest, range(6)))
-    hits = np.array([(at + 3, n, 0, 0, 3, 0, 0, frame, 0) for n, (_, at, frame) in enumerate(reads)], HIT)
+    hits = np.array([(at + 3, n, 0, 0, 3, 0, 0, strand_code, 0) for n, (_, at, strand_code) in enumerate(reads)], HIT)
     with Job(device) as job:
         found = loaded(job, index, costs, (read for read, _, _ in reads))[0].extend(hits, width)
     assert found[FIELDS].tolist() == [twins.extended(text, *read, width, costs) for read in reads]

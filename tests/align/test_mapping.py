@@ -15,7 +15,7 @@ from gpubio import DataWarning, InputError, align
 from gpubio.align import sizing
 from gpubio.align.method import insert_size
 from tests.align.genomes import mutated, needs, random_bases, records_of, sam_of
-from tests.align.twins import turned
+from tests.align.twins import reverse_complement
 
 RNG = np.random.default_rng(0)
 ONE, TWO = random_bases(RNG, 6000), random_bases(RNG, 3000)
@@ -41,7 +41,7 @@ def test_a_unique_read_gets_the_exact_optimum(device, seed, scores, end_to_end):
     rng, options = np.random.default_rng(seed), {"scores": scores, "end_to_end": end_to_end}
     starts = rng.integers(100, 5000, 12).tolist()
     reads = [mutated(rng, ONE[at : at + rng.integers(120, 300)], rng.integers(5)) for at in starts]
-    given_reads = [turned(read) if number % 2 else read for number, read in enumerate(reads)]
+    given_reads = [reverse_complement(read) if number % 2 else read for number, read in enumerate(reads)]
     records = [r for r in records_of(plain(), given_reads, device=device, **options) if r.flag < 2048]
     for number, (record, read, at) in enumerate(zip(records, reads, starts, strict=True)):
         best = align.pairwise(read, ONE[at - 50 : at + 400], **options)
@@ -64,16 +64,18 @@ def test_a_gap_is_leftmost_on_either_strand_and_clipping_must_gain_five(device):
     )
     other = {"A": "C", "C": "G", "G": "T", "T": "A"}
     ends = [ONE[100:199] + other[ONE[199]], ONE[100:198] + other[ONE[198]] + other[ONE[199]]]
-    cigars = [record.cigar for record in records_of(genome, [read, turned(read), *ends], device=device)]
+    cigars = [record.cigar for record in records_of(genome, [read, reverse_complement(read), *ends], device=device)]
     assert cigars == ["61M2D75M", "61M2D75M", "100M", "98M2S"]
 
 
 def test_a_chimera_gets_a_supplementary_record(device):
-    first, second = records_of(plain(), [ONE[200:290] + turned(TWO[700:760])], device=device)
+    first, second = records_of(plain(), [ONE[200:290] + reverse_complement(TWO[700:760])], device=device)
     assert (first.flag, first.sequence, first.position, second.flag, second.sequence) == (0, "one", 201, 2064, "two")
     assert "H" in second.cigar
     assert first.tags["SA"].startswith("two,701,-,")
-    assert len(records_of(plain(), [ONE[200:290] + turned(TWO[700:760])], end_to_end=True, device=device)) == 1
+    assert (
+        len(records_of(plain(), [ONE[200:290] + reverse_complement(TWO[700:760])], end_to_end=True, device=device)) == 1
+    )
 
 
 def test_repeats_get_mapq_0_and_even_coverage_unless_the_mate_decides(device):
@@ -82,26 +84,31 @@ def test_repeats_get_mapq_0_and_even_coverage_unless_the_mate_decides(device):
     records = records_of(genome, 400 * [unit[20:170]], device=device)
     assert {record.mapq for record in records} == {0}
     assert min(collections.Counter(record.sequence for record in records).values()) > 70
-    _, mate = records_of(genome, [ONE[2680:2830]], [turned(unit[20:170])], device=device, **USUAL)
+    _, mate = records_of(genome, [ONE[2680:2830]], [reverse_complement(unit[20:170])], device=device, **USUAL)
     assert (mate.flag, mate.sequence, mate.position, mate.mapq, mate.template_length) == (147, "copy2", 921, 40, -390)
 
 
 @pytest.mark.parametrize("orientation", ["FR", "RF", "FF", "RR"])
 def test_each_orientation_is_learnt_and_rescues_a_mate_without_seeds(device, orientation):
     def spoilt(bases):
-        return "".join(turned(base) if at % 13 == 6 else base for at, base in enumerate(bases))
+        return "".join(reverse_complement(base) if at % 13 == 6 else base for at, base in enumerate(bases))
 
     pairs = []
     for number, at in enumerate(range(100, 5000, 100)):
         left, right = ONE[at : at + 100], ONE[at + 300 + number % 7 :][:100]
         left, right = spoilt(left) if number in (4, 5) else left, spoilt(right) if number in (6, 7) else right
-        pair = {"FR": (left, turned(right)), "RF": (turned(left), right), "FF": (left, right), "RR": (right, left)}[
-            orientation
-        ]
+        pair = {
+            "FR": (left, reverse_complement(right)),
+            "RF": (reverse_complement(left), right),
+            "FF": (left, right),
+            "RR": (right, left),
+        }[orientation]
         is_other_strand, is_same = number % 2, orientation in ("FF", "RR")
-        pairs.append((tuple(map(turned, pair[::-1])) if is_same else pair[::-1]) if is_other_strand else pair)
+        pairs.append(
+            (tuple(map(reverse_complement, pair[::-1])) if is_same else pair[::-1]) if is_other_strand else pair
+        )
         if is_other_strand and is_same:
-            pairs[-1] = tuple(map(turned, {"FF": (right, left), "RR": (left, right)}[orientation]))
+            pairs[-1] = tuple(map(reverse_complement, {"FF": (right, left), "RR": (left, right)}[orientation]))
     reads, mates = map(list, zip(*pairs, strict=True))
     assert list(align.map_reads(plain(), reads, mates, device=device).run.findings["insert_size"]) == [orientation]
     assert all(
@@ -138,7 +145,7 @@ def test_simulated_reads_go_home(device, library):
 
 def test_bisulfite_at_a_sequences_end_and_far_from_its_mate(device):
     reference = ONE[:900] + "TTC"
-    reads = [reference[:100].replace("C", "T")], [turned(reference[-100:].replace("C", "T"))]
+    reads = [reference[:100].replace("C", "T")], [reverse_complement(reference[-100:].replace("C", "T"))]
     first, second = records_of({"one": reference}, *reads, bisulfite=True, insert_size=(900, 50), device=device)
     assert (first.flag, second.flag, second.cigar, second.tags["XM"][-1]) == (99, 147, "100M", "u")
     methylated, mismatched = reference[:100], reference[:50] + reference[50:100].replace("T", "C", 1)
@@ -154,7 +161,7 @@ def test_an_unmappable_read_takes_its_mates_place(device, hopeless):
 
 
 def test_amplicons_of_one_length_and_a_reference_too_short_for_a_pair(device):
-    mapped = align.map_reads(plain(), 30 * [ONE[:100]], 30 * [turned(ONE[200:300])], device=device)
+    mapped = align.map_reads(plain(), 30 * [ONE[:100]], 30 * [reverse_complement(ONE[200:300])], device=device)
     assert mapped.run.findings["insert_size"] == {"FR": {"low": 259, "high": 339, "mean": 299, "sd": 10}}
     assert mapped.insert_sizes.to_numpy().tolist() == [[300, 30]]
     with pytest.warns(DataWarning, match="too few to estimate the insert size") as caught:
@@ -256,7 +263,7 @@ def test_refusals(tmp_path, monkeypatch, options, message):
 
 
 def test_one_reads_way():
-    way = align.explain_read(plain(), turned(TWO[500:570] + TWO[573:650]))
+    way = align.explain_read(plain(), reverse_complement(TWO[500:570] + TWO[573:650]))
     assert set(way.seeds["occurrences"]) == {0, 1}
     assert set(way.locations["diagonal"]) == {501, 504}
     assert len(way.nongapped) == 2

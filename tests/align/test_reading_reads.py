@@ -219,13 +219,13 @@ def test_a_plain_file_read_by_several_threads(tmp_path, monkeypatch):
 
 
 def test_salts_depend_on_the_name_alone():
-    def salts(*files):
+    def name_hashes(*files):
         with open_reads(*files) as source:
-            return next(source.chunks(10)).parse(Scratch()).salts.tolist()
+            return next(source.chunks(10)).parse(Scratch()).name_hashes.tolist()
 
-    one, other = salts(named("a-long-name1", "a-long-name2"))
+    one, other = name_hashes(named("a-long-name1", "a-long-name2"))
     assert one != other
-    assert salts(named("a-long-name1/1 x"), named("a-long-name1/2 y")) == [one, one]
+    assert name_hashes(named("a-long-name1/1 x"), named("a-long-name1/2 y")) == [one, one]
 
 
 @pytest.mark.parametrize(
@@ -340,7 +340,7 @@ def test_closing_early_ends_the_wait_on_a_silent_pipe():
 
 def test_the_example_is_interleaved():
     with open_reads(example()[1]) as source:
-        assert source.estimated_reads == pytest.approx(9000, rel=0.1)
+        assert source.size.total == pytest.approx(9000, rel=0.1)
         assert sum(chunk.parse(Scratch()).lengths.sum() for chunk in source.chunks(4000)) == 9000 * 72
         assert (source.pairs, source.notes) == (4500, [])
 

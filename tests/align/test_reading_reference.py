@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.align.data.genome import MARGIN, SPACER
+from gpubio.align.data.genome import MARGIN, SPACER, bases_of
 from gpubio.align.data.planes import OUTSIDE
 from gpubio.align.examples import example
 from gpubio.align.reading import fasta, reference
-from gpubio.align.reading.reference import bases_of, read_genome
+from gpubio.align.reading.reference import read_genome
 from gpubio.runtime.files import streams
 from gpubio.runtime.jobs.job import Job
 

@@ -8,10 +8,9 @@ import pytest
 
 from benchmarks.placements import accuracy, primary_records
 from gpubio import DataWarning, InputError, align
-from gpubio.align import sizing
-from gpubio.align.api import indexing
 from gpubio.align.data import index as indexes
 from gpubio.align.data.seed_tables import Seeding
+from gpubio.align.method import indexing
 from gpubio.runtime.compute import host
 from tests.align.genomes import needs, random_bases, records_of, sam_of
 
@@ -30,7 +29,7 @@ SHORT = [with_an_error(start, 40, 19) for start in STARTS]
 
 @pytest.fixture(autouse=True)
 def every_genome_is_large(monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_PLACES_FOR_SHORT_SEEDS", 0)
+    monkeypatch.setattr(indexing, "MOST_PLACES_FOR_SHORT_SEEDS", 0)
 
 
 def positions(reference, **options):
@@ -47,7 +46,7 @@ def test_every_match_of_19_bases_is_found_by_default(tmp_path, device, sparse):
 
 def test_an_earlier_releases_index_gets_the_seeds_that_it_lacks(tmp_path, monkeypatch, device):
     with monkeypatch.context() as patch:
-        patch.setattr(Seeding, "fine", lambda bisulfite, _: Seeding(18, 18, 4, bisulfite))
+        patch.setattr(Seeding, "short", lambda bisulfite, _: Seeding(18, 18, 4, bisulfite))
         folders = [align.build_index(GENOME, sensitive=choice).save(tmp_path / str(choice)) for choice in (None, True)]
     for folder in folders:
         about = json.loads((folder / "index.json").read_text())
@@ -57,7 +56,7 @@ def test_an_earlier_releases_index_gets_the_seeds_that_it_lacks(tmp_path, monkey
 
 
 def test_a_human_genome_gets_the_same_seeds():
-    assert Seeding.fine(False, 3_300_000_000) == Seeding.fine(False, 1000)
+    assert Seeding.short(False, 3_300_000_000) == Seeding.short(False, 1000)
 
 
 def test_the_table_is_built_once_and_never_for_long_reads(device):
@@ -87,7 +86,7 @@ def test_the_table_is_built_once_and_never_for_long_reads(device):
     ],
 )
 def test_which_reads_are_short(lengths, paired, is_needed):
-    assert indexing.are_needed(np.array(lengths), paired) is is_needed
+    assert indexing.needs_short_seeds(np.array(lengths), paired) is is_needed
 
 
 def test_a_device_without_room_leaves_the_table_to_the_host(device, monkeypatch):
@@ -100,7 +99,7 @@ def test_a_device_without_room_leaves_the_table_to_the_host(device, monkeypatch)
 
 def test_too_little_memory_is_refused_unless_the_index_goes_without(tmp_path, monkeypatch):
     usual, without = align.build_index(GENOME), align.build_index(GENOME, sensitive=False).save(tmp_path / "index")
-    monkeypatch.setattr(host, "available_memory", lambda: sizing.WORKING_BYTES["cpu"] + 1000)
+    monkeypatch.setattr(host, "available_memory", lambda: indexes.WORKING_BYTES["cpu"] + 1000)
     with pytest.raises(InputError, match="sensitive=False"):
         align.map_reads(usual, SHORT, device="cpu")
     with pytest.warns(DataWarning, match="sensitive=False"):

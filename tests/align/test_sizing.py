@@ -9,7 +9,7 @@ import pytest
 
 from gpubio import InputError, align
 from gpubio.align import pieces, sizing
-from gpubio.align.method.aligner import Worker
+from gpubio.align.method.aligner import BatchAligner
 from gpubio.runtime.jobs import trials
 from tests.align.genomes import sam_of
 from tests.align.test_mapping import repetitive
@@ -19,17 +19,17 @@ from tests.align.test_mapping import repetitive
 def clock(monkeypatch):
     """It moves only when reads are aligned or places indexed, by ``pace`` seconds for each."""
     clock = types.SimpleNamespace(now=0.0, pace=0.0)
-    records_of, build_table = Worker.records_of, sizing.build_table
+    align_batch, build_table = BatchAligner.align, sizing.build_table
 
-    def align_slowly(worker, reads, *others):
+    def align_slowly(aligner, reads, *others):
         clock.now += clock.pace * len(reads.lengths)
-        return records_of(worker, reads, *others)
+        return align_batch(aligner, reads, *others)
 
     def build_slowly(job, planes, seeding):
         clock.now += clock.pace * 64 * len(planes)
         return build_table(job, planes, seeding)
 
-    monkeypatch.setattr(Worker, "records_of", align_slowly)
+    monkeypatch.setattr(BatchAligner, "align", align_slowly)
     monkeypatch.setattr(sizing, "build_table", build_slowly)
     monkeypatch.setattr(trials, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
     monkeypatch.setattr(trials, "could_be_long", lambda _: True)
@@ -51,7 +51,7 @@ def test_a_run_is_refused_by_its_trial_which_changes_no_result(device, clock, mo
 
 def test_a_hopeless_run_is_refused_before_its_index_is_built(monkeypatch):
     monkeypatch.setitem(sizing.READ_RATES, "cpu", 0.01)
-    monkeypatch.setattr(pieces.Stream, "__init__", None)
+    monkeypatch.setattr(pieces.ReadStream, "__init__", None)
     with pytest.raises(InputError, match=r"about 2,500 reads.*allow_long"):
         align.map_reads({"one": "ACGT"}, repetitive()[1].reads, device="cpu", threads=1)
 

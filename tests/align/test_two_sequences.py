@@ -40,10 +40,10 @@ def test_it_is_optimal_and_its_cigar_is_true(seed, scores, end_to_end):
     reference = random_bases(rng, 60)
     read = mutated(rng, reference[rng.integers(10) : 50], rng.integers(5))
     found = align.pairwise(read, reference, scores=scores, end_to_end=end_to_end)
-    _, _, merit, *_ = twins.extended(100 * "#" + reference + 200 * "#", read, 100, 0, 160, costs)
+    _, _, net_score, *_ = twins.extended(100 * "#" + reference + 200 * "#", read, 100, 0, 160, costs)
     unknown = sum(ours == "N" and theirs != "-" for theirs, _, ours in zip(*found.text.split("\n"), strict=True))
     assert score_of_cigar(found.cigar, costs) + unknown * (costs.mismatch - 1) == found.score
-    assert found.score - found.cigar.count("S") * costs.clip_open == merit
+    assert found.score - found.cigar.count("S") * costs.clip_open == net_score
     assert sum(map(int, re.findall(r"(\d+)[=XIS]", found.cigar))) == len(read)
 
 

@@ -18,8 +18,9 @@ import pytest
 import gpubio
 from gpubio import InputError
 from gpubio.align.data.alignments import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
+from gpubio.align.options import OutputSettings
 from gpubio.align.writing import bgzf, duplicates, samtools
-from gpubio.align.writing.output import OutputOptions, open_output
+from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import Cancelled
 from gpubio.runtime.jobs.job import Job
@@ -36,7 +37,7 @@ READS = twins.random_reads(random.Random(0), SEQUENCES, 60, paired=True)
 @contextlib.contextmanager
 def opened(path, genome=None, **options):
     genome = genome or twins.genome_of(SEQUENCES)
-    with Job("cpu", 2) as job, open_output(path, genome, OutputOptions(**options), job) as output:
+    with Job("cpu", 2) as job, open_output(path, genome, OutputSettings(**options), job) as output:
         yield output
 
 
@@ -65,7 +66,7 @@ def test_the_header_even_without_reads(tmp_path):
 
 @pytest.mark.parametrize("group", ["x", {"ID": "x"}, "@RG\tID:x\n", r"@RG\tSM:x\tID:x", r"ID:x\tSM:x"])
 def test_ways_to_give_a_read_group(group):
-    options = dataclasses.replace(OutputOptions(read_group=group), mark_duplicates=True)
+    options = dataclasses.replace(OutputSettings(read_group=group), mark_duplicates=True)
     assert (list(options.read_group.items()), options.sort) == ([("ID", "x"), ("SM", "x")], True)
 
 
@@ -84,7 +85,7 @@ def test_ways_to_give_a_read_group(group):
 )
 def test_bad_options_are_named(name, value):
     with pytest.raises(InputError, match=name):
-        OutputOptions(**{name: value})
+        OutputSettings(**{name: value})
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_a_full_disk_is_reported(tmp_path):
 def test_threads_encode_side_by_side(tmp_path):
     batches = [twins.batch_of(READS[first : first + 6]) for first in range(0, len(READS), 6)]
     with opened(tmp_path / "out.bam") as output, ThreadPoolExecutor(4) as pool:
-        for encoded in pool.map(lambda batch: output.encode(*batch, Scratch()), batches):
+        for encoded in pool.map(lambda batch: output.encoder.encode(*batch, Scratch()), batches):
             output.write(encoded)
     assert lines_of(tmp_path / "out.bam") == twins.expected_lines(SEQUENCES, READS)
 
@@ -162,7 +163,7 @@ def test_a_failure_leaves_earlier_files_and_nothing_else(tmp_path, error):
         pytest.raises(error),
         opened(tmp_path / "out.bam", sort=True, bisulfite=True, methylation=tmp_path / "table") as output,
     ):
-        output.write(output.encode(*twins.batch_of(READS), Scratch()))
+        output.write(output.encoder.encode(*twins.batch_of(READS), Scratch()))
         raise error
     assert contents(tmp_path) == before
 
@@ -205,12 +206,12 @@ def test_a_long_sequence_gets_csi_and_stale_indexes_go(tmp_path):
     genome = dataclasses.replace(twins.genome_of({"wheat": "ACGT"}), lengths=np.array([2**31 - 1]))
     far = Read("r", "ACGT", None, [Part(0, 0, 2**31 - 9, "4M", is_exact=True)])
     with opened(tmp_path / "out.bam", genome, sort=True) as output:
-        output.write(output.encode(*twins.batch_of([far]), Scratch()))
+        output.write(output.encoder.encode(*twins.batch_of([far]), Scratch()))
     assert sorted(contents(tmp_path)) == ["out.bam", "out.bam.csi"]
     with pysam.AlignmentFile(tmp_path / "out.bam") as file:
         assert file.count("wheat", 2**31 - 100) == 1
     with opened(tmp_path / "out.sam", genome) as output:
-        output.write(output.encode(*twins.batch_of([far]), Scratch()))
+        output.write(output.encoder.encode(*twins.batch_of([far]), Scratch()))
     assert lines_of(tmp_path / "out.sam") == lines_of(tmp_path / "out.bam")
     write(tmp_path / "out.bam", SEQUENCES, READS)
     assert sorted(contents(tmp_path)) == ["out.bam", "out.sam"]

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio.align.data.alignments import C_TO_T, G_TO_A
+from gpubio.align.options import OutputSettings
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.encoder import Encoder
-from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime.compute.scratch import Scratch
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, tags_of, write
@@ -60,7 +60,7 @@ def test_no_buffer_is_overrun(seed, is_bam, extended_cigar, count):
     rng, scratch = random.Random(seed), FencedScratch()
     sequences = twins.random_sequences(rng)
     batch = twins.batch_of(twins.random_reads(rng, sequences, count, paired=True, bisulfite=True))
-    options = OutputOptions(bisulfite=True, extended_cigar=extended_cigar, read_group=300 * "g")
+    options = OutputSettings(bisulfite=True, extended_cigar=extended_cigar, read_group=300 * "g")
     encoder = Encoder(twins.genome_of(sequences), options, is_bam=is_bam, level=None)
     assert bytes(encoder.encode(*batch, scratch).data) == bytes(encoder.encode(*batch, Scratch()).data)
     assert all((fence == 0xA5).all() for fence in scratch.fences)
@@ -96,7 +96,7 @@ def test_bam_bins_are_those_of_htslib(tmp_path):
     sequences = {"one": "ACGT" * 40_000}
     places = [0, 2**14 - 4, 2**14 - 3, 2**14, 2**17 - 2, 2**17]
     reads = [Read("r", "ACGT", None, [Part(0, 0, place, "4M")]) for place in places] + [Read("r", "A", None, [Part()])]
-    encoder = Encoder(twins.genome_of(sequences), OutputOptions(), is_bam=True, level=None)
+    encoder = Encoder(twins.genome_of(sequences), OutputSettings(), is_bam=True, level=None)
     bins = [struct.unpack_from("<H", encoder.encode(*twins.batch_of([r]), Scratch()).data, 14)[0] for r in reads]
     write(tmp_path / "out.sam", sequences, reads)
     with pysam.AlignmentFile(tmp_path / "out.sam") as file:

@@ -12,7 +12,8 @@ from gpubio.align.data import alignments, planes
 from gpubio.align.data.alignments import C_TO_T, FIRST, G_TO_A, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.data.genome import MARGIN, SPACER, Genome
 from gpubio.align.data.reads import FIELDS, Reads
-from gpubio.align.writing.output import OutputOptions, open_output
+from gpubio.align.options import OutputSettings
+from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
 
@@ -28,7 +29,7 @@ class Part:
     mapq: int = 0
     template_length: int = 0
     score: int = 0
-    rival_score: int = 0
+    suboptimal_score: int = 0
     conversion: int = 0
     is_exact: bool = False
 
@@ -99,10 +100,10 @@ def batch_of(reads):
             for name, value in (values | {"cigar": len(cigars), "operations": len(part.operations)}).items():
                 row[name] = value
             cigars += [count << 4 | "MIDNS".index(letter) for count, letter in part.operations]
-    lengths, salts = np.array([len(read.bases) for read in reads], np.int32), np.zeros(len(reads), np.uint64)
+    lengths, name_hashes = np.array([len(read.bases) for read in reads], np.int32), np.zeros(len(reads), np.uint64)
     text = np.frombuffer(text + bytes(64), np.uint8)
     return (
-        Reads(text, fields, lengths, salts, _planes(codes), rows_per_read, paired),
+        Reads(text, fields, lengths, name_hashes, _planes(codes), rows_per_read, paired),
         alignments.Records(rows, np.array(cigars, np.uint32)),
     )
 
@@ -110,11 +111,11 @@ def batch_of(reads):
 def write(path, sequences, reads, *, batch=10**9, threads=2, progress=False, **options):
     with (
         Job("cpu", threads, progress) as job,
-        open_output(path, genome_of(sequences), OutputOptions(**options), job) as output,
+        open_output(path, genome_of(sequences), OutputSettings(**options), job) as output,
     ):
         scratch = Scratch()
         for first in range(0, len(reads), batch):
-            output.write(output.encode(*batch_of(reads[first : first + batch]), scratch))
+            output.write(output.encoder.encode(*batch_of(reads[first : first + batch]), scratch))
     return output
 
 
@@ -140,8 +141,13 @@ def columns(sequences, read, part):
         part.position,
     )
     for step in "".join(count * letter for count, letter in part.operations):
-        base, facing = "" if step == "D" else next(bases), reference[position] if step in "MD" else ""
-        yield ("=" if base == facing and base in "ACGT" else "X") if step == "M" else step, base, facing, position
+        base, aligned_reference = "" if step == "D" else next(bases), reference[position] if step in "MD" else ""
+        yield (
+            ("=" if base == aligned_reference and base in "ACGT" else "X") if step == "M" else step,
+            base,
+            aligned_reference,
+            position,
+        )
         position += step in "MD"
 
 
@@ -160,9 +166,9 @@ def _edits(sequences, read, part):
 
 def _md(sequences, read, part):
     md, matches, last = "", 0, ""
-    for step, _, facing, _ in columns(sequences, read, part):
+    for step, _, aligned_reference, _ in columns(sequences, read, part):
         if step in "XD":
-            md += facing if step == last == "D" else f"{matches}{'^' * (step == 'D')}{facing}"
+            md += aligned_reference if step == last == "D" else f"{matches}{'^' * (step == 'D')}{aligned_reference}"
             matches = 0
         matches, last = matches + (step == "="), step
     return f"{md}{matches}"
@@ -173,10 +179,10 @@ def calls(sequences, read, part):
     padded = f"NN{list(sequences.values())[part.sequence]}NN"
     steps = [column for column in columns(sequences, read, part) if column[0] in "=XI"]
     before, after = padded[part.position :][:2], padded[part.position + part.span + 2 :][:2]
-    facing = re.sub("[^ACGT]", "N", before + "".join(letter or "N" for _, _, letter, _ in steps) + after)
+    aligned_reference = re.sub("[^ACGT]", "N", before + "".join(letter or "N" for _, _, letter, _ in steps) + after)
     ahead, (c, t, g) = (1, "CTG") if part.conversion == C_TO_T else (-1, "GAC")
     for index, (_, base, letter, position) in enumerate(steps, 2):
-        one, two = facing[index + ahead], facing[index + 2 * ahead]
+        one, two = aligned_reference[index + ahead], aligned_reference[index + 2 * ahead]
         call = "z" if one == g else "u" if one == "N" else "x" if two == g else "u" if two == "N" else "h"
         yield position, "." if letter != c or base not in (c, t) else call.upper() if base == c else call
 
@@ -204,7 +210,7 @@ def expected_lines(sequences, reads, *, extended_cigar=False, bisulfite=False, r
             if mate.cigar:
                 line += [f"MC:Z:{_cigar(sequences, reads[number ^ 1], mate, extended_cigar)}"]
             if part.cigar:
-                line += [f"AS:i:{part.score}", f"XS:i:{part.rival_score}"]
+                line += [f"AS:i:{part.score}", f"XS:i:{part.suboptimal_score}"]
             others = "".join(
                 f"{names[other.sequence]},{other.position + 1},{'-' if other.flag & REVERSE else '+'},"
                 f"{other.cigar},{other.mapq},{_edits(sequences, read, other)};"
@@ -236,7 +242,7 @@ def _random_part(rng, sequences, length, flag, conversion):
     part.cigar += f"{after}S" * bool(after)
     room = len(list(sequences.values())[part.sequence]) - part.span
     part.position, part.conversion = rng.choice([0, room, *rng.choices(range(room), k=4)]), conversion
-    part.score, part.rival_score = rng.randint(-300, 2000), rng.randrange(300)
+    part.score, part.suboptimal_score = rng.randint(-300, 2000), rng.randrange(300)
     part.template_length = rng.choice([-1, 1]) * rng.randrange(2 ** rng.randint(1, 31)) if flag else 0
     return part
 
@@ -250,10 +256,14 @@ def _random_read(rng, sequences, name, flag, conversion):
         primary, *_ = read.parts = [_random_part(rng, sequences, length, flag, conversion) for flag in flags]
         errors, converted = rng.choice([0, 0.03, 1]), ["", "C", "G"][conversion]
         bases = "".join(
-            (facing if facing != converted else rng.choice([facing, "TA"[facing == "G"]]))
-            if facing and rng.random() >= errors
+            (
+                aligned_reference
+                if aligned_reference != converted
+                else rng.choice([aligned_reference, "TA"[aligned_reference == "G"]])
+            )
+            if aligned_reference and rng.random() >= errors
             else base
-            for _, base, facing, _ in columns(sequences, read, primary)
+            for _, base, aligned_reference, _ in columns(sequences, read, primary)
             if base
         )
         bases = reverse_complement(bases) if primary.flag & REVERSE else bases

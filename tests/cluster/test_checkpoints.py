@@ -7,7 +7,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError, align, cell, epistasis, hmmsearch
-from gpubio.align.method.aligner import Worker
+from gpubio.align.method.aligner import BatchAligner
 from gpubio.cell.method.runner import Runner
 from gpubio.epistasis.method.exhaustive_search import ExhaustiveSearch
 from gpubio.hmmsearch.method.filters import FilterCascade
@@ -129,7 +129,7 @@ def test_pieces_of_another_method_are_redone(tmp_path, monkeypatch, change):
         ("screen", Sampler, "start", lambda sets: len(sets) > 3),
         ("replicates", Runner, "run", lambda replicates: len(replicates) > 2),
         ("profiles", FilterCascade, "run", lambda batch: len(batch.lengths) > 30),
-        ("reads", Worker, "records_of", lambda reads, *_: len(reads.lengths) > 70),
+        ("reads", BatchAligner, "align", lambda reads, *_: len(reads.lengths) > 70),
     ],
 )
 @pytest.mark.parametrize("has_checkpoint", [False, True])

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, align
-from gpubio.align.data.index import is_stored_index
+from gpubio.align.reading.stored_index import is_stored_index
 from gpubio.runtime import checks
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.jobs.progress import Update

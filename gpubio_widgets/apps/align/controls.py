@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, align
-from gpubio.align.data.seed_tables import library_of
+from gpubio.align.options import AlignmentOptions
 from gpubio.align.reading import qualities
 from gpubio.runtime.errors import quoted
 from gpubio_widgets.apps.align.examples import EXAMPLES, Example
@@ -61,7 +61,7 @@ class Sidebar:
         self.out.style.description_width, self.out.value = "70px", "" if out is None else str(out)
         self.replace = tick("Replace it if it exists", "With its index, and its table of methylation.")
         self.sparse = tick("Sparse index", "Under half as many seeds, for a genome that would not fit otherwise.")
-        given = {**options, "bisulfite": library_of(options.get("bisulfite")) or False}
+        given = {**options, "bisulfite": AlignmentOptions(bisulfite=options.get("bisulfite", False)).bisulfite}
         self.cluster = ClusterChoice(given.pop("client", None), given.pop("checkpoint", None))
         self.sparse.value = bool(given.pop("sparse", False))
         if given.get("insert_size") is not None:

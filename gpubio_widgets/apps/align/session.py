@@ -4,7 +4,6 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,8 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, align
-from gpubio.align import sizing
-from gpubio.align.api import mapping
-from gpubio.align.data.index import is_stored_index
-from gpubio.align.options import Settings
-from gpubio.align.reading.reads import ReadSource, open_reads
-from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime.errors import byte_size, duration
+from gpubio.align.reading.stored_index import is_stored_index
 from gpubio.runtime.files.paths import as_path, is_path
-from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress
 from gpubio_widgets.apps.align.examples import Example
@@ -28,9 +20,7 @@ from gpubio_widgets.apps.align.locus import Atlas
 from gpubio_widgets.shell.cluster import Placement
 
 TEMPORARY_BAM = "alignments.bam"
-BASES_IN_A_COMPRESSED_BYTE = 3.5
 MANY_READS = 5_000_000
-PLACING_OPTIONS = ("bisulfite", "check_library", "scores", "end_to_end", "repeat_cap", "insert_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,25 +117,18 @@ class Session:
         reference, reads, mates = map(request.input, request.inputs)
         for given in filter(is_path, (reference, reads, mates)):
             _require_rereadable(given)
-        how = {"interleaved": request.options["interleaved"], "encoding": request.options["qualities"]}
-        with Job(**request.here, progress=progress) as job, open_reads(reads, mates, **how) as source:
-            with job.stage("the inputs"):
-                index = self._ready_index(request)
-                remarks = ""
-                seconds = 0.0
-            if index is None and sizing.is_quick_to_index(job, _likely_bases(reference)):
-                index = self._built_index(request, progress)
-                remarks = "Timing the reads builds the index. "
-            if index is None:
-                remarks, seconds, estimate = _before_indexing(job, request, source)
-            else:
-                remarks += f"{index!r}. It is kept between runs."
-                estimate = self._timed_estimate(job, index, request, source)
-        if source.estimated_reads > MANY_READS and not request.out:
+        index = self._ready_index(request)
+        options = request.options | request.here
+        planned = align.plan(
+            index or reference, reads, mates, out=Path(tempfile.gettempdir(), TEMPORARY_BAM), sort=True, **options
+        )
+        estimate = planned.estimate(progress=progress)
+        if index is None and planned.index is not None:
+            index = self._built_index(request, progress)
+        remarks = "The first run also builds the index." if index is None else f"{index!r}. It is kept between runs."
+        if planned.read_count > MANY_READS and not request.out:
             remarks += " Name a BAM file to keep the alignments: a temporary one is deleted, and may fill its disk."
-        name = as_path(reference).name if is_path(reference) else "the reference"
-        subject = request.example.subject if request.example else f"Map {' and '.join(source.names)} to {name}"
-        return Plan(request, subject, estimate, seconds, remarks)
+        return Plan(request, request.example.subject if request.example else repr(planned), estimate, 0.0, remarks)
 
     def run(self, plan: Plan, progress: Progress) -> Result:
         request = plan.request
@@ -158,15 +141,6 @@ class Session:
         simulated = request.example and request.example.simulated
         judged = align.judge_placements(mapped.paths[0], simulated.truth) if simulated else None
         return Result(plan, mapped, index, seconds, Atlas(mapped), judged)
-
-    def _timed_estimate(self, job: Job, index: align.Index, request: Request, source: ReadSource) -> Estimate:
-        if self._timed is None or not self._timed[0].asks_the_same_as(request):
-            options = request.options
-            settings = Settings.of(**{name: options[name] for name in PLACING_OPTIONS})
-            written = {name: options[name] for name in ("mark_duplicates", "extended_cigar", "read_group")}
-            output = OutputOptions(sort=True, bisulfite=index.bisulfite, **written)
-            self._timed = request, mapping.estimate(job, index, source, settings, output)
-        return self._timed[1]
 
     def _built_index(self, request: Request, progress: Progress) -> align.Index:
         self.index = self._index_key = None  # two may not fit
@@ -190,17 +164,6 @@ class Session:
             self.index = index
             self._index_key = request.index_key
         return self.index
-
-
-def _before_indexing(job: Job, request: Request, source: ReadSource) -> tuple[str, float, Estimate]:
-    """A remark on the index, the seconds to build it, and a guess for the reads, which cannot be tried without it."""
-    bases = int(_likely_bases(request.input("reference")))
-    options = request.index_options
-    size = int(align.index_size(bases, **options).sum())
-    seconds = sizing.timed_indexing_seconds(job, bases, sizing.seedings(bases, **options, sensitive=None))
-    remarks = f"The first run also builds the index: about {duration(seconds)} and {byte_size(size)}. "
-    remarks += "Until then, the time for the reads is that of a typical genome."
-    return remarks, seconds, sizing.estimate(job.device, job.threads.count, source.estimated_reads, size)
 
 
 def _map_to_file(index: align.Index, request: Request, progress: Progress) -> align.Mapped:
@@ -235,17 +198,3 @@ def _require_rereadable(source: Any) -> None:
         return
     if is_pipe:
         raise InputError(f"{source} can be read only once. Give the app a file, or use gpubio.align.map_reads.")
-
-
-def _likely_bases(reference: Any) -> float:
-    """Without reading a file."""
-    if isinstance(reference, Mapping):
-        return max(1, sum(map(len, reference.values())))
-    if isinstance(reference, bytes) or (isinstance(reference, str) and reference.startswith(">")):
-        return max(1, len(reference))
-    path = as_path(reference)
-    try:
-        is_compressed = path.suffix.lower() in (".gz", ".bgz", ".bz2", ".xz", ".zip")
-        return max(1, path.stat().st_size * (BASES_IN_A_COMPRESSED_BYTE if is_compressed else 1))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a FASTA file, or an index's folder.") from None

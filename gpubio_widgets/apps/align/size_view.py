@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpubio import align
-from gpubio.align.sizing import WORKING_BYTES
+from gpubio.align.data.index import WORKING_BYTES
 from gpubio.runtime import checks
 from gpubio.runtime.errors import byte_size
 from gpubio_widgets.shell import controls, markup, theme

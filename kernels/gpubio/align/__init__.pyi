@@ -1,22 +1,27 @@
 from .api.explanation import Explanation, explain_read
+from .api.indexing import GPU_WORKING_BYTES, build_index, index_size
 from .api.inspection import Region, judge_placements, read_methylation, read_region
-from .api.mapping import map_reads
-from .data.index import Index, build_index, open_index
+from .api.mapping import Plan, map_reads, plan
+from .data.index import Index
 from .examples import example
 from .examples.genome import simulate_genome
 from .examples.reads import SimulatedReads, simulate_reads
+from .examples.repeat_caps import compare_repeat_caps
 from .method.smith_waterman import Alignment, pairwise
+from .reading.stored_index import open_index
 from .result import Mapped
-from .sizing import index_size
 
 __all__ = [
+    "GPU_WORKING_BYTES",
     "Alignment",
     "Explanation",
     "Index",
     "Mapped",
+    "Plan",
     "Region",
     "SimulatedReads",
     "build_index",
+    "compare_repeat_caps",
     "example",
     "explain_read",
     "index_size",
@@ -24,6 +29,7 @@ __all__ = [
     "map_reads",
     "open_index",
     "pairwise",
+    "plan",
     "read_methylation",
     "read_region",
     "simulate_genome",

@@ -1,203 +1,334 @@
-"""Running batches side by side and writing them in order. Each thread takes a batch all the way, GPU steps included."""
+"""Aligning a stream of reads in batches, and writing their records in order.
+
+A thread takes a batch all the way from text to encoded bytes, GPU steps included, and several threads do so at once.
+The same code runs in this process, with a checkpoint and on a cluster's workers.
+"""
 
 import collections
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.align import backend, sizing, spreading
+from gpubio.align import backend, sizing
 from gpubio.align.data import seed_tables
-from gpubio.align.data.alignments import Records
+from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.data.reads import Reads
-from gpubio.align.method import bisulfite
-from gpubio.align.method import insert_size as insert_sizes
-from gpubio.align.method.aligner import Worker
-from gpubio.align.method.insert_size import Inserts
-from gpubio.align.method.search import Found, Strategy
-from gpubio.align.method.statistics import Bins, Tally
-from gpubio.align.options import Settings
+from gpubio.align.data.scoring import Costs
+from gpubio.align.data.seed_tables import DeviceIndex, SeedTable
+from gpubio.align.method import bisulfite, insert_size
+from gpubio.align.method.aligner import Aligners
+from gpubio.align.method.insert_size import InsertSizes
+from gpubio.align.method.search import SearchResult, SearchSettings
+from gpubio.align.method.statistics import CoverageBins, Statistics, joined_counts, named_counts
+from gpubio.align.options import AUTO, AlignmentOptions
 from gpubio.align.reading.chunks import Chunk, Chunks
 from gpubio.align.reading.reads import ReadSource
-from gpubio.align.writing.output import Encoded, Output
+from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
+from gpubio.align.writing.output import Output
 from gpubio.runtime.compute.devices import choose_device
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Codec, Plain, Shared, fingerprint
 from gpubio.runtime.jobs.scheduler import halving, run_stream
 
+METHOD = 2
+"""Raise this with any change to the records of a piece, so that a checkpoint's older pieces are redone."""
 SECONDS_BETWEEN_TABLES = 0.5
 
-Encode = Callable[[Reads, Records, Scratch], Encoded]
+
+class Batch:
+    """Reads that are a piece of work. They stay text until the thread that aligns them parses them.
+
+    Its length and its slices count fragments, so that mates are never parted.
+    """
+
+    def __init__(self, reads: Chunk | Reads, found: SearchResult | None = None) -> None:
+        self.reads = reads
+        self.found = found
+        """The hits that were found while the insert size was estimated, if any."""
+
+    def __len__(self) -> int:
+        return self.reads.fragments
+
+    def __getitem__(self, part: slice) -> "Batch":
+        first, last, _ = part.indices(len(self))
+        return self if last - first == len(self) else Batch(self.parsed(Scratch()).part(first, last))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A batch goes to a cluster parsed, so that a fault in the input is reported by the client."""
+        return Batch, (self.parsed(Scratch()),)
+
+    def parsed(self, scratch: Scratch) -> Reads:
+        return self.reads.parse(scratch) if isinstance(self.reads, Chunk) else self.reads
+
+    def split(self, batch_size: int, threads: int) -> list["Batch"]:
+        """Cut a piece that was sized for a whole machine into batches for its threads."""
+        if isinstance(self.reads, Chunk) and self.reads.count <= batch_size:
+            return [self]
+        whole = Batch(self.parsed(Scratch()))
+        step = min(batch_size // 2, -(-len(self) // threads))
+        return [whole[first : first + step] for first in range(0, len(self), step)]
 
 
-class Stream:
-    """Making one looks at the first reads, and refuses them if they contradict the settings."""
+class AlignedBatch(NamedTuple):
+    encoded: Encoded
+    counts: np.ndarray
+    """The batch's statistics, as ``Statistics.take`` gives them."""
+    buffer: Scratch | None = None
+    """The memory that ``encoded`` points into, which can be used again once that has been written."""
 
-    def __init__(self, job: Job, index: Index, settings: Settings, source: ReadSource, batch_size: int) -> None:
+
+class BatchRunner:
+    """What one process needs to align and encode batches."""
+
+    def __init__(self, job: Job, aligners: Aligners, inserts: InsertSizes, encoder: Encoder, read_length: int) -> None:
+        self._threads = job.threads
+        self._aligners = aligners
+        self._inserts = inserts
+        self._encoder = encoder
+        self._batch_size = sizing.batch_size(aligners.device, read_length)
+        self._at_once = sizing.batches_at_once(job)
+        self._spare_buffers: collections.deque[Scratch] = collections.deque()
+
+    @classmethod
+    def on_worker(
+        cls,
+        job: Job,
+        genome: Genome,
+        tables: list[SeedTable],
+        settings: SearchSettings,
+        inserts: InsertSizes,
+        encoding: Encoding,
+        read_length: int,
+    ) -> "BatchRunner":
+        aligners = Aligners(job.device, Index(genome, tables)._on(job), genome, settings)
+        return cls(job, aligners, inserts, Encoder(genome, *encoding), read_length)
+
+    def start(self, piece: Batch) -> list[Future[list[AlignedBatch]]]:
+        """Hand a piece to the job's threads, and return without waiting for them."""
+        return [self._threads.submit(self.align, batch) for batch in piece.split(self._batch_size, self._at_once)]
+
+    def align(self, batch: Batch) -> list[AlignedBatch]:
+        """There is one result, unless memory ran out and the batch was done in parts."""
+        with self._aligners.borrowed() as aligner:
+            reads = batch.parsed(aligner.scratch)
+
+            def align_part(first: int, last: int) -> AlignedBatch:
+                part = reads.part(first, last)
+                records = aligner.align(part, self._inserts, batch.found if last - first == len(batch) else None)
+                counts = aligner.statistics.take()
+                buffer = self._buffer()
+                return AlignedBatch(self._encoder.encode(part, records, buffer), counts, buffer)
+
+            return list(halving(align_part, 0, reads.fragments, self._aligners.device))
+
+    def release(self, results: list[AlignedBatch]) -> None:
+        """Let later batches overwrite these results."""
+        self._spare_buffers.extend(result.buffer for result in results if result.buffer)
+
+    def _buffer(self) -> Scratch:
+        try:
+            return self._spare_buffers.pop()
+        except IndexError:
+            return Scratch()
+
+
+def _to_plain(bins: CoverageBins, result: AlignedBatch) -> Plain:
+    plain: Plain = {"bytes": np.frombuffer(result.encoded.data, np.uint8)}
+    if result.encoded.methylation:
+        plain["methylation totals"], plain["calls"] = result.encoded.methylation
+    return plain | named_counts(result.counts, bins)
+
+
+def _from_plain(bins: CoverageBins, plain: Plain) -> AlignedBatch:
+    methylation = (plain["methylation totals"], plain["calls"]) if "calls" in plain else None
+    return AlignedBatch(Encoded(plain["bytes"].data, methylation), joined_counts(plain, bins))
+
+
+class ReadStream:
+    """One pass through the reads. Making one looks at the first reads, and refuses any that contradict the options."""
+
+    def __init__(
+        self, job: Job, index: Index, options: AlignmentOptions, source: ReadSource, encoding: Encoding, piece_size: int
+    ) -> None:
         self._job = job
         self._index = index
-        self.bins = Bins.of(index._genome)
-        self._chunks = Chunks(source.chunks(batch_size))
-        # With a cluster, this process only looks at the first reads, which is not worth a copy on a card.
-        self._device = choose_device("cpu") if job.spread and job.spread.has_cluster else job.device
-        on_host = backend.Reference(index._genome.planes, index._tables)
-        with job.stage("loading the index"):
-            self._reference = index._on(job) if self._device is job.device else on_host
+        self._encoding = encoding
+        self._read_length = source.size.length
+        self._piece_size = piece_size
+        self._chunks = Chunks(source.chunks(piece_size))
         self._at_once = sizing.batches_at_once(job)
-        self._workers: list[Worker] = []
-        self._idle: collections.deque[Worker] = collections.deque()
-        self._from_afar = Tally.empty(self.bins)
-        self._surveyed: dict[int, Found] = {}
-        self.library = settings.library
-        self.inserts = settings.inserts
+        self._found: dict[int, SearchResult] = {}
+        self.library = options.library
+        """The kind of bisulfite library, as it was named or found."""
+        self.inserts = insert_size.from_mean_and_sd(*options.insert_size) if options.insert_size else None
         self.notes: list[str] = []
-        with job.stage("checking the first reads"):
-            sample = self._sample_of_conversions(settings)
-        if sample:
-            if settings.check_library:
-                bisulfite.refuse_contradiction(sample, settings.library)
-            self.notes += bisulfite.notes_on(sample, settings.library) if settings.library else []
-            self.library = sample.kind if settings.library == seed_tables.AUTO else settings.library
-        has_pairs = source.is_said_to_be_paired or bool(sample and sample.has_pairs)
-        views = seed_tables.views_of(self.library, True), seed_tables.views_of_single_reads(self.library, has_pairs)
-        self._strategy = Strategy(settings.costs, *views, settings.repeat_cap, len(index._tables) > 1)
 
-    def _sample_of_conversions(self, settings: Settings) -> bisulfite.Sample | None:
-        if not settings.library:
-            first = self._chunks.upcoming()
-            if not (settings.check_library and first and bisulfite.may_be_converted(first.parse(Scratch()))):
-                return None
-        kernels = backend.kernels_for(self._device, self._reference, settings.costs)
-        index = self._index
-        return bisulfite.sample_of(self._chunks.ahead(), kernels, index, self._job.report)
+        with job.stage("loading the index"):
+            # With a cluster this process aligns only the first reads, which are not worth a copy on a card.
+            device = choose_device("cpu") if job.executor.has_cluster else job.device
+            on_device = index._on(job) if device is job.device else DeviceIndex(index._genome.planes, index._tables)
+        costs = Costs.of(options.scores, options.end_to_end)
+        has_pairs = source.is_said_to_be_paired
+        with job.stage("checking the first reads"):
+            if options.library or (options.check_library and self._may_be_converted()):
+                sample = self._check_conversion(backend.kernels_for(device, on_device, costs), options)
+                has_pairs = has_pairs or sample.has_pairs
+        self._settings = SearchSettings(
+            costs,
+            views=seed_tables.views_of(self.library, paired=True),
+            single_views=seed_tables.views_of_single_reads(self.library, has_pairs),
+            repeat_cap=options.repeat_cap,
+            has_short_seeds=len(index._tables) > 1,
+        )
+        self._aligners = Aligners(device, on_device, index._genome, self._settings)
+        self._statistics = Statistics(self._aligners.bins)
+
+    def _may_be_converted(self) -> bool:
+        first = self._chunks.upcoming()
+        return first is not None and bisulfite.may_be_converted(first.parse(Scratch()))
+
+    def _check_conversion(self, kernels: backend.Kernels, options: AlignmentOptions) -> bisulfite.ConversionSample:
+        scratch = Scratch()
+        batches = (chunk.parse(scratch) for chunk in self._chunks.ahead())
+        sample = bisulfite.sample_of(batches, kernels, self._index, self._job.report)
+        if options.check_library:
+            bisulfite.refuse_contradiction(sample, options.library)
+        if options.library:
+            self.notes += bisulfite.notes_on(sample, options.library)
+        if options.library == AUTO:
+            self.library = sample.kind
+        return sample
 
     def estimate_inserts(self, pairs: int | None = None) -> None:
-        """If that is needed and the next chunk has a pair. The alignments that are found on the way are kept.
+        """Estimate the insert size, unless it is known or the next chunk has no pair.
 
-        It is done once, from the same first pairs whatever the size of a batch.
+        The same first pairs are used whatever the size of a batch. Their hits are kept for when they are aligned.
         """
         if self.inserts is not None or not ((first := self._chunks.upcoming()) and first.pairs):
             return
-        sample = insert_sizes.sampled(self._chunks.ahead(), pairs or insert_sizes.SAMPLED_PAIRS)
+        sample = _first_pairs(self._chunks.ahead(), pairs or insert_size.SAMPLED_PAIRS)
         with self._job.stage("estimating the insert size"):
-            relations = list(run_stream(self._job.threads, self._survey, sample, self._at_once))
-        self.inserts, notes = insert_sizes.estimated(*np.concatenate(relations).T)
+            relations = list(run_stream(self._job.threads, self._sample_pairs, sample, self._at_once))
+        self.inserts, notes = insert_size.estimated(*np.concatenate(relations).T)
         self.notes += notes
 
-    def _survey(self, sampled: tuple[Chunk, int]) -> np.ndarray:
+    def _sample_pairs(self, sampled: tuple[Chunk, int]) -> np.ndarray:
         chunk, fragments = sampled
-        with self._job.device.active():
-            worker = self._worker()
-            reads = chunk.parse(worker.scratch)
+        with self._aligners.borrowed() as aligner:
+            reads = chunk.parse(aligner.scratch)
 
-            def survey_part(first: int, last: int) -> tuple[Found, np.ndarray]:
-                return worker.survey(reads.part(first, last), max(0, fragments - first))
+            def sample_part(first: int, last: int) -> tuple[SearchResult, np.ndarray]:
+                return aligner.sample_pairs(reads.part(first, last), max(0, fragments - first))
 
-            parts = list(halving(survey_part, 0, reads.fragments, self._job.device))
+            parts = list(halving(sample_part, 0, reads.fragments, self._aligners.device))
         if len(parts) == 1:
-            self._surveyed[chunk.first] = parts[0][0]
-        self._idle.append(worker)
-        return np.concatenate([part[1] for part in parts])
+            self._found[chunk.first] = parts[0][0]
+        return np.concatenate([relations for _, relations in parts])
 
-    def trial(self, encode: Encode) -> sizing.Trial | None:
-        """The next chunk's work, to be done again and again and thrown away. It comes before any real work."""
+    def trial(self) -> sizing.Trial | None:
+        """Return work for timing, which aligns the next chunk over and over. None if there are no reads."""
         if not (chunk := self._chunks.upcoming()):
             return None
         reads = chunk.parse(Scratch())
-        inserts = self.inserts or insert_sizes.FALLBACK
-
-        def align(part: Reads) -> None:
-            with self._job.device.active():
-                worker = self._worker()
-                self._encoded(worker, part, inserts, encode)
-            for counts in worker.tally:
-                counts[:] = 0
-            self._idle.append(worker)
+        runner = self._runner(self.inserts or insert_size.FALLBACK, Encoder(self._index._genome, *self._encoding))
 
         def run(count: int) -> None:
-            parts = _going_round(reads, -(-count * chunk.fragments // chunk.count), self._at_once)
-            collections.deque(run_stream(self._job.threads, align, parts, self._at_once), 0)
+            batches = _cycled_batches(reads, -(-count * chunk.fragments // chunk.count), self._at_once)
+            for results in run_stream(self._job.threads, runner.align, batches, self._at_once):
+                runner.release(results)
 
-        return sizing.Trial(run, self._device, self._at_once)
+        return sizing.Trial(run, self._aligners.device, self._at_once)
 
-    def write_all(self, output: Output) -> Tally:
-        """Single reads need no insert size, so any number of them can go before the first pair."""
+    def write_all(self, output: Output) -> Statistics:
+        """Align and write all reads. Single reads need no insert size, so any number can precede the first pair."""
         if self.inserts is not None:
-            self._write(self._chunks, self.inserts, output, "reads")
-            return self._total()
-        self._write(self._before_any_pair(), insert_sizes.FALLBACK, output, "reads")
+            self._write("reads", self._chunks, self.inserts, output)
+            return self._statistics
+        self._write("reads", self._before_any_pair(), insert_size.FALLBACK, output)
         self.estimate_inserts()
         if self.inserts is not None:
-            self._write(self._chunks, self.inserts, output, "later reads")
-        return self._total()
+            self._write("later reads", self._chunks, self.inserts, output)
+        return self._statistics
 
     def _before_any_pair(self) -> Iterator[Chunk]:
         while (chunk := self._chunks.upcoming()) and not chunk.pairs:
             yield next(self._chunks)
 
-    def _write(self, chunks: Iterator[Chunk], inserts: Inserts, output: Output, name: str) -> None:
-        """A checkpoint knows these chunks by ``name``."""
-        if self._job.spread:
-            self._workers = []
-            self._idle = collections.deque()
-            self._surveyed = {}
-            inputs = self._index, self._strategy, inserts, chunks
-            steps = spreading.write_all(self._job, name, *inputs, output, self._from_afar)
-        else:
-            steps = self._write_here(chunks, inserts, output)
-        shown = time.monotonic()
-        with self._job.stage("aligning"), contextlib.closing(steps):
-            for _ in steps:
-                if time.monotonic() - shown > SECONDS_BETWEEN_TABLES:
-                    self._job.show_early("tables", self._total().brief_tables())
-                    shown = time.monotonic()
+    def _runner(self, inserts: InsertSizes, encoder: Encoder) -> BatchRunner:
+        return BatchRunner(self._job, self._aligners, inserts, encoder, self._read_length)
 
-    def _write_here(self, chunks: Iterator[Chunk], inserts: Inserts, output: Output) -> Generator[None, None, None]:
-        def align(chunk: Chunk) -> tuple[Chunk, Worker, list[Encoded]]:
-            with self._job.device.active():
-                worker = self._worker()
-                reads = chunk.parse(worker.scratch)
-                return chunk, worker, self._encoded(worker, reads, inserts, output.encode, chunk.first)
+    def _write(self, stage: str, chunks: Iterator[Chunk], inserts: InsertSizes, output: Output) -> None:
+        """A checkpoint knows these chunks by the name ``stage``."""
+        job = self._job
+        settings = self._settings
+        runner = self._runner(inserts, output.encoder)
+        inputs = self._index._genome, self._index._tables, settings, inserts, self._encoding, self._read_length
+        job.executor.share(Shared(BatchRunner.on_worker, inputs), prepared=runner)
 
-        with contextlib.closing(run_stream(self._job.threads, align, chunks, self._at_once)) as results:
-            for chunk, worker, parts in results:
-                for encoded in parts:
-                    output.write(encoded)
-                chunk.release()
-                self._idle.append(worker)
-                self._job.report(chunk.fraction)
-                yield
+        # A piece's records also depend on what was learnt from the reads after it.
+        learnt = int(fingerprint(inserts.low, inserts.high, settings.views, settings.single_views)[:8], 16)
 
-    def _encoded(
-        self, worker: Worker, reads: Reads, inserts: Inserts, encode: Encode, surveyed_as: int = -1
-    ) -> list[Encoded]:
-        def align_part(first: int, last: int) -> Encoded:
-            part = reads.part(first, last)
-            is_whole = last - first == reads.fragments
-            records = worker.records_of(part, inserts, self._surveyed.pop(surveyed_as, None))
-            return encode(part, records, worker.scratch if is_whole else Scratch())
+        def checksum(batch: Batch) -> int:
+            return _chunk_of(batch).checksum(learnt)
 
-        return list(halving(align_part, 0, reads.fragments, self._job.device))
-
-    def _worker(self) -> Worker:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            worker = Worker(self._device, self._reference, self._index._genome, self._strategy, self.bins)
-            self._workers.append(worker)
-            return worker
-
-    def _total(self) -> Tally:
-        parts = zip(self._from_afar, *(worker.tally for worker in list(self._workers)), strict=True)
-        return Tally._make(sum(arrays[1:], arrays[0]) for arrays in parts)
+        bins = self._aligners.bins
+        finished = job.executor.over_stream(
+            stage,
+            BatchRunner.start,
+            (Batch(chunk, self._found.pop(chunk.first, None)) for chunk in chunks),
+            checksum,
+            codec=Codec(functools.partial(_to_plain, bins), functools.partial(_from_plain, bins)),
+            ahead=sizing.pieces_ahead(job, self._piece_size, self._read_length),
+        )
+        last_shown = time.monotonic()
+        with job.stage("aligning"), contextlib.closing(finished):
+            for batch, results in finished:
+                for result in results:
+                    output.write(result.encoded)
+                    self._statistics.add(result.counts)
+                runner.release(results)
+                _chunk_of(batch).release()
+                job.report(_chunk_of(batch).fraction)
+                if time.monotonic() - last_shown > SECONDS_BETWEEN_TABLES:
+                    job.show_early("tables", self._statistics.brief_tables())
+                    last_shown = time.monotonic()
 
 
-def _going_round(reads: Reads, fragments: int, threads: int) -> Iterator[Reads]:
-    """Equal parts that hold so many fragments in all, and give each thread the same number of parts."""
+def _chunk_of(batch: Batch) -> Chunk:
+    assert isinstance(batch.reads, Chunk)
+    return batch.reads
+
+
+def _first_pairs(chunks: Iterator[Chunk], pairs: int) -> Iterator[tuple[Chunk, int]]:
+    """Yield each chunk that has any of the first ``pairs``, with the number of its fragments that covers them.
+
+    The first chunk must have a pair.
+    """
+    room = None
+    for chunk in chunks:
+        positions = np.flatnonzero(chunk.are_pairs())
+        if room is None:
+            room = insert_size.MOST_SAMPLED_FRAGMENTS + int(positions[0])
+        positions = positions[positions < room][:pairs]
+        if len(positions):
+            yield chunk, int(positions[-1]) + 1
+        pairs -= len(positions)
+        room -= chunk.fragments
+        if pairs == 0 or room <= 0:
+            return
+
+
+def _cycled_batches(reads: Reads, fragments: int, threads: int) -> Iterator[Batch]:
+    """Yield equal parts of ``reads`` that hold this many fragments in all, the same number for each thread."""
     count = threads * -(-fragments // (threads * reads.fragments))
     size = -(-fragments // count)
     for number in range(count):
         first = number * size % (reads.fragments - size + 1)
-        yield reads.part(first, first + size)
+        yield Batch(reads.part(first, first + size))

@@ -5,47 +5,48 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpubio.runtime import results as summary
 from gpubio.runtime.errors import counted
-from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.files.result_folders import Saved, write_saved
-from gpubio.runtime.files.runs import Run
+from gpubio.runtime.files.result_folders import Saved
+from gpubio.runtime.results import BaseResult
 
 TABLES = ("summary", "mapq", "insert_sizes", "sequences", "coverage", "methylation")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mapped:
-    """Statistics of a run. The records themselves are in the files that ``paths`` names."""
+class Mapped(BaseResult):
+    """The statistics of a run of ``map_reads``. The records themselves are in the files that ``paths`` names.
 
-    run: Run
+    ``save`` stores these tables, and does not copy the records.
+    """
+
     summary: pd.DataFrame
-    """How many reads are mapped, in proper pairs, or mapped without their mate; and other kinds of record."""
+    """The count and share of reads that are mapped, in proper pairs or singletons, and of other kinds of record."""
     mapq: pd.DataFrame
+    """The number of mapped reads with each mapping quality."""
     insert_sizes: pd.DataFrame
-    """Of proper pairs, as TLEN."""
+    """The number of proper pairs with each template length (TLEN)."""
     sequences: pd.DataFrame
-    """Each reference sequence's reads and mean depth."""
+    """The length, mapped reads and mean depth of each reference sequence."""
     coverage: pd.DataFrame
-    """Mean depth in about 20,000 bins. Positions count from 1 and include both ends."""
+    """The mean depth in about 20,000 bins. Positions count from 1 and include both ends."""
     methylation: pd.DataFrame
-    """For bisulfite reads, the calls by context. Methylation at CHH shows how much escaped conversion."""
+    """For bisulfite reads, the calls in each context. The share at CHH shows how many cytosines escaped conversion."""
 
     @property
     def paths(self) -> list[Path]:
+        """The files that were written: the alignments first, and then any index and table of cytosines."""
         return [Path(path) for path in self.run.findings["paths"]]
-
-    def save(self, folder: AnyPath) -> Path:
-        """The tables, and not the records."""
-        return write_saved(Saved(self.run, {name: getattr(self, name) for name in TABLES}, {}), folder)
 
     def __repr__(self) -> str:
         rows = self.summary.set_index("kind")
         proper = f", {rows['share']['proper']:.2%} in proper pairs" if self.run.findings["paired"] else ""
         return f"{counted(rows['count']['reads'], 'read')}: {rows['share']['mapped']:.2%} mapped{proper}"
 
-    def _repr_html_(self) -> str:
-        return summary.html_summary(repr(self), self.run, self.summary)
+    def _summary_table(self) -> pd.DataFrame:
+        return self.summary
+
+    def _to_saved(self) -> Saved:
+        return Saved(self.run, {name: getattr(self, name) for name in TABLES}, {})
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Mapped":

@@ -1,21 +1,17 @@
-"""What an index and a run will cost."""
+"""The memory and time that an index and a run need, and the sizes of batches."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from gpubio.align.data.genome import MARGIN
+from gpubio.align.data.genome import MARGIN, mark_margins
+from gpubio.align.data.index import WORKING_BYTES
 from gpubio.align.data.planes import PLANES, UNKNOWN
 from gpubio.align.data.seed_tables import Seeding
 from gpubio.align.method.indexing import build_table
-from gpubio.align.reading.packing import mark_margins
-from gpubio.align.reading.reads import ReadSource
-from gpubio.align.writing import samtools
-from gpubio.align.writing.options import OutputOptions
-from gpubio.runtime import checks
+from gpubio.align.options import OutputOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import byte_size, roughly
@@ -23,54 +19,54 @@ from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 
-MOST_PLACES_FOR_SHORT_SEEDS = 2**28
-# A second, rounded down from the benchmarks; for the CPU, on one thread. They only tell whether a trial is needed.
+# Reads and places a second, rounded down from the benchmarks. The CPU's rates are for one thread.
 READ_RATES = {"cpu": 8e4, "gpu": 2e6}
 PLACE_RATES = {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
 MOST_GPU_THREADS = 16
-WORKING_BYTES = {"cpu": 2**28, "gpu": 2**30}
+MOST_SAMTOOLS_THREADS = 16
 QUICK_INDEX_SECONDS = 2  # such an index is built for the sake of an estimate
 MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest genome
-# What keeps a thread busy at the start of a trial; on a GPU, the places are for the whole card.
+# The work with which a trial starts, for each thread. On a GPU, the places are for the whole card.
 TRIAL_READS = {"cpu": 2**8, "gpu": 2**15}
 TRIAL_PLACES = {"cpu": 2**21, "gpu": 2**26}
-# Seconds of each step of samtools: to start, and for a base on one thread and shared among all.
+# The seconds of each step of samtools: to start, for a base's serial work, and for a base's parallel work.
 SORTING = (0.13, 10e-9, 35e-9)
 MARKING = (0.2, 20e-9, 50e-9)
 INDEXING = (0.1, 3e-9, 8e-9)
 
 
+class ReadsSize(NamedTuple):
+    """The size of the input, as judged from the start of each file."""
+
+    total: int
+    """The estimated number of reads, or 0 if it is unknown."""
+    length: int
+    """The length of the longest among the first reads."""
+    seconds_to_unpack: list[float]
+    """How long each file takes to decompress."""
+
+
 class Trial(NamedTuple):
+    """Real work that can be timed, and where it runs."""
+
     run: Callable[[int], None]
-    """Aligns and encodes so many reads."""
+    """Aligns and encodes this many reads, and throws the result away."""
     device: Device
     threads: int
 
 
-def seedings(places: int, bisulfite: bool, sparse: bool, sensitive: bool | None) -> list[Seeding]:
-    is_fine = places <= MOST_PLACES_FOR_SHORT_SEEDS and not sparse if sensitive is None else sensitive
-    return [Seeding.main(bisulfite, sparse), Seeding.fine(bisulfite, places)][: 1 + is_fine]
+def admit_index(job: Job, places: int, chosen: list[Seeding]) -> None:
+    """Refuse an index that is too big or too slow to build.
 
-
-def index_size(
-    bases: float, *, bisulfite: bool = False, sparse: bool = False, sensitive: bool | None = None
-) -> pd.Series:
-    """The expected bytes of each part of an index, with the keywords of ``build_index``."""
-    places = int(checks.number("bases", bases, 1))
-    main, *fine = seedings(places, bisulfite, sparse, sensitive)
-    sizes = {"bases": places * PLANES // 8, "H": 4 * 2 ** main.bits(places), "J": 8 * main.expected_entries(places)}
-    return pd.Series(sizes | {"short seeds": sum(seeding.expected_bytes(places) for seeding in fine)}, name="bytes")
-
-
-def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) -> None:
-    """The tables end up in the host's memory. A GPU needs only the bases and one chunk."""
+    The tables end up in the host's memory. A GPU needs room only for the bases and one chunk of a table.
+    """
     size = f"The seeds of {places:,} bases"
     seconds = _rough_indexing_seconds(job, places)
     tables = sum(seeding.expected_bytes(places) for seeding in chosen)
     planes = places * PLANES // 8
     on_host = Estimate(size, "this machine", tables + WORKING_BYTES["cpu"], host.available_memory(), seconds)
-    if not on_host.fits and chosen[-1].is_fine:
+    if not on_host.fits and chosen[-1].is_short:
         raise on_host.too_big(
             "Sparse ones (sparse=True, --sparse) take less. So does an index with sensitive=False (--no-sensitive), "
             "which misses some short reads."
@@ -82,7 +78,7 @@ def admit_index(job: Job, places: int, chosen: list[Seeding], allow_long: bool) 
         on_card = Estimate(size, job.device.name, planes + WORKING_BYTES["gpu"], job.device.free_memory(), seconds)
         if not on_card.fits:
             raise on_card.too_big("The CPU builds the same index: give device='cpu'.")
-    if not allow_long and trials.could_be_long(seconds):
+    if not job.allow_long and trials.could_be_long(seconds):
         timed = dataclasses.replace(on_host, seconds=timed_indexing_seconds(job, places, chosen))
         if timed.is_long:
             raise timed.too_long("Use more threads or a GPU.")
@@ -97,7 +93,7 @@ def is_quick_to_index(job: Job, places: float) -> bool:
 
 
 def timed_indexing_seconds(job: Job, places: int, chosen: list[Seeding]) -> float:
-    """From a trial on random bases, which take as long as real ones and need no file to be read."""
+    """Time a trial on random bases, which take as long as real ones and need no file to be read."""
     drawn = np.random.default_rng(0).integers(2**64, size=(2**16, PLANES), dtype=np.uint64)
     drawn[:, UNKNOWN] = 0
 
@@ -115,34 +111,43 @@ def timed_indexing_seconds(job: Job, places: int, chosen: list[Seeding]) -> floa
 
 
 def estimate(device: Device, threads: int, reads: int, index_bytes: int) -> Estimate:
-    """``index_bytes`` are those that are yet to go to the device. The CPU maps them from their files."""
+    """Estimate a run by formula. ``index_bytes`` have yet to go to the device; the CPU maps them from their files."""
     size = f"An index and {f'about {roughly(reads)}' if reads else 'a stream of'} reads"
     memory = WORKING_BYTES[device.kind] + (index_bytes if device.kind == "gpu" else 0)
     return Estimate(size, device.name, memory, device.free_memory(), reads / _rate(READ_RATES, device, threads))
 
 
-def timed_estimate(job: Job, source: ReadSource, trial: Trial | None, options: OutputOptions) -> Estimate:
-    """Of a run whose index is ready, from a trial on its first reads."""
-    reads = source.estimated_reads
+def estimate_with_indexing(job: Job, places: int, chosen: list[Seeding], reads: int) -> Estimate:
+    """Estimate a run that has to build its index first, so that its reads cannot be timed yet."""
+    index_bytes = places * PLANES // 8 + sum(seeding.expected_bytes(places) for seeding in chosen)
+    aligning = estimate(*job.capacity, reads, 0)
+    seconds = aligning.seconds + timed_indexing_seconds(job, places, chosen)
+    return dataclasses.replace(aligning, memory=aligning.memory + index_bytes, seconds=seconds)
+
+
+def timed_estimate(job: Job, reads: ReadsSize, trial: Trial | None, options: OutputOptions) -> Estimate:
+    """Estimate a run whose index is ready, from a trial on its first reads."""
     aligning = 0.0
-    on_cores = sum(source.seconds_to_unpack)
-    if trial and reads:
+    core_seconds = sum(reads.seconds_to_unpack)
+    if trial and reads.total:
         with job.stage("timing the first reads"):
-            aligning = trials.extrapolated(job, trial.run, reads, TRIAL_READS[trial.device.kind] * trial.threads)
+            first = TRIAL_READS[trial.device.kind] * trial.threads
+            aligning = trials.extrapolated(job, trial.run, reads.total, first)
         aligning *= _rate(READ_RATES, trial.device, job.threads.count) / _rate(READ_RATES, *job.capacity)
-        on_cores += aligning * trial.threads * (not (job.spread and job.spread.has_cluster))
+        if not job.executor.has_cluster:
+            core_seconds += aligning * trial.threads
     # Each file has one thread to unpack it, beside those that align.
-    seconds = max(aligning, *source.seconds_to_unpack, on_cores / host.usable_cores())
-    seconds += _seconds_of_samtools(reads * source.read_length, options, job.threads.count)
-    return dataclasses.replace(estimate(*job.capacity, reads, 0), seconds=seconds)
+    seconds = max(aligning, *reads.seconds_to_unpack, core_seconds / host.usable_cores())
+    seconds += _seconds_of_samtools(reads.total * reads.length, options, job.threads.count)
+    return dataclasses.replace(estimate(*job.capacity, reads.total, 0), seconds=seconds)
 
 
-def admit(device: Device, threads: int, reads: int, index_bytes: int, allow_long: bool) -> None:
-    """Before there is an index to try the reads on, only a job that is long at any pace can be refused as long."""
-    cost = estimate(device, threads, reads, index_bytes)
+def admit(job: Job, reads: int, index_bytes: int) -> None:
+    """Refuse a run that does not fit, or that would be long at any pace. The reads have not been timed yet."""
+    cost = estimate(*job.capacity, reads, index_bytes)
     if not cost.fits:
         raise cost.too_big("Build a sparse index (sparse=True, --sparse), or give device='cpu'.")
-    if not allow_long and dataclasses.replace(cost, seconds=cost.seconds / MOST_SPEED_UP).is_long:
+    if not job.allow_long and dataclasses.replace(cost, seconds=cost.seconds / MOST_SPEED_UP).is_long:
         refuse_if_long(cost)
 
 
@@ -152,14 +157,23 @@ def refuse_if_long(cost: Estimate) -> None:
 
 
 def batch_size(device: Device, read_length: int) -> int:
-    """Even, and of about the same bytes whatever the length."""
+    """Return an even number of reads, which take about the same memory whatever their length."""
     return 2 * max(1, READS_IN_A_BATCH[device.kind] * 80 // max(160, read_length))
 
 
-def piece_size(workers: Sequence[tuple[str, int]], read_length: int) -> int:
-    """The reads that a cluster's workers get at a time: a batch for each thread of the slowest."""
-    threads = min(MOST_GPU_THREADS if kind == "gpu" else threads for kind, threads in workers)
+def piece_size(job: Job, read_length: int) -> int:
+    """Return the reads in a piece of work: one batch, or on a cluster one for each thread of its smallest worker."""
+    if not job.executor.has_cluster:
+        return batch_size(job.device, read_length)
+    threads = min(MOST_GPU_THREADS if kind == "gpu" else threads for kind, threads in job.executor.workers)
     return batch_size(Device("", ""), read_length) * min(max(2, threads), MOST_GPU_THREADS)
+
+
+def pieces_ahead(job: Job, piece_size: int, read_length: int) -> int:
+    """Return how many pieces to keep under way: enough that no thread waits while the oldest is being written."""
+    at_once = batches_at_once(job)
+    batches_in_a_piece = -(-piece_size // batch_size(job.device, read_length))
+    return max(1, (at_once + at_once // 4) // batches_in_a_piece)
 
 
 def batches_at_once(job: Job) -> int:
@@ -167,9 +181,11 @@ def batches_at_once(job: Job) -> int:
 
 
 def _seconds_of_samtools(bases: int, options: OutputOptions, threads: int) -> float:
-    """Its steps start too slowly to be tried, and their pace hardly depends on the reads."""
-    steps = [SORTING, INDEXING] * options.sort + [MARKING] * options.mark_duplicates
-    threads = min(threads, host.usable_cores(), samtools.MOST_THREADS)
+    """Its steps start too slowly to be timed in a trial, and their pace hardly depends on the reads."""
+    steps = [SORTING, INDEXING] if options.sort else []
+    if options.mark_duplicates:
+        steps.append(MARKING)
+    threads = min(threads, host.usable_cores(), MOST_SAMTOOLS_THREADS)
     return sum(start + bases * (serial + shared / threads) for start, serial, shared in steps)
 
 

@@ -1,51 +1,99 @@
-"""Giving an index its table of short seeds once the reads prove to need it.
-
-One error can spoil all of a short read's syncmers. On a large genome the table that finds such reads doubles the index
-and does nothing for long reads, so it is not built until then.
-"""
+"""Building an index, and giving it short seeds when reads turn out to need them."""
 
 import dataclasses
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from gpubio.align.data.index import Index, index_of
-from gpubio.align.data.scoring import LEAST_HIT
-from gpubio.align.data.seed_tables import Seeding
-from gpubio.runtime import notes
+from gpubio.align import sizing
+from gpubio.align.data.genome import Genome
+from gpubio.align.data.index import WORKING_BYTES, Index
+from gpubio.align.data.planes import PLANES
+from gpubio.align.data.seed_tables import Seeding, SeedTable
+from gpubio.align.method.indexing import build_table, seedings_for
+from gpubio.align.options import IndexOptions
+from gpubio.align.reading.reference import read_genome
+from gpubio.runtime import checks, notes
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.options import LocalJobOptions
+from gpubio.runtime.options import keywords
+from gpubio.runtime.plans import open_local_job
 
-# From these lengths on, the table finds under one more read in a thousand. A mate is also sought beside its partner.
-LONG_SINGLE_READ = 100
-LONG_MATE = 75
-SHORT_SHARE = 0.1  # more than trimming leaves of long reads
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def are_needed(lengths: np.ndarray, paired: bool) -> bool:
-    """From the lengths of the first reads. Those that are too short for any hit have no say."""
-    lengths = lengths[lengths >= LEAST_HIT]
-    short = np.count_nonzero(lengths < (LONG_MATE if paired else LONG_SINGLE_READ))
-    return bool(short > SHORT_SHARE * len(lengths))
+GPU_WORKING_BYTES = WORKING_BYTES["gpu"]
+"""The memory that a GPU needs for aligning, beside the index."""
 
 
-def added_to(index: Index, job: Job, allow_long: bool) -> tuple[Index, list[str]]:
-    """The index for short reads, and notes. ``index`` keeps the table for next time, and uses it for nothing else."""
-    genome = index._genome
-    seeding = Seeding.fine(index.bisulfite, genome.places)
+@keywords
+def build_index(reference: Any, *, options: IndexOptions, job_options: LocalJobOptions) -> Index:
+    """Index a reference for ``map_reads``. The index is the same on any device, and its ``save`` method stores it.
+
+    Args:
+        reference: A FASTA file, or a mapping of names to sequences.
+    """
+    index = index_reference(reference, options, job_options)
+    notes.issue_warnings(index.notes)
+    return index
+
+
+@keywords
+def index_size(bases: float, *, options: IndexOptions) -> "pd.Series":
+    """Return the expected bytes of each part of the index that ``build_index`` makes for a genome of this size."""
+    import pandas as pd
+
+    places = int(checks.number("bases", bases, 1))
+    main, *short = seedings_for(places, options)
+    sizes = {
+        "bases": places * PLANES // 8,
+        "H": 4 * 2 ** main.bits(places),
+        "J": 8 * main.expected_entries(places),
+        "short seeds": sum(seeding.expected_bytes(places) for seeding in short),
+    }
+    return pd.Series(sizes, name="bytes")
+
+
+def index_reference(reference: Any, options: IndexOptions, job_options: LocalJobOptions) -> Index:
+    with open_local_job(job_options) as job:
+        with job.stage("reading the reference"):
+            genome = read_genome(job, reference)
+        tables = _build_tables(job, genome, seedings_for(genome.places, options))
+    return Index(genome, tables, _may_add_short_seeds=options.sensitive is not False)
+
+
+def default_index(job: Job, genome: Genome, bisulfite: bool, for_short_reads: bool) -> Index:
+    """Build the index that ``build_index`` makes by default. Any short seeds that it lacks are kept beside it."""
+    options = IndexOptions(bisulfite=bisulfite)
+    usual = seedings_for(genome.places, options)
+    wanted = seedings_for(genome.places, dataclasses.replace(options, sensitive=True)) if for_short_reads else usual
+    tables = _build_tables(job, genome, wanted)
+    return Index(genome, tables[: len(usual)], _added_tables=tables[len(usual) :])
+
+
+def add_short_seeds(job: Job, index: Index) -> list[str]:
+    """Make sure that ``index._for_short_reads()`` has short seeds, if the index allows them. Returns notes.
+
+    The index keeps the table for the next run with short reads, and does not use it for long ones.
+    """
+    seeding = Seeding.short(index.bisulfite, index._genome.places)
     if index._tables[-1].seeding == seeding:
-        return index, []
+        return []
     if not index._may_add_short_seeds:
-        remark = "The reads are short and the index was built with sensitive=False, so some will not be found."
-        return index, [notes.warning(remark)]
+        note = "The reads are short and the index was built with sensitive=False, so some will not be found."
+        return [notes.warning(note)]
     if not index._added_tables:
-        index._added_tables.extend(index_of(job, genome, [seeding], allow_long)._tables)
-    remark = (
+        index._added_tables.extend(_build_tables(job, index._genome, [seeding]))
+    return [
         "The reads are short, so short seeds were added. An index built with sensitive=True (--sensitive) has them."
-    )
-    return as_for_short_reads(index), [remark]
+    ]
 
 
-def as_for_short_reads(index: Index) -> Index:
-    """With the table that an earlier run added, if any."""
-    if not index._added_tables:
-        return index
-    return dataclasses.replace(index, _tables=[index._tables[0], *index._added_tables])
+def _build_tables(job: Job, genome: Genome, seedings: list[Seeding]) -> list[SeedTable]:
+    sizing.admit_index(job, genome.places, seedings)
+    planes = job.upload(genome.planes)
+    tables = []
+    for seeding in seedings:
+        with job.stage("indexing short seeds" if seeding.is_short else "indexing"):
+            tables.append(build_table(job, planes, seeding))
+    del planes
+    job.device.return_spare_memory()
+    return tables

@@ -1,71 +1,55 @@
 """Mapping reads from start to end."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pandas as pd
 
-from gpubio.align import sizing
-from gpubio.align.api import indexing
-from gpubio.align.data import scoring
+from gpubio.align import pieces, sizing
+from gpubio.align.api.indexing import add_short_seeds, default_index
 from gpubio.align.data.genome import Genome
-from gpubio.align.data.index import Index, index_of, is_stored_index, open_index
-from gpubio.align.method import bisulfite as conversions
-from gpubio.align.options import Settings
-from gpubio.align.pieces import Stream
-from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads
-from gpubio.align.reading.reference import read_genome
+from gpubio.align.data.index import Index
+from gpubio.align.method import bisulfite
+from gpubio.align.method.indexing import needs_short_seeds, seedings_for
+from gpubio.align.options import AlignmentOptions, IndexOptions, InputOptions, OutputOptions, OutputSettings
+from gpubio.align.pieces import ReadStream
+from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
+from gpubio.align.reading.reference import estimated_bases, is_read_once, read_genome
+from gpubio.align.reading.stored_index import is_stored_index, open_index
 from gpubio.align.result import Mapped
-from gpubio.align.writing.encoder import Encoder
-from gpubio.align.writing.output import OutputOptions, check_output, open_output
+from gpubio.align.writing.output import Output, check_output, encoding_for, open_output
 from gpubio.runtime import notes
-from gpubio.runtime.compute.devices import Device, choose_device, device_spec
-from gpubio.runtime.errors import byte_size
-from gpubio.runtime.files.inputs import at as files_at
-from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.compute.devices import Device, choose_device
+from gpubio.runtime.errors import InputError, byte_size
+from gpubio.runtime.files import inputs
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.jobs.pieces import fingerprint
-from gpubio.runtime.jobs.progress import Progress
-from gpubio.runtime.plans import open_job
+from gpubio.runtime.options import keywords
+from gpubio.runtime.plans import BasePlan
 
-METHOD = 2  # of the pieces in a checkpoint
 PAIRS_FOR_A_TRIAL = 1000
 
 
+@keywords
 def map_reads(
     reference: Any,
     reads: AnyReads,
     mates: AnyReads | None = None,
     *,
     out: AnyPath | None = None,
-    interleaved: bool | None = None,
-    qualities: str = "auto",
-    bisulfite: bool | str = False,
-    check_library: bool = True,
-    scores: scoring.Scores = "bwa",
-    end_to_end: bool = False,
-    repeat_cap: int = 500,
-    insert_size: tuple[float, float] | None = None,
-    read_group: str | Mapping[str, object] | None = None,
-    sort: bool = False,
-    mark_duplicates: bool = False,
-    compression: int = 1,
-    extended_cigar: bool = False,
-    methylation: AnyPath | None = None,
-    methylation_contexts: str = "cpg",
-    bismark_flags: bool = False,
-    device: str = "auto",
-    threads: int | None = None,
-    progress: Progress = True,
-    allow_long: bool = False,
-    client: Any = None,
-    checkpoint: AnyPath | None = None,
-    _command: str | None = None,
+    reading: InputOptions,
+    alignment: AlignmentOptions,
+    writing: OutputOptions,
+    job_options: JobOptions,
 ) -> Mapped:
     """Place short reads on a reference, as BWA-MEM does. The records are the same on any device.
 
@@ -73,122 +57,260 @@ def map_reads(
         reference: A FASTA file, a mapping of names to sequences, an ``Index``, or the folder of one.
         reads, mates: FASTQ or FASTA files, or lists of sequences.
         out: A .sam, .sam.gz or .bam file, or "-" for SAM on standard output. Without it, only statistics are kept.
-        interleaved: In one file, neighbours of one name are mates and the rest are single. False makes all single.
-            True also pairs a list's sequences two by two.
-        qualities: "phred33", "phred64" or "solexa". By default the first reads tell. They are written as Phred+33.
-        bisulfite: True (or "auto") finds the library's kind from the first reads. "directional", "pbat" or
-            "non-directional" names it.
-        check_library: Refuse first reads that contradict ``bisulfite``, by their conversion or by their strands.
-        scores: "bwa", "arioc", or changes to the first: match, mismatch, gap_open, gap_extend and clip.
-        end_to_end: Align every base of a read, without clipping.
-        repeat_cap: The most locations that are tried for one seed. Fewer is faster, and less sure in repeats.
-        insert_size: The mean and SD, for mates that face each other. By default the first 100,000 pairs tell.
-        read_group: An ID, a mapping of tags, or a whole @RG line.
-        sort, mark_duplicates: Sort by position, and index a BAM file. Marking duplicates sorts too.
-        compression: From 0 to 9.
-        extended_cigar: Write = and X in place of M.
-        methylation: Where to write the cytosines: .cov, .bedGraph, .tsv, .CpG_report.txt or .CX_report.txt.
-        methylation_contexts: "cpg", or "all" in a format that names each context: .tsv or .CX_report.txt.
-        bismark_flags: For reads of the complementary strands, write Bismark's flags, which depart from SAM's.
-        client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
-        checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    settings = Settings.of(
-        bisulfite=bisulfite,
-        check_library=check_library,
-        scores=scores,
-        end_to_end=end_to_end,
-        repeat_cap=repeat_cap,
-        insert_size=insert_size,
-    )
-    is_bisulfite = settings.library is not None
-    written: dict[str, Any] = {"read_group": read_group, "sort": sort, "mark_duplicates": mark_duplicates}
-    written |= {"compression": compression, "extended_cigar": extended_cigar, "bismark_flags": bismark_flags}
-    written |= {"methylation_contexts": methylation_contexts}
-    options = OutputOptions(**written, bisulfite=is_bisulfite, methylation=methylation, command=_command)
-    parameters = settings.parameters | {name: getattr(options, name) for name in written}
-    out = os.devnull if out is None else out
-    check_output(out, options, files_at(reference, reads, mates))
-    if is_stored_index(reference):
-        reference = open_index(reference)
-    where = _device_for(device, reference) if client is None else device
-    with (
-        open_job(JobOptions(where, threads, progress, client=client, checkpoint=checkpoint)) as job,
-        contextlib.ExitStack() as stack,
-    ):
-        source = stack.enter_context(open_reads(reads, mates, interleaved=interleaved, encoding=qualities))
-        with job.stage("reading the reference"):
-            genome = reference._genome if isinstance(reference, Index) else read_genome(job, reference)
-        output = stack.enter_context(open_output(out, genome, options, job))
-        sizing.admit(*job.capacity, source.estimated_reads, 0, allow_long)
-        index, remarks = _index_for(job, reference, genome, is_bisulfite, source, allow_long)
-        sizing.admit(*job.capacity, 0, index._bytes_to_upload(job.capacity[0]), allow_long)
-        size = sizing.batch_size(job.device, source.read_length)
-        if job.spread:
-            identity = parameters | {"reference": fingerprint(genome.names, genome.md5s), "library": settings.library}
-            identity |= {"seeds": [table.seeding for table in index._tables], "methylation": methylation is not None}
-            identity |= {"format": [output.encoding["is_bam"], output.encoding["level"]]}
-            size = sizing.piece_size(job.spread.workers, source.read_length)
-            size = job.spread.begin("align", lambda: identity, method=METHOD, reads=size)["reads"]
-        stream = Stream(job, index, settings, source, size)
-        stream.estimate_inserts()
-        if not allow_long and trials.could_be_long(sizing.estimate(*job.capacity, source.estimated_reads, 0).seconds):
-            sizing.refuse_if_long(sizing.timed_estimate(job, source, stream.trial(output.encode), options))
-        tables = stream.write_all(output).tables(genome, stream.bins)
-        inputs = {"reference": {"name": genome.name, "sha256": genome.sha256}}
-        for role, name, checksum in zip(("reads", "mates"), source.names, source.checksums, strict=False):
-            inputs[role] = {"name": name, "sha256_of_first_mib": checksum}
-
-    inserts = stream.inserts.described() if stream.inserts and source.pairs else {}
-    findings = {"paired": source.pairs > 0, "single_reads": source.single_reads, "insert_size": inserts}
-    remarks += stream.notes + (conversions.notes_on_calls(output.methylation_totals) if settings.check_library else [])
-    run = job.record(
-        analysis="align",
-        parameters={"bisulfite": stream.library, "qualities": source.encoding} | parameters,
-        seed=None,
-        inputs=inputs,
-        notes=genome.notes + source.notes + remarks,
-        findings=findings | {"paths": [str(path.absolute()) for path in output.paths]},
-    )
-    if output.duplicates is not None:
-        summary = tables["summary"]
-        summary.loc[len(summary)] = "duplicates", output.duplicates, output.duplicates / max(1, summary["count"][0])
-    notes.issue_warnings(run.notes)
-    return Mapped(run, **tables, methylation=_methylation_table(output.methylation_totals))
+    return Plan(reference, reads, mates, out, reading, alignment, writing, job_options).run()
 
 
-def estimate(job: Job, index: Index, source: ReadSource, settings: Settings, options: OutputOptions) -> Estimate:
-    """What ``map_reads`` would take to write a BAM file, from a trial that uses up ``source``."""
-    if indexing.are_needed(source.first_lengths, source.paired):
-        is_quick = sizing.is_quick_to_index(job, index._genome.places)
-        index = indexing.added_to(index, job, True)[0] if is_quick else indexing.as_for_short_reads(index)
-    stream = Stream(job, index, settings, source, sizing.batch_size(job.device, source.read_length))
-    stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
-    encoder = Encoder(index._genome, options, is_bam=True, level=options.compression)
-    return sizing.timed_estimate(job, source, stream.trial(encoder.encode), options)
+@keywords
+def plan(
+    reference: Any,
+    reads: AnyReads,
+    mates: AnyReads | None = None,
+    *,
+    out: AnyPath | None = None,
+    reading: InputOptions,
+    alignment: AlignmentOptions,
+    writing: OutputOptions,
+    job_options: JobOptions,
+) -> "Plan":
+    """Check the arguments of ``map_reads`` and the start of each input file, and return the job without running it.
+
+    Nothing is written, and nothing is read from a pipe or from standard input.
+
+    Args:
+        reference, reads, mates, out: As for ``map_reads``.
+    """
+    planned = Plan(reference, reads, mates, out, reading, alignment, writing, job_options)
+    planned._inspect_inputs()  # a run does this as it goes, so map_reads need not open each file twice
+    return planned
 
 
-def _index_for(
-    job: Job, given: object, genome: Genome, bisulfite: bool, source: ReadSource, allow_long: bool
-) -> tuple[Index, list[str]]:
-    is_short = indexing.are_needed(source.first_lengths, source.paired)
-    if isinstance(given, Index) and given.bisulfite == bisulfite:
-        return indexing.added_to(given, job, allow_long) if is_short else (given, [])
-    remarks = []
-    if isinstance(given, Index):
-        remarks.append(f"The index is {'not ' * bisulfite}for bisulfite reads, so its seeds were made anew.")
-    return index_of(
-        job, genome, sizing.seedings(genome.places, bisulfite, False, is_short or None), allow_long
-    ), remarks
+class Plan(BasePlan[Mapped]):
+    """A run of ``map_reads`` that has been checked, and has not started. ``plan`` makes one."""
 
+    def __init__(
+        self,
+        reference: Any,
+        reads: AnyReads,
+        mates: AnyReads | None,
+        out: AnyPath | None,
+        reading: InputOptions,
+        alignment: AlignmentOptions,
+        writing: OutputOptions,
+        job_options: JobOptions,
+        command: str | None = None,
+    ) -> None:
+        super().__init__(job_options)
+        self._reading = reading
+        self._alignment = alignment
+        self._writing = OutputSettings(**writing.to_parameters(), bisulfite=bool(alignment.library), command=command)
+        self._out = os.devnull if out is None else out
+        check_output(self._out, self._writing, inputs.at(reference, reads, mates))
+        # Sequences in memory become text now, since an iterator can be read only once.
+        self._reads = path_or_text(reads, "the reads", bool(reading.interleaved))
+        self._mates = None if mates is None else path_or_text(mates, "the mates", bool(reading.interleaved))
+        if isinstance(reference, str) and reference == "-" and "-" in (self._reads, self._mates):
+            raise InputError("The reference and the reads cannot both come from standard input. Give one as a file.")
 
-def _device_for(spec: str, reference: object) -> str | Device:
-    """``auto`` leaves a GPU that cannot hold the index."""
-    if device_spec(spec) == "auto" and isinstance(reference, Index) and (device := choose_device(spec)).kind == "gpu":
-        needed = reference._bytes_to_upload(device)
+        if is_stored_index(reference):
+            with self._planning() as job, job.stage("reading the reference"):
+                reference = open_index(reference)
+        self._reference = reference
+        self._built_index: Index | None = None
+        self._reference_bases = 0
+        self._read_count = 0
+        if isinstance(reference, Index):
+            self._notes += reference.notes
+            self._leave_gpu_if_too_small(reference)
+            if reference.bisulfite != self._writing.bisulfite:
+                kind = "for" if reference.bisulfite else "not for"
+                self._notes.append(f"The index is {kind} bisulfite reads, so its seeds were made anew.")
+
+    @property
+    def index(self) -> Index | None:
+        """The index that the run will use, or None if it has yet to be built.
+
+        ``run`` builds it, and so does ``estimate`` for a small genome. Give it as the reference of later calls.
+        """
+        if isinstance(self._reference, Index) and self._reference.bisulfite == self._writing.bisulfite:
+            return self._reference
+        return self._built_index
+
+    @property
+    def reference_bases(self) -> int:
+        """The size of the reference. A file's is estimated from its start, and a pipe's is 0."""
+        return self._reference_bases
+
+    @property
+    def read_count(self) -> int:
+        """The number of reads, as estimated from the start of their files. It is 0 for a pipe."""
+        return self._read_count
+
+    def __repr__(self) -> str:
+        reads = " and ".join(_name_of(source, role) for role, source in self._read_sources().items())
+        given = self._reference
+        reference = given._genome.name if isinstance(given, Index) else _name_of(given, "reference")
+        return f"Map {reads} to {reference}"
+
+    def _read_sources(self) -> dict[str, AnyPath | bytes]:
+        return {"reads": self._reads} if self._mates is None else {"reads": self._reads, "mates": self._mates}
+
+    def _has_piped_reads(self) -> bool:
+        return any(map(is_read_once, self._read_sources().values()))
+
+    def _open_reads(self) -> AbstractContextManager[ReadSource]:
+        reading = self._reading
+        return open_reads(self._reads, self._mates, interleaved=reading.interleaved, encoding=reading.qualities)
+
+    def _inspect_inputs(self) -> None:
+        if not self._has_piped_reads():
+            with self._open_reads() as source:
+                self._read_count = source.size.total
+        if isinstance(self._reference, Index):
+            self._reference_bases = int(self._reference._genome.lengths.sum())
+        else:
+            self._reference_bases = estimated_bases(self._reference)
+
+    def _leave_gpu_if_too_small(self, index: Index) -> None:
+        """With device="auto", take the CPU if the card cannot hold the index."""
+        options = self._job_options
+        if options.client is not None or options.spec != "auto" or (device := choose_device("auto")).kind != "gpu":
+            return
+        needed = index._bytes_to_upload(device)
         if not sizing.estimate(device, 1, 0, needed).fits:
-            return Device(choose_device("cpu").name, f"the index, of {byte_size(needed)}, does not fit {device.name}")
-    return spec
+            cpu = Device(choose_device("cpu").name, f"the index, of {byte_size(needed)}, does not fit {device.name}")
+            self._job_options = dataclasses.replace(options, device=cpu)
+
+    def _estimate(self, job: Job) -> Estimate:
+        can_index = bool(self._reference_bases) and sizing.is_quick_to_index(job, self._reference_bases)
+        if self._has_piped_reads() or (self.index is None and not can_index):
+            return self._estimate_without_reads(job)
+        with self._open_reads() as source:
+            if can_index:
+                index, _ = self._index_for(job, self._genome(job), source)
+            else:
+                assert self.index
+                index = self.index._for_short_reads() if _are_short(source) else self.index
+            encoding = encoding_for(self._out, self._writing)
+            size = sizing.piece_size(job, source.size.length)
+            stream = ReadStream(job, index, self._alignment, source, encoding, size)
+            stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
+            return sizing.timed_estimate(job, source.size, stream.trial(), self._writing)
+
+    def _estimate_without_reads(self, job: Job) -> Estimate:
+        """Indexing is timed on random bases, and the reads are taken to go as fast as on a typical genome."""
+        if self.index is not None:
+            return sizing.estimate(*job.capacity, self._read_count, self.index._bytes_to_upload(job.device))
+        if not self._reference_bases:
+            return sizing.estimate(*job.capacity, self._read_count, 0)
+        seedings = seedings_for(self._reference_bases, IndexOptions(bisulfite=self._writing.bisulfite))
+        return sizing.estimate_with_indexing(job, self._reference_bases, seedings, self._read_count)
+
+    def _run(self, job: Job) -> Mapped:
+        with contextlib.ExitStack() as stack:
+            source = stack.enter_context(self._open_reads())
+            genome = self._genome(job)
+            output = stack.enter_context(open_output(self._out, genome, self._writing, job))
+            sizing.admit(job, source.size.total, 0)
+            index, index_notes = self._index_for(job, genome, source)
+            sizing.admit(job, 0, index._bytes_to_upload(job.capacity[0]))
+            layout = job.executor.begin(
+                "align",
+                lambda: self._identity(index, output),
+                method=pieces.METHOD,
+                reads=sizing.piece_size(job, source.size.length),
+            )
+            stream = ReadStream(job, index, self._alignment, source, output.encoding, layout["reads"])
+            stream.estimate_inserts()
+            rough = sizing.estimate(*job.capacity, source.size.total, 0)
+            if not job.allow_long and trials.could_be_long(rough.seconds):
+                sizing.refuse_if_long(sizing.timed_estimate(job, source.size, stream.trial(), self._writing))
+            tables = stream.write_all(output).tables(genome)
+
+        run = self._record(job, genome, source, stream, output, index_notes)
+        if output.duplicates is not None:
+            summary = tables["summary"]
+            share = output.duplicates / max(1, summary["count"][0])
+            summary.loc[len(summary)] = "duplicates", output.duplicates, share
+        notes.issue_warnings(run.notes)
+        return Mapped(run, **tables, methylation=_methylation_table(output.methylation_totals))
+
+    def _genome(self, job: Job) -> Genome:
+        with job.stage("reading the reference"):
+            index = self._built_index or self._reference
+            return index._genome if isinstance(index, Index) else read_genome(job, self._reference)
+
+    def _index_for(self, job: Job, genome: Genome, source: ReadSource) -> tuple[Index, list[str]]:
+        """Return the index for these reads, and notes. Whatever it lacks is built."""
+        are_short = _are_short(source)
+        if self.index is None:
+            self._built_index = default_index(job, genome, self._writing.bisulfite, are_short)
+        assert self.index
+        if not are_short:
+            return self.index, []
+        index_notes = add_short_seeds(job, self.index)
+        return self.index._for_short_reads(), [] if self._built_index else index_notes
+
+    def _parameters(self) -> dict[str, Any]:
+        """Return the options that shape the records, as run.json and checkpoints hold them."""
+        alignment = self._alignment
+        writing = self._writing
+        return {
+            "scores": alignment.scores,
+            "end_to_end": alignment.end_to_end,
+            "repeat_cap": alignment.repeat_cap,
+            "insert_size": alignment.insert_size and list(alignment.insert_size),
+            "read_group": writing.read_group,
+            "sort": writing.sort,
+            "mark_duplicates": writing.mark_duplicates,
+            "compression": writing.compression,
+            "extended_cigar": writing.extended_cigar,
+            "bismark_flags": writing.bismark_flags,
+            "methylation_contexts": writing.methylation_contexts,
+        }
+
+    def _identity(self, index: Index, output: Output) -> dict[str, Any]:
+        """Return all that a checkpoint's pieces depend on, apart from their own reads."""
+        return self._parameters() | {
+            "reference": fingerprint(index._genome.names, index._genome.md5s),
+            "library": self._alignment.library,
+            "seeds": [table.seeding for table in index._tables],
+            "methylation": self._writing.methylation is not None,
+            "format": [output.encoding.is_bam, output.encoding.level],
+        }
+
+    def _record(
+        self, job: Job, genome: Genome, source: ReadSource, stream: ReadStream, output: Output, index_notes: list[str]
+    ) -> Run:
+        described = {"reference": {"name": genome.name, "sha256": genome.sha256}}
+        for role, name, checksum in zip(self._read_sources(), source.names, source.checksums, strict=True):
+            described[role] = {"name": name, "sha256_of_first_mib": checksum}
+        all_notes = [*dict.fromkeys(genome.notes + source.notes + self._notes), *index_notes, *stream.notes]
+        if self._alignment.check_library:
+            all_notes += bisulfite.notes_on_calls(output.methylation_totals)
+        return job.record(
+            analysis="align",
+            parameters={"bisulfite": stream.library, "qualities": source.encoding} | self._parameters(),
+            seed=None,
+            inputs=described,
+            notes=all_notes,
+            findings={
+                "paired": source.pairs > 0,
+                "single_reads": source.single_reads,
+                "insert_size": stream.inserts.described() if stream.inserts and source.pairs else {},
+                "paths": [str(path.absolute()) for path in output.paths],
+            },
+        )
+
+
+def _are_short(source: ReadSource) -> bool:
+    return needs_short_seeds(source.first_lengths, source.paired)
+
+
+def _name_of(source: object, role: str) -> str:
+    if not is_path(source) or "\n" in str(source):
+        return f"the {role}"
+    return "standard input" if source == "-" else as_path(source).name
 
 
 def _methylation_table(totals: Mapping[str, tuple[int, int]] | None) -> pd.DataFrame:

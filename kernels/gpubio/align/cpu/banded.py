@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.backend import WIDE
+from gpubio.align.data.alignments import WIDE_BAND
 from gpubio.align.data.planes import OUTSIDE, base_at, i64
-from gpubio.align.data.reads import LONGEST_READ, Reads
+from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import OUTSIDE_COST, Costs, base_scores, clip_cost, read_start
+from gpubio.align.options import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
 
@@ -25,15 +26,15 @@ BEST, ROW, COLUMN, LENGTH = range(4)
 
 
 class Workspace(NamedTuple):
-    """All but the first have a column for each lane."""
+    """One thread's arrays. All but the first have a column for each SIMD lane."""
 
     profiles_of_bases: np.ndarray
-    """By conversion and the read's base: its scores against A to N, plus BIAS, in FIELD_BITS each."""
+    """For each conversion and base of a read, its scores against A to N, plus BIAS, packed in FIELD_BITS each."""
     profiles: np.ndarray
     shifts: np.ndarray
-    """By place: where its base's field is."""
+    """For each place in the band, where its base's field lies in a profile."""
     offsets: np.ndarray
-    """By place: what to add to that field."""
+    """For each place in the band, what to add to that field."""
     cells: np.ndarray
     insertions: np.ndarray
     results: np.ndarray
@@ -41,26 +42,27 @@ class Workspace(NamedTuple):
     @classmethod
     def of(cls, costs: Costs) -> "Workspace":
         profiles = (base_scores(costs) + BIAS << FIELD_BITS * np.arange(OUTSIDE)).sum(2).astype(np.int32)
-        rows = LONGEST_READ, LONGEST_READ + WIDE, LONGEST_READ + WIDE, WIDE + 1, WIDE + 1, 4
+        rows = LONGEST_READ, LONGEST_READ + WIDE_BAND, LONGEST_READ + WIDE_BAND, WIDE_BAND + 1, WIDE_BAND + 1, 4
         return cls._make([profiles, *(aligned_zeros(count, LANES) for count in rows)])
 
 
 @lean_kernel
 def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs: Costs, work: Workspace) -> None:
-    """In place."""
+    """Replace each hit by the best gapped alignment in a band of ``width`` diagonals around it."""
     for first in range(0, len(hits), LANES):
         group = hits[first : first + LANES]
         rows = 0
         for lane in range(len(group)):
             hit = group[lane]
             read = i64(hit["read"])
-            frame = i64(hit["frame"])
+            strand_code = i64(hit["strand_code"])
             corner = hit["start"] - hit["first"] - width // 2
             length = reads.lengths[read]
-            own = read_start(reads, read, frame)
-            work.results[LENGTH, lane], rows = length, max(rows, length)
+            own = read_start(reads, read, strand_code)
+            work.results[LENGTH, lane] = length
+            rows = max(rows, length)
             for row in range(length):
-                work.profiles[row, lane] = work.profiles_of_bases[frame >> 1, base_at(reads.planes, own + row)]
+                work.profiles[row, lane] = work.profiles_of_bases[strand_code >> 1, base_at(reads.planes, own + row)]
             for at in range(length + width):
                 base = base_at(planes, corner + at)
                 work.shifts[at, lane] = FIELD_BITS * base
@@ -73,15 +75,18 @@ def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs
             row = (best & UNIT - 1) >> COLUMN_BITS
             column = best & (1 << COLUMN_BITS) - 1
             hit["start"] += row + column - hit["first"] - width // 2
-            hit["first"], hit["last"], hit["span"] = row, last, last - row + work.results[COLUMN, lane] - column
+            hit["first"] = row
+            hit["last"] = last
+            hit["span"] = last - row + work.results[COLUMN, lane] - column
             clipped = clip_cost(row, costs) + clip_cost(work.results[LENGTH, lane] - last, costs)
-            hit["merit"] = best >> ORIGIN_BITS
+            hit["net_score"] = best >> ORIGIN_BITS
             hit["score"] = (best >> ORIGIN_BITS) + clipped
             hit["is_gapped"] = 1
 
 
 @exact_helper
 def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
+    """Fill the bands of all lanes, and leave each one's best cell in ``work.results``."""
     never = splat(NEVER)
     zero = splat(0)
     one = splat(1)
@@ -119,15 +124,15 @@ def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
             store(cells, at, cell)
             store(insertions, at, maximum(inserting - extending, cell - opening))
             deleting = maximum(deleting - extending, undeleted - opening)
-            start = start + one
+            start += one
         left = load(work.results, LENGTH * LANES) - splat(row + 1)
         cost = (splat(costs.clip_open) + left * splat(costs.clip_extend)) << scale
-        merit = where_greater(zero, left, never, highest - where_greater(left, zero, cost, zero))
+        net_score = where_greater(zero, left, never, highest - where_greater(left, zero, cost, zero))
         # On a tie the end is clipped; but not end to end, where that would move an insertion to the right.
         to_beat = (best | splat(UNIT - 1)) - splat(UNIT if costs.clip_extend else 0)
-        best_row = where_greater(merit, to_beat, splat(row), best_row)
-        best_column = where_greater(merit, to_beat, origin - fresh, best_column)
-        best = where_greater(merit, to_beat, merit, best)
+        best_row = where_greater(net_score, to_beat, splat(row), best_row)
+        best_column = where_greater(net_score, to_beat, origin - fresh, best_column)
+        best = where_greater(net_score, to_beat, net_score, best)
     store(work.results, BEST * LANES, best)
     store(work.results, ROW * LANES, best_row)
     store(work.results, COLUMN * LANES, best_column)

@@ -34,11 +34,11 @@ def sorted_chunk(
     entries = np.empty(sum(len(slots) for slots, _ in in_order), u64)
 
     def distribute(into: np.ndarray) -> None:
-        def deal(start: int, end: int) -> None:
+        def scatter(start: int, end: int) -> None:
             for slots, collected in in_order:
-                _deal(slots, collected, start, end, ends[1:], into)
+                _scatter(slots, collected, start, end, ends[1:], into)
 
-        job.threads.for_ranges(deal, last - first, share)
+        job.threads.for_ranges(scatter, last - first, share)
 
     distribute(entries[:0])
     ends[1:] = np.cumsum(ends[:-1])
@@ -68,6 +68,10 @@ def _collect(
     slots: np.ndarray,
     entries: np.ndarray,
 ) -> int:
+    """Fill in the slots and entries of the seeds from ``start`` to ``end`` that fall in this chunk.
+
+    Returns their number.
+    """
     count = 0
     for place in range(start, end, STRETCH):
         for view in range(3):
@@ -77,14 +81,15 @@ def _collect(
                 check = work[HASHES, seed] << u64(bits)
                 check = check >> u64(64 - CHECK_BITS) << u64(LOCATION_BITS)
                 if first <= slot < last:
-                    slots[count], entries[count] = slot - first, check | u64(2 * place) + work[OFFSETS, seed]
+                    slots[count] = slot - first
+                    entries[count] = check | u64(2 * place) + work[OFFSETS, seed]
                     count += 1
     return count
 
 
 @lean_kernel
-def _deal(slots: np.ndarray, entries: np.ndarray, first: int, last: int, ends: np.ndarray, into: np.ndarray) -> None:
-    """With nothing to deal ``into``, it only counts."""
+def _scatter(slots: np.ndarray, entries: np.ndarray, first: int, last: int, ends: np.ndarray, into: np.ndarray) -> None:
+    """Put the entries of slots ``first`` to ``last`` in their buckets. If ``into`` is empty, only count them."""
     for at in range(len(slots)):
         if first <= slots[at] < last:
             if len(into):

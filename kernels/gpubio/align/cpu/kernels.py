@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from gpubio.align.backend import HIT, MOST_HITS, REPEATS, Pass, Reference
 from gpubio.align.cpu import banded, rescue, seeding
+from gpubio.align.data.alignments import HIT, MOST_HITS, REPEATS
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs
+from gpubio.align.data.seed_tables import DeviceIndex, SeedPass
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.compute.scratch import Scratch
 
 
 class CpuKernels:
-    def __init__(self, device: Device, reference: Reference, costs: Costs) -> None:
+    def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None:
         self._planes = reference.planes
         self._tables = reference.tables
         self._costs = costs
@@ -23,10 +24,10 @@ class CpuKernels:
     def load(self, reads: Reads) -> None:
         self._reads = reads
 
-    def seed(self, chosen: np.ndarray, how: Pass) -> tuple[np.ndarray, np.ndarray]:
+    def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[np.ndarray, np.ndarray]:
         hits = self._scratch.array("seeded", len(chosen) * MOST_HITS + 1, HIT)
         repeats = np.empty(len(chosen), REPEATS)
-        inputs = self._planes, self._tables[how.table], self._reads, chosen, how, self._costs
+        inputs = self._planes, self._tables[seed_pass.table], self._reads, chosen, seed_pass, self._costs
         return hits[: seeding.seed_reads(*inputs, self._seeding, hits, repeats)], repeats
 
     def scan(self, windows: np.ndarray) -> np.ndarray:
@@ -35,5 +36,6 @@ class CpuKernels:
         return hits
 
     def extend(self, hits: np.ndarray, width: int) -> np.ndarray:
-        banded.extend(self._planes, self._reads, hits := hits.copy(), width, self._costs, self._banded)
-        return hits
+        extended = hits.copy()
+        banded.extend(self._planes, self._reads, extended, width, self._costs, self._banded)
+        return extended

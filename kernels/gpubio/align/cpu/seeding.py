@@ -1,23 +1,25 @@
-"""From a read's seeds to its best diagonals. Each step first asks for all the memory that the next will need."""
+"""Finding a read's best diagonals from its seeds. Each step prefetches the memory that the next one will need."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.backend import MOST_HITS, MOST_LOCATIONS, MOST_SEEDS, Pass
 from gpubio.align.cpu import syncmers
 from gpubio.align.cpu.syncmers import HASHES, MARKS, OFFSETS, seeds_of
-from gpubio.align.cpu.ungapped import along
-from gpubio.align.data.planes import PLANES, i64, mixed, prefetch
+from gpubio.align.cpu.ungapped import align_ungapped
+from gpubio.align.data.alignments import MOST_HITS, MOST_SEEDS
+from gpubio.align.data.planes import PLANES, hash64, i64, prefetch
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import LEAST_HIT, Costs, read_start
-from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, Table
+from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs, read_start
+from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, SeedPass, SeedTable
+from gpubio.align.options import MOST_LOCATIONS
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 u64 = np.uint64
 
-SEED = np.dtype([("list", "i8"), ("count", "i8"), ("taken", "i8"), ("offset", "i8"), ("is_turned", "i8")])
-# A key is diagonal << 2 | is_bottom << 1 | strand. Its rank has the score above that, and between them a hash for ties.
+SEED = np.dtype([("list", "i8"), ("count", "i8"), ("taken", "i8"), ("offset", "i8"), ("is_reverse", "i8")])
+# A key is diagonal << 2 | is_bottom << 1 | strand. From its high bits down, a rank holds the score, a hash that breaks
+# ties, and the key.
 KEY_BITS = 41
 TIE_BITS = 11
 
@@ -40,60 +42,63 @@ class Workspace(NamedTuple):
 @lean_kernel
 def seed_reads(
     planes: np.ndarray,
-    table: Table,
+    table: SeedTable,
     reads: Reads,
     chosen: np.ndarray,
-    how: Pass,
+    seed_pass: SeedPass,
     costs: Costs,
     work: Workspace,
     hits: np.ndarray,
     repeats: np.ndarray,
 ) -> int:
-    """``hits`` has room for MOST_HITS a read. Returns how many it got."""
+    """Fill in the hits of the chosen reads, and return their number. ``hits`` has room for MOST_HITS a read."""
     used = 0
     key_mask = u64(2**KEY_BITS - 1)
     for number in range(len(chosen)):
         read = i64(chosen[number])
         ranks = work.ranks
-        seeds = _look_up(table, reads, read, how.views[read & 1], work)
-        locations = _ration(work, seeds, how)
-        repeats[number]["skipped"], repeats[number]["breaks"] = _coverage(work.seeds, seeds, table.seeding.k)
+        seeds = _look_up(table, reads, read, seed_pass.views[read & 1], work)
+        locations = _allot_locations(work, seeds, seed_pass)
+        repeats[number]["repeat_bases"], repeats[number]["disjoint_seeds"] = _repeat_summary(
+            work.seeds, seeds, table.seeding.k
+        )
         kept = 0
         keys = _diagonals(planes, table, reads, read, work, seeds, locations)
         for key in work.keys[:keys]:
-            along(planes, reads, read, key >> 2, _frame(key, table), costs, hits[used])
-            if hits[used]["score"] >= LEAST_HIT * costs.match:
-                tie = mixed(reads.salts[read] ^ u64(key)) >> u64(64 - TIE_BITS)
+            align_ungapped(planes, reads, read, key >> 2, _strand_code(key, table), costs, hits[used])
+            if hits[used]["score"] >= MIN_HIT_SCORE * costs.match:
+                tie = hash64(reads.name_hashes[read] ^ u64(key)) >> u64(64 - TIE_BITS)
                 rank = (u64(hits[used]["score"]) << u64(TIE_BITS) | tie) << u64(KEY_BITS) | u64(key)
                 at = kept
                 while at > 0 and ranks[at - 1] < rank:
                     ranks[at] = ranks[at - 1]
                     at -= 1
-                ranks[at], kept = rank, min(kept + 1, MOST_HITS)
-        # The better the best, the less a weak hit can be, whether a rival or the read's other part.
+                ranks[at] = rank
+                kept = min(kept + 1, MOST_HITS)
+        # The better the best hit, the more another must score to matter, as a competitor or as a supplementary one.
         floor = 2 * i64(ranks[0] >> u64(KEY_BITS + TIE_BITS)) - 8 * reads.lengths[read] * costs.match // 5
         for rank in ranks[:kept]:
             if i64(rank >> u64(KEY_BITS + TIE_BITS)) >= floor:
                 key = i64(rank & key_mask)
                 if keys > 1:
-                    along(planes, reads, read, key >> 2, _frame(key, table), costs, hits[used])
+                    align_ungapped(planes, reads, read, key >> 2, _strand_code(key, table), costs, hits[used])
                 used += 1
     return used
 
 
 @inlined
-def _frame(key: int, table: Table) -> int:
+def _strand_code(key: int, table: SeedTable) -> int:
     return (key & 3) + 2 * table.seeding.bisulfite
 
 
 @inlined
-def _head(table: Table, slot: int) -> int:
+def _head(table: SeedTable, slot: int) -> int:
     return table.bases[u64(slot >> BLOCK_BITS)] + table.heads[u64(slot)]
 
 
 @exact_helper
-def _look_up(table: Table, reads: Reads, read: int, views: int, work: Workspace) -> int:
-    """Fills in the seeds that occur at all."""
+def _look_up(table: SeedTable, reads: Reads, read: int, views: int, work: Workspace) -> int:
+    """Fill in ``work.seeds`` with those of the read's seeds that occur in the reference. Returns their number."""
     found = 0
     kmers = max(0, reads.lengths[read] - table.seeding.k + 1)
     entries = table.entries
@@ -118,24 +123,26 @@ def _look_up(table: Table, reads: Reads, read: int, views: int, work: Workspace)
             first, last = _list_of(entries, i64(starts[at]), _head(table, i64(hashes[at] >> unused) + 1), check)
             if last > first and found < MOST_SEEDS:
                 seed = work.seeds[found]
-                found = found + 1
-                seed["list"], seed["count"] = first, min(last - first, 2**31 - 1)
-                seed["offset"], seed["is_turned"] = offsets[at] >> u64(1), offsets[at] & u64(1)
+                found += 1
+                seed["list"] = first
+                seed["count"] = min(last - first, 2**31 - 1)
+                seed["offset"] = offsets[at] >> u64(1)
+                seed["is_reverse"] = offsets[at] & u64(1)
     return found
 
 
 @inlined
 def _list_of(entries: np.ndarray, start: int, end: int, check: int) -> tuple[int, int]:
-    """The part of a bucket that has this check."""
+    """Return the range of a bucket's entries whose check bits are these."""
     if end - start > 8 or start + 8 > len(entries):
         first = _first_from(entries, start, end, check)
         return first, _first_from(entries, first, end, check + 1)
     first = last = start
     for at in range(8):  # without a branch to mispredict
-        theirs = i64(entries[u64(start + at)] >> u64(LOCATION_BITS))
+        entry_check = i64(entries[u64(start + at)] >> u64(LOCATION_BITS))
         is_inside = at < end - start
-        first = first + (is_inside & (theirs < check))
-        last = last + (is_inside & (theirs <= check))
+        first += is_inside & (entry_check < check)
+        last += is_inside & (entry_check <= check)
     return first, last
 
 
@@ -149,13 +156,15 @@ def _first_from(entries: np.ndarray, low: int, high: int, check: int) -> int:
 
 
 @exact_helper
-def _ration(work: Workspace, count: int, how: Pass) -> int:
-    """Sets how many locations are taken of each seed, and returns their sum."""
+def _allot_locations(work: Workspace, count: int, seed_pass: SeedPass) -> int:
+    """Set how many locations are taken of each seed, rarest seeds first. Returns their sum."""
     seeds = work.seeds
     order = work.order
     wanted = 0
     for at in range(count):
-        seeds[at]["taken"] = min(seeds[at]["count"], how.cap) if how.samples or seeds[at]["count"] <= how.cap else 0
+        seeds[at]["taken"] = (
+            min(seeds[at]["count"], seed_pass.cap) if seed_pass.samples or seeds[at]["count"] <= seed_pass.cap else 0
+        )
         wanted += seeds[at]["taken"]
     if wanted <= MOST_LOCATIONS:
         return wanted
@@ -173,28 +182,29 @@ def _ration(work: Workspace, count: int, how: Pass) -> int:
 
 
 @inlined
-def _coverage(seeds: np.ndarray, count: int, k: int) -> tuple[int, int]:
-    skipped = breaks = skipped_to = broken_to = 0
+def _repeat_summary(seeds: np.ndarray, count: int, k: int) -> tuple[int, int]:
+    """Return the two fields of REPEATS."""
+    repeat_bases = disjoint_seeds = repeat_end = disjoint_end = 0
     for at in range(count):
         offset = seeds[at]["offset"]
         if seeds[at]["taken"] < seeds[at]["count"]:
-            skipped = skipped + max(0, offset + k - max(offset, skipped_to))
-            skipped_to = max(offset + k, skipped_to)
-        elif offset >= broken_to:
-            breaks = breaks + 1
-            broken_to = offset + k
-    return skipped, breaks
+            repeat_bases += max(0, offset + k - max(offset, repeat_end))
+            repeat_end = max(offset + k, repeat_end)
+        elif offset >= disjoint_end:
+            disjoint_seeds += 1
+            disjoint_end = offset + k
+    return repeat_bases, disjoint_seeds
 
 
 @exact_helper
 def _diagonals(
-    planes: np.ndarray, table: Table, reads: Reads, read: int, work: Workspace, seeds: int, total: int
+    planes: np.ndarray, table: SeedTable, reads: Reads, read: int, work: Workspace, seeds: int, total: int
 ) -> int:
-    """Fills in the distinct keys."""
+    """Fill in ``work.keys`` with the distinct diagonals of the locations that are taken. Returns their number."""
     size = 16
     found = 0
     latest = 0
-    salt = i64(reads.salts[read] >> u64(32))
+    name_hash = i64(reads.name_hashes[read] >> u64(32))
     while size < 2 * total:
         size *= 2
     for at in range(size):
@@ -205,10 +215,10 @@ def _diagonals(
             at = (
                 pick
                 if seed["taken"] == seed["count"]
-                else (pick * seed["count"] + salt % seed["count"]) // seed["taken"]
+                else (pick * seed["count"] + name_hash % seed["count"]) // seed["taken"]
             )
             location = i64(table.entries[u64(seed["list"] + at)] & u64(2**LOCATION_BITS - 1))
-            strand = (location ^ seed["is_turned"]) & 1
+            strand = (location ^ seed["is_reverse"]) & 1
             offset = reads.lengths[read] - table.seeding.k - seed["offset"] if strand else seed["offset"]
             key = ((location >> 1) - offset) << 2 | (location & table.seeding.bisulfite) << 1 | strand
             if key == latest:

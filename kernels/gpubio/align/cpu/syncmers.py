@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.planes import first_bits, i64, mixed, reversed_bits, window
+from gpubio.align.data.planes import first_bits, hash64, i64, reversed_bits, window
 from gpubio.align.data.seed_tables import BOTTOM, CANONICAL, TOP, Seeding
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
@@ -20,19 +20,22 @@ def workspace() -> np.ndarray:
 
 @inlined
 def _hash(low: Any, high: Any, back_low: Any, back_high: Any, view: int) -> tuple[Any, bool]:
-    """Of a word, given with its reverse complement; and whether that is the one that counts."""
+    """Hash a word that is given with its reverse complement. Also returns whether the complement was the one hashed."""
     converted = u64(0) if view == CANONICAL else ~u64(0)
     forward = (high | low & converted) << u64(32) | low
     backward = (back_high | back_low & converted) << u64(32) | back_low
-    is_turned = (view == BOTTOM) | ((view != TOP) & (backward < forward))
-    return mixed(backward if is_turned else forward), is_turned
+    is_reverse = (view == BOTTOM) | ((view != TOP) & (backward < forward))
+    return hash64(backward if is_reverse else forward), is_reverse
 
 
 @exact_helper
 def seeds_of(
     planes: np.ndarray, start: int, count: int, seeding: Seeding, view: int, step: int, work: np.ndarray
 ) -> int:
-    """Of the ``count`` k-mers from ``start``. Fills in their HASHES, and OFFSETS as offset << 1 | is_turned."""
+    """Find the seeds among the ``count`` k-mers from ``start``, and return their number.
+
+    It fills in the rows HASHES and OFFSETS of ``work``. An offset is stored as offset << 1 | is_reverse.
+    """
     hashes = work[HASHES]
     offsets = work[OFFSETS]
     marks = work[MARKS]
@@ -66,12 +69,13 @@ def seeds_of(
         low, high, unknown = window(planes, start + i64(offset))
         back_low = ~reversed_bits(low) >> unused
         back_high = ~reversed_bits(high) >> unused
-        hashes[u64(found)], is_turned = _hash(low & mask, high & mask, back_low, back_high, view)
-        offsets[u64(found)] = offset << u64(1) | u64(is_turned)
+        hashes[u64(found)], is_reverse = _hash(low & mask, high & mask, back_low, back_high, view)
+        offsets[u64(found)] = offset << u64(1) | u64(is_reverse)
         found += unknown & mask == 0
     return found
 
 
 @lean_kernel
 def seeds_of_read(planes: np.ndarray, count: int, seeding: Seeding, view: int, work: np.ndarray) -> int:
+    """Let Python call ``seeds_of`` on the first read of a batch."""
     return seeds_of(planes, i64(0), count, seeding, view, i64(1), work)

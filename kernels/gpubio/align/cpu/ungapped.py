@@ -1,4 +1,4 @@
-"""The best alignment of a read along one diagonal, 64 bases at a time."""
+"""The best ungapped alignment of a read on one diagonal, compared 64 bases at a time."""
 
 from typing import Any
 
@@ -13,10 +13,12 @@ u64 = np.uint64
 
 
 @exact_helper
-def along(planes: np.ndarray, reads: Reads, read: int, diagonal: int, frame: int, costs: Costs, hit: Any) -> None:
-    """Only the few bases that do not match are visited. On a tie, an end is clipped."""
+def align_ungapped(
+    planes: np.ndarray, reads: Reads, read: int, diagonal: int, strand_code: int, costs: Costs, hit: Any
+) -> None:
+    """Fill in ``hit``. Only the few bases that do not match are visited. On a tie, an end is clipped."""
     length = i64(reads.lengths[read])
-    own = read_start(reads, read, frame)
+    own = read_start(reads, read, strand_code)
     clip = costs.clip_open
     best = -OUTSIDE_COST
     first = 0
@@ -25,21 +27,21 @@ def along(planes: np.ndarray, reads: Reads, read: int, diagonal: int, frame: int
     start = 0
     done = 0
     for offset in range(0, length, 64):
-        theirs = window(planes, diagonal + offset)
-        ours = window(reads.planes, own + offset)
-        unknown = theirs[2] | ours[2]
-        outside = theirs[2] & theirs[0]
-        flaws = differing(theirs, ours, frame >> 1) & first_bits(length - offset)
-        while flaws:
-            bit = lowest_bit(flaws)
-            flaws &= flaws - u64(1)
+        reference_bits = window(planes, diagonal + offset)
+        read_bits = window(reads.planes, own + offset)
+        unknown = reference_bits[2] | read_bits[2]
+        outside = reference_bits[2] & reference_bits[0]
+        mismatches = differing(reference_bits, read_bits, strand_code >> 1) & first_bits(length - offset)
+        while mismatches:
+            bit = lowest_bit(mismatches)
+            mismatches &= mismatches - u64(1)
             running += (offset + bit - done) * costs.match
             if running - clip > best:
                 best = running - clip
                 first = start
                 last = offset + bit
             cost = UNKNOWN_COST if unknown >> u64(bit) & u64(1) else costs.mismatch
-            running = running - (OUTSIDE_COST if outside >> u64(bit) & u64(1) else cost)
+            running -= OUTSIDE_COST if outside >> u64(bit) & u64(1) else cost
             done = offset + bit + 1
             if running <= -clip:
                 running = -clip
@@ -52,10 +54,10 @@ def along(planes: np.ndarray, reads: Reads, read: int, diagonal: int, frame: int
     score = max(0, best + clip * (first > 0) + clip * (last < length)) if last > first else 0
     hit["start"] = diagonal + first
     hit["read"] = read
-    hit["frame"] = frame
+    hit["strand_code"] = strand_code
     hit["is_gapped"] = 0
     hit["first"] = first
     hit["last"] = last
     hit["span"] = last - first
     hit["score"] = score
-    hit["merit"] = score - clip_cost(first, costs) - clip_cost(length - last, costs)
+    hit["net_score"] = score - clip_cost(first, costs) - clip_cost(length - last, costs)

@@ -1,4 +1,4 @@
-"""Where a batch's reads were placed, in the order of the output: read by read, each primary record first."""
+"""Hits, records and CIGARs as the kernels, the method and the writers share them."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,41 @@ MATCH, INSERTION, DELETION, _, SOFT_CLIP, HARD_CLIP = range(6)
 # the top strand and G to A for the bottom one (Bismark's XG).
 UNCONVERTED, C_TO_T, G_TO_A = range(3)
 
+LOWEST_MAPQ = 10
+"""A record with a lower MAPQ does not count towards methylation."""
+
+# The most seeds and hits of one read in one pass. They must fit in a GPU's shared memory.
+MOST_SEEDS = 256
+MOST_HITS = 64
+# The widths of the two bands of gapped extension, in diagonals.
+NARROW_BAND = 32
+WIDE_BAND = 192
+
+HIT = np.dtype(
+    [
+        ("start", "i8"),  # the place of its first aligned base
+        ("read", "i4"),
+        ("score", "i2"),  # of the aligned part; 0 if there is none
+        ("net_score", "i2"),  # the score less the penalty for clipping, by which hits are ranked
+        ("first", "i2"),  # the aligned part of the read, on the strand that aligns
+        ("last", "i2"),
+        ("span", "i2"),  # the number of reference bases that it covers
+        ("strand_code", "u1"),  # conversion << 1 | is_reverse
+        ("is_gapped", "u1"),
+    ],
+    align=True,
+)
+"""One local alignment of a read. The struct Hit in gpu/ungapped.cuh has the same layout."""
+
+WINDOW = np.dtype([("diagonal", "i8"), ("read", "i4"), ("width", "i2"), ("strand_code", "i2")], align=True)
+"""A run of diagonals in which to look for a mate. A diagonal is the place that the read's first base would have."""
+
+REPEATS = np.dtype([("repeat_bases", "i2"), ("disjoint_seeds", "i2")])
+"""How many of a read's bases lie in seeds over the cap, and how many of its other seeds do not overlap each other.
+
+A copy that those other seeds have missed must have at least that many mismatches.
+"""
+
 RECORD = np.dtype(
     [
         ("read", "i4"),
@@ -25,16 +60,19 @@ RECORD = np.dtype(
         ("operations", "i2"),
         ("flag", "i2"),
         ("score", "i2"),  # AS
-        ("rival_score", "i2"),  # XS
+        ("suboptimal_score", "i2"),  # XS
         ("mapq", "u1"),
         ("conversion", "u1"),
         ("is_exact", "?"),  # known to have no edit, so NM and MD need no look at the reference
     ],
     align=True,
 )
+"""One line of the output, without its name, bases and tags."""
 
 
 class Records(NamedTuple):
+    """A batch's records in the order of the output, with each read's primary record before its supplementary ones."""
+
     rows: np.ndarray
     cigars: np.ndarray
-    """uint32, as in BAM: length << 4 | operation. Clips are SOFT_CLIP here, even on a supplementary record."""
+    """The operations as in BAM: uint32, length << 4 | operation. All clips are SOFT_CLIP here."""

@@ -7,76 +7,100 @@ import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+from isal import isal_zlib
 
-from gpubio.align import sizing
-from gpubio.align.backend import Reference
-from gpubio.align.data.genome import Genome
-from gpubio.align.data.planes import PLANES
-from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, Table
-from gpubio.align.method.indexing import build_table
-from gpubio.align.reading import stored_index
-from gpubio.align.reading.reference import bases_of, read_genome
-from gpubio.runtime import VERSION, checks, notes
+from gpubio.align.data.genome import Genome, bases_of
+from gpubio.align.data.seed_tables import DeviceIndex, Seeding, SeedTable
+from gpubio.runtime import VERSION, checks
 from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.errors import InputError, byte_size, counted, quoted
-from gpubio.runtime.files import stored
+from gpubio.runtime.files import inputs, side_files, stored
 from gpubio.runtime.files.atomic import PARTIAL, move_together, scratch_in
-from gpubio.runtime.files.paths import AnyPath, as_path, is_path
+from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.progress import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 INDEX_VERSION = 1
 ABOUT_FILE = stored.INDEX_FILE
+WORKING_BYTES = {"cpu": 2**28, "gpu": 2**30}
+"""The memory that aligning needs beside the index, on each kind of device."""
 _GENOME_ARRAYS = ("lengths", "starts", "planes", "ambiguous")
+_FILES = {
+    ABOUT_FILE,
+    *(f"{name}.npy" for name in _GENOME_ARRAYS),
+    *(f"table{number}_{name}.npy" for number in (0, 1) for name in ("bases", "heads", "entries")),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """Made by ``build_index`` or ``open_index``. After its first use on a GPU it stays there, until it is deleted."""
+    """A reference and its seed tables, from ``build_index`` or ``open_index``.
+
+    After its first use on a GPU, it stays in that card's memory until it is deleted.
+    """
 
     _genome: Genome
-    _tables: list[Table]
+    _tables: list[SeedTable]
     _may_add_short_seeds: bool = True
-    _added_tables: list[Table] = field(default_factory=list)
+    _added_tables: list[SeedTable] = field(default_factory=list)
     _planes_on: dict[str, DeviceArray] = field(default_factory=dict)
-    _tables_on: dict[tuple[str, Seeding], Table] = field(default_factory=dict)
-    """These two are by device, and are shared with the copy that has the added table."""
+    _tables_on: dict[tuple[str, Seeding], SeedTable] = field(default_factory=dict)
+    """These two hold the copies on each device. They are shared with the result of ``_for_short_reads``."""
 
     @property
     def bisulfite(self) -> bool:
+        """Whether the seeds are those for bisulfite reads."""
         return self._tables[0].seeding.bisulfite
 
     @property
+    def notes(self) -> list[str]:
+        """What was assumed while the reference was read."""
+        return list(self._genome.notes)
+
+    @property
     def nbytes(self) -> int:
+        """The size of the bases and the seed tables."""
         return sum(array.nbytes for array in self._arrays().values())
 
     @functools.cached_property
-    def sequences(self) -> pd.DataFrame:
+    def sequences(self) -> "pd.DataFrame":
+        """A row for each reference sequence: its name, length and MD5."""
+        import pandas as pd
+
         genome = self._genome
         return pd.DataFrame({"sequence": genome.names, "length": genome.lengths, "md5": genome.md5s})
 
     def bases(self, sequence: str, start: int = 1, end: int | None = None) -> str:
-        """In capitals. Positions count from 1 and include both ends."""
+        """Return a stretch of a sequence, in capitals. Positions count from 1 and include both ends."""
         if sequence not in self._numbers:
             raise InputError(f"There is no sequence {quoted(sequence)} in {self._genome.name}.")
-        length = int(self._genome.lengths[number := self._numbers[sequence]])
+        number = self._numbers[sequence]
+        length = int(self._genome.lengths[number])
         start = checks.whole_number("start", start, 1, length)
         end = length if end is None else checks.whole_number("end", end, start, length)
         return bases_of(self._genome, number, start - 1, end)
 
     def save(self, folder: AnyPath) -> Path:
-        """An earlier index of that name is replaced, once this one is complete."""
+        """Store the index in a folder. An earlier index there is replaced once this one is complete."""
         target = check_destination(folder, self.nbytes)
         genome = self._genome
-        about = {"format_version": INDEX_VERSION, "gpubio_version": VERSION}
-        about |= {"tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables]}
-        about |= {"may_add_short_seeds": self._may_add_short_seeds}
-        about |= {name: getattr(genome, name) for name in ("name", "sha256", "notes", "names", "md5s")}
-        about |= {"checksum": stored_index.checksum_of(genome)}
+        about = {
+            "format_version": INDEX_VERSION,
+            "gpubio_version": VERSION,
+            "tables": [table.seeding._asdict() | {"bits": table.bits} for table in self._tables],
+            "may_add_short_seeds": self._may_add_short_seeds,
+            "name": genome.name,
+            "sha256": genome.sha256,
+            "notes": genome.notes,
+            "names": genome.names,
+            "md5s": genome.md5s,
+            "checksum": checksum_of(genome),
+        }
         is_new = not target.exists()
         with scratch_in(target.parent if is_new else target, target=target) as draft:
             draft.mkdir()
@@ -100,6 +124,12 @@ class Index:
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self._genome.names)}
 
+    def _for_short_reads(self) -> "Index":
+        """Return this index with the short seeds that an earlier run added, if there are any."""
+        if not self._added_tables:
+            return self
+        return dataclasses.replace(self, _tables=[self._tables[0], *self._added_tables])
+
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self._genome, name) for name in _GENOME_ARRAYS}
         for number, table in enumerate(self._tables):
@@ -107,130 +137,51 @@ class Index:
         return arrays
 
     def _bytes_to_upload(self, device: Device) -> int:
-        """What must yet go to the device. The short seeds need not."""
+        """Return the bytes that have yet to go to the device.
+
+        The short seeds can stay on the host, and do not count.
+        """
         is_there = device.kind == "gpu" and device.spec in self._planes_on
         return 0 if is_there else self._genome.planes.nbytes + self._tables[0].nbytes
 
-    def _on(self, job: Job) -> Reference:
+    def _on(self, job: Job) -> DeviceIndex:
+        """Return the arrays on the job's device. They are uploaded only once."""
         spec = job.device.spec
         tables = []
         if spec not in self._planes_on:
             self._planes_on[spec] = job.upload(self._genome.planes)
         for table in self._tables:
             if (spec, table.seeding) not in self._tables_on:
-                if table.seeding.is_fine and not _has_room(job.device, table):
+                if table.seeding.is_short and not _has_room(job.device, table):
                     break
                 arrays = {name: job.upload(array) for name, array in table.arrays.items()}
                 self._tables_on[spec, table.seeding] = table._replace(**arrays)
             tables.append(self._tables_on[spec, table.seeding])
         job.device.synchronise()  # other streams will read it
-        on_host = Reference(self._genome.planes, self._tables) if len(tables) < len(self._tables) else None
-        return Reference(self._planes_on[spec], tables, on_host)
+        on_host = DeviceIndex(self._genome.planes, self._tables) if len(tables) < len(self._tables) else None
+        return DeviceIndex(self._planes_on[spec], tables, on_host)
 
 
-def _has_room(device: Device, table: Table) -> bool:
-    return device.kind == "cpu" or table.nbytes + sizing.WORKING_BYTES["gpu"] <= device.free_memory()
-
-
-def build_index(
-    reference: Any,
-    *,
-    bisulfite: bool = False,
-    sparse: bool = False,
-    sensitive: bool | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    progress: Progress = True,
-    allow_long: bool = False,
-) -> Index:
-    """Index a reference for ``map_reads``. The result is the same on any device; ``save`` stores it.
-
-    Args:
-        reference: A FASTA file, or a mapping of names to sequences.
-        bisulfite: Make the seeds for bisulfite reads, which doubles their number.
-        sparse: Keep under half as many seeds, for genomes that would not fit otherwise.
-        sensitive: Add the table of short seeds that finds short and noisy reads. By default it is built for up to
-            268 million bases, and otherwise by ``map_reads`` if the reads are short. With False it never is.
-    """
-    choices = checks.flag("bisulfite", bisulfite), checks.flag("sparse", sparse)
-    sensitive = None if sensitive is None else checks.flag("sensitive", sensitive)
-    with Job(device, threads, progress) as job:
-        with job.stage("reading the reference"):
-            genome = read_genome(job, reference)
-        index = index_of(job, genome, sizing.seedings(genome.places, *choices, sensitive), allow_long)
-    notes.issue_warnings(genome.notes)
-    return dataclasses.replace(index, _may_add_short_seeds=sensitive is not False)
-
-
-def index_of(job: Job, genome: Genome, seedings: list[Seeding], allow_long: bool) -> Index:
-    sizing.admit_index(job, genome.places, seedings, allow_long)
-    planes = job.upload(genome.planes)
-    tables = []
-    for seeding in seedings:
-        with job.stage("indexing short seeds" if seeding.is_fine else "indexing"):
-            tables.append(build_table(job, planes, seeding))
-    del planes
-    job.device.return_spare_memory()
-    return Index(genome, tables)
-
-
-def is_stored_index(source: object) -> bool:
-    try:
-        return is_path(source) and as_path(source).is_dir()
-    except OSError:  # text that is too long for a path
-        return False
-
-
-def open_index(folder: AnyPath) -> Index:
-    """It is checked for damage. Its arrays are mapped, not copied, so processes share them."""
-    source = as_path(folder)
-    stored.require_kind(source, ABOUT_FILE, "Give the FASTA file, or index it.")
-    with stored.reporting_damage(f"The index in {source}", "Restore it, or build it again."):
-        about = stored.read_json(source / ABOUT_FILE)
-        if about["format_version"] > INDEX_VERSION:
-            raise InputError(f"{source} was saved by gpubio {quoted(about['gpubio_version'])}. Upgrade to read it.")
-        return _restored(source, about)
-
-
-def _restored(source: Path, about: dict[str, Any]) -> Index:
-    def mapped(name: str, dtype: type, *shape: int) -> np.ndarray:
-        array = stored.mapped_array(source / f"{name}.npy")
-        if array.dtype != dtype or not array.flags.c_contiguous or array.reshape(shape).shape != array.shape:
-            raise ValueError(f"{name}.npy is not what was saved")
-        return array
-
-    count = len(about["names"])
-    tables: list[Table] = []
-    arrays: dict[str, Any] = {name: mapped(name, np.int64, count) for name in ("lengths", "starts")}
-    arrays |= {"planes": mapped("planes", np.uint64, -1, PLANES), "ambiguous": mapped("ambiguous", np.int64, -1, 3)}
-    genome = Genome(**{part.name: (about | arrays)[part.name] for part in dataclasses.fields(Genome)})
-    stored_index.check_genome(genome, about.get("checksum"))
-    for number, table in enumerate(about["tables"]):
-        seeding = Seeding._make(table[name] for name in Seeding._fields)
-        bits = table["bits"]
-        is_bisulfite = tables[0].seeding.bisulfite if tables else seeding.bisulfite
-        stored_index.check_seeding(seeding, bits, is_main=not tables, is_bisulfite=is_bisulfite)
-        slots = 2**bits
-        bases = mapped(f"table{number}_bases", np.int64, (slots >> BLOCK_BITS) + 1)
-        heads = mapped(f"table{number}_heads", np.uint32, slots + 1)
-        entries = mapped(f"table{number}_entries", np.uint64, int(bases[-1]) + int(heads[-1]))
-        tables.append(Table(seeding, bits, bases, heads, entries))
-        stored_index.check_table(tables[-1], genome.places)
-    return Index(genome, [tables[0], *tables[1:]], about.get("may_add_short_seeds") is not False)
+def _has_room(device: Device, table: SeedTable) -> bool:
+    return device.kind == "cpu" or table.nbytes + WORKING_BYTES["gpu"] <= device.free_memory()
 
 
 def check_destination(folder: AnyPath, size: int = 0) -> Path:
-    """Refuse to replace anything but an index or an empty folder."""
+    """Refuse a folder that holds anything but an index, or whose disk lacks ``size`` bytes. Returns its full path."""
     target = as_path(folder).resolve()
     is_folder = os.path.isdir(target)  # noqa: PTH112 - unlike pathlib, it takes a name that is too long
     with scratch_in(target if is_folder else target.parent, target=target) as probe:
         probe.touch()
         if target.exists():
-            names = [path.name for path in target.iterdir() if not path.match(PARTIAL)] if is_folder else [""]
-            ours = {ABOUT_FILE, *(f"{name}.npy" for name in _GENOME_ARRAYS)}
-            ours |= {f"table{number}_{name}.npy" for number in (0, 1) for name in ("bases", "heads", "entries")}
-            if names and not (ABOUT_FILE in names and ours.issuperset(names)):
-                raise InputError(f"{target} exists, and holds more than a gpubio index. Choose another name.")
+            if not is_folder:
+                raise InputError(f"{target} exists, and is not a folder. Choose another name.")
+            names = [path.name for path in target.iterdir() if not path.match(PARTIAL)]
+            side_files.require_free(target, names, _FILES if ABOUT_FILE in names else (), inputs.NONE)
         if size > shutil.disk_usage(target.parent).free:
             raise InputError(f"The index takes {byte_size(size)}, more than is free at {target}. Choose another disk.")
     return target
+
+
+def checksum_of(genome: Genome) -> int:
+    """Return a CRC of the bases. A changed base would pass every other check, and look like a variant."""
+    return isal_zlib.crc32(genome.ambiguous.tobytes(), isal_zlib.crc32(genome.planes.data))

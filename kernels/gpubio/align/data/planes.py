@@ -1,7 +1,8 @@
-"""Bases as three planes of bits, so that one XOR compares 64 of them.
+"""Bases as three bit planes, so that one XOR compares 64 of them.
 
-An array of planes is uint64, with a row for each 64 bases; base i is bit i % 64 of row i // 64. A, C, G and T are 0 to
-3 in the planes HIGH and LOW. Any other letter is UNKNOWN alone, and a place outside all sequences is UNKNOWN and LOW.
+An array of planes is uint64, with a row for each 64 bases: base i is bit i % 64 of row i // 64. The planes HIGH and LOW
+hold A, C, G and T as 0 to 3. Any other letter has only UNKNOWN set, and a place outside all sequences has UNKNOWN and
+LOW.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from gpubio.runtime.compute.jit import inlined
 
 u64 = np.uint64
 i64: Any = np.int64
-"""Numba compiles a function anew for each width of integer, and each literal, that it is called with."""
+"""Arguments pass through this, since Numba compiles a function anew for each width of integer and each literal."""
 
 LOW, HIGH, UNKNOWN = range(3)
 PLANES = 3
@@ -24,7 +25,7 @@ A, C, G, T, N, OUTSIDE = range(6)
 
 @inlined
 def window(planes: np.ndarray, position: int) -> tuple[Any, Any, Any]:
-    """The three planes of the 64 bases from ``position``. It reads the next row too."""
+    """Return the three planes of the 64 bases from ``position``. This always reads the next row too."""
     row = u64(position) >> u64(6)
     shift = u64(position) & u64(63)
     return (
@@ -36,7 +37,7 @@ def window(planes: np.ndarray, position: int) -> tuple[Any, Any, Any]:
 
 @inlined
 def base_at(planes: np.ndarray, position: int) -> int:
-    """From A to OUTSIDE."""
+    """Return the code of one base, from A to OUTSIDE."""
     row = u64(position) >> u64(6)
     shift = u64(position) & u64(63)
     low = planes[row, LOW] >> shift & u64(1)
@@ -46,13 +47,13 @@ def base_at(planes: np.ndarray, position: int) -> int:
 
 @inlined
 def first_bits(count: int) -> Any:
-    """All of them from 64 on. ``count`` is positive."""
+    """Return a mask of the lowest ``count`` bits, or of all 64. ``count`` must be positive."""
     return ~u64(0) >> u64(64 - min(count, 64))
 
 
 @inlined
-def mixed(word: Any) -> Any:
-    """A hash that no two words share: MurmurHash3's finaliser, moved so that a run of A is not always the lowest."""
+def hash64(word: Any) -> Any:
+    """Hash a word one to one, with MurmurHash3's finaliser. The offset keeps a run of A from always being lowest."""
     word += u64(0x9E3779B97F4A7C15)
     word = (word ^ word >> u64(33)) * u64(0xFF51AFD7ED558CCD)
     word = (word ^ word >> u64(33)) * u64(0xC4CEB9FE1A85EC53)
@@ -71,7 +72,7 @@ def _of_a_word(name: str, result: Any, *constants: Any) -> Any:
 set_bits = _of_a_word("ctpop", types.int64)
 reversed_bits = _of_a_word("bitreverse", types.uint64)
 lowest_bit = _of_a_word("cttz", types.int64, ir.IntType(1)(0))
-"""Its number, or 64 if none is set."""
+"""Gives the number of the lowest set bit, or 64 if none is set."""
 
 
 @intrinsic
@@ -86,7 +87,7 @@ def _funnel(_: Any, high: Any, low: Any, shift: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching an item, counted as in flat memory, without waiting for it."""
+    """Start loading an item into the cache, without waiting for it. The index is into the flattened array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         item = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])

@@ -1,6 +1,5 @@
-"""What matches, mismatches, gaps and clipped ends are worth."""
+"""The scores of matches, mismatches, gaps and clipped ends, and the comparisons that all kernels share."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,32 +7,25 @@ import numpy as np
 from gpubio.align.data.alignments import C_TO_T, G_TO_A
 from gpubio.align.data.planes import A, C, G, N, T
 from gpubio.align.data.reads import Reads
-from gpubio.runtime import checks
+from gpubio.align.options import Scores, score_values
 from gpubio.runtime.compute.jit import inlined
-from gpubio.runtime.errors import InputError, listed
 
 UNKNOWN_COST = 1  # where either base is not A, C, G or T
 OUTSIDE_COST = 200  # more than any clip, so that no alignment passes a sequence's end
 
-# In matches, as BWA-MEM's are.
-LEAST_HIT = 19
-LEAST_REPORTED = 30
+# These are counted in matches, and are BWA-MEM's -k, -T and -U.
+MIN_HIT_SCORE = 19
+MIN_REPORTED_SCORE = 30
 UNPAIRED_COST = 17
 
-PRESETS = {
-    "bwa": {"match": 1, "mismatch": 4, "gap_open": 6, "gap_extend": 1, "clip": 5},
-    "arioc": {"match": 2, "mismatch": 6, "gap_open": 5, "gap_extend": 3, "clip": 0},
-}
 # With these, the longest read's score fits the 14 bits that the kernels have for it.
-_LIMITS = {"match": (1, 4), "mismatch": (1, 24), "gap_open": (0, 50), "gap_extend": (1, 4), "clip": (0, 100)}
-
-Scores = str | Mapping[str, int]
 
 
 class Costs(NamedTuple):
-    """A gap of n bases costs ``gap_open + n x gap_extend``, and leaving n out at a read's end likewise.
+    """The scoring scheme as the kernels take it.
 
-    End to end, those n are an insertion, so that the two modes differ in nothing but their costs.
+    A gap of n bases costs ``gap_open + n x gap_extend``, and leaving n bases out at a read's end costs ``clip_open + n
+    x clip_extend``. End to end, those bases are an insertion, so the two modes differ only in their costs.
     """
 
     match: int
@@ -45,42 +37,39 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, scores: Scores, end_to_end: bool) -> "Costs":
-        *usual, clip = checked(scores).values()
-        return cls._make([*usual, *(usual[2:] if checks.flag("end_to_end", end_to_end) else (clip, 0))])
+        match, mismatch, gap_open, gap_extend, clip = score_values(scores).values()
+        if end_to_end:
+            return cls(match, mismatch, gap_open, gap_extend, gap_open, gap_extend)
+        return cls(match, mismatch, gap_open, gap_extend, clip, 0)
 
     @property
     def end_to_end(self) -> bool:
         return self.clip_extend > 0
 
 
-def checked(scores: Scores) -> dict[str, int]:
-    """A preset's name, or changes to BWA-MEM's values."""
-    if not isinstance(scores, Mapping):
-        return dict(PRESETS[checks.choice("scores", scores, list(PRESETS))])
-    if unknown := [name for name in scores if name not in _LIMITS]:
-        raise InputError(f"scores has {listed(unknown)}; its keys are {', '.join(_LIMITS)}.")
-    values = PRESETS["bwa"] | dict(scores)
-    return {name: checks.whole_number(name, values[name], *limits) for name, limits in _LIMITS.items()}
-
-
 u64 = np.uint64
 
 
 @inlined
-def read_start(reads: Reads, read: int, frame: int) -> int:
-    """In the batch's planes."""
-    return (2 * read + (frame & 1)) * reads.rows * 64
+def read_start(reads: Reads, read: int, strand_code: int) -> int:
+    """Return the position in the batch's planes where one strand of a read starts."""
+    return (2 * read + (strand_code & 1)) * reads.rows * 64
 
 
 @inlined
-def differing(theirs: tuple[Any, Any, Any], ours: tuple[Any, Any, Any], conversion: int) -> Any:
-    """A bit for each base of the read that does not match. C and T differ in HIGH alone, and so do G and A."""
+def differing(reference_bits: tuple[Any, Any, Any], read_bits: tuple[Any, Any, Any], conversion: int) -> Any:
+    """Return a bit for each base that does not match. C and T differ in HIGH alone, and so do G and A."""
     may_be_converted = u64(0)
     if conversion == C_TO_T:
-        may_be_converted = ours[0] & ours[1]
+        may_be_converted = read_bits[0] & read_bits[1]
     elif conversion == G_TO_A:
-        may_be_converted = ~(ours[0] | ours[1])
-    return (theirs[0] ^ ours[0]) | (theirs[1] ^ ours[1]) & ~may_be_converted | theirs[2] | ours[2]
+        may_be_converted = ~(read_bits[0] | read_bits[1])
+    return (
+        (reference_bits[0] ^ read_bits[0])
+        | (reference_bits[1] ^ read_bits[1]) & ~may_be_converted
+        | reference_bits[2]
+        | read_bits[2]
+    )
 
 
 @inlined
@@ -90,16 +79,20 @@ def clip_cost(bases: int, costs: Costs) -> int:
 
 @inlined
 def sequence_at(starts: np.ndarray, place: int) -> int:
+    """Return the number of the sequence that holds a place."""
     low = 0
     high = len(starts)
     while high - low > 1:
         middle = (low + high) >> 1
-        low, high = (middle, high) if starts[middle] <= place else (low, middle)
+        if starts[middle] <= place:
+            low = middle
+        else:
+            high = middle
     return low
 
 
 def base_scores(costs: Costs) -> np.ndarray:
-    """By conversion, the read's base and the reference's, each from A to N."""
+    """Return the score of each pair of bases, indexed by conversion, the read's base and the reference's base."""
     scores = np.tile(np.where(np.eye(N + 1), costs.match, -costs.mismatch), (3, 1, 1))
     scores[C_TO_T, T, C] = scores[G_TO_A, A, G] = costs.match
     scores[:, N] = scores[:, :, N] = -UNKNOWN_COST

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.align.data.genome import Genome
-from gpubio.align.data.index import Index, is_stored_index, open_index
-from gpubio.align.examples.splitmix import GOLDEN_STEP, mixed, share_of
-from gpubio.align.reading.reference import as_array, checked_letters, letters_of, read_genome
+from gpubio.align.data.genome import Genome, letters_of
+from gpubio.align.data.index import Index
+from gpubio.align.examples.splitmix import GOLDEN_STEP, share_of, splitmix64
+from gpubio.align.reading.reference import as_array, checked_letters, read_genome
+from gpubio.align.reading.stored_index import is_stored_index, open_index
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.jobs.job import Job
 
@@ -16,10 +17,10 @@ u64 = np.uint64
 i64: Any = np.int64
 
 CELL = 16
-"""Each so many bases hold at most one variant."""
+"""Each stretch of this many bases holds at most one variant."""
 LONGEST_INDEL = 10
 TILE = 2**20
-"""About the most bases that are looked at in one piece. A multiple of CELL."""
+"""Roughly the most bases that are looked at in one piece. It is a multiple of CELL."""
 C = 1
 G = 2
 OTHER = 4
@@ -28,7 +29,7 @@ CODES[list(b"ACGTUacgtu")] = [0, 1, 2, 3, 3] * 2
 _METHYLATION_DOMAIN = 512
 
 
-class Traits(NamedTuple):
+class Individual(NamedTuple):
     key: int
     variants: float
     indel_share: float
@@ -36,7 +37,7 @@ class Traits(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Letters of sequence number ``sequence`` from ``origin`` on."""
+    """The letters of sequence number ``sequence``, from position ``origin`` on."""
 
     letters: np.ndarray
     sequence: int
@@ -44,7 +45,7 @@ class Window(NamedTuple):
 
 
 class Sequences:
-    """Those given in memory are neither copied nor checked: any other letter counts as N."""
+    """The reference's sequences. Those in memory are neither copied nor checked, and any unknown letter counts as N."""
 
     def __init__(self, job: Job, reference: Any) -> None:
         self._source: Genome | list[Any]
@@ -60,7 +61,7 @@ class Sequences:
             self.lengths = self._source.lengths
 
     def window(self, sequence: int, start: int, end: int) -> Window:
-        """With a whole cell to spare on each side, where the sequence has one."""
+        """Return a stretch of a sequence, with a whole cell to spare on each side where the sequence has one."""
         start = max(start // CELL - 1, 0) * CELL
         end = (end // CELL + 2) * CELL
         if isinstance(self._source, Genome):
@@ -77,8 +78,8 @@ class Sequences:
 
 
 @inlined
-def draw_at(traits: Traits, window: Window, place: int, purpose: int) -> Any:
-    return mixed(u64(traits.key) + u64((window.sequence << 36 | place << 2) + purpose) * GOLDEN_STEP)
+def draw_at(individual: Individual, window: Window, place: int, purpose: int) -> Any:
+    return splitmix64(u64(individual.key) + u64((window.sequence << 36 | place << 2) + purpose) * GOLDEN_STEP)
 
 
 @inlined
@@ -88,17 +89,20 @@ def code_at(window: Window, place: int) -> int:
 
 
 @exact_helper
-def variant_in(traits: Traits, window: Window, cell: int) -> tuple[int, int, int, int]:
-    """As in VCF: its place (-1 if none), the numbers of bases in REF and ALT, and ALT at two bits a base."""
-    draw = draw_at(traits, window, cell, 0)
-    if share_of(draw) >= traits.variants * CELL:
+def variant_in(individual: Individual, window: Window, cell: int) -> tuple[int, int, int, int]:
+    """Return a cell's variant as in VCF.
+
+    That is its place (-1 if there is none), the lengths of REF and ALT, and ALT at two bits a base.
+    """
+    draw = draw_at(individual, window, cell, 0)
+    if share_of(draw) >= individual.variants * CELL:
         return -1, 0, 0, 0
     for place in range(cell * CELL, (cell + 1) * CELL):
         if code_at(window, place) == OTHER:
             return -1, 0, 0, 0
-    draw = mixed(draw)
-    bits = i64(mixed(draw) >> u64(1))
-    if share_of(draw) >= traits.indel_share:
+    draw = splitmix64(draw)
+    bits = i64(splitmix64(draw) >> u64(1))
+    if share_of(draw) >= individual.indel_share:
         place = cell * CELL + bits % CELL
         return place, 1, 1, (code_at(window, place) + 1 + bits // CELL % 3) & 3
     size = 1
@@ -122,20 +126,26 @@ def is_cpg(window: Window, place: int) -> bool:
 
 
 @inlined
-def level_at(traits: Traits, window: Window, place: int) -> float:
-    """Domains are mostly methylated or mostly not, as in mammals, and the mean over many is the one asked for."""
-    mean = traits.methylation
-    is_high = share_of(draw_at(traits, window, place // _METHYLATION_DOMAIN, 1)) < mean
-    spread = 0.4 * min(mean, 1 - mean) * (share_of(draw_at(traits, window, place, 2)) - 0.5)
+def level_at(individual: Individual, window: Window, place: int) -> float:
+    """Return the level of methylation of a CpG.
+
+    Domains are mostly methylated or mostly not, as in mammals, and the mean over many is the one that was asked for.
+    """
+    mean = individual.methylation
+    is_high = share_of(draw_at(individual, window, place // _METHYLATION_DOMAIN, 1)) < mean
+    spread = 0.4 * min(mean, 1 - mean) * (share_of(draw_at(individual, window, place, 2)) - 0.5)
     return 0.2 * mean + 0.8 * is_high + spread
 
 
 @kernel
-def list_variants(traits: Traits, window: Window, start: int, end: int, rows: np.ndarray) -> int:
-    """A row is the sequence, the place, and REF and ALT at two bits a base below a bit that marks their end."""
+def list_variants(individual: Individual, window: Window, start: int, end: int, rows: np.ndarray) -> int:
+    """Fill in a row for each variant, and return their number.
+
+    A row holds the sequence, the place, and then REF and ALT at two bits a base, below a bit that marks their end.
+    """
     count = 0
     for cell in range(start // CELL, end // CELL):
-        place, replaced, size, bases = variant_in(traits, window, cell)
+        place, replaced, size, bases = variant_in(individual, window, cell)
         if place >= 0:
             original = 1
             for offset in range(replaced - 1, -1, -1):
@@ -149,10 +159,13 @@ def list_variants(traits: Traits, window: Window, start: int, end: int, rows: np
 
 
 @kernel
-def list_cpgs(traits: Traits, window: Window, start: int, end: int, places: np.ndarray, levels: np.ndarray) -> int:
+def list_cpgs(
+    individual: Individual, window: Window, start: int, end: int, places: np.ndarray, levels: np.ndarray
+) -> int:
     count = 0
     for place in range(start, end):
         if is_cpg(window, place):
-            places[count], levels[count] = place, level_at(traits, window, place)
+            places[count] = place
+            levels[count] = level_at(individual, window, place)
             count += 1
     return count

@@ -1,4 +1,5 @@
-// Affine-gap alignment in a band of WIDTH diagonals, a thread for each. A narrow band's row stays in registers.
+// Affine-gap alignment in a band of WIDTH diagonals, with a thread for each hit. A narrow band's row stays in
+// registers.
 //
 // Cell (row, column) pairs the read's base `row` with the place corner + row + column. Below its score, a cell carries
 // the row and column where its path began. Every maximum then passes that on for free, and one pass finds both ends.
@@ -12,26 +13,27 @@ constexpr int OPENING = (GAP_OPEN + GAP_EXTEND) * UNIT, EXTENDING = GAP_EXTEND *
 extern "C" __global__ void extend(const Bases* planes, BATCH, int64 count, Hit* hits) {
     if (thread_in_grid() >= count) return;
     Hit& hit = hits[thread_in_grid()];
-    const Read read = READ(hit.read, hit.frame);
+    const Read read = READ(hit.read, hit.strand_code);
     const int64 corner = hit.start - hit.first - WIDTH / 2;
-    int cells[WIDTH], insertions[WIDTH + 1], best = NEVER, best_row = 0, best_column = 0;
+    int cells[WIDTH], insertions[WIDTH + 1];
+    int best = NEVER, best_row = 0, best_column = 0;
     UNROLLED(column, WIDTH) cells[column] = insertions[column + 1] = NEVER;
 
     for (int row = 0; row < read.length; ++row) {
         const Bases own = read.rows[row / 64];
         const auto everywhere = [&](uint64 plane) { return 0 - (plane >> row % 64 & 1); };
-        const Bases ours{everywhere(own.low), everywhere(own.high), everywhere(own.unknown)};
+        const Bases read_bits{everywhere(own.low), everywhere(own.high), everywhere(own.unknown)};
         const int fresh = -clip_cost(row) * UNIT + (row << COLUMN_BITS);
         int deleting = NEVER, highest = NEVER, highest_column = 0;
 #pragma unroll 1
         for (int first = 0; first < WIDTH; first += 32) {
-            const Bases theirs = window(planes, corner + row + first);
-            const unsigned flaws = differing(theirs, ours, read.frame);
+            const Bases reference_bits = window(planes, corner + row + first);
+            const unsigned mismatches = differing(reference_bits, read_bits, read.strand_code);
             UNROLLED(bit, 32) {
                 const int column = WIDTH == 32 ? bit : first + bit;
-                const int score = flaws >> bit & 1 ? -cost_of_flaw(theirs, ours, bit) : MATCH;
-                const int aligned = max(cells[column], fresh + column) + score * UNIT,
-                          inserting = insertions[column + 1];
+                const int score = mismatches >> bit & 1 ? -mismatch_cost(reference_bits, read_bits, bit) : MATCH;
+                const int aligned = max(cells[column], fresh + column) + score * UNIT;
+                const int inserting = insertions[column + 1];
                 if (aligned > highest) highest = aligned, highest_column = column;
                 const int undeleted = max(aligned, inserting);
                 cells[column] = max(undeleted, deleting);
@@ -40,15 +42,18 @@ extern "C" __global__ void extend(const Bases* planes, BATCH, int64 count, Hit* 
             }
         }
         // On a tie the end is clipped; but not end to end, where that would move an insertion to the right.
-        const int merit = highest - clip_cost(read.length - 1 - row) * UNIT;
-        if (merit > (best | (UNIT - 1)) - (CLIP_EXTEND ? UNIT : 0))
-            best = merit, best_row = row, best_column = highest_column;
+        const int net_score = highest - clip_cost(read.length - 1 - row) * UNIT;
+        if (net_score > (best | (UNIT - 1)) - (CLIP_EXTEND ? UNIT : 0))
+            best = net_score, best_row = row, best_column = highest_column;
     }
 
-    const int row = (best & (UNIT - 1)) >> COLUMN_BITS, column = best & ((1 << COLUMN_BITS) - 1);
+    const int row = (best & (UNIT - 1)) >> COLUMN_BITS;
+    const int column = best & ((1 << COLUMN_BITS) - 1);
     hit.start = corner + row + column;
-    hit.first = row, hit.last = best_row + 1, hit.span = hit.last - row + best_column - column;
-    hit.merit = best >> ORIGIN_BITS;
-    hit.score = hit.merit + clip_cost(row) + clip_cost(read.length - hit.last);
+    hit.first = row;
+    hit.last = best_row + 1;
+    hit.span = hit.last - row + best_column - column;
+    hit.net_score = best >> ORIGIN_BITS;
+    hit.score = hit.net_score + clip_cost(row) + clip_cost(read.length - hit.last);
     hit.is_gapped = 1;
 }

@@ -1,4 +1,4 @@
-// A thread for each place of the reference. Seeds whose slots lie in this chunk are appended, in no fixed order.
+// Each thread tests places of the reference, and appends the seeds whose slots lie in this chunk, in no fixed order.
 
 #include "planes.cuh"
 #include "syncmers.cuh"
@@ -14,7 +14,7 @@ extern "C" __global__ void collect(const Bases* planes, int64 places, int64 bits
             const int64 at = atomicAdd(count, 1);
             if (at >= room) continue;
             hashes[at] = seed.hash >> (64 - bits - CHECK_BITS);
-            locations[at] = place << 1 | seed.is_turned;
+            locations[at] = place << 1 | seed.is_reverse;
         }
     }
 }

@@ -1,4 +1,4 @@
-"""Building part of a seed table: collect, sort by hash, and sort each list by Arioc's tagged sort."""
+"""Building part of a seed table: collect the seeds, sort them by hash, and sort the locations of each hash."""
 
 import itertools
 from pathlib import Path
@@ -14,7 +14,7 @@ from gpubio.runtime.jobs.job import Job
 THREADS = 256
 MOST_BLOCKS = 2**15
 LISTS_IN_ONE_SORT = 2 ** (64 - LOCATION_BITS)
-KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Seeding.main(False, True), Seeding.fine(True, 1)])
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Seeding.main(False, True), Seeding.short(True, 1)])
 
 
 def sorted_chunk(
@@ -45,7 +45,10 @@ def sorted_chunk(
 
 
 def _sort_lists(job: Job, hashes: DeviceArray, locations: DeviceArray) -> None:
-    """With its list's number above each location, one plain radix sort does 16 million lists."""
+    """Sort each hash's locations, by Arioc's tagged sort.
+
+    With its list's number above each location, one plain radix sort orders 16 million lists.
+    """
     xp = job.xp
     tags = job.xp.zeros(len(hashes), np.uint64)
     tags[1:] = hashes[1:] != hashes[:-1]

@@ -7,7 +7,7 @@ struct Bases {
     uint64 low, high, unknown;
 };
 
-// The 64 bases from any position.
+// Returns the 64 bases from any position.
 __device__ inline Bases window(const Bases* __restrict__ planes, int64 position) {
     const Bases near = planes[position >> 6], far = planes[(position >> 6) + 1];
     const int shift = position & 63;
@@ -17,8 +17,8 @@ __device__ inline Bases window(const Bases* __restrict__ planes, int64 position)
 
 __device__ inline uint64 first_bits(int count) { return ~0ull >> (64 - min(count, 64)); }
 
-// MurmurHash3's finaliser, moved so that a run of A is not always the lowest.
-__device__ inline uint64 mixed(uint64 word) {
+// MurmurHash3's finaliser. The offset keeps a run of A from always being the lowest.
+__device__ inline uint64 hash64(uint64 word) {
     word += 0x9E3779B97F4A7C15;
     word = (word ^ word >> 33) * 0xFF51AFD7ED558CCD;
     word = (word ^ word >> 33) * 0xC4CEB9FE1A85EC53;

@@ -1,81 +1,97 @@
-"""Each read's distinct alignments, best first, as the passes add to them."""
+"""The candidate alignments of each read, kept distinct and best first as each pass adds its hits."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.align.backend import HIT, NARROW
-from gpubio.align.data.planes import mixed
+from gpubio.align.data.alignments import HIT, NARROW_BAND
+from gpubio.align.data.planes import hash64
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import LEAST_HIT, LEAST_REPORTED, UNPAIRED_COST, Costs
-from gpubio.align.method.mapq import compete
+from gpubio.align.data.scoring import MIN_HIT_SCORE, MIN_REPORTED_SCORE, UNPAIRED_COST, Costs
+from gpubio.align.method.mapq import overlap_on_read
 from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 MOST_EXTENDED = 10  # of one read's hits, in one pass
-# In matches: a hit is too poor to extend; is close to the best; is too far behind to lower its MAPQ.
-POOR = 14
-CLOSE = 10
-FAR_BEHIND = 25
+# These three are counted in matches.
+POOR = 14  # a hit that scores less is not extended
+CLOSE = 10  # a hit this close to the best is extended
+FAR_BEHIND = 25  # a hit further behind cannot lower the best one's MAPQ
 LEAST_UNALIGNED = 8
-RUNNERS_UP = 2  # are kept however far behind they are, since one may yet prove to be a part of the best
+RUNNERS_UP = 2  # this many are kept however far behind they are, since one may yet prove to be a part of the best
 
 
-class Pool(NamedTuple):
+class Candidates(NamedTuple):
+    """The hits of a batch, read by read."""
+
     hits: np.ndarray
     starts: np.ndarray
-    """int32: each read's first hit, and the end of the last."""
+    """The row of each read's first hit, and then the end of the last read's, as int32."""
 
     @classmethod
-    def empty(cls, reads: int) -> "Pool":
+    def empty(cls, reads: int) -> "Candidates":
         return cls(np.empty(0, HIT), np.zeros(reads + 1, np.int32))
 
 
 @lean_kernel
 def worth_extending(
-    hits: np.ndarray, pool: Pool, lengths: np.ndarray, costs: Costs, width: int, rows: np.ndarray, copies: np.ndarray
+    hits: np.ndarray,
+    candidates: Candidates,
+    lengths: np.ndarray,
+    costs: Costs,
+    width: int,
+    rows: np.ndarray,
+    copies: np.ndarray,
 ) -> int:
-    """Lists those new hits that a band of this width might improve, and that could then matter."""
+    """Choose the new hits that a band of this width might improve enough to matter.
+
+    It fills in their ``rows`` and ``copies`` of them, and returns their number.
+    """
     count = first = 0
-    gap = costs.gap_open + costs.gap_extend * (1 if width == NARROW else NARROW // 2)
+    gap = costs.gap_open + costs.gap_extend * (1 if width == NARROW_BAND else NARROW_BAND // 2)
     while first < len(hits):
         read = hits[first]["read"]
         last = first
-        leader = first
+        best_row = first
         while last < len(hits) and hits[last]["read"] == read:
-            leader = last if hits[last]["score"] > hits[leader]["score"] else leader
+            best_row = last if hits[last]["score"] > hits[best_row]["score"] else best_row
             last += 1
-        known = pool.hits[pool.starts[read]]["score"] if pool.starts[read + 1] > pool.starts[read] else 0
-        best = max(known, hits[leader]["score"])
+        known = (
+            candidates.hits[candidates.starts[read]]["score"]
+            if candidates.starts[read + 1] > candidates.starts[read]
+            else 0
+        )
+        best = max(known, hits[best_row]["score"])
         most = count + MOST_EXTENDED
         for row in range(first, last):
             hit = hits[row]
             unaligned = lengths[read] - (hit["last"] - hit["first"])
-            if width == NARROW:
+            if width == NARROW_BAND:
                 is_close = hit["score"] >= best - CLOSE * costs.match
                 may_catch_up = hit["score"] + unaligned * costs.match - gap >= best - FAR_BEHIND * costs.match
                 matters = hit["score"] >= POOR * costs.match and (
                     is_close or (may_catch_up and unaligned >= LEAST_UNALIGNED)
                 )
             else:
-                matters = row == leader and hit["score"] > max(known, LEAST_REPORTED * costs.match - 1)
-            if matters and hit["merit"] < lengths[read] * costs.match - gap and count < most:
+                matters = row == best_row and hit["score"] > max(known, MIN_REPORTED_SCORE * costs.match - 1)
+            if matters and hit["net_score"] < lengths[read] * costs.match - gap and count < most:
                 rows[count] = row
                 copies[count] = hit
-                count = count + 1
+                count += 1
         first = last
     return count
 
 
 @lean_kernel
-def adopt(hits: np.ndarray, rows: np.ndarray, extended: np.ndarray) -> None:
+def keep_improved(hits: np.ndarray, rows: np.ndarray, extended: np.ndarray) -> None:
+    """Replace the hits in ``rows`` by their gapped extensions, where those score more."""
     for number in range(len(rows)):
-        if extended[number]["merit"] > hits[rows[number]]["merit"]:
+        if extended[number]["net_score"] > hits[rows[number]]["net_score"]:
             hits[rows[number]] = extended[number]
 
 
 @lean_kernel
-def merge(old: Pool, hits: np.ndarray, reads: Reads, costs: Costs, new: Pool) -> int:
-    """``new`` has room for them all. Returns how many it keeps."""
+def merge(old: Candidates, hits: np.ndarray, reads: Reads, costs: Costs, new: Candidates) -> int:
+    """Merge new hits with the ``old`` candidates into ``new``, which has room for all. Returns how many are kept."""
     pending = new.starts
     kept = new.hits
     used = 0
@@ -92,57 +108,60 @@ def merge(old: Pool, hits: np.ndarray, reads: Reads, costs: Costs, new: Pool) ->
             used += 1
         if row < len(hits):
             length = reads.lengths[read]
-            hopeless = _hopeless(kept, first, used, reads.lengths[read], costs)
+            threshold = _discard_threshold(kept, first, used, reads.lengths[read], costs)
             while row < len(hits) and hits[row]["read"] == read:
                 hit = hits[row]
-                row = row + 1
-                if hit["score"] >= LEAST_HIT * costs.match and (
-                    hit["merit"] > hopeless or not compete(hit, kept[first], length, costs)
+                row += 1
+                if hit["score"] >= MIN_HIT_SCORE * costs.match and (
+                    hit["net_score"] > threshold or not overlap_on_read(hit, kept[first], length, costs)
                 ):
-                    used = _insert(kept, first, used, hit, reads.salts[read])
-                    hopeless = _hopeless(kept, first, used, length, costs)
+                    used = _insert(kept, first, used, hit, reads.name_hashes[read])
+                    threshold = _discard_threshold(kept, first, used, length, costs)
     new.starts[len(pending) - 1] = used
     return used
 
 
 @inlined
-def tie_breaker(hit: Any, salt: Any) -> Any:
-    """The same for every run, and different for every read, so that repeats are covered evenly."""
-    return mixed(salt ^ np.uint64(8 * (hit["start"] - hit["first"]) + hit["frame"]))
+def tie_breaker(hit: Any, name_hash: Any) -> Any:
+    """Return a number that orders equal hits. It depends on the read's name, so that repeats are covered evenly."""
+    return hash64(name_hash ^ np.uint64(8 * (hit["start"] - hit["first"]) + hit["strand_code"]))
 
 
 @inlined
-def _is_better(hit: Any, other: Any, salt: Any) -> bool:
-    if hit["merit"] != other["merit"]:
-        return hit["merit"] > other["merit"]
+def _is_better(hit: Any, other: Any, name_hash: Any) -> bool:
+    if hit["net_score"] != other["net_score"]:
+        return hit["net_score"] > other["net_score"]
     if hit["is_gapped"] != other["is_gapped"]:
         return hit["is_gapped"] < other["is_gapped"]
-    return tie_breaker(hit, salt) > tie_breaker(other, salt)
+    return tie_breaker(hit, name_hash) > tie_breaker(other, name_hash)
 
 
 @inlined
-def _hopeless(hits: np.ndarray, first: int, last: int, length: int, costs: Costs) -> int:
-    """The merit up to which one more rival of the best could neither pair nor change its MAPQ."""
-    rivals = 0
+def _discard_threshold(hits: np.ndarray, first: int, last: int, length: int, costs: Costs) -> int:
+    """Return the net score up to which one more competing hit could neither be paired nor change the MAPQ."""
+    overlapping = 0
     for row in range(first + 1, last):
-        rivals += compete(hits[row], hits[first], length, costs)
-        if rivals == RUNNERS_UP:
-            return min(hits[row]["merit"], hits[first]["merit"] - UNPAIRED_COST * costs.match - 1)
+        overlapping += overlap_on_read(hits[row], hits[first], length, costs)
+        if overlapping == RUNNERS_UP:
+            return min(hits[row]["net_score"], hits[first]["net_score"] - UNPAIRED_COST * costs.match - 1)
     return -(2**15) - 1
 
 
 @inlined
-def _insert(hits: np.ndarray, first: int, last: int, hit: Any, salt: Any) -> int:
-    """Unless it repeats a better one. Worse ones that repeat it go. Returns the new end."""
+def _insert(hits: np.ndarray, first: int, last: int, hit: Any, name_hash: Any) -> int:
+    """Insert a hit in order, unless a better one makes it redundant, and drop those that it makes so.
+
+    Returns the new end.
+    """
     at = last
-    while at > first and _is_better(hit, hits[at - 1], salt):
+    while at > first and _is_better(hit, hits[at - 1], name_hash):
         at -= 1
     for row in range(first, at):
-        if _repeats(hit, hits[row]):
+        if _is_redundant(hit, hits[row]):
             return last
     end = at
     for row in range(at, last):
-        if not _repeats(hits[row], hit):
+        if not _is_redundant(hits[row], hit):
             hits[end] = hits[row]
             end += 1
     for row in range(end, at, -1):
@@ -152,17 +171,22 @@ def _insert(hits: np.ndarray, first: int, last: int, hit: Any, salt: Any) -> int
 
 
 @inlined
-def _repeats(hit: Any, other: Any) -> bool:
-    """It starts or ends on a diagonal of the other, or by BWA-MEM's rule overlaps it by 95% on both sides."""
-    if abs(hit["start"] - other["start"]) > 2048 or (hit["frame"] ^ other["frame"]) & 1:
+def _is_redundant(hit: Any, other: Any) -> bool:
+    """Whether two hits share a diagonal at either end or, by BWA-MEM's rule, overlap by 95% on read and reference."""
+    if abs(hit["start"] - other["start"]) > 2048 or (hit["strand_code"] ^ other["strand_code"]) & 1:
         return False
     end = hit["start"] + hit["span"]
-    their_end = other["start"] + other["span"]
-    ours = hit["start"] - hit["first"], end - hit["last"]
-    theirs = other["start"] - other["first"], their_end - other["last"]
-    if ours[0] == theirs[0] or ours[0] == theirs[1] or ours[1] == theirs[0] or ours[1] == theirs[1]:
+    other_end = other["start"] + other["span"]
+    diagonals = hit["start"] - hit["first"], end - hit["last"]
+    other_diagonals = other["start"] - other["first"], other_end - other["last"]
+    if (
+        diagonals[0] == other_diagonals[0]
+        or diagonals[0] == other_diagonals[1]
+        or diagonals[1] == other_diagonals[0]
+        or diagonals[1] == other_diagonals[1]
+    ):
         return True
-    on_reference = min(end, their_end) - max(hit["start"], other["start"])
+    on_reference = min(end, other_end) - max(hit["start"], other["start"])
     on_read = min(hit["last"], other["last"]) - max(hit["first"], other["first"])
     shorter = min(hit["last"] - hit["first"], other["last"] - other["first"])
     return 20 * on_reference > 19 * min(hit["span"], other["span"]) and 20 * on_read > 19 * shorter

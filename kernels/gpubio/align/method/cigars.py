@@ -1,19 +1,22 @@
-"""CIGARs. Few reported alignments have gaps, and since their ends and scores are known, the band is slim."""
+"""Tracing the CIGARs of the reported alignments.
+
+Few of them have gaps. Since their ends and scores are already known, a slim band is enough for those.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.align.backend import WIDE
-from gpubio.align.data.alignments import DELETION, INSERTION, MATCH, SOFT_CLIP
+from gpubio.align.data.alignments import DELETION, INSERTION, MATCH, SOFT_CLIP, WIDE_BAND
 from gpubio.align.data.planes import N, base_at, i64
-from gpubio.align.data.reads import LONGEST_READ, Reads
+from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs, base_scores, read_start
+from gpubio.align.options import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 NEVER = -(2**28)
-WIDEST = 2 * WIDE
-MOST_OPERATIONS = 2 * LONGEST_READ + WIDE
+WIDEST = 2 * WIDE_BAND
+MOST_OPERATIONS = 2 * LONGEST_READ + WIDE_BAND
 # A cell's move is the operation that ends its best path, and whether each kind of gap that ends there is a longer one.
 INSERTION_GOES_ON = 4
 DELETION_GOES_ON = 8
@@ -30,7 +33,7 @@ class Workspace(NamedTuple):
     def of(cls, costs: Costs) -> "Workspace":
         rows = np.empty((2, WIDEST + 2), np.int64)
         moves = np.empty(LONGEST_READ * WIDEST, np.uint8)
-        return cls(base_scores(costs), moves, rows[0], rows[1], np.empty(LONGEST_READ + WIDE, np.uint8))
+        return cls(base_scores(costs), moves, rows[0], rows[1], np.empty(LONGEST_READ + WIDE_BAND, np.uint8))
 
 
 @lean_kernel
@@ -44,7 +47,7 @@ def trace(
     records: np.ndarray,
     cigars: np.ndarray,
 ) -> int:
-    """Returns how many operations it wrote, or -1 if they did not fit."""
+    """Write each record's CIGAR. Returns the number of operations, or -1 if they did not fit in ``cigars``."""
     used = 0
     left_out = INSERTION if costs.clip_extend else SOFT_CLIP
     for row in range(len(records)):
@@ -59,7 +62,7 @@ def trace(
             if hit["is_gapped"]:
                 shift, width, score = _fill(planes, reads, hit, costs, work)
                 used = _follow(work.moves, hit, shift, width, cigars, start, used)
-                record["score"] = score + (hit["merit"] - hit["score"] if costs.clip_extend else 0)
+                record["score"] = score + (hit["net_score"] - hit["score"] if costs.clip_extend else 0)
             else:
                 used = _append(cigars, start, used, MATCH, i64(hit["span"]))
             used = _append(cigars, start, used, left_out, i64(hit["first"]))
@@ -72,22 +75,26 @@ def trace(
 
 @inlined
 def _append(cigars: np.ndarray, start: int, used: int, operation: int, length: int) -> int:
+    """Add an operation, or lengthen the last one if it is of the same kind. Returns the new number of operations."""
     if length and used > start and cigars[used - 1] & 15 == operation:
         cigars[used - 1] += length << 4
     elif length:
         cigars[used] = length << 4 | operation
-        used = used + 1
+        used += 1
     return used
 
 
 @exact_helper
 def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Workspace) -> tuple[int, int, int]:
-    """From a first pair of bases to a last. Cell (row, column) has the reference's base row + column - shift."""
+    """Fill the band from the hit's first pair of bases to its last. Returns the band's shift and width, and the score.
+
+    Cell (row, column) pairs the read's base ``row`` with the reference's base ``row + column - shift``.
+    """
     length = hit["last"] - hit["first"]
     span = i64(hit["span"])
     opening = costs.gap_open + costs.gap_extend
     surplus = span - length
-    own = read_start(reads, i64(hit["read"]), i64(hit["frame"])) + hit["first"]
+    own = read_start(reads, i64(hit["read"]), i64(hit["strand_code"])) + hit["first"]
     # To stray a diagonal further, a path loses a match and lengthens two gaps.
     spare = min(length, span) * costs.match - abs(surplus) * costs.gap_extend - 2 * costs.gap_open - hit["score"]
     slack = min(max(0, spare // (costs.match + 2 * costs.gap_extend)), (WIDEST - 1 - abs(surplus)) // 2)
@@ -95,7 +102,7 @@ def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Worksp
     width = 2 * slack + abs(surplus) + 1
     cells = work.cells
     insertions = work.insertions
-    scores = work.scores[hit["frame"] >> 1]
+    scores = work.scores[hit["strand_code"] >> 1]
     for at in range(span):
         work.bases[at] = min(N, base_at(planes, hit["start"] + at))
     for column in range(width + 1):
@@ -124,6 +131,7 @@ def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Worksp
 
 @exact_helper
 def _follow(moves: np.ndarray, hit: Any, shift: int, width: int, cigars: np.ndarray, start: int, used: int) -> int:
+    """Follow the moves back from the last cell, and append their operations. Returns the new number of operations."""
     row = hit["last"] - hit["first"] - 1
     column = shift + hit["span"] - 1 - row
     operation = MATCH
@@ -131,7 +139,7 @@ def _follow(moves: np.ndarray, hit: Any, shift: int, width: int, cigars: np.ndar
         used = _append(cigars, start, used, operation, i64(1))
         move = moves[row * width + column]
         goes_on = move & (INSERTION_GOES_ON if operation == INSERTION else DELETION_GOES_ON) and operation != MATCH
-        row = row - (operation != DELETION)
+        row -= operation != DELETION
         column = column + (operation == INSERTION) - (operation == DELETION)
         if not goes_on and row >= 0:
             operation = moves[row * width + column] & 3

@@ -1,4 +1,4 @@
-"""Building a reference's seed tables, in chunks of slots that fit the device."""
+"""Choosing a reference's seed tables, and building each in chunks that fit the device."""
 
 import itertools
 import math
@@ -6,21 +6,44 @@ import math
 import numpy as np
 
 from gpubio.align import backend
-from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, Table, empty_heads
+from gpubio.align.data.scoring import MIN_HIT_SCORE
+from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, SeedTable, empty_heads
+from gpubio.align.options import IndexOptions
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 BYTES_TO_SORT_AN_ENTRY = {"cpu": 32, "gpu": 96}
 MOST_ENTRIES_IN_A_CHUNK = 2**29
+MOST_PLACES_FOR_SHORT_SEEDS = 2**28
+"""A larger genome gets its short seeds only when reads need them, since they double the index."""
+# From these lengths on, the short seeds find under one more read in a thousand. A mate is also sought by its partner.
+LONG_SINGLE_READ = 100
+LONG_MATE = 75
+SHORT_SHARE = 0.1  # more than trimming leaves of long reads
 
 
-def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
+def seedings_for(places: int, options: IndexOptions) -> list[Seeding]:
+    """Return the kind of seed of each table that an index of this size gets."""
+    main = Seeding.main(options.bisulfite, options.sparse)
+    is_small = places <= MOST_PLACES_FOR_SHORT_SEEDS and not options.sparse
+    has_short_seeds = is_small if options.sensitive is None else options.sensitive
+    return [main, Seeding.short(options.bisulfite, places)] if has_short_seeds else [main]
+
+
+def needs_short_seeds(lengths: np.ndarray, paired: bool) -> bool:
+    """Decide from the lengths of the first reads. One error can spoil all the syncmers of a short read."""
+    lengths = lengths[lengths >= MIN_HIT_SCORE]  # nothing would find the others
+    short = np.count_nonzero(lengths < (LONG_MATE if paired else LONG_SINGLE_READ))
+    return bool(short > SHORT_SHARE * len(lengths))
+
+
+def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> SeedTable:
+    """Build one table on the job's device, and return it in the host's memory."""
     places = 64 * len(planes)
     bits = seeding.bits(places)
     fitting = job.device.free_memory() // (2 * BYTES_TO_SORT_AN_ENTRY[job.device.kind])
-    chunks = min(
-        2**bits, math.ceil((seeding.expected_entries(places) + 1) / max(1, min(fitting, MOST_ENTRIES_IN_A_CHUNK)))
-    )
+    entries_in_a_chunk = max(1, min(fitting, MOST_ENTRIES_IN_A_CHUNK))
+    chunks = min(2**bits, math.ceil((seeding.expected_entries(places) + 1) / entries_in_a_chunk))
     # A chunk is of whole blocks, unless there is only one.
     grain = 2**BLOCK_BITS if bits > BLOCK_BITS else 1
     slots = sorted({2**bits // grain * chunk // chunks * grain for chunk in range(chunks + 1)})
@@ -45,7 +68,7 @@ def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> Table:
         job.report(last / slots[-1])
     bases[-1] = used if len(bases) > 1 else 0
     heads[-1] = used - bases[-1]
-    table = Table(seeding, bits, bases, heads, entries[:used])
+    table = SeedTable(seeding, bits, bases, heads, entries[:used])
     for array in table.arrays.values():
         array.flags.writeable = False  # as when mapped from a file, or Numba would compile each kernel twice
     return table

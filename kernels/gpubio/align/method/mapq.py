@@ -5,57 +5,58 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.reads import LONGEST_READ
-from gpubio.align.data.scoring import LEAST_HIT, Costs
+from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs
+from gpubio.align.options import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-BEST_QUALITY = 60
+MAX_MAPQ = 60
 _LENGTH_WEIGHTS = np.append(np.ones(50), 3 / np.log(np.arange(50, 2 * LONGEST_READ)))
 
 
 @inlined
 def reported_score(hit: Any, costs: Costs) -> int:
-    """End to end, what is left out is an insertion, and counts."""
-    return hit["merit"] if costs.clip_extend else hit["score"]
+    """Return the score for the AS tag. End to end, bases that are left out are an insertion, and count against it."""
+    return hit["net_score"] if costs.clip_extend else hit["score"]
 
 
 @inlined
-def compete(hit: Any, other: Any, length: int, costs: Costs) -> bool:
-    """They place the same part of the read: at least half of the shorter."""
-    turned = (hit["frame"] ^ other["frame"]) & 1
-    first, last = (length - other["last"], length - other["first"]) if turned else (other["first"], other["last"])
+def overlap_on_read(hit: Any, other: Any, length: int, costs: Costs) -> bool:
+    """Whether two hits place the same part of the read, which is at least half of the shorter one."""
+    is_opposite = (hit["strand_code"] ^ other["strand_code"]) & 1
+    first, last = (length - other["last"], length - other["first"]) if is_opposite else (other["first"], other["last"])
     shared = min(hit["last"], last) - max(hit["first"], first)
     return costs.clip_extend > 0 or 2 * shared >= min(hit["last"] - hit["first"], last - first)
 
 
 @inlined
-def near(costs: Costs) -> int:
-    """One mismatch or one gap."""
+def one_edit_cost(costs: Costs) -> int:
+    """Return the score that one mismatch or one short gap loses, whichever is more."""
     return max(costs.match + costs.mismatch, costs.gap_open + costs.gap_extend)
 
 
 @exact_helper
-def rivals_of(hits: np.ndarray, row: int, length: int, costs: Costs) -> tuple[int, int]:
-    """The best rival's merit, or 0; and how many come near the hit's own."""
+def suboptimal_hits(hits: np.ndarray, row: int, length: int, costs: Costs) -> tuple[int, int]:
+    """Return the best net score of a hit's competitors, or 0, and how many of them are within one edit of its own."""
     best = close = 0
     for other in range(len(hits)):
-        if other != row and compete(hits[row], hits[other], length, costs):
-            best = max(best, hits[other]["merit"])
-            close += hits[other]["merit"] >= hits[row]["merit"] - near(costs)
+        if other != row and overlap_on_read(hits[row], hits[other], length, costs):
+            best = max(best, hits[other]["net_score"])
+            close += hits[other]["net_score"] >= hits[row]["net_score"] - one_edit_cost(costs)
     return best, close
 
 
 @inlined
-def phred(lead: float, rivals: int, doubt: float, costs: Costs) -> int:
-    quality = int(6.02 * lead / costs.match + 0.499) - (int(4.343 * math.log(rivals + 1) + 0.499) if rivals else 0)
-    return int(max(0, min(BEST_QUALITY, quality)) * (1 - doubt) + 0.499)
+def phred(lead: float, close: int, repeat_fraction: float, costs: Costs) -> int:
+    """Turn a lead in score into a MAPQ, which is lowered for ``close`` competitors and for seeds in repeats."""
+    quality = int(6.02 * lead / costs.match + 0.499) - (int(4.343 * math.log(close + 1) + 0.499) if close else 0)
+    return int(max(0, min(MAX_MAPQ, quality)) * (1 - repeat_fraction) + 0.499)
 
 
 @exact_helper
-def single_quality(hit: Any, rival: int, close: int, doubt: float, costs: Costs) -> int:
-    """A long or a divergent read needs a larger lead."""
-    lead = hit["merit"] - rival if rival else reported_score(hit, costs) - LEAST_HIT * costs.match
+def single_mapq(hit: Any, suboptimal: int, close: int, repeat_fraction: float, costs: Costs) -> int:
+    """Return the MAPQ of a read on its own. A long or a divergent read needs a larger lead."""
+    lead = hit["net_score"] - suboptimal if suboptimal else reported_score(hit, costs) - MIN_HIT_SCORE * costs.match
     length = max(hit["last"] - hit["first"], hit["span"])
     identity = 1 - (length * costs.match - hit["score"]) / ((costs.match + costs.mismatch) * length)
     weight = identity**2 * _LENGTH_WEIGHTS[length]
-    return phred(lead * weight**2, close, doubt, costs)
+    return phred(lead * weight**2, close, repeat_fraction, costs)

@@ -10,7 +10,7 @@ from isal import isal_zlib
 from gpubio.align.data.planes import PLANES
 from gpubio.align.data.reads import FIELDS, LONGEST_NAME, Reads
 from gpubio.align.reading import parsing, qualities
-from gpubio.align.reading.letters import SPARE, advice_on, shown
+from gpubio.align.reading.letters import SPARE, advice_on, describe_byte
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES, TITLE, TITLE_END
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
@@ -18,7 +18,7 @@ from gpubio.runtime.files.streams import decoded
 
 
 class Part(NamedTuple):
-    """One file's records. They lie in ``text[start:end]``."""
+    """The records that one file gives to a chunk. They lie in ``text[start:end]``."""
 
     name: str
     text: np.ndarray
@@ -26,7 +26,7 @@ class Part(NamedTuple):
     end: int
     spans: np.ndarray
     is_second: np.ndarray
-    """By record, whether it is the mate of the one before."""
+    """For each record, whether it is the mate of the one before it."""
     is_last: bool = False
     fraction: float = 0.0
 
@@ -38,7 +38,10 @@ class Part(NamedTuple):
 
 
 class Chunk:
-    """``first`` and ``count`` are in reads. A fragment is a pair or a single read, and is never cut."""
+    """The unparsed text of a batch.
+
+    ``first`` and ``count`` are in reads, and a pair is never divided between chunks.
+    """
 
     def __init__(self, parts: Sequence[Part], first: int, release: Callable[[], None] | None = None) -> None:
         self._parts = parts
@@ -48,13 +51,13 @@ class Chunk:
         self.pairs = len(parts[0].spans) if len(parts) == 2 else int(np.count_nonzero(parts[0].is_second))
         self.fragments = self.count - self.pairs
         self.fraction = sum(part.fraction for part in parts) / len(parts)
-        """The share of the input that has been consumed with it, or 0 if unknown."""
+        """The share of the input that has been read up to its end, or 0 if that is unknown."""
         self.encodings = qualities.Encodings((qualities.PHRED_33,) * len(parts))
-        """Set before the first ``parse``, which converts the text."""
+        """This must be set before the first ``parse``, which converts the qualities in the text."""
         self._is_converted = False
 
     def are_pairs(self) -> np.ndarray:
-        """By fragment."""
+        """Return whether each fragment is a pair."""
         if self.pairs in (0, self.fragments):
             return np.full(self.fragments, self.pairs > 0)
         is_second = self._parts[0].is_second
@@ -64,7 +67,10 @@ class Chunk:
         return [qualities.extremes_of(part.text, part.spans) for part in self._parts]
 
     def parse(self, scratch: Scratch) -> Reads:
-        """The result is valid until ``release``, or until the next parse with that scratch."""
+        """Check and pack the reads.
+
+        The result is valid until ``release``, or until that scratch is used for another chunk.
+        """
         self._convert_qualities()
         text, shifts = self._one_text(scratch)
         fields = scratch.array("read fields", (self.count, 4), np.int32)
@@ -83,15 +89,17 @@ class Chunk:
         if sources is not None:
             fields[placeholders, 1] = lengths[placeholders] = 0
         rows = max(1, -(-int(lengths.max(initial=0)) // 64))
-        salts = scratch.array("read salts", len(lengths), np.uint64)
+        name_hashes = scratch.array("read name_hashes", len(lengths), np.uint64)
         planes = scratch.array("read planes", (2 * len(lengths) * rows + 1, PLANES), np.uint64)
         planes[-1] = 0
-        fault, read, place = parsing.pack_reads(text, fields, lengths, salts, planes, rows, self.encodings.suspect)
+        fault, read, place = parsing.pack_reads(
+            text, fields, lengths, name_hashes, planes, rows, self.encodings.suspect
+        )
         self._check(fault, read if sources is None else int(sources[read]), place)
-        return Reads(text, fields.reshape(-1).view(FIELDS), lengths, salts, planes, rows, self.pairs > 0)
+        return Reads(text, fields.reshape(-1).view(FIELDS), lengths, name_hashes, planes, rows, self.pairs > 0)
 
     def checksum(self, start: int) -> int:
-        """Of the text as it is after ``parse``, and of which records are mates."""
+        """Continue a CRC over the text, and over which records are mates."""
         for part in self._parts:
             start = isal_zlib.crc32(part.text[part.start : part.end].data, start)
             start = isal_zlib.crc32(part.is_second.tobytes(), start)
@@ -115,21 +123,25 @@ class Chunk:
         self._is_converted = True
 
     def _padded(self) -> tuple[np.ndarray, np.ndarray]:
-        """Two records for each fragment, a single read's twice; and which of them are to be placeholders."""
+        """Return two records for each fragment, with a single read's given twice; and which are to be placeholders."""
         are_pairs = self.are_pairs()
         sources = np.repeat(np.flatnonzero(~self._parts[0].is_second), 2)
         sources[1::2] += are_pairs
         return sources, 2 * np.flatnonzero(~are_pairs) + 1
 
     def _one_text(self, scratch: Scratch) -> tuple[np.ndarray, list[int]]:
-        """Mates share a buffer, unless one of them outgrew its half."""
+        """Return one array with the text of all parts, and how far each has moved.
+
+        Mates already share a buffer, unless one of them outgrew its half.
+        """
         one = self._parts[0]
         other = self._parts[-1]
         if one.text is other.text:
             return one.text[: other.end + SPARE], [0] * len(self._parts)
         middle = SPARE + one.end - one.start
         text = scratch.array("read text", middle + other.end - other.start + SPARE)
-        text[SPARE:middle], text[middle:-SPARE] = one.text[one.start : one.end], other.text[other.start : other.end]
+        text[SPARE:middle] = one.text[one.start : one.end]
+        text[middle:-SPARE] = other.text[other.start : other.end]
         return text, [SPARE - one.start, middle - other.start]
 
     def _check(self, fault: int, read: int, place: int = 0) -> None:
@@ -149,9 +161,9 @@ class Chunk:
             )
         byte = int(part.text[part.spans[record, BASES if fault == parsing.BAD_BASE else QUALITIES] + place])
         if fault == parsing.BAD_BASE:
-            raise InputError(f"{where} has {shown(byte)} as base {place + 1}. {advice_on(byte)}")
+            raise InputError(f"{where} has {describe_byte(byte)} as base {place + 1}. {advice_on(byte)}")
         advice = qualities.advice_on(byte, self.encodings.by_file[file])
-        raise InputError(f"{where} has {shown(byte)} as quality {place + 1}. {advice}")
+        raise InputError(f"{where} has {describe_byte(byte)} as quality {place + 1}. {advice}")
 
     def _describe(self, read: int) -> str:
         record, mate = divmod(read, len(self._parts))
@@ -173,11 +185,12 @@ class Chunks:
         return self._held.popleft() if self._held else next(self._chunks)
 
     def ahead(self) -> Iterator[Chunk]:
-        """All that it gives stay in memory until they are taken."""
+        """Yield the coming chunks without taking them. They stay in memory until they are taken."""
         yield from list(self._held)
         for chunk in self._chunks:
             self._held.append(chunk)
             yield chunk
 
     def upcoming(self) -> Chunk | None:
+        """Return the next chunk without taking it, or None at the end."""
         return next(self.ahead(), None)

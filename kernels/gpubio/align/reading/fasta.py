@@ -1,4 +1,4 @@
-"""A reference's FASTA text, packed as it streams by."""
+"""Reading a reference's FASTA text, which is packed into planes block by block."""
 
 import codecs
 import hashlib
@@ -6,11 +6,11 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from gpubio.align.data.genome import LONGEST_SEQUENCE, MARGIN, SPACER
+from gpubio.align.data.genome import LONGEST_SEQUENCE, MARGIN, SPACER, mark_margins, room_for, rows_for
 from gpubio.align.data.planes import PLANES, lowest_bit
 from gpubio.align.reading.letters import SPARE, between, copy_64
-from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
-from gpubio.align.reading.scanning import first_line, is_blank, refuse_alignments, starts_with_mark
+from gpubio.align.reading.packing import Packer
+from gpubio.align.reading.scanning import first_line, is_blank, refuse_alignments, starts_with_bom
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.compute.scratch import Scratch
@@ -20,6 +20,7 @@ from gpubio.runtime.files.streams import Stream, decoded
 from gpubio.runtime.jobs.job import Job
 
 LONGEST_NAME = 10_000
+"""Bounds the time and memory that a file without line ends can take."""
 _BYTES_PER_ROW = 8 * PLANES
 _BYTES_PER_SEQUENCE = 400
 _BYTES_PER_RUN = 100
@@ -28,7 +29,7 @@ _LF, _CR, _SPACE, _GREATER = b"\n\r >"
 
 
 class FastaReader:
-    """After ``read``, its attributes describe the genome."""
+    """Reads one file. After ``read``, its attributes describe the genome."""
 
     def __init__(self, job: Job, stream: Stream) -> None:
         self._job = job
@@ -57,7 +58,7 @@ class FastaReader:
         return np.concatenate(self._lengths)
 
     def read(self) -> None:
-        _check_format(self._stream.head, self._stream.name)
+        check_format(self._stream.head, self._stream.name)
         held = b""
         for block in self._stream.blocks:
             block = held + block
@@ -99,7 +100,7 @@ class FastaReader:
             self._pack(letters, np.concatenate([np.zeros(int(was_open), np.int64), breaks[:count], [filled]]), is_last)
 
     def _pack(self, letters: np.ndarray, bounds: np.ndarray, is_last: bool) -> None:
-        """The last ``len(bounds) - 1`` sequences have letters here, and the very last may go on."""
+        """Pack the letters of the last ``len(bounds) - 1`` sequences. The very last may go on in the next block."""
         count = len(bounds) - 1
         filled = bounds[-1]
         if not is_last:
@@ -125,7 +126,10 @@ class FastaReader:
         self._hashed = self._job.threads.submit(self._hash, letters.data, bounds.tolist(), ended)
 
     def _require_room(self, rows: int) -> None:
-        """Half of the memory is for copies made in growing. The seeds will take several times more than the bases."""
+        """Refuse a genome that takes over half of the free memory.
+
+        The rest is for the copies made as the planes grow.
+        """
         names = 2 * self._name_bytes + len(self.names) * _BYTES_PER_SEQUENCE
         if rows * _BYTES_PER_ROW + names + self.packer.runs * _BYTES_PER_RUN > self._room // 2:
             raise InputError(
@@ -148,7 +152,7 @@ def too_long(source_name: str, name: str) -> InputError:
     )
 
 
-def _check_format(head: bytes, name: str) -> None:
+def check_format(head: bytes, name: str) -> None:
     start = head.lstrip()
     refuse_alignments(start, name, "Give the reference as FASTA.")
     if start.startswith(b"@"):
@@ -162,9 +166,10 @@ def _check_format(head: bytes, name: str) -> None:
 def _separate(
     text: np.ndarray, size: int, state: int, letters: np.ndarray, filled: int, names: np.ndarray, breaks: np.ndarray
 ) -> tuple[int, int, int, int]:
-    """Add the bases to ``letters``, and to ``names`` a line for each sequence, which starts at one of ``breaks``.
+    """Split a block into bases, which are added to ``letters``, and ``names``, which get a line each.
 
-    Gives the next state, and how much of those three is filled.
+    ``breaks`` gets the offset in ``letters`` of each new sequence. Returns the next state, and how much of those three
+    arrays is filled.
     """
     at = 0
     name_bytes = 0
@@ -175,27 +180,27 @@ def _separate(
             if not is_blank(byte):
                 names[name_bytes] = byte
                 state = _IN_NAME
-                name_bytes = name_bytes + 1
+                name_bytes += 1
             elif state == _IN_NAME or byte == _LF or byte == _CR:  # noqa: SIM109
                 names[name_bytes] = _LF
                 breaks[count] = filled
                 state = _IN_COMMENT
-                name_bytes = name_bytes + 1
-                count = count + 1
+                name_bytes += 1
+                count += 1
         if byte == _LF or byte == _CR:  # noqa: SIM109
             state = _LINE_START
-            at = at + 1
+            at += 1
         elif state > _IN_BASES or is_blank(byte):
             at += 1
         elif state == _LINE_START and byte == _GREATER:
             state = _BEFORE_NAME
-            at = at + 1
-        elif state == _LINE_START and starts_with_mark(text, at, size):
+            at += 1
+        elif state == _LINE_START and starts_with_bom(text, at, size):
             at += 3
         else:
             run = min(max(lowest_bit(between(text, at, 0, _SPACE)), 1), size - at)
             copy_64(text, at, letters, filled)
             state = _IN_BASES
-            at = at + run
-            filled = filled + run
+            at += run
+            filled += run
     return state, filled, name_bytes, count

@@ -1,4 +1,4 @@
-"""Finding the mates in one file: as for ``bwa mem -p``, neighbours of one name are a pair, and the rest are single."""
+"""Finding the mates in one file. As for ``bwa mem -p``, neighbours of one name are a pair, and the rest are single."""
 
 import itertools
 import re
@@ -13,23 +13,23 @@ from gpubio.runtime.compute.jit import inlined, lean_kernel
 from gpubio.runtime.errors import InputError, quoted
 
 RECORDS_AHEAD = 2
-"""Whether a record starts a pair depends on so many after it."""
+"""Whether a record starts a pair depends on this many records after it."""
 SAMPLED_NAMES = 200
 
 _ONE = ord("1")
 
 
 class Pairing(NamedTuple):
-    """What counts as a pair. A file of single reads can hold either of these by chance."""
+    """Which doubtful neighbours count as a pair. A file of single reads can hold either kind by chance."""
 
     takes_numbered: bool
-    """Neighbours named x.1 and x.2."""
+    """Whether neighbours named x.1 and x.2 are mates."""
     takes_copies: bool
-    """Neighbours with the same title and the same bases."""
+    """Whether neighbours with the same title and the same bases are mates."""
 
 
 def pairing_of(names: list[str], source_name: str, interleaved: bool | None) -> Pairing | None:
-    """From a file's first names. None if its reads are single, whatever they are called."""
+    """Choose the rule from a file's first names. None means that its reads are single, whatever they are called."""
     if interleaved is not None:
         if interleaved:
             _refuse_other_numbering(names, source_name)
@@ -48,7 +48,7 @@ def _runs(names: list[str]) -> list[int]:
 
 
 def _refuse_other_numbering(names: list[str], source_name: str) -> None:
-    """Mates such as x_R1 and x_R2 would all be taken for single reads."""
+    """Refuse mates named like x_R1 and x_R2, which would all be taken for single reads."""
 
     def differ_in_number(one: str, other: str) -> bool:
         changes = [letters for letters in zip(one, other, strict=False) if letters[0] != letters[1]]
@@ -72,7 +72,7 @@ def find_mates(text: np.ndarray, spans: np.ndarray, pairing: Pairing, is_second:
         is_mate = record > 0 and not is_second[record - 1] and length == stop - other
         if is_mate and are_numbered(text, one, other, length):
             is_mate = pairing.takes_numbered and are_equal(text, one, other, length - 1)
-            is_mate = is_mate and not _counts_on(text, spans, record + 1, one, length - 1)
+            is_mate = is_mate and not _continues_numbering(text, spans, record + 1, one, length - 1)
         elif is_mate:
             is_mate = are_equal(text, one, other, length)
             is_mate = is_mate and (pairing.takes_copies or not _is_copy(text, spans[record - 1], spans[record]))
@@ -82,8 +82,8 @@ def find_mates(text: np.ndarray, spans: np.ndarray, pairing: Pairing, is_second:
 
 
 @inlined
-def _counts_on(text: np.ndarray, spans: np.ndarray, record: int, stem: int, length: int) -> bool:
-    """Whether it is named like x.3 after x.1 and x.2, which then only number single reads."""
+def _continues_numbering(text: np.ndarray, spans: np.ndarray, record: int, stem: int, length: int) -> bool:
+    """Whether a record is named like x.3 after x.1 and x.2, which shows that the numbers count single reads."""
     if record == len(spans):
         return False
     start, stop, _ = name_in(text, i64(spans[record, TITLE]), i64(spans[record, TITLE_END]))

@@ -1,4 +1,7 @@
-"""Which letters are bases, and their planes."""
+"""Which letters are bases, and SIMD tests that classify 64 bytes of text at once.
+
+Each test gives a word with a bit for each byte. None of them checks bounds.
+"""
 
 from typing import Any
 
@@ -10,24 +13,24 @@ from numba.extending import intrinsic
 from gpubio.runtime.compute.jit import inlined
 
 NUCLEOTIDES = b"ACGTUNRYSWKMBDHVX"
-"""IUPAC's, and the X of some repeat maskers."""
+"""The IUPAC codes, and the X that some repeat maskers write."""
 
 _A, _C, _G, _T, _U = b"ACGTU"
 
 
 def table_of(letters: bytes) -> np.ndarray:
-    """True at their codes, in either case."""
+    """Return a table by byte, which is True for these letters in either case."""
     table = np.zeros(256, np.bool_)
     table[list(letters + letters.lower())] = True
     return table
 
 
-def shown(byte: int) -> str:
+def describe_byte(byte: int) -> str:
     return repr(chr(byte)) if byte < 128 else f"the byte {byte:#x}"
 
 
 def advice_on(byte: int) -> str:
-    """For a character that is not a base."""
+    """Return the remedy for a character that is not a base."""
     if chr(byte) in "EFILPQZefilpqz*":
         return "If this is protein, give DNA instead."
     if chr(byte) == "-":
@@ -39,7 +42,7 @@ def advice_on(byte: int) -> str:
 
 @inlined
 def planes_of(text: np.ndarray, at: int) -> tuple[Any, Any, Any]:
-    """LOW, HIGH and UNKNOWN of 64 letters. U is T."""
+    """Return the planes LOW, HIGH and UNKNOWN of 64 letters. U counts as T."""
     a = letters_between(text, at, _A, _A)
     c = letters_between(text, at, _C, _C)
     g = letters_between(text, at, _G, _G)
@@ -48,7 +51,7 @@ def planes_of(text: np.ndarray, at: int) -> tuple[Any, Any, Any]:
 
 
 SPARE = 64
-"""The bytes that must exist before and after any text that is tested."""
+"""The number of bytes that must exist before and after any text that is tested."""
 
 _BYTES = ir.VectorType(ir.IntType(8), 64)
 _WORD = ir.IntType(64)
@@ -76,14 +79,14 @@ def _test(kept_bits: int) -> Any:
 
 
 between = _test(0xFF)
-"""``between(text, at, low, high)``: which bytes are from ``low`` to ``high``."""
+"""``between(text, at, low, high)`` tells which bytes are from ``low`` to ``high``."""
 letters_between = _test(0xDF)
-"""The same for two capitals, whatever the case of the text."""
+"""The same test for a range of capitals, which ignores the case of the text."""
 
 
 @intrinsic
 def word_at(_: Any, text: Any, at: Any) -> Any:
-    """Eight bytes, the first of them lowest."""
+    """Load eight bytes as one word, with the first of them lowest."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature.args[0], *arguments, item=_WORD), align=1)

@@ -1,44 +1,30 @@
-"""From a reference's letters to its planes."""
+"""Packing a reference's letters into bit planes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gpubio.align.data.genome import MARGIN, SPACER
-from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits
-from gpubio.align.reading.letters import NUCLEOTIDES, advice_on, letters_between, planes_of, shown, table_of
+from gpubio.align.data.genome import SPACER
+from gpubio.align.data.planes import HIGH, LOW, UNKNOWN, first_bits
+from gpubio.align.reading.letters import NUCLEOTIDES, advice_on, describe_byte, letters_between, planes_of, table_of
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError, quoted
 
 u64 = np.uint64
 
 OFFSET, LENGTH, PLACE, SEQUENCE, DONE = range(5)
-"""The columns of ``pieces``, which is int64. Each is a stretch of one sequence, after ``DONE`` of its bases, and its
-``PLACE`` is a multiple of 64."""
+"""The columns of ``pieces``, which is int64.
+
+A piece is a stretch of one sequence that follows ``DONE`` of its bases. Its ``PLACE`` is a multiple of 64.
+"""
 
 _ALLOWED = table_of(NUCLEOTIDES)
 _ORDINARY = table_of(b"ACGTUN")
 _N, _U, _SMALL_A, _SMALL_Z = b"NUaz"
 
 
-def room_for(lengths: np.ndarray) -> np.ndarray:
-    """The places from each sequence's start to the next one's."""
-    return (lengths + 63) // 64 * 64 + SPACER
-
-
-def rows_for(end: int) -> int:
-    """Of a genome whose last base is before place ``end``."""
-    return (end + 63) // 64 + MARGIN // 64
-
-
-def mark_margins(planes: np.ndarray) -> None:
-    outside = np.zeros(PLANES, u64)
-    outside[[LOW, UNKNOWN]] = ~u64(0)
-    planes[: MARGIN // 64] = planes[-MARGIN // 64 :] = outside
-
-
 class Packer:
-    """Several threads may use it, each on its own sequences."""
+    """Packs letters, and notes the ambiguous ones. Several threads may use it, each on its own sequences."""
 
     def __init__(self, source_name: str, names: Sequence[str]) -> None:
         self._source_name = source_name
@@ -46,12 +32,13 @@ class Packer:
         self._runs = [np.empty((0, 3), np.int64)]
         self.has_uracil = False
         self.runs = 0
-        """About how many there are so far, of letters other than A, C, G, T and N."""
+        """Roughly how many runs of letters other than A, C, G, T and N there are so far."""
 
     def pack(self, letters: np.ndarray, pieces: np.ndarray, planes: np.ndarray) -> None:
-        """``letters`` holds the pieces end to end and 64 spare bytes, and is turned into capitals.
+        """Write pieces into the planes, and turn their letters into capitals.
 
-        The spacer after each piece is written too, so a sequence's pieces must come in order.
+        ``letters`` holds the pieces end to end, and then 64 spare bytes. The spacer after each piece is written too, so
+        a sequence's pieces must come in order.
         """
         size = int(pieces[-1, OFFSET] + pieces[-1, LENGTH])
         has_odd_letters, has_uracil = _pack(letters, size, pieces, planes)
@@ -71,8 +58,9 @@ class Packer:
         offsets -= owners[:, OFFSET]
         if not _ALLOWED[codes].all():
             bad = np.argmin(_ALLOWED[codes])
+            name = quoted(self._names[owners[bad, SEQUENCE]])
             raise InputError(
-                f"{self._source_name}, sequence {quoted(self._names[owners[bad, SEQUENCE]])} has {shown(codes[bad])} "
+                f"{self._source_name}, sequence {name} has {describe_byte(codes[bad])} "
                 f"as base {owners[bad, DONE] + offsets[bad] + 1:,}. {advice_on(codes[bad])}"
             )
         places = owners[:, PLACE] + offsets
@@ -81,6 +69,7 @@ class Packer:
 
 
 def _joined(runs: np.ndarray) -> np.ndarray:
+    """Join neighbouring runs of the same letter."""
     is_first = np.ones(len(runs), np.bool_)
     is_first[1:] = (runs[1:, 0] != runs[:-1, 1]) | (runs[1:, 2] != runs[:-1, 2])
     joined = runs[is_first]
@@ -90,6 +79,7 @@ def _joined(runs: np.ndarray) -> np.ndarray:
 
 @kernel
 def _pack(letters: np.ndarray, size: int, pieces: np.ndarray, planes: np.ndarray) -> tuple[bool, bool]:
+    """Returns whether there was any letter other than A, C, G, T, U and N, and whether there was a U."""
     odd = u64(0)
     uracil = u64(0)
     for piece in range(len(pieces)):
@@ -106,7 +96,9 @@ def _pack(letters: np.ndarray, size: int, pieces: np.ndarray, planes: np.ndarray
             planes[row, UNKNOWN] = unknown | ~inside
             row += u64(1)
         for _ in range(SPACER // 64):
-            planes[row, LOW], planes[row, HIGH], planes[row, UNKNOWN] = ~u64(0), u64(0), ~u64(0)
+            planes[row, LOW] = ~u64(0)
+            planes[row, HIGH] = u64(0)
+            planes[row, UNKNOWN] = ~u64(0)
             row += u64(1)
     for at in range(u64(size)):
         letter = letters[at]

@@ -1,4 +1,4 @@
-"""From records that have been found to checked names, salts and planes."""
+"""Checking the names, bases and qualities of the records that have been found, and packing the bases."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ _MIXER = u64(0xFF51AFD7ED558CCD)
 
 @inlined
 def name_in(text: np.ndarray, start: int, end: int) -> tuple[int, int, bool]:
-    """The start and stop of a title's first word without a final /1 or /2, and whether SAM allows its characters."""
+    """Return where a title's first word starts and stops, without a final /1 or /2, and whether SAM allows it."""
     while start < end and (text[start] == _SPACE or text[start] == _TAB):
         start += 1
     stop = start
@@ -40,7 +40,7 @@ def name_in(text: np.ndarray, start: int, end: int) -> tuple[int, int, bool]:
 
 @inlined
 def fetch_later_title(text: np.ndarray, spans: np.ndarray, record: int, shift: int) -> None:
-    """Titles lie too far apart for the processor to fetch them ahead by itself."""
+    """Prefetch a later record's title. Titles lie too far apart for the processor to do so by itself."""
     start = i64(spans[min(record + _TITLES_AHEAD, len(spans) - 1), TITLE] + shift)
     prefetch(text, start)
     prefetch(text, start + 63)
@@ -50,12 +50,14 @@ def fetch_later_title(text: np.ndarray, spans: np.ndarray, record: int, shift: i
 def name_reads(
     text: np.ndarray, spans: np.ndarray, shift: int, fields: np.ndarray, mate: int, step: int
 ) -> tuple[int, int]:
-    """Fill the rows ``mate::step`` of ``fields``, as int32. Gives the first fault, if any, and its read."""
+    """Fill in the rows ``mate::step`` of ``fields``, which is int32. Returns the first fault, or FINE, and its read."""
     for record in range(len(spans)):
         fetch_later_title(text, spans, record, shift)
         start, stop, is_clean = name_in(text, spans[record, TITLE] + shift, spans[record, TITLE_END] + shift)
         read = mate + step * record
-        fields[read, 0], fields[read, 1], fields[read, 2] = start, stop - start, spans[record, BASES] + shift
+        fields[read, 0] = start
+        fields[read, 1] = stop - start
+        fields[read, 2] = spans[record, BASES] + shift
         fields[read, 3] = spans[record, QUALITIES] + shift if spans[record, QUALITIES] >= 0 else -1
         if not is_clean or not 0 < stop - start <= LONGEST_NAME:
             return BAD_NAME, read
@@ -86,7 +88,7 @@ def are_numbered(text: np.ndarray, one: int, other: int, length: int) -> bool:
 
 @kernel
 def join_mates(text: np.ndarray, fields: np.ndarray) -> tuple[int, int]:
-    """Check that neighbours have one name, once a final .1 and .2 are dropped."""
+    """Check that mates have one name, and drop a final .1 and .2. Returns the first fault, or FINE, and its read."""
     for read in range(0, len(fields) - 1, 2):
         one = i64(fields[read, 0])
         other = i64(fields[read + 1, 0])
@@ -106,26 +108,26 @@ def pack_reads(
     text: np.ndarray,
     fields: np.ndarray,
     lengths: np.ndarray,
-    salts: np.ndarray,
+    name_hashes: np.ndarray,
     planes: np.ndarray,
     rows: int,
     suspect: tuple[int, int],
 ) -> tuple[int, int, int]:
-    """Fill ``salts`` and ``planes``. Gives the first fault, if any, its read, and its place in that.
+    """Fill in ``name_hashes`` and ``planes``. Returns the first fault, or FINE, with its read and its offset in that.
 
-    The qualities in the range ``suspect`` are faults too.
+    A quality in the range ``suspect`` is a fault too.
     """
     first_suspect = np.uint8(suspect[0])
     last_suspect = np.uint8(suspect[1])
     for read in range(len(fields)):
         name = i64(fields[read, 0])
         name_length = i64(fields[read, 1])
-        salt = u64(0)
+        name_hash = u64(0)
         for offset in range(0, name_length, 8):
-            salt = (salt ^ _name_word(text, name, name_length, offset)) * _MIXER
-            salt ^= salt >> u64(32)
-        salt *= _MIXER
-        salts[read] = salt ^ salt >> u64(32)
+            name_hash = (name_hash ^ _name_word(text, name, name_length, offset)) * _MIXER
+            name_hash ^= name_hash >> u64(32)
+        name_hash *= _MIXER
+        name_hashes[read] = name_hash ^ name_hash >> u64(32)
         bases = fields[read, 2]
         qualities = fields[read, 3]
         length = lengths[read]

@@ -1,6 +1,6 @@
-"""Telling how a file writes its qualities, and turning the older ways into SAM's Phred+33.
+"""Finding how a file encodes its qualities, and converting the older encodings to SAM's Phred+33.
 
-Phred+33 starts at '!', Solexa's scale at ';' and Phred+64 at '@'. Sequencers give little over Q50, which is 'S' in the
+Phred+33 starts at '!', Solexa's scale at ';' and Phred+64 at '@'. Sequencers rarely give over Q50, which is 'S' in the
 first and 'r' in the others.
 """
 
@@ -8,23 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.align.options import PHRED_33, PHRED_64, SOLEXA
 from gpubio.align.reading.scanning import LENGTH, QUALITIES
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError
 
-AUTO, PHRED_33, PHRED_64, SOLEXA = CHOICES = ("auto", "phred33", "phred64", "solexa")
 TITLES = {PHRED_33: "Phred+33", PHRED_64: "Phred+64", SOLEXA: "Solexa+64"}
 LOWEST = {PHRED_33: ord("!"), PHRED_64: ord("@"), SOLEXA: ord(";")}
 HIGHEST = ord("~")
 USUAL_TOP_OF_33 = 33 + 50
 TYPICAL_OF_64 = (64 + 30, 64 + 50)
-"""Any run in Phred+64 reaches this range. In Phred+33 it is Q61 to Q81, which only a consensus does."""
+"""Any run in Phred+64 reaches this range. In Phred+33 it would be Q61 to Q81, which only a consensus has."""
 NO_SUSPECTS = (0, 0)
 SAMPLED_RECORDS = 2000
 
 
 def _table(encoding: str) -> np.ndarray:
-    """By byte, its Phred+33 character, or 0 if the encoding has no such quality."""
+    """Return the Phred+33 character for each byte, or 0 where the encoding has no such quality."""
     codes = np.arange(LOWEST[encoding], HIGHEST + 1)
     scores = codes - 64
     table = np.zeros(256, np.uint8)
@@ -39,7 +39,7 @@ TABLES = {encoding: _table(encoding) for encoding in (PHRED_64, SOLEXA)}
 class Encodings(NamedTuple):
     by_file: tuple[str, ...]
     suspect: tuple[int, int] = NO_SUSPECTS
-    """The range of characters that would show a later read to be written in another way than the first."""
+    """The range of characters that would show a later read to have another encoding than the first reads."""
 
     def notes(self, names: list[str]) -> list[str]:
         return [
@@ -50,8 +50,11 @@ class Encodings(NamedTuple):
 
 
 def encodings_of(names: list[str], extremes: list[np.ndarray]) -> Encodings:
-    """From ``extremes_of`` each file's first reads. A file that does not tell is taken to be like its mates'."""
-    told = [_encoding_told_by(own) for own in extremes]
+    """Choose the encodings from ``extremes_of`` each file's first reads.
+
+    A file that shows none follows its mates' file.
+    """
+    told = [_evident_encoding(own) for own in extremes]
     common = next(filter(None, told), None)
     for name, own in zip(names, extremes, strict=True):
         if common is None and (high := own[:, 1].max(initial=0)) > USUAL_TOP_OF_33:
@@ -67,7 +70,7 @@ def encodings_of(names: list[str], extremes: list[np.ndarray]) -> Encodings:
 
 
 def advice_on(byte: int, encoding: str) -> str:
-    """For a character that is no quality in a file's encoding, or a suspect one."""
+    """Return the remedy for a character that is no quality in a file's encoding, or is a suspect one."""
     if not LOWEST[PHRED_33] <= byte <= HIGHEST:
         return "Qualities run from '!' to '~'."
     problem = (
@@ -81,7 +84,8 @@ def advice_on(byte: int, encoding: str) -> str:
     )
 
 
-def _encoding_told_by(extremes: np.ndarray) -> str | None:
+def _evident_encoding(extremes: np.ndarray) -> str | None:
+    """Return the encoding that these qualities show, or None if they fit several."""
     low = extremes[:, 0].min(initial=HIGHEST)
     high = extremes[:, 1].max(initial=0)
     if low < LOWEST[SOLEXA] or high > TYPICAL_OF_64[1]:
@@ -99,7 +103,7 @@ def _has_high_phred_33(extremes: np.ndarray) -> bool:
 
 @kernel
 def extremes_of(text: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """Each record's lowest and highest quality, as bytes."""
+    """Return each record's lowest and highest quality, as bytes."""
     extremes = np.empty((len(spans), 2), np.int64)
     for record in range(len(spans)):
         low = np.uint8(HIGHEST)
@@ -116,7 +120,10 @@ def extremes_of(text: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 @kernel
 def convert(text: np.ndarray, spans: np.ndarray, table: np.ndarray) -> tuple[int, int]:
-    """In place. Gives the record and the place of the first quality that the table lacks, or -1."""
+    """Convert the qualities in place.
+
+    Returns the record and offset of the first that the table lacks, or -1 for both.
+    """
     for record in range(len(spans)):
         start = spans[record, QUALITIES]
         for offset in range(spans[record, LENGTH] if start >= 0 else 0):

@@ -13,15 +13,16 @@ from gpubio.align.reading.sources import Stored, Text, text_of
 from gpubio.runtime.errors import Cancelled, InputError
 
 STEP = 2**24
-"""The most that is read at once. After each step the thread queues for the GIL behind all the workers."""
+"""The most bytes that are read at once. After each step the thread must wait for the GIL behind all the others."""
 SLACK = 2**12
 MOST_PART_BYTES = 2**30 - 4 * SPARE
+"""Offsets into the text of two parts are int32."""
 SAMPLED_RECORDS = 4096
 ALMOST_ALL = 0.99
 
 
 class Buffer:
-    """Room for a chunk: a range of ``text``, and ``spans``, for each file."""
+    """The memory for one chunk. Each file has a range of ``text`` and an array of ``spans``."""
 
     def __init__(self, sizes: list[int], records: int) -> None:
         self.sizes = [min(size + size // 8, MOST_PART_BYTES) for size in sizes]
@@ -34,8 +35,11 @@ class Buffer:
         return all(min(size, MOST_PART_BYTES) <= own for size, own in zip(sizes, self.sizes, strict=True))
 
 
-class Feeder:
-    """Its first result is a sample from the head of the file. Then each buffer that it is given yields a part."""
+class FileReader:
+    """Reads one file in a thread.
+
+    Its first result is a sample of the file's start, and then each buffer gives a part.
+    """
 
     def __init__(self, stored: Stored, file: int) -> None:
         self.stored = stored
@@ -44,7 +48,7 @@ class Feeder:
         self.seconds_per_record = 0.0
         self._bytes_per_record = 0.0
         self.pairing: interleaved.Pairing | None = None
-        """Set it before the first buffer is given, if the file may hold pairs."""
+        """If the file may hold pairs, this must be set before the first buffer is given."""
         self._orders: queue.SimpleQueue[Buffer | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Part | Exception | None] = queue.SimpleQueue()
         self._left_over = np.empty(0, np.uint8)
@@ -54,6 +58,7 @@ class Feeder:
         self._thread.start()
 
     def room_for(self, records: int) -> int:
+        """Return the bytes that this many records are likely to take."""
         return int((records + interleaved.RECORDS_AHEAD) * self._bytes_per_record) + 2 * SLACK
 
     def fill(self, buffer: Buffer) -> None:
@@ -69,7 +74,7 @@ class Feeder:
             del result  # or the error and this frame would keep each other, and the callers' arrays
 
     def close(self) -> None:
-        """Set the stop event of its source first."""
+        """End the thread. The stop event of its source must be set first."""
         self._orders.put(None)
         self._thread.join(1)  # only where pipes cannot be polled, or while it compiles, does it take that long
         with contextlib.suppress(queue.Empty):
@@ -124,7 +129,7 @@ class Feeder:
             # Asking for little more than the part needs leaves little to copy to the next.
             wanted = min(STEP, int((len(spans) - count) * self._bytes_per_record) + SLACK)
             size = self._text.readinto(text[end : min(end + wanted, limit)].data)
-            end = end + size
+            end += size
             self._has_ended = size == 0
         is_second = np.zeros(count, np.bool_)
         is_last = count < len(spans) and count <= buffer.records
@@ -141,7 +146,7 @@ class Feeder:
         return Part(self.stored.name, text, start, at, spans[:count], is_second[:count], is_last, fraction)
 
     def _enlarged(self, text: np.ndarray, start: int, end: int) -> tuple[np.ndarray, int]:
-        """A copy with more room, and the end of that room."""
+        """Return a copy of the text with more room, and the end of that room."""
         if end - start >= MOST_PART_BYTES:
             raise InputError(f"One batch of {self.stored.name} holds over 1 GB of text. Use smaller batches.")
         limit = start + min(2 * (end - start), MOST_PART_BYTES)

@@ -1,4 +1,4 @@
-"""Reads in chunks, from one file, two files of mates, or sequences in memory."""
+"""Opening reads, from one file, two files of mates or sequences in memory, as a stream of chunks."""
 
 import collections
 import contextlib
@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.reading import interleaved as pairing
+from gpubio.align.options import AUTO
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
-from gpubio.align.reading.read_ahead import Buffer, Feeder
+from gpubio.align.reading.interleaved import SAMPLED_NAMES, find_mates, pairing_of
+from gpubio.align.reading.read_ahead import Buffer, FileReader
 from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.reading.sources import Stored
-from gpubio.runtime import checks
+from gpubio.align.sizing import ReadsSize
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, counted, quoted
 from gpubio.runtime.files.paths import AnyPath, is_path
@@ -31,37 +32,39 @@ AnyReads = AnyPath | bytes | Mapping[str, str | bytes] | Iterable[str | bytes]
 
 
 class ReadSource:
-    def __init__(self, feeders: list[Feeder], interleaved: bool | None, encoding: str) -> None:
-        self._feeders = feeders
+    """Reads that are open. Making one reads the start of each file."""
+
+    def __init__(self, readers: list[FileReader], interleaved: bool | None, encoding: str) -> None:
+        self._readers = readers
         self.encoding = encoding
-        self.is_said_to_be_paired = len(feeders) == 2 or bool(interleaved)
-        samples = [feeder.result() for feeder in feeders]
+        self.is_said_to_be_paired = len(readers) == 2 or bool(interleaved)
+        samples = [reader.result() for reader in readers]
         self.names = [sample.name for sample in samples]
-        self.estimated_reads = len(feeders) * max(feeder.estimated_records for feeder in feeders)
-        """0 if unknown."""
-        self.seconds_to_unpack = [feeder.estimated_records * feeder.seconds_per_record for feeder in feeders]
-        """For each file, at the pace of its head."""
         self.first_lengths = np.concatenate([sample.spans[:, LENGTH] for sample in samples])
-        self.read_length = int(self.first_lengths.max(initial=0))
-        """The longest among the first few."""
-        self.pairs = self.single_reads = 0
-        """In the chunks so far."""
+        self.size = ReadsSize(
+            total=len(readers) * max(reader.estimated_records for reader in readers),
+            length=int(self.first_lengths.max(initial=0)),
+            seconds_to_unpack=[reader.estimated_records * reader.seconds_per_record for reader in readers],
+        )
+        self.pairs = 0
+        self.single_reads = 0
+        """These two count the chunks that have been read so far."""
         self._quality_notes: list[str] = []
-        self.paired = len(feeders) == 2
+        self.paired = len(readers) == 2
         """Whether nearly all of the first reads have mates."""
         if self.paired:
             _refuse_copies(*samples)
             return
         head = samples[0]
-        names = list(map(head.read_name, range(min(len(head.spans), pairing.SAMPLED_NAMES))))
-        feeders[0].pairing = rule = pairing.pairing_of(names, head.name, interleaved)
+        names = list(map(head.read_name, range(min(len(head.spans), SAMPLED_NAMES))))
+        readers[0].pairing = rule = pairing_of(names, head.name, interleaved)
         if rule:
-            pairing.find_mates(head.text, head.spans, rule, head.is_second)
+            find_mates(head.text, head.spans, rule, head.is_second)
             self.paired = bool(2 * head.is_second.sum() > NEARLY_ALL * len(head.spans))
 
     @property
     def notes(self) -> list[str]:
-        """Ask after the last chunk."""
+        """What was converted or left unpaired. This is complete after the last chunk."""
         if not (self.single_reads and (self.pairs or self.is_said_to_be_paired)):
             return self._quality_notes
         found = f"{counted(self.pairs, 'pair')} and {counted(self.single_reads, 'read')}"
@@ -69,13 +72,13 @@ class ReadSource:
 
     @property
     def checksums(self) -> list[str]:
-        """SHA-256 of each file's first MiB as it is stored. For a pipe, ask after the last chunk."""
-        return [feeder.stored.checksum for feeder in self._feeders]
+        """The SHA-256 of each file's first MiB as it is stored. For a pipe, it is complete after the last chunk."""
+        return [reader.stored.checksum for reader in self._readers]
 
     def chunks(self, count: int) -> Iterator[Chunk]:
-        """Each has ``count`` reads, which must be even, or one fewer to keep a pair whole. The last may have any fewer.
+        """Yield chunks of ``count`` reads, which must be even. This can be done only once.
 
-        Iterate only once.
+        A chunk has one read fewer if that keeps a pair whole, and the last may have any number.
         """
         chunks = Chunks(self._unparsed(count))
         encodings = self._encodings(chunks)
@@ -87,32 +90,32 @@ class ReadSource:
             yield chunk
 
     def _encodings(self, chunks: Chunks) -> qualities.Encodings:
-        if self.encoding != qualities.AUTO:
-            return qualities.Encodings((self.encoding,) * len(self._feeders))
+        if self.encoding != AUTO:
+            return qualities.Encodings((self.encoding,) * len(self._readers))
         sample: list[Chunk] = []
         try:
             for chunk in chunks.ahead():
                 sample.append(chunk)
-                if chunk.first + chunk.count >= qualities.SAMPLED_RECORDS * len(self._feeders):
+                if chunk.first + chunk.count >= qualities.SAMPLED_RECORDS * len(self._readers):
                     break
         except InputError:
             for chunk in sample:  # an earlier fault may be the cause of this one
                 chunk.parse(Scratch())
             raise
-        extremes = [[np.empty((0, 2), np.int64)] * len(self._feeders), *(chunk.quality_extremes() for chunk in sample)]
+        extremes = [[np.empty((0, 2), np.int64)] * len(self._readers), *(chunk.quality_extremes() for chunk in sample)]
         return qualities.encodings_of(self.names, list(map(np.concatenate, zip(*extremes, strict=True))))
 
     def _unparsed(self, count: int) -> Iterator[Chunk]:
-        records = count // len(self._feeders)
+        records = count // len(self._readers)
         first = 0
         is_last = False
         free: collections.deque[Buffer] = collections.deque()
         ordered = collections.deque(self._order(free, records) for _ in range(CHUNKS_AHEAD))
         while not is_last:
-            parts = [feeder.result() for feeder in self._feeders]
+            parts = [reader.result() for reader in self._readers]
             _check_numbers(parts, first)
             chunk = Chunk(parts, first, functools.partial(free.append, ordered.popleft()))
-            first = first + chunk.count
+            first += chunk.count
             is_last = parts[0].is_last
             if not is_last:
                 ordered.append(self._order(free, records))
@@ -120,16 +123,17 @@ class ReadSource:
                 yield chunk
 
     def _order(self, free: collections.deque[Buffer], records: int) -> Buffer:
-        sizes = [feeder.room_for(records) for feeder in self._feeders]
+        sizes = [reader.room_for(records) for reader in self._readers]
         buffer = free.pop() if free else None
         if buffer is None or not buffer.holds(sizes):
             buffer = Buffer(sizes, records)
-        for feeder in self._feeders:
-            feeder.fill(buffer)
+        for reader in self._readers:
+            reader.fill(buffer)
         return buffer
 
 
 def _check_numbers(parts: list[Part], first: int) -> None:
+    """Refuse two files that end after different numbers of records."""
     fewer = min(parts, key=lambda part: len(part.spans))
     more = max(parts, key=lambda part: len(part.spans))
     if (whole := len(fewer.spans)) == len(more.spans):
@@ -146,31 +150,29 @@ def _check_numbers(parts: list[Part], first: int) -> None:
 
 @contextlib.contextmanager
 def open_reads(
-    reads: AnyReads, mates: AnyReads | None = None, *, interleaved: bool | None = None, encoding: str = qualities.AUTO
+    reads: AnyReads, mates: AnyReads | None = None, *, interleaved: bool | None = None, encoding: str = AUTO
 ) -> Iterator[ReadSource]:
-    """Each is a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
+    """Open a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
 
-    In one file, neighbours of one name are mates, unless ``interleaved`` is False. ``encoding`` is the qualities'.
+    In one file, neighbours of one name are mates, unless ``interleaved`` is False. ``encoding`` is that of the
+    qualities.
     """
-    encoding = checks.choice("qualities", encoding, qualities.CHOICES)
-    if interleaved is not None:
-        interleaved = checks.flag("interleaved", interleaved)
     if interleaved and mates is not None:
         raise InputError("Interleaved reads hold their own mates. Give one file, or leave out interleaved.")
     given = {"the reads": reads} if mates is None else {"the reads": reads, "the mates": mates}
     stop = threading.Event()
     with contextlib.ExitStack() as cleanup:
         files = [
-            cleanup.enter_context(Stored(_path_or_text(source, name, bool(interleaved)), name, stop))
+            cleanup.enter_context(Stored(path_or_text(source, name, bool(interleaved)), name, stop))
             for name, source in given.items()
         ]
         if len(files) == 2 and _are_one_file(*files):
             raise InputError(f"{files[0].name} is given as both reads and mates. Give the two files of the pair.")
-        feeders = [Feeder(stored, file) for file, stored in enumerate(files)]
-        for feeder in feeders:
-            cleanup.callback(feeder.close)
+        readers = [FileReader(stored, file) for file, stored in enumerate(files)]
+        for reader in readers:
+            cleanup.callback(reader.close)
         cleanup.callback(stop.set)
-        yield ReadSource(feeders, interleaved, encoding)
+        yield ReadSource(readers, interleaved, encoding)
 
 
 def _are_one_file(one: Stored, other: Stored) -> bool:
@@ -179,7 +181,8 @@ def _are_one_file(one: Stored, other: Stored) -> bool:
     return bool(one.status.st_ino) and os.path.samestat(one.status, other.status)
 
 
-def _path_or_text(source: Any, name: str, interleaved: bool) -> AnyPath | bytes:
+def path_or_text(source: Any, name: str, interleaved: bool) -> AnyPath | bytes:
+    """Return a path as it is, and reads in memory as FASTQ or FASTA text."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if is_path(source):
@@ -207,6 +210,7 @@ def _as_fasta(title: str, sequence: object, name: str) -> bytes:
 
 
 def _refuse_copies(one: Part, other: Part) -> None:
+    """Refuse two files of mates that start with the same reads."""
     if not np.array_equal(one.text, other.text):
         return
     # The first mates of a run may both be nothing but N.

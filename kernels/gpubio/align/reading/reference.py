@@ -1,72 +1,59 @@
-"""A genome from FASTA or from sequences in memory, and its letters back again."""
+"""Reading a genome from FASTA, or from sequences in memory."""
 
 import collections
 import hashlib
 import itertools
+import os
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.genome import LONGEST_SEQUENCE, MARGIN, MOST_PLACES, SPACER, Genome
-from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN
-from gpubio.align.reading.fasta import FastaReader, too_long
+from gpubio.align.data.genome import (
+    LONGEST_SEQUENCE,
+    MARGIN,
+    MOST_PLACES,
+    SPACER,
+    Genome,
+    mark_margins,
+    room_for,
+    rows_for,
+    starts_of,
+)
+from gpubio.align.data.planes import PLANES
+from gpubio.align.reading.fasta import FastaReader, check_format, too_long
 from gpubio.align.reading.letters import SPARE
-from gpubio.align.reading.packing import Packer, mark_margins, room_for, rows_for
+from gpubio.align.reading.packing import Packer
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.paths import AnyPath, is_path
-from gpubio.runtime.files.streams import open_stream, path_or_content
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
+from gpubio.runtime.files.streams import Stream, open_stream, path_or_content
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 PIECE = 2**19
-"""The letters that are packed and hashed at once, while they are in the cache. A multiple of 64."""
+"""The number of letters that are packed and hashed at once, while they are in the cache. It is a multiple of 64."""
 IN_MEMORY = "the reference"
 
 AnyReference = AnyPath | bytes | Mapping[str, str | bytes | np.ndarray]
 
 
 def read_genome(job: Job, source: AnyReference) -> Genome:
-    """From a path, "-" or FASTA text, or from a mapping of names to strings, bytes or uint8 arrays of letters."""
+    """Read a path, "-" or FASTA text, or a mapping of names to strings, bytes or uint8 arrays of letters."""
     if isinstance(source, Mapping):
         return _from_mapping(job, source)
-    if not is_path(source) and not isinstance(source, bytes):
-        raise InputError(
-            f"Cannot take a reference from a {type(source).__name__}. Give a path, or a dict of names and sequences."
-        )
-    with open_stream(path_or_content(source), IN_MEMORY) as stream:
+    with _open_fasta(source) as stream:
         fasta = FastaReader(job, stream)
         fasta.read()
-        notes = check_sequences(stream.name, fasta.names, lengths := fasta.lengths)
+        lengths = fasta.lengths
+        notes = check_sequences(stream.name, fasta.names, lengths)
         return _genome(fasta.names, lengths, fasta.planes, fasta.packer, fasta.md5s, stream.name, stream.sha256, notes)
 
 
-def bases_of(genome: Genome, sequence: int, start: int, end: int) -> str:
-    """In capitals, from ``start`` up to ``end``, counted from 0. What lies beyond the sequence is left out."""
-    return letters_of(genome, sequence, start, end).tobytes().decode()
-
-
-def letters_of(genome: Genome, sequence: int, start: int, end: int) -> np.ndarray:
-    """The same as uint8."""
-    origin = int(genome.starts[sequence])
-    length = int(genome.lengths[sequence])
-    first = origin + min(max(int(start), 0), length)
-    last = max(origin + min(int(end), length), first)
-    rows = genome.planes[first // 64 : (last + 63) // 64]
-    low, high, unknown = (
-        np.unpackbits(rows[:, plane].copy().view(np.uint8), bitorder="little") for plane in (LOW, HIGH, UNKNOWN)
-    )
-    letters = np.frombuffer(b"ACGTNN", np.uint8)[(low + 2 * high + 4 * unknown)[first % 64 :][: last - first]]
-    runs = genome.ambiguous
-    runs = runs[np.searchsorted(runs[:, 1], first, "right") : np.searchsorted(runs[:, 0], last)]
-    for run_start, run_end, letter in runs.tolist():
-        letters[max(run_start - first, 0) : run_end - first] = letter
-    return letters
-
-
 def checked_letters(name: str, sequence: Any) -> str | bytes | np.ndarray:
-    """A sequence that was given in memory. Its letters are not looked at."""
+    """Check the type of a sequence that was given in memory. Its letters are not looked at."""
     if isinstance(sequence, np.ndarray) and sequence.ndim == 1 and sequence.dtype in (np.uint8, "S1"):
         return sequence.view(np.uint8)
     if isinstance(sequence, str | bytes):
@@ -118,7 +105,10 @@ def _from_mapping(job: Job, source: Mapping[str, Any]) -> Genome:
 
     def pack(group: int, _: int) -> None:
         first, last = groups[group]
-        pack_long(first) if lengths[first] > PIECE else pack_short(first, last)
+        if lengths[first] > PIECE:
+            pack_long(first)
+        else:
+            pack_short(first, last)
 
     groups = _groups(starts, lengths)
     job.threads.for_ranges(pack, len(groups), 1, measure=True)
@@ -127,15 +117,13 @@ def _from_mapping(job: Job, source: Mapping[str, Any]) -> Genome:
 
 
 def _groups(starts: np.ndarray, lengths: np.ndarray) -> list[tuple[int, int]]:
-    """Ranges of one long sequence or of short ones. The longest come first, since one MD5 cannot be shared out."""
+    """Group the sequences for threads: each long one alone, and short ones together.
+
+    The longest come first, since the work of one MD5 cannot be divided.
+    """
     is_first = (np.diff(starts[:-1] // PIECE, prepend=-1) > 0) | (lengths > PIECE)
     bounds = [*np.flatnonzero(is_first).tolist(), len(lengths)]
     return sorted(itertools.pairwise(bounds), key=lambda group: -max(lengths[group[0]], PIECE))
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """With one more, where a further sequence would start."""
-    return MARGIN + np.append(0, np.cumsum(room_for(lengths)))
 
 
 def _genome(
@@ -158,7 +146,7 @@ def _genome(
 
 
 def check_sequences(source_name: str, names: list[str], lengths: np.ndarray) -> list[str]:
-    """Gives notes."""
+    """Refuse names and lengths that SAM or an index cannot hold. Returns notes on doubtful names."""
     if not names:
         raise InputError(f"There are no sequences in {source_name}.")
     if not all(names):
@@ -192,3 +180,31 @@ def check_sequences(source_name: str, names: list[str], lengths: np.ndarray) -> 
             f"as Picard and GATK, refuse: {listed([name for name in names if punctuation.search(name)], 3)}."
         )
     ]
+
+
+def is_read_once(source: object) -> bool:
+    """Whether the source is standard input, a pipe or an open descriptor, which cannot be read a second time."""
+    if not is_path(source) or isinstance(path_or_content(source), bytes):
+        return False
+    path = as_path(source)
+    is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110 - unlike pathlib, it takes a name that is too long
+    return is_pipe or source == "-" or path.parent in (Path("/dev"), Path("/dev/fd"))
+
+
+def estimated_bases(source: AnyReference) -> int:
+    """Judge a reference's size from the start of its file, which is checked to be FASTA. A pipe gives 0."""
+    if isinstance(source, Mapping):
+        return sum(len(checked_letters(str(name), letters)) for name, letters in source.items())
+    if is_read_once(source):
+        return 0
+    with _open_fasta(source) as stream:
+        check_format(stream.head, stream.name)
+        return max(len(stream.head), stream.estimated_size)
+
+
+def _open_fasta(source: Any) -> AbstractContextManager[Stream]:
+    if not is_path(source) and not isinstance(source, bytes):
+        raise InputError(
+            f"Cannot take a reference from a {type(source).__name__}. Give a path, or a dict of names and sequences."
+        )
+    return open_stream(path_or_content(source), IN_MEMORY)

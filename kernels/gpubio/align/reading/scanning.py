@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.data.planes import lowest_bit
-from gpubio.align.data.reads import LONGEST_READ
+from gpubio.align.options import LONGEST_READ
 from gpubio.align.reading.letters import between, word_at
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.errors import InputError, quoted
@@ -14,9 +14,10 @@ from gpubio.runtime.files.streams import decoded
 
 TITLE, TITLE_END, BASES, LENGTH, QUALITIES = range(5)
 COLUMNS = 5
-"""Of ``spans``, which is int32 with a row for each record."""
+"""The columns of ``spans``, which is int32 and has a row for each record."""
 FINE, NO_TITLE, NO_PLUS, UNEQUAL, TOO_LONG, CUT_SHORT, ENDLESS = range(7)
 LONGEST_RECORD = 2**20
+"""In bytes. It bounds the time and memory that a file without line ends can take."""
 
 _LF, _CR, _SPACE, _TAB, _END_OF_FILE, _AT, _PLUS, _GREATER = b"\n\r \t\x1a@+>"
 _BYTE_ORDER_MARK = 0xBFBBEF
@@ -29,17 +30,17 @@ def is_blank(byte: int) -> bool:
 
 
 @inlined
-def starts_with_mark(text: np.ndarray, at: int, end: int) -> bool:
+def starts_with_bom(text: np.ndarray, at: int, end: int) -> bool:
     return word_at(text, at) & np.uint64(0xFFFFFF) == _BYTE_ORDER_MARK and at + 3 <= end
 
 
 @inlined
 def _next_line(text: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
-    """Its start and stop without blanks, and its line break. Each is ``end`` if that comes first."""
+    """Return the next line's start and stop without blanks, and where its line break is. None is beyond ``end``."""
     while at < end:
         if is_blank(text[np.uint64(at)]):
             at += 1
-        elif starts_with_mark(text, at, end):
+        elif starts_with_bom(text, at, end):
             at += 3
         else:
             break
@@ -56,7 +57,7 @@ def _next_line(text: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
 
 @kernel
 def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
-    """Fill ``spans`` with the whole records from ``at``. Gives their number, their end, and the next one's fault."""
+    """Fill ``spans`` with the whole records from ``at``. Returns their number, their end, and any fault of the next."""
     for record in range(len(spans)):
         title, title_end, after = _next_line(text, at, end)
         if title == end or (after == end and not is_last):
@@ -94,7 +95,7 @@ def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
 
 @inlined
 def _join_lines(text: np.ndarray, at: int, end: int, length: int) -> int:
-    """Gather the next ``length`` characters on one line, and give its start. The text can be scanned again."""
+    """Gather the next ``length`` characters on one line, and return its start. The text can still be scanned again."""
     first, stop, after = _next_line(text, at, end)
     joined = stop
     while joined < first + length:
@@ -109,9 +110,9 @@ def _join_lines(text: np.ndarray, at: int, end: int, length: int) -> int:
 
 @kernel
 def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
-    """The same, for any number of lines, which it joins in place.
+    """Do what ``scan_fastq`` does for records of any number of lines, which are joined in place.
 
-    A line of qualities may start with '@' or '+', so only their count tells where a record ends.
+    A line of qualities may start with '@' or '+', so only their count shows where a record ends.
     """
     for record in range(len(spans)):
         title, title_end, after = _next_line(text, at, end)
@@ -155,7 +156,7 @@ def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans
 
 @kernel
 def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.ndarray) -> tuple[int, int, int]:
-    """The same, for FASTA."""
+    """Do what ``scan_fastq`` does, for FASTA."""
     for record in range(len(spans)):
         title, title_end, after = _next_line(text, at, end)
         if title == end or (after == end and not is_last):
@@ -189,7 +190,10 @@ def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
 
 
 class Scanner:
-    """Of one file. It takes FASTQ records to have four lines, which is quicker, until one has not."""
+    """Finds the records of one file.
+
+    FASTQ records are taken to have four lines, which is quicker, until one has more.
+    """
 
     def __init__(self, head: bytes, name: str) -> None:
         self._scan: Any = scan_fasta if is_fasta(head, name) else scan_fastq
@@ -204,7 +208,7 @@ class Scanner:
 
 
 def is_fasta(head: bytes, name: str) -> bool:
-    """Whether it is FASTA rather than FASTQ. Anything else is refused."""
+    """Whether a file is FASTA rather than FASTQ. Any other format is refused."""
     start = _without_blanks(head[:LONGEST_RECORD])
     if not start and len(head) < 2**13:
         raise InputError(f"{name} is empty. Check the step that made it.")
@@ -225,7 +229,7 @@ def first_line(text: bytes) -> str:
 
 
 def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
-    """Of record ``number``, with which ``rest`` starts."""
+    """Return the error for a fault in record ``number``, with which the text ``rest`` starts."""
     lines = [line for line in map(_without_blanks, rest[: 2 * LONGEST_RECORD].splitlines()) if line] or [b""]
     where = f"{name}, record {number:,} ({first_line(lines[0])})"
     if fault == NO_TITLE:
@@ -245,7 +249,7 @@ def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
 
 
 def _lengths_in(lines: list[bytes]) -> tuple[int, int]:
-    """Of the first record's bases, and of its qualities up to what looks like the next title."""
+    """Count the first record's bases, and its qualities up to what looks like the next title."""
     plus = next((number for number, line in enumerate(lines) if line.startswith(b"+")), len(lines))
     length = sum(map(len, lines[1:plus]))
     count = 0

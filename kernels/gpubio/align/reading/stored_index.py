@@ -1,26 +1,30 @@
-"""Checking a stored index, whose numbers the kernels use as addresses without looking. Damage is a ValueError."""
+"""Opening a stored index.
 
+The kernels use its numbers as addresses without checking bounds, so it is checked for damage first. The checks raise
+ValueError.
+"""
+
+import dataclasses
 import functools
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from isal import isal_zlib
 
-from gpubio.align.data.genome import MARGIN, MOST_PLACES, SPACER, Genome
-from gpubio.align.data.planes import HIGH, LOW, UNKNOWN
-from gpubio.align.data.seed_tables import BLOCK_BITS, LOCATION_BITS, Seeding, Table
-from gpubio.align.reading.packing import rows_for
-from gpubio.align.reading.reference import check_sequences, starts_of
+from gpubio.align.data.genome import MARGIN, MOST_PLACES, SPACER, Genome, rows_for, starts_of
+from gpubio.align.data.index import ABOUT_FILE, INDEX_VERSION, Index, checksum_of
+from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN
+from gpubio.align.data.seed_tables import BLOCK_BITS, LOCATION_BITS, Seeding, SeedTable
+from gpubio.align.reading.reference import check_sequences
 from gpubio.runtime.compute import host
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import stored
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 
 AT_ONCE = 2**17  # entries, which then stay in the cache
 MOST_THREADS = 8
-
-
-def checksum_of(genome: Genome) -> int:
-    """A changed base would pass every other check, and show as a variant."""
-    return isal_zlib.crc32(genome.ambiguous.tobytes(), isal_zlib.crc32(genome.planes.data))
 
 
 def check_genome(genome: Genome, checksum: int | None) -> None:
@@ -51,25 +55,29 @@ def check_genome(genome: Genome, checksum: int | None) -> None:
 
 
 def check_seeding(seeding: Seeding, bits: int, *, is_main: bool, is_bisulfite: bool) -> None:
-    """Seeds of another length than the table's would find nothing."""
+    """Refuse a kind of seed that no release has written.
+
+    Seeds of another length than the table's would find nothing.
+    """
     shapes = (
         [Seeding.main(bool(is_bisulfite), sparse) for sparse in (False, True)]
         if is_main
-        else [Seeding.fine(bool(is_bisulfite), places) for places in (0, MOST_PLACES)]
+        else [Seeding.short(bool(is_bisulfite), places) for places in (0, MOST_PLACES)]
     )
     if seeding not in shapes or list(map(type, (bits, *seeding))) != [int, int, int, int, bool] or not 0 < bits <= 40:
         raise ValueError("its seeds are impossible")
 
 
-def check_table(table: Table, places: int) -> None:
-    is_sound = functools.partial(_is_sound, table, places)
+def check_table(table: SeedTable, places: int) -> None:
+    is_valid = functools.partial(_is_valid, table, places)
     threads = min(MOST_THREADS, host.usable_cores(), len(table.entries) // AT_ONCE + 1)
     with ThreadPoolExecutor(threads) as pool:
-        if not all(pool.map(is_sound, range(threads), [threads] * threads)):
+        if not all(pool.map(is_valid, range(threads), [threads] * threads)):
             raise ValueError("its seeds lead outside its bases")
 
 
-def _is_sound(table: Table, places: int, share: int, shares: int) -> bool:
+def _is_valid(table: SeedTable, places: int, share: int, shares: int) -> bool:
+    """Check one thread's share of a table: its locations must lie in the genome, and its buckets must be in order."""
     for first in range(share * AT_ONCE, len(table.entries), shares * AT_ONCE):
         locations = table.entries[first : first + AT_ONCE] & np.uint64(2**LOCATION_BITS - 1)
         if locations.min() >> 1 < MARGIN or locations.max() >> 1 > places - MARGIN:
@@ -82,3 +90,51 @@ def _is_sound(table: Table, places: int, share: int, shares: int) -> bool:
         if base < 0 or base + int(heads[-1]) > end or (heads[1:] < heads[:-1]).any():
             return False
     return True
+
+
+def is_stored_index(source: object) -> bool:
+    try:
+        return is_path(source) and as_path(source).is_dir()
+    except OSError:  # text that is too long for a path
+        return False
+
+
+def open_index(folder: AnyPath) -> Index:
+    """Open an index that was saved, and check it for damage.
+
+    Its arrays are mapped from their files rather than copied, so several processes share their memory.
+    """
+    source = as_path(folder)
+    stored.require_kind(source, ABOUT_FILE, "Give the FASTA file, or index it.")
+    with stored.reporting_damage(f"The index in {source}", "Restore it, or build it again."):
+        about = stored.read_json(source / ABOUT_FILE)
+        if about["format_version"] > INDEX_VERSION:
+            raise InputError(f"{source} was saved by gpubio {quoted(about['gpubio_version'])}. Upgrade to read it.")
+        return _restored(source, about)
+
+
+def _restored(source: Path, about: dict[str, Any]) -> Index:
+    def mapped(name: str, dtype: type, *shape: int) -> np.ndarray:
+        array = stored.mapped_array(source / f"{name}.npy")
+        if array.dtype != dtype or not array.flags.c_contiguous or array.reshape(shape).shape != array.shape:
+            raise ValueError(f"{name}.npy is not what was saved")
+        return array
+
+    count = len(about["names"])
+    tables: list[SeedTable] = []
+    arrays: dict[str, Any] = {name: mapped(name, np.int64, count) for name in ("lengths", "starts")}
+    arrays |= {"planes": mapped("planes", np.uint64, -1, PLANES), "ambiguous": mapped("ambiguous", np.int64, -1, 3)}
+    genome = Genome(**{part.name: (about | arrays)[part.name] for part in dataclasses.fields(Genome)})
+    check_genome(genome, about.get("checksum"))
+    for number, table in enumerate(about["tables"]):
+        seeding = Seeding._make(table[name] for name in Seeding._fields)
+        bits = table["bits"]
+        is_bisulfite = tables[0].seeding.bisulfite if tables else seeding.bisulfite
+        check_seeding(seeding, bits, is_main=not tables, is_bisulfite=is_bisulfite)
+        slots = 2**bits
+        bases = mapped(f"table{number}_bases", np.int64, (slots >> BLOCK_BITS) + 1)
+        heads = mapped(f"table{number}_heads", np.uint32, slots + 1)
+        entries = mapped(f"table{number}_entries", np.uint64, int(bases[-1]) + int(heads[-1]))
+        tables.append(SeedTable(seeding, bits, bases, heads, entries))
+        check_table(tables[-1], genome.places)
+    return Index(genome, [tables[0], *tables[1:]], about.get("may_add_short_seeds") is not False)

@@ -1,10 +1,15 @@
 """Records in BAM's binary form, before compression."""
 
+import struct
+
 import numpy as np
 
 from gpubio.align.data.alignments import SOFT_CLIP
-from gpubio.align.writing.fields import NIBBLES, put_strand, put_text, spell
+from gpubio.align.data.genome import Genome
+from gpubio.align.options import OutputSettings
+from gpubio.align.writing.fields import NIBBLES, put_strand, put_text, translate_bases
 from gpubio.align.writing.memory import WIDTH, address_of, boolean, fill, get32, i64, move_nibbles, put8, put16, put32
+from gpubio.align.writing.sam import sam_header
 from gpubio.align.writing.tags import put_tags
 from gpubio.runtime.compute.jit import inlined, kernel
 
@@ -17,23 +22,23 @@ OPERATIONS = 16
 FLAG = 18
 LENGTH = 20
 NAME = 36
-"""Where a record's fields are. It starts with the count of its other bytes."""
+"""The offsets of a record's fields. A record starts with the number of its other bytes."""
 
 
 @inlined
 def _bin(first: int, last: int) -> int:
-    """The smallest of BAI's nested bins that holds both positions."""
+    """Return the smallest of BAI's nested bins that holds both positions."""
     shift = 14
     bins_above = 4681
     while bins_above and first >> shift != last >> shift:
-        shift = shift + 3
+        shift += 3
         bins_above = bins_above >> 3
     return bins_above + (first >> shift) if bins_above else 0
 
 
 @kernel
 def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np.ndarray, spare: int) -> int:
-    """Each record ends in ``spare`` bytes that are left for more tags. Returns the bytes written."""
+    """Write the records, and return their size. Each ends in ``spare`` bytes that are left for more tags."""
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
@@ -56,10 +61,10 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
         while cigar < detail["cigar"] + 4 * detail["operations"]:
             item = get32(cigar)
             at = put32(at, item - SOFT_CLIP + detail["clip"] if item & 15 == SOFT_CLIP else item)
-            cigar = cigar + 4
+            cigar += 4
 
         put_strand(at, detail["bases"], length, strand, i64(0))
-        put8(spell(at, length, NIBBLES + strand), 0)
+        put8(translate_bases(at, length, NIBBLES + strand), 0)
         done = 0
         while done < length:
             move_nibbles(at + (done >> 1), at + done)
@@ -75,3 +80,11 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
         at = put_tags(at + length, record, detail, details[mate], address_of(group), len(group), boolean(True)) + spare
         put32(start, at - start - 4)
     return at - address_of(out)
+
+
+def bam_header(genome: Genome, options: OutputSettings) -> bytes:
+    text = sam_header(genome, options)
+    parts = [b"BAM\1", struct.pack("<I", len(text)), text, struct.pack("<I", len(genome.names))]
+    for name, length in zip(map(str.encode, genome.names), genome.lengths.tolist(), strict=True):
+        parts += [struct.pack("<I", len(name) + 1), name, struct.pack("<xI", length)]
+    return b"".join(parts)

@@ -17,7 +17,7 @@ _LARGEST_BODY = 2**16 - len(_HEADER) - 2
 
 
 def compress(data: bytes | memoryview, level: int) -> bytes:
-    """Level 0 only stores, 1 to 3 are ISA-L's, and 4 to 9 zlib's."""
+    """Compress data into blocks. Level 0 only stores, 1 to 3 use ISA-L, and 4 to 9 use zlib."""
     parts = []
     data = memoryview(data)
     for first in range(0, len(data), BLOCK_BYTES):
@@ -29,6 +29,7 @@ def compress(data: bytes | memoryview, level: int) -> bytes:
 
 
 def compress_on(threads: Threads, data: memoryview, level: int) -> bytes:
+    """Do what ``compress`` does, on several threads."""
     parts = {}
 
     def work(first: int, last: int) -> None:
@@ -39,7 +40,7 @@ def compress_on(threads: Threads, data: memoryview, level: int) -> bytes:
 
 
 def _deflate(block: memoryview, level: int) -> bytes:
-    """With gzip's checksum and length, from the same call: each call has to win the GIL back."""
+    """Return a block with gzip's checksum and length. One call makes both, since each call has to win the GIL back."""
     if 0 < level <= HIGHEST_ISAL_LEVEL:
         return igzip_lib.compress(block, level, igzip_lib.COMP_GZIP_NO_HDR)
     return zlib.compress(block, level, wbits=31)[_GZIP_HEADER_BYTES:]

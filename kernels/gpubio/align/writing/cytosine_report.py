@@ -1,35 +1,19 @@
-"""The formats of the table of cytosines: which one a file's name asks for, and its lines."""
-
-import os
-from typing import NamedTuple
+"""Formatting the lines of a table of cytosines, in Bismark's formats and as TSV."""
 
 import numpy as np
 
 from gpubio.align.data.planes import C, G, N, T, base_at
+from gpubio.align.options import BEDGRAPH, COVERAGE, REPORT, TSV
 from gpubio.align.writing.fields import put_number, put_text
 from gpubio.align.writing.memory import address_of, get8, i64, packed, put8, put32
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
-from gpubio.runtime.errors import InputError
-from gpubio.runtime.files import output
-from gpubio.runtime.files.paths import AnyPath, as_path
 
-COVERAGE, BEDGRAPH, TSV, REPORT = range(4)
 HEADERS = {
     BEDGRAPH: b"track type=bedGraph\n",
     TSV: b"sequence\tposition\tstrand\tcontext\tpercent\tmethylated\tunmethylated\n",
 }
 LINE_BYTES_BESIDE_NAME = 96
 
-_SUFFIXES = {
-    "cpg_report.txt": (REPORT, "cpg"),
-    "cx_report.txt": (REPORT, "all"),
-    ".cov": (COVERAGE, "cpg"),
-    ".bedgraph": (BEDGRAPH, "cpg"),
-    ".bdg": (BEDGRAPH, "cpg"),
-    ".bg": (BEDGRAPH, "cpg"),
-    ".tsv": (TSV, None),
-}
-_NOT_WRITTEN = (".bz2", ".xz", ".bedmethyl", ".bigbed", ".bb", ".cgmap", ".methylkit")
 _CPG, _CHG, _CHH, _UNKNOWN = range(4)
 _CONTEXT_NAMES = np.array([packed(name) for name in ("CpG", "CHG", "CHH")])
 _BISMARKS_CPG = packed("CG")
@@ -37,37 +21,9 @@ _LETTERS = packed("ACGTN")
 _TAB, _NEWLINE, _POINT, _ZERO, _PLUS, _MINUS = b"\t\n.0+-"
 
 
-class Format(NamedTuple):
-    layout: int
-    contexts: str
-    """As ``methylation_contexts``."""
-    is_compressed: bool
-
-
-def format_of(path: AnyPath, contexts: str) -> Format:
-    whole = as_path(path).name.lower()
-    name = whole.removesuffix(".gz")
-    is_compressed = whole.endswith(".gz")
-    for suffix, (layout, holds) in _SUFFIXES.items():
-        if name.endswith(suffix):
-            if holds == "cpg" and contexts == "all":
-                raise InputError(
-                    f"Cannot write all contexts to {os.fspath(path)}: its format cannot tell CpG from CHG and CHH. "
-                    "Give a name that ends in .tsv or .CX_report.txt, or set methylation_contexts to cpg."
-                )
-            return Format(layout, holds or contexts, is_compressed)
-    if name.endswith(_NOT_WRITTEN):
-        raise InputError(
-            f"Cannot write methylation to {os.fspath(path)} in that format. Give a name that ends in .cov, .bedGraph, "
-            ".tsv, .CpG_report.txt or .CX_report.txt, with or without .gz."
-        )
-    output.require_suffix(path, output.Format("a table of cytosines", (".cov", ".bedGraph")))
-    return Format(TSV if contexts == "all" else COVERAGE, contexts, is_compressed)
-
-
 @exact_helper
 def _put_percent(at: int, part: int, whole: int) -> int:
-    """To 15 significant digits, as Bismark has it."""
+    """Write a percentage to 15 significant digits, as Bismark does."""
     units = 100 * part // whole
     rest = 100 * part % whole
     at = put_number(at, units)
@@ -92,7 +48,10 @@ def _put_percent(at: int, part: int, whole: int) -> int:
 
 @inlined
 def _base_after(planes: np.ndarray, place: int, distance: int, is_top: bool) -> int:
-    """Along the cytosine's own strand. It is N for any other letter, and past the sequence's end."""
+    """Return a later base along the cytosine's own strand.
+
+    It is N for any other letter, and past the sequence's end.
+    """
     base = base_at(planes, place + distance if is_top else place - distance)
     if base >= N:
         return N
@@ -101,7 +60,7 @@ def _base_after(planes: np.ndarray, place: int, distance: int, is_top: bool) -> 
 
 @exact_helper
 def _surroundings(planes: np.ndarray, place: int) -> tuple[int, int, int]:
-    """A place's context in the reference, the sign of its cytosine's strand, and the three letters from there."""
+    """Return a place's context, the sign of its cytosine's strand, and the three letters from there."""
     base = base_at(planes, place)
     if base != C and base != G:
         return _UNKNOWN, 0, 0
@@ -140,8 +99,10 @@ def format_lines(
     names: np.ndarray,
     ends: np.ndarray,
 ) -> tuple[int, int]:
-    """``counts`` are the unmethylated and methylated calls at each place from ``first``. It stops after ``enough``
-    bytes, and returns the places done and the bytes written."""
+    """Write lines until there are ``enough`` bytes. Returns the number of places done and of bytes written.
+
+    ``counts`` holds the unmethylated and then the methylated calls at each place from ``first``.
+    """
     at = address_of(out)
     done = 0
     sequence = 0

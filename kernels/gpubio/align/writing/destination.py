@@ -1,4 +1,4 @@
-"""One thing that a run writes: a stream, or a file that gets its name only when it is complete."""
+"""One output of a run: a stream, or a file that gets its name only when it is complete."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ from gpubio.runtime.files.paths import AnyPath, as_path
 
 
 class Destination:
-    """Closing ``cleanup`` removes all that has not been published."""
+    """Closing ``cleanup`` removes whatever has not been published."""
 
     def __init__(self, path: AnyPath, cleanup: contextlib.ExitStack) -> None:
         self.path = path
@@ -20,7 +20,7 @@ class Destination:
 
     @functools.cached_property
     def folder(self) -> Path:
-        """For temporary files. It is beside the file, since /tmp is often small or in memory."""
+        """A folder for temporary files. It is beside the output, since /tmp is often small or in memory."""
         parent = self.file.parent if self.file else Path(tempfile.gettempdir())
         with output.blaming(self.path):
             folder = self._cleanup.enter_context(atomic.scratch_in(parent, target=as_path(self.path)))
@@ -50,6 +50,7 @@ class Destination:
             self._sink.flush()
 
     def publish(self) -> None:
+        """Give the finished draft its name."""
         assert self.file
         with output.blaming(self.path):
             self.draft.replace(self.file)

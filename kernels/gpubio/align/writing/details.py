@@ -27,11 +27,13 @@ DETAIL = np.dtype(
     + [("flag", "i2"), ("strand", "u1"), ("clip", "u1")],
     align=True,
 )
-"""``bases``, ``qualities`` and ``length`` leave out what is hard-clipped, of which ``skipped`` bases come before SEQ.
-An address is 0 where there is nothing."""
+"""The addresses and lengths of a record's variable fields. An address is 0 where there is no such field.
+
+``bases``, ``qualities`` and ``length`` leave out what is hard-clipped, of which ``skipped`` bases come before SEQ.
+"""
 
 _FIXED_BYTES = 192
-"""More than a record's numbers, separators and tag names take in either format."""
+"""This is more than a record's numbers, separators and tag names take in either format."""
 _OPERATION_BYTES = 10
 _SA_FIXED_BYTES = 32
 _COMMA = ord(",")
@@ -51,8 +53,12 @@ def describe(
     sequence_lengths: np.ndarray,
     longest_name: int,
 ) -> tuple[int, int, int, int]:
-    """Returns the first row that contradicts its read or sequence (or -1), and the most bytes that all MD tags, all SA
-    tags and the rest of the records can take, without RG, XM and the operations that = and X add."""
+    """Fill in the details, and return four numbers.
+
+    The first is the first row that contradicts its read or sequence, or -1. The others are the most bytes that the MD
+    tags, the SA tags and the rest of the records can take. The rest leaves out RG, XM and the operations that = and X
+    add.
+    """
     md_bytes = sa_bytes = other_bytes = parts = parts_bytes = 0
     for row in range(len(rows)):
         record = rows[row]
@@ -80,7 +86,9 @@ def describe(
         ):
             return row, 0, 0, 0
 
-        detail["flag"], detail["strand"], detail["clip"] = record["flag"], record["flag"] & REVERSE != 0, HARD_CLIP
+        detail["flag"] = record["flag"]
+        detail["strand"] = record["flag"] & REVERSE != 0
+        detail["clip"] = HARD_CLIP
         if not record["flag"] & SUPPLEMENTARY:
             detail["clip"] = SOFT_CLIP
             before = 0
@@ -88,7 +96,8 @@ def describe(
             parts = 0
             parts_bytes = 0
         first = address_of(text) + (after if detail["strand"] else before)
-        detail["name"], detail["name_length"] = address_of(text) + field["name"], field["name_length"]
+        detail["name"] = address_of(text) + field["name"]
+        detail["name_length"] = field["name_length"]
         detail["bases"] = first + field["bases"]
         detail["length"] = length - before - after
         detail["skipped"] = before
@@ -100,8 +109,8 @@ def describe(
         cigar_bytes = _OPERATION_BYTES * operations
         own_bytes = _SA_FIXED_BYTES + longest_name + cigar_bytes
         sa_bytes += parts_bytes + parts * own_bytes
-        parts = parts + 1
-        parts_bytes = parts_bytes + own_bytes
+        parts += 1
+        parts_bytes += own_bytes
         md_bytes += 2 * (in_reference + operations) + 1
         other_bytes += _FIXED_BYTES + field["name_length"] + 2 * (length + longest_name) + cigar_bytes
         if record["mate"] >= 0:
@@ -117,7 +126,7 @@ def shows_c_to_t(record: np.void) -> bool:
 
 @kernel
 def use_bismark_flags(details: np.ndarray, rows: np.ndarray) -> None:
-    """For the complementary strands Bismark swaps the mates' numbers, or inverts a single read's strand."""
+    """For the complementary strands, swap the mates' numbers or invert a single read's strand, as Bismark does."""
     for row in range(len(rows)):
         record = rows[row]
         if record["mate"] < 0:
@@ -141,7 +150,7 @@ def use_bismark_flags(details: np.ndarray, rows: np.ndarray) -> None:
 def list_other_parts(
     out: np.ndarray, details: np.ndarray, rows: np.ndarray, cigars: np.ndarray, names: np.ndarray, ends: np.ndarray
 ) -> None:
-    """The SA tags. Sequence i's name is ``names[ends[i]:ends[i + 1]]``."""
+    """Write the SA tags. The name of sequence i is ``names[ends[i]:ends[i + 1]]``."""
     at = address_of(out)
     first = 0
     for row in range(len(rows)):

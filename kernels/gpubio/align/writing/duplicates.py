@@ -1,9 +1,10 @@
-"""The two passes around ``samtools markdup``.
+"""The two passes before and after ``samtools markdup``.
 
-It needs each mate's score, and methylation can be counted only after it, when mates are far apart. So until then each
-BAM record ends in a note of two tags: ms, as ``samtools fixmate`` gives it, and an array of where XM's letters start
-in the record (0 if they do not count), the two ends of what it leaves to its mate, and the flags that Bismark would
-invert. Those wait too, since markdup finds a read's 5' end by its strand.
+It needs each mate's score, and methylation can be counted only after it, when mates lie far apart in the file. So until
+then each BAM record ends in two temporary tags. One is ms, as ``samtools fixmate`` gives it. The other is an array of
+four numbers: where XM's letters start in the record (0 if they do not count), the two ends of its overlap with the
+first mate, and the flags that Bismark would invert. Those flags wait, since markdup finds a read's 5' end by its
+strand.
 """
 
 from pathlib import Path
@@ -14,14 +15,14 @@ from isal import igzip
 from gpubio.align.data.alignments import DUPLICATE, SUPPLEMENTARY
 from gpubio.align.data.genome import Genome
 from gpubio.align.writing import bam, bgzf
-from gpubio.align.writing.fields import SLACK, frozen, put_text
+from gpubio.align.writing.fields import SLACK, put_text, read_only
 from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put16, put32
 from gpubio.align.writing.methylation import Methylation
-from gpubio.align.writing.methylation_calls import CALLS, counts, left_to_mate, put_calls
+from gpubio.align.writing.methylation_calls import CALLS, is_counted, overlap_with_first_mate, put_calls
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.jobs.job import Job
 
-NOTE_BYTES = 31
+TEMPORARY_TAG_BYTES = 31
 PIECE_BYTES = 2**24
 LOWEST_SCORING_QUALITY = 15
 
@@ -33,8 +34,8 @@ _NAME_BYTES = 3
 
 
 @kernel
-def add_notes(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> None:
-    """Fill the spare bytes of each record."""
+def add_temporary_tags(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> None:
+    """Write the two tags in the spare bytes of each record."""
     start = address_of(records)
     for row in range(len(rows)):
         end = start + 4 + get32(start)
@@ -45,13 +46,13 @@ def add_notes(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> Non
             for at in range(mate["qualities"], mate["qualities"] + mate["length"]):
                 quality = get8(at) - bam.PHRED_OFFSET if mate["qualities"] else bam.NO_QUALITY
                 score += quality if quality >= LOWEST_SCORING_QUALITY else 0
-        if details[row]["xm"] and counts(rows[row]):
+        if details[row]["xm"] and is_counted(rows[row]):
             # XM follows the qualities, NM and MD.
             detail = details[row]
             xm = bam.NAME + detail["name_length"] + 1 + 4 * detail["operations"] + (3 * detail["length"] + 1) // 2
             xm += 3 * _NAME_BYTES + (1 if detail["edits"] < 256 else 4) + detail["md_length"] + 1
-        first, last = left_to_mate(rows, row)
-        at = put32(put32(end - NOTE_BYTES, _MATE_SCORE) - 1, score)
+        first, last = overlap_with_first_mate(rows, row)
+        at = put32(put32(end - TEMPORARY_TAG_BYTES, _MATE_SCORE) - 1, score)
         put32(put32(at, _ARRAY), _ARRAY_LENGTH)
         put32(end + _XM, xm)
         put32(end + _FIRST_LEFT, first)
@@ -61,26 +62,26 @@ def add_notes(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> Non
         start = end
 
 
-def remove_notes(
+def remove_temporary_tags(
     marked: Path, target: Path, genome: Genome, methylation: Methylation, listed: int, level: int, job: Job
 ) -> int:
-    """Copy a BAM file without its notes, and count methylation on the way. Returns how many reads are duplicates."""
+    """Copy a BAM file without those tags, and count methylation on the way. Returns the number of duplicate reads."""
     piece, cleaned = np.empty((2, PIECE_BYTES + SLACK), np.uint8)
     calls = np.empty(PIECE_BYTES if listed else 0, np.int64)
     filled = duplicates = 0
     with marked.open("rb") as stored, igzip.open(stored) as source, target.open("wb") as sink:
         sink.write(bgzf.compress(_read_header(source), level))
         while added := source.readinto(piece[filled:PIECE_BYTES].data):
-            filled = filled + added
+            filled += added
             totals = np.zeros(len(CALLS), np.int64)
-            used, size, found, called = _clean(cleaned, piece[:filled], calls, totals, listed, frozen(genome.starts))
+            used, size, found, called = _clean(cleaned, piece[:filled], calls, totals, listed, read_only(genome.starts))
             if used < 0:
                 raise RuntimeError("samtools markdup changed the records' tags. Try another version of pysam.")
             sink.write(bgzf.compress_on(job.threads, cleaned[:size].data, level))
             methylation.add(totals, calls[:called])
             piece[: filled - used] = piece[used:filled]
-            filled = filled - used
-            duplicates = duplicates + found
+            filled -= used
+            duplicates += found
             job.report(stored.tell() / marked.stat().st_size)
         if filled:
             raise RuntimeError("samtools markdup left its last record unfinished.")
@@ -105,8 +106,10 @@ def _read_header(source: igzip.IGzipFile) -> bytes:
 def _clean(
     out: np.ndarray, records: np.ndarray, calls: np.ndarray, totals: np.ndarray, listed: int, starts: np.ndarray
 ) -> tuple[int, int, int, int]:
-    """Takes whole records only. Returns the bytes used (-1 if a note is missing) and written, and the counts of
-    duplicates and calls."""
+    """Copy the whole records without their temporary tags, and collect their calls.
+
+    Returns the bytes used, or -1 if a tag is missing; the bytes written; and the numbers of duplicates and of calls.
+    """
     at = address_of(out)
     start = address_of(records)
     call = address_of(calls)
@@ -127,7 +130,7 @@ def _clean(
             place = starts[get32(start + bam.SEQUENCE)] + get32(start + bam.POSITION)
             call = put_calls(call, totals, listed, xm, cigar, operations, place, skipped)
         put16(start + bam.FLAG, flag ^ get32(end + _INVERTED))
-        size = get32(start) - NOTE_BYTES
+        size = get32(start) - TEMPORARY_TAG_BYTES
         at = put_text(put32(at, size), start + 4, size)
         start = end
     return start - address_of(records), at - address_of(out), duplicates, (call - address_of(calls)) >> 3

@@ -22,6 +22,7 @@ _ZERO = ord("0")
 
 @exact_helper
 def _unknown_letter(ambiguous: np.ndarray, place: int) -> int:
+    """Return the reference's letter at a place that is not A, C, G or T."""
     low = 0
     high = len(ambiguous)
     while low < high:
@@ -46,7 +47,7 @@ def find_edits(
     starts: np.ndarray,
     ambiguous: np.ndarray,
 ) -> None:
-    """NM and MD."""
+    """Count each record's edits for NM, and write its MD tag in ``out``."""
     at = address_of(out)
     for row in range(len(rows)):
         coming = rows[min(row + RECORDS_AHEAD, len(rows) - 1)]
@@ -74,14 +75,14 @@ def find_edits(
             if operation == DELETION:
                 at = put8(put_number(at, place - run_start), _CARET)
                 run_start = place + count
-                edits = edits + count
+                edits += count
                 while place < run_start:
                     base = base_at(planes, place)
                     at = put8(at, _ACGT >> 8 * base if base < 4 else _unknown_letter(ambiguous, place))
                     place += 1
             elif operation != MATCH:
-                offset = offset + count
-                edits = edits + (count if operation == INSERTION else 0)
+                offset += count
+                edits += count if operation == INSERTION else 0
             while operation == MATCH and count:
                 low, high, unknown = window(planes, place)
                 read_low, read_high, read_unknown = window(read_planes, read + offset)
@@ -94,11 +95,11 @@ def find_edits(
                         letter = _unknown_letter(ambiguous, place + bit)
                     at = put8(put_number(at, place + bit - run_start), letter)
                     run_start = place + bit + 1
-                    edits = edits + 1
+                    edits += 1
                 step = min(count, 64)
-                place = place + step
-                offset = offset + step
-                count = count - step
+                place += step
+                offset += step
+                count -= step
         at = put_number(at, end - run_start)
         detail["md_length"] = at - detail["md"]
         detail["edits"] = edits
@@ -106,7 +107,7 @@ def find_edits(
 
 @kernel
 def extend_cigars(out: np.ndarray, details: np.ndarray) -> None:
-    """Split each M as the MD tag says. Each edit adds at most two operations."""
+    """Split each M into = and X, as the MD tag says. Each edit adds at most two operations."""
     at = address_of(out)
     for row in range(len(details)):
         detail = details[row]
@@ -126,17 +127,17 @@ def extend_cigars(out: np.ndarray, details: np.ndarray) -> None:
                 if not matches:
                     while md < detail["md"] + detail["md_length"] and get8(md) - _ZERO < 10:
                         matches = 10 * matches + get8(md) - _ZERO
-                        md = md + 1
+                        md += 1
                 if matches:
                     step = min(matches, left)
                     at = put32(at, step << 4 | EQUAL)
                     last = EQUAL
-                    matches = matches - step
-                    left = left - step
+                    matches -= step
+                    left -= step
                 else:
                     at = put32(at - 4, get32(at - 4) + 16) if last == DIFFERENT else put32(at, 16 | DIFFERENT)
                     last = DIFFERENT
-                    md = md + 1
-                    left = left - 1
+                    md += 1
+                    left -= 1
         detail["cigar"] = start
         detail["operations"] = (at - start) >> 2

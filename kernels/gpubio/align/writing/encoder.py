@@ -7,23 +7,34 @@ import numpy as np
 from gpubio.align.data.alignments import Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
-from gpubio.align.writing import bam, bgzf, duplicates, edits, header, methylation_calls, sam
+from gpubio.align.options import OutputSettings
+from gpubio.align.writing import bam, bgzf, duplicates, edits, methylation_calls, sam
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
-from gpubio.align.writing.fields import Names, frozen, padded, room
-from gpubio.align.writing.options import OutputOptions
+from gpubio.align.writing.fields import Names, padded, read_only, room
 from gpubio.runtime.compute.scratch import Scratch
 
 
 class Encoded(NamedTuple):
+    """A batch as it goes to the output."""
+
     data: bytes | memoryview
     methylation: tuple[np.ndarray, np.ndarray] | None = None
-    """The totals and the calls."""
+    """For bisulfite reads, the totals by context and the single calls."""
+
+
+class Encoding(NamedTuple):
+    """How batches are turned into bytes. Unlike an ``Encoder``, it is small enough to send to a cluster."""
+
+    options: OutputSettings
+    is_bam: bool
+    level: int | None
+    """BGZF's level of compression, or None for plain text."""
 
 
 class Encoder:
-    """It never changes, so threads may share it. ``level`` is BGZF's, or None for plain text."""
+    """It never changes, so threads may share it. The arguments after the genome are those of an ``Encoding``."""
 
-    def __init__(self, genome: Genome, options: OutputOptions, *, is_bam: bool, level: int | None) -> None:
+    def __init__(self, genome: Genome, options: OutputSettings, is_bam: bool, level: int | None) -> None:
         self._genome = genome
         self._options = options
         self._is_bam = is_bam
@@ -34,42 +45,43 @@ class Encoder:
         self._group = padded(str(options.read_group_fields.get("ID", "")).encode())
 
     def header(self) -> bytes | memoryview:
-        return self._compressed((header.bam_header if self._is_bam else header.sam_header)(self._genome, self._options))
+        return self._compressed((bam.bam_header if self._is_bam else sam.sam_header)(self._genome, self._options))
 
     def ending(self) -> bytes:
         return b"" if self._level is None else bgzf.END_OF_FILE
 
     def encode(self, reads: Reads, records: Records, scratch: Scratch) -> Encoded:
-        rows = frozen(records.rows)
-        details, most_bytes = self._describe(reads, rows, frozen(records.cigars), scratch)
-        spare = duplicates.NOTE_BYTES if self._options.mark_duplicates else 0
+        """Encode a batch. The result may point into ``scratch``."""
+        rows = read_only(records.rows)
+        details, most_bytes = self._describe(reads, rows, read_only(records.cigars), scratch)
+        spare = duplicates.TEMPORARY_TAG_BYTES if self._options.mark_duplicates else 0
         out = room(scratch, "records", most_bytes + len(rows) * (len(self._group) + spare))
         if self._is_bam:
             size = bam.encode_bam(out, details, rows, self._group, spare)
         else:
             size = sam.format_sam(out, details, rows, self._names, self._name_ends, self._group)
         if spare:
-            duplicates.add_notes(out, details, rows)
+            duplicates.add_temporary_tags(out, details, rows)
         is_counted_now = self._options.bisulfite and not self._options.mark_duplicates
         return Encoded(
             self._compressed(out[:size].data), self._calls(details, rows, scratch) if is_counted_now else None
         )
 
     def _describe(self, reads: Reads, rows: np.ndarray, cigars: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, int]:
-        """The records' details, and the most bytes that the records can take without RG."""
+        """Return the records' details, and the most bytes that the records can take without their RG tags."""
         genome = self._genome
         options = self._options
         details = scratch.array("writing details", len(rows), DETAIL)
-        inputs = frozen(reads.text), frozen(reads.fields), frozen(reads.lengths), frozen(genome.lengths)
+        inputs = read_only(reads.text), read_only(reads.fields), read_only(reads.lengths), read_only(genome.lengths)
         bad_row, md_bytes, sa_bytes, most_bytes = describe(details, rows, cigars, *inputs, self._longest_name)
         if bad_row >= 0:
             raise RuntimeError(f"Record {bad_row} of a batch does not fit its read or its sequence: {rows[bad_row]}.")
-        bases = frozen(reads.planes), int(reads.rows), frozen(genome.planes), frozen(genome.starts)
-        edits.find_edits(room(scratch, "MD", md_bytes), details, rows, *bases, frozen(genome.ambiguous))
+        bases = read_only(reads.planes), int(reads.rows), read_only(genome.planes), read_only(genome.starts)
+        edits.find_edits(room(scratch, "MD", md_bytes), details, rows, *bases, read_only(genome.ambiguous))
         if options.bisulfite:
             xm_bytes = int(details["length"].sum())
-            facing = scratch.array("writing facing", methylation_calls.work_shape(reads.rows), np.uint64)
-            methylation_calls.call_cytosines(room(scratch, "XM", xm_bytes), details, rows, *bases, facing)
+            aligned_reference = scratch.array("writing facing", methylation_calls.work_shape(reads.rows), np.uint64)
+            methylation_calls.call_cytosines(room(scratch, "XM", xm_bytes), details, rows, *bases, aligned_reference)
             most_bytes += xm_bytes
         if options.bismark_flags:
             use_bismark_flags(details, rows)
@@ -87,7 +99,7 @@ class Encoder:
         listed = self.listed_contexts
         out = scratch.array("writing calls", int(details["length"].sum()) if listed else 0, np.int64)
         return totals, out[
-            : methylation_calls.collect_calls(out, totals, listed, details, rows, frozen(self._genome.starts))
+            : methylation_calls.collect_calls(out, totals, listed, details, rows, read_only(self._genome.starts))
         ]
 
     def _compressed(self, data: bytes | memoryview) -> bytes | memoryview:

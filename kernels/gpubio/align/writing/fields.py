@@ -1,4 +1,7 @@
-"""Writing one field of a record. Each function returns the address after it, and may spoil SLACK bytes from there."""
+"""Writing the fields of a record, and the buffers that this needs.
+
+Each function that writes returns the address after its field, and may overwrite SLACK bytes from there.
+"""
 
 from typing import NamedTuple
 
@@ -25,7 +28,7 @@ from gpubio.runtime.compute.scratch import Scratch
 SLACK = 2 * WIDTH
 LETTERS = 0
 NIBBLES = 2
-"""Rows of ALPHABETS, for SAM and for BAM. The row after each gives complements."""
+"""The rows of ALPHABETS for SAM and for BAM. The row after each gives the complements."""
 
 _BY_NIBBLE = "=ACMGRSVTWYHKDBN"
 _OPERATIONS = np.frombuffer(b"MIDNSHP=X", np.uint8)
@@ -69,7 +72,7 @@ def _put_any_number(at: int, value: int) -> int:
 
 @inlined
 def put_number(at: int, value: int) -> int:
-    """Of up to 11 digits."""
+    """Write a whole number of up to 11 digits as text."""
     if 0 <= value < 1000:
         text = _SMALL_NUMBERS[np.uint64(value)]
         put64(at, text)
@@ -88,7 +91,7 @@ def put_text(at: int, source: int, length: int) -> int:
 
 @exact_helper
 def put_strand(at: int, source: int, length: int, strand: int, less: int) -> int:
-    """Backwards on strand 1, with ``less`` taken off each byte."""
+    """Copy bytes, backwards if ``strand`` is 1, and subtract ``less`` from each."""
     done = 0
     while done < length:
         if strand:
@@ -100,7 +103,7 @@ def put_strand(at: int, source: int, length: int, strand: int, less: int) -> int
 
 
 @exact_helper
-def spell(at: int, length: int, alphabet: int) -> int:
+def translate_bases(at: int, length: int, alphabet: int) -> int:
     """Turn a read's own letters into those of a row of ALPHABETS, in place."""
     end = at + length
     while at < end:
@@ -115,7 +118,7 @@ def spell(at: int, length: int, alphabet: int) -> int:
 
 @exact_helper
 def put_cigar(at: int, cigar: int, operations: int, clip: int) -> int:
-    """As text, with ``clip`` for each SOFT_CLIP."""
+    """Write a CIGAR as text, with the operation ``clip`` in place of each SOFT_CLIP."""
     end = cigar + 4 * operations
     while cigar < end:
         operation = get32(cigar) & 15
@@ -125,7 +128,7 @@ def put_cigar(at: int, cigar: int, operations: int, clip: int) -> int:
 
 
 class Names(NamedTuple):
-    """Sequence i's is ``text[ends[i]:ends[i + 1]]``."""
+    """The names of the reference's sequences. That of sequence i is ``text[ends[i]:ends[i + 1]]``."""
 
     text: np.ndarray
     ends: np.ndarray
@@ -138,16 +141,17 @@ class Names(NamedTuple):
 
 
 def room(scratch: Scratch, name: str, size: int) -> np.ndarray:
+    """Return a reused buffer for ``size`` bytes and the slack after them."""
     return scratch.array(f"writing {name}", size + SLACK)
 
 
 def padded(text: bytes) -> np.ndarray:
-    """A wide move may read past its end."""
+    """Return text as an array that has slack after its end, which a wide move may read."""
     return np.frombuffer(text + bytes(SLACK), np.uint8)[: len(text)]
 
 
-def frozen(array: np.ndarray) -> np.ndarray:
-    """Numba would compile once for arrays that can be written and once for those that cannot."""
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a read-only view. Numba would compile once for arrays that can be written, and again for the others."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import intrinsic
 
 WIDTH = 32
-"""The bytes of one wide move."""
+"""The number of bytes in one wide move."""
 
 i64: Any = np.int64
 boolean: Any = np.bool_
@@ -21,7 +21,7 @@ _BYTES = ir.VectorType(_BYTE, WIDTH)
 
 
 def packed(text: str) -> int:
-    """Up to 7 letters as the number that ``put64`` writes them from."""
+    """Return up to 7 letters as the number from which ``put64`` writes them."""
     return int.from_bytes(text.encode(), "little")
 
 
@@ -47,7 +47,7 @@ def _bits(builder: Any, truths: Any) -> Any:
 
 
 def _on_words(emit: Callable[..., Any]) -> Any:
-    """An intrinsic whose arguments, one to three, and result are int64."""
+    """Make an intrinsic that takes one to three int64 arguments, and returns an int64."""
     count = emit.__code__.co_argcount - 1
 
     def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -93,7 +93,7 @@ def fill(builder: Any, at: Any, value: Any) -> None:
 
 @_on_words
 def move(builder: Any, at: Any, source: Any, less: Any) -> None:
-    """Take ``less`` off each byte on the way."""
+    """Copy WIDTH bytes, and subtract ``less`` from each."""
     _store(builder, at, builder.sub(_load(builder, source, _BYTES), _spread(builder, less)))
 
 
@@ -119,7 +119,7 @@ def translate(builder: Any, at: Any, codes: Any) -> Any:
 
 @_on_words
 def move_nibbles(builder: Any, at: Any, source: Any) -> None:
-    """Each two bytes become one, the first in its high half."""
+    """Pack each two bytes into one, with the first in its high half."""
     codes = _load(builder, source, _BYTES)
     high, low = (_shuffled(builder, codes, range(first, WIDTH, 2)) for first in (0, 1))
     _store(builder, at, builder.or_(builder.shl(high, ir.Constant(high.type, [4] * (WIDTH // 2))), low))
@@ -127,5 +127,5 @@ def move_nibbles(builder: Any, at: Any, source: Any) -> None:
 
 @_on_words
 def other_than(builder: Any, at: Any, value: Any) -> Any:
-    """Bit i says whether byte i differs from ``value``."""
+    """Return a word whose bit i says whether byte i differs from ``value``."""
     return _bits(builder, builder.icmp_unsigned("!=", _load(builder, at, _BYTES), _spread(builder, value)))

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.data.genome import Genome
+from gpubio.align.options import REPORT, CytosineFormat, cytosine_format
 from gpubio.align.writing import bgzf, cytosine_report
 from gpubio.align.writing.destination import Destination
-from gpubio.align.writing.fields import SLACK, Names, frozen
+from gpubio.align.writing.fields import SLACK, Names, read_only
 from gpubio.align.writing.methylation_calls import CALLS, CONTEXTS
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.files import output
@@ -30,6 +31,8 @@ class Totals(NamedTuple):
 
 
 class Methylation:
+    """Collects a run's calls, and writes the table of cytosines if one was asked for."""
+
     def __init__(self, genome: Genome, table: Destination | None, contexts: str) -> None:
         self._genome = genome
         self._table = table
@@ -51,20 +54,21 @@ class Methylation:
             self._waiting[self._filled :][: len(taken)] = taken
             self._filled += len(taken)
             if self._filled == len(self._waiting):
-                self._file_away(self._table)
+                self._spill_to_disk(self._table)
 
     def write_table(self, job: Job, level: int) -> None:
         if not (table := self._table):
             return
-        form = cytosine_report.format_of(table.path, self._contexts)
+        form = cytosine_format(table.path, self._contexts)
         with job.stage("counting methylation"), output.blaming(table.path):
-            self._file_away(table)
+            self._spill_to_disk(table)
             for text in self._texts(job, form):
                 table.write(bgzf.compress_on(job.threads, text, level) if form.is_compressed else text)
             table.write(bgzf.END_OF_FILE if form.is_compressed else b"")
             table.close()
 
-    def _file_away(self, table: Destination) -> None:
+    def _spill_to_disk(self, table: Destination) -> None:
+        """Append the waiting calls to the file of each region."""
         calls = self._waiting[: self._filled]
         self._filled = 0
         calls.sort()
@@ -75,15 +79,15 @@ class Methylation:
                 with output.blaming(table.path), path.open("ab") as file:
                     file.write((part - firsts[region]).astype(np.uint32).data)
 
-    def _texts(self, job: Job, form: cytosine_report.Format) -> Iterator[memoryview]:
+    def _texts(self, job: Job, form: CytosineFormat) -> Iterator[memoryview]:
         genome = self._genome
         names = Names.of(self._genome)
-        setting = form.layout, form.contexts == "all", frozen(genome.planes), frozen(genome.starts)
+        setting = form.layout, form.contexts == "all", read_only(genome.planes), read_only(genome.starts)
         text = np.empty(TEXT_BYTES + names.longest + cytosine_report.LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
         if form.layout in cytosine_report.HEADERS:
             yield memoryview(cytosine_report.HEADERS[form.layout])
         # Bismark's reports also list the cytosines that no read covers.
-        regions = range(-(-genome.places // REGION_PLACES)) if form.layout == cytosine_report.REPORT else self._regions
+        regions = range(-(-genome.places // REGION_PLACES)) if form.layout == REPORT else self._regions
         for done, region in enumerate(sorted(regions)):
             first = region * REGION_PLACES
             counts = self._counts(job, region)
@@ -91,12 +95,13 @@ class Methylation:
                 places, size = cytosine_report.format_lines(
                     text, TEXT_BYTES, counts, first, *setting, names.text, names.ends
                 )
-                first = first + places
+                first += places
                 counts = counts[2 * places :]
                 job.report(done / len(regions))
                 yield text[:size].data
 
     def _counts(self, job: Job, region: int) -> np.ndarray:
+        """Return the unmethylated and the methylated calls at each place of a region, in turn."""
         counts = np.zeros(2 * min(REGION_PLACES, self._genome.places - region * REGION_PLACES), np.int64)
         if path := self._regions.get(region):
             with path.open("rb") as file:

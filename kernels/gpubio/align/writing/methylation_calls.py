@@ -1,15 +1,29 @@
-"""Bismark's XM tag: a letter for each cytosine that a read covers, which gives its context and whether it stayed."""
+"""Methylation calls: Bismark's XM tag, and which of its letters count towards the run's totals and table.
+
+XM has a letter for each cytosine that a read covers, which gives its context and whether it is methylated. A call that
+counts is kept as an int64: twice its place, plus 1 if it is methylated.
+"""
 
 import numpy as np
 
-from gpubio.align.data.alignments import C_TO_T, DELETION, INSERTION, MATCH, SECOND, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.alignments import (
+    C_TO_T,
+    DELETION,
+    INSERTION,
+    LOWEST_MAPQ,
+    MATCH,
+    SECOND,
+    SOFT_CLIP,
+    SUPPLEMENTARY,
+    UNMAPPED,
+)
 from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
 from gpubio.align.writing.memory import WIDTH, address_of, fill, get8, get32, i64, other_than, packed, put8, put64
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
 CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
 CALLS = "zxhuZXHU"
-"""By context, and in capitals if methylated."""
+"""The letters of XM in the order of CONTEXTS. Capitals are methylated."""
 NO_CALL = ord(".")
 
 _FLANK = 2
@@ -22,18 +36,19 @@ def work_shape(rows_per_read: int) -> tuple[int, int]:
 
 
 @exact_helper
-def _lay(facing: np.ndarray, offset: int, planes: np.ndarray, place: int, count: int) -> None:
+def _copy_bases(aligned_reference: np.ndarray, offset: int, planes: np.ndarray, place: int, count: int) -> None:
+    """Copy ``count`` bases from a place of the reference to an offset of ``aligned_reference``, which must be clear."""
     while count:
         step = min(count, 64 - (offset & 63))
         low, high, unknown = window(planes, place)
         kept = first_bits(step)
         shift = np.uint64(offset & 63)
-        facing[offset >> 6, LOW] |= (low & kept) << shift
-        facing[offset >> 6, HIGH] |= (high & kept) << shift
-        facing[offset >> 6, UNKNOWN] |= (unknown & kept) << shift
-        offset = offset + step
-        place = place + step
-        count = count - step
+        aligned_reference[offset >> 6, LOW] |= (low & kept) << shift
+        aligned_reference[offset >> 6, HIGH] |= (high & kept) << shift
+        aligned_reference[offset >> 6, UNKNOWN] |= (unknown & kept) << shift
+        offset += step
+        place += step
+        count -= step
 
 
 @kernel
@@ -45,20 +60,23 @@ def call_cytosines(
     rows_per_read: int,
     planes: np.ndarray,
     starts: np.ndarray,
-    facing: np.ndarray,
+    aligned_reference: np.ndarray,
 ) -> None:
-    """``facing`` is room for the reference base that faces each aligned base of a read, between two flanks."""
+    """Write each mapped record's XM tag in ``out``.
+
+    ``aligned_reference`` is room for the reference's base opposite each aligned base of one read, and two flanks.
+    """
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
         detail = details[row]
         if record["flag"] & UNMAPPED:
             continue
-        for word in range(len(facing)):
-            facing[word, LOW] = facing[word, HIGH] = facing[word, UNKNOWN] = 0
+        for word in range(len(aligned_reference)):
+            aligned_reference[word, LOW] = aligned_reference[word, HIGH] = aligned_reference[word, UNKNOWN] = 0
         place = starts[record["sequence"]] + record["position"]
         flank = i64(_FLANK)
-        _lay(facing, flank - _FLANK, planes, place - _FLANK, flank)
+        _copy_bases(aligned_reference, flank - _FLANK, planes, place - _FLANK, flank)
         aligned = clipped = 0
         for index in range(detail["operations"]):
             item = get32(detail["cigar"] + 4 * index)
@@ -67,16 +85,16 @@ def call_cytosines(
             if operation == DELETION:
                 place += count
             elif operation == MATCH:
-                _lay(facing, _FLANK + aligned, planes, place, count)
-                aligned = aligned + count
-                place = place + count
+                _copy_bases(aligned_reference, _FLANK + aligned, planes, place, count)
+                aligned += count
+                place += count
             elif operation == INSERTION:
                 for offset in range(_FLANK + aligned, _FLANK + aligned + count):
-                    facing[offset >> 6, UNKNOWN] |= np.uint64(1 << (offset & 63))
+                    aligned_reference[offset >> 6, UNKNOWN] |= np.uint64(1 << (offset & 63))
                 aligned += count
             elif index == 0:
                 clipped = count
-        _lay(facing, _FLANK + aligned, planes, place, flank)
+        _copy_bases(aligned_reference, _FLANK + aligned, planes, place, flank)
 
         for done in range(0, detail["length"], WIDTH):
             fill(at + done, NO_CALL)
@@ -84,14 +102,14 @@ def call_cytosines(
         ahead, flip = (1, np.uint64(0)) if record["conversion"] == C_TO_T else (-1, ~np.uint64(0))
         read = 64 * rows_per_read * (2 * record["read"] + i64(detail["strand"])) + clipped
         for done in range(0, aligned, 64):
-            low, high, unknown = window(facing, _FLANK + done)
+            low, high, unknown = window(aligned_reference, _FLANK + done)
             read_low, read_high, read_unknown = window(read_planes, read + done)
             cytosines = (low ^ flip) & ~(high ^ flip) & ~unknown
             called = i64(cytosines & (read_low ^ flip) & ~read_unknown & first_bits(aligned - done))
             methylated = i64(~(read_high ^ flip))
-            low, high, next_unknown = window(facing, _FLANK + done + ahead)
+            low, high, next_unknown = window(aligned_reference, _FLANK + done + ahead)
             cpg = (high ^ flip) & ~(low ^ flip) & ~next_unknown
-            low, high, unknown = window(facing, _FLANK + done + 2 * ahead)
+            low, high, unknown = window(aligned_reference, _FLANK + done + 2 * ahead)
             unknown = ~cpg & (next_unknown | unknown)
             chg = ~cpg & ~unknown & (high ^ flip) & ~(low ^ flip)
             ones = i64(chg | unknown)
@@ -105,24 +123,23 @@ def call_cytosines(
         at += detail["length"]
 
 
-LOWEST_MAPQ = 10
-
 _KINDS = np.array([max(0, CALLS.find(chr(code))) for code in range(256)], np.uint8)
 _CONTEXTS = len(CONTEXTS)
 
 
 @inlined
-def counts(record: np.void) -> bool:
+def is_counted(record: np.void) -> bool:
+    """Whether a record's calls count: it must be mapped, primary and confidently placed."""
     return not record["flag"] & (UNMAPPED | SUPPLEMENTARY) and record["mapq"] >= LOWEST_MAPQ
 
 
 @exact_helper
-def left_to_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
-    """Where mates overlap the first one speaks, as in Bismark. Both ends are counted from the record's position."""
+def overlap_with_first_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
+    """Return the range that a second mate leaves to the first, as in Bismark, counted from the record's position."""
     record = rows[row]
     mate = rows[max(0, rows[row]["mate"])]
     is_same_strand = mate["sequence"] == record["sequence"] and mate["conversion"] == record["conversion"]
-    if record["flag"] & SECOND and is_same_strand and counts(mate):
+    if record["flag"] & SECOND and is_same_strand and is_counted(mate):
         start = mate["position"] - record["position"]
         return start, start + mate["span"]
     return 0, 0
@@ -132,8 +149,10 @@ def left_to_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
 def put_calls(
     at: int, totals: np.ndarray, listed: int, xm: int, cigar: int, operations: int, start: int, skipped: tuple[int, int]
 ) -> int:
-    """Add one record's letters to ``totals``, which is in the order of CALLS, and write its calls in the first
-    ``listed`` of the CONTEXTS."""
+    """Add one record's letters to ``totals``, and write its calls in the first ``listed`` of the CONTEXTS.
+
+    ``totals`` is in the order of CALLS. Returns the address after the last call.
+    """
     along = 0
     end = cigar + 4 * operations
     while cigar < end:
@@ -156,9 +175,9 @@ def put_calls(
                         totals[kind] += 1
                         if kind % _CONTEXTS < listed:
                             at = put64(at, 2 * (start + along + bit) + (kind >= _CONTEXTS))
-                xm = xm + step
-                along = along + step
-                count = count - step
+                xm += step
+                along += step
+                count -= step
     return at
 
 
@@ -166,15 +185,15 @@ def put_calls(
 def collect_calls(
     out: np.ndarray, totals: np.ndarray, listed: int, details: np.ndarray, rows: np.ndarray, starts: np.ndarray
 ) -> int:
-    """Returns how many it wrote."""
+    """Write the calls of all records that count, and return their number."""
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
         detail = details[row]
-        if counts(record):
+        if is_counted(record):
             start = starts[record["sequence"]] + record["position"]
             operations = i64(detail["operations"])
             at = put_calls(
-                at, totals, listed, detail["xm"], detail["cigar"], operations, start, left_to_mate(rows, row)
+                at, totals, listed, detail["xm"], detail["cigar"], operations, start, overlap_with_first_mate(rows, row)
             )
     return (at - address_of(out)) >> 3

@@ -4,24 +4,18 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from gpubio.align.data.alignments import Records
 from gpubio.align.data.genome import Genome
-from gpubio.align.data.reads import Reads
+from gpubio.align.options import OutputSettings
 from gpubio.align.writing import duplicates, samtools
 from gpubio.align.writing.destination import Destination
-from gpubio.align.writing.encoder import Encoded, Encoder
+from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
 from gpubio.align.writing.methylation import Methylation, Totals
-from gpubio.align.writing.options import OutputOptions
 from gpubio.runtime import signals
-from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import inputs, output
 from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.jobs.job import Job
-
-__all__ = ["Encoded", "Output", "OutputOptions", "check_output", "open_output"]
 
 SAM = ".sam"
 COMPRESSED_SAM = ".sam.gz"
@@ -30,8 +24,8 @@ LONGEST_FOR_BAI = 2**29
 TEMPORARY_LEVEL = 1
 
 
-def check_output(out: AnyPath, options: OutputOptions, read: inputs.Files = inputs.NONE) -> None:
-    """Refuse all that can be refused without a genome, and create nothing. ``open_output`` starts with this."""
+def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inputs.NONE) -> None:
+    """Refuse all that can be refused without a genome, and create nothing."""
     _format_of(out)
     places = [out] if options.methylation is None else [out, options.methylation]
     for place in places:
@@ -48,9 +42,20 @@ def check_output(out: AnyPath, options: OutputOptions, read: inputs.Files = inpu
         samtools.require()
 
 
+def encoding_for(out: AnyPath, options: OutputSettings) -> Encoding:
+    """Records that are to be sorted are first written as BAM, whatever the final format."""
+    if options.sort:
+        return Encoding(options, True, TEMPORARY_LEVEL)
+    suffix = _format_of(out)
+    return Encoding(options, suffix == BAM, None if suffix == SAM else options.compression)
+
+
 @contextlib.contextmanager
-def open_output(out: AnyPath, genome: Genome, options: OutputOptions, job: Job) -> Iterator["Output"]:
-    """``out`` is a path that ends in .sam, .sam.gz or .bam, or "-" for standard output, or a pipe or device."""
+def open_output(out: AnyPath, genome: Genome, options: OutputSettings, job: Job) -> Iterator["Output"]:
+    """Open a path that ends in .sam, .sam.gz or .bam, "-" for standard output, or a pipe or device.
+
+    When the block ends without an error, the files are sorted if that was asked for, and get their names.
+    """
     check_output(out, options)
     cleanup = contextlib.ExitStack()
     try:
@@ -62,15 +67,17 @@ def open_output(out: AnyPath, genome: Genome, options: OutputOptions, job: Job) 
 
 
 class Output:
+    """The open files of a run. The attributes below are set when it has been finished."""
+
     paths: list[Path]
     """The files that were written: the alignments, their index, the methylation table. Streams are left out."""
     duplicates: int | None
-    """How many reads were marked; None unless that was asked for."""
+    """The number of reads that were marked as duplicates, or None if that was not asked for."""
     methylation_totals: dict[str, Totals] | None
-    """By context; None unless the reads are bisulfite-treated."""
+    """The calls in each context, or None if the reads are not bisulfite-converted."""
 
     def __init__(
-        self, out: AnyPath, genome: Genome, options: OutputOptions, job: Job, cleanup: contextlib.ExitStack
+        self, out: AnyPath, genome: Genome, options: OutputSettings, job: Job, cleanup: contextlib.ExitStack
     ) -> None:
         self.paths = []
         self.duplicates = None
@@ -80,13 +87,8 @@ class Output:
         self._job = job
         self._format = _format_of(out)
         self._level = None if self._format == SAM else options.compression
-        level = TEMPORARY_LEVEL if options.sort else self._level
-        self.encoding: dict[str, Any] = {
-            "options": options,
-            "is_bam": options.sort or self._format == BAM,
-            "level": level,
-        }
-        self._encoder = Encoder(genome, **self.encoding)
+        self.encoding = encoding_for(out, options)
+        self.encoder = Encoder(genome, *self.encoding)
 
         self._main = Destination(out, cleanup)
         self._index = None
@@ -101,12 +103,8 @@ class Output:
             destination.open()
         self._has_header = False
 
-    def encode(self, reads: Reads, records: Records, scratch: Scratch) -> Encoded:
-        """For many threads at once. The result may point into ``scratch``."""
-        return self._encoder.encode(reads, records, scratch)
-
     def write(self, encoded: Encoded) -> None:
-        """For one thread, in the order of the reads."""
+        """Write a batch. One thread must do this, in the order of the reads."""
         self._write(encoded.data)
         if encoded.methylation:
             self._methylation.add(*encoded.methylation)
@@ -115,11 +113,11 @@ class Output:
         # The header waits, so that a run that fails at once leaves nothing on a stream.
         if not self._has_header:
             self._has_header = True
-            self._main.write(self._encoder.header())
+            self._main.write(self.encoder.header())
         self._main.write(data)
 
     def _finish(self) -> None:
-        self._write(self._encoder.ending())
+        self._write(self.encoder.ending())
         self._main.close()
         if self._options.sort:
             with output.blaming(self._main.path):
@@ -135,7 +133,7 @@ class Output:
         self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
     def _sort(self) -> None:
-        """Each step reads the draft, and its result takes the draft's place."""
+        """Sort, mark duplicates and index. Each step reads the draft, and its result takes the draft's place."""
         job = self._job
         options = self._options
         draft = self._main.draft
@@ -154,8 +152,8 @@ class Output:
             with step("marking duplicates"):
                 samtools.mark_duplicates(draft, result, job, bisulfite=options.bisulfite)
                 result.replace(draft)
-                listed = self._encoder.listed_contexts
-                self.duplicates = duplicates.remove_notes(
+                listed = self.encoder.listed_contexts
+                self.duplicates = duplicates.remove_temporary_tags(
                     draft, result, self._genome, self._methylation, listed, level, job
                 )
         if self._index:

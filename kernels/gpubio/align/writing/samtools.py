@@ -10,13 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpubio.align.data.reads import LONGEST_READ
+from gpubio.align.options import LONGEST_READ
+from gpubio.align.sizing import MOST_SAMTOOLS_THREADS
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.jobs.job import Job
 
 SORTING_MEGABYTES = 1024
-MOST_THREADS = 16
 
 _CHILD = """
 import ctypes, os, signal, sys
@@ -63,11 +63,11 @@ def _writing(form: str) -> list[object]:
 
 
 def _threads(job: Job) -> int:
-    return min(job.threads.count, MOST_THREADS)
+    return min(job.threads.count, MOST_SAMTOOLS_THREADS)
 
 
 def _run(job: Job, tool: str, *arguments: object) -> None:
-    """A failure is an OSError, since its usual cause is a full disk."""
+    """Run one tool. A failure is raised as an OSError, since its usual cause is a full disk."""
     command = [sys.executable, "-P", "-c", _CHILD, *map(str, (os.getpid(), tool, "-@", _threads(job), *arguments))]
     with (
         tempfile.TemporaryFile() as log,

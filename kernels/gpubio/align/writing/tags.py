@@ -44,7 +44,7 @@ def _close(at: int, is_bam: bool) -> int:
 def put_tags(
     at: int, record: np.void, detail: np.void, mate: np.void, group: int, group_length: int, is_bam: bool
 ) -> int:
-    """``mate`` is the detail of the record's mate, or any other for a single read."""
+    """Write all tags of a record. ``mate`` is the detail of its mate, and is ignored for a single read."""
     is_mapped = not record["flag"] & UNMAPPED
     if is_mapped:
         at = _put_integer(at, i64(_NM), i64(detail["edits"]), is_bam)
@@ -58,7 +58,7 @@ def put_tags(
         at = _close(put_cigar(at, mate["cigar"], i64(mate["operations"]), i64(mate["clip"])), is_bam)
     if is_mapped:
         at = _put_integer(at, i64(_AS), i64(record["score"]), is_bam)
-        at = _put_integer(at, i64(_XS), i64(record["rival_score"]), is_bam)
+        at = _put_integer(at, i64(_XS), i64(record["suboptimal_score"]), is_bam)
     if detail["sa_length"]:
         at = _close(put_text(_open(at, i64(_SA), is_bam), detail["sa"], i64(detail["sa_length"])), is_bam)
     if group_length:

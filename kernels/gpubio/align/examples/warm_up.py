@@ -1,0 +1,43 @@
+"""Tiny jobs that make Numba and NVRTC compile the aligner's kernels."""
+
+import importlib.util
+import tempfile
+from pathlib import Path
+
+from gpubio.align.api.explanation import explain_read
+from gpubio.align.api.indexing import build_index
+from gpubio.align.api.mapping import map_reads
+from gpubio.align.examples.genome import simulate_genome
+from gpubio.align.examples.reads import simulate_reads
+
+
+def warm_up(device: str) -> None:
+    """Align plain and bisulfite reads to each format, and follow one read, as the lesson and its app do."""
+    genome = simulate_genome(20_000)
+    can_sort = importlib.util.find_spec("pysam") is not None
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for library in (None, "directional"):
+            fasta = b"".join(b">%b\n%b\n" % (title.encode(), bases.tobytes()) for title, bases in genome.items())
+            index = build_index(fasta, bisulfite=bool(library), device=device, progress=False)
+            # These rates give gaps, clipped ends and mates that need rescuing.
+            simulated = simulate_reads(genome, pairs=300, error=0.05, variants=0.01, indel_share=0.5, bisulfite=library)
+            _ = simulated.variants, simulated.methylation
+            bases = index.bases("chr1")
+            chimera = f"@split\n{bases[1000:1075]}{bases[3000:3075]}\n+\n{150 * 'I'}\n".encode()
+            for reads, mates, out in (
+                (simulated.reads + chimera, None, "a.sam"),
+                (simulated.reads, simulated.mates, "a.bam"),
+            ):
+                map_reads(
+                    index,
+                    reads,
+                    mates,
+                    out=folder / out,
+                    bisulfite=library,
+                    methylation=folder / "cpg.cov" if library else None,
+                    mark_duplicates=can_sort and out == "a.bam" and library is None,
+                    device=device,
+                    progress=False,
+                )
+            explain_read(index, bases[1000:1100], bisulfite=library)
