@@ -16,6 +16,7 @@ from unittest import mock
 import numpy as np
 
 from gpubio import align, cell, epistasis, hmmsearch, pbn
+from gpubio.align import sizing as align_sizing
 from gpubio.runtime.jobs.executor import Executor
 
 
@@ -80,7 +81,7 @@ def profiles(seed=1, **options):
 
 
 def reads(seed=1, folder=None, **options):
-    with tempfile.TemporaryDirectory() as own, mock.patch.dict(align.sizing.READS_IN_A_BATCH, cpu=200):
+    with tempfile.TemporaryDirectory() as own, mock.patch.dict(align_sizing.READS_IN_A_BATCH, cpu=200):
         files = {"out": Path(folder or own, "reads.bam"), "methylation": Path(folder or own, "cpg.cov")}
         mapped = align.map_reads(*sequencing_run(), bisulfite=True, repeat_cap=100 * seed, **files, **options)
         return saved(mapped) | {

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from gpubio.runtime import checks, options
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files import suffixes
+from gpubio.runtime.files import output
 from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.options import Options, Without
 
@@ -301,5 +301,5 @@ def cytosine_format(path: AnyPath, contexts: str) -> CytosineFormat:
             f"Cannot write methylation to {os.fspath(path)} in that format. Give a name that ends in .cov, .bedGraph, "
             ".tsv, .CpG_report.txt or .CX_report.txt, with or without .gz."
         )
-    suffixes.require(path, suffixes.Format("a table of cytosines", (".cov", ".bedGraph")))
+    output.require_suffix(path, output.Format("a table of cytosines", (".cov", ".bedGraph")))
     return CytosineFormat(TSV if contexts == "all" else COVERAGE, contexts, is_compressed)

@@ -16,9 +16,10 @@ import numpy as np
 from gpubio.align.data.alignments import DUPLICATE, LOWEST_MAPQ, SUPPLEMENTARY, UNMAPPED
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.file_types import BAM, SAM, what_it_looks_like
-from gpubio.runtime.files.paths import AnyPath, as_path
-from gpubio.runtime.files.text import GZIP_MAGIC, open_file, read_file, unpacked
+from gpubio.runtime.files.compression import Unpacked
+from gpubio.runtime.files.file_types import BAM, GZIP_MAGIC, SAM, what_it_looks_like
+from gpubio.runtime.files.paths import AnyPath, as_path, open_file
+from gpubio.runtime.files.text import read_file
 from gpubio.runtime.jobs.progress import Reporter
 
 SECONDARY = 0x100
@@ -46,10 +47,10 @@ class RecordSample:
         if self._size:
             checksums = np.array([zlib.crc32(record.query_name.encode()) for record in records], np.uint32)
             hashes = np.append(self._hashes, checksums * np.uint32(0x9E3779B1))
-            pool = self.records + records
+            offered = self.records + records
             kept = np.argsort(hashes, kind="stable")[: self._size]
             self._hashes = hashes[kept]
-            self.records = [pool[row] for row in kept.tolist()]
+            self.records = [offered[row] for row in kept.tolist()]
 
 
 @contextlib.contextmanager
@@ -74,8 +75,8 @@ def _require_alignments(path: Path) -> None:
     """Refuse other formats. htslib opens many, and would look for a CRAM file's reference on the network."""
     if path.is_fifo():
         return
-    with open_file(path) as file, unpacked(file, path.name) as content:
-        head = content.read(2**13)
+    with open_file(path) as file:
+        head = Unpacked(file, path.name).read(2**13)
     if (kind := what_it_looks_like(head)) not in (SAM, BAM):
         found = f"looks like {kind}" if kind else "holds no alignments" if head else "is empty"
         raise InputError(f"{path.name} {found}. Give a whole BAM file.")

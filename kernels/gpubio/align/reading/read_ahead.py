@@ -9,7 +9,7 @@ import numpy as np
 from gpubio.align.reading import interleaved, scanning
 from gpubio.align.reading.chunks import Part
 from gpubio.align.reading.letters import SPARE
-from gpubio.align.reading.sources import Stored, Text, text_of
+from gpubio.align.reading.sources import RawFile, TextFile, open_text
 from gpubio.runtime.errors import Cancelled, InputError
 
 STEP = 2**24
@@ -41,8 +41,8 @@ class FileReader:
     Its first result is a sample of the file's start, and then each buffer gives a part.
     """
 
-    def __init__(self, stored: Stored, file: int) -> None:
-        self.stored = stored
+    def __init__(self, raw: RawFile, file: int) -> None:
+        self.raw = raw
         self._file = file
         self.estimated_records = 0
         self.seconds_per_record = 0.0
@@ -84,24 +84,24 @@ class FileReader:
 
     def _run(self) -> None:
         try:
-            with text_of(self.stored) as self._text:
+            with open_text(self.raw) as self._text:
                 self._results.put(self._sample(self._text))
                 while buffer := self._orders.get():
                     self._results.put(self._next_part(buffer))
         except Exception as error:
             self._results.put(error)
 
-    def _sample(self, source: Text) -> Part:
-        self._scanner = scanning.Scanner(source.head, self.stored.name)
+    def _sample(self, source: TextFile) -> Part:
+        self._scanner = scanning.Scanner(source.head, self.raw.name)
         text = np.frombuffer(bytearray(SPARE) + source.head + bytes(SPARE), np.uint8)
         spans = np.empty((SAMPLED_RECORDS, scanning.COLUMNS), np.int32)
         count, end, fault = self._scanner.scan(text, SPARE, len(text) - SPARE, source.is_whole, spans)
         if fault and not count:
-            raise scanning.refusal(fault, source.head, self.stored.name, 1)
+            raise scanning.refusal(fault, source.head, self.raw.name, 1)
         self._bytes_per_record = (end - SPARE) / count if count else 400
-        self.estimated_records = round(source.heads_in_all * len(source.head) / self._bytes_per_record)
+        self.estimated_records = round(source.size_in_heads * len(source.head) / self._bytes_per_record)
         self.seconds_per_record = source.seconds_per_byte * self._bytes_per_record
-        return Part(self.stored.name, text, SPARE, end, spans[:count], np.zeros(count, np.bool_))
+        return Part(self.raw.name, text, SPARE, end, spans[:count], np.zeros(count, np.bool_))
 
     def _next_part(self, buffer: Buffer) -> Part:
         text = buffer.text
@@ -121,7 +121,7 @@ class FileReader:
             if not fault and count < len(spans) and end - at > scanning.LONGEST_RECORD:
                 fault = scanning.ENDLESS
             if fault:
-                raise scanning.refusal(fault, text[at:end].tobytes(), self.stored.name, self._records + count + 1)
+                raise scanning.refusal(fault, text[at:end].tobytes(), self.raw.name, self._records + count + 1)
             if count == len(spans) or self._has_ended:
                 break
             if end == limit:
@@ -143,12 +143,12 @@ class FileReader:
         if count:
             self._bytes_per_record = (at - start) / count
         fraction = 1.0 if is_last else min(self._text.share_used(len(self._left_over)), ALMOST_ALL)
-        return Part(self.stored.name, text, start, at, spans[:count], is_second[:count], is_last, fraction)
+        return Part(self.raw.name, text, start, at, spans[:count], is_second[:count], is_last, fraction)
 
     def _enlarged(self, text: np.ndarray, start: int, end: int) -> tuple[np.ndarray, int]:
         """Return a copy of the text with more room, and the end of that room."""
         if end - start >= MOST_PART_BYTES:
-            raise InputError(f"One batch of {self.stored.name} holds over 1 GB of text. Use smaller batches.")
+            raise InputError(f"One batch of {self.raw.name} holds over 1 GB of text. Use smaller batches.")
         limit = start + min(2 * (end - start), MOST_PART_BYTES)
         larger = np.empty(limit + SPARE, np.uint8)
         larger[start:end] = text[start:end]

@@ -18,7 +18,7 @@ from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.interleaved import SAMPLED_NAMES, find_mates, pairing_of
 from gpubio.align.reading.read_ahead import Buffer, FileReader
 from gpubio.align.reading.scanning import BASES, LENGTH
-from gpubio.align.reading.sources import Stored
+from gpubio.align.reading.sources import RawFile
 from gpubio.align.sizing import ReadsSize
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, counted, quoted
@@ -73,7 +73,7 @@ class ReadSource:
     @property
     def checksums(self) -> list[str]:
         """The SHA-256 of each file's first MiB as it is stored. For a pipe, it is complete after the last chunk."""
-        return [reader.stored.checksum for reader in self._readers]
+        return [reader.raw.checksum for reader in self._readers]
 
     def chunks(self, count: int) -> Iterator[Chunk]:
         """Yield chunks of ``count`` reads, which must be even. This can be done only once.
@@ -163,19 +163,19 @@ def open_reads(
     stop = threading.Event()
     with contextlib.ExitStack() as cleanup:
         files = [
-            cleanup.enter_context(Stored(path_or_text(source, name, bool(interleaved)), name, stop))
+            cleanup.enter_context(RawFile(path_or_text(source, name, bool(interleaved)), name, stop))
             for name, source in given.items()
         ]
         if len(files) == 2 and _are_one_file(*files):
             raise InputError(f"{files[0].name} is given as both reads and mates. Give the two files of the pair.")
-        readers = [FileReader(stored, file) for file, stored in enumerate(files)]
+        readers = [FileReader(raw, file) for file, raw in enumerate(files)]
         for reader in readers:
             cleanup.callback(reader.close)
         cleanup.callback(stop.set)
         yield ReadSource(readers, interleaved, encoding)
 
 
-def _are_one_file(one: Stored, other: Stored) -> bool:
+def _are_one_file(one: RawFile, other: RawFile) -> bool:
     if one.status is None or other.status is None:
         return one.name == other.name
     return bool(one.status.st_ino) and os.path.samestat(one.status, other.status)

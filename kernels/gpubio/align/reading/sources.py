@@ -1,4 +1,4 @@
-"""A file of reads as UTF-8, read straight into the caller's memory. Waiting on a pipe can be stopped."""
+"""Reading a file of reads as UTF-8, straight into the caller's memory. Waiting on a pipe can be cancelled."""
 
 import contextlib
 import hashlib
@@ -19,15 +19,15 @@ from gpubio.runtime.files.paths import AnyPath, as_path, open_file
 from gpubio.runtime.files.streams import as_utf8, size_of, standard_input, wide_encoding
 
 CHECKED_BYTES = 2**20
-HEAD_OF_FILE = GZIP_BLOCK = 2**20
+HEAD_OF_FILE = READ_AHEAD = 2**20
 HEAD_OF_PIPE = 2**13
-"""Far less than a pipe holds, since one program may be writing both mates' pipes in turn."""
+"""This is far less than a pipe holds, since one program may be writing both mates' pipes in turn."""
 _MILLISECONDS_BETWEEN_LOOKS = 50
 LEAST_SHARED_READ, READERS = 2**22, 3  # one core cannot copy from the page cache as fast as a GPU aligns
 
 
-class Stored(io.RawIOBase):
-    """The bytes as they are stored. Making one never waits."""
+class RawFile(io.RawIOBase):
+    """The bytes of a file, a pipe or standard input, before they are decompressed. Making one never waits."""
 
     def __init__(self, source: AnyPath | bytes, name: str, stop: threading.Event) -> None:
         self._stop = stop
@@ -79,7 +79,7 @@ class Stored(io.RawIOBase):
         super().close()
 
     def hash_ahead(self) -> None:
-        """Where that is possible; a pipe is hashed as it passes."""
+        """Take the checksum of a file's start now. A pipe's is taken as its bytes pass."""
         if self.size is not None:
             start = self._file.tell()
             self._read_some(memoryview(bytearray(min(self.size, CHECKED_BYTES))))
@@ -122,27 +122,27 @@ class Stored(io.RawIOBase):
         return bool(waiting.poll(_MILLISECONDS_BETWEEN_LOOKS))
 
 
-class Text:
-    """``head`` is the start of the content, and ``readinto`` gives all of it, from the head on."""
+class TextFile:
+    """A file's decompressed text. ``head`` is its start, and ``readinto`` gives all of it, including the head."""
 
-    def __init__(self, stored: Stored, content: Unpacked, wanted: int) -> None:
-        self._stored = stored
+    def __init__(self, raw: RawFile, content: Unpacked, wanted: int) -> None:
+        self._raw = raw
         self._content = content
         self._blocks = None
         started = time.thread_time()
         self.head = content.read(wanted)
         self.seconds_per_byte = (time.thread_time() - started) / max(len(self.head), 1)
         self.is_whole = len(self.head) < wanted
-        self.heads_in_all = 1.0 if self.is_whole else (stored.size or 0) / max(stored.consumed, 1)
-        """An estimate, or 0 if unknown."""
-        if wide_encoding(self.head, stored.name):
-            self._blocks = as_utf8(itertools.chain([self.head], content.blocks(wanted)), stored.name)
+        self.size_in_heads = 1.0 if self.is_whole else (raw.size or 0) / max(raw.consumed, 1)
+        """Roughly how many times as long as its head the text is, or 0 if that is unknown."""
+        if wide_encoding(self.head, raw.name):
+            self._blocks = as_utf8(itertools.chain([self.head], content.blocks(wanted)), raw.name)
             self.head = next(self._blocks)
         self._waiting = memoryview(self.head)
         self._given = 0
 
     def readinto(self, target: memoryview) -> int:
-        """0 only at the end."""
+        """Read some more text, and return its size, which is 0 only at the end."""
         if not self._waiting:
             if self._blocks is None:
                 count = self._content.readinto1(target)
@@ -155,25 +155,25 @@ class Text:
         return count
 
     def share_used(self, unused: int) -> float:
-        """Of the file, if the caller still holds ``unused`` bytes; or 0 if unknown."""
-        if not self._stored.size:
+        """Return the share of the file that is used, if the caller still holds ``unused`` bytes; or 0 if unknown."""
+        if not self._raw.size:
             return 0.0
         used = self._given - unused
-        share_of_a_byte = used / max(self._given + len(self._waiting), 1) / self._stored.size
+        share_of_a_byte = used / max(self._given + len(self._waiting), 1) / self._raw.size
         # Up to a block has been read but not unpacked. Within that, go by how far the head was compressed.
-        least, most = (share_of_a_byte * (self._stored.consumed - held) for held in (GZIP_BLOCK, 0))
-        return min(max(least, used / (self.heads_in_all * len(self.head))), most)
+        least, most = (share_of_a_byte * (self._raw.consumed - held) for held in (READ_AHEAD, 0))
+        return min(max(least, used / (self.size_in_heads * len(self.head))), most)
 
 
 @contextlib.contextmanager
-def text_of(stored: Stored) -> Iterator[Text]:
-    file: Any = io.BufferedReader(stored)
+def open_text(raw: RawFile) -> Iterator[TextFile]:
+    file: Any = io.BufferedReader(raw)
     with file:
         try:
-            stored.hash_ahead()
+            raw.hash_ahead()
         except OSError as error:
-            raise InputError(f"Cannot read {stored.name}: {error.strerror}.") from None
-        yield Text(stored, Unpacked(file, stored.name), HEAD_OF_PIPE if stored.size is None else HEAD_OF_FILE)
+            raise InputError(f"Cannot read {raw.name}: {error.strerror}.") from None
+        yield TextFile(raw, Unpacked(file, raw.name), HEAD_OF_PIPE if raw.size is None else HEAD_OF_FILE)
 
 
 def _open_at_once(path: str, flags: int) -> int:
