@@ -9,7 +9,7 @@ import pytest
 
 from gpubio import InputError, epistasis
 from gpubio_widgets import EpistasisApp
-from gpubio_widgets.apps.epistasis import cell_plot
+from gpubio_widgets.plots.epistasis import cell_grid as cell_plot
 from gpubio_widgets.shell.downloads import file_of
 from tests.widgets.driving import on_a_loop, settle, visit_every_tab
 

@@ -6,10 +6,11 @@ from typing import Any
 from gpubio import InputError, epistasis
 from gpubio.runtime.files.names import file_or_names
 from gpubio.runtime.jobs.progress import Update
-from gpubio_widgets.apps.epistasis import session, views
+from gpubio_widgets.apps.epistasis import state as session
+from gpubio_widgets.apps.epistasis import tabs as views
 from gpubio_widgets.apps.epistasis.controls import Sidebar
-from gpubio_widgets.apps.epistasis.session import Plan, Request
 from gpubio_widgets.apps.epistasis.shown import Result, Shown
+from gpubio_widgets.apps.epistasis.state import Plan, Request
 from gpubio_widgets.shell.app import CONTROLS_CHANGED, AnalysisApp
 
 EXAMPLE: dict[str, Any] = {"snps": 100, "heritability": 0.05, "seed": 1}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpubio import InputError
 from gpubio.epistasis import Models
-from gpubio_widgets.apps.epistasis.session import Plan, Request
+from gpubio_widgets.apps.epistasis.state import Plan, Request
 
 PRESS_RUN = "Press Run to search."
 

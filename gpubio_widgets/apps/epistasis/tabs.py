@@ -11,8 +11,10 @@ from gpubio.epistasis.method import permutation_test
 from gpubio.epistasis.method.entropy import interaction_tree
 from gpubio.epistasis.result import INTERACTION_TESTS
 from gpubio.runtime.errors import counted
-from gpubio_widgets.apps.epistasis import cell_plot, entropy_plots, score_plots
 from gpubio_widgets.apps.epistasis.shown import PRESS_RUN, Result, Shown, model_label
+from gpubio_widgets.plots.epistasis import cell_grid as cell_plot
+from gpubio_widgets.plots.epistasis import entropy as entropy_plots
+from gpubio_widgets.plots.epistasis import scores as score_plots
 from gpubio_widgets.shell import controls, markup
 from gpubio_widgets.shell.app import python_call
 from gpubio_widgets.shell.downloads import Export, ExportView, table_export
