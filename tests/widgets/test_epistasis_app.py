@@ -1,6 +1,5 @@
 """The epistasis app's behaviour, without a browser."""
 
-import asyncio
 import math
 
 import numpy as np
@@ -9,9 +8,8 @@ import pytest
 
 from gpubio import InputError, epistasis
 from gpubio_widgets import EpistasisApp
-from gpubio_widgets.plots.epistasis import cell_grid as cell_plot
-from gpubio_widgets.shell.downloads import file_of
-from tests.widgets.driving import on_a_loop, settle, visit_every_tab
+from tests.plots.checking import ids_of, texts_of
+from tests.widgets.driving import User, on_a_loop, until
 
 FOLDS = np.arange(400) % 4
 
@@ -31,17 +29,17 @@ def noise():
 
 
 async def started(study, **options):
-    app = EpistasisApp(study, device="cpu", **options)
-    await app.run()
-    return app
+    user = await User.of(EpistasisApp(study, device="cpu", **options))
+    await user.press("Run")
+    return user
 
 
-def test_every_keyword_of_search_has_a_control():
-    async def keywords():
-        sidebar = EpistasisApp()._sidebar
-        return {*sidebar.options, *sidebar.files, *sidebar.lists, *sidebar.cluster.placement().keywords()}
-
-    assert asyncio.run(keywords()) == {*epistasis.search.__kwdefaults__, "genotypes"} - {"progress"}
+@on_a_loop
+async def test_every_keyword_of_search_is_taken():
+    defaults = {name: value for name, value in epistasis.search.__kwdefaults__.items() if name != "progress"}
+    user = await User.of(EpistasisApp(make_study(), **defaults))
+    await user.press("Run")
+    assert (await user.python()).endswith("search(\n    genotypes,\n)")
 
 
 @pytest.mark.parametrize(
@@ -60,93 +58,118 @@ def test_every_keyword_of_search_has_a_control():
 )
 @on_a_loop
 async def test_every_tab_and_download_works_and_the_code_shown_reproduces_the_result(study, options):
-    app = await started(study, **options)
-    await visit_every_tab(app)
-    assert app._cells._pane.figure is not None
-    assert all(file_of(download.export())[1] for download in app._export.downloads.values())
-    names = {"genotypes": study, "folds": FOLDS}
-    exec(app._export._code(), names)
-    pd.testing.assert_frame_equal(names["models"].summary, app.result.summary)
+    user = await started(study, **options)
+    await user.open_every_tab()
+    await user.open("Cells")
+    assert user.figure("cells") is not None
+    names = await user.run_python(genotypes=study, folds=FOLDS)
+    pd.testing.assert_frame_equal(names["models"].summary, user.app.result.summary)
+    assert len(user.downloads) == 6
+    for label in user.downloads:
+        assert (await user.download(label)).content
 
 
 @on_a_loop
 async def test_the_example_names_its_planted_pair_and_finds_it():
-    app = EpistasisApp(max_order=2, permutations=0)
-    await settle(app)
-    assert "Planted: snp_16 × snp_68" in app._study.widget.value
-    assert (await app.run()).best == ["snp_16", "snp_68"]
-    names = {}
-    exec(app._export._code(), names)
-    assert names["models"].best == app.result.best
+    user = await User.of(EpistasisApp(max_order=2, permutations=0))
+    assert "Planted: snp_16 × snp_68" in user.text
+    assert user.tables[1]["Combinations"].tolist() == ["100", "4,950"]
+    assert (await user.app.run()).best == ["snp_16", "snp_68"]
+    assert user.tab == "Leaders"
+    assert (await user.run_python())["models"].best == user.app.result.best
 
 
 @on_a_loop
-async def test_the_estimate_follows_the_controls_and_a_long_run_waits_to_be_asked():
-    app = await started(make_study(snps=2000), max_order=1)
-    study, first = app._shown.plan.study, app.result
-    app._sidebar.options["max_order"].value = 4
-    await settle(app)
-    assert f"{sum(math.comb(2000, k) for k in range(1, 5)):,} combinations" in app._summary.value
-    assert "To shrink it" in app._summary.value
-    assert app.result is first
-    app._sidebar.options["max_order"].value = 2
-    await settle(app)
-    assert app.result.summary["order"].tolist() == [1, 2]
-    assert app._shown.plan.study is study
+async def test_the_estimate_follows_the_controls_and_the_file_is_read_once(tmp_path, monkeypatch):
+    make_study(snps=2000).to_csv(tmp_path / "study.csv", index=False)
+    user = await started(tmp_path / "study.csv", max_order=1)
+    first = user.app.result
+    monkeypatch.setattr(epistasis, "read_study", None)
+    await user.set("Highest order", 4)
+    assert f"{sum(math.comb(2000, k) for k in range(1, 5)):,} combinations" in user.summary
+    assert "To shrink it: “Highest order” at" in user.summary
+    assert user.app.result is first
+    await user.set("Highest order", 2)
+    assert user.app.result.summary["order"].tolist() == [1, 2]
 
 
 @on_a_loop
 async def test_a_tap_selects_the_model_that_is_drawn_and_exported():
-    app = await started(make_study())
-    app._leaders.order.value = 3
-    await settle(app)
-    app._leaders.table.tap(4)
-    await settle(app)
-    model = app.result.top.query("order == 3 and rank == 5")["snps"].item()
-    assert app._cells.menu.value == model
-    assert file_of(app._export.downloads["Cells"].export())[1].decode().split("\t")[:3] == model.split(",")
+    user = await started(make_study())
+    triples = user.app.result.top.query("order == 3")["snps"].tolist()
+    await user.set("Order", "Triples")
+    await user.tap_cell(4)
+    assert (user.tab, user.value("Model")) == ("Cells", f"Order 3, rank 5: {triples[4].replace(',', ' × ')}")
+    await user.open("Export")
+    assert list((await user.download("Cells")).table.columns[:3]) == triples[4].split(",")
+    await user.open("Leaders")
+    await user.tap("top-models", triples[7])
+    assert f"The cells of {triples[7].replace(',', ' × ')}" in texts_of(user.figure("cells"))
+    await user.set("Model", "snp_1")
+    assert "The cells of snp_1" in texts_of(user.figure("cells"))
 
 
 @on_a_loop
-async def test_cancelled_permutations_leave_the_models_and_claim_no_p():
-    app = EpistasisApp(make_study(snps=60), permutations=100_000, device="cpu", allow_long=True)
-    running = asyncio.ensure_future(app.run())
-    while not len(app._shown.null) and not running.done():
-        await asyncio.sleep(0.02)
-    app._runner.cancel()
-    await running
-    await visit_every_tab(app)
-    assert app.result.summary["p_value"].isna().all()
-    assert "Stopped at" in app._permutations._text.value
-    assert "permutations" not in app._export._code()
+async def test_the_bars_follow_the_table_of_top_models():
+    user = await started(make_study(), max_order=2)
+    pairs = user.app.result.top.query("order == 2")["snps"]
+    await user.press("Next")
+    assert ids_of(user.figure("top-models")) == pairs.tolist()[10:]
+    await user.set("Find a name or a word", "snp_3")
+    assert ids_of(user.figure("top-models")) == pairs[pairs.str.contains("snp_3")].tolist()
 
 
 @on_a_loop
-async def test_figures_are_labelled_for_what_they_are_and_names_stay_text():
+async def test_cancelled_permutations_leave_the_models_with_those_that_were_finished():
+    study = make_study(snps=60)
+    user = await User.of(EpistasisApp(study, permutations=1_000_000, device="cpu", allow_long=True))
+    await user.open("Permutations")
+    await user.press("Run", wait=False)
+    await until(lambda: "So far" in user.text)
+    assert "Best model:" in user.summary
+    await user.press("Cancel")
+    done = len(user.app.result.null)
+    assert f"Stopped at {done:,} of 1,000,000 permutations" in user.text
+    assert f"permutations={done}," in await user.python()
+    assert len((await user.download("Permutations")).table) == done > 0
+
+
+@on_a_loop
+async def test_the_status_of_one_study_does_not_carry_over_to_the_next():
+    def table(seed):
+        return make_study(seed=seed).set_axis(pd.Index([f"p{row}" for row in range(400)], name="id"))
+
+    user = await User.of(EpistasisApp(max_order=2, permutations=0, device="cpu"))
+    await user.upload("Genotypes", {"first.csv": table(1).to_csv().encode()})
+    await user.upload("Status", {"status.csv": table(1)[["status"]].to_csv().encode()})
+    await user.upload("Own folds", {"folds.txt": b"a\nb\n" * 200})
+    await user.press("Run")
+    assert not user.sees("Folds")
+    assert (await user.run_python())["models"].run.parameters["folds"] == 2
+    await user.upload("Genotypes", {"second.csv": table(2).to_csv().encode()})
+    assert (user.value("Status"), user.value("Own folds")) == ("", "")
+    assert (await user.app.run()).best == make_study(seed=2).attrs["planted"]
+
+
+@on_a_loop
+async def test_scores_are_labelled_for_what_they_are_and_names_stay_text():
     study = make_study()
-    app = await started(study.rename(columns={study.attrs["planted"][0]: "<i>a,b"}), permutations=20, max_order=2)
-    await visit_every_tab(app)
-    table, verdict = app._leaders.table.html, app._permutations._text.value
-    assert "Testing (inflated)" in table
-    assert "is associated" in verdict
-    assert "interact" not in verdict
-    for html in (table, verdict, app._summary.value):
-        assert "&lt;i&gt;a" in html
-        assert "<i>" not in html
-
-
-def test_the_cell_plot_has_one_scale_and_leaves_empty_cells_white():
-    cells = epistasis.search(make_study(), min_order=4, max_order=4, device="cpu").cells()
-    panels, bars = (layer.data for layer in list(cell_plot.cell_plot(cells))[:2])
-    assert len(set(zip(panels["x0"], panels["y0"], strict=True))) == len(cells)
-    assert (panels["shade"] == "white").tolist() == (cells["cases"] + cells["controls"] == 0).tolist()
-    counts, heights = bars["text"].astype(int), bars["y1"] - bars["y0"]
-    np.testing.assert_allclose(heights / heights.max(), counts / counts.max())
+    user = await started(study.rename(columns={study.attrs["planted"][0]: "<i>a,b"}), permutations=20, max_order=2)
+    pages = await user.open_every_tab()
+    assert "Testing (inflated)" in pages["Leaders"]
+    assert "is associated" in pages["Permutations"]
+    assert "interact" not in pages["Permutations"]
+    assert "<i>a,b" in user.summary
+    for title in ("Leaders", "Orders", "Permutations", "Regression"):
+        assert "&lt;i&gt;a,b" in pages[title]
+        assert "<i>" not in pages[title]
 
 
 @on_a_loop
 async def test_bad_options_are_refused():
     with pytest.raises(InputError, match="no option 'order'"):
         EpistasisApp(order=2)
-    with pytest.raises(InputError, match="has no SNP 'rs1'"):
-        await started(make_study(), model="rs1")
+    user = await User.of(EpistasisApp(make_study()))
+    assert "has no SNP 'rs1'" in await user.set("Force a model", "rs1", refused=True)
+    await user.set("Force a model", "")
+    assert "“Most r²” is 'high'" in await user.set("Most r²", "high", refused=True)

@@ -30,14 +30,14 @@ def test_exploring_the_example(open_app, tmp_path):
     )
 
     lab.press(page, "Triples")
-    row = page.locator(".gpubio-leaders tr", has_text="× snp_50 ×")
+    row = page.locator(".gpubio-top-models tr", has_text="× snp_50 ×")
     row.click()
     expect(page.locator(".gpubio-model option:checked")).to_contain_text("snp_16 × snp_50 × snp_68")
     assert lab.drawn_share(page, "cells") > 0.1
-    assert len(lab.plot_data(page, "cells", 0)["shade"]) == 27
+    assert len(lab.plot_data(page, "cells", 0)["fill_color"]) == 27
     page.locator(".gpubio-model select").select_option(index=0)
     assert lab.eventually(
-        page, lambda: lab.drawn_share(page, "cells") and len(lab.plot_data(page, "cells", 0)["shade"]) == 3
+        page, lambda: lab.drawn_share(page, "cells") and len(lab.plot_data(page, "cells", 0)["fill_color"]) == 3
     )
 
     for tab, plot in [("Orders", "orders"), ("Entropy", "entropy"), ("Entropy", "interaction-tree")]:

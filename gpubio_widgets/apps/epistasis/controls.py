@@ -1,138 +1,167 @@
 """The sidebar."""
 
+import dataclasses
 import numbers
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
 
 from gpubio import epistasis
-from gpubio.epistasis.options import HIGHEST_ORDER
-from gpubio.runtime.files.names import names_of, split_names
-from gpubio.runtime.options import options_of
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.cluster import ClusterChoice
-from gpubio_widgets.shell.controls import menu, number, or_unset, slider, text, tick, whole_number
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio_widgets.shell import (
+    Box,
+    Control,
+    FileInput,
+    Input,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    Slider,
+    controls,
+    file_or_names,
+    is_path,
+    markup,
+    names_of,
+    split_names,
+)
 
-CHOICES = {name: each.choices for name, each in options_of(epistasis.search).items()}
-KEPT = [20, 50, 100, 200, 500, 1000, 5000]
-
-
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """A control for each keyword of ``epistasis.search`` that takes one value."""
-    orders = range(1, HIGHEST_ORDER + 1)
-    missing = [
-        ("draw at random", "draw"),
-        ("one more genotype", "level"),
-        ("drop, per model", "drop"),
-        ("impute commonest", "impute"),
-        ("complete samples", "complete"),
-    ]
-    tests = [("association", "status"), ("interaction (explicit)", "explicit"), ("…as Java MDR draws", "explicit-java")]
-    return {
-        "min_order": slider("Lowest order", "The fewest SNPs in a model.", orders),
-        "max_order": slider("Highest order", "The most SNPs in a model. Each one more costs far more time.", orders),
-        "folds": slider("Folds", "Of the cross-validation; 1 for none.", [1, 2, 3, 5, 10, 20]),
-        "missing": menu("Missing calls", "A drawn call is another sample's. Java MDR has one more genotype.", missing),
-        "permutations": slider(
-            "Permutations", "How often to repeat the search on shuffled data.", [0, 20, 100, 200, 500, 1000, 10_000]
-        ),
-        "permutation_test": menu("Test for", "Association shuffles the trait; explicit keeps main effects.", tests),
-        "min_maf": number("Least MAF", "Drop SNPs whose rarer allele is less frequent.", 0.01),
-        "min_call_rate": number("Least call rate", "Drop SNPs called in a smaller share of the samples.", 0.05),
-        "max_r2": number("Most r²", "Drop a SNP that is more closely linked to an earlier one.", 0.1),
-        "ld_window": whole_number("…within SNPs", "How many columns back to look for linkage."),
-        "keep": menu("SNPs to keep", "The best by a Relief filter, in each fold.", or_unset("all", KEPT)),
-        "snp_filter": menu("Keep by", "The Relief filter.", CHOICES["snp_filter"]),
-        "neighbours": whole_number("Neighbours", "For ReliefF."),
-        "turf": tick("Filter in rounds (TuRF)", "Drops the worst tenth and scores again."),
-        "top": menu("Models listed", "Of each order.", [10, 20, 50, 100, 1000]),
-        "threshold": menu("High risk above", "Cases per control. auto is the study's own.", ["auto", 0.5, 1, 2]),
-        "tie": menu("Tied cells", "Those exactly on the threshold.", CHOICES["tie"]),
-        "empty": menu("Empty cells", "Those without training samples.", CHOICES["empty"]),
-        "status_coding": menu(
-            "Status coding", "For a status of few numbers. To PLINK, 0 is missing.", CHOICES["status_coding"]
-        ),
-        "other_calls": menu("Other calls", "What a value among genotypes is, such as 9.", CHOICES["other_calls"]),
-        "t_test": menu("t test", "For a quantitative trait. Java MDR uses Welch's.", CHOICES["t_test"]),
-        "matched": tick("Rows are matched pairs", "A case and its control, which stay together."),
-        "seed": whole_number("Seed", "Of drawn calls, the folds and the permutations."),
-        "device": controls.devices_menu(),
-        "threads": controls.threads_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+ORDERS = (1, 2, 3, 4)
+MISSING_CALLS = {
+    "draw": "draw at random",
+    "level": "one more genotype",
+    "drop": "drop, per model",
+    "impute": "impute commonest",
+    "complete": "complete samples",
+}
+TESTS = {"status": "association", "explicit": "interaction (explicit)", "explicit-java": "…as Java MDR draws"}
+CONTROLS: dict[str, Control] = {
+    "min_order": Slider("Lowest order", ORDERS),
+    "max_order": Slider("Highest order", ORDERS),
+    "folds": Slider("Folds", [1, 2, 3, 5, 10, 20], hint="The number of cross-validation folds, or 1 for none."),
+    "missing": Menu("Missing calls", names=MISSING_CALLS),
+    "permutations": Slider("Permutations", [0, 20, 100, 200, 500, 1000, 10_000]),
+    "permutation_test": Menu("Test for", names=TESTS),
+    "ignore": Box("Leave out", "names, with commas", parse=split_names, show=", ".join),
+    "model": Box("Force a model", "SNPs, with commas", parse=split_names, show=", ".join),
+    "min_maf": "Least MAF",
+    "min_call_rate": "Least call rate",
+    "max_r2": "Most r²",
+    "ld_window": "…within SNPs",
+    "keep": Menu("SNPs to keep", [20, 50, 100, 200, 500, 1000, 5000], names={None: "all"}),
+    "snp_filter": "Keep by",
+    "neighbours": "Neighbours",
+    "turf": "Filter in rounds (TuRF)",
+    "top": Menu("Models listed", [10, 20, 50, 100, 1000]),
+    "threshold": Menu("High risk above", ["auto", 0.5, 1, 2]),
+    "tie": "Tied cells",
+    "empty": "Empty cells",
+    "status_coding": "Status coding",
+    "other_calls": "Other calls",
+    "t_test": "t test",
+    "matched": "Rows are matched pairs",
+    "seed": "Seed",
+}
+SNP_FILTERS = (
+    "ignore",
+    "model",
+    "min_maf",
+    "min_call_rate",
+    "max_r2",
+    "ld_window",
+    "keep",
+    "snp_filter",
+    "neighbours",
+    "turf",
+)
+READING_OPTIONS = ("ignore", "status_coding", "other_calls")
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, initial: Mapping[str, Any]) -> None:
-        options = dict(initial)
-        self.cluster = ClusterChoice(options.pop("client", None), options.pop("checkpoint", None))
-        self.files = {
-            "genotypes": FileInput(runner, "Genotypes", "table, PLINK or VCF", leading=(".bed", ".ped")),
-            "status": FileInput(runner, "Status", "column or file"),
-            "covariates": FileInput(runner, "Covariates", "columns or file"),
-            "snps": FileInput(runner, "Only SNPs", "names or file"),
-        }
-        for name, field in self.files.items():
-            given = options.pop(name, None)
-            is_names = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
-            field.set(given, ", ".join(given) if is_names and name in ("covariates", "snps") else None)
-        self.lists = {
-            "ignore": text("Leave out", "Columns that are not to be searched.", "names, with commas"),
-            "model": text("Force a model", "Score this one combination, with no search.", "SNPs, with commas"),
-        }
-        # As they were given, since a name may itself hold a comma.
-        self._given_lists: dict[str, list[str]] = {}
-        for name, box in self.lists.items():
-            if (given := options.pop(name, None)) is not None:
-                names = names_of(name, given, joined=name == "model")
-                box.value = ", ".join(names)
-                self._given_lists[box.value] = names
-        self.own_folds = None if isinstance(options.get("folds", 1), numbers.Real) else options.pop("folds")
-        self.options = controls.OptionControls(_option_controls(), epistasis.search, options)
+    def __init__(self, page: Page, given: dict[str, Any]) -> None:
+        """``given`` holds the first values of the controls, by the keywords of ``epistasis.search``."""
+        self.genotypes = FileInput(page, "genotypes", "Genotypes", "table, PLINK or VCF", leading=(".bed", ".ped"))
+        self._status = FileInput(page, "status", "Status", "column or file")
+        self._covariates = FileInput(page, "covariates", "Covariates", "columns or file")
+        self._snps = FileInput(page, "snps", "Only SNPs", "names or file")
+        self._own_folds = FileInput(page, "folds", "Own folds", "a fold on each line")
+        self.genotypes.set(given.pop("genotypes"))
+        self._status.set(given.pop("status"))
+        for box in (self._covariates, self._snps):
+            value = given.pop(box.keyword, None)
+            box.set(value, ", ".join(value) if _is_list_of_names(value) else None)
+        if not isinstance(given.get("folds", 1), numbers.Real):
+            self._own_folds.set(given.pop("folds"))
+        for name in ("ignore", "model"):
+            if given.get(name) is not None:
+                given[name] = names_of(name, given[name], joined=name == "model")
+        self._job = JobControls(epistasis.search, given)
+        self._options = OptionControls([epistasis.search], CONTROLS, given)
         self.example_button = controls.example_button()
 
+    @property
+    def data_settings(self) -> list[ipywidgets.Widget]:
+        """The controls that describe one study, and would be wrong for the next."""
+        options = [self._options[name] for name in (*READING_OPTIONS, "model", "matched")]
+        return [self._status, self._covariates, self._snps, self._own_folds, *options]
+
     def widgets(self) -> list[ipywidgets.Widget]:
-        files = self.files
-        place = self.options.place
-        filters = place("min_maf", "min_call_rate", "max_r2", "ld_window", "keep", "snp_filter", "neighbours", "turf")
+        place = self._options.place
         return [
             markup.heading("Data"),
-            files["genotypes"],
-            files["status"],
-            files["covariates"],
+            self.genotypes,
+            self._status,
+            self._covariates,
             markup.heading("Search"),
             *place("min_order", "max_order", "folds", "missing"),
             markup.heading("Significance"),
             *place("permutations", "permutation_test"),
-            controls.folded("Choose SNPs", [files["snps"], *self.lists.values(), *filters]),
-            controls.folded("More options", [*self.options.unplaced(), self.example_button]),
-            self.cluster,
+            controls.folded("Choose SNPs", [self._snps, *place(*SNP_FILTERS)]),
+            controls.folded(
+                "More options", [*self._options.unplaced(), self._own_folds, *self._job.widgets, self.example_button]
+            ),
+            self._job.cluster,
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        return [*self.files.values(), *self.options.values(), *self.lists.values(), self.cluster]
+    def request(self) -> Request:
+        options = self._options.chosen(self._idle())
+        reading = {name: options.pop(name) for name in READING_OPTIONS}
+        if reading["other_calls"] == "auto" and options["missing"] == "level":
+            reading["other_calls"] = "level"  # as ``search`` does when it reads the file itself
+        reading["status"] = self._status.read()
+        reading["covariates"] = _file_or_names(self._covariates.read())
+        options["snps"] = _file_or_names(self._snps.read())
+        if self._own_folds.value is not None:
+            folds = self._own_folds.read()
+            options["folds"] = dataclasses.replace(folds, value=Path(folds.value)) if is_path(folds.value) else folds
+        genotypes = self.genotypes.read(
+            "Give the path of the genotypes, or upload them. Choose all of a PLINK set at once."
+        )
+        return Request({"genotypes": genotypes}, reading, options, self._job.settings())
 
-    def names(self, keyword: str) -> list[str]:
-        typed = self.lists[keyword].value
-        return self._given_lists.get(typed) or split_names(typed)
-
-    def values(self) -> dict[str, Any]:
-        """The options that apply, given the others."""
-        values = self.options.chosen()
+    def _idle(self) -> list[str]:
+        """Return the options that have no effect, given the others."""
+        value = self._options.value
+        has_filter = value("keep") is not None
         applies = {
-            "min_order": not self.names("model"),
-            "max_order": not self.names("model"),
-            "folds": self.own_folds is None,
-            "permutation_test": values["permutations"] > 0,
-            "ld_window": values["max_r2"] < 1,
-            "snp_filter": values["keep"] is not None,
-            "turf": values["keep"] is not None,
-            "neighbours": values["keep"] is not None and values["snp_filter"] == "relieff",
+            "min_order": not value("model"),
+            "max_order": not value("model"),
+            "folds": self._own_folds.value is None,
+            "permutation_test": value("permutations") > 0,
+            "ld_window": value("max_r2") < 1,
+            "snp_filter": has_filter,
+            "turf": has_filter,
+            "neighbours": has_filter and value("snp_filter") == "relieff",
         }
-        return {name: value for name, value in values.items() if applies.get(name, True)}
+        return [name for name, does_apply in applies.items() if not does_apply]
 
-    def show_relevant(self) -> None:
-        self.options.show_only(self.values())
+
+def _is_list_of_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+
+
+def _file_or_names(given: Input) -> Input:
+    """Typed text is a path if there is such a file, and otherwise a list of names."""
+    value = file_or_names(given.value) if isinstance(given.value, str) else given.value
+    return dataclasses.replace(given, value=value, code=repr(value)) if _is_list_of_names(value) else given

@@ -1,73 +1,96 @@
-"""Reading a study once, sizing a search of it, and running that. Runs on the worker thread."""
+"""Reading a study once, planning and running searches of it, and the model that the user has picked."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
+
+import pandas as pd
 
 from gpubio import epistasis
-from gpubio.runtime.jobs.limits import Estimate
-from gpubio.runtime.jobs.progress import Progress
-from gpubio_widgets.shell.cluster import Placement
+from gpubio_widgets.plots.epistasis.scores import best_row
+from gpubio_widgets.shell import (
+    Estimate,
+    Kept,
+    Outcome,
+    Planned,
+    Progress,
+    Request,
+    Running,
+    State,
+    Summary,
+    python_call,
+    warning,
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """The controls at one moment."""
-
-    genotypes: Any
-    reading: dict[str, Any]
-    snps: Any
-    own_folds: Any
-    options: dict[str, Any]
-    study_key: object
-    snps_key: object
-    """These change when the files do."""
-    code: dict[str, str]
-    """The inputs as Python, by keyword."""
-    placement: Placement
-
-    def asks_the_same_as(self, other: "Request") -> bool:
-        mine, theirs = ((r.study_key, r.snps_key, r.options | {"allow_long": None}) for r in (self, other))
-        return mine == theirs
+class StudyOnScreen(NamedTuple):
+    study: epistasis.Study
+    title: str
+    facts: pd.Series
+    planted: list[str]
+    """The SNPs that were planted, if this is the example."""
 
 
-@dataclass(frozen=True, eq=False)
-class Study:
-    key: object
-    genotypes: epistasis.Study
-    facts: Any
+class EpistasisState(State[epistasis.Models]):
+    press_run = "Press Run to search."
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.picked = ""
+        """The model that the user picked last, as its SNPs joined by commas."""
+        self._advice = Kept[str]()
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    request: Request
-    study: Study
-    combinations: dict[int, int]
-    """By order."""
-    estimate: Estimate
-    advice: str
+    def read(self, request: Request, progress: Progress) -> StudyOnScreen:
+        source = request.data["genotypes"]
+        reading = Request({}, options=request.reading, job=request.job).keywords(epistasis.read_study)
+        study = epistasis.read_study(source.value, **reading, progress=progress)
+        if source.is_example:
+            return StudyOnScreen(study, "Simulated study", study.describe(), source.value.attrs["planted"])
+        return StudyOnScreen(study, study.name, study.describe(), [])
+
+    def plan(self, request: Request, data: StudyOnScreen, progress: Progress) -> epistasis.Plan:
+        return epistasis.plan(data.study, **request.keywords(epistasis.plan), progress=progress)
+
+    def estimate(self, request: Request, plan: epistasis.Plan, progress: Progress) -> Estimate:
+        estimate = plan.estimate(progress=progress)
+        self._advice.get(estimate, lambda: plan.advice(estimate))  # it may time the device, so it belongs on the worker
+        return estimate
+
+    def partial_result(self, running: Running) -> epistasis.Models | None:
+        """Once the observed data have been searched, their models stay, with the permutations that were finished."""
+        return running.early.get("permuted") or running.early.get("models")
+
+    def describe_plan(self, planned: Planned) -> Summary:
+        notes = planned.plan.notes
+        if "models" in self.early:
+            return Summary(repr(self.early["models"]), notes=notes)
+        is_advice_due = self.running is None and not planned.request.job.has_cluster
+        if is_advice_due and self._advice.has(planned.estimate) and self._advice.value:
+            notes.append(warning(self._advice.value))
+        return Summary(planned.data.title, notes=notes)
+
+    def describe_outcome(self, outcome: Outcome[epistasis.Models]) -> Summary:
+        return self.summary_of(outcome.result, "Searched in", outcome.seconds)
+
+    def python(self, outcome: Outcome[epistasis.Models]) -> str:
+        request = outcome.request.with_options(permutations=outcome.result.run.parameters["permutations"])
+        keywords = {**request.reading, **request.shown_keywords(epistasis.search)}
+        call = python_call("models = epistasis.search", epistasis.search, request.data["genotypes"], **keywords)
+        return f"from gpubio import epistasis\n\n{call}"
 
     @property
-    def size(self) -> str:
-        return self.request.placement.describe(self.estimate)
+    def models(self) -> epistasis.Models | None:
+        """The models to show. Those of a run are known as soon as its permutations begin."""
+        return self.early.get("models") or self.result
 
+    @property
+    def models_with_p(self) -> epistasis.Models | None:
+        """As ``models``, with the p-values of the permutations so far."""
+        return self.early.get("permuted") or self.models
 
-class Session:
-    def __init__(self) -> None:
-        self._study: Study | None = None
+    @property
+    def is_permuting(self) -> bool:
+        return "models" in self.early
 
-    def plan(self, request: Request, progress: Progress) -> Plan:
-        if self._study is None or self._study.key != request.study_key:
-            data = epistasis.read_study(request.genotypes, **request.reading, progress=progress)
-            self._study = Study(request.study_key, data, data.describe())
-        options = request.options | ({} if request.own_folds is None else {"folds": request.own_folds})
-        options["device"] = request.placement.device_here(options["device"])
-        planned = epistasis.plan(self._study.genotypes, snps=request.snps, **options, progress=progress)
-        estimate = planned.estimate(progress=progress)
-        return Plan(request, self._study, planned.combinations, estimate, planned.advice(estimate))
-
-
-def search(plan: Plan, progress: Progress) -> epistasis.Models:
-    request = plan.request
-    options = request.options | ({} if request.own_folds is None else {"folds": request.own_folds})
-    options |= request.placement.keywords()
-    return epistasis.search(plan.study.genotypes, snps=request.snps, **options, progress=progress)
+    def selected_in(self, models: epistasis.Models) -> str:
+        """Return the picked model if these models list it, and otherwise their best."""
+        is_listed = self.picked in {*models.summary["snps"], *models.top["snps"]}
+        return self.picked if is_listed else best_row(models)["snps"]

@@ -4,6 +4,7 @@ A figure is a few ``layers`` in a frame, which ``figure`` makes. Both state thei
 """
 
 from gpubio.runtime.errors import byte_size, counted, duration, listed, quoted, roughly
+from gpubio.runtime.files.names import split_names
 from gpubio_widgets.plots.base import layers, theme
 from gpubio_widgets.plots.base.frames import Figure, Key, Section, figure, named_rows
 from gpubio_widgets.plots.base.rendering import show_as_pictures
@@ -25,6 +26,7 @@ __all__ = [
     "quoted",
     "roughly",
     "shortened",
+    "split_names",
     "theme",
 ]
 

@@ -1,147 +1,171 @@
-"""MDR's cell plot: a panel for each combination of a model's genotypes."""
+"""MDR's cell plot, which has a panel for each combination of a model's genotypes."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from gpubio_widgets.shell import theme
-from gpubio_widgets.shell.panes import styled_by
-from gpubio_widgets.shell.theme import CORNERS
+from gpubio import InputError, epistasis
+from gpubio_widgets.plots.base import Figure, distinct_labels, figure, layers, theme
 
-SHADES = {"high": "#6b727b", "low": "#dfe3e7", "unassigned": "white"}
+SHADES = {"high": "#6b727b", "low": "#dfe3e7", "unassigned": "white", "empty": "white"}
 CASES = theme.ORANGE
 CONTROLS = theme.SKY
 MOST_CELLS = 2000
 MOST_COLUMNS = 64
 MOST_ROWS = 80
+"""A larger grid could not be read, and would take long to draw."""
 MOST_COLUMNS_WITH_NUMBERS = 16
+PIXELS_FOR_A_NUMBER = 16
 
 
-def key(is_quantitative: bool) -> dict[str, str]:
-    bars = {"above the mean": CASES, "below": CONTROLS} if is_quantitative else {"cases": CASES, "controls": CONTROLS}
-    group = "group" if is_quantitative else "risk"
-    return bars | {f"high {group}": SHADES["high"], f"low {group}": SHADES["low"], "empty or unassigned": "white"}
+def cells(result: epistasis.Models, *, model: int | str | Iterable[str] | None = None) -> Figure:
+    """The cases and controls in each combination of a model's genotypes, with the high-risk cells shaded dark.
 
-
-def can_draw(cells: pd.DataFrame) -> bool:
-    grid = _Grid(cells.index)
-    return len(cells) <= MOST_CELLS and grid.columns <= MOST_COLUMNS and grid.rows <= MOST_ROWS
-
-
-def cell_plot(cells: pd.DataFrame) -> hv.Overlay:
-    grid = _Grid(cells.index)
-    is_quantitative = "mean" in cells
-    samples = cells["samples"] if is_quantitative else cells["cases"] + cells["controls"]
-    panels = cells.reset_index(drop=True).assign(x0=grid.x, y0=grid.y, x1=grid.x + 1, y1=grid.y + 1)
-    panels["genotypes"] = [", ".join(map("{} = {}".format, cells.index.names, cell)) for cell in cells.index]
-    panels["risk"] = np.where(samples > 0, cells["risk"], "empty")
-    panels["shade"] = panels["risk"].map(SHADES).fillna("white")
+    For a quantitative trait, each bar runs from the mean of all samples to the mean of the cell. ``model`` is as for
+    ``Models.cells``, so by default it is the best one.
+    """
+    table = result.cells(model)
+    grid = _Grid(table.index)
+    if len(table) > MOST_CELLS or grid.columns > MOST_COLUMNS or grid.rows > MOST_ROWS:
+        raise InputError(f"{len(table):,} cells are too many to draw. They can be had as a table.")
+    is_quantitative = "mean" in table
+    samples = table["samples"] if is_quantitative else table["cases"] + table["controls"]
+    panels = table.reset_index(drop=True).assign(x=grid.x, y=grid.y)
+    panels["risk"] = np.where(samples > 0, table["risk"], "empty")
     panels["ink"] = np.where(panels["risk"] == "high", "white", theme.INK)
 
-    facts = ["genotypes", *cells.columns]
-    background = hv.Rectangles(panels, CORNERS, [*facts, "shade"]).opts(
-        line_color=theme.INK,
-        line_width=0.7,
-        hover_tooltips=[(name.replace("_", " "), f"@{name}") for name in facts],
-        hooks=[styled_by(fill_color="shade")],
+    tooltips = {"genotypes": [", ".join(map("{} = {}".format, table.index.names, cell)) for cell in table.index]}
+    for name in table:
+        tooltips[name.replace("_", " ")] = [f"{each:.4g}" if isinstance(each, float) else each for each in panels[name]]
+    shades = panels["risk"].map(SHADES)
+    background = layers.rectangles(
+        grid.x, grid.y, grid.x + 1, grid.y + 1, fill=shades, outline=theme.INK, outline_width=0.7, tooltips=tooltips
     )
-    text_room = 16 / grid.row_pixels
     filled = panels[samples.to_numpy() > 0]
-    bars, numbers = (_mean_bars if is_quantitative else _count_bars)(filled, text_room)
-    layers = background * hv.Rectangles(bars, CORNERS, "colour").opts(
-        line_color=theme.INK, line_width=0.5, hooks=[styled_by(fill_color="colour")]
-    )
+    bars, numbers = (_mean_bars if is_quantitative else _count_bars)(filled, PIXELS_FOR_A_NUMBER / grid.row_pixels)
+    drawn = [
+        background,
+        layers.rectangles(
+            *(bars[end] for end in ("x0", "y0", "x1", "y1")), fill=bars["colour"], outline=theme.INK, outline_width=0.5
+        ),
+        *grid.facet_titles(),
+    ]
     if grid.columns <= MOST_COLUMNS_WITH_NUMBERS:
-        layers *= hv.Labels(numbers, ["x", "y"], ["text", "ink"]).opts(
-            text_font_size="9.5pt" if grid.columns <= 6 else "8pt",
-            text_baseline="bottom",
-            hooks=[styled_by(text_color="ink")],
+        size = 9.5 if grid.columns <= 6 else 8
+        drawn.append(
+            layers.labels(
+                numbers["x"], numbers["y"], numbers["text"], colour=numbers["ink"], size=size, baseline="bottom"
+            )
         )
-    if not (titles := grid.titles()).empty:
-        layers *= hv.Labels(titles, ["x", "y"], "text").opts(
-            text_font_size="9pt", text_baseline="bottom", text_color=theme.INK
-        )
-    return layers.opts(**grid.frame())
+    title = f"The cells of {' × '.join(distinct_labels(table.index.names, 16))}"
+    return figure(*drawn, title=title, legend=_legend(is_quantitative, "white" in shades.tolist()), **grid.frame())
 
 
-def _count_bars(panels: pd.DataFrame, text_room: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    scale = (0.94 - text_room) / panels[["cases", "controls"]].to_numpy().max()
+def _legend(is_quantitative: bool, has_white_cells: bool) -> dict[str, str]:
+    if is_quantitative:
+        keys = {"above the mean": CASES, "below": CONTROLS, "high group": SHADES["high"], "low group": SHADES["low"]}
+    else:
+        keys = {"cases": CASES, "controls": CONTROLS, "high risk": SHADES["high"], "low risk": SHADES["low"]}
+    return keys | {"empty or unassigned": "white"} if has_white_cells else keys
+
+
+def _count_bars(panels: pd.DataFrame, text_height: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a bar for the cases and one for the controls of each panel, all on one scale, and their numbers."""
+    scale = (0.94 - text_height) / panels[["cases", "controls"]].to_numpy().max(initial=1)
     bars = pd.concat(
         panels.assign(
-            x0=panels["x0"] + middle - 0.16,
-            x1=panels["x0"] + middle + 0.16,
-            y1=panels["y0"] + scale * panels[group],
+            x=panels["x"] + middle,
+            x0=panels["x"] + middle - 0.16,
+            x1=panels["x"] + middle + 0.16,
+            y0=panels["y"],
+            y1=panels["y"] + scale * panels[group],
             colour=colour,
             text=panels[group].astype(str),
         )
         for group, middle, colour in (("cases", 0.29, CASES), ("controls", 0.71, CONTROLS))
     ).reset_index(drop=True)
-    return bars, bars.assign(x=(bars["x0"] + bars["x1"]) / 2, y=bars["y1"] + 0.12 * text_room)
+    return bars, bars.assign(y=bars["y1"] + 0.12 * text_height)
 
 
-def _mean_bars(panels: pd.DataFrame, text_room: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    excess = panels["mean"] - np.average(panels["mean"], weights=panels["samples"])
-    scale = (0.88 - 2 * text_room) / (np.ptp([*excess, 0]) or 1)
-    baseline = panels["y0"] + 0.04 + text_room - scale * min(0, excess.min())
-    bars = panels.assign(x0=panels["x0"] + 0.3, x1=panels["x0"] + 0.7, y0=baseline, y1=baseline + scale * excess)
+def _mean_bars(panels: pd.DataFrame, text_height: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a bar for the mean of each panel, and labels for its mean and for its number of samples."""
+    excess = panels["mean"] - (panels["mean"] * panels["samples"]).sum() / max(1, panels["samples"].sum())
+    scale = (0.88 - 2 * text_height) / (np.ptp([*excess, 0]) or 1)
+    baseline = panels["y"] + 0.04 + text_height - scale * min([0, *excess])
+    bars = panels.assign(x0=panels["x"] + 0.3, x1=panels["x"] + 0.7, y0=baseline, y1=baseline + scale * excess)
     bars["colour"] = np.where(excess > 0, CASES, CONTROLS)
-    decimals = max(0, 1 - int(np.floor(np.log10(excess.abs().max() or 1))))  # two digits of the largest difference
-    middles = panels.assign(x=panels["x0"] + 0.5)
+    largest = max([0, *excess.abs()]) or 1
+    decimals = max(0, 1 - int(np.floor(np.log10(largest))))  # enough for two digits of the largest difference
+    middles = panels.assign(x=panels["x"] + 0.5)
     means = middles.assign(
-        y=bars[["y0", "y1"]].max(axis=1) + 0.12 * text_room, text=panels["mean"].map(f"{{:.{decimals}f}}".format)
+        y=bars[["y0", "y1"]].max(axis=1) + 0.12 * text_height, text=[f"{mean:.{decimals}f}" for mean in panels["mean"]]
     )
-    sizes = middles.assign(y=panels["y0"] + 0.02, text=panels["samples"].map("n = {}".format))
+    sizes = middles.assign(y=panels["y"] + 0.02, text=[f"n = {count}" for count in panels["samples"]])
     return bars, pd.concat([means, sizes], ignore_index=True)
 
 
-class _Grid:
-    """The SNPs take the rows, the columns, the facets across and the facets down, in that order.
+class _Axis(NamedTuple):
+    """One SNP of the model. A model of fewer than four SNPs has axes without a name, of one level."""
 
-    A column of many levels goes first, as a page is longer than it is wide. A lone SNP takes the columns.
+    name: str
+    codes: np.ndarray
+    """The level of each cell."""
+    levels: list[str]
+
+
+class _Grid:
+    """The place of each cell. The SNPs take the rows, the columns, the facets across and the facets down, in turn.
+
+    A SNP of many levels goes first, since a page is longer than it is wide. A lone SNP takes the columns.
     """
 
     def __init__(self, index: pd.MultiIndex) -> None:
-        snps = [(name, *pd.factorize(index.get_level_values(at))) for at, name in enumerate(index.names)]
-        snps.sort(key=lambda snp: -max(4, len(snp[2])))
-        unused = ("", np.zeros(len(index), int), [""])
-        snps = ([unused] * (len(snps) == 1) + snps + [unused] * 2)[:4]
-        self._names, (row, column, across, down), self._levels = zip(*snps, strict=True)
-        rows, columns, facets_across, facets_down = map(len, self._levels)
-        self.rows = rows * facets_down
-        self.columns = columns * facets_across
-        self._title_lines = max(0, index.nlevels - 2)
-        self.row_pixels = 240 if self.rows == 1 else int(np.clip(400 / self.rows, 52, 125))
-        self._title_room = (self._title_lines * 15 + 10) / self.row_pixels * bool(self._title_lines)
-        self._lefts = np.arange(facets_across) * (columns + 0.25)
-        self._tops = -np.arange(facets_down) * (rows + self._title_room)
-        self.x = self._lefts[across] + column
-        self.y = self._tops[down] - row - 1
+        axes = []
+        for place, name in enumerate(distinct_labels(index.names, 18)):
+            codes, levels = pd.factorize(index.get_level_values(place))
+            axes.append(_Axis(name, codes, distinct_labels(levels, 14)))
+        axes.sort(key=lambda axis: -max(4, len(axis.levels)))
+        self._facets = axes[2:]
+        unused = _Axis("", np.zeros(len(index), int), [""])
+        padded = [unused, *axes, unused, unused] if len(axes) == 1 else [*axes, unused, unused]
+        self._row, self._column, across, down = padded[:4]
 
-    def titles(self) -> pd.DataFrame:
-        titles = []
-        for left, across in zip(self._lefts, self._levels[2], strict=True):
-            for top, down in zip(self._tops, self._levels[3], strict=True):
-                given = list(zip(self._names[2:], (across, down), strict=True))[: self._title_lines]
-                text = "\n".join(f"{theme.plain(name, 18)} = {theme.plain(level, 10)}" for name, level in given)
-                titles += [(left + len(self._levels[1]) / 2, top + 2 / self.row_pixels, text)] * bool(given)
-        return pd.DataFrame(titles, columns=["x", "y", "text"])
+        self.rows = len(self._row.levels) * len(down.levels)
+        self.columns = len(self._column.levels) * len(across.levels)
+        self.row_pixels = 240 if self.rows == 1 else int(np.clip(400 / self.rows, 52, 115))
+        self._title_height = (15 * len(self._facets) + 10) / self.row_pixels if self._facets else 0
+        self._lefts = np.arange(len(across.levels)) * (len(self._column.levels) + 0.25)
+        self._tops = -np.arange(len(down.levels)) * (len(self._row.levels) + self._title_height)
+        self.x = self._lefts[across.codes] + self._column.codes
+        self.y = self._tops[down.codes] - self._row.codes - 1
+
+    def facet_titles(self) -> list[layers.Layer]:
+        if not self._facets:
+            return []
+        is_first_of_facet = (self._row.codes == 0) & (self._column.codes == 0)
+        firsts = np.flatnonzero(is_first_of_facet)
+        texts = [
+            "\n".join(f"{axis.name} = {axis.levels[axis.codes[cell]]}" for axis in self._facets) for cell in firsts
+        ]
+        middles = self.x[firsts] + len(self._column.levels) / 2
+        return [layers.labels(middles, self.y[firsts] + 1, texts, baseline="bottom", offset=(0, 2))]
 
     def frame(self) -> dict[str, Any]:
-        rows, columns = ([theme.plain(level, 14) for level in levels] for levels in self._levels[:2])
+        """Return the keywords of ``figure`` that give the grid its size and its axes."""
+        columns = self._column.levels
         bottom = self.y.min()
-        right = self.x.max() + 1
         is_crowded = self.columns * (1 + max(map(len, columns))) > 90
-        return theme.frame(
-            int((self._title_room - bottom) * self.row_pixels) + (150 if is_crowded else 85),
-            xlabel=theme.plain(self._names[1]),
-            ylabel=theme.plain(self._names[0]),
-            xticks=[(left + at + 0.5, level) for left in self._lefts for at, level in enumerate(columns)],
-            yticks=[(top - at - 0.5, level) for top in self._tops for at, level in enumerate(rows)],
-            xrotation=90 if is_crowded else 0,
-            yaxis="left" if self._names[0] else None,
-            xlim=(-0.02, right + 0.02),
-            ylim=(bottom - 0.02, self._title_room + 0.02),
-            show_frame=False,
-        )
+        return {
+            "height": int((self._title_height - bottom) * self.row_pixels),
+            "width": 170 * self.columns if self.columns <= 3 else None,
+            "xlabel": self._column.name,
+            "ylabel": self._row.name,
+            "xticks": [(left + at + 0.5, level) for left in self._lefts for at, level in enumerate(columns)],
+            "yticks": [(top - at - 0.5, level) for top in self._tops for at, level in enumerate(self._row.levels)],
+            "xrotation": 90 if is_crowded else 0,
+            "yaxis": bool(self._row.name),
+            "xlim": (-0.02, self.x.max() + 1.02),
+            "ylim": (bottom - 0.02, self._title_height + 0.02),
+        }

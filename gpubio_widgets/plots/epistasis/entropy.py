@@ -1,99 +1,122 @@
 """The entropy graph and its dendrogram."""
 
-import holoviews as hv
+from collections.abc import Iterable
+
 import numpy as np
-import pandas as pd
 
-from gpubio_widgets.shell import theme
-from gpubio_widgets.shell.panes import haloed, styled_by
-from gpubio_widgets.shell.theme import CORNERS
+from gpubio import InputError, epistasis
+from gpubio_widgets.plots.base import Figure, Key, distinct_labels, figure, layers, theme
 
-# Java MDR's five bins, on a scale that does not set red against green.
-BINS = {
+# These are Java MDR's five classes, in colours that do not set red against green.
+GAIN_COLOURS = {
     "redundancy": theme.BLUE,
     "some redundancy": theme.SKY,
-    "little of either": "#c3c9d0",
+    "little of either": theme.SILVER,
     "some synergy": theme.ORANGE,
     "synergy": "#b3300a",
 }
-HEIGHT = 440
+LEGEND = {name: Key(colour, dash="solid") for name, colour in GAIN_COLOURS.items()}
 MOST_NUMBERED_EDGES = 3
 
 
-def network_and_tree(nodes: pd.DataFrame, edges: pd.DataFrame, merges: pd.DataFrame) -> tuple[hv.Overlay, hv.Overlay]:
-    members = {-leaf: [name] for leaf, name in enumerate(nodes["snp"], 1)}
-    for merge, row in enumerate(merges.itertuples(), 1):
-        members[merge] = members[row.left] + members[row.right]
-    edges = edges.assign(strength=edges["percent"] / (edges["percent"].abs().max() or 1))
-    return _network(nodes.set_index("snp").loc[members[len(merges)]], edges), _tree(merges, members, edges)
+def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None, joint: str = "table") -> Figure:
+    """What the leading SNPs tell about the status alone (nodes), and what each pair adds or repeats (lines).
 
-
-def _colour(strength: float) -> str:
-    return list(BINS.values())[min(len(BINS) - 1, int((strength + 1) / 2 * len(BINS)))]
-
-
-def _network(nodes: pd.DataFrame, edges: pd.DataFrame) -> hv.Overlay:
-    # Every other place round the circle, so that the tree's neighbours have room for their line.
+    The numbers are percentages of the entropy of the status. Colours are relative to the strongest line. ``snps`` and
+    ``joint`` are as for ``Models.entropy``.
+    """
+    graph = _Graph(result, snps, joint)
+    nodes = graph.nodes.set_index("snp").loc[graph.leaves]
+    # Neighbours in the dendrogram take every other place on the circle, so that the line between them has room.
     places = np.array([*range(0, len(nodes), 2), *range(1, len(nodes), 2)])
     angles = 2 * np.pi * (places + 0.5) / len(nodes)
     nodes = nodes.assign(x=np.sin(angles), y=np.cos(angles))
-    nodes["size"] = 12 + 18 * np.sqrt(
-        nodes["percent"].clip(lower=0) / max(nodes["percent"].max(), edges["percent"].abs().max(), 1e-9)
+    edges = graph.edges.sort_values("strength", key=abs, ignore_index=True)
+    starts = nodes.loc[edges["snp1"], ["x", "y"]].to_numpy()
+    ends = nodes.loc[edges["snp2"], ["x", "y"]].to_numpy()
+    lines = layers.segments(
+        *starts.T,
+        *ends.T,
+        colour=edges["strength"].map(_colour),
+        width=0.5 + 5 * edges["strength"].abs() ** 1.5,
+        tooltips={"pair": edges["snp1"] + " × " + edges["snp2"], "gain": edges["percent"].map("{:+.2f}%".format)},
     )
-    lines = edges.sort_values("strength", key=abs, ignore_index=True)
-    for end, snp in enumerate(("snp1", "snp2")):
-        lines[[f"x{end}", f"y{end}"]] = nodes.loc[lines[snp], ["x", "y"]].to_numpy()
-    lines = lines.assign(colour=lines["strength"].map(_colour), width=0.5 + 5 * lines["strength"].abs() ** 1.5)
-    segments = hv.Segments(lines, CORNERS, ["snp1", "snp2", "percent", "colour", "width"]).opts(
-        hover_tooltips=[("pair", "@snp1 × @snp2"), ("gain", "@percent{0.00}%")],
-        hooks=[styled_by(line_color="colour", line_width="width")],
+    largest = max(nodes["percent"].max(), edges["percent"].abs().max(), 1e-9)
+    alone = nodes["percent"].map("{:.2f}%".format)
+    dots = layers.points(
+        nodes["x"],
+        nodes["y"],
+        size=12 + 18 * np.sqrt(nodes["percent"].clip(lower=0) / largest),
+        fill="white",
+        outline=theme.INK,
+        outline_width=1.5,
+        tooltips={"SNP": nodes.index, "alone": alone},
     )
-    strongest = lines.tail(MOST_NUMBERED_EDGES)
-    strongest = strongest[strongest["strength"].abs() >= 0.4]
-    gains = pd.DataFrame({axis: 0.58 * strongest[f"{axis}0"] + 0.42 * strongest[f"{axis}1"] for axis in "xy"})
-    gains["text"] = strongest["percent"].map("{:+.2f}%".format)
-    names = pd.DataFrame({"x": 1.36 * nodes["x"], "y": 1.24 * nodes["y"]})
-    names["text"] = [f"{theme.plain(snp, 14)}\n{percent:.2f}%" for snp, percent in nodes["percent"].items()]
-    dots = hv.Points(nodes.reset_index(), ["x", "y"], ["snp", "percent", "size"]).opts(
-        fill_color="white",
-        line_color=theme.INK,
-        line_width=1.5,
-        hover_tooltips=[("SNP", "@snp"), ("alone", "@percent{0.00}%")],
-        hooks=[styled_by(size="size")],
-    )
-    labels = hv.Labels(pd.concat([names, gains], ignore_index=True), ["x", "y"], "text").opts(
-        text_font_size="9pt", text_color=theme.INK, hooks=[haloed]
-    )
-    return (segments * dots * labels).opts(
-        **theme.frame(HEIGHT, xaxis=None, yaxis=None, xlim=(-1.75, 1.75), ylim=(-1.42, 1.42), show_frame=False)
+    names = [f"{name}\n{percent}" for name, percent in zip(distinct_labels(nodes.index, 14), alone, strict=True)]
+    strongest = edges[edges["strength"].abs() >= 0.4].tail(MOST_NUMBERED_EDGES)
+    off_centre = (0.58 * starts + 0.42 * ends)[strongest.index]  # lines often cross at their middles
+    return figure(
+        lines,
+        dots,
+        layers.labels(1.36 * nodes["x"], 1.24 * nodes["y"], names, halo=True),
+        layers.labels(*off_centre.T, strongest["percent"].map("{:+.2f}%".format), halo=True),
+        height=380,
+        width=470,
+        title=f"The entropy of the status that {len(nodes)} SNPs explain, alone and in pairs",
+        xaxis=False,
+        yaxis=False,
+        xlim=(-1.75, 1.75),
+        ylim=(-1.42, 1.42),
+        legend=LEGEND,
     )
 
 
-def _tree(merges: pd.DataFrame, members: dict[int, list[str]], edges: pd.DataFrame) -> hv.Overlay:
-    """A join takes the colour of the mean gain between its two sides."""
-    leaves = members[len(merges)]
-    tips = {node: (0.0, -float(leaves.index(names[0]))) for node, names in members.items() if node < 0}
-    lines = []
-    for merge, row in enumerate(merges.itertuples(), 1):
-        sides = edges[["snp1", "snp2"]]
-        across = sides.isin(members[row.left]).any(axis=1) & sides.isin(members[row.right]).any(axis=1)
-        colour = _colour(edges["strength"][across].mean())
-        upper, lower = (tips[row.left], tips[row.right])
-        lines += [(x, y, row.height, y, colour) for x, y in (upper, lower)]
-        lines.append((row.height, upper[1], row.height, lower[1], colour))
-        tips[merge] = row.height, (upper[1] + lower[1]) / 2
-    branches = hv.Segments(pd.DataFrame(lines, columns=[*CORNERS, "colour"]), CORNERS, "colour").opts(
-        line_width=3, line_cap="square", hooks=[styled_by(line_color="colour")]
+def entropy_tree(result: epistasis.Models, *, snps: Iterable[str] | None = None, joint: str = "table") -> Figure:
+    """A dendrogram of the leading SNPs, in which those with the strongest synergy or redundancy join first.
+
+    A join has the colour of the mean gain between its two sides. ``snps`` and ``joint`` are as for ``Models.entropy``.
+    """
+    graph = _Graph(result, snps, joint)
+    pairs = graph.edges[["snp1", "snp2"]]
+    tips = {node: (0.0, -graph.leaves.index(names[0])) for node, names in graph.members.items() if node < 0}
+    branches = []
+    colours = []
+    for merge, row in enumerate(graph.merges.itertuples(), 1):
+        upper = tips[row.left]
+        lower = tips[row.right]
+        branches.append([upper, (row.height, upper[1]), (row.height, lower[1]), lower])
+        is_across = pairs.isin(graph.members[row.left]).any(axis=1) & pairs.isin(graph.members[row.right]).any(axis=1)
+        colours.append(_colour(graph.edges["strength"][is_across].mean()))
+        tips[merge] = (row.height, (upper[1] + lower[1]) / 2)
+    leaves = len(graph.leaves)
+    return figure(
+        layers.lines(branches, colour=colours, width=3),
+        height=max(100, 22 * leaves),
+        width=400,
+        title="The SNPs that interact most strongly join first",
+        xlabel="1 / |gain in bits|: strong ← → weak",
+        yticks=[(-place, name) for place, name in enumerate(distinct_labels(graph.leaves, 14))],
+        xlim=(0, 1.08 * graph.merges["height"].max()),
+        ylim=(0.5 - leaves, 0.5),
+        legend={name: key for name, key in LEGEND.items() if key.colour in colours},
     )
-    return hv.Overlay([branches]).opts(
-        **theme.frame(
-            HEIGHT,
-            xlabel="1 / |gain|: strong ← → weak",
-            ylabel="",
-            xticks=3,
-            yticks=[(-place, theme.plain(name, 14)) for place, name in enumerate(leaves)],
-            xlim=(0, 1.08 * merges["height"].max()),
-            ylim=(0.5 - len(leaves), 0.5),
-            show_frame=False,
-        )
-    )
+
+
+class _Graph:
+    def __init__(self, result: epistasis.Models, snps: Iterable[str] | None, joint: str) -> None:
+        self.nodes, edges = result.entropy(snps, joint=joint)
+        if edges.empty:
+            raise InputError("The entropy graph needs at least two SNPs.")
+        self.edges = edges.assign(strength=edges["percent"] / (edges["percent"].abs().max() or 1))
+        self.merges = epistasis.interaction_tree(edges)
+        self.members = {-leaf: [name] for leaf, name in enumerate(self.nodes["snp"], 1)}
+        """The SNPs below each node of the dendrogram."""
+        for merge, row in enumerate(self.merges.itertuples(), 1):
+            self.members[merge] = self.members[row.left] + self.members[row.right]
+        self.leaves = self.members[len(self.merges)]
+
+
+def _colour(strength: float) -> str:
+    """``strength`` runs from -1, for the strongest redundancy, to 1, for the strongest synergy."""
+    colours = list(GAIN_COLOURS.values())
+    return colours[min(len(colours) - 1, int((strength + 1) / 2 * len(colours)))]

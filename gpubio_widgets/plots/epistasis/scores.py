@@ -1,109 +1,204 @@
-"""The best models' scores, against each other and against chance."""
+"""The scores of the best models, against each other and against chance."""
 
 import math
+from collections.abc import Iterable
 
-import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from gpubio_widgets.apps.epistasis.shown import Result
-from gpubio_widgets.shell import theme
-from gpubio_widgets.shell.panes import haloed, styled_by
-from gpubio_widgets.shell.theme import CORNERS
+from gpubio import InputError, epistasis
+from gpubio_widgets.plots.base import (
+    Figure,
+    Key,
+    counted,
+    distinct_labels,
+    figure,
+    layers,
+    named_rows,
+    quoted,
+    split_names,
+    theme,
+)
 
-BINS = 60
+HISTOGRAM_BINS = 60
+ORDER_NAMES = {1: "single SNPs", 2: "pairs", 3: "triples", 4: "quadruples"}
 
 
-def by_order(result: Result) -> hv.Overlay:
+class Scoring:
+    """How a search scored its models: the names of its columns, and the words for them."""
+
+    def __init__(self, result: epistasis.Models) -> None:
+        parameters = result.run.parameters
+        self.is_quantitative: bool = result.run.findings["is_quantitative"]
+        self.is_explicit: bool = parameters["permutation_test"] != "status"
+        self.folds: int = parameters["folds"]
+        self.unit = "t" if self.is_quantitative else "ba"
+        self.name = "t statistic" if self.is_quantitative else "balanced accuracy"
+        self.chance = 0.0 if self.is_quantitative else 0.5
+        self.statistic = f"cv_testing_{self.unit}" if self.folds > 1 else f"overall_{self.unit}"
+        """The column by which orders and permutations are compared."""
+
+    @property
+    def axis_label(self) -> str:
+        return self.name if self.is_quantitative else self.name.capitalize()
+
+    def text(self, score: float) -> str:
+        return f"{score:.2f}" if self.is_quantitative else f"{score:.4f}"
+
+    def folds_won(self, count: int) -> str:
+        return f"{count}/{self.folds}"
+
+
+def best_row(result: epistasis.Models) -> pd.Series:
     summary = result.summary
-    unit = result.unit
-    lines = {"Overall": (result.statistic, theme.ORANGE, "square")}
-    if result.folds > 1:
-        lines = {
-            "CV training": (f"cv_training_{unit}", theme.ORANGE, "square"),
-            "CV testing": (result.statistic, theme.BLUE, "circle"),
-        }
-    low, high = _span([*summary[[column for column, _, _ in lines.values()]].to_numpy().ravel(), result.chance])
-    orders = summary["order"]
-    margin = 0.12 * (high - low)
-    ends = (orders.min() - 0.4, orders.max() + 0.4)
-    layers = [
-        hv.Curve((ends, [result.chance] * 2), label="No effect").opts(
-            color=theme.GREY, line_dash="dashed", line_width=1.5
-        )
-    ]
-    for name, (column, colour, marker) in lines.items():
-        points = pd.DataFrame({"x": orders, "y": summary[column], "snps": summary["snps"]})
-        tooltips = [("model", "@snps"), (name, "@y{0.0000}")]
-        layers += [
-            hv.Curve(points, "x", "y", label=name).opts(color=colour, line_width=2),
-            hv.Scatter(points, "x", ["y", "snps"], label=name).opts(
-                color=colour, marker=marker, size=11, hover_tooltips=tooltips
-            ),
-        ]
-    ticks = [f"{order}" for order in orders]
-    if result.folds > 1:
-        ticks = [f"{order}\nconsistency {won}" for order, won in zip(orders, result.folds_won(summary), strict=True)]
-    return hv.Overlay(layers).opts(
-        **theme.frame(
-            340,
-            xlabel="SNPs in the model (order)",
-            ylabel=result.score_name.replace("balanced", "Balanced"),
-            xticks=list(zip(orders.tolist(), ticks, strict=True)),
-            xlim=ends,
-            ylim=(low - margin, high + margin),
-            legend_position="right",
-        )
+    return summary[summary["is_best"]].iloc[0]
+
+
+def model_label(snps: str) -> str:
+    """Turn an entry of a ``snps`` column into a label such as "rs1 × rs2"."""
+    return " × ".join(split_names(snps))
+
+
+def short_model_labels(models: Iterable[str]) -> list[str]:
+    """As ``model_label``, with long names shortened in such a way that they still differ."""
+    members = [split_names(snps) for snps in models]
+    names = [name for model in members for name in model]
+    short = dict(zip(names, distinct_labels(names, 14), strict=True))
+    return [" × ".join(short[name] for name in model) for model in members]
+
+
+def top_models(result: epistasis.Models, *, order: int | None = None, top: int = 20) -> Figure:
+    """The leading models of one order, as bars of their training score above chance.
+
+    By default the order is that of the best model.
+    """
+    order = best_row(result)["order"] if order is None else order
+    listed = result.top
+    of_order = listed[listed["order"] == order]
+    if of_order.empty:
+        searched = ", ".join(map(str, result.summary["order"]))
+        raise InputError(f"order is {quoted(order)}; give one that was searched: {searched}.")
+    if top < 1:
+        raise InputError(f"top is {quoted(top)}; give 1 or more.")
+    return model_bars(Scoring(result), of_order.head(top), of_order)
+
+
+def model_bars(scoring: Scoring, rows: pd.DataFrame, of_order: pd.DataFrame) -> Figure:
+    """Draw some ``rows`` of the top table, on the scale of all the listed models of their order."""
+    training = f"model_training_{scoring.unit}"
+    testing = f"model_testing_{scoring.unit}_inflated"
+    low, high = _span([*of_order[training], *of_order[testing], scoring.chance])
+    y = -np.arange(len(rows))
+    tooltips = {"model": rows["snps"].map(model_label), "training": rows[training].map(scoring.text)}
+    bars = layers.rectangles(
+        scoring.chance, y - 0.36, rows[training], y + 0.36, fill=theme.ORANGE, tooltips=tooltips, ids=rows["snps"]
+    )
+    dots = layers.points(rows[testing], y, fill=theme.BLUE, outline="white", size=8)
+    legend: dict[str, str | Key] = {"training": theme.ORANGE}
+    if scoring.folds > 1:
+        legend["testing (inflated)"] = Key(theme.BLUE, "circle")
+    kind = ORDER_NAMES[of_order["order"].iloc[0]]
+    part = f"The {len(rows):,} best" if len(rows) == len(of_order) else f"{len(rows):,} of the {len(of_order):,} best"
+    margin = 0.04 * (high - low)
+    return figure(
+        bars,
+        dots,
+        layers.vertical_line(scoring.chance, colour=theme.GREY),
+        title=f"{part} {kind}, ranked by training score" if len(of_order) > 1 else "The only listed model of its order",
+        xlabel=scoring.axis_label,
+        xlim=(low - margin, high + margin),
+        legend=legend,
+        **named_rows(y, 18) | {"yticks": list(zip(y.tolist(), short_model_labels(rows["snps"]), strict=True)) or None},
     )
 
 
-def null_histogram(
-    result: Result, null: np.ndarray, p_values: np.ndarray, cutoffs: dict[str, float]
-) -> tuple[hv.Overlay, tuple[float, ...]]:
-    """Also gives the axes' limits. They move in coarse steps, so that the plot can mostly be filled in where it is."""
-    observed = result.summary.assign(x=result.summary[result.statistic], p=p_values)
-    observed = observed[np.isfinite(observed["x"])]
-    step = 2 if result.is_quantitative else 0.02
-    low, high = _span([*null, *observed["x"]])
+def orders(result: epistasis.Models) -> Figure:
+    """The training and the testing score of each order's model, with the number of folds that it won."""
+    scoring = Scoring(result)
+    summary = result.summary
+    order = summary["order"]
+    curves = {"overall (not validated)": (scoring.statistic, theme.ORANGE, "square")}
+    ticks = [str(each) for each in order]
+    if scoring.folds > 1:
+        curves = {
+            "CV training": (f"cv_training_{scoring.unit}", theme.ORANGE, "square"),
+            "CV testing": (scoring.statistic, theme.BLUE, "circle"),
+        }
+        ticks = [f"{row.order}\nconsistency {scoring.folds_won(row.cvc)}" for row in summary.itertuples()]
+
+    drawn = [layers.horizontal_line(scoring.chance, colour=theme.GREY, width=1.5, dash="dashed")]
+    legend = {}
+    scores = [scoring.chance]
+    for name, (column, colour, marker) in curves.items():
+        tooltips = {"model": summary["snps"].map(model_label), name: summary[column].map(scoring.text)}
+        drawn.append(layers.line(order, summary[column], colour=colour))
+        drawn.append(layers.points(order, summary[column], fill=colour, marker=marker, size=11, tooltips=tooltips))
+        legend[name] = Key(colour, marker, "solid")
+        scores += summary[column].tolist()
+    legend["no effect"] = Key(theme.GREY, dash="dashed")
+    low, high = _span(scores)
+    margin = 0.12 * (high - low)
+    return figure(
+        *drawn,
+        height=240,
+        title="The best model of each order",
+        xlabel="SNPs in the model (order)",
+        ylabel=scoring.axis_label,
+        xticks=list(zip(order.tolist(), ticks, strict=True)),
+        xlim=(order.min() - 0.4, order.max() + 0.4),
+        ylim=(low - margin, high + margin),
+        legend=legend,
+    )
+
+
+def permutations(result: epistasis.Models) -> Figure:
+    """A histogram of the best scores in shuffled data, with each order's own score and the significance cut-offs."""
+    scoring = Scoring(result)
+    null = result.null[scoring.statistic].to_numpy()
+    scores = null[np.isfinite(null)]
+    if not len(scores):
+        raise InputError("This result has no scores of permutations. Search again with permutations above 0.")
+    summary = result.summary
+    observed = summary[np.isfinite(summary[scoring.statistic])]
+    x = observed[scoring.statistic].to_numpy()
+
+    # The limits move in coarse steps, so that a histogram that is still filling stays mostly in place.
+    step = 2 if scoring.is_quantitative else 0.02
+    low, high = _span([*scores, *x])
     low = step * (math.floor(low / step) - 1)
     high = step * (math.ceil(high / step) + 1)
-    counts, edges = np.histogram(null[np.isfinite(null)], BINS, (low, high))
+    counts, edges = np.histogram(scores, HISTOGRAM_BINS, (low, high))
     top = 1.6 * 2 ** (math.ceil(2 * math.log2(max(8, counts.max()))) / 2)
-    bars = pd.DataFrame({"x0": edges[:-1], "y0": 0, "x1": edges[1:], "y1": counts})
 
-    marks = [
-        (
-            row.x,
-            0.93 - 0.075 * place,
-            f"order {row.order}: p = {row.p:.3g}",
-            theme.VERMILION if row.is_best else theme.INK,
-            3 if row.is_best else 1.5,
-        )
-        for place, row in enumerate(observed.itertuples())
-    ]
-    limits = [
-        (value, 0.58 - 0.075 * place, f"{100 * float(alpha):g}% cut-off", theme.GREY, 1.5)
-        for place, (alpha, value) in enumerate(cutoffs.items())
-    ]
-    table = pd.DataFrame(marks + limits, columns=["x", "y", "text", "colour", "width"])
-    table = table.assign(y=table["y"] * top, x0=table["x"], x1=table["x"], y0=0.0, y1=table["y"] * top)
-
-    def lines(rows: pd.DataFrame, dash: str) -> hv.Segments:
-        style = styled_by(line_color="colour", line_width="width")
-        return hv.Segments(rows, CORNERS, ["colour", "width"]).opts(line_dash=dash, hooks=[style])
-
-    layers = (
-        hv.Rectangles(bars, CORNERS).opts(fill_color=theme.SKY, line_color="white")
-        * lines(table[len(marks) :], "dashed")
-        * lines(table[: len(marks)], "solid")
-        * hv.Labels(table, ["x", "y"], "text").opts(
-            text_font_size="9pt", text_baseline="bottom", text_color=theme.INK, hooks=[haloed]
-        )
+    y = top * (0.93 - 0.075 * np.arange(len(x)))
+    p_labels = [f"order {row.order}: p = {row.p_value:.3g}" for row in observed.itertuples()]
+    is_best = observed["is_best"].to_numpy()
+    cutoffs = result.run.findings["cutoffs"]
+    cutoff_x = np.array(list(cutoffs.values()))
+    cutoff_y = top * (0.58 - 0.075 * np.arange(len(cutoffs)))
+    cutoff_labels = [f"{100 * float(alpha):g}% cut-off" for alpha in cutoffs]
+    legend = {"shuffled data": Key(theme.SKY), "the best model": Key(theme.VERMILION, dash="solid")}
+    if len(summary) > 1:
+        legend["the other orders"] = Key(theme.INK, dash="solid")
+    return figure(
+        layers.rectangles(edges[:-1], 0, edges[1:], counts, fill=theme.SKY, outline="white"),
+        layers.segments(cutoff_x, 0, cutoff_x, cutoff_y, colour=theme.GREY, width=1.5, dash="dashed"),
+        layers.segments(
+            x, 0, x, y, colour=np.where(is_best, theme.VERMILION, theme.INK), width=np.where(is_best, 3, 1.5)
+        ),
+        layers.labels([*x, *cutoff_x], [*y, *cutoff_y], p_labels + cutoff_labels, baseline="bottom", halo=True),
+        height=280,
+        title=f"The best score in each of {counted(len(null), 'permutation')}",
+        xlabel=f"{'CV testing' if scoring.folds > 1 else 'Overall'} {scoring.name}",
+        ylabel="Permutations",
+        xlim=(low, high),
+        ylim=(0, top),
+        whole_y=True,
+        legend=legend,
     )
-    axes = {"xlim": (low, high), "ylim": (0, top), "xlabel": result.statistic_name, "ylabel": "Permutations"}
-    return layers.opts(**theme.frame(380, **axes)), (low, high, top)
 
 
 def _span(values: list[float]) -> tuple[float, float]:
+    """Return the lowest and the highest finite value, kept a little apart."""
     finite = np.array(values)[np.isfinite(values)]
     return float(finite.min()), float(max(finite.max(), finite.min() + 0.01))

@@ -55,6 +55,8 @@ def _number_or_path(text: str) -> float | Path:
 
 def _checked_folds(name: str, value: Any) -> Any:
     """The user's own folds can be checked only against the samples, once those have been read."""
+    if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (pathlib raises for a very long text)
+        return Path(value)
     are_own_folds = isinstance(value, Iterable | os.PathLike) and not isinstance(value, str)
     return value if are_own_folds else checks.whole_number(name, value, 1, MOST_FOLDS)
 

@@ -1,0 +1,145 @@
+"""The sections of a search's report. The app shows the same captions and tables."""
+
+import contextlib
+from collections.abc import Iterator
+
+import pandas as pd
+
+from gpubio import InputError, epistasis
+from gpubio_widgets.plots.base import Section, counted
+from gpubio_widgets.plots.epistasis.cell_grid import cells
+from gpubio_widgets.plots.epistasis.entropy import entropy_graph, entropy_tree
+from gpubio_widgets.plots.epistasis.scores import Scoring, best_row, model_label, orders, permutations, top_models
+
+ALPHA = 0.05
+REGRESSION_CAPTION = (
+    "Does a top pair explain more than its two SNPs do apart? A regression with both main effects and any covariates is "
+    "compared with one that adds their interaction. The pairs were picked for looking good, so go by the p-value with "
+    "Bonferroni's correction, which allows for all the pairs that were searched."
+)
+
+
+def report_sections(result: epistasis.Models) -> Iterator[Section]:
+    scoring = Scoring(result)
+    searched = result.summary["order"].tolist()
+    yield Section("The best model of each order", orders_caption(scoring), [orders(result)], orders_table(result))
+    # A figure that does not apply to this result refuses it, and its section is left out.
+    with contextlib.suppress(InputError):
+        yield Section("The cells of the best model", cells_caption(result), [cells(result)])
+    with contextlib.suppress(InputError):
+        histogram = permutations(result)
+        caption = " ".join([*permutation_verdict(result), permutations_caption(result)])
+        yield Section("The permutation test", caption, [histogram])
+    bars = [top_models(result, order=order, top=10) for order in searched]
+    yield Section("The top models", top_caption(scoring), bars, result.top)
+    if 2 in searched:
+        yield Section("Tests of interaction", REGRESSION_CAPTION, table=result.interactions())
+    with contextlib.suppress(InputError):
+        yield Section(
+            "The entropy graph", entropy_caption(result, "table"), [entropy_graph(result), entropy_tree(result)]
+        )
+    if not result.snps.empty:
+        counts = result.snps["status"].str.replace(r"(?s)^linked to .*", "linked to an earlier SNP", regex=True)
+        table = counts.value_counts().rename_axis("What became of them").reset_index(name="SNPs")
+        yield Section("The filters", "The file snps.tsv says what became of each SNP.", table=table)
+
+
+def orders_table(result: epistasis.Models) -> pd.DataFrame:
+    scoring = Scoring(result)
+    summary = result.summary
+    unit = scoring.unit
+    table = pd.DataFrame({"Order": summary["order"], "Best model": summary["snps"].map(model_label)})
+    columns = {"Overall (not validated)": f"overall_{unit}"}
+    if scoring.folds > 1:
+        table["Consistency"] = summary["cvc"].map(scoring.folds_won)
+        columns = {
+            "CV training": f"cv_training_{unit}",
+            "CV testing": f"cv_testing_{unit}",
+            "Model testing (inflated)": f"model_testing_{unit}_inflated",
+        }
+    for heading, column in columns.items():
+        table[heading] = summary[column].map(scoring.text)
+    if summary["p_value"].notna().any():
+        table["p (beyond main effects)" if scoring.is_explicit else "p (associated)"] = summary["p_value"]
+    return table
+
+
+def orders_caption(scoring: Scoring) -> str:
+    if scoring.folds == 1:
+        return (
+            "Without folds, each model is scored on the samples that it was fitted to, so more SNPs always look better."
+        )
+    return (
+        "Training rises with every SNP that is added. Only CV testing says how a model would do on new samples. Look "
+        "for the order at which it peaks, and at which the same model wins every fold."
+    )
+
+
+def top_caption(scoring: Scoring) -> str:
+    caption = (
+        f"The models are ranked by their {scoring.name} in training, for which {scoring.chance:g} means no effect."
+    )
+    if scoring.folds > 1:
+        caption += " Their testing scores are inflated, because the samples that test a model also helped to pick it."
+    return caption
+
+
+def cells_caption(result: epistasis.Models, model: str | None = None) -> str:
+    parameters = result.run.parameters
+    if Scoring(result).is_quantitative:
+        caption = "Each bar runs from the mean of all samples to the mean of its cell. All bars have the same scale."
+    else:
+        caption = (
+            "All bars have the same scale. A main effect shades whole rows or columns, and an interaction patches."
+        )
+        if not parameters["covariates"]:
+            table = result.cells(model)
+            own_ratio = table["cases"].sum() / max(1, table["controls"].sum())
+            ratio = own_ratio if parameters["threshold"] == "auto" else parameters["threshold"]
+            caption += f" High risk starts at a ratio of cases to controls of {ratio:.3g}."
+    if parameters["covariates"]:
+        caption += " The bars are unadjusted, while the shading allows for the covariates."
+    return caption
+
+
+def entropy_caption(result: epistasis.Models, joint: str) -> str:
+    caption = (
+        "A node shows the share of the status' entropy that a SNP explains alone. A line shows what a pair adds to that "
+        "(synergy) or repeats (redundancy). The colours are relative to the strongest line."
+    )
+    if joint == "table":
+        caption += " With its full table, every pair has some gain by chance alone."
+    if result.run.parameters["covariates"]:
+        caption += " The covariates are not allowed for."
+    return caption
+
+
+def permutation_verdict(result: epistasis.Models) -> tuple[str, str]:
+    """Return two sentences: what the permutation test says of the best model, and its p-value."""
+    best = best_row(result)
+    done = result.run.parameters["permutations"]
+    p = best["p_value"]
+    least_p = 1 / (done + 1)
+    if least_p > ALPHA:
+        claim = "needs more permutations for a verdict"
+    elif Scoring(result).is_explicit:
+        claim = "is better than its main effects explain" if p <= ALPHA else "is no better than main effects explain"
+    else:
+        claim = "is associated with the trait" if p <= ALPHA else "shows no association beyond chance"
+    at_least = f", the least that {counted(done, 'permutation')} can show" if p <= least_p else ""
+    return f"{model_label(best['snps'])} {claim}.", f"p = {p:.3g}{at_least}."
+
+
+def permutations_caption(result: epistasis.Models) -> str:
+    caption = "The bars are the best scores of whole searches of shuffled data. "
+    if Scoring(result).is_explicit:
+        caption += (
+            "Each SNP was shuffled within cases and within controls, which keeps main effects but breaks linkage."
+        )
+    else:
+        caption += (
+            "The trait was shuffled, so one strong SNP would give a small p too. The regression test asks for more."
+        )
+    if result.run.parameters["model"]:
+        caption += " The model was forced, so p does not allow for any search that suggested it."
+    return caption

@@ -1,0 +1,102 @@
+"""The public figures of an MDR search."""
+
+import functools
+
+import holoviews
+import numpy as np
+import pytest
+
+from gpubio import InputError, epistasis
+from gpubio_widgets import plots
+from tests.plots.checking import AWKWARD_NAME, check_figure, check_saving, ids_of, texts_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+
+search = functools.partial(epistasis.search, device="cpu")
+
+
+def make_study():
+    study = epistasis.simulate(snps=8, cases=200, controls=200, heritability=0.2)
+    first, second = study.attrs["planted"]
+    return study.rename(columns={first: "$a{<b>,", second: "partner"})
+
+
+def noise():
+    return np.random.default_rng(0).normal(size=400)
+
+
+@pytest.fixture(scope="module")
+def models():
+    return search(make_study(), max_order=4, permutations=20)
+
+
+def layer(figure, place):
+    return holoviews.render(figure, backend="bokeh").renderers[place].data_source.data
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("top_models", ["$a{<b>, × partner", "The 20 best pairs, ranked by training score", "testing (inflated)"]),
+        ("orders", ["consistency 10/10", "CV testing", "Balanced accuracy"]),
+        ("cells", ["The cells of $a{<b>, × partner", "cases", "high risk"]),
+        ("entropy_graph", ["$a{<b>,", "synergy"]),
+        ("entropy_tree", ["$a{<b>,", "partner"]),
+        ("permutations", ["order 2: p = 0.0476", "5% cut-off", "The best score in each of 20 permutations"]),
+    ],
+)
+def test_each_figure_saves_and_is_the_same_for_a_loaded_result(models, tmp_path, name, expected):
+    assert set(expected) <= set(check_figure(getattr(plots.epistasis, name), models, tmp_path))
+
+
+def test_top_models_say_that_they_are_a_part_and_can_be_tapped(models):
+    figure = plots.epistasis.top_models(models, order=3, top=4)
+    assert "4 of the 20 best triples, ranked by training score" in texts_of(figure)
+    assert ids_of(figure) == models.top.query("order == 3")["snps"].tolist()[:4]
+
+
+def test_the_cells_have_one_scale_and_empty_ones_are_white(models):
+    cells, figure = models.cells(4), plots.epistasis.cells(models, model=4)
+    panels, bars = layer(figure, 0), layer(figure, 1)
+    is_empty = (cells["cases"] + cells["controls"] == 0).to_numpy()
+    assert len(set(zip(panels["left"], panels["bottom"], strict=True))) == len(cells)
+    assert (np.array(panels["fill_color"]) == "white").tolist() == is_empty.tolist()
+    counts, heights = cells[["cases", "controls"]][~is_empty].to_numpy().T.ravel(), bars["top"] - bars["bottom"]
+    np.testing.assert_allclose(heights / heights.max(), counts / counts.max())
+
+
+def test_the_cells_of_a_quantitative_trait_and_a_column_of_many_levels(tmp_path):
+    study = make_study().assign(status=noise())
+    study.insert(0, AWKWARD_NAME, np.array(["north", "south", "east", "west", "$x$"])[np.arange(400) % 5])
+    found = search(study, model=[AWKWARD_NAME, "partner", "snp_1"])
+    texts = check_saving(plots.epistasis.cells(found), tmp_path)
+    assert {"$x$", "above the mean", f"n = {found.cells()['samples'].max()}"} <= set(texts)
+
+
+def test_without_folds_nothing_is_called_testing():
+    found = search(make_study(), folds=1)
+    for draw in (plots.epistasis.orders, plots.epistasis.top_models):
+        assert not any("testing" in text for text in texts_of(draw(found)))
+
+
+def test_a_figure_that_does_not_apply_says_why(models):
+    wide = make_study().assign(snp_1=np.arange(400) % 50, snp_2=np.arange(400) % 49)
+    refusals = {
+        "permutations above 0": lambda: plots.epistasis.permutations(search(make_study(), max_order=1)),
+        "at least two SNPs": lambda: plots.epistasis.entropy_graph(models, snps=["partner"]),
+        "needs cases and controls": lambda: plots.epistasis.entropy_tree(search(make_study().assign(status=noise()))),
+        "searched: 1, 2, 3, 4": lambda: plots.epistasis.top_models(models, order=5),
+        "2,450 cells are too many": lambda: plots.epistasis.cells(search(wide, model=["snp_1", "snp_2"])),
+    }
+    for message, draw in refusals.items():
+        with pytest.raises(InputError, match=message):
+            draw()
+
+
+def test_the_report_has_the_sections_that_apply(models):
+    whole = {section.title: section for section in plots.epistasis.report_sections(models)}
+    assert "partner is associated with the trait. p = 0.0476, the least" in whole["The permutation test"].caption
+    assert len(whole["The top models"].figures) == 4
+    sparse = search(make_study().assign(status=noise()), max_order=1, min_maf=0.2)
+    titles = [section.title for section in plots.epistasis.report_sections(sparse)]
+    assert titles == ["The best model of each order", "The cells of the best model", "The top models", "The filters"]
