@@ -23,7 +23,8 @@ def analyse(command, study):
 
 
 def assert_saved_as(**options):
-    expected, saved = epistasis.search("study.tsv", device="cpu", **options), gpubio.load("out")
+    expected = epistasis.search("study.tsv", device="cpu", **options)
+    saved = gpubio.load("out")
     pd.testing.assert_frame_equal(saved.summary, expected.summary)
     assert saved.run.parameters == expected.run.parameters
     return expected
@@ -36,7 +37,8 @@ def test_the_flags_are_the_keywords_of_search():
 
 def test_it_prints_and_saves_the_result_of_search(analyse):
     outcome = analyse()
-    lines, columns = outcome.out.splitlines(), ["order", "snps", "cvc", "overall_ba", "cv_training_ba", "cv_testing_ba"]
+    lines = outcome.out.splitlines()
+    columns = ["order", "snps", "cvc", "overall_ba", "cv_training_ba", "cv_testing_ba"]
     expected = assert_saved_as()
     assert outcome.code == 0
     assert lines[0].split() == [*columns, "model_training_ba", "model_testing_ba_inflated"]

@@ -25,7 +25,8 @@ def information(values, status):
 
 
 def high_risk(cells, status):
-    counts, cases = Counter(zip(cells, status, strict=True)), sum(status)
+    counts = Counter(zip(cells, status, strict=True))
+    cases = sum(status)
     return [counts[cell, True] * (len(status) - cases) >= counts[cell, False] * cases for cell in cells]
 
 
@@ -33,8 +34,10 @@ def high_risk(cells, status):
 def test_tables_match_the_plain_twin(seed, samples, snps, missing, joint):
     calls, status = random_calls(seed, samples, snps, missing, wide=seed % 2)
     nodes, edges = entropy_tables(study(calls, status), joint=joint)
-    status, pairs = status.tolist(), list(itertools.combinations(range(snps), 2))
-    alone, gains = [information(column.tolist(), status) for column in calls.T], []
+    status = status.tolist()
+    pairs = list(itertools.combinations(range(snps), 2))
+    alone = [information(column.tolist(), status) for column in calls.T]
+    gains = []
     for first, second in pairs:
         cells = list(map(tuple, calls[:, [first, second]]))
         together = information(cells if joint == "table" else high_risk(cells, status), status)
@@ -68,7 +71,8 @@ def test_the_tree_is_scipys_weighted_linkage(seed, snps):
         itertools.combinations([f"s{snp}" for snp in rng.permutation(snps)], 2), columns=["snp1", "snp2"]
     )
     edges["gain"] = rng.uniform(0.002, 0.3, len(edges)) * rng.choice([-1, 1], len(edges))
-    tree, expected = interaction_tree(edges), hierarchy.linkage(1 / edges["gain"].abs().to_numpy(), "weighted")
+    tree = interaction_tree(edges)
+    expected = hierarchy.linkage(1 / edges["gain"].abs().to_numpy(), "weighted")
     children = tree[["left", "right"]].to_numpy()
     np.testing.assert_array_equal(np.sort(np.where(children < 0, -children, children + snps) - 1), expected[:, :2])
     np.testing.assert_allclose(tree["height"], expected[:, 2])

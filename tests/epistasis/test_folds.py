@@ -21,14 +21,16 @@ FOLD = np.arange(240) % 3
 
 
 def adjusted_study(seed, snps, is_quantitative, samples=240):
-    (calls, status), random = random_study(seed, samples, snps, case_share=0.4), np.random.default_rng(seed)
+    (calls, status) = random_study(seed, samples, snps, case_share=0.4)
+    random = np.random.default_rng(seed)
     covariates = random.normal(status[:, None], 2, (samples, 3))
     return calls, covariates[:, 0] + random.normal(50, 1, samples) if is_quantitative else status, covariates
 
 
 def residuals_without(held_out, trait, covariates, is_quantitative):
     design = np.column_stack([np.ones(len(trait)), covariates])
-    x, y = design[~held_out], trait[~held_out]
+    x = design[~held_out]
+    y = trait[~held_out]
     if is_quantitative:
         return trait - design @ np.linalg.lstsq(x, y)[0]
     slopes = optimize.root(lambda b: x.T @ (y - special.expit(x @ b)), np.zeros(x.shape[1]), tol=1e-13).x
@@ -55,10 +57,13 @@ def test_cv_testing_of_filtered_noise_is_a_half():
 )
 def test_a_folds_winner_is_that_of_a_search_of_its_training_samples(search, options):
     calls = random_study(1, 240, 40, missing=0.02 * ("missing" in options), wide=(5,))[0]
-    study, options = as_frame(calls, np.arange(240) % 2), options | {"keep": 14}
-    found, kept = search(study, folds=FOLD, **options), 0
+    study = as_frame(calls, np.arange(240) % 2)
+    options = options | {"keep": 14}
+    found = search(study, folds=FOLD, **options)
+    kept = 0
     for fold in range(3):
-        alone, own = search(study[fold != FOLD], folds=1, **options), found.folds.query("fold == @fold + 1")
+        alone = search(study[fold != FOLD], folds=1, **options)
+        own = found.folds.query("fold == @fold + 1")
         assert own["snps"].tolist() == alone.summary["snps"].tolist()
         assert own["training_ba"].tolist() == alone.summary["overall_ba"].tolist()
         kept += alone.snps["status"] == "searched"
@@ -77,9 +82,12 @@ def test_covariates_are_fitted_to_the_training_samples_alone(search, is_quantita
     calls, trait, covariates = adjusted_study(0, 12, is_quantitative)
     options = {"min_order": 2, "max_order": 2, "keep": keep}
     found = search(as_frame(calls, trait), covariates=covariates, folds=FOLD, **options)
-    unit, highs, held_out = "t" if is_quantitative else "ba", np.empty(240, bool), np.empty(240)
+    unit = "t" if is_quantitative else "ba"
+    highs = np.empty(240, bool)
+    held_out = np.empty(240)
     for fold, row in found.folds.iterrows():
-        training, left = fold != FOLD, residuals_without(fold == FOLD, trait, covariates, is_quantitative)
+        training = fold != FOLD
+        left = residuals_without(fold == FOLD, trait, covariates, is_quantitative)
         alone = search(as_frame(calls, trait)[training], covariates=covariates[training], folds=1, **options).summary
         assert (row["snps"], row[f"training_{unit}"]) == (alone["snps"][0], pytest.approx(alone[f"overall_{unit}"][0]))
         highs[~training] = twins.high_cells(calls, left, training, list(places(row["snps"])), 0)[~training]
@@ -87,7 +95,8 @@ def test_covariates_are_fitted_to_the_training_samples_alone(search, is_quantita
     if is_quantitative:
         expected = stats.ttest_ind(held_out[highs], held_out[~highs]).statistic
     else:
-        plus, minus = held_out.clip(0), (-held_out).clip(0)
+        plus = held_out.clip(0)
+        minus = (-held_out).clip(0)
         expected = (plus[highs].sum() / plus.sum() + minus[~highs].sum() / minus.sum()) / 2
     assert found.summary[f"cv_testing_{unit}"][0] == pytest.approx(expected, abs=1e-6)
 
@@ -95,7 +104,8 @@ def test_covariates_are_fitted_to_the_training_samples_alone(search, is_quantita
 @pytest.mark.parametrize("is_quantitative", [False, True])
 def test_a_centre_that_only_one_fold_holds_gets_a_fit_that_is_blind_to_it(is_quantitative):
     _, trait, covariates = adjusted_study(0, 1, is_quantitative)
-    covariates, changed = np.column_stack([covariates, np.isin(np.arange(240), [0, 3])]), trait.astype(float)
+    covariates = np.column_stack([covariates, np.isin(np.arange(240), [0, 3])])
+    changed = trait.astype(float)
     changed[FOLD == 0] = changed[FOLD == 0][::-1]
     fits = [own - fold_residuals(own, covariates, is_quantitative, FOLD)[0] for own in (trait.astype(float), changed)]
     np.testing.assert_allclose(*fits, atol=1e-9)
@@ -116,7 +126,9 @@ def test_the_bound_on_a_folds_own_fit_changes_no_result(search, monkeypatch, is_
 
 @pytest.mark.parametrize(("is_quantitative", "share"), [(False, 0.05), (True, 0.25)])
 def test_few_combinations_need_a_folds_own_fit(monkeypatch, is_quantitative, share):
-    (calls, trait, covariates), scored, own = adjusted_study(0, 60, is_quantitative, 1000), [], cpu.score_candidates
+    (calls, trait, covariates) = adjusted_study(0, 60, is_quantitative, 1000)
+    scored = []
+    own = cpu.score_candidates
     monkeypatch.setattr(cpu, "score_candidates", lambda *given: scored.append(len(given[4])) or own(*given))
     found = epistasis.search(calls, status=trait, covariates=covariates, min_order=3, device="cpu")
     assert sum(scored) < 10 * found.run.findings["combinations"] * share
@@ -127,7 +139,8 @@ def test_a_permutation_repeats_the_whole_procedure(search, options):
     calls, trait, covariates = adjusted_study(3, 15, False)
     options = options | {"covariates": covariates if "covariates" in options else None, "folds": FOLD, "max_order": 2}
     null = search(calls, status=trait, permutations=2, seed=4, **options).null
-    rows, random = range(240), twins.JavaRandom(4)
+    rows = range(240)
+    random = twins.JavaRandom(4)
     for repeat in null.itertuples():
         rows = random.shuffled(rows)
         best = search(calls[rows], status=trait, **options).summary.query("is_best").iloc[0]

@@ -54,8 +54,10 @@ def test_damaged_status_and_covariates(tmp_path, data, role):
 @given(st.text("01./|:\t2", max_size=12), st.integers(1, 4))
 def test_vcf_calls_are_read_within_bounds(text, samples):
     # Uncompiled, an index past the end raises.
-    in_python, compiled = getattr(vcf._read_calls, "py_func", vcf._read_calls), vcf._read_calls
-    calls, characters = np.zeros((2, samples), np.int8), np.frombuffer(text.encode(), np.uint8)
+    in_python = getattr(vcf._read_calls, "py_func", vcf._read_calls)
+    compiled = vcf._read_calls
+    calls = np.zeros((2, samples), np.int8)
+    characters = np.frombuffer(text.encode(), np.uint8)
     assert in_python(characters, calls[0]) == compiled(characters, calls[1])
     assert calls[0].tolist() == calls[1].tolist()
 

@@ -36,7 +36,8 @@ def screen_from_the_start(monkeypatch):
 
 @given(st.integers(1, 12), st.integers(1, 4), st.data())
 def test_ranks_and_keys_follow_lexicographic_order(snps, order, data):
-    combinations, expected = Combinations(snps + order, order), list(itertools.combinations(range(snps + order), order))
+    combinations = Combinations(snps + order, order)
+    expected = list(itertools.combinations(range(snps + order), order))
     first = data.draw(st.integers(0, len(expected) - 1))
     assert list(map(tuple, combinations.members(combinations.keys(first, len(expected))))) == expected[first:]
     assert tuple(combinations.at(first)) == expected[first]
@@ -45,7 +46,8 @@ def test_ranks_and_keys_follow_lexicographic_order(snps, order, data):
 
 @given(SEEDS, st.integers(1, 9), st.integers(1, 3))
 def test_the_best_so_far_do_not_depend_on_the_order_of_candidates_or_on_repeats(seed, top, folds):
-    random, best = np.random.default_rng(seed), BestSoFar(1, folds, top)
+    random = np.random.default_rng(seed)
+    best = BestSoFar(1, folds, top)
     scores = random.integers(0, 6, (30, folds + 1)) / 5
     batches = [random.permutation(30)[:size] for size in random.integers(0, 20, 3)] + [random.permutation(30)[:1]]
     for keys in batches:
@@ -155,7 +157,8 @@ def test_the_screen_changes_no_result(
 def test_the_screen_spares_most_exact_scores(
     search, screen_from_the_start, monkeypatch, order, snps, missing, handling, folds
 ):
-    scored, module = [], exhaustive_search.kernels
+    scored = []
+    module = exhaustive_search.kernels
 
     class Counting:
         def __init__(self, job):
@@ -184,10 +187,8 @@ def test_ties_by_the_thousand_go_to_the_first_even_when_they_overflow(search, sc
 @pytest.mark.parametrize("wide", [(), (5,)])
 def test_triples_without_folds(search, screen_from_the_start, samples, wide):
     """The GPU then derives a third of the cells from the pairs' tables."""
-    study, options = (
-        as_frame(*random_study(8, samples, 60, case_share=0.4, wide=wide)),
-        {"min_order": 3, "folds": 1, "top": 50},
-    )
+    study = as_frame(*random_study(8, samples, 60, case_share=0.4, wide=wide))
+    options = {"min_order": 3, "folds": 1, "top": 50}
     found = search(study, **options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(preparation, "accuracy_bound_for", lambda *_: None)
@@ -219,7 +220,8 @@ def test_counts_beyond_16_bits(search, screen_from_the_start):
 @given(SEEDS, st.integers(1, 3), st.sampled_from(["pooled", "welch"]), st.sampled_from([(), (6,)]))
 def test_quantitative_traits(search, seed, order, t_test, wide):
     calls = random_study(seed, 400, 6, missing=0.02, wide=wide)[0]
-    trait, fold = np.random.default_rng(seed).normal(50, 3, 400) + (calls[:, 0] == 1), np.arange(400) % 3
+    trait = np.random.default_rng(seed).normal(50, 3, 400) + (calls[:, 0] == 1)
+    fold = np.arange(400) % 3
     found = search(as_frame(calls, trait), min_order=order, max_order=order, folds=fold, t_test=t_test, missing="level")
     for number, row in found.folds.iterrows():
         t = twins.t_statistic(calls, trait, fold != number, list(places(row["snps"])), t_test == "pooled")
@@ -234,7 +236,8 @@ def test_quantitative_traits(search, seed, order, t_test, wide):
 @FEW
 @given(SEEDS, st.integers(1, 3))
 def test_covariates(search, seed, order):
-    (calls, status), fold = random_study(seed, 300, 6, missing=0.02, case_share=0.4), np.arange(300) % 3
+    (calls, status) = random_study(seed, 300, 6, missing=0.02, case_share=0.4)
+    fold = np.arange(300) % 3
     age = np.random.default_rng(seed).normal(status, 1)
     found = search(
         as_frame(calls, status).assign(age=age),

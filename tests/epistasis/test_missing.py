@@ -51,7 +51,9 @@ def test_badly_typed_snps_are_not_favoured():
 @pytest.mark.parametrize("samples", [7, 130, 1001])
 def test_only_missing_calls_change_and_the_seed_alone_decides_how(monkeypatch, samples):
     calls, status = random_calls(samples, samples, 70, missing=0.2, wide=2)
-    calls[:, 3], calls[1:, 4], calls[0, 4] = -1, -1, 2
+    calls[:, 3] = -1
+    calls[1:, 4] = -1
+    calls[0, 4] = 2
     filled = drawn(calls)
     assert (filled[calls >= 0] == calls[calls >= 0]).all()
     assert all(set(own) <= (set(given[given >= 0]) or {0}) for own, given in zip(filled.T, calls.T, strict=True))

@@ -58,7 +58,8 @@ def test_cells_and_the_attribute_give_the_reported_accuracy(missing, threshold):
     study = awkward_study().drop(columns=["age", "a,b"])
     found = epistasis.search(study, missing=missing, threshold=threshold)
     for row in found.top.iloc[::7].itertuples():
-        cells, high = found.cells(row.snps), found.classify(row.snps).to_numpy()
+        cells = found.cells(row.snps)
+        high = found.classify(row.snps).to_numpy()
         sensitivity = cells["cases"][cells["risk"] == "high"].sum() / cells["cases"].sum()
         assert sensitivity == pytest.approx(row.sensitivity)
         assert 1 - np.nanmean(high[study["status"] == 0]) == pytest.approx(row.specificity)
@@ -73,8 +74,10 @@ def test_mdr_text_reads_back_with_its_constructed_columns(tmp_path):
 
 def test_interaction_and_entropy_point_to_the_planted_pair():
     study = epistasis.simulate(snps=25)
-    found, pair = epistasis.search(study, max_order=2), set(study.attrs["planted"])
-    tests, (nodes, edges) = found.interactions(), found.entropy()
+    found = epistasis.search(study, max_order=2)
+    pair = set(study.attrs["planted"])
+    tests = found.interactions()
+    (nodes, edges) = found.entropy()
     assert [set(snps.split(",")) for snps in tests.query("p_bonferroni < 0.01")["snps"]] == [pair]
     assert set(edges.nlargest(1, "gain").iloc[0][["snp1", "snp2"]]) == pair
     assert len(nodes) == 10

@@ -47,8 +47,10 @@ def test_a_study_is_read_once_for_several_searches(table, tmp_path):
 
 
 def test_a_plain_search_is_prepared_once_and_is_one_piece_for_each_order(search, table, monkeypatch):
-    prepared, stages = [], []
-    prepare, recorded = pieces.prepare, Executor._recorded
+    prepared = []
+    stages = []
+    prepare = pieces.prepare
+    recorded = Executor._recorded
 
     def counting(self, stage, *rest):
         for piece in recorded(self, stage, *rest):

@@ -29,12 +29,14 @@ def plain_r2(x, y):
     x, y = (values[(x >= 0) & (y >= 0)].astype(object) for values in (x, y))
     if len(set(x)) < 2 or len(set(y)) < 2:
         return np.nan
-    x, y = x - Fraction(x.sum(), len(x)), y - Fraction(y.sum(), len(y))
+    x = x - Fraction(x.sum(), len(x))
+    y = y - Fraction(y.sum(), len(y))
     return float((x @ y) ** 2 / ((x @ x) * (y @ y)))
 
 
 def plain_reasons(calls, biallelic, chromosomes, min_maf, min_call_rate, max_r2, ld_window):
-    found, kept = [], []
+    found = []
+    kept = []
     for snp, column in enumerate(calls.T):
         typed = column[column >= 0]
         counts_alleles = biallelic[snp] and column.max() <= 2
@@ -57,7 +59,8 @@ def linked_calls(seed, samples, snps, missing):
     calls, status = random_calls(seed, samples, snps, wide=1)
     rng = np.random.default_rng(seed)
     for snp in range(1, snps):
-        source, copied = calls[:, rng.integers(max(0, snp - 4), snp)], rng.random(samples) < rng.uniform(0.3, 1.2)
+        source = calls[:, rng.integers(max(0, snp - 4), snp)]
+        copied = rng.random(samples) < rng.uniform(0.3, 1.2)
         calls[copied, snp] = source[copied].clip(0, 2)
     calls[rng.random(calls.shape) < missing * rng.random(snps)] = -1
     return calls, status
@@ -108,7 +111,8 @@ def test_only_a_kept_snp_within_the_window_prunes_another():
 @given(SEEDS, st.integers(2, 40), st.integers(1, 6), st.sampled_from([0, 0.3, 1.2]))
 def test_linked_pairs_match_the_plain_twin(seed, samples, snps, missing):
     calls, status = linked_calls(seed, samples, snps, missing)
-    pairs, table = list(itertools.combinations(range(snps), 2)), linked_pairs(study(calls, status))
+    pairs = list(itertools.combinations(range(snps), 2))
+    table = linked_pairs(study(calls, status))
     assert table[["snp1", "snp2"]].to_numpy().tolist() == [[f"s{x}", f"s{y}"] for x, y in pairs]
     expected = [plain_r2(calls[:, x], calls[:, y]) if calls[:, [x, y]].max() <= 2 else np.nan for x, y in pairs]
     np.testing.assert_allclose(table["r2"], expected, rtol=1e-12)

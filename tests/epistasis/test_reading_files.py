@@ -9,7 +9,7 @@ from hypothesis import given
 
 from gpubio import InputError
 from gpubio.epistasis.data import packing
-from gpubio.epistasis.reading import bed, source, vcf
+from gpubio.epistasis.reading import plink, source, vcf
 from tests.epistasis.test_reading_tables import CALLS, codes, read, spelled
 
 SMALL = np.array([[0, 1], [1, -1], [2, 0], [0, 0], [1, 2]], np.int8)
@@ -63,7 +63,7 @@ def read_ped(folder, ped, snps="1 a 0 1\n1 b 0 2\n"):
 def test_round_trip(tmp_path, monkeypatch, ending, calls):
     if ending == ".bed":
         pytest.importorskip("bed_reader")
-    for module in (bed, vcf):
+    for module in (plink, vcf):
         monkeypatch.setattr(module, "CALLS_PER_CHUNK", 20)
     path = write_study(tmp_path, calls, ending)
     study = read(path, status=tmp_path / "study.fam" if ending == ".vcf" else None)
@@ -255,7 +255,8 @@ def test_every_format_of_the_asthma_study_agrees(reference_data, name):
         "asthma.vcf.gz": {"status": folder / "asthma.fam"},
         "asthma.tsv.gz": {"ignore": ["country", "gender", "age", "bmi", "smoke"]},
     }
-    study, text = read(folder / name, **options.get(name, {})), read(folder / "asthma_mdr.txt.gz")
+    study = read(folder / name, **options.get(name, {}))
+    text = read(folder / "asthma_mdr.txt.gz")
     assert study.describe_samples() == "1,578 samples (340 cases, 1,238 controls)"
     assert (study.snps, study.trait.tolist()) == (text.snps, text.trait.tolist())
     assert (codes(study) == codes(text)).all()  # PLINK too counts the rarer allele

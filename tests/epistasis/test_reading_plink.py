@@ -14,7 +14,8 @@ PHENOTYPES = ["-9", "-9.0", "-8.5", "-99", "0", "NA", "1.5", "-999", "3"]
 MEASURED = [-8.5, -99, 0, 1.5, -999, 3]
 SEXES = np.repeat([1, 2, 0], 3)
 EVERY_GENOTYPE = ["A A", "A G", "G G"] * 3
-ON_X, ON_Y = [1], [1, 3, 4, 5, 7]
+ON_X = [1]
+ON_Y = [1, 3, 4, 5, 7]
 IMPOSSIBLE = {"1": [], "X": ON_X, "23": ON_X, "chrX": ON_X, "Y": ON_Y, "24": ON_Y, "XY": [], "25": [], "MT": []}
 
 

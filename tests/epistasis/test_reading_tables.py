@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from gpubio import InputError
 from gpubio.epistasis.data.genotypes import ABSENT, Study
 from gpubio.epistasis.options import ReadingOptions
-from gpubio.epistasis.reading import attributes
+from gpubio.epistasis.reading import levels
 from gpubio.epistasis.reading.study import read_genotypes
 from gpubio.runtime.compute.threads import Threads
 
@@ -178,7 +178,8 @@ def test_a_value_among_genotypes_needs_the_users_word(cells):
 
 @pytest.mark.parametrize("kind", [np.array, pd.DataFrame])
 def test_a_code_for_missing_holds_for_a_snp_that_lacks_a_genotype(kind):
-    calls, status = kind([[0, 0], [1, 9], [2, 0], [9, 1], [0, 0], [0, 9]]), [0, 1] * 3
+    calls = kind([[0, 0], [1, 9], [2, 0], [9, 1], [0, 0], [0, 9]])
+    status = [0, 1] * 3
     with pytest.raises(InputError, match=r"'9' stands among genotypes\. The like is in"):
         read(calls, status=status)
     study = read(calls, status=status, other_calls="missing")
@@ -187,7 +188,8 @@ def test_a_code_for_missing_holds_for_a_snp_that_lacks_a_genotype(kind):
 
 
 def test_an_array_of_minus_one_zero_and_one_needs_the_users_word():
-    calls, status = np.random.default_rng(0).integers(-1, 2, (40, 10)), [0, 1] * 20
+    calls = np.random.default_rng(0).integers(-1, 2, (40, 10))
+    status = [0, 1] * 20
     with pytest.raises(InputError, match="add 1 to it"):
         read(calls, status=status)
     assert (codes(read(calls, status=status, other_calls="missing")) == calls).all()
@@ -274,7 +276,8 @@ def test_a_negative_number_beside_zeros_is_no_pair_of_alleles(other, own, expect
 
 @given(st.integers(0, 10**6), st.sampled_from([3, 2**20]))
 def test_columns_of_numbers_read_as_the_same_text_does(seed, cells_at_once):
-    random, columns = np.random.default_rng(seed), {}
+    random = np.random.default_rng(seed)
+    columns = {}
     for snp in range(6):
         dtype = random.choice(["int8", "uint16", "int64", "float32", "float64", "Int8", "Float64", "category"])
         values = [0, 1, 2, 3] + [-1, -1, -9] * (dtype != "uint16") + [None] * (dtype[0] not in "iu")
@@ -283,7 +286,7 @@ def test_columns_of_numbers_read_as_the_same_text_does(seed, cells_at_once):
     frame = pd.DataFrame(columns)
     text = frame.astype(object).map(lambda cell: "" if pd.isna(cell) else f"{cell:g}")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(attributes, "CELLS_AT_ONCE", cells_at_once)
+        patch.setattr(levels, "CELLS_AT_ONCE", cells_at_once)
         ours, plain = (read(table, status=[0, 1] * 4) for table in (frame, text))
     assert np.array_equal(codes(ours), codes(plain))
     assert [ours.levels(snp) for snp in range(6)] == [plain.levels(snp) for snp in range(6)]

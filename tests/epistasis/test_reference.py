@@ -54,7 +54,8 @@ def test_java_mdrs_analysis(search, folder, name, tmp_path):
     samples = pd.read_csv(found.save(tmp_path) / "samples.tsv", sep="\t")
     assert list(samples["fold"] - 1) == list(np.loadtxt(folder / "expected" / f"{name.split('.')[0]}.folds.txt"))
 
-    summary, tied = table(folder, f"{name}.summary.tsv"), set()
+    summary = table(folder, f"{name}.summary.tsv")
+    tied = set()
     java = java_orders(folder / "expected" / f"{name}.analysis.txt.gz", samples["trait"][0] == 1)
     for order, (top, folds, cells) in enumerate(java, 1):
         for (_, row), (snps, counts) in zip(found.folds.query("order == @order").iterrows(), folds, strict=True):
@@ -74,7 +75,8 @@ def test_java_mdrs_analysis(search, folder, name, tmp_path):
         own_cells = found.cells(order).query("cases + controls > 0")
         assert sorted(zip(own_cells["cases"], own_cells["controls"], strict=True)) == cells
 
-        own, expected = found.summary.iloc[order - 1], summary.iloc[order - 1]
+        own = found.summary.iloc[order - 1]
+        expected = summary.iloc[order - 1]
         assert (own["snps"], own["cvc"]) == (expected["Attributes"].replace(" ", ","), expected["CVC"])
         for theirs, ours in COLUMNS.items():
             if ours != "cv_testing_ba" or (name, order, 7) not in tied:

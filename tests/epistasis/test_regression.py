@@ -82,7 +82,8 @@ def test_the_interaction_test_matches_plain_fits(seed, samples, wide, adjusted, 
     first, second = (np.eye(9)[column] for column in calls[typed].T)
     main = np.column_stack([first, second, covariates[typed, : 2 * adjusted]])
     full = np.column_stack([main, (first[:, :, None] * second[:, None]).reshape(len(main), -1)])
-    df, left = np.linalg.matrix_rank(full) - np.linalg.matrix_rank(main), len(full) - np.linalg.matrix_rank(full)
+    df = np.linalg.matrix_rank(full) - np.linalg.matrix_rank(main)
+    left = len(full) - np.linalg.matrix_rank(full)
     small, large = (plain_fit(trait[typed], x[:, x.any(axis=0)], is_quantitative)[1] for x in (main, full))
     statistic = (small - large) / df / (large / left) if is_quantitative else small - large
     p = stats.f.sf(statistic, df, left) if is_quantitative else stats.chi2.sf(statistic, df)

@@ -22,7 +22,8 @@ METHODS = ("relieff", "surf", "surf*", "multisurf", "multisurf*")
 
 def plain_scores(calls, trait, method, count, is_quantitative=False):
     """Sample by sample, with exact fractions for the distances."""
-    samples, typed = len(calls), calls >= 0
+    samples = len(calls)
+    typed = calls >= 0
     distances = [
         {
             other: Fraction(int((calls[one] != calls[other])[both].sum()), int(both.sum()))
@@ -38,13 +39,16 @@ def plain_scores(calls, trait, method, count, is_quantitative=False):
         row.pop(one, None)
         if not row:
             continue
-        centre, margin_squared = overall, 0
+        centre = overall
+        margin_squared = 0
         if method.startswith("multi"):
-            centre, margin_squared = statistics.mean(row.values()), statistics.pvariance(row.values()) / 4
+            centre = statistics.mean(row.values())
+            margin_squared = statistics.pvariance(row.values()) / 4
         for sign in (-1, 1):
             side = {j: d for j, d in row.items() if (abs(float(trait[j]) - trait[one]) < hit_within) == (sign < 0)}
             beyond = {j: d for j, d in side.items() if (d - centre) ** 2 > margin_squared}
-            near, far = {j: 1 for j, d in beyond.items() if d < centre}, {j: 1 for j, d in beyond.items() if d > centre}
+            near = {j: 1 for j, d in beyond.items() if d < centre}
+            far = {j: 1 for j, d in beyond.items() if d > centre}
             if method == "relieff":
                 ordered = sorted(side.values())
                 near = {j: ordered[:count].count(d) / ordered.count(d) for j, d in side.items()}
@@ -103,7 +107,9 @@ def test_equal_snps_rank_in_column_order(job):
 @pytest.mark.parametrize(("snps", "turf_to"), [(1, 1), (7, 9), (7, 2), (21, 1), (33, 31)])
 def test_turf_gives_each_snp_one_rank_and_the_score_of_its_last_round(job, snps, turf_to):
     calls, status = random_calls(snps, 30, snps, missing=0.05, wide=1)
-    left, dropped, expected = list(range(snps)), [], np.zeros(snps)
+    left = list(range(snps))
+    dropped = []
+    expected = np.zeros(snps)
     while True:
         left.sort()
         expected[left] = relief_ranking(job, study(calls[:, left], status), "multisurf", 10, None)[0]
@@ -125,7 +131,8 @@ def test_a_planted_pair_ranks_first(job, method):
 
 
 def test_progress_rises_to_one_and_can_cancel(device):
-    genotypes, fractions = study(*random_calls(5, 30, 12, wide=1)), []
+    genotypes = study(*random_calls(5, 30, 12, wide=1))
+    fractions = []
     with Job(device, progress=lambda update: fractions.append(update.fraction)) as job:
         relief_ranking(job, genotypes, "surf", 10, 8)
     assert fractions == sorted(fractions)
@@ -149,7 +156,8 @@ def test_turf_and_far_neighbours_cost_more():
 @pytest.mark.gpu
 @pytest.mark.parametrize("method", METHODS)
 def test_cpu_and_gpu_agree_to_the_last_bit(method):
-    genotypes, results = study(*random_calls(7, 2101, 150, missing=0.02, wide=2)), []
+    genotypes = study(*random_calls(7, 2101, 150, missing=0.02, wide=2))
+    results = []
     for device in ("cpu", "gpu"):
         with Job(device) as job:
             results.append(relief_ranking(job, genotypes, method, 10, 125))

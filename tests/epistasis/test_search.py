@@ -42,10 +42,12 @@ def test_the_larger_status_is_the_case_and_cases_are_counted(planted, control, c
 
 @pytest.mark.parametrize("t_test", ["pooled", "welch"])
 def test_two_extreme_samples_do_not_beat_a_real_effect(search, t_test):
-    calls, random = random_study(0, 400, 6)[0], np.random.default_rng(0)
+    calls = random_study(0, 400, 6)[0]
+    random = np.random.default_rng(0)
     trait = random.lognormal(0, 0.3, 400) + 0.4 * (calls[:, 0] == calls[:, 1])
     calls[:, 4:] = 0
-    calls[:2, 5], trait[:2] = 1, [4.0, 4.001]
+    calls[:2, 5] = 1
+    trait[:2] = [4.0, 4.001]
     found = search(as_frame(calls, trait), min_order=2, max_order=2, folds=100, t_test=t_test)
     assert found.best == ["s0", "s1"]
     assert found.summary["n_high"][0] > 100
@@ -55,8 +57,10 @@ def test_two_extreme_samples_do_not_beat_a_real_effect(search, t_test):
 
 def test_explicit_shuffles_keep_counts_by_class_and_leave_the_input_alone(job):
     calls, status = random_study(0, 203, 9, missing=0.05)
-    packed, groups = job.upload(packing.pack(job.threads, calls)[0]), [np.flatnonzero(status == s) for s in (1, 0)]
-    before, keys = job.download(packed).copy(), np.random.default_rng(0).integers(2**63, size=(3, 9), dtype=np.uint64)
+    packed = job.upload(packing.pack(job.threads, calls)[0])
+    groups = [np.flatnonzero(status == s) for s in (1, 0)]
+    before = job.download(packed).copy()
+    keys = np.random.default_rng(0).integers(2**63, size=(3, 9), dtype=np.uint64)
     tables = [
         packing.unpack(table, 203) for table in job.download(kernels(job).shuffle_within(job, packed, groups, keys))
     ]
@@ -204,7 +208,8 @@ def test_neither_threads_nor_pieces_change_a_result(search, planted, monkeypatch
 
 
 def test_a_genome_wide_study_with_the_defaults_is_refused_with_advice(search):
-    calls, status = np.zeros((400, 500_000), np.int8), np.arange(400) % 2
+    calls = np.zeros((400, 500_000), np.int8)
+    status = np.arange(400) % 2
     with pytest.raises(InputError, match=r"2.1 x 10\^16 combinations of 500,000 SNPs.*max_order=2 takes.*allow_long"):
         search(calls, status=status)
     with pytest.raises(InputError, match="beyond reach"):
@@ -226,7 +231,8 @@ def test_cancel(search, planted, stage):
 @pytest.mark.parametrize("kind", ["status", "explicit", "quantitative", "covariate", "matched", "filtered"])
 def test_p_values_are_uniform_when_there_is_nothing_to_find(kind):
     def p_value(seed):
-        (calls, status), random = random_study(seed, 120, 8), np.random.default_rng(seed)
+        (calls, status) = random_study(seed, 120, 8)
+        random = np.random.default_rng(seed)
         options = {
             "explicit": {"permutation_test": "explicit"},
             "quantitative": {"status": random.standard_normal(120)},

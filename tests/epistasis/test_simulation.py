@@ -71,7 +71,8 @@ def test_noise_is_in_hardy_weinberg_equilibrium_over_the_range_of_frequencies():
 
 
 def test_missing_calls_are_gaps_in_the_same_study():
-    whole, gapped = simulate(snps=20), simulate(snps=20, missing=0.1)
+    whole = simulate(snps=20)
+    gapped = simulate(snps=20, missing=0.1)
     assert gapped.dtypes.astype(str).tolist() == ["Int8"] * 20 + ["int8"]
     assert gapped.iloc[:, :-1].isna().to_numpy().mean() == pytest.approx(0.1, abs=0.01)
     assert (gapped == whole).all(axis=None)

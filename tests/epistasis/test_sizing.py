@@ -64,13 +64,15 @@ def test_the_estimate_follows_the_work_that_is_really_done(job, clock, monkeypat
         # A card gains from batches of 64 permutations. A real trial has time for those, and this slow clock's must too.
         monkeypatch.setattr(trials, "TRIAL_SECONDS", 1.5)
     plan = epistasis.plan(study[0], status=study[1], device=job.device.spec, threads=job.threads.count, **options)
-    estimate, started = plan.estimate().seconds, clock[0]
+    estimate = plan.estimate().seconds
+    started = clock[0]
     plan.run(allow_long=True, progress=False)
     assert 0.5 < estimate / (clock[0] - started) < 2
 
 
 def test_the_trial_decides_what_is_refused_and_a_short_search_has_none(monkeypatch):
-    (calls, status), seconds = random_study(0, 100, 8), [math.inf]
+    (calls, status) = random_study(0, 100, 8)
+    seconds = [math.inf]
     monkeypatch.setattr(sizing, "seconds_by_trial", lambda *_: seconds[0])
     epistasis.search(calls, status=status)
     monkeypatch.setattr(trials, "could_be_long", lambda _: True)
@@ -82,7 +84,8 @@ def test_the_trial_decides_what_is_refused_and_a_short_search_has_none(monkeypat
 
 def test_no_stage_is_shown_as_done_and_then_goes_on(search):
     calls, status = random_study(0, 200, 40, missing=0.02)
-    fractions, options = defaultdict(list), {"keep": 9, "turf": True, "max_r2": 0.9, "folds": 2, "permutations": 3}
+    fractions = defaultdict(list)
+    options = {"keep": 9, "turf": True, "max_r2": 0.9, "folds": 2, "permutations": 3}
     search(calls, status=status, **options, progress=lambda update: fractions[update.stage].append(update.fraction))
     assert {"missing calls", "fold 2 of 2: multisurf", "fold 1 of 2: order 3", "permutations"} <= fractions.keys()
     assert all(own == sorted(own) for own in fractions.values())

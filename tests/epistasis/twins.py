@@ -42,12 +42,10 @@ def merit(counts):
 def confusions(calls, status, fold, snps, *, drop=False, threshold=None, tie="affected", empty="affected"):
     """Folds x (training, testing) x 5. ``calls``: samples x SNPs, negative where missing."""
     used = (calls[:, snps] >= 0).all(axis=1) | (not drop)
-    cells, status, folds, fold = (
-        list(map(tuple, calls[used][:, snps].tolist())),
-        status[used],
-        fold.max() + 1,
-        fold[used],
-    )
+    cells = list(map(tuple, calls[used][:, snps].tolist()))
+    status = status[used]
+    folds = fold.max() + 1
+    fold = fold[used]
     threshold = threshold or (int(status.sum()), int((1 - status).sum()))
     result = []
     for held_out in range(folds):
@@ -74,7 +72,9 @@ def t_statistic(calls, trait, training, snps, pooled):
 
 
 def residual_accuracy(calls, residuals, training, snps):
-    high, plus, minus = high_cells(calls, residuals, training, snps, 0), residuals.clip(0), (-residuals).clip(0)
+    high = high_cells(calls, residuals, training, snps, 0)
+    plus = residuals.clip(0)
+    minus = (-residuals).clip(0)
     return (
         plus[training & high].sum() / plus[training].sum() + minus[training & ~high].sum() / minus[training].sum()
     ) / 2

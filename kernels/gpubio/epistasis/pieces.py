@@ -124,7 +124,7 @@ class Worker:
         if self.job.has_listener and best.top and time.monotonic() - self._previewed_at > SECONDS_BETWEEN_PREVIEWS:
             names = model_names(self.task.genotypes, combinations, best.top_keys[:MODELS_IN_A_PREVIEW])
             table = pd.DataFrame({"snps": names, "training": best.top_scores[:MODELS_IN_A_PREVIEW]})
-            self.job.show_early("leaders", table)
+            self.job.show_early("best_so_far", table)
             self._previewed_at = time.monotonic()
 
 

@@ -22,7 +22,8 @@ BYTES_PER_TASK = 2**21
 DRAWN_BYTES_PER_TASK = 2**17
 MOST_DONORS = 128
 """If none of this many donors matches at every tag, the one that matches best is taken."""
-PACKED_PART, WIDE_PART = 1, 2  # of the seed's stream; permutations use part 0
+PACKED_PART = 1
+WIDE_PART = 2  # of the seed's stream; permutations use part 0
 
 
 def with_commonest(job: Job, genotypes: Genotypes) -> Genotypes:

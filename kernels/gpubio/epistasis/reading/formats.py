@@ -1,4 +1,4 @@
-"""Recognising the format in which the genotypes were given, and calling its reader."""
+"""Finding the format in which the genotypes were given, and calling its reader."""
 
 import contextlib
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpubio.epistasis.reading import arrays, tables
+from gpubio.epistasis.reading import tables
 from gpubio.epistasis.reading.samples import PLINK_HEADINGS
 from gpubio.epistasis.reading.source import ONE_MERGED_VCF, Source
 from gpubio.runtime.compute.threads import Threads
@@ -36,23 +36,23 @@ def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], 
             raise InputError(f"{len(data):,} files were given as genotypes. Merge them into one. {ONE_MERGED_VCF}")
         data = data[0]
     if not is_path(data):
-        return arrays.from_array(threads, data, status, set_aside, other_calls)
+        return tables.from_array(threads, data, status, set_aside, other_calls)
 
     with explaining_failure(path := as_path(data)):
-        kind, paths = _recognise(path)
+        kind, paths = _format_of(path)
     if kind == "table":
         with within_memory(path.name):
             table = tables.from_text(threads, path, status, set_aside, other_calls)
         if ".raw" not in map(str.lower, path.suffixes[-2:]):
             return table
-        from gpubio.epistasis.reading.raw import named_as_raw
+        from gpubio.epistasis.reading.plink import named_as_raw
 
         return named_as_raw(table)
     if kind == "vcf" and status is None:
         raise InputError(f"{paths['genotypes'].name} does not say who is a case. {ONE_MERGED_VCF}")
-    from gpubio.epistasis.reading import bed, ped, raw, vcf
+    from gpubio.epistasis.reading import plink, vcf
 
-    reader: Any = {"bed": bed.read_bed, "ped": ped.read_ped, "raw": raw.read_raw, "vcf": vcf.read_vcf}[kind]
+    reader: Any = {"bed": plink.read_bed, "ped": plink.read_ped, "raw": plink.read_raw, "vcf": vcf.read_vcf}[kind]
     hasher = ThreadPoolExecutor(1)
     checksums = {role: hasher.submit(file_sha256, path) for role, path in paths.items()}
     hasher.shutdown(wait=False)
@@ -64,7 +64,7 @@ def read_source(threads: Threads, data: Any, status: Any, set_aside: list[str], 
     return source
 
 
-def _recognise(path: Path) -> tuple[str, dict[str, Path]]:
+def _format_of(path: Path) -> tuple[str, dict[str, Path]]:
     """Return the format, and its files in the order in which its reader takes them."""
     stem, suffix, _ = _NAME.fullmatch(path.name).groups("")  # type: ignore[union-attr]
     suffix = suffix.lower()

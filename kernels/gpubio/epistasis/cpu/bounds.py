@@ -1,0 +1,303 @@
+"""The bound of method/accuracy_bound.py for a tile of pairs, with SIMD popcount. screen.py explains the strata.
+
+Pairs are counted as one row SNP against a tile of LANES column SNPs. Only the cells without code 0 are counted. The
+others follow by subtraction from the *margins*, which are the tables of the two SNPs alone. A *difference* is the
+weighted cases of a cell less its weighted controls.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.epistasis.data.layout import ScreenSettings
+from gpubio.epistasis.data.packing import MISSING
+from gpubio.runtime.compute.jit import exact_helper, inlined
+from gpubio.runtime.compute.simd import (
+    LANES,
+    MOST_PARTIAL_COUNTS,
+    Vector,
+    count_bits,
+    lanes_at_least,
+    load,
+    load_one,
+    splat,
+    store,
+    total_bits,
+)
+
+STRIDE = 2 * LANES  # from one word of a tile to the next
+
+
+class Scratch(NamedTuple):
+    planes: np.ndarray
+    """Tiles x words x 2 x LANES, with the samples sorted into strata."""
+    starts: np.ndarray
+    sizes: np.ndarray
+    """These two give the first word and the number of samples of each segment within each stratum."""
+    stratum_at: np.ndarray
+    source_positions: np.ndarray
+    margins: np.ndarray
+    """Tiles x strata x folds x 4 codes x LANES: the training differences of each SNP alone."""
+    cells: np.ndarray
+    """Folds x 9 x LANES: the differences of the counted cells in each fold."""
+    bounds: np.ndarray
+    """Folds x 2 x LANES: the sum of the absolute training differences, and the sum of the signed ones."""
+
+
+@exact_helper
+def find_margins(settings: ScreenSettings, planes: np.ndarray, tile: int, slot: int, scratch: Scratch) -> None:
+    strata, folds = scratch.margins.shape[1:3]
+    source = planes[tile]
+    margins = scratch.margins[slot]
+    for stratum in range(strata):
+        total_0 = total_1 = total_2 = total_3 = splat(0)
+        for fold in range(folds):
+            everyone = one = two = three = splat(0)
+            for side in range(2):
+                segment = (stratum * folds + fold) * 2 + side
+                weight = splat(-settings.control_weight if side else settings.case_weight)
+                lows = highs = boths = splat(0)
+                for word in range(scratch.starts[segment], scratch.starts[segment + 1]):
+                    low = load(source, word * STRIDE)
+                    high = load(source, word * STRIDE + LANES)
+                    lows += total_bits(count_bits(low))
+                    highs += total_bits(count_bits(high))
+                    boths += total_bits(count_bits(low & high))
+                everyone += weight * splat(scratch.sizes[segment])
+                one = one + weight * (lows - boths)
+                two = two + weight * (highs - boths)
+                three = three + weight * boths
+            zero = everyone - one - two - three
+            _store_four(margins, (stratum * folds + fold) * 4 * LANES, zero, one, two, three)
+            total_0 = total_0 + zero
+            total_1 = total_1 + one
+            total_2 = total_2 + two
+            total_3 = total_3 + three
+        for fold in range(folds if folds > 1 else 0):
+            at = (stratum * folds + fold) * 4 * LANES
+            zero, one, two, three = _load_four(margins, at)
+            _store_four(margins, at, total_0 - zero, total_1 - one, total_2 - two, total_3 - three)
+
+
+@inlined
+def find_bounds(
+    settings: ScreenSettings,
+    planes: np.ndarray,
+    row: int,
+    row_slot: int,
+    tile: int,
+    slot: int,
+    allowance: Vector,
+    scratch: Scratch,
+) -> None:
+    strata, folds = scratch.margins.shape[1:3]
+    for fold in range(folds):
+        store(scratch.bounds, fold * STRIDE, allowance)
+        store(scratch.bounds, fold * STRIDE + LANES, splat(0))
+    tile_size = planes.shape[1] * STRIDE
+    stratum_size = folds * 4 * LANES
+    words = row // LANES * tile_size + row % LANES, tile * tile_size
+    for stratum in range(strata):
+        segment = stratum * 2 * folds
+        if scratch.starts[segment] == scratch.starts[segment + 2 * folds]:
+            continue
+        margins = (row_slot * strata + stratum) * stratum_size + row % LANES, (slot * strata + stratum) * stratum_size
+        if settings.levels == 3:
+            _add_three_levels(settings, planes, words, segment, margins, scratch)
+        else:
+            _add_four_levels(settings, planes, words, segment, margins, scratch)
+
+
+@inlined
+def _add_three_levels(
+    settings: ScreenSettings,
+    planes: np.ndarray,
+    words: tuple[int, int],
+    segment: int,
+    margins: tuple[int, int],
+    scratch: Scratch,
+) -> None:
+    """Add one stratum's cells to the bounds. d_ij is the difference for code i of the row and j of the column."""
+    starts = scratch.starts
+    folds = len(scratch.cells)
+    plus = splat(settings.case_weight)
+    minus = splat(settings.control_weight)
+    held_out = splat(-1 if folds > 1 else 0)
+    all_11 = all_12 = all_21 = all_22 = splat(0)
+    for fold in range(folds):
+        cases = np.uint64(segment + 2 * fold)
+        controls = cases + np.uint64(1)
+        end = cases + np.uint64(2)
+        a = _count_four_cells(planes, words, starts[cases], starts[controls])
+        u = _count_four_cells(planes, words, starts[controls], starts[end])
+        d_11 = a[0] * plus - u[0] * minus
+        d_12 = a[1] * plus - u[1] * minus
+        d_21 = a[2] * plus - u[2] * minus
+        d_22 = a[3] * plus - u[3] * minus
+        _store_four(scratch.cells, fold * 4 * LANES, d_11, d_12, d_21, d_22)
+        all_11 = all_11 + d_11
+        all_12 = all_12 + d_12
+        all_21 = all_21 + d_21
+        all_22 = all_22 + d_22
+    for fold in range(folds):
+        at = fold * 4 * LANES
+        d_11, d_12, d_21, d_22 = _load_four(scratch.cells, at)
+        d_11 = all_11 - (d_11 & held_out)
+        d_12 = all_12 - (d_12 & held_out)
+        d_21 = all_21 - (d_21 & held_out)
+        d_22 = all_22 - (d_22 & held_out)
+        d_01 = load(scratch.margins, margins[1] + at + LANES) - d_11 - d_21
+        d_02 = load(scratch.margins, margins[1] + at + 2 * LANES) - d_12 - d_22
+        sizes = load(scratch.bounds, fold * STRIDE)
+        sizes += _row_sizes(load_one(scratch.margins, margins[0] + at), d_01, d_02)
+        sizes += _row_sizes(load_one(scratch.margins, margins[0] + at + LANES), d_11, d_12)
+        sizes += _row_sizes(load_one(scratch.margins, margins[0] + at + 2 * LANES), d_21, d_22)
+        store(scratch.bounds, fold * STRIDE, sizes)
+
+
+@inlined
+def _add_four_levels(
+    settings: ScreenSettings,
+    planes: np.ndarray,
+    words: tuple[int, int],
+    segment: int,
+    margins: tuple[int, int],
+    scratch: Scratch,
+) -> None:
+    """As ``_add_three_levels``, but a row of the table at a time, since nine sums do not fit in the registers."""
+    starts = scratch.starts
+    folds = len(scratch.cells)
+    cells = scratch.cells
+    plus = splat(settings.case_weight)
+    minus = splat(settings.control_weight)
+    held_out = splat(-1 if folds > 1 else 0)
+    for code in range(1, 4):
+        all_1 = all_2 = all_3 = splat(0)
+        for fold in range(folds):
+            cases = np.uint64(segment + 2 * fold)
+            at = (fold * 3 + code - 1) * 3 * LANES
+            controls = cases + np.uint64(1)
+            end = cases + np.uint64(2)
+            a = _count_row(planes, words, code, starts[cases], starts[controls])
+            u = _count_row(planes, words, code, starts[controls], starts[end])
+            d_1 = a[0] * plus - u[0] * minus
+            d_2 = a[1] * plus - u[1] * minus
+            d_3 = a[2] * plus - u[2] * minus
+            _store_three(cells, at, d_1 & held_out, d_2 & held_out, d_3 & held_out)
+            all_1 = all_1 + d_1
+            all_2 = all_2 + d_2
+            all_3 = all_3 + d_3
+        for fold in range(folds):
+            at = (fold * 3 + code - 1) * 3 * LANES
+            d_1, d_2, d_3 = _load_three(cells, at)
+            _store_three(cells, at, all_1 - d_1, all_2 - d_2, all_3 - d_3)
+    kept = splat(0 if settings.drops_missing else -1)
+    for fold in range(folds):
+        at = fold * 4 * LANES
+        sizes = load(scratch.bounds, fold * STRIDE)
+        signed = load(scratch.bounds, fold * STRIDE + LANES)
+        left_1, left_2, left_3 = _load_three(scratch.margins, margins[1] + at + LANES)
+        for code in range(3, -1, -1):
+            d_1, d_2, d_3 = _load_three(cells, (fold * 3 + code - 1) * 3 * LANES) if code else (left_1, left_2, left_3)
+            left_1 = left_1 - d_1
+            left_2 = left_2 - d_2
+            left_3 = left_3 - d_3
+            if code != MISSING or not settings.drops_missing:
+                typed = load_one(scratch.margins, margins[0] + at + code * LANES) - d_3
+                sizes = sizes + _row_sizes(typed, d_1, d_2) + abs(d_3 & kept)
+                signed = signed + typed
+        store(scratch.bounds, fold * STRIDE, sizes)
+        store(scratch.bounds, fold * STRIDE + LANES, signed)
+
+
+@inlined
+def passing_lanes(settings: ScreenSettings, bounds: np.ndarray, floors: np.ndarray) -> int:
+    """Return a bit for each lane, which is set if one of the lane's bounds reaches its floor."""
+    passed = 0
+    total = splat(0)
+    for fold in range(len(bounds)):
+        bound = load(bounds, fold * STRIDE)
+        if settings.drops_missing:
+            bound += abs(load(bounds, fold * STRIDE + LANES))
+        passed = passed | lanes_at_least(bound, load_one(floors, fold))
+        total = total + bound
+    return passed | lanes_at_least(total, load_one(floors, len(bounds)))
+
+
+@inlined
+def _count_four_cells(planes: np.ndarray, words: tuple[int, int], first: int, last: int) -> tuple[Vector, ...]:
+    """Count the cells 11, 12, 21 and 22. With no code 3, the low plane marks code 1 and the high plane code 2."""
+    n_11 = n_12 = n_21 = n_22 = splat(0)
+    at = first * STRIDE
+    end = last * STRIDE
+    while at < end:
+        a = b = c = d = splat(0)
+        stop = min(end, at + MOST_PARTIAL_COUNTS * STRIDE)
+        while at < stop:
+            row_1 = load_one(planes, words[0] + at)
+            row_2 = load_one(planes, words[0] + at + LANES)
+            column_1 = load(planes, words[1] + at)
+            column_2 = load(planes, words[1] + at + LANES)
+            a = a + count_bits(row_1 & column_1)
+            b = b + count_bits(row_1 & column_2)
+            c = c + count_bits(row_2 & column_1)
+            d = d + count_bits(row_2 & column_2)
+            at += STRIDE
+        n_11 = n_11 + total_bits(a)
+        n_12 = n_12 + total_bits(b)
+        n_21 = n_21 + total_bits(c)
+        n_22 = n_22 + total_bits(d)
+    return n_11, n_12, n_21, n_22
+
+
+@inlined
+def _count_row(planes: np.ndarray, words: tuple[int, int], code: int, first: int, last: int) -> tuple[Vector, ...]:
+    """Count the samples that have this code in the row SNP, and code 1, 2 or 3 in each column SNP."""
+    lows = highs = boths = splat(0)
+    flip_low = splat((code & 1) - 1)
+    flip_high = splat((code >> 1) - 1)
+    at = first * STRIDE
+    end = last * STRIDE
+    while at < end:
+        a = b = c = splat(0)
+        stop = min(end, at + MOST_PARTIAL_COUNTS * STRIDE)
+        while at < stop:
+            row = (load_one(planes, words[0] + at) ^ flip_low) & (load_one(planes, words[0] + at + LANES) ^ flip_high)
+            low = row & load(planes, words[1] + at)
+            high = row & load(planes, words[1] + at + LANES)
+            a = a + count_bits(low)
+            b = b + count_bits(high)
+            c = c + count_bits(low & high)
+            at += STRIDE
+        lows = lows + total_bits(a)
+        highs = highs + total_bits(b)
+        boths = boths + total_bits(c)
+    return lows - boths, highs - boths, boths
+
+
+@inlined
+def _row_sizes(margin: Vector, d_1: Vector, d_2: Vector) -> Vector:
+    return abs(margin - d_1 - d_2) + abs(d_1) + abs(d_2)
+
+
+@inlined
+def _load_three(array: np.ndarray, at: int) -> tuple[Vector, ...]:
+    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES)
+
+
+@inlined
+def _store_three(array: np.ndarray, at: int, a: Vector, b: Vector, c: Vector) -> None:
+    store(array, at, a)
+    store(array, at + LANES, b)
+    store(array, at + 2 * LANES, c)
+
+
+@inlined
+def _load_four(array: np.ndarray, at: int) -> tuple[Vector, ...]:
+    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES), load(array, at + 3 * LANES)
+
+
+@inlined
+def _store_four(array: np.ndarray, at: int, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    _store_three(array, at, a, b, c)
+    store(array, at + 3 * LANES, d)
