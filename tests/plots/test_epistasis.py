@@ -56,12 +56,15 @@ def test_top_models_say_that_they_are_a_part_and_can_be_tapped(models):
 
 
 def test_the_cells_have_one_scale_and_empty_ones_are_white(models):
-    cells, figure = models.cells(4), plots.epistasis.cells(models, model=4)
-    panels, bars = layer(figure, 0), layer(figure, 1)
+    cells = models.cells(4)
+    figure = plots.epistasis.cells(models, model=4)
+    panels = layer(figure, 0)
+    bars = layer(figure, 1)
     is_empty = (cells["cases"] + cells["controls"] == 0).to_numpy()
     assert len(set(zip(panels["left"], panels["bottom"], strict=True))) == len(cells)
     assert (np.array(panels["fill_color"]) == "white").tolist() == is_empty.tolist()
-    counts, heights = cells[["cases", "controls"]][~is_empty].to_numpy().T.ravel(), bars["top"] - bars["bottom"]
+    counts = cells[["cases", "controls"]][~is_empty].to_numpy().T.ravel()
+    heights = bars["top"] - bars["bottom"]
     np.testing.assert_allclose(heights / heights.max(), counts / counts.max())
 
 

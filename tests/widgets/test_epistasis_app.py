@@ -75,7 +75,7 @@ async def test_the_example_names_its_planted_pair_and_finds_it():
     assert "Planted: snp_16 × snp_68" in user.text
     assert user.tables[1]["Combinations"].tolist() == ["100", "4,950"]
     assert (await user.app.run()).best == ["snp_16", "snp_68"]
-    assert user.tab == "Leaders"
+    assert user.tab == "Top models"
     assert (await user.run_python())["models"].best == user.app.result.best
 
 
@@ -102,7 +102,7 @@ async def test_a_tap_selects_the_model_that_is_drawn_and_exported():
     assert (user.tab, user.value("Model")) == ("Cells", f"Order 3, rank 5: {triples[4].replace(',', ' × ')}")
     await user.open("Export")
     assert list((await user.download("Cells")).table.columns[:3]) == triples[4].split(",")
-    await user.open("Leaders")
+    await user.open("Top models")
     await user.tap("top-models", triples[7])
     assert f"The cells of {triples[7].replace(',', ' × ')}" in texts_of(user.figure("cells"))
     await user.set("Model", "snp_1")
@@ -156,11 +156,11 @@ async def test_scores_are_labelled_for_what_they_are_and_names_stay_text():
     study = make_study()
     user = await started(study.rename(columns={study.attrs["planted"][0]: "<i>a,b"}), permutations=20, max_order=2)
     pages = await user.open_every_tab()
-    assert "Testing (inflated)" in pages["Leaders"]
+    assert "Testing (inflated)" in pages["Top models"]
     assert "is associated" in pages["Permutations"]
     assert "interact" not in pages["Permutations"]
     assert "<i>a,b" in user.summary
-    for title in ("Leaders", "Orders", "Permutations", "Regression"):
+    for title in ("Top models", "Orders", "Permutations", "Regression"):
         assert "&lt;i&gt;a,b" in pages[title]
         assert "<i>" not in pages[title]
 

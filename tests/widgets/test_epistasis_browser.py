@@ -21,7 +21,8 @@ def permutations_drawn(page):
 
 def test_exploring_the_example(open_app, tmp_path):
     page = open_app(APP.format("permutations=20"))
-    app, summary = page.locator(".gpubio-app"), page.locator(".gpubio-summary")
+    app = page.locator(".gpubio-app")
+    summary = page.locator(".gpubio-summary")
     expect(app).to_contain_text("Planted: snp_16 × snp_68")
     expect(summary).to_contain_text("166,750 combinations")
     lab.press(page, "Run")
@@ -58,7 +59,8 @@ def test_exploring_the_example(open_app, tmp_path):
 
 
 def test_a_bad_file_then_a_plink_upload_then_cancel(open_app, tmp_path):
-    bad, study = tmp_path / "bad.txt", epistasis.simulate(snps=120, cases=300, controls=300, heritability=0.2)
+    bad = tmp_path / "bad.txt"
+    study = epistasis.simulate(snps=120, cases=300, controls=300, heritability=0.2)
     bad.write_text("a\tb\tstatus\n0\t1\t1\n1\t0\n1\t2\t0\t<b>1</b>\n2\t2\t0\n")
     phenotypes = study.pop("status") + 1
     pytest.importorskip("bed_reader").to_bed(

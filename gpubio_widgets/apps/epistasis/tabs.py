@@ -87,7 +87,7 @@ class _ModelsTab(Tab[EpistasisState]):
 
 
 class TopModelsTab(_ModelsTab):
-    title = "Leaders"
+    title = "Top models"
 
     def __init__(self, page: Page, state: EpistasisState) -> None:
         super().__init__(page, state)
@@ -135,7 +135,7 @@ class TopModelsTab(_ModelsTab):
 
     @property
     def _best_so_far(self) -> pd.DataFrame | None:
-        return None if self.state.is_permuting else self.state.early.get("leaders")
+        return None if self.state.is_permuting else self.state.early.get("best_so_far")
 
     @property
     def _scoring(self) -> Scoring:
