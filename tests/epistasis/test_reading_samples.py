@@ -219,3 +219,12 @@ def test_refused_covariates(covariates, message):
 
 def test_the_first_row_of_a_table_without_a_header_may_be_repeated(tmp_path):
     assert with_table(tmp_path, "S1 1\nS2 0\nS3 0\nS4 1\nS1 1\n").trait.tolist() == [1, 0, 0, 1]
+
+
+def test_a_table_of_expression_values_is_not_taken_for_covariates_in_silence():
+    status = np.arange(200) % 2
+    values = np.random.default_rng(0).normal(size=(200, 200))
+    assert not any("too many" in note for note in with_status(status, covariates=values[:, :50]).notes)
+    assert "51 covariates are too many for 200 samples" in with_status(status, covariates=values[:, :51]).notes[-1]
+    with pytest.raises(InputError, match="look like a table of expression values"):
+        with_status(status, covariates=values)

@@ -249,7 +249,7 @@ def test_ignore():
     frame = pd.DataFrame({"a": 0, "age": range(100), "b": 1, "class": [0, 1] * 50})
     assert list(read(frame, ignore=["age", "a"]).snps) == ["b"]
     assert list(read(np.eye(3), status=[0, 1, 1], ignore="snp_2").snps) == ["snp_1", "snp_3"]
-    with pytest.raises(InputError, match="ignore names 'c'"):
+    with pytest.raises(InputError, match="`ignore` names 'c'"):
         read(frame, ignore=["age", "c"])
 
 

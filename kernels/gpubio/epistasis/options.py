@@ -194,9 +194,9 @@ class SearchOptions(options.Options):
         if self.permutations and self.matched and self.shuffles_snps:
             raise InputError("The explicit test would break up matched pairs. Use permutation_test='status'.")
         if self.keep is not None and self.keep < self.min_order:
-            raise InputError(f"keep is {self.keep}, too few SNPs for order {self.min_order}.")
+            raise InputError(f"`keep` is {self.keep}, too few SNPs for order {self.min_order}.")
         if self.turf and self.keep is None:
-            raise InputError("turf needs keep: the number of SNPs to go down to.")
+            raise InputError("`turf` needs `keep`: the number of SNPs to go down to.")
 
     def applied(self, snps: int, folds: int) -> "SearchOptions":
         """Return the options as they stand once this many SNPs have been chosen and the folds have been dealt."""

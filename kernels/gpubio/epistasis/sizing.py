@@ -72,7 +72,7 @@ def admit(job: Job, task: Task) -> None:
         if task.is_filtered:
             raise cost.too_big(f"The filter would fit with about {int(len(task.outcome.fold) * share**0.5):,} samples.")
         fitting = int(task.searched_snps * share)
-        raise cost.too_big(f"About {fitting:,} SNPs would fit: choose them with snps, min_maf or max_r2.")
+        raise cost.too_big(f"About {fitting:,} SNPs would fit: choose them with `snps`, min_maf or max_r2.")
     if not job.allow_long and trials.could_be_long(cost.seconds):
         with job.stage("timing a trial"):
             cost = estimate(job, task)
@@ -102,7 +102,7 @@ def advise(job: Job, task: Task, cost: Estimate) -> str:
     while seconds(snps) > ADVISED_SECONDS and snps > options.max_order:
         snps = int(snps * 0.9)
     if seconds(snps) <= ADVISED_SECONDS:
-        ways.append(f"about {roughly(snps)} SNPs take ten minutes (choose them with snps, max_r2 or keep)")
+        ways.append(f"about {roughly(snps)} SNPs take ten minutes (choose them with `snps`, max_r2 or `keep`)")
     elif task.is_filtered:
         ways.append("the filter takes less time with fewer folds, or with fewer SNPs to choose from")
     return f"To shrink it: {'; '.join(ways)}."

@@ -116,12 +116,15 @@ def fold_numbers(given: Any, read: Genotypes, samples: np.ndarray, matched: bool
         by_id = dict(zip(map(label, given.index), names, strict=True))
         names = [by_id[sample] for sample in read.samples] if by_id.keys() >= set(read.samples) else names
     if len(names) != len(read.trait) or "" in names:
-        raise InputError(f"folds must be a number, or name a fold for each of the {read.describe_samples()}.")
+        named = counted(len(names) - names.count(""), "sample")
+        raise InputError(
+            f"The list of folds has a fold for {named}. Name a fold for each of the {read.describe_samples()}."
+        )
     used = np.array(names)[samples]
     fold = np.unique(used.astype(int) if np.char.isdecimal(used).all() else used, return_inverse=True)[1]
     checks.whole_number("The number of folds", fold.max() + 1, 2, MOST_FOLDS)
     if matched and len(fold) % 2 == 0 and (fold[::2] != fold[1::2]).any():
-        raise InputError("folds parts a matched pair. Give both of a pair the same fold.")
+        raise InputError("The list of folds parts a matched pair. Give both of a pair the same fold.")
     return fold
 
 
@@ -150,7 +153,7 @@ def check_pairs(genotypes: Genotypes) -> None:
 def rule_of(options: SearchOptions, outcome: Outcome) -> Rule:
     """Put the options that label cells and score models into the form that the kernels take."""
     if outcome.is_quantitative and options.threshold != "auto":
-        raise InputError("threshold is a ratio of cases to controls, and this trait is quantitative.")
+        raise InputError("`threshold` is a ratio of cases to controls, and this trait is quantitative.")
     score = ACCURACY if not outcome.is_quantitative else POOLED_T if options.t_test == "pooled" else WELCH_T
     if options.threshold != "auto":
         ratio = Fraction(options.threshold).limit_denominator(LARGEST_RATIO).as_integer_ratio()

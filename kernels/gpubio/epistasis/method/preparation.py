@@ -126,6 +126,6 @@ def check_cells(most_levels: tuple[int, ...], order: int) -> int:
     if cells > MOST_CELLS:
         raise InputError(
             f"Columns of {', '.join(map(str, most_levels[:order]))} levels make {cells:,} cells, and the limit is "
-            f"{MOST_CELLS:,}. Lower max_order, or leave such columns out with ignore."
+            f"{MOST_CELLS:,}. Lower max_order, or leave such columns out with `ignore`."
         )
     return cells

@@ -273,8 +273,8 @@ def _refuse_measurements(table: Table, snps: list[str], codings: list[Coding]) -
     if too_many:
         raise InputError(
             f"{table.name}: more than {MOST_LEVELS} different values in {listed(too_many)}, "
-            "and MDR needs a few categories. Leave such columns out with ignore, or adjust for them with covariates. "
-            "Round dosages to 0, 1 or 2." + (hint if len(too_many) == len(snps) else "")
+            "and MDR needs a few categories. Leave such columns out with `ignore`, or adjust for them with "
+            "`covariates`. Round dosages to 0, 1 or 2." + (hint if len(too_many) == len(snps) else "")
         )
     if all(len(coding.levels) > max(MOST_GENOTYPES, len(table.cells) / 2) for coding in codings):
         raise InputError(f"The columns of {table.name} hold measurements or names, not genotypes.{hint}")

@@ -11,6 +11,7 @@ from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.notes import warning
 
 FEW_VALUES = 5
+MANY_COVARIATES = 50
 _CASE_WORDS = "case cases affected aff yes y true t positive pos disease diseased patient"
 _CONTROL_WORDS = (
     "control controls ctrl ctl unaffected unaff notaffected noncase no n false f negative neg healthy normal"
@@ -35,7 +36,7 @@ def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple
         values[values == 0] = np.nan
         distinct = distinct[1:]
     if not distinct:
-        raise InputError(f"{column.origin} is missing for every sample. Give status a table of sample IDs and status.")
+        raise InputError(f"{column.origin} is missing for every sample. Give a table of IDs and status as `status`.")
     if len(distinct) == 1:
         raise InputError(
             f"{column.origin} is {distinct[0]:g} wherever it is known. Both cases and controls are needed."
@@ -115,7 +116,7 @@ def _from_words(column: Column, numbers: np.ndarray) -> np.ndarray:
             raise column.error(
                 row,
                 "does not say case or control. Write 1 and 0, or case and control; "
-                "if this is the wrong column, name the right one with status.",
+                "if this is the wrong column, name the right one with `status`.",
             )
     if np.nanmin(trait) == np.nanmax(trait):
         kind = "cases" if np.nanmax(trait) else "controls"
@@ -142,12 +143,12 @@ class Covariate:
             if len(self.levels) > min(MOST_LEVELS, max(5, len(values) / 2)):
                 raise InputError(
                     f"{column.origin} has too many different values to adjust for: {listed(self.levels, 3)}. "
-                    "Group them, write them as plain numbers, or leave the column out with ignore."
+                    "Group them, write them as plain numbers, or leave the column out with `ignore`."
                 )
             values = np.array([self.levels.index(name) if name else np.nan for name in names])[places]
         self.values = np.where(rows < 0, np.nan, values[rows])
         if np.isnan(self.values).all():
-            raise InputError(f"{column.origin} is missing for every sample. Leave it out with ignore.")
+            raise InputError(f"{column.origin} is missing for every sample. Leave it out with `ignore`.")
 
 
 def covariate_frame(covariates: list[Covariate], samples: np.ndarray, notes: list[str]) -> pd.DataFrame | None:
@@ -168,4 +169,12 @@ def covariate_frame(covariates: list[Covariate], samples: np.ndarray, notes: lis
             coded[covariate.name] = values
     if constant:
         notes.append(f"The same in every sample, so not adjusted for: {listed(constant)}.")
+    if len(coded) > max(MANY_COVARIATES, len(samples) / 10):
+        fault = (
+            f"{len(coded):,} covariates are too many for {len(samples):,} samples, and look like a table of expression "
+            "values or genotypes. Give a few, such as age, sex and principal components."
+        )
+        if len(coded) >= len(samples):
+            raise InputError(fault)
+        notes.append(warning(fault))
     return pd.DataFrame(coded, dtype=np.float64) if coded else None

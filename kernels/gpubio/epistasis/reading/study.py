@@ -90,7 +90,7 @@ def _refuse_repeated_ids(source: Source) -> None:
         raise InputError(
             f"{source.name} has several samples with the ID {listed(repeated)}, and a person who is in both training "
             "and testing spoils cross-validation. Keep one row for each person, or give different people different "
-            "IDs. If the column is no sample ID, leave it out with ignore."
+            "IDs. If the column is no sample ID, leave it out with `ignore`."
         )
 
 
@@ -130,10 +130,10 @@ def _status_table(source: Source, status: Any) -> Joined:
     if source.status is not None and (status is None or (isinstance(status, str) and _is_heading(status, source))):
         return Joined([source.status], in_order)
     if status is None:
-        raise InputError(f"{source.name} holds no status. Give status a table of sample IDs and status.")
+        raise InputError(f"{source.name} holds no status. Give a table of IDs and status as `status`.")
     if isinstance(status, str) and not _is_file(status):
         raise InputError(
-            f"status is {quoted(status)}, which is neither a file nor a column of {source.name}. Check the spelling."
+            f"`status` is {quoted(status)}, which is neither a file nor a column of {source.name}. Check the spelling."
         )
     if isinstance(status, Mapping):
         status = pd.Series(status)
@@ -154,13 +154,13 @@ def _choose_status(table: Joined, set_aside: list[str], notes: list[str]) -> Col
     aside = {name.casefold() for name in set_aside}
     free = [column for column in table.columns if column.heading.casefold() not in aside]
     if not free:
-        raise InputError("The status table has no column left for the status. Check covariates and ignore.")
+        raise InputError("The status table has no column left for the status. Check `covariates` and `ignore`.")
     likely = [column for column in free if column.heading.casefold() == "status"]
     likely = likely or [column for column in free if is_status_heading(column.heading)] or free
     if len(likely) > 1:
         raise InputError(
             f"The status could be any of {listed([column.heading for column in likely])} ({likely[0].origin} is the "
-            "first). Head the right one 'status', or name the others in covariates or ignore."
+            "first). Head the right one 'status', or name the others in `covariates` or `ignore`."
         )
     notes.append(f"The status is {likely[0].origin}.")
     return likely[0]
@@ -194,7 +194,7 @@ def _covariates(
                 raise InputError(f"{quoted(name)} is the status, so it cannot also be a covariate.")
             if (position := find_heading(name, headings)) is None:
                 raise InputError(
-                    f"covariates names {quoted(name)}, which is neither a file nor a column of {source.name} or of "
+                    f"`covariates` names {quoted(name)}, which is neither a file nor a column of {source.name} or of "
                     "the status table. Check the spelling."
                 )
             chosen[position] = Covariate(*offered[position])
@@ -248,10 +248,10 @@ def _without(genotypes: Genotypes, snps: list[str]) -> Genotypes:
     unwanted = set(snps)
     if unknown := unwanted.difference(genotypes.snps):
         raise InputError(
-            f"ignore names {listed(sorted(unknown))}, but {genotypes.name} has no such SNP or column. "
+            f"`ignore` names {listed(sorted(unknown))}, but {genotypes.name} has no such SNP or column. "
             "Check the spelling."
         )
     kept = np.flatnonzero([snp not in unwanted for snp in genotypes.snps])
     if not len(kept):
-        raise InputError(f"ignore leaves none of the SNPs of {genotypes.name}.")
+        raise InputError(f"`ignore` leaves none of the SNPs of {genotypes.name}.")
     return genotypes.take_snps(kept)

@@ -157,16 +157,16 @@ def _status_column(table: Table, free: list[int], notes: list[str]) -> int:
         if looks_like_genotypes(column):
             raise InputError(
                 f"{column.origin} is the last, so it should be the status, but it holds 0, 1 and 2 as a SNP does. "
-                "Give status the name of a column, or a table of sample IDs and status."
+                "Set `status` to the name of a column, or to a table of sample IDs and status."
             )
         notes.append(f"The last column, {quoted(header[last])}, was taken for the status.")
     elif is_two_classes(column):
         raise InputError(
             f"{table.name}: the status could be {candidates}, or the last column, {quoted(header[last])}. "
-            "Name one with status."
+            "Name one with `status`."
         )
     elif len(named) > 1:
-        raise InputError(f"{table.name}: the status could be any of {candidates}. Name one with status.")
+        raise InputError(f"{table.name}: the status could be any of {candidates}. Name one with `status`.")
     else:
         notes.append(f"Column {candidates} was taken for the status, although it is not the last.")
         return named[0]
@@ -192,7 +192,9 @@ def from_array(threads: Threads, data: Any, status: Any, set_aside: list[str], o
         last = sequence_column("The array's last column", values[:, -1])
         values = values[:, :-1]
         if looks_like_genotypes(last):
-            raise InputError(f"{last.origin} holds 0, 1 and 2 as a SNP does. Give status one value for each sample.")
+            raise InputError(
+                f"{last.origin} holds 0, 1 and 2 as a SNP does. Give one value for each sample as `status`."
+            )
     samples, snps = values.shape
     check_room("array", samples, snps)
     notes = []
