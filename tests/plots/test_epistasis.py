@@ -1,11 +1,13 @@
 """The public figures of an MDR search."""
 
 import functools
+from pathlib import Path
 
 import holoviews
 import numpy as np
 import pytest
 
+import gpubio
 from gpubio import InputError, epistasis
 from gpubio_widgets import plots
 from tests.plots.checking import AWKWARD_NAME, check_figure, check_saving, ids_of, texts_of
@@ -37,7 +39,7 @@ def layer(figure, place):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("top_models", ["$a{<b>, × partner", "The 20 best pairs, ranked by training score", "testing (inflated)"]),
+        ("top_models", ["$a{<b>, × partner", "The best 20 of 28 pairs, by training score", "testing (inflated)"]),
         ("orders", ["consistency 10/10", "CV testing", "Balanced accuracy"]),
         ("cells", ["The cells of $a{<b>, × partner", "cases", "high risk"]),
         ("entropy_graph", ["$a{<b>,", "synergy"]),
@@ -51,8 +53,21 @@ def test_each_figure_saves_and_is_the_same_for_a_loaded_result(models, tmp_path,
 
 def test_top_models_say_that_they_are_a_part_and_can_be_tapped(models):
     figure = plots.epistasis.top_models(models, order=3, top=4)
-    assert "4 of the 20 best triples, ranked by training score" in texts_of(figure)
+    assert "The best 4 of 56 triples, by training score" in texts_of(figure)
     assert ids_of(figure) == models.top.query("order == 3")["snps"].tolist()[:4]
+    assert "2 of 56 triples, by training score" in texts_of(plots.epistasis.top_models(models, order=3, ranks=[9, 2]))
+    assert "All single SNPs, by training score" in texts_of(plots.epistasis.top_models(models, order=1))
+
+
+def test_relief_scores_are_those_of_the_best_snps(tmp_path):
+    found = search(make_study(), max_order=2, keep=3, min_maf=0.1)
+    ranked = found.snps.dropna().sort_values("relief_rank")
+    draw = functools.partial(plots.epistasis.relief_scores, top=4)
+    texts = check_figure(draw, found, tmp_path)
+    assert f"The best 4 of {len(ranked)} SNPs, by Relief score" in texts
+    assert [text for text in texts if text in set(ranked["snp"])] == ranked["snp"].tolist()[:4]
+    assert len(set(layer(draw(found), 0)["fill_color"][:3])) == 1 < len(set(layer(draw(found), 0)["fill_color"]))
+    assert "All pairs, by training score" in texts_of(plots.epistasis.top_models(found, order=2))
 
 
 def test_the_cells_have_one_scale_and_empty_ones_are_white(models):
@@ -89,11 +104,19 @@ def test_a_figure_that_does_not_apply_says_why(models):
         "at least two SNPs": lambda: plots.epistasis.entropy_graph(models, snps=["partner"]),
         "needs cases and controls": lambda: plots.epistasis.entropy_tree(search(make_study().assign(status=noise()))),
         "searched: 1, 2, 3, 4": lambda: plots.epistasis.top_models(models, order=5),
+        "from 1 to 20": lambda: plots.epistasis.top_models(models, ranks=[21]),
+        "no Relief filter": lambda: plots.epistasis.relief_scores(models),
         "2,450 cells are too many": lambda: plots.epistasis.cells(search(wide, model=["snp_1", "snp_2"])),
     }
     for message, draw in refusals.items():
         with pytest.raises(InputError, match=message):
             draw()
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parents[1].glob("saved/format_*/epistasis_*")))
+def test_the_results_of_earlier_releases_have_a_report(folder):
+    sections = list(plots.epistasis.report_sections(gpubio.load(folder)))
+    assert "The best model of each order" in texts_of(sections[0].figures[0])
 
 
 def test_the_report_has_the_sections_that_apply(models):

@@ -85,7 +85,7 @@ class Sidebar:
         self._status = FileInput(page, "status", "Status", "column or file")
         self._covariates = FileInput(page, "covariates", "Covariates", "columns or file")
         self._snps = FileInput(page, "snps", "Only SNPs", "names or file")
-        self._own_folds = FileInput(page, "folds", "Own folds", "a fold on each line")
+        self._own_folds = FileInput(page, "own_folds", "Own folds", "a fold on each line")
         self.genotypes.set(given.pop("genotypes"))
         self._status.set(given.pop("status"))
         for box in (self._covariates, self._snps):

@@ -10,7 +10,7 @@ from gpubio import InputError, epistasis
 from gpubio_widgets.apps.epistasis.state import EpistasisState
 from gpubio_widgets.plots import epistasis as plots
 from gpubio_widgets.plots.epistasis import report
-from gpubio_widgets.plots.epistasis.scores import ORDER_NAMES, Scoring, best_row, model_bars, model_label
+from gpubio_widgets.plots.epistasis.scores import ORDER_NAMES, Scoring, best_row, model_label
 from gpubio_widgets.shell import (
     Column,
     Export,
@@ -30,7 +30,7 @@ MODELS_IN_THE_MENU = 100
 
 
 def all_tabs(page: Page, state: EpistasisState) -> list[Tab[Any]]:
-    kinds = (StudyTab, TopModelsTab, OrdersTab, CellsTab, EntropyTab, PermutationsTab, RegressionTab)
+    kinds = (StudyTab, FiltersTab, TopModelsTab, OrdersTab, CellsTab, EntropyTab, PermutationsTab, RegressionTab)
     return [*(kind(page, state) for kind in kinds), _export_tab(page, state)]
 
 
@@ -86,6 +86,43 @@ class _ModelsTab(Tab[EpistasisState]):
         self.page.open(CellsTab.title)
 
 
+class FiltersTab(_ModelsTab):
+    title = "Filters"
+
+    def __init__(self, page: Page, state: EpistasisState) -> None:
+        super().__init__(page, state)
+        columns = [
+            Column("relief_rank", "Rank", lambda rank: "" if pd.isna(rank) else f"{rank:,.0f}"),
+            Column("snp", "SNP"),
+            Column("status", "What became of it"),
+            Column(
+                "relief_score",
+                "Relief score",
+                lambda score: "" if pd.isna(score) else f"{score:.4f}",
+                largest_first=True,
+            ),
+            Column("folds_kept", "Folds that kept it", largest_first=True),
+        ]
+        self._table = SortableTable(page, columns, ["snp", "status"], on_change=self._draw_bars, sort_by="relief_rank")
+        self._bars = PlotPane(page, "relief")
+        self.body.children = [self.caption, self._table, self._bars]
+
+    def draw(self) -> None:
+        snps = self.models.snps
+        self.caption.value = markup.hint("No filter was applied. They are under “Choose SNPs”.") if snps.empty else ""
+        controls.set_visible(self._table, not snps.empty)
+        self._table.fill(snps)
+        self._draw_bars()
+
+    def _draw_bars(self) -> None:
+        rows = self._table.visible
+        ranks = rows["relief_rank"].dropna().astype(int).tolist() if "relief_rank" in rows else []
+        if ranks:
+            self._bars.show(plots.relief_scores(self.models, ranks=ranks))
+        else:
+            self._bars.say("")
+
+
 class TopModelsTab(_ModelsTab):
     title = "Top models"
 
@@ -96,7 +133,6 @@ class TopModelsTab(_ModelsTab):
         )
         self._order.observe(page.runner.on_loop(self._order_chosen), "value")
         self._order_of_rows: int | None = None
-        self._rows = pd.DataFrame()
         columns = [
             Column("rank", "Rank"),
             Column("snps", "Model", model_label),
@@ -149,19 +185,18 @@ class TopModelsTab(_ModelsTab):
         scoring = self._scoring
         top = self.models.top
         self._order_of_rows = order
-        self._rows = top[top["order"] == order].set_index("snps", drop=False).rename_axis(None)
         names = {f"model_training_{scoring.unit}": "training", f"model_testing_{scoring.unit}_inflated": "testing"}
-        rows = self._rows.rename(columns=names)
+        rows = _by_model(top[top["order"] == order]).rename(columns=names)
         self._table.fill(rows if scoring.folds > 1 else rows.drop(columns=["cvc", "testing"]))
         self._table.mark(self.state.selected_in(self.models))
         self._draw_bars()
 
     def _draw_bars(self) -> None:
-        on_this_page = self._rows.loc[self._table.visible.index]
-        if on_this_page.empty:
+        ranks = self._table.visible["rank"]
+        if ranks.empty:
             self._bars.say("")
         else:
-            self._bars.show(model_bars(self._scoring, on_this_page, self._rows))
+            self._bars.show(plots.top_models(self.models, order=self._order_of_rows, ranks=ranks))
 
 
 class OrdersTab(_ModelsTab):
@@ -230,7 +265,13 @@ class EntropyTab(_ModelsTab):
         self._joint = controls.menu("Take a pair as", "Two groups tell less, so their gains are lower.", kinds)
         self._joint.style.description_width = "initial"
         self.redraw_on(self._joint)
-        self.body.children = [self._joint, self.caption, self._graph, self._tree]
+        columns = [
+            Column("snp1", "SNP"),
+            Column("snp2", "Its partner"),
+            Column("percent", "Gain", "{:+.2f}%".format, largest_first=True),
+        ]
+        self._table = SortableTable(page, columns, ["snp1", "snp2"], sort_by="percent", size=5)
+        self.body.children = [self._joint, self.caption, self._graph, self._table, self._tree]
 
     def why_empty(self) -> str:
         models = self.state.models
@@ -244,6 +285,7 @@ class EntropyTab(_ModelsTab):
         joint = self._joint.value
         self.caption.value = markup.hint(report.entropy_caption(self.models, joint))
         self._graph.show(plots.entropy_graph(self.models, joint=joint))
+        self._table.fill(self.models.entropy(joint=joint)[1])
         self._tree.show(plots.entropy_tree(self.models, joint=joint))
 
 
@@ -305,7 +347,6 @@ class RegressionTab(_ModelsTab):
             Column("p_bonferroni", "p, Bonferroni"),
         ]
         self._table = SortableTable(page, columns, ["snps"], on_tap=self.show_cells_of, size=20)
-        self.caption.value = markup.hint(report.REGRESSION_CAPTION)
         self.body.children = [self.caption, self._job.button, self._table]
         self.body.add_class("gpubio-regression")
 
@@ -319,8 +360,9 @@ class RegressionTab(_ModelsTab):
 
     def draw(self) -> None:
         models = self.models
-        tests = self._job.get(models, lambda _: models.interactions().set_index("snps", drop=False).rename_axis(None))
+        tests = self._job.get(models, lambda _: _by_model(models.interactions()))
         controls.set_visible(self._table, tests is not None)
+        self.caption.value = "" if tests is None else markup.hint(report.regression_caption(models, len(tests)))
         if tests is not None:
             self._table.fill(tests)
 
@@ -333,6 +375,12 @@ def _export_tab(page: Page, state: EpistasisState) -> ExportTab:
         models = state.need_result()
         return table_export("cells", models.cells(state.selected_in(models)).reset_index(allow_duplicates=True))
 
+    def is_offered(label: str) -> bool:
+        """Permutations are offered while they run, and afterwards only if some were finished."""
+        if label != "Permutations" or state.is_permuting:
+            return True
+        return state.result is not None and state.result.run.parameters["permutations"] > 0
+
     exports = {
         "Everything (zip)": lambda: ("epistasis_result", state.need_result().save),
         "Best of each order": table("summary"),
@@ -342,7 +390,12 @@ def _export_tab(page: Page, state: EpistasisState) -> ExportTab:
         "MDR text": lambda: ("mdr.txt", state.need_result().to_mdr),
     }
     remark = "The cells are those of the selected model. MDR text holds the listed SNPs and each order's risk groups."
-    return ExportTab(page, state, exports, remark)
+    return ExportTab(page, state, exports, remark, is_offered=is_offered)
+
+
+def _by_model(rows: pd.DataFrame) -> pd.DataFrame:
+    """Index a table by its models, so that a tap on a row gives the model."""
+    return rows.set_index("snps", drop=False).rename_axis(None)
 
 
 def _order_name(order: int) -> str:

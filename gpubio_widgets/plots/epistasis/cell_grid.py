@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpubio import InputError, epistasis
 from gpubio_widgets.plots.base import Figure, distinct_labels, figure, layers, theme
+from gpubio_widgets.plots.epistasis.scores import short_names
 
 SHADES = {"high": "#6b727b", "low": "#dfe3e7", "unassigned": "white", "empty": "white"}
 CASES = theme.ORANGE
@@ -27,7 +28,9 @@ def cells(result: epistasis.Models, *, model: int | str | Iterable[str] | None =
     ``Models.cells``, so by default it is the best one.
     """
     table = result.cells(model)
-    grid = _Grid(table.index)
+    short = short_names(result, 16)
+    names = [short[name] for name in table.index.names]
+    grid = _Grid(table.index, names)
     if len(table) > MOST_CELLS or grid.columns > MOST_COLUMNS or grid.rows > MOST_ROWS:
         raise InputError(f"{len(table):,} cells are too many to draw. They can be had as a table.")
     is_quantitative = "mean" in table
@@ -59,7 +62,7 @@ def cells(result: epistasis.Models, *, model: int | str | Iterable[str] | None =
                 numbers["x"], numbers["y"], numbers["text"], colour=numbers["ink"], size=size, baseline="bottom"
             )
         )
-    title = f"The cells of {' × '.join(distinct_labels(table.index.names, 16))}"
+    title = f"The cells of {' × '.join(names)}"
     return figure(*drawn, title=title, legend=_legend(is_quantitative, "white" in shades.tolist()), **grid.frame())
 
 
@@ -121,9 +124,9 @@ class _Grid:
     A SNP of many levels goes first, since a page is longer than it is wide. A lone SNP takes the columns.
     """
 
-    def __init__(self, index: pd.MultiIndex) -> None:
+    def __init__(self, index: pd.MultiIndex, names: list[str]) -> None:
         axes = []
-        for place, name in enumerate(distinct_labels(index.names, 18)):
+        for place, name in enumerate(names):
             codes, levels = pd.factorize(index.get_level_values(place))
             axes.append(_Axis(name, codes, distinct_labels(levels, 14)))
         axes.sort(key=lambda axis: -max(4, len(axis.levels)))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpubio import InputError, epistasis
-from gpubio_widgets.plots.base import Figure, Key, distinct_labels, figure, layers, theme
+from gpubio_widgets.plots.base import Figure, Key, figure, layers, theme
+from gpubio_widgets.plots.epistasis.scores import searched_snps, short_names
 
 # These are Java MDR's five classes, in colours that do not set red against green.
 GAIN_COLOURS = {
@@ -52,7 +53,7 @@ def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None
         outline_width=1.5,
         tooltips={"SNP": nodes.index, "alone": alone},
     )
-    names = [f"{name}\n{percent}" for name, percent in zip(distinct_labels(nodes.index, 14), alone, strict=True)]
+    names = [f"{graph.labels[name]}\n{percent}" for name, percent in alone.items()]
     strongest = edges[edges["strength"].abs() >= 0.4].tail(MOST_NUMBERED_EDGES)
     off_centre = (0.58 * starts + 0.42 * ends)[strongest.index]  # lines often cross at their middles
     return figure(
@@ -62,7 +63,7 @@ def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None
         layers.labels(*off_centre.T, strongest["percent"].map("{:+.2f}%".format), halo=True),
         height=380,
         width=470,
-        title=f"The entropy of the status that {len(nodes)} SNPs explain, alone and in pairs",
+        title=f"What {graph.part} tell of the status, alone and in pairs",
         xaxis=False,
         yaxis=False,
         xlim=(-1.75, 1.75),
@@ -93,9 +94,9 @@ def entropy_tree(result: epistasis.Models, *, snps: Iterable[str] | None = None,
         layers.lines(branches, colour=colours, width=3),
         height=max(100, 22 * leaves),
         width=400,
-        title="The SNPs that interact most strongly join first",
+        title=f"Among {graph.part}, the strongest pairs join first",
         xlabel="1 / |gain in bits|: strong ← → weak",
-        yticks=[(-place, name) for place, name in enumerate(distinct_labels(graph.leaves, 14))],
+        yticks=[(-place, graph.labels[name]) for place, name in enumerate(graph.leaves)],
         xlim=(0, 1.08 * graph.merges["height"].max()),
         ylim=(0.5 - leaves, 0.5),
         legend={name: key for name, key in LEGEND.items() if key.colour in colours},
@@ -108,6 +109,10 @@ class _Graph:
         if edges.empty:
             raise InputError("The entropy graph needs at least two SNPs.")
         self.edges = edges.assign(strength=edges["percent"] / (edges["percent"].abs().max() or 1))
+        self.labels = short_names(result, 14)
+        drawn = len(self.nodes)
+        searched = searched_snps(result)
+        self.part = f"{drawn} of {searched:,} SNPs" if drawn < searched else f"{drawn} SNPs"
         self.merges = epistasis.interaction_tree(edges)
         self.members = {-leaf: [name] for leaf, name in enumerate(self.nodes["snp"], 1)}
         """The SNPs below each node of the dendrogram."""

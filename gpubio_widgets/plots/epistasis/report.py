@@ -1,6 +1,7 @@
 """The sections of a search's report. The app shows the same captions and tables."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -9,14 +10,18 @@ from gpubio import InputError, epistasis
 from gpubio_widgets.plots.base import Section, counted
 from gpubio_widgets.plots.epistasis.cell_grid import cells
 from gpubio_widgets.plots.epistasis.entropy import entropy_graph, entropy_tree
-from gpubio_widgets.plots.epistasis.scores import Scoring, best_row, model_label, orders, permutations, top_models
+from gpubio_widgets.plots.epistasis.scores import (
+    Scoring,
+    best_row,
+    model_label,
+    orders,
+    permutations,
+    relief_scores,
+    searched_snps,
+    top_models,
+)
 
 ALPHA = 0.05
-REGRESSION_CAPTION = (
-    "Does a top pair explain more than its two SNPs do apart? A regression with both main effects and any covariates is "
-    "compared with one that adds their interaction. The pairs were picked for looking good, so go by the p-value with "
-    "Bonferroni's correction, which allows for all the pairs that were searched."
-)
 
 
 def report_sections(result: epistasis.Models) -> Iterator[Section]:
@@ -33,15 +38,18 @@ def report_sections(result: epistasis.Models) -> Iterator[Section]:
     bars = [top_models(result, order=order, top=10) for order in searched]
     yield Section("The top models", top_caption(scoring), bars, result.top)
     if 2 in searched:
-        yield Section("Tests of interaction", REGRESSION_CAPTION, table=result.interactions())
+        tests = result.interactions()
+        yield Section("Tests of interaction", regression_caption(result, len(tests)), table=tests)
     with contextlib.suppress(InputError):
         yield Section(
             "The entropy graph", entropy_caption(result, "table"), [entropy_graph(result), entropy_tree(result)]
         )
-    if not result.snps.empty:
-        counts = result.snps["status"].str.replace(r"(?s)^linked to .*", "linked to an earlier SNP", regex=True)
+    snps = result.snps
+    if not snps.empty:
+        counts = snps["status"].str.replace(r"(?s)^linked to .*", "linked to an earlier SNP", regex=True)
         table = counts.value_counts().rename_axis("What became of them").reset_index(name="SNPs")
-        yield Section("The filters", "The file snps.tsv says what became of each SNP.", table=table)
+        figures = [relief_scores(result)] if "relief_score" in snps else []
+        yield Section("The filters", "The file snps.tsv says what became of each SNP.", figures, table)
 
 
 def orders_table(result: epistasis.Models) -> pd.DataFrame:
@@ -102,10 +110,20 @@ def cells_caption(result: epistasis.Models, model: str | None = None) -> str:
     return caption
 
 
+def regression_caption(result: epistasis.Models, tested: int) -> str:
+    pairs = math.comb(searched_snps(result), 2)
+    part = f" Only the best {tested:,} of {pairs:,} pairs were tested." if tested < pairs else ""
+    return (
+        "Does a top pair explain more than its two SNPs do apart? A regression with both main effects and any "
+        "covariates is compared with one that adds their interaction. The pairs were picked for looking good, so go by "
+        f"the p-value with Bonferroni's correction, which allows for all the pairs that were searched.{part}"
+    )
+
+
 def entropy_caption(result: epistasis.Models, joint: str) -> str:
     caption = (
-        "A node shows the share of the status' entropy that a SNP explains alone. A line shows what a pair adds to that "
-        "(synergy) or repeats (redundancy). The colours are relative to the strongest line."
+        "A node shows the share of the status' entropy that a SNP explains alone. A line shows what a pair adds to "
+        "that (synergy) or repeats (redundancy). The colours are relative to the strongest line."
     )
     if joint == "table":
         caption += " With its full table, every pair has some gain by chance alone."

@@ -1,4 +1,4 @@
-"""The scores of the best models, against each other and against chance."""
+"""The scores of the best models and SNPs, against each other and against chance."""
 
 import math
 from collections.abc import Iterable
@@ -59,35 +59,35 @@ def model_label(snps: str) -> str:
     return " × ".join(split_names(snps))
 
 
-def short_model_labels(models: Iterable[str]) -> list[str]:
-    """As ``model_label``, with long names shortened in such a way that they still differ."""
-    members = [split_names(snps) for snps in models]
-    names = [name for model in members for name in model]
-    short = dict(zip(names, distinct_labels(names, 14), strict=True))
-    return [" × ".join(short[name] for name in model) for model in members]
+def short_names(result: epistasis.Models, most: int) -> dict[str, str]:
+    """Return a label for each SNP of the listed models. Long names are shortened so that all still differ."""
+    names = result.run.findings["kept_snps"]
+    return dict(zip(names, distinct_labels(names, most), strict=True))
 
 
-def top_models(result: epistasis.Models, *, order: int | None = None, top: int = 20) -> Figure:
-    """The leading models of one order, as bars of their training score above chance.
+def searched_snps(result: epistasis.Models) -> int:
+    """Return the number of SNPs that were searched. A result records only the number of their pairs."""
+    before_relief = (1 + math.isqrt(1 + 8 * result.run.findings["pairs_before_relief"])) // 2
+    return min(before_relief, result.run.parameters["keep"] or before_relief)
 
-    By default the order is that of the best model.
+
+def top_models(
+    result: epistasis.Models, *, order: int | None = None, top: int = 20, ranks: Iterable[int] | None = None
+) -> Figure:
+    """The ``top`` leading models of one order, as bars of their training score above chance.
+
+    By default the order is that of the best model. With ``ranks``, the listed models of these ranks are drawn instead.
     """
     order = best_row(result)["order"] if order is None else order
     listed = result.top
-    of_order = listed[listed["order"] == order]
-    if of_order.empty:
+    listed = listed[listed["order"] == order].set_index("rank")
+    if listed.empty:
         searched = ", ".join(map(str, result.summary["order"]))
         raise InputError(f"order is {quoted(order)}; give one that was searched: {searched}.")
-    if top < 1:
-        raise InputError(f"top is {quoted(top)}; give 1 or more.")
-    return model_bars(Scoring(result), of_order.head(top), of_order)
-
-
-def model_bars(scoring: Scoring, rows: pd.DataFrame, of_order: pd.DataFrame) -> Figure:
-    """Draw some ``rows`` of the top table, on the scale of all the listed models of their order."""
+    rows = _chosen_rows(listed, top, ranks)
+    scoring = Scoring(result)
     training = f"model_training_{scoring.unit}"
     testing = f"model_testing_{scoring.unit}_inflated"
-    low, high = _span([*of_order[training], *of_order[testing], scoring.chance])
     y = -np.arange(len(rows))
     tooltips = {"model": rows["snps"].map(model_label), "training": rows[training].map(scoring.text)}
     bars = layers.rectangles(
@@ -97,18 +97,43 @@ def model_bars(scoring: Scoring, rows: pd.DataFrame, of_order: pd.DataFrame) -> 
     legend: dict[str, str | Key] = {"training": theme.ORANGE}
     if scoring.folds > 1:
         legend["testing (inflated)"] = Key(theme.BLUE, "circle")
-    kind = ORDER_NAMES[of_order["order"].iloc[0]]
-    part = f"The {len(rows):,} best" if len(rows) == len(of_order) else f"{len(rows):,} of the {len(of_order):,} best"
-    margin = 0.04 * (high - low)
+    short = short_names(result, 14)
+    labels = [" × ".join(short[name] for name in split_names(snps)) for snps in rows["snps"]]
+    part = _part(rows, math.comb(searched_snps(result), order), ORDER_NAMES[order])
     return figure(
         bars,
         dots,
         layers.vertical_line(scoring.chance, colour=theme.GREY),
-        title=f"{part} {kind}, ranked by training score" if len(of_order) > 1 else "The only listed model of its order",
+        title=f"{part}, by training score",
         xlabel=scoring.axis_label,
-        xlim=(low - margin, high + margin),
+        xlim=_padded_span([*listed[training], *listed[testing], scoring.chance], 0.04),
         legend=legend,
-        **named_rows(y, 18) | {"yticks": list(zip(y.tolist(), short_model_labels(rows["snps"]), strict=True)) or None},
+        **named_rows(y, 18) | {"yticks": list(zip(y.tolist(), labels, strict=True))},
+    )
+
+
+def relief_scores(result: epistasis.Models, *, top: int = 20, ranks: Iterable[int] | None = None) -> Figure:
+    """The ``top`` SNPs by the score that the Relief filter gave them on all samples. The search must have had ``keep``.
+
+    With ``ranks``, the SNPs of these ranks are drawn instead.
+    """
+    table = result.snps
+    if "relief_rank" not in table:
+        raise InputError("This search had no Relief filter. Search again with `keep`.")
+    ranked = table.dropna(subset="relief_rank").astype({"relief_rank": int}).set_index("relief_rank").sort_index()
+    rows = _chosen_rows(ranked, top, ranks)
+    scores = rows["relief_score"]
+    y = -np.arange(len(rows))
+    colours = np.where(rows["status"] == "searched", theme.ORANGE, theme.SILVER)
+    tooltips = {"SNP": rows["snp"], "score": scores.map("{:.4f}".format)}
+    return figure(
+        layers.rectangles(0, y - 0.36, scores, y + 0.36, fill=colours, tooltips=tooltips),
+        layers.vertical_line(0, colour=theme.GREY),
+        title=f"{_part(rows, len(ranked), 'SNPs')}, by Relief score",
+        xlabel=f"Score by {result.run.parameters['snp_filter']}, on all samples",
+        xlim=_padded_span([ranked["relief_score"].min(), ranked["relief_score"].max(), 0], 0.04),
+        legend={"kept": theme.ORANGE, "filtered out": theme.SILVER},
+        **named_rows(rows["snp"], 18),
     )
 
 
@@ -136,8 +161,6 @@ def orders(result: epistasis.Models) -> Figure:
         legend[name] = Key(colour, marker, "solid")
         scores += summary[column].tolist()
     legend["no effect"] = Key(theme.GREY, dash="dashed")
-    low, high = _span(scores)
-    margin = 0.12 * (high - low)
     return figure(
         *drawn,
         height=240,
@@ -146,7 +169,7 @@ def orders(result: epistasis.Models) -> Figure:
         ylabel=scoring.axis_label,
         xticks=list(zip(order.tolist(), ticks, strict=True)),
         xlim=(order.min() - 0.4, order.max() + 0.4),
-        ylim=(low - margin, high + margin),
+        ylim=_padded_span(scores, 0.12),
         legend=legend,
     )
 
@@ -196,6 +219,30 @@ def permutations(result: epistasis.Models) -> Figure:
         whole_y=True,
         legend=legend,
     )
+
+
+def _chosen_rows(by_rank: pd.DataFrame, top: int, ranks: Iterable[int] | None) -> pd.DataFrame:
+    if ranks is None:
+        if top < 1:
+            raise InputError(f"top is {quoted(top)}; give 1 or more.")
+        return by_rank.head(top)
+    wanted = list(dict.fromkeys(ranks))
+    if not wanted or not pd.Index(wanted).isin(by_rank.index).all():
+        raise InputError(f"ranks is {quoted(wanted)}; give whole numbers from 1 to {len(by_rank):,}.")
+    return by_rank.loc[wanted]
+
+
+def _part(rows: pd.DataFrame, total: int, plural: str) -> str:
+    """Say which part of a ranking these rows are. They are indexed by their rank."""
+    if len(rows) == total:
+        return f"All {plural}"
+    are_the_best = rows.index.max() == len(rows)
+    return f"{'The best ' if are_the_best else ''}{len(rows):,} of {total:,} {plural}"
+
+
+def _padded_span(values: list[float], share: float) -> tuple[float, float]:
+    low, high = _span(values)
+    return low - share * (high - low), high + share * (high - low)
 
 
 def _span(values: list[float]) -> tuple[float, float]:
