@@ -36,7 +36,9 @@ def code_status(column: Column, notes: list[str], coding: str = "auto") -> tuple
         values[values == 0] = np.nan
         distinct = distinct[1:]
     if not distinct:
-        raise InputError(f"{column.origin} is missing for every sample. Give a table of IDs and status as `status`.")
+        raise InputError(
+            f"{column.origin} is missing for every sample. Give a table of sample IDs and status as `status`."
+        )
     if len(distinct) == 1:
         raise InputError(
             f"{column.origin} is {distinct[0]:g} wherever it is known. Both cases and controls are needed."

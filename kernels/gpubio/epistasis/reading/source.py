@@ -14,7 +14,8 @@ from gpubio.runtime.errors import InputError, byte_size, counted
 from gpubio.runtime.files.text import ALWAYS_FITS
 
 ONE_MERGED_VCF = (
-    "MDR needs one merged VCF of all samples (bcftools merge makes it), and a table of IDs and status as `status`."
+    "MDR needs one merged VCF of all samples (bcftools merge makes it), "
+    "and a table of sample IDs and status as `status`."
 )
 
 

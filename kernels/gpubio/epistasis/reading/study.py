@@ -130,7 +130,7 @@ def _status_table(source: Source, status: Any) -> Joined:
     if source.status is not None and (status is None or (isinstance(status, str) and _is_heading(status, source))):
         return Joined([source.status], in_order)
     if status is None:
-        raise InputError(f"{source.name} holds no status. Give a table of IDs and status as `status`.")
+        raise InputError(f"{source.name} holds no status. Give a table of sample IDs and status as `status`.")
     if isinstance(status, str) and not _is_file(status):
         raise InputError(
             f"`status` is {quoted(status)}, which is neither a file nor a column of {source.name}. Check the spelling."
