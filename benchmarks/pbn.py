@@ -15,9 +15,12 @@ import numpy as np
 
 from benchmarks.timing import measure, run_cases
 from gpubio import pbn
-from gpubio.bench.pbn import Baseline, dynamics_of
-from gpubio.pbn.method.compiler import compile_model
-from gpubio.pbn.method.sampler import Sampler, SetName
+from gpubio.bench.pbn import Baseline
+from gpubio.pbn.data.dynamics import Dynamics
+from gpubio.pbn.method.compiler import compile_network
+from gpubio.pbn.method.sampler import ChainSet, Sampler
+from gpubio.pbn.options import DynamicsOptions
+from gpubio.pbn.reading.expressions import parse_queries
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.job import Job
 
@@ -30,9 +33,11 @@ def published(name: str) -> pbn.Model:
 
 
 def rates(device: Device, repeats: int) -> None:
-    sets, steps = (264, 4000) if device.kind == "gpu" else (1, 2000)
+    """The simulator's speed on published networks."""
+    steps = 4000 if device.kind == "gpu" else 2000
     for name in ("egfr104.bnet", "macrophage321.bnet", "pancreatic_aspc1.txt", "arthritis1076.bnet"):
-        _rate(published(name), device, None, sets // (1 + 3 * ("1076" in name)) or 1, steps, min(repeats, 3))
+        sets_on_a_gpu = 66 if name == "arthritis1076.bnet" else 264
+        _rate(published(name), device, None, sets_on_a_gpu if device.kind == "gpu" else 1, steps, min(repeats, 3))
 
 
 def one_core(device: Device, repeats: int) -> None:
@@ -53,7 +58,7 @@ def screen(device: Device, repeats: int) -> None:
 
 
 def paper(device: Device, repeats: int) -> None:
-    """Four probabilities by the two-state rule, as in Mizera et al. (2016); and by the default method."""
+    """Four probabilities by the two-state rule, as in Mizera et al. (2016), and by the default method."""
     models = [*(pbn.random_network(size, seed=size) for size in (100, 200, 500)), published("egfr104.bnet")]
 
     def baseline(model: pbn.Model) -> str:
@@ -71,7 +76,7 @@ def paper(device: Device, repeats: int) -> None:
         print(f"{len(model.nodes)} nodes: baseline {slow}")
         for where in dict.fromkeys(("cpu", device.spec)):
             options = {"queries": model.nodes[:4], "precision": PAPER_PRECISION, "device": where, "method": "two_state"}
-            found = [pbn.steady_state(model, **options, progress=False) for _ in range(2)][1]  # type: ignore[arg-type]
+            found = [pbn.steady_state(model, **options, progress=False) for _ in range(2)][1]
             seconds = found.run.seconds
             values = found.table["probability"].to_numpy().round(3)
             print(f"    {where}: {seconds['two-state rule']:.2f} s {values}; default {seconds['sampling']:.2f} s")
@@ -98,7 +103,7 @@ def maboss(device: Device, repeats: int) -> None:
 
     steps = end * len(model.nodes)
     options = {"steps": steps, "every": steps, "update": "async", "noise": "rule", "perturbation": p, "precision": 0.02}
-    work = functools.partial(pbn.time_course, model, **options, device="cpu", threads=1, progress=False)  # type: ignore[arg-type]
+    work = functools.partial(pbn.time_course, model, **options, device="cpu", threads=1, progress=False)
     found, ours = measure("gpubio time_course", work, min(repeats, 3))
     last = found.table.query("step > 0")
     variances = ((last["high"] - last["low"]) / 4).to_numpy() ** 2, expected * (1 - expected) / samples
@@ -109,14 +114,13 @@ def maboss(device: Device, repeats: int) -> None:
 
 
 def _rate(model: pbn.Model, device: Device, threads: int | None, sets: int, steps: int, repeats: int) -> float:
-    """From drawing the starts to the groups' means, with every node counted at every step."""
-    dynamics = dynamics_of(model)
-    circuit = model._circuit.copy()
-    compiled = compile_model(dynamics, circuit, [circuit.variable(node) for node in range(len(model.nodes))])
+    """Node updates a second, from drawing the starts to the groups' means, with every node counted at every step."""
+    dynamics = Dynamics.of(model, DynamicsOptions(perturbation=0.001, update="sync", noise="exclusive"))
+    compiled = compile_network(dynamics, parse_queries(model, None))
     with Job(device, threads) as job:
-        sampler = Sampler(job, dynamics, compiled, 0, 32, own_starts=False)
-        names = [SetName(0, number) for number in range(sets)]
-        _, seconds = measure(model.name, lambda: sampler.group_means(sampler.start(names), steps, 1), repeats)
+        sampler = Sampler(job, dynamics, compiled, seed=0, group_size=32, independent_starts=False)
+        chain_sets = [ChainSet(0, number) for number in range(sets)]
+        _, seconds = measure(model.name, lambda: sampler.group_means(sampler.start(chain_sets), steps, 1), repeats)
     rate = len(model.nodes) * steps * sets * 32**3 / seconds
     print(f"    {rate:.3g} node updates a second ({sets * 32**3:,} trajectories, {steps:,} steps)")
     return rate

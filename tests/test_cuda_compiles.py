@@ -8,10 +8,11 @@ import pytest
 
 import gpubio
 from gpubio import pbn
-from gpubio.bench.pbn import dynamics_of
 from gpubio.pbn.gpu import simulate
-from gpubio.pbn.method.compiler import compile_model
+from gpubio.pbn.method.compiler import compile_network
+from gpubio.pbn.reading.expressions import parse_queries
 from gpubio.runtime.compute.cuda_kernels import COMPILE_OPTIONS, full_source
+from tests.pbn.small_networks import dynamics_of
 
 PACKAGE = Path(gpubio.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.cu"))
@@ -42,10 +43,10 @@ def generated_shapes():
         (12, "async", "rule", 2**16),
         (130, "async", "after", 2**16),
     ]:
-        dynamics = dynamics_of(pbn.random_network(nodes), update=update, noise=noise)
-        circuit = dynamics.model._circuit.copy()
-        queries = [*map(circuit.variable, range(nodes)), circuit.differ(circuit.variable(1), circuit.variable(2))]
-        program = compile_model(dynamics, circuit, queries, with_changes=noise == "after").program
+        model = pbn.random_network(nodes)
+        dynamics = dynamics_of(model, update=update, noise=noise, perturbation=0.001)
+        queries = parse_queries(model, [*model.nodes, "x1 ^ x2"])
+        program = compile_network(dynamics, queries, with_changes=noise == "after").program
         shapes[f"{update}-{noise}"] = simulate.Shape.of(program, shared_bytes)
     return shapes
 

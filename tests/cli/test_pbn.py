@@ -24,11 +24,14 @@ def assert_saved_as(expected):
     assert saved.run.parameters == expected.run.parameters
 
 
-def test_the_flags_are_the_keywords_of_steady_state_with_their_defaults():
-    flags = {name: flag.default for name, flag in inspect.signature(command_function).parameters.items()}
-    flags["queries"] = flags["query"]
-    defaults = pbn.steady_state.__kwdefaults__ | {"non_perturbed": None}
-    assert {name: flags[name] for name in defaults} == defaults
+def test_every_keyword_of_steady_state_has_a_flag():
+    assert set(pbn.steady_state.__kwdefaults__) <= set(inspect.signature(command_function).parameters)
+
+
+def test_the_defaults_are_those_of_steady_state(command):
+    Path("switch.bnet").write_text("a, !a\n")
+    assert command("pbn", "switch.bnet", "--out", "out").code == 0
+    assert_saved_as(pbn.steady_state("switch.bnet"))
 
 
 def test_it_prints_and_saves_the_steady_state(analyse):

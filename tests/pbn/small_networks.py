@@ -3,16 +3,17 @@
 import pandas as pd
 from hypothesis import strategies as st
 
+from gpubio.pbn import Model, read_model
 from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
-from gpubio.pbn.data.dynamics import NOISES, UPDATES, Dynamics
-from gpubio.pbn.data.network import Model, Predictor
-from gpubio.pbn.reading import read_model
+from gpubio.pbn.data.dynamics import Dynamics
+from gpubio.pbn.data.network import Predictor, Queries
+from gpubio.pbn.options import NOISES, UPDATES, DynamicsOptions
+from gpubio.pbn.reading.expressions import parse_queries
 
-USUAL = {"update": "sync", "noise": "exclusive", "perturbation": 0, "clamp": {}, "non_perturbed": (), "start": None}
 
-
-def dynamics_of(source, **given):
-    return Dynamics.checked(read_model(source), USUAL | given)
+def dynamics_of(source, update="sync", noise="exclusive", perturbation=0, **more):
+    options = DynamicsOptions(update=update, noise=noise, perturbation=perturbation, **more)
+    return Dynamics.of(read_model(source), options)
 
 
 def rules(lines):
@@ -24,22 +25,23 @@ def expected(reference_data, name):
     return pd.read_csv(reference_data / "pbn" / "expected" / f"{name}.tsv", sep="\t", dtype=text, keep_default_na=False)
 
 
-def node_literals(dynamics):
-    circuit = dynamics.model._circuit.copy()
-    return circuit, [circuit.variable(node) for node in range(len(dynamics.start))]
+def node_queries(dynamics):
+    return parse_queries(dynamics.network, None)
 
 
-def state_literals(dynamics):
-    circuit, nodes = node_literals(dynamics)
+def state_queries(dynamics):
+    nodes = node_queries(dynamics)
     literals = [TRUE]
-    for node in nodes:
-        literals = [circuit.both(literal, value) for literal in literals for value in (node ^ 1, node)]
-    return circuit, literals
+    for node in nodes.literals:
+        literals = [nodes.circuit.both(literal, value) for literal in literals for value in (node ^ 1, node)]
+    return Queries(nodes.circuit, literals)
 
 
 @st.composite
 def models(draw, most_nodes=5):
-    nodes, most_predictors, circuit = draw(st.integers(1, most_nodes)), draw(st.sampled_from([1, 3])), Circuit()
+    nodes = draw(st.integers(1, most_nodes))
+    most_predictors = draw(st.sampled_from([1, 3]))
+    circuit = Circuit()
 
     def function(parents):
         if not parents:
@@ -69,4 +71,4 @@ def random_dynamics(draw, perturbations=(0, 0.001, 0.2, 1)):
         "non_perturbed": draw(st.lists(names, max_size=2, unique=True)),
         "start": draw(st.dictionaries(names, st.sampled_from([0, 0.3, 1]))),
     }
-    return Dynamics.checked(model, given)
+    return dynamics_of(model, **given)

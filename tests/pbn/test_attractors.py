@@ -19,7 +19,7 @@ def find(dynamics, seed=1, samples=1000, threads=None):
 def sampled(dynamics, **given):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(attractor_search, "MOST_NODES_DETERMINISTIC", -1)
-        patch.setattr(attractor_search, "MOST_NODES_RANDOM", -1)
+        patch.setattr(attractor_search, "MOST_NODES_STOCHASTIC", -1)
         return find(dynamics, **given)
 
 
@@ -27,7 +27,7 @@ def sampled(dynamics, **given):
 def test_attractors_are_the_closed_classes_of_the_dense_matrix(dynamics):
     nodes, matrix = len(dynamics.start), twins.transition_matrix(dynamics)
     limit = twins.limit_matrix(matrix)
-    law = twins.independent_law([dynamics.clamps.get(node, 0.5) for node in range(nodes)]) @ limit
+    distribution = twins.product_distribution([dynamics.clamps.get(node, 0.5) for node in range(nodes)]) @ limit
     table, complete, _ = find(dynamics)
     assert complete
     assert table["attractor"].tolist() == list(range(1, len(table) + 1))
@@ -36,7 +36,7 @@ def test_attractors_are_the_closed_classes_of_the_dense_matrix(dynamics):
     for row in table.itertuples():
         states = [int(state, 2) for state in row.states.split()]
         assert sorted(states) == np.flatnonzero(limit[states[0]] > 1e-100).tolist()
-        assert (row.size, row.basin) == (len(states), pytest.approx(law[states].sum(), abs=1e-8))
+        assert (row.size, row.basin) == (len(states), pytest.approx(distribution[states].sum(), abs=1e-8))
         columns = [set(column) for column in zip(*row.states.split(), strict=True)]
         assert row.pattern == "".join("*" if len(column) == 2 else min(column) for column in columns)
         moves = matrix[np.ix_(states, states)] > 0
@@ -115,7 +115,7 @@ def test_basins_that_take_too_long_are_left_out(monkeypatch):
 def test_synchronous_attractors_match_boolnet(reference_data):
     for name, rows in expected(reference_data, "boolnet_attractors").groupby("model"):
         dynamics = dynamics_of(reference_data / "pbn" / "models" / name)
-        assert ",".join(dynamics.model.nodes) == rows["nodes"].iloc[0]
+        assert ",".join(dynamics.network.nodes) == rows["nodes"].iloc[0]
         table, wanted = find(dynamics)[0], {}
         for row in rows.itertuples():
             cycle = row.states.split(",")
@@ -128,7 +128,7 @@ def test_synchronous_attractors_match_boolnet(reference_data):
 def test_asynchronous_attractors_match_aeon(reference_data, name):
     rows = expected(reference_data, "aeon_async_attractors").query(f"model == '{name}.bnet'")
     dynamics = dynamics_of(reference_data / "pbn" / "models" / f"{name}.bnet", update="async")
-    order = [rows["nodes"].iloc[0].split(",").index(node) for node in dynamics.model.nodes]
+    order = [rows["nodes"].iloc[0].split(",").index(node) for node in dynamics.network.nodes]
     patterns = ["".join(pattern[place] for place in order) for pattern in rows["pattern"]]
     table, complete, _ = find(dynamics)
     wanted, proved = set(zip(patterns, rows["states"], strict=True)), table[table["kind"] != "unverified"]

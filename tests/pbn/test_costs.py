@@ -10,9 +10,7 @@ import pytest
 
 from gpubio import InputError, pbn
 from gpubio.pbn import sizing
-from gpubio.pbn.api.analysis import studying
-from gpubio.pbn.api.screens import variants_of
-from gpubio.pbn.method.sampler import Meter
+from gpubio.pbn.method.sampler import WorkProgress
 from tests.pbn.test_steady import LATCH
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
@@ -22,26 +20,27 @@ class WorkClock:
     """Time passes only with the steps that are simulated."""
 
     def __init__(self):
-        self.now, self.seconds_per_update = 0.0, 1e-9
+        self.now = 0.0
+        self.seconds_per_update = 1e-9
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    fake, add = WorkClock(), Meter.add
+    fake = WorkClock()
+    add = WorkProgress.add
 
-    def tick(meter, work):
+    def tick(progress, work):
         fake.now += work * fake.seconds_per_update
-        add(meter, work)
+        add(progress, work)
 
-    monkeypatch.setattr(Meter, "add", tick)
+    monkeypatch.setattr(WorkProgress, "add", tick)
     monkeypatch.setattr(time, "perf_counter", lambda: fake.now)
     return fake
 
 
 def estimated(analysis, model, **options):
-    variants = variants_of(range(len(pbn.read_model(model).nodes))) if analysis is pbn.screen else [()]
-    with studying(analysis.__kwdefaults__ | options | {"model": model}) as study:
-        return study.estimate(study.queries(options.get("queries")), variants).seconds
+    plan = pbn.plan_screen if analysis is pbn.screen else pbn.plan
+    return plan(model, **options).estimate().seconds
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def estimated(analysis, model, **options):
     ],
     ids=["usual", "slow input", "fast mixing", "no noise", "asynchronous", "never mixing", "screen"],
 )
-def test_the_work_is_foretold_within_a_factor_of_2(clock, analysis, model, options):
+def test_the_work_is_forecast_within_a_factor_of_2(clock, analysis, model, options):
     expected = estimated(analysis, model, device="cpu", threads=1, **options)
     started = clock.now
     analysis(model, device="cpu", threads=1, progress=False, allow_long=True, **options)
@@ -66,6 +65,14 @@ def test_the_work_is_foretold_within_a_factor_of_2(clock, analysis, model, optio
 
 def test_a_trial_runs_on_any_device(device):
     assert estimated(pbn.screen, pbn.example(), queries="CycB", precision=0.0005, device=device) > 0
+
+
+@pytest.mark.parametrize("perturbation", [0, 0.01])
+def test_an_exact_solution_has_an_estimate(perturbation):
+    estimate = pbn.plan(pbn.example(), method="exact", perturbation=perturbation, clamp={"CycD": 1}).estimate()
+    assert estimate.size == "512 states of 9 unclamped nodes"
+    assert estimate.fits
+    assert 0 < estimate.seconds < 60
 
 
 @pytest.mark.parametrize("analysis", [pbn.steady_state, pbn.time_course])

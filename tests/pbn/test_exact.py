@@ -8,19 +8,19 @@ from gpubio.pbn.method.state_space import StateSpace
 from gpubio.runtime.compute import host
 from gpubio.runtime.jobs.job import Job
 from tests.pbn import twins
-from tests.pbn.small_networks import dynamics_of, expected, node_literals, random_dynamics, rules, state_literals
+from tests.pbn.small_networks import dynamics_of, expected, node_queries, random_dynamics, rules, state_queries
 
 
-def long_run(dynamics, literals_of=node_literals):
+def long_run(dynamics, queries_of=node_queries):
     with Job("cpu") as job:
-        values, residual = exact.long_run(job, dynamics, *literals_of(dynamics))
+        values, residual = exact.long_run(job, dynamics, queries_of(dynamics))
     assert residual < 1e-11
     return values
 
 
-def over_time(dynamics, times, literals_of=node_literals):
+def over_time(dynamics, times, queries_of=node_queries):
     with Job("cpu") as job:
-        return exact.over_time(job, dynamics, *literals_of(dynamics), times)
+        return exact.over_time(job, dynamics, queries_of(dynamics), times)
 
 
 def ring(nodes):
@@ -29,14 +29,18 @@ def ring(nodes):
 
 @given(random_dynamics())
 def test_long_run_is_that_of_the_dense_matrix(dynamics):
-    np.testing.assert_allclose(long_run(dynamics, state_literals), twins.long_run_law(dynamics), rtol=0, atol=1e-8)
+    np.testing.assert_allclose(
+        long_run(dynamics, state_queries), twins.long_run_distribution(dynamics), rtol=0, atol=1e-8
+    )
 
 
 @given(random_dynamics())
 def test_time_course_is_that_of_the_dense_matrix(dynamics):
     times, matrix = [7, 0, 1, 7, 2], twins.transition_matrix(dynamics)
-    laws = [twins.independent_law(dynamics.start) @ np.linalg.matrix_power(matrix, time) for time in times]
-    np.testing.assert_allclose(over_time(dynamics, times, state_literals), laws, rtol=0, atol=1e-12)
+    distributions = [
+        twins.product_distribution(dynamics.start) @ np.linalg.matrix_power(matrix, time) for time in times
+    ]
+    np.testing.assert_allclose(over_time(dynamics, times, state_queries), distributions, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("extra", [[], ["coin, 1, 0.5", "coin, 0, 0.5"]])
@@ -89,10 +93,10 @@ def test_far_too_many_successors_are_refused_before_any_is_listed(monkeypatch):
 @given(random_dynamics())
 def test_the_early_bound_refuses_nothing_that_would_fit(dynamics):
     with Job("cpu") as job:
-        found = transitions.Rules(job, dynamics, StateSpace.unclamped(dynamics))
+        found = transitions.TruthTables(job, dynamics, StateSpace.unclamped(dynamics))
         branches = sum(factor.nnz for factor in found.synchronous_factors()[1:])
         for states in (slice(None), np.array([0, found.space.size // 2, 0])):
-            assert len(found.choosing) <= found._fewest_branches(found.successors(), states) <= branches
+            assert len(found.probabilistic_nodes) <= found._fewest_branches(found.successors(), states) <= branches
 
 
 def test_an_endless_time_course_is_refused():
@@ -119,19 +123,21 @@ def test_cancel_acts():
 
     dynamics = dynamics_of(ring(4), perturbation=0.01)
     with pytest.raises(Cancelled), Job("cpu", progress=cancel) as job:
-        exact.long_run(job, dynamics, *node_literals(dynamics))
+        exact.long_run(job, dynamics, node_queries(dynamics))
 
 
-def test_stationary_laws_match_the_pbn_toolbox(reference_data):
+def test_stationary_distributions_match_the_pbn_toolbox(reference_data):
     for (name, p), rows in expected(reference_data, "toolbox_stationary").groupby(["model", "p"]):
-        law = long_run(dynamics_of(reference_data / "pbn" / "models" / name, perturbation=p), state_literals)
-        np.testing.assert_allclose(law[[int(state, 2) for state in rows["state"]]], rows["prob"], rtol=0, atol=1e-9)
+        distribution = long_run(dynamics_of(reference_data / "pbn" / "models" / name, perturbation=p), state_queries)
+        np.testing.assert_allclose(
+            distribution[[int(state, 2) for state in rows["state"]]], rows["prob"], rtol=0, atol=1e-9
+        )
 
 
 def test_time_courses_match_boolnet(reference_data):
     for (name, steps), rows in expected(reference_data, "boolnet_markov").groupby(["model", "steps"]):
         dynamics = dynamics_of(reference_data / "pbn" / "models" / name)
-        values = over_time(dynamics, [steps])[0, [dynamics.model.nodes.index(node) for node in rows["node"]]]
+        values = over_time(dynamics, [steps])[0, [dynamics.network.nodes.index(node) for node in rows["node"]]]
         np.testing.assert_allclose(values, rows["prob"], rtol=0, atol=1e-9)
 
 
@@ -143,5 +149,5 @@ def test_marginals_match_an_independent_solver(reference_data, large):
         clamps = {clamp[:-2]: int(clamp[-1])} if clamp else {}
         path = reference_data / "pbn" / "models" / name
         dynamics = dynamics_of(path, update=update, noise=noise, perturbation=p, clamp=clamps)
-        values = long_run(dynamics)[[dynamics.model.nodes.index(node) for node in rows["node"]]]
+        values = long_run(dynamics)[[dynamics.network.nodes.index(node) for node in rows["node"]]]
         np.testing.assert_allclose(values, rows["prob"], rtol=0, atol=1e-8)

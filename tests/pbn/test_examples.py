@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from gpubio import InputError
+from gpubio.pbn import read_model
 from gpubio.pbn.examples.networks import example, random_network
-from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values, step
 
 

@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio import InputError, pbn
-from gpubio.bench.pbn import dynamics_of
-from gpubio.pbn.api.analysis import studying
 from gpubio.pbn.gpu.generator import generate
-from gpubio.pbn.method.compiler import compile_model
+from gpubio.pbn.method.compiler import compile_network
 from gpubio.pbn.reading import bnet, builder, source
-from gpubio.pbn.reading import sbml as mathml
+from gpubio.pbn.reading import sbml as sbml_reader
 from gpubio.runtime.files import names
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal
 from tests.pbn.rule_values import rule_values
+from tests.pbn.small_networks import dynamics_of, node_queries
 from tests.pbn.test_reading import NAMED, ONE, TABLE, A, B, apply, same_rules, sbml
 from tests.runtime.test_hostile_tables import OTHER_FILES, TEXT_WORDS
 
@@ -64,18 +63,13 @@ def test_damaged_models(tmp_path, form, data):
 
 @given(damaged(b'a & !(b | "c d") ^ sumlt(a, b, 1)', WORDS), damaged(b'a=1, "c d=0"', WORDS))
 def test_damaged_queries_and_clamps(query, clamps):
-    def queries():
-        with studying(given | {"clamp": {}}) as study:
-            return study.queries([query.decode("latin-1")]).literals
-
     def clamp():
         values = names.assignments("--clamp", names.split_names(clamps.decode("latin-1")))
-        with studying(given | {"clamp": values}) as study:
-            return study.dynamics.clamps
+        return pbn.plan(BNET, clamp=values, device="cpu").clamps
 
-    given = {"model": BNET, "update": "sync", "seed": 0, "device": "cpu", "threads": 1, "progress": False}
-    assert len(result_or_refusal(queries) or [0]) == 1
-    assert set((result_or_refusal(clamp) or {}).values()) <= {False, True}
+    nodes = result_or_refusal(pbn.read_model(BNET).nodes_in, query.decode("latin-1"))
+    assert set(nodes or ()) <= {"a", "b", "c d"}
+    assert set((result_or_refusal(clamp) or {}).values()) <= {0, 1}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +87,7 @@ def test_limits_on_size(monkeypatch, module, limit, message):
 
 
 def test_limit_on_operands_in_sbml(monkeypatch):
-    monkeypatch.setattr(mathml, "MOST_OPERANDS", 2)
+    monkeypatch.setattr(sbml_reader, "MOST_OPERANDS", 2)
     with pytest.raises(InputError, match="over 2 operands"):
         pbn.read_model(sbml(apply("or", A, B, A)))
 
@@ -151,8 +145,7 @@ class TestNames:
 
     def test_in_generated_code(self, model):
         def code(model):
-            circuit = model._circuit.copy()
-            queries = list(map(circuit.variable, range(len(NAMES))))
-            return generate(compile_model(dynamics_of(model), circuit, queries).program)
+            dynamics = dynamics_of(model, perturbation=0.001)
+            return generate(compile_network(dynamics, node_queries(dynamics)).program)
 
         assert code(model) == code(dataclasses.replace(model, nodes=tuple("abcdef")))

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from gpubio import InputError
+from gpubio.pbn import read_model
 from gpubio.pbn.data.circuit import FALSE, TRUE
-from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values, step
 
 NAMED = """// two nodes
@@ -88,14 +88,15 @@ def test_files(tmp_path):
 def test_assa_named():
     model = read_model(NAMED)
     assert same_rules(model, "a, a & !b, 0.25\na, b, 0.75\nb, a")
-    assert (model.nodes, model._perturbation, model._update, model._non_perturbed) == (("a", "b"), 0.01, "sync", (1,))
-    assert read_model(NAMED.replace("synchronous", "rog"))._update == "async"
+    assert model.nodes == ("a", "b")
+    assert model.settings == {"perturbation": 0.01, "update": "sync", "non_perturbed": ["b"]}
+    assert read_model(NAMED.replace("synchronous", "rog")).settings["update"] == "async"
 
 
 def test_the_first_parent_of_a_table_is_the_lowest_bit():
     model = read_model(TABLE + "1\n")
     assert same_rules(model, "x0, x0 & !x1\nx1, !x1, 0.25\nx1, 1, 0.75")
-    assert (model._perturbation, model._non_perturbed) == (0.01, (1,))
+    assert model.settings == {"perturbation": 0.01, "non_perturbed": ["x1"]}
 
 
 def test_row_32_of_a_table_with_six_parents():

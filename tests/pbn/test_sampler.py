@@ -26,7 +26,7 @@ def assert_holds(sampled, exact, errors=5):
 @pytest.mark.parametrize(("update", "noise"), CONVENTIONS)
 @settings(max_examples=max(1, settings().max_examples // 10))
 @given(st.integers(0, 10**6), st.integers(3, 7), st.sampled_from([0, 0.003, 0.2, 1]), st.booleans())
-def test_each_step_follows_the_exact_law(device, update, noise, seed, nodes, p, is_clamped):
+def test_each_step_follows_the_exact_distribution(device, update, noise, seed, nodes, p, is_clamped):
     model = pbn.random_network(nodes, parents=(1, 3), seed=seed)
     options = {"update": update, "noise": noise, "perturbation": p, "steps": 12, "every": 3, "start": {"x0": 0.9}}
     options |= {"clamp": {"x1": 1}, "non_perturbed": ["x2"], "queries": ["x0 & !x2", "x1"]} if is_clamped else {}

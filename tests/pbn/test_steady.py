@@ -6,8 +6,7 @@ import pytest
 
 import gpubio
 from gpubio import DataWarning, InputError, pbn
-from gpubio.pbn.api import analysis
-from gpubio.pbn.method import two_state
+from gpubio.pbn.method import estimator, two_state
 from tests.pbn.test_sampler import assert_holds
 
 # Leaving either state takes three flips at once.
@@ -42,7 +41,7 @@ PADDING = "".join(f"m{i}, n0\n" for i in range(20))  # too many nodes to solve
 
 @pytest.fixture
 def giving_up_early(monkeypatch):
-    monkeypatch.setattr(analysis, "MOST_WARM_UPS", 16)
+    monkeypatch.setattr(estimator, "MOST_WARM_UPS", 16)
 
 
 @pytest.mark.usefixtures("giving_up_early")
@@ -169,6 +168,27 @@ def test_bad_options_are_named(options, message):
         pbn.steady_state(pbn.example(), device="cpu", **options)
 
 
+def test_a_plan_gives_the_functions_result_each_time_that_it_runs(device):
+    options = {"perturbation": 0.02, "clamp": {"Rb": 0}, "queries": "CycB", "device": device}
+    plan = pbn.plan(pbn.example(), **options)
+    assert repr(plan) == "Plan for the steady state of cell_cycle (synchronous update, exclusive noise of 0.02)"
+    assert plan.clamps == {"Rb": 0}
+    expected = pbn.steady_state(plan.model, **options)
+    assert plan.notes == expected.run.notes
+    for _ in range(2):
+        result = plan.run()
+        pd.testing.assert_frame_equal(result.table, expected.table, check_exact=True)
+        assert (result.kind, result.run.findings) == ("steady_state", expected.run.findings)
+    assert pbn.plan_screen(plan.model, nodes=["Rb", "E2F"], **options).nodes == ["E2F"]
+
+
+def test_the_exact_method_takes_no_checkpoint(tmp_path):
+    with pytest.raises(InputError, match="runs in one piece"):
+        pbn.plan(LATCH, method="exact", checkpoint=tmp_path)
+    with pytest.raises(InputError, match="runs in one piece"):
+        pbn.plan(LATCH, method="exact").run(checkpoint=tmp_path)
+
+
 def test_too_much_exclusive_noise_gets_a_warning():
     with pytest.warns(DataWarning, match="in only 35% of the steps"):
         pbn.steady_state(pbn.example(), perturbation=0.1, method="exact")
@@ -189,13 +209,15 @@ def test_the_exact_solution_says_why_it_ran_on_the_cpu():
         pbn.steady_state("a, !a\n", method="exact", device="gpu:999")
 
 
-def test_intervals_are_shown_as_the_first_further_groups_come_in():
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_intervals_are_shown_as_the_first_further_groups_come_in(tmp_path, has_checkpoint):
     widths = []
 
     def watch(update):
         if "table" in update.early_results:
             widths.append(update.early_results["table"]["standard_error"][0])
 
-    found = pbn.steady_state("a, a\n", perturbation=0.05, precision=1e-4, device="cpu", threads=1, progress=watch)
+    options = {"perturbation": 0.05, "precision": 1e-4, "checkpoint": tmp_path if has_checkpoint else None}
+    found = pbn.steady_state("a, a\n", **options, device="cpu", threads=1, progress=watch)
     assert found.run.findings["trajectories"] > 8 * 32**3
     assert len(set(widths)) > 5  # at most four rounds come before those groups

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import InputError
+from gpubio.pbn import read_model
 from gpubio.pbn.examples.networks import random_network
-from gpubio.pbn.reading import read_model
 from tests.pbn.rule_values import rule_values
 
 DIALECTS = st.sampled_from(["bnet", "assa"])

@@ -25,34 +25,34 @@ def holds(circuit, literal, state):
 def chance_of_one(dynamics, node, state):
     if node in dynamics.clamps:
         return float(dynamics.clamps[node])
-    if not (predictors := dynamics.model._predictors[node]):
+    if not (predictors := dynamics.network._predictors[node]):
         return float(state[node])
-    true = sum(p.probability for p in predictors if holds(dynamics.model._circuit, p.literal, state))
+    true = sum(p.probability for p in predictors if holds(dynamics.network._circuit, p.literal, state))
     return true / sum(p.probability for p in predictors)
 
 
-def independent_law(chances):
+def product_distribution(chances):
     return np.where(all_states(len(chances)), chances, 1 - np.asarray(chances)).prod(axis=1)
 
 
 def transition_matrix(dynamics):
     """From row to column. States that contradict a clamp are included, but no start leads to them."""
-    n = len(dynamics.model.nodes)
+    n = len(dynamics.network.nodes)
     states = all_states(n)
     flip = np.array(
         [0 if i in dynamics.clamps or i in dynamics.non_perturbed else dynamics.perturbation for i in range(n)]
     )
-    noise = np.array([independent_law(np.where(state, 1 - flip, flip)) for state in states])
+    noise = np.array([product_distribution(np.where(state, 1 - flip, flip)) for state in states])
     rules = np.zeros(noise.shape)
     for row, state in zip(rules, states, strict=True):
         chances = np.array([chance_of_one(dynamics, node, state) for node in range(n)])
         if dynamics.noise == "rule":
             chances = chances * (1 - flip) + (1 - chances) * flip
         if dynamics.update == "sync":
-            row += independent_law(chances)
+            row += product_distribution(chances)
         else:
             for node in range(n):
-                row += independent_law(np.where(np.arange(n) == node, chances, state)) / n
+                row += product_distribution(np.where(np.arange(n) == node, chances, state)) / n
     if dynamics.noise == "exclusive":
         return np.prod(1 - flip) * rules + noise * (1 - np.eye(len(states)))
     return rules @ noise if dynamics.noise == "after" else rules
@@ -67,5 +67,5 @@ def limit_matrix(matrix):
     return power
 
 
-def long_run_law(dynamics):
-    return independent_law(dynamics.start) @ limit_matrix(transition_matrix(dynamics))
+def long_run_distribution(dynamics):
+    return product_distribution(dynamics.start) @ limit_matrix(transition_matrix(dynamics))

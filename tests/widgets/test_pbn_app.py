@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, pbn
-from gpubio.pbn.method import influences
 from gpubio_widgets import PbnApp
 from gpubio_widgets.apps.pbn import wiring
 from gpubio_widgets.shell.downloads import file_of
@@ -120,10 +119,3 @@ async def test_bad_input_is_explained():
         PbnApp(speed=1)
     with pytest.raises(InputError, match="Did you mean 'Rb'"):
         await started(clamp={"rb": 0})
-
-
-def test_links_have_the_sign_of_their_effect():
-    model = pbn.read_model("a, b & !c\nb, (a & !c) | (!a & c)\nc, (a & b) | (!a & b & c) | (a & c)\n")
-    signs = {model.nodes[a] + model.nodes[b]: sign for a, b, sign in influences.signed_links(model)}
-    expected = {"ca": influences.INHIBITS, "ab": influences.EITHER, "cb": influences.EITHER}
-    assert signs == dict.fromkeys(["ba", "ac", "bc", "cc"], influences.ACTIVATES) | expected

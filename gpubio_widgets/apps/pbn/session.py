@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 from gpubio import InputError, pbn
-from gpubio.pbn.api.analysis import studying
-from gpubio.pbn.api.screens import variants_of
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Progress, Update
 from gpubio_widgets.apps.pbn import wiring
@@ -114,21 +112,16 @@ class Session:
         model = last.model if last else pbn.read_model(request.source)
         readout = request.readout or _usual_readout(model)
         queries = None if readout in model.nodes else [*model.nodes, readout]
-        given = (pbn.steady_state.__kwdefaults__ or {}) | request.options | {"model": model, "progress": progress}
-        given["device"] = request.placement.device_here(request.options["device"])
-        with studying(given) as study:
-            dynamics = study.dynamics
-            everything = study.queries(queries)
-            watched = study.queries(readout)
-            screened = [node for node in range(len(model.nodes)) if node not in dynamics.given_clamps]
-            with study.job.stage("timing a trial"):
-                estimate = study.estimate(everything)
-                screen = study.estimate(watched, variants_of(screened))
+        options = request.options | {"device": request.placement.device_here(request.options["device"])}
+        steady = pbn.plan(model, queries=queries, **options)
+        estimate = screen = steady.estimate(progress=progress)
+        if len(options["clamp"] or {}) < len(model.nodes):
+            screen = pbn.plan_screen(model, queries=readout, **options).estimate(progress=progress)
         if last and (last.readout == readout or len(model.nodes) <= wiring.MOST_NODES):
             diagram = last.diagram
         else:
-            diagram = wiring.lay_out(model, watched.circuit.support(watched.literals))
-        clamps = {model.nodes[node]: int(value) for node, value in dynamics.clamps.items()}
+            diagram = wiring.lay_out(model, [model.nodes.index(node) for node in model.nodes_in(readout)])
+        clamps = steady.clamps
         self._last = Plan(request, model, readout, queries, clamps, diagram, estimate, screen)
         return self._last
 

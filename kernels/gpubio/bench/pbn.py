@@ -3,21 +3,17 @@
 import math
 import statistics
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.pbn import Model
 from gpubio.pbn.data.dynamics import Dynamics
-from gpubio.pbn.data.network import Model
 from gpubio.pbn.method import two_state
+from gpubio.pbn.options import DynamicsOptions
 from gpubio.runtime.compute.jit import kernel
 
 STEPS_AT_ONCE = 100_000
-
-
-def dynamics_of(model: Model, **given: Any) -> Dynamics:
-    usual = {"update": "sync", "noise": "exclusive", "perturbation": 0.001, "clamp": None, "start": None}
-    return Dynamics.checked(model, usual | {"non_perturbed": ()} | given)
 
 
 class Tables(NamedTuple):
@@ -34,7 +30,7 @@ class Baseline:
     """Synchronous update with exclusive noise. As in ASSA-PBN, each node draws for its flip and for its predictor."""
 
     def __init__(self, model: Model, perturbation: float = 0.001) -> None:
-        dynamics = dynamics_of(model)
+        dynamics = Dynamics.of(model, DynamicsOptions())
         circuit = model._circuit.copy()
         by_node = [dynamics.predictors(circuit, node) for node in range(len(model.nodes))]
         parents = []

@@ -1,4 +1,4 @@
-"""Probabilistic Boolean networks: steady states with honest error bars, screens, time courses and attractors."""
+"""Probabilistic Boolean networks: steady states with confidence intervals, screens, time courses and attractors."""
 
 import lazy_loader
 

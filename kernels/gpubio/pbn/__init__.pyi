@@ -1,18 +1,19 @@
-from .api.screens import screen
-from .api.steady_states import steady_state
-from .api.structure import attractors, influence, sensitivity
-from .api.time_courses import time_course
-from .data.network import Model
+from .api.models import Model, read_model
+from .api.other_analyses import attractors, influence, sensitivity, time_course
+from .api.steady_states import Plan, ScreenPlan, plan, plan_screen, screen, steady_state
 from .examples.networks import example, random_network
-from .reading import read_model
 from .result import Result
 
 __all__ = [
     "Model",
+    "Plan",
     "Result",
+    "ScreenPlan",
     "attractors",
     "example",
     "influence",
+    "plan",
+    "plan_screen",
     "random_network",
     "read_model",
     "screen",

@@ -1,68 +1,133 @@
-"""How long a simulation will take: from a timed trial, and from a formula that tells whether one is needed."""
+"""Estimates the time and memory of a job, and refuses one that is too big or too long.
+
+A formula tells whether a job might be long. Only then is a short trial timed. For a steady state, that trial is a pilot
+run, which also forecasts how many steps and chains will be needed.
+"""
 
 import functools
 import math
-import statistics
 import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpubio.pbn.data.arrays import Chains, Program
-from gpubio.pbn.method.estimator import DRIFT_SHARE, LEAST_ROUNDS, SPARE_SETS, Goal
-from gpubio.pbn.method.sampler import GROUPS, Clamps, Sampler, SetName, warm_up_steps
+from gpubio.pbn.data.arrays import TRAJECTORIES_PER_CHAIN, Chains, Program
+from gpubio.pbn.data.dynamics import Dynamics, Variant
+from gpubio.pbn.data.network import Queries
+from gpubio.pbn.method.estimator import DRIFT_SHARE, FEWEST_WARM_UPS, SPARE_SETS, USUAL_WARM_UPS, StoppingRule
+from gpubio.pbn.method.sampler import GROUPS_PER_SET, ChainSet, Sampler
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import counted, roughly
 from gpubio.runtime.jobs import trials
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate, speed_of
 
-# Seconds for one operation on one word: on one core, and on an H100.
-SECONDS_PER_OPERATION = {"cpu": 7e-11, "gpu": 4e-13}
+MOST_ROWS = 5_000_000
+"""The most rows in the table of a screen or a time course, which is held in memory."""
+WORKING_BYTES = {"cpu": 200e6, "gpu": 1500e6}
+
+# For the formula.
+SECONDS_PER_OPERATION = {"cpu": 7e-11, "gpu": 4e-13}  # on one word, by one core and by an H100
 WORDS_TO_FILL_AN_H100 = 2**14
 OPERATIONS_PER_FLIP = 70
 OPERATIONS_PER_DIGIT = 4
-SCALAR_SLOWDOWN = 16
-WORKING_BYTES = {"cpu": 200e6, "gpu": 1500e6}
+ASYNCHRONOUS_SLOWDOWN = 16  # each word updates another node, so the step is not vectorised
+
+# For the trials.
 FEWEST_VARIANTS_TRIED = 4
-FIRST_LOOKS = 16
+FIRST_OBSERVATIONS = 16
+USUAL_SOLVER_STEPS = 3000
+
+# For the pilot's forecast.
+FORECAST_WARM_UPS = 12  # most networks converge in 8 or in 16
+FORECAST_WARM_UPS_IF_START_MATTERS = 22  # rounds that must agree with each other take one more
+VARIANCE_OVERSHOOT = 1.3  # a run goes by the largest of its queries' variances, each from only 32 groups
+RELAXATIONS_TO_CONVERGE = 32  # four until a round passes, and then three doublings
+FEWEST_FLIPS = 30  # of each node, before a window says anything about how slowly noise acts
+
+RunChains = Callable[[Sampler, Chains, int], object]
+"""Takes chains through a number of steps, in the way that the job will."""
 
 
-def rough_estimate(sampler: Sampler, steps: float, sets: float) -> Estimate:
-    """Its time may be ten times off."""
-    return _estimate(sampler, steps, sets, _formula(sampler, steps, sets)(*sampler.job.capacity))
+def check_long_run(sampler: Sampler, variants: Sequence[Variant], rule: StoppingRule) -> None:
+    """Refuse a steady state or a screen that would cost too much."""
+    steps, sets = rule.usual_size(sampler)
+    _check(sampler, steps, sets * len(variants), lambda: estimate_long_run(sampler, variants, rule))
 
 
-def timed_estimate(sampler: Sampler, variants: Sequence[Clamps], goal: Goal) -> Estimate:
-    """Of a steady state or a screen. A pilot run on some of the variants gives the speed, the steps and the sets."""
+def check_further_work(sampler: Sampler, work: float) -> None:
+    """Refuse to go on if so many more steps times trajectories would cost too much."""
+    steps = math.ceil(min(USUAL_WARM_UPS * sampler.dynamics.warm_up_steps, work / sampler.trajectories_per_set))
+    check_sets(sampler, steps, work / steps / sampler.trajectories_per_set, Sampler.second_half_means)
+
+
+def check_sets(sampler: Sampler, steps: int, sets: float, run: RunChains) -> None:
+    """Refuse work of a known size that would cost too much."""
+
+    def timed_estimate() -> Estimate:
+        return _estimate_for_all_workers(sampler, steps, sets, _time_sets(sampler, steps, sets, run))
+
+    _check(sampler, steps, sets, timed_estimate)
+
+
+def estimate_long_run(sampler: Sampler, variants: Sequence[Variant], rule: StoppingRule) -> Estimate:
+    """Estimate a steady state or a screen. A pilot run of some variants gives the speed, the steps and the sets."""
     count = min(len(variants), max(FEWEST_VARIANTS_TRIED, sampler.sets_to_fill), sampler.sets_per_batch)
     tried = np.linspace(0, len(variants) - 1, count).astype(int).tolist()
-    independent = sampler.for_trial(own_starts=True)
+    pilot_sampler = sampler.for_trial(independent_starts=True)
     started = time.perf_counter()
-    pilot = Pilot(independent, [SetName(number, 0, variants[number]) for number in tried])
-    starting = time.perf_counter() - started
-    looks = math.ceil(warm_up_steps(sampler.dynamics) / sampler.stride)
-    per_step = trials.extrapolated(sampler.job, pilot.run, looks, FIRST_LOOKS) / (looks * sampler.stride)
-    steps, sets = pilot.forecast(goal)
-    seconds = (starting + per_step * steps.mean()) * len(variants) / count
-    if further := (sets - 1).mean() * len(variants):
+    pilot = _Pilot(pilot_sampler, [ChainSet(number, 0, variants[number]) for number in tried])
+    seconds_to_start = time.perf_counter() - started
+    observations = math.ceil(sampler.dynamics.warm_up_steps / sampler.stride)
+    seconds_to_warm_up = trials.extrapolated(sampler.job, pilot.run, observations, FIRST_OBSERVATIONS)
+    seconds_per_step = seconds_to_warm_up / (observations * sampler.stride)
+
+    steps, sets = pilot.forecast(rule)
+    seconds = (seconds_to_start + seconds_per_step * steps.mean()) * len(variants) / count
+    if further_sets := (sets - 1).mean() * len(variants):
         length = math.ceil(np.average(steps, weights=sets - 1))
-        seconds += _timed_sets(sampler, length, further, Sampler.half_counted)
+        seconds += _time_sets(sampler, length, further_sets, Sampler.second_half_means)
     return _estimate_for_all_workers(sampler, steps.mean(), sets.mean() * len(variants), seconds)
 
 
-def timed_sets(sampler: Sampler, steps: int, sets: float, run: Callable[[Sampler, Chains, int], object]) -> Estimate:
-    """Of work whose size is known. ``run`` takes chains through a number of steps as the job will."""
-    return _estimate_for_all_workers(sampler, steps, sets, _timed_sets(sampler, steps, sets, run))
+def estimate_exact(job: Job, dynamics: Dynamics, queries: Queries) -> Estimate:
+    """Estimate an exact steady state. Its steps are timed, but their number is only the usual one."""
+    from gpubio.pbn.method import exact
+    from gpubio.pbn.method.transitions import MarkovChain, TruthTables
 
-
-def _timed_sets(sampler: Sampler, steps: int, sets: float, run: Callable[[Sampler, Chains, int], object]) -> float:
-    count = min(math.ceil(sets), sampler.sets_to_fill, sampler.sets_per_batch)
-    trial = sampler.for_trial(sampler.own_starts)
+    space = exact.checked_space(dynamics, queries)
     started = time.perf_counter()
-    chains = trial.start([SetName(0, number) for number in range(count)])
-    starting = time.perf_counter() - started
-    running = trials.extrapolated(trial.job, functools.partial(run, trial, chains), steps, FIRST_LOOKS * trial.stride)
-    return (starting + running) * sets / count
+    tables = TruthTables(job, dynamics, space)
+    chain = MarkovChain(dynamics, tables)
+    seconds = time.perf_counter() - started
+    if not exact.is_deterministic(dynamics, tables):
+        seconds += exact.seconds_for_steps(job, chain, space.product_distribution(dynamics.start), USUAL_SOLVER_STEPS)
+    size = f"{counted(space.size, 'state')} of {counted(len(space.nodes), 'unclamped node')}"
+    memory = space.size * exact.bytes_per_state(queries)
+    return Estimate(size, job.device.name, memory, job.device.free_memory(), seconds)
+
+
+def _check(sampler: Sampler, steps: float, sets: float, timed_estimate: Callable[[], Estimate]) -> None:
+    job = sampler.job
+    rough = _estimate(sampler, steps, sets, _formula(sampler, steps, sets)(*job.capacity))
+    if not rough.fits:
+        raise rough.too_big("Close other programs and results.")
+    if job.allow_long or not trials.could_be_long(rough.seconds):
+        return
+    timed = timed_estimate()
+    if timed.is_long:
+        raise timed.too_long("Twice the precision figure takes a quarter of the time, and ten times the noise a tenth.")
+
+
+def _time_sets(sampler: Sampler, steps: int, sets: float, run: RunChains) -> float:
+    count = min(math.ceil(sets), sampler.sets_to_fill, sampler.sets_per_batch)
+    trial = sampler.for_trial(sampler.independent_starts)
+    started = time.perf_counter()
+    chains = trial.start([ChainSet(0, number) for number in range(count)])
+    seconds = time.perf_counter() - started
+    run_steps = functools.partial(run, trial, chains)
+    seconds += trials.extrapolated(trial.job, run_steps, steps, FIRST_OBSERVATIONS * trial.stride)
+    return seconds * sets / count
 
 
 def _estimate_for_all_workers(sampler: Sampler, steps: float, sets: float, seconds_here: float) -> Estimate:
@@ -71,17 +136,20 @@ def _estimate_for_all_workers(sampler: Sampler, steps: float, sets: float, secon
 
 
 def _estimate(sampler: Sampler, steps: float, sets: float, seconds: float) -> Estimate:
-    device = sampler.job.capacity[0]
-    nodes = counted(len(sampler.dynamics.start), "node")
+    device, _ = sampler.job.capacity
+    nodes = counted(sampler.dynamics.node_count, "node")
     size = f"{roughly(sets * sampler.trajectories_per_set)} trajectories of {nodes} for about {roughly(steps)} steps"
     return Estimate(size, device.name, int(WORKING_BYTES[device.kind]), device.free_memory(), float(seconds))
 
 
 def _formula(sampler: Sampler, steps: float, sets: float) -> Callable[[Device, int], float]:
+    """The seconds as a function of a device and its threads. They may be ten times off."""
     operations = _operations_per_step(sampler.compiled.program, sampler.dynamics.perturbation)
 
     def seconds(device: Device, threads: int) -> float:
-        words = max(sets * GROUPS * sampler.width, WORDS_TO_FILL_AN_H100 if device.kind == "gpu" else 0)
+        words = sets * GROUPS_PER_SET * sampler.group_size
+        if device.kind == "gpu":
+            words = max(words, WORDS_TO_FILL_AN_H100)
         return steps * words * operations * SECONDS_PER_OPERATION[device.kind] / speed_of(device, threads)
 
     return seconds
@@ -89,64 +157,68 @@ def _formula(sampler: Sampler, steps: float, sets: float) -> Callable[[Device, i
 
 def _operations_per_step(program: Program, perturbation: float) -> float:
     rules = len(program.rules.instructions) + program.rows + OPERATIONS_PER_DIGIT * program.rules.coins[:, 1].sum()
-    flips = 32 * perturbation * len(program.noise.targets) * OPERATIONS_PER_FLIP
+    flips = TRAJECTORIES_PER_CHAIN * perturbation * len(program.noise.targets) * OPERATIONS_PER_FLIP
     if program.is_synchronous:
         return flips + rules + len(program.observer.counted)
-    return flips + SCALAR_SLOWDOWN * (8 + rules / len(program.rules.nodes))
+    return flips + ASYNCHRONOUS_SLOWDOWN * (8 + rules / len(program.rules.nodes))
 
 
-FEWEST_WARM_UPS = 12  # between the 8 and the 16 in which most networks converge
-FEWEST_WARM_UPS_FROM_A_START = 22  # rounds that must agree with each other take one more
-OVERSHOOT = 1.3  # a run goes by the largest of its queries' variances, each from only 32 groups
-RELAXATIONS_TO_CONVERGE = 32  # four until a round passes, and three doublings more
-FEWEST_FLIPS = 30  # of a node, before a window says anything of how slowly noise acts
+class _Pilot:
+    """A short run that measures how slowly the network forgets its past, and how much its chains vary.
 
+    Each chain is averaged over two windows in a row. The variation that the two have in common is slow, and fades over
+    the network's relaxation time. The rest is fast, and averages out in proportion to the length of a round.
+    """
 
-class Pilot:
-    def __init__(self, sampler: Sampler, names: Sequence[SetName]) -> None:
-        """``sampler`` gives each trajectory its own start, so that all chains are independent."""
+    def __init__(self, sampler: Sampler, sets: Sequence[ChainSet]) -> None:
+        """The sampler must give each trajectory its own start, so that all chains are independent."""
         self._sampler = sampler
-        self._chains = sampler.start(names)
+        self._chains = sampler.start(sets)
 
-    def run(self, looks: int) -> None:
-        """The latest call counts, and those before it are its warm-up."""
-        sampler = self._sampler
-        half = max(1, looks // 2)
-        windows = [sampler.chain_means(self._chains, half, sampler.stride) for _ in range(2)]
-        first, second = (means.reshape(*means.shape[:2], -1) for means in windows)
-        self._window = half * sampler.stride
-        self._fast = (first - second).var(axis=2) / 2
-        common = (first.var(axis=2) + second.var(axis=2)) / 2 - self._fast
-        by_chance = 2 * self._fast / math.sqrt(first.shape[2])
-        self._slow = np.maximum(0, common - by_chance)
-        self._drift = np.abs((first - second).mean(axis=2)) - 3 * np.sqrt(2 * self._fast / first.shape[2])
+    def run(self, observations: int) -> None:
+        """The forecast comes from the latest call, and earlier calls serve as its warm-up."""
+        per_window = max(1, observations // 2)
+        first = self._window_means(per_window)
+        second = self._window_means(per_window)
+        chains = first.shape[2]
+        self._window_steps = per_window * self._sampler.stride
+        self._fast_variance = (first - second).var(axis=2) / 2
+        shared_variance = (first.var(axis=2) + second.var(axis=2)) / 2 - self._fast_variance
+        by_chance = 2 * self._fast_variance / math.sqrt(chains)
+        self._slow_variance = np.maximum(0, shared_variance - by_chance)
+        self._drift = np.abs((first - second).mean(axis=2)) - 3 * np.sqrt(2 * self._fast_variance / chains)
 
-    def forecast(self, goal: Goal) -> tuple[np.ndarray, np.ndarray]:
-        """For each of its sets' variants: the steps of a chain, and the sets that the precision will take."""
-        dynamics = self._sampler.dynamics
-        relaxation = self._relaxation()
-        warm_up = warm_up_steps(dynamics)
-        fewest = FEWEST_WARM_UPS_FROM_A_START if dynamics.depends_on_start else FEWEST_WARM_UPS
-        steps = np.maximum(fewest * warm_up, RELAXATIONS_TO_CONVERGE * relaxation.max(axis=1))
-        if dynamics.depends_on_start:
+    def forecast(self, rule: StoppingRule) -> tuple[np.ndarray, np.ndarray]:
+        """For each variant that was tried, return the steps of a chain and the sets that the precision will take."""
+        depends_on_start = self._sampler.dynamics.depends_on_start
+        warm_up = self._sampler.dynamics.warm_up_steps
+        relaxation = self._relaxation_steps()
+        warm_ups = FORECAST_WARM_UPS_IF_START_MATTERS if depends_on_start else FORECAST_WARM_UPS
+        steps = np.maximum(warm_ups * warm_up, RELAXATIONS_TO_CONVERGE * relaxation.max(axis=1))
+        if depends_on_start:
             # Rounds must agree, and a cycle that does not fit a round shifts it in inverse proportion to its length.
-            agreeing = self._drift.max(axis=1) * self._window / (DRIFT_SHARE * goal.precision)
-            steps = np.maximum(steps, 2 * LEAST_ROUNDS * agreeing)  # each of two rounds has its shift
-        steps = np.minimum(steps, goal.max_steps)
-        windows = np.maximum(1, steps[:, None] / 2 / self._window)  # in the last round
-        alike = 1 - 2 / np.expm1(-self._window / np.maximum(relaxation, warm_up / 2))
-        lasting = 1 if dynamics.depends_on_start else np.minimum(1, alike / windows)
-        variance = (self._fast / windows + self._slow * lasting).max(axis=1)
-        z = statistics.NormalDist().inv_cdf((1 + goal.confidence) / 2)
-        sets = OVERSHOOT * variance * (z / goal.precision) ** 2 / (GROUPS * self._sampler.width)
+            steps_to_agree = self._drift.max(axis=1) * self._window_steps / (DRIFT_SHARE * rule.precision)
+            steps = np.maximum(steps, 2 * FEWEST_WARM_UPS * steps_to_agree)  # each of two rounds has its shift
+        steps = np.minimum(steps, rule.max_steps)
+
+        windows = np.maximum(1, steps[:, None] / 2 / self._window_steps)  # in the last round
+        correlated_windows = 1 - 2 / np.expm1(-self._window_steps / np.maximum(relaxation, warm_up / 2))
+        slow_share = 1 if depends_on_start else np.minimum(1, correlated_windows / windows)
+        variance = (self._fast_variance / windows + self._slow_variance * slow_share).max(axis=1)
+        chains = VARIANCE_OVERSHOOT * variance * (rule.normal_quantile / rule.precision) ** 2
+        sets = chains / (GROUPS_PER_SET * self._sampler.group_size)
         return steps, np.where(sets > 1, np.ceil(SPARE_SETS * sets), 1)
 
-    def _relaxation(self) -> np.ndarray:
-        """In steps, for each set and query. An input's is half a warm-up."""
-        sampler = self._sampler
-        warm_up = warm_up_steps(sampler.dynamics)
-        trajectories = GROUPS * sampler.width * 32
-        if sampler.dynamics.depends_on_start or trajectories * self._window / warm_up < FEWEST_FLIPS:
-            return np.full(self._slow.shape, warm_up / 2)
-        # For a memory that fades exponentially, over windows that are short beside it.
-        return 2 / 3 * self._window * self._slow / np.maximum(self._fast, 1e-15)
+    def _window_means(self, observations: int) -> np.ndarray:
+        """Run one window, and return sets x queries x chains."""
+        means = self._sampler.chain_means(self._chains, observations, self._sampler.stride)
+        return means.reshape(*means.shape[:2], -1)
+
+    def _relaxation_steps(self) -> np.ndarray:
+        """The relaxation time of each set and query. That of an input is half a warm-up."""
+        dynamics = self._sampler.dynamics
+        flips = self._sampler.trajectories_per_set * self._window_steps / dynamics.warm_up_steps
+        if dynamics.depends_on_start or flips < FEWEST_FLIPS:
+            return np.full(self._slow_variance.shape, dynamics.warm_up_steps / 2)
+        # This holds for a memory that fades exponentially, and windows that are short beside it.
+        return 2 / 3 * self._window_steps * self._slow_variance / np.maximum(self._fast_variance, 1e-15)

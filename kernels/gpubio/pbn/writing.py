@@ -1,19 +1,22 @@
-"""A model as BoolNet's text or as ASSA-PBN's named format."""
+"""Writes a network as BoolNet's text or as ASSA-PBN's named format."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpubio.pbn.data.circuit import FALSE, TRUE, VARIABLE, Circuit
-from gpubio.pbn.data.dynamics import USUAL_PERTURBATION
-from gpubio.pbn.data.network import Model, Predictor
+from gpubio.pbn.data.network import Network, Predictor
+from gpubio.pbn.options import USUAL_PERTURBATION
 from gpubio.pbn.reading.builder import FIXED_MARK, INPUT_MARK, START_MARK
 from gpubio.pbn.reading.expressions import is_plain_name
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import inputs, output
+from gpubio.runtime.files.output import Format
+from gpubio.runtime.files.paths import AnyPath
 
-DIALECTS = ("bnet", "assa")
-MOST_CHARACTERS = 20_000_000
+DIALECTS = {"bnet": Format("BoolNet's text", (".bnet",)), "assa": Format("ASSA-PBN's text", (".pbn", ".txt"))}
+MOST_CHARACTERS = 20_000_000  # see _refuse_if_huge
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORD = re.compile(
@@ -22,44 +25,49 @@ _KEYWORD = re.compile(
 )
 
 
-def model_text(model: Model, dialect: str) -> str:
-    """Only "assa" holds the update, the perturbation and the non-perturbed nodes."""
-    is_bnet = checks.choice("dialect", dialect, DIALECTS) == "bnet"
-    names = _portable_names(model.nodes)
-    _refuse_if_huge(model, names)
+def write_network(network: Network, path: AnyPath, dialect: str) -> None:
+    dialect = checks.choice("dialect", dialect, list(DIALECTS))
+    output.write(path, [network_text(network, dialect)], DIALECTS[dialect], inputs.with_checksum(network._sha256))
+
+
+def network_text(network: Network, dialect: str) -> str:
+    """Of the two dialects, only "assa" holds the update, the perturbation and the non-perturbed nodes."""
+    is_bnet = checks.choice("dialect", dialect, list(DIALECTS)) == "bnet"
+    names = _portable_names(network.nodes)
+    _refuse_if_huge(network, names)
     comment = "#" if is_bnet else "//"
-    renamed = [f"{comment} {new} was {old!r}" for old, new in zip(model.nodes, names, strict=True) if old != new]
-    lines = _bnet_lines(model, names) if is_bnet else _assa_lines(model, names)
-    fixed = model._fixed_inputs
-    starts = [f"{comment} {START_MARK} {names[n]}={level}" for n, level in model._initial_levels if n not in fixed]
+    renamed = [f"{comment} {new} was {old!r}" for old, new in zip(network.nodes, names, strict=True) if old != new]
+    lines = _bnet_lines(network, names) if is_bnet else _assa_lines(network, names)
+    fixed = network._fixed_inputs
+    starts = [f"{comment} {START_MARK} {names[n]}={level}" for n, level in network._initial_levels if n not in fixed]
     return "\n".join([*lines, *starts, *renamed, ""])
 
 
-def _constant_rules(model: Model) -> dict[int, tuple[Predictor, ...]]:
-    """They hold the fixed inputs in other programs."""
-    return {node: (Predictor(1.0, TRUE if level else FALSE),) for node, level in model._fixed_inputs.items()}
+def _constant_rules(network: Network) -> dict[int, tuple[Predictor, ...]]:
+    """The rules that hold the fixed inputs at their levels in other programs."""
+    return {node: (Predictor(1.0, TRUE if level else FALSE),) for node, level in network._fixed_inputs.items()}
 
 
-def _bnet_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
-    is_probabilistic = any(len(predictors) > 1 for predictors in model._predictors)
+def _bnet_lines(network: Network, names: Sequence[str]) -> Iterator[str]:
+    is_probabilistic = any(len(predictors) > 1 for predictors in network._predictors)
     yield "targets, factors" + (", probabilities" if is_probabilistic else "")
-    fixed = _constant_rules(model)
-    for node, (name, predictors) in enumerate(zip(names, model._predictors, strict=True)):
+    fixed = _constant_rules(network)
+    for node, (name, predictors) in enumerate(zip(names, network._predictors, strict=True)):
         if node in fixed or not predictors:
             yield f"# {FIXED_MARK if node in fixed else INPUT_MARK} {name}"
         for probability, literal in fixed.get(node, predictors):
-            rule = _expression(model._circuit, literal, names) if literal > TRUE else literal
+            rule = _expression(network._circuit, literal, names) if literal > TRUE else literal
             yield f"{name}, {rule}" + (f", {probability:.15g}" if is_probabilistic else "")
 
 
-def _assa_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
-    circuit = model._circuit.copy()
-    fixed = _constant_rules(model)
-    yield "type=rog" if model._update == "async" else "type=synchronous"
+def _assa_lines(network: Network, names: Sequence[str]) -> Iterator[str]:
+    circuit = network._circuit.copy()
+    fixed = _constant_rules(network)
+    yield "type=rog" if network._update == "async" else "type=synchronous"
     yield f"n={len(names)}"
-    yield f"perturbation={USUAL_PERTURBATION if model._perturbation is None else model._perturbation}"
+    yield f"perturbation={USUAL_PERTURBATION if network._perturbation is None else network._perturbation}"
     yield from ("nodeNames", *names, "endNodeNames")
-    for node, (name, predictors) in enumerate(zip(names, model._predictors, strict=True)):
+    for node, (name, predictors) in enumerate(zip(names, network._predictors, strict=True)):
         if node in fixed or not predictors:
             yield f"// {FIXED_MARK if node in fixed else INPUT_MARK} {name}"
         yield f"node {name}"
@@ -68,7 +76,7 @@ def _assa_lines(model: Model, names: Sequence[str]) -> Iterator[str]:
             constant = f"{name} | !{name}" if literal == TRUE else f"{name} & !{name}"
             yield f"{probability:.15g} : {_expression(circuit, literal, names) if literal > TRUE else constant}"
         yield "endNode"
-    yield from ("npNode", *(names[node] for node in sorted({*model._non_perturbed, *fixed})), "endNpNode")
+    yield from ("npNode", *(names[node] for node in sorted({*network._non_perturbed, *fixed})), "endNpNode")
 
 
 def _is_portable(name: str) -> bool:
@@ -76,6 +84,7 @@ def _is_portable(name: str) -> bool:
 
 
 def _portable_names(nodes: Sequence[str]) -> list[str]:
+    """Unique names that other programs can read. Those that they already can read are kept."""
     names = list(nodes)
     taken = set(nodes)
     tried = Counter[str]()
@@ -91,40 +100,41 @@ def _portable_names(nodes: Sequence[str]) -> list[str]:
     return names
 
 
-def _refuse_if_huge(model: Model, names: Sequence[str]) -> None:
+def _refuse_if_huge(network: Network, names: Sequence[str]) -> None:
     """Text repeats what a circuit shares, so it can be exponentially longer."""
     lengths = [1]
-    for a, b in model._circuit.gates[1:]:
+    for a, b in network._circuit.gates[1:]:
         length = len(names[b]) + 1 if a == VARIABLE else lengths[a >> 1] + lengths[b >> 1] + len("( & )")
         lengths.append(min(length, MOST_CHARACTERS + 1))
-    by_node = [sum(lengths[literal >> 1] for _, literal in predictors) for predictors in model._predictors]
+    by_node = [sum(lengths[literal >> 1] for _, literal in predictors) for predictors in network._predictors]
     if sum(by_node) > MOST_CHARACTERS:
         raise InputError(
-            f"{model.name} is too large to write with AND, OR and NOT, which could take over {MOST_CHARACTERS:,} "
-            f"characters. The longest rule is that of {quoted(model.nodes[by_node.index(max(by_node))])}."
+            f"{network.name} is too large to write with AND, OR and NOT, which could take over {MOST_CHARACTERS:,} "
+            f"characters. The longest rule is that of {quoted(network.nodes[by_node.index(max(by_node))])}."
         )
 
 
 def _expression(circuit: Circuit, root: int, names: Sequence[str]) -> str:
-    pieces = []
+    fragments = []
     waiting: list[int | str] = [root]
     while waiting:
         item = waiting.pop()
         if isinstance(item, str):
-            pieces.append(item)
+            fragments.append(item)
         elif (gate := circuit.gates[item >> 1])[0] == VARIABLE:
-            pieces.append("!" * (item & 1) + names[gate[1]])
+            name = names[gate[1]]
+            fragments.append(f"!{name}" if item & 1 else name)
         else:
             # A negated AND is the OR of the negated operands.
             sign = " | " if item & 1 else " & "
             negated = item & 1
             parts = [part for operand in _conjuncts(circuit, item ^ negated) for part in (sign, operand ^ negated)][1:]
             waiting += reversed(parts if item == root else ["(", *parts, ")"])
-    return "".join(pieces)
+    return "".join(fragments)
 
 
 def _conjuncts(circuit: Circuit, root: int) -> list[int]:
-    """The operands of an AND and of the ANDs right below it: names in the nodes' order, then brackets."""
+    """The operands of an AND and of the ANDs directly below it. Names come first, in the order of the nodes."""
     found = set()
     waiting = [root]
     while waiting:

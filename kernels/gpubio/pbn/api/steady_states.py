@@ -1,129 +1,321 @@
-"""Long-run probabilities."""
+"""Long-run probabilities: of one network, and of every knock-out and over-expression of it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from gpubio.pbn.api.analysis import NARROW, Queries, Study, intervals, studying
-from gpubio.pbn.data.circuit import FALSE, TRUE
+from gpubio.pbn import sizing
+from gpubio.pbn.api.analysis import EXACT_IS_ONE_PIECE, Analysis, interval_columns, on_the_cpu
+from gpubio.pbn.api.models import Model, read_model
+from gpubio.pbn.data.dynamics import WILD_TYPE, Dynamics, Variant
+from gpubio.pbn.data.network import node_numbers
 from gpubio.pbn.method import two_state
-from gpubio.pbn.method.compiler import compile_model
-from gpubio.pbn.method.estimator import Estimates
-from gpubio.pbn.method.sampler import Clamps, Sampler
+from gpubio.pbn.method.compiler import compile_network
+from gpubio.pbn.method.estimator import Estimates, StoppingRule
+from gpubio.pbn.method.sampler import SMALL_GROUP, Sampler
+from gpubio.pbn.options import (
+    CLAMP_VALUES,
+    DynamicsOptions,
+    QueryOptions,
+    SamplingOptions,
+    ScreenOptions,
+    SteadyStateOptions,
+)
+from gpubio.pbn.pieces import LongRunSampling
+from gpubio.pbn.reading.expressions import parse_queries
 from gpubio.pbn.result import Result
-from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.files.names import join_names
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.jobs.progress import Progress
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.notes import warning
+from gpubio.runtime.options import keywords
+from gpubio.runtime.plans import BasePlan
 
-Auto = Literal["auto"]
+
+class _LongRunPlan(BasePlan[Result]):
+    """What the plans of a steady state and of a screen share."""
+
+    def __init__(
+        self,
+        model: Model | AnyPath,
+        queries: QueryOptions,
+        dynamics: DynamicsOptions,
+        sampling: SamplingOptions,
+        job_options: JobOptions,
+    ) -> None:
+        super().__init__(job_options)
+        with self._planning() as job, job.stage("read"):
+            self._model = read_model(model)
+        self._dynamics = Dynamics.of(self._model, dynamics)
+        self._queries = parse_queries(self._model, queries.queries)
+        self._labels = self._queries.texts or list(self._model.nodes)
+        self._sampling = sampling
+        self._variants = [WILD_TYPE]
+        self._notes = self._dynamics.notes()
+
+    @property
+    def model(self) -> Model:
+        """The network that was read. Pass it to another plan to save reading the file again."""
+        return self._model
+
+    @property
+    def clamps(self) -> dict[str, int]:
+        """The nodes that are held at 0 or 1 throughout: those of ``clamp``, and the inputs that the file fixes."""
+        return {self._model.nodes[node]: int(value) for node, value in self._dynamics.clamps.items()}
+
+    def _estimate(self, job: Job) -> Estimate:
+        return LongRunSampling(job, self._dynamics, self._queries, self._variants, self._sampling).estimate()
 
 
+class Plan(_LongRunPlan):
+    """A steady state whose network and options have been read and checked. ``plan`` makes one."""
+
+    def __init__(
+        self,
+        model: Model | AnyPath,
+        options: SteadyStateOptions,
+        dynamics: DynamicsOptions,
+        sampling: SamplingOptions,
+        job_options: JobOptions,
+    ) -> None:
+        self._method = options.method
+        if self._method == "exact":
+            job_options = on_the_cpu(job_options)
+        super().__init__(model, options, dynamics, sampling, job_options)
+
+    def __repr__(self) -> str:
+        return f"Plan for the steady state of {self._model.name} ({self._dynamics})"
+
+    def _estimate(self, job: Job) -> Estimate:
+        if self._method == "exact":
+            return sizing.estimate_exact(job, self._dynamics, self._queries)
+        return super()._estimate(job)
+
+    def _run(self, job: Job) -> Result:
+        analysis = Analysis(job, self._dynamics, self._sampling)
+        table = self._solve(analysis) if self._method == "exact" else self._sample(analysis)
+        if self._method == "two-state":
+            table = self._add_two_state_rule(analysis, table)
+        title = "Exact steady state" if self._method == "exact" else "Steady state"
+        parameters = {"queries": self._queries.texts, "method": self._method.replace("-", "_")}
+        return analysis.result("steady_state", title, table, analysis.sampling_parameters() | parameters)
+
+    def _solve(self, analysis: Analysis) -> pd.DataFrame:
+        if analysis.job.executor.has_cluster or analysis.job.executor.has_checkpoint:
+            raise InputError(EXACT_IS_ONE_PIECE)
+        probabilities = analysis.solve(self._queries)
+        intervals = interval_columns(probabilities, np.zeros_like(probabilities))
+        return pd.DataFrame({"query": self._labels, **intervals, "status": "exact"})
+
+    def _sample(self, analysis: Analysis) -> pd.DataFrame:
+        is_clamped = self._queries.are_fixed_by(self._dynamics.clamps)
+
+        def table_of(estimates: Estimates) -> pd.DataFrame:
+            return pd.DataFrame(
+                {
+                    "query": self._labels,
+                    **interval_columns(estimates.mean[0], np.where(is_clamped, 0, estimates.half_width[0])),
+                    "standard_error": estimates.standard_error[0],
+                    "rhat": estimates.rhat[0].copy(),
+                    "status": np.where(is_clamped, "clamped", estimates.statuses[0]),
+                }
+            )
+
+        def show(so_far: Estimates) -> None:
+            analysis.job.show_early("table", table_of(so_far))
+
+        estimates = analysis.sample(self._queries, show=show)
+        if estimates.is_constant.all() and not is_clamped.all() and not estimates.is_exact.all():
+            analysis.notes.append("No query ever changed, so there was nothing to judge convergence by.")
+        return table_of(estimates)
+
+    def _add_two_state_rule(self, analysis: Analysis, sampled: pd.DataFrame) -> pd.DataFrame:
+        """Return the table of the published rule, with the default method's figures in its last columns."""
+        job = analysis.job
+        with job.stage("two-state rule"):
+            compiled = compile_network(self._dynamics, self._queries, with_changes=True)
+            seed = self._sampling.seed + 1
+            sampler = Sampler(job, self._dynamics, compiled, seed, SMALL_GROUP, independent_starts=True)
+            rule = StoppingRule.of(self._sampling, self._dynamics)
+            estimates = two_state.estimate(sampler, rule, functools.partial(sizing.check_further_work, sampler))
+        analysis.findings["two_state_steps"] = estimates.steps
+        analysis.findings["two_state_converged"] = estimates.converged
+        analysis.notes.append(
+            warning("The two-state rule's intervals are often far too narrow. Trust sound_low and sound_high.")
+        )
+        if not estimates.converged:
+            analysis.notes.append(
+                f"The two-state method stopped at {estimates.steps:,} steps, before its own tests had passed."
+            )
+        columns = {
+            "query": self._labels,
+            **interval_columns(estimates.probability, estimates.half_width),
+            "alpha": estimates.alpha,
+            "beta": estimates.beta,
+            "rhat": estimates.rhat,
+        }
+        return pd.DataFrame(columns).join(sampled[["probability", "low", "high", "status"]].add_prefix("sound_"))
+
+
+class ScreenPlan(_LongRunPlan):
+    """A screen whose network and options have been read and checked. ``plan_screen`` makes one."""
+
+    def __init__(
+        self,
+        model: Model | AnyPath,
+        queries: QueryOptions,
+        options: ScreenOptions,
+        dynamics: DynamicsOptions,
+        sampling: SamplingOptions,
+        job_options: JobOptions,
+    ) -> None:
+        super().__init__(model, queries, dynamics, sampling, job_options)
+        self._options = options
+        chosen = node_numbers(self._model, self._model.nodes if options.nodes is None else options.nodes)
+        clamped = self._dynamics.given_clamps
+        self._nodes = [node for node in dict.fromkeys(chosen) if node not in clamped]
+        self._variants += _variants(self._nodes, options, len(self._labels))
+
+    @property
+    def nodes(self) -> list[str]:
+        """The nodes that will be clamped in turn."""
+        return [self._model.nodes[node] for node in self._nodes]
+
+    def __repr__(self) -> str:
+        clamps = counted(len(self._variants) - 1, "clamp")
+        return f"Plan for a screen of {clamps} of {self._model.name} ({self._dynamics})"
+
+    def _run(self, job: Job) -> Result:
+        analysis = Analysis(job, self._dynamics, self._sampling)
+        table = self._ranked_table(analysis.sample(self._queries, self._variants))
+        parameters = {
+            **analysis.sampling_parameters(),
+            "queries": self._queries.texts,
+            "nodes": None if self._options.nodes is None else self.nodes,
+            "kind": self._options.kind,
+            "pairs": self._options.pairs,
+        }
+        return analysis.result("screen", f"Screen of {counted(len(self._variants) - 1, 'clamp')}", table, parameters)
+
+    def _ranked_table(self, estimates: Estimates) -> pd.DataFrame:
+        """A row for each query and each variant but the wild type. For each query, the largest change is first."""
+        names = self._model.nodes
+        clamps = [join_names(f"{names[node]}={int(value)}" for node, value in own) for own in self._variants[1:]]
+        queries = len(self._labels)
+        is_clamped = np.array(
+            [self._queries.are_fixed_by({**self._dynamics.clamps, **dict(variant)}) for variant in self._variants]
+        )
+        half_width = np.where(is_clamped, 0, estimates.half_width)
+        change = (estimates.mean - estimates.mean[0])[1:].ravel()
+        margin = np.hypot(half_width, half_width[0])[1:].ravel()
+        table = pd.DataFrame(
+            {
+                "clamp": np.repeat(np.array(clamps, object), queries),
+                "query": self._labels * len(clamps),
+                **interval_columns(estimates.mean[1:].ravel(), half_width[1:].ravel()),
+                "wild_type": np.tile(estimates.mean[0], len(clamps)),
+                "change": change,
+                "change_low": change - margin,
+                "change_high": change + margin,
+                "status": np.where(is_clamped, "clamped", estimates.statuses)[1:].ravel(),
+            }
+        )
+        ranking = np.lexsort((-np.abs(change), np.tile(np.arange(queries), len(clamps))))
+        return table.iloc[ranking].reset_index(drop=True)
+
+
+def _variants(nodes: Sequence[int], options: ScreenOptions, queries: int) -> list[Variant]:
+    """The single clamps of these nodes, and then the double ones if those were asked for."""
+    values = CLAMP_VALUES[options.kind]
+    count = len(nodes) * len(values)
+    if options.pairs:
+        count += math.comb(len(nodes), 2) * len(values) ** 2
+    if not 0 < count * queries <= sizing.MOST_ROWS:
+        raise InputError(
+            f"That is {counted(count, 'variant')} for {queries:,} queries, and a screen takes 1 to "
+            f"{sizing.MOST_ROWS:,} in all. Choose other nodes, or fewer queries."
+        )
+    singles = list(itertools.product(nodes, values))
+    variants: list[Variant] = [(clamp,) for clamp in singles]
+    if options.pairs:
+        variants += [(a, b) for a, b in itertools.combinations(singles, 2) if a[0] != b[0]]
+    return variants
+
+
+@keywords
 def steady_state(
-    model: Any,
+    model: Model | AnyPath,
     *,
-    queries: str | Iterable[str] | None = None,
-    perturbation: float | Auto = "auto",
-    update: str = "auto",
-    noise: str = "auto",
-    clamp: Mapping[str, int] | None = None,
-    non_perturbed: Iterable[str] = (),
-    start: Mapping[str, float] | None = None,
-    method: str = "chains",
-    precision: float = 0.01,
-    confidence: float = 0.95,
-    max_steps: int | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    seed: int = 0,
-    progress: Progress = True,
-    allow_long: bool = False,
-    client: Any = None,
-    checkpoint: AnyPath | None = None,
+    options: SteadyStateOptions,
+    dynamics: DynamicsOptions,
+    sampling: SamplingOptions,
+    job: JobOptions,
 ) -> Result:
-    """How often each query is true in the long run.
+    """Find how often each query is true in the long run.
 
     Args:
         model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
-        queries: Boolean expressions such as "CycB & !Cdh1"; by default, every node.
-        perturbation: The chance that noise flips a node, as ``noise`` says. "auto" is the file's, or else 0.001.
-        update: "sync" (all nodes at once) or "async" (one at random). "auto" is the file's, or else "sync".
-        noise: "exclusive": a step with a flip runs no rule. "after": flips follow the rules. "rule": only a node that
-            is being updated errs. "auto" gives each update of a node about the same noise: it is "exclusive" under
-            "sync", but "rule" under "async" and for over 500 nodes with the usual perturbation.
-        clamp: Nodes held at 0 (knocked out) or at 1 (over-expressed).
-        non_perturbed: Nodes that noise never flips.
-        start: Nodes' probabilities of starting at 1, otherwise the file's initial level or a half. It matters only
-            where noise cannot erase it.
-        method: "chains" samples; "exact" solves up to about 20 nodes; "two_state" is the published rule, whose
-            intervals are too narrow.
-        precision: The half-width that each interval must reach.
-        confidence: Of the intervals.
-        max_steps: Of a trajectory, after which the figures are returned even if they have not converged. By default
-            a run gets 512 warm-ups, and is then solved exactly or refused.
-        device: "auto", "cpu", "gpu" or "gpu:N".
-        threads: CPU threads; by default, all that this process may use.
-        seed: The same seed gives the same figures on any device.
-        progress: True for a bar, False for none, or a function that gets updates and may raise ``gpubio.Cancelled``.
-        allow_long: Run even if the estimate is over an hour.
-        client: A Dask client, or its scheduler's address. ``device`` and ``threads`` are then the workers'.
-        checkpoint: A folder that keeps finished pieces, so that the same call resumes a job that was killed.
     """
-    given = dict(locals())
-    method = checks.choice("method", method, ("chains", "exact", "two-state"))
-    with studying(given, on_cpu=method == "exact") as study:
-        asked = study.queries(queries)
-        study.parameters["method"] = method.replace("-", "_")
-        if method == "exact":
-            values = study.solve(asked.circuit, asked.literals)
-            columns = intervals(values, np.zeros(len(values))) | {"status": "exact"}
-            return study.result("steady_state", pd.DataFrame({"query": asked.texts, **columns}), "Exact steady state")
-        fixed = fixed_by_clamps(study, asked)
-
-        def table_of(found: Estimates) -> pd.DataFrame:
-            columns = intervals(found.mean[0], np.where(fixed, 0, found.half_width[0]))
-            columns |= {"standard_error": found.standard_error[0], "rhat": found.rhat[0].copy()}
-            return pd.DataFrame(
-                {"query": asked.texts, **columns, "status": np.where(fixed, "clamped", statuses(found)[0])}
-            )
-
-        found = study.sample(
-            asked.circuit, asked.literals, show=lambda so_far: study.job.show_early("table", table_of(so_far))
-        )
-        if found.is_unvarying.all() and not fixed.all() and not found.is_exact.all():
-            study.notes.append("No query ever changed, so there was nothing to judge convergence by.")
-        table = table_of(found) if method == "chains" else _beside_two_state(study, asked, table_of(found))
-        return study.result("steady_state", table, "Steady state")
+    return Plan(model, options, dynamics, sampling, job).run()
 
 
-def fixed_by_clamps(study: Study, asked: Queries, more: Clamps = ()) -> np.ndarray:
-    constants = {node: TRUE if value else FALSE for node, value in (*study.dynamics.clamps.items(), *more)}
-    return np.array([literal in (FALSE, TRUE) for literal in asked.circuit.substitute(asked.literals, constants)])
+@keywords
+def plan(
+    model: Model | AnyPath,
+    *,
+    options: SteadyStateOptions,
+    dynamics: DynamicsOptions,
+    sampling: SamplingOptions,
+    job: JobOptions,
+) -> Plan:
+    """Read and check the arguments of ``steady_state``. The plan can then estimate the job's time, and run it.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+    """
+    return Plan(model, options, dynamics, sampling, job)
 
 
-def statuses(found: Estimates) -> np.ndarray:
-    verdict = np.where(found.converged[:, None], "converged", "not converged")
-    cases = found.is_exact[:, None], found.mean == 0, found.mean == 1
-    return np.select(cases, ["exact", "never on", "never off"], verdict)
+@keywords
+def screen(
+    model: Model | AnyPath,
+    *,
+    queries: str | Iterable[str],
+    options: ScreenOptions,
+    dynamics: DynamicsOptions,
+    sampling: SamplingOptions,
+    job: JobOptions,
+) -> Result:
+    """Clamp each node in turn, and rank the clamps by how far they move each query's long-run probability.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+        queries: The phenotypes to watch, each a node or a Boolean expression of nodes.
+    """
+    return ScreenPlan(model, QueryOptions(queries), options, dynamics, sampling, job).run()
 
 
-def _beside_two_state(study: Study, asked: Queries, sound: pd.DataFrame) -> pd.DataFrame:
-    with study.job.stage("two-state rule"):
-        compiled = compile_model(study.dynamics, asked.circuit, asked.literals, with_changes=True)
-        sampler = Sampler(study.job, study.dynamics, compiled, study.seed + 1, NARROW, True)
-        found = two_state.estimate(sampler, study.goal(sampler))
-    study.findings |= {"two_state_steps": found.steps, "two_state_converged": found.converged}
-    study.notes.append(
-        warning("The two-state rule's intervals are often far too narrow. Trust sound_low and sound_high.")
-    )
-    if not found.converged:
-        study.notes.append(f"The two-state method stopped at {found.steps:,} steps, before its own tests had passed.")
-    columns = intervals(found.probability, found.half_width) | {
-        "alpha": found.alpha,
-        "beta": found.beta,
-        "rhat": found.rhat,
-    }
-    beside = sound[["probability", "low", "high", "status"]].add_prefix("sound_")
-    return pd.DataFrame({"query": asked.texts, **columns}).join(beside)
+@keywords
+def plan_screen(
+    model: Model | AnyPath,
+    *,
+    queries: str | Iterable[str],
+    options: ScreenOptions,
+    dynamics: DynamicsOptions,
+    sampling: SamplingOptions,
+    job: JobOptions,
+) -> ScreenPlan:
+    """Read and check the arguments of ``screen``. The plan can then estimate the job's time, and run it.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+        queries: The phenotypes to watch, each a node or a Boolean expression of nodes.
+    """
+    return ScreenPlan(model, QueryOptions(queries), options, dynamics, sampling, job)

@@ -1,12 +1,12 @@
-"""The simulator in Numba. It interprets the program, so no model needs compiling.
+"""The simulator in Numba. It interprets the program, so a new network needs no compilation.
 
-gpu/simulate.cu draws the same random numbers in the same order.
+gpu/simulate.cu draws the same random numbers in the same order. A *cell* is one node of one trajectory in one step.
+Rather than ask of every cell whether it flips, both simulators draw the number of cells until the next flip.
 """
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from gpubio.pbn.backend import Advance
 from gpubio.pbn.data.arrays import (
     AFTER,
     COIN,
@@ -17,6 +17,7 @@ from gpubio.pbn.data.arrays import (
     ROW_BITS,
     RULE,
     TILE,
+    Advance,
     Chains,
     Noise,
     Program,
@@ -29,18 +30,20 @@ UPDATES_PER_TASK = 2**18
 
 
 def prepare(job: Job, program: Program) -> Advance:
-    def advance(chains: Chains, looks: int, stride: int, counts: np.ndarray) -> None:
+    def advance(chains: Chains, observations: int, stride: int, counts: np.ndarray) -> None:
         def work(first: int, last: int) -> None:
             rows = aligned_zeros(program.work_rows + 2, TILE)
             sums = aligned_zeros(counts.shape[1], TILE)
             for tile in range(first, last):
-                rows[: program.rows], sums[:] = chains.state[tile], counts[tile]
-                generators = chains.coin_generators[tile], chains.noise_generators[tile]
-                _advance(program, rows, *generators, chains.clamps[tile], looks, stride, sums)
+                rows[: program.rows] = chains.state[tile]
+                sums[:] = counts[tile]
+                coins = chains.coin_generators[tile]
+                generators = chains.noise_generators[tile]
+                _advance(program, rows, coins, generators, chains.clamps[tile], observations, stride, sums)
                 chains.state[tile] = rows[: program.rows]
                 counts[tile] = sums
 
-        job.threads.for_ranges(work, len(counts), UPDATES_PER_TASK // (looks * max(1, stride) * program.rows))
+        job.threads.for_ranges(work, len(counts), UPDATES_PER_TASK // (observations * max(1, stride) * program.rows))
 
     return advance
 
@@ -52,14 +55,17 @@ def _advance(
     coins: np.ndarray,
     generators: np.ndarray,
     clamps: np.ndarray,
-    looks: int,
+    observations: int,
     stride: int,
     counts: np.ndarray,
 ) -> None:
-    """The last of ``rows`` marks the trajectories in which a flip has stopped the rules; the one before is scratch."""
+    """Advance one tile.
+
+    The last of ``rows`` marks the trajectories in which a flip has stopped the rules, and the one before is scratch.
+    """
     noise = program.noise
     nodes = program.rules.nodes
-    for _ in range(looks):
+    for _ in range(observations):
         if program.is_synchronous:
             for _ in range(stride):
                 if noise.kind == EXCLUSIVE:
@@ -83,28 +89,28 @@ def _advance(
 
 @inlined
 def _draw(generators: np.ndarray, word: int) -> int:
-    """32 random bits: the top of a 64-bit linear congruential generator, with Knuth's constants."""
+    """Draw 32 random bits, which are the top of a 64-bit linear congruential generator, with Knuth's constants."""
     generators[0, word] = generators[0, word] * 6364136223846793005 + 1442695040888963407
     return generators[0, word] >> 32 & 0xFFFFFFFF
 
 
 @inlined
 def _gap(noise: Noise, generators: np.ndarray, word: int) -> int:
-    """Geometric. The logarithm is taken in whole numbers, so that every device rounds it alike."""
+    """Draw the geometric gap to the next flip. Its logarithm is in fixed point, so every device rounds it alike."""
     uniform = np.uint32(_draw(generators, word) | 1)
-    halvings = np.int64(leading_zeros(uniform))
-    mantissa = np.int64(uniform) << halvings & 0x7FFFFFFF
+    zeros = np.int64(leading_zeros(uniform))
+    mantissa = np.int64(uniform) << zeros & 0x7FFFFFFF
     entry = np.uint64(mantissa >> 31 - LOG_TABLE_BITS)
     rest = mantissa & (1 << 31 - LOG_TABLE_BITS) - 1
     low = noise.logarithms[entry]
     high = noise.logarithms[entry + np.uint64(1)]
-    exponential = (halvings + 1 << LOG_FRACTION_BITS) - low - ((high - low) * rest >> 31 - LOG_TABLE_BITS)
+    exponential = (zeros + 1 << LOG_FRACTION_BITS) - low - ((high - low) * rest >> 31 - LOG_TABLE_BITS)
     return exponential * noise.scale >> noise.shift
 
 
 @inlined
 def _flip(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.ndarray, word: int) -> int:
-    """One step's noise, at a cost that follows the flips. Returns the trajectories that were hit."""
+    """Apply one step's noise to a word, and return the trajectories in which a node flipped."""
     cell = generators[1, word]
     cells = 32 * len(noise.targets)
     hit = 0
@@ -121,7 +127,7 @@ def _flip(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.nda
 
 @exact_helper
 def _flip_tile(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: np.ndarray) -> None:
-    """As ``_flip``, but one flip of every word in turn, which leaves the CPU no branch to guess wrong."""
+    """As ``_flip``, for a tile. Each pass makes one flip in every word, which leaves no branch to mispredict."""
     waiting = rows[len(rows) - 2]
     hit = rows[len(rows) - 1]
     cells = 32 * len(noise.targets)
@@ -136,15 +142,15 @@ def _flip_tile(noise: Noise, rows: np.ndarray, generators: np.ndarray, clamps: n
         turns = count
         count = 0
         for turn in range(turns):
-            own = np.uint64(waiting[turn])
-            cell = generators[1, own]
+            due_word = np.uint64(waiting[turn])
+            cell = generators[1, due_word]
             target = noise.targets[np.uint64(cell >> 5)]
             bit = ((target >> ROW_BITS != first_clamp) & (target >> ROW_BITS != second_clamp)) << (cell & 31)
-            rows[np.uint64(target & (1 << ROW_BITS) - 1), own] ^= bit
-            hit[own] |= bit
-            cell += 1 + _gap(noise, generators, own)  # type: ignore[arg-type]
-            generators[1, own] = cell
-            waiting[np.uint64(count)] = own
+            rows[np.uint64(target & (1 << ROW_BITS) - 1), due_word] ^= bit
+            hit[due_word] |= bit
+            cell += 1 + _gap(noise, generators, due_word)  # type: ignore[arg-type]
+            generators[1, due_word] = cell
+            waiting[np.uint64(count)] = due_word
             count += cell < cells
     for word in range(TILE):
         generators[1, word] -= cells
@@ -157,10 +163,11 @@ def _value(rows: np.ndarray, literal: int, first_word: int) -> Vector:
 
 @exact_helper
 def _run(instructions: np.ndarray, digits: np.ndarray, rows: np.ndarray, coins: np.ndarray) -> None:
-    for at in range(len(instructions)):
-        row = instructions[at, 0]
-        a = instructions[at, 1]
-        b = instructions[at, 2]
+    """Carry out the instructions for a whole tile."""
+    for number in range(len(instructions)):
+        row = instructions[number, 0]
+        a = instructions[number, 1]
+        b = instructions[number, 2]
         if a == COIN:
             for first in range(0, TILE, LANES):
                 store(rows, row * TILE + first, _toss_vector(coins, first, digits[b, 0], digits[b, 1]))
@@ -171,7 +178,10 @@ def _run(instructions: np.ndarray, digits: np.ndarray, rows: np.ndarray, coins: 
 
 @inlined
 def _toss_vector(coins: np.ndarray, first: int, digits: int, count: int) -> Vector:
-    """From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, so each bit is set as often as wanted."""
+    """Draw words in which each bit is set with the probability that has these binary digits.
+
+    From the lowest digit up, a digit of 1 ORs fair random bits into the result, and a digit of 0 ANDs them.
+    """
     a = load(coins, first)
     b = load(coins, first + TILE)
     c = load(coins, first + 2 * TILE)
@@ -221,6 +231,7 @@ def _toss(coins: np.ndarray, word: int, digits: int, count: int) -> int:
 
 @exact_helper
 def _commit(nodes: np.ndarray, rows: np.ndarray) -> None:
+    """Give each node its next value, except in the trajectories where a flip has stopped the rules."""
     for node in range(len(nodes)):
         result = nodes[node, 2]
         row = nodes[node, 3]
@@ -246,7 +257,10 @@ def _word_value(rows: np.ndarray, literal: int, word: int) -> int:
 def _step_one_node(
     program: Program, rows: np.ndarray, coins: np.ndarray, generators: np.ndarray, clamps: np.ndarray, word: int
 ) -> None:
-    """A word's trajectories share the choice of node. The error bars allow for that, since they compare whole words."""
+    """Make one asynchronous step in a word.
+
+    Its trajectories all update the same node. The confidence intervals allow for that, since they compare whole words.
+    """
     noise = program.noise
     rules = program.rules
     stopped = _flip(noise, rows, generators, clamps, word) if noise.kind == EXCLUSIVE else 0
@@ -258,10 +272,10 @@ def _step_one_node(
     is_flippable = rules.nodes[node, 4]
     is_free = node != clamps[0, 0] and node != clamps[1, 0]
     if result != NONE and is_free:
-        for at in range(np.uint64(first), np.uint64(last)):
-            target = np.uint64(rules.instructions[at, 0])
-            a = rules.instructions[at, 1]
-            b = rules.instructions[at, 2]
+        for number in range(np.uint64(first), np.uint64(last)):
+            target = np.uint64(rules.instructions[number, 0])
+            a = rules.instructions[number, 1]
+            b = rules.instructions[number, 2]
             if a == COIN:
                 rows[target, word] = _toss(coins, word, rules.coins[b, 0], rules.coins[b, 1])
             else:

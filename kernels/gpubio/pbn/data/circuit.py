@@ -1,6 +1,7 @@
-"""Boolean functions as one graph of AND gates, in which equal subterms are shared. Rules are never kept as tables.
+"""Boolean functions as one graph of AND gates, in which equal subterms are shared.
 
-A function is a *literal*: twice its gate's number, plus 1 if it is negated. So ``literal ^ 1`` is its negation.
+This is an and-inverter graph, so a rule with many inputs needs no truth table. A function is named by a *literal*:
+twice the number of its gate, plus 1 if it is negated. So ``literal ^ 1`` is its negation.
 """
 
 import functools
@@ -16,7 +17,7 @@ CONSTANT = -2
 class Circuit:
     def __init__(self) -> None:
         self.gates: list[tuple[int, int]] = [(CONSTANT, 0)]
-        """Two earlier literals, or (VARIABLE, its number). Gates are only ever added."""
+        """Each gate is the AND of two earlier literals, or (VARIABLE, its number). Gates are only ever added."""
         self._numbers: dict[tuple[int, int], int] = {}
 
     def copy(self) -> "Circuit":
@@ -44,6 +45,7 @@ class Circuit:
         return functools.reduce(self.either, literals, FALSE)
 
     def differ(self, a: int, b: int) -> int:
+        """The exclusive OR."""
         return self.choose(a, b ^ 1, b)
 
     def choose(self, condition: int, if_true: int, if_false: int) -> int:
@@ -54,6 +56,7 @@ class Circuit:
         return self.either(self.both(condition, if_true), self.both(condition ^ 1, if_false))
 
     def at_least(self, count: int, literals: Sequence[int]) -> int:
+        """The function that is true where ``count`` or more of these are."""
         if not 0 < count <= len(literals):
             return TRUE if count <= 0 else FALSE
         reached = [TRUE] + [FALSE] * count
@@ -63,22 +66,26 @@ class Circuit:
         return reached[count]
 
     def cone(self, literals: Iterable[int]) -> list[int]:
-        """The gates that these depend on, variables included, each after its operands."""
+        """The gates and variables on which these functions depend, each listed after its operands."""
         seen = set()
         waiting = [literal >> 1 for literal in literals]
         while waiting:
             if (gate := waiting.pop()) and gate not in seen:
                 seen.add(gate)
                 a, b = self.gates[gate]
-                waiting += [] if a == VARIABLE else [a >> 1, b >> 1]
+                if a != VARIABLE:
+                    waiting += [a >> 1, b >> 1]
         return sorted(seen)
 
     def support(self, literals: Iterable[int]) -> list[int]:
-        """The variables that these mention, in order."""
+        """The numbers of the variables that these functions read, in rising order."""
         return sorted(self.gates[gate][1] for gate in self.cone(literals) if self.gates[gate][0] == VARIABLE)
 
     def evaluate(self, literals: Sequence[int], value_of: Callable[[int], Any], false: Any) -> list[Any]:
-        """On NumPy arrays of booleans or of bits. ``value_of`` gives a variable's; ``false`` is the constant's."""
+        """The values of these functions, as arrays of booleans or of packed bits.
+
+        ``value_of`` gives the array of a variable, and ``false`` is that of the constant.
+        """
         values = {0: false}
 
         def signed(literal: int) -> Any:
@@ -90,7 +97,7 @@ class Circuit:
         return [signed(literal) for literal in literals]
 
     def substitute(self, literals: Sequence[int], replacements: Mapping[int, int]) -> list[int]:
-        """The functions with some variables, by number, replaced by literals."""
+        """These functions, with some variables replaced by literals. ``replacements`` has the variables' numbers."""
         new = {0: FALSE}
         for gate in self.cone(literals):
             a, b = self.gates[gate]

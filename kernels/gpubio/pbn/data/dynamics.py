@@ -1,126 +1,152 @@
-"""A model together with how it is run: update, noise, clamps and start."""
+"""A network together with how it is run: its update scheme, noise, clamps and start."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpubio.pbn.data.circuit import Circuit
-from gpubio.pbn.data.network import Model, Predictor
-from gpubio.runtime import checks
-from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.names import names_of
+from gpubio.pbn.data.network import Network, Predictor, node_numbers
+from gpubio.pbn.options import USUAL_PERTURBATION, DynamicsOptions
+from gpubio.runtime.errors import listed
 from gpubio.runtime.notes import warning
 
-UPDATES = ("sync", "async")
-NOISES = ("exclusive", "after", "rule")
-USUAL_PERTURBATION = 0.001
-LEAST_PERTURBATION = 1e-12
 MOST_EXCLUSIVE_FLIPS = 0.5
-"""In a step. With more, exclusive noise stops the rules so often that it is far stronger than its rate says."""
+"""With more flips than this in an average step, exclusive noise is far stronger than its rate suggests."""
+
+Variant = tuple[tuple[int, bool], ...]
+"""The clamps that a screen adds to a network: up to two nodes, each with its value. The wild type has none."""
+WILD_TYPE: Variant = ()
 
 
 @dataclass(frozen=True)
 class Dynamics:
-    model: Model
+    network: Network
     update: str
     noise: str
     perturbation: float
     clamps: Mapping[int, bool]
     non_perturbed: frozenset[int]
     start: np.ndarray
-    """Each node's probability of starting at 1; 0 or 1 if it is clamped."""
+    """Each node's probability of starting at 1. For a clamped node it is 0 or 1."""
     fixed_inputs: frozenset[int]
-    """Those of the clamps that are the file's. A screen may still vary them."""
+    """The clamped nodes that the file fixes, and not the user. A screen may still vary them."""
+    is_noise_automatic: bool
 
     @classmethod
-    def checked(cls, model: Model, given: Mapping[str, Any]) -> "Dynamics":
-        """From the keywords that all public functions share. "auto" is what the file says, or else the usual."""
-        update = checks.choice("update", given["update"], ("auto", *UPDATES))
-        p = given["perturbation"]
-        update = (model._update or "sync") if update == "auto" else update
-        if isinstance(p, str) and p.strip().lower() == "auto":
-            is_usual = model._perturbation is None
-            p = USUAL_PERTURBATION if is_usual else model._perturbation
-        else:
-            is_usual = False
-        if 0 < (p := checks.number("perturbation", p, 0, 1)) < LEAST_PERTURBATION:
-            raise InputError(f"perturbation is {p:g}; give 0, or at least {LEAST_PERTURBATION:g}.")
-        if (noise := checks.choice("noise", given["noise"], ("auto", *NOISES))) == "auto":
-            # Exclusive noise strikes every node in every step, however few of them the step updates.
-            is_crowded = is_usual and len(model.nodes) * p > MOST_EXCLUSIVE_FLIPS
-            noise = "rule" if update == "async" or is_crowded else "exclusive"
-        clamps = {
-            n: checks.flag(f"The clamp of {quoted(model.nodes[n])}", v) for n, v in _by_node(model, "clamp", given)
-        }
-        start = _start_of_file(model)
-        for node, value in _by_node(model, "start", given):
-            start[node] = checks.number(
-                f"The start of {quoted(model.nodes[node])}",
-                value + 0 if value is True or value is False else value,
-                0,
-                1,
-            )
-        start[list(clamps)] = list(clamps.values())
+    def of(cls, network: Network, options: DynamicsOptions) -> "Dynamics":
+        """Look up the nodes that the options name, and replace each "auto" by the file's setting or the usual one."""
+        update = (network._update or "sync") if options.update == "auto" else options.update
+        asked_perturbation = network._perturbation if options.perturbation == "auto" else options.perturbation
+        perturbation = USUAL_PERTURBATION if asked_perturbation is None else asked_perturbation
+        noise = options.noise
+        if noise == "auto":
+            # Exclusive noise can strike every node in every step, however few of them the step updates.
+            has_many_flips = asked_perturbation is None and len(network.nodes) * perturbation > MOST_EXCLUSIVE_FLIPS
+            noise = "rule" if update == "async" or has_many_flips else "exclusive"
+
+        clamps = {node: bool(value) for node, value in _by_number(network, options.clamp).items()}
+        start = _start_in_file(network)
+        for node, value in (_by_number(network, options.start) | clamps).items():
+            start[node] = value
         # An input with an initial level keeps its start, which is a clamp unless ``start`` leaves it to chance.
-        kept = set(model._fixed_inputs) - set(clamps)
-        fixed = {node: bool(start[node]) for node in sorted(kept) if start[node] in (0, 1)}
-        quiet = {*model._non_perturbed, *node_numbers(model, names_of("non_perturbed", given["non_perturbed"]))}
-        quiet |= kept - set(fixed)
-        return cls(model, update, noise, p, clamps | fixed, frozenset(quiet), start, frozenset(fixed))
+        constant_inputs = set(network._fixed_inputs) - set(clamps)
+        fixed = {node: bool(start[node]) for node in sorted(constant_inputs) if start[node] in (0, 1)}
+        non_perturbed = {
+            *network._non_perturbed,
+            *node_numbers(network, options.non_perturbed),
+            *(constant_inputs - set(fixed)),
+        }
+        return cls(
+            network=network,
+            update=update,
+            noise=noise,
+            perturbation=perturbation,
+            clamps=clamps | fixed,
+            non_perturbed=frozenset(non_perturbed),
+            start=start,
+            fixed_inputs=frozenset(fixed),
+            is_noise_automatic=options.noise == "auto",
+        )
+
+    @property
+    def node_count(self) -> int:
+        return len(self.network.nodes)
+
+    @property
+    def is_synchronous(self) -> bool:
+        return self.update == "sync"
 
     @property
     def given_clamps(self) -> dict[int, bool]:
+        """The user's clamps, without the inputs that the file fixes."""
         return {node: value for node, value in self.clamps.items() if node not in self.fixed_inputs}
-
-    def with_clamps(self, more: Mapping[int, bool]) -> "Dynamics":
-        start = self.start.copy()
-        start[list(more)] = list(more.values())
-        return dataclasses.replace(self, clamps={**self.clamps, **more}, start=start)
 
     @property
     def perturbable(self) -> list[int]:
-        return [node for node in range(len(self.start)) if node not in self.clamps and node not in self.non_perturbed]
-
-    def predictors(self, circuit: Circuit, node: int) -> tuple[Predictor, ...]:
-        """An input's is itself. ``circuit`` is a copy of the model's. Clamps are not applied."""
-        return self.model._predictors[node] or (Predictor(1.0, circuit.variable(node)),)
+        """The nodes that noise can flip."""
+        return [node for node in range(self.node_count) if node not in self.clamps and node not in self.non_perturbed]
 
     @property
     def depends_on_start(self) -> bool:
-        """Whether some memory is beyond the reach of noise: a loop among the nodes that it never flips."""
+        """Whether the start can matter in the long run: there is no noise, or a feedback loop is safe from it."""
         if self.perturbation in (0, 1):
             return True
-        circuit = self.model._circuit.copy()
-        quiet = self.non_perturbed - set(self.clamps)
-        parents = {node: set(circuit.support(p.literal for p in self.predictors(circuit, node))) for node in quiet}
-        while settled := [node for node, own in parents.items() if own.isdisjoint(parents)]:
-            for node in settled:
+        circuit = self.network._circuit.copy()
+        parents = {
+            node: set(circuit.support(predictor.literal for predictor in self.predictors(circuit, node)))
+            for node in self.non_perturbed - set(self.clamps)
+        }
+        while outside_loops := [node for node, own in parents.items() if own.isdisjoint(parents)]:
+            for node in outside_loops:
                 del parents[node]
         return bool(parents)
 
+    @property
+    def warm_up_steps(self) -> int:
+        """The steps in which an input forgets its start. It needs about 1 / perturbation chances of a flip."""
+        steps_per_sweep = 1 if self.is_synchronous else self.node_count
+        if not self.perturbation:
+            return 256 * steps_per_sweep
+        steps_per_chance = steps_per_sweep if self.noise == "rule" else 1
+        return max(256, 16 * steps_per_sweep, math.ceil(steps_per_chance / self.perturbation))
+
+    def with_clamps(self, variant: Variant) -> "Dynamics":
+        start = self.start.copy()
+        for node, value in variant:
+            start[node] = value
+        return dataclasses.replace(self, clamps={**self.clamps, **dict(variant)}, start=start)
+
+    def predictors(self, circuit: Circuit, node: int) -> tuple[Predictor, ...]:
+        """A node's rules, ignoring clamps. An input gets one that repeats its value, in a copy of the circuit."""
+        return self.network._predictors[node] or (Predictor(1.0, circuit.variable(node)),)
+
     def __str__(self) -> str:
+        update = "synchronous" if self.is_synchronous else "asynchronous"
         noise = f"{self.noise} noise of {self.perturbation:g}" if self.perturbation else "no noise"
-        return f"{self.update}hronous update, {noise}"
+        return f"{update} update, {noise}"
 
     def parameters(self) -> dict[str, Any]:
-        """The keywords that give this, with the same model."""
-        nodes = self.model.nodes
+        """The keywords that give the same network these dynamics, for a result's record."""
+        names = self.network.nodes
         clamps = self.given_clamps
-        changed = np.flatnonzero(self.start != _start_of_file(self.model)).tolist()
+        moved = np.flatnonzero(self.start != _start_in_file(self.network)).tolist()
         return {
             "update": self.update,
             "noise": self.noise,
             "perturbation": self.perturbation,
-            "clamp": {nodes[node]: int(value) for node, value in clamps.items()},
-            "non_perturbed": [nodes[node] for node in sorted(self.non_perturbed)],
-            "start": {nodes[node]: float(self.start[node]) for node in changed if node not in clamps},
+            "clamp": {names[node]: int(value) for node, value in clamps.items()},
+            "non_perturbed": [names[node] for node in sorted(self.non_perturbed)],
+            "start": {names[node]: float(self.start[node]) for node in moved if node not in clamps},
         }
 
     def notes(self) -> list[str]:
-        notes = list(self.model.notes)
+        """The network's own notes, and the consequences of these settings that a user may not expect."""
+        names = self.network.nodes
+        notes = list(self.network.notes)
         perturbable = self.perturbable
         if self.noise == "exclusive" and len(perturbable) * self.perturbation > MOST_EXCLUSIVE_FLIPS:
             share = (1 - self.perturbation) ** len(perturbable)
@@ -130,37 +156,23 @@ class Dynamics:
                     'With noise="rule" they always run.'
                 )
             )
-        if fixed := [f"{self.model.nodes[node]}={self.start[node]:g}" for node in sorted(self.fixed_inputs)]:
+        if fixed := [f"{names[node]}={self.start[node]:g}" for node in sorted(self.fixed_inputs)]:
             notes.append(f"These inputs stay at their initial levels unless they are clamped: {listed(fixed, 12)}.")
-        if self.perturbation and (free := [self.model.nodes[n] for n in perturbable if not self.model._predictors[n]]):
+        free_inputs = [names[node] for node in perturbable if not self.network._predictors[node]]
+        if self.perturbation and free_inputs:
             notes.append(
-                f"Noise flips the inputs, so each is on half of the time unless it is clamped: {listed(free)}."
+                f"Noise flips the inputs, so each is on half of the time unless it is clamped: {listed(free_inputs)}."
             )
         return notes
 
 
-def _start_of_file(model: Model) -> np.ndarray:
-    start = np.full(len(model.nodes), 0.5)
-    for node, level in model._initial_levels:
+def _start_in_file(network: Network) -> np.ndarray:
+    start = np.full(len(network.nodes), 0.5)
+    for node, level in network._initial_levels:
         start[node] = level
     return start
 
 
-def node_numbers(model: Model, names: Iterable[str]) -> list[int]:
-    numbers = {name: number for number, name in enumerate(model.nodes)}
-    names = list(names)
-    if unknown := [name for name in names if name not in numbers]:
-        import difflib
-
-        folded = {name.casefold(): name for name in model.nodes}
-        close = [folded[name] for name in difflib.get_close_matches(unknown[0].casefold(), folded)]
-        hint = f"Did you mean {listed(close)}?" if close else f"Its nodes are {listed(model.nodes, 12)}."
-        raise InputError(f"{model.name} has no node {listed(unknown)}. {hint}")
-    return [numbers[name] for name in names]
-
-
-def _by_node(model: Model, keyword: str, given: Mapping[str, Any]) -> list[tuple[int, Any]]:
-    values = {} if given[keyword] is None else given[keyword]
-    if not hasattr(values, "items"):
-        raise InputError(f"{keyword} must map nodes to values, as in {{{model.nodes[0]!r}: 1}}.")
-    return [(node_numbers(model, [str(name)])[0], value) for name, value in values.items()]
+def _by_number(network: Network, by_name: Mapping[str, float] | None) -> dict[int, float]:
+    by_name = by_name or {}
+    return dict(zip(node_numbers(network, by_name), by_name.values(), strict=True))

@@ -1,37 +1,42 @@
-"""A probabilistic Boolean network, as it was read."""
+"""A probabilistic Boolean network as it was read, and the questions that are asked of it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpubio.pbn.data.circuit import VARIABLE, Circuit
-from gpubio.runtime.errors import counted
-from gpubio.runtime.files.paths import AnyPath
+import numpy as np
+
+from gpubio.pbn.data.circuit import FALSE, TRUE, VARIABLE, Circuit
+from gpubio.runtime.errors import InputError, counted, listed
 
 
 class Predictor(NamedTuple):
+    """One of a node's rules, with the probability that an update uses it."""
+
     probability: float
     literal: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """Nodes and their rules. Made by ``read_model``, ``example`` or ``random_network``, and never changed."""
+class Network:
+    """Nodes and their rules. Users get the subclass ``Model``, so the fields that are not for them are private."""
 
     name: str
     nodes: tuple[str, ...]
     _circuit: Circuit
     """Variable i is node i. Add gates only to a copy."""
     _predictors: tuple[tuple[Predictor, ...], ...]
-    """For each node, with positive probabilities that sum to 1. An input has none."""
+    """Each node's rules, whose probabilities are positive and sum to 1. An input has none."""
     notes: tuple[str, ...] = ()
     _sha256: str = ""
-    """All that a checkpoint knows the network by."""
+    """A checkpoint knows the network by this alone."""
     _perturbation: float | None = None
+    """The perturbation rate that the file sets, if it does."""
     _update: str | None = None
-    """These two are what the file asks for, if it does: a probability, and "sync" or "async"."""
+    """The update that the file sets, if it does: "sync" or "async"."""
     _non_perturbed: tuple[int, ...] = ()
     _initial_levels: tuple[tuple[int, int], ...] = ()
-    """Nodes, each with the 0 or 1 that the file starts it at. An input among them is fixed there."""
+    """Nodes, each with the 0 or 1 at which the file starts it."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -40,7 +45,7 @@ class Model:
 
     @property
     def initial_levels(self) -> dict[str, int]:
-        """Where the file starts its nodes, if it says. An input among them stays there, whatever the noise."""
+        """The levels at which the file starts its nodes, if it says. An input stays at its level despite noise."""
         return {self.nodes[node]: level for node, level in self._initial_levels}
 
     @property
@@ -49,26 +54,48 @@ class Model:
         gates = self._circuit.gates
 
         def is_input(node: int) -> bool:
-            return all(not p.literal & 1 and gates[p.literal >> 1] == (VARIABLE, node) for p in self._predictors[node])
+            literals = [predictor.literal for predictor in self._predictors[node]]
+            return all(not literal & 1 and gates[literal >> 1] == (VARIABLE, node) for literal in literals)
 
         return {node: level for node, level in self._initial_levels if is_input(node)}
 
-    def to_text(self, dialect: str = "bnet") -> str:
-        """The rules as "bnet" (BoolNet's text, with probabilities if there are any) or as "assa" (ASSA-PBN, named)."""
-        from gpubio.pbn.writing import model_text
-
-        return model_text(self, dialect)
-
-    def write(self, path: AnyPath, dialect: str = "bnet") -> None:
-        """Write ``to_text`` to a file."""
-        from gpubio.runtime.files import inputs, output
-        from gpubio.runtime.files.output import Format
-
-        text = self.to_text(dialect)
-        is_bnet = dialect.strip().lower() == "bnet"
-        form = Format("BoolNet's text", (".bnet",)) if is_bnet else Format("ASSA-PBN's text", (".pbn", ".txt"))
-        output.write(path, [text], form, inputs.with_checksum(self._sha256))
-
     def __repr__(self) -> str:
-        sizes = [(len(self.nodes), "node"), (len(self.inputs), "input"), (sum(map(len, self._predictors)), "rule")]
-        return f"{self.name}: " + ", ".join(counted(*size) for size in sizes)
+        nodes = counted(len(self.nodes), "node")
+        inputs = counted(len(self.inputs), "input")
+        rules = counted(sum(map(len, self._predictors)), "rule")
+        return f"{self.name}: {nodes}, {inputs}, {rules}"
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Boolean functions of a network's nodes, whose probabilities are wanted."""
+
+    circuit: Circuit
+    """A copy of the network's circuit, to which the queries' gates were added."""
+    literals: list[int]
+    texts: list[str] | None = None
+    """The queries as the user wrote them, if they did."""
+
+    def are_fixed_by(self, clamps: Mapping[int, bool]) -> np.ndarray:
+        """For each query, whether these clamps alone decide its value."""
+        literals = self.circuit.substitute(self.literals, as_constants(clamps))
+        return np.array([literal in (FALSE, TRUE) for literal in literals])
+
+
+def as_constants(clamps: Mapping[int, bool]) -> dict[int, int]:
+    """The literal that takes the place of each clamped node."""
+    return {node: TRUE if value else FALSE for node, value in clamps.items()}
+
+
+def node_numbers(network: Network, names: Iterable[str]) -> list[int]:
+    """The position of each of these nodes. An unknown name is refused, with the closest known ones."""
+    numbers = {name: number for number, name in enumerate(network.nodes)}
+    names = list(names)
+    if unknown := [name for name in names if name not in numbers]:
+        import difflib
+
+        folded = {name.casefold(): name for name in network.nodes}
+        close = [folded[name] for name in difflib.get_close_matches(unknown[0].casefold(), folded)]
+        hint = f"Did you mean {listed(close)}?" if close else f"Its nodes are {listed(network.nodes, 12)}."
+        raise InputError(f"{network.name} has no node {listed(unknown)}. {hint}")
+    return [numbers[name] for name in names]

@@ -1,4 +1,4 @@
-"""Published networks that come with the package."""
+"""Published networks that come with the package, and random networks of any size."""
 
 import dataclasses
 import hashlib
@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from gpubio.pbn.api.models import Model, read_model
 from gpubio.pbn.data.circuit import Circuit
-from gpubio.pbn.data.network import Model, Predictor
-from gpubio.pbn.reading import read_model
+from gpubio.pbn.data.network import Predictor
 from gpubio.pbn.reading.assa import table_literal
 from gpubio.pbn.reading.builder import normalised
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 
 EXAMPLES = ("cell_cycle", "leukemia")
+MOST_TABLE_ROWS = 50_000_000  # in all truth tables of a random network, which bounds its time and memory
 
 
 def example(name: str = "cell_cycle") -> Model:
@@ -32,10 +33,6 @@ def example(name: str = "cell_cycle") -> Model:
     return dataclasses.replace(read_model(Path(__file__).with_name(f"{name}.bnet")), name=name)
 
 
-MOST_PARENTS = 20
-MOST_TABLE_ROWS = 50_000_000
-
-
 def random_network(
     nodes: int,
     *,
@@ -47,22 +44,24 @@ def random_network(
 
     Args:
         nodes: The number of nodes, which are named x0, x1 and so on.
-        predictors: The number of rules of a node, or the least and the greatest, between which it is drawn.
-        parents: Likewise, the number of nodes that a rule's table reads; never more than there are nodes. By chance,
-            a table may ignore some of them or be constant.
+        predictors: The number of rules of each node, or the least and the greatest, between which it is drawn.
+        parents: The number of nodes that each rule's table reads, or the least and the greatest. It is never more than
+            there are nodes. By chance, a table may ignore some of them or be constant.
         seed: The same seed gives the same network.
 
     Returns:
         The network.
     """
-    nodes = checks.whole_number("nodes", nodes, 1, 1e6)
+    nodes = checks.whole_number("nodes", nodes, 1)
     seed = checks.whole_number("seed", seed, 0)
-    counts = _inclusive("predictors", predictors, 1, 1000)
-    degrees = _inclusive("parents", parents, 0, MOST_PARENTS)
+    counts = _inclusive("predictors", predictors, 1)
+    degrees = _inclusive("parents", parents, 0)
     if degrees.start > nodes:
         raise InputError(f"parents is {quoted(parents)}, but nodes is only {nodes}. Give fewer parents.")
     degrees = degrees[: nodes - degrees.start + 1]
-    if nodes * np.mean(counts) * np.mean([2**degree for degree in degrees]) > MOST_TABLE_ROWS:
+    mean_count = (counts[0] + counts[-1]) / 2
+    rows_per_table = MOST_TABLE_ROWS / nodes / mean_count
+    if degrees[-1] > MOST_TABLE_ROWS.bit_length() or np.mean([2**degree for degree in degrees]) > rows_per_table:
         raise InputError(f"The truth tables would have over {MOST_TABLE_ROWS:,} rows. Give fewer parents or nodes.")
     generator = np.random.default_rng(seed)
     circuit = Circuit()
@@ -70,9 +69,9 @@ def random_network(
     def predictor() -> Predictor:
         degree = int(generator.integers(degrees.start, degrees.stop))
         own = sorted(generator.choice(nodes, degree, replace=False).tolist())
-        return Predictor(
-            1 - generator.random(), table_literal(circuit, own, generator.integers(2, size=2**degree).tolist())
-        )
+        weight = 1 - generator.random()
+        table = generator.integers(2, size=2**degree).tolist()
+        return Predictor(weight, table_literal(circuit, own, table))
 
     sizes = generator.integers(counts.start, counts.stop, nodes)
     rules = tuple(normalised([predictor() for _ in range(size)]) for size in sizes)
@@ -82,10 +81,11 @@ def random_network(
     return Model(f"Random network (seed {seed})", names, circuit, rules, _sha256=checksum.hexdigest())
 
 
-def _inclusive(name: str, value: object, low: int, high: int) -> range:
+def _inclusive(name: str, value: object, low: int) -> range:
+    """The range of an argument that is one whole number, or the least and the greatest."""
     ends = value if isinstance(value, tuple | list) else (value, value)
     if len(ends) == 2:
-        least, greatest = (checks.whole_number(name, end, low, high) for end in ends)
+        least, greatest = (checks.whole_number(name, end, low) for end in ends)
         if least <= greatest:
             return range(least, greatest + 1)
     raise InputError(f"{name} is {quoted(value)}; give a whole number, or the least and the greatest, as in (1, 3).")

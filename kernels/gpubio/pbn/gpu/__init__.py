@@ -1,4 +1,4 @@
-"""The kernels of ``backend.Kernels``, in CUDA that is generated for each model."""
+"""The kernels of ``backend.Kernels``, in CUDA that is generated for each network."""
 
 from gpubio.pbn.gpu.simulate import prepare
 

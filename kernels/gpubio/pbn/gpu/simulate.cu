@@ -1,16 +1,17 @@
-// Bit-sliced simulation. A thread owns one word: 32 trajectories, with one bit of each in every row. A warp is a tile.
+// Bit-sliced simulation of a Boolean network. A thread owns one word of every row, which holds one node of 32
+// trajectories. A warp is a tile. data/arrays.py describes the arrays.
 //
-// The rows lie in shared memory, since noise and clamps pick theirs at run time, which registers do not allow. The
-// rules are generated for the model as straight code (generator.py), with one logic instruction for every gate or two.
+// The rows lie in shared memory, since noise and clamps choose a row at run time, which registers do not allow.
+// generator.py writes the network's rules as straight code, with one logic instruction for every gate or two.
 //
-// simulate.py's Shape has the constants that the launcher defines. cpu.py draws the same random numbers in the same
-// order.
+// The launcher defines the constants that are the fields of Shape in simulate.py. cpu/simulate.py draws the same random
+// numbers in the same order.
 
 enum NoiseKind { EXCLUSIVE, AFTER, RULE };
 constexpr int NONE = -1, COIN = -1, ROW_BITS = 16, LOG_TABLE_BITS = 10, LOG_FRACTION_BITS = 26;
 
 // Three counts of 10 bits share a register, and are added to the totals before they can overflow.
-constexpr int COUNT_REGISTERS = COUNTS_IN_REGISTERS ? (QUERIES + 2) / 3 : 1, LOOKS_PER_FLUSH = 31;
+constexpr int COUNT_REGISTERS = COUNTS_IN_REGISTERS ? (QUERIES + 2) / 3 : 1, OBSERVATIONS_PER_FLUSH = 31;
 
 #if IS_SMALL
 #define TOSS_INLINING __forceinline__
@@ -18,14 +19,14 @@ constexpr int COUNT_REGISTERS = COUNTS_IN_REGISTERS ? (QUERIES + 2) / 3 : 1, LOO
 #define TOSS_INLINING __noinline__
 #endif
 
-// A thread's words of a tile. Neighbouring threads' words are neighbours in memory.
+// One thread's words of a tile. The words of neighbouring threads are neighbours in memory.
 struct Rows {
     unsigned* first;
     __device__ unsigned& operator[](int row) const { return first[row * WARP]; }
     __device__ unsigned value(int literal) const { return (*this)[literal >> 1] ^ -(literal & 1); }
 };
 
-// xoshiro128++.
+// The generator xoshiro128++, which tosses the coins that choose among predictors.
 struct Coins {
     unsigned a, b, c, d;
 
@@ -41,7 +42,8 @@ struct Toss {
     unsigned mask;
 };
 
-// From the lowest digit up, a 1 ORs in fair bits and a 0 ANDs them, so each bit is set as often as wanted.
+// Draws a word in which each bit is set with the probability that has these binary digits. From the lowest digit up,
+// a digit of 1 ORs fair random bits into the result, and a digit of 0 ANDs them.
 __device__ TOSS_INLINING Toss tossed(Coins coins, unsigned long long digits, int count) {
     unsigned mask = 0;
 #pragma unroll 4
@@ -60,7 +62,8 @@ __device__ __forceinline__ unsigned toss(Coins& coins, unsigned long long digits
 
 #include "rules.generated"
 
-// Rather than ask of every node of every trajectory whether it flips, draw the number of such cells to the next flip.
+// A cell is one node of one trajectory in one step. Rather than ask of every cell whether it flips, this draws the
+// number of cells until the next flip.
 struct Noise {
     unsigned long long generator;
     int64 cell;
@@ -71,20 +74,20 @@ struct Noise {
         return (generator = generator * 6364136223846793005ull + 1442695040888963407ull) >> 32;
     }
 
-    // Geometric. The logarithm is taken in whole numbers, so that every device rounds it alike.
+    // Draws the geometric gap to the next flip. Its logarithm is in fixed point, so every device rounds it alike.
     __device__ int64 gap() {
         constexpr int REST_BITS = 31 - LOG_TABLE_BITS;
-        const unsigned uniform = draw() | 1, halvings = __clz(uniform), mantissa = uniform << halvings & 0x7FFFFFFF;
+        const unsigned uniform = draw() | 1, zeros = __clz(uniform), mantissa = uniform << zeros & 0x7FFFFFFF;
         const unsigned low = __ldg(logarithms + (mantissa >> REST_BITS)),
                        high = __ldg(logarithms + (mantissa >> REST_BITS) + 1);
         const unsigned between = __umulhi(high - low, mantissa << (32 - REST_BITS));
-        const unsigned exponential = ((halvings + 1) << LOG_FRACTION_BITS) - low - between;
+        const unsigned exponential = ((zeros + 1) << LOG_FRACTION_BITS) - low - between;
         return static_cast<unsigned long long>(exponential) * unsigned(scale) >> shift;
     }
 
     __device__ bool is_free(int node) const { return node != clamped[0] && node != clamped[1]; }
 
-    // One step's noise. Returns the trajectories that were hit.
+    // Applies one step's noise, and returns the trajectories in which a node flipped.
     __device__ unsigned flip(Rows rows) {
         unsigned hit = 0;
         for (; cell < cells; cell += 1 + gap()) {
@@ -97,7 +100,8 @@ struct Noise {
     }
 };
 
-// Asynchronous update. Each thread picks its own node, so the rules are interpreted: as code, the 32 would run in turn.
+// Makes one asynchronous step. Each thread picks its own node, so the rules are interpreted. As generated code, the
+// rules of a warp's 32 nodes would run one after another.
 __device__ inline void step_one_node(Rows rows, Noise& noise, Coins& coins, const int* instructions,
                                      const int64* digits, const int* nodes, int node_count) {
     const unsigned stopped = NOISE == EXCLUSIVE ? noise.flip(rows) : 0;
@@ -119,7 +123,7 @@ __device__ inline void step_one_node(Rows rows, Noise& noise, Coins& coins, cons
 }
 
 #if SYNCHRONOUS && !IS_SMALL
-// All new values are ready in spare rows before any node takes its own.
+// Makes one synchronous step. All next values are ready in spare rows before any node is overwritten.
 __device__ inline void sweep(Rows rows, unsigned stopped, Coins& coins, const int* __restrict__ nodes, int node_count) {
     run_rules(rows, coins);
 #pragma unroll 8
@@ -130,15 +134,15 @@ __device__ inline void sweep(Rows rows, unsigned stopped, Coins& coins, const in
 }
 #endif
 
-// A block is one warp, so a processor takes as many tiles as the model's registers and rows leave room for.
-// A model too large for shared memory keeps its rows in `overflow`.
+// A block is one warp, so a multiprocessor takes as many tiles as its registers and shared memory have room for.
+// A network too large for shared memory keeps its rows in `overflow`.
 extern "C" __global__ void __launch_bounds__(WARP)
     advance(unsigned* state, unsigned* coin_generators, int64* noise_generators, const int* tile_clamps, int64 scale,
             int64 shift, const int* targets, int64 target_count, const int* logarithms,
             const int* __restrict__ instructions, const int64* __restrict__ digits, const int* __restrict__ nodes,
             int64 node_count, const int* __restrict__ clamps, int64 clamp_count, const int* __restrict__ counted,
-            const int* __restrict__ latched, int64 latch_count, int64 looks, int64 stride, unsigned* totals,
-            unsigned* overflow) {
+            const int* __restrict__ latched, int64 latch_count, int64 observations, int64 stride,
+            unsigned* totals, unsigned* overflow) {
     extern __shared__ unsigned shared[];
     const int64 tile = blockIdx.x;
     const Rows rows{(IN_SHARED ? shared : overflow + tile * WORK_ROWS * WARP) + lane()};
@@ -161,10 +165,10 @@ extern "C" __global__ void __launch_bounds__(WARP)
     [[maybe_unused]] const int clamp_rows[2] = {own_clamps[1], own_clamps[4]},
                                clamp_words[2] = {own_clamps[2], own_clamps[5]};
 
-    for (int looks_left = looks; looks_left > 0; looks_left -= LOOKS_PER_FLUSH) {
+    for (int left = observations; left > 0; left -= OBSERVATIONS_PER_FLUSH) {
         unsigned counts[COUNT_REGISTERS] = {};
 #pragma unroll 1
-        for (int look = 0; look < min(looks_left, LOOKS_PER_FLUSH); ++look) {
+        for (int observation = 0; observation < min(left, OBSERVATIONS_PER_FLUSH); ++observation) {
 #pragma unroll 1
             for (int step = 0; step < int(stride); ++step) {
 #if SYNCHRONOUS

@@ -1,21 +1,23 @@
-"""Launching the simulator."""
+"""Launches the simulator in simulate.cu, compiled for one network and its queries."""
 
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubio.pbn.backend import Advance
-from gpubio.pbn.data.arrays import TILE, Chains, Program
+from gpubio.pbn.data.arrays import TILE, Advance, Chains, Program
 from gpubio.pbn.gpu import generator
 from gpubio.runtime.compute.cuda_kernels import CudaFile
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
-FEWEST_TILES_PER_PROCESSOR = 3  # below which global memory is quicker, for it leaves room for more
+FEWEST_TILES_PER_PROCESSOR = 3
+"""If shared memory holds fewer tiles than this, global memory is quicker, since more tiles can then run at once."""
 
-KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), variants=[])  # the tests make theirs from models
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), variants=[])  # the tests make variants from networks
 
 
 class Shape(NamedTuple):
+    """The constants that simulate.cu is compiled with, and the generated code of the rules."""
+
     synchronous: bool
     noise: int
     rows: int
@@ -28,12 +30,22 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, program: Program, shared_bytes: int) -> "Shape":
-        """``shared_bytes``: of a processor. Gates that stay in registers need no rows."""
-        ways = generator.is_small(program), generator.counts_in_registers(program)
-        work_rows = program.rows + 1 if all(ways) else program.work_rows
-        in_shared = 4 * TILE * work_rows * FEWEST_TILES_PER_PROCESSOR <= shared_bytes
-        sizes = (program.rows, work_rows, len(program.observer.counted))
-        return cls(program.is_synchronous, program.noise.kind, *sizes, in_shared, *ways, generator.generate(program))
+        """``shared_bytes`` is the shared memory of one multiprocessor."""
+        is_small = generator.is_small(program)
+        counts_in_registers = generator.counts_in_registers(program)
+        # Gates that stay in registers need no rows.
+        work_rows = program.rows + 1 if is_small and counts_in_registers else program.work_rows
+        return cls(
+            synchronous=program.is_synchronous,
+            noise=program.noise.kind,
+            rows=program.rows,
+            work_rows=work_rows,
+            queries=len(program.observer.counted),
+            in_shared=4 * TILE * work_rows * FEWEST_TILES_PER_PROCESSOR <= shared_bytes,
+            is_small=is_small,
+            counts_in_registers=counts_in_registers,
+            rules=generator.generate(program),
+        )
 
 
 def prepare(job: Job, program: Program) -> Advance:
@@ -42,13 +54,14 @@ def prepare(job: Job, program: Program) -> Advance:
     instructions, digits, nodes, clamps = map(job.upload, program.rules)
     flips = (noise.scale, noise.shift, job.upload(noise.targets), len(noise.targets), job.upload(noise.logarithms))
     _, counted, latched = map(job.upload, program.observer)
-    model = (*flips, instructions, digits, nodes, len(nodes), clamps, len(clamps), counted, latched, len(latched))
+    network = (*flips, instructions, digits, nodes, len(nodes), clamps, len(clamps), counted, latched, len(latched))
     tile_bytes = 4 * TILE * shape.work_rows
+    shared_bytes = tile_bytes if shape.in_shared else 0
 
-    def advance(chains: Chains, looks: int, stride: int, counts: DeviceArray) -> None:
+    def advance(chains: Chains, observations: int, stride: int, counts: DeviceArray) -> None:
         overflow = 0 if shape.in_shared else job.xp.empty(len(counts) * tile_bytes, "uint8")
-        arguments = (*chains, *model, looks, stride, counts, overflow)
-        KERNELS.launch("advance", shape, len(counts), TILE, *arguments, shared_bytes=tile_bytes * shape.in_shared)
+        arguments = (*chains, *network, observations, stride, counts, overflow)
+        KERNELS.launch("advance", shape, len(counts), TILE, *arguments, shared_bytes=shared_bytes)
         job.device.synchronise()
 
     return advance

@@ -1,11 +1,15 @@
-"""Attractors of a network too large to enumerate: walk from random starts, then prove that each end is closed."""
+"""Finds attractors in a network with too many states to go through.
+
+Trajectories run from random starts. The states that can be reached from the end of each are then explored, to prove
+that they hold an attractor.
+"""
 
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.pbn.cpu.trajectories import Walker
+from gpubio.pbn.cpu.trajectories import Trajectories
 from gpubio.pbn.data.dynamics import Dynamics
 from gpubio.pbn.method import state_space
 from gpubio.pbn.method.state_space import MOST_LISTED_STATES, UNVERIFIED, Attractor
@@ -17,44 +21,44 @@ TRIES_PER_REGION = 2
 
 
 def sample_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> list[Attractor]:
-    """Each basin is the share of the starts that ended there."""
+    """Here an attractor's basin is the share of the starts that ended in it."""
     generator = np.random.default_rng(seed)
-    walker = Walker(dynamics)
-    states = generator.integers(0, 2, (samples, len(dynamics.start)), dtype=bool)
+    trajectories = Trajectories(dynamics)
+    states = generator.integers(0, 2, (samples, dynamics.node_count), dtype=bool)
     states[:, list(dynamics.clamps)] = list(dynamics.clamps.values())
-    atlas = _Atlas(job, walker, dynamics.update == "sync")
+    proved = _ProvedAttractors(job, trajectories, dynamics.is_synchronous)
     arrivals: Counter[int] = Counter()
     for sweeps in SWEEPS_BY_ROUND:
-        walker.walk(job, states, sweeps, generator)
+        trajectories.advance(job, states, sweeps, generator)
         failures: Counter[str] = Counter()
-        regions = _closed_regions(job, walker, states)
-        ends = _numbers(states)
+        regions = _trap_spaces(job, trajectories, states)
+        ends = _as_integers(states)
         for end, region in zip(ends, regions, strict=True):
-            if end not in atlas.destination and failures[region] < TRIES_PER_REGION:
-                failures[region] += not atlas.explore(end)
-        arrivals.update(atlas.destination[end] for end in ends if end in atlas.destination)
-        wandering = [sample for sample, end in enumerate(ends) if end not in atlas.destination]
-        states = states[wandering]
-        unverified = Counter(regions[sample] for sample in wandering)
-        if not wandering:
+            if end not in proved.destination and failures[region] < TRIES_PER_REGION:
+                failures[region] += 0 if proved.explore(end) else 1
+        arrivals.update(proved.destination[end] for end in ends if end in proved.destination)
+        unfinished = [sample for sample, end in enumerate(ends) if end not in proved.destination]
+        states = states[unfinished]
+        unverified = Counter(regions[sample] for sample in unfinished)
+        if not unfinished:
             break
-    found = [atlas.attractors[number]._replace(basin=count / samples) for number, count in arrivals.items()]
+    found = [proved.attractors[number]._replace(basin=count / samples) for number, count in arrivals.items()]
     return found + [Attractor(UNVERIFIED, None, count / samples, region, "") for region, count in unverified.items()]
 
 
-class _Atlas:
-    """The attractors proved so far. A state is a whole number of any length, in which the first node is highest."""
+class _ProvedAttractors:
+    """The attractors proved so far. A state is an integer of any length, whose highest bit is the first node."""
 
-    def __init__(self, job: Job, walker: Walker, is_synchronous: bool) -> None:
+    def __init__(self, job: Job, trajectories: Trajectories, is_synchronous: bool) -> None:
         self._job = job
-        self._walker = walker
+        self._trajectories = trajectories
         self._is_synchronous = is_synchronous
         self.attractors: list[Attractor] = []
         self.destination: dict[int, int] = {}
-        """For states from which only one attractor can be reached, its place in the list."""
+        """For each known state that leads to only one attractor, that attractor's place in the list."""
 
     def explore(self, start: int) -> bool:
-        """Record the attractors that can be reached from a state. False if too many states can be."""
+        """Record the attractors that can be reached from a state. Returns False if too many states lie on the way."""
         if (successors := self._reachable(start)) is None:
             return False
         states = sorted(successors)
@@ -66,28 +70,31 @@ class _Atlas:
             members = [states[member] for member in np.flatnonzero(class_of == number)]
             if members[0] not in self.destination:
                 self.destination |= dict.fromkeys(members, len(self.attractors))
-                self.attractors.append(self._described(members, successors))
+                self.attractors.append(self._describe(members, successors))
         if class_of.max() == 0:
             self.destination[start] = self.destination[members[0]]
         return True
 
     def _reachable(self, start: int) -> dict[int, list[int]] | None:
+        """The successors of every state that can be reached, or None if those states are too many."""
         successors = {}
         seen = {start}
         frontier = [start]
         while frontier:
             self._job.report()
-            gives_zero, gives_one = self._walker.outcomes(_rows(frontier, self._walker.nodes))
-            batch = zip(frontier, _numbers(gives_zero), _numbers(gives_one), strict=True)
+            gives_zero, gives_one = self._trajectories.possible_values(
+                _as_rows(frontier, self._trajectories.node_count)
+            )
+            batch = zip(frontier, _as_integers(gives_zero), _as_integers(gives_one), strict=True)
             frontier = []
             for state, zeros, ones in batch:
                 if not self._is_synchronous:
-                    targets = [state ^ bit for bit in _bits(state & zeros | ~state & ones)]
+                    targets = [state ^ bit for bit in _single_bits(state & zeros | ~state & ones)]
                 elif 2 ** (zeros & ones).bit_count() > MOST_EXPLORED_STATES:
                     return None
                 else:
                     targets = [ones & ~zeros]
-                    for bit in _bits(zeros & ones):
+                    for bit in _single_bits(zeros & ones):
                         targets += [target | bit for target in targets]
                 successors[state] = targets
                 frontier += [target for target in targets if target not in seen]
@@ -96,11 +103,11 @@ class _Atlas:
                     return None
         return successors
 
-    def _described(self, members: list[int], successors: dict[int, list[int]]) -> Attractor:
+    def _describe(self, members: list[int], successors: dict[int, list[int]]) -> Attractor:
         kind = state_space.kind_of(len(members), any(len(successors[state]) > 1 for state in members))
         if kind == "cycle":
-            members = state_space.round_trip(members[0], lambda state: successors[state][0])
-        rows = _rows(members, self._walker.nodes)
+            members = state_space.cycle_from(members[0], lambda state: successors[state][0])
+        rows = _as_rows(members, self._trajectories.node_count)
         text = state_space.bit_strings(rows) if len(rows) <= MOST_LISTED_STATES else ""
         return Attractor(kind, len(rows), 0.0, state_space.pattern_of(rows.min(axis=0), rows.max(axis=0)), text)
 
@@ -118,16 +125,21 @@ class _Possible(NamedTuple):
         return _Possible(self.zero | other.zero, self.one & other.one)
 
 
-def _closed_regions(job: Job, walker: Walker, states: np.ndarray) -> list[str]:
-    """For each state, a pattern that holds it and that no step leaves: nodes are freed until the rest cannot change."""
+def _trap_spaces(job: Job, trajectories: Trajectories, states: np.ndarray) -> list[str]:
+    """For each state, the pattern of a region that holds it and that no step leaves.
+
+    Nodes that might change are left open, until none of the rest can.
+    """
     zero = np.packbits(~states.T, axis=1)
     one = np.packbits(states.T, axis=1)
     false = _Possible(np.full_like(zero[0], 255), np.zeros_like(zero[0]))
     before = None
     while before is None or not np.array_equal(before, zero & one):
         before = zero & one
-        results = walker.circuit.evaluate(walker.literals, lambda node: _Possible(zero[node], one[node]), false)
-        for node, result in zip(walker.owners, results, strict=True):
+        results = trajectories.circuit.evaluate(
+            trajectories.literals, lambda node: _Possible(zero[node], one[node]), false
+        )
+        for node, result in zip(trajectories.node_of_literal, results, strict=True):
             zero[node] |= result.zero
             one[node] |= result.one
         job.report()
@@ -135,16 +147,17 @@ def _closed_regions(job: Job, walker: Walker, states: np.ndarray) -> list[str]:
     return [state_space.pattern_of(*pair) for pair in zip(always, ever, strict=True)]
 
 
-def _numbers(rows: np.ndarray) -> list[int]:
+def _as_integers(rows: np.ndarray) -> list[int]:
     return [int.from_bytes(row.tobytes(), "big") for row in np.packbits(rows, axis=1)]
 
 
-def _rows(numbers: list[int], nodes: int) -> np.ndarray:
+def _as_rows(numbers: list[int], nodes: int) -> np.ndarray:
     packed = np.frombuffer(b"".join(number.to_bytes(-(-nodes // 8), "big") for number in numbers), np.uint8)
     return np.unpackbits(packed.reshape(len(numbers), -1), axis=1, count=nodes).view(bool)
 
 
-def _bits(number: int) -> list[int]:
+def _single_bits(number: int) -> list[int]:
+    """The powers of two that add up to the number."""
     bits = []
     while number:
         bits.append(number & -number)

@@ -1,4 +1,4 @@
-"""The sets of states that a network without noise never leaves, and the share of starts that end in each."""
+"""Finds the sets of states that a network without noise never leaves, and the share of starts that end in each."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,41 +11,46 @@ from gpubio.pbn.data.dynamics import Dynamics
 from gpubio.pbn.method import state_space
 from gpubio.pbn.method.attractor_sampling import MOST_EXPLORED_STATES, sample_attractors
 from gpubio.pbn.method.state_space import MOST_LISTED_STATES, UNVERIFIED, Attractor, StateSpace
-from gpubio.pbn.method.transitions import Chain, Rules, TooManyBranches, cycles_reached
+from gpubio.pbn.method.transitions import MarkovChain, TooManyBranches, TruthTables
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import counted, listed
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
+# A network with more nodes than these is sampled, since time and memory double with each node.
 MOST_NODES_DETERMINISTIC = 24
 BYTES_PER_STATE_DETERMINISTIC = 64
-MOST_NODES_RANDOM = 20
-BYTES_PER_STATE_RANDOM = 500
-MOST_FREE_INPUTS = 16
+MOST_NODES_STOCHASTIC = 20
+BYTES_PER_STATE_STOCHASTIC = 500
+MOST_FREE_INPUTS = 16  # each doubles the number of attractors
 MOST_ATTRACTORS = 2**17
 BASIN_SECONDS = 30
 BASIN_DIGITS = 9
 
 
 def find_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> tuple[pd.DataFrame, bool, list[str]]:
-    """The attractors, largest basin first; whether they are all there; and notes. Noise and start are ignored."""
+    """Return the table of attractors, whether it is complete, and notes.
+
+    The largest basin comes first. The noise and the start of ``dynamics`` are ignored.
+    """
     notes, has_too_many = _notes_on_inputs(dynamics)
     dynamics = dataclasses.replace(dynamics, perturbation=0.0)
     space = StateSpace.unclamped(dynamics)
     try:
-        enumerated = None if has_too_many else _enumerated(job, dynamics, space)
+        enumerated = None if has_too_many else _enumerate(job, dynamics, space)
     except TooManyBranches:
         enumerated = None
     if enumerated is None:
         found = sample_attractors(job, dynamics, seed, samples)
-        complete = False
+        is_complete = False
         notes.append(
             f"The states of {counted(len(space.nodes), 'unclamped node')} are too many to go through, so these are the "
             f"attractors reached from {counted(samples, 'random start')}. Those with small basins may be missing."
         )
     else:
         found, count = enumerated
-        if not (complete := len(found) == count):
+        is_complete = len(found) == count
+        if not is_complete:
             notes.append(warning(f"Of {count:,} attractors, only the first {len(found):,} are listed."))
     if any(attractor.kind == UNVERIFIED for attractor in found):
         notes.append(
@@ -57,15 +62,15 @@ def find_attractors(job: Job, dynamics: Dynamics, seed: int, samples: int) -> tu
     found.sort(key=lambda attractor: (-round(np.nan_to_num(attractor.basin), BASIN_DIGITS), attractor.pattern))
     table = pd.DataFrame(found, columns=Attractor._fields).astype({"size": "Int64"})
     table.insert(0, "attractor", np.arange(1, len(table) + 1))
-    return table, complete, notes
+    return table, is_complete, notes
 
 
 def _notes_on_inputs(dynamics: Dynamics) -> tuple[list[str], bool]:
-    """Also says whether the inputs alone make too many attractors to list."""
-    circuit = dynamics.model._circuit.copy()
+    """Return notes on the free inputs, and whether these alone make too many attractors to list."""
+    circuit = dynamics.network._circuit.copy()
     free = [
         name
-        for node, name in enumerate(dynamics.model.nodes)
+        for node, name in enumerate(dynamics.network.nodes)
         if node not in dynamics.clamps
         and all(predictor.literal == circuit.variable(node) for predictor in dynamics.predictors(circuit, node))
     ]
@@ -76,26 +81,26 @@ def _notes_on_inputs(dynamics: Dynamics) -> tuple[list[str], bool]:
     return [f"{text} Clamp inputs to see those of one condition."] if free else [], False
 
 
-def _enumerated(job: Job, dynamics: Dynamics, space: StateSpace) -> tuple[list[Attractor], int] | None:
-    """The attractors to list and the number of all, or None if the states are too many."""
-    choices = (len({predictor.literal for predictor in dynamics.model._predictors[node]}) for node in space.nodes)
-    deterministic = dynamics.update == "sync" and max(choices, default=1) <= 1
-    most_nodes = MOST_NODES_DETERMINISTIC if deterministic else MOST_NODES_RANDOM
-    bytes_per_state = BYTES_PER_STATE_DETERMINISTIC if deterministic else BYTES_PER_STATE_RANDOM
+def _enumerate(job: Job, dynamics: Dynamics, space: StateSpace) -> tuple[list[Attractor], int] | None:
+    """Go through every state. Returns the attractors to list and the number of all, or None for too many states."""
+    choices = (len({predictor.literal for predictor in dynamics.network._predictors[node]}) for node in space.nodes)
+    deterministic = dynamics.is_synchronous and max(choices, default=1) <= 1
+    most_nodes = MOST_NODES_DETERMINISTIC if deterministic else MOST_NODES_STOCHASTIC
+    bytes_per_state = BYTES_PER_STATE_DETERMINISTIC if deterministic else BYTES_PER_STATE_STOCHASTIC
     if len(space.nodes) > most_nodes or space.size * bytes_per_state > host.available_memory():
         return None
-    rules = Rules(job, dynamics, space)
+    tables = TruthTables(job, dynamics, space)
     if deterministic:
-        successors = rules.successors()
-        states, classes, destination = cycles_reached(job, successors)
+        successors = tables.successors()
+        states, classes, destination = state_space.cycles_reached(job, successors)
         basins = np.bincount(destination) / space.size
-        return _described(job, space, states, classes, basins, np.zeros(len(basins), bool), successors.item)
-    chain = Chain(dynamics, rules)
-    graph = _layered_graph(chain.factors) if dynamics.update == "sync" else _one_node_graph(job, chain.changes)
+        return _describe(job, space, states, classes, basins, np.zeros(len(basins), bool), successors.item)
+    chain = MarkovChain(dynamics, tables)
+    graph = _synchronous_graph(chain.factors) if dynamics.is_synchronous else _asynchronous_graph(job, chain.changes)
     job.report()
     class_of = state_space.closed_classes(graph)
     states = np.flatnonzero(class_of[: space.size] >= 0)
-    branches = np.isin(np.arange(class_of.max() + 1), class_of[np.diff(graph.indptr) > 1])
+    has_branches = np.isin(np.arange(class_of.max() + 1), class_of[np.diff(graph.indptr) > 1])
 
     def following(vertex: int) -> int:
         while (vertex := graph.indices[graph.indptr[vertex]]) >= space.size:
@@ -103,49 +108,53 @@ def _enumerated(job: Job, dynamics: Dynamics, space: StateSpace) -> tuple[list[A
         return vertex
 
     basins = _basins(chain, space, states, class_of[states])
-    return _described(job, space, states, class_of[states], basins, branches, following)
+    return _describe(job, space, states, class_of[states], basins, has_branches, following)
 
 
-def _layered_graph(factors: list[Any]) -> Any:
-    """The states come first. The other vertices are steps under way, in which only some nodes have chosen."""
+def _synchronous_graph(factors: list[Any]) -> Any:
+    """The first vertices are the states. The others are steps under way, in which only some nodes have chosen."""
     firsts = np.cumsum([factor.shape[1] for factor in factors])
     firsts[-1] = 0
     targets = np.concatenate([factor.indices + first for factor, first in zip(factors, firsts, strict=True)])
     return state_space.graph_of(targets, np.concatenate([np.diff(factor.indptr) for factor in factors]))
 
 
-def _one_node_graph(job: Job, changes: np.ndarray) -> Any:
+def _asynchronous_graph(job: Job, changes: np.ndarray) -> Any:
     can_change = (changes > 0).T
     job.report()
     neighbours = np.arange(len(can_change), dtype=np.int32)[:, None] ^ (1 << np.arange(len(changes), dtype=np.int32))
     return state_space.graph_of(neighbours[can_change], can_change.sum(axis=1))
 
 
-def _basins(chain: Chain, space: StateSpace, states: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Uniform starts are followed until next to none is still on its way. NaN if that takes too long."""
+def _basins(chain: MarkovChain, space: StateSpace, states: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Follow a uniform start until nearly all of it has reached an attractor. Gives NaN if that takes too long."""
     if not classes.any():
         return np.ones(1)
-    law = np.full(space.size, 1 / space.size)
+    distribution = np.full(space.size, 1 / space.size)
     arrived = np.zeros(len(states))
     for _ in range(chain.steps_in(BASIN_SECONDS)):
-        arrived += law[states]
-        law[states] = 0
-        if law.sum() < 0.1 ** (BASIN_DIGITS + 1):
+        arrived += distribution[states]
+        distribution[states] = 0
+        if distribution.sum() < 0.1 ** (BASIN_DIGITS + 1):
             return np.bincount(classes, arrived) / arrived.sum()
-        law = chain.step(law)
+        distribution = chain.step(distribution)
     return np.full(classes.max() + 1, np.nan)
 
 
-def _described(
+def _describe(
     job: Job,
     space: StateSpace,
     states: np.ndarray,
     classes: np.ndarray,
     basins: np.ndarray,
-    branches: np.ndarray,
+    has_branches: np.ndarray,
     following: Callable[[int], int],
 ) -> tuple[list[Attractor], int]:
-    """``classes`` has an entry for each of the sorted ``states``; ``basins`` and ``branches`` one for each class."""
+    """Return the attractors with the largest basins, and the number of all.
+
+    ``states`` holds the states of all attractors in rising order, and ``classes`` the attractor of each. ``basins`` and
+    ``has_branches`` have an entry for each attractor. ``following`` gives the next state of a cycle.
+    """
     states = states[np.argsort(classes, kind="stable")]
     sizes = np.bincount(classes)
     firsts = np.cumsum(sizes) - sizes
@@ -155,11 +164,11 @@ def _described(
     for row, number in enumerate(kept):
         size = int(sizes[number])
         text = ""
-        kind = state_space.kind_of(size, branches[number])
+        kind = state_space.kind_of(size, has_branches[number])
         if size <= MOST_LISTED_STATES:
-            own = states[firsts[number] : firsts[number] + size]
-            own = np.array(state_space.round_trip(own[0], following)) if kind == "cycle" else own
-            text = state_space.bit_strings(space.rows(own))
+            members = states[firsts[number] : firsts[number] + size]
+            members = np.array(state_space.cycle_from(members[0], following)) if kind == "cycle" else members
+            text = state_space.bit_strings(space.rows(members))
         found.append(Attractor(kind, size, basins[number], state_space.pattern_of(always[row], ever[row]), text))
         job.report()
     return found, len(sizes)

@@ -1,13 +1,14 @@
-"""How often flipping one node changes what the rule of another computes."""
+"""How one node acts on another: how often flipping it changes the other's rule, and in which direction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.pbn.data.circuit import FALSE, TRUE, VARIABLE, Circuit
 from gpubio.pbn.data.dynamics import Dynamics
-from gpubio.pbn.data.network import Model
+from gpubio.pbn.data.network import Network, Queries, as_constants
 from gpubio.pbn.method.state_space import StateSpace
 
 MOST_EXACT_VARIABLES = 22
@@ -16,35 +17,56 @@ SAMPLES_PER_BLOCK = 2**16
 NORMAL_QUANTILE = 1.959964
 
 
-def influence_terms(dynamics: Dynamics) -> tuple[Circuit, list[tuple[int, int, float, int]]]:
-    """Source, target, a predictor's probability, and the literal for "flipping the source changes that predictor".
+class Term(NamedTuple):
+    """One predictor's part in the influence of a source on a target."""
 
-    An influence is the sum, over its terms, of the two probabilities' product. A clamped node is a constant, so it is
-    neither a source nor a target. An input that the file fixes keeps its links.
+    source: int
+    target: int
+    weight: float
+    """The probability that the target uses this predictor."""
+    literal: int
+    """This is true in the states where flipping the source changes what the predictor gives."""
+
+
+def influence_terms(dynamics: Dynamics) -> tuple[Circuit, list[Term]]:
+    """An influence is the sum, over its terms, of the weight times the probability of the literal.
+
+    A clamped node is a constant, so it is neither a source nor a target. An input that the file fixes keeps its links.
     """
-    circuit = dynamics.model._circuit.copy()
+    circuit = dynamics.network._circuit.copy()
     terms = []
-    clamps = {node: TRUE if value else FALSE for node, value in dynamics.given_clamps.items()}
-    for target in range(len(dynamics.start)):
-        for probability, literal in () if target in clamps else dynamics.predictors(circuit, target):
+    clamps = as_constants(dynamics.given_clamps)
+    for target in range(dynamics.node_count):
+        if target in clamps:
+            continue
+        for probability, literal in dynamics.predictors(circuit, target):
             rule = circuit.substitute([literal], clamps)
             for source in circuit.support(rule):
-                off, on = (circuit.substitute(rule, {source: value})[0] for value in (FALSE, TRUE))
-                terms.append((source, target, probability, circuit.differ(off, on)))
+                [if_off] = circuit.substitute(rule, {source: FALSE})
+                [if_on] = circuit.substitute(rule, {source: TRUE})
+                terms.append(Term(source, target, probability, circuit.differ(if_off, if_on)))
     return circuit, terms
 
 
 def uniform_probabilities(
-    circuit: Circuit, literals: Sequence[int], seed: int, report: Callable[[], object] = lambda: None
+    queries: Queries, seed: int, report: Callable[[], object] = lambda: None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each literal's probability over uniform states, and the half-width of its 95% interval, which is 0 if exact."""
+    """Return each query's probability when all states are equally likely, and the half-width of its 95% interval.
+
+    A query of few nodes is counted exactly, and its half-width is 0. Others are sampled.
+    """
+    circuit = queries.circuit
+    literals = queries.literals
     values = np.zeros(len(literals))
     half_widths = np.zeros(len(literals))
     by_support: dict[tuple[int, ...], list[int]] = defaultdict(list)
     sampled: list[int] = []
     for place, literal in enumerate(literals):
         support = tuple(circuit.support([literal]))
-        (by_support[support] if len(support) <= MOST_EXACT_VARIABLES else sampled).append(place)
+        if len(support) <= MOST_EXACT_VARIABLES:
+            by_support[support].append(place)
+        else:
+            sampled.append(place)
     for support, places in by_support.items():
         space = StateSpace(support, {})
         tables = space.truth_tables(circuit, [literals[place] for place in places], report)
@@ -68,7 +90,7 @@ def _sampled_shares(circuit: Circuit, literals: list[int], seed: int, report: Ca
 
 
 def _half_widths(shares: np.ndarray, samples: int) -> np.ndarray:
-    """Wide enough to hold Wilson's interval, which does not vanish for a literal that was never seen to be true."""
+    """Half-widths that cover Wilson's interval, which does not vanish for a query that was never seen to be true."""
     weight = NORMAL_QUANTILE**2 / samples
     spread = np.sqrt(weight * shares * (1 - shares) + weight**2 / 4)
     return (spread + weight * np.abs(shares - 0.5)) / (1 + weight)
@@ -76,23 +98,28 @@ def _half_widths(shares: np.ndarray, samples: int) -> np.ndarray:
 
 ACTIVATES = "activates"
 INHIBITS = "inhibits"
-EITHER = "can do either"
+EITHER = "either"
 MOST_INPUTS_TABULATED = 10
 
 
-def signed_links(model: Model) -> Iterator[tuple[int, int, str]]:
-    """Source, target and sign, over all of the target's rules."""
-    for target, predictors in enumerate(model._predictors):
-        senses = {sense for predictor in predictors for sense in _senses(model._circuit, predictor.literal)}
-        for source in sorted({source for source, _ in senses}):
-            raises = (source, False) in senses
-            lowers = (source, True) in senses
-            yield source, target, EITHER if raises and lowers else ACTIVATES if raises else INHIBITS
+def signed_links(network: Network) -> Iterator[tuple[int, int, str]]:
+    """Yield the source, the target and the sign of each link. The sign holds over all of the target's rules."""
+    for target, predictors in enumerate(network._predictors):
+        polarities = {
+            polarity for predictor in predictors for polarity in _polarities(network._circuit, predictor.literal)
+        }
+        for source in sorted({source for source, _ in polarities}):
+            raises = (source, False) in polarities
+            lowers = (source, True) in polarities
+            if raises and lowers:
+                yield source, target, EITHER
+            else:
+                yield source, target, ACTIVATES if raises else INHIBITS
 
 
-def _senses(circuit: Circuit, rule: int) -> set[tuple[int, bool]]:
-    """Each input, and whether it is negated."""
-    senses = set()
+def _polarities(circuit: Circuit, rule: int) -> set[tuple[int, bool]]:
+    """Each input of the rule, paired with whether it is negated. An input may occur both ways."""
+    polarities = set()
     seen = set()
     waiting = [rule]
     while waiting:
@@ -100,19 +127,17 @@ def _senses(circuit: Circuit, rule: int) -> set[tuple[int, bool]]:
             seen.add(literal)
             a, b = circuit.gates[literal >> 1]
             if a == VARIABLE:
-                senses.add((b, bool(literal & 1)))
+                polarities.add((b, bool(literal & 1)))
             else:
                 waiting += [a ^ literal & 1, b ^ literal & 1]
-    inputs = sorted({source for source, _ in senses})
+    inputs = sorted({source for source, _ in polarities})
     # A rule that was read from a truth table names its inputs both ways, whatever they do.
-    return (
-        _tabulated(circuit, rule, inputs)
-        if len(inputs) < len(senses) and len(inputs) <= MOST_INPUTS_TABULATED
-        else senses
-    )
+    if len(inputs) < len(polarities) and len(inputs) <= MOST_INPUTS_TABULATED:
+        return _polarities_in_truth_table(circuit, rule, inputs)
+    return polarities
 
 
-def _tabulated(circuit: Circuit, rule: int, inputs: list[int]) -> set[tuple[int, bool]]:
+def _polarities_in_truth_table(circuit: Circuit, rule: int, inputs: list[int]) -> set[tuple[int, bool]]:
     values = np.indices([2] * len(inputs)).astype(bool)
     [table] = circuit.evaluate([rule], lambda node: values[inputs.index(node)], np.zeros_like(values[0]))
     steps = (np.diff(table.astype(int), axis=axis) for axis in range(len(inputs)))

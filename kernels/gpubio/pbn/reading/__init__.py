@@ -1,5 +1,1 @@
-"""Reading networks from the formats of BoolNet, ASSA-PBN and SBML-qual."""
-
-from gpubio.pbn.reading.source import read_model
-
-__all__ = ["read_model"]
+"""Reads networks in the formats of BoolNet, ASSA-PBN and SBML-qual, and the expressions of rules and queries."""

@@ -1,16 +1,16 @@
-"""BoolNet's text, ``name, rule, probability``, and the dialects that write ``name = rule`` or ``name *= rule``."""
+"""Reads BoolNet's text, ``name, rule, probability``, and dialects that write ``name = rule`` or ``name *= rule``."""
 
 import csv
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpubio.pbn.data.network import Model, Predictor
-from gpubio.pbn.reading.builder import Draft, declared_input, probability, summing_to_one
+from gpubio.pbn.data.network import Network, Predictor
+from gpubio.pbn.reading.builder import NetworkBuilder, checked_predictors, declared_input, parse_probability
 from gpubio.pbn.reading.expressions import PLAIN_NAME, QUOTED_NAME, is_plain_name, unquoted
 from gpubio.runtime.errors import InputError, quoted
 
-MOST_RULES = 500_000
+MOST_RULES = 500_000  # bounds the memory of reading, since a rule takes far more than its text
 
 _HEADER = re.compile(r'\s*"?targets?"?\s*,\s*"?(factor|function|rule)s?"?\s*(,\D*)?', re.IGNORECASE)
 _SHEET_HEADER = re.compile(r'\s*"?targets?"? *([;\t]) *"?(factor|function|rule)s?\b', re.IGNORECASE)
@@ -28,49 +28,52 @@ class _Rule(NamedTuple):
     offset: int
 
 
-def read_bnet(lines: list[str], name: str) -> Model:
-    draft = Draft(name)
+def read_bnet(lines: list[str], name: str) -> Network:
+    builder = NetworkBuilder(name)
     rules = []
     for number, line in enumerate(_with_commas(lines, name), 1):
         if node := declared_input(line):
-            draft.define(node)
+            builder.define(node)
         for offset, statement in _statements(line):
             if statement.replace(",", "").strip() and not _HEADER.fullmatch(statement):
-                rules.append(rule := _split(statement, number, offset, draft.where(number)))
-                draft.define(rule.node)
+                rule = _split_rule(statement, number, offset, builder.where(number))
+                rules.append(rule)
+                builder.define(rule.node)
                 if len(rules) > MOST_RULES:
                     raise InputError(f"{name} is too large: it has over {MOST_RULES:,} rules. Reduce the model.")
-    _refuse_start_values(rules, draft)
+    _refuse_start_values(rules, builder)
     by_node: dict[str, list[tuple[_Rule, int]]] = {}
     for rule in rules:
-        by_node.setdefault(rule.node, []).append((rule, draft.parse(rule.text, rule.line, rule.offset)))
+        by_node.setdefault(rule.node, []).append((rule, builder.parse(rule.text, rule.line, rule.offset)))
     for node, own in by_node.items():
-        if len(own) > 1 and (bare := [rule for rule, _ in own if rule.probability is None]):
-            first, second = sorted((bare[0].line, next(rule.line for rule, _ in own if rule is not bare[0])))
+        if len(own) > 1 and (unweighted := [rule for rule, _ in own if rule.probability is None]):
+            first, second = sorted(
+                (unweighted[0].line, next(rule.line for rule, _ in own if rule is not unweighted[0]))
+            )
             raise InputError(
-                f"{draft.where(second)}: {quoted(node)} already has a rule on line {first}. "
+                f"{builder.where(second)}: {quoted(node)} already has a rule on line {first}. "
                 "Remove one, or end each with its probability, as in 'a, b & c, 0.5'."
             )
         predictors = [Predictor(1.0 if rule.probability is None else rule.probability, value) for rule, value in own]
-        draft.predictors[node] = summing_to_one(predictors, node, draft.where(own[0][0].line))
-    draft.read_starts(lines)
-    return draft.model()
+        builder.predictors[node] = checked_predictors(predictors, node, builder.where(own[0][0].line))
+    builder.read_initial_levels(lines)
+    return builder.build()
 
 
 def _with_commas(lines: list[str], name: str) -> list[str]:
-    """A spreadsheet may part the cells by semicolons or tabs, and write decimal commas. The header tells."""
+    """A spreadsheet may separate cells by semicolons or tabs, and write decimal commas. The header shows which."""
     header = _SHEET_HEADER.match(next((line for line in lines if line.strip() and line[0] != "#"), ""))
     if not header:
         return lines
     try:
         rows = [[line] if line[:1] == "#" else next(csv.reader([line], delimiter=header[1]), []) for line in lines]
     except csv.Error as error:
-        raise InputError(f"{name} cannot be split into cells ({error}). Part them by commas.") from None
+        raise InputError(f"{name} cannot be split into cells ({error}). Separate them by commas.") from None
     return [",".join([*row[:2], *(cell.replace(",", ".") for cell in row[2:])]) for row in rows]
 
 
 def _statements(line: str) -> Iterator[tuple[int, str]]:
-    """The parts between semicolons, up to a comment, and where each starts."""
+    """Yield the offset and the text of each part between semicolons, up to a comment."""
     start = 0
     for mark in _STATEMENT_END.finditer(line):
         if not mark[0].startswith('"'):
@@ -81,7 +84,7 @@ def _statements(line: str) -> Iterator[tuple[int, str]]:
     yield start, line[start:]
 
 
-def _split(statement: str, line: int, offset: int, where: str) -> _Rule:
+def _split_rule(statement: str, line: int, offset: int, where: str) -> _Rule:
     target = _TARGET.match(statement)
     assert target  # every part of the pattern is optional
     named = target["name"] and (target["name"].startswith('"') or is_plain_name(target["name"]))
@@ -99,19 +102,20 @@ def _split(statement: str, line: int, offset: int, where: str) -> _Rule:
     for mark in _FIELD_MARK.finditer(text):
         depth += (mark[0] == "(") - (mark[0] == ")")
         if mark[0] == "," and depth == 0:
-            text, weight = text[: mark.start()], text[mark.end() :].rstrip(", \t").strip()
+            weight = text[mark.end() :].rstrip(", \t").strip()
+            text = text[: mark.start()]
             break
     column = offset + target.end() + len(text) + 2
-    chance = probability(weight, f"{where}, column {column}") if weight else None
+    chance = parse_probability(weight, f"{where}, column {column}") if weight else None
     return _Rule(unquoted(target["name"]), target["sign"], text, chance, line, offset + target.end())
 
 
-def _refuse_start_values(rules: list[_Rule], draft: Draft) -> None:
+def _refuse_start_values(rules: list[_Rule], builder: NetworkBuilder) -> None:
     """Beside ``*=`` rules, BooleanNet's ``a = True`` is a start value, which must not pass as a rule."""
     if any("*" in rule.sign for rule in rules):
         for rule in rules:
             if rule.sign == "=" and rule.text.strip().lower() in ("true", "false", "random"):
                 raise InputError(
-                    f"{draft.where(rule.line)} gives {quoted(rule.node)} a start value, not a rule. "
+                    f"{builder.where(rule.line)} gives {quoted(rule.node)} a start value, not a rule. "
                     "Remove the line, and set the node with start or clamp."
                 )

@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
-from gpubio.pbn.data.network import Model, Predictor
+from gpubio.pbn.data.network import Network, Predictor
 from gpubio.pbn.reading import expressions
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
@@ -14,10 +13,10 @@ from gpubio.runtime.notes import warning
 INPUT_MARK = "gpubio input:"
 FIXED_MARK = "gpubio fixed:"
 START_MARK = "gpubio start:"
-"""Neither text format can declare an input or a start, so comments do, which other programs skip. A fixed input also
-has a constant rule, which they obey."""
+"""Neither text format can declare an input or an initial level, so comments with these marks do. Other programs skip
+them, but a fixed input also has a constant rule, which they obey."""
 SUM_TOLERANCE = 1e-3
-MOST_GATES = 2_000_000
+MOST_GATES = 2_000_000  # bounds the memory of a network
 
 _INPUT_COMMENT = re.compile(rf"\s*(?:#|//)\s*{INPUT_MARK}\s*({expressions.PLAIN_NAME})\s*")
 _FIXED_COMMENT = re.compile(rf"\s*(?:#|//)\s*{FIXED_MARK}\s*({expressions.PLAIN_NAME})\s*")
@@ -25,7 +24,7 @@ _START_COMMENT = re.compile(rf"\s*(?:#|//)\s*{START_MARK}([^=]*)=?(.*)")
 
 
 class _LimitedCircuit(Circuit):
-    """A short rule can stand for very many gates. Copies are not limited."""
+    """Refuses to grow too large, since a short rule can stand for very many gates. Its copies have no limit."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -37,8 +36,11 @@ class _LimitedCircuit(Circuit):
         return super()._gate(a, b)
 
 
-class Draft:
-    """Define every node that the file declares before parsing any rule, so that undeclared names come last."""
+class NetworkBuilder:
+    """Collects nodes and rules while a file is read.
+
+    Define every node that the file declares before parsing any rule, so that undeclared names come last.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -52,10 +54,11 @@ class Draft:
         return f"{self.name}, line {line}"
 
     def define(self, node: str) -> int:
+        """Add the node if it is new, and return its number."""
         return self.numbers.setdefault(node, len(self.numbers))
 
     def parse(self, text: str, line: int, offset: int) -> int:
-        """A rule that starts after ``offset`` characters of its line."""
+        """Return the literal of a rule that starts after ``offset`` characters of its line."""
 
         def number_of(node: str) -> int:
             if node not in self.numbers:
@@ -67,14 +70,14 @@ class Draft:
 
         return expressions.parse(text, self.circuit, number_of, self.where(line), offset)
 
-    def start(self, node: str, level: int, *, is_constant: bool = False) -> None:
-        """Call it once the node's rule is known, since a constant loses that."""
+    def set_initial_level(self, node: str, level: int, *, is_constant: bool = False) -> None:
+        """Call this after the node's rule has been read, since a constant node loses its rule."""
         self._initial_levels[node] = level
         if is_constant:
             self.predictors.pop(node, None)
 
-    def read_starts(self, lines: Sequence[str]) -> None:
-        """From comments, once all rules are known."""
+    def read_initial_levels(self, lines: Sequence[str]) -> None:
+        """Read the comments that set initial levels. Call this after all rules have been read."""
         for number, line in enumerate(lines, 1):
             if match := _FIXED_COMMENT.fullmatch(line):
                 self._fix_if_constant(match[1])
@@ -86,15 +89,17 @@ class Draft:
                         f"{self.where(number)}: cannot start {quoted(node)} at {quoted(level)}. "
                         f"Name a node and 0 or 1, as in '{START_MARK} a=1', or remove the line."
                     )
-                self.start(node, int(level))
+                self.set_initial_level(node, int(level))
 
     def _fix_if_constant(self, node: str) -> None:
         """A fixed input that was since given a real rule is an ordinary node."""
         literals = {literal for _, literal in self.predictors.get(node, ())}
         if literals in ({FALSE}, {TRUE}):
-            self.start(node, int(TRUE in literals), is_constant=True)
+            self.set_initial_level(node, int(TRUE in literals), is_constant=True)
 
-    def model(self, **settings: Any) -> Model:
+    def build(
+        self, *, perturbation: float | None = None, update: str | None = None, non_perturbed: Iterable[int] = ()
+    ) -> Network:
         if not self.numbers:
             raise InputError(f"{self.name} has no rules. Give one a line, as in 'a, b & !c'.")
         notes = []
@@ -104,16 +109,25 @@ class Draft:
         for node in self._undefined:
             if twin := defined.get(node.casefold()):
                 notes.append(warning(f"{quoted(node)} and {quoted(twin)} are two nodes, as letter case matters."))
-        predictors = tuple(self.predictors.get(node, ()) for node in self.numbers)
-        settings["_initial_levels"] = tuple(sorted((self.numbers[n], v) for n, v in self._initial_levels.items()))
-        return Model(self.name, tuple(self.numbers), self.circuit, predictors, tuple(notes), **settings)
+        return Network(
+            name=self.name,
+            nodes=tuple(self.numbers),
+            notes=tuple(notes),
+            _circuit=self.circuit,
+            _predictors=tuple(self.predictors.get(node, ()) for node in self.numbers),
+            _perturbation=perturbation,
+            _update=update,
+            _non_perturbed=tuple(sorted(set(non_perturbed))),
+            _initial_levels=tuple(sorted((self.numbers[node], level) for node, level in self._initial_levels.items())),
+        )
 
 
 def declared_input(line: str) -> str | None:
+    """The node that this line declares to be an input, if it is such a comment."""
     return match[1] if (match := _INPUT_COMMENT.fullmatch(line)) else None
 
 
-def probability(text: str, where: str, most: float = 1.0) -> float:
+def parse_probability(text: str, where: str, most: float = 1.0) -> float:
     try:
         value = float(text)
     except ValueError:
@@ -124,11 +138,13 @@ def probability(text: str, where: str, most: float = 1.0) -> float:
 
 
 def normalised(predictors: Sequence[Predictor]) -> tuple[Predictor, ...]:
+    """Scale the probabilities to a sum of 1, and drop the predictors that have none."""
     total = math.fsum(weight for weight, _ in predictors)
     return tuple(Predictor(weight / total, literal) for weight, literal in predictors if weight / total)
 
 
-def summing_to_one(predictors: Sequence[Predictor], node: str, where: str) -> tuple[Predictor, ...]:
+def checked_predictors(predictors: Sequence[Predictor], node: str, where: str) -> tuple[Predictor, ...]:
+    """As ``normalised``, for a format in which the probabilities must already sum to about 1."""
     total = math.fsum(weight for weight, _ in predictors)
     if round(abs(total - 1), 12) > SUM_TOLERANCE:
         raise InputError(f"{where}: the probabilities of {quoted(node)} sum to {total:g}. Make them sum to 1.")

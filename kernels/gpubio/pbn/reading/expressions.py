@@ -1,17 +1,18 @@
-"""From the text of a Boolean expression to a literal. Explicit stacks, so that depth costs no recursion."""
+"""Parses the Boolean expressions of rules and queries. The parser keeps its own stack, so depth costs no recursion."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
 from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
+from gpubio.pbn.data.network import Network, Queries, node_numbers
 from gpubio.runtime.errors import InputError, quoted
 
 PLAIN_NAME = r"\w[\w.]*"
 QUOTED_NAME = r'"(?:[^"]|"")+"'
-MOST_DEPTH = 100_000
-MOST_COUNTED = 1000  # operands of maj, sumgt and sumlt, whose gates grow with the square
+MOST_DEPTH = 100_000  # each open bracket takes memory
+MOST_COUNTED = 1000  # operands of maj, sumgt and sumlt, whose gates grow with the square of their number
 
 _CONSTANTS = {"0": FALSE, "false": FALSE, "1": TRUE, "true": TRUE}
 _NEGATIONS = ("!", "~", "not")
@@ -24,8 +25,9 @@ _TOKEN = re.compile(rf"\s*(?P<token>(?P<word>{PLAIN_NAME})(?P<call>\s*\()?|{QUOT
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether an expression can mention it without quotes."""
-    reserved = (word := name.lower()) in _CONSTANTS or word in _NEGATIONS or word in _OPERATORS
+    """Whether an expression can mention this name without quotes."""
+    word = name.lower()
+    reserved = word in _CONSTANTS or word in _NEGATIONS or word in _OPERATORS
     return not reserved and bool(re.fullmatch(PLAIN_NAME, name)) and not _NUMBER.fullmatch(name)
 
 
@@ -74,15 +76,34 @@ class _Bracket:
         return circuit.any_of(self.arguments) if self.function == "any" else circuit.all_of(self.arguments)
 
 
-def parse(text: str, circuit: Circuit, number_of: Callable[[str], int], where: str, offset: int = 0) -> int:
-    """The literal of an expression. NOT binds tightest, then AND, XOR and OR.
+def parse_queries(network: Network, given: Iterable[str] | None) -> Queries:
+    """Each query is the name of a node, or else an expression. None stands for every node."""
+    texts = None if given is None else list(given)
+    if texts == []:
+        raise InputError("queries is empty. Name a node or an expression, or pass None for all nodes.")
+    circuit = network._circuit.copy()
+    numbers = {name: number for number, name in enumerate(network.nodes)}
 
-    ``number_of`` gives a name's variable number, and ``where`` opens error messages, whose columns count
-    ``offset`` characters before the text.
+    def number_of(name: str) -> int:
+        return numbers[name] if name in numbers else node_numbers(network, [name])[0]
+
+    def literal_of(text: str) -> int:
+        if text in numbers:
+            return circuit.variable(numbers[text])
+        return parse(text, circuit, number_of, f"The query {quoted(text)}")
+
+    return Queries(circuit, [literal_of(text) for text in texts or network.nodes], texts)
+
+
+def parse(text: str, circuit: Circuit, number_of: Callable[[str], int], where: str, offset: int = 0) -> int:
+    """Add an expression to the circuit, and return its literal. NOT binds tightest, then AND, XOR and OR.
+
+    ``number_of`` gives the number of a name's variable. Error messages start with ``where``, and their columns allow
+    for ``offset`` characters before the text.
     """
 
     def fail(problem: str) -> NoReturn:
-        found = quoted(shown) if token else "the end"
+        found = quoted(written) if token else "the end"
         raise InputError(f"{where}, column {offset + column}, at {found}: {problem}.")
 
     brackets = [_Bracket()]
@@ -92,8 +113,8 @@ def parse(text: str, circuit: Circuit, number_of: Callable[[str], int], where: s
         token = match["token"]
         column = match.start("token") + 1
         position = match.end()
-        shown = match["word"] or token
-        word = shown.lower()
+        written = match["word"] or token
+        word = written.lower()
         inner = brackets[-1]
         if match["call"] and (word in _NEGATIONS or word in _OPERATORS):
             position = match.end("word")

@@ -1,4 +1,4 @@
-"""SBML-qual. Most published files fail libSBML's validation, so only what spoils the rules is an error."""
+"""Reads SBML-qual. Most published files fail libSBML's validation, so only what spoils the rules is an error."""
 
 import collections
 import functools
@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gpubio.pbn.data.circuit import FALSE, TRUE, Circuit
-from gpubio.pbn.data.network import Model, Predictor
-from gpubio.pbn.reading.builder import Draft
+from gpubio.pbn.data.network import Network, Predictor
+from gpubio.pbn.reading.builder import NetworkBuilder
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.sbml import parse_sbml
 
@@ -26,23 +26,25 @@ _COMPARISONS = {
 
 
 class Level(NamedTuple):
-    """The number ``base``, plus 1 where ``literal`` holds."""
+    """The value of a MathML expression: the number ``base``, plus 1 in the states where ``literal`` holds."""
 
     literal: int
     base: float = 0
     unbounded: str = ""
-    """The name of a species that has no maxLevel."""
+    """If the value is that of a species without a maxLevel, its name."""
 
 
-def multivalued(where: str, nodes: list[str]) -> InputError:
+def _multivalued_error(where: str, nodes: list[str]) -> InputError:
     return InputError(f"{where}: levels above 1 are not supported, as for {listed(nodes)}. Booleanize the model first.")
 
 
-def condition_literal(root: Any, levels: Mapping[str, Level], circuit: Circuit, where: str) -> int:
+def _condition_literal(root: Any, levels: Mapping[str, Level], circuit: Circuit, where: str) -> int:
+    """Add a condition to the circuit, from libSBML's tree of its MathML. Depth costs no recursion."""
     trees = []
     waiting = [root]
     while waiting:
-        trees.append(tree := waiting.pop())
+        tree = waiting.pop()
+        trees.append(tree)
         if tree.getNumChildren() > MOST_OPERANDS:
             raise InputError(f"{where}: an operator has over {MOST_OPERANDS:,} operands. Export the model as .bnet.")
         waiting += map(tree.getChild, range(tree.getNumChildren()))
@@ -67,7 +69,7 @@ def _value(tree: Any, operands: list[Level], levels: Mapping[str, Level], circui
         holds = _COMPARISONS[name]
         pairs = list(itertools.pairwise(operands))
         if many := [node for a, b in pairs if (node := _implied_multivalued(holds, a, b))]:
-            raise multivalued(where, many)
+            raise _multivalued_error(where, many)
         return Level(circuit.all_of(_compare(holds, a, b, circuit) for a, b in pairs))
     truths = [_truth(operand, circuit) for operand in operands]
     if name in ("and", "or"):
@@ -102,19 +104,19 @@ def _compare(holds: Callable[[float, float], bool], a: Level, b: Level, circuit:
     return circuit.choose(a.literal, given(a.base + 1), given(a.base))
 
 
-def read_sbml(lines: list[str], name: str) -> Model:
-    draft = Draft(name)
+def read_sbml(lines: list[str], name: str) -> Network:
+    builder = NetworkBuilder(name)
     document = parse_sbml("\n".join(lines), name)  # owns the memory of all that follows
     network = document.getModel().getPlugin("qual") if document.getModel() else None
     if network is None or not network.getNumQualitativeSpecies():
         raise InputError(f"{name} is XML without qualitative species. Export the network as SBML-qual or .bnet.")
-    _refuse_unreadable_levels(document, draft)
+    _refuse_unreadable_levels(document, builder)
     species = list(network.getListOfQualitativeSpecies())
-    nodes = _node_names(species, draft)
+    nodes = _node_names(species, builder)
     levels = {}
     for item in species:
         node = nodes[item.getId()]
-        literal = draft.circuit.variable(draft.define(node))
+        literal = builder.circuit.variable(builder.define(node))
         levels[item.getId()] = Level(literal, unbounded="" if item.isSetMaxLevel() else node)
     first_lines: dict[str, int] = {}
     for transition in network.getListOfTransitions():
@@ -122,32 +124,35 @@ def read_sbml(lines: list[str], name: str) -> Model:
             continue
         line = transition.getLine()
         outputs = [item.getQualitativeSpecies() for item in transition.getListOfOutputs()]
-        _check_links(transition, nodes, levels, draft.where(line))
-        literal = _rule(transition, levels, draft)
+        _check_links(transition, nodes, levels, builder.where(line))
+        literal = _rule(transition, levels, builder)
         for node in dict.fromkeys(nodes[key] for key in outputs):
             if node in first_lines:
-                raise InputError(f"{draft.where(line)}: {quoted(node)} already has a rule on line {first_lines[node]}.")
-            first_lines[node], draft.predictors[node] = line, (Predictor(1.0, literal),)
-    _read_initial_levels(species, nodes, draft)
-    return draft.model()
+                raise InputError(
+                    f"{builder.where(line)}: {quoted(node)} already has a rule on line {first_lines[node]}."
+                )
+            first_lines[node] = line
+            builder.predictors[node] = (Predictor(1.0, literal),)
+    _read_initial_levels(species, nodes, builder)
+    return builder.build()
 
 
-def _node_names(species: list[Any], draft: Draft) -> dict[str, str]:
-    """By id: the name that is shown, unless it is missing or would be ambiguous."""
+def _node_names(species: list[Any], builder: NetworkBuilder) -> dict[str, str]:
+    """Map each species' id to its node's name. The id itself serves where the name is missing or ambiguous."""
     names: dict[str, str] = {}
     for item in species:
         if not item.getId() or item.getId() in names:
-            raise InputError(f"{draft.where(item.getLine())}: this species needs an id of its own.")
+            raise InputError(f"{builder.where(item.getLine())}: this species needs an id of its own.")
         names[item.getId()] = " ".join(item.getName().split()) or item.getId()
     if many := [item for item in species if item.isSetMaxLevel() and item.getMaxLevel() > 1]:
-        raise multivalued(draft.where(many[0].getLine()), [names[item.getId()] for item in many])
+        raise _multivalued_error(builder.where(many[0].getLine()), [names[item.getId()] for item in many])
     uses = collections.Counter(names.values())
-    shown = {key: name if uses[name] == 1 else key for key, name in names.items()}
-    return shown if len(set(shown.values())) == len(shown) else {key: key for key in names}
+    unique = {key: name if uses[name] == 1 else key for key, name in names.items()}
+    return unique if len(set(unique.values())) == len(unique) else {key: key for key in names}
 
 
-def _refuse_unreadable_levels(document: Any, draft: Draft) -> None:
-    """libSBML logs them, and carries on as if they were not there."""
+def _refuse_unreadable_levels(document: Any, builder: NetworkBuilder) -> None:
+    """libSBML only logs a level that is not a whole number, and carries on as if it were missing."""
     import libsbml
 
     attributes = {
@@ -157,7 +162,7 @@ def _refuse_unreadable_levels(document: Any, draft: Draft) -> None:
     }
     for error in map(document.getError, range(document.getNumErrors())):
         if attribute := attributes.get(error.getErrorId()):
-            raise InputError(f"{draft.where(error.getLine())}: {attribute} is not a whole number. Give 0 or 1.")
+            raise InputError(f"{builder.where(error.getLine())}: {attribute} is not a whole number. Give 0 or 1.")
 
 
 def _check_links(transition: Any, nodes: dict[str, str], levels: dict[str, Level], where: str) -> None:
@@ -168,12 +173,12 @@ def _check_links(transition: Any, nodes: dict[str, str], levels: dict[str, Level
     if unknown := [item.getQualitativeSpecies() for item in outputs if item.getQualitativeSpecies() not in nodes]:
         raise InputError(f"{where}: the output {listed(unknown)} is not among the species.")
     if any(term.getResultLevel() > 1 for term in _terms(transition) if term.isSetResultLevel()):
-        raise multivalued(where, [nodes[item.getQualitativeSpecies()] for item in outputs])
+        raise _multivalued_error(where, [nodes[item.getQualitativeSpecies()] for item in outputs])
     high = [
         item.getQualitativeSpecies() for item in inputs if item.isSetThresholdLevel() and item.getThresholdLevel() > 1
     ]
     if many := [nodes[key] for key in high if key in levels and levels[key].unbounded]:
-        raise multivalued(where, many)
+        raise _multivalued_error(where, many)
     is_consuming = any(item.getTransitionEffect() == libsbml.INPUT_TRANSITION_EFFECT_CONSUMPTION for item in inputs)
     is_producing = any(item.getTransitionEffect() == libsbml.OUTPUT_TRANSITION_EFFECT_PRODUCTION for item in outputs)
     if is_consuming or is_producing:
@@ -183,17 +188,17 @@ def _check_links(transition: Any, nodes: dict[str, str], levels: dict[str, Level
         )
 
 
-def _read_initial_levels(species: list[Any], nodes: dict[str, str], draft: Draft) -> None:
+def _read_initial_levels(species: list[Any], nodes: dict[str, str], builder: NetworkBuilder) -> None:
     for item in species:
         if item.isSetInitialLevel():
-            where = draft.where(item.getLine())
+            where = builder.where(item.getLine())
             node = nodes[item.getId()]
             level = item.getInitialLevel()
             if level > 1:
-                raise multivalued(where, [node])
+                raise _multivalued_error(where, [node])
             if level < 0:
                 raise InputError(f"{where}: the initialLevel of {quoted(node)} is {level}. Give 0 or 1.")
-            draft.start(node, level, is_constant=item.isSetConstant() and item.getConstant())
+            builder.set_initial_level(node, level, is_constant=item.isSetConstant() and item.getConstant())
 
 
 def _terms(transition: Any) -> list[Any]:
@@ -201,7 +206,7 @@ def _terms(transition: Any) -> list[Any]:
     return [*transition.getListOfFunctionTerms(), *default]
 
 
-def _rule(transition: Any, species: dict[str, Level], draft: Draft) -> int:
+def _rule(transition: Any, species: dict[str, Level], builder: NetworkBuilder) -> int:
     thresholds = {
         item.getId(): Level(FALSE, item.getThresholdLevel())
         for item in transition.getListOfInputs()
@@ -211,7 +216,7 @@ def _rule(transition: Any, species: dict[str, Level], draft: Draft) -> int:
     literal = FALSE
     # Backwards, so that the first term that holds decides.
     for term in reversed(_terms(transition)):
-        where = draft.where(term.getLine() or transition.getLine())
+        where = builder.where(term.getLine() or transition.getLine())
         if not term.isSetResultLevel() or term.getResultLevel() < 0:
             raise InputError(f"{where}: this term needs a resultLevel of 0 or 1.")
         if term.getElementName() == "defaultTerm":
@@ -219,6 +224,6 @@ def _rule(transition: Any, species: dict[str, Level], draft: Draft) -> int:
         elif not term.isSetMath():
             raise InputError(f"{where}: this functionTerm has no MathML that can be read.")
         else:
-            condition = condition_literal(term.getMath(), levels, draft.circuit, where)
-            literal = draft.circuit.choose(condition, term.getResultLevel(), literal)
+            condition = _condition_literal(term.getMath(), levels, builder.circuit, where)
+            literal = builder.circuit.choose(condition, term.getResultLevel(), literal)
     return literal

@@ -1,11 +1,11 @@
-"""Finding the text of a network and telling its format."""
+"""Finds the text of a network, and recognises its format."""
 
 import dataclasses
 import hashlib
 import os
 import re
 
-from gpubio.pbn.data.network import Model
+from gpubio.pbn.data.network import Network
 from gpubio.pbn.reading.assa import read_assa_named, read_assa_table
 from gpubio.pbn.reading.bnet import read_bnet
 from gpubio.pbn.reading.sbml import read_sbml
@@ -15,31 +15,15 @@ from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.text import FileContent, read_file
 
 TYPED_RULES = "The network"
-MOST_BYTES = 100_000_000
+MOST_BYTES = 100_000_000  # bounds the time and memory of reading
 
 _RULE_START = re.compile(r'\s*(?:"[^"]+"|\w[\w.]*)\s*+(?:,|\*?\s*=)')
 _FILE_SIGN = re.compile(r"[/\\]|\.(?:bnet|bn|pbn|assa|sbml|xml|txt|csv|gz|bz2|xz|zip)\s*$", re.IGNORECASE)
 _ASSA_SETTING = re.compile(r"(?:type|n|perturbation)\s*=", re.IGNORECASE)
 
 
-def read_model(source: Model | AnyPath) -> Model:
-    """Read a Boolean network or a probabilistic one.
-
-    The format is told from the content: BoolNet's text (.bnet, also written ``a = b & c, 0.5`` or
-    ``a *= b and not c``), ASSA-PBN's named and table formats, or SBML-qual with levels 0 and 1. Files may be
-    compressed. A name that is used but has no rule becomes an input.
-
-    Args:
-        source: The path of a file, or the rules themselves as text. A ``Model`` is returned as it is.
-
-    Returns:
-        The network, with its nodes in the order of their first definition.
-
-    Raises:
-        InputError: The file is missing or is not such a network. The message gives the line.
-    """
-    if isinstance(source, Model):
-        return source
+def read_network(source: AnyPath) -> Network:
+    """Read a file, or the rules themselves if ``source`` is their text."""
     if not is_path(source):
         raise InputError(f"The network is {quoted(source)}; give a file's path, the rules as text, or a Model.")
     if isinstance(source, str) and _is_rules(source):
@@ -60,6 +44,7 @@ def read_model(source: Model | AnyPath) -> Model:
 
 
 def _is_rules(text: str) -> bool:
+    """Whether a string holds rules, and not the path of a file."""
     if "\n" in text or "\r" in text or not text.strip() or text.lstrip().startswith(("<", "#")):
         return not _is_file(text)
     return bool(_RULE_START.match(text)) and not _FILE_SIGN.search(re.sub('"[^"]*"', "", text)) and not _is_file(text)
@@ -69,7 +54,7 @@ def _is_file(text: str) -> bool:
     return "\0" not in text and os.path.isfile(as_path(text))  # noqa: PTH113 - pathlib raises if the text is long
 
 
-def _read_lines(lines: list[str], name: str) -> Model:
+def _read_lines(lines: list[str], name: str) -> Network:
     filled = [text for line in lines if (text := line.strip()) and not text.startswith(("#", "//"))]
     first = filled[0].split("//")[0].strip() if filled else ""
     if first.startswith("<"):

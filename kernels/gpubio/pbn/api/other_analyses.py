@@ -1,0 +1,248 @@
+"""Time courses, attractors, the influence of each link, and the sensitivity to a change in one rule."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from gpubio.pbn import sizing
+from gpubio.pbn.api.analysis import Analysis, interval_columns, on_the_cpu, open_analysis
+from gpubio.pbn.api.models import Model
+from gpubio.pbn.data.network import Network, Queries, node_numbers
+from gpubio.pbn.method import influences, rule_changes, time_courses
+from gpubio.pbn.method.compiler import compile_network
+from gpubio.pbn.method.estimator import StoppingRule
+from gpubio.pbn.method.sampler import LARGE_GROUP, Sampler
+from gpubio.pbn.options import (
+    MOST_WATCHED,
+    AttractorOptions,
+    DynamicsOptions,
+    InfluenceOptions,
+    SamplingOptions,
+    SensitivityOptions,
+    TimeCourseOptions,
+)
+from gpubio.pbn.reading.expressions import parse_queries
+from gpubio.pbn.result import Result
+from gpubio.runtime import checks
+from gpubio.runtime.errors import InputError, counted
+from gpubio.runtime.files.names import names_of
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.jobs.options import JobOptions, LocalJobOptions
+from gpubio.runtime.options import Without, keywords
+
+NOISE_FLOOR_PER_MARGIN = 0.4  # a normal error's mean size is 0.8 standard errors, and a 95% half-width is 2
+
+
+@keywords
+def time_course(
+    model: Model | AnyPath,
+    *,
+    options: TimeCourseOptions,
+    dynamics: DynamicsOptions,
+    sampling: Annotated[SamplingOptions, Without({"max_steps"})],
+    job: LocalJobOptions,
+) -> Result:
+    """Follow each query's probability step by step. At step 0 the nodes are as ``start`` says.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+    """
+    with open_analysis(model, dynamics, sampling, on_the_cpu(job) if options.method == "exact" else job) as analysis:
+        network = analysis.dynamics.network
+        queries = parse_queries(network, options.queries)
+        labels = queries.texts or list(network.nodes)
+        rows = (-(-options.steps // options.every) + 1) * len(labels)
+        if rows > sizing.MOST_ROWS:
+            raise InputError(f"That is {rows:,} rows, and the limit is {sizing.MOST_ROWS:,}. Raise every.")
+        times = time_courses.reported_steps(options.steps, options.every)
+        with analysis.job.stage("time course"):
+            if options.method == "exact":
+                from gpubio.pbn.method import exact
+
+                probabilities = exact.over_time(analysis.job, analysis.dynamics, queries, times)
+                half_width = np.zeros_like(probabilities)
+            else:
+                probabilities, half_width = _sample_time_course(analysis, queries, times, options.every)
+        table = pd.DataFrame(
+            {
+                "step": np.repeat(times, len(labels)),
+                "query": labels * len(times),
+                **interval_columns(probabilities.ravel(), half_width.ravel()),
+            }
+        )
+        parameters = {
+            "precision": sampling.precision,
+            "confidence": sampling.confidence,
+            "queries": queries.texts,
+            "steps": options.steps,
+            "every": options.every,
+            "method": options.method,
+        }
+        return analysis.result("time_course", "Time course", table, parameters)
+
+
+def _sample_time_course(
+    analysis: Analysis, queries: Queries, times: list[int], every: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the probabilities and their half-widths, as times x queries."""
+    dynamics = analysis.dynamics
+    compiled = compile_network(dynamics, queries)
+    sampler = Sampler(analysis.job, dynamics, compiled, analysis.sampling.seed, LARGE_GROUP, independent_starts=True)
+    sets = time_courses.sets_needed(sampler, StoppingRule.of(analysis.sampling, dynamics))
+    sizing.check_sets(sampler, times[-1], sets, functools.partial(time_courses.run_trial, every))
+    estimates = time_courses.sample(sampler, times, sets, analysis.sampling.confidence)
+    analysis.job.report(1)
+    analysis.findings["trajectories"] = sets * sampler.trajectories_per_set
+    return estimates.mean, np.where(queries.are_fixed_by(dynamics.clamps), 0, estimates.half_width)
+
+
+@keywords
+def attractors(
+    model: Model | AnyPath,
+    *,
+    dynamics: Annotated[DynamicsOptions, Without({"perturbation", "noise", "non_perturbed", "start"})],
+    options: AttractorOptions,
+    sampling: Annotated[SamplingOptions, Without({"precision", "confidence", "max_steps"})],
+    job: Annotated[JobOptions, Without({"device", "allow_long", "client", "checkpoint"})],
+) -> Result:
+    """Find the sets of states that the network never leaves when there is no noise.
+
+    An attractor's basin is the share of all states that lead to it, with the file's fixed inputs at their levels.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+    """
+    from gpubio.pbn.method.attractor_search import find_attractors
+
+    without_noise = dataclasses.replace(dynamics, perturbation=0, noise="exclusive")
+    with open_analysis(model, without_noise, sampling, on_the_cpu(job)) as analysis:
+        with analysis.job.stage("attractors"):
+            table, is_complete, notes = find_attractors(analysis.job, analysis.dynamics, sampling.seed, options.samples)
+        table["size"] = table["size"].to_numpy(float, na_value=np.nan)
+        analysis.notes += notes
+        analysis.findings["converged"] = is_complete
+        analysis.findings["nodes"] = list(analysis.dynamics.network.nodes)
+        return analysis.result("attractors", counted(len(table), "attractor"), table, options.to_parameters())
+
+
+@keywords
+def influence(
+    model: Model | AnyPath,
+    *,
+    options: InfluenceOptions,
+    dynamics: DynamicsOptions,
+    sampling: Annotated[SamplingOptions, Without({"confidence"})],
+    job: LocalJobOptions,
+) -> Result:
+    """For each link, find how often flipping its source changes the next value of its target.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+    """
+    is_sampled = options.long_run and options.method == "chains"
+    with open_analysis(model, dynamics, sampling, job if is_sampled else on_the_cpu(job)) as analysis:
+        circuit, listed_terms = influences.influence_terms(analysis.dynamics)
+        terms = pd.DataFrame(listed_terms, columns=influences.Term._fields)
+        literals, places = np.unique(terms["literal"].to_numpy(np.int64), return_inverse=True)
+        queries = Queries(circuit, literals.tolist())
+        if options.long_run and listed_terms:
+            probabilities, half_width = analysis.long_run(queries, options.method)
+        else:
+            with analysis.job.stage("influence"):
+                probabilities, half_width = influences.uniform_probabilities(
+                    queries, sampling.seed, analysis.job.report
+                )
+
+        terms["influence"] = terms["weight"] * probabilities[places]
+        terms["margin"] = terms["weight"] * half_width[places]
+        links = terms.groupby(["target", "source"], as_index=False)[["influence", "margin"]].sum()
+        names = np.array(analysis.dynamics.network.nodes, object)
+        table = pd.DataFrame(
+            {
+                "source": names[links["source"].to_numpy(np.int64)],
+                "target": names[links["target"].to_numpy(np.int64)],
+                **interval_columns(links["influence"].to_numpy(float), links["margin"].to_numpy(float), "influence"),
+            }
+        )
+        parameters = {**analysis.sampling_parameters(), "long_run": options.long_run, "method": options.method}
+        return analysis.result(
+            "influence", "Long-run influence" if options.long_run else "Influence", table, parameters
+        )
+
+
+@keywords
+def sensitivity(
+    model: Model | AnyPath,
+    *,
+    watch: Iterable[str],
+    node: str,
+    options: SensitivityOptions,
+    dynamics: DynamicsOptions,
+    sampling: Annotated[SamplingOptions, Without({"confidence"})],
+    job: LocalJobOptions,
+) -> Result:
+    """Find how one change to a rule moves the long-run joint distribution of a few nodes.
+
+    In ``run.findings``, ``norm`` is the sum of the absolute changes, and ``noise_floor`` is the sum that sampling error
+    alone would give.
+
+    Args:
+        model: A .bnet, BoolNet, ASSA-PBN or SBML-qual file, the rules as text, or a ``Model``.
+        watch: The nodes whose joint distribution is compared, up to 10.
+        node: The node whose rule is changed.
+    """
+    watched = list(dict.fromkeys(names_of("watch", watch)))
+    checks.whole_number("The number of watched nodes", len(watched), 1, MOST_WATCHED)
+    states = list(itertools.product((0, 1), repeat=len(watched)))
+    with open_analysis(model, dynamics, sampling, on_the_cpu(job) if options.method == "exact" else job) as analysis:
+        original = analysis.dynamics.network
+        changed = rule_changes.changed_network(original, node, options)
+        with analysis.job.labelled("before"):
+            before, margin_before = analysis.long_run(_joint_states(original, watched, states), options.method)
+        analysis.continue_with(changed)
+        with analysis.job.labelled("after"):
+            after, margin_after = analysis.long_run(_joint_states(changed, watched, states), options.method)
+
+        change = after - before
+        margin = np.hypot(margin_before, margin_after)
+        table = pd.DataFrame(
+            {
+                "state": ["".join(map(str, state)) for state in states],
+                "before": before,
+                "after": after,
+                "change": change,
+                "change_low": change - margin,
+                "change_high": change + margin,
+            }
+        )
+        norm = float(np.abs(change).sum())
+        noise_floor = NOISE_FLOOR_PER_MARGIN * float(margin[before + after > 0].sum())
+        analysis.findings["norm"] = norm
+        analysis.findings["noise_floor"] = noise_floor
+        parameters = {
+            **analysis.sampling_parameters(),
+            "watch": watched,
+            "node": node,
+            "predictor": options.predictor,
+            "shift": options.shift,
+            "flip": options.flip,
+            "method": options.method,
+        }
+        title = f"Sensitivity {norm:.4f} (noise floor {noise_floor:.4f})"
+        return analysis.result("sensitivity", title, table, parameters)
+
+
+def _joint_states(network: Network, names: list[str], states: list[tuple[int, ...]]) -> Queries:
+    """A query for each of these states of the named nodes."""
+    circuit = network._circuit.copy()
+    nodes = node_numbers(network, names)
+    literals = [
+        circuit.all_of(circuit.variable(node) ^ (not value) for node, value in zip(nodes, state, strict=True))
+        for state in states
+    ]
+    return Queries(circuit, literals)

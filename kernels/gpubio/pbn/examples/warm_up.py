@@ -1,0 +1,15 @@
+"""Tiny jobs that compile the kernels."""
+
+from gpubio.pbn.api.other_analyses import attractors, time_course
+from gpubio.pbn.api.steady_states import screen, steady_state
+from gpubio.pbn.examples.networks import example
+
+
+def warm_up(device: str) -> None:
+    """The CPU's kernels serve every network. A GPU compiles for each network and its queries, so it gets the app's."""
+    model = example("cell_cycle")
+    steady_state(model, device=device, progress=False)
+    screen(model, queries="CycB", nodes=["Rb"], precision=0.1, device=device, progress=False)
+    time_course(model, steps=1, update="async", method="exact", progress=False)
+    steady_state(model, perturbation=0.01, method="exact", progress=False)
+    attractors(example("leukemia"), samples=1, progress=False)

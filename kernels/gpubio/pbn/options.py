@@ -1,0 +1,220 @@
+"""The options of the analyses of Boolean networks. Each one's default, range and help are stated only here."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpubio.runtime import checks, options
+from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.options import Auto, Options
+
+UPDATES = ("sync", "async")
+NOISES = ("exclusive", "after", "rule")
+USUAL_PERTURBATION = 0.001
+LEAST_PERTURBATION = 1e-12  # the kernels draw the gap between two flips in fixed point, which holds no longer ones
+MOST_WARM_UPS = 512
+"""Without ``max_steps``, a trajectory runs for at most this many times its warm-up."""
+MOST_WATCHED = 10  # each further node doubles the number of joint states
+CLAMP_VALUES = {"both": (False, True), "knock-out": (False,), "over-expression": (True,)}
+
+
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    from gpubio.runtime.files.names import names_of
+
+    return tuple(names_of(option, given))
+
+
+def _names_or_none(option: str, given: Any) -> tuple[str, ...] | None:
+    return None if given is None else _names(option, given)
+
+
+def _by_node(option: str, given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not hasattr(given, "items"):
+        raise InputError(f"{option} must map nodes to values, as in {{'CycD': 1}}.")
+    return {str(node): value for node, value in given.items()}
+
+
+def _clamps(option: str, given: Any) -> dict[str, bool]:
+    values = _by_node(option, given)
+    return {node: checks.flag(f"The clamp of {quoted(node)}", value) for node, value in values.items()}
+
+
+def _starts(option: str, given: Any) -> dict[str, float]:
+    return {
+        node: checks.number(f"The start of {quoted(node)}", int(value) if isinstance(value, bool) else value, 0, 1)
+        for node, value in _by_node(option, given).items()
+    }
+
+
+def _table_row(option: str, given: Any) -> dict[str, int] | None:
+    if given is None:
+        return None
+    return {node: int(checks.flag(f"{option}[{node!r}]", value)) for node, value in _by_node(option, given).items()}
+
+
+def _seed(option: str, given: Any) -> int:
+    return checks.whole_number(option, given or 0, 0, 2**53)  # JSON holds no larger number exactly
+
+
+def _names_from_flags(typed: list[str]) -> list[str]:
+    from gpubio.runtime.files.names import split_names
+
+    return [name for joined in typed for name in split_names(joined)]
+
+
+def _values_from_flags(flag: str, typed: list[str]) -> dict[str, float]:
+    from gpubio.runtime.files.names import assignments
+
+    return assignments(flag, _names_from_flags(typed))
+
+
+@dataclass(frozen=True)
+class QueryOptions(Options):
+    queries: str | Iterable[str] | None = options.option(
+        None,
+        'The nodes to report on, or Boolean expressions of them such as "CycB & !Cdh1". By default, every node.',
+        _names_or_none,
+        flags=("--query",),
+        is_repeatable=True,
+    )
+
+
+@dataclass(frozen=True)
+class DynamicsOptions(Options):
+    """How the network moves from one state to the next, and where it starts."""
+
+    perturbation: float | Auto = options.number(
+        "auto",
+        0,
+        1,
+        auto=True,
+        help="The probability that noise flips a node, at the moments that ``noise`` sets. "
+        f'"auto" takes the value in the file, or else {USUAL_PERTURBATION}.',
+    )
+    update: str = options.choice(
+        "auto",
+        ("auto", *UPDATES),
+        '"sync" updates all nodes in each step, and "async" one node, chosen at random. "auto" takes the setting in '
+        'the file, or else "sync".',
+    )
+    noise: str = options.choice(
+        "auto",
+        ("auto", *NOISES),
+        'When noise acts. With "exclusive", a step in which a node flips runs no rule. With "after", flips follow '
+        'the rules. With "rule", only a node that is being updated can err. "auto" is "exclusive", except that it is '
+        '"rule" for asynchronous update and for over 500 nodes with the usual perturbation.',
+    )
+    clamp: Mapping[str, int] | None = options.option(
+        None,
+        "Nodes that are held at 0 (knocked out) or at 1 (over-expressed).",
+        _clamps,
+        metavar="NODE=0",
+        is_repeatable=True,
+        from_text=lambda typed: _values_from_flags("--clamp", typed),
+    )
+    non_perturbed: Iterable[str] = options.option(
+        (), "Nodes that noise never flips.", _names, metavar="NODE", is_repeatable=True, from_text=_names_from_flags
+    )
+    start: Mapping[str, float] | None = options.option(
+        None,
+        "The probability that a node starts at 1. For other nodes it is the initial level in the file, or else a "
+        "half. In the long run it matters only if noise cannot erase the start.",
+        _starts,
+        metavar="NODE=P",
+        is_repeatable=True,
+        from_text=lambda typed: _values_from_flags("--start", typed),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.perturbation != "auto" and 0 < self.perturbation < LEAST_PERTURBATION:
+            raise InputError(f"perturbation is {self.perturbation:g}; give 0, or at least {LEAST_PERTURBATION:g}.")
+
+
+@dataclass(frozen=True)
+class SamplingOptions(Options):
+    precision: float = options.number(0.01, 1e-7, 0.5, help="The half-width that each confidence interval must reach.")
+    confidence: float = options.number(0.95, 0.5, 0.999999, help="The confidence level of the intervals.")
+    max_steps: int | None = options.whole_number(
+        None,
+        16,
+        help="Stop a trajectory after this many steps, and report the figures even if they have not converged. By "
+        f"default, a run that has not converged after {MOST_WARM_UPS} warm-ups is solved exactly or refused.",
+    )
+    seed: int = options.option(
+        0, "The seed of the random numbers. The same seed gives the same figures on any device.", _seed
+    )
+
+
+@dataclass(frozen=True)
+class SteadyStateOptions(QueryOptions):
+    method: str = options.choice(
+        "chains",
+        ("chains", "exact", "two-state"),
+        '"chains" samples many trajectories. "exact" solves the Markov chain of up to about 20 nodes. "two-state" is '
+        "the published stopping rule, whose intervals are too narrow.",
+    )
+
+
+@dataclass(frozen=True)
+class MethodOptions(Options):
+    method: str = options.choice(
+        "chains",
+        ("chains", "exact"),
+        '"chains" samples many trajectories. "exact" solves the Markov chain of up to about 20 nodes.',
+    )
+
+
+@dataclass(frozen=True)
+class ScreenOptions(Options):
+    nodes: Iterable[str] | None = options.option(
+        None, "The nodes to clamp in turn. By default, all that ``clamp`` leaves free.", _names_or_none
+    )
+    kind: str = options.choice("both", tuple(CLAMP_VALUES), "Whether to hold each node at 0, at 1, or both in turn.")
+    pairs: bool = options.flag(False, "In a screen, also clamp every two nodes together.", flags=("--pairs",))
+
+
+@dataclass(frozen=True)
+class TimeCourseOptions(MethodOptions, QueryOptions):
+    steps: int = options.whole_number(
+        100,
+        0,
+        help="The last step. With asynchronous update, as many steps as there are nodes make one of MaBoSS's units "
+        "of time.",
+    )
+    every: int = options.whole_number(1, 1, help="Report the steps that are multiples of this, and the last one.")
+
+
+@dataclass(frozen=True)
+class AttractorOptions(Options):
+    samples: int = options.whole_number(
+        1024,
+        1,
+        help="A network with too many states to go through is run from this many random starts, and its list of "
+        "attractors is marked as incomplete.",
+    )
+
+
+@dataclass(frozen=True)
+class InfluenceOptions(MethodOptions):
+    long_run: bool = options.flag(
+        False, "Weigh the states by their long-run probabilities, which ``method`` finds, instead of equally."
+    )
+
+
+@dataclass(frozen=True)
+class SensitivityOptions(MethodOptions):
+    predictor: int = options.whole_number(1, 1, help="Which of the node's rules to change, counted from 1.")
+    shift: float | None = options.number(
+        None, -1, 1, help="Add this to the rule's probability, and rescale those of the node's other rules."
+    )
+    flip: Mapping[str, int] | None = options.option(
+        None, "Instead of a ``shift``, invert the rule's value where its inputs have these values.", _table_row
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.shift is None) == (self.flip is None):
+            raise InputError("Give either shift or flip.")
