@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, race, run_cases
 from gpubio import cell
-from gpubio.bench.cell import BOUND_SHARE_AT_END, binding
+from gpubio.bench.inputs import BOUND_SHARE_AT_END, binding
 from gpubio.runtime.compute.devices import Device
 
 TUNED_SMOLDYN = """dim 3

@@ -15,8 +15,7 @@ from typing import Any
 import gpubio
 from benchmarks.timing import measure, report, run_cases
 from gpubio import cell, epistasis
-from gpubio.bench.cell import binding
-from gpubio.bench.epistasis import simulate_study
+from gpubio.bench.inputs import binding, simulate_study
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.options import JobOptions

@@ -61,7 +61,7 @@ def coexpression(device: Device, repeats: int) -> None:
 def epistasis(device: Device, repeats: int) -> None:
     from bed_reader import to_bed
 
-    from gpubio.bench.epistasis import simulate_study
+    from gpubio.bench.inputs import simulate_study
 
     calls, status = simulate_study(1000, 1600)
     warm("Triples of 1,000 x 1,600", gpubio.epistasis.search, device, repeats, calls, status=status, min_order=3)
@@ -80,7 +80,7 @@ def pbn(device: Device, repeats: int) -> None:
 
 
 def cell(device: Device, repeats: int) -> None:
-    from gpubio.bench.cell import binding
+    from gpubio.bench.inputs import binding
 
     warm("10 million particles", gpubio.cell.simulate, device, repeats, binding(1e7))
     with tempfile.TemporaryDirectory() as folder:

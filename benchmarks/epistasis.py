@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, run_cases
 from gpubio import epistasis
-from gpubio.bench.epistasis import simulate_study
+from gpubio.bench.inputs import simulate_study
 from gpubio.runtime.compute.devices import Device
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.timing import print_stages, race
 from gpubio import epistasis, load
-from gpubio.bench.epistasis import simulate_study
+from gpubio.bench.inputs import simulate_study
 from gpubio.runtime.compute import host
 
 THREADS = str(host.usable_cores())

@@ -24,7 +24,7 @@ import pyhmmer
 from benchmarks import pyhmmer_search
 from benchmarks.timing import measure, print_stages, race, run_cases
 from gpubio import hmmsearch
-from gpubio.bench import hmmsearch as made_up
+from gpubio.bench import inputs as made_up
 from gpubio.hmmsearch.data.sequences import Batch, Pairs
 from gpubio.hmmsearch.method.filters import FilterCascade
 from gpubio.hmmsearch.options import FilterOptions, TargetOptions

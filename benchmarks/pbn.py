@@ -1,6 +1,6 @@
 """Boolean networks, with kernels already compiled. The published models are found through GPUBIO_REFERENCE_DATA.
 
-python -m benchmarks.pbn --device gpu rates screen paper
+python -m benchmarks.pbn --device gpu rates large screen paper
 python -m benchmarks.pbn --device cpu one_core maboss   (the last needs pip install cmaboss)
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.timing import measure, run_cases
 from gpubio import pbn
-from gpubio.bench.pbn import Baseline
+from gpubio.bench.baselines import PbnSimulator
 from gpubio.pbn.data.dynamics import Dynamics
 from gpubio.pbn.method.compiler import compile_network
 from gpubio.pbn.method.sampler import ChainSet, Sampler
@@ -40,11 +40,23 @@ def rates(device: Device, repeats: int) -> None:
         _rate(published(name), device, None, sets_on_a_gpu if device.kind == "gpu" else 1, steps, min(repeats, 3))
 
 
+def large(device: Device, repeats: int) -> None:
+    """A time course of a large network, with the default options. Its first run also compiles the network."""
+    model = pbn.random_network(2000)
+    work = functools.partial(pbn.time_course, model, steps=4000, every=4000, device=device.spec, progress=False)
+    started = time.perf_counter()
+    work()
+    first = time.perf_counter() - started
+    found, seconds = measure("2,000 random nodes, 4,000 steps", work, min(repeats, 2))
+    print(f"    {found!r}; {found.run.findings['trajectories']:,} trajectories; {first - seconds:.0f} s of compiling")
+
+
 def one_core(device: Device, repeats: int) -> None:
     model = published("egfr104.bnet")
     steps = 10**6
     ours = _rate(model, device, 1, 1, 4000, repeats)
-    baseline = len(model.nodes) * steps / measure("baseline", functools.partial(Baseline(model).run, steps), repeats)[1]
+    _, seconds = measure("baseline", functools.partial(PbnSimulator(model).run, steps), repeats)
+    baseline = len(model.nodes) * steps / seconds
     print(f"    {baseline:.3g} node updates a second; gpubio is {ours / baseline:.0f} times as fast")
 
 
@@ -62,14 +74,14 @@ def paper(device: Device, repeats: int) -> None:
     models = [*(pbn.random_network(size, seed=size) for size in (100, 200, 500)), published("egfr104.bnet")]
 
     def baseline(model: pbn.Model) -> str:
-        simulator = Baseline(model)
+        simulator = PbnSimulator(model)
         started = time.perf_counter()
         found = simulator.two_state([0, 1, 2, 3], PAPER_PRECISION, BASELINE_SECONDS)
         return (
             f"over {BASELINE_SECONDS} s" if found is None else f"{time.perf_counter() - started:.1f} s {found.round(3)}"
         )
 
-    Baseline(models[0]).run(1)
+    PbnSimulator(models[0]).run(1)
     with ThreadPoolExecutor(len(models)) as pool:
         baselines = list(pool.map(baseline, models))
     for model, slow in zip(models, baselines, strict=True):
@@ -127,4 +139,4 @@ def _rate(model: pbn.Model, device: Device, threads: int | None, sets: int, step
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, rates, one_core, screen, paper, maboss)
+    run_cases(__doc__, rates, large, one_core, screen, paper, maboss)

@@ -20,7 +20,7 @@ import pandas as pd
 
 from benchmarks.timing import print_stages, report
 from gpubio import coexpression, load
-from gpubio.bench.agreement import adjusted_rand_index
+from gpubio.bench.cases import adjusted_rand_index
 from gpubio.coexpression.examples.simulation import simulate_expression
 from gpubio.runtime.compute import host
 

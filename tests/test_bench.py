@@ -3,26 +3,26 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, bench
-from gpubio.bench import contests
+from gpubio.bench import cases
 
 
-@pytest.mark.parametrize("analysis", contests.WORKLOADS)
+@pytest.mark.parametrize("analysis", cases.WORKLOADS)
 def test_every_contestant_is_right_and_a_wrong_answer_is_caught(device, analysis):
-    workload = contests.WORKLOADS[analysis]
+    workload = cases.WORKLOADS[analysis]
     size = workload.sizes[2 * (analysis in ("pbn", "hmmsearch"))]
     table = bench.curves(analysis, sizes=[size], repeats=1, max_seconds=1e6, device=device, threads=2)
     assert list(table["contestant"]) == ["baseline", "one thread", "all threads", "GPU"][: 3 + (device == "gpu")]
     assert table["is_right"].all()
-    contest = workload.contest(size)
-    answer = contest.ours(device=device, progress=False)
-    assert not contest.is_right((answer[0] * 0.7, answer[1]) if isinstance(answer, tuple) else answer * 0.7, answer)
+    case = workload.case(size)
+    answer = case.run_gpubio(device=device, progress=False)
+    assert not case.is_right((answer[0] * 0.7, answer[1]) if isinstance(answer, tuple) else answer * 0.7, answer)
 
 
 def test_slow_contestants_drop_out():
     assert bench.curves("epistasis", sizes=[3200], max_seconds=1e-9, device="cpu").empty
 
 
-def test_the_bar_moves_through_the_whole_race():
+def test_the_bar_moves_through_the_whole_measurement():
     updates = []
     bench.curves("epistasis", sizes=[8, 12], repeats=1, device="cpu", threads=1, progress=updates.append)
     fractions = {update.stage: update.fraction for update in updates if "SNPs" in update.stage}
@@ -41,7 +41,7 @@ def test_where_the_gpu_overtakes(gpu, size):
 def test_the_recorded_curves_are_complete_and_right():
     table = bench.recorded()
     assert table["is_right"].all()
-    assert table.groupby("analysis")["contestant"].nunique().to_dict() == dict.fromkeys(contests.WORKLOADS, 4)
+    assert table.groupby("analysis")["contestant"].nunique().to_dict() == dict.fromkeys(cases.WORKLOADS, 4)
 
 
 @pytest.mark.parametrize(("options", "message"), [({"sizes": 5}, "give a list"), ({"sizes": [10**9]}, "from 3 to")])

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from gpubio import coexpression
-from gpubio.bench.agreement import adjusted_rand_index
+from gpubio.bench.cases import adjusted_rand_index
 
 STORED = Path(__file__).with_name("golub_r_modules.csv.gz")
 CASES = {

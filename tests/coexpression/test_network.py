@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import linkage
 
 import gpubio
 from gpubio import coexpression
-from gpubio.bench.agreement import adjusted_rand_index
+from gpubio.bench.cases import adjusted_rand_index
 from gpubio.coexpression.examples.simulation import simulate_expression
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device

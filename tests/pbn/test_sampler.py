@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gpubio import pbn
-from gpubio.bench.pbn import Baseline
+from gpubio.bench.baselines import PbnSimulator
 from gpubio.pbn.method import sampler
 from gpubio.runtime.jobs import scheduler
 
@@ -119,4 +119,4 @@ def test_two_thousand_nodes_and_a_rule_of_thirty_inputs(device):
 def test_the_baseline_simulates_the_same_network():
     model = pbn.random_network(6, seed=2)
     exact = pbn.steady_state(model, perturbation=0.05, method="exact").table["probability"]
-    np.testing.assert_allclose(Baseline(model, 0.05).run(10**6)[0] / 10**6, exact, atol=0.01)
+    np.testing.assert_allclose(PbnSimulator(model, 0.05).run(10**6)[0] / 10**6, exact, atol=0.01)

@@ -1,5 +1,6 @@
 """Speed-up curves: each analysis against a plain baseline, on one thread, on all threads and on a GPU."""
 
-from gpubio.bench.measuring import curves, overtakes, recorded, workloads
+import lazy_loader
 
-__all__ = ["curves", "overtakes", "recorded", "workloads"]
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

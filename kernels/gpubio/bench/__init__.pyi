@@ -1,0 +1,3 @@
+from .measuring import curves, overtakes, recorded, workloads
+
+__all__ = ["curves", "overtakes", "recorded", "workloads"]
