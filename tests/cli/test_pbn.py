@@ -51,6 +51,7 @@ def test_it_prints_and_saves_the_steady_state(analyse):
         ("--exact --update async --noise after", {"method": "exact", "update": "async", "noise": "after"}),
         ("--exact --update async --noise rule", {"method": "exact", "update": "async", "noise": "rule"}),
         ("--clamp CycD=0,Rb=0 --clamp p27=1", {"clamp": {"CycD": 0, "Rb": 0, "p27": 1}}),
+        ("--clamp CycD=True,Rb=false", {"clamp": {"CycD": 1, "Rb": 0}}),
         ("--query CycA --query CycB&!Cdh1 --seed 3", {"queries": ["CycA", "CycB&!Cdh1"], "seed": 3}),
         ("--non-perturbed CycD --start CycD=0.25", {"non_perturbed": ["CycD"], "start": {"CycD": 0.25}}),
         (
@@ -79,7 +80,7 @@ def test_a_screen_of_pairs_prints_only_its_head(analyse):
         ("--screen --query CycB --exact", "always sampled"),
         ("--exact --method two-state", "disagree"),
         ("--clamp CycD", "NODE=VALUE"),
-        ("--clamp CycD=2", "CycD"),
+        ("--clamp CycD=2", "Give 0 to knock it out"),
         ("--clamp CycD=0,CycD=1", "two values"),
         ("--clamp cycd=0", "Did you mean"),
         ("--start CycD=often", "often"),

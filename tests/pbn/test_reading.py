@@ -247,3 +247,40 @@ def test_reference_sbml_models(reference_data):
     assert read_model(folder / "fission10.ginsim.sbml.gz")._predictors[0] == ((1.0, FALSE),)
     with pytest.raises(InputError, match="'p53'"):
         read_model(folder / "p53.multivalued.sbml.gz")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("ID,sick\nS1,0\nS2,1\nS3,1\n", "a table of names and values"),
+        ('"ID","sick"\n"S1",TRUE\n"S2",FALSE\n', "a table of names and values"),
+        ("ID\tgroup\nS1\tcase\nS2\tcontrol\nS3\tcase\n", "a table of names and values"),
+        ("ID;age\n1;34,5\n2;51\n", "a table of names and values"),
+        ("ID,sick,age\n0,0,34\n1,1,51\n", "a table of names and values"),
+        ("S1,0\nS2,1\nS3,1\n", "a table of names and values"),
+        ("source,target\nA,B\n", "an edge list"),
+        ("Source,Target,Weight\nA,B,0.5\nA,C,0.5\n", "an edge list"),
+        ("regulator,gene\nA,B\nB,C\nC,A\n", "an edge list"),
+    ],
+)
+def test_a_table_of_another_kind_is_refused_as_what_it_looks_like(tmp_path, text, kind):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(InputError, match=rf"table\.csv looks like {kind}"):
+        read_model(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "nodes"),
+    [
+        ("a, b\nb, c\nc, a\n", 3),
+        ("a, 1\nb, 0\nc, 1\n", 3),
+        ("a, 1\nb, 1\nc, a\n", 3),
+        ("out, in\na, b\nb, !a\n", 4),
+        ("a, x, 0.5\na, y, 0.5\nb, z, 1\n", 5),
+        ("source, target\ntarget, !source\n", 2),
+        ("source, target\ntarget, source\n", 2),
+        ("targets, factors\nS1, 0\nS2, 1\nS3, 1\n", 3),
+    ],
+)
+def test_simple_rules_are_not_taken_for_a_table(text, nodes):
+    assert len(read_model(text).nodes) == nodes

@@ -156,7 +156,7 @@ def test_a_loaded_result_is_whole(run, tmp_path):
     [
         ({"queries": "cyca"}, "no node 'cyca'. Did you mean 'CycA'"),
         ({"queries": "CycA &"}, "The query 'CycA &'"),
-        ({"clamp": {"CycA": 2}}, "clamp of 'CycA' is '2'"),
+        ({"clamp": {"CycA": 2}}, "clamp holds 'CycA' at '2'. Give 0 to knock it out, or 1"),
         ({"clamp": ["CycA"]}, "must map nodes to values"),
         ({"perturbation": 1.5}, "from 0 to 1"),
         ({"perturbation": 1e-11}, "allow_long"),

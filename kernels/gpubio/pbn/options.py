@@ -38,12 +38,17 @@ def _by_node(option: str, given: Any) -> dict[str, Any]:
 
 def _clamps(option: str, given: Any) -> dict[str, bool]:
     values = _by_node(option, given)
-    return {node: checks.flag(f"The clamp of {quoted(node)}", value) for node, value in values.items()}
+    for node, value in values.items():
+        if getattr(value, "ndim", 0) or value not in (0, 1):
+            raise InputError(
+                f"{option} holds {quoted(node)} at {quoted(value)}. Give 0 to knock it out, or 1 to force it on."
+            )
+    return {node: bool(value) for node, value in values.items()}
 
 
 def _starts(option: str, given: Any) -> dict[str, float]:
     return {
-        node: checks.number(f"The start of {quoted(node)}", int(value) if isinstance(value, bool) else value, 0, 1)
+        node: checks.number(f"{option} for {quoted(node)}", int(value) if isinstance(value, bool) else value, 0, 1)
         for node, value in _by_node(option, given).items()
     }
 

@@ -60,6 +60,11 @@ def read_bnet(lines: list[str], name: str) -> Network:
     return builder.build()
 
 
+def is_header(line: str) -> bool:
+    """Whether this is BoolNet's first line, "targets, factors", in any of its spellings."""
+    return bool(_HEADER.match(line) or _SHEET_HEADER.match(line))
+
+
 def _with_commas(lines: list[str], name: str) -> list[str]:
     """A spreadsheet may separate cells by semicolons or tabs, and write decimal commas. The header shows which."""
     header = _SHEET_HEADER.match(next((line for line in lines if line.strip() and line[0] != "#"), ""))

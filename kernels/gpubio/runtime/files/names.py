@@ -103,16 +103,17 @@ def file_or_names(text: str) -> str | list[str]:
 
 
 def assignments(source: str, items: Iterable[str]) -> dict[str, float]:
-    """Parse items such as "CycD=1". ``source`` names their box or flag in messages."""
+    """Parse items such as "CycD=1" and "p53=True". ``source`` names their box or flag in messages."""
     values: dict[str, float] = {}
     for item in items:
         node, _, figure = (part.strip() for part in item.rpartition("="))
+        figure = {"true": "1", "false": "0"}.get(figure.lower(), figure)
         try:
             value = int(figure) if figure.isdecimal() else float(figure)
         except ValueError:
             node = ""
         if not node:
-            raise InputError(f"{source} holds {quoted(item)}. Write NODE=VALUE, as in CycD=1.")
+            raise InputError(f"{source} holds {quoted(item)}. Write NODE=VALUE, as in CycD=1 or p53=False.")
         if node in values and values[node] != value:
             raise InputError(f"{source} gives {quoted(node)} two values. Keep one.")
         values[node] = value
