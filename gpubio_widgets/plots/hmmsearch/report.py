@@ -1,0 +1,50 @@
+"""The report on a saved profile search."""
+
+from collections.abc import Iterator
+
+from gpubio import hmmsearch
+from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.hmmsearch.profiles import POSITIONS_PER_LINE, funnel, logo
+from gpubio_widgets.plots.hmmsearch.proteins import architectures, domains, proteins_of
+
+_LOGOS_IN_A_REPORT = 3
+
+
+def report_sections(result: hmmsearch.Hits) -> Iterator[Section]:
+    """The parts of the report on a saved search."""
+    columns = ["target", "profile", "evalue", "score", "bias", "reported_domains", "included", "description"]
+    yield Section(
+        "Hits",
+        "The reported pairs of a profile and a target, best first. Scores and biases are in bits. "
+        "An included hit is one that is taken as significant.",
+        table=result.table.sort_values("evalue", kind="stable")[columns],
+    )
+    if not result.domains.empty:
+        yield Section(
+            "The best hit",
+            "The protein with the highest-scoring domain, and every profile that matches it.",
+            [domains(result)],
+        )
+    proteins = proteins_of(result).table
+    if not proteins.empty:
+        yield Section(
+            "Architectures",
+            "An architecture is a protein's included domains in order. Of two that overlap, the higher score is kept.",
+            [architectures(result)],
+            proteins["architecture"].value_counts().reset_index(name="proteins"),
+        )
+        commonest = result.domains["profile_index"][result.domains["included"]].value_counts()
+        yield Section(
+            "Logos of the commonest domains",
+            "These are made from the domains that were found. A tall stack is a conserved position.",
+            [
+                logo(result, profile=index, positions=4 * POSITIONS_PER_LINE)
+                for index in commonest.index[:_LOGOS_IN_A_REPORT]
+            ],
+        )
+    yield Section(
+        "Filters",
+        "Each filter turns away most of the unrelated pairs that are left. The widths are logarithmic.",
+        [funnel(result)],
+        result.funnel.drop(columns="profile_description"),
+    )
