@@ -76,7 +76,8 @@ FORMS = {
 @pytest.mark.parametrize("route", ["file", "standard input", "named pipe"])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(form, route, tmp_path, monkeypatch):
-    source, data = tmp_path / "proteins", FORMS[form]
+    source = tmp_path / "proteins"
+    data = FORMS[form]
     if route == "file":
         source.write_bytes(data)
     elif route == "standard input":
@@ -154,6 +155,12 @@ def test_a_sample_takes_nothing_from_the_batches_and_measures_the_rest(monkeypat
         assert letters(targets.sample().batch.codes[:10]) == "MKVLW" * 2
         assert targets.estimated_residues == pytest.approx(20_000, rel=0.1)
         assert sum(len(batch.codes) for batch in targets.batches(999, 999)) == 20_000
+
+
+def test_a_sample_reports_a_fault_as_the_batches_would():
+    refusal = pytest.raises(InputError, match=r"line 9, record 4 \('c'\) holds '-'.*remove_gaps")
+    with open_targets(f"title\n{TEXT}>c\nMK-V\n", TargetOptions()) as targets, refusal:
+        targets.sample()
 
 
 def test_only_the_last_batch_completes_a_file_that_packs_well():

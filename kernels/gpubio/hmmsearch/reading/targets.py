@@ -57,10 +57,7 @@ class TargetReader:
         self._unread: Iterator[_Chunk] | None = None
 
     def sample(self) -> Sample:
-        """Read the start of the database, which ``batches`` will still yield, and improve ``estimated_residues``.
-
-        A fault in the file only ends the sample. ``batches`` reports it.
-        """
+        """Read and check the start of the database, and improve ``estimated_residues``. ``batches`` still yields it."""
         encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._options.remove_gaps)
         started = time.perf_counter()
         size = 0
@@ -68,13 +65,15 @@ class TargetReader:
         for chunk in self._unread:
             self._read_early.append(chunk)
             size += len(chunk.fasta)
-            is_valid = encoder.scan(chunk.fasta, 0)[0] == fasta.NEEDS_TEXT
-            if not is_valid or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
+            stop, position = encoder.scan(chunk.fasta, 0)
+            if stop != fasta.NEEDS_TEXT:
+                raise self._refusal(stop, encoder, chunk.fasta[position : position + 4])
+            if size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
                 break
         batch = encoder.take_batch()
         seconds = time.perf_counter() - started
         self._refuse_dna(batch.codes[:_DNA_SAMPLE])
-        if is_valid and chunk.fraction:
+        if chunk.fraction:
             self.estimated_residues = max(1, round(len(batch.codes) / chunk.fraction))
         return Sample(batch, seconds / max(1, len(batch.codes)), self.estimated_residues)
 
