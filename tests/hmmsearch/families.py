@@ -66,26 +66,33 @@ def rows_of(path):
 
 def random_profile(rng, nodes, name="random", gaps=0.1):
     """Each node favours one residue. ``gaps`` is about how often a path leaves the match states."""
-    hmm, amino = HMM(Alphabet.amino(), nodes, name), np.asarray(Background(Alphabet.amino()).residue_frequencies)
+    hmm = HMM(Alphabet.amino(), nodes, name)
+    amino = np.asarray(Background(Alphabet.amino()).residue_frequencies)
     favoured = np.eye(20)[rng.integers(20, size=nodes)] * rng.uniform(0, 0.7, (nodes, 1))
     emissions = favoured + (1 - favoured.sum(1, keepdims=True)) * rng.dirichlet(100 * amino, nodes)
     moves = np.hstack([rng.dirichlet(weights, nodes + 1) for weights in ([4 / gaps, 2, 2], [4, 4], [2, 1 + 60 * gaps])])
     moves[0, 5:] = moves[-1, 5:] = 1, 0
     moves[-1, :3] = 0.9, 0.1, 0
     np.asarray(hmm.match_emissions)[:] = np.vstack([np.eye(20)[0], emissions])
-    np.asarray(hmm.insert_emissions)[:], np.asarray(hmm.transition_probabilities)[:] = amino, moves
+    np.asarray(hmm.insert_emissions)[:] = amino
+    np.asarray(hmm.transition_probabilities)[:] = moves
     hmm.set_composition()
     hmm.set_consensus()
-    location, statistics = -4 - np.log(nodes), hmm.evalue_parameters
-    statistics.m_mu, statistics.v_mu, statistics.f_tau = location, location - 0.6, location / 2
+    location = -4 - np.log(nodes)
+    statistics = hmm.evalue_parameters
+    statistics.m_mu = location
+    statistics.v_mu = location - 0.6
+    statistics.f_tau = location / 2
     statistics.m_lambda = statistics.v_lambda = statistics.f_lambda = 0.71
     return hmm
 
 
 def relative_of(rng, hmm, pieces=3, longest=25):
     """Stretches of the consensus, in order, with nodes skipped and residues of any kind put between them."""
-    consensus, letters = hmm.consensus.upper(), list("ACDEFGHIKLMNPQRSTVWY" * 3 + "BJZOUX*")
-    at, parts = rng.integers(hmm.M), []
+    consensus = hmm.consensus.upper()
+    letters = list("ACDEFGHIKLMNPQRSTVWY" * 3 + "BJZOUX*")
+    at = rng.integers(hmm.M)
+    parts = []
     for _ in range(pieces):
         length = rng.integers(1, longest)
         parts += [*rng.choice(letters, rng.choice([0, 0, 2, 9])), (2 * consensus)[at : at + length]]

@@ -28,7 +28,8 @@ def oracle_hits(hmms, sequences, *, seed=42, **options):
     numbered = DigitalSequenceBlock(amino, [sequence.copy() for sequence in sequences])
     for index, sequence in enumerate(numbered):
         sequence.name = str(index)
-    records, passed = [], []
+    records = []
+    passed = []
     for profile, hmm in enumerate(hmms):
         found = Pipeline(amino, Z=1, seed=seed, **settings).search_hmm(hmm, numbered)
         counts = found.__getstate__()["pipeline"]

@@ -44,7 +44,8 @@ def test_equals_hmmbuild(form, tmp_path):
         path.write_text((FORMS | A2M)[form])
     told = ["--informat", "a2m"] if form == "a3m" else []
     subprocess.run(["hmmbuild", "--amino", *told, tmp_path / "out.hmm", path], check=True, capture_output=True)
-    expected, built = read_profiles(tmp_path / "out.hmm").hmms[0], build_profile(path)
+    expected = read_profiles(tmp_path / "out.hmm").hmms[0]
+    built = build_profile(path)
     assert (built.name, model(built)) == (expected.name, model(expected))
 
 
@@ -79,7 +80,8 @@ def test_one_sequence_scores_as_phmmer(shape):
     with pyhmmer.easel.SequenceFile(examples.example()[1], digital=True) as file:
         proteins = file.read_block(sequences=200)
     hmm = build_profile(shape.format(proteins[5].textize().sequence))
-    ours, theirs = next(pyhmmer.hmmsearch(hmm, proteins, cpus=1)), next(pyhmmer.phmmer(proteins[5], proteins, cpus=1))
+    ours = next(pyhmmer.hmmsearch(hmm, proteins, cpus=1))
+    theirs = next(pyhmmer.phmmer(proteins[5], proteins, cpus=1))
     assert hmm.name == "query"
     assert [(hit.name, hit.score, hit.evalue) for hit in ours] == [(hit.name, hit.score, hit.evalue) for hit in theirs]
 

@@ -17,7 +17,8 @@ def features_in(path):
 @pytest.mark.parametrize("name", ["p.gff", "p.GFF3"])
 def test_a_feature_for_each_domain(tmp_path, name):
     small_hits().write_by_protein(tmp_path / name)
-    table, features = small_hits().by_protein(), features_in(tmp_path / name)
+    table = small_hits().by_protein()
+    features = features_in(tmp_path / name)
     assert len({tags["ID"] for *_, tags in features}) == len(table) > 100
     for row, (target, _, kind, start, end, score, strand, phase, tags) in zip(
         table.itertuples(), features, strict=True
@@ -30,8 +31,10 @@ def test_a_feature_for_each_domain(tmp_path, name):
 
 def test_names_are_escaped(tmp_path):
     hmms, sequences = small_search()
-    hmm, residues = hmms[0].copy(), sequences[small_hits().table["target_index"][0]].textize().sequence
-    hmm.name, hmm.accession = "a;b=c,d&e%f", None
+    hmm = hmms[0].copy()
+    residues = sequences[small_hits().table["target_index"][0]].textize().sequence
+    hmm.name = "a;b=c,d&e%f"
+    hmm.accession = None
     hmmsearch.search(hmm, {"#sp|é/1;2": residues}).write_by_protein(tmp_path / "p.gff3")
     target, *_, tags = features_in(tmp_path / "p.gff3")[0]
     assert (target, unquote(target)) == ("%23sp|%C3%A9%2F1%3B2", "#sp|é/1;2")

@@ -199,7 +199,8 @@ def test_a_loaded_result_does_all_that_a_live_one_does(tmp_path):
     folder = small_hits().with_thresholds(cutoffs="gathering").save(tmp_path / "saved")
     assert {path.name for path in folder.iterdir()} == {*SAVED_FILES, "originals.zip", "run.json"}
     assert gpubio.load(folder).run.parameters["cutoffs"] == "gathering"
-    live, loaded = small_hits(), gpubio.load(folder).with_thresholds(cutoffs=None)
+    live = small_hits()
+    loaded = gpubio.load(folder).with_thresholds(cutoffs=None)
     for name in ("table", "domains", "funnel"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(live, name), check_exact=True)
     for writer in WRITERS:

@@ -80,7 +80,8 @@ read(b">a\\nM")
 
 
 def test_names_keep_to_their_fields_and_lines(tmp_path):
-    name, description = "<script>=cmd\"'", '=a\t<b>"c"\r\n#d'
+    name = "<script>=cmd\"'"
+    description = '=a\t<b>"c"\r\n#d'
     profile = hmmsearch.build_profile(alignments.ROWS, name=name)
     (path := tmp_path / "two\nlines é.faa").write_text(f">{name} {description.splitlines()[0]}\n{PROTEIN}\n")
     for source in (path, [SimpleNamespace(id=name, description=description, seq=PROTEIN)]):

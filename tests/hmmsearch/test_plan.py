@@ -122,7 +122,8 @@ def test_warming_up_works(device):
 
 @pytest.mark.parametrize(("with_hits", "copies"), [(True, 2), (False, 40)])
 def test_the_estimate_follows_the_share_of_hits(device, clock, with_hits, copies):
-    hmms, targets = small_search()[0], proteins(with_hits) * copies
+    hmms = small_search()[0]
+    targets = proteins(with_hits) * copies
     plan = hmmsearch.plan(hmms, targets, device=device)
     estimate = plan.estimate()
     started = clock()
@@ -132,7 +133,8 @@ def test_the_estimate_follows_the_share_of_hits(device, clock, with_hits, copies
 
 def test_the_trial_decides_what_is_refused(clock, monkeypatch):
     monkeypatch.setattr(sizing, "DOMAIN_RATE", 1e5)
-    hmms, options = small_search()[0], {"device": "cpu", "threads": 1}
+    hmms = small_search()[0]
+    options = {"device": "cpu", "threads": 1}
     hmmsearch.search(hmms, proteins(False) * 20, **options)  # over an hour by the formula
     monkeypatch.setattr(sizing, "DOMAIN_RATE", 1e9)
     with pytest.raises(InputError, match=r"hours.*allow_long"):
@@ -150,7 +152,8 @@ def test_a_search_after_a_trial_is_the_same(device, monkeypatch):
 @pytest.mark.parametrize("most_cells_kept", [domains.MOST_CELLS_KEPT, 0])
 def test_searches_leave_nothing_for_the_garbage_collector(device, monkeypatch, most_cells_kept):
     hmms, sequences = small_search()
-    made, start = [], FilterCascade.__init__
+    made = []
+    start = FilterCascade.__init__
     monkeypatch.setattr(
         FilterCascade, "__init__", lambda self, *rest: made.append(weakref.ref(self)) or start(self, *rest)
     )

@@ -37,7 +37,8 @@ def written(hmms, **options):
 EXAMPLE = by_pyhmmer(io.BytesIO(gzip.decompress(example()[0].read_bytes())))
 HMMS = [hmm for hmm in EXAMPLE if hmm.name in ("HisKA", "CBS")]
 FIRST, SECOND = (written([hmm]) for hmm in HMMS)
-TEXT, BINARY = FIRST + SECOND, written(HMMS, binary=True)
+TEXT = FIRST + SECOND
+BINARY = written(HMMS, binary=True)
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -37,12 +37,11 @@ REFERENCE_RUNS = {
 def awkward_search():
     """Repeated, long and non-ASCII names, long inserts, ambiguity codes, and every kind of annotation line."""
     hmms, sequences = small_search()
-    chance, targets = random.Random(1), []
+    chance = random.Random(1)
+    targets = []
     for index, sequence in enumerate(sequences[::3]):
-        residues, name = (
-            sequence.textize().sequence,
-            "é" * (index % 2) + "p" * chance.randint(1, 12 if index % 5 else 80),
-        )
+        residues = sequence.textize().sequence
+        name = "é" * (index % 2) + "p" * chance.randint(1, 12 if index % 5 else 80)
         cut = chance.randrange(len(residues))
         residues = residues[:cut] + chance.choice(["X", "BZ", "UO", "G" * 100]) + residues[cut:]
         targets += [protein(name, residues, sequence.description * (index % 3))] * (1 if index % 4 else 2)
@@ -58,7 +57,8 @@ def awkward_search():
 
 
 def assert_as_hmmsearch(folder, search, flags, options, layout):
-    ours, theirs = folder / "ours", {flag: folder / flag for flag in ("-o", "-A", "--tblout", "--domtblout")}
+    ours = folder / "ours"
+    theirs = {flag: folder / flag for flag in ("-o", "-A", "--tblout", "--domtblout")}
     run_hmmsearch(*flags.split(), *(word for item in theirs.items() for word in item), *write_inputs(folder, *search))
     hits = oracle_hits(*search, **options)
     hits.write_report(ours, **layout)
@@ -100,7 +100,8 @@ def test_an_unreported_name_widens_the_columns_only_if_hmmsearch_stored_it(tmp_p
 
 @pytest.mark.parametrize("run", REFERENCE_RUNS)
 def test_tables_equal_the_reference(reference_data, tmp_path, run):
-    folder, (profiles, options) = reference_data / "hmmsearch", REFERENCE_RUNS[run]
+    folder = reference_data / "hmmsearch"
+    (profiles, options) = REFERENCE_RUNS[run]
     targets = "proteome" if run.startswith("proteome") else "uniprot500"
     hits = oracle_hits(*read(folder / f"{profiles}.hmm.gz", folder / f"{targets}.faa.gz"), **options)
     for write, suffix in ((hits.write_tblout, "tbl"), (hits.write_domtblout, "domtbl")):
@@ -114,7 +115,8 @@ def test_tables_equal_the_reference(reference_data, tmp_path, run):
     [("write_report", "hmmer3-text"), ("write_tblout", "hmmer3-tab"), ("write_domtblout", "hmmsearch3-domtab")],
 )
 def test_biopython_parses_it(tmp_path, writer, form):
-    search_io, hits = pytest.importorskip("Bio.SearchIO"), small_hits()
+    search_io = pytest.importorskip("Bio.SearchIO")
+    hits = small_hits()
     getattr(hits, writer)(tmp_path / "out")
     with (tmp_path / "out").open() as file:
         queries = list(search_io.parse(file, form))
@@ -130,7 +132,8 @@ def test_biopython_parses_it(tmp_path, writer, form):
 def test_a_stop_inside_a_domain_still_gives_an_alignment(tmp_path):
     hmms, sequences = small_search()
     best = small_hits().domains.iloc[0]
-    residues, cut = sequences[best["target_index"]].textize().sequence, best["ali_from"] + 40
+    residues = sequences[best["target_index"]].textize().sequence
+    cut = best["ali_from"] + 40
     oracle_hits(hmms[:1], [protein("stop", f"{residues[:cut]}*{residues[cut:]}")]).write_alignment(tmp_path / "out")
     with MSAFile(tmp_path / "out") as file:
         assert "*" in file.read().alignment[0]

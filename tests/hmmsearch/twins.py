@@ -24,11 +24,13 @@ def shifted(row, first):
 
 class Twin:
     def __init__(self, hmm, background):
-        self.M, self.background = hmm.M, np.asarray(background, f32)
+        self.M = hmm.M
+        self.background = np.asarray(background, f32)
         self.composition = np.asarray(hmm.composition)
         plain = log32(np.asarray(hmm.match_emissions, float)[1:] / self.background)
         self.match = np.array([self._mean(plain, self._members(letter)) for letter in LETTERS])
-        given, used = np.asarray(hmm.transition_probabilities), [f32(1)]
+        given = np.asarray(hmm.transition_probabilities)
+        used = [f32(1)]
         for moves in given[:-1]:
             used.append(f32(float(used[-1] * (moves[MM] + moves[MI])) + (1 - float(used[-1])) * float(moves[DM])))
         used = np.array(used[1:])
@@ -56,7 +58,8 @@ class Twin:
         costs = np.minimum(255, offset - rounded(scale, self.match))
         entry = -rounded(scale, log32(f32(2) / (f32(self.M) * f32(self.M + 1))))
         flank = -rounded(scale, log32(f32(3) / f32(len(codes) + 3)))
-        row, done = np.zeros(self.M, int), 190 - flank - entry - 3  # HMMER's SSV shortcut counts a stretch of no cells
+        row = np.zeros(self.M, int)
+        done = 190 - flank - entry - 3  # HMMER's SSV shortcut counts a stretch of no cells
         for code in codes:
             row = np.maximum(shifted(row, 0), max(190, done) - flank - entry)
             row = np.maximum(0, np.minimum(255, row + offset) - costs[code])
@@ -68,18 +71,24 @@ class Twin:
     def bias_null(self, codes):
         groups = [self._members(letter) for letter in LETTERS]
         odds = [self.composition[group].sum() / self.background[group].sum() if group else 1 for group in groups]
-        stay, run = float(f32(len(codes)) / f32(len(codes) + 1)), self.M / 8
-        moves, states, nats = np.array([[stay, 1 - stay], [1 / (run + 1), run / (run + 1)]]), None, 0.0
+        stay = float(f32(len(codes)) / f32(len(codes) + 1))
+        run = self.M / 8
+        moves = np.array([[stay, 1 - stay], [1 / (run + 1), run / (run + 1)]])
+        states = None
+        nats = 0.0
         for code in codes:
             states = (np.array([0.999, 0.001]) if states is None else states @ moves) * [1, odds[code]]
-            nats, states = nats + np.log(states.sum()), states / states.sum()
+            nats = nats + np.log(states.sum())
+            states = states / states.sum()
         return nats + self.null(codes)
 
     def viterbi(self, codes):
-        scale, never = f32(500 / np.log(2)), -32768
+        scale = f32(500 / np.log(2))
+        never = -32768
         scores, entry, t = (rounded(scale, nats) for nats in (self.match, log32(self.entry), log32(self.moves)))
         t[II] = np.minimum(t[II], -1)
-        flank, done = rounded(scale, log32(f32(3) / f32(len(codes) + 3))), never
+        flank = rounded(scale, log32(f32(3) / f32(len(codes) + 3)))
+        done = never
         match = insert = delete = np.full(self.M, never)
         chain = np.append(0, np.cumsum(t[DD][1:]))
         for code in codes:
@@ -93,9 +102,13 @@ class Twin:
         return f32(done + flank - 12000) / scale - f32(3)
 
     def forward(self, codes):
-        odds, t, leave = np.exp(self.match.astype(float)), self.moves.astype(float), 3 / (len(codes) + 3)
+        odds = np.exp(self.match.astype(float))
+        t = self.moves.astype(float)
+        leave = 3 / (len(codes) + 3)
         match = insert = delete = np.zeros(self.M)
-        flank, done, nats = 1.0, 0.0, 0.0
+        flank = 1.0
+        done = 0.0
+        nats = 0.0
         for code in codes:
             onward = match * t[MM] + insert * t[IM] + delete * t[DM]
             insert = match * t[MI] + insert * t[II]
@@ -104,7 +117,8 @@ class Twin:
             for opened, extended in zip((match * t[MD]).tolist(), t[DD][:-1].tolist(), strict=False):
                 chain.append(opened + chain[-1] * extended)
             delete = np.array(chain)
-            flank, done = flank * (1 - leave), done * (1 - leave) + (match.sum() + delete.sum()) / 2
+            flank = flank * (1 - leave)
+            done = done * (1 - leave) + (match.sum() + delete.sum()) / 2
             size = flank + done
             match, insert, delete, flank, done = (part / size for part in (match, insert, delete, flank, done))
             nats += np.log(size)
