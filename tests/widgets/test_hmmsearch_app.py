@@ -1,74 +1,95 @@
-"""The profile-HMM search app's behaviour, without a browser."""
+"""The profile search app, through what a user sees of it."""
 
 import asyncio
 import functools
-import html
+import gzip
 import io
 import re
 import threading
-from xml.etree import ElementTree
+import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
-from pyhmmer.easel import SequenceFile
+from bokeh.models import Text
 
 import gpubio
-from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import letter_heights, read_profiles
-from gpubio.runtime.jobs.progress import Update
+from gpubio import Cancelled, InputError, hmmsearch
 from gpubio_widgets import HmmsearchApp
-from gpubio_widgets.apps.hmmsearch import logo, plots
-from gpubio_widgets.apps.hmmsearch.domain_panel import shaded
-from gpubio_widgets.apps.hmmsearch.paging import Column, SortableTable
-from gpubio_widgets.shell.downloads import file_of
-from gpubio_widgets.shell.runner import Runner
-from tests.widgets.driving import on_a_loop, settle, visit_every_tab
+from gpubio_widgets.apps.hmmsearch.controls import BUILD, CONTROLS
+from gpubio_widgets.apps.hmmsearch.tabs.domains import shaded
+from gpubio_widgets.shell import Update
+from tests.hmmsearch.families import read
+from tests.plots.checking import ids_of, texts_of
+from tests.widgets.driving import User, on_a_loop, until
 
-PREFIX = "938293.PRJEB85.HG00"
-PROFILES = hmmsearch.example()[0]
+PROFILES, PROTEOME = hmmsearch.example()
+FIND = "Find a name or a word"
+PUMP = "3686_916"
+REGULATOR = "3686_309"
 
 
 @functools.cache
 def proteins():
     """A few dozen of the example's: hits, near misses and neither."""
-    with SequenceFile(hmmsearch.example()[1]) as file:
-        everything = {each.name.removeprefix(PREFIX): each.sequence for each in file}
-    chosen = ["3686_916", "3691_19", "3686_309", "3690_218", "3686_87", "3685_130", *list(everything)[:60]]
+    records = read(PROFILES, PROTEOME)[1]
+    everything = {each.name.removeprefix("938293.PRJEB85.HG00"): each.textize().sequence for each in records}
+    chosen = [PUMP, "3691_19", REGULATOR, "3690_218", "3686_87", "3685_130", *list(everything)[:60]]
     return {name: everything[name] for name in chosen}
 
 
-async def started(profiles=PROFILES, targets=None, **options):
-    app = HmmsearchApp(profiles, proteins() if targets is None else targets, device="cpu", **options)
-    await app.run()
-    return app
+def fasta(sequences):
+    return "".join(f">{name}\n{residues}\n" for name, residues in sequences.items()).encode()
 
 
-async def change(app, **values):
-    for name, value in values.items():
-        app._sidebar.options[name].value = value
-    await settle(app)
+def query():
+    return fasta({"query": proteins()[REGULATOR].rstrip("*")})
 
 
-async def ask(app, profile, target):
-    app._open(app._missing)
-    app._missing.suggest(profile, target)
-    await settle(app)
-    return app._missing.answer.value
+async def opened(profiles=PROFILES, targets=None, device="cpu", **options):
+    return await User.of(HmmsearchApp(profiles, proteins() if targets is None else targets, device=device, **options))
 
 
-def boxes(view):
-    return list(view.panel.pane.plot)[1].data
+async def searched(*inputs, **options):
+    user = await opened(*inputs, **options)
+    await user.press("Run")
+    return user
+
+
+def aligned_pair(user):
+    """The profile and the target of the alignment on screen, or None."""
+    found = re.search(r"(\S+) in (\S+) Domain \d+ of", user.text)
+    return found and found.groups()
+
+
+def first_hit(user):
+    return tuple(user.tables[0].iloc[0][["Profile", "Target"]])
+
+
+def title_of(user, pane):
+    return user.pane(pane).chart.title.text
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """A list that grows with each search."""
+    calls = []
+    run = hmmsearch.Plan.run
+    monkeypatch.setattr(hmmsearch.Plan, "run", lambda plan, **keywords: calls.append(plan) or run(plan, **keywords))
+    return calls
 
 
 @on_a_loop
-async def test_every_keyword_of_search_has_a_control_that_starts_at_its_default():
-    app = HmmsearchApp()
-    await settle(app)
-    placement = app._sidebar.cluster.placement().keywords()
-    assert app._sidebar.values() | placement | {"progress": True} == hmmsearch.search.__kwdefaults__
-    assert "12 profiles against the proteome" in app._summary.value
-    assert app.result is None
+async def test_it_opens_on_the_example_with_a_control_at_the_default_of_every_keyword():
+    job_keywords = {"device", "threads", "allow_long", "client", "checkpoint", "progress"}
+    assert set(CONTROLS) == set(hmmsearch.search.__kwdefaults__) - job_keywords
+    user = await User.of(HmmsearchApp())
+    assert "12 profiles against the proteome" in user.summary
+    assert user.app.result is None
+    assert title_of(user, "logo") == "The profile ABC_tran"
+    await user.press("Run")
+    assert (await user.python()).endswith("search(\n    hmmsearch.example()[0],\n    hmmsearch.example()[1],\n)")
+    await user.open("Why not?")
+    assert "dropped by the bias filter" in user.text
 
 
 @pytest.mark.parametrize(
@@ -81,95 +102,165 @@ async def test_every_keyword_of_search_has_a_control_that_starts_at_its_default(
     ],
 )
 @on_a_loop
-async def test_every_tab_and_download_works_and_the_code_shown_reproduces_the_result(options):
-    app = await started(**options)
-    await visit_every_tab(app)
-    files = {label: file_of(download.export())[1] for label, download in app._export.downloads.items()}
-    assert all(content for label, content in files.items() if "Stockholm" not in label or len(app.result.table))
-    by_protein = pd.read_csv(io.BytesIO(files["By protein"]), sep="\t", float_precision="round_trip")
-    assert (by_protein["Z"] == len(app.result.funnel)).all()
-    assert list(by_protein["i_evalue"]) == list(app.result.by_protein()["i_evalue"])
-    assert files["By protein (GFF3)"].startswith(b"##gff-version 3")
-    names = {"targets": proteins()}
-    exec(app._export._code(), names)
-    pd.testing.assert_frame_equal(names["hits"].domains, app.result.domains)
-    assert options.items() <= (app.result.run.parameters | app.result.run.device).items()
+async def test_every_tab_and_download_works_and_the_code_shown_gives_the_same_result(options, tmp_path):
+    user = await searched(**options)
+    hits = user.app.result
+    assert options.items() <= (hits.run.parameters | hits.run.device).items()
+    await user.open_every_tab()
+    files = {label: await user.download(label) for label in user.downloads}
+    assert all(file.content for label, file in files.items() if "Stockholm" not in label or len(hits.table))
+    by_protein = pd.read_csv(io.BytesIO(files["By protein"].content), sep="\t", float_precision="round_trip")
+    assert (by_protein["Z"] == len(hits.funnel)).all()
+    assert list(by_protein["i_evalue"]) == list(hits.by_protein()["i_evalue"])
+    assert files["By protein (GFF3)"].content.startswith(b"##gff-version 3")
+    assert b"The profile ABC_tran" in files["Logo (SVG)"].content
+    zipfile.ZipFile(io.BytesIO(files["Everything (zip)"].content)).extractall(tmp_path)
+    pd.testing.assert_frame_equal(gpubio.load(tmp_path / "hmmsearch_result").table, hits.table)
+    pd.testing.assert_frame_equal((await user.run_python(targets=proteins()))["hits"].domains, hits.domains)
 
 
 @on_a_loop
-async def test_thresholds_act_without_a_search_and_filters_with_one(monkeypatch):
-    app, search, searches = await started(), hmmsearch.search, []
-    monkeypatch.setattr(hmmsearch, "search", counting := lambda *a, **k: searches.append(k) or search(*a, **k))
-    counting.__kwdefaults__ = search.__kwdefaults__
+async def test_thresholds_act_without_a_search(searches):
+    user = await searched()
     steps = [
-        ({"E": 1e-30}, {"E": 1e-30}),
-        ({"cutoffs": "trusted"}, {"cutoffs": "trusted"}),
-        ({"cutoffs": "unset", "Z": "1,000,000"}, {"E": 1e-30, "Z": 1e6}),
-        ({"T": "40"}, {"T": 40, "Z": 1e6}),
-        ({"T": "", "Z": "", "E": 10}, {}),
+        ({"Report E ≤": 1e-30}, {"E": 1e-30}),
+        ({"Judge by": "trusted (TC)"}, {"cutoffs": "trusted"}),
+        ({"Judge by": "E-values", "Database size Z": "1,000,000"}, {"E": 1e-30, "Z": 1e6}),
+        ({"Report hit ≥": 40}, {"T": 40, "Z": 1e6}),
+        ({"Report hit ≥": "", "Database size Z": "", "Report E ≤": 10}, {}),
     ]
-    for moved, meant in steps:
-        await change(app, **moved)
-        pd.testing.assert_frame_equal(app.result.domains, search(PROFILES, proteins(), **meant).domains)
-    assert searches == []
-    app._shown.result.seconds = 60
-    await change(app, F3=0.005)
-    assert searches == []
-    assert "The controls have changed" in app._summary.value
-    app._shown.result.seconds = 1
-    await change(app, F3=0.001)
+    results = []
+    for moved, _ in steps:
+        for label, value in moved.items():
+            await user.set(label, value)
+        results.append(user.app.result)
     assert len(searches) == 1
-    assert "3685_130" in app.result.table["target"].tolist()
+    for result, (_, meant) in zip(results, steps, strict=True):
+        pd.testing.assert_frame_equal(result.domains, hmmsearch.search(PROFILES, proteins(), **meant).domains)
+
+
+@on_a_loop
+async def test_a_filter_searches_again_if_that_is_quick_and_otherwise_marks_the_result(searches, monkeypatch):
+    user = await searched()
+    await user.open("Hits")
+    monkeypatch.setattr("gpubio_widgets.shell.next.state.MAX_SECONDS_UNASKED", 0)
+    await user.set("Forward P ≤", 0.005)
+    assert len(searches) == 1
+    assert "The controls have changed" in user.summary
+    assert user.is_dimmed
+    await user.open("Export")
+    assert "The controls have changed" in await user.download("Hits", refused=True)
+    monkeypatch.setattr("gpubio_widgets.shell.next.state.MAX_SECONDS_UNASKED", float("inf"))
+    await user.set("Forward P ≤", 0.001)
+    assert len(searches) == 2
+    assert "3685_130" in user.app.result.table["target"].tolist()
 
 
 @on_a_loop
 async def test_a_threshold_moved_just_after_run_is_not_lost():
-    app = HmmsearchApp(PROFILES, proteins())
-    await settle(app)
-    app._start()
-    await change(app, E=1e-30)
-    assert app.result.run.parameters["E"] == 1e-30
+    user = await opened()
+    await user.press("Run", wait=False)
+    await user.set("Report E ≤", 1e-30)
+    assert user.app.result.run.parameters["E"] == 1e-30
+
+
+@on_a_loop
+async def test_the_alignment_follows_the_filter_the_order_and_the_page_of_the_hits():
+    user = await searched()
+    await user.open("Hits")
+    await user.tap_cell(2)
+    assert aligned_pair(user) == tuple(user.tables[0].iloc[2][["Profile", "Target"]])
+    await user.set(FIND, "cbs")
+    assert aligned_pair(user) == first_hit(user) == ("CBS", "3690_218")
+    assert title_of(user, "hit") == "The domains of 3690_218"
+    await user.set(FIND, "no such thing")
+    assert (aligned_pair(user), user.figure("hit")) == (None, None)
+    assert "No hit has that text" in user.text
+    await user.set(FIND, "")
+    await user.press("Next")
+    assert aligned_pair(user) == first_hit(user)
+    await user.tap_cell(-1, 2)
+    weakest = user.app.result.table.nlargest(1, "evalue").iloc[0]
+    assert aligned_pair(user) == first_hit(user) == (weakest["profile"], weakest["target"])
 
 
 @on_a_loop
 async def test_domains_below_the_threshold_are_not_drawn():
-    app = await started(domT=500)
-    app._open(app._hits)
-    await settle(app)
-    assert "No single" in app._hits._text.value
-    assert app._hits.panel.pane.plot is None
-    assert app._hits.panel.details.value == ""
-
-    await change(app, domT="", cutoffs="gathering")
-    domains = app.result.domains.query("target == '3686_916'")
-    assert sorted(boxes(app._hits)["x0"] + 0.5) == sorted(domains["ali_from"])
+    user = await searched(domT=500)
+    await user.open("Hits")
+    assert "No single" in user.text
+    assert (aligned_pair(user), user.figure("hit")) == (None, None)
+    await user.set("Report dom. ≥", "")
+    await user.set("Judge by", "gathering (GA)")
+    assert sorted(ids_of(user.figure("hit"))) == user.app.result.domains.query("target == @PUMP").index.tolist()
 
 
 @on_a_loop
-async def test_a_tapped_domain_shows_its_alignment_and_both_evalues_and_stays_picked():
-    app = await started()
-    view = app._proteins
-    app._open(view)
-    await settle(app)
-    view.menu.value = "Response_reg + Trans_reg_C"
-    view.pager.find.value = "3686_309"
-    await settle(app)
-    view.panel.tap(1)
-    await change(app, E=1e-10, Z="5000")
-    domain = app.result.domains.query("target == '3686_309' and profile == 'Trans_reg_C'").iloc[0]
-    text = html.unescape(re.sub("<[^>]*>", "", view.panel.details.value))
-    assert "Trans_reg_C in 3686_309" in text
-    assert "i-Evalue (Z = 5,000)c-Evalue (domZ = " in text
-    assert f"{domain['i_evalue']:.2g}{domain['c_evalue']:.2g}" in text
-    assert boxes(view)["thickness"].tolist() == [1, 3]
+async def test_the_diagram_of_proteins_follows_their_table_and_says_that_it_shows_a_part():
+    user = await searched()
+    await user.open("Proteins")
+    await user.set("Show", "all proteins")
+    await user.tap_cell(-1, 3)
+    resolved = user.app.result.by_protein()
+    longest = resolved.drop_duplicates("target").nlargest(8, "target_length")["target"].tolist()
+    assert user.tables[0]["Protein"].tolist() == longest
+    texts = texts_of(user.figure("proteins"))
+    assert [text.split()[0] for text in texts if "(1 of" in text] == longest
+    assert f"8 of the {resolved['target'].nunique()} proteins with an included domain" in texts
+    await user.tap_cell(3)
+    assert aligned_pair(user)[1] == longest[3]
+
+    await user.set("Show", "one of each")
+    other = max(set(resolved.query("architecture == 'ABC_tran'")["target"]) - set(user.tables[0]["Protein"]))
+    await user.set(FIND, other)
+    assert aligned_pair(user) == ("ABC_tran", other)
+
+
+@on_a_loop
+async def test_a_tapped_domain_shows_its_alignment_and_both_evalues_and_stays_chosen():
+    user = await searched()
+    await user.open("Proteins")
+    await user.set("Show", "Response_reg + Trans_reg_C")
+    await user.set(FIND, REGULATOR)
+    await user.tap("proteins", ids_of(user.figure("proteins"))[1])
+    await user.set("Report E ≤", 1e-10)
+    await user.set("Database size Z", 5000)
+    domain = user.app.result.domains.query("target == @REGULATOR and profile == 'Trans_reg_C'").iloc[0]
+    assert aligned_pair(user) == ("Trans_reg_C", REGULATOR)
+    assert "i-Evalue (Z = 5,000) c-Evalue (domZ = " in user.text
+    assert f"{domain['i_evalue']:.2g} {domain['c_evalue']:.2g}" in user.text
+    assert list(user.pane("proteins").chart.renderers[1].data_source.data["line_width"]) == [1, 3]
+
+
+@on_a_loop
+async def test_the_logo_and_the_funnel_follow_their_tables():
+    user = await searched()
+    await user.tap_cell(0)
+    assert title_of(user, "funnel") == "The targets that pass each step, for ABC_tran"
+    await user.set(FIND, "CBS")
+    assert title_of(user, "funnel") == "The pairs that pass each step, for 12 profiles"
+    await user.open("Profiles")
+    await user.set(FIND, "PF00571")
+    assert title_of(user, "logo") == "The profile CBS"
+    await user.open("Export")
+    assert (await user.download("Logo (SVG)")).name == "CBS_logo.svg"
+
+
+@on_a_loop
+async def test_a_long_logo_is_drawn_in_parts_and_says_so():
+    user = await opened(hmmsearch.build_profile({"long": proteins()[PUMP][:400]}))
+    assert title_of(user, "logo") == "The profile long, positions 1–280 of 400"
+    await user.set("From position", 281)
+    assert title_of(user, "logo") == "The profile long, positions 281–400 of 400"
 
 
 def test_an_alignment_is_numbered_by_residue_and_marks_the_identical_ones():
     hits = hmmsearch.search(PROFILES, {f"é{name}": residues for name, residues in proteins().items()})
-    consensus = {hmm.name: hmm.consensus for hmm in read_profiles(PROFILES).hmms}
+    consensus = {hmm.name: hmm.consensus for hmm in hmmsearch.read_profiles(PROFILES).hmms}
     for domain in hits.domains.itertuples():
         text = hits.alignment(domain.Index, width=None)
-        page, whole = shaded(text), {"profile": consensus[domain.profile], "protein": proteins()[domain.target[1:]]}
+        page = shaded(text)
+        whole = {"profile": consensus[domain.profile], "protein": proteins()[domain.target[1:]]}
         lines = re.findall(r"(profile|protein) +(\d+) (\S+)", re.sub("<[^>]*>", "", page))
         for kind, first, letters in lines:
             assert whole[kind].upper().startswith(re.sub("[-.]", "", letters).upper(), int(first) - 1)
@@ -179,139 +270,229 @@ def test_an_alignment_is_numbered_by_residue_and_marks_the_identical_ones():
 
 @on_a_loop
 async def test_the_step_that_dropped_a_pair_is_named():
-    app = await started(targets=proteins() | {"empty": ""}, E=1e-30, incE=1e-50)
+    user = await searched(PROFILES, proteins() | {"empty": ""}, E=1e-30, incE=1e-50)
+    await user.open("Why not?")
     answers = {
         ("AAA_21", "3686_87"): "dropped by the bias filter",
         ("PF00005", ">3685_130 a pasted header"): "dropped by the Forward filter",
-        ("G5", "3686_309"): "dropped by the MSV filter",
+        ("G5", REGULATOR): "dropped by the MSV filter",
         ("CBS", "3690_218"): "misses the reporting threshold",
         ("ABC_membrane", "3691_19"): "a significant hit",
         ("ABC_tran", "3691_19"): "too weak to be included",
         ("ABC_tran", "empty"): "has no residues",
-        ("ABC_tran", "nothing"): "There is no target",
+        ("ABC_tran", "nothing"): "in the sequences. Give its whole name, up to the first blank.",
         ("nothing", "3686_87"): "There is no profile",
     }
-    for question, answer in answers.items():
-        assert answer in await ask(app, *question), question
+    for (profile, target), answer in answers.items():
+        await user.set("Profile", profile)
+        await user.set("Target", target)
+        assert answer in user.text, (profile, target)
+    await user.set("Profile", "CBS")
+    await user.set("Target", "3690_218")
+    await user.set("Report E ≤", 10)
+    assert "too weak to be included" in user.text
 
 
+@pytest.mark.parametrize("has_result", [False, True])
 @on_a_loop
-async def test_the_funnel_fills_during_a_search_and_cancel_leaves_no_result(monkeypatch):
-    def endless(*_, progress, **__):
-        totals = pd.Series([5000, 100, 80, 9, 2], list(plots.STEPS)[:5])
+async def test_the_funnel_fills_during_a_search_and_cancel_brings_back_what_was_there(monkeypatch, has_result):
+    def endless(_plan, progress):
+        totals = pd.Series({"pairs": 5000, "passed_msv": 100})
         while not threading.Event().wait(0.01):
             progress(Update("filtering", 0.5, False, {"funnel": totals}))
 
-    endless.__kwdefaults__ = hmmsearch.search.__kwdefaults__
-    monkeypatch.setattr(hmmsearch, "search", endless)
-    app = HmmsearchApp()
-    running, pane = asyncio.ensure_future(app.run()), app._funnel._pane
-    while not running.done() and (pane.plot is None or list(pane.plot)[1].data["text"][0] == "0"):
-        await asyncio.sleep(0.02)
-    app._runner.cancel()
-    assert pane.figure.renderers[1].data_source.data["text"][1] == "100  (2%)"
-    assert await running is None
-    await settle(app)
-    assert pane.plot is None
-    assert "Press Run" in app._summary.value
+    user = await (searched() if has_result else opened())
+    before = user.app.result
+    summary = user.summary
+    monkeypatch.setattr(hmmsearch.Plan, "run", endless)
+    running = asyncio.ensure_future(user.app.run())
+    await until(lambda: user.status.startswith("Running"))
+    await until(lambda: "100  (2%)" in texts_of(user.figure("funnel")))
+    await user.press("Cancel")
+    with pytest.raises(Cancelled):
+        await running
+    assert (user.app.result, user.summary, user.status) == (before, summary, "Cancelled.")
+    if has_result:
+        assert title_of(user, "funnel") == "The pairs that pass each step, for 12 profiles"
+    else:
+        assert (user.panes, user.text) == ([], "Press Run to search.")
+
+
+async def search_cancel_and_search_again(is_at_work, **job):
+    """The search that is cancelled has no filters, and would take minutes."""
+    expected = hmmsearch.search(PROFILES, proteins(), device="cpu").domains
+    user = await opened(PROFILES, PROTEOME.read_bytes() * 100, filters=False, allow_long=True, **job)
+    running = asyncio.ensure_future(user.app.run())
+    await until(lambda: running.done() or (user.status.startswith("Running") and is_at_work()))
+    await user.press("Cancel")
+    with pytest.raises(Cancelled):
+        await running
+    assert (user.app.result, user.status) == (None, "Cancelled.")
+    await user.upload("Targets", {"few.faa": fasta(proteins())})
+    await user.set("Use the filters", True)
+    await user.press("Run")
+    pd.testing.assert_frame_equal(user.app.result.domains, expected)
+    await user.open_every_tab()
+    await user.open("Why not?")
+    await user.set("Target", PUMP)
+    assert "a significant hit" in user.text
+    return user
 
 
 @on_a_loop
-async def test_a_profile_is_built_from_an_alignment_and_new_files_clear_the_result(tmp_path):
-    app = await started()
-    app._funnel.table.tap(11)
-    (path := tmp_path / "query.faa").write_text(f">query\n{proteins()['3686_309'].rstrip('*')}\n")
-    app._sidebar.build.value = True
-    app._sidebar.files["profiles"].set(path)
-    await settle(app)
-    assert app.result is None
-    assert (await app.run()).table["target"][0] == "3686_309"
-    await visit_every_tab(app)
-    names = {"targets": proteins()}
-    exec(app._export._code(), names)
-    pd.testing.assert_frame_equal(names["hits"].table, app.result.table)
+async def test_searching_and_cancelling_on_each_device(device):
+    user = await search_cancel_and_search_again(lambda: True, device=device)
+    assert f"on the {device.upper()}" in user.summary
 
-    app._sidebar.options["cutoffs"].value = "gathering"
-    await app._runner.idle()
-    assert "No gathering cutoffs" in app._runner.message.value
-    await change(app, missing_cutoffs="evalue")
-    assert "for lack of cutoffs" in app._summary.value
+
+def test_searching_and_cancelling_on_a_cluster():
+    pytest.importorskip("distributed")
+    with gpubio.local_cluster(2, threads=1) as client:
+
+        def is_at_work():
+            return any(client.run(lambda dask_worker: len(dask_worker.active_threads)).values())
+
+        user = asyncio.run(search_cancel_and_search_again(is_at_work, client=client))
+    assert "a cluster of 2 workers" in user.summary
+
+
+@on_a_loop
+async def test_what_describes_one_database_is_cleared_with_it_and_the_thresholds_stay():
+    user = await searched(Z=1e9, domZ=7, remove_gaps=True, assume_protein=True, E=1e-5, F1=0.05)
+    for title in ("Profiles", "Funnel", "Hits", "Proteins"):
+        await user.open(title)
+        await user.set(FIND, "CBS")
+    await user.set("Show", "CBS × 2")
+    await user.open("Why not?")
+    await user.set("Target", PUMP)
+
+    other = {"mine": proteins()[REGULATOR], "yours": proteins()["3690_218"]}
+    await user.upload("Targets", {"other.faa": fasta(other)})
+    assert user.app.result is None
+    assert "Cleared along with the previous data: Database size Z, domZ, Remove gaps" in user.summary
+    assert not user.value("Search what looks like DNA")
+    await user.press("Run")
+    pd.testing.assert_frame_equal(user.app.result.domains, hmmsearch.search(PROFILES, other, E=1e-5, F1=0.05).domains)
+    for title in ("Profiles", "Funnel", "Hits", "Proteins"):
+        await user.open(title)
+        assert user.value(FIND) == ""
+    assert sorted(user.tables[0]["Protein"]) == ["mine", "yours"]
+    await user.open("Why not?")
+    assert (user.value("Target"), user.tables) == ("", [])
+
+
+@on_a_loop
+async def test_a_refused_file_costs_no_settings_and_the_example_clears_them(tmp_path):
+    (tmp_path / "mine.faa").write_bytes(fasta(proteins()))
+    user = await searched(PROFILES, tmp_path / "mine.faa", Z=5000)
+    await user.upload("Targets", {"table.csv": b"ID,sick\na,1\n"}, refused=True)
+    await user.set("Targets", tmp_path / "mine.faa")
+    assert user.value("Database size Z") == "5000"
+    await user.set(BUILD, True)
+    await user.upload("Profiles", {"query.faa": query()})
+    await user.press("Load the example")
+    assert (user.value("Database size Z"), user.value(BUILD)) == ("", False)
+    assert "12 profiles against the proteome" in user.summary
+
+
+@on_a_loop
+async def test_a_profile_is_built_from_uploads_and_the_code_runs_as_it_is_shown():
+    user = await searched()
+    await user.tap_cell(11)
+    await user.set(BUILD, True)
+    await user.upload("Targets", {"mine.faa.gz": gzip.compress(fasta(proteins()))})
+    await user.upload("Profiles", {"query.faa": query()})
+    assert user.app.result is None
+    await user.press("Run")
+    assert user.app.result.table["target"][0] == REGULATOR
+    await user.open_every_tab()
+    pd.testing.assert_frame_equal((await user.run_python())["hits"].table, user.app.result.table)
+
+    error = await user.set("Judge by", "gathering (GA)", refused=True)
+    assert error.endswith("'query'. Set “Judge by” to E-values, or “If it has none” to use E-values.")
+    await user.set("If it has none", "use E-values")
+    assert "for lack of cutoffs" in user.summary
+
+    await user.upload("Profiles", {"another.faa": query().replace(b"query", b"another")})
+    assert user.value(BUILD)
+    await user.set("Profiles", PROFILES)
+    assert not user.value(BUILD)
+
+
+@on_a_loop
+async def test_a_wrong_file_is_refused_when_it_is_given_in_the_words_of_the_app():
+    user = await opened()
+    profile = gzip.decompress(PROFILES.read_bytes()).partition(b"//\n")[0] + b"//\n"
+    alignment = b">a\nMKV-LWAE\n>b\nMKVQLW-E\n"
+    cases = [
+        ("Targets", profile, "the proteins belong in “Targets”"),
+        ("Targets", b">gene\n" + b"ACGT" * 50, "tick “Search what looks like DNA”"),
+        ("Targets", alignment, "tick “Remove gaps from the targets”"),
+        ("Targets", b">a\nMKVLW\n>b\nMK3LW\n", "line 4, record 2 ('b') holds '3'"),
+        ("Targets", b"@read\nACGT\n+\nIIII\n", "translate them"),
+        ("Targets", b"ID,sick\na,1\nb,0\n", "is not FASTA"),
+        ("Profiles", query(), f"an alignment, tick “{BUILD}”"),
+        ("Profiles", alignment, f"Tick “{BUILD}”"),
+        ("Profiles", re.sub(rb"STATS.*\n", b"", profile), f"Give its alignment, and tick “{BUILD}”"),
+        ("Profiles", profile[:2000], "is cut short"),
+        ("Profiles", b"ID,sick\na,1\nb,0\n", "is not a profile file"),
+    ]
+    for number, (label, content, advice) in enumerate(cases):
+        error = await user.upload(label, {f"wrong{number}.txt": content}, refused=True)
+        assert f"wrong{number}.txt" in error
+        assert advice in error
+        assert not re.search(r"=|--|gpubio\.", error), error
+        assert "Press Run" not in user.summary
+    await user.set(BUILD, True, refused=True)
+    assert f"Untick “{BUILD}”" in await user.upload("Profiles", {"cut.hmm": profile[:2000]}, refused=True)
+
+
+@on_a_loop
+async def test_bad_options_are_refused_by_name():
+    with pytest.raises(InputError, match="no option 'evalue'"):
+        HmmsearchApp(evalue=1)
+    user = await opened()
+    assert "“Database size Z” is 'many'" in await user.set("Database size Z", "many", refused=True)
+    await user.set("Database size Z", "")
+    assert "“Report hit ≥” is 'high'" in await user.set("Report hit ≥", "high", refused=True)
+
+
+@on_a_loop
+async def test_long_names_that_differ_only_in_the_middle_stay_apart():
+    names = [f"{'Anaerococcus_provencensis_' * 2}{number}{'_whole_genome_shotgun' * 2}" for number in (101, 102)]
+    hmms = [hmmsearch.read_profiles(PROFILES).hmms[0] for _ in names]
+    for hmm, name in zip(hmms, names, strict=True):
+        hmm.name = name
+    user = await searched(hmms, dict.fromkeys(names, proteins()[PUMP]))
+    assert user.tables[0]["Profile"].nunique() == 2
+    await user.open("Hits")
+    assert len(user.tables[0][["Target", "Profile"]].drop_duplicates()) == 4
+    assert len({text for text in texts_of(user.figure("hit")) if "(E = " in text}) == 2
+    await user.open("Proteins")
+    await user.set("Show", "all proteins")
+    assert user.tables[0]["Protein"].nunique() == 2
+    assert len({text for text in texts_of(user.figure("proteins")) if "(1 of" in text}) == 2
+    await user.open("Profiles")
+    first = title_of(user, "logo")
+    await user.tap_cell(1)
+    assert title_of(user, "logo") != first
 
 
 @on_a_loop
 async def test_names_stay_text(tmp_path):
-    hmm = read_profiles(PROFILES).hmms[0]
-    hmm.name, hmm.description = "<i>$$x$$", "<i>family"
-    (path := tmp_path / "<i>.faa").write_text(f"><i>$$y$$ <i>about\n{proteins()['3686_916']}\n")
-    app = await started(iter([hmm]), path)
-    await visit_every_tab(app)
-    pages = [
-        await ask(app, hmm.name, "<i>$$y$$"),
-        app._profiles._logo.value,
-        *(view.table.grid.html for view in (app._profiles, app._funnel, app._hits)),
-        app._hits._text.value,
-        app._hits.panel.details.value,
-        app._proteins._key.value,
-    ]
-    for page in pages:
+    hmm = hmmsearch.read_profiles(PROFILES).hmms[0]
+    hmm.name = "<i>$$x$$"
+    hmm.description = "<i>family"
+    path = tmp_path / "<i>.faa"
+    path.write_bytes(fasta({"<i>$$y$$ <i>about": proteins()[PUMP]}))
+    user = await searched(iter([hmm]), path)
+    await user.open("Why not?")
+    await user.set("Target", "<i>$$y$$")
+    for page in (await user.open_every_tab()).values():
         assert "&lt;i&gt;" in page
         assert "<i>" not in page
-    figure = app._proteins.panel.pane.figure
-    assert "$$" not in str([figure.yaxis[0].major_label_overrides, figure.renderers[2].data_source.data["text"]])
-    assert file_of(app._export.downloads["Logo (SVG)"].export())[0] == "_i___x___logo.svg"
-
-
-@on_a_loop
-async def test_a_long_table_is_sorted_and_searched_whole_but_sent_a_page_at_a_time():
-    runner, tapped = Runner(lambda: None), []
-    rows = pd.DataFrame({"name": [f"p({n}" for n in range(100_000)], "score": np.arange(100_000) % 50_000})
-    table = SortableTable(runner, [Column("name", "Name"), Column("score", "Bits", str, True)], ["name"], tapped.append)
-    table.fill(rows)
-    table.tap(-1, 1)
-    assert table.visible.index[:2].tolist() == [49_999, 99_999]
-    assert "Bits ▼" in table.grid.html
-    assert table.grid.html.count("<tr") == 11
-    table.tap(-1, 1)
-    table.pager.find.value = "P(9999"
-    await runner.idle()
-    table.pager.on.click()
-    await runner.idle()
-    table.tap(0)
-    table.tap(1)
-    assert tapped == [99_999]
-    assert table.pager.on.disabled
-
-
-def test_a_logo_stacks_its_letters_to_scale_with_the_likeliest_on_top():
-    heights = letter_heights(read_profiles(PROFILES).hmms[0])
-    picture = ElementTree.fromstring(logo.logo(heights))
-    stacks = [group for group in picture.findall(".//{*}g") if group.find("{*}title") is not None]
-    assert len(stacks) == len(heights)
-    top = stacks[23][-1]  # the lysine of the Walker A motif
-    assert top.get("href") == "#gpubio-K"
-    *_, size, _, reach = map(float, top.get("transform")[7:-1].split())
-    assert [size, -reach] == pytest.approx(
-        np.array([heights["K"][24], heights.loc[24].sum()]) * logo.STACK / 4, abs=0.1
-    )
-
-
-def test_families_on_one_page_get_different_colours():
-    colours = plots.family_colours(pd.DataFrame({"profile_index": np.arange(5) * len(plots.FAMILY_COLOURS)}))
-    assert len(set(colours.values())) == 5
-
-
-@on_a_loop
-async def test_bad_input_is_refused_by_name():
-    with pytest.raises(InputError, match="no option 'evalue'"):
-        HmmsearchApp(evalue=1)
-    with pytest.raises(InputError, match="Z is 'many'"):
-        await started(Z="many")
-    with pytest.raises(InputError, match="look swapped"):
-        await started(*hmmsearch.example()[::-1])
-
-
-@on_a_loop
-async def test_the_saved_download_loads(tmp_path):
-    app = await started(E=1e-20)
-    app._export.downloads["Everything (zip)"].export()[1](tmp_path / "hits")
-    pd.testing.assert_frame_equal(gpubio.load(tmp_path / "hits").table, app.result.table)
+    assert (await user.download("Logo (SVG)")).name == "_i___x___logo.svg"
+    await user.open("Proteins")
+    chart = user.pane("proteins").chart
+    assert "$$" not in str(chart.yaxis[0].major_label_overrides)
+    assert type(chart.renderers[2].glyph) is Text  # which, unlike an axis, does not typeset TeX

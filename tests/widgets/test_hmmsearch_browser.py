@@ -1,4 +1,4 @@
-"""The profile-HMM search app in a real JupyterLab."""
+"""The profile search app in a real JupyterLab."""
 
 import pytest
 from pyhmmer.easel import SequenceFile
@@ -9,45 +9,101 @@ from tests.widgets import jupyterlab as lab
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.browser
 
+APP = "from gpubio_widgets import HmmsearchApp\napp = HmmsearchApp({})\napp"
 
-def test_exploring_the_example_and_then_an_upload(open_app, tmp_path):
-    page = open_app("from gpubio_widgets import HmmsearchApp\napp = HmmsearchApp()\napp")
-    summary, hits = page.locator(".gpubio-summary"), page.locator(".gpubio-hits")
+
+def open_tab_of(page):
+    return page.locator(".gpubio-app .widget-tab-child:visible")
+
+
+def find(page, text):
+    box = open_tab_of(page).get_by_placeholder("Find a name or a word")
+    box.fill(text)
+    box.press("Enter")
+
+
+def upload(page, field, path):
+    page.locator(f".gpubio-file-{field} input[type=file]").set_input_files(path)
+
+
+def test_exploring_the_example(open_app):
+    page = open_app(APP.format(""))
+    summary = page.locator(".gpubio-summary")
+    tab = open_tab_of(page)
+    alignment = tab.locator(".gpubio-domain")
     expect(summary).to_contain_text("12 profiles against")
-    page.locator(".gpubio-profiles td", has_text="PF00571").click()
-    expect(page.locator(".gpubio-logo title")).to_have_count(57)
+    assert lab.drawn_share(page, "logo") > 0.01
+    tab.locator("td", has_text="PF00571").click()
+    expect(tab.locator(".gpubio-section")).to_contain_text("CBS")
     lab.press(page, "Run")
     expect(summary).to_contain_text("359 hits (350 included)")
     assert lab.drawn_share(page, "funnel") > 0.2
 
     lab.open_tab(page, "Proteins")
-    assert lab.tap_point(page, "proteins", 1)["profile"] == "ABC_membrane"
-    expect(page.locator(".gpubio-proteins .gpubio-domain")).to_contain_text("ABC_membrane in")
-    expect(page.locator(".gpubio-proteins .gpubio-identical").first).to_be_visible()
+    lab.tap_point(page, "proteins", 1)
+    expect(alignment).to_contain_text("ABC_membrane in")
+    expect(tab.locator(".gpubio-marked")).to_contain_text("ABC_membrane + ABC_tran")
+    expect(tab.locator(".gpubio-identical").first).to_be_visible()
+    find(page, "HisKA")
+    expect(alignment).to_contain_text("HisKA in")
 
     lab.open_tab(page, "Why not?")
-    expect(page.locator(".gpubio-missing")).to_contain_text("dropped by the bias filter")
+    expect(tab).to_contain_text("dropped by the bias filter")
 
     lab.open_tab(page, "Hits")
-    hits.locator("th", has_text="E-value ▲").click()
-    expect(hits.locator(".gpubio-grid tr").nth(1).locator("td").nth(7)).to_have_text("no")
+    expect(alignment).to_contain_text("G5 in")
+    find(page, "cbs")
+    expect(alignment).to_contain_text("CBS in")
+    find(page, "no such thing")
+    expect(tab).to_contain_text("No hit has that text")
+    expect(tab.locator(".gpubio-alignment")).to_have_count(0)
+    find(page, "")
+    tab.locator("th", has_text="E-value ▲").click()
+    expect(tab.locator(".gpubio-grid tr").nth(1).locator("td").nth(7)).to_have_text("no")
     lab.move_slider(page, "Report E", "Home")
     expect(summary).to_contain_text("1 hit (1 included)")
-    expect(hits).to_contain_text("c-Evalue (domZ = 1)")
+    expect(alignment).to_contain_text("c-Evalue (domZ = 1)")
     lab.open_tab(page, "Export")
-    expect(page.locator(".gpubio-app pre", has_text="hmmsearch.search")).to_contain_text("E=1e-100")
+    expect(tab.locator("pre")).to_contain_text("E=1e-100")
     rows = lab.download(page, "tblout").path().read_text().splitlines()
     assert [row.split()[2] for row in rows if not row.startswith("#")] == ["G5"]
+
+
+def test_cancelling_and_then_uploading_a_wrong_and_a_right_file(open_app, tmp_path):
+    """The first search has no filters, and would take minutes."""
+    database = tmp_path / "large.faa"
+    database.write_bytes(hmmsearch.example()[1].read_bytes() * 100)
+    page = open_app(APP.format(f"None, {str(database)!r}, Z=1e9, filters=False, allow_long=True, device='cpu'"))
+    summary = page.locator(".gpubio-summary")
+    status = page.locator(".gpubio-status")
+    tab = open_tab_of(page)
+    expect(summary).to_contain_text("Press Run")
+    lab.press(page, "Run")
+    expect(status).to_contain_text("Running")
+    lab.press(page, "Cancel")
+    expect(status).to_have_text("Cancelled.")
+    expect(summary).to_contain_text("Press Run")
+    expect(tab).to_contain_text("Press Run to search.")
+
+    (tmp_path / "aligned.faa").write_text(">a\nMKV-LWAE\n")
+    upload(page, "targets", tmp_path / "aligned.faa")
+    expect(page.locator(".gpubio-error")).to_contain_text("tick “Remove gaps from the targets”")
 
     with SequenceFile(hmmsearch.example()[1]) as proteome:
         residues = next(each.sequence for each in proteome if each.name.endswith("3686_556"))
     (tmp_path / "mine.faa").write_text(f"><img/src=x/onerror=fail()>$$a$$ <b>bold</b>\n{residues}\n")
-    page.locator(".gpubio-file-targets input[type=file]").set_input_files(tmp_path / "mine.faa")
+    upload(page, "targets", tmp_path / "mine.faa")
     expect(summary).to_contain_text("against mine.faa")
+    expect(summary).to_contain_text("Cleared along with the previous data: Database size Z.")
     lab.press(page, "Run")
-    expect(summary).to_contain_text("against 1 target")
+    expect(summary).to_contain_text("against 1 target; Z = 1")
     lab.open_tab(page, "Hits")
-    expect(hits).to_contain_text("<img/src=x/onerror=fail()>$$a$$ <b>bold</b>")
+    expect(tab).to_contain_text("<img/src=x/onerror=fail()>$$a$$ <b>bold</b>")
     lab.tap_point(page, "hit", 0)
-    expect(hits).to_contain_text("Domain 1 of")
+    expect(tab).to_contain_text("Domain 1 of")
     expect(page.locator(".bk-tooltip-row-value", has_text="<b>bold</b>")).to_be_visible()
+
+    lab.open_tab(page, "Export")
+    expect(tab.locator("pre")).to_contain_text("mine.faa")
+    code = tab.locator("pre").inner_text()
+    assert lab.execute(page, f"{code}\nassert hits.domains.equals(app.result.domains)") == "ok"

@@ -1,132 +1,148 @@
-"""The sidebar."""
+"""The sidebar of the profile search app."""
 
-import re
-from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets
 
-from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch.options import SCORE_FOR_EVALUE
-from gpubio.runtime.errors import quoted
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.cluster import ClusterChoice
-from gpubio_widgets.shell.controls import UNSET, menu, slider, text, tick, whole_number
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio import hmmsearch
+from gpubio_widgets.shell import (
+    Box,
+    Control,
+    FileInput,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    Slider,
+    Tick,
+    controls,
+    markup,
+)
 
-EVALUES = [1e-100, 1e-50, 1e-30, 1e-20, 1e-10, 1e-5, 0.001, 0.01, 0.1, 1, 10]
-P_VALUES = [1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.005, 0.02, 0.05, 0.1, 0.5, 1]
-TYPED = (*SCORE_FOR_EVALUE.values(), "Z", "domZ")
-"""Numbers that may be left out."""
-FILTER_SETTINGS = ("F1", "F2", "F3", "bias_filter")
+EVALUES = [1e-100, 1e-50, 1e-30, 1e-20, 1e-10, 1e-5, 0.001, 0.01, 0.1, 1.0, 10.0]
+P_VALUES = [1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.005, 0.02, 0.05, 0.1, 0.5, 1.0]
+SCORE_FOR_EVALUE = {"E": "T", "incE": "incT", "domE": "domT", "incdomE": "incdomT"}
+FILTER_OPTIONS = ("F1", "F2", "F3", "bias_filter")
+BUILD = "Build the profile from an alignment"
+ALL_TARGETS = "the number of targets"
+
+CONTROLS: dict[str, Control] = {
+    "cutoffs": Menu(
+        "Judge by",
+        names={None: "E-values", "gathering": "gathering (GA)", "trusted": "trusted (TC)", "noise": "noise (NC)"},
+        hint="Pfam's curators set a gathering cutoff, in bits, for each family.",
+    ),
+    "missing_cutoffs": Menu(
+        "If it has none",
+        names={"error": "refuse the profile", "evalue": "use E-values"},
+        hint="What to do with a profile that lacks the cutoffs.",
+    ),
+    "E": Slider("Report E ≤", EVALUES),
+    "incE": Slider("Include E ≤", EVALUES),
+    "Z": Box("Database size Z", ALL_TARGETS),
+    "domE": Slider("Report c-E ≤", EVALUES),
+    "incdomE": Slider("Include c-E ≤", EVALUES),
+    "domZ": Box("domZ", "the reported targets"),
+    "T": Box("Report hit ≥", "bits"),
+    "incT": Box("Include hit ≥", "bits"),
+    "domT": Box("Report dom. ≥", "bits"),
+    "incdomT": Box("Include dom. ≥", "bits"),
+    "filters": "Use the filters",
+    "F1": Slider("MSV P ≤", P_VALUES),
+    "F2": Slider("Viterbi P ≤", P_VALUES),
+    "F3": Slider("Forward P ≤", P_VALUES),
+    "bias_filter": "Filter by composition (bias)",
+    "null2": "Correct scores for composition",
+    "remove_gaps": "Remove gaps from the targets",
+    "assume_protein": Tick("Search what looks like DNA", hint="For proteins made of little but A, C, G, T and N."),
+    "seed": "Seed",
+}
+
+# The library's advice on functions and options, and what to do in the app instead.
+ADVICE = {
+    "make a profile of it with gpubio.hmmsearch.build_profile or hmmbuild": f"tick “{BUILD}”",
+    ", for gpubio.hmmsearch.build_profile": "",
+    "Make a profile of it first": f"Tick “{BUILD}”",
+    "Search with it as it is": f"Untick “{BUILD}”",
+    "Rebuild it with gpubio.hmmsearch.build_profile or hmmbuild": f"Give its alignment, and tick “{BUILD}”",
+    "the profiles come first": "the proteins belong in “Targets”, and the profiles in “Profiles”",
+    "Search without cutoffs, or hold those profiles to E-values with missing_cutoffs='evalue' "
+    "(--missing-cutoffs evalue)": "Set “Judge by” to E-values, or “If it has none” to use E-values",
+    "drop their gaps with remove_gaps=True (--remove-gaps)": "tick “Remove gaps from the targets”, in More options",
+    "pass assume_protein=True (--assume-protein)": "tick “Search what looks like DNA”, in More options",
+    ", or its index, from 0": "",
+}
 
 
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """A control for each keyword of ``hmmsearch.search``."""
-    cutoffs = [
-        ("E-values", UNSET),
-        ("gathering (GA)", "gathering"),
-        ("trusted (TC)", "trusted"),
-        ("noise (NC)", "noise"),
-    ]
-    lacking = [("refuse the profile", "error"), ("use E-values", "evalue")]
-    by_score = "A score takes the place of the E-value."
-    return {
-        "cutoffs": menu("Judge by", "Pfam's curators set a gathering cutoff, in bits, for each family.", cutoffs),
-        "E": slider("Report E ≤", "-E: how many chance hits to put up with, for each profile.", EVALUES),
-        "incE": slider("Include E ≤", "--incE: an included hit is one taken as significant.", EVALUES),
-        "Z": text("Database size Z", "-Z: an E-value is a P-value times Z.", "the number of targets"),
-        "missing_cutoffs": menu("If it has none", "For profiles that lack the cutoffs.", lacking),
-        "domE": slider("Report c-E ≤", "--domE: tests a domain's conditional E-value.", EVALUES),
-        "incdomE": slider("Include c-E ≤", "--incdomE: tests a domain's conditional E-value.", EVALUES),
-        "domZ": text("domZ", "--domZ: a c-Evalue is a P-value times domZ.", "the reported targets"),
-        "T": text("Report hit ≥", f"-T. {by_score}", "bits"),
-        "incT": text("Include hit ≥", f"--incT. {by_score}", "bits"),
-        "domT": text("Report dom. ≥", f"--domT. {by_score}", "bits"),
-        "incdomT": text("Include dom. ≥", f"--incdomT. {by_score}", "bits"),
-        "filters": tick(
-            "Use the filters", "Without them (--max) the search is a little more sensitive, and far slower."
-        ),
-        "F1": slider("MSV P ≤", "--F1: the share of unrelated targets that should pass.", P_VALUES),
-        "F2": slider("Viterbi P ≤", "--F2: the share of unrelated targets that should pass.", P_VALUES),
-        "F3": slider("Forward P ≤", "--F3: the share of unrelated targets that should pass.", P_VALUES),
-        "bias_filter": tick("Filter by composition (bias)", "Drops targets that match only in their mix of residues."),
-        "null2": tick("Correct scores for composition", "The null2 correction. Without it, false hits are common."),
-        "remove_gaps": tick("Remove gaps from the targets", "For aligned FASTA."),
-        "assume_protein": tick("Search what looks like DNA", "For proteins made of little but A, C, G, T and N."),
-        "seed": whole_number("Seed", "Of the sampling that separates crowded domains."),
-        "device": controls.devices_menu(),
-        "threads": controls.threads_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+def naming_the_controls(message: str) -> str:
+    for in_python, in_the_app in ADVICE.items():
+        message = message.replace(in_python, in_the_app)
+    return message
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, profiles: Any, targets: Any, initial: Mapping[str, Any]) -> None:
-        options = dict(initial)
-        self.cluster = ClusterChoice(options.pop("client", None), options.pop("checkpoint", None))
-        self.files = {
-            "profiles": FileInput(runner, "Profiles", ".hmm or .h3m"),
-            "targets": FileInput(runner, "Targets", "protein FASTA"),
-        }
-        for field, given in zip(self.files.values(), (profiles, targets), strict=True):
-            field.set(given)
-        self.build = tick("Build the profile from an alignment", "Profiles then takes an alignment, or one sequence.")
-        typed = {name: str(value) for name, value in options.items() if name in TYPED and value is not None}
-        self.options = controls.OptionControls(_option_controls(), hmmsearch.search, {**options, **typed})
+    def __init__(self, page: Page, given: dict[str, Any]) -> None:
+        self.profiles = FileInput(page, "profiles", "Profiles", "path: .hmm or .h3m")
+        self.targets = FileInput(page, "targets", "Targets", "path: protein FASTA")
+        self.build = controls.tick(BUILD, "“Profiles” then also takes an alignment, or one sequence.")
         self.example_button = controls.example_button()
+        self._job = JobControls(hmmsearch.search, given)
+        self._options = OptionControls([hmmsearch.search], CONTROLS, given)
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        place = self.options.place
+        place = self._options.place
         return [
             markup.heading("Data"),
-            *self.files.values(),
+            self.profiles,
+            self.targets,
             self.build,
             markup.heading("Thresholds"),
             *place("cutoffs", "missing_cutoffs", "E", "incE", "Z"),
             ipywidgets.HTML(markup.hint("Thresholds act at once, with no new search.")),
             controls.folded("Domain thresholds", place("domE", "incdomE", "domZ")),
-            controls.folded("Thresholds in bits", place("T", "incT", "domT", "incdomT")),
-            controls.folded("Filters", place("filters", *FILTER_SETTINGS)),
-            controls.folded("More options", [*self.options.unplaced(), self.example_button]),
-            self.cluster,
+            controls.folded("Thresholds in bits", place(*SCORE_FOR_EVALUE.values())),
+            controls.folded("Filters", place("filters", *FILTER_OPTIONS)),
+            controls.folded("More options", [*self._options.unplaced(), *self._job.widgets, self.example_button]),
+            self._job.cluster,
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        return [*self.files.values(), *self.options.values(), self.build, self.cluster]
+    def set_inputs(self, profiles: Any, targets: Any) -> None:
+        """An input that is None becomes the example's."""
+        inputs = [(self.profiles, profiles, "Example: 12 families"), (self.targets, targets, "Example: a proteome")]
+        for place, (box, given, example) in enumerate(inputs):
+            if given is None:
+                box.set_example(hmmsearch.example()[place], example, f"hmmsearch.example()[{place}]")
+            else:
+                box.set(given)
 
-    def values(self) -> dict[str, Any]:
-        """Every option. One that the others make idle is at its default."""
-        values = dict(hmmsearch.search.__kwdefaults__ or {})
-        chosen = self.options.chosen()
-        values |= {name: self._number(name) if name in TYPED else chosen[name] for name in self._in_force()}
-        return {name: values[name] for name in self.options}
+    def about_the_targets(self) -> list[ipywidgets.Widget]:
+        """The controls that describe one database, and would mislead about another."""
+        return [self._options[name] for name in ("Z", "domZ", "remove_gaps", "assume_protein")]
 
-    def show_relevant(self) -> None:
-        in_force = self._in_force()
-        self.options.show_only([name for name in self.options if name != "missing_cutoffs" or name in in_force])
-        for name, control in self.options.items():
-            control.disabled = name not in in_force
+    def about_the_profiles(self) -> list[ipywidgets.Widget]:
+        return [self._options["domZ"]]
 
     def show_database_size(self, targets: int | None) -> None:
-        self.options["Z"].placeholder = "the number of targets" if targets is None else f"{targets:,}: all targets"
+        self._options["Z"].placeholder = ALL_TARGETS if targets is None else f"{targets:,}: all targets"
 
-    def _in_force(self) -> list[str]:
-        value = {name: control.value for name, control in self.options.items()}
-        idle = {evalue for evalue, score in SCORE_FOR_EVALUE.items() if value[score].strip()}
-        if value["cutoffs"] == UNSET:
+    def request(self) -> Request:
+        options = self._options.chosen(self._idle_options())
+        job = self._job.settings()
+        data = {
+            "profiles": self.profiles.read("Give the path of a file in “Profiles”, or upload one."),
+            "targets": self.targets.read("Give the path of a FASTA file in “Targets”, or upload one."),
+        }
+        return Request(data, {"build": self.build.value}, options, job)
+
+    def _idle_options(self) -> set[str]:
+        """The options that have no effect with the cutoffs, scores and filters that are chosen."""
+        value = self._options.value
+        idle = {evalue for evalue, score in SCORE_FOR_EVALUE.items() if self._options[score].value.strip()}
+        if value("cutoffs") is None:
             idle.add("missing_cutoffs")
-        elif value["missing_cutoffs"] == "error":
+        elif value("missing_cutoffs") == "error":
             idle.update(SCORE_FOR_EVALUE, SCORE_FOR_EVALUE.values())
-        if not value["filters"]:
-            idle.update(FILTER_SETTINGS)
-        return [name for name in value if name not in idle]
-
-    def _number(self, name: str) -> float | None:
-        typed = self.options[name].value.strip()
-        has_thousands = re.fullmatch(r"\d{1,3}(,\d{3})+", typed)
-        try:
-            return float(typed.replace(",", "") if has_thousands else typed) if typed else None
-        except ValueError:
-            raise InputError(f"{name} is {quoted(typed)}. Type a number, such as 25 or 1e6, or nothing.") from None
+        if not value("filters"):
+            idle.update(FILTER_OPTIONS)
+        return idle
