@@ -1,11 +1,12 @@
 import json
+import os
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import Model
+from gpubio.cell import Model, read_model
 from gpubio.cell.data.components import Species
 from gpubio.cell.data.history import Frame
 from gpubio.cell.writing import trajectories
@@ -60,7 +61,8 @@ def test_simularium_is_centred_and_keeps_particles_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(trajectories, "PARTICLES_AT_ONCE", 2)
     write(tmp_path / "run.simularium")
     stored = json.loads((tmp_path / "run.simularium").read_text())
-    info, spatial = stored["trajectoryInfo"], stored["spatialData"]
+    info = stored["trajectoryInfo"]
+    spatial = stored["spatialData"]
     assert (info["totalSteps"], spatial["bundleSize"], info["timeStepSize"]) == (4, 4, 0.5)
     assert [kind["name"] for kind in info["typeMapping"].values()] == ['A\N{FULLWIDTH NUMBER SIGN}1 <"&>', "β"]
     rows = [np.reshape(frame["data"], (-1, 11)) for frame in spatial["bundleData"]]
@@ -90,11 +92,8 @@ def test_an_earlier_trajectory_is_replaced_only_by_a_whole_one(tmp_path, name):
     ("name", "other"),
     [
         ("run.xyz", "notes.txt"),
-        ("run.pvd", "run.pvd"),
         ("run.pvd", "run_frames"),
-        ("run.pvd", "run_frames/notes.txt"),
         ("run.pvd", "run_frames/frame_000000.vtp"),
-        ("run.simularium", "run.simularium"),
         ("run.simularium", "run.simularium/notes.txt"),
         ("notes.txt/run.pvd", "notes.txt"),
     ],
@@ -106,3 +105,34 @@ def test_bad_destinations_are_refused_on_entry(tmp_path, name, other):
     with pytest.raises(InputError), open_trajectory(tmp_path / name, MODEL, 1):
         pytest.fail("The block ran.")
     assert contents(tmp_path) == before
+
+
+@both_formats
+def test_the_file_that_is_named_is_replaced_unless_it_is_the_model(tmp_path, name):
+    (tmp_path / name).write_text("an older file")
+    write(tmp_path / name)
+    assert trajectories.DESCRIPTION in (tmp_path / name).read_text()
+    (tmp_path / "model.txt").write_text("Regions\n0 0 0 0 1 1 1\nReagents\nA 1 1\n")
+    (tmp_path / name).unlink()
+    (tmp_path / name).symlink_to("model.txt")
+    model = read_model(tmp_path / "model.txt")
+    with pytest.raises(InputError, match="also an input"), open_trajectory(tmp_path / name, model, 1):
+        pytest.fail("The block ran.")
+
+
+def test_frames_replace_only_unedited_frames_and_other_files_stay(tmp_path):
+    frames = tmp_path / "run_frames"
+    write(tmp_path / "run.pvd")
+    (frames / "notes.txt").write_text("mine")
+    write(tmp_path / "run.pvd", FRAMES[:1])
+    assert {file.name for file in frames.glob("[!.]*")} == {"frame_000000.vtp", "notes.txt"}
+    with (frames / "frame_000000.vtp").open("ab") as file:
+        file.write(b"<!-- edited -->")
+    with pytest.raises(InputError, match="was edited"):
+        write(tmp_path / "run.pvd")
+
+
+def test_a_simularium_file_cannot_be_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "run.simularium")
+    with pytest.raises(InputError, match="plain file"):
+        write(tmp_path / "run.simularium")

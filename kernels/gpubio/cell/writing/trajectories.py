@@ -1,14 +1,15 @@
 """Writing the particles' positions over time, for ParaView or for the Simularium viewer."""
 
 import contextlib
-import itertools
+import hashlib
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -16,14 +17,16 @@ import numpy as np
 from gpubio.cell.data.history import Frame
 from gpubio.cell.data.model import Model
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.atomic import move_together, replacing, scratch_in
+from gpubio.runtime.files import atomic, inputs, output, side_files
 from gpubio.runtime.files.paths import AnyPath, as_path
 
-MARK = "Trajectory written by gpubio"
-MARK_WITHIN = 200  # The mark lies within this many bytes of each file's start.
+TRAJECTORY = output.Format("a trajectory", (".pvd", ".simularium"))
+DESCRIPTION = "Trajectory written by gpubio"
 
+_Parts = list[bytes | memoryview]
+_FRAME_FILE = re.compile(r"frame_\d+\.vtp")
 _VTK_HEAD = (
-    f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {MARK} -->\n'
+    f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- {DESCRIPTION} -->\n'
     '<VTKFile type="{}" version="1.0" byte_order="LittleEndian" header_type="UInt64">\n'
 )
 _VTK_TYPES = {"UInt8": "u1", "UInt16": "<u2", "Int64": "<i8", "Float64": "<f8"}
@@ -36,64 +39,65 @@ DRAWN_RADIUS = 1 / 200  # of the longest edge
 def open_trajectory(
     path: AnyPath, model: Model, frame_seconds: float
 ) -> contextlib.AbstractContextManager[Callable[[Frame], None]]:
-    """Give a function that adds a frame. The files appear, and replace an earlier run's, only if the block succeeds."""
+    """Give a function that adds a frame. The files appear, and replace earlier ones, only if the block succeeds."""
     target = as_path(path)
+    read = inputs.with_checksum(model.sha256)
     if target.suffix.lower() == ".pvd":
-        return _open_pvd(target, model)
+        return _open_pvd(target, model, read)
     if target.suffix.lower() == ".simularium":
-        return _open_simularium(target, model, frame_seconds)
+        return _open_simularium(target, model, frame_seconds, read)
     raise InputError(f"The trajectory {quoted(target.name)} must end in .pvd (ParaView) or .simularium.")
 
 
-def _require_own_file(path: Path) -> None:
-    """Refuse to replace a file unless its mark shows that it is from an earlier trajectory."""
-    if not os.path.lexists(path):
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            if MARK.encode() in file.read(MARK_WITHIN):
-                return
-    raise _in_the_way(path)
+@contextlib.contextmanager
+def _open_pvd(target: Path, model: Model, read: inputs.Files) -> Iterator[Callable[[Frame], None]]:
+    """A ParaView collection (.pvd) lists one binary PolyData file (.vtp) for each frame, in a folder beside it."""
+    folder = target.with_name(f"{target.stem}_frames")
+    names = _vtk_names("species_names", [one.name for one in model.species])
+    names += _vtk_names("region_names", model._space.names)
+    with output.opened(target, TRAJECTORY, read) as index, _frame_files(folder, read) as write:
 
+        def add(frame: Frame) -> None:
+            file = quoteattr(f"{folder.name}/{write(_vtp_parts(frame, names))}")
+            index.write(f'<DataSet timestep="{frame.time:.15g}" file={file}/>\n'.encode(errors="surrogateescape"))
 
-def _in_the_way(path: Path) -> InputError:
-    return InputError(f"{path} is in the way, and is not from a gpubio trajectory. Move it, or choose another name.")
+        index.write(f"{_VTK_HEAD.format('Collection')}<Collection>\n".encode())
+        yield add
+        index.write(b"</Collection>\n</VTKFile>\n")
 
 
 @contextlib.contextmanager
-def _open_pvd(target: Path, model: Model) -> Iterator[Callable[[Frame], None]]:
-    """A ParaView collection (.pvd) lists one binary PolyData file (.vtp) for each frame, in a folder beside it."""
-    folder = target.with_name(f"{target.stem}_frames")
-    numbers = itertools.count()
-    names = _vtk_names("species_names", [one.name for one in model.species]) + _vtk_names(
-        "region_names", model._space.names
-    )
-    with scratch_in(target.parent, target=target) as scratch:
-        _require_own_collection(target, folder)
-        (scratch / folder.name).mkdir(parents=True)
-        with (scratch / target.name).open("w", encoding="utf-8", errors="surrogateescape") as index:
+def _frame_files(folder: Path, read: inputs.Files) -> Iterator[Callable[[_Parts], str]]:
+    """Give a function that writes the next frame's file and returns its name. These files are the folder's exports."""
+    written: side_files.Listed = {}
 
-            def add(frame: Frame) -> None:
-                name = f"frame_{next(numbers):06}.vtp"
-                _write_vtp(scratch / folder.name / name, frame, names)
-                index.write(f'<DataSet timestep="{frame.time:.15g}" file={quoteattr(f"{folder.name}/{name}")}/>\n')
+    def write(parts: _Parts) -> str:
+        name = f"frame_{len(written):06}.vtp"
+        checksum = hasher.submit(_sha256, parts)  # It takes as long as the writing, so it runs beside that.
+        with (draft / name).open("wb") as file:
+            file.writelines(parts)
+        written[name] = {"sha256": checksum.result()}
+        return name
 
-            index.write(_VTK_HEAD.format("Collection") + "<Collection>\n")
-            yield add
-            index.write("</Collection>\n</VTKFile>\n")
-        _require_own_collection(target, folder)
-        move_together(scratch, [folder.name, target.name])
+    with atomic.scratch_in(folder.parent, target=folder) as draft, ThreadPoolExecutor(1) as hasher:
+        present = [file.name for file in folder.iterdir()] if os.path.lexists(folder) else []
+        earlier = list(filter(_FRAME_FILE.fullmatch, present))
+        known = side_files.unchanged(folder)
+        side_files.require_free(folder, earlier, known, read)
+        draft.mkdir()
+        yield write
+        side_files.write_list(draft, {name: known[name] for name in known.keys() - set(earlier)} | written)
+        # The folder itself is made only now, so that a run that fails leaves nothing.
+        with atomic.scratch_in(folder, target=folder) as finished:
+            draft.rename(finished)
+            atomic.move_together(finished, [*written, side_files.LIST_FILE], obsolete=earlier)
 
 
-def _require_own_collection(target: Path, folder: Path) -> None:
-    _require_own_file(target)
-    if os.path.lexists(folder):
-        if folder.is_symlink() or not folder.is_dir():
-            raise _in_the_way(folder)
-        for file in folder.iterdir():
-            if not re.fullmatch(r"frame_\d+\.vtp", file.name):
-                raise _in_the_way(file)
-            _require_own_file(file)
+def _sha256(parts: _Parts) -> str:
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return checksum.hexdigest()
 
 
 def _vtk_names(label: str, names: list[str]) -> str:
@@ -102,7 +106,7 @@ def _vtk_names(label: str, names: list[str]) -> str:
     return f'<Array type="String" Name="{label}" NumberOfTuples="{len(names)}" format="ascii">{codes}</Array>\n'
 
 
-def _write_vtp(path: Path, frame: Frame, names: str) -> None:
+def _vtp_parts(frame: Frame, names: str) -> _Parts:
     count = len(frame.ids)
     blocks = list[np.ndarray]()
 
@@ -128,28 +132,28 @@ def _write_vtp(path: Path, frame: Frame, names: str) -> None:
         array("offsets", "Int64", np.arange(1, count + 1)),
         '</Verts>\n</Piece>\n</PolyData>\n<AppendedData encoding="raw">\n_',
     ]
-    with path.open("wb") as file:
-        file.write("".join(head).encode())
-        for block in blocks:
-            file.write(block.nbytes.to_bytes(8, "little"))
-            file.write(block.tobytes())
-        file.write(b"\n</AppendedData>\n</VTKFile>\n")
+    parts: _Parts = ["".join(head).encode()]
+    for block in blocks:
+        parts += [block.nbytes.to_bytes(8, "little"), block.ravel().data]
+    return [*parts, b"\n</AppendedData>\n</VTKFile>\n"]
 
 
 @contextlib.contextmanager
-def _open_simularium(target: Path, model: Model, frame_seconds: float) -> Iterator[Callable[[Frame], None]]:
-    with replacing(target) as scratch, scratch.open("wb") as file:
-        _require_own_file(target)
+def _open_simularium(
+    target: Path, model: Model, frame_seconds: float, read: inputs.Files
+) -> Iterator[Callable[[Frame], None]]:
+    if output.regular_file(target) is None:
+        raise InputError(f"Cannot write {target}: the start of a .simularium file is written last. Name a plain file.")
+    with output.opened(target, TRAJECTORY, read) as file:
         writer = _SimulariumWriter(file, model, frame_seconds)
         yield writer.add
         writer.finish()
-        _require_own_file(target)
 
 
 class _SimulariumWriter:
     """Writes the Simularium viewer's JSON, one frame at a time."""
 
-    def __init__(self, file: BinaryIO, model: Model, frame_seconds: float) -> None:
+    def __init__(self, file: IO[bytes], model: Model, frame_seconds: float) -> None:
         self._file = file
         self._model = model
         self._frame_seconds = frame_seconds
@@ -185,7 +189,7 @@ class _SimulariumWriter:
     def _head(self) -> bytes:
         """The head has the same length for any number of frames, so that it can be written again at the end."""
         info = {
-            "modelInfo": {"description": MARK, "title": self._model.name},
+            "modelInfo": {"description": DESCRIPTION, "title": self._model.name},
             "version": 3,
             "timeUnits": {"magnitude": 1.0, "name": "s"},
             "timeStepSize": float(self._frame_seconds),
