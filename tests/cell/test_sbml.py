@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import read_model
+from gpubio.cell import join, read_model
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.components import PER_NANOMOLAR
+from gpubio.cell.data.model import from_json, to_json
 from gpubio.cell.method.reaction_rules import channels_of
 from gpubio.cell.options import ModelOptions
 from gpubio.cell.reading.sbml.reader import read_sbml
@@ -352,3 +353,15 @@ def test_errors_give_the_line_of_the_file(tmp_path, blank, declaration):
     line = text[: text.index("twenty")].count("\n") + 1
     with pytest.raises(InputError, match=rf"m\.xml, line {line}:"):
         read_model(path)
+
+
+def test_names_become_labels_and_ids_stay_the_names():
+    text = sbml("cell * (k * A - h * B)", a='name=" free\n ERK"').replace('id="r"', 'id="r" name="ERK binds"')
+    model = read(text)
+    assert [one.name for one in model.reactions] == ["r", "r reverse"]
+    assert model.labels == {"A": "free ERK", "r": "ERK binds", "r reverse": "ERK binds reverse"}
+    assert from_json(to_json(model.with_changes(rates={"r": 1}))).labels == model.labels
+    unnamed = read(sbml("cell * k * C", left="C"))
+    assert "labels" not in to_json(unnamed)
+    assert join(model, unnamed).labels == model.labels
+    assert not {"A", "r"} & set(join(unnamed, model).labels)

@@ -189,7 +189,7 @@ _CODEC = Codec(_encode, _decode)
 def _identity(recipe: _Recipe, kind: str) -> dict[str, Any]:
     """All that the pieces depend on, by which a checkpoint knows its job."""
     return {
-        "model": fingerprint([_without_file_layout(to_json(model)) for model in recipe.models]),
+        "model": fingerprint([_without_presentation(to_json(model)) for model in recipe.models]),
         "time": recipe.time,
         "dt": recipe.dt,
         **dataclasses.asdict(recipe.settings),
@@ -199,8 +199,9 @@ def _identity(recipe: _Recipe, kind: str) -> dict[str, Any]:
     }
 
 
-def _without_file_layout(model: dict[str, Any]) -> dict[str, Any]:
-    """The layout of a Smoldyn model's output files has no effect on a piece."""
+def _without_presentation(model: dict[str, Any]) -> dict[str, Any]:
+    """Neither the labels nor the layout of a Smoldyn model's output files has any effect on a piece."""
+    model = {key: value for key, value in model.items() if key != "labels"}
     layout = ("separator", "digits", "file_number")
     return model | {"outputs": [{key: one[key] for key in one if key not in layout} for one in model["outputs"]]}
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,12 @@ def checked_faces(faces: Any) -> tuple[Face, ...]:
 
 def checked_releases(releases: Any) -> tuple[Release, ...]:
     return tuple(map(_release, items_of("releases", releases, Release)))
+
+
+def checked_labels(labels: Any) -> dict[str, str]:
+    if not isinstance(labels, Mapping):
+        raise InputError(f"labels is {quoted(labels)}; give a label for each name, such as {{'s1': 'ERK'}}.")
+    return {str(name): str(label) for name, label in labels.items()}
 
 
 def items_of(field: str, values: Any, kind: Any) -> tuple[Any, ...]:

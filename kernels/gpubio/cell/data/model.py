@@ -59,6 +59,8 @@ class Model:
     """What was assumed while the model was read."""
     sha256: str = dataclasses.field(default="", compare=False)
     """The checksum of the model's file."""
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    """Other names under which the app and the figures show species and reactions, such as SBML's names for its ids."""
 
     def __post_init__(self) -> None:
         bounds = field_checks.checked_bounds(self.bounds)
@@ -73,6 +75,7 @@ class Model:
             "outputs": field_checks.items_of("outputs", self.outputs, Output),
             "start_time": checks.number("start_time", self.start_time, -math.inf),
             "notes": tuple(self.notes),
+            "labels": field_checks.checked_labels(self.labels),
         }
         for field in ("time", "dt", "record_every"):
             if (seconds := getattr(self, field)) is not None:
@@ -317,6 +320,8 @@ _SHAPES = {"box": Box, "sphere": Sphere}
 def to_json(model: Model) -> dict[str, Any]:
     """Return the model as JSON values. The stored keys are the names of the fields, so those may not change."""
     stored = _plain(model)
+    if not model.labels:
+        del stored["labels"]
     for region, fields in zip(model.regions, stored["regions"], strict=True):
         fields["shape"] = next(name for name, shape in _SHAPES.items() if isinstance(region, shape))
     return stored

@@ -58,7 +58,8 @@ def radius_for(volume: float, probability: float, step: float) -> float:
     """The radius at which this probability clears this volume."""
     from scipy import optimize
 
-    low = high = (volume / probability / ball_volume(1)) ** (1 / 3) * (1 - 1e-9)
+    low = (volume / probability / ball_volume(1)) ** (1 / 3) * (1 - 1e-9)
+    high = low
     while cleared_volume(probability, high, step) < volume:
         low = high
         high = 2 * high

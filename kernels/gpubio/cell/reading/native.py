@@ -64,7 +64,8 @@ def read_native(lines: list[str], name: str, diffusion: float | None) -> Model:
 def _sections(lines: list[str], name: str) -> tuple[dict[str, list[Row]], list[str]]:
     """Return the rows under each title, and a note on any lines that were skipped."""
     sections: dict[str, list[Row]] = {"region": [], "reagent": [], "reaction": [], "setting": []}
-    rows = above = list[Row]()
+    above: list[Row] = []
+    rows = above
     for where, line in numbered(lines, name):
         if error := _SPREADSHEET_ERROR.match(line):  # It would otherwise pass for a comment.
             raise InputError(f"{where}: {quoted(error[1])} is a spreadsheet's error. Give a number.")

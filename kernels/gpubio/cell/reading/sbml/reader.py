@@ -4,8 +4,10 @@ import dataclasses
 import math
 import re
 from collections import ChainMap, Counter
+from collections.abc import Iterable
 from typing import Any
 
+from gpubio.cell.data import field_checks
 from gpubio.cell.data.components import MOST_MOLECULES_ON_A_SIDE, USUAL_DIFFUSION, Reaction, Species
 from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES, Model
 from gpubio.cell.options import ModelOptions
@@ -38,7 +40,20 @@ def read_sbml(text: str, name: str, options: ModelOptions) -> Model:
     if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
     with reading(name, source):
-        return dataclasses.replace(model, reactions=tuple(reactions), notes=(*scales.notes, *notes))
+        labels = _labels(source, field_checks.checked_reactions(reactions))
+        return dataclasses.replace(model, reactions=tuple(reactions), notes=(*scales.notes, *notes), labels=labels)
+
+
+def _labels(source: Any, reactions: Iterable[Reaction]) -> dict[str, str]:
+    """The name that the file gives beside each id. A one-way reaction's own ending, such as " reverse", is kept."""
+    elements = (*source.getListOfSpecies(), *source.getListOfReactions())
+    names = {one.getId(): " ".join(one.getName().split()) or one.getId() for one in elements}
+    labels = {one.getId(): names[one.getId()] for one in source.getListOfSpecies()}
+    for reaction in reactions:
+        identifier, blank, ending = reaction.name.partition(" ")
+        if identifier in names:
+            labels[reaction.name] = names[identifier] + blank + ending
+    return {name: label for name, label in labels.items() if label != name}
 
 
 def _check_document(document: Any, name: str) -> None:
