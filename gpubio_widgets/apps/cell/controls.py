@@ -1,213 +1,250 @@
 """The sidebar."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import ipywidgets
 
 from gpubio import InputError, cell
-from gpubio.cell.options import SBML_UNITS as UNITS
-from gpubio.runtime.errors import quoted
-from gpubio.runtime.files.names import names_of
-from gpubio_widgets.apps.cell.groups import COLOURS, Group, choices, coloured
-from gpubio_widgets.apps.cell.session import Plan
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.cluster import ClusterChoice
-from gpubio_widgets.shell.controls import menu, text, whole_number
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio_widgets.apps.cell.state import Example, changes_in_words
+from gpubio_widgets.plots.cell.groups import COLOURS, Group, each_alone, groups_of, labels_of, usual_species
+from gpubio_widgets.shell import (
+    Box,
+    Control,
+    FileInput,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    controls,
+    markup,
+    names_of,
+    number_or_text,
+)
 
 USUAL_REPLICATES = 2
-EXAMPLES = {
-    "JAK-STAT in a cell": "jak_stat_spatial",
-    "JAK-STAT, well mixed": "jak_stat",
-    "A + B ⇌ C": "binding",
-    "morphogen gradient": "gradient",
-}
 RATE_UNITS = ("1/(µm³ s)", "1/s", "µm³/s")
+READING = ("volume", "diffusion", "units")
+OF_ONE_MODEL = ("time", "dt", *READING)
 
 
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """A control for each keyword of ``cell.simulate`` that has a value of its own by default."""
-    return {
-        "replicates": whole_number("Replicates", "Independent runs. The 3D view follows the first."),
-        "selection": menu("Rivals", "Which of two reactions that need one particle wins.", ["random", "distance"]),
-        "device": controls.devices_menu(),
-        "threads": controls.threads_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+class ExampleSettings(NamedTuple):
+    label: str
+    first_passage: Mapping[str, int]
+    time: float | None = None
 
 
-def offer(control: ipywidgets.Widget, names: Sequence[str], nothing: str) -> None:
-    """Give a menu names, after a first entry that stands for none."""
-    control.options = [(nothing, ""), *((name, name) for name in names)]
-    control.value = ""
+FIRST_EXAMPLE = "jak_stat_spatial"
+EXAMPLES = {
+    # The model's whole hour takes minutes on a small CPU. After 900 s, STAT1 has gathered in the nucleus.
+    "jak_stat_spatial": ExampleSettings("JAK-STAT in a cell", {"mRNAn": 1}, 900),
+    "jak_stat": ExampleSettings("JAK-STAT, well mixed", {"mRNAn": 1}),
+    "binding": ExampleSettings("A + B ⇌ C", {"C": 500}),
+    "gradient": ExampleSettings("morphogen gradient", {}),
+}
+
+_CONTROLS: dict[str, Control] = {
+    "time": "Time (s)",
+    "dt": "Time step (s)",
+    "volume": Box("Volume (µm³)", "the model's"),
+    "replicates": "Replicates",
+    "diffusion": Box("Diffusion (µm²/s)", "the model's"),
+    "seed": Box("Seed", "the model's, or 0"),
+    "units": Menu("SBML levels in", names={None: "the file's"}),
+    "selection": "Rivals",
+}
 
 
 class Experiment(ipywidgets.VBox):
-    """Rates that differ from the model's, and knock-outs."""
+    """The knock-outs, and the rates that differ from the model's."""
 
-    def __init__(self, runner: Runner, on_change: Callable[[], object], rates: Any, knock_out: Any) -> None:
-        self._rates = dict(rates or {})
-        self._gone = names_of("knock_out", knock_out)
+    def __init__(self, page: Page, on_change: Callable[[], object], rates: Any, knock_out: Any) -> None:
+        self.rates: dict[str, Any] = dict(rates or {})
+        self.knocked_out = names_of("knock_out", knock_out)
         self._on_change = on_change
-        self._reactions = dict[str, cell.Reaction]()
+        self._reactions: dict[str, cell.Reaction] = {}
+        self._labels: dict[str, str] = {}
         self._list = ipywidgets.HTML()
-        self.knock_out = menu("Knock out", "A species that is no longer made, or a reaction that stops.", [])
-        self.reaction = menu("Change rate of", "Choose a reaction, and then type its constant.", [])
-        self.rate = text("Rate", "The constant k of the Plan tab. Leave it blank for the model's.", "")
-        self.undo = ipywidgets.Button(description="Undo the changes", layout={"width": "auto"})
-        self.knock_out.add_class("gpubio-knock-out").observe(runner.on_loop(self._knock_out_chosen), "value")
-        self.reaction.observe(runner.on_loop(self._show), "value")
-        self.rate.observe(runner.on_loop(self._rate_typed), "value")
-        self.undo.on_click(runner.on_loop(self._undo))
-        super().__init__([self.knock_out, self.reaction, self.rate, self._list, self.undo])
-        self._show()
+        self._knock_out = controls.menu("Knock out", "A species that is no longer made, or a reaction that stops.", [])
+        self._knock_out.keyword = "knock_out"
+        self._reaction = controls.menu("Change rate of", "Choose a reaction, and then type its constant.", [])
+        self._reaction.keyword = "rates"
+        self._rate = controls.text("Rate", "The constant k of the Plan tab. Leave it blank for the model's.", "")
+        self._undo = ipywidgets.Button(description="Undo the changes", layout={"width": "auto"})
+        on_loop = page.runner.on_loop
+        self._knock_out.add_class("gpubio-knock-out").observe(on_loop(self._knock_out_chosen), "value")
+        self._reaction.observe(on_loop(self._draw), "value")
+        self._rate.observe(on_loop(self._rate_typed), "value")
+        self._undo.on_click(on_loop(self._undo_pressed))
+        super().__init__([self._knock_out, self._reaction, self._rate, self._list, self._undo])
+        self._draw()
 
-    def changes(self) -> dict[str, Any]:
-        changes: dict[str, Any] = {"rates": dict(self._rates), "knock_out": list(self._gone)}
-        return {name: value for name, value in changes.items() if value}
-
-    def adopt(self, model: cell.Model) -> None:
+    def offer(self, model: cell.Model) -> None:
         self._reactions = {one.name: one for one in model.reactions}
-        offer(self.knock_out, [*(one.name for one in model.species), *self._reactions], "choose…")
-        offer(self.reaction, list(self._reactions), "choose…")
+        self._labels = labels_of(model)
+        _offer(self._knock_out, self._labels, "choose…")
+        _offer(self._reaction, {name: self._labels[name] for name in self._reactions}, "choose…")
+        self._draw()
 
-    def clear(self) -> None:
-        self._rates = {}
-        self._gone = []
-        self._show()
+    def keep_only(self, names: Collection[str]) -> None:
+        self.rates = {name: rate for name, rate in self.rates.items() if name in names}
+        self.knocked_out = [name for name in self.knocked_out if name in names]
+        self._draw()
 
-    def _undo(self) -> None:
-        self.clear()
+    def _undo_pressed(self) -> None:
+        self.keep_only([])
         self._on_change()
 
     def _knock_out_chosen(self) -> None:
-        if name := self.knock_out.value:
-            self._gone = list(dict.fromkeys([*self._gone, name]))
-            self.knock_out.value = ""
-            self._show()
+        if name := self._knock_out.value:
+            self.knocked_out = list(dict.fromkeys([*self.knocked_out, name]))
+            self._knock_out.value = ""
+            self._draw()
             self._on_change()
 
     def _rate_typed(self) -> None:
-        name = self.reaction.value
-        rate = number_in(self.rate)
-        if name and rate != self._rates.get(name):
-            self._rates.pop(name, None)
-            self._rates |= {} if rate is None else {name: rate}
-            self._show()
-            self._on_change()
+        name = self._reaction.value
+        text = self._rate.value.strip()
+        if not name or text == str(self.rates.get(name, "")):
+            return
+        self.rates = {other: rate for other, rate in self.rates.items() if other != name}
+        if text:
+            self.rates[name] = number_or_text(text)
+        self._draw()
+        self._on_change()
 
-    def _show(self) -> None:
-        if reaction := self._reactions.get(self.reaction.value):
+    def _draw(self) -> None:
+        reaction = self._reactions.get(self._reaction.value)
+        if reaction is not None:
             unit = "× its law" if reaction.law else RATE_UNITS[min(2, len(reaction.reactants))]
-            self.rate.description = f"to ({unit})"
-            self.rate.placeholder = f"{reaction.rate:.4g}"
-        self.rate.value = str(self._rates.get(self.reaction.value, ""))
-        lines = [f"{name} is knocked out." for name in self._gone]
-        lines += [f"{name} has the rate {rate}." for name, rate in self._rates.items()]
-        advice = markup.hint("Run applies this from the start, and Continue from now on.")
-        self._list.value = "".join(map(markup.headline, lines)) + advice * bool(lines)
-        controls.set_visible(self.rate, reaction is not None)
-        controls.set_visible(self.undo, bool(lines))
-
-
-def number_in(box: ipywidgets.Text) -> float | None:
-    """None if it is blank."""
-    try:
-        return (int if box.value.isdecimal() else float)(box.value) if box.value.strip() else None
-    except ValueError:
-        raise InputError(f"{box.description} holds {quoted(box.value)}. Type a number, or leave it blank.") from None
+            self._rate.description = f"to ({unit})"
+            self._rate.placeholder = f"{reaction.rate:.4g}"
+        self._rate.value = str(self.rates.get(self._reaction.value, ""))
+        changes = changes_in_words({"knock_out": self.knocked_out, "rates": self.rates}, self._labels)
+        lines = [f"{change}." for change in changes]
+        advice = markup.hint("Run applies this from the start, and Continue from now on.") if lines else ""
+        self._list.value = "".join(map(markup.headline, lines)) + advice
+        controls.set_visible(self._rate, reaction is not None)
+        controls.set_visible(self._undo, bool(lines))
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, on_change: Callable[[], object], initial: Mapping[str, Any]) -> None:
-        options = {"replicates": USUAL_REPLICATES, **initial}
-        self.cluster = ClusterChoice(options.pop("client", None), options.pop("checkpoint", None))
-        self.example = menu("Example", "Built-in models.", [("choose…", ""), *EXAMPLES.items()])
-        self.example.add_class("gpubio-example")
-        self.file = FileInput(runner, "Model", "SBML, Smoldyn or text")
-        self.numbers = {
-            "time": text("Time (s)", "How long Run, or Continue after the end, simulates.", ""),
-            "dt": text("Time step (s)", "Leave it blank for the model's, or else the one proposed.", ""),
-            "volume": text("Volume (µm³)", "The model is scaled to it, at the same concentrations.", "the model's"),
-            "diffusion": text("Diffusion (µm²/s)", "For every species.", "the model's"),
-            "seed": text("Seed", "It repeats a run on the same kind of device.", "the model's, or 0"),
-        }
-        for name, box in self.numbers.items():
-            box.value = "" if (value := options.pop(name, None)) is None else str(value)
-        units = [("the file's", ""), *((unit, unit) for unit in UNITS)]
-        self.file_units = menu("SBML levels in", "For an SBML file that declares no unit, or a wrong one.", units)
-        controls.set_value(self.file_units, options.pop("units", None) or "")
-        self.experiment = Experiment(runner, on_change, options.pop("rates", None), options.pop("knock_out", ()))
-        self.watched = menu("Time the first", "The species whose first passage is timed.", [("nothing", "")])
-        self.level = whole_number("to reach a count", "The number of molecules to wait for.")
-        self.watch(options.pop("first_passage", None) or {})
-        self.options = controls.OptionControls(_option_controls(), cell.simulate, options)
-        self.shown = ipywidgets.SelectMultiple(rows=7, layout={"width": "auto"})
-        self.units = menu("Units", "Of the curves and the tables by region.", ["nM", "molecules"])
-        self._choices: dict[str, list[str]] = {}
-        self._adopted: object = None
+    def __init__(self, page: Page, on_change: Callable[[], object], given: Mapping[str, Any]) -> None:
+        given = {"replicates": USUAL_REPLICATES, **given}
+        self._job = JobControls(cell.simulate, given)
+        stops = [("choose…", ""), *((example.label, name) for name, example in EXAMPLES.items())]
+        self.example = controls.menu("Example", "The built-in models.", stops).add_class("gpubio-example")
+        self.file = FileInput(page, "model", "Model", "SBML, Smoldyn or text")
+        self._experiment = Experiment(page, on_change, given.pop("rates", None), given.pop("knock_out", ()))
+        self._timed = controls.menu("Time the first", "The species whose first passage is timed.", [("nothing", "")])
+        self._timed.keyword = "first_passage"
+        self._level = controls.whole_number("to reach a count", "The number of molecules to wait for.")
+        self._set_first_passage(given.pop("first_passage", None) or {})
+        self.options = OptionControls([cell.simulate, cell.read_model], _CONTROLS, given)
+        self.species = ipywidgets.SelectMultiple(description="Species", rows=7, layout={"width": "auto"})
+        self.species.style.description_width = "50px"
+        self.units = controls.menu("Units", "The units of the curves.", [("nM", "nM"), ("molecules", "counts")])
+        self._model: cell.Model | None = None
+        self._owner = self.file.content
+        """The model's file, to which the experiment and the first passage belong."""
+        self._species_of: dict[str, list[str]] = {}
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        time, dt, volume, *more = self.numbers.values()
         return [
-            *(markup.heading("Cell"), self.example, self.file),
-            *(time, dt, volume, *self.options.place("replicates")),
-            *(markup.heading("Experiment"), self.experiment),
+            markup.heading("Cell"),
+            self.example,
+            self.file,
+            *self.options.place("time", "dt", "volume", "replicates"),
+            markup.heading("Experiment"),
+            self._experiment,
             markup.heading("Show"),
-            markup.with_hint(f"Ctrl-click or ⌘-click for up to {len(COLOURS)}.", self.shown, self.units),
-            controls.folded("First passage", [self.watched, self.level]),
-            controls.folded("More options", [*more, self.file_units, *self.options.unplaced()]),
-            self.cluster,
+            markup.with_hint(f"Ctrl-click or ⌘-click for up to {len(COLOURS)}.", self.species, self.units),
+            controls.folded("First passage", [self._timed, self._level]),
+            controls.folded("More options", [*self.options.unplaced(), *self._job.widgets]),
+            self._job.cluster,
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        """Apart from the model's, which also clear what was chosen for the last."""
-        return [*self.options.values(), *self.numbers.values(), self.file_units, self.watched, self.level, self.cluster]
+    def request(self) -> Request:
+        model = self.file.read("Give the path of a model, upload one, or choose an example.")
+        options = self.options.chosen()
+        reading = {name: options.pop(name) for name in READING}
+        options["first_passage"] = {self._timed.value: self._level.value} if self._timed.value else None
+        options["rates"] = dict(self._experiment.rates)
+        options["knock_out"] = list(self._experiment.knocked_out)
+        return Request({"model": model}, reading, options, self._job.settings())
 
-    def watch(self, levels: Mapping[str, int]) -> None:
-        if len(levels) > 1:
+    def groups(self) -> list[Group]:
+        """The species that are chosen to be shown, as far as there are colours."""
+        chosen = {label: self._species_of[label] for label in self.species.value[: len(COLOURS)]}
+        return groups_of(self._model, chosen) if self._model and chosen else []
+
+    def set_model(self, model: Any) -> None:
+        """Take a model from Python, to which the present settings belong."""
+        self.file.set(model, "(text from Python)" if isinstance(model, str) and "\n" in model else None)
+        self._owner = self.file.content
+
+    def set_example(self, name: str) -> None:
+        self.example.value = name
+        self.file.set_example(Example(name), f"Example: {name}", f"cell.example({name!r})")
+        self._owner = self.file.content
+
+    def start_afresh_with(self, name: str) -> None:
+        """Load an example, with the settings that suit it and with no experiment."""
+        self._experiment.keep_only([])
+        self._set_first_passage(EXAMPLES[name].first_passage)
+        self.options.set("time", EXAMPLES[name].time)
+        self.set_example(name)
+
+    def offer(self, model: cell.Model) -> list[str]:
+        """Fill the menus with a new model's names. Return the labels of the choices that were dropped.
+
+        Another model's "R1" may be quite another reaction, so choices are kept only if the same file was read again.
+        """
+        labels = labels_of(model)
+        changing = {one.name: labels[one.name] for one in model.species if not one.clamped}
+        before = self._choices()
+        timed = self._timed.value
+        if self.file.content.identity != self._owner.identity:
+            self._experiment.keep_only([])
+            timed = ""
+        elif self._model is not None:
+            self._experiment.keep_only(labels)
+            timed = timed if timed in changing else ""
+        self._model = model
+        self._owner = self.file.content
+        self._experiment.offer(model)
+        _offer(self._timed, changing, "nothing")
+        controls.set_value(self._timed, timed)
+        self._offer_species(model)
+        return [label for label, choice in self._choices().items() if choice != before[label]]
+
+    def show_defaults(self, plan: cell.Plan) -> None:
+        """Say in the blank boxes what they stand for."""
+        model = plan.model
+        self.options["time"].placeholder = f"{model.time:g}, the model's" if model.time else f"{plan.time:g}, assumed"
+        self.options["dt"].placeholder = f"{model.dt:g}, the model's" if model.dt else f"{plan.dt:.3g}, proposed"
+
+    def _choices(self) -> dict[str, object]:
+        experiment = self._experiment
+        return {"knock-outs": experiment.knocked_out, "rates": experiment.rates, "first passage": self._timed.value}
+
+    def _offer_species(self, model: cell.Model) -> None:
+        usual = usual_species(model)
+        self._species_of = usual | each_alone(model, [one.name for one in model.species])
+        self.species.value = ()  # Otherwise the browser would look for the old choice among the new options.
+        self.species.options = list(self._species_of)
+        self.species.value = list(usual)
+
+    def _set_first_passage(self, counts: Mapping[str, int]) -> None:
+        if len(counts) > 1:
             raise InputError("The app times one first passage. For several, call cell.simulate.")
-        name, self.level.value = next(iter(levels.items()), ("", 1))
-        controls.set_value(self.watched, name)
+        name, level = next(iter(counts.items()), ("", 1))
+        controls.set_value(self._timed, name)
+        self._level.value = level
 
-    def forget_model(self) -> None:
-        """Drop what was chosen for the last model, and may not suit the next."""
-        for name in ("time", "dt", "volume", "diffusion"):
-            self.numbers[name].value = ""
-        self.file_units.value = ""
-        self.experiment.clear()
-        self.watch({})
 
-    def adopt(self, plan: Plan) -> None:
-        """Offer the model's names, and show what the blank boxes stand for."""
-        model = plan.recipe.model
-        scheme = plan.scheme
-        self.numbers["time"].placeholder = f"{model.time:g}, the model's" if model.time else f"{scheme.time:g}, assumed"
-        self.numbers["dt"].placeholder = f"{model.dt:g}, the model's" if model.dt else f"{scheme.dt:.3g}, proposed"
-        if self._adopted == plan.request.source_key:
-            return
-        self._adopted = plan.request.source_key
-        self._choices, first = choices(model)
-        self.experiment.adopt(model)
-        watched = self.watched.value
-        offer(self.watched, [one.name for one in model.species if not one.clamped], "nothing")
-        controls.set_value(self.watched, watched)
-        self.shown.value = ()  # or the browser would look for the old choice among the new options
-        self.shown.options = list(self._choices)
-        self.shown.value = first
-
-    def groups(self) -> dict[str, Group]:
-        return coloured({name: self._choices[name] for name in self.shown.value})
-
-    def reading(self) -> dict[str, Any]:
-        values = {name: number_in(self.numbers[name]) for name in ("volume", "diffusion")}
-        return {
-            name: one for name, one in (values | {"units": self.file_units.value or None}).items() if one is not None
-        }
-
-    def values(self) -> dict[str, Any]:
-        values = {name: number_in(self.numbers[name]) for name in ("dt", "seed")}
-        watch = {"first_passage": {self.watched.value: self.level.value} if self.watched.value else None}
-        return values | watch | self.options.chosen()
+def _offer(menu: ipywidgets.Widget, labels: Mapping[str, str], nothing: str) -> None:
+    """Give a menu these names under their labels, after a first entry that stands for none."""
+    menu.options = [(nothing, ""), *((label, name) for name, label in labels.items())]
+    menu.value = ""

@@ -1,7 +1,7 @@
-"""The rotatable view of the particles."""
+"""The 3D view of the particles, which can be turned. ``plots.cell.particles`` is its flat counterpart."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import k3d
@@ -9,25 +9,18 @@ import numpy as np
 import pandas as pd
 
 from gpubio import cell
-from gpubio.cell.data.geometry import Space
-from gpubio_widgets.apps.cell.groups import COLOURS, Group
-from gpubio_widgets.shell import theme
+from gpubio_widgets.plots.base import theme
+from gpubio_widgets.plots.cell.groups import COLOURS, Group
 
 HEIGHT = 440
-OTHERS = "#c3c9d0"
-CUT_SHARE = 0.25  # of the depth, along y, that a cut keeps
+OTHERS = theme.SILVER
+CUT_SHARE = 0.25  # A cut keeps this share of the depth, along y.
 BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit], np.uint32)
 NOWHERE = np.zeros((0, 3), np.float32)
 
 
-def corners_of(model: cell.Model) -> np.ndarray:
-    """The lowest and the highest, in µm."""
-    space = Space(model.regions, model.bounds, model.walls)
-    return np.array([space.low, space.high], float)
-
-
 class Scene:
-    """No name is given to k3d, which would typeset it."""
+    """No name from the model is given to k3d, which would typeset it."""
 
     def __init__(self) -> None:
         self.plot = k3d.plot(
@@ -36,7 +29,7 @@ class Scene:
         self.plot.grid_auto_fit = False
         self.plot.camera_mode = "orbit"
         self.plot.layout.width = "100%"
-        # One cloud for each colour, so that a frame changes only positions.
+        # There is one cloud for each colour, so that a frame changes only positions.
         self.clouds = {colour: k3d.points(NOWHERE, color=_code(colour), shader="flat") for colour in (OTHERS, *COLOURS)}
         self.plot.objects = list(self.clouds.values())
         self._outlines: list[Any] = []
@@ -45,7 +38,7 @@ class Scene:
 
     @property
     def has_others(self) -> bool:
-        """Whether particles of no group are on show."""
+        """Whether any particle that is drawn belongs to none of the chosen species."""
         return len(self.clouds[OTHERS].positions) > 0
 
     def show_space(self, model: cell.Model | None) -> None:
@@ -59,16 +52,17 @@ class Scene:
         for outline in old:
             outline.close()
         if model is not None:
-            self._corners = low, high = corners_of(model)
+            self._corners = model.corners
+            low, high = model.corners
             centre = (low + high) / 2
             size = float(np.linalg.norm(high - low))
             self.plot.grid = [*low, *high]
-            distance = 2.3 * (high - low)[[0, 2]].max() + (high - low)[1] / 2  # at which the near face fills the view
+            distance = 2.3 * (high - low)[[0, 2]].max() + (high - low)[1] / 2  # The near face then fills the view.
             self.plot.camera = [*centre + distance * np.array([0.15, -1, 0.15]), *centre, 0, 0, 1]
             for colour, cloud in self.clouds.items():
                 cloud.point_size = size * (0.004 if colour == OTHERS else 0.007)
 
-    def show_particles(self, frame: pd.DataFrame | None, groups: Mapping[str, Group], is_cut: bool) -> None:
+    def show_particles(self, frame: pd.DataFrame | None, groups: Sequence[Group], is_cut: bool) -> None:
         positions = NOWHERE
         colours = np.array([], str)
         if frame is not None:
@@ -76,7 +70,7 @@ class Scene:
                 self._list_outlines_again()
             low, high = self._corners[:, 1]
             frame = frame[(frame["y"] - (low + high) / 2).abs() <= CUT_SHARE * (high - low) / 2] if is_cut else frame
-            colour_of = {name: group.colour for group in groups.values() for name in group.species}
+            colour_of = {name: group.colour for group in groups for name in group.species}
             colours = np.array([colour_of.get(name, OTHERS) for name in frame["species"].cat.categories])
             positions = frame[["x", "y", "z"]].to_numpy(np.float32)
             colours = colours[frame["species"].cat.codes]
@@ -85,7 +79,7 @@ class Scene:
                 cloud.positions = own
 
     def _list_outlines_again(self) -> None:
-        """A busy page may have been told of them before they had arrived, and then k3d never draws them."""
+        """A busy page may have been told of the outlines before they had arrived, and k3d would never draw them."""
         self.plot.object_ids = [cloud.id for cloud in self.clouds.values()]
         self.plot.object_ids = [one.id for one in self.plot.objects]
 

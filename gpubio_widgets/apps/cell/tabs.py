@@ -1,0 +1,368 @@
+"""The tabs of the virtual cell app."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets
+import pandas as pd
+
+from gpubio import cell
+from gpubio_widgets import plots
+from gpubio_widgets.apps.cell import scene
+from gpubio_widgets.apps.cell.state import CellState, Traces
+from gpubio_widgets.plots.cell.groups import JAK_STAT_READOUT, Group, labelled_table, part_shown
+from gpubio_widgets.plots.cell.levels import Levels, draw_time_courses
+from gpubio_widgets.plots.cell.positions import FRAMES_AVERAGED, SLICE_SHARE, Frames, draw_density
+from gpubio_widgets.shell import (
+    Column,
+    Export,
+    ExportTab,
+    Page,
+    PlotPane,
+    SortableTable,
+    Tab,
+    controls,
+    markup,
+    table_export,
+)
+
+MILLISECONDS_A_FRAME = 150
+CURVES_HEIGHT = scene.HEIGHT - 100  # Its axis and legend take the rest.
+CHOOSE_SPECIES = "Choose a species under Show."
+FEW_REPLICATES = 20
+SBML_NAMES = "Names of the ids"
+
+
+class Timeline(ipywidgets.HBox):
+    """Chooses a frame. At its right end, it follows a run that is under way."""
+
+    def __init__(self) -> None:
+        self.slider = ipywidgets.IntSlider(description="Frame", max=0, readout=False)
+        self.slider.layout = {"flex": "1", "width": "auto"}
+        self.slider.style.description_width = "48px"
+        self._play = ipywidgets.Play(max=0, interval=MILLISECONDS_A_FRAME, show_repeat=False, layout={"flex": "none"})
+        self._clock = ipywidgets.Label(layout={"width": "100px", "flex": "none"}).add_class("gpubio-clock")
+        ipywidgets.jslink((self.slider, "value"), (self._play, "value"))  # On a reload, the first sets the second.
+        super().__init__([self._play, self.slider, self._clock])
+        self.add_class("gpubio-timeline")
+
+    def follow(self) -> None:
+        self.slider.value = self.slider.max
+
+    def frames_until_chosen(self, traces: Traces | None) -> Frames:
+        """Extend the slider to the frames that there now are, and return those up to the chosen one."""
+        frames = list(traces.frames.items()) if traces else []
+        last = max(0, len(frames) - 1)
+        if last != self.slider.max:
+            was_at_end = self.slider.value == self.slider.max
+            self._play.max = last
+            self.slider.max = last
+            if was_at_end:
+                self.follow()
+        chosen = frames[: self.slider.value + 1]
+        self._clock.value = f"t = {chosen[-1][0]:,.6g} s" if chosen else ""
+        return dict(chosen)
+
+
+class CellTab(Tab[CellState]):
+    """The particles in 3D, beside their levels over time."""
+
+    title = "Cell"
+
+    def __init__(self, page: Page, state: CellState, timeline: Timeline) -> None:
+        super().__init__(page, state)
+        self._timeline = timeline
+        self._scene = scene.Scene()
+        self._legend = ipywidgets.HTML(layout={"flex": "1"})
+        self._hint = ipywidgets.HTML()
+        self._curves_hint = ipywidgets.HTML()
+        self._cut = controls.tick("Cut open", "Show only a slice through the middle.")
+        self._curves = PlotPane(page, "curves")
+        self._curves_drawn_from: tuple[object, ...] = ()
+        self.redraw_on(self._cut, timeline.slider)
+        half = {"flex": "1 1 340px", "min_width": "0", "overflow": "hidden"}
+        view = ipywidgets.Box([self._scene.plot], layout={"overflow": "hidden"}).add_class("gpubio-plot-scene")
+        halves = [
+            ipywidgets.VBox([view, self._hint], layout=half),
+            ipywidgets.VBox([self._curves, self._curves_hint], layout=half),
+        ]
+        self.body.children = [
+            ipywidgets.HBox([self._legend, self._cut]),
+            ipywidgets.HBox(halves, layout={"flex_flow": "row wrap"}),
+            timeline,
+        ]
+
+    def depends_on(self) -> tuple[object, ...]:
+        state = self.state
+        return (
+            state.data,
+            state.traces,
+            state.running,
+            state.can_pause,
+            state.groups,
+            state.groups_chosen,
+            state.units,
+        )
+
+    def why_empty(self) -> str:
+        return ""
+
+    def draw(self) -> None:
+        state = self.state
+        traces = state.traces
+        model = traces.model if traces else state.data
+        time, frame = next(reversed([*self._timeline.frames_until_chosen(traces).items()]), (None, None))
+        self._scene.show_space(model)
+        self._scene.show_particles(frame, state.groups, self._cut.value)
+        colours = {group.label: group.colour for group in state.groups}
+        self._legend.value = markup.legend(colours | {"others": scene.OTHERS} if self._scene.has_others else colours)
+        self._hint.value = markup.hint(_scene_hint(model, frame, self._cut.value))
+        self._curves_hint.value = markup.hint(self._part_drawn(traces))
+        self._draw_curves(traces)
+        if time is not None:
+            self._curves.move_vertical_line(time)
+
+    def _part_drawn(self, traces: Traces | None) -> str:
+        state = self.state
+        if state.groups_chosen > len(state.groups):
+            return f"Only the first {len(state.groups)} of the {state.groups_chosen} that are chosen have a colour."
+        part = part_shown(traces.model, state.groups) if traces and state.groups else ""
+        return part and f"The curves cover {part}. Choose others under Show."
+
+    def _draw_curves(self, traces: Traces | None) -> None:
+        state = self.state
+        if traces is None or traces.ode is None or not state.groups:
+            self._curves_drawn_from = ()
+            self._curves.say(self._why_no_curves())
+            return
+        # Moving through the frames must not draw the curves again, which takes much longer.
+        drawn_from = (traces, state.running, state.groups, state.units)
+        if drawn_from == self._curves_drawn_from:
+            return
+        self._curves_drawn_from = drawn_from
+        counts = traces.ode.head(1).assign(replicate=0) if traces.counts is None else traces.counts
+        figure = draw_time_courses(
+            Levels(traces.model, counts, traces.ode),
+            state.groups,
+            state.units,
+            height=CURVES_HEIGHT,
+            cursor=traces.model.start_time,
+            others=traces.others,
+            names_groups=False,
+        )
+        (self._curves.update if state.running else self._curves.show)(figure)
+
+    def _why_no_curves(self) -> str:
+        state = self.state
+        if state.running is None and state.outcome is None:
+            return state.press_run
+        if not state.groups:
+            return CHOOSE_SPECIES
+        is_live = state.can_pause or (state.running is not None and state.running.request.job.is_plain)
+        return "Starting…" if is_live else "On a cluster or with a checkpoint, the curves come last."
+
+
+def _scene_hint(model: cell.Model | None, frame: pd.DataFrame | None, is_cut: bool) -> str:
+    if model is None:
+        return ""
+    low, high = model.corners
+    hint = f"Drag to turn it. The box is {' × '.join(f'{edge:.3g}' for edge in high - low)} µm."
+    if frame is None:
+        return hint
+    hint += f" This is {f'the middle {scene.CUT_SHARE:.0%} of ' if is_cut else ''}the first replicate."
+    if (total := round(frame["weight"].sum())) > len(frame):
+        hint += f" Its {total:,} molecules are thinned to {len(frame):,}, and rare species are kept whole."
+    return hint
+
+
+class _ResultTab(Tab[CellState]):
+    """A tab that needs the whole result, and so has nothing to show of a run that is under way."""
+
+    def why_empty(self) -> str:
+        return "Pause the run, or wait for it to end." if self.state.running else super().why_empty()
+
+    @property
+    def simulation(self) -> cell.Simulation:
+        assert self.state.result
+        return self.state.result.simulation
+
+
+class _GroupMenu(ipywidgets.Dropdown):
+    """Chooses one of the groups of species that are shown."""
+
+    def __init__(self) -> None:
+        super().__init__(description="Of", tooltip="One of the species that are chosen under Show.")
+        self.style.description_width = "initial"
+
+    def chosen_among(self, groups: list[Group]) -> Group:
+        by_label = {group.label: group for group in groups}
+        if self.options != tuple(by_label):
+            wanted = next(label for label in (self.value, JAK_STAT_READOUT, *by_label) if label in by_label)
+            self.options = tuple(by_label)
+            self.value = wanted
+        return by_label[self.value]
+
+
+class DensityTab(Tab[CellState]):
+    title = "Density"
+
+    def __init__(self, page: Page, state: CellState, timeline: Timeline) -> None:
+        super().__init__(page, state)
+        self._timeline = timeline
+        self._menu = _GroupMenu()
+        planes = [("x and z", "xz"), ("x and y", "xy"), ("y and z", "yz")]
+        self._plane = controls.menu("Plane", "The plane of the slice.", planes)
+        self._pane = PlotPane(page, "density")
+        self.redraw_on(self._menu, self._plane, timeline.slider)
+        hint = markup.hint(
+            f"This is the middle {SLICE_SHARE:.0%} of the first replicate, averaged over up to {FRAMES_AVERAGED} "
+            "frames. White lines outline the regions."
+        )
+        menus = ipywidgets.HBox([self._menu, self._plane])
+        self.body.children = [menus, ipywidgets.HTML(hint), self._pane, timeline]
+
+    def depends_on(self) -> tuple[object, ...]:
+        return (self.state.traces, self.state.running, self.state.groups)
+
+    def why_empty(self) -> str:
+        state = self.state
+        if state.traces is None or not state.traces.frames:
+            return "This appears with the first frame." if state.running else state.press_run
+        return "" if state.groups else CHOOSE_SPECIES
+
+    def draw(self) -> None:
+        traces = self.state.traces
+        assert traces
+        frames = self._timeline.frames_until_chosen(traces)
+        if frames:
+            group = self._menu.chosen_among(self.state.groups)
+            self._pane.update(draw_density(traces.model, frames, group, self._plane.value))
+
+
+class RegionsTab(_ResultTab):
+    title = "Regions"
+
+    def __init__(self, page: Page, state: CellState) -> None:
+        super().__init__(page, state)
+        self._menu = _GroupMenu()
+        self._pane = PlotPane(page, "regions")
+        self._table = ipywidgets.HTML()
+        self.redraw_on(self._menu)
+        self.body.children = [self._menu, self._pane, self._table]
+
+    def depends_on(self) -> tuple[object, ...]:
+        return (self.state.outcome, self.state.groups, self.state.units)
+
+    def why_empty(self) -> str:
+        return super().why_empty() or ("" if self.state.groups else CHOOSE_SPECIES)
+
+    def draw(self) -> None:
+        result = self.simulation
+        units = self.state.units
+        group = self._menu.chosen_among(self.state.groups)
+        self._pane.show(plots.cell.by_region(result, species={group.label: group.species}, units=units))
+        levels = result.levels(units=units, by_region=True)
+        last = levels[levels["time"] == result.time].groupby("region", sort=False).mean()
+        ends = pd.DataFrame({one.label: one.total(last).map("{:,.1f}".format) for one in self.state.groups})
+        hint = f"The means of the replicates at {result.time:,.6g} s, in {'nM' if units == 'nM' else 'molecules'}."
+        volumes = {one.volume for one in result.model.species if one.name in group.species}
+        if units == "nM" and len(last) > 1 and None not in volumes:
+            stated = " or ".join(f"{volume:.3g}" for volume in sorted(filter(None, volumes)))
+            hint += f" Each is per its region's own volume, whereas the Cell tab's total is per {stated} µm³."
+        self._table.value = markup.hint(hint) + markup.table(ends.reset_index(allow_duplicates=True))
+
+
+class FirstPassageTab(_ResultTab):
+    title = "First passage"
+
+    def __init__(self, page: Page, state: CellState) -> None:
+        super().__init__(page, state)
+        self._hint = ipywidgets.HTML()
+        self._pane = PlotPane(page, "passage")
+        self.body.children = [self._pane, self._hint]
+
+    def why_empty(self) -> str:
+        if reason := super().why_empty():
+            return reason
+        is_timed = self.state.result and self.state.result.recipe.options["first_passage"]
+        return "" if is_timed else "Choose a species and a count under First passage, and press Run."
+
+    def draw(self) -> None:
+        times = self.simulation.first_passage["time"]
+        median = times.fillna(math.inf).median()
+        hint = f"The median time is {median:,.4g} s." if median < math.inf else "Continue the run to time the rest."
+        if len(times) < FEW_REPLICATES:
+            hint += " More replicates will show the spread."
+        self._hint.value = markup.hint(hint)
+        self._pane.show(plots.cell.first_passage(self.simulation))
+
+
+class PlanTab(Tab[CellState]):
+    title = "Plan"
+    shows_result = False
+
+    def __init__(self, page: Page, state: CellState) -> None:
+        super().__init__(page, state)
+        self._checks = ipywidgets.HTML()
+        numbers = {"k": "k (µm³, s)", "k_nM": "k (nM, s)", "radius": "Radius (µm)", "probability": "Probability"}
+        columns = [
+            Column("reaction", "Reaction"),
+            Column("equation", "Equation"),
+            *(Column(name, title, _number_or_blank, largest_first=True) for name, title in numbers.items()),
+        ]
+        self._reactions = SortableTable(page, columns, ["reaction", "equation"])
+        heading = markup.headline("Reactions.", "A pair within the radius reacts with this probability in a step.")
+        self.body.children = [self._checks, ipywidgets.HTML(heading), self._reactions]
+
+    def why_empty(self) -> str:
+        return "" if self.state.planned else "No run has been planned yet."
+
+    def draw(self) -> None:
+        assert self.state.planned
+        plan = self.state.planned.plan
+        advice = "No step passes every check."
+        if plan.proposed_dt:
+            advice = f"For a bias of about 1% or less, use {plan.proposed_dt:g} s."
+        heading = markup.headline(f"Checks of the next run, at a step of {plan.dt:g} s.", advice)
+        checks = labelled_table(plan.checks, plan.model)
+        self._checks.value = heading + markup.table(checks.rename(columns=str.capitalize))
+        self._reactions.fill(labelled_table(plan.reactions, plan.model))
+
+
+def _number_or_blank(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.3g}"
+
+
+def _export_tab(page: Page, state: CellState) -> ExportTab:
+    def table(name: str, rows: Callable[[cell.Simulation], pd.DataFrame]) -> Callable[[], Export]:
+        return lambda: table_export(name, rows(state.need_result().simulation))
+
+    exports = {
+        "Whole run (zip)": lambda: ("cell_result", state.need_result().simulation.save),
+        "Counts": table("counts", lambda run: run.counts),
+        "Concentrations": table("concentrations", lambda run: run.levels(units="nM")),
+        "By region": table("region_counts", lambda run: run.levels(by_region=True)),
+        "ODE": table("ode", lambda run: run.ode()),
+        "First passage": table("first_passage", lambda run: run.first_passage),
+        "Reactions": table("reactions", lambda run: run.reactions),
+        "Frames": table("frames", lambda run: run.frames),
+        SBML_NAMES: table("names", lambda run: pd.DataFrame(run.model.labels.items(), columns=["id", "name"])),
+    }
+
+    def is_offered(label: str) -> bool:
+        return label != SBML_NAMES or bool(state.data and state.data.labels)
+
+    remark = "A run that is loaded can be resumed. The ODE is in molecules. An SBML model's tables have its ids."
+    return ExportTab(page, state, exports, remark, is_offered=is_offered)
+
+
+def make_tabs(page: Page, state: CellState, timeline: Timeline) -> list[Tab[Any]]:
+    return [
+        CellTab(page, state, timeline),
+        DensityTab(page, state, timeline),
+        RegionsTab(page, state),
+        FirstPassageTab(page, state),
+        PlanTab(page, state),
+        _export_tab(page, state),
+    ]

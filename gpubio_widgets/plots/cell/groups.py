@@ -1,0 +1,138 @@
+"""Which species a figure shows, what they are called, and which of them share a colour and a curve."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gpubio import InputError, cell
+from gpubio_widgets.plots.base import distinct_labels, listed, quoted, theme
+
+Species = str | Iterable[str] | Mapping[str, str | Iterable[str]] | None
+
+COLOURS = (theme.SKY, theme.GREEN, theme.VERMILION, theme.INK, theme.PURPLE, theme.ORANGE, theme.BLUE)
+UNITS = {"nM": "Concentration (nM)", "counts": "Molecules"}
+JAK_STAT_READOUT = "nuclear pSTAT1"
+_JAK_STAT_GROUPS = {
+    "inactive STAT1": lambda name: name in ("STAT1c", "STAT1n"),
+    "cytoplasmic pSTAT1": lambda name: "pSTAT1c" in name and "IFNR" not in name,
+    JAK_STAT_READOUT: lambda name: "pSTAT1n" in name,
+    "active receptors": lambda name: name.startswith("pIFNRJ2") and "SOCS1" not in name,
+    "SOCS1, free or bound": lambda name: "SOCS1" in name,
+}
+
+
+class Group(NamedTuple):
+    label: str
+    species: list[str]
+    colour: str
+
+    def total(self, table: pd.DataFrame) -> pd.Series:
+        """Add up the table's columns for these species."""
+        return table[self.species].sum(axis=1)
+
+    def level(self, counts: pd.DataFrame, model: cell.Model, units: str) -> pd.Series:
+        """Add up these species in a table of molecules, in the units "nM" or "counts"."""
+        if units == "counts":
+            return self.total(counts)
+        return self.total(counts[self.species] / pd.Series(model.molecules_per_nanomolar)[self.species])
+
+
+def labels_of(model: cell.Model) -> dict[str, str]:
+    """What each species and reaction is called on screen. A label that several share is followed by the name."""
+    labels = {one.name: model.labels.get(one.name, one.name) for one in (*model.species, *model.reactions)}
+    copies = Counter(labels.values())
+    return {
+        name: f"{label} ({name})" if copies[label] > 1 and label != name else label for name, label in labels.items()
+    }
+
+
+def short_labels(model: cell.Model) -> dict[str, str]:
+    """The species' labels, shortened so that each differs from all the others of the model."""
+    labels = labels_of(model)
+    names = [one.name for one in model.species]
+    return dict(zip(names, distinct_labels(labels[name] for name in names), strict=True))
+
+
+def labelled_text(text: str, model: cell.Model) -> str:
+    """Put labels in place of the names that one of gpubio's messages quotes."""
+    labels = {quoted(name): quoted(label) for name, label in labels_of(model).items()}
+    return re.sub(r"(?<!\w)'[^']+'", lambda found: labels.get(found[0], found[0]), text)
+
+
+def labelled_table(table: pd.DataFrame, model: cell.Model) -> pd.DataFrame:
+    """Put labels in place of the names in a table of reactions, checks or species."""
+    if not model.labels:
+        return table
+    labels = labels_of(model)
+    relabel = {
+        "species": labels,
+        "reaction": labels,
+        "equation": lambda text: "".join(labels.get(part, part) for part in re.split(r"( \+ | -> )", text)),
+        "detail": lambda text: labelled_text(text, model),
+    }
+    return table.assign(**{column: table[column].map(how) for column, how in relabel.items() if column in table})
+
+
+def each_alone(model: cell.Model, names: Iterable[str]) -> dict[str, list[str]]:
+    """A group of its own for each of these species, by its label."""
+    labels = short_labels(model)
+    return {labels.get(name, name): [name] for name in names}
+
+
+def usual_species(model: cell.Model) -> dict[str, list[str]]:
+    """What is shown by default: the forms of STAT1 in the JAK-STAT models, and otherwise the first species."""
+    names = [one.name for one in model.species if not one.clamped] or [model.species[0].name]
+    forms = {label: list(filter(belongs, names)) for label, belongs in _JAK_STAT_GROUPS.items()}
+    return forms if all(forms.values()) else each_alone(model, names[: len(COLOURS)])
+
+
+def groups_of(model: cell.Model, species: Species) -> list[Group]:
+    if species is None:
+        species = usual_species(model)
+    if not isinstance(species, Mapping):
+        species = each_alone(model, _names(species))
+    if not 0 < len(species) <= len(COLOURS):
+        raise InputError(f"species has {len(species)} entries; give from 1 to {len(COLOURS)}, as there are colours.")
+    groups = list(map(Group, distinct_labels(species), map(_names, species.values()), COLOURS))
+    known = [one.name for one in model.species]
+    if unknown := [name for group in groups for name in group.species if name not in known]:
+        raise InputError(f"species names {quoted(unknown[0])}; the model has {listed(known, 12)}.")
+    return groups
+
+
+def one_group(model: cell.Model, species: Species) -> Group:
+    """For a figure of one level. A list of names is added up."""
+    if species is None:
+        usual = usual_species(model)
+        label = JAK_STAT_READOUT if JAK_STAT_READOUT in usual else next(iter(usual))
+        species = {label: usual[label]}
+    elif not isinstance(species, Mapping):
+        names = _names(species)
+        species = {" + ".join(each_alone(model, names)): names} if names else {}
+    if len(species) != 1:
+        raise InputError("This figure shows one level. Give one species, or a list of species to add up.")
+    return groups_of(model, species)[0]
+
+
+def part_shown(model: cell.Model, groups: Iterable[Group]) -> str:
+    """Words such as "7 of the 34 species", or "" if the groups hold them all."""
+    count = len({name for group in groups for name in group.species})
+    return f"{count:,} of the {len(model.species):,} species" if count < len(model.species) else ""
+
+
+def axis_label(units: str) -> str:
+    if units not in UNITS:
+        raise InputError(f"units is {quoted(units)}; choose one of: {', '.join(UNITS)}.")
+    return UNITS[units]
+
+
+def require_run(result: Any) -> None:
+    if not isinstance(result, cell.Simulation):
+        raise InputError("This figure is of a single run, from cell.simulate. For a sweep, use comparison or response.")
+
+
+def _names(names: Any) -> list[str]:
+    return list(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]

@@ -1,0 +1,106 @@
+"""The sections of the report on a run or a sweep."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from gpubio import cell
+from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.cell import levels, positions
+from gpubio_widgets.plots.cell.groups import COLOURS, JAK_STAT_READOUT, each_alone, labelled_table, usual_species
+
+MOST_SPECIES_OF_A_SWEEP = 4
+MOST_VARIED = 3
+MOST_FIRST_PASSAGES = 6
+FIRST_PASSAGE = "This is when each replicate first reached a count. A missing time means that it never did."
+
+
+def report_sections(result: cell.Simulation | cell.Sweep) -> Iterator[Section]:
+    """Yield the figures and tables that the report on this result has."""
+    return _sweep_sections(result) if isinstance(result, cell.Sweep) else _run_sections(result)
+
+
+def _run_sections(result: cell.Simulation) -> Iterator[Section]:
+    model = result.model
+    shown = _most_changing(model, result.ode(), len(COLOURS))
+    yield Section(
+        "Levels over time",
+        "A solid line is the mean of the replicates, and its band is their standard deviation. A mean that leaves "
+        "the dashed ODE, over many replicates, points to space, small numbers or too long a time step. "
+        + _choice_of_species(model, shown),
+        [levels.time_courses(result, species=shown)],
+        labelled_table(_final_counts(result), model),
+    )
+    readout = _most_changing(model, result.ode(), 1)
+    yield Section(
+        "Positions",
+        "These show the first replicate. The density is that of a slice through the middle, and its speckle is only "
+        "counting noise.",
+        [positions.particles(result, species=shown), positions.density(result, species=readout)],
+    )
+    if len(model.regions) > 1 or len({one.compartment for one in model.species}) > 1:
+        caption = "Each concentration is the mean of the replicates, per the region's own volume."
+        yield Section("Regions", caption, [levels.by_region(result, species=readout)])
+    if len(passages := result.first_passage):
+        timed = passages["species"].unique()
+        figures = [levels.first_passage(result, species=name) for name in timed[:MOST_FIRST_PASSAGES]]
+        part = f" The first {len(figures)} of {len(timed)} species are drawn." if len(figures) < len(timed) else ""
+        yield Section("First passage", FIRST_PASSAGE + part, figures, labelled_table(passages, model))
+    yield Section(
+        "Checks of the time step", 'Any verdict but "ok" deserves a look.', table=labelled_table(result.checks, model)
+    )
+    if model.reactions:
+        caption = (
+            "k is in µm³ and s, and k_nM in nM and s. A pair within the radius (µm) reacts with this probability in "
+            "one step. The events are the mean for one replicate."
+        )
+        yield Section("Reactions", caption, table=labelled_table(result.reactions, model))
+
+
+def _sweep_sections(result: cell.Sweep) -> Iterator[Section]:
+    model = result.model
+    shown = _most_changing(model, result.ode, MOST_SPECIES_OF_A_SWEEP)
+    each = [{label: names} for label, names in shown.items()]
+    varied = list(result.points.columns[1:])
+    part = f" Only the first {MOST_VARIED} of the {len(varied)} values that were varied have an axis."
+    yield Section(
+        "Response",
+        "Each dot is a replicate at the end of its run, and the dashed line joins the values of the ODE. "
+        + _choice_of_species(model, shown)
+        + (part if len(varied) > MOST_VARIED else ""),
+        [levels.response(result, species=one, against=against) for one in each for against in varied[:MOST_VARIED]],
+    )
+    yield Section(
+        "Levels over time",
+        "Each colour is one point of the sweep. A solid line is the mean of its replicates, and a dashed one its ODE.",
+        [levels.comparison(result, species=species) for species in each],
+    )
+    yield Section("Points", "These are the values at which the model was run.", table=result.points)
+    if len(passages := result.first_passage):
+        yield Section("First passage", FIRST_PASSAGE, table=labelled_table(passages, model))
+
+
+def _most_changing(model: cell.Model, ode: pd.DataFrame, count: int) -> dict[str, list[str]]:
+    """The species whose counts vary most by the ODE, in the model's order; for JAK-STAT, the forms of STAT1."""
+    usual = usual_species(model)
+    if JAK_STAT_READOUT in usual:
+        return usual if count >= len(usual) else {JAK_STAT_READOUT: usual[JAK_STAT_READOUT]}
+    counts = ode[[one.name for one in model.species if not one.clamped] or [model.species[0].name]]
+    chosen = (counts.max() - counts.min()).nlargest(count).index
+    return each_alone(model, [name for name in counts if name in chosen])
+
+
+def _choice_of_species(model: cell.Model, shown: dict[str, list[str]]) -> str:
+    changing = sum(not one.clamped for one in model.species)
+    if JAK_STAT_READOUT in shown:
+        return "Of the pathway's species, only those named in the figures are drawn, each added up over its forms."
+    if len(shown) >= changing:
+        return ""
+    return f"Of the {changing:,} species, the {len(shown)} whose counts change most are drawn."
+
+
+def _final_counts(result: cell.Simulation) -> pd.DataFrame:
+    counts = result.counts
+    last = counts[counts["time"] == result.time].drop(columns=["replicate", "time"])
+    ends = {"mean count at the end": last.mean(), "sd": last.std(), "ODE": result.ode().iloc[-1, 1:]}
+    return pd.DataFrame(ends).dropna(axis=1).round(1).rename_axis("species").reset_index()
