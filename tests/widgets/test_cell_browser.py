@@ -8,7 +8,7 @@ import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
-from gpubio_widgets.shell import theme
+from gpubio_widgets.plots.base import theme
 from tests.widgets import jupyterlab as lab
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -67,7 +67,8 @@ def test_a_live_run_and_then_an_upload(open_app, tmp_path):
     expect(clock).to_have_text("t = 0 s")
     assert lab.eventually(page, lambda: not pixels_of(page, "scene", theme.GREEN)[:300].any())  # above the axes
     assert shows(page, "scene", theme.SKY)
-    before, box = pixels_of(page, "scene", theme.SKY), page.locator(".gpubio-plot-scene").bounding_box()
+    before = pixels_of(page, "scene", theme.SKY)
+    box = page.locator(".gpubio-plot-scene").bounding_box()
     page.mouse.move(box["x"] + 100, box["y"] + 200)
     page.mouse.down()
     page.mouse.move(box["x"] + 160, box["y"] + 220, steps=3)
@@ -82,14 +83,35 @@ def test_a_live_run_and_then_an_upload(open_app, tmp_path):
     lab.open_tab(page, "Regions")
     assert shows(page, "regions", theme.BLUE)
     lab.open_tab(page, "Export")
-    expect(app.locator("pre")).to_contain_text("cell.read_model('decay.txt')")
+    expect(app.locator("pre")).to_contain_text("decay.txt')")
+    assert lab.execute(page, app.locator("pre").inner_text() + "\nassert run.counts.equals(app.result.counts)") == "ok"
     counts = pd.read_csv(lab.download(page, "Counts").path(), sep="\t")
     assert list(counts) == ["replicate", "time", "<b>A</b>", "$$B$$"]
 
 
+def test_a_knock_out_and_its_undoing_each_put_the_run_out_of_date(open_app):
+    page = open_app(APP.replace("time=20_000, volume=400", "time=10"))
+    summary = page.locator(".gpubio-summary")
+    dimmed_curves = page.locator(".gpubio-out-of-date .gpubio-plot-curves")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("Done")
+    page.locator(".gpubio-knock-out select").select_option(label="IFN")
+    expect(summary).to_contain_text("before the change to “Knock out”")
+    expect(dimmed_curves).to_be_visible()
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("From 0 s, IFN is knocked out.")
+    expect(dimmed_curves).to_have_count(0)
+    lab.press(page, "Undo the changes")
+    expect(summary).not_to_contain_text("Done")
+    lab.open_tab(page, "Export")
+    lab.press(page, "↓ Counts")
+    expect(page.locator(".gpubio-error")).to_contain_text("The controls have changed")
+
+
 def test_a_page_that_was_away_follows_the_run_again(open_app):
     page = open_app(APP.replace("volume=400, ", ""))
-    clock, url = page.locator(".gpubio-clock").first, page.url
+    clock = page.locator(".gpubio-clock").first
+    url = page.url
     lab.press(page, "Run")
     expect(clock).to_contain_text("t = ")
     page.evaluate("jupyterapp.commands.execute('docmanager:save')")
