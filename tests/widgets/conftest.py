@@ -19,6 +19,12 @@ for left in list(ipywidgets.widgets.widget._instances.values()):
 """
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    """Uploads are kept in the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while Playwright is open it holds the event loop that other tests need."""
@@ -39,7 +45,7 @@ def lab(tmp_path_factory):
 
 @pytest.fixture
 def open_app(browser, lab):
-    """Runs a cell on a new page and returns that, which must load nothing from outside and log no error.
+    """Runs cells on a new page and returns that, which must load nothing from outside and log no error.
 
     All tests use one notebook, and so one kernel, which has the libraries imported and the kernels loaded.
     """
@@ -49,8 +55,8 @@ def open_app(browser, lab):
     page.on("pageerror", lambda error: problems.append(error.message))
     page.on("request", lambda r: r.url.startswith("http") and "//127.0.0.1:" not in r.url and problems.append(r.url))
 
-    def run(source):
-        jupyterlab.write_notebook(folder / "app.ipynb", source)
+    def run(*sources):
+        jupyterlab.write_notebook(folder / "app.ipynb", *sources)
         jupyterlab.run_all_cells(page, url_of("app.ipynb"))
         return page
 

@@ -49,10 +49,11 @@ def serve(folder):
         server.wait(30)
 
 
-def write_notebook(path, source):
-    cell = {"cell_type": "code", "id": "app", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
+def write_notebook(path, *sources):
+    empty = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    cells = [empty | {"id": f"cell-{number}", "source": source} for number, source in enumerate(sources)]
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    path.write_text(json.dumps({"cells": [cell], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}))
+    path.write_text(json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}))
 
 
 def run_all_cells(page, url):

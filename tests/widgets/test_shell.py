@@ -1,11 +1,15 @@
 """What every app does, tested on a small one: running, stopping, going out of date, and taking turns."""
 
 import asyncio
+import gc
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gpubio import Cancelled, InputError
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED, in_the_apps_words
+from gpubio_widgets.shell import FileInput
+from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED, Wording
 from tests.plots.checking import texts_of
 from tests.widgets.driving import User, on_a_loop, until
 from tests.widgets.toy_app import ToyApp
@@ -260,7 +264,56 @@ async def test_the_python_call_runs_as_it_is_shown_after_an_upload():
     await user.press("Run")
     assert (await user.run_python())["total"] == user.app.result == -1021
     assert "skip_first" not in await user.python()
-    assert "only as long as this app" in user.text
+    code = await user.python()
+    await user.upload("Numbers", {"it's.txt": b"7 8"})
+    user.app.close()
+    del user
+    gc.collect()
+    exec(code, later := {})
+    assert later["total"] == -1021
+
+
+@on_a_loop
+async def test_uploads_lie_beside_the_notebook_once_each_and_replace_nothing():
+    user = await User.of(ToyApp())
+    for content in (b"1", b"2", b"1"):
+        await user.upload("Numbers", {"../a.txt": content})
+    Path("gpubio-uploads/2/a.txt").write_text("5")
+    await user.upload("Numbers", {"a.txt": b"2"})
+    kept = {path.as_posix(): path.read_text() for path in Path().rglob("*") if path.is_file()}
+    assert kept.pop("gpubio-uploads/.gitignore") == "*\n"
+    assert kept == {f"gpubio-uploads/{number}/a.txt": text for number, text in enumerate("152", 1)}
+
+
+@on_a_loop
+async def test_an_upload_works_where_the_notebooks_folder_cannot_hold_it(tmp_path, monkeypatch):
+    Path("gpubio-uploads").touch()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    user = await User.of(ToyApp())
+    await user.upload("Numbers", {"a.txt": b"1 2"})
+    await user.press("Run")
+    assert (await user.run_python())["total"] == 3
+
+
+@on_a_loop
+async def test_the_python_call_names_an_object_as_the_notebook_does(monkeypatch):
+    variables = {"_1": (mine := [4, 5]), "mine": mine}
+    monkeypatch.setattr(f"{FileInput.__module__}.get_ipython", lambda: SimpleNamespace(user_ns=variables))
+    user = await after_a_run(source=mine)
+    assert (await user.run_python(mine=mine))["total"] == 9
+
+
+@on_a_loop
+async def test_the_last_result_stays_dimmed_while_its_successor_is_made():
+    user = await after_a_run()
+    await user.open("Square")
+    await user.set("Factor", 20)
+    await start_a_long_run(user)
+    await until(lambda: user.summary.startswith("3 numbers"))
+    assert (user.text, user.is_dimmed) == ("Its square is 36", True)
+    user.app.state.may_finish.set()
+    await user.settle()
+    assert (user.text, user.is_dimmed) == ("Its square is 14400", False)
 
 
 @on_a_loop
@@ -322,7 +375,17 @@ async def test_taps_give_ids_and_tables_sort_filter_and_page():
         ("seed is '-1'; give 0 or more.", "“Seed” is '-1'; give 0 or more."),
         ("The seed differs. Change genes_in.", "The seed differs. Change “Genes”."),
         ("Cannot read genes_in.txt or 'genes_in'; CycD=2.", "Cannot read genes_in.txt or 'genes_in'; CycD=2."),
+        ("Leave it out with `seed`, not `other`.", "Leave it out with “Seed”, not `other`."),
+        ("Give test='status' (--test status).", "Set “Test for” to association."),
+        ("Give seed (--seed), or a size (--size).", "Give “Seed”, or a size."),
+        ("A number such as 3 (--seed) would do.", "A number such as 3 (“Seed”) would do."),
+        ("Use seed=5e-05 (--seed 5e-05).", "Set “Seed” to 5e-05."),
+        ("seed names 'x'.", "“Seed” names 'x'."),
     ],
 )
 def test_messages_name_controls_in_place_of_keywords(message, reworded):
-    assert in_the_apps_words(message, {"allow_long": "Long", "genes_in": "Genes", "seed": "Seed"}) == reworded
+    reword = Wording()
+    for keyword, label in {"allow_long": "Long", "genes_in": "Genes", "seed": "Seed"}.items():
+        reword.add(keyword, label)
+    reword.add("test", "Test for", [("association", "status")])
+    assert reword(message) == reworded

@@ -73,6 +73,8 @@ PUBLISHED_HINT = (
 class _BothMachinesTab(Tab[SpeedupState]):
     """A tab that has the recorded run to show, even before this machine is measured."""
 
+    is_live = True
+
     def depends_on(self) -> tuple[object, ...]:
         return (self.state.data, self.state.live, self.state.against)
 

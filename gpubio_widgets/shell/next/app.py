@@ -5,9 +5,10 @@ nothing more is due. The summary and the tabs are always derived from the state,
 """
 
 import asyncio
+import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -23,14 +24,9 @@ from gpubio_widgets.shell.next.runner import Progress, Superseded, Work
 from gpubio_widgets.shell.next.state import Outcome, Planned, Running, State
 from gpubio_widgets.shell.next.tabs import Page, Tab, widgets_in
 
+CANCELLED = "The run was cancelled."
 SECONDS_BEFORE_MARKING = 0.4
 """A change that is dealt with sooner than this does not make the summary flicker."""
-
-
-class RunCancelled(Cancelled):
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback."""
-        return ["The run was cancelled."]
 
 
 class _OwnRun(NamedTuple):
@@ -51,17 +47,18 @@ class App(ipywidgets.VBox):
         self._runner = self._page.runner
         self._summary = ipywidgets.HTML().add_class("gpubio-summary")
         self._data_settings = DataSettings()
-        self._labels: dict[str, str] = {}
+        self._wording = summaries.Wording()
         self._is_catching_up = False
         self._is_run_wanted = False
         self._own_run: _OwnRun | None = None
         self._waiting_for_run: list[asyncio.Future[None]] = []
         self._was_cancelled = False
+        self._has_been_awaited = False
         self._marking_time = 0.0
         self._drawing_time = 0.0
         self._runner.run_button.on_click(self._runner.on_loop(self._press_run))
         self._runner.on_cancel = self._on_cancel
-        self._runner.reword = lambda text: summaries.in_the_apps_words(text, self._labels)
+        self._runner.reword = self._wording
 
     async def run(self) -> Any:
         """Do what the Run button does, wait for it, and return the result. In a cell: ``await app.run()``.
@@ -70,18 +67,19 @@ class App(ipywidgets.VBox):
         """
         finished = asyncio.get_running_loop().create_future()
         self._runner.soon(self._press_run, finished)
-        try:
+        if not self._has_been_awaited:  # Run All has just scrolled to the notebook's last cell
+            self._page.loader.wants_to_be_seen = True
+            self._has_been_awaited = True
+        with self._cancelling_if_interrupted():
             await finished
             result = self.result
-            await self.idle()
-        except (asyncio.CancelledError, KeyboardInterrupt):
-            self._runner.cancel()
-            raise
+            await self._runner.idle()
         return result
 
     async def idle(self) -> None:
         """Wait until the app has finished all that it is doing. In a cell: ``await app.idle()``."""
-        await self._runner.idle()
+        with self._cancelling_if_interrupted():
+            await self._runner.idle()
 
     @property
     def result(self) -> Any:
@@ -130,7 +128,7 @@ class App(ipywidgets.VBox):
             elif isinstance(widget, ipywidgets.ValueWidget) and not isinstance(widget, ipywidgets.HTML):
                 widget.observe(self._runner.on_loop(self._controls_changed), "value")
             if keyword := getattr(widget, "keyword", None):
-                self._labels[keyword] = widget.description
+                self._wording.add(keyword, widget.description, getattr(widget, "options", ()))
         self._runner.soon(self._controls_changed)
 
     def _controls_changed(self) -> None:
@@ -171,6 +169,15 @@ class App(ipywidgets.VBox):
             self._catch_up_soon()
 
     # The loop.
+
+    @contextlib.contextmanager
+    def _cancelling_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except (asyncio.CancelledError, KeyboardInterrupt) as interrupt:
+            self._runner.cancel()
+            _without_traceback(interrupt)
+            raise
 
     def _catch_up_soon(self) -> None:
         self._runner.show_refusal(None)
@@ -286,8 +293,9 @@ class App(ipywidgets.VBox):
     async def _run(self, request: Request, planned: Planned, work: Work) -> None:
         state = self._state
         asked = state.request
+        is_as_planned = self._own_run is None
         waiting = self._take_the_wish_to_run()
-        running = Running(request, planned)
+        running = Running(request, planned if is_as_planned else dataclasses.replace(planned, estimate=None))
         state.running = running
         started = time.perf_counter()
         try:
@@ -346,8 +354,8 @@ class App(ipywidgets.VBox):
         self._runner.run_button.disabled = is_running or self._is_run_wanted
         self._runner.remark = "Your change comes next; Cancel skips to it." if is_overtaken else ""
         if not self._is_catching_up or time.monotonic() >= self._marking_time:
-            self._summary.value = summaries.summary_html(state, self._labels, self._data_settings.cleared_labels)
-            self._page.dim_tabs(lambda tab: summaries.is_behind(state, tab.shows_result))
+            self._summary.value = summaries.summary_html(state, self._wording, self._data_settings.cleared_labels)
+            self._page.dim_tabs(lambda tab: summaries.is_behind(state, tab.shows_result, tab.is_live))
         self._page.draw_open_tab()
         self._on_refresh()
 
@@ -368,4 +376,10 @@ def _tell(waiting: "list[asyncio.Future[None]]", error: Exception | None) -> Non
         if error is None:
             future.set_result(None)
         else:
-            future.set_exception(RunCancelled("The run was cancelled.") if isinstance(error, Cancelled) else error)
+            future.set_exception(_without_traceback(Cancelled(CANCELLED)) if isinstance(error, Cancelled) else error)
+
+
+def _without_traceback(error: BaseException) -> BaseException:
+    """Have IPython show one plain sentence when this error ends a cell."""
+    vars(error)["_render_traceback_"] = lambda: [CANCELLED]
+    return error

@@ -22,7 +22,7 @@ Export = tuple[str, Callable[[Path], object]]
 
 RESULT_HINT = "Tables are tab-separated, and gpubio.load opens the unzipped folder."
 FIGURE_HINT = "The save button above each plot downloads it as a picture."
-UPLOAD_HINT = "An upload is kept only as long as this app. To run the call later, give the path of your own copy."
+UPLOAD_HINT = "The call reads the uploaded copies, which stay where it shows until you delete them."
 
 
 class Download(anywidget.AnyWidget):

@@ -1,32 +1,26 @@
 """Taking a user's file by its path or by upload, and clearing the settings that belonged to the file before it."""
 
 import re
-import tempfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import anywidget
 import ipywidgets
 import traitlets
+from IPython import get_ipython
 
 from gpubio import InputError
 from gpubio.runtime.files.paths import as_path, is_path
 from gpubio_widgets.shell.next.request import Input, is_same
 from gpubio_widgets.shell.next.tabs import Page
+from gpubio_widgets.shell.next.uploads import Upload
 
 
 def unquoted(typed: str) -> str:
     """Remove the blanks and the pair of quotes that pasting brings, as from Windows' "Copy as path"."""
     typed = typed.strip()
     return typed[1:-1] if re.fullmatch(r"\"[^\"]*\"|'[^']*'|“.*”", typed) else typed
-
-
-class Upload(anywidget.AnyWidget):
-    _esm = Path(__file__).with_name("upload.js").read_text("utf-8")
-    multiple = traitlets.Bool().tag(sync=True)
 
 
 class Content(NamedTuple):
@@ -62,18 +56,12 @@ class FileInput(ipywidgets.VBox):
         self.keyword = keyword
         self.description = label
         self.content = Content()
-        self._leading = leading
-        self._is_another_set = False
-        self._checksum = 0
-        self._uploads = tempfile.TemporaryDirectory(prefix="gpubio-upload-")
         self._box = ipywidgets.Text(
             placeholder=placeholder, continuous_update=False, layout={"flex": "1", "width": "0"}
         )
         self._box.observe(page.runner.on_loop(self._typed), "value")
-        self._upload = Upload(multiple=bool(leading))
-        self._upload.on_msg(lambda _widget, message, buffers: page.runner.soon(self._receive, message, buffers[0]))
         name = ipywidgets.Label(label, layout={"width": "74px", "flex": "none"})
-        super().__init__([ipywidgets.HBox([name, self._box, self._upload])])
+        super().__init__([ipywidgets.HBox([name, self._box, Upload(page, leading, self._uploaded)])])
         self.add_class(f"gpubio-file-{label.lower().replace(' ', '-')}")
 
     @property
@@ -104,7 +92,8 @@ class FileInput(ipywidgets.VBox):
             if if_empty:
                 raise InputError(if_empty)
             return Input(None, None, "None")
-        code = content.code or (repr(str(content.value)) if is_path(content.value) else self.keyword)
+        usual_code = repr(str(content.value)) if is_path(content.value) else _variable_for(content.value)
+        code = content.code or usual_code or self.keyword
         version = (self.changes, _time_of_last_edit(content.value))
         return Input(content.value, version, code, content.is_example, content.upload_checksum is not None)
 
@@ -112,37 +101,15 @@ class FileInput(ipywidgets.VBox):
         if self._box.value != self.content.text:
             self.set(unquoted(self._box.value) or None, self._box.value)
 
-    def _leads(self, name: str) -> bool:
-        return Path(name.lower().removesuffix(".gz")).suffix in self._leading
+    def _uploaded(self, path: Path, checksum: int) -> None:
+        self.put(Content(path, f"{path.name} (uploaded)", upload_checksum=checksum))
 
-    def _receive(self, message: dict[str, Any], part: bytes) -> None:
-        folder = Path(self._uploads.name)
-        name = Path(str(message["name"])).name
-        partial = folder / ".partial"
-        is_received = False
-        try:
-            with partial.open("ab" if message["start"] else "wb") as file:
-                file.write(part)
-            self._checksum = zlib.crc32(part, self._checksum)
-            if message["last"]:
-                self._is_another_set |= self._leads(name) and (folder / name).exists()
-                partial.replace(folder / name)
-            if message["completes"]:
-                self._use_upload(folder, [Path(str(each)).name for each in message["completes"]])
-            is_received = True
-        except OSError as error:
-            raise InputError(f"The upload failed: {error.strerror}. Give the file's path instead.") from None
-        finally:
-            self._upload.send({"received": is_received})
 
-    def _use_upload(self, folder: Path, names: list[str]) -> None:
-        if self._is_another_set:  # the earlier companions would fit it just as well, and mislabel it
-            for earlier in set(folder.iterdir()) - {folder / each for each in names}:
-                earlier.unlink()
-        name = next(filter(self._leads, names), names[-1])
-        self.put(Content(folder / name, f"{name} (uploaded)", upload_checksum=self._checksum))
-        self._is_another_set = False
-        self._checksum = 0
+def _variable_for(value: Any) -> str | None:
+    """The name that the notebook has for an object."""
+    notebook = get_ipython()
+    variables = {} if notebook is None else notebook.user_ns
+    return next((name for name, each in list(variables.items()) if each is value and not name.startswith("_")), None)
 
 
 def _time_of_last_edit(value: Any) -> int | None:

@@ -5,6 +5,7 @@ The worker thread only computes. Widgets, figures and an app's state are changed
 
 import asyncio
 import logging
+import signal
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -193,6 +194,17 @@ class Runner(ipywidgets.VBox):
         if other is not None and other is not self:
             other.cancel()
 
+    @staticmethod
+    def _listen_for_interrupt() -> None:
+        """Between cells a kernel ignores Kernel > Interrupt. Have it stop a job that a button started."""
+
+        def interrupted(*_: object) -> None:
+            if (runner := Runner._at_work) is not None:
+                runner.soon(runner.cancel)
+
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, interrupted)
+
     async def _watch(self, task: _Task, work: Work, on_update: Callable[[Update], object] | None) -> Any:
         def on_the_worker() -> Any:
             Runner._at_work = self
@@ -205,6 +217,7 @@ class Runner(ipywidgets.VBox):
         queued = _WORKER.submit(on_the_worker)
         future = asyncio.wrap_future(queued)
         while not future.done():
+            self._listen_for_interrupt()
             await asyncio.wait([future], timeout=SECONDS_BETWEEN_REDRAWS)
             if task.stop.is_set() and queued.cancel():
                 raise Cancelled

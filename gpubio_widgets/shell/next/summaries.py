@@ -1,7 +1,7 @@
 """The words above the tabs, which follow from an app's state alone."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gpubio.runtime.errors import duration
@@ -13,29 +13,75 @@ from gpubio_widgets.shell.next.state import Planned, State, Summary
 CONTROLS_CHANGED = "The controls have changed."
 
 _KEYWORD_WITH_VALUE = re.compile(
-    r"(?P<verb>\b(?:pass|give|use|set|add|try) )?\b(?P<name>\w+)=(?P<value>\"[^\"]*\"|'[^']*'|\w+(?:\.\d+)?|\.\.\.)"
-    r"(?: \(--[^)]*\))?",
+    r"(?P<verb>\b(?:pass|give|use|set|add|try) )?`?\b(?P<name>\w+)="
+    r"(?P<value>\"[^\"]*\"|'[^']*'|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b|\w+|\.\.\.)`?",
     re.IGNORECASE,
 )
-# A keyword that is also an ordinary word counts only where a message starts by giving its value.
-_KEYWORD_ALONE = re.compile(r"^\w+(?= is ')|(?<![\w'\"/.=-])[a-z]+(?:_[a-z0-9]+)+(?![\w'\"/=]|\.\w)(?: \(--[^)]*\))?")
+# A keyword that is also an ordinary word counts only in backticks, before its own flag, or where a message starts
+# with it and its value.
+_KEYWORD_ALONE = re.compile(
+    r"`\w+`|\b(\w+)(?= \(--\1\b)|^\w+(?= (?:is|names|has|holds) ')"
+    r"|(?<![\w'\"/.=-])[a-z]+(?:_[a-z0-9]+)+(?![\w'\"/=]|\.\w)"
+)
+_FLAG = re.compile(r" \(--(?P<name>[\w-]+)[^)]*\)")
 
 
-def summary_html(state: State[Any], labels: Mapping[str, str], cleared: Sequence[str]) -> str:
-    """``labels`` gives each keyword's control. ``cleared`` names the controls that were cleared with their data set."""
-    summary = _summary(state, labels)
+class Wording:
+    """Rewords gpubio's messages, so that they name an app's controls in place of Python keywords and command flags."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, str] = {}
+        """The label of each keyword's control."""
+        self._stops: dict[str, dict[str, str]] = {}
+
+    def add(self, keyword: str, label: str, stops: Iterable[Any] = ()) -> None:
+        """``stops`` are the ``options`` of a menu, in which a pair holds the words for a value and the value."""
+        self.labels[keyword] = label
+        self._stops[keyword] = {str(stop[1]): stop[0] for stop in stops if isinstance(stop, tuple)}
+
+    def __call__(self, text: str) -> str:
+        text = _KEYWORD_ALONE.sub(self._alone, _KEYWORD_WITH_VALUE.sub(self._with_value, text))
+        return _FLAG.sub(self._flag, text)
+
+    def _with_value(self, found: re.Match[str]) -> str:
+        name = found["name"]
+        if name not in self.labels:
+            return found[0]
+        label = f"“{self.labels[name]}”"
+        value = found["value"].strip("\"'")
+        value = self._stops.get(name, {}).get(value, value)
+        if not found["verb"]:
+            return label if value in ("True", "...") else f"{label} at {value}"
+        advice = {"True": f"tick {label}", "False": f"untick {label}", "...": f"set {label}"}
+        words = advice.get(value, f"set {label} to {value}")
+        return words[0].upper() + words[1:] if found["verb"][0].isupper() else words
+
+    def _alone(self, found: re.Match[str]) -> str:
+        name = found[0].strip("`")
+        return f"“{self.labels[name]}”" if name in self.labels else found[0]
+
+    def _flag(self, found: re.Match[str]) -> str:
+        """A flag becomes its control's label, unless the sentence has named that already."""
+        label = self.labels.get(found["name"].replace("-", "_"))
+        sentence = found.string[: found.start()].rpartition(". ")[2]
+        return "" if label is None or f"“{label}”" in sentence else f" (“{label}”)"
+
+
+def summary_html(state: State[Any], reword: Wording, cleared: Sequence[str]) -> str:
+    """``cleared`` names the controls that were cleared with their data set."""
+    summary = _summary(state, reword.labels)
     hints = list(summary.hints)
     if cleared and state.outcome is None:
         hints.append(f"Cleared along with the previous data: {', '.join(cleared)}.")
     headline = markup.headline(summary.headline) if summary.headline else ""
-    notes = markup.notes(in_the_apps_words(note, labels) for note in summary.notes)
-    return headline + "".join(markup.hint(in_the_apps_words(hint, labels)) for hint in hints if hint) + notes
+    notes = markup.notes(map(reword, summary.notes))
+    return headline + "".join(markup.hint(reword(hint)) for hint in hints if hint) + notes
 
 
-def is_behind(state: State[Any], shows_result: bool = True) -> bool:
+def is_behind(state: State[Any], shows_result: bool = True, is_live: bool = False) -> bool:
     """Whether a tab shows the answer to something other than what the controls ask."""
     if state.running is not None:
-        return False
+        return shows_result and not is_live and state.is_out_of_date
     if state.outcome is not None and (shows_result or not state.is_out_of_date):
         return state.is_out_of_date
     if state.planned is not None:
@@ -48,27 +94,6 @@ def describe_estimate(estimate: Estimate, job: JobSettings) -> str:
     if not job.has_cluster:
         return f"{estimate}."
     return f"{estimate.size}, on the cluster. This machine alone would take about {duration(estimate.seconds)}."
-
-
-def in_the_apps_words(text: str, labels: Mapping[str, str]) -> str:
-    """Name controls where one of gpubio's messages names Python keywords and command flags."""
-
-    def with_value(found: re.Match[str]) -> str:
-        if found["name"] not in labels:
-            return found[0]
-        label = f"“{labels[found['name']]}”"
-        value = found["value"].strip("\"'")
-        if not found["verb"]:
-            return label if value in ("True", "...") else f"{label} at {value}"
-        advice = {"True": f"tick {label}", "False": f"untick {label}", "...": f"set {label}"}
-        words = advice.get(value, f"set {label} to {value}")
-        return words[0].upper() + words[1:] if found["verb"][0].isupper() else words
-
-    def alone(found: re.Match[str]) -> str:
-        name = found[0].split()[0]
-        return f"“{labels[name]}”" if name in labels else found[0]
-
-    return _KEYWORD_ALONE.sub(alone, _KEYWORD_WITH_VALUE.sub(with_value, text))
 
 
 def _summary(state: State[Any], labels: Mapping[str, str]) -> Summary:

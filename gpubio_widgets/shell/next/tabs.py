@@ -26,6 +26,8 @@ class _Loader(anywidget.AnyWidget):
     _esm = Path(__file__).with_name("page.js").read_text("utf-8")
     _css = Path(__file__).with_name("theme.css").read_text("utf-8")
     version = traitlets.Unicode(bokeh.__version__).tag(sync=True)
+    wants_to_be_seen = traitlets.Bool().tag(sync=True)
+    """Has the page scroll to the app, if that is out of sight. The page then sets it back."""
 
 
 class Page:
@@ -127,6 +129,12 @@ class Tab(Generic[SomeState]):
     def depends_on(self) -> tuple[object, ...]:
         """All that ``draw`` reads from the state. The tab is drawn again when any of it is replaced."""
         return (self.state.outcome,) if self.shows_result else (self.state.data, self.state.planned)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the tab shows the run under way. If not, it is dimmed while it shows a result that is out of date."""
+        shown = {id(each) for each in self.depends_on() if each is not None}
+        return any(id(each) in shown for each in (self.state.running, *self.state.early.values()))
 
     def why_empty(self) -> str:
         """A sentence to show in place of the body, or "" if there is something to draw."""

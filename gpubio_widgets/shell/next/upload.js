@@ -6,6 +6,7 @@ export default {
   render({ model, el }) {
     const button = Object.assign(document.createElement("button"), { textContent: "Upload" });
     button.className = "jupyter-button widget-button gpubio-button gpubio-upload";
+    button.title = "Copies a file from your computer into the folder gpubio-uploads, beside this notebook.";
     const input = Object.assign(document.createElement("input"), { type: "file", hidden: true });
     input.multiple = model.get("multiple");
     button.onclick = () => input.click();
