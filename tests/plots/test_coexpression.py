@@ -69,6 +69,15 @@ def test_a_cell_of_the_trait_map_states_its_test(weighted):
     assert ids_of(drawn) == list(weighted.module_trait["module"])
 
 
+def test_a_map_of_many_traits_shows_those_of_lowest_p_and_says_so():
+    table = make_table()
+    traits = table.head(45).T.add_prefix("level of ")
+    network = coexpression.build(table, traits=traits, power=6, device="cpu")
+    texts = texts_of(figures.module_trait(network))
+    assert "The 30 traits of lowest p among 45; * marks q < 0.05" in texts
+    assert set(texts) & set(traits) == set(network.module_trait.sort_values("p")["trait"].unique()[:30])
+
+
 def test_a_selected_gene_is_drawn_and_named_however_weakly_it_is_connected(weighted):
     members = weighted.genes.query("module == 1").sort_values("k_within")["gene"]
     assert members.iloc[0] not in ids_of(figures.module_network(weighted))

@@ -2,7 +2,9 @@
 
 import dataclasses
 import io
+import re
 import threading
+import time
 import zipfile
 
 import numpy as np
@@ -18,6 +20,7 @@ from tests.widgets.driving import User, on_a_loop, until
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 
 SEARCH = "Find a gene: ID or name"
+FILTER = "Find a name or a word"
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,29 @@ def trials(monkeypatch):
 
     monkeypatch.setattr(coexpression.Plan, "estimate", estimate)
     return Trials
+
+
+@pytest.fixture
+def held_linkage(monkeypatch):
+    """While ``is_held`` is set, a run goes no further than its linkage, and only Cancel can end it."""
+    real_run = coexpression.Plan.run
+    is_held = threading.Event()
+
+    def run(plan, *, progress):
+        return real_run(plan, progress=holding("linkage", is_held, progress))
+
+    monkeypatch.setattr(coexpression.Plan, "run", run)
+    return is_held
+
+
+def holding(stage, is_held, progress):
+    def report(update):
+        progress(update)
+        while update.stage == stage and is_held.is_set():
+            time.sleep(0.01)
+            progress(update)
+
+    return report
 
 
 async def after_a_run(table=None, **options):
@@ -121,23 +147,13 @@ async def test_the_trial_is_not_repeated_for_a_slider_or_a_sample_left_out(trial
 
 
 @on_a_loop
-async def test_the_fit_shows_while_the_first_run_goes_on(monkeypatch):
-    def held_run(plan, *, progress):
-        def hold(update):
-            progress(update)
-            while update.stage == "linkage" and not may_finish.wait(0.01):
-                progress(update)
-
-        return real_run(plan, progress=hold)
-
-    may_finish = threading.Event()
-    real_run = coexpression.Plan.run
-    monkeypatch.setattr(coexpression.Plan, "run", held_run)
+async def test_the_fit_shows_while_the_first_run_goes_on(held_linkage):
+    held_linkage.set()
     user = await User.of(CoexpressionApp(make_table(), power=6, device="cpu"))
     await user.press("Run", wait=False)
     await until(lambda: user.tab == "Scale-free fit" and user.panes and user.figure("fit") is not None)
     assert "power used: 6" not in texts_of(user.figure("fit"))
-    may_finish.set()
+    held_linkage.clear()
     await user.settle()
     assert user.tab == "Modules"
     await user.open("Scale-free fit")
@@ -167,8 +183,48 @@ async def test_a_tapped_gene_is_shown_with_its_neighbours():
     hub = user.app.result.modules["hub"][0]
     await user.tap("network", hub)
     overlaps = user.app.result.overlap([hub], make_table().index).iloc[0].drop(hub)
-    assert list(user.tables[0]["Nearest genes"]) == list(overlaps.nlargest(10).index)
+    assert list(user.tables[1]["Neighbour"]) == list(overlaps.nlargest(5).index)
+    assert "1–5 of 399" in user.text
     assert hub in texts_of(user.figure("gene"))
+    await user.tap_cell(-1, 3, table=1)
+    await user.tap_cell(-1, 3, table=1)
+    opposite = user.app.result.correlation([hub], make_table().index).iloc[0].idxmin()
+    assert user.tables[1]["Neighbour"][0] == opposite
+    await user.tap_cell(0, table=1)
+    assert opposite in texts_of(user.figure("gene"))
+
+
+@on_a_loop
+async def test_the_network_says_that_it_shows_a_part_and_its_table_has_the_rest():
+    user = await after_a_run()
+    await user.open("Network")
+    members = user.app.result.genes.query("module == 1").sort_values("k_within")["gene"]
+    weakest = members.iloc[0]
+    assert any(f"the 80 best connected of {len(members)} genes" in text for text in texts_of(user.figure("network")))
+    assert f"1–5 of {len(members)}" in user.text
+    assert weakest not in ids_of(user.figure("network"))
+    await user.tap_cell(-1, 2)
+    assert user.tables[0]["Genes of the module"][0] == weakest
+    await user.tap_cell(0)
+    assert weakest in ids_of(user.figure("network"))
+    await user.set(FILTER, "g1")
+    assert f"of {members.str.contains('g1').sum()}" in user.text
+
+
+@on_a_loop
+async def test_the_modules_and_the_trait_tests_are_sorted_and_filtered():
+    user = await after_a_run()
+    await user.tap_cell(-1, 2)
+    tightest = user.app.result.modules.nlargest(1, "variance_explained").iloc[0]
+    assert user.tables[0]["Module"][0] == f"{tightest['module']} {tightest['colour']}"
+    await user.set(FILTER, "blue")
+    assert list(user.tables[0]["Module"]) == ["2 blue"]
+    await user.open("Traits")
+    await user.set(FILTER, "blue")
+    tests = user.app.result.module_trait.query("module == 2").sort_values("p")
+    assert list(user.tables[0]["Trait"]) == list(tests["trait"])
+    await user.tap_cell(0)
+    assert user.value("Module").startswith("2 blue")
 
 
 @on_a_loop
@@ -184,6 +240,98 @@ async def test_a_search_opens_the_genes_module_and_ends_with_its_network():
     assert "genes match" in user.text
     await user.set("Split depth", 1)
     assert "genes match" not in user.text
+
+
+@on_a_loop
+async def test_searches_and_filters_end_with_their_data_set():
+    user = await after_a_run()
+    await user.set(FILTER, "g1")
+    await user.open("Network")
+    await user.set(SEARCH, "g")
+    assert "400 genes match" in user.text
+    await user.press("Load the example")
+    await user.press("Run")
+    assert "1–6 of 26" in user.text
+    await user.open("Network")
+    assert "match" not in user.text
+    assert user.value(SEARCH) == ""
+    assert user.tables[0]["Genes of the module"][0] == user.app.result.modules["hub"][0]
+
+
+@on_a_loop
+async def test_cancel_changes_no_control_and_also_stops_the_overlap_tab(held_linkage, monkeypatch):
+    user = await after_a_run()
+    summary = user.summary
+    held_linkage.set()
+    await user.press("Run", wait=False)
+    await until(lambda: "linkage" in user.status)
+    await user.press("Cancel")
+    assert (user.status, user.summary, user.is_dimmed) == ("Cancelled.", summary, False)
+
+    def held_overlap(network, *, progress):
+        return real_overlap(network, progress=holding("topological overlap", held_linkage, progress))
+
+    real_overlap = coexpression.Network.binned_overlap
+    monkeypatch.setattr(coexpression.Network, "binned_overlap", held_overlap)
+    await user.open("Overlap", wait=False)
+    await until(lambda: "topological overlap" in user.status)  # the run freed the matrices, which are now rebuilt
+    await user.press("Cancel")
+    assert (user.status, user.figure("overlap")) == ("Cancelled.", None)
+    held_linkage.clear()
+    await user.press("Try again")
+    assert "Mean overlap" in texts_of(user.figure("overlap"))
+
+
+@pytest.mark.parametrize(
+    ("label", "content", "message"),
+    [
+        ("Expression", ">read\nACGTACGT\n>another\nACGTTTGA\n", "looks like"),
+        ("Traits", make_table().to_csv(), "given.csv looks like an expression table of 400 genes"),
+        ("Traits", "id,weight\na,1\nb,2\n", "No column of given.csv holds the sample IDs"),
+        ("Gene list", "TP53\nMYC\nKRAS\nEGFR\n", "Only 0 of the listed genes"),
+    ],
+    ids=["sequences", "expression as traits", "other samples", "other genes"],
+)
+@on_a_loop
+async def test_a_wrong_file_is_refused_as_soon_as_it_is_given(trials, label, content, message):
+    trials.seconds = 420
+    user = await User.of(CoexpressionApp(make_table(), device="cpu"))
+    assert message in await user.upload(label, {"given.csv": content.encode()}, refused=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "advice"),
+    [
+        (make_table().T, {}, "Set “Genes are in” to"),
+        (make_table(), {"keep": 2}, "“Genes to keep” at 2"),
+        (make_table(), {"keep": 4.5}, "“Genes to keep” at 4.5"),
+        (make_table().assign(score=np.linspace(0, 1, 400)), {}, "tick “Keep odd samples”"),
+        (make_table() - 50, {"transform": "log"}, "set “Transform” to none"),
+        (make_table().abs() / 100, {"transform": "vst"}, "set “Transform” to log"),
+    ],
+    ids=["transposed", "too few", "no whole number", "odd sample", "negative", "no counts"],
+)
+@on_a_loop
+async def test_messages_name_controls(table, options, advice):
+    error = await User(CoexpressionApp(table, device="cpu", **options)).settle(refused=True)
+    assert advice in error
+    assert not re.search(r"--|\w=|[a-z]_[a-z]", error), error
+
+
+@on_a_loop
+async def test_the_code_shown_runs_after_uploads():
+    table = make_table()
+    user = await User.of(CoexpressionApp(power=6, device="cpu"))
+    await user.upload("Traits", {"traits.csv": make_traits(table).to_csv().encode()}, refused=True)
+    await user.upload("Expression", {"table.csv": table.to_csv(sep=";", decimal=",").encode()})
+    await user.upload("Gene list", {"genes.txt": "\n".join(table.index[:300]).encode()})
+    await user.set("Decimal mark", ",")
+    await user.tap("samples", "s2")
+    shown = await user.app.run()
+    network = (await user.run_python())["network"]
+    assert network.expression.shape == (300, 39)
+    assert list(network.traits) == ["weight", "diet=fat"]
+    pd.testing.assert_frame_equal(network.module_trait, shown.module_trait)
 
 
 @pytest.mark.parametrize("mode", ["weighted", "threshold"])
@@ -246,8 +394,21 @@ async def test_samples_stay_left_out_while_the_file_is_the_same(tmp_path):
     await user.set("Decimal mark", ".")
     assert user.value("Leave out") == "s1,s2"
     assert "400 genes x 38 samples" in user.summary
+    await user.press("Run")
+    await user.set("Decimal mark", "auto")
+    assert not user.app.is_out_of_date
+    assert list(user.app.result.expression) == [sample for sample in make_table() if sample not in ("s1", "s2")]
     await user.set("Expression", tmp_path / "second.csv")
     assert "400 genes x 40 samples" in user.summary
+
+
+@pytest.mark.parametrize(("label", "value"), [("Genes are in", "columns"), ("Gene list", "no such file.txt")])
+@on_a_loop
+async def test_loading_the_example_again_undoes_a_setting_that_spoilt_it(label, value):
+    user = await User.of(CoexpressionApp(device="cpu"))
+    await user.set(label, value, refused=True)
+    await user.press("Load the example")
+    assert "3,051 genes x 38 samples" in user.summary
 
 
 @on_a_loop
@@ -256,6 +417,7 @@ async def test_the_example_takes_no_settings_from_the_table_before_and_leaves_no
     user = await User.of(CoexpressionApp(path, genes_in="columns", genes=list(make_table().index[:50]), device="cpu"))
     await user.press("Load the example")
     assert "3,051 genes x 38 samples" in user.summary
+    assert (user.value("Genes are in"), user.value("Gene list")) == ("auto", "")
     make_table().to_csv(path)
     await user.set("Expression", path)
     assert user.value("Traits") == ""

@@ -7,6 +7,7 @@ import pytest
 
 import gpubio
 from gpubio.coexpression.examples.simulation import simulate_expression
+from tests.coexpression.conftest import make_table, make_traits
 from tests.widgets import jupyterlab as lab
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -62,6 +63,47 @@ def test_exploring_the_example(open_app, tmp_path):
     assert lab.drawn_share(page, "dendrogram") > 0.01
 
 
+def test_a_second_data_set_takes_nothing_from_the_first(open_app, tmp_path):
+    table = make_table().rename(index=lambda gene: f"probe_{gene[1:]}")
+    table.T.to_csv(tmp_path / "table.csv")
+    make_traits(table).to_csv(tmp_path / "traits.csv")
+    page = open_app(APP.format("device='cpu', power=6"))
+    summary = page.locator(".gpubio-summary")
+    lab.drawn_share(page, "samples")
+    page.locator(".gpubio-file-expression input[type=file]").set_input_files(tmp_path / "table.csv")
+    expect(summary).to_contain_text("400 genes x 40 samples")
+    page.locator(".gpubio-file-traits input[type=file]").set_input_files(tmp_path / "table.csv")
+    expect(page.get_by_role("alert")).to_contain_text("table.csv looks like an expression table of 400 genes")
+    page.locator(".gpubio-file-traits input[type=file]").set_input_files(tmp_path / "traits.csv")
+    expect(page.locator(".gpubio-error")).to_have_count(0)
+
+    page.get_by_label("Genes are in").select_option("columns")
+    lab.tap_point(page, "samples", 2)
+    expect(summary).to_contain_text("400 genes x 39 samples")
+    page.get_by_text("Choose genes, read files").click()
+    page.get_by_label("Decimal mark").select_option(".")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("modules among 400 genes x 39 samples")
+    lab.open_tab(page, "Export")
+    code = page.locator(".gpubio-app pre", has_text="decimal='.'").inner_text()
+    assert lab.execute(page, f"{code}\nassert network.module_trait.equals(app.result.module_trait)") == "ok"
+
+    lab.open_tab(page, "Network")
+    search = page.get_by_placeholder("Find a gene: ID or name")
+    search.fill("probe")
+    search.press("Enter")
+    expect(page.get_by_text("400 genes match")).to_be_visible()
+    lab.press(page, "Load the example")
+    expect(summary).to_contain_text("3,051 genes x 38 samples")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("26 modules")
+    lab.open_tab(page, "Network")
+    expect(page.get_by_text("1–5 of 311").locator("visible=true")).to_have_count(1)
+    expect(page.get_by_text("genes match")).to_have_count(0)
+    page.get_by_role("cell", name="U82311_at").locator("visible=true").click()
+    expect(page.locator(".gpubio-gene")).to_contain_text("U82311_at")
+
+
 def test_a_bad_file_then_a_large_upload_then_cancel(open_app, tmp_path):
     bad = tmp_path / "bad.csv"
     large = tmp_path / "large.csv"
@@ -88,6 +130,7 @@ def test_a_bad_file_then_a_large_upload_then_cancel(open_app, tmp_path):
     expect(page.locator(".gpubio-status")).to_contain_text("Running")
     lab.press(page, "Cancel")
     expect(page.locator(".gpubio-status")).to_have_text("Cancelled.")
+    expect(page.locator(".gpubio-summary")).not_to_contain_text("controls have changed")
 
     page.get_by_text("Choose genes, read files").click()
     lab.press(page, "Load the example")

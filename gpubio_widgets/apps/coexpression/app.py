@@ -34,6 +34,9 @@ class CoexpressionApp(App):
 
         self._overlap = overview.OverlapTab(page, state)
         self._network = NetworkTab(page, state)
+        modules = overview.ModulesTab(page, state, self._network.open_module)
+        traits_tab = overview.TraitsTab(page, state, self._network.open_module)
+        self._filters = [modules.table.pager.find, traits_tab.table.pager.find]
         self._assemble(
             "Co-expression networks",
             "Which genes rise and fall together, and which of those groups follow a trait?",
@@ -41,9 +44,9 @@ class CoexpressionApp(App):
             [
                 overview.SamplesTab(page, state, sidebar),
                 overview.PowerTab(page, state),
-                overview.ModulesTab(page, state, self._network.open_module),
+                modules,
                 self._overlap,
-                overview.TraitsTab(page, state, self._network.open_module),
+                traits_tab,
                 self._network,
                 overview.export_tab(page, state),
             ],
@@ -73,6 +76,9 @@ class CoexpressionApp(App):
     def _on_data(self, is_new_data_set: bool) -> None:
         if is_new_data_set:
             self._forget_the_network()
+            self._network.module = 1
+            for box in self._filters:
+                box.value = ""
             self._page.open(overview.SamplesTab.title)
             return
         # Another sheet of the same workbook may lack a sample. The traits may yet show the rows to be the samples.

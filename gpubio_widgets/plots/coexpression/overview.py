@@ -15,6 +15,7 @@ from gpubio_widgets.plots.base import ColourScale, Figure, Key, distinct_labels,
 GOOD_FIT = 0.85  # the default of WGCNA's pickSoftThreshold
 MOST_NAMED_SAMPLES = 60
 MOST_SAMPLES_IN_TREE = 2000  # in the app and the report; more leaves could not be told apart
+MOST_TRAITS_IN_MAP = 30
 OVERLAP_BINS = 300
 SIGNIFICANT_Q = 0.05
 NO_TREE = "Too few genes have an edge for there to be a tree."
@@ -177,10 +178,18 @@ def draw_overlap_map(result: Network, means: np.ndarray) -> Figure:
 
 
 def module_trait(result: Network) -> Figure:
-    """A heat map of the correlation of each module's eigengene with each trait. A star marks q < 0.05."""
+    """A heat map of the correlation of each module's eigengene with each trait. A star marks q < 0.05.
+
+    If there are over 30 traits, those with the lowest p-values are shown.
+    """
     tests = result.module_trait
     if tests.empty:
         raise InputError("This figure needs a traits table, and at least one module.")
+    title = f"* marks q < {SIGNIFICANT_Q}"
+    lowest_p = tests.groupby("trait", sort=False)["p"].min()
+    if len(lowest_p) > MOST_TRAITS_IN_MAP:
+        tests = tests[tests["trait"].isin(lowest_p.nsmallest(MOST_TRAITS_IN_MAP).index)]
+        title = f"The {MOST_TRAITS_IN_MAP} traits of lowest p among {len(lowest_p):,}; {title}"
     x, traits = pd.factorize(tests["trait"])
     rows, modules = pd.factorize(tests["module"])
     scale = ColourScale("Correlation", -1, 1, theme.DIVERGING)
@@ -208,7 +217,7 @@ def module_trait(result: Network) -> Figure:
         layers.labels(x, -rows, texts, colour=inks, size=8.5),
         height=max(17 * len(modules), min(110, 40 * len(modules))),
         width=max(260, 170 * len(traits)) if len(traits) <= 3 else None,
-        title=f"* marks q < {SIGNIFICANT_Q}",
+        title=title,
         xlim=(-0.5, len(traits) - 0.5),
         ylim=(0.5 - len(modules), 0.5),
         xticks=list(enumerate(distinct_labels(traits))),

@@ -8,17 +8,43 @@ import numpy as np
 import pandas as pd
 
 from gpubio import InputError
-from gpubio.coexpression import Network, module_colour
+from gpubio.coexpression import Network
 from gpubio_widgets.apps.coexpression.state import CoexpressionState
-from gpubio_widgets.plots.base import shortened
+from gpubio_widgets.apps.coexpression.tabs.overview import MODULE_COLUMN, NAME_COLUMN, with_module_labels
 from gpubio_widgets.plots.coexpression.modules import ModuleGraph, draw_module_network, gene_profile, lay_out_module
 from gpubio_widgets.plots.coexpression.overview import module_label
-from gpubio_widgets.shell import Download, Export, Page, PlotPane, Progress, Tab, TabJob, counted, markup, quoted
+from gpubio_widgets.shell import (
+    Column,
+    Download,
+    Export,
+    Page,
+    PlotPane,
+    Progress,
+    SortableTable,
+    Tab,
+    TabJob,
+    controls,
+    counted,
+    markup,
+    quoted,
+)
 
 SLIDER_STOPS = 40
-NEIGHBOURS = 10
 MOST_DOWNLOADED = 2_000_000  # the file passes through the memory of the kernel and of the browser
 EDGES_TO_DOWNLOAD = [("all", 0), *((f"the strongest {top:,}", top) for top in (1000, 10_000, 100_000, 1_000_000))]
+MEMBER_COLUMNS = [
+    Column("gene", "Genes of the module"),
+    NAME_COLUMN,
+    Column("kme", "kME", "{:.2f}".format, largest_first=True),
+    Column("k_within", "Connectivity", largest_first=True),
+]
+NEIGHBOUR_COLUMNS = [
+    MODULE_COLUMN,
+    Column("gene", "Neighbour"),
+    NAME_COLUMN,
+    Column("overlap", "Overlap", largest_first=True),
+    Column("r", "r", "{:.2f}".format, largest_first=True),
+]
 
 
 class NetworkTab(Tab[CoexpressionState]):
@@ -26,7 +52,7 @@ class NetworkTab(Tab[CoexpressionState]):
 
     def __init__(self, page: Page, state: CoexpressionState) -> None:
         super().__init__(page, state)
-        self._module = 1
+        self.module = 1
         self._selected: str | None = None
         self._searched: str | None = None
         """A gene that must be drawn, even if it is not among its module's best connected."""
@@ -34,6 +60,8 @@ class NetworkTab(Tab[CoexpressionState]):
         self._drawn: tuple[float, str | None] | None = None
         """The threshold and the selected gene with which ``_graph`` is on screen."""
         self._described: str | None = None
+        self._listed: int | None = None
+        """The module whose genes are in the table."""
         self._layout_job: TabJob[ModuleGraph] = TabJob(self, "Laying out the module")
         self._count_job: TabJob[int] = TabJob(self, "Counting edges")
         self._neighbours_job: TabJob[pd.DataFrame] = TabJob(self, "Finding neighbours")
@@ -56,7 +84,12 @@ class NetworkTab(Tab[CoexpressionState]):
         self._profile = PlotPane(page, "gene")
         self._search_remark = ipywidgets.HTML()
         self._gene_heading = ipywidgets.HTML().add_class("gpubio-gene")
-        self._neighbours = ipywidgets.HTML()
+        self._members = SortableTable(
+            page, MEMBER_COLUMNS, ["gene", "alt_name"], on_tap=self._open_gene, size=5, sort_by="k_within"
+        )
+        self._neighbours = SortableTable(
+            page, NEIGHBOUR_COLUMNS, ["gene", "alt_name", "label"], on_tap=self._open_gene, size=5, sort_by="overlap"
+        )
         self._count = ipywidgets.HTML()
         exports = [
             Download(page, "Cytoscape", lambda: self._export("_cytoscape", Network.to_cytoscape)),
@@ -71,6 +104,7 @@ class NetworkTab(Tab[CoexpressionState]):
             self._threshold,
             self._layout_job.button,
             self._pane,
+            self._members,
             self._gene_heading,
             self._profile,
             self._neighbours_job.button,
@@ -91,6 +125,9 @@ class NetworkTab(Tab[CoexpressionState]):
         self._searched = None
         self._search.value = ""
         self._search_remark.value = ""
+        self._listed = None
+        self._members.pager.find.value = ""
+        self._neighbours.pager.find.value = ""
 
     def why_empty(self) -> str:
         return super().why_empty() or ("There is no module." if self.state.network.modules.empty else "")
@@ -98,11 +135,12 @@ class NetworkTab(Tab[CoexpressionState]):
     def draw(self) -> None:
         network = self.state.network
         self._fill_menu(network.modules)
-        module = self._module
+        module = self.module
         searched = self._searched
         key = (network, module, searched)
         graph = self._layout_job.get(key, lambda progress: lay_out_module(network, module, searched, progress))
         self._draw_graph(graph)
+        self._draw_members(network, module)
         if graph is None:
             self._count.value = ""
         else:
@@ -111,12 +149,12 @@ class NetworkTab(Tab[CoexpressionState]):
 
     def _fill_menu(self, modules: pd.DataFrame) -> None:
         sizes = dict(zip(modules["module"].tolist(), modules["size"].tolist(), strict=True))
-        if self._module not in sizes:
-            self._module = next(iter(sizes))
+        if self.module not in sizes:
+            self.module = next(iter(sizes))
         options = tuple((f"{module_label(module)} ({size:,} genes)", module) for module, size in sizes.items())
         if options != self._menu.options:
             self._menu.options = options
-        self._menu.value = self._module
+        self._menu.value = self.module
 
     def _draw_graph(self, graph: ModuleGraph | None) -> None:
         is_new = graph is not self._graph
@@ -141,6 +179,13 @@ class NetworkTab(Tab[CoexpressionState]):
         self._threshold.options = stops
         self._threshold.value = min(stops, key=lambda stop: abs(stop - graph.usual_threshold))
 
+    def _draw_members(self, network: Network, module: int) -> None:
+        if module != self._listed:
+            self._listed = module
+            genes = _named_genes(network)
+            self._members.fill(genes[genes["module"] == module].dropna(subset="k_within"))
+        self._members.mark(self._selected)
+
     def _draw_count(self, network: Network, module: int, threshold: float) -> None:
         key = (network, module, threshold)
         count = self._count_job.get(
@@ -150,24 +195,26 @@ class NetworkTab(Tab[CoexpressionState]):
         self._count.value = markup.hint(text)
 
     def _draw_gene(self, network: Network, name: str | None) -> None:
+        neighbours = None
         if name is None:
             self._gene_heading.value = markup.headline("Tap a gene", "to see its expression and its neighbours.")
             self._profile.say("")
-            self._neighbours.value = ""
         else:
             if name != self._described:
                 gene = network.genes.set_index("gene").loc[name]
                 about = f"{gene['alt_name']} (module {module_label(gene['module'])}, kME {gene['kme']:.2f})"
                 self._gene_heading.value = markup.headline(name, about)
                 self._profile.show(gene_profile(network, gene=name))
-            nearest = self._neighbours_job.get(
-                (network, name), lambda progress: _nearest_genes(network, name, progress)
+            neighbours = self._neighbours_job.get(
+                (network, name), lambda progress: _neighbours_of(network, name, progress)
             )
-            self._neighbours.value = "" if nearest is None else _neighbours_html(nearest)
+        if neighbours is not None:
+            self._neighbours.fill(neighbours)
+        controls.set_visible(self._neighbours, neighbours is not None)
         self._described = name
 
     def _show(self, module: int, gene: str | None) -> None:
-        self._module = module
+        self.module = module
         self._searched = gene
         self._select(gene)
 
@@ -175,8 +222,18 @@ class NetworkTab(Tab[CoexpressionState]):
         self._selected = gene
         self.redraw()
 
+    def _open_gene(self, gene: str) -> None:
+        """Select a gene and show its module. The layout changes only if it lacks the gene."""
+        network = self.state.network
+        module = int(network.genes.set_index("gene")["module"][gene])
+        is_drawn = self._graph is not None and gene in set(self._graph.nodes["gene"])
+        if is_drawn or module not in set(network.modules["module"]):
+            self._select(gene)
+        else:
+            self._show(module, gene)
+
     def _module_chosen(self) -> None:
-        if self._menu.value not in (None, self._module):
+        if self._menu.value not in (None, self.module):
             self._show(self._menu.value, None)
 
     def _find(self) -> None:
@@ -193,24 +250,24 @@ class NetworkTab(Tab[CoexpressionState]):
         remark = f"{len(found):,} genes match; this is the best connected." if len(found) > 1 else ""
         if np.isnan(gene["k_within"]):
             remark = f"{gene['gene']} was not analysed: {gene['status']}."
-        elif gene["module"] in set(network.modules["module"]):
-            self._show(int(gene["module"]), gene["gene"])
         else:
-            remark += f" {gene['gene']} is in no module; its neighbours are listed below."
-            self._select(gene["gene"])
+            if gene["module"] == 0:
+                remark += f" {gene['gene']} is in no module; its neighbours are listed below."
+            self._open_gene(gene["gene"])
         self._search_remark.value = markup.hint(remark)
 
     def _export(self, suffix: str, write: Callable[..., None]) -> Export:
         network = self.state.need_result()
-        module = self._module
+        module = self.module
         threshold = self._threshold.value
         top = self._top.value or None
 
         def write_to(path: Path) -> None:
             if top is None and (count := network.count_edges(module, threshold=threshold)) > MOST_DOWNLOADED:
                 raise InputError(
-                    f"That is {count:,} edges, and a download holds at most {MOST_DOWNLOADED:,}. Raise the threshold, "
-                    f"choose the strongest, or call app.result.{write.__name__}, which writes them all."
+                    f"That is {count:,} edges, and a download holds at most {MOST_DOWNLOADED:,}. Move the slider "
+                    f"to the right, or choose the strongest under “Edges”. In a cell, app.result.{write.__name__} "
+                    "writes them all."
                 )
             write(network, path, module, threshold=threshold, top=top, progress=False)
 
@@ -229,18 +286,15 @@ def _matching_genes(network: Network, query: str) -> pd.DataFrame:
     return genes[found].sort_values("k_within", ascending=False, kind="stable")
 
 
-def _nearest_genes(network: Network, name: str, progress: Progress) -> pd.DataFrame:
-    """Return the genes that overlap most with one, with their module, overlap and correlation."""
-    with_every_gene = network.overlap([name], network.expression.index, progress=progress).iloc[0]
-    overlap = with_every_gene.drop(name).nlargest(NEIGHBOURS)
-    nearest = overlap.index[overlap > 0]
-    genes = network.genes.set_index("gene", drop=False).loc[nearest, ["gene", "alt_name", "module"]]
-    return genes.assign(overlap=overlap, r=network.correlation([name], nearest).iloc[0])
+def _named_genes(network: Network) -> pd.DataFrame:
+    """Return the gene table by ID. It lacks the column of names if no gene has one."""
+    genes = network.genes.set_index("gene", drop=False).rename_axis(None)
+    return genes if any(genes["alt_name"]) else genes.drop(columns="alt_name")
 
 
-def _neighbours_html(nearest: pd.DataFrame) -> str:
-    table = nearest.set_axis(["Nearest genes", "Name", "Module", "Overlap", "r"], axis=1)
-    table["Name"] = [shortened(name, 48) for name in table["Name"]]
-    if not any(table["Name"]):
-        table = table.drop(columns="Name")
-    return markup.table(table, swatches=[module_colour(module).hex for module in nearest["module"]])
+def _neighbours_of(network: Network, name: str, progress: Progress) -> pd.DataFrame:
+    """Return the genes that overlap with one, with their module, overlap and correlation."""
+    overlap = network.overlap([name], network.expression.index, progress=progress).iloc[0].drop(name)
+    neighbours = overlap.index[overlap > 0]
+    r = network.correlation([name], neighbours, progress=progress).iloc[0]
+    return with_module_labels(_named_genes(network).loc[neighbours].assign(overlap=overlap, r=r))

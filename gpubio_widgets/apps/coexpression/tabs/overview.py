@@ -9,6 +9,7 @@ import pandas as pd
 from gpubio import InputError, coexpression
 from gpubio_widgets.apps.coexpression.controls import Sidebar
 from gpubio_widgets.apps.coexpression.state import CoexpressionState
+from gpubio_widgets.plots.base import shortened
 from gpubio_widgets.plots.coexpression import overview as figures
 from gpubio_widgets.shell import (
     Column,
@@ -27,6 +28,13 @@ from gpubio_widgets.shell import (
 MODULE_COLUMN = Column(
     "module", "Module", figures.module_label, swatch=lambda module: coexpression.module_colour(module).hex
 )
+NAME_COLUMN = Column("alt_name", "Name", lambda name: shortened(name, 52))
+
+
+def with_module_labels(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add each row's module as a table shows it, so that a filter finds "blue" as well as "2"."""
+    labels = {module: figures.module_label(module) for module in rows["module"].unique()}
+    return rows.assign(label=rows["module"].map(labels))
 
 
 def _hint(text: str) -> ipywidgets.HTML:
@@ -157,11 +165,11 @@ class ModulesTab(Tab[CoexpressionState]):
             Column("size", "Genes", largest_first=True),
             Column("variance_explained", "Variance explained", "{:.0%}".format, largest_first=True),
             Column("hub", "Hub"),
-            Column("hub_name", "Its name"),
+            NAME_COLUMN._replace(title="Its name"),
         ]
-        self._table = SortableTable(page, columns, ["colour", "hub", "hub_name"], on_tap=open_module, size=6)
+        self.table = SortableTable(page, columns, ["label", "hub", "alt_name"], on_tap=open_module, size=6)
         hint = "Each leaf is a gene, and branches that hang low are tight modules. Grey genes belong to none."
-        self.body.children = [_hint(hint), self._pane, self._table]
+        self.body.children = [_hint(hint), self._pane, self.table]
 
     def why_empty(self) -> str:
         return super().why_empty() or _why_no_tree(self.state)
@@ -172,9 +180,9 @@ class ModulesTab(Tab[CoexpressionState]):
         draw = self._pane.update if tree.equals(self._drawn_tree) else self._pane.show  # a new cut keeps the zoom
         draw(figures.dendrogram(network))
         self._drawn_tree = tree
-        modules = network.modules.set_index("module", drop=False).rename_axis(None)
+        modules = with_module_labels(network.modules).set_index("module", drop=False).rename_axis(None)
         hub_names = modules["hub"].map(network.genes.set_index("gene")["alt_name"])
-        self._table.fill(modules.assign(hub_name=hub_names) if any(hub_names) else modules)
+        self.table.fill(modules.assign(alt_name=hub_names) if any(hub_names) else modules)
 
 
 class OverlapTab(Tab[CoexpressionState]):
@@ -216,16 +224,16 @@ class TraitsTab(Tab[CoexpressionState]):
             Column("p", "p"),
             Column("q", "q"),
         ]
-        self._table = SortableTable(
+        self.table = SortableTable(
             page,
             columns,
-            ["module", "trait"],
+            ["label", "trait"],
             on_tap=lambda row: open_module(state.network.module_trait["module"][row]),
             size=6,
             sort_by="p",
         )
         hint = "Each cell is the correlation of a module's eigengene with a trait. Tap one to see its module."
-        self.body.children = [_hint(hint), self._pane, self._table]
+        self.body.children = [_hint(hint), self._pane, self.table]
 
     def why_empty(self) -> str:
         if reason := super().why_empty():
@@ -234,7 +242,7 @@ class TraitsTab(Tab[CoexpressionState]):
 
     def draw(self) -> None:
         self._pane.show(figures.module_trait(self.state.network))
-        self._table.fill(self.state.network.module_trait)
+        self.table.fill(with_module_labels(self.state.network.module_trait))
 
 
 def export_tab(page: Page, state: CoexpressionState) -> ExportTab:
