@@ -48,7 +48,7 @@ def bitepi(folder: Path, repeats: int) -> None:
     arguments = f"bitepi -p3 -i {folder / 'study.csv'} -o {folder / 'bitepi'} -t {THREADS}"
     options = {"min_order": 3, "max_order": 3, "device": "cpu", "threads": int(THREADS), "progress": False}
     contestants = {
-        "epistasis.search, 10 folds": lambda: epistasis.search(calls, status=status, **options).summary,  # type: ignore[arg-type]
+        "epistasis.search, 10 folds": lambda: epistasis.search(calls, status=status, **options).summary,
         "BitEpi, no folds": lambda: run(
             sys.executable, "-c", f"import bitepimodule as b; exit(b.bitepi(' ', {arguments!r}))"
         ),

@@ -23,17 +23,6 @@ if TYPE_CHECKING:
 CLOSED_PIPE = 141  # what a shell shows for a program that SIGPIPE ends
 
 Out = Annotated[Path, Option("--out", "-o", help="Folder for the result. An earlier result there is replaced.")]
-Device = Annotated[str, Option(help="auto, cpu, gpu, gpu:N, or gpu:all.")]
-Threads = Annotated[int | None, Option(help="CPU threads; by default all.")]
-Seed = Annotated[int | None, Option(help="Seed of the random numbers, where the analysis draws any.")]
-Progress = Annotated[bool, Option(help="Show a progress bar in a terminal.")]
-Client = Annotated[
-    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
-]
-Checkpoint = Annotated[
-    Path | None, Option(metavar="DIR", help="Keep finished pieces here; the same command then resumes.")
-]
-AllowLong = Annotated[bool, Option("--allow-long", help="Run even if the estimate is over an hour.")]
 
 
 def with_flags(function: Callable[..., None]) -> Callable[..., None]:
@@ -98,9 +87,6 @@ def _type_of(field: dataclasses.Field[Any], own: options.Option) -> Any:
         return bool
     kinds = set(typing.get_args(field.type) or [field.type]) - {type(None)}
     return kinds.pop() if kinds in ({int}, {float}, {bool}) else str
-
-
-number_or_word = options.number_or_word
 
 
 def leave_closed_pipe() -> NoReturn:

@@ -1,14 +1,17 @@
 """gpubio info"""
 
+import contextlib
 import platform
 
 import gpubio
+from gpubio.runtime.compute import driver
 
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "cupy", "cupy-cuda12x", "cupy-cuda13x", "jupyterlab", "anndata")
 
 
 def info() -> None:
     """Show the devices that gpubio can use, and the versions of its libraries."""
+    driver.start_in_background("auto")
     from importlib import metadata
 
     from gpubio.runtime.compute import host
@@ -26,5 +29,8 @@ def info() -> None:
             except gpubio.DeviceError as error:
                 print(f"GPU {index}: {error}")
     print(f"Analyses run on the {default.kind.upper()}: {default.reason}.")
-    installed = {str(package.name).lower(): package.version for package in metadata.distributions()}
-    print("Libraries: " + ", ".join(f"{name} {installed[name]}" for name in LIBRARIES if name in installed))
+    installed = []
+    for name in LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            installed.append(f"{name} {metadata.version(name)}")
+    print(f"Libraries: {', '.join(installed)}")
