@@ -191,6 +191,9 @@ class _ResultTab(Tab[CellState]):
 class _GroupMenu(ipywidgets.Dropdown):
     """Chooses one of the groups of species that are shown."""
 
+    options: tuple[str, ...]
+    value: str
+
     def __init__(self) -> None:
         super().__init__(description="Of", tooltip="One of the species that are chosen under Show.")
         self.style.description_width = "initial"

@@ -42,7 +42,8 @@ class Group(NamedTuple):
 
 def labels_of(model: cell.Model) -> dict[str, str]:
     """What each species and reaction is called on screen. A label that several share is followed by the name."""
-    labels = {one.name: model.labels.get(one.name, one.name) for one in (*model.species, *model.reactions)}
+    names = [one.name for one in model.species] + [one.name for one in model.reactions]
+    labels = {name: model.labels.get(name, name) for name in names}
     copies = Counter(labels.values())
     return {
         name: f"{label} ({name})" if copies[label] > 1 and label != name else label for name, label in labels.items()

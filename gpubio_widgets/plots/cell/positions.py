@@ -89,7 +89,7 @@ def draw_density(model: cell.Model, frames: Frames, group: Group, plane: str) ->
     spans = np.array([_span(model, axes[0]), _span(model, axes[1]), _slice(model, axes[2])])
     edges = spans[:, 1] - spans[:, 0]
     bins = [*np.maximum(2, np.round(BINS * edges[:2] / edges[:2].max())).astype(int), 1]
-    counts, _ = np.histogramdd(found[axes].to_numpy(), bins, spans, weights=found["weight"])
+    counts, _ = np.histogramdd(found[axes].to_numpy(), bins, spans.tolist(), weights=found["weight"])
     values = counts[..., 0].T[::-1] / len(times) / np.prod(edges / bins)
     scale = ColourScale("Molecules per µm³", 0, values.max() or 1)
     (left, right), (bottom, top), _ = spans

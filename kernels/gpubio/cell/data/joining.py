@@ -58,7 +58,7 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
         notes.append(f"{conflict}; {'both run' if duplicates == 'both' else 'the first stands'}.")
         added = [reaction for reaction in added if duplicates == "both" or reaction.name not in conflicting]
     started = {name for name in shared if first._initial_count(first._species_named(name))}
-    taken = {one.name for one in (*first.species, *first.reactions)}
+    taken = {one.name for one in first.species} | {one.name for one in first.reactions}
     return replace(
         first,
         species=tuple(species.values()),
