@@ -118,8 +118,8 @@ def test_what_cannot_be_drawn_is_refused(run, sweep):
 def test_labels_stand_for_names_and_those_that_are_alike_differ():
     model = dataclasses.replace(MODEL, labels={"B": "ERK", "C": "ERK", "binding": "docking"})
     run = cell.simulate(model, time=0.1, **QUIET)
-    assert {"ERK (B)", "ERK (C)"} <= set(texts_of(plots.cell.time_courses(run)))
+    assert {"ERK #1", "ERK #2"} <= set(texts_of(plots.cell.time_courses(run)))
     reactions = [*plots.cell.report_sections(run)][-1].table
-    assert reactions.loc[0, ["reaction", "equation"]].tolist() == ["docking", f"{A} + ERK (B) -> ERK (C)"]
+    assert reactions.loc[0, ["reaction", "equation"]].tolist() == ["docking", f"{A} + ERK #1 -> ERK #2"]
     swept = cell.sweep(model, rates={"binding": [0.01, 0.05]}, time=0.1, **QUIET)
     assert "rate of docking" in texts_of(plots.cell.response(swept))

@@ -330,6 +330,9 @@ async def test_a_part_says_so_and_long_names_stay_apart():
     [
         ({"dt": 5}, "Time step (s)"),
         ({"time": 1e9}, "Allow a run of over an hour"),
+        ({"units": "nM"}, "SBML levels in"),
+        ({"volume": 1e9}, "Volume (µm³)"),
+        ({"rates": {"Z": 1}}, "Change rate of"),
         ({"replicates": 0}, "Replicates"),
         ({"knock_out": "Z"}, "Knock out"),
         ({"first_passage": {"Z": 1}}, "Time the first"),

@@ -7,7 +7,15 @@ import ipywidgets
 
 from gpubio import InputError, cell
 from gpubio_widgets.apps.cell.state import Example, changes_in_words
-from gpubio_widgets.plots.cell.groups import COLOURS, Group, each_alone, groups_of, labels_of, usual_species
+from gpubio_widgets.plots.cell.groups import (
+    COLOURS,
+    Group,
+    each_alone,
+    groups_of,
+    labelled_equation,
+    labels_of,
+    usual_species,
+)
 from gpubio_widgets.shell import (
     Box,
     Control,
@@ -70,6 +78,7 @@ class Experiment(ipywidgets.VBox):
         self._knock_out.keyword = "knock_out"
         self._reaction = controls.menu("Change rate of", "Choose a reaction, and then type its constant.", [])
         self._reaction.keyword = "rates"
+        self._equation = ipywidgets.HTML()
         self._rate = controls.text("Rate", "The constant k of the Plan tab. Leave it blank for the model's.", "")
         self._undo = ipywidgets.Button(description="Undo the changes", layout={"width": "auto"})
         on_loop = page.runner.on_loop
@@ -77,7 +86,7 @@ class Experiment(ipywidgets.VBox):
         self._reaction.observe(on_loop(self._draw), "value")
         self._rate.observe(on_loop(self._rate_typed), "value")
         self._undo.on_click(on_loop(self._undo_pressed))
-        super().__init__([self._knock_out, self._reaction, self._rate, self._list, self._undo])
+        super().__init__([self._knock_out, self._reaction, self._equation, self._rate, self._list, self._undo])
         self._draw()
 
     def offer(self, model: cell.Model) -> None:
@@ -119,12 +128,14 @@ class Experiment(ipywidgets.VBox):
         if reaction is not None:
             unit = "× its law" if reaction.law else RATE_UNITS[min(2, len(reaction.reactants))]
             self._rate.description = f"to ({unit})"
+            self._equation.value = markup.hint(labelled_equation(reaction.equation, self._labels))
             self._rate.placeholder = f"{reaction.rate:.4g}"
         self._rate.value = str(self.rates.get(self._reaction.value, ""))
         changes = changes_in_words({"knock_out": self.knocked_out, "rates": self.rates}, self._labels)
         lines = [f"{change}." for change in changes]
         advice = markup.hint("Run applies this from the start, and Continue from now on.") if lines else ""
         self._list.value = "".join(map(markup.headline, lines)) + advice
+        controls.set_visible(self._equation, reaction is not None)
         controls.set_visible(self._rate, reaction is not None)
         controls.set_visible(self._undo, bool(lines))
 
@@ -143,7 +154,7 @@ class Sidebar:
         self._set_first_passage(given.pop("first_passage", None) or {})
         self.options = OptionControls([cell.simulate, cell.read_model], _CONTROLS, given)
         self.species = ipywidgets.SelectMultiple(description="Species", rows=7, layout={"width": "auto"})
-        self.species.style.description_width = "50px"
+        self.species.style.description_width = "60px"
         self.units = controls.menu("Units", "The units of the curves.", [("nM", "nM"), ("molecules", "counts")])
         self._model: cell.Model | None = None
         self._owner = self.file.content

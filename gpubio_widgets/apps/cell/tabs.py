@@ -11,7 +11,7 @@ from gpubio import cell
 from gpubio_widgets import plots
 from gpubio_widgets.apps.cell import scene
 from gpubio_widgets.apps.cell.state import CellState, Traces
-from gpubio_widgets.plots.cell.groups import JAK_STAT_READOUT, Group, labelled_table, part_shown
+from gpubio_widgets.plots.cell.groups import JAK_STAT_READOUT, Group, labelled_table, labels_of, part_shown
 from gpubio_widgets.plots.cell.levels import Levels, draw_time_courses
 from gpubio_widgets.plots.cell.positions import FRAMES_AVERAGED, SLICE_SHARE, Frames, draw_density
 from gpubio_widgets.shell import (
@@ -350,7 +350,7 @@ def _export_tab(page: Page, state: CellState) -> ExportTab:
         "First passage": table("first_passage", lambda run: run.first_passage),
         "Reactions": table("reactions", lambda run: run.reactions),
         "Frames": table("frames", lambda run: run.frames),
-        SBML_NAMES: table("names", lambda run: pd.DataFrame(run.model.labels.items(), columns=["id", "name"])),
+        SBML_NAMES: table("names", lambda run: pd.DataFrame(labels_of(run.model).items(), columns=["id", "name"])),
     }
 
     def is_offered(label: str) -> bool:

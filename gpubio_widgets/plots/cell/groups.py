@@ -41,13 +41,16 @@ class Group(NamedTuple):
 
 
 def labels_of(model: cell.Model) -> dict[str, str]:
-    """What each species and reaction is called on screen. A label that several share is followed by the name."""
+    """What each species and reaction is called on screen. Those that share a label are numbered."""
     names = [one.name for one in model.species] + [one.name for one in model.reactions]
     labels = {name: model.labels.get(name, name) for name in names}
     copies = Counter(labels.values())
-    return {
-        name: f"{label} ({name})" if copies[label] > 1 and label != name else label for name, label in labels.items()
-    }
+    numbers = Counter[str]()
+    for name, label in labels.items():
+        if copies[label] > 1:
+            numbers[label] += 1
+            labels[name] = f"{label} #{numbers[label]}"
+    return labels
 
 
 def short_labels(model: cell.Model) -> dict[str, str]:
@@ -63,6 +66,10 @@ def labelled_text(text: str, model: cell.Model) -> str:
     return re.sub(r"(?<!\w)'[^']+'", lambda found: labels.get(found[0], found[0]), text)
 
 
+def labelled_equation(equation: str, labels: Mapping[str, str]) -> str:
+    return "".join(labels.get(part, part) for part in re.split(r"( \+ | -> )", equation))
+
+
 def labelled_table(table: pd.DataFrame, model: cell.Model) -> pd.DataFrame:
     """Put labels in place of the names in a table of reactions, checks or species."""
     if not model.labels:
@@ -71,7 +78,7 @@ def labelled_table(table: pd.DataFrame, model: cell.Model) -> pd.DataFrame:
     relabel = {
         "species": labels,
         "reaction": labels,
-        "equation": lambda text: "".join(labels.get(part, part) for part in re.split(r"( \+ | -> )", text)),
+        "equation": lambda text: labelled_equation(text, labels),
         "detail": lambda text: labelled_text(text, model),
     }
     return table.assign(**{column: table[column].map(how) for column, how in relabel.items() if column in table})

@@ -13,7 +13,8 @@ from gpubio_widgets.plots.cell.groups import Group, Species, groups_of, one_grou
 PLANES = ("xz", "xy", "yz")
 SLICE_SHARE = 0.2
 FRAMES_AVERAGED = 5
-BINS = 36
+LEAST_BINS = 8
+MOST_BINS = 36
 MOST_DRAWN = 10_000
 LARGEST_WIDTH = 560
 LARGEST_HEIGHT = 340
@@ -88,7 +89,9 @@ def draw_density(model: cell.Model, frames: Frames, group: Group, plane: str) ->
     found = found[found["species"].isin(group.species)]
     spans = np.array([_span(model, axes[0]), _span(model, axes[1]), _slice(model, axes[2])])
     edges = spans[:, 1] - spans[:, 0]
-    bins = [*np.maximum(2, np.round(BINS * edges[:2] / edges[:2].max())).astype(int), 1]
+    # With many more bins than molecules, each molecule would look like a peak.
+    along_the_longer = np.clip(np.sqrt(len(found)), LEAST_BINS, MOST_BINS)
+    bins = [*np.maximum(2, np.round(along_the_longer * edges[:2] / edges[:2].max())).astype(int), 1]
     counts, _ = np.histogramdd(found[axes].to_numpy(), bins, spans.tolist(), weights=found["weight"])
     values = counts[..., 0].T[::-1] / len(times) / np.prod(edges / bins)
     scale = ColourScale("Molecules per µm³", 0, values.max() or 1)
