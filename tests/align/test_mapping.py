@@ -272,3 +272,11 @@ def test_one_reads_way():
     ]
     assert (way.alignment.score, way.window_start + way.alignment.position - 1) == (138, 501)
     assert align.explain_read(plain(), "ACGT").alignment is None
+
+
+def test_the_evidence_for_a_gapped_hit_has_the_seeds_of_both_sides_and_the_score_of_one():
+    way = align.explain_read(plain(), TWO[500:570] + TWO[573:650])
+    best = way.evidence().iloc[0]
+    assert best["seeds"] == (way.seeds["occurrences"] > 0).sum()
+    assert 77 <= best["nongapped_score"] < best["score"] == 147 - 9
+    assert align.explain_read(plain(), "ACGT").evidence().empty

@@ -31,7 +31,13 @@ def test_a_plan_writes_nothing_until_it_runs_and_then_gives_the_records_of_map_r
 
 @pytest.mark.parametrize(
     ("inputs", "message"),
-    [((REFERENCE, "absent.fq"), "no file"), ((READS, READS), "FASTQ"), ((3, READS), "from a int")],
+    [
+        ((REFERENCE, "absent.fq"), "no file"),
+        ((READS, READS), "FASTQ"),
+        ((3, READS), "from a int"),
+        ((REFERENCE, ["ACGTLLE"]), "protein"),
+        ((REFERENCE, {"one": "ACGT"}, {"other": "TTGA"}), "out of step"),
+    ],
 )
 def test_planning_checks_the_start_of_each_file(inputs, message):
     with pytest.raises(InputError, match=message):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from gpubio import Cancelled, InputError, align
 from gpubio.align.examples import example
-from gpubio.align.reading import read_ahead, sources
+from gpubio.align.reading import read_ahead
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.writing import bgzf
 from gpubio.runtime.compute.scratch import Scratch
@@ -103,7 +103,7 @@ def test_untidy_mates_are_read_alike_at_any_chunk_size(pairs, half, step, is_fas
 
     mates = made_up(pairs, rng.random()), made_up(pairs, rng.random(), (0, 1000, 5))
     expected = [(*record[:2], None) if is_fasta else record for pair in zip(*mates, strict=True) for record in pair]
-    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
+    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8, HEAD_OF_FILE=40):
         assert read_all(untidy(mates[0], 1), untidy(mates[1], 2), count=2 * half) == expected
 
 
@@ -148,7 +148,7 @@ def test_damaged_text_gives_one_answer_or_a_refusal_at_any_chunk_size(text, edit
 )
 @pytest.mark.parametrize("head", [1001, 2**20])
 def test_compressed_and_encoded_files(store, head, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "HEAD_OF_FILE", head)
+    monkeypatch.setattr(read_ahead, "HEAD_OF_FILE", head)
     (path := tmp_path / "reads").write_bytes(store(fastq(records := made_up(100))))
     assert read_all(path) == records
     with open_reads(path) as source:
@@ -206,15 +206,15 @@ def test_neighbours_are_paired_alike_at_any_chunk_size(runs, half, is_fasta, ste
     names = [f"r{number}" for number, size in enumerate(runs) for _ in range(size)]
     form = ">{}\nACG\nTAC\nG\n" if is_fasta else "@{}\nACG\nTAC\nG\n+\n@II\n+II\n@\n"
     expected = " ".join(["r{0}", "R{0}", "R{0} r{0}"][size - 1].format(number) for number, size in enumerate(runs))
-    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8), mock.patch.object(sources, "HEAD_OF_FILE", 40):
+    with mock.patch.multiple(read_ahead, STEP=step, SLACK=8, HEAD_OF_FILE=40):
         assert fragments_in("".join(map(form.format, names)), 2 * half, interleaved=True) == expected
 
 
 def test_a_plain_file_read_by_several_threads(tmp_path, monkeypatch):
     text = gzip.decompress(example()[1].read_bytes())
     (tmp_path / "reads.fq").write_bytes(text)
-    monkeypatch.setattr(sources, "HEAD_OF_FILE", 5000)
-    monkeypatch.setattr(sources, "LEAST_SHARED_READ", 100)
+    monkeypatch.setattr(read_ahead, "HEAD_OF_FILE", 5000)
+    monkeypatch.setattr(read_ahead, "LEAST_SHARED_READ", 100)
     assert read_all(tmp_path / "reads.fq", count=2000) == read_all(text)
 
 
@@ -284,7 +284,7 @@ def test_sequences_in_memory_and_standard_input(monkeypatch):
 @pytest.mark.parametrize("way", ["file", "bytes", "standard input"])
 @pytest.mark.parametrize("role", range(3))
 def test_a_long_bgzip_file_without_its_closing_block_is_refused_in_any_role(way, role, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "HEAD_OF_FILE", 5000)
+    monkeypatch.setattr(read_ahead, "HEAD_OF_FILE", 5000)
     bases = "".join(random.Random(0).choices("ACGT", k=200_000))
     reads = ([(f"r{at}", bases[at + shift :][:90], 90 * "I") for at in range(900)] for shift in (0, 300))
     inputs = [f">one\n{bases}\n".encode(), *map(fastq, reads)]
@@ -347,7 +347,7 @@ def test_the_example_is_interleaved():
 
 @pytest.mark.parametrize("store", [bytes, gzip.compress, bz2.compress])
 def test_progress_keeps_pace_with_the_reads(store, monkeypatch):
-    monkeypatch.setattr(sources, "HEAD_OF_FILE", 2**18)
+    monkeypatch.setattr(read_ahead, "HEAD_OF_FILE", 2**18)
     with open_reads(store(gzip.decompress(example()[1].read_bytes()))) as source:
         fractions = [chunk.fraction for chunk in source.chunks(1100)]
     assert max(fractions[:-1]) < fractions[-1] == 1

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gpubio import InputError
 from gpubio.align.data.alignments import C_TO_T, DUPLICATE, SECOND
-from gpubio.align.writing import cytosine_report, methylation, methylation_calls
+from gpubio.align.writing import methylation, methylation_calls
 from gpubio.align.writing.fields import padded, read_only
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, write
@@ -136,7 +136,7 @@ def test_a_name_that_would_mislead_is_refused(tmp_path, name, contexts, message)
 def test_percentages(pairs):
     out, counts = np.empty(200 * len(pairs) + 200, np.uint8), np.array(pairs, np.int64).ravel()
     genome = read_only(np.zeros((1, 3), np.uint64)), read_only(np.array([0])), padded(b"a"), np.array([0, 1])
-    _, size = cytosine_report.format_lines(out, len(out), counts, 0, cytosine_report.COVERAGE, False, *genome)
+    _, size = methylation.format_lines(out, len(out), counts, 0, methylation.COVERAGE, False, *genome)
     rows = [line.split("\t")[3:] for line in out[:size].tobytes().decode().splitlines()]
     assert rows == [[percent(yes, yes + no), str(yes), str(no)] for no, yes in pairs]
 

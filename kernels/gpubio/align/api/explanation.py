@@ -52,6 +52,22 @@ class Explanation:
     read: str
     """The read's bases, in capitals."""
 
+    def evidence(self) -> pd.DataFrame:
+        """Return ``hits`` with what the first pass found at each: its ``seeds``, and its best ``nongapped_score``.
+
+        A hit that only a later pass found has no seeds, and NaN for that score.
+        """
+        hits = [hit for _, hit in self.hits.iterrows()]
+        return self.hits.assign(
+            seeds=[_overlapping(self.locations, hit)["offset"].nunique() for hit in hits],
+            nongapped_score=[_overlapping(self.nongapped, hit)["score"].max() for hit in hits],
+        )
+
+
+def _overlapping(table: pd.DataFrame, hit: pd.Series) -> pd.DataFrame:
+    is_alike = (table["sequence"] == hit["sequence"]) & (table["strand"] == hit["strand"])
+    return table[is_alike & (table.get("end", table["start"]) >= hit["start"]) & (table["start"] <= hit["end"])]
+
 
 @keywords
 def explain_read(reference: Any, read: str, *, options: SingleReadOptions) -> Explanation:
@@ -61,7 +77,7 @@ def explain_read(reference: Any, read: str, *, options: SingleReadOptions) -> Ex
         reference: Any reference that ``map_reads`` takes.
         read: The read's bases.
     """
-    if not isinstance(read, str) or not read.replace(".", "N").isalpha():
+    if not isinstance(read, str) or not (read.isascii() and read.replace(".", "N").isalpha()):
         raise InputError(f"The read is {quoted(read)}; give a string of bases.")
     read = read.upper().replace(".", "N")
     costs = Costs.of(options.scores, options.end_to_end)

@@ -24,6 +24,7 @@ from gpubio.align.result import Mapped
 from gpubio.align.writing.output import Output, check_output, encoding_for, open_output
 from gpubio.runtime import notes
 from gpubio.runtime.compute.devices import Device, choose_device
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, byte_size
 from gpubio.runtime.files import inputs
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
@@ -37,6 +38,7 @@ from gpubio.runtime.options import keywords
 from gpubio.runtime.plans import BasePlan
 
 PAIRS_FOR_A_TRIAL = 1000
+READS_TO_CHECK = 4000
 
 
 @keywords
@@ -166,6 +168,8 @@ class Plan(BasePlan[Mapped]):
         if not self._has_piped_reads():
             with self._open_reads() as source:
                 self._read_count = source.size.total
+                if first := next(source.chunks(READS_TO_CHECK), None):
+                    first.parse(Scratch())
         if isinstance(self._reference, Index):
             self._reference_bases = int(self._reference._genome.lengths.sum())
         else:

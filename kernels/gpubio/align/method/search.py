@@ -111,7 +111,7 @@ class Searcher:
             if count := worth_extending(hits, self._candidates, reads.lengths, costs, width, rows, copies):
                 keep_improved(hits, rows[:count], self._kernels.extend(copies[:count], width))
         self._turn ^= 1
-        room = self._scratch.array(f"pool {self._turn}", len(self._candidates.hits) + len(hits), HIT)
+        room = self._scratch.array(f"candidates {self._turn}", len(self._candidates.hits) + len(hits), HIT)
         merged = Candidates(room, np.empty_like(self._candidates.starts))
         self._candidates = Candidates(room[: merge(self._candidates, hits, reads, costs, merged)], merged.starts)
 

@@ -16,9 +16,8 @@ from gpubio.align.options import AUTO
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.interleaved import SAMPLED_NAMES, find_mates, pairing_of
-from gpubio.align.reading.read_ahead import Buffer, FileReader
+from gpubio.align.reading.read_ahead import Buffer, FileReader, RawFile
 from gpubio.align.reading.scanning import BASES, LENGTH
-from gpubio.align.reading.sources import RawFile
 from gpubio.align.sizing import ReadsSize
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, counted, quoted

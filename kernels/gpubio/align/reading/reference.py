@@ -24,9 +24,8 @@ from gpubio.align.data.genome import (
     starts_of,
 )
 from gpubio.align.data.planes import PLANES
-from gpubio.align.reading.fasta import FastaReader, check_format, too_long
+from gpubio.align.reading.fasta import FastaReader, Packer, check_format, too_long
 from gpubio.align.reading.letters import SPARE
-from gpubio.align.reading.packing import Packer
 from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import Stream, open_stream, path_or_content

@@ -15,8 +15,7 @@ from gpubio.align.data.alignments import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
-from gpubio.align.writing.fields import put_cigar, put_number, put_text
-from gpubio.align.writing.memory import address_of, i64, packed, put8, put16
+from gpubio.align.writing.fields import address_of, i64, packed, put8, put16, put_cigar, put_number, put_text
 from gpubio.runtime.compute.jit import inlined, kernel
 
 _ADDRESSES = ("name", "bases", "qualities", "cigar", "md", "xm", "sa")

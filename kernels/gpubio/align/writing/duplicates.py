@@ -14,9 +14,8 @@ from isal import igzip
 
 from gpubio.align.data.alignments import DUPLICATE, SUPPLEMENTARY
 from gpubio.align.data.genome import Genome
-from gpubio.align.writing import bam, bgzf
-from gpubio.align.writing.fields import SLACK, put_text, read_only
-from gpubio.align.writing.memory import address_of, get8, get16, get32, packed, put16, put32
+from gpubio.align.writing import bgzf, formats
+from gpubio.align.writing.fields import SLACK, address_of, get8, get16, get32, packed, put16, put32, put_text, read_only
 from gpubio.align.writing.methylation import Methylation
 from gpubio.align.writing.methylation_calls import CALLS, is_counted, overlap_with_first_mate, put_calls
 from gpubio.runtime.compute.jit import kernel
@@ -44,12 +43,12 @@ def add_temporary_tags(records: np.ndarray, details: np.ndarray, rows: np.ndarra
         if rows[row]["mate"] >= 0:
             mate = details[rows[row]["mate"]]
             for at in range(mate["qualities"], mate["qualities"] + mate["length"]):
-                quality = get8(at) - bam.PHRED_OFFSET if mate["qualities"] else bam.NO_QUALITY
+                quality = get8(at) - formats.PHRED_OFFSET if mate["qualities"] else formats.NO_QUALITY
                 score += quality if quality >= LOWEST_SCORING_QUALITY else 0
         if details[row]["xm"] and is_counted(rows[row]):
             # XM follows the qualities, NM and MD.
             detail = details[row]
-            xm = bam.NAME + detail["name_length"] + 1 + 4 * detail["operations"] + (3 * detail["length"] + 1) // 2
+            xm = formats.NAME + detail["name_length"] + 1 + 4 * detail["operations"] + (3 * detail["length"] + 1) // 2
             xm += 3 * _NAME_BYTES + (1 if detail["edits"] < 256 else 4) + detail["md_length"] + 1
         first, last = overlap_with_first_mate(rows, row)
         at = put32(put32(end - TEMPORARY_TAG_BYTES, _MATE_SCORE) - 1, score)
@@ -58,7 +57,7 @@ def add_temporary_tags(records: np.ndarray, details: np.ndarray, rows: np.ndarra
         put32(end + _FIRST_LEFT, first)
         put32(end + _LAST_LEFT, last)
         put32(end + _INVERTED, details[row]["flag"] ^ rows[row]["flag"])
-        put16(start + bam.FLAG, rows[row]["flag"])
+        put16(start + formats.FLAG, rows[row]["flag"])
         start = end
 
 
@@ -117,7 +116,7 @@ def _clean(
     limit = start + len(records)
     while start + 4 <= limit and start + 4 + get32(start) <= limit:
         end = start + 4 + get32(start)
-        flag = get16(start + bam.FLAG)
+        flag = get16(start + formats.FLAG)
         if get32(end + _XM - 8) != _ARRAY or get32(end + _XM - 4) != _ARRAY_LENGTH:
             return -1, 0, 0, 0
         if flag & DUPLICATE:
@@ -125,11 +124,11 @@ def _clean(
         elif get32(end + _XM):
             xm = start + get32(end + _XM)
             skipped = (get32(end + _FIRST_LEFT), get32(end + _LAST_LEFT))
-            cigar = start + bam.NAME + get8(start + bam.NAME_LENGTH)
-            operations = get16(start + bam.OPERATIONS)
-            place = starts[get32(start + bam.SEQUENCE)] + get32(start + bam.POSITION)
+            cigar = start + formats.NAME + get8(start + formats.NAME_LENGTH)
+            operations = get16(start + formats.OPERATIONS)
+            place = starts[get32(start + formats.SEQUENCE)] + get32(start + formats.POSITION)
             call = put_calls(call, totals, listed, xm, cigar, operations, place, skipped)
-        put16(start + bam.FLAG, flag ^ get32(end + _INVERTED))
+        put16(start + formats.FLAG, flag ^ get32(end + _INVERTED))
         size = get32(start) - TEMPORARY_TAG_BYTES
         at = put_text(put32(at, size), start + 4, size)
         start = end

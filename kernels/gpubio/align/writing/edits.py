@@ -7,8 +7,7 @@ import numpy as np
 
 from gpubio.align.data.alignments import DELETION, INSERTION, MATCH, UNMAPPED
 from gpubio.align.data.planes import PLANES, base_at, first_bits, lowest_bit, prefetch, window
-from gpubio.align.writing.fields import put_number
-from gpubio.align.writing.memory import address_of, get8, get32, i64, packed, put8, put32
+from gpubio.align.writing.fields import address_of, get8, get32, i64, packed, put8, put32, put_number
 from gpubio.runtime.compute.jit import exact_helper, kernel
 
 EQUAL = 7

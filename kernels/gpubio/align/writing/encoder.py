@@ -8,7 +8,7 @@ from gpubio.align.data.alignments import Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
 from gpubio.align.options import OutputSettings
-from gpubio.align.writing import bam, bgzf, duplicates, edits, methylation_calls, sam
+from gpubio.align.writing import bgzf, duplicates, edits, formats, methylation_calls
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
 from gpubio.align.writing.fields import Names, padded, read_only, room
 from gpubio.runtime.compute.scratch import Scratch
@@ -45,7 +45,8 @@ class Encoder:
         self._group = padded(str(options.read_group_fields.get("ID", "")).encode())
 
     def header(self) -> bytes | memoryview:
-        return self._compressed((bam.bam_header if self._is_bam else sam.sam_header)(self._genome, self._options))
+        header = formats.bam_header if self._is_bam else formats.sam_header
+        return self._compressed(header(self._genome, self._options))
 
     def ending(self) -> bytes:
         return b"" if self._level is None else bgzf.END_OF_FILE
@@ -57,9 +58,9 @@ class Encoder:
         spare = duplicates.TEMPORARY_TAG_BYTES if self._options.mark_duplicates else 0
         out = room(scratch, "records", most_bytes + len(rows) * (len(self._group) + spare))
         if self._is_bam:
-            size = bam.encode_bam(out, details, rows, self._group, spare)
+            size = formats.encode_bam(out, details, rows, self._group, spare)
         else:
-            size = sam.format_sam(out, details, rows, self._names, self._name_ends, self._group)
+            size = formats.format_sam(out, details, rows, self._names, self._name_ends, self._group)
         if spare:
             duplicates.add_temporary_tags(out, details, rows)
         is_counted_now = self._options.bisulfite and not self._options.mark_duplicates

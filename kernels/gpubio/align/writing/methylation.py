@@ -1,4 +1,4 @@
-"""Methylation: totals by context, and the table of cytosines.
+"""Methylation: the totals by context, and the table of cytosines in Bismark's formats or as TSV.
 
 Calls wait on disk, in a file for each region of the genome, and are counted region by region at the end. So memory
 depends on neither the reads nor the genome, and the disk is read and written in order.
@@ -11,18 +11,167 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.data.genome import Genome
-from gpubio.align.options import REPORT, CytosineFormat, cytosine_format
-from gpubio.align.writing import bgzf, cytosine_report
+from gpubio.align.data.planes import C, G, N, T, base_at
+from gpubio.align.options import BEDGRAPH, COVERAGE, REPORT, TSV, CytosineFormat, cytosine_format
+from gpubio.align.writing import bgzf
 from gpubio.align.writing.destination import Destination
-from gpubio.align.writing.fields import SLACK, Names, read_only
+from gpubio.align.writing.fields import (
+    SLACK,
+    Names,
+    address_of,
+    get8,
+    i64,
+    packed,
+    put8,
+    put32,
+    put_number,
+    put_text,
+    read_only,
+)
 from gpubio.align.writing.methylation_calls import CALLS, CONTEXTS
-from gpubio.runtime.compute.jit import kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.files import output
 from gpubio.runtime.jobs.job import Job
+
+HEADERS = {
+    BEDGRAPH: b"track type=bedGraph\n",
+    TSV: b"sequence\tposition\tstrand\tcontext\tpercent\tmethylated\tunmethylated\n",
+}
+LINE_BYTES_BESIDE_NAME = 96
+
+_CPG, _CHG, _CHH, _UNKNOWN = range(4)
+_CONTEXT_NAMES = np.array([packed(name) for name in ("CpG", "CHG", "CHH")])
+_BISMARKS_CPG = packed("CG")
+_LETTERS = packed("ACGTN")
+_TAB, _NEWLINE, _POINT, _ZERO, _PLUS, _MINUS = b"\t\n.0+-"
+
 
 REGION_PLACES = 2**22
 WAITING_CALLS = 2**22
 TEXT_BYTES = 2**22
+
+
+@exact_helper
+def _put_percent(at: int, part: int, whole: int) -> int:
+    """Write a percentage to 15 significant digits, as Bismark does."""
+    units = 100 * part // whole
+    rest = 100 * part % whole
+    at = put_number(at, units)
+    if not rest:
+        return at
+    at = put8(at, _POINT)
+    digits = units
+    while rest and digits < 10**14:
+        digit = 10 * rest // whole
+        rest = 10 * rest % whole
+        at = put8(at, _ZERO + digit)
+        digits = 10 * digits + digit
+    if 2 * rest >= whole:
+        # It would take 10^13 calls on one cytosine for this to carry past the point.
+        while get8(at - 1) == _ZERO + 9:
+            at -= 1
+        put8(at - 1, get8(at - 1) + 1)
+    while get8(at - 1) == _ZERO:
+        at -= 1
+    return at
+
+
+@inlined
+def _base_after(planes: np.ndarray, place: int, distance: int, is_top: bool) -> int:
+    """Return a later base along the cytosine's own strand.
+
+    It is N for any other letter, and past the sequence's end.
+    """
+    base = base_at(planes, place + distance if is_top else place - distance)
+    if base >= N:
+        return N
+    return base if is_top else T - base
+
+
+@exact_helper
+def _surroundings(planes: np.ndarray, place: int) -> tuple[int, int, int]:
+    """Return a place's context, the sign of its cytosine's strand, and the three letters from there."""
+    base = base_at(planes, place)
+    if base != C and base != G:
+        return _UNKNOWN, 0, 0
+    second = _base_after(planes, place, i64(1), base == C)
+    third = _base_after(planes, place, i64(2), base == C)
+    if second == G:
+        context = _CPG
+    elif second == N or third == N:
+        context = _UNKNOWN
+    else:
+        context = _CHG if third == G else _CHH
+    letters = (_LETTERS >> 8 * C & 255) | (_LETTERS >> 8 * second & 255) << 8 | (_LETTERS >> 8 * third & 255) << 16
+    return context, _PLUS if base == C else _MINUS, letters
+
+
+@inlined
+def _put_counts(at: int, methylated: int, unmethylated: int) -> int:
+    return put_number(put8(put_number(at, methylated), _TAB), unmethylated)
+
+
+@inlined
+def _put_three(at: int, letters: int) -> int:
+    return put32(at, letters) - 1
+
+
+@kernel
+def format_lines(
+    out: np.ndarray,
+    enough: int,
+    counts: np.ndarray,
+    first: int,
+    layout: int,
+    has_all_contexts: bool,
+    planes: np.ndarray,
+    starts: np.ndarray,
+    names: np.ndarray,
+    ends: np.ndarray,
+) -> tuple[int, int]:
+    """Write lines until there are ``enough`` bytes. Returns the number of places done and of bytes written.
+
+    ``counts`` holds the unmethylated and then the methylated calls at each place from ``first``.
+    """
+    at = address_of(out)
+    done = 0
+    sequence = 0
+    context = strand = letters = 0
+    while 2 * done < len(counts) and at - address_of(out) < enough:
+        place = first + done
+        unmethylated = counts[2 * done]
+        methylated = counts[2 * done + 1]
+        calls = methylated + unmethylated
+        done += 1
+        if not calls and layout != REPORT:
+            continue
+        if layout == TSV or layout == REPORT:  # noqa: SIM109
+            context, strand, letters = _surroundings(planes, place)
+            if context > (_CHH if has_all_contexts else _CPG):
+                continue
+        while sequence + 1 < len(starts) and starts[sequence + 1] <= place:
+            sequence += 1
+        position = place - starts[sequence] + 1
+        at = put8(put_text(at, address_of(names) + ends[sequence], ends[sequence + 1] - ends[sequence]), _TAB)
+        if layout == BEDGRAPH:
+            at = put8(put_number(at, position - 1), _TAB)
+        at = put8(put_number(at, position), _TAB)
+        if layout == BEDGRAPH:
+            at = _put_percent(at, methylated, calls)
+        elif layout == COVERAGE:
+            at = put8(put_number(at, position), _TAB)
+            at = _put_counts(put8(_put_percent(at, methylated, calls), _TAB), methylated, unmethylated)
+        elif layout == TSV:
+            at = put8(put8(at, strand), _TAB)
+            at = put8(_put_three(at, _CONTEXT_NAMES[context]), _TAB)
+            at = _put_counts(put8(_put_percent(at, methylated, calls), _TAB), methylated, unmethylated)
+        else:
+            at = put8(put8(at, strand), _TAB)
+            at = put8(_put_counts(at, methylated, unmethylated), _TAB)
+            at = put32(at, _BISMARKS_CPG) - 2 if context == _CPG else _put_three(at, _CONTEXT_NAMES[context])
+            at = _put_three(put8(at, _TAB), letters)
+        at = put8(at, _NEWLINE)
+    return done, at - address_of(out)
 
 
 class Totals(NamedTuple):
@@ -83,18 +232,16 @@ class Methylation:
         genome = self._genome
         names = Names.of(self._genome)
         setting = form.layout, form.contexts == "all", read_only(genome.planes), read_only(genome.starts)
-        text = np.empty(TEXT_BYTES + names.longest + cytosine_report.LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
-        if form.layout in cytosine_report.HEADERS:
-            yield memoryview(cytosine_report.HEADERS[form.layout])
+        text = np.empty(TEXT_BYTES + names.longest + LINE_BYTES_BESIDE_NAME + SLACK, np.uint8)
+        if form.layout in HEADERS:
+            yield memoryview(HEADERS[form.layout])
         # Bismark's reports also list the cytosines that no read covers.
         regions = range(-(-genome.places // REGION_PLACES)) if form.layout == REPORT else self._regions
         for done, region in enumerate(sorted(regions)):
             first = region * REGION_PLACES
             counts = self._counts(job, region)
             while len(counts):
-                places, size = cytosine_report.format_lines(
-                    text, TEXT_BYTES, counts, first, *setting, names.text, names.ends
-                )
+                places, size = format_lines(text, TEXT_BYTES, counts, first, *setting, names.text, names.ends)
                 first += places
                 counts = counts[2 * places :]
                 job.report(done / len(regions))

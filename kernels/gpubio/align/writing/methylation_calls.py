@@ -18,7 +18,7 @@ from gpubio.align.data.alignments import (
     UNMAPPED,
 )
 from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
-from gpubio.align.writing.memory import WIDTH, address_of, fill, get8, get32, i64, other_than, packed, put8, put64
+from gpubio.align.writing.fields import WIDTH, address_of, fill, get8, get32, i64, other_than, packed, put8, put64
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
 CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
