@@ -1,75 +1,124 @@
-"""The sidebar."""
+"""The sidebar of the alignment app."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets
 
 from gpubio import InputError, align
-from gpubio.align.options import AlignmentOptions
-from gpubio.align.reading import qualities
-from gpubio.runtime.errors import quoted
-from gpubio_widgets.apps.align.examples import EXAMPLES, Example
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.cluster import ClusterChoice
-from gpubio_widgets.shell.controls import UNSET, menu, slider, text, tick
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio_widgets.apps.align.state import EXAMPLES, Example, is_index, whole_example
+from gpubio_widgets.shell import (
+    AnyPath,
+    Box,
+    Control,
+    FileInput,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    Slider,
+    Tick,
+    controls,
+    markup,
+    quoted,
+    unquoted,
+)
 
-CAPS = [1, 4, 16, 64, 200, 500]
+NO_EXAMPLE = "none"
+CAPS = (1, 4, 16, 64, 200, 500)
+LIBRARIES = {
+    False: "no",
+    "auto": "yes, find the kind",
+    "directional": "directional",
+    "pbat": "PBAT",
+    "non-directional": "non-directional",
+}
+ENCODINGS = {"auto": "judge by the reads", "phred33": "Phred+33", "phred64": "Phred+64", "solexa": "Solexa+64"}
+# The shell puts labels in place of keywords. This advice needs more than that to be followed in the app.
+_ADVICE = {
+    r"Give bisulfite=True \(--bisulfite\)": f"Set “Bisulfite” to “{LIBRARIES['auto']}”",
+    r"Leave out bisulfite \(--bisulfite\)": f"Set “Bisulfite” to “{LIBRARIES[False]}”",
+    r"with interleaved=False \(--single\)": "by setting “One file holds” to “single reads”",
+    r"with qualities='phred33'.*?\(--qualities\)": "under “Qualities”",
+    r"\(sparse=True, --sparse\)": "(tick “Sparse index”)",
+    r" So does an index with sensitive=False[^.]*\.": "",
+}
 
 
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """For keywords of ``align.map_reads``."""
-    libraries = [("no", False), ("yes, find the kind", "auto"), ("directional", "directional"), ("PBAT", "pbat")]
-    libraries.append(("non-directional", "non-directional"))
-    layouts = [("judge by names", UNSET), ("interleaved pairs", True), ("single reads", False)]
-    encodings = [("judge by the reads", "auto"), *((title, name) for name, title in qualities.TITLES.items())]
-    scores = "Match, mismatch, gap opening and extension: BWA-MEM has 1, 4, 6, 1 and Arioc 2, 6, 5, 3."
-    return {
-        "bisulfite": menu("Bisulfite", "For WGBS and EM-seq. The first reads tell the library's kind.", libraries),
-        "repeat_cap": slider("Repeat cap", "The most locations tried for one seed. Fewer is faster.", CAPS),
-        "scores": menu("Scores", scores, [("BWA-MEM's", "bwa"), ("Arioc's", "arioc")]),
-        "end_to_end": tick("End to end, with no clipping", "Every base of a read must align."),
-        "mark_duplicates": tick("Mark duplicates", "Flag reads that look like copies made by PCR."),
-        "read_group": text("Read group", "Variant callers need one: a sample's name, or a whole @RG line.", "none"),
-        "extended_cigar": tick("Write = and X in place of M", "In the CIGAR."),
-        "methylation_contexts": menu("Cytosines", "Of the table beside the BAM.", [("CpG", "cpg"), ("all", "all")]),
-        "interleaved": menu("One file holds", "Neighbours of one name are mates, and the rest are single.", layouts),
-        "qualities": menu("Qualities", "How the file writes them. The BAM file gets Phred's scale.", encodings),
-        "check_library": tick("Check the library", "Refuse first reads that contradict the Bisulfite setting."),
-        "insert_size": text("Insert size", "Mean and SD in bases, such as 400, 50.", "estimated"),
-        "device": controls.devices_menu(),
-        "threads": controls.threads_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+def in_the_sidebars_words(message: str) -> str:
+    for pattern, words in _ADVICE.items():
+        message = re.sub(pattern, words, message)
+    return message
+
+
+def _mean_and_sd(typed: str) -> tuple[float, float]:
+    try:
+        mean, sd = map(float, typed.replace(",", " ").split())
+    except ValueError:
+        raise InputError(f"“Insert size” holds {quoted(typed)}. Type a mean and an SD, such as 400, 50.") from None
+    return mean, sd
+
+
+OPTIONS: dict[str, Control] = {
+    "bisulfite": Menu(
+        "Bisulfite", names=LIBRARIES, hint="For WGBS and EM-seq. The first reads tell the kind of library."
+    ),
+    "repeat_cap": Slider("Repeat cap", CAPS),
+    "scores": Menu(
+        "Scores",
+        names={"bwa": "BWA-MEM's", "arioc": "Arioc's"},
+        hint="For a match, a mismatch, and opening and extending a gap, BWA-MEM has 1, 4, 6, 1 and Arioc 2, 6, 5, 3.",
+    ),
+    "end_to_end": "End to end, with no clipping",
+    "mark_duplicates": Tick("Mark duplicates", hint="Flag reads that look like copies made by PCR."),
+    "extended_cigar": "Write = and X in place of M",
+    "read_group": Box(
+        "Read group", "none", parse=str, hint="Variant callers need one. Type a sample's name, or a whole @RG line."
+    ),
+    "methylation_contexts": Menu(
+        "Cytosines", names={"cpg": "CpG"}, hint="Which cytosines the table beside the BAM file lists."
+    ),
+    "sparse": "Sparse index",
+    "interleaved": Menu(
+        "One file holds",
+        names={None: "judge by names", True: "interleaved pairs", False: "single reads"},
+        hint="By default, neighbours with the same name are mates, and the other reads are single.",
+    ),
+    "qualities": Menu("Qualities", names=ENCODINGS),
+    "check_library": "Check the library",
+    "insert_size": Box("Insert size", "estimated", parse=_mean_and_sd, show=lambda pair: ", ".join(map(str, pair))),
+}
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, inputs: Mapping[str, Any], out: Any, options: Mapping[str, Any]) -> None:
-        titles = [(example.title, example) for example in EXAMPLES.values()]
-        self.example = menu("Example", "Fills in the boxes below.", [("none", UNSET), *titles])
-        self.example.style.description_width = "70px"
+    def __init__(self, page: Page, out: AnyPath | None, options: Mapping[str, Any]) -> None:
+        titles = [(example.title, name) for name, example in EXAMPLES.items()]
+        self.example = controls.menu("Example", "It fills in the boxes below.", [(NO_EXAMPLE, NO_EXAMPLE), *titles])
         self.files = {
-            "reference": FileInput(runner, "Reference", "FASTA or index"),
-            "reads": FileInput(runner, "Reads", "FASTQ or FASTA"),
-            "mates": FileInput(runner, "Mates", "if a second file"),
+            "reference": FileInput(page, "reference", "Reference", "FASTA or index"),
+            "reads": FileInput(page, "reads", "Reads", "FASTQ or FASTA"),
+            "mates": FileInput(page, "mates", "Mates", "if a second file"),
         }
-        for role, given in inputs.items():
-            self.files[role].set(given)
-        self.out = text("BAM file", "It is sorted and indexed.", "a temporary one").add_class("gpubio-out")
-        self.out.style.description_width, self.out.value = "70px", "" if out is None else str(out)
-        self.replace = tick("Replace it if it exists", "With its index, and its table of methylation.")
-        self.sparse = tick("Sparse index", "Under half as many seeds, for a genome that would not fit otherwise.")
-        given = {**options, "bisulfite": AlignmentOptions(bisulfite=options.get("bisulfite", False)).bisulfite}
-        self.cluster = ClusterChoice(given.pop("client", None), given.pop("checkpoint", None))
-        self.sparse.value = bool(given.pop("sparse", False))
-        if given.get("insert_size") is not None:
-            given["insert_size"] = ", ".join(map(str, given["insert_size"]))
-        self.options = controls.OptionControls(_option_controls(), align.map_reads, given)
+        self._out = controls.text("BAM file", "It is sorted and indexed.", "a temporary one").add_class("gpubio-out")
+        self._out.value = "" if out is None else str(out)
+        self._out.keyword = "out"
+        for control in (self.example, self._out):
+            control.style.description_width = "70px"
+        self._replace = controls.tick("Replace it if it exists", "Its index and its table of methylation go too.")
+        self._replace.default_value = False
+
+        given = dict(options)
+        if given.get("bisulfite") is True:
+            given["bisulfite"] = "auto"
+        scores = given.pop("scores", "bwa")  # its check would turn a preset's name into numbers
+        self._job = JobControls(align.map_reads, given)
+        self._options = OptionControls([align.map_reads, align.build_index], OPTIONS, given)
+        controls.set_value(self._options["scores"], scores)
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        place = self.options.place
+        place = self._options.place
         written = place("mark_duplicates", "extended_cigar", "read_group", "methylation_contexts")
         return [
             markup.heading("Data"),
@@ -78,55 +127,43 @@ class Sidebar:
             markup.heading("Alignment"),
             *place("bisulfite", "repeat_cap", "scores", "end_to_end"),
             markup.heading("Output"),
-            self.out,
-            self.replace,
+            self._out,
+            self._replace,
             controls.folded("What is written", written),
-            controls.folded("More options", [self.sparse, *self.options.unplaced()]),
-            self.cluster,
+            controls.folded("More options", [*self._options.unplaced(), *self._job.widgets]),
+            self._job.cluster,
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        return [*self.files.values(), *self.options.values(), self.sparse, self.out, self.replace, self.cluster]
+    def about_the_reads(self) -> list[ipywidgets.Widget]:
+        """The controls that describe one sample. The leave to replace a BAM file is given for one sample too."""
+        names = ("bisulfite", "check_library", "interleaved", "qualities", "insert_size", "read_group")
+        return [self.files["mates"], *(self._options[name] for name in names), self._replace]
 
-    def load(self, example: Example) -> None:
-        self.example.value = example
-        for role, field in self.files.items():
-            field.set(example if role in example.names else None, example.names.get(role))
-        self.options["bisulfite"].value = example.bisulfite
-        self.options["interleaved"].value = UNSET
+    def set_example(self, example: Example) -> None:
+        for role, text in example.texts.items():
+            self.files[role].set_example(example, text, role)
+        if example.is_bisulfite and not self._options.value("bisulfite"):
+            self._options.set("bisulfite", "auto")
 
-    def show_relevant(self) -> None:
-        reads = self.files["reads"]
-        mates = self.files["mates"]
-        example = self.example.value
-        if isinstance(mates.value, Example) and mates.value is not reads.value:
-            mates.set(None)
-        if example != UNSET and any(self.files[role].value is not example for role in example.names):
-            self.example.value = UNSET
-        controls.set_visible(self.replace, bool(self.out.value.strip()))
-        self.options.show_only(self._in_force())
+    def loaded_example(self) -> str:
+        """The name of the example whose inputs, and no others, are in the boxes."""
+        example = whole_example({role: box.value for role, box in self.files.items()})
+        return next((name for name, each in EXAMPLES.items() if each is example), NO_EXAMPLE)
 
-    def values(self) -> dict[str, Any]:
-        """Every option. One that the others make idle is at its default."""
-        values = {name: (align.map_reads.__kwdefaults__ or {})[name] for name in self.options}
-        for name in self._in_force():
-            value = self.options[name].value
-            values[name] = None if value in (UNSET, "") else value
-        return values | {"insert_size": _mean_and_sd(values["insert_size"] or "")}
-
-    def _in_force(self) -> list[str]:
-        idle = {
-            "methylation_contexts": not self.options["bisulfite"].value,
+    def request(self) -> Request:
+        self.example.value = self.loaded_example()
+        out = unquoted(self._out.value) or None
+        controls.set_visible(self._replace, out is not None)
+        if out is not None and not out.lower().endswith(".bam"):
+            raise InputError(f"“BAM file” holds {quoted(out)}. Type a name that ends in .bam, or leave it blank.")
+        is_idle = {
+            "methylation_contexts": not self._options.value("bisulfite"),
             "interleaved": self.files["mates"].value is not None,
+            "sparse": is_index(self.files["reference"].value),
         }
-        return [name for name in self.options if not idle.get(name)]
-
-
-def _mean_and_sd(typed: str) -> tuple[float, float] | None:
-    if not typed.strip():
-        return None
-    try:
-        mean, sd = map(float, typed.replace(",", " ").split())
-    except ValueError:
-        raise InputError(f"The insert size is {quoted(typed)}. Type a mean and an SD, such as 400, 50.") from None
-    return mean, sd
+        options = self._options.chosen([name for name, idle in is_idle.items() if idle])
+        return Request(
+            data={role: box.read() for role, box in self.files.items()},
+            options=options | {"out": out, "replace": self._replace.value},
+            job=self._job.settings(),
+        )

@@ -1,0 +1,199 @@
+"""Figures of a whole run, and its report. They need only the result's tables, and not its BAM file."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpubio import InputError
+from gpubio.align import Mapped
+from gpubio_widgets.plots.align import tracks
+from gpubio_widgets.plots.base import (
+    Figure,
+    Section,
+    counted,
+    distinct_labels,
+    figure,
+    layers,
+    listed,
+    named_rows,
+    theme,
+)
+
+SURE_MAPQ = 30
+INSERT_BARS = 80
+COVERAGE_COLUMNS = 600
+MOST_NAMED_SEQUENCES = 24
+MOST_SEQUENCES_WITH_TRACKS = 4
+_LETTERS_ALONG_AN_AXIS = 90
+_LOG_FLOOR = 0.5
+
+
+def mapq(result: Mapped | pd.DataFrame, *, judged: pd.DataFrame | None = None) -> Figure:
+    """The number of mapped reads with each mapping quality. ``result`` may also be its ``mapq`` table.
+
+    For simulated reads, ``judged`` takes the table of ``judge_placements``, and the misplaced reads are marked.
+    """
+    table = result.mapq if isinstance(result, Mapped) else result
+    reads = np.bincount(table["mapq"], table["reads"])
+    misplaced = np.empty(0, int)
+    legend = None
+    if judged is not None:
+        misplaced = judged["mapq"][judged["mapped"] & ~judged["correct"]].to_numpy()
+        wrong = f"{len(misplaced):,} misplaced, {(misplaced >= SURE_MAPQ).sum():,} of them with MAPQ ≥ {SURE_MAPQ}"
+        legend = {"all mapped reads": theme.BLUE, wrong: theme.ORANGE}
+
+    def bars(counts: np.ndarray, colour: str, label: str) -> layers.Layer:
+        values = np.flatnonzero(counts)
+        tooltips = {"MAPQ": values, label: [f"{count:,.0f}" for count in counts[values]]}
+        return layers.rectangles(
+            values - 0.45, _LOG_FLOOR, values + 0.45, counts[values], fill=colour, tooltips=tooltips
+        )
+
+    return figure(
+        bars(reads, theme.BLUE, "reads"),
+        bars(np.bincount(misplaced), theme.ORANGE, "misplaced"),
+        height=200,
+        xlabel="MAPQ",
+        ylabel="Reads (log scale)",
+        xlim=(-1, len(reads)),
+        ylim=(_LOG_FLOOR, 2 * max(5, reads.max())),
+        logy=True,
+        legend=legend,
+    )
+
+
+def insert_sizes(result: Mapped | pd.DataFrame) -> Figure:
+    """A histogram of the insert sizes of the proper pairs. ``result`` may also be its ``insert_sizes`` table."""
+    table = result.insert_sizes if isinstance(result, Mapped) else result
+    if table.empty:
+        raise InputError("There are no proper pairs, so there are no insert sizes.")
+    first = int(table["size"].min())
+    last = int(table["size"].max())
+    step = (last - first) // INSERT_BARS + 1
+    pairs, edges = np.histogram(table["size"], np.arange(first, last + step + 1, step) - 0.5, weights=table["pairs"])
+    tooltips = {"bases": tracks.spans_as_text(edges[:-1] + 0.5, edges[1:] - 0.5), "pairs": pairs}
+    return figure(
+        layers.rectangles(edges[:-1], 0, edges[1:], pairs, outline=theme.BLUE, tooltips=tooltips),
+        height=200,
+        xlabel="Insert size (bases)",
+        ylabel="Proper pairs",
+        xlim=(first - 5, last + step + 4),
+        ylim=(0, 1.05 * pairs.max()),
+        whole_x=True,
+        whole_y=True,
+    )
+
+
+def sequences(result: Mapped, *, names: Sequence[str] | None = None, top: int = 20) -> Figure:
+    """The number of reads on the ``top`` reference sequences that have the most, or on those that ``names`` lists."""
+    table = result.sequences.set_index("sequence")
+    if names is None:
+        shown = table.nlargest(max(1, top), "reads")
+        title = f"The {len(shown):,} of {len(table):,} sequences with the most reads"
+    elif unknown := [name for name in names if name not in table.index]:
+        raise InputError(f"The reference has no sequence {listed(unknown)}.")
+    else:
+        shown = table.loc[list(names)]
+        title = f"{len(shown):,} of {counted(len(table), 'sequence')}"
+    y = -np.arange(len(shown))
+    counts = [f"{count:,}" for count in shown["reads"]]
+    tooltips = {"sequence": shown.index, "reads": counts, "mean depth": tracks.depths_as_text(shown["depth"])}
+    return figure(
+        layers.rectangles(0, y - 0.36, shown["reads"], y + 0.36, tooltips=tooltips, ids=shown.index),
+        layers.labels(shown["reads"], y, counts, align="left", offset=(4, 0)),
+        title=title if len(shown) < len(table) else "",
+        xlabel="Mapped reads",
+        xlim=(0, 1.25 * shown["reads"].to_numpy().max(initial=1)),
+        xticks=3,
+        whole_x=True,
+        **named_rows(shown.index),
+    )
+
+
+def coverage(result: Mapped, *, marked: tuple[str, int, int] | None = None, height: int = 140) -> Figure:
+    """The depth along the whole reference, with its sequences laid end to end.
+
+    ``marked`` is a sequence, start and end to outline. The axis ends a little above the 99th percentile of the depth,
+    so that one spike does not flatten the rest.
+    """
+    lengths = result.sequences.set_index("sequence")["length"]
+    starts = lengths.cumsum() - lengths
+    total = int(lengths.sum())
+    columns = _coverage_columns(result.coverage)
+    top = 1.1 * (columns["depth"].quantile(0.99) or columns["depth"].max() or 1)
+    is_odd = (columns["sequence"] != columns["sequence"].shift()).cumsum() % 2 == 1
+    colours = np.where(is_odd, theme.BLUE, theme.SKY)
+    left = right = np.empty(0)
+    if marked is not None:
+        name, start, end = tracks.checked_span(result, *marked)
+        left = starts[name] + start - 1
+        right = starts[name] + end
+    return figure(
+        layers.rectangles(columns["left"], 0, columns["right"], columns["depth"], fill=colours, outline=colours),
+        layers.rectangles(left, 0, right, top, fill=theme.VERMILION, alpha=0.2, outline=theme.VERMILION),
+        layers.rectangles(
+            columns["left"],
+            0,
+            columns["right"],
+            top,
+            alpha=0,
+            tooltips={"sequence": columns["sequence"], "depth": tracks.depths_as_text(columns["depth"])},
+            ids=list(zip(columns["sequence"], columns["start"].tolist(), columns["end"].tolist(), strict=True)),
+        ),
+        height=height,
+        ylabel="Depth",
+        xlim=(0, total),
+        ylim=(0, top),
+        xticks=_sequence_ticks(lengths, starts) or [(total / 2, counted(len(lengths), "sequence"))],
+        yticks=2 if height < 100 else None,
+        is_track=True,
+        toolbar=False,
+    )
+
+
+def _coverage_columns(bins: pd.DataFrame) -> pd.DataFrame:
+    """Merge the bins into columns. Each also has the sequence, start and end of its deepest bin."""
+    widths = (bins["end"] - bins["start"] + 1).to_numpy()
+    depths = bins["depth"].to_numpy()
+    edges = np.append(0, np.cumsum(widths))
+    firsts = np.flatnonzero(np.diff(edges[:-1] * COVERAGE_COLUMNS // edges[-1], prepend=-1))
+    bounds = np.append(firsts, len(bins))
+    deepest = [first + depths[first:last].argmax() for first, last in itertools.pairwise(bounds)]
+    mean_depths = np.add.reduceat(depths * widths, firsts) / np.diff(edges[bounds])
+    return bins.iloc[deepest].assign(left=edges[firsts], right=edges[bounds[1:]], depth=mean_depths)
+
+
+def _sequence_ticks(lengths: pd.Series, starts: pd.Series) -> list[tuple[float, str]]:
+    """Label the sequences that are long enough to hold a name which tells them apart."""
+    shares = lengths / lengths.sum()
+    shares = shares[shares >= 1 / MOST_NAMED_SEQUENCES]
+    labels = distinct_labels(shares.index, max(10, int(_LETTERS_ALONG_AN_AXIS * shares.to_numpy().min(initial=0.4))))
+    return [
+        (starts[name] + lengths[name] / 2, label)
+        for (name, share), label in zip(shares.items(), labels, strict=True)
+        if len(label) <= _LETTERS_ALONG_AN_AXIS * share + 1
+    ]
+
+
+def report_sections(result: Mapped) -> Iterator[Section]:
+    """The parts of the report on a run, in reading order."""
+    caption = "MAPQ is the confidence in a read's place. A value of 30 claims one error in 1,000, and 0 means a tie."
+    yield Section("Mapping", caption, [mapq(result)], result.summary)
+    if not result.insert_sizes.empty:
+        caption = "The insert spans both mates of a pair. A good library has one peak."
+        yield Section("Insert sizes", caption, [insert_sizes(result)])
+    names = result.sequences["sequence"]
+    if len(names) <= MOST_SEQUENCES_WITH_TRACKS:
+        caption = "The depth is the number of reads over a base."
+        yield Section("Coverage", caption, [tracks.depth(result, name) for name in names])
+    else:
+        caption = "The depth is the number of reads over a base. The reference's sequences are laid end to end."
+        yield Section("Coverage", caption, [coverage(result)])
+    if len(names) > 1:
+        ranked = result.sequences.sort_values("reads", ascending=False, kind="stable")
+        yield Section("Sequences", "The sequences with the most reads come first.", [sequences(result)], ranked)
+    if not result.methylation.empty:
+        caption = "In most animal tissues CHH is not methylated, so its share shows how many Cs escaped conversion."
+        yield Section("Methylation", caption, table=result.methylation)
