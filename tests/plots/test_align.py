@@ -67,13 +67,14 @@ def test_the_truth_of_a_simulation_is_drawn_beside_what_was_found(mapped, simula
     np.testing.assert_allclose(columns_of(figure, 0)["y"], 100 * levels)
 
 
-def test_the_stored_depth_is_that_of_the_bam_file(mapped):
+def test_merged_bins_keep_the_mean_depth(mapped):
     region = align.read_region(mapped.paths[0], "1", max_reads=0)
-    for figure in (plots.depth(mapped, "1"), plots.depth(region)):
+    means = mapped.sequences["depth"][1], region.depth["depth"].mean()
+    for figure, mean in zip((plots.depth(mapped, "1"), plots.depth(region)), means, strict=True):
         bars = columns_of(figure, 0)
         assert len(bars["top"]) <= tracks.MOST_BINS
         bases = np.sum(bars["top"] * (bars["right"] - bars["left"]))
-        assert bases == pytest.approx(5000 * mapped.sequences["depth"][1])
+        assert bases == pytest.approx(5000 * mean)
 
 
 def test_a_deep_place_is_thinned_in_the_pile_up_which_says_so_and_not_in_the_depth(tmp_path):

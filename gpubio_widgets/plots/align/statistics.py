@@ -54,6 +54,7 @@ def mapq(result: Mapped | pd.DataFrame, *, judged: pd.DataFrame | None = None) -
     return figure(
         bars(reads, theme.BLUE, "reads"),
         bars(np.bincount(misplaced), theme.ORANGE, "misplaced"),
+        layers.line([0, 1], _LOG_FLOOR, alpha=0),  # Matplotlib refuses a log axis with no data
         height=200,
         xlabel="MAPQ",
         ylabel="Reads (log scale)",
