@@ -3,6 +3,7 @@
 import gzip
 import re
 
+import numpy as np
 import pytest
 
 from gpubio import align
@@ -33,7 +34,7 @@ def test_exploring_the_example_and_then_an_upload(open_app, tmp_path):
     expect(locus).to_have_value(re.compile(r"NC_006494.1:2,1\d\d-2,5\d\d"))
     assert lab.eventually(page, lambda: lab.plot_data(page, "pile-up", 2)["left"][0] > 2100)
     read = lab.tap_point(page, "pile-up", 50)
-    expect(page.locator(".gpubio-read")).to_contain_text(read["read"])
+    expect(page.locator(".gpubio-read")).to_contain_text(read["tooltip_0"])
     assert lab.drawn_share(page, "matrix") > 0.9
 
     lab.open_tab(page, "Export")
@@ -47,6 +48,40 @@ def test_exploring_the_example_and_then_an_upload(open_app, tmp_path):
     lab.press(page, "Run")
     expect(summary).to_contain_text("1 read: 100.00% mapped")
     lab.open_tab(page, "Coverage")
-    expect(page.locator(".gpubio-coverage")).to_contain_text("1 read.")
-    assert lab.tap_point(page, "pile-up", 0)["read"] == name
+    expect(locus).to_have_value(re.compile(r"NC_006494.1:2,\d+-3,\d+"))
+    assert lab.tap_point(page, "pile-up", 0)["tooltip_0"] == name
     expect(page.locator(".gpubio-read")).to_contain_text(name)
+
+
+def test_own_files_with_long_names_replace_the_bisulfite_example(open_app, tmp_path):
+    page = open_app("from gpubio_widgets import AlignApp\napp = AlignApp(example='bisulfite')\napp")
+    summary = page.locator(".gpubio-summary")
+    bisulfite = page.locator(".gpubio-sidebar .widget-dropdown", has_text="Bisulfite").last.locator("select")
+    expect(summary).to_contain_text("Simulated bisulfite reads")
+    expect(bisulfite).to_have_value("yes, find the kind")
+
+    contigs = ["".join(bases) for bases in np.random.default_rng(0).choice(list("ACGT"), (25, 500))]
+    names = [f"Apis_mellifera_DH4_scaffold_{number}_whole_genome_shotgun_sequence" for number in range(25)]
+    (tmp_path / "genome.fa").write_text("".join(map(">{}\n{}\n".format, names, contigs)))
+    reads = [bases[at : at + 100] for number, bases in enumerate(contigs) for at in range(number + 1)]
+    (tmp_path / "reads.fq").write_text("".join(f"@r{n}\n{read}\n+\n{'I' * 100}\n" for n, read in enumerate(reads)))
+    page.locator(".gpubio-file-reference input[type=file]").set_input_files(tmp_path / "reads.fq")
+    expect(page.locator(".gpubio-error")).to_contain_text("reads.fq looks like FASTQ")
+    page.locator(".gpubio-file-reference input[type=file]").set_input_files(tmp_path / "genome.fa")
+    page.locator(".gpubio-file-reads input[type=file]").set_input_files(tmp_path / "reads.fq")
+    expect(summary).to_contain_text("Map reads.fq to genome.fa")
+    expect(bisulfite).to_have_value("no")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("325 reads: 100.00% mapped")
+
+    lab.open_tab(page, "Sequences")
+    assert lab.drawn_share(page, "sequences") > 0.1
+    page.locator(".gpubio-grid th", has_text="Reads").click()
+    assert lab.eventually(page, lambda: lab.plot_data(page, "sequences", 0)["id"] == names[:10])
+    lab.tap_point(page, "sequences", 8)
+    expect(page.locator(".gpubio-coverage .gpubio-locus input")).to_have_value(f"{names[8]}:1-500")
+
+    lab.open_tab(page, "Export")
+    code = page.locator(".gpubio-app pre").last.inner_text()
+    check = "assert mapped.sequences.equals(app.result.sequences)\nfor path in mapped.paths: path.unlink()"
+    assert lab.execute(page, f"{code}\n{check}") == "ok"
