@@ -1,34 +1,31 @@
-"""The Boolean network app: wires the sidebar to the session and the tabs."""
+"""The Boolean network app, which joins its sidebar, its state and its tabs."""
 
 from typing import Any
 
-from gpubio import InputError, pbn
-from gpubio_widgets.apps.pbn import analysis_views, views
+from gpubio import pbn
 from gpubio_widgets.apps.pbn.controls import Sidebar
-from gpubio_widgets.apps.pbn.editor import RulesView
-from gpubio_widgets.apps.pbn.session import Plan, Request, Sampling, Session
-from gpubio_widgets.apps.pbn.shown import Shown
-from gpubio_widgets.shell.app import AnalysisApp
+from gpubio_widgets.apps.pbn.state import PbnState
+from gpubio_widgets.apps.pbn.tabs import other_analyses, steady_state, text
+from gpubio_widgets.shell import App, Request
 
 
-class PbnApp(AnalysisApp):
+class PbnApp(App):
     """Explore a Boolean network's long run. Without arguments it opens on the mammalian cell cycle.
 
-    ``model`` is a path, rules as text or a ``Model``, and ``options`` the controls' first values, all as for
-    ``gpubio.pbn.steady_state``. One more option, ``readout``, is the node or expression that a screen watches.
-    ``client`` (a Dask client or a scheduler's address) and ``checkpoint`` are among the options.
-    A screen keeps its checkpoint in the subfolder ``screen``.
+    ``model`` is a path, rules as text or a ``Model``, and ``options`` are the controls' first values. All are as for
+    ``gpubio.pbn.steady_state``, including ``client`` and ``checkpoint``. One more option, ``readout``, is the node or
+    expression that a screen watches. A screen keeps its checkpoint in the subfolder ``screen``.
     """
 
+    _state: PbnState
+
     def __init__(self, model: Any = None, **options: Any) -> None:
-        super().__init__()
-        self._session = Session()
-        self._shown = Shown()
-        self._sidebar = sidebar = Sidebar(self._runner, options)
-        self._own_source: tuple[pbn.Model | None, str] = None, ""
-        """The example or the edited rules, and the Python that makes them."""
-        self._follows_controls = False
-        self._previewed: object = None
+        state = PbnState()
+        super().__init__(state)
+        page = self._page
+        sidebar = Sidebar(page, options)
+        self._sidebar = sidebar
+        self._previous_model: pbn.Model | None = None
         if model is None:
             sidebar.example.value = "cell_cycle"
             self._load_example()
@@ -36,136 +33,62 @@ class PbnApp(AnalysisApp):
             self._use_rules(pbn.read_model(model), model)
         else:
             sidebar.file.set(model)
+        sidebar.example.observe(self._runner.on_loop(self._load_example), "value")
+        sidebar.file.observe(self._runner.on_loop(self._file_changed), "changes")
 
-        page = self._page
-        shown = self._shown
-        self._wiring = views.WiringView(page, shown, self._cycle_clamp)
-        self._probabilities = views.ProbabilitiesView(page, shown)
-        self._screen = analysis_views.ScreenView(page, shown)
-        self._rules = RulesView(self._runner, shown, self._use_rules)
-        self._export = views.export_view(page, shown)
-        more = analysis_views.CourseView(page, shown), analysis_views.AttractorsView(page, shown)
+        self._other_analyses = [
+            other_analyses.ScreenTab(page, state),
+            other_analyses.TimeCourseTab(page, state),
+            other_analyses.AttractorsTab(page, state),
+        ]
         self._assemble(
             "Probabilistic Boolean networks",
             "How often is each gene on in the long run, and which knock-out would change that?",
             sidebar.widgets(),
-            [self._wiring, self._probabilities, self._screen, *more, self._rules, self._export],
+            [
+                steady_state.NetworkTab(page, state, self._node_tapped),
+                steady_state.ProbabilitiesTab(page, state),
+                *self._other_analyses,
+                text.RulesTab(page, state, self._use_rules),
+                text.export_tab(page, state),
+            ],
         )
-
-        on_loop = self._runner.on_loop
-        sidebar.file.observe(on_loop(self._source_changed), "changes")
-        sidebar.example.observe(on_loop(self._example_chosen), "value")
-        self._tabs.observe(on_loop(lambda: self._redraw(self._export)), "selected_index")  # other tabs add to it
-        self._watch(*sidebar.inputs())
 
     @property
     def result(self) -> pbn.Result | None:
         """The steady state on screen, or None while there is none."""
-        return self._shown.sampling.result if self._shown.sampling else None
-
-    def _load_example(self) -> None:
-        name = self._sidebar.example.value
-        self._own_source = pbn.example(name), f"pbn.example({name!r})"
-        self._sidebar.file.set(self._own_source[0], f"Example: {name}")
-
-    def _example_chosen(self) -> None:
-        if self._sidebar.example.value:
-            self._forget_node_names()
-            self._load_example()
-
-    def _use_rules(self, model: pbn.Model, text: str) -> None:
-        literal = repr(text) if '"' in text or "\\" in text else f'"""\\\n{text}"""'
-        self._own_source = (model, f"pbn.read_model({literal})")
-        self._sidebar.example.value = ""
-        self._sidebar.file.set(model, "Typed rules")
-
-    def _source_changed(self) -> None:
-        if self._sidebar.file.value is not self._own_source[0]:
-            self._sidebar.example.value = ""
-            self._forget_node_names()
-        self._changed()
-
-    def _forget_node_names(self) -> None:
-        for box in self._sidebar.texts.values():
-            box.value = ""
-
-    def _cycle_clamp(self, node: str) -> None:
-        clamps = self._sidebar.read_values("clamp")
-        if clamps.get(node) == 1:
-            del clamps[node]
-        else:
-            clamps[node] = int(node in clamps)
-        self._follows_controls = True
-        self._sidebar.write_values("clamp", clamps)
+        return None if self._state.result is None else self._state.result.result
 
     def _request(self) -> Request:
-        sidebar = self._sidebar
-        file = self._sidebar.file
-        sidebar.show_relevant()
-        if file.value is None:
-            raise InputError("Give the path of a network, upload one, or choose an example.")
-        is_own = file.value is self._own_source[0]
-        code = self._own_source[1] if is_own else f"pbn.read_model({file.as_code('model')})"
-        readout = sidebar.texts["readout"].value.strip()
-        return Request(file.value, file.version(), code, readout, sidebar.values(), sidebar.cluster.placement())
+        return self._sidebar.request(self._state.data)
 
-    def _has_planned(self, plan: Plan, asked: bool) -> None:
-        shown = self._shown
-        shown.plan = plan
-        self._sidebar.texts["readout"].placeholder = plan.readout
-        shown.finished = {name: made for name, made in shown.finished.items() if plan.includes(made[0])}
-        is_quick = plan.request.placement.is_plain and self._may_start(plan.estimate.seconds)
-        if shown.sampling is not None and shown.result_of(plan.steady_state) is not None and not asked:
-            shown.sampling.plan = plan
-            self._summarise()
-        elif asked or (self._follows_controls and is_quick):
-            self._sample(plan)
-        else:
-            shown.sampling = None
-            self._summarise()
-        self._redraw()
+    def _on_data(self, is_new_data_set: bool) -> None:
+        model = self._state.data
+        self._state.other_results.clear()
+        if self._previous_model is not None:
+            self._sidebar.keep_what_applies(self._previous_model, model)
+        self._previous_model = model
 
-    def _sample(self, plan: Plan) -> None:
-        sampling = self._shown.sampling = Sampling(plan)
-        self._follows_controls = True
-        self._summarise()
-        self._runner.submit(
-            "Running",
-            sampling.run,
-            self._has_sampled,
-            lambda _: self._preview(sampling),
-            still_wanted=lambda: self._shown.sampling is sampling,
-            on_stop=lambda: self._has_stopped(sampling),
-        )
+    def _on_run(self) -> None:
+        self._state.follows_controls = True
 
-    def _preview(self, sampling: Sampling) -> None:
-        if sampling.table is not self._previewed:
-            self._previewed = sampling.table
-            self._redraw(self._wiring, self._probabilities)
+    def _on_refresh(self) -> None:
+        for tab in self._other_analyses:
+            tab.stop_if_not_asked_for()
 
-    def _has_sampled(self, sampling: Sampling) -> None:
-        if sampling.result is not None:
-            self._shown.finished["steady_state"] = sampling.plan.steady_state, sampling.result
-        self._summarise()
-        self._redraw(self._wiring, self._probabilities, self._export)
+    def _load_example(self) -> None:
+        if name := self._sidebar.example.value:
+            self._sidebar.file.set_example(pbn.example(name), f"Example: {name}", f"pbn.example({name!r})")
 
-    def _has_stopped(self, sampling: Sampling) -> None:
-        if self._shown.sampling is sampling:
-            self._shown.sampling = None
-            self._summarise()
-            self._redraw(self._wiring, self._probabilities)
+    def _file_changed(self) -> None:
+        if not self._sidebar.file.content.is_example:
+            self._sidebar.example.value = ""
 
-    def _summarise(self) -> None:
-        if (plan := self._shown.plan) is None:
-            return
-        if (result := self.result) is None:
-            advice = "" if self._shown.sampling else " Press Run."
-            self._offer(repr(plan.model), f"{plan.size}.{advice}")
-            return
-        run = result.run
-        row = result.table.set_index("query").loc[plan.readout]
-        value = row["probability"]
-        seconds = sum(run.seconds.values())
-        margin = max(row["high"] - value, value - row["low"])
-        work = f"P({plan.readout}) = {value:.4f} ± {margin:.2g}. Sampled in {seconds:.2f} s"
-        self._announce(repr(result), work, run)
+    def _use_rules(self, model: pbn.Model, rules: str) -> None:
+        is_plain = all(letter not in '"\\' and (letter.isprintable() or letter == "\n") for letter in rules)
+        literal = f'"""\\\n{rules}"""' if is_plain else repr(rules)
+        self._sidebar.file.set(model, "Typed rules", f"pbn.read_model({literal})")
+
+    def _node_tapped(self, node: str) -> None:
+        self._state.follows_controls = True
+        self._sidebar.cycle_clamp(node)

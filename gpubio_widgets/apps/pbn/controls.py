@@ -1,100 +1,174 @@
 """The sidebar."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets
 
-from gpubio import pbn
-from gpubio.runtime.files.names import assignments, join_names, names_of, split_names
-from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.cluster import ClusterChoice
-from gpubio_widgets.shell.controls import menu, or_unset, slider, text, whole_number
-from gpubio_widgets.shell.inputs import FileInput
-from gpubio_widgets.shell.runner import Runner
+from gpubio import InputError, pbn
+from gpubio_widgets.shell import (
+    Box,
+    Control,
+    FileInput,
+    JobControls,
+    Menu,
+    OptionControls,
+    Page,
+    Request,
+    Slider,
+    assignments,
+    controls,
+    join_names,
+    listed,
+    markup,
+    names_of,
+    split_names,
+)
 
+EXAMPLES = {"choose…": "", "cell cycle, 10 nodes": "cell_cycle", "leukemia, 60 nodes": "leukemia"}
+EXAMPLE_READOUTS = {"cell_cycle": "CycB", "leukemia": "Apoptosis"}
+EDITED = " (edited)"
+"""This ends the name of a network that came from the Rules tab."""
+NODE_OPTIONS = ("clamp", "non_perturbed", "start")
+LABELS = {"clamp": "Clamped", "readout": "Readout", "non_perturbed": "Free of noise", "start": "Start"}
 NOISE_MEANINGS = {
-    "auto": "About the same noise for each update of a node: exclusive, but rule if asynchronous or very large.",
+    "auto": "This is “exclusive”, except that it is “rule” for asynchronous update and for very large networks.",
     "exclusive": "A step in which noise flips a node runs no rule, as in ASSA-PBN.",
     "after": "Noise flips nodes after the rules have run, as in optPBN.",
     "rule": "Only a node that is being updated can err, as in MaBoSS.",
 }
 
 
-def _option_controls() -> dict[str, ipywidgets.Widget]:
-    """A control for each keyword of ``pbn.steady_state`` that takes one value."""
-    updates = [("file's, or synchronous", "auto"), ("synchronous", "sync"), ("asynchronous", "async")]
-    rates = [("file's, or 0.001", "auto"), *((f"{rate:g}", rate) for rate in (0, 0.0001, 0.001, 0.01, 0.05))]
-    steps = or_unset("usual", [1000, 10**4, 10**5, 10**6, 10**7])
-    return {
-        "update": menu("Update", "All nodes at once, or one at random in each step.", updates),
-        "perturbation": menu("Noise", "The chance that a node flips, as the convention says.", rates),
-        "noise": menu("Convention", "Tools differ in this, and so do their answers.", list(NOISE_MEANINGS)),
-        "precision": slider(
-            "Precision ±", "The half-width that each interval must reach.", [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]
-        ),
-        "confidence": menu("Confidence", "Of the intervals.", [0.9, 0.95, 0.99]),
-        "max_steps": menu("Most steps", "After which the figures are shown even if they have not converged.", steps),
-        "seed": whole_number("Seed", "The same seed gives the same figures on any device."),
-        "device": controls.devices_menu(),
-        "threads": controls.threads_menu(),
-        "allow_long": controls.long_run_tick(),
-    }
+def _read_values(name: str, text: str) -> dict[str, float]:
+    return assignments(f"“{LABELS[name]}”", split_names(text))
+
+
+def _show_values(values: Any) -> str:
+    if not hasattr(values, "items"):
+        return str(values)  # the option's own check refuses it
+    as_typed = (f"{node}={int(value) if isinstance(value, bool) else value}" for node, value in values.items())
+    return ", ".join(join_names([each]) for each in as_typed)
+
+
+def _show_names(names: Iterable[str]) -> str:
+    return ", ".join(join_names([name]) for name in names_of("non_perturbed", names))
+
+
+OPTIONS: dict[str, Control] = {
+    "clamp": Box(
+        LABELS["clamp"],
+        "node=0, node=1",
+        parse=functools.partial(_read_values, "clamp"),
+        show=_show_values,
+        hint="Nodes that are held at 0 (knocked out) or at 1 (forced on). Tapping the diagram fills this in.",
+    ),
+    "update": Menu("Update", names={"auto": "file's, or synchronous", "sync": "synchronous", "async": "asynchronous"}),
+    "perturbation": Menu("Perturbation", ["auto", 0, 0.0001, 0.001, 0.01, 0.05], names={"auto": "file's, or 0.001"}),
+    "noise": Menu("Convention", hint="When noise acts. Tools differ in this, and so do their answers."),
+    "precision": Slider("Precision ±", [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03]),
+    "non_perturbed": Box(LABELS["non_perturbed"], "names, with commas", parse=split_names, show=_show_names),
+    "start": Box(
+        LABELS["start"], "node=0.9, node=0", parse=functools.partial(_read_values, "start"), show=_show_values
+    ),
+    "confidence": Menu("Confidence", [0.9, 0.95, 0.99]),
+    "max_steps": Menu("Most steps", [1000, 10**4, 10**5, 10**6, 10**7], names={None: "usual"}),
+    "seed": "Seed",
+}
 
 
 class Sidebar:
-    def __init__(self, runner: Runner, initial: Mapping[str, Any]) -> None:
-        options = dict(initial)
-        self.cluster = ClusterChoice(options.pop("client", None), options.pop("checkpoint", None))
-        examples = [("choose…", ""), ("cell cycle, 10 nodes", "cell_cycle"), ("leukemia, 60 nodes", "leukemia")]
-        self.example = menu("Example", "Published networks.", examples).add_class("gpubio-example")
-        self.file = FileInput(runner, "Model", ".bnet, ASSA or SBML")
-        self.texts = {
-            "clamp": text("Clamped", "Nodes held at 0 or 1. Tapping the diagram fills this in.", "node=0, node=1"),
-            "readout": text("Readout", "What a screen watches: a node, or an expression such as a & !b.", ""),
-            "non_perturbed": text("Free of noise", "Nodes that noise never flips.", "names, with commas"),
-            "start": text("Start", "Chances of starting at 1, otherwise the file's or a half.", "node=0.9, node=0"),
-        }
-        self.texts["clamp"].add_class("gpubio-clamps")
-        for name in ("clamp", "start"):
-            self.write_values(name, options.pop(name, None) or {})
-        self.texts["readout"].value = options.pop("readout", None) or ""
-        self.texts["non_perturbed"].value = join_names(names_of("non_perturbed", options.pop("non_perturbed", ())))
-        self.options = controls.OptionControls(_option_controls(), pbn.steady_state, options)
+    def __init__(self, page: Page, given: dict[str, Any]) -> None:
+        self.example = controls.menu("Example", "Two published networks.", list(EXAMPLES.items()))
+        self.example.add_class("gpubio-example")
+        self.file = FileInput(page, "model", "Model", ".bnet, ASSA or SBML")
+        hint = "What a screen watches. It is a node, or an expression such as a & !b."
+        self.readout = controls.text(LABELS["readout"], hint, "")
+        self.readout.keyword = "readout"
+        self.readout.value = given.pop("readout", None) or ""
+        self._job = JobControls(pbn.steady_state, given)
+        self.options = OptionControls([pbn.steady_state], OPTIONS, given)
+        self.options["clamp"].add_class("gpubio-clamps")
         self._noise_meaning = ipywidgets.HTML()
+        self._removed = ipywidgets.HTML()
+        self._texts_after_removing: list[str] = []
 
     def widgets(self) -> list[ipywidgets.Widget]:
-        texts = self.texts
         place = self.options.place
         return [
             markup.heading("Network"),
             self.example,
             self.file,
             markup.heading("Experiment"),
-            texts["clamp"],
-            texts["readout"],
+            *place("clamp"),
+            self.readout,
+            self._removed,
             markup.heading("Dynamics"),
             *place("update", "perturbation", "noise"),
             self._noise_meaning,
             *place("precision"),
-            controls.folded("More options", [texts["non_perturbed"], texts["start"], *self.options.unplaced()]),
-            self.cluster,
+            controls.folded("More options", [*self.options.unplaced(), *self._job.widgets]),
+            self._job.cluster,
         ]
 
-    def inputs(self) -> list[ipywidgets.Widget]:
-        """Apart from the model's, which also clear what named its nodes."""
-        return [*self.options.values(), *self.texts.values(), self.cluster]
+    def request(self, model: pbn.Model | None) -> Request:
+        """``model`` is the network that was read last. The request is made again once a new one has been read."""
+        self._noise_meaning.value = markup.hint(NOISE_MEANINGS[self.options.value("noise")])
+        if self._texts() != self._texts_after_removing:
+            self._removed.value = ""
+        source = self.file.read("Give the path of a network under “Model”, upload one, or choose an example.")
+        options = self.options.chosen()
+        if model is not None:
+            self.readout.placeholder = _usual_readout(model)
+            readout = self.readout.value.strip() or self.readout.placeholder
+            options["readout"] = readout
+            options["queries"] = None if readout in model.nodes else [*model.nodes, readout]
+        return Request({"model": source}, options=options, job=self._job.settings())
 
-    def values(self) -> dict[str, Any]:
-        values = self.options.chosen() | {name: self.read_values(name) or None for name in ("clamp", "start")}
-        return values | {"non_perturbed": tuple(split_names(self.texts["non_perturbed"].value))}
+    def cycle_clamp(self, node: str) -> None:
+        """A free node is knocked out, one that is knocked out is forced on, and one that is forced on is freed."""
+        clamps = dict(self.options.value("clamp") or {})
+        if clamps.get(node) == 1:
+            del clamps[node]
+        else:
+            clamps[node] = int(node in clamps)
+        self.options.set("clamp", clamps)
 
-    def read_values(self, name: str) -> dict[str, float]:
-        box = self.texts[name]
-        return assignments(box.description, split_names(box.value))
+    def keep_what_applies(self, old: pbn.Model, new: pbn.Model) -> None:
+        """Take the nodes of the old network that the new one lacks out of the boxes, and say so."""
+        gone = set(old.nodes) - set(new.nodes)
+        removed = []
+        for name in NODE_OPTIONS:
+            value = self.options.value(name) or ()
+            nodes = names_of(name, value.keys() if hasattr(value, "items") else value)
+            if lost := [node for node in nodes if node in gone]:
+                kept = [node for node in nodes if node not in gone]
+                self.options.set(name, kept if name == "non_perturbed" else {node: value[node] for node in kept})
+                removed.append(f"{listed(lost)} from “{LABELS[name]}”")
+        readout = self.readout.value.strip()
+        if readout and _is_query_of(old, readout) and not _is_query_of(new, readout):
+            self.readout.value = ""
+            removed.append(f"{listed([readout])} from “{LABELS['readout']}”")
+        sentence = f"Removed, since this network lacks those nodes: {'; '.join(removed)}."
+        self._removed.value = markup.hint(sentence) if removed else ""
+        self._texts_after_removing = self._texts()
 
-    def write_values(self, name: str, values: Mapping[str, float]) -> None:
-        self.texts[name].value = ", ".join(join_names([f"{node}={value:g}"]) for node, value in values.items())
+    def _texts(self) -> list[str]:
+        return [self.readout.value, *(self.options[name].value for name in NODE_OPTIONS)]
 
-    def show_relevant(self) -> None:
-        self._noise_meaning.value = markup.hint(NOISE_MEANINGS.get(self.options["noise"].value, ""))
+
+def _usual_readout(model: pbn.Model) -> str:
+    """An example's phenotype, or else the last node that has a rule."""
+    known = EXAMPLE_READOUTS.get(model.name.removesuffix(EDITED))
+    if known is not None and known in model.nodes:
+        return known
+    inputs = set(model.inputs)
+    return next((node for node in reversed(model.nodes) if node not in inputs), model.nodes[-1])
+
+
+def _is_query_of(model: pbn.Model, text: str) -> bool:
+    try:
+        model.nodes_in(text)
+    except InputError:
+        return False
+    return True

@@ -5,19 +5,21 @@ from gpubio_widgets.plots.pbn.charts import (
     influence,
     intervals,
     probabilities,
-    report_sections,
     screen,
     sensitivity,
     time_course,
     time_course_heatmap,
 )
-from gpubio_widgets.plots.pbn.diagram import network
+from gpubio_widgets.plots.pbn.diagram import NetworkLayout, network, network_layout
+from gpubio_widgets.plots.pbn.report import report_sections
 
 __all__ = [
+    "NetworkLayout",
     "attractors",
     "influence",
     "intervals",
     "network",
+    "network_layout",
     "probabilities",
     "report_sections",
     "screen",

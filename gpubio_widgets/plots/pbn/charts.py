@@ -1,6 +1,6 @@
-"""The figures of each kind of result, and its report."""
+"""The figures of each kind of result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from gpubio_widgets.plots.base import (
     ColourScale,
     Figure,
     Key,
-    Section,
     distinct_labels,
     figure,
     layers,
@@ -23,7 +22,6 @@ from gpubio_widgets.plots.base import (
 
 MOST_ROWS = 80
 MOST_TIMES_DRAWN = 1000
-MOST_SCREENS_IN_A_REPORT = 6
 PROBABILITY = ColourScale("Probability of being on", 0, 1)
 LINE_COLOURS = (theme.BLUE, theme.ORANGE, theme.GREEN, theme.VERMILION, theme.SKY, theme.PURPLE)
 
@@ -122,7 +120,7 @@ def intervals(
     )
 
 
-def screen(result: pbn.Result, *, query: str | None = None, top: int = 30) -> Figure:
+def screen(result: pbn.Result, *, query: str | None = None, top: int = 30, clamps: Names = None) -> Figure:
     """The clamps of a screen that move a query most, as bars with their confidence intervals.
 
     Clamps that decide the query outright, such as those of the watched node itself, are left out if there are others.
@@ -131,14 +129,17 @@ def screen(result: pbn.Result, *, query: str | None = None, top: int = 30) -> Fi
         result: The result of ``screen``.
         query: The query to show. By default, the first.
         top: The most clamps to show.
+        clamps: The clamps to show instead of the strongest, as they are written in the table, such as "Rb=0".
     """
     table = table_of(result, "screen")
     [query] = _chosen(table["query"], query, 1)[:1]
     own = table[table["query"] == query]
-    known = own.dropna(subset="change")
-    indirect = known[known["status"] != "clamped"]
-    ranked = known if indirect.empty else indirect
-    rows = ranked.head(top)
+    if clamps is None:
+        rows, title = _strongest_clamps(own, top)
+    else:
+        chosen = _chosen(own["clamp"], clamps, top)
+        rows = own.drop_duplicates("clamp").set_index("clamp").loc[chosen].reset_index()
+        title = _part_shown(chosen, own["clamp"], clamps, "clamps")
     y = -np.arange(len(rows))
 
     knock_outs = rows["clamp"].str.count(r'=0"?(?:,|$)')
@@ -147,22 +148,32 @@ def screen(result: pbn.Result, *, query: str | None = None, top: int = 30) -> Fi
     colours = {"knocked out": theme.BLUE, "forced on": theme.ORANGE, "one of each": theme.PURPLE}
     tooltips = {"clamp": rows["clamp"], **_decimals(rows, "probability", "change", "change_low", "change_high")}
     bars = layers.rectangles(
-        0, y - 0.35, rows["change"], y + 0.35, fill=[colours[kind] for kind in kinds], tooltips=tooltips
+        0, y - 0.35, rows["change"].fillna(0), y + 0.35, fill=[colours[kind] for kind in kinds], tooltips=tooltips
     )
-    is_unconverged = rows["status"] == "not converged"
-    title = f"The {len(rows):,} strongest of {len(ranked):,} clamps" if len(rows) < len(ranked) else "Clamps"
-    if len(ranked) < len(known):
-        title += " of other nodes"
+    is_unconverged = (rows["status"] == "not converged").to_numpy()
+    # Only the names are shortened, so that a knock-out can still be told from an over-expression.
+    parts = [clamp.rpartition("=") for clamp in rows["clamp"]]
+    names = distinct_labels([name for name, _, _ in parts], 20)
+    labels = [f"{name}={value}" for name, (_, _, value) in zip(names, parts, strict=True)]
     return figure(
         bars,
         _error_bars(rows["change_low"], rows["change_high"]),
         layers.vertical_line(0),
         title=_joined(title, "? marks what has not converged" if is_unconverged.any() else ""),
-        xlabel=f"Change in the probability of {shortened(query, 24)}, from {own['wild_type'].iloc[0]:.3f}",
-        xlim=(np.min([0, *rows["change_low"]]) - 0.02, np.max([0, *rows["change_high"]]) + 0.02),
+        xlabel=f"Change in P({shortened(query, 24)}), from {own['wild_type'].iloc[0]:.3f}",
+        xlim=(np.nanmin([0, *rows["change_low"]]) - 0.02, np.nanmax([0, *rows["change_high"]]) + 0.02),
         legend={kind: colour for kind, colour in colours.items() if kind in kinds},
-        **named_rows(rows["clamp"] + np.where(is_unconverged, " ?", "")),
+        **named_rows(np.char.add(np.array(labels, str), np.where(is_unconverged, " ?", ""))),
     )
+
+
+def _strongest_clamps(rows: pd.DataFrame, top: int) -> tuple[pd.DataFrame, str]:
+    """Return the rows to draw of one query's clamps, and a title that says which those are."""
+    known = rows.dropna(subset="change")
+    indirect = known[known["status"] != "clamped"]
+    ranked = known if indirect.empty else indirect
+    title = f"The {top:,} strongest of {len(ranked):,} clamps" if top < len(ranked) else "Clamps"
+    return ranked.head(top), title + " of other nodes" * (len(ranked) < len(known))
 
 
 def time_course(result: pbn.Result, *, queries: Names = None) -> Figure:
@@ -221,16 +232,22 @@ def time_course_heatmap(result: pbn.Result, *, queries: Names = None) -> Figure:
     )
 
 
-def attractors(result: pbn.Result, *, nodes: Names = None, top: int = 24) -> Figure:
+def attractors(
+    result: pbn.Result, *, nodes: Names = None, top: int = 24, numbers: Iterable[int] | None = None
+) -> Figure:
     """Which nodes are off, on or changing in each attractor, with a column for each attractor.
 
     Args:
         result: The result of ``attractors``.
         nodes: The nodes to show. By default, the first 80.
         top: The most attractors to show. Those with the largest basins come first.
+        numbers: The attractors to show instead, by their numbers in the table.
     """
     table = table_of(result, "attractors")
     rows = table.head(top)
+    if numbers is not None:
+        by_number = table.set_index(table["attractor"].astype(str))
+        rows = by_number.loc[_chosen(by_number.index, map(str, numbers), top)]
     all_nodes = result.run.findings["nodes"]
     chosen = _chosen(all_nodes, nodes, MOST_ROWS)
     places = pd.Index(all_nodes).get_indexer(chosen)
@@ -239,7 +256,7 @@ def attractors(result: pbn.Result, *, nodes: Names = None, top: int = 24) -> Fig
     legend = dict(zip(words.values(), PROBABILITY.colours([0, 1, 0.5]), strict=True))
 
     cells = rows.loc[rows.index.repeat(len(chosen))]
-    x = cells["attractor"].to_numpy()
+    x = np.repeat(np.arange(len(rows)), len(chosen))
     y = np.tile(-np.arange(len(chosen)), len(rows))
     tooltips = {"node": chosen * len(rows), "value": states, "kind": cells["kind"], **_decimals(cells, "basin")}
     tiles = layers.rectangles(
@@ -247,15 +264,16 @@ def attractors(result: pbn.Result, *, nodes: Names = None, top: int = 24) -> Fig
     )
     has_room = len(rows) <= 6 and rows["basin"].notna().all()
     ticks = [
-        (number, f"{number} ({basin:.1%})" if has_room else str(number))
-        for number, basin in zip(rows["attractor"], rows["basin"], strict=True)
+        (column, f"{number} ({basin:.1%})" if has_room else str(number))
+        for column, (number, basin) in enumerate(zip(rows["attractor"], rows["basin"], strict=True))
     ]
-    largest = f"The {len(rows):,} largest of {len(table):,} attractors" if len(rows) < len(table) else ""
+    part = f"The {len(rows):,} largest" if numbers is None else f"{len(rows):,}"
+    part = f"{part} of {len(table):,} attractors" if len(rows) < len(table) else ""
     return figure(
         tiles,
-        title=_joined(largest, _part_shown(chosen, all_nodes, nodes, "nodes")),
+        title=_joined(part, _part_shown(chosen, all_nodes, nodes, "nodes")),
         xlabel="Attractor, and the share of starts that reach it" if has_room else "Attractor",
-        xlim=(0.5, len(rows) + 0.5),
+        xlim=(-0.5, len(rows) - 0.5),
         xticks=ticks,
         legend=legend,
         **named_rows(chosen),
@@ -309,35 +327,6 @@ def sensitivity(result: pbn.Result, *, top: int = 30) -> Figure:
     )
 
 
-def report_sections(result: pbn.Result) -> Iterator[Section]:
-    """The parts of ``gpubio report`` for any kind of result."""
-    table = result.table
-    if result.kind == "steady_state":
-        caption = "Each bar is the share of the time for which a query is true in the long run."
-        yield Section("Long-run probabilities", caption, [probabilities(result)], table)
-        if (table["high"] > table["low"]).any():
-            caption = (
-                "The confidence intervals are magnified here. The dashed lines are the precision that was asked for."
-            )
-            yield Section("Confidence intervals", caption, [intervals(result)])
-    elif result.kind == "screen":
-        caption = "Each bar is the change that one clamp makes to a query. Black ticks mark the ends of its interval."
-        queries = table["query"].unique()[:MOST_SCREENS_IN_A_REPORT]
-        yield Section("Screen", caption, [screen(result, query=query) for query in queries], table)
-    elif result.kind == "time_course":
-        caption = "These show the share of a population of cells in which each query is true, step by step."
-        yield Section("Time course", caption, [time_course(result), time_course_heatmap(result)], table)
-    elif result.kind == "attractors":
-        caption = "Each column is a set of states that the network never leaves when there is no noise."
-        yield Section("Attractors", caption, [attractors(result)], table)
-    elif result.kind == "influence":
-        caption = "A link's influence is how often flipping its source changes the next value of its target."
-        yield Section("Influence", caption, [influence(result)], table)
-    else:
-        caption = "Each row is a joint state of the watched nodes, with one digit for each node."
-        yield Section("Sensitivity", caption, [sensitivity(result)], table)
-
-
 def table_of(result: pbn.Result | pd.DataFrame, kind: str) -> pd.DataFrame:
     """The table of a result, which must be of this kind. A steady state may also be given as its table."""
     if isinstance(result, pd.DataFrame) and kind == "steady_state":
@@ -374,9 +363,10 @@ def _chosen(known: Iterable[str], asked: Names, most_by_default: int) -> list[st
 
 
 def _part_shown(chosen: list[str], known: Iterable[str], asked: Names, things: str) -> str:
-    """A title that says so if the default left something out."""
+    """A title that says so if anything is left out."""
     total = len(set(known))
-    return f"The first {len(chosen):,} of {total:,} {things}" if asked is None and len(chosen) < total else ""
+    which = "The first " if asked is None else ""
+    return f"{which}{len(chosen):,} of {total:,} {things}" if len(chosen) < total else ""
 
 
 def _joined(*remarks: str) -> str:

@@ -42,8 +42,11 @@ CLAMP_OUTLINE = "#e7298a"
 
 
 @dataclass(frozen=True, eq=False)
-class Diagram:
+class NetworkLayout:
+    """Where the boxes and arrows of a network go. ``network_layout`` makes one."""
+
     nodes: list[str]
+    """The nodes that are drawn."""
     centres: np.ndarray
     half_box: complex
     height: int
@@ -53,42 +56,41 @@ class Diagram:
     """This says what was left out, if anything was."""
 
 
-def network(model: pbn.Model, result: pbn.Result | None = None, *, around: str | None = None) -> Figure:
+def network(
+    model: pbn.Model | NetworkLayout,
+    result: pbn.Result | pd.DataFrame | None = None,
+    *,
+    around: str | None = None,
+    clamp: Mapping[str, int] | None = None,
+    width: int | None = WIDTH,
+) -> Figure:
     """A network's nodes and links, with each node coloured by its long-run probability.
 
     Args:
-        model: The network.
-        result: Its steady state. Without one, the nodes are white.
-        around: A node or a query. A network of over 80 nodes is drawn only nearest upstream of this, or by default of
-            its last node.
+        model: The network, or its ``network_layout``.
+        result: Its steady state, or the table of that. Without one, the nodes are white.
+        around: As for ``network_layout``.
+        clamp: The nodes to mark as held at 0 or 1. By default, those that were clamped for the result.
+        width: In pixels. With None, the figure fills its place in a page.
     """
+    layout = model if isinstance(model, NetworkLayout) else network_layout(model, around=around)
     table = None if result is None else table_of(result, "steady_state").rename(columns={"sound_status": "status"})
-    clamps = {}
-    if table is not None:
-        clamped = table[table["status"] == "clamped"]
-        clamps = dict(zip(clamped["query"], clamped["probability"].astype(int), strict=True))
-    if result is not None:
-        clamps |= result.run.parameters["clamp"]
-    return draw(lay_out(pbn.read_model(model), around), table, clamps, width=WIDTH)
-
-
-def draw(diagram: Diagram, table: pd.DataFrame | None, clamps: Mapping[str, int], width: int | None = None) -> Figure:
-    """``table`` is the steady state, if there is one yet. Tapping a box gives its node's name."""
+    clamps = _clamps_in(result, table) if clamp is None else clamp
     known = {} if table is None else dict(zip(table["query"], table["probability"], strict=True))
-    values = np.array([clamps.get(node, known.get(node, np.nan)) for node in diagram.nodes], float)
-    is_clamped = np.array([node in clamps for node in diagram.nodes])
+    values = np.array([clamps.get(node, known.get(node, np.nan)) for node in layout.nodes], float)
+    is_clamped = np.array([node in clamps for node in layout.nodes])
     numbers = ["" if np.isnan(value) else f"{value:.3f}" for value in values]
-    states = [CLAMP_NAMES[clamps[n]] if n in clamps else text for n, text in zip(diagram.nodes, numbers, strict=True)]
-    if len(diagram.nodes) <= MOST_NODES_IN_A_RING:
-        names = distinct_labels(diagram.nodes, 11)
+    states = [CLAMP_NAMES[clamps[n]] if n in clamps else text for n, text in zip(layout.nodes, numbers, strict=True)]
+    if len(layout.nodes) <= MOST_NODES_IN_A_RING:
+        names = distinct_labels(layout.nodes, 11)
         texts = [f"{name}\n{state}".strip() for name, state in zip(names, states, strict=True)]
         font_size = 9
     else:
-        texts = distinct_labels(diagram.nodes, 10)
+        texts = distinct_labels(layout.nodes, 10)
         font_size = 8
 
-    lower_left = diagram.centres - diagram.half_box
-    upper_right = diagram.centres + diagram.half_box
+    lower_left = layout.centres - layout.half_box
+    upper_right = layout.centres + layout.half_box
     boxes = layers.rectangles(
         lower_left.real,
         lower_left.imag,
@@ -97,26 +99,35 @@ def draw(diagram: Diagram, table: pd.DataFrame | None, clamps: Mapping[str, int]
         fill=PROBABILITY.colours(values, missing="white"),
         outline=np.where(is_clamped, CLAMP_OUTLINE, theme.INK),
         outline_width=np.where(is_clamped, 4, 0.8),
-        tooltips={"node": diagram.nodes, "long run": states},
-        ids=diagram.nodes,
+        tooltips={"node": layout.nodes, "long run": states},
+        ids=layout.nodes,
     )
     ink = np.where(values < 0.55, "white", "black")
-    labels = layers.labels(diagram.centres.real, diagram.centres.imag, texts, colour=ink, size=font_size)
-    signs = set(diagram.links["sign"])
+    labels = layers.labels(layout.centres.real, layout.centres.imag, texts, colour=ink, size=font_size)
+    signs = set(layout.links["sign"])
     return figure(
-        *_arrows(diagram.links),
+        *_arrows(layout.links),
         boxes,
         labels,
-        height=diagram.height,
+        height=layout.height,
         width=width,
-        title=diagram.title,
+        title=layout.title,
         xlim=(0, WIDTH),
-        ylim=(0, diagram.height),
+        ylim=(0, layout.height),
         xaxis=False,
         yaxis=False,
         legend={LINK_LABELS[s]: Key(colour, dash="solid") for s, colour in LINK_COLOURS.items() if s in signs},
         colour_bar=PROBABILITY,
     )
+
+
+def _clamps_in(result: pbn.Result | pd.DataFrame | None, table: pd.DataFrame | None) -> dict[str, int]:
+    """The table also knows the inputs that the file fixes, and the result also knows nodes that were not queried."""
+    if table is None:
+        return {}
+    clamped = table[table["status"] == "clamped"]
+    clamps = dict(zip(clamped["query"], clamped["probability"].astype(int), strict=True))
+    return clamps | result.run.parameters["clamp"] if isinstance(result, pbn.Result) else clamps
 
 
 def _arrows(links: pd.DataFrame) -> list[layers.Layer]:
@@ -137,10 +148,17 @@ def _as_pairs(points: np.ndarray) -> np.ndarray:
     return np.column_stack([points.real, points.imag])
 
 
-def lay_out(model: pbn.Model, around: str | None) -> Diagram:
-    """Choose the nodes to draw, place them, and route their links. This can take a second."""
+def network_layout(model: pbn.Model, *, around: str | None = None) -> NetworkLayout:
+    """Choose the nodes to draw, place them, and route their links. It can take a second, so keep it to draw again.
+
+    Args:
+        model: The network.
+        around: A node or a query. A network of over 80 nodes is drawn only nearest upstream of this, or by default of
+            its last node.
+    """
     import networkx
 
+    model = pbn.read_model(model)
     numbers = {name: number for number, name in enumerate(model.nodes)}
     graph = networkx.DiGraph()
     graph.add_nodes_from(range(len(model.nodes)))
@@ -168,7 +186,9 @@ def lay_out(model: pbn.Model, around: str | None) -> Diagram:
     if len(rows) < graph.number_of_edges():
         remarks.append(f"{len(rows)} of {graph.number_of_edges():,} links")
     links = pd.DataFrame(rows, columns=["source", "target", "sign", "path"])
-    return Diagram([model.nodes[number] for number in drawn], centres, half_box, height, links, "; ".join(remarks))
+    return NetworkLayout(
+        [model.nodes[number] for number in drawn], centres, half_box, height, links, "; ".join(remarks)
+    )
 
 
 def _ring(count: int) -> tuple[np.ndarray, complex, int]:

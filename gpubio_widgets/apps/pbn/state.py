@@ -1,0 +1,208 @@
+"""What the Boolean network app has read, planned and computed."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gpubio import InputError, pbn
+from gpubio_widgets import plots
+from gpubio_widgets.apps.pbn.controls import LABELS, NODE_OPTIONS
+from gpubio_widgets.plots.pbn.diagram import MOST_NODES as MOST_NODES_DRAWN
+from gpubio_widgets.shell import (
+    MAX_SECONDS_UNASKED,
+    Code,
+    Estimate,
+    Input,
+    JobSettings,
+    Kept,
+    Outcome,
+    Planned,
+    Progress,
+    Request,
+    State,
+    Summary,
+    Update,
+    python_call,
+)
+
+MOST_NODES_SOLVED = 12
+"""A network with up to this many free nodes is also solved exactly, which then takes no time."""
+MOST_TIMES_REPORTED = 100
+
+
+class Prepared(NamedTuple):
+    """The plan of a steady state, with the layout of its network."""
+
+    plan: pbn.Plan
+    layout: plots.pbn.NetworkLayout
+
+    @property
+    def free_nodes(self) -> int:
+        return len(self.plan.model.nodes) - len(self.plan.clamps)
+
+
+@dataclass(frozen=True, eq=False)
+class SteadyState:
+    """The long-run probabilities, which may still be improving."""
+
+    prepared: Prepared
+    table: pd.DataFrame
+    first_round: pd.DataFrame
+    exact: pbn.Result | None
+    result: pbn.Result | None = None
+    """This is None until the run has ended."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call of one of the other analyses. Two that are equal give the same table."""
+
+    function: Callable[..., pbn.Result]
+    source: Input
+    options: dict[str, Any]
+    request: Request = field(compare=False)
+    model: pbn.Model = field(compare=False)
+
+
+class PbnState(State[SteadyState]):
+    """A request's ``readout`` changes the steady state only if it is an expression, and then ``queries`` does too."""
+
+    cheap_options = ("readout",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.follows_controls = False
+        """Once the user has run the app or tapped a node, even a new network is run at once."""
+        self.time_course_steps = 50
+        self.other_results: dict[Callable[..., pbn.Result], tuple[Call, pbn.Result]] = {}
+        self._layout = Kept[plots.pbn.NetworkLayout]()
+
+    def read(self, request: Request, progress: Progress) -> pbn.Model:
+        return pbn.read_model(request.data["model"].value)
+
+    def plan(self, request: Request, data: pbn.Model, progress: Progress) -> Prepared:
+        layout = self._layout_for(data, request)
+        for name in NODE_OPTIONS:
+            if request.options[name]:
+                with _naming_the_control(name):
+                    pbn.plan(data, **{name: request.options[name]}, device="cpu", progress=False)
+        return Prepared(pbn.plan(data, **request.keywords(pbn.plan), progress=False), layout)
+
+    def estimate(self, request: Request, plan: Prepared, progress: Progress) -> Estimate:
+        return plan.plan.estimate(progress=progress)
+
+    def run(self, planned: Planned, progress: Progress) -> SteadyState:
+        prepared: Prepared = planned.plan
+        exact = _exact_solution(planned, progress) if prepared.free_nodes <= MOST_NODES_SOLVED else None
+        so_far: SteadyState | None = None
+
+        def report(update: Update) -> None:
+            nonlocal so_far
+            table = update.early_results.get("table")
+            if table is not None and (so_far is None or table is not so_far.table):
+                so_far = SteadyState(prepared, table, table if so_far is None else so_far.first_round, exact)
+            progress(dataclasses.replace(update, early_results={"steady state": so_far}))
+
+        result = prepared.plan.run(progress=report)
+        table = result.table
+        return SteadyState(prepared, table, table if so_far is None else so_far.first_round, exact, result)
+
+    def adjust(self, outcome: Outcome[SteadyState], request: Request, progress: Progress) -> SteadyState:
+        prepared = outcome.result.prepared._replace(layout=self._layout_for(outcome.planned.data, request))
+        return dataclasses.replace(outcome.result, prepared=prepared)
+
+    def may_run_unasked(self, planned: Planned) -> bool:
+        return (
+            self.follows_controls and planned.estimate is not None and planned.estimate.seconds <= MAX_SECONDS_UNASKED
+        )
+
+    def describe_plan(self, planned: Planned) -> Summary:
+        return Summary(repr(planned.data), notes=planned.plan.plan.notes)
+
+    def describe_outcome(self, outcome: Outcome[SteadyState]) -> Summary:
+        readout = outcome.request.options["readout"]
+        row = outcome.result.table.set_index("query").loc[readout]
+        value = row["probability"]
+        margin = max(row["high"] - value, value - row["low"])
+        result = outcome.result.result
+        assert result is not None
+        found = f"P({readout}) = {value:.4f} ± {margin:.2g}. Sampled in"
+        return self.summary_of(result, found, sum(result.run.seconds.values()))
+
+    def python(self, outcome: Outcome[SteadyState]) -> str:
+        source = outcome.request.data["model"].code
+        lines = ["from gpubio import pbn", ""]
+        lines.append(f"model = {source}" if source.startswith("pbn.") else f"model = pbn.read_model({source})")
+        requests: dict[Callable[..., pbn.Result], Request] = {pbn.steady_state: outcome.request}
+        for function in (pbn.screen, pbn.time_course, pbn.attractors):
+            call = self.call_of(function)
+            if call is not None and self.result_of(function) is not None:
+                requests[function] = call.request
+        for function, request in requests.items():
+            start = f"{function.__name__} = pbn.{function.__name__}"
+            lines.append(python_call(start, function, Code("model"), **request.shown_keywords(function)))
+        return "\n".join(lines)
+
+    @property
+    def steady_state(self) -> SteadyState | None:
+        """That of the run under way, or else that of the last run, even if it is out of date."""
+        return self.result if self.running is None else self.early.get("steady state")
+
+    @property
+    def prepared(self) -> Prepared | None:
+        """The plan for the controls as they stand, or None while they have not been accepted."""
+        if self.outcome is not None and not self.is_out_of_date:
+            return self.outcome.result.prepared
+        return self.planned.plan if self.planned and self.is_asked_for(self.planned.request) else None
+
+    def call_of(self, function: Callable[..., pbn.Result]) -> Call | None:
+        """The call of a screen, a time course or the attractors that the controls ask for."""
+        request = self.request
+        if request is None or not request.reads_the_same_as(self.data_request):
+            return None
+        if function is pbn.screen:
+            request = request.with_options(queries=request.options["readout"]).with_job(request.job.within("screen"))
+        elif function is pbn.time_course:
+            steps = self.time_course_steps
+            request = request.with_options(steps=steps, every=max(1, steps // MOST_TIMES_REPORTED))
+        options = request.with_job(JobSettings()).keywords(function)
+        return Call(function, request.data["model"], options, request, self.data)
+
+    def carry_out(self, call: Call, progress: Progress) -> pbn.Result:
+        result = call.function(call.model, **call.request.keywords(call.function), progress=progress)
+        self.other_results[call.function] = (call, result)
+        return result
+
+    def result_of(self, function: Callable[..., pbn.Result]) -> pbn.Result | None:
+        """The result of ``call_of``, if there is one yet."""
+        call, result = self.other_results.get(function, (None, None))
+        return result if call == self.call_of(function) else None
+
+    def _layout_for(self, model: pbn.Model, request: Request) -> plots.pbn.NetworkLayout:
+        """Only a network that is drawn in part is laid out again for another readout."""
+        readout = request.options["readout"]
+        with _naming_the_control("readout"):
+            model.nodes_in(readout)
+        key = (model, readout if len(model.nodes) > MOST_NODES_DRAWN else None)
+        return self._layout.get(key, lambda: plots.pbn.network_layout(model, around=readout))
+
+
+def _exact_solution(planned: Planned, progress: Progress) -> pbn.Result | None:
+    """Return None if the solver gives up, since sampling may still work."""
+    options = planned.request.with_job(JobSettings(threads=planned.request.job.threads)).keywords(pbn.steady_state)
+    try:
+        return pbn.steady_state(planned.data, **options, method="exact", progress=progress)
+    except InputError:
+        return None
+
+
+@contextlib.contextmanager
+def _naming_the_control(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"“{LABELS[name]}”: {error}") from None

@@ -1,0 +1,42 @@
+"""What ``gpubio report`` shows of each kind of result."""
+
+from collections.abc import Iterator
+
+from gpubio import pbn
+from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.pbn import charts
+
+MOST_SCREENS = 6
+
+
+def report_sections(result: pbn.Result) -> Iterator[Section]:
+    """The parts of ``gpubio report`` for any kind of result."""
+    table = result.table
+    if result.kind == "steady_state":
+        caption = "Each bar is the share of the time for which a query is true in the long run."
+        yield Section("Long-run probabilities", caption, [charts.probabilities(result)], table)
+        if (table["high"] > table["low"]).any():
+            caption = (
+                "The confidence intervals are magnified here. The dashed lines are the precision that was asked for."
+            )
+            yield Section("Confidence intervals", caption, [charts.intervals(result)])
+    elif result.kind == "screen":
+        caption = "Each bar is the change that one clamp makes to a query. Black ticks mark the ends of its interval."
+        queries = table["query"].unique()
+        if len(queries) > MOST_SCREENS:
+            caption += f" The first {MOST_SCREENS} of {len(queries):,} queries are drawn."
+        yield Section(
+            "Screen", caption, [charts.screen(result, query=query) for query in queries[:MOST_SCREENS]], table
+        )
+    elif result.kind == "time_course":
+        caption = "These show the share of a population of cells in which each query is true, step by step."
+        yield Section("Time course", caption, [charts.time_course(result), charts.time_course_heatmap(result)], table)
+    elif result.kind == "attractors":
+        caption = "Each column is a set of states that the network never leaves when there is no noise."
+        yield Section("Attractors", caption, [charts.attractors(result)], table)
+    elif result.kind == "influence":
+        caption = "A link's influence is how often flipping its source changes the next value of its target."
+        yield Section("Influence", caption, [charts.influence(result)], table)
+    else:
+        caption = "Each row is a joint state of the watched nodes, with one digit for each node."
+        yield Section("Sensitivity", caption, [charts.sensitivity(result)], table)
