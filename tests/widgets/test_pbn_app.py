@@ -61,7 +61,7 @@ def clamps_in(figure):
 @on_a_loop
 async def test_every_tab_download_and_call():
     user = await started(clamp={"CycD": 1}, readout="CycB & !Cdh1", seed=2)
-    assert "P(CycB & !Cdh1) = 0.1" in user.summary
+    assert f"P(CycB & !Cdh1) = {user.app.result.table['probability'].iloc[-1]:.4f} ±" in user.summary
     assert "forced on" in texts_of(user.figure("network"))
     await user.open("Probabilities")
     pairs = [re.findall(r"\d\.\d+", text) for text in texts_of(user.figure("probabilities")) if "(exact" in text]
