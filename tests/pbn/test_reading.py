@@ -273,6 +273,7 @@ def test_a_table_of_another_kind_is_refused_as_what_it_looks_like(tmp_path, text
     ("text", "nodes"),
     [
         ("a, b\nb, c\nc, a\n", 3),
+        ("a, a\nb, b\nc, b\n", 3),
         ("a, 1\nb, 0\nc, 1\n", 3),
         ("a, 1\nb, 1\nc, a\n", 3),
         ("out, in\na, b\nb, !a\n", 4),

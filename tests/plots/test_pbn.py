@@ -58,7 +58,7 @@ def test_a_large_network_is_drawn_upstream_of_a_query():
     chain = pbn.read_model("".join(f"n{node}, n{node - 1}\n" for node in range(1, 200)))
     figure = plots.pbn.network(chain, around="n150 & n149")
     assert set(ids_of(figure)) == {f"n{node}" for node in range(71, 151)}
-    assert "The 80 of 200 nodes nearest upstream of n150 & n149" in texts_of(figure)
+    assert "80 of 200 nodes, nearest upstream of n150 & n149" in texts_of(figure)
 
 
 def test_exact_values_stand_beside_the_estimates_of_the_chosen_queries():

@@ -323,7 +323,7 @@ async def test_a_large_network_is_drawn_in_part_and_a_short_run_says_so():
     assert "NOT CONVERGED" in user.summary
     assert "Raise “Most steps” or the perturbation" in user.summary
     await user.set("Readout", "x7")
-    assert "The 80 of 300 nodes nearest upstream of x7" in texts_of(user.figure("network"))
+    assert "1 of 300 nodes, nearest upstream of x7" in texts_of(user.figure("network"))
 
 
 @on_a_loop

@@ -170,7 +170,7 @@ def network_layout(model: pbn.Model, *, around: str | None = None) -> NetworkLay
     if len(graph) > MOST_NODES:
         by_distance = itertools.chain.from_iterable(networkx.bfs_layers(graph.reverse(), roots))
         graph = graph.subgraph(itertools.islice(by_distance, MOST_NODES))
-        remarks.append(f"The {len(graph)} of {len(model.nodes):,} nodes nearest upstream of {shortened(around, 20)}")
+        remarks.append(f"{len(graph)} of {len(model.nodes):,} nodes, nearest upstream of {shortened(around, 20)}")
 
     drawn = sorted(graph)
     places, half_box, height = _ring(len(drawn)) if len(drawn) <= MOST_NODES_IN_A_RING else _grid(len(drawn))

@@ -116,7 +116,7 @@ class Request:
         return {name: value for name, value in self.options.items() if name in taken} | job.keywords(function)
 
 
-def python_call(start: str, function: Function, *data: Any, **keywords: Any) -> str:
+def python_call(start: str, function: Function, /, *data: Any, **keywords: Any) -> str:
     """Write a call, such as ``start="hits = hmmsearch.search"``, without the keywords that are at their defaults."""
     parameters = inspect.signature(function).parameters
     arguments = [_code_of(value) for value in data]

@@ -93,7 +93,8 @@ def _kind_of_narrow_table(lines: list[str], *, is_file: bool) -> str | None:
     if len(rows) < 2 or len(rows[0]) > 4:
         return None
     header, *body = rows
-    has_header = not any(map(_VALUE.fullmatch, header)) and all(set(row[:2]).isdisjoint(header) for row in body)
+    are_words = header[0] != header[1] and not any(map(_VALUE.fullmatch, header))
+    has_header = are_words and all(set(row[:2]).isdisjoint(header) for row in body)
     if has_header and [word.lower() for word in header[:2]] in _EDGE_HEADINGS:
         return EDGE_LIST
     if len(rows) < FEWEST_ROWS_OF_A_TABLE:
