@@ -35,8 +35,10 @@ def test_the_defaults_are_those_of_steady_state(command):
 
 
 def test_it_prints_and_saves_the_steady_state(analyse):
-    outcome, expected = analyse(), pbn.steady_state("cycle.bnet", **COMMON)
-    lines, columns = outcome.out.splitlines(), ["query", "probability", "low", "high"]
+    outcome = analyse()
+    expected = pbn.steady_state("cycle.bnet", **COMMON)
+    lines = outcome.out.splitlines()
+    columns = ["query", "probability", "low", "high"]
     assert outcome.code == 0
     assert lines[0].split() == [*columns, "status"]
     assert lines[11::2] == [repr(expected), "Saved in out"]

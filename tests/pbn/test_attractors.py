@@ -25,7 +25,8 @@ def sampled(dynamics, **given):
 
 @given(random_dynamics(perturbations=[0]))
 def test_attractors_are_the_closed_classes_of_the_dense_matrix(dynamics):
-    nodes, matrix = len(dynamics.start), twins.transition_matrix(dynamics)
+    nodes = len(dynamics.start)
+    matrix = twins.transition_matrix(dynamics)
     limit = twins.limit_matrix(matrix)
     distribution = twins.product_distribution([dynamics.clamps.get(node, 0.5) for node in range(nodes)]) @ limit
     table, complete, _ = find(dynamics)
@@ -116,7 +117,8 @@ def test_synchronous_attractors_match_boolnet(reference_data):
     for name, rows in expected(reference_data, "boolnet_attractors").groupby("model"):
         dynamics = dynamics_of(reference_data / "pbn" / "models" / name)
         assert ",".join(dynamics.network.nodes) == rows["nodes"].iloc[0]
-        table, wanted = find(dynamics)[0], {}
+        table = find(dynamics)[0]
+        wanted = {}
         for row in rows.itertuples():
             cycle = row.states.split(",")
             first = cycle.index(min(cycle))
@@ -131,7 +133,8 @@ def test_asynchronous_attractors_match_aeon(reference_data, name):
     order = [rows["nodes"].iloc[0].split(",").index(node) for node in dynamics.network.nodes]
     patterns = ["".join(pattern[place] for place in order) for pattern in rows["pattern"]]
     table, complete, _ = find(dynamics)
-    wanted, proved = set(zip(patterns, rows["states"], strict=True)), table[table["kind"] != "unverified"]
+    wanted = set(zip(patterns, rows["states"], strict=True))
+    proved = table[table["kind"] != "unverified"]
     found = set(zip(proved["pattern"], proved["size"], strict=True))
     assert len(table) == len(rows)
     assert complete == (len(dynamics.start) <= 20)

@@ -121,7 +121,8 @@ def test_progress_keeps_pace_with_the_work(clock, precision):
 
 
 def test_memory_is_flat_without_the_garbage_collector(tmp_path):
-    model, options = pbn.example(), {"perturbation": 0.04, "max_steps": 64, "device": "cpu", "progress": False}
+    model = pbn.example()
+    options = {"perturbation": 0.04, "max_steps": 64, "device": "cpu", "progress": False}
 
     def run_all(turn):
         pbn.steady_state(model, **options, checkpoint=tmp_path / str(turn))

@@ -36,7 +36,8 @@ def test_long_run_is_that_of_the_dense_matrix(dynamics):
 
 @given(random_dynamics())
 def test_time_course_is_that_of_the_dense_matrix(dynamics):
-    times, matrix = [7, 0, 1, 7, 2], twins.transition_matrix(dynamics)
+    times = [7, 0, 1, 7, 2]
+    matrix = twins.transition_matrix(dynamics)
     distributions = [
         twins.product_distribution(dynamics.start) @ np.linalg.matrix_power(matrix, time) for time in times
     ]

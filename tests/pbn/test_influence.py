@@ -27,8 +27,10 @@ def matrix_of(dynamics, probabilities_of):
 
 @given(random_dynamics())
 def test_influence_is_the_share_of_states_in_which_a_flip_matters(dynamics):
-    nodes, gates = len(dynamics.start), list(dynamics.network._circuit.gates)
-    circuit, free = dynamics.network._circuit.copy(), [node for node in range(nodes) if node not in dynamics.clamps]
+    nodes = len(dynamics.start)
+    gates = list(dynamics.network._circuit.gates)
+    circuit = dynamics.network._circuit.copy()
+    free = [node for node in range(nodes) if node not in dynamics.clamps]
     states = [s for s in twins.all_states(nodes) if all(s[node] == value for node, value in dynamics.clamps.items())]
     wanted = np.zeros((nodes, nodes))
     for target in free:

@@ -161,7 +161,10 @@ def apply(operator, *operands):
     return f"<apply><{operator}/>{''.join(operands)}</apply>"
 
 
-A, B, ZERO, ONE = "<ci> a </ci>", "<ci>b</ci>", '<cn type="integer"> 0 </cn>', "<cn> 1 </cn>"
+A = "<ci> a </ci>"
+B = "<ci>b</ci>"
+ZERO = '<cn type="integer"> 0 </cn>'
+ONE = "<cn> 1 </cn>"
 TWO = "<cn>2</cn>"
 
 

@@ -59,7 +59,8 @@ def test_long_runs(models, expected, device, name):
 
 @pytest.mark.parametrize("name", ["cellcycle10.bnet", "deathreceptor28.bnet", "pancreatic_aspc1.txt", "mapk53.bnet"])
 def test_maboss(models, expected, device, name):
-    rows, model = expected("maboss_async").query("model == @name"), pbn.read_model(models / name)
+    rows = expected("maboss_async").query("model == @name")
+    model = pbn.read_model(models / name)
     steps = int(rows["time"].iloc[0]) * len(model.nodes)
     options = {"update": "async", "noise": "rule", "perturbation": rows["p"].iloc[0], "precision": 0.03}
     table = pbn.time_course(model, steps=steps, every=steps, device=device, **options).table

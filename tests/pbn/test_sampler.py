@@ -62,10 +62,8 @@ def test_nodes_that_cannot_affect_the_query_still_stop_the_rules(device):
 
 @pytest.mark.parametrize(("update", "noise"), CONVENTIONS)
 def test_a_screens_clamps_equal_the_exact_solutions(device, update, noise):
-    model, options = (
-        pbn.random_network(5, seed=3),
-        {"update": update, "noise": noise, "perturbation": 0.05, "queries": "x0"},
-    )
+    model = pbn.random_network(5, seed=3)
+    options = {"update": update, "noise": noise, "perturbation": 0.05, "queries": "x0"}
     table = pbn.screen(model, nodes=["x0", "x1", "x2"], pairs=True, clamp={"x4": 1}, device=device, **options).table
     clamps = [{"x4": 1} | {c[:2]: int(c[3]) for c in label.split(",")} for label in table["clamp"]]
     exact = [

@@ -119,7 +119,8 @@ def test_the_two_state_burn_in():
 
 
 def test_long_run_influence_and_sensitivity_match_the_exact_ones(device):
-    model, options = pbn.random_network(5, predictors=2, seed=4), {"perturbation": 0.05}
+    model = pbn.random_network(5, predictors=2, seed=4)
+    options = {"perturbation": 0.05}
     sampled, solved = (
         pbn.influence(model, long_run=True, method=m, device=device, **options).table for m in ("chains", "exact")
     )

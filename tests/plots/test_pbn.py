@@ -69,6 +69,13 @@ def test_exact_values_stand_beside_the_estimates_of_the_chosen_queries():
     assert "Interval − exact value" in texts_of(plots.pbn.intervals(result_of("steady_state"), exact=exact))
 
 
+def test_intervals_far_narrower_than_the_precision_get_a_scale_of_their_own():
+    assert "precision" in texts_of(plots.pbn.intervals(result_of("steady_state"), precision=0.001))
+    texts = texts_of(plots.pbn.intervals(result_of("steady_state"), precision=0.5))
+    assert "All far within ±0.5" in texts
+    assert "precision" not in texts
+
+
 def test_the_two_state_intervals_are_drawn_over_the_sound_ones():
     result = pbn.steady_state(AWKWARD, **QUICK, method="two_state")
     [[_], [figure]] = (section.figures for section in plots.pbn.report_sections(result))

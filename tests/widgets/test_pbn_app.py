@@ -215,7 +215,7 @@ async def test_long_names_can_be_told_apart_everywhere():
         assert len(labels) == rows, pane
         assert all(any(part in label for label in labels) for part in ("A1", "A2", "B1")), pane
         if tab == "Screen":
-            assert len(clamps_in(user.figure(pane))) == user.tables[0]["Clamp"].nunique() == 6
+            assert clamps_in(user.figure(pane)) == user.tables[0]["Clamp"].tolist()
 
 
 @on_a_loop

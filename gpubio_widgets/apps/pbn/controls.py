@@ -139,7 +139,7 @@ class Sidebar:
         gone = set(old.nodes) - set(new.nodes)
         removed = []
         for name in NODE_OPTIONS:
-            value = self.options.value(name) or ()
+            value: Any = self.options.value(name) or ()
             nodes = names_of(name, value.keys() if hasattr(value, "items") else value)
             if lost := [node for node in nodes if node in gone]:
                 kept = [node for node in nodes if node not in gone]

@@ -90,7 +90,8 @@ def intervals(
     y = -np.arange(len(rows))
 
     legend: dict[str, str | Key] = {}
-    back_low = back_high = pd.Series(0.0, rows.index)
+    back_low = pd.Series(0.0, rows.index)
+    back_high = back_low
     if earlier is not None:
         behind, _ = _steady_state_rows(earlier, rows["query"], exact)
         back_low = behind["low"] - behind[centre]
@@ -101,10 +102,14 @@ def intervals(
         back_high = rows["sound_high"] - rows[centre]
         legend = {"independent groups": theme.SILVER, "two-state rule": theme.BLUE}
     marks = [layers.vertical_line(0)]
+    widest = np.abs([low, high, back_low, back_high]).max()
+    if precision is not None and 0 < widest < precision / 20:  # on the scale of the precision they would be invisible
+        title = _joined(title, f"All far within ±{precision:g}")
+        precision = None
     if precision is not None:
         marks += [layers.vertical_line(x, colour=theme.VERMILION, dash="dashed") for x in (-precision, precision)]
         legend["precision"] = Key(theme.VERMILION, dash="dashed")
-    reach = 1.15 * max(precision or 1e-9, np.abs([low, high, back_low, back_high]).max())
+    reach = 1.15 * max(precision or 1e-9, widest)
     return figure(
         layers.rectangles(back_low, y - 0.35, back_high, y + 0.35, fill=theme.SILVER),
         layers.rectangles(
@@ -151,20 +156,24 @@ def screen(result: pbn.Result, *, query: str | None = None, top: int = 30, clamp
         0, y - 0.35, rows["change"].fillna(0), y + 0.35, fill=[colours[kind] for kind in kinds], tooltips=tooltips
     )
     is_unconverged = (rows["status"] == "not converged").to_numpy()
-    # Only the names are shortened, so that a knock-out can still be told from an over-expression.
-    parts = [clamp.rpartition("=") for clamp in rows["clamp"]]
-    names = distinct_labels([name for name, _, _ in parts], 20)
-    labels = [f"{name}={value}" for name, (_, _, value) in zip(names, parts, strict=True)]
+    labels = clamp_labels(own["clamp"])
     return figure(
         bars,
         _error_bars(rows["change_low"], rows["change_high"]),
         layers.vertical_line(0),
         title=_joined(title, "? marks what has not converged" if is_unconverged.any() else ""),
-        xlabel=f"Change in P({shortened(query, 24)}), from {own['wild_type'].iloc[0]:.3f}",
+        xlabel=f"Change in P({shortened(query, 14)}), from {own['wild_type'].iloc[0]:.3f}",
         xlim=(np.nanmin([0, *rows["change_low"]]) - 0.02, np.nanmax([0, *rows["change_high"]]) + 0.02),
         legend={kind: colour for kind, colour in colours.items() if kind in kinds},
-        **named_rows(np.char.add(np.array(labels, str), np.where(is_unconverged, " ?", ""))),
+        **named_rows(rows["clamp"].map(labels) + np.where(is_unconverged, " ?", "")),
     )
+
+
+def clamp_labels(clamps: Iterable[str]) -> dict[str, str]:
+    """A short label for each clamp. Only names are shortened, so that "=0" can still be told from "=1"."""
+    parts = {clamp: clamp.rpartition("=") for clamp in clamps}
+    names = distinct_labels([name for name, _, _ in parts.values()], 20)
+    return {clamp: f"{name}={parts[clamp][2]}" for clamp, name in zip(parts, names, strict=True)}
 
 
 def _strongest_clamps(rows: pd.DataFrame, top: int) -> tuple[pd.DataFrame, str]:

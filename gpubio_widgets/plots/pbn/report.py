@@ -16,9 +16,7 @@ def report_sections(result: pbn.Result) -> Iterator[Section]:
         caption = "Each bar is the share of the time for which a query is true in the long run."
         yield Section("Long-run probabilities", caption, [charts.probabilities(result)], table)
         if (table["high"] > table["low"]).any():
-            caption = (
-                "The confidence intervals are magnified here. The dashed lines are the precision that was asked for."
-            )
+            caption = "The confidence intervals are magnified here. Dashed lines mark the precision that was asked for."
             yield Section("Confidence intervals", caption, [charts.intervals(result)])
     elif result.kind == "screen":
         caption = "Each bar is the change that one clamp makes to a query. Black ticks mark the ends of its interval."

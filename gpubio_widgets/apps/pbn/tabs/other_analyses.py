@@ -10,6 +10,7 @@ from gpubio import pbn
 from gpubio_widgets import plots
 from gpubio_widgets.apps.pbn.state import Call, PbnState, Prepared
 from gpubio_widgets.apps.pbn.tabs.steady_state import ROWS_ON_A_PAGE, four_decimals
+from gpubio_widgets.plots.pbn.charts import clamp_labels
 from gpubio_widgets.shell import (
     MAX_SECONDS_UNASKED,
     Column,
@@ -94,7 +95,9 @@ def _side_by_side(pane: PlotPane, table: SortableTable) -> ipywidgets.HBox:
     table.layout.flex = "1 1 400px"
     pane.layout.min_width = "0"
     table.layout.min_width = "0"
-    return ipywidgets.HBox([pane, table], layout={"flex_flow": "row wrap", "overflow": "visible"})
+    return ipywidgets.HBox(
+        [pane, table], layout={"flex_flow": "row wrap", "align_items": "flex-start", "overflow": "visible"}
+    )
 
 
 class ScreenTab(AnalysisTab):
@@ -104,11 +107,12 @@ class ScreenTab(AnalysisTab):
         super().__init__(page, state, pbn.screen, "Run the screen")
         self._timing = TabJob[Estimate](self, "Timing the screen")
         self._ranked = Kept[pd.DataFrame]()
+        self._labels: dict[str, str] = {}
         self._hint = ipywidgets.HTML()
         self._pane = PlotPane(page, "screen")
         columns = [
             Column("rank", "Rank"),
-            Column("clamp", "Clamp"),
+            Column("clamp", "Clamp", lambda clamp: self._labels[clamp]),
             Column("probability", "P", four_decimals, largest_first=True),
             Column("change", "Change", lambda change: "–" if pd.isna(change) else f"{change:+.4f}", largest_first=True),
             Column("status", "Status"),
@@ -144,7 +148,9 @@ class ScreenTab(AnalysisTab):
             f"The clamps are ranked by how far they move {call.options['queries']}, and those that decide it outright "
             "come last. The plot follows the table, and its black ticks mark the ends of each interval."
         )
-        self._table.fill(self._ranked.get(result, lambda: _with_ranks(result.table)))
+        ranked = self._ranked.get(result, lambda: _with_ranks(result.table))
+        self._labels = clamp_labels(ranked["clamp"])
+        self._table.fill(ranked)
         if self._table.visible.empty:
             self._pane.say("No clamp matches the filter.")
         else:
@@ -171,12 +177,16 @@ class TimeCourseTab(AnalysisTab):
         self._figures.children = [self._hint, self._curve, self._heatmap]
         self.body.children = [self._steps, *self.body.children]
 
+    def depends_on(self) -> tuple[object, ...]:
+        request = self.state.request
+        return (*super().depends_on(), request and request.options.get("readout"))
+
     def _steps_chosen(self) -> None:
         self.state.time_course_steps = self._steps.value
         self.page.refresh()
 
     def _offer(self, call: Call, prepared: Prepared) -> None:
-        estimate = self.state.planned and self.state.planned.estimate
+        estimate = None if self.state.planned is None else self.state.planned.estimate
         is_quick = estimate is not None and estimate.seconds <= MAX_SECONDS_UNASKED
         self._start(call, "This follows a population of cells from the start.", unasked=is_quick)
 
@@ -188,10 +198,6 @@ class TimeCourseTab(AnalysisTab):
         )
         self._curve.show(plots.pbn.time_course(result, queries=call.request.options["readout"]))
         self._heatmap.show(plots.pbn.time_course_heatmap(result, queries=prepared.layout.nodes))
-
-    def depends_on(self) -> tuple[object, ...]:
-        request = self.state.request
-        return (*super().depends_on(), request and request.options.get("readout"))
 
 
 class AttractorsTab(AnalysisTab):

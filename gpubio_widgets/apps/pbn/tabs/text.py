@@ -53,7 +53,7 @@ class RulesTab(Tab[PbnState]):
         try:
             model = await self.page.runner.perform("Reading the rules", lambda _: pbn.read_model(rules))
         except InputError as error:
-            self._verdict.value = markup.error(str(error)) + _line_at_fault(rules, str(error))
+            self._verdict.value = markup.error(self.page.runner.reword(str(error))) + _line_at_fault(rules, str(error))
             return
         name = self._written_from.name.removesuffix(EDITED) if self._written_from else "rules"
         self._written_from = dataclasses.replace(model, name=name + EDITED)
@@ -86,7 +86,7 @@ def export_tab(page: Page, state: PbnState) -> ExportTab:
             raise InputError("The network under “Model” has not been read.")
         return "network.bnet", state.data.write
 
-    exports = {
+    exports: dict[str, Callable[[], Export]] = {
         "Steady state (zip)": saved_steady_state,
         "Probabilities": lambda: table_export("steady_state", state.need_result().table),
         "Screen": functools.partial(table_of, pbn.screen, "Screen"),

@@ -122,5 +122,5 @@ def _refuse_start_values(rules: list[_Rule], builder: NetworkBuilder) -> None:
             if rule.sign == "=" and rule.text.strip().lower() in ("true", "false", "random"):
                 raise InputError(
                     f"{builder.where(rule.line)} gives {quoted(rule.node)} a start value, not a rule. "
-                    "Remove the line, and set the node with start or clamp."
+                    "Remove the line, and set the node with `start` or `clamp`."
                 )
