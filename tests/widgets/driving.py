@@ -183,12 +183,12 @@ class User:
         return await self.settle(**how)
 
     async def download(self, label, **how):
-        """Returns a ``File``, or with ``refused=True`` the error."""
+        """Returns a ``File``, or None if it was cancelled, or with ``refused=True`` the error."""
         (button,) = [each for each in _visible_in(self.app) if isinstance(each, Download) and each.label == label]
         files = []
         button.send = lambda message, buffers: files.append(File(message["name"], buffers[0]))
         _from_the_browser(button, {"view": 0})
-        return await self.settle(**how) or files[0]
+        return await self.settle(**how) or next(iter(files), None)
 
     async def tap(self, name, item, **how):
         """Tap the item with this id in a pane of the open tab."""

@@ -184,6 +184,26 @@ async def test_a_download_waits_for_the_run_and_outlasts_cancel():
 
 
 @on_a_loop
+async def test_a_slow_download_shows_its_progress_and_can_be_cancelled():
+    user = await after_a_run()
+    await user.open("Export")
+    user.app.state.may_finish.clear()
+    downloading = asyncio.ensure_future(user.download("Slow file"))
+    await until(lambda: user.status.startswith("Writing slow.txt: adding"))
+    await user.press("Cancel")
+    assert await downloading is None
+
+
+@on_a_loop
+async def test_long_names_in_a_table_differ_from_those_on_other_pages():
+    user = await User.of(ToyApp([10**60 + digit * 10**30 for digit in range(1, 4)]))
+    names = user.tables[0]["Name"].tolist()
+    await user.press("Next")
+    names += user.tables[0]["Name"].tolist()
+    assert [name.split("…")[1][2] for name in names] == ["1", "2", "3"]
+
+
+@on_a_loop
 async def test_the_refusal_of_a_download_goes_with_the_next_action():
     user = await User.of(ToyApp())
     await user.open("Export")

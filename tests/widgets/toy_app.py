@@ -152,6 +152,7 @@ class ToyApp(shell.App):
         self._options = shell.OptionControls([add_up], wanted | {"skip_first": "Skip the first"}, given)
         self._data_settings.add(self._source, self._options["skip_first"], self._options["extra_term"])
         exports = {"Total": lambda: shell.table_export("total", pd.DataFrame({"total": [self.state.need_result()]}))}
+        exports["Slow file"] = lambda: ("slow.txt", lambda _path, progress: self.state.wait(progress))
         tabs = [
             NumbersTab(page, self.state),
             SquareTab(page, self.state),

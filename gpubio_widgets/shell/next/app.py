@@ -58,7 +58,7 @@ class App(ipywidgets.VBox):
         self._drawing_time = 0.0
         self._runner.run_button.on_click(self._runner.on_loop(self._press_run))
         self._runner.on_cancel = self._on_cancel
-        self._runner.reword = self._wording
+        self._runner.reword = self._reword
 
     async def run(self) -> Any:
         """Do what the Run button does, wait for it, and return the result. In a cell: ``await app.run()``.
@@ -99,6 +99,10 @@ class App(ipywidgets.VBox):
     def _request(self) -> Request:
         """Read the controls, or raise ``InputError``. This is also the place to hide those that do not apply."""
         raise NotImplementedError
+
+    def _reword(self, text: str) -> str:
+        """Put a message or a note of the library into the app's words. Extend this for advice that needs more."""
+        return self._wording(text)
 
     def _on_data(self, is_new_data_set: bool) -> None:
         """The data have been read. Controls may be changed here, before they are used to plan."""
@@ -354,7 +358,8 @@ class App(ipywidgets.VBox):
         self._runner.run_button.disabled = is_running or self._is_run_wanted
         self._runner.remark = "Your change comes next; Cancel skips to it." if is_overtaken else ""
         if not self._is_catching_up or time.monotonic() >= self._marking_time:
-            self._summary.value = summaries.summary_html(state, self._wording, self._data_settings.cleared_labels)
+            cleared = self._data_settings.cleared_labels
+            self._summary.value = summaries.summary_html(state, self._wording.labels, self._reword, cleared)
             self._page.dim_tabs(lambda tab: summaries.is_behind(state, tab.shows_result, tab.is_live))
         self._page.draw_open_tab()
         self._on_refresh()

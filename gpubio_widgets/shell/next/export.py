@@ -1,5 +1,6 @@
 """Offering files for download, and the Export tab."""
 
+import inspect
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -14,11 +15,15 @@ import traitlets
 from gpubio.runtime.files.side_files import LIST_FILE
 from gpubio.runtime.files.tsv import write_tsv
 from gpubio_widgets.shell import controls, markup
+from gpubio_widgets.shell.next.runner import Progress
 from gpubio_widgets.shell.next.state import State
 from gpubio_widgets.shell.next.tabs import Page, Tab
 
-Export = tuple[str, Callable[[Path], object]]
-"""A file name, and a function that writes a file or a folder at the path it is given. A folder is zipped."""
+Export = tuple[str, Callable[..., object]]
+"""A file name, and a function that writes a file or a folder at the path it is given. A folder is zipped.
+
+If the function takes ``progress``, its work is shown and can be cancelled.
+"""
 
 RESULT_HINT = "Tables are tab-separated, and gpubio.load opens the unzipped folder."
 FIGURE_HINT = "The save button above each plot downloads it as a picture."
@@ -48,7 +53,7 @@ class Download(anywidget.AnyWidget):
             await self._runner.perform("Waiting", lambda _: None, survives_cancel=True)
             name, write = self._export()
             name, content = await self._runner.perform(
-                f"Writing {name}", lambda _: _file_of(name, write), survives_cancel=True
+                f"Writing {name}", lambda progress: _file_of(name, write, progress), survives_cancel=True
             )
             self.send({"view": view, "name": name}, [content])
         finally:
@@ -104,10 +109,10 @@ def table_export(name: str, rows: pd.DataFrame) -> Export:
     return f"{name}.tsv", lambda path: write_tsv(rows, path)
 
 
-def _file_of(name: str, write: Callable[[Path], object]) -> tuple[str, bytes]:
+def _file_of(name: str, write: Callable[..., object], progress: Progress) -> tuple[str, bytes]:
     with tempfile.TemporaryDirectory(prefix="gpubio-download-") as folder:
         path = Path(folder) / name
-        write(path)
+        write(path, **({"progress": progress} if "progress" in inspect.signature(write).parameters else {}))
         if path.is_dir():
             (path / LIST_FILE).unlink(missing_ok=True)
             path = Path(shutil.make_archive(str(path), "zip", folder, name))

@@ -1,7 +1,7 @@
 """The words above the tabs, which follow from an app's state alone."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from gpubio.runtime.errors import duration
@@ -67,9 +67,11 @@ class Wording:
         return "" if label is None or f"“{label}”" in sentence else f" (“{label}”)"
 
 
-def summary_html(state: State[Any], reword: Wording, cleared: Sequence[str]) -> str:
-    """``cleared`` names the controls that were cleared with their data set."""
-    summary = _summary(state, reword.labels)
+def summary_html(
+    state: State[Any], labels: Mapping[str, str], reword: Callable[[str], str], cleared: Sequence[str]
+) -> str:
+    """``labels`` gives each keyword's control. ``cleared`` names the controls that were cleared with their data set."""
+    summary = _summary(state, labels)
     hints = list(summary.hints)
     if cleared and state.outcome is None:
         hints.append(f"Cleared along with the previous data: {', '.join(cleared)}.")

@@ -108,6 +108,7 @@ class SortableTable(ipywidgets.VBox):
         self._is_reversed = any(column.largest_first for column in columns if column.name == sort_by)
         self._rows = pd.DataFrame()
         self._ordering: object = None
+        self._short_forms: dict[str, dict[str, str]] = {}
         self._marked: Hashable = None
         self.found = self._rows
         """The rows that pass the filter, in the order shown."""
@@ -122,6 +123,7 @@ class SortableTable(ipywidgets.VBox):
         if rows is not self._rows:
             self._rows = rows
             self._ordering = None
+            self._short_forms = {}
             self.pager.restart()
             self._draw()
 
@@ -173,4 +175,13 @@ class SortableTable(ipywidgets.VBox):
         values = self.visible[column.name]
         if column.text is not None:
             return [column.text(value) for value in values]
-        return values.tolist() if pd.api.types.is_numeric_dtype(values) else distinct_labels(values, MOST_CHARACTERS)
+        if pd.api.types.is_numeric_dtype(values):
+            return values.tolist()
+        return [text if len(text) <= MOST_CHARACTERS else self._labels(column.name)[text] for text in map(str, values)]
+
+    def _labels(self, name: str) -> dict[str, str]:
+        """The short form of each long text in a column. It tells the text from those on other pages too."""
+        if name not in self._short_forms:
+            long = list({text: None for text in map(str, self._rows[name].tolist()) if len(text) > MOST_CHARACTERS})
+            self._short_forms[name] = dict(zip(long, distinct_labels(long, MOST_CHARACTERS), strict=True))
+        return self._short_forms[name]
