@@ -118,6 +118,22 @@ class User:
         return [each.label for each in _visible_in(self.app) if isinstance(each, Download)]
 
     @property
+    def waiting_downloads(self):
+        return [each.label for each in _visible_in(self.app) if isinstance(each, Download) and each.is_waiting]
+
+    @property
+    def controls(self):
+        """The labels of the controls in the sidebar, apart from the file boxes."""
+        widgets = _visible_in(self._with_class("gpubio-sidebar"))
+        labelled = [each for each in widgets if isinstance(each, ipywidgets.ValueWidget)]
+        return [each.description for each in labelled if each.description]
+
+    @property
+    def objects_given(self):
+        """What the file boxes hold, by the names that the Export tab gives to objects that have none of their own."""
+        return {each.keyword: each.value for each in widgets_in(self.app) if isinstance(each, FileInput)}
+
+    @property
     def panes(self):
         return [each for each in _visible_in(self._open_tab) if isinstance(each, PlotPane)]
 
@@ -189,6 +205,17 @@ class User:
         button.send = lambda message, buffers: files.append(File(message["name"], buffers[0]))
         _from_the_browser(button, {"view": 0})
         return await self.settle(**how) or next(iter(files), None)
+
+    async def download_everything(self):
+        """Open each tab, start the work that it offers, and download what it has. Returns the files."""
+        files = []
+        for title in self._tab_bar.titles:
+            await self.open(title)
+            for offer in filter(self.sees, ("Run the screen", "Measure")):
+                await self.press(offer)
+            files += [await self.download(label) for label in self.downloads]
+        assert files
+        return files
 
     async def tap(self, name, item, **how):
         """Tap the item with this id in a pane of the open tab."""

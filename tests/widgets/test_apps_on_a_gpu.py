@@ -1,21 +1,70 @@
-"""The apps run their work on another thread, and keep results on the card between requests."""
+"""Each app's own logic on each device. Its work runs on another thread, and may leave data on the card between runs."""
 
 import pytest
 
 import gpubio_widgets
-from gpubio_widgets.shell.downloads import Download, file_of
-from tests.widgets.driving import on_a_loop, visit_every_tab, widgets_in
+from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
+from tests.widgets.cases import ANALYSES, APPS, cancel_a_run
+from tests.widgets.driving import User, on_a_loop
 
-pytestmark = pytest.mark.gpu
+EXAMPLE_APPS = ["CoexpressionApp", "EpistasisApp", "PbnApp", "CellApp", "HmmsearchApp", "AlignApp"]
 
 
-@pytest.mark.parametrize("name", sorted(set(gpubio_widgets.__all__) - {"SpeedupApp", "plots", "write_report"}))
+def assert_made_on(device, result):
+    if hasattr(result, "run"):
+        assert result.run.device["kind"] == device
+    else:
+        assert ("GPU" in set(result["contestant"])) == (device == "gpu")
+        assert result["is_right"].all()
+
+
+@pytest.mark.parametrize("case", APPS.values(), ids=APPS)
 @on_a_loop
-async def test_the_example_runs_and_every_tab_and_download_works(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    app = getattr(gpubio_widgets, name)(device="gpu")
-    assert (await app.run()).run.device["kind"] == "gpu"
-    await visit_every_tab(app)
-    downloads = [each for each in widgets_in(app) if isinstance(each, Download) and "Methylation" not in each.label]
-    assert downloads
-    assert all(file_of(download.export())[1] for download in downloads)
+async def test_a_run_its_tabs_its_downloads_and_a_change(case, device):
+    user = await case.user_after_a_run(device=device)
+    assert_made_on(device, user.app.result)
+    assert all(file.content for file in await user.download_everything())
+    await case.assert_the_code_reproduces(user)
+
+    await user.set(*case.change)
+    if user.app.is_out_of_date:
+        await user.press("Run")
+    assert_made_on(device, user.app.result)
+    await case.assert_the_code_reproduces(user)
+
+
+@pytest.mark.parametrize("case", APPS.values(), ids=APPS)
+@on_a_loop
+async def test_cancel_leaves_the_device_fit_for_the_next_run(case, device):
+    user = await case.user_after_a_run(device=device)
+    first = user.app.result
+    await cancel_a_run(user)
+    assert CONTROLS_CHANGED not in user.summary
+    await user.open_every_tab()
+    await user.press("Run")
+    assert_made_on(device, user.app.result)
+    case.assert_same(user.app.result, first)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", ANALYSES.values(), ids=ANALYSES)
+@on_a_loop
+async def test_another_device_is_another_run(case):
+    user = await case.user_after_a_run(device="gpu")
+    for device in ("cpu", "gpu"):
+        await user.set("Device", device)
+        if user.app.is_out_of_date:
+            await user.press("Run")
+        assert_made_on(device, user.app.result)
+
+
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("gpu", marks=pytest.mark.gpu)]
+)
+@pytest.mark.parametrize("name", EXAMPLE_APPS)
+@on_a_loop
+async def test_the_example_runs_and_every_tab_and_download_works(name, device):
+    user = await User.of(getattr(gpubio_widgets, name)(device=device))
+    await user.press("Run")
+    assert_made_on(device, user.app.result)
+    assert all(file.content for file in await user.download_everything())

@@ -1,25 +1,25 @@
 """Every path box and upload of every app, with the paths, files and names that users bring."""
 
-import dataclasses
 import gzip
-import html
 import io
 import re
 import zipfile
-from collections.abc import Callable
 
+import ipywidgets
 import numpy as np
 import pandas as pd
 import pytest
-from bokeh.models import ColumnDataSource, FactorRange, Text
+from bokeh.models import Text
 from pyhmmer.easel import SequenceFile
 
 import gpubio_widgets
-from gpubio import InputError, epistasis, hmmsearch
-from gpubio_widgets.shell.downloads import Download, file_of
-from gpubio_widgets.shell.inputs import FileInput, unquoted
+from gpubio import epistasis, hmmsearch
+from gpubio_widgets.shell import unquoted
+from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
+from gpubio_widgets.shell.next.tabs import widgets_in
 from tests.coexpression.conftest import make_table, make_traits
-from tests.widgets.driving import on_a_loop, settle, widgets_in
+from tests.widgets.cases import ANALYSES
+from tests.widgets.driving import User, on_a_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
 
@@ -83,22 +83,23 @@ def align_files(names):
     }
 
 
-@dataclasses.dataclass
-class Case:
-    files: Callable[[list[str]], dict[str, str]]
-    """The text for each box, by its label."""
-    variable: str
-    table: str
-    options: dict
-
-
-CASES = {
-    "CoexpressionApp": Case(coexpression_files, "network", "genes", {"power": 6, "min_module_size": 10}),
-    "EpistasisApp": Case(epistasis_files, "models", "summary", {"max_order": 2, "permutations": 0}),
-    "PbnApp": Case(pbn_files, "steady_state", "table", {"perturbation": 0.05, "precision": 0.03}),
-    "CellApp": Case(cell_files, "run", "counts", {}),
-    "HmmsearchApp": Case(hmmsearch_files, "hits", "domains", {}),
-    "AlignApp": Case(align_files, "mapped", "coverage", {}),
+# For each analysis: its app, the text for each of its boxes, and options that suit those.
+APPS = {
+    "coexpression": ("CoexpressionApp", coexpression_files, {"power": 6, "min_module_size": 10}),
+    "epistasis": ("EpistasisApp", epistasis_files, {"max_order": 2, "permutations": 0}),
+    "pbn": ("PbnApp", pbn_files, {"perturbation": 0.05, "precision": 0.03}),
+    "cell": ("CellApp", cell_files, {}),
+    "hmmsearch": ("HmmsearchApp", hmmsearch_files, {}),
+    "align": ("AlignApp", align_files, {}),
+}
+# A setting that describes those files, and what it must go back to when the box after it gets other data.
+OF_ONE_DATA_SET = {
+    "coexpression": ("Leave out", "name1", "", "Expression"),
+    "epistasis": ("Force a model", "name1", "", "Genotypes"),
+    "pbn": ("Clamped", "name1=1", "", "Model"),
+    "cell": ("Time step (s)", "0.01", "", "Model"),
+    "hmmsearch": ("Database size Z", "1000", "", "Targets"),
+    "align": ("Qualities", "Phred+33", "judge by the reads", "Reads"),
 }
 
 
@@ -107,30 +108,23 @@ def home(tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
     (tmp_path / FOLDER).mkdir()
-    monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 def opened(name):
-    """The app, and its file inputs by label."""
-    app = getattr(gpubio_widgets, name)(device="cpu", **CASES[name].options)
-    return app, {each.children[0].children[0].value: each for each in widgets_in(app) if isinstance(each, FileInput)}
+    app, _, options = APPS[name]
+    return User(getattr(gpubio_widgets, app)(device="cpu", **options))
 
 
-def upload(field, name, content):
-    field._upload._handle_custom_msg({"name": name, "start": 0, "last": True, "completes": [name]}, [content])
+def files_for(name, names):
+    return APPS[name][1](names)
 
 
-async def table_of_a_run(app):
-    await app._runner.idle()
-    return getattr(await app.run(), CASES[type(app).__name__].table)
-
-
-def assert_the_code_reproduces(app):
-    case, made = CASES[type(app).__name__], {}
-    app._export.draw()
-    exec(html.unescape(re.sub("</?pre>", "", app._export._call.value)), made)
-    pd.testing.assert_frame_equal(getattr(made[case.variable], case.table), getattr(app.result, case.table))
+async def upload_all(user, files, file_name="my "):
+    """The app may refuse a file until those that go with it are there too."""
+    for label, text in files.items():
+        await user.upload(label, {f"{file_name}{label}.txt": text.encode()}, wait=False)
+    await user.settle()
 
 
 @pytest.mark.parametrize(
@@ -147,45 +141,58 @@ def test_only_quotes_around_the_whole_are_dropped(typed, meant):
     assert unquoted(typed) == meant
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", APPS)
 @on_a_loop
-async def test_each_box_names_a_bad_file_and_then_takes_a_good_one_however_its_path_is_typed(name, home):
-    app, fields = opened(name)
-    paths = {label: home / FOLDER / f"my {label} é.txt" for label in fields}
-    for label, text in CASES[name].files(PLAIN).items():
+async def test_each_box_refuses_a_bad_file_at_once_and_takes_a_good_one_however_its_path_is_typed(name, home):
+    user = opened(name)
+    files = files_for(name, PLAIN)
+    paths = {label: home / FOLDER / f"my {label} é.txt" for label in files}
+    for label, text in files.items():
         paths[label].write_text(text, "utf-8")
-        fields[label].box.value = f' "{paths[label]}"  '
-    expected = await table_of_a_run(app)
-    assert_the_code_reproduces(app)
+        await user.set(label, f' "{paths[label]}"  ', wait=False)
+    first = await user.app.run()
+    await ANALYSES[name].assert_the_code_reproduces(user)
 
     (home / "empty.txt").touch()
-    foreign = hmmsearch_files(PLAIN)["Profiles"] if name != "HmmsearchApp" else coexpression_files(PLAIN)["Expression"]
+    foreign = hmmsearch_files(PLAIN)["Profiles"] if name != "hmmsearch" else coexpression_files(PLAIN)["Expression"]
     (home / "foreign.txt").write_text(foreign)
-    for label, field in fields.items():
+    for label in files:
         for bad in ("absent.txt", FOLDER, "empty.txt", "foreign.txt"):
-            field.box.value = bad
-            with pytest.raises(InputError) as refusal:
-                await table_of_a_run(app)
-            assert html.escape(str(refusal.value)) in app._runner.message.value
-            assert bad in str(refusal.value) or (bad == "foreign.txt" and label in LISTS_OF_NAMES), label
-        upload(field, "nothing.txt", b"")
-        with pytest.raises(InputError, match=r"nothing\.txt"):
-            await table_of_a_run(app)
-        field.box.value = f"~/{paths[label].relative_to(home)} "
-        await settle(app)
-        assert app._runner.message.value == ""
-    pd.testing.assert_frame_equal(await table_of_a_run(app), expected)
-    assert_the_code_reproduces(app)
+            refusal = await user.set(label, bad, refused=True)
+            assert bad in refusal or (bad == "foreign.txt" and label in LISTS_OF_NAMES), label
+            assert user.summary.startswith(CONTROLS_CHANGED)
+            assert "Press Run" not in user.summary
+        assert "nothing.txt" in await user.upload(label, {"nothing.txt": b""}, refused=True)
+        await user.set(label, f"~/{paths[label].relative_to(home)} ")
+    ANALYSES[name].assert_same(await user.app.run(), first)
+    await ANALYSES[name].assert_the_code_reproduces(user)
 
 
-def typeset_in(figure):
+@pytest.mark.parametrize("name", APPS)
+@on_a_loop
+async def test_a_setting_stays_with_its_own_data_and_is_cleared_with_them(name):
+    label, setting, cleared, box = OF_ONE_DATA_SET[name]
+    user = opened(name)
+    files = files_for(name, PLAIN)
+    await upload_all(user, files)
+    await user.set(label, setting)
+    await user.press("Run")
+    await user.upload(box, {"wrong.txt": b""}, refused=True)
+    await user.upload(box, {"again.txt": files[box].encode()})
+    assert user.value(label) == setting
+
+    await upload_all(user, {box: files_for(name, [f"other{number}" for number in range(4)])[box]})
+    assert user.value(label) == cleared
+    assert user.app.result is None or not user.app.is_out_of_date
+
+
+def typeset_in(chart):
     """The texts that Bokeh would take as TeX if they held $$."""
-    for axis in figure.axis:
+    for axis in chart.axis:
         yield from (axis.axis_label, *axis.major_label_overrides.values())
-    yield from (factor for each in figure.select(FactorRange) for factor in each.factors)
-    yield figure.title.text
-    for renderer in figure.renderers:
-        if isinstance(getattr(renderer, "glyph", None), Text) and isinstance(renderer.data_source, ColumnDataSource):
+    yield chart.title.text if chart.title else ""
+    for renderer in chart.renderers:
+        if isinstance(getattr(renderer, "glyph", None), Text):
             yield from renderer.data_source.data[getattr(renderer.glyph.text, "field", renderer.glyph.text)]
 
 
@@ -196,50 +203,53 @@ def tables_in(name, content):
     return [pd.read_csv(io.BytesIO(content), sep="\t", header=None, dtype=str)] if name.endswith(".tsv") else []
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", APPS)
 @on_a_loop
 async def test_odd_names_in_and_of_uploaded_files_stay_text(name, home):
-    app, fields = opened(name)
-    for label, text in CASES[name].files(ODD).items():
-        (home / f"{FILE_NAME}{label}.txt").write_text(text, "utf-8")  # where the call on screen looks for it
-        upload(fields[label], f"{FILE_NAME}{label}.txt", text.encode())
-    await table_of_a_run(app)
+    user = opened(name)
+    await upload_all(user, files_for(name, ODD), FILE_NAME)
+    await user.press("Run")
 
-    pages, typeset = "", []
-    for view in app._views:
-        app._open(view)
-        await settle(app)
-        for widget in widgets_in(app):
-            kind = type(widget).__name__
-            pages += widget.value if kind == "HTML" else getattr(widget, "html", "")
-            typeset += [widget.value if kind == "Label" else getattr(widget, "description", "")]
-    typeset += [text for pane in app._page.panes if pane.figure for text in typeset_in(pane.figure)]
+    typeset = []
+    for title in await user.open_every_tab():
+        await user.open(title)
+        typeset += [text for pane in user.panes if pane.chart for text in typeset_in(pane.chart)]
+    widgets = list(widgets_in(user.app))
+    typeset += [
+        each.value if isinstance(each, ipywidgets.Label) else getattr(each, "description", "") for each in widgets
+    ]
+    pages = "".join(each.value if isinstance(each, ipywidgets.HTML) else getattr(each, "html", "") for each in widgets)
     assert "&lt;script&gt;" in pages
     assert "<script" not in pages
     assert [text for text in typeset if "$$" in str(text)] == []
+    gpubio_widgets.write_report(user.app.result, home / "report.html")
+    assert "<script>f()" not in (home / "report.html").read_text("utf-8")
 
-    downloads = [each for each in widgets_in(app) if isinstance(each, Download) and "Methylation" not in each.label]
-    tables = [table for download in downloads for table in tables_in(*file_of(download.export()))]
+    tables = [table for file in await user.download_everything() for table in tables_in(*file)]
     cells = pd.concat(table.stack() for table in tables).dropna()
     assert cells.str.contains("$$x^2$$", regex=False).any()
     assert not cells.str.startswith("=").any()
-    assert_the_code_reproduces(app)
+
+    code = await user.python()
+    user.app.close()
+    exec(code, made := {})
+    ANALYSES[name].assert_same(made[ANALYSES[name].variable], user.app.result)
 
 
 @on_a_loop
 async def test_a_second_bed_file_is_not_paired_with_the_companions_of_the_first(tmp_path):
     calls = np.random.default_rng(0).integers(3, size=(40, 5))
     pytest.importorskip("bed_reader").to_bed(tmp_path / "set.bed", calls, {"pheno": np.arange(40) % 2 + 1})
-    app, fields = opened("EpistasisApp")
+    user = opened("epistasis")
 
     async def send(*suffixes):
-        for suffix in suffixes:
-            upload(fields["Genotypes"], f"set.{suffix}", (tmp_path / f"set.{suffix}").read_bytes())
-            await app._runner.idle()
-        return app._runner.failure
+        for name in (f"set.{suffix}" for suffix in suffixes):
+            await user.upload("Genotypes", {name: (tmp_path / name).read_bytes()}, wait=False)
+            await user.app.idle()
+        return user.error
 
-    assert await send("bim", "fam", "bed") is None
-    assert await send("fam") is None
-    assert "upload them together" in str(await send("bed"))
-    assert await send("bim", "fam") is None
-    assert "5 SNPs in 40 samples" in app._summary.value
+    assert await send("bim", "fam", "bed") == ""
+    assert await send("fam") == ""
+    assert "upload them together" in await send("bed")
+    assert await send("bim", "fam") == ""
+    assert "5 SNPs in 40 samples" in user.summary
