@@ -295,7 +295,7 @@ def _text_of(markup):
 
 
 def _from_the_browser(widget, message, *buffers):
-    widget._handle_custom_msg(message, list(buffers))
+    widget._handle_custom_msg(message, list(buffers))  # noqa: SLF001 (ipywidgets has no public way)
 
 
 async def settle(app):

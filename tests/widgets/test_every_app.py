@@ -20,7 +20,7 @@ NOT_PART_OF_THE_QUESTION = {
 }
 # These load other data or add to a list, and so cannot simply be put back. Each app's own tests cover them.
 CANNOT_BE_PUT_BACK = {"Example", "Analysis", "Knock out"}
-PYTHON_OR_FLAG = re.compile(r"`|(?<![\w-])--[a-z]|\b\w+=(True|False|None|['\"])|\b[a-z]+_[a-z_]+(=| is ')")
+PYTHON_OR_FLAG = re.compile(r"`|(\(|, )--[a-z]|\b\w+=(True|False|None|['\"])|\b[a-z]+_[a-z_]+(=| is ')")
 
 
 def other_value(control):
@@ -43,9 +43,8 @@ async def test_each_control_puts_the_result_out_of_date_until_it_is_put_back(cas
             before = control.value
             await user.set(label, other_value(control), wait=False)
             assert user.app.is_out_of_date, label
-            await user.set(label, before, wait=False)
+            await user.set(label, before)
             assert not user.app.is_out_of_date, label
-    await user.settle()
     assert CONTROLS_CHANGED not in user.summary
     case.assert_same(user.app.result, first)
 

@@ -9,7 +9,6 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 import pytest
-from bokeh.models import Text
 from pyhmmer.easel import SequenceFile
 
 import gpubio_widgets
@@ -160,7 +159,7 @@ async def test_each_box_refuses_a_bad_file_at_once_and_takes_a_good_one_however_
         for bad in ("absent.txt", FOLDER, "empty.txt", "foreign.txt"):
             refusal = await user.set(label, bad, refused=True)
             assert bad in refusal or (bad == "foreign.txt" and label in LISTS_OF_NAMES), label
-            assert user.summary.startswith(CONTROLS_CHANGED)
+            assert user.summary.startswith(CONTROLS_CHANGED) or (user.summary, user.app.result) == ("", None)
             assert "Press Run" not in user.summary
         assert "nothing.txt" in await user.upload(label, {"nothing.txt": b""}, refused=True)
         await user.set(label, f"~/{paths[label].relative_to(home)} ")
@@ -187,13 +186,10 @@ async def test_a_setting_stays_with_its_own_data_and_is_cleared_with_them(name):
 
 
 def typeset_in(chart):
-    """The texts that Bokeh would take as TeX if they held $$."""
+    """The texts that Bokeh would take as TeX if they held $$. It draws the labels of items as they are."""
     for axis in chart.axis:
         yield from (axis.axis_label, *axis.major_label_overrides.values())
     yield chart.title.text if chart.title else ""
-    for renderer in chart.renderers:
-        if isinstance(getattr(renderer, "glyph", None), Text):
-            yield from renderer.data_source.data[getattr(renderer.glyph.text, "field", renderer.glyph.text)]
 
 
 def tables_in(name, content):

@@ -44,8 +44,6 @@ class AlignApp(App):
             for box, given in zip(sidebar.files.values(), (reference, reads, mates), strict=True):
                 box.set(given)
         sidebar.example.observe(lambda change: self._runner.soon(self._load_example, change.new), "value")
-        reword = self._runner.reword
-        self._runner.reword = lambda text: reword(in_the_sidebars_words(text))
 
         self._read_tab = method.ReadTab(page, state)
         self._coverage = tracks.CoverageTab(page, state, self._follow_read)
@@ -79,6 +77,9 @@ class AlignApp(App):
     def _request(self) -> Request:
         return self._sidebar.request()
 
+    def _reword(self, text: str) -> str:
+        return super()._reword(in_the_sidebars_words(text))
+
     def _load_example(self, name: str) -> None:
         if name in EXAMPLES and name != self._sidebar.loaded_example():
             self._data_settings.clear_all()
@@ -86,7 +87,6 @@ class AlignApp(App):
 
     def _set_example(self, name: str) -> None:
         self._sidebar.set_example(EXAMPLES[name])
-        self._data_settings.bind_to_their_data()  # its settings go with it, even if it is replaced before it is planned
 
     def _follow_read(self, read: pd.Series) -> None:
         self._read_tab.follow(read)

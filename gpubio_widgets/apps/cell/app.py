@@ -54,8 +54,6 @@ class CellApp(App):
             sidebar.widgets(),
             tabs.make_tabs(self._page, self._state, self._timeline),
         )
-        in_the_apps_words = runner.reword
-        runner.reword = lambda text: in_the_apps_words(self._state.labelled(text))
 
     @property
     def result(self) -> cell.Simulation | None:
@@ -65,6 +63,9 @@ class CellApp(App):
 
     def _request(self) -> Request:
         return self._sidebar.request()
+
+    def _reword(self, text: str) -> str:
+        return super()._reword(self._state.labelled(text))
 
     def _on_data(self, is_new_data_set: bool) -> None:
         if is_new_data_set:

@@ -58,11 +58,7 @@ class CoexpressionApp(App):
         return self._state.result
 
     def _request(self) -> Request:
-        sidebar = self._sidebar
-        expression = sidebar.expression.content
-        if sidebar.traits.content.is_example and expression.value is not None and not expression.is_example:
-            sidebar.traits.set(None)  # even if the example was replaced before it had ever been planned
-        return sidebar.request()
+        return self._sidebar.request()
 
     def _load_example(self) -> None:
         self._data_settings.clear_all()

@@ -33,8 +33,6 @@ class HmmsearchApp(App):
         self._data_settings.add(sidebar.targets, *sidebar.about_the_targets())
         self._data_settings.add(sidebar.profiles, *sidebar.about_the_profiles())
         sidebar.example_button.on_click(self._runner.on_loop(self._load_example))
-        reword = self._runner.reword
-        self._runner.reword = lambda text: reword(naming_the_controls(text))
 
         profiles_tab = ProfilesTab(page, state)
         self._browsing_tabs = (profiles_tab, FunnelTab(page, state), HitsTab(page, state), ProteinsTab(page, state))
@@ -53,6 +51,9 @@ class HmmsearchApp(App):
 
     def _request(self) -> Request:
         return self._sidebar.request()
+
+    def _reword(self, text: str) -> str:
+        return super()._reword(naming_the_controls(text))
 
     def _load_example(self) -> None:
         self._data_settings.clear_all()

@@ -345,7 +345,7 @@ class _Frame:
         bar.set_label(_for_matplotlib(scale.label), fontsize=points)
         bar.outline.set_linewidth(0.5 * POINTS_PER_PIXEL)
         place.tick_params(labelsize=points)
-        place.yaxis.set_major_formatter("{x:.3g}")
+        place.yaxis.set_major_formatter(_plain_number)
 
 
 def _bokeh_colour_bar(scale: ColourScale) -> Any:
@@ -357,7 +357,7 @@ def _bokeh_colour_bar(scale: ColourScale) -> Any:
         color_mapper=mapper,
         title=_for_bokeh(scale.label),
         title_text_font_style="normal",
-        formatter=models.PrintfTickFormatter(format="%.3g"),
+        formatter=models.CustomJSTickFormatter(code=_PLAIN_NUMBER_IN_JAVASCRIPT),
         width=12,
         padding=4,
     )

@@ -99,10 +99,11 @@ class ExportTab(Tab[State[Any]]):
 
     def _code(self) -> str:
         outcome = self.state.outcome
-        if outcome is None:
+        request = self.state.request if outcome is None else outcome.request
+        code = self.state.python_without_outcome() if outcome is None else self.state.python(outcome)
+        if not code:
             return markup.hint("Press Run first.")
-        code = markup.code(self.state.python(outcome))
-        return code + markup.hint(UPLOAD_HINT) if outcome.request.has_uploads else code
+        return markup.code(code) + (markup.hint(UPLOAD_HINT) if request and request.has_uploads else "")
 
 
 def table_export(name: str, rows: pd.DataFrame) -> Export:

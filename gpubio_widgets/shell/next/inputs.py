@@ -155,11 +155,13 @@ class DataSettings:
 
     def bind_to_their_data(self) -> None:
         """Note that the present settings have worked with the present files."""
-        for file, its_controls in self._controls.items():
-            self._bindings[file] = _Binding(file.content, {control: _setting_of(control) for control in its_controls})
-            self._last_seen[file] = file.content.identity
+        for file in self._controls:
+            self._bind(file)
 
     def clear_if_replaced(self) -> None:
+        for file in self._controls:
+            if file.content.is_example and file not in self._bindings:
+                self._bind(file)  # an example's settings go with it, even if it is replaced before it was planned
         for file, binding in self._bindings.items():
             identity = file.content.identity
             if identity == self._last_seen[file]:
@@ -170,6 +172,11 @@ class DataSettings:
             else:
                 self._clear(binding)
             self.cleared_labels = [getattr(control, "description", "other settings") for control in binding.cleared]
+
+    def _bind(self, file: FileInput) -> None:
+        settings = {control: _setting_of(control) for control in self._controls[file]}
+        self._bindings[file] = _Binding(file.content, settings)
+        self._last_seen[file] = file.content.identity
 
     @staticmethod
     def _clear(binding: _Binding) -> None:

@@ -119,6 +119,10 @@ class State(Generic[Result]):
         """The Python code that gives the same result."""
         raise NotImplementedError
 
+    def python_without_outcome(self) -> str:
+        """The code for what tabs have worked out for themselves, while there is no result."""
+        return ""
+
     @staticmethod
     def summary_of(result: Any, done_in: str, seconds: float) -> Summary:
         """The usual summary of a gpubio result. ``done_in`` starts its sentence, as in "Searched in"."""
