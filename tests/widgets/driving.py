@@ -57,7 +57,8 @@ class User:
 
     async def settle(self, refused=False, wait=True):
         if not wait:
-            await asyncio.sleep(0)
+            for _ in range(5):  # one callback may lead to another
+                await asyncio.sleep(0)
             return None
         await self.app.idle()
         assert bool(self.error) == refused, self.error or "The app shows no error."

@@ -110,9 +110,11 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
-def opened(name):
+async def opened(name):
     app, _, options = APPS[name]
-    return User(getattr(gpubio_widgets, app)(device="cpu", **options))
+    user = User(getattr(gpubio_widgets, app)(device="cpu", **options))
+    await user.settle(wait=False)
+    return user
 
 
 def files_for(name, names):
@@ -143,7 +145,7 @@ def test_only_quotes_around_the_whole_are_dropped(typed, meant):
 @pytest.mark.parametrize("name", APPS)
 @on_a_loop
 async def test_each_box_refuses_a_bad_file_at_once_and_takes_a_good_one_however_its_path_is_typed(name, home):
-    user = opened(name)
+    user = await opened(name)
     files = files_for(name, PLAIN)
     paths = {label: home / FOLDER / f"my {label} é.txt" for label in files}
     for label, text in files.items():
@@ -171,7 +173,7 @@ async def test_each_box_refuses_a_bad_file_at_once_and_takes_a_good_one_however_
 @on_a_loop
 async def test_a_setting_stays_with_its_own_data_and_is_cleared_with_them(name):
     label, setting, cleared, box = OF_ONE_DATA_SET[name]
-    user = opened(name)
+    user = await opened(name)
     files = files_for(name, PLAIN)
     await upload_all(user, files)
     await user.set(label, setting)
@@ -202,7 +204,7 @@ def tables_in(name, content):
 @pytest.mark.parametrize("name", APPS)
 @on_a_loop
 async def test_odd_names_in_and_of_uploaded_files_stay_text(name, home):
-    user = opened(name)
+    user = await opened(name)
     await upload_all(user, files_for(name, ODD), FILE_NAME)
     await user.press("Run")
 
@@ -236,7 +238,7 @@ async def test_odd_names_in_and_of_uploaded_files_stay_text(name, home):
 async def test_a_second_bed_file_is_not_paired_with_the_companions_of_the_first(tmp_path):
     calls = np.random.default_rng(0).integers(3, size=(40, 5))
     pytest.importorskip("bed_reader").to_bed(tmp_path / "set.bed", calls, {"pheno": np.arange(40) % 2 + 1})
-    user = opened("epistasis")
+    user = await opened("epistasis")
 
     async def send(*suffixes):
         for name in (f"set.{suffix}" for suffix in suffixes):
