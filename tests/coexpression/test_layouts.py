@@ -91,26 +91,27 @@ class TestTransposed:
 
 class TestExpressionAsTraits:
     @pytest.mark.parametrize("genes", [200, 20])
-    def test_the_table_itself_is_refused_either_way_round(self, clean, tmp_path, genes):
+    def test_the_table_itself_is_refused(self, clean, tmp_path, genes):
         table = clean.head(genes)
         table.to_csv(path := tmp_path / "table.csv")
         message = rf"looks like an expression table of {genes} genes \('f0', 'f1'.* x 30 samples, and not like traits"
-        for traits in (path, table, table.T, pd.read_csv(path)):
+        for traits in (path, table, pd.read_csv(path)):
             with pytest.raises(InputError, match=message):
                 build(table, traits=traits, genes_in="rows")
         with pytest.raises(InputError, match="looks like an expression table"):
             build(table.T, traits=table.T)
 
-    def test_another_expression_table_is_refused(self, clean):
+    def test_a_transposed_or_another_expression_table_is_refused(self, clean):
         probes = clean.set_axis([f"{number}_at" for number in range(len(clean))])
         other_genes = clean.add_prefix("x", axis=0)
         other_samples = clean.set_axis([f"GSM{1000 + number}" for number in range(30)], axis=1)
-        for traits in (probes.T, other_genes, other_samples, coexpression.example().expression):
+        for traits in (clean.T, probes.T, other_genes, other_samples, coexpression.example().expression):
             with pytest.raises(InputError, match="looks like an expression table"):
                 build(clean, traits=traits)
 
     def test_marker_genes_and_many_measurements_are_traits(self, clean):
         assert build(clean, traits=clean.head(10)).traits.shape == (30, 10)
+        assert build(clean.head(20), traits=clean.head(20).T).traits.shape == (30, 20)
         assert build(clean, traits=clean.T.add_prefix("metabolite_")).traits.shape == (30, 200)
 
     def test_samples_named_after_genes_have_traits(self):

@@ -121,7 +121,7 @@ def _refuse_expression_as_traits(traits: Table, expression: Expression) -> None:
 def _are_genes_by_samples(genes: list[str], samples: list[str], expression: Expression, genes_in_rows: bool) -> bool:
     """Tell whether the names along the two sides of a would-be traits table are those of genes and of samples."""
     has_most_genes = _has_most(genes, expression.genes)
-    if len(genes) <= MOST_GENES_AS_TRAITS and not has_most_genes:
+    if len(genes) <= MOST_GENES_AS_TRAITS and not (has_most_genes and genes_in_rows):
         return False
     known_samples = KnownIds(expression.samples)
     if _has_most(known_samples.rows_in(genes), expression.samples):
