@@ -17,7 +17,7 @@ from gpubio_widgets.shell.next.request import Code, Input, JobSettings, Request,
 from gpubio_widgets.shell.next.runner import Progress
 from gpubio_widgets.shell.next.state import MAX_SECONDS_UNASKED, Kept, Outcome, Planned, Running, State, Summary
 from gpubio_widgets.shell.next.summaries import describe_estimate
-from gpubio_widgets.shell.next.tables import Column, Pager, SortableTable, TappableTable
+from gpubio_widgets.shell.next.tables import Column, SortableTable, TappableTable
 from gpubio_widgets.shell.next.tabs import Page, Tab, TabJob
 
 __all__ = [
@@ -41,7 +41,6 @@ __all__ = [
     "OptionControls",
     "Outcome",
     "Page",
-    "Pager",
     "PanningPane",
     "Planned",
     "PlotPane",

@@ -1,24 +1,13 @@
 """Labelled controls that fit the sidebar. Each takes its label and the hint shown on hovering."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
 
-from gpubio import InputError
-from gpubio.runtime.errors import listed
-
-UNSET = "unset"
-"""The stop that stands for None, which ipywidgets would take for no choice at all."""
-
 
 def _common(label: str, hint: str) -> dict[str, Any]:
     return {"description": label, "tooltip": hint, "style": {"description_width": "112px"}, "layout": {"width": "auto"}}
-
-
-def or_unset(word: str, stops: Iterable[object]) -> list[tuple[str, object]]:
-    """A menu's stops, after one that shows ``word`` and stands for None."""
-    return [(word, UNSET), *((str(stop), stop) for stop in stops)]
 
 
 def menu(label: str, hint: str, options: Sequence[Any]) -> ipywidgets.Dropdown:
@@ -43,24 +32,6 @@ def text(label: str, hint: str, placeholder: str) -> ipywidgets.Text:
 
 def tick(label: str, hint: str) -> ipywidgets.Checkbox:
     return ipywidgets.Checkbox(description=label, tooltip=hint, indent=False, layout={"width": "auto"})
-
-
-def device_menu() -> ipywidgets.Dropdown:
-    return menu("Device", "auto takes a working GPU, and otherwise the CPU.", ["auto", "cpu", "gpu"])
-
-
-def devices_menu() -> ipywidgets.Dropdown:
-    """For an analysis that can spread over several cards."""
-    hint = "auto takes a working GPU, and otherwise the CPU. gpu:all takes every card of the machine."
-    return menu("Device", hint, ["auto", "cpu", "gpu", "gpu:all"])
-
-
-def threads_menu() -> ipywidgets.Dropdown:
-    return menu("CPU threads", "By default, all that this process may use.", or_unset("all", [1, 2, 4, 8, 16]))
-
-
-def long_run_tick() -> ipywidgets.Checkbox:
-    return tick("Allow a run of over an hour", "Otherwise it is refused.")
 
 
 def example_button() -> ipywidgets.Button:
@@ -90,33 +61,3 @@ def _rank(stop: Any) -> float:
 
 def set_visible(widget: ipywidgets.Widget, visible: bool) -> None:
     widget.layout.display = None if visible else "none"
-
-
-class OptionControls(dict[str, ipywidgets.Widget]):
-    """A control for each of an analysis' keywords, set to the value given or else to the analysis' default."""
-
-    def __init__(
-        self, controls: Mapping[str, ipywidgets.Widget], analysis: Callable[..., Any], given: Mapping[str, Any]
-    ) -> None:
-        super().__init__(controls)
-        if unknown := sorted(set(given) - set(self)):
-            raise InputError(f"The app has no option {listed(unknown)}. It has: {', '.join(self)}.")
-        for name, control in self.items():
-            # The control's first stop stands for None.
-            if (value := given.get(name, (analysis.__kwdefaults__ or {})[name])) is not None:
-                set_value(control, value)
-        self._placed: set[str] = set()
-
-    def chosen(self) -> dict[str, Any]:
-        return {name: None if control.value == UNSET else control.value for name, control in self.items()}
-
-    def place(self, *names: str) -> list[ipywidgets.Widget]:
-        self._placed.update(names)
-        return [self[name] for name in names]
-
-    def unplaced(self) -> list[ipywidgets.Widget]:
-        return [control for name, control in self.items() if name not in self._placed]
-
-    def show_only(self, names: Collection[str]) -> None:
-        for name, control in self.items():
-            set_visible(control, name in names)

@@ -297,14 +297,3 @@ def _text_of(markup):
 
 def _from_the_browser(widget, message, *buffers):
     widget._handle_custom_msg(message, list(buffers))  # noqa: SLF001 (ipywidgets has no public way)
-
-
-async def settle(app):
-    await app._runner.idle()
-    assert app._runner.failure is None
-
-
-async def visit_every_tab(app):
-    for view in app._views:
-        app._open(view)
-        await settle(app)
