@@ -7,18 +7,18 @@ from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.progress import Update
 from gpubio.runtime.notes import warning
 from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.next.app import App
-from gpubio_widgets.shell.next.cluster import JobControls
-from gpubio_widgets.shell.next.export import Download, Export, ExportTab, table_export
-from gpubio_widgets.shell.next.inputs import FileInput, unquoted
-from gpubio_widgets.shell.next.options import Box, Control, Menu, OptionControls, Slider, Tick, number_or_text
-from gpubio_widgets.shell.next.panes import PanningPane, PlotPane
-from gpubio_widgets.shell.next.request import Code, Input, JobSettings, Request, python_call
-from gpubio_widgets.shell.next.runner import Progress
-from gpubio_widgets.shell.next.state import MAX_SECONDS_UNASKED, Kept, Outcome, Planned, Running, State, Summary
-from gpubio_widgets.shell.next.summaries import describe_estimate
-from gpubio_widgets.shell.next.tables import Column, SortableTable, TappableTable
-from gpubio_widgets.shell.next.tabs import Page, Tab, TabJob
+from gpubio_widgets.shell.app import App
+from gpubio_widgets.shell.cluster import JobControls
+from gpubio_widgets.shell.export import Download, Export, ExportTab, table_export
+from gpubio_widgets.shell.inputs import FileInput, unquoted
+from gpubio_widgets.shell.options import Box, Control, Menu, OptionControls, Slider, Tick, number_or_text
+from gpubio_widgets.shell.panes import PanningPane, PlotPane
+from gpubio_widgets.shell.request import Code, Input, JobSettings, Request, python_call
+from gpubio_widgets.shell.runner import Progress
+from gpubio_widgets.shell.state import MAX_SECONDS_UNASKED, Kept, Outcome, Planned, Running, State, Summary
+from gpubio_widgets.shell.summaries import describe_estimate
+from gpubio_widgets.shell.tables import Column, SortableTable, TappableTable
+from gpubio_widgets.shell.tabs import Page, Tab, TabJob
 
 __all__ = [
     "MAX_SECONDS_UNASKED",

@@ -14,7 +14,7 @@ import pytest
 import gpubio_widgets
 from gpubio import Cancelled, align, cell, epistasis, hmmsearch
 from gpubio_widgets.shell import Update
-from gpubio_widgets.shell.next.runner import Runner
+from gpubio_widgets.shell.runner import Runner
 from tests.coexpression.conftest import make_table, make_traits
 from tests.widgets.driving import User, until
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from gpubio_widgets.plots.base.layers import IDS
 from gpubio_widgets.shell import Download, FileInput, PlotPane, TappableTable
-from gpubio_widgets.shell.next.tabs import widgets_in
-from gpubio_widgets.shell.next.uploads import Upload
+from gpubio_widgets.shell.tabs import widgets_in
+from gpubio_widgets.shell.uploads import Upload
 
 
 def on_a_loop(test):

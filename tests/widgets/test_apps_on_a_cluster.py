@@ -9,8 +9,8 @@ import gpubio
 from gpubio import Cancelled, InputError, cell
 from gpubio.runtime.cluster import clients
 from gpubio_widgets import CellApp, EpistasisApp, PbnApp
-from gpubio_widgets.shell.next.cluster import CLUSTER, HERE
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
+from gpubio_widgets.shell.cluster import CLUSTER, HERE
+from gpubio_widgets.shell.summaries import CONTROLS_CHANGED
 from tests.widgets.cases import ANALYSES, cancel_a_run, during_a_run
 from tests.widgets.driving import User, on_a_loop, until
 from tests.widgets.toy_app import ToyApp

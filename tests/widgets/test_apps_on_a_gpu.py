@@ -3,7 +3,7 @@
 import pytest
 
 import gpubio_widgets
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
+from gpubio_widgets.shell.summaries import CONTROLS_CHANGED
 from tests.widgets.cases import ANALYSES, APPS, cancel_a_run
 from tests.widgets.driving import User, on_a_loop
 

@@ -6,7 +6,7 @@ import re
 import ipywidgets
 import pytest
 
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
+from gpubio_widgets.shell.summaries import CONTROLS_CHANGED
 from tests.widgets.cases import ANALYSES, APPS, cancel_a_run, during_a_run
 from tests.widgets.driving import on_a_loop, until
 

@@ -143,14 +143,14 @@ async def test_thresholds_act_without_a_search(searches):
 async def test_a_filter_searches_again_if_that_is_quick_and_otherwise_marks_the_result(searches, monkeypatch):
     user = await searched()
     await user.open("Hits")
-    monkeypatch.setattr("gpubio_widgets.shell.next.state.MAX_SECONDS_UNASKED", 0)
+    monkeypatch.setattr("gpubio_widgets.shell.state.MAX_SECONDS_UNASKED", 0)
     await user.set("Forward P ≤", 0.005)
     assert len(searches) == 1
     assert "The controls have changed" in user.summary
     assert user.is_dimmed
     await user.open("Export")
     assert "The controls have changed" in await user.download("Hits", refused=True)
-    monkeypatch.setattr("gpubio_widgets.shell.next.state.MAX_SECONDS_UNASKED", float("inf"))
+    monkeypatch.setattr("gpubio_widgets.shell.state.MAX_SECONDS_UNASKED", float("inf"))
     await user.set("Forward P ≤", 0.001)
     assert len(searches) == 2
     assert "3685_130" in user.app.result.table["target"].tolist()

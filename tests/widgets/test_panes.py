@@ -4,7 +4,7 @@ import holoviews
 
 from gpubio_widgets.plots.base import figure, layers
 from gpubio_widgets.shell import Page, PanningPane
-from gpubio_widgets.shell.next.panes import ChartWidget
+from gpubio_widgets.shell.panes import ChartWidget
 from tests.widgets.driving import on_a_loop, until
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gpubio import Cancelled, InputError
 from gpubio_widgets.shell import FileInput
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED, Wording
+from gpubio_widgets.shell.summaries import CONTROLS_CHANGED, Wording
 from tests.plots.checking import texts_of
 from tests.widgets.driving import User, on_a_loop, until
 from tests.widgets.toy_app import ToyApp

@@ -14,8 +14,8 @@ from pyhmmer.easel import SequenceFile
 import gpubio_widgets
 from gpubio import epistasis, hmmsearch
 from gpubio_widgets.shell import unquoted
-from gpubio_widgets.shell.next.summaries import CONTROLS_CHANGED
-from gpubio_widgets.shell.next.tabs import widgets_in
+from gpubio_widgets.shell.summaries import CONTROLS_CHANGED
+from gpubio_widgets.shell.tabs import widgets_in
 from tests.coexpression.conftest import make_table, make_traits
 from tests.widgets.cases import ANALYSES
 from tests.widgets.driving import User, on_a_loop

@@ -10,9 +10,9 @@ from gpubio import InputError
 from gpubio.runtime.errors import quoted
 from gpubio.runtime.files.paths import is_path
 from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.next.inputs import unquoted
-from gpubio_widgets.shell.next.options import Control, Menu, OptionControls, Tick
-from gpubio_widgets.shell.next.request import JobSettings
+from gpubio_widgets.shell.inputs import unquoted
+from gpubio_widgets.shell.options import Control, Menu, OptionControls, Tick
+from gpubio_widgets.shell.request import JobSettings
 
 HERE = "This machine"
 CLUSTER = "A Dask cluster"

@@ -15,9 +15,9 @@ import traitlets
 from gpubio.runtime.files.side_files import LIST_FILE
 from gpubio.runtime.files.tsv import write_tsv
 from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.next.runner import Progress
-from gpubio_widgets.shell.next.state import State
-from gpubio_widgets.shell.next.tabs import Page, Tab
+from gpubio_widgets.shell.runner import Progress
+from gpubio_widgets.shell.state import State
+from gpubio_widgets.shell.tabs import Page, Tab
 
 Export = tuple[str, Callable[..., object]]
 """A file name, and a function that writes a file or a folder at the path it is given. A folder is zipped.

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from gpubio import InputError
 from gpubio.runtime.errors import duration
 from gpubio.runtime.jobs.limits import Estimate
-from gpubio_widgets.shell.next.request import Request
-from gpubio_widgets.shell.next.runner import Progress
+from gpubio_widgets.shell.request import Request
+from gpubio_widgets.shell.runner import Progress
 
 # Once there is a result, a control that is changed acts at once, unless that would take longer than this.
 MAX_SECONDS_UNASKED = 10

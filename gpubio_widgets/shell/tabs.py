@@ -12,9 +12,9 @@ import traitlets
 from bokeh.resources import Resources
 
 from gpubio_widgets.shell import controls, markup
-from gpubio_widgets.shell.next.request import is_same
-from gpubio_widgets.shell.next.runner import Progress, Runner, Superseded
-from gpubio_widgets.shell.next.state import State
+from gpubio_widgets.shell.request import is_same
+from gpubio_widgets.shell.runner import Progress, Runner, Superseded
+from gpubio_widgets.shell.state import State
 
 SomeState = TypeVar("SomeState", bound=State[Any])
 Value = TypeVar("Value")

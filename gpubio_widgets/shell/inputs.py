@@ -12,9 +12,9 @@ from IPython import get_ipython
 
 from gpubio import InputError
 from gpubio.runtime.files.paths import as_path, is_path
-from gpubio_widgets.shell.next.request import Input, is_same
-from gpubio_widgets.shell.next.tabs import Page
-from gpubio_widgets.shell.next.uploads import Upload
+from gpubio_widgets.shell.request import Input, is_same
+from gpubio_widgets.shell.tabs import Page
+from gpubio_widgets.shell.uploads import Upload
 
 
 def unquoted(typed: str) -> str:

@@ -13,7 +13,7 @@ from jupyter_bokeh import BokehModel
 from gpubio_widgets.plots.base import Figure
 from gpubio_widgets.plots.base.layers import IDS
 from gpubio_widgets.shell import markup
-from gpubio_widgets.shell.next.tabs import Page
+from gpubio_widgets.shell.tabs import Page
 
 SECONDS_TO_COME_TO_REST = 0.25
 SECONDS_TO_CLOSE = 3

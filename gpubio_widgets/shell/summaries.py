@@ -7,8 +7,8 @@ from typing import Any
 from gpubio.runtime.errors import duration
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio_widgets.shell import markup
-from gpubio_widgets.shell.next.request import JobSettings
-from gpubio_widgets.shell.next.state import Planned, State, Summary
+from gpubio_widgets.shell.request import JobSettings
+from gpubio_widgets.shell.state import Planned, State, Summary
 
 CONTROLS_CHANGED = "The controls have changed."
 

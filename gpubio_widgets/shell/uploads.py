@@ -13,7 +13,7 @@ import anywidget
 import traitlets
 
 from gpubio import InputError
-from gpubio_widgets.shell.next.tabs import Page
+from gpubio_widgets.shell.tabs import Page
 
 UPLOADS = "gpubio-uploads"
 

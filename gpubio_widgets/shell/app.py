@@ -16,13 +16,13 @@ import ipywidgets
 
 from gpubio import Cancelled, InputError
 from gpubio.runtime.jobs.progress import Update
+from gpubio_widgets.shell.cluster import require_address
+from gpubio_widgets.shell.inputs import DataSettings, FileInput
 from gpubio_widgets.shell.next import summaries
-from gpubio_widgets.shell.next.cluster import require_address
-from gpubio_widgets.shell.next.inputs import DataSettings, FileInput
-from gpubio_widgets.shell.next.request import Request
-from gpubio_widgets.shell.next.runner import Progress, Superseded, Work
-from gpubio_widgets.shell.next.state import Outcome, Planned, Running, State
-from gpubio_widgets.shell.next.tabs import Page, Tab, widgets_in
+from gpubio_widgets.shell.request import Request
+from gpubio_widgets.shell.runner import Progress, Superseded, Work
+from gpubio_widgets.shell.state import Outcome, Planned, Running, State
+from gpubio_widgets.shell.tabs import Page, Tab, widgets_in
 
 CANCELLED = "The run was cancelled."
 SECONDS_BEFORE_MARKING = 0.4

@@ -12,7 +12,7 @@ import traitlets
 
 from gpubio_widgets.plots.base import distinct_labels
 from gpubio_widgets.shell import markup
-from gpubio_widgets.shell.next.tabs import Page
+from gpubio_widgets.shell.tabs import Page
 
 MOST_CHARACTERS = 40
 
