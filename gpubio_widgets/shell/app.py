@@ -16,9 +16,9 @@ import ipywidgets
 
 from gpubio import Cancelled, InputError
 from gpubio.runtime.jobs.progress import Update
+from gpubio_widgets.shell import summaries
 from gpubio_widgets.shell.cluster import require_address
 from gpubio_widgets.shell.inputs import DataSettings, FileInput
-from gpubio_widgets.shell.next import summaries
 from gpubio_widgets.shell.request import Request
 from gpubio_widgets.shell.runner import Progress, Superseded, Work
 from gpubio_widgets.shell.state import Outcome, Planned, Running, State

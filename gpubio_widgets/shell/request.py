@@ -83,8 +83,8 @@ class Request:
 
     def changes_from(self, other: "Request") -> set[str]:
         """The names of the inputs and options that differ. If there are none, the two ask for the same result."""
-        ours = self._question()
-        theirs = other._question()
+        ours = self.question
+        theirs = other.question
         return {name for name in {*ours, *theirs} if ours.get(name, ...) != theirs.get(name, ...)}
 
     def reads_the_same_as(self, other: "Request | None") -> bool:
@@ -106,9 +106,11 @@ class Request:
 
     @property
     def has_uploads(self) -> bool:
-        return any(isinstance(value, Input) and value.is_upload for value in self._question().values())
+        return any(isinstance(value, Input) and value.is_upload for value in self.question.values())
 
-    def _question(self) -> dict[str, Any]:
+    @property
+    def question(self) -> dict[str, Any]:
+        """Everything that the result depends on, by name."""
         return {**self.data, **self.reading, **self.options, "device": self.job.device, "threads": self.job.threads}
 
     def _taken_by(self, function: Function, job: JobSettings) -> dict[str, Any]:
