@@ -8,7 +8,7 @@ import pandas as pd
 from gpubio import InputError, bench
 from gpubio_widgets.plots.base import Figure, Key, Section, figure, layers, listed, quoted, theme
 
-__all__ = ["report_sections", "speedups", "times"]
+__all__ = ["gpu_gains", "report_sections", "speedups", "times"]
 
 BASELINE = "baseline"
 ONE_THREAD = "one thread"
@@ -69,6 +69,37 @@ def speedups(
 
     label = f"Speed-up over {against}"
     return _draw(curves, beside, points_of, lambda ratio: f"{rounded(ratio)}×", label, title, legend, width)
+
+
+def gpu_gains(curves: pd.DataFrame) -> Figure:
+    """The GPU's speed-up over each other contestant, as a group of bars for each analysis in ``curves``.
+
+    An analysis is shown at the largest size at which all four contestants gave the right answer.
+    """
+    seconds = right_answers(curves).pivot_table("seconds", ["analysis", "size"], "contestant", sort=False)
+    complete = seconds.reindex(columns=list(COLOURS)).dropna()
+    if complete.empty:
+        raise InputError("The table has no size that all four contestants ran. bench.recorded() has some.")
+    largest = complete.sort_index(level="size").groupby("analysis").tail(1).sort_index(level="analysis")
+    rivals = [BASELINE, ONE_THREAD, ALL_THREADS]
+    gains = largest[rivals].div(largest[GPU], axis=0).to_numpy().ravel()
+    places = (np.arange(len(largest))[:, None] + [-0.28, 0, 0.28]).ravel()
+    texts = [f"{gain:,.{int(gain < 10)}f}×" for gain in gains]
+    return figure(
+        layers.rectangles(
+            places - 0.13, 1, places + 0.13, gains, fill=[COLOURS[name] for name in rivals] * len(largest)
+        ),
+        layers.horizontal_line(1),
+        layers.labels(places, np.maximum(gains, 1), texts, size=8, baseline="bottom", offset=(0, 2)),
+        height=260,
+        width=max(300, 130 * len(largest)),
+        ylabel="The GPU's speed-up",
+        xlim=(-0.6, len(largest) - 0.4),
+        ylim=(min(1, gains.min()) / 1.5, max(1, gains.max()) * 3),
+        xticks=[(place, f"{TITLES[name]}\nsize {size:,}") for place, (name, size) in enumerate(largest.index)],
+        logy=True,
+        legend={f"over {name}": COLOURS[name] for name in rivals},
+    )
 
 
 def report_sections(curves: pd.DataFrame) -> Iterator[Section]:

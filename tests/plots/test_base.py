@@ -1,6 +1,8 @@
 import gzip
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import holoviews as hv
 import numpy as np
@@ -38,6 +40,14 @@ def test_every_layer_saves_with_any_number_of_items(count, tmp_path):
     drawn = figure(*every_layer(count), height=200, xlim=(-1, 4), ylim=(0, 3))
     assert [text for text in check_saving(drawn, tmp_path) if text.isalpha()] == ["one", "two"][:count]
     assert ids_of(drawn) == ["a", "b"][:count]
+
+
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"save"}))
+def test_the_docs_list_every_figure(name):
+    page = (Path(__file__).parents[2] / "docs" / "plots.md").read_text("utf-8")
+    section = page.partition(f"## `plots.{name}`")[2].partition("\n## ")[0]
+    others = {"report_sections", "network_layout", "NetworkLayout"}
+    assert set(re.findall(r"(?m)^\| `(\w+)`", section)) == set(getattr(plots, name).__all__) - others
 
 
 def test_a_layer_without_items_keeps_its_place_and_columns():

@@ -20,7 +20,7 @@ NOT_PART_OF_THE_QUESTION = {
 }
 # These load other data or add to a list, and so cannot simply be put back. Each app's own tests cover them.
 CANNOT_BE_PUT_BACK = {"Example", "Analysis", "Knock out"}
-PYTHON_OR_FLAG = re.compile(r"`|(\(|, )--[a-z]|\b\w+=(True|False|None|['\"])|\b[a-z]+_[a-z_]+(=| is ')")
+PYTHON_OR_FLAG = re.compile(r"`|(\(|, )--[a-z]|\b[a-z_]+=(True|False|None|['\"])|\b[a-z]+_[a-z_]+(=| is ')")
 
 
 def other_value(control):

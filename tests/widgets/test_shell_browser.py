@@ -5,16 +5,13 @@ from pathlib import Path
 import pytest
 
 from tests.widgets import jupyterlab as lab
+from tests.widgets.cases import APPS
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.browser
 
-TOY = f"""
-import sys
-sys.path.append({str(Path(__file__).parents[2])!r})
-from tests.widgets.toy_app import ToyApp
-app = ToyApp()
-"""
+IMPORTS = f"import sys\nsys.path.append({str(Path(__file__).parents[2])!r})\n"
+TOY = IMPORTS + "from tests.widgets.toy_app import ToyApp\napp = ToyApp()\n"
 HELD_TOY = TOY + "app.state.may_finish.clear()\napp"
 LONG_LESSON = ["# a line of the lesson\n" * 40] * 6
 
@@ -23,9 +20,9 @@ def interrupt(page):
     page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel')")
 
 
-@pytest.mark.parametrize("stop", [lambda page: lab.press(page, "Cancel"), interrupt], ids=["cancel", "interrupt"])
-def test_run_all_keeps_the_app_in_sight_and_stops_with_a_plain_sentence(open_app, stop):
-    page = open_app(*LONG_LESSON[:2], HELD_TOY, "total = await app.run()", *LONG_LESSON, "print('It went', 'on.')")
+def check_stopping_run_all(open_app, app_cell, run_cell, stop):
+    """The app stays in sight, and the notebook stops with a plain sentence."""
+    page = open_app(*LONG_LESSON[:2], app_cell, run_cell, *LONG_LESSON, "print('It went', 'on.')")
     status = page.locator(".gpubio-status")
     expect(status).to_contain_text("Running")
     expect(status).to_be_in_viewport()
@@ -33,8 +30,19 @@ def test_run_all_keeps_the_app_in_sight_and_stops_with_a_plain_sentence(open_app
     expect(status).to_have_text("Cancelled.")
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_text("The run was cancelled.")
     expect(status).to_be_in_viewport()
-    assert lab.execute(page, "assert app.result is None") == "ok"
+    expect(page.locator(".gpubio-summary")).not_to_contain_text("controls have changed")
     expect(page.get_by_text("It went on.")).to_have_count(0)
+
+
+@pytest.mark.parametrize("name", APPS)
+def test_cancel_during_run_all(open_app, name):
+    make = IMPORTS + f"from tests.widgets.cases import APPS, Hold\napp = APPS[{name!r}].make(device='cpu')\napp"
+    run = "with Hold():\n    result = await app.run()"
+    check_stopping_run_all(open_app, make, run, lambda page: lab.press(page, "Cancel"))
+
+
+def test_interrupt_during_run_all(open_app):
+    check_stopping_run_all(open_app, HELD_TOY, "total = await app.run()", interrupt)
 
 
 def test_interrupt_stops_a_job_that_the_button_started(open_app):
