@@ -174,6 +174,7 @@ async def test_long_names_that_differ_only_in_the_middle_keep_different_labels()
         return {text for text in texts_of(user.figure(figure)) if text.startswith("chr1")}
 
     assert len(labels("top-models")) == len(set(user.tables[0]["Model"])) == 10
+    assert user.tables[0]["Model"].str.len().max() <= 51
     await user.open("Filters")
     assert len(labels("relief")) == len(set(user.tables[0]["SNP"])) == 8
     await user.open("Entropy")

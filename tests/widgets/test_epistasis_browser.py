@@ -2,6 +2,7 @@
 
 import zipfile
 
+import pandas as pd
 import pytest
 
 import gpubio
@@ -30,6 +31,14 @@ def test_exploring_the_example(open_app, tmp_path):
         "snp_16 x snp_68 (CV testing balanced accuracy 0.6400, consistency 10/10, p = 0.0476"
     )
 
+    models = page.locator(".gpubio-top-models")
+    models.locator("th", has_text="Rank").click()
+    expect(models).to_contain_text("Rank ▲")
+    models.locator("th", has_text="Rank").click()
+    expect(models.locator("td").first).to_have_text("20")
+    models.get_by_placeholder("Find a name").fill("snp_16")
+    models.get_by_placeholder("Find a name").press("Enter")
+    expect(models.locator("td").first).to_have_text("1")
     lab.press(page, "Triples")
     row = page.locator(".gpubio-top-models tr", has_text="× snp_50 ×")
     row.click()
@@ -88,3 +97,44 @@ def test_a_bad_file_then_a_plink_upload_then_cancel(open_app, tmp_path):
     lab.press(page, "Cancel")
     expect(page.locator(".gpubio-status")).to_have_text("Cancelled.")
     expect(page.locator(".gpubio-permutations")).to_contain_text("Stopped at")
+    expect(summary).to_contain_text("The run was cancelled")
+    expect(summary).not_to_contain_text("have changed")
+    stopped = page.locator(".gpubio-permutations").inner_text()
+    lab.open_tab(page, "Export")
+    downloaded = pd.read_csv(lab.download(page, "Permutations").path(), sep="\t")
+    assert f"Stopped at {len(downloaded):,} of 50,000" in stopped
+
+
+def test_a_status_file_goes_with_its_genotypes_and_the_call_runs_as_shown(open_app, tmp_path):
+    ids = pd.Index([f"p{row}" for row in range(400)], name="id")
+    first, second = (
+        epistasis.simulate(snps=8, cases=200, controls=200, heritability=0.2, seed=seed) for seed in (1, 2)
+    )
+    first.set_axis(ids).drop(columns="status").to_csv(tmp_path / "first.csv")
+    first.set_axis(ids)[["status"]].to_csv(tmp_path / "status.csv")
+    shuffled = second.sample(frac=1, random_state=0).set_axis(ids)
+    shuffled.rename(columns={"status": "Class"}).to_csv(tmp_path / "second.csv")
+
+    page = open_app(APP.format("device='cpu', max_order=2"))
+    summary = page.locator(".gpubio-summary")
+
+    def upload(box, name):
+        page.locator(f".gpubio-file-{box} input[type=file]").set_input_files(tmp_path / name)
+
+    expect(summary).to_contain_text("Simulated study")
+    upload("genotypes", "first.csv")
+    expect(page.get_by_role("alert")).to_contain_text("Set “Status” to the name of a column")
+    upload("status", "status.csv")
+    expect(summary).to_contain_text("8 SNPs in 400 samples")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text(" x ".join(first.attrs["planted"]))
+
+    upload("genotypes", "second.csv")
+    expect(summary).to_contain_text("Cleared along with the previous data: Status.")
+    expect(page.locator(".gpubio-file-status input[type=text]")).to_have_value("")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text(" x ".join(second.attrs["planted"]))
+    expect(summary).to_contain_text("p = 0.00498")
+    lab.open_tab(page, "Export")
+    call = page.locator(".gpubio-app pre").inner_text()
+    assert lab.execute(page, f"{call}\nassert models.summary.equals(app.result.summary)") == "ok"

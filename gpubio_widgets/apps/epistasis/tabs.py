@@ -10,7 +10,7 @@ from gpubio import InputError, epistasis
 from gpubio_widgets.apps.epistasis.state import EpistasisState
 from gpubio_widgets.plots import epistasis as plots
 from gpubio_widgets.plots.epistasis import report
-from gpubio_widgets.plots.epistasis.scores import ORDER_NAMES, Scoring, best_row, model_label
+from gpubio_widgets.plots.epistasis.scores import ORDER_NAMES, Scoring, best_row, model_label, model_labeller
 from gpubio_widgets.shell import (
     Column,
     Export,
@@ -27,6 +27,8 @@ from gpubio_widgets.shell import (
 )
 
 MODELS_IN_THE_MENU = 100
+CHARACTERS_FOR_A_MODEL = 48
+"""In a table, longer names are shortened, or they would push the scores out of view."""
 
 
 def all_tabs(page: Page, state: EpistasisState) -> list[Tab[Any]]:
@@ -68,6 +70,7 @@ class _ModelsTab(Tab[EpistasisState]):
     def __init__(self, page: Page, state: EpistasisState) -> None:
         super().__init__(page, state)
         self.caption = ipywidgets.HTML()
+        self._label: Callable[[str], str] = model_label
 
     def depends_on(self) -> tuple[object, ...]:
         return (self.state.models,)
@@ -81,6 +84,12 @@ class _ModelsTab(Tab[EpistasisState]):
         assert models is not None
         return models
 
+    def label(self, model: str) -> str:
+        return self._label(model)
+
+    def fit_labels_to(self, order: int) -> None:
+        self._label = model_labeller(self.models, CHARACTERS_FOR_A_MODEL // order)
+
     def show_cells_of(self, model: str) -> None:
         self.state.picked = model
         self.page.open(CellsTab.title)
@@ -93,7 +102,7 @@ class FiltersTab(_ModelsTab):
         super().__init__(page, state)
         columns = [
             Column("relief_rank", "Rank", lambda rank: "" if pd.isna(rank) else f"{rank:,.0f}"),
-            Column("snp", "SNP"),
+            Column("snp", "SNP", str),
             Column("status", "What became of it"),
             Column(
                 "relief_score",
@@ -135,7 +144,7 @@ class TopModelsTab(_ModelsTab):
         self._order_of_rows: int | None = None
         columns = [
             Column("rank", "Rank"),
-            Column("snps", "Model", model_label),
+            Column("snps", "Model", self.label),
             Column("cvc", "Folds won", lambda count: self._scoring.folds_won(count), largest_first=True),
             Column("testing", "Testing (inflated)", lambda score: self._scoring.text(score), largest_first=True),
             Column("training", "Training", lambda score: self._scoring.text(score), largest_first=True),
@@ -185,6 +194,7 @@ class TopModelsTab(_ModelsTab):
         scoring = self._scoring
         top = self.models.top
         self._order_of_rows = order
+        self.fit_labels_to(order)
         names = {f"model_training_{scoring.unit}": "training", f"model_testing_{scoring.unit}_inflated": "testing"}
         rows = _by_model(top[top["order"] == order]).rename(columns=names)
         self._table.fill(rows if scoring.folds > 1 else rows.drop(columns=["cvc", "testing"]))
@@ -212,7 +222,9 @@ class OrdersTab(_ModelsTab):
         models = self.models
         self.caption.value = markup.hint(report.orders_caption(Scoring(models)))
         self._pane.show(plots.orders(models))
-        self._table.html = markup.table(report.orders_table(models), marked=models.summary["is_best"].argmax())
+        self.fit_labels_to(models.summary["order"].max())
+        table = report.orders_table(models).assign(**{"Best model": models.summary["snps"].map(self.label)})
+        self._table.html = markup.table(table, marked=models.summary["is_best"].argmax())
 
     def _tapped(self, row: int, _column: int) -> None:
         if self.state.models is not None and 0 <= row < len(self.models.summary):
@@ -266,8 +278,8 @@ class EntropyTab(_ModelsTab):
         self._joint.style.description_width = "initial"
         self.redraw_on(self._joint)
         columns = [
-            Column("snp1", "SNP"),
-            Column("snp2", "Its partner"),
+            Column("snp1", "SNP", str),
+            Column("snp2", "Its partner", str),
             Column("percent", "Gain", "{:+.2f}%".format, largest_first=True),
         ]
         self._table = SortableTable(page, columns, ["snp1", "snp2"], sort_by="percent", size=5)
@@ -339,7 +351,7 @@ class RegressionTab(_ModelsTab):
         super().__init__(page, state)
         self._job = TabJob[pd.DataFrame](self, "Testing the pairs")
         columns = [
-            Column("snps", "Pair", model_label),
+            Column("snps", "Pair", self.label),
             Column("n", "Samples", largest_first=True),
             Column("statistic", "Statistic", "{:.1f}".format, largest_first=True),
             Column("df", "df"),
@@ -364,6 +376,7 @@ class RegressionTab(_ModelsTab):
         controls.set_visible(self._table, tests is not None)
         self.caption.value = "" if tests is None else markup.hint(report.regression_caption(models, len(tests)))
         if tests is not None:
+            self.fit_labels_to(2)
             self._table.fill(tests)
 
 

@@ -98,7 +98,8 @@ def cells_caption(result: epistasis.Models, model: str | None = None) -> str:
         caption = "Each bar runs from the mean of all samples to the mean of its cell. All bars have the same scale."
     else:
         caption = (
-            "All bars have the same scale. A main effect shades whole rows or columns, and an interaction patches."
+            "All bars have the same scale. A main effect shades whole rows or columns, and an interaction shades "
+            "scattered cells."
         )
         if not parameters["covariates"]:
             table = result.cells(model)
@@ -156,7 +157,8 @@ def permutations_caption(result: epistasis.Models) -> str:
         )
     else:
         caption += (
-            "The trait was shuffled, so one strong SNP would give a small p too. The regression test asks for more."
+            "The trait was shuffled, so one strong SNP would give a small p too. The regression tests for an "
+            "interaction."
         )
     if result.run.parameters["model"]:
         caption += " The model was forced, so p does not allow for any search that suggested it."

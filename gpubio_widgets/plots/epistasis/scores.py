@@ -1,7 +1,7 @@
 """The scores of the best models and SNPs, against each other and against chance."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,12 @@ def short_names(result: epistasis.Models, most: int) -> dict[str, str]:
     return dict(zip(names, distinct_labels(names, most), strict=True))
 
 
+def model_labeller(result: epistasis.Models, most: int) -> Callable[[str], str]:
+    """Return a function like ``model_label``, which shortens each name to about ``most`` characters."""
+    short = short_names(result, most)
+    return lambda snps: " × ".join(short[name] for name in split_names(snps))
+
+
 def searched_snps(result: epistasis.Models) -> int:
     """Return the number of SNPs that were searched. A result records only the number of their pairs."""
     before_relief = (1 + math.isqrt(1 + 8 * result.run.findings["pairs_before_relief"])) // 2
@@ -97,8 +103,7 @@ def top_models(
     legend: dict[str, str | Key] = {"training": theme.ORANGE}
     if scoring.folds > 1:
         legend["testing (inflated)"] = Key(theme.BLUE, "circle")
-    short = short_names(result, 14)
-    labels = [" × ".join(short[name] for name in split_names(snps)) for snps in rows["snps"]]
+    labels = rows["snps"].map(model_labeller(result, 14))
     part = _part(rows, math.comb(searched_snps(result), order), ORDER_NAMES[order])
     return figure(
         bars,
@@ -106,7 +111,7 @@ def top_models(
         layers.vertical_line(scoring.chance, colour=theme.GREY),
         title=f"{part}, by training score",
         xlabel=scoring.axis_label,
-        xlim=_padded_span([*listed[training], *listed[testing], scoring.chance], 0.04),
+        xlim=_padded_span([*listed[training], *rows[testing], scoring.chance], 0.04),
         legend=legend,
         **named_rows(y, 18) | {"yticks": list(zip(y.tolist(), labels, strict=True))},
     )
