@@ -60,7 +60,7 @@ def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None
         lines,
         dots,
         layers.labels(1.5 * nodes["x"], 1.24 * nodes["y"], names, halo=True),
-        layers.labels(*off_centre.T, strongest["percent"].map("{:+.2f}%".format), halo=True),
+        layers.labels(off_centre[:, 0], off_centre[:, 1], strongest["percent"].map("{:+.2f}%".format), halo=True),
         height=380,
         width=600,
         title=f"What {graph.part} tell of the status, alone and in pairs",
@@ -79,7 +79,7 @@ def entropy_tree(result: epistasis.Models, *, snps: Iterable[str] | None = None,
     """
     graph = _Graph(result, snps, joint)
     pairs = graph.edges[["snp1", "snp2"]]
-    tips = {node: (0.0, -graph.leaves.index(names[0])) for node, names in graph.members.items() if node < 0}
+    tips = {node: (0.0, -float(graph.leaves.index(names[0]))) for node, names in graph.members.items() if node < 0}
     branches = []
     colours = []
     for merge, row in enumerate(graph.merges.itertuples(), 1):

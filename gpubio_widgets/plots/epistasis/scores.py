@@ -104,6 +104,8 @@ def top_models(
     if scoring.folds > 1:
         legend["testing (inflated)"] = Key(theme.BLUE, "circle")
     labels = rows["snps"].map(model_labeller(result, 14))
+    frame = named_rows(y, 18)
+    frame["yticks"] = list(zip(y.tolist(), labels, strict=True))  # these would be shortened a second time
     part = _part(rows, math.comb(searched_snps(result), order), ORDER_NAMES[order])
     return figure(
         bars,
@@ -113,7 +115,7 @@ def top_models(
         xlabel=scoring.axis_label,
         xlim=_padded_span([*listed[training], *rows[testing], scoring.chance], 0.04),
         legend=legend,
-        **named_rows(y, 18) | {"yticks": list(zip(y.tolist(), labels, strict=True))},
+        **frame,
     )
 
 
