@@ -236,6 +236,20 @@ async def test_run_and_then_cancel_does_not_say_that_the_controls_changed(monkey
         assert "Permutations" not in user.downloads
 
 
+@pytest.mark.parametrize("stage", ["search_orders", "null_models"])
+@on_a_loop
+async def test_during_a_new_run_the_old_models_are_dimmed_until_the_new_ones_replace_them(monkeypatch, stage):
+    user = await started(make_study(), permutations=20)
+    await user.open("Orders")
+    monkeypatch.setattr(pieces, stage, wait_for_cancel)
+    await user.set("Highest order", 2, wait=False)
+    is_old = stage == "search_orders"
+    await until(lambda: user.status.startswith("Running") and (user.is_dimmed if is_old else len(user.tables[0]) == 2))
+    await until(lambda: user.is_dimmed == is_old)
+    await user.press("Cancel")
+    assert (user.is_dimmed, len(user.tables[0])) == (is_old, 3 if is_old else 2)
+
+
 @pytest.mark.parametrize("second_name", ["second.csv", "first.csv"])
 @pytest.mark.parametrize("runs_the_first", [False, True])
 @on_a_loop
