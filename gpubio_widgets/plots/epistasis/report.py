@@ -157,8 +157,8 @@ def permutations_caption(result: epistasis.Models) -> str:
         )
     else:
         caption += (
-            "The trait was shuffled, so one strong SNP would give a small p too. The regression tests for an "
-            "interaction."
+            "The trait was shuffled, so one strong SNP would give a small p too. The regression test allows for "
+            "main effects."
         )
     if result.run.parameters["model"]:
         caption += " The model was forced, so p does not allow for any search that suggested it."
