@@ -1,7 +1,6 @@
 """The sections of a search's report. The app shows the same captions and tables."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -17,7 +16,6 @@ from gpubio_widgets.plots.epistasis.scores import (
     orders,
     permutations,
     relief_scores,
-    searched_snps,
     top_models,
 )
 
@@ -112,12 +110,12 @@ def cells_caption(result: epistasis.Models, model: str | None = None) -> str:
 
 
 def regression_caption(result: epistasis.Models, tested: int) -> str:
-    pairs = math.comb(searched_snps(result), 2)
+    pairs = result.run.findings["pairs_before_relief"]
     part = f" Only the best {tested:,} of {pairs:,} pairs were tested." if tested < pairs else ""
     return (
         "Does a top pair explain more than its two SNPs do apart? A regression with both main effects and any "
         "covariates is compared with one that adds their interaction. The pairs were picked for looking good, so go by "
-        f"the p-value with Bonferroni's correction, which allows for all the pairs that were searched.{part}"
+        f"the p-value with Bonferroni's correction, which allows for all the pairs that could have been picked.{part}"
     )
 
 
