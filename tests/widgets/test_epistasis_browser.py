@@ -39,6 +39,8 @@ def test_exploring_the_example(open_app, tmp_path):
     models.get_by_placeholder("Find a name").fill("snp_16")
     models.get_by_placeholder("Find a name").press("Enter")
     expect(models.locator("td").first).to_have_text("1")
+    models.locator("th", has_text="Rank").click()
+    expect(models).to_contain_text("Rank ▲")
     lab.press(page, "Triples")
     row = page.locator(".gpubio-top-models tr", has_text="× snp_50 ×")
     row.click()
