@@ -77,9 +77,7 @@ class PlotPane(ipywidgets.VBox):
         for shown, other in zip(_colour_mappers(self.chart), _colour_mappers(new), strict=True):
             shown.update(low=other.low, high=other.high)
         limits = _limits(new)
-        if self._should_move_to(limits):
-            for shown, (start, end) in zip((self.chart.x_range, self.chart.y_range), limits, strict=True):
-                shown.update(start=start, end=end, reset_start=start, reset_end=end)
+        self._move_to(limits)
         self._limits = limits
 
     def move_vertical_line(self, x: float) -> None:
@@ -87,8 +85,10 @@ class PlotPane(ipywidgets.VBox):
         if self.chart is not None:
             next(span for span in _spans(self.chart) if span.dimension == "height").location = x
 
-    def _should_move_to(self, limits: list[Ends]) -> bool:
-        return limits != self._limits
+    def _move_to(self, limits: list[Ends]) -> None:
+        if limits != self._limits:
+            _set_range(self.chart.x_range, limits[0])
+            _set_range(self.chart.y_range, limits[1])
 
     def _mount_again(self) -> None:
         if self.figure is not None:
@@ -140,11 +140,16 @@ class PanningPane(PlotPane):
         self._timer: asyncio.TimerHandle | None = None
         self._asked_for: Ends | None = None
 
-    def _should_move_to(self, limits: list[Ends]) -> bool:
-        """Always, unless the user has moved on while the data were fetched: the view must not snap back."""
+    def _move_to(self, limits: list[Ends]) -> None:
+        """The view must not snap back if the user has moved on while the data were fetched."""
         asked_for = self._asked_for
         self._asked_for = None
-        return asked_for in (None, _limits(self.chart)[0])
+        if asked_for not in (None, _limits(self.chart)[0]):
+            return
+        _set_range(self.chart.y_range, limits[1])
+        # Writing back ends that were merely rounded would cut short a drag that has only paused.
+        if asked_for is None or not np.allclose(limits[0], asked_for, rtol=0, atol=0.01 * np.ptp(asked_for)):
+            _set_range(self.chart.x_range, limits[0])
 
     def _listen(self, chart: Any) -> None:
         super()._listen(chart)
@@ -188,6 +193,11 @@ def _colour_mappers(chart: Any) -> list[Any]:
 
 def _limits(chart: Any) -> list[Ends]:
     return [(each.start, each.end) for each in (chart.x_range, chart.y_range)]
+
+
+def _set_range(axis_range: Any, ends: Ends) -> None:
+    start, end = ends
+    axis_range.update(start=start, end=end, reset_start=start, reset_end=end)
 
 
 def _structure(chart: Any) -> list[object]:

@@ -129,3 +129,8 @@ def test_long_names_stay_distinguishable(names):
     labels = distinct_labels([*names, names[0]])
     assert len(set(labels)) == len(names)
     assert max(map(len, labels)) <= 28
+
+
+def test_no_colours_are_not_sent_as_an_array_of_numbers():
+    chart = hv.render(figure(layers.points([], [], fill=[]), height=100), backend="bokeh")
+    assert isinstance(chart.renderers[0].data_source.data["fill_color"], list)

@@ -33,3 +33,8 @@ async def test_a_late_answer_does_not_undo_a_later_move():
     assert asked == [(2, 12), (5, 15)]
     pane.update(track(5.5, 15.5))
     assert (view.start, view.end) == (5.5, 15.5)
+
+    view.update(start=6.02, end=16.02)
+    await until(lambda: len(asked) == 3)
+    pane.update(track(6, 16))
+    assert (view.start, view.end) == (6.02, 16.02)

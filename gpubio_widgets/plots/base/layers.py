@@ -287,7 +287,8 @@ def _joined(outlines: list[np.ndarray]) -> Layer:
 
 def _for_bokeh(values: Any) -> Any:
     array = np.asarray(values)
-    return array if array.dtype.kind in "fiu" else array.tolist()
+    # An empty array counts as numbers, which BokehJS refuses where it expects colours.
+    return array if array.size and array.dtype.kind in "fiu" else array.tolist()
 
 
 def _add_hover(plot: Any, tooltips: list[tuple[str, str]]) -> None:

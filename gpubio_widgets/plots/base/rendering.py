@@ -132,5 +132,5 @@ def show_as_pictures() -> None:
         png, width = to_small_png(figure)
         return {"image/png": png, "text/plain": "<Figure>"}, {"image/png": {"width": width}}
 
-    if not hv.extension._loaded:
+    if not hv.extension._loaded:  # noqa: SLF001 (HoloViews has no public way to ask)
         hv.Store.set_display_hook("png", hv.core.dimension.LabelledData, as_picture)
