@@ -1,5 +1,6 @@
 """The co-expression app as a user sees it, without a browser."""
 
+import asyncio
 import dataclasses
 import io
 import re
@@ -367,6 +368,23 @@ async def test_a_download_holds_every_edge_or_is_refused_with_their_number(monke
     assert "That is 3,000,000 edges" in await user.download("GraphML", refused=True)
     await user.set("Edges", "the strongest 1,000")
     assert (await user.download("GraphML")).content.count(b"<edge ") == 1000
+
+
+@on_a_loop
+async def test_cancel_stops_a_download_of_edges(monkeypatch):
+    def held_write(*arguments, progress, **options):
+        real_write(*arguments, progress=holding("edges", is_held, progress), **options)
+
+    is_held = threading.Event()
+    is_held.set()
+    real_write = coexpression.Network.to_graphml
+    monkeypatch.setattr(coexpression.Network, "to_graphml", held_write)
+    user = await after_a_run()
+    await user.open("Network")
+    downloading = asyncio.ensure_future(user.download("GraphML"))
+    await until(lambda: user.status.startswith("Writing module_1.graphml: edges"))
+    await user.press("Cancel")
+    assert (user.status, await downloading) == ("Cancelled.", None)
 
 
 @on_a_loop

@@ -21,6 +21,7 @@ from gpubio_widgets.shell import (
 )
 
 DEFAULTS: dict[str, Any] = coexpression.build.__kwdefaults__ or {}
+READING_DEFAULTS: dict[str, Any] = coexpression.read_expression.__kwdefaults__ or {}
 CUT_OPTIONS = set(Network.recut.__kwdefaults__ or ()) - {"progress"}
 NETWORK_OPTIONS = set(Network.rewire.__kwdefaults__ or ()) - {"progress"}
 LATER_OPTIONS = CUT_OPTIONS | NETWORK_OPTIONS
@@ -91,8 +92,7 @@ class CoexpressionState(State[Network]):
         request = outcome.request
         table: object = request.data["expression"]
         lines = ["from gpubio import coexpression", ""]
-        reading_defaults = coexpression.read_expression.__kwdefaults__ or {}
-        if any(value != reading_defaults[name] for name, value in request.reading.items()):
+        if any(value != READING_DEFAULTS[name] for name, value in request.reading.items()):
             read = coexpression.read_expression
             lines.append(python_call("table = coexpression.read_expression", read, table, **request.reading))
             table = Code("table")

@@ -262,14 +262,15 @@ class NetworkTab(Tab[CoexpressionState]):
         threshold = self._threshold.value
         top = self._top.value or None
 
-        def write_to(path: Path) -> None:
-            if top is None and (count := network.count_edges(module, threshold=threshold)) > MOST_DOWNLOADED:
+        def write_to(path: Path, progress: Progress) -> None:
+            count = network.count_edges(module, threshold=threshold, progress=progress)
+            if top is None and count > MOST_DOWNLOADED:
                 raise InputError(
                     f"That is {count:,} edges, and a download holds at most {MOST_DOWNLOADED:,}. Move the slider "
                     f"to the right, or choose the strongest under “Edges”. In a cell, app.result.{write.__name__} "
                     "writes them all."
                 )
-            write(network, path, module, threshold=threshold, top=top, progress=False)
+            write(network, path, module, threshold=threshold, top=top, progress=progress)
 
         return f"module_{module}{suffix}", write_to
 
