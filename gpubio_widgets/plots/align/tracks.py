@@ -65,7 +65,7 @@ def depth(result: Mapped | Region, sequence: str | None = None, start: int = 1, 
     depths = bins["depth"].to_numpy()[rows]
     high = found.groupby("position")["share"].cumsum() * depths
     low = high - found["share"] * depths
-    colours = [BASE_COLOURS[base] for base in found["kind"]]
+    colours = _colours_of(found["kind"])
     described = [""] * len(bins)
     for row, base, share in zip(rows, found["kind"], found["share"], strict=True):
         described[row] += f"{base} {share:.0%} "
@@ -121,7 +121,7 @@ def pile_up(
     rows = max(FEWEST_ROWS, reads["row"].to_numpy().max(initial=0) + 1)
     y = -1.0 - reads["row"]
     is_tied = reads["mapq"] == 0
-    colours = reads["strand"].map(STRAND_COLOURS)
+    colours = np.where(reads["strand"] == "+", STRAND_COLOURS["+"], STRAND_COLOURS["-"])
     names = [f"{name}/{mate}" if mate else name for name, mate in zip(reads["name"], reads["mate"], strict=True)]
     boxes = layers.rectangles(
         reads["start"] - 0.5,
@@ -189,16 +189,21 @@ def _differences(region: Region, reads: pd.DataFrame, y: pd.Series, span: Span) 
     x1 = np.select(cases, [left + stub / 3, right, left + stub], right)
     middle = found["read"].map(y).to_numpy(float)
     half = np.where(kinds == "deletion", 0.25, 0.42)
-    palette = BASE_COLOURS | MARK_COLOURS | CALL_COLOURS
-    colours = [palette.get(kind, theme.GREY) for kind in kinds]
+    colours = _colours_of(kinds)
     return layers.rectangles(x0, middle - half, x1, middle + half, fill=colours, outline=colours, outline_width=0.5)
+
+
+def _colours_of(kinds: Iterable[str]) -> np.ndarray:
+    """The colour of each base, gap, clip or methylation call."""
+    palette = BASE_COLOURS | MARK_COLOURS | CALL_COLOURS
+    return np.array([palette.get(kind, theme.GREY) for kind in kinds], str)
 
 
 def _reference_strip(span: Span, bases: str, height: float) -> list[layers.Layer]:
     x = span.start + np.arange(len(bases))
     letters = list(bases) if len(bases) <= MOST_LETTERS else []
     return [
-        layers.rectangles(x - 0.5, 0, x + 0.5, height, fill=[BASE_COLOURS.get(base, theme.GREY) for base in bases]),
+        layers.rectangles(x - 0.5, 0, x + 0.5, height, fill=_colours_of(bases)),
         layers.labels(x[: len(letters)], height / 2, letters, colour="white", size=8),
     ]
 
@@ -209,7 +214,7 @@ def variants(result: Mapped | Region, sequence: str | None = None, start: int = 
     found = region.variants()
     percent = 100 * found["share"]
     tooltips = {"position": found["position"], "base": found["kind"], "reads": found["reads"]}
-    colours = [BASE_COLOURS[base] for base in found["kind"]]
+    colours = _colours_of(found["kind"])
     return _track(
         _span_of(region),
         layers.segments(found["position"], 0, found["position"], percent, colour=colours, width=2, tooltips=tooltips),
