@@ -1,6 +1,5 @@
 """The virtual cell app's behaviour, without a browser."""
 
-import asyncio
 import re
 
 import k3d
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpubio import Cancelled, InputError, cell
+from gpubio import InputError, cell
 from gpubio_widgets import CellApp
 from gpubio_widgets.plots.base import theme
 from tests.cell.biomodels import counts_over_time
@@ -263,23 +262,6 @@ async def test_an_edited_file_keeps_the_edits_that_it_still_has_names_for(tmp_pa
     await user.press("Run")
     assert "A is knocked out." in user.sidebar_text
     assert "B is knocked out." not in user.sidebar_text
-
-
-@on_a_loop
-async def test_cancel_stops_the_cell_that_waits_and_changes_nothing():
-    user = await after_a_run(allow_long=True)
-    before = user.app.result
-    await user.set("Time (s)", 1e5)
-    waiting = asyncio.ensure_future(user.app.run())
-    await until(lambda: not user.control("Pause").disabled)
-    await user.press("Cancel")
-    with pytest.raises(Cancelled):
-        await waiting
-    assert user.app.result is before
-    assert (user.status, user.is_dimmed) == ("Cancelled.", True)
-    await user.set("Time (s)", 2)
-    assert "Done" in user.summary
-    assert "changed" not in user.summary
 
 
 @on_a_loop

@@ -9,9 +9,6 @@ from gpubio_widgets.apps.cell.controls import EXAMPLES, FIRST_EXAMPLE, OF_ONE_MO
 from gpubio_widgets.apps.cell.state import CHANGES, CellState, Example, Segment, changes_in
 from gpubio_widgets.shell import App, Request
 
-# A menu would otherwise widen the sidebar to fit the longest name in a model.
-CSS = ".gpubio-sidebar .widget-dropdown > select { width: 0; min-width: 0; }"
-
 
 class CellApp(App):
     """Watch a model's molecules diffuse and react. Without arguments it opens on JAK-STAT signalling in a round cell.
@@ -26,7 +23,7 @@ class CellApp(App):
     _state: CellState
 
     def __init__(self, model: Any = None, **options: Any) -> None:
-        super().__init__(CellState(), CSS)
+        super().__init__(CellState())
         if model is None:
             first = EXAMPLES[FIRST_EXAMPLE]
             options = {"first_passage": first.first_passage, "time": first.time} | options
