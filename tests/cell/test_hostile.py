@@ -60,6 +60,7 @@ def test_input_past_each_limit_is_refused(folder):
         "over 2,000 species": HEAD + many("species S{}\n", 2000),
         "the line has over 100,000": HEAD + f"define BB {'C' * 999}\ndefine C {'D' * 999}\ndifc A BB\n",
         "over 20,000,000 characters": HEAD + f"define M {'1' * 99_000}\n" + "color M\n" * 300,
+        "over 1,000 macros": HEAD + many("define M{}_ 1\n", 1001),
         "over 16 files deep": HEAD + "read_file loop\n",
         "not a plain file": HEAD + "read_file /dev/zero\n",
     }

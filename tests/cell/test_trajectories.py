@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import Model, read_model
+from gpubio.cell import Model, join, read_model, simulate
 from gpubio.cell.data.components import Species
 from gpubio.cell.data.history import Frame
 from gpubio.cell.writing import trajectories
@@ -118,6 +118,18 @@ def test_the_file_that_is_named_is_replaced_unless_it_is_the_model(tmp_path, nam
     model = read_model(tmp_path / "model.txt")
     with pytest.raises(InputError, match="also an input"), open_trajectory(tmp_path / name, model, 1):
         pytest.fail("The block ran.")
+
+
+def test_no_part_of_a_model_is_written_over(tmp_path):
+    box = "dim 3\nboundaries 0 0 1\nboundaries 1 0 1\nboundaries 2 0 1\ntime_start 0\ntime_stop 1\ntime_step 0.5\n"
+    texts = {"a.txt": "read_file box.txt\nspecies A\nmol 5 A u u u\n", "box.txt": box, "b.txt": box + "species A B\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    run = simulate(join(read_model(tmp_path / "a.txt"), read_model(tmp_path / "b.txt")), device="cpu", progress=False)
+    for name, text in texts.items():
+        with pytest.raises(InputError, match="also an input"):
+            run.write_step_table(tmp_path / name)
+        assert (tmp_path / name).read_text() == text
 
 
 def test_frames_replace_only_unedited_frames_and_other_files_stay(tmp_path):

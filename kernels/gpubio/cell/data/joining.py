@@ -1,6 +1,7 @@
 """Joining several models into one, to study cross-talk between pathways."""
 
 import functools
+import hashlib
 import math
 from collections import defaultdict
 from dataclasses import replace
@@ -11,6 +12,7 @@ from gpubio.cell.data.components import Face, Reaction, Species
 from gpubio.cell.data.model import Model
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.files import inputs
 from gpubio.runtime.notes import warning
 
 
@@ -59,6 +61,8 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
         added = [reaction for reaction in added if duplicates == "both" or reaction.name not in conflicting]
     started = {name for name in shared if first._initial_count(first._species_named(name))}
     taken = {one.name for one in first.species} | {one.name for one in first.reactions}
+    checksum = hashlib.sha256(f"{first.sha256} {second.sha256}".encode()).hexdigest()
+    inputs.remember_joined([first.sha256, second.sha256], checksum)
     return replace(
         first,
         species=tuple(species.values()),
@@ -71,7 +75,7 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
         record_every=first.record_every or second.record_every,
         seed=second.seed if first.seed is None else first.seed,
         notes=tuple(dict.fromkeys(notes)),
-        sha256="",
+        sha256=checksum if first.sha256 or second.sha256 else "",
         labels={name: label for name, label in second.labels.items() if name not in taken} | dict(first.labels),
     )
 

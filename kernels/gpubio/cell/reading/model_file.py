@@ -68,7 +68,7 @@ def _read_content(content: FileContent, folder: Path | None, options: ModelOptio
     from gpubio.cell.reading.smoldyn.reader import is_smoldyn, read_smoldyn
 
     if is_smoldyn(lines):
-        return _adjusted(read_smoldyn(lines, name, folder), options.volume, options.diffusion)
+        return _adjusted(read_smoldyn(lines, name, folder, content.sha256), options.volume, options.diffusion)
     verdict = f"looks like {kind}" if kind else "is not a reaction model"
     raise InputError(
         f"{name} begins with {quoted(first)} and {verdict}. Give SBML, a Smoldyn configuration, or a file "

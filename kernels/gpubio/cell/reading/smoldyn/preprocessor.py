@@ -6,9 +6,11 @@ from pathlib import Path
 
 from gpubio.cell.reading.lines import LONGEST_LINE, MOST_LINES, lines_of, located, numbered, read_text, require_at_most
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files import inputs
 from gpubio.runtime.files.paths import as_path
 
 DEEPEST_INCLUDE = 16
+MOST_MACROS = 1000  # Every line is searched for every macro.
 MOST_CHARACTERS = 20_000_000  # Macros and included files can multiply each other's size.
 
 Statement = tuple[str, list[str]]
@@ -18,7 +20,8 @@ _TAKE_A_KEY = ("define", "define_global", "undefine", "ifdefine", "ifundefine")
 
 
 class Preprocessor:
-    def __init__(self, folder: Path | None):
+    def __init__(self, folder: Path | None, sha256: str):
+        self.sha256 = sha256
         self.folder = folder
         self.global_macros: dict[str, str] = {}
         self.lines = 0
@@ -67,6 +70,7 @@ class Preprocessor:
                 table.clear()
             else:
                 table.pop(key, None)
+        require_at_most("macros", len(macros), MOST_MACROS)
         return True
 
     def _include(self, words: list[str], depth: int) -> tuple[list[str], str]:
@@ -78,6 +82,7 @@ class Preprocessor:
         if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113 - a pipe would never answer
             raise InputError(f"{quoted(words[1])} is not a plain file.")
         content = read_text(path)
+        inputs.remember_joined([self.sha256, content.sha256], self.sha256)
         self._count(len(content.data))
         return lines_of(content), content.name
 

@@ -33,10 +33,10 @@ def is_smoldyn(lines: list[str]) -> bool:
     return any(map(_SIGN.match, lines))
 
 
-def read_smoldyn(lines: list[str], name: str, folder: Path | None) -> Model:
-    """``folder`` is where the statement ``read_file`` looks for files."""
+def read_smoldyn(lines: list[str], name: str, folder: Path | None, sha256: str) -> Model:
+    """``read_file`` looks for files in ``folder``. They count as inputs of the model that has this checksum."""
     script = Script(notes=["The file's lengths are taken as µm, and its times as seconds."])
-    for script.where, (keyword, *words) in Preprocessor(folder).statements(lines, name):
+    for script.where, (keyword, *words) in Preprocessor(folder, sha256).statements(lines, name):
         with located(script.where):
             if script.block:
                 surfaces.continue_block(script, *script.block, [keyword, *words])
