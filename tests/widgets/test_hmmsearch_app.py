@@ -382,12 +382,16 @@ async def test_what_describes_one_database_is_cleared_with_it_and_the_thresholds
 
 
 @on_a_loop
-async def test_a_refused_file_costs_no_settings_and_the_example_clears_them(tmp_path):
+async def test_a_refused_file_costs_neither_result_nor_settings_and_the_example_clears_them(tmp_path):
     (tmp_path / "mine.faa").write_bytes(fasta(proteins()))
     user = await searched(PROFILES, tmp_path / "mine.faa", Z=5000)
+    before = user.app.result
     await user.upload("Targets", {"table.csv": b"ID,sick\na,1\n"}, refused=True)
+    assert user.app.result is before
+    assert user.is_dimmed
     await user.set("Targets", tmp_path / "mine.faa")
     assert user.value("Database size Z") == "5000"
+    assert len(user.tables[0]) == 12
     await user.set(BUILD, True)
     await user.upload("Profiles", {"query.faa": query()})
     await user.press("Load the example")

@@ -13,7 +13,7 @@ APP = "from gpubio_widgets import HmmsearchApp\napp = HmmsearchApp({})\napp"
 
 
 def open_tab_of(page):
-    return page.locator(".gpubio-app .widget-tab-child:visible")
+    return page.locator(".gpubio-app .widget-tab-contents > :visible")
 
 
 def find(page, text):

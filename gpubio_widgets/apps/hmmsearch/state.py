@@ -33,6 +33,12 @@ class HmmsearchState(State[Hits]):
         return self.result
 
     def read(self, request: Request, progress: Progress) -> ReadProfiles:
+        """The targets' format is checked here too, so that a mistyped path does not cost the result on screen."""
+        data = self._read_profiles(request)
+        hmmsearch.plan(data.profiles, request.data["targets"].value, device="cpu", progress=progress)
+        return data
+
+    def _read_profiles(self, request: Request) -> ReadProfiles:
         """A file of profiles is never built, since the box may be ticked before the alignment is given."""
         source = request.data["profiles"]
         try:

@@ -155,9 +155,9 @@ class ProteinsTab(BrowsingTab):
         return super().why_empty()
 
     def forget(self) -> None:
-        super().forget()
         self._chosen = ONE_OF_EACH
         self._listed = ()
+        super().forget()
 
     def draw(self) -> None:
         hits = self.state.hits

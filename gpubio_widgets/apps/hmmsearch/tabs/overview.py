@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import ipywidgets
 import numpy as np
@@ -43,12 +44,13 @@ class BrowsingTab(Tab[HmmsearchState]):
         self.table.pager.find.value = ""
         self.table.fill(pd.DataFrame())
         self._tapped = None
+        self.redraw()
 
     def _pick(self, row: object) -> None:
         self._tapped = row
         self.redraw()
 
-    def _mark(self, wanted: object, *, or_first: bool = True) -> int | None:
+    def _mark(self, wanted: Any, *, or_first: bool = True) -> int | None:
         """Shade this row if it is in view, and otherwise the first. Return the label of the row that is shaded."""
         labels = self.table.visible.index.tolist()
         label = wanted if wanted in labels else labels[0] if labels and or_first else None
@@ -84,8 +86,8 @@ class ProfilesTab(BrowsingTab):
         return (self.state.data,)
 
     def forget(self) -> None:
-        super().forget()
         self._drawn = None
+        super().forget()
 
     def draw(self) -> None:
         profiles = self.state.data.profiles
