@@ -40,6 +40,7 @@ def test_architectures_resolve_overlaps_and_domains_do_not(tmp_path):
     labels = [text for text in check_figure(draw, hits, tmp_path) if "(E = " in text]
     assert [label.split()[0] for label in labels[:2]] == ["AAA_21", "ABC_tran"]
     assert set(resolved) < set(ids_of(draw(hits))) == set(hits.domains.query("target == @PUMP").index)
+    assert f"The domains of {PUMP}, for 1 of {len(labels)} profiles" in texts_of(draw(hits, top=1))
 
 
 def test_boxes_span_their_alignments_and_the_selected_one_is_outlined():
