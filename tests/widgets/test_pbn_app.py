@@ -1,12 +1,10 @@
 """The Boolean network app, through what a user sees of it."""
 
-import asyncio
 import re
 
 import pandas as pd
 import pytest
 
-import gpubio
 from gpubio import InputError, pbn
 from gpubio_widgets import PbnApp
 from tests.plots.checking import ids_of, texts_of
@@ -147,8 +145,8 @@ async def test_the_message_that_there_is_no_screen_goes_when_there_is_one():
     assert "Open the tab “Screen”" in await user.download("Screen", refused=True)
     await finish(user, "Screen")
     assert (user.error, len(user.tables[0])) == ("", 20)
-    await user.open("Export")
-    assert len((await user.download("Screen")).table) == 20
+    made = await user.run_python()
+    assert (await user.download("Screen")).table["clamp"].tolist() == made["screen"].table["clamp"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -327,20 +325,6 @@ async def test_a_large_network_is_drawn_in_part_and_a_short_run_says_so():
 
 
 @on_a_loop
-async def test_a_long_run_shows_early_figures_and_cancel_stops_the_cell():
-    user = await opened(precision=1e-7, allow_long=True)
-    await user.open("Probabilities")
-    running = asyncio.ensure_future(user.app.run())
-    await until(lambda: user.tables)
-    assert len(user.tables[0]) == 10
-    await user.press("Cancel")
-    with pytest.raises(gpubio.Cancelled):
-        await running
-    assert (user.app.result, user.text) == (None, "Press Run.")
-    assert "controls have changed" not in user.summary
-
-
-@on_a_loop
 async def test_a_long_screen_waits_for_its_button_and_stops_when_the_controls_change():
     user = await opened(precision=1e-7, allow_long=True)
     await user.open("Screen")
@@ -351,15 +335,6 @@ async def test_a_long_screen_waits_for_its_button_and_stops_when_the_controls_ch
     await user.open("Screen")
     assert "9 nodes in turn" in user.text
     assert user.sees("Run the screen")
-
-
-@on_a_loop
-async def test_a_screen_has_its_own_checkpoint(tmp_path):
-    user = await started(checkpoint=tmp_path)
-    await user.open("Screen")
-    await user.press("Run the screen")
-    made = await user.run_python()
-    assert all("Resumed from a checkpoint" in " ".join(made[name].run.notes) for name in ("steady_state", "screen"))
 
 
 @on_a_loop

@@ -33,6 +33,8 @@ MOST_NODES_SOLVED = 12
 """A network with up to this many free nodes is also solved exactly, which then takes no time."""
 MOST_TIMES_REPORTED = 100
 
+Analysis = Callable[..., pbn.Result]
+
 
 class Prepared(NamedTuple):
     """The plan of a steady state, with the layout of its network."""
@@ -61,7 +63,7 @@ class SteadyState:
 class Call:
     """A call of one of the other analyses. Two that are equal give the same table."""
 
-    function: Callable[..., pbn.Result]
+    function: Analysis
     source: Input
     options: dict[str, Any]
     request: Request = field(compare=False)
@@ -78,7 +80,7 @@ class PbnState(State[SteadyState]):
         self.follows_controls = False
         """Once the user has run the app or tapped a node, even a new network is run at once."""
         self.time_course_steps = 50
-        self.other_results: dict[Callable[..., pbn.Result], tuple[Call, pbn.Result]] = {}
+        self.other_results: dict[Analysis, tuple[Call, pbn.Result]] = {}
         self._layout = Kept[plots.pbn.NetworkLayout]()
 
     def read(self, request: Request, progress: Progress) -> pbn.Model:
@@ -134,18 +136,11 @@ class PbnState(State[SteadyState]):
         return self.summary_of(result, found, sum(result.run.seconds.values()))
 
     def python(self, outcome: Outcome[SteadyState]) -> str:
-        source = outcome.request.data["model"].code
-        lines = ["from gpubio import pbn", ""]
-        lines.append(f"model = {source}" if source.startswith("pbn.") else f"model = pbn.read_model({source})")
-        requests: dict[Callable[..., pbn.Result], Request] = {pbn.steady_state: outcome.request}
-        for function in (pbn.screen, pbn.time_course, pbn.attractors):
-            call = self.call_of(function)
-            if call is not None and self.result_of(function) is not None:
-                requests[function] = call.request
-        for function, request in requests.items():
-            start = f"{function.__name__} = pbn.{function.__name__}"
-            lines.append(python_call(start, function, Code("model"), **request.shown_keywords(function)))
-        return "\n".join(lines)
+        return _code_for({pbn.steady_state: outcome.request} | self._other_requests())
+
+    def python_without_outcome(self) -> str:
+        requests = self._other_requests()
+        return _code_for(requests) if requests else ""
 
     @property
     def steady_state(self) -> SteadyState | None:
@@ -159,7 +154,7 @@ class PbnState(State[SteadyState]):
             return self.outcome.result.prepared
         return self.planned.plan if self.planned and self.is_asked_for(self.planned.request) else None
 
-    def call_of(self, function: Callable[..., pbn.Result]) -> Call | None:
+    def call_of(self, function: Analysis) -> Call | None:
         """The call of a screen, a time course or the attractors that the controls ask for."""
         request = self.request
         if request is None or not request.reads_the_same_as(self.data_request):
@@ -177,10 +172,15 @@ class PbnState(State[SteadyState]):
         self.other_results[call.function] = (call, result)
         return result
 
-    def result_of(self, function: Callable[..., pbn.Result]) -> pbn.Result | None:
+    def result_of(self, function: Analysis) -> pbn.Result | None:
         """The result of ``call_of``, if there is one yet."""
         call, result = self.other_results.get(function, (None, None))
         return result if call == self.call_of(function) else None
+
+    def _other_requests(self) -> dict[Analysis, Request]:
+        """What each of the other analyses that has a result was asked."""
+        calls = [self.call_of(function) for function in (pbn.screen, pbn.time_course, pbn.attractors)]
+        return {call.function: call.request for call in calls if call and self.result_of(call.function) is not None}
 
     def _layout_for(self, model: pbn.Model, request: Request) -> plots.pbn.NetworkLayout:
         """Only a network that is drawn in part is laid out again for another readout."""
@@ -189,6 +189,17 @@ class PbnState(State[SteadyState]):
             model.nodes_in(readout)
         key = (model, readout if len(model.nodes) > MOST_NODES_DRAWN else None)
         return self._layout.get(key, lambda: plots.pbn.network_layout(model, around=readout))
+
+
+def _code_for(requests: dict[Analysis, Request]) -> str:
+    """The requests are all about one network."""
+    source = next(iter(requests.values())).data["model"].code
+    model = source if source.startswith("pbn.") else f"pbn.read_model({source})"
+    lines = ["from gpubio import pbn", "", f"model = {model}"]
+    for function, request in requests.items():
+        start = f"{function.__name__} = pbn.{function.__name__}"
+        lines.append(python_call(start, function, Code("model"), **request.shown_keywords(function)))
+    return "\n".join(lines)
 
 
 def _exact_solution(planned: Planned, progress: Progress) -> pbn.Result | None:

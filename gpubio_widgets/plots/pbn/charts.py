@@ -110,6 +110,7 @@ def intervals(
         marks += [layers.vertical_line(x, colour=theme.VERMILION, dash="dashed") for x in (-precision, precision)]
         legend["precision"] = Key(theme.VERMILION, dash="dashed")
     reach = 1.15 * max(precision or 1e-9, widest)
+    tick = precision if precision and precision > reach / 3 else float(f"{0.6 * reach:.0e}")
     return figure(
         layers.rectangles(back_low, y - 0.35, back_high, y + 0.35, fill=theme.SILVER),
         layers.rectangles(
@@ -119,7 +120,7 @@ def intervals(
         title=title,
         xlabel="Interval − estimate" if exact is None else "Interval − exact value",
         xlim=(-reach, reach),
-        xticks=4,
+        xticks=[(-tick, f"−{tick:g}"), (0, "0"), (tick, f"{tick:g}")],
         legend=legend,
         **named_rows(rows["query"]),
     )
@@ -162,7 +163,7 @@ def screen(result: pbn.Result, *, query: str | None = None, top: int = 30, clamp
         _error_bars(rows["change_low"], rows["change_high"]),
         layers.vertical_line(0),
         title=_joined(title, "? marks what has not converged" if is_unconverged.any() else ""),
-        xlabel=f"Change in P({shortened(query, 14)}), from {own['wild_type'].iloc[0]:.3f}",
+        xlabel=f"Change from P({shortened(query, 12)}) = {own['wild_type'].iloc[0]:.3f}",
         xlim=(np.nanmin([0, *rows["change_low"]]) - 0.02, np.nanmax([0, *rows["change_high"]]) + 0.02),
         legend={kind: colour for kind, colour in colours.items() if kind in kinds},
         **named_rows(rows["clamp"].map(labels) + np.where(is_unconverged, " ?", "")),
