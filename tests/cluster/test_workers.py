@@ -79,7 +79,7 @@ def test_a_killed_client_resumes(client, tmp_path, name):
     assert subprocess.run(words, cwd=ROOT, check=False).returncode == -signal.SIGKILL
     assert [path.name for path in tmp_path.iterdir() if not path.name.endswith(".partial")] == ["checkpoint"]
     assert JOBS[name](client=client, device="cpu", checkpoint=tmp_path / "checkpoint") == expected(name)
-    client.run(lambda: [session.orders.put(None) for session in remote._SESSIONS.values()] and None)
+    client.run(lambda: [session.tasks.put(None) for session in remote._SESSIONS.values()] and None)
 
 
 def test_the_input_goes_once_to_each_worker_in_parts_and_few_pieces_are_under_way(client, monkeypatch):
@@ -101,7 +101,7 @@ def test_the_input_goes_once_to_each_worker_in_parts_and_few_pieces_are_under_wa
 def test_a_session_that_timed_out_gets_the_input_again(client):
     results = spread_squares(client)
     first = next(results)
-    client.run(lambda: [session.orders.put(None) for session in remote._SESSIONS.values()] and None)
+    client.run(lambda: [session.tasks.put(None) for session in remote._SESSIONS.values()] and None)
     assert sum(len(result["squares"]) for result in [first, *results]) == 400
 
 

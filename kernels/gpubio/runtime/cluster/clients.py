@@ -30,15 +30,15 @@ def local_cluster(workers: int | None = None, *, threads: int | None = None) -> 
 
 @contextlib.contextmanager
 def connected(client: Any, device: str, threads: int | None, report: Callable[[], None]) -> Iterator[DaskCluster]:
-    """The cluster, once it has a worker. ``device`` and ``threads`` are those that each worker is to use."""
+    """Connect, and wait for a first worker. ``device`` and ``threads`` are those that each worker is to use."""
     with _client_for(client) as own, contextlib.closing(Workers(own, device, threads, report)) as workers:
-        workers.wait_for_anyone()
+        workers.wait_for_first()
         yield DaskCluster(workers, report)
 
 
 @contextlib.contextmanager
 def _client_for(client: Any) -> Iterator[Any]:
-    """From a client or a scheduler's address. None gives a worker for each card, as threads of this process."""
+    """Take a client or a scheduler's address. For None, start a thread in this process as each card's worker."""
     distributed = _distributed()
     if isinstance(client, distributed.Client):
         if client.asynchronous or client.status != "running":

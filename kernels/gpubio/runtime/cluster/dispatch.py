@@ -1,7 +1,7 @@
 """Feeding pieces to Dask's workers, and taking their results in order.
 
 A piece goes to a named worker, since it is sized for that worker: a second's work for a GPU is an hour's for one core.
-Only a few are under way for each worker. If a worker is lost, its pieces go back to be cut and handed out again.
+Only a few pieces are under way for each worker. If a worker is lost, its pieces are split and handed out again.
 """
 
 import asyncio
@@ -27,11 +27,11 @@ from gpubio.runtime.jobs.scheduler import GROWTH
 SECONDS_PER_PIECE = 1.0
 QUEUED_PER_WORKER = 2
 UNUSED_PER_WORKER = 8
-MOST_LOSSES = 3  # of one piece, before it is taken for the cause
+MOST_LOSSES = 3  # a piece that loses more workers than this is probably what kills them
 
 
 class DaskCluster:
-    """What an ``Executor`` needs of a cluster."""
+    """A Dask cluster, with the methods that an ``Executor`` calls."""
 
     def __init__(self, workers: Workers, report: Callable[[], None]) -> None:
         self._workers = workers
@@ -53,7 +53,7 @@ class DaskCluster:
 
 
 class Dispatcher:
-    """For one stage. Without ``least``, pieces are handed out as they come, and not cut."""
+    """Hands out the pieces of one stage. If ``least`` is None, they are handed out as they come, and never split."""
 
     def __init__(
         self, workers: Workers, work: Work, codec: Codec, least: Least | None, report: Callable[[], None]
@@ -70,7 +70,7 @@ class Dispatcher:
         self._sizes: dict[str, float] = {}
 
     def run(self, pieces: Iterator[Piece]) -> Generator[Finished, None, None]:
-        """``pieces`` are numbered from 0, without gaps."""
+        """Yield the finished pieces in order. The units of ``pieces`` must be numbered from 0, without gaps."""
         self._coming = pieces
         position = 0
         started = time.monotonic()
@@ -85,7 +85,8 @@ class Dispatcher:
                     self._collect(self._done.get(timeout=SECONDS_BETWEEN_REPORTS))
                 self._report()
                 while position in self._finished:
-                    position += (finished := self._finished.pop(position)).units
+                    finished = self._finished.pop(position)
+                    position += finished.units
                     yield finished
         finally:
             if self._under_way:
@@ -105,10 +106,10 @@ class Dispatcher:
                     return
                 if len(self._finished) >= UNUSED_PER_WORKER * len(members) and self._waiting[0].first != needed:
                     return
-                self._submit(self._cut(heapq.heappop(self._waiting), member, members), member.address)
+                self._submit(self._split(heapq.heappop(self._waiting), member, members), member.address)
 
-    def _cut(self, piece: Piece, member: Worker, members: list[Worker]) -> Piece:
-        """Near the end pieces shrink, so that all workers finish together."""
+    def _split(self, piece: Piece, member: Worker, members: list[Worker]) -> Piece:
+        """Split off a piece of this worker's size. Pieces shrink near the end, so that all workers finish together."""
         if self._least is None:
             return piece
         least = {one.address: self._least(one.hardware.kind, one.threads) for one in members}
@@ -124,12 +125,12 @@ class Dispatcher:
     def _submit(self, piece: Piece, address: str) -> None:
         import dask
 
-        # As bytes, which Dask neither searches for futures nor holds a reference into.
-        order = pickle.dumps((self._work, self._codec.encode, piece.units), 5)
+        # It is sent as bytes, so that Dask neither searches it for futures nor keeps a reference to our arrays.
+        task = pickle.dumps((self._work, self._codec.encode, piece.units), 5)
         key = f"gpubio-{secrets.token_hex(16)}"
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2 GB"}):
             future = self._workers.client.submit(
-                remote.run_piece, self._workers.token + address, order, key=key, workers=[address]
+                remote.run_piece, self._workers.token + address, task, key=key, workers=[address]
             )
         self._under_way[future] = piece, address
         future.add_done_callback(self._done.put)
@@ -154,7 +155,7 @@ class Dispatcher:
         self._sizes[address] = len(piece.units) * min(GROWTH, SECONDS_PER_PIECE / max(seconds, 1e-6))
 
     def _result_of(self, future: Any) -> Any:
-        """If the worker dies with it, Dask would wait for that worker for ever."""
+        """Fetch a result, or return None if its worker dies meanwhile. Dask alone would then wait for ever."""
         client = self._workers.client
         fetching = asyncio.run_coroutine_threadsafe(_gathered(client, future), client.loop.asyncio_loop)
         try:

@@ -38,7 +38,7 @@ class Hardware(NamedTuple):
 
 
 class _Session(threading.Thread):
-    """A Job belongs to one thread, and Dask may give each piece another."""
+    """The thread that runs all of one job's pieces. A Job must stay on one thread, which Dask does not promise."""
 
     def __init__(self, name: str, device: str, threads: int) -> None:
         super().__init__(name="gpubio-session", daemon=True)
@@ -46,7 +46,7 @@ class _Session(threading.Thread):
         self._job = Job(device, threads, self._check)
         self.received = bytearray()
         self.is_over = False
-        self.orders: queue.SimpleQueue[tuple[bytes, Future[Any]] | None] = queue.SimpleQueue()
+        self.tasks: queue.SimpleQueue[tuple[bytes, Future[Any]] | None] = queue.SimpleQueue()
 
     def run(self) -> None:
         try:
@@ -60,13 +60,13 @@ class _Session(threading.Thread):
                 self.is_over = True
                 if _SESSIONS.get(self._key) is self:
                     del _SESSIONS[self._key]
-            while not self.orders.empty():
-                if order := self.orders.get():
-                    order[1].set_result(None)
+            while not self.tasks.empty():
+                if task := self.tasks.get():
+                    task[1].set_result(None)
 
     def _serve(self, job: Job) -> None:
         prepared = None
-        while order := self.orders.get(timeout=IDLE_SECONDS):
+        while task := self.tasks.get(timeout=IDLE_SECONDS):
             try:
                 job.report()
                 if prepared is None:
@@ -75,13 +75,13 @@ class _Session(threading.Thread):
                     self.received = bytearray()
                     del shared
                 start = time.perf_counter()
-                work, encode, units = pickle.loads(order[0])
+                work, encode, units = pickle.loads(task[0])
                 results = completed(started(job.device, work, prepared, units), job.threads.result_of)
-                order[1].set_result((list(map(encode, results)), time.perf_counter() - start))
+                task[1].set_result((list(map(encode, results)), time.perf_counter() - start))
             except Cancelled:
-                order[1].set_result(None)
+                task[1].set_result(None)
             except Exception as error:
-                order[1].set_exception(error)
+                task[1].set_exception(error)
 
     def _check(self, _update: object) -> None:
         if self.is_over:
@@ -107,7 +107,7 @@ def hardware(spec: str, threads: int) -> Hardware:
 
 
 def receive(token: str, part: bytes, is_first: bool, settings: dict[str, tuple[str, int]], dask_worker: Any) -> None:
-    """A part of the pickled ``Shared``. ``settings`` has each worker's device and threads."""
+    """Take in a part of the pickled ``Shared``. ``settings`` has each worker's device and threads."""
     key = token + dask_worker.address
     if is_first:
         _SESSIONS[key] = _Session(key, *settings[dask_worker.address])
@@ -115,18 +115,18 @@ def receive(token: str, part: bytes, is_first: bool, settings: dict[str, tuple[s
     _SESSIONS[key].received += part
 
 
-def run_piece(key: str, order: bytes) -> tuple[list[Plain], float] | None:
-    """The results and their seconds; or None if the session has ended."""
+def run_piece(key: str, task: bytes) -> tuple[list[Plain], float] | None:
+    """Return a piece's results and the seconds that they took, or None if the session has ended."""
     outcome: Future[Any] = Future()
     with _LOCK:
         if key not in _SESSIONS:
             return None
-        _SESSIONS[key].orders.put((order, outcome))
+        _SESSIONS[key].tasks.put((task, outcome))
     return outcome.result()
 
 
 def end(token: str, dask_worker: Any) -> None:
-    """A piece that is under way stops at its next report."""
+    """End a job's session. A piece that is under way stops at its next progress report."""
     if session := _SESSIONS.get(token + dask_worker.address):
         session.is_over = True
-        session.orders.put(None)
+        session.tasks.put(None)

@@ -1,4 +1,4 @@
-"""The workers of a Dask cluster as one job sees them: who is there, with what, and who has the shared input."""
+"""The workers of a Dask cluster as one job sees them: their hardware, and which of them have the shared input."""
 
 import contextlib
 import pickle
@@ -47,7 +47,7 @@ class Workers:
         self._requests: list[Any] = []
         self._paused_since: float | None = None
 
-    def wait_for_anyone(self) -> None:
+    def wait_for_first(self) -> None:
         self.request_workers(0)
         while not self.available():
             time.sleep(SECONDS_BETWEEN_POLLS / 5)
@@ -67,7 +67,7 @@ class Workers:
             self._requests += self.client.map(int, more, key=key, resources={"gpubio_backlog": 1})
 
     def available(self) -> list[Worker]:
-        """Those who can take this job's pieces. Workers may come, go and pause at any time."""
+        """List the workers that can take this job's pieces. Workers may come, go and pause at any time."""
         kind = self._shared and self._shared.kind
         if time.monotonic() - self._polled_at > SECONDS_BETWEEN_POLLS:
             try:
@@ -97,7 +97,7 @@ class Workers:
         self.token = secrets.token_hex(8)
 
     def send_input(self, members: list[Worker]) -> list[Worker]:
-        """Send the shared input to those who lack it. Returns those who have it."""
+        """Send the shared input to the workers that lack it, and return those that now have it."""
         if lacking := [member.address for member in members if not member.has_input]:
             blob = memoryview(pickle.dumps(self._shared, 5))
             settings = {address: (self.members[address].device, self.members[address].threads) for address in lacking}
@@ -119,15 +119,14 @@ class Workers:
             member.has_input = False
 
     def capacity(self) -> tuple[Device, int]:
-        """One device and a number of threads that stand for them all in an estimate."""
+        """Return one device and a number of threads that stand for all the workers in an estimate."""
         kind = max(member.hardware.kind for member in self.members.values())
         own = [member for member in self.members.values() if member.hardware.kind == kind]
         others = f" and {len(self.members) - len(own):,} without a GPU" * (len(own) < len(self.members))
         name = ", ".join(dict.fromkeys(member.hardware.name for member in own))
         reason = f"a cluster of {counted(len(own), 'worker')}{others} was used"
-        return _CombinedDevice(name, reason, tuple(member.hardware for member in own)), sum(
-            member.threads for member in own
-        )
+        device = _CombinedDevice(name, reason, tuple(member.hardware for member in own))
+        return device, sum(member.threads for member in own)
 
     def _require_unpaused(self, members: list[Worker]) -> None:
         """A worker pauses while its memory is nearly full. If that does not pass soon, it never will."""
@@ -170,7 +169,7 @@ class Workers:
         return min((f"gpu:{card}" for card in range(machine.cards)), key=taken.count)
 
     def _ask(self, addresses: list[str], function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """A worker that cannot be reached is left out."""
+        """Call a function on each worker, and return the answers. A worker that cannot be reached is left out."""
         answers = self.client.run(function, *arguments, workers=addresses, on_error="return") if addresses else {}
         for address, answer in answers.items():
             if isinstance(answer, DeviceError):

@@ -17,7 +17,7 @@ def is_under_way() -> bool:
 def started() -> None:
     _under_way.append(None)
     if listener := getattr(_this_thread, "listener", None):
-        # Never unwind through a compiler: the next report cancels instead.
+        # An exception must not pass through the compiler, so Cancel waits for the next report.
         with contextlib.suppress(Cancelled):
             listener()
 

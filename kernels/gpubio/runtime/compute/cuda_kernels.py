@@ -29,7 +29,7 @@ Variant = Any
 
 
 def full_source(path: Path, variant: Variant) -> str:
-    """The file with its headers pasted in, so that CuPy's cache notices a change in any of them."""
+    """Return the file with its headers pasted in, so that CuPy's cache notices a change in any of them."""
     fields = {} if isinstance(variant, np.dtype) else variant._asdict()
     opening = "".join(f"#define {name.upper()} {int(v)}\n" for name, v in fields.items() if not isinstance(v, str))
 
@@ -65,7 +65,8 @@ class CudaFile:
 
         The blocks of a ``cooperative`` launch are all on the card at once, so they may wait for each other.
         """
-        grid, block = (tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),) for shape in (grid, block))
+        grid = _dimensions(grid)
+        block = _dimensions(block)
         if 0 not in grid:
             kernel = self._kernel(name, variant)
             values = tuple(map(_kernel_argument, arguments))
@@ -91,6 +92,10 @@ class CudaFile:
         import cupy
 
         return _load_kernel(self.path, name, variant, cupy.cuda.runtime.getDevice())
+
+
+def _dimensions(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
 
 
 def _kernel_argument(value: Any) -> Any:

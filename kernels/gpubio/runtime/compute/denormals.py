@@ -18,7 +18,7 @@ _FLUSH_RESULTS_AND_INPUTS = 0x8040
 
 @contextlib.contextmanager
 def flushed() -> Iterator[None]:
-    """In the calling thread only. Other processors are left as they are."""
+    """Flush denormal numbers to 0 in the calling thread. On processors other than x86 this does nothing."""
     before = _swap_mode(_FLUSH_RESULTS_AND_INPUTS) if _IS_X86 else None
     try:
         yield
@@ -29,7 +29,7 @@ def flushed() -> Iterator[None]:
 
 @intrinsic
 def _control_register(_: Any, new: Any) -> Any:
-    """Stores ``new`` unless it is negative, and returns what was there."""
+    """Set the MXCSR register to ``new`` unless that is negative, and return its earlier value."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         place = cgutils.alloca_once(builder, ir.IntType(32))

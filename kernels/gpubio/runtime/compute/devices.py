@@ -84,7 +84,7 @@ class Device:
 
 
 def choose_device(spec: str) -> Device:
-    """``auto`` takes a working GPU and otherwise the CPU. The others never fall back. ``gpu:all`` gives the first."""
+    """``auto`` takes a working GPU and otherwise the CPU. No other falls back. ``gpu:all`` gives the first card."""
     spec = device_spec(spec)
     if spec == "cpu":
         return Device(host.processor_name(), "the CPU was asked for")
@@ -99,7 +99,7 @@ def choose_device(spec: str) -> Device:
 
 
 def begin_choosing(spec: str) -> Device | str:
-    """The device if that is quick to tell. Otherwise its spec, for ``choose_device``, while the GPU starts."""
+    """Return the device if that takes no time. Otherwise start the GPU in the background, and return the spec."""
     spec = device_spec(spec)
     if spec == "cpu" or not driver.is_installed():
         return choose_device(spec)

@@ -18,7 +18,7 @@ def usable_cores() -> int:
 
 @functools.cache
 def _core_quotas(root: Path) -> list[int]:
-    """Read once: it takes as long as a small job."""
+    """The cores that each control group allows. This is cached, since reading them takes as long as a small job."""
     quotas = [
         _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
         for group in _control_groups(root, "cpu")

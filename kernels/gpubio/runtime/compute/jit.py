@@ -46,14 +46,14 @@ def lean_kernel(function: Function) -> Function:
 
 
 def summing_kernel(function: Function) -> Function:
-    """Compile with leave to reorder sums, which vectorising them needs. NaN still behaves."""
+    """Compile a kernel whose sums may be reordered, so that they can be vectorised. NaN keeps its meaning."""
     return _compile(function, fastmath=_REORDER_SUMS)
 
 
 def helper(function: Function) -> Function:
     """As ``summing_kernel``, for a function that only kernels call and that allocates nothing.
 
-    It compiles sooner, and does not count references to its arrays, which threads would fight over.
+    It compiles sooner, and does not count references to its arrays. Threads would contend for those counters.
     """
     return _compile(function, fastmath=_REORDER_SUMS, no_cpython_wrapper=True, _nrt=False)
 

@@ -1,4 +1,4 @@
-"""Spreading ranges of work over CPU cores."""
+"""The thread pool that runs ranges of work on the CPU's cores."""
 
 import functools
 import threading
@@ -32,7 +32,7 @@ class Threads:
         return self._pool.submit(work, *arguments)
 
     def result_of(self, future: Future[Any]) -> Any:
-        """Keep reporting while waiting for it, so that Cancel and Ctrl-C act."""
+        """Wait for a future's result. Progress is reported meanwhile, so that Cancel and Ctrl-C act."""
         while not wait([future], SECONDS_BETWEEN_REPORTS).done:
             self.report(None)
         return future.result()
@@ -72,7 +72,7 @@ class Threads:
             worker.result()
 
     def copy(self, source: np.ndarray, target: np.ndarray) -> None:
-        """``target[:] = source``; one core alone cannot keep the memory bus busy."""
+        """Do ``target[:] = source`` on all threads, since one core alone cannot keep the memory bus busy."""
         rows = COPY_BYTES // max(1, target[:1].nbytes)
         self.for_ranges(lambda first, last: np.copyto(target[first:last], source[first:last]), len(source), rows)
 

@@ -32,7 +32,7 @@ class Checkpoint:
     def __init__(
         self, folder: AnyPath, job: dict[str, Any], method: int, layout: dict[str, Any], cleanup: contextlib.ExitStack
     ) -> None:
-        """``job`` must be what it was. ``layout`` says how it is cut up, and the first run's stays."""
+        """``job`` must equal the stored one. ``layout`` says how the job is split; a stored layout takes its place."""
         self.folder = as_path(folder)
         job, self.layout = json.loads(json.dumps([job, layout]))
         self._replayed = 0

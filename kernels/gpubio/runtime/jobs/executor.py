@@ -22,13 +22,16 @@ from gpubio.runtime.jobs.scheduler import GROWTH, Pace, run_pieces
 Batch = TypeVar("Batch", bound=Any)
 Pieces = Generator[Finished, None, None]
 Bar = Literal["pieces", "work", "own", "none"]
-"""What moves the progress bar: each finished piece; the "work" too, which reports its share of a piece; the work alone,
-which reports its "own" share of the whole stage; or "none" of these, but only the caller."""
+"""What moves the progress bar.
+
+With "pieces" it moves when a piece is finished. With "work" it also follows the work function's reports within a
+piece. With "own" the work function reports its share of the whole stage. With "none" only the caller moves it.
+"""
 PLAIN = Codec()
 
 
 class Host(Protocol):
-    """What the executor needs of its job."""
+    """The part of a Job that the executor uses."""
 
     threads: Threads
 
@@ -237,5 +240,7 @@ class Executor:
 
     def _release(self) -> None:
         """These lead back to the job, and such a cycle would keep the input until the next garbage collection."""
-        self._cluster = self._shared = self._prepared = None
+        self._cluster = None
+        self._shared = None
+        self._prepared = None
         del self._job

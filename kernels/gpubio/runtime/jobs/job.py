@@ -79,7 +79,7 @@ class Job:
         return self.executor.cluster_capacity or (self.device, self.threads.count)
 
     def record(self, *, notes: Any = (), **fields: Any) -> Run:
-        """How the result was made so far. ``fields`` are those of ``Run`` that only the analysis knows."""
+        """Describe how the result was made. ``fields`` are those of ``Run`` that only the analysis knows."""
         device, threads = self.capacity
         return Run(
             gpubio_version=VERSION,
@@ -110,7 +110,7 @@ class Job:
 
     @contextlib.contextmanager
     def timed(self, name: str) -> Iterator[None]:
-        """For steps that alternate too quickly to be shown."""
+        """Add a step's time to ``seconds`` without showing it, for steps that alternate too quickly to be read."""
         started = time.perf_counter()
         yield
         if isinstance(self._device, Device):
@@ -119,7 +119,7 @@ class Job:
 
     @contextlib.contextmanager
     def labelled(self, label: str) -> Iterator[None]:
-        """For one of several passes through the same stages."""
+        """Put a label before the stages' names, for one of several passes through the same stages."""
         self._label = f"{label}: "
         try:
             yield
@@ -137,11 +137,11 @@ class Job:
         return start + fraction * (end - start)
 
     def fraction_held(self) -> contextlib.AbstractContextManager[None]:
-        """For a step within a stage, whose own reports must not move the stage's bar."""
+        """Hold the bar still, for a step whose own reports are not about the whole stage."""
         return self._reporting_in(None)
 
     def fraction_between(self, start: float, end: float) -> contextlib.AbstractContextManager[None]:
-        """For a step that reports from 0 to 1, and is only this part of the stage."""
+        """Map the reports of a step, which run from 0 to 1, onto this part of the stage's bar."""
         if self._span is None:
             return self.fraction_held()
         low, high = self._span
@@ -176,5 +176,5 @@ class Job:
         return self.device.download(array)
 
     def download_into(self, array: DeviceArray, target: np.ndarray) -> None:
-        """Both have one dimension."""
+        """Copy a device array into one on the host. Both must have one dimension."""
         self.device.download_into(array, target, self.threads)

@@ -42,5 +42,5 @@ class Estimate:
 
 
 def speed_of(device: Device, threads: int) -> float:
-    """In cores for the CPU and in H100s for a GPU, since costs were measured on one core and on that card."""
+    """The speed in cores for the CPU, and in H100s for a GPU, since the formulas' costs were measured on those."""
     return threads if device.kind == "cpu" else device.matrix_rate(np.dtype(np.float32), threads) / H100_MATRIX_RATE

@@ -13,7 +13,7 @@ from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.jobs.scheduler import halving
 
 Work = Callable[[Any, Any], Iterable[Any]]
-"""Takes what was prepared from the shared input, and a slice of the units. Its results may depend on nothing else.
+"""A work function takes the prepared shared input and a slice of the units. Its results may depend on nothing else.
 
 In place of results it may yield a ``Future`` of a list of them, so that the next piece starts while threads finish
 this one.
@@ -21,7 +21,7 @@ this one.
 Plain = dict[str, Any]
 """A result as it is sent or stored. Each value is an array without objects, or what JSON can hold."""
 Least = Callable[[str, int], int]
-"""From a kind of device and its threads, the fewest units that keep it busy."""
+"""A function that takes a kind of device and its threads, and returns the fewest units that keep it busy."""
 
 
 def _same(result: Any) -> Any:
@@ -29,7 +29,7 @@ def _same(result: Any) -> Any:
 
 
 class Codec(NamedTuple):
-    """For results that are not ``Plain`` already. It is used only with a cluster or a checkpoint."""
+    """Converts results to ``Plain`` and back. It is used only with a cluster or a checkpoint."""
 
     encode: Callable[[Any], Plain] = _same
     decode: Callable[[Plain], Any] = _same
@@ -41,7 +41,7 @@ class Shared(NamedTuple):
     prepare: Callable[..., Any]
     inputs: tuple[Any, ...]
     kind: str | None = None
-    """The kind of device, where results depend on it."""
+    """The kind of device that must run the pieces, if the results depend on it."""
 
 
 @dataclass(order=True)
@@ -50,7 +50,7 @@ class Piece:
     units: Any
     """Anything that has a length and can be sliced. With a cluster it is pickled."""
     checksum: int = 0
-    """Of the units, if they came from a stream."""
+    """The checksum of the units, if they came from a stream."""
     losses: int = 0
     """The number of workers that were lost while they had it."""
 
@@ -74,7 +74,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def started(device: Device, work: Work, prepared: Any, units: Any) -> list[Any]:
-    """The piece's results and futures. If memory runs out, it is done in halves."""
+    """Run a piece, and return its results and futures. If memory runs out, the piece is done in halves."""
     parts = halving(lambda first, last: list(work(prepared, units[first:last])), 0, len(units), device)
     return [result for part in parts for result in part]
 

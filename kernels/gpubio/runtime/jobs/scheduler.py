@@ -29,7 +29,7 @@ class Pace:
     growth: float
     """The most by which a piece may be larger than the one before."""
     most: int
-    """What fits in memory."""
+    """The most units that fit in memory."""
     least: int = 1
     """Pieces are not shrunk below this, since their fixed cost would take over."""
 
@@ -70,7 +70,7 @@ def halving(work: Callable[[int, int], Result], first: int, last: int, device: D
 
 
 def read_ahead(batches: Iterator[Result]) -> Generator[Result, None, None]:
-    """For work that comes as a stream: the next batch is read while the caller works on this one."""
+    """Read the next batch in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1, thread_name_prefix="gpubio-reader") as reader:
         coming = reader.submit(next, batches, None)
         while (batch := coming.result()) is not None:
@@ -81,7 +81,7 @@ def read_ahead(batches: Iterator[Result]) -> Generator[Result, None, None]:
 def run_stream(
     threads: Threads, work: Callable[[Item], Result], items: Iterator[Item], at_once: int
 ) -> Generator[Result, None, None]:
-    """Yield ``work(item)`` for each, in order, with a few more under way than run ``at_once``."""
+    """Yield ``work(item)`` for each item, in order. A few more than ``at_once`` are queued, so no thread waits."""
     under_way: collections.deque[Future[Result]] = collections.deque()
 
     def oldest() -> Result:
