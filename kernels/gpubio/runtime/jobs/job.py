@@ -70,10 +70,6 @@ class Job:
         return self.device.xp
 
     @property
-    def spread(self) -> Executor | None:
-        return self.executor if self.executor.has_cluster or self.executor.has_checkpoint else None
-
-    @property
     def capacity(self) -> tuple[Device, int]:
         """The device and the threads that do the bulk of the work, for estimates and for the record."""
         return self.executor.cluster_capacity or (self.device, self.threads.count)
