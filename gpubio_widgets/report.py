@@ -11,7 +11,7 @@ import pandas as pd
 import gpubio
 from gpubio import InputError, bench
 from gpubio.runtime import notes
-from gpubio.runtime.errors import duration, listed, quoted
+from gpubio.runtime.errors import listed, quoted
 from gpubio.runtime.files import inputs, output, tables
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.runs import Run
@@ -23,6 +23,7 @@ from gpubio_widgets.plots.speedup import COLOURS, TITLES
 
 REPORT = output.Format("a web page", (".html", ".htm"))
 MOST_ROWS = 200
+ROWS_IN_VIEW = 12
 MOST_CHARACTERS_IN_VIEW = 120
 """A longer parameter, such as a whole model, is folded away."""
 
@@ -35,7 +36,7 @@ nav a { display: inline-block; margin-right: 16px; color: #0072b2; }
 .hint { color: #57606a; }
 .warning { padding: 6px 10px; border-left: 4px solid #e69f00; background: #fcf3e0; }
 .figure { margin: 12px 0; }
-.scroll { max-height: 340px; overflow: auto; margin: 12px 0 4px; }
+.scroll { max-height: 320px; overflow: auto; margin: 12px 0 4px; }
 table { border-collapse: collapse; width: 100%; font-size: 0.9em; font-variant-numeric: tabular-nums; }
 th, td { padding: 2px 10px; text-align: left; vertical-align: top; border-bottom: 1px solid #e6e9ed; }
 .scroll th { position: sticky; top: 0; background: white; }
@@ -148,6 +149,8 @@ def _table(table: pd.DataFrame) -> str:
     html = f'<div class="scroll"><table><tr>{head}</tr>{rows}</table></div>'
     if len(table) > MOST_ROWS:
         html += _paragraph(f"These are the first {MOST_ROWS} of {len(table):,} rows.", "hint")
+    elif len(table) > ROWS_IN_VIEW:
+        html += _paragraph(f"Scroll the table to see all {len(table)} rows.", "hint")
     return html
 
 
@@ -155,7 +158,7 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value)
 
 
@@ -165,10 +168,10 @@ def _notes(texts: Iterable[str]) -> str:
 
 def _record(run: Run) -> str:
     files = {role: "; ".join(_described(about)) for role, about in run.inputs.items()}
-    groups = {
+    groups: dict[str, Mapping[str, Any]] = {
         "Inputs": files,
         "Parameters": run.parameters | ({} if run.seed is None else {"seed": run.seed}),
-        "Time of each stage": {stage: duration(seconds) for stage, seconds in run.seconds.items()},
+        "Time of each stage": {stage: f"{seconds:,.3f} s" for stage, seconds in run.seconds.items()},
     }
     return "\n".join(f"<h3>{title}</h3>{_facts(facts)}" for title, facts in groups.items() if facts)
 

@@ -49,7 +49,7 @@ def align_app(**options):
 
 
 def speedup_app(**options):
-    return gpubio_widgets.SpeedupApp("epistasis", sizes=[8, 12], repeats=1, max_seconds=60, **options)
+    return gpubio_widgets.SpeedupApp("epistasis", sizes=[8], repeats=1, max_seconds=60, **options)
 
 
 @dataclass(frozen=True)

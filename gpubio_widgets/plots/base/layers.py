@@ -35,6 +35,8 @@ IDS = "id"
 """The column of a layer's Bokeh source that holds its ``ids``."""
 MARKERS = {"circle": "o", "square": "s", "triangle": "^", "inverted_triangle": "v", "diamond": "d", "x": "x"}
 """Bokeh's name for each marker, and Matplotlib's."""
+_DASH_PIXELS = {"dashed": [6, 6], "dotted": [2, 4]}
+"""As in Bokeh's legends. For a layer of several lines, its own patterns are so fine that they look solid."""
 _TRANSPARENT = "#00000000"
 _CORNERS = ["x0", "y0", "x1", "y1"]
 
@@ -239,6 +241,8 @@ class _Look:
             if _is_sequence(value):
                 data[name] = _for_bokeh(value)
             setattr(renderer.glyph, name, {"field": name} if _is_sequence(value) else value)
+        if pattern := _DASH_PIXELS.get(self.style.get("line_dash", "solid")):
+            renderer.glyph.line_dash = pattern
         renderer.update(selection_glyph=None, nonselection_glyph=None, muted_glyph=None, hover_glyph=None)
         if self.ids is not None:
             data[IDS] = self.ids.tolist() if hasattr(self.ids, "tolist") else list(self.ids)
