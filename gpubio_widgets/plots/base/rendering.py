@@ -94,9 +94,11 @@ def _in_a_grid(layout: hv.Layout) -> matplotlib.figure.Figure:
     panels = []
     for panel in layout:
         size = panel.opts.get("plot", backend="matplotlib").kwargs.get("fig_inches", (4, 4))
-        axes = picture.add_axes((0, 0, *size))
+        axes = picture.add_axes((0, 0, size[0], size[1]))
         renderer.get_plot(panel, fig=picture, axis=axes)
-        panels.append((axes, size, axes.get_tightbbox().transformed(picture.dpi_scale_trans.inverted())))
+        box = axes.get_tightbbox()
+        assert box is not None
+        panels.append((axes, size, box.transformed(picture.dpi_scale_trans.inverted())))
     columns = layout.shape[1]
     top = 0.0
     for first in range(0, len(panels), columns):

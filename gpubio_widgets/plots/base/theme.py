@@ -62,7 +62,7 @@ def distinct_labels(names: Iterable[object], most: int = 24) -> list[str]:
     alike = defaultdict(list)
     for text in dict.fromkeys(texts):
         alike[text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"].append(text)
-    labels = {}
+    labels: dict[str, str] = {}
     for label, group in alike.items():
         labels.update(zip(group, [label] if len(group) == 1 else _where_they_differ(group, most), strict=True))
     if len(set(labels.values())) < len(labels):
