@@ -1,4 +1,4 @@
-"""After ``gpubio compile``, a usual job finds all its kernels in the cache."""
+"""A quick start: kernels that are compiled ahead of time, and no import that a command does not need."""
 
 import os
 import subprocess
@@ -37,6 +37,13 @@ def test_a_first_job_compiles_nothing_more(analysis, tmp_path):
     assert printed == f"{analysis} is compiled.\n"
     words = [analysis, *tiny_jobs(tmp_path)[analysis], "--device", "cpu"]
     assert python("-c", COUNT_COMPILATIONS, *words, cache=cache).splitlines()[-1] == "compiled:"
+
+
+@pytest.mark.parametrize("analysis", ["hmmsearch", "align"])
+def test_a_command_that_writes_no_table_does_not_import_pandas(analysis, tmp_path):
+    script = "import sys, gpubio.cli as cli; cli.app(standalone_mode=False); print('pandas' in sys.modules)"
+    printed = python("-c", script, analysis, *tiny_jobs(tmp_path)[analysis], "--device", "cpu")
+    assert printed.splitlines()[-1] == "False"
 
 
 def test_each_analysis_is_reported_when_it_is_ready(command):

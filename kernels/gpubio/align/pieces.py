@@ -25,7 +25,7 @@ from gpubio.align.method import bisulfite, insert_size
 from gpubio.align.method.aligner import Aligners
 from gpubio.align.method.insert_size import InsertSizes
 from gpubio.align.method.search import SearchResult, SearchSettings
-from gpubio.align.method.statistics import CoverageBins, Statistics, joined_counts, named_counts
+from gpubio.align.method.statistics import CoverageBins, Statistics, as_frame, joined_counts, named_counts
 from gpubio.align.options import AUTO, AlignmentOptions
 from gpubio.align.reading.chunks import Chunk, Chunks
 from gpubio.align.reading.reads import ReadSource
@@ -296,8 +296,9 @@ class ReadStream:
                 runner.release(results)
                 _chunk_of(batch).release()
                 job.report(_chunk_of(batch).fraction)
-                if time.monotonic() - last_shown > SECONDS_BETWEEN_TABLES:
-                    job.show_early("tables", self._statistics.brief_tables())
+                if job.has_listener and time.monotonic() - last_shown > SECONDS_BETWEEN_TABLES:
+                    tables = self._statistics.brief_tables()
+                    job.show_early("tables", {name: as_frame(table) for name, table in tables.items()})
                     last_shown = time.monotonic()
 
 

@@ -44,14 +44,22 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
                 given[name] = each.from_text(given[name])
         objects = {name: group.take_from(given) for name, group in groups.items()}
         for each in objects.values():
-            if isinstance(each, JobOptions) and each.client is None:
-                driver.start_in_background(each.spec)  # beside the imports that the command is about to make
+            if isinstance(each, JobOptions):
+                _prepare_for_imports(each)
         function(**objects, **given)
 
     functools.update_wrapper(command, function, assigned=("__module__", "__name__", "__doc__"))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def _prepare_for_imports(job_options: JobOptions) -> None:
+    """A command is about to import NumPy and the rest, which is most of a small job's time."""
+    # A job holds BLAS to one thread anyway, and its idle threads would spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if job_options.client is None:
+        driver.start_in_background(job_options.spec)
 
 
 def _flag(field: dataclasses.Field[Any], offered: Mapping[str, options.Option]) -> inspect.Parameter:

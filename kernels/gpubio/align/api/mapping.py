@@ -3,11 +3,8 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
-
-import pandas as pd
 
 from gpubio.align import pieces, sizing
 from gpubio.align.api.indexing import add_short_seeds, default_index
@@ -15,6 +12,7 @@ from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.method import bisulfite
 from gpubio.align.method.indexing import needs_short_seeds, seedings_for
+from gpubio.align.method.statistics import methylation_table
 from gpubio.align.options import AlignmentOptions, IndexOptions, InputOptions, OutputOptions, OutputSettings
 from gpubio.align.pieces import ReadStream
 from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
@@ -229,15 +227,13 @@ class Plan(BasePlan[Mapped]):
             rough = sizing.estimate(*job.capacity, source.size.total, 0)
             if not job.allow_long and trials.could_be_long(rough.seconds):
                 sizing.refuse_if_long(sizing.timed_estimate(job, source.size, stream.trial(), self._writing))
-            tables = stream.write_all(output).tables(genome)
+            statistics = stream.write_all(output)
 
         run = self._record(job, genome, source, stream, output, index_notes)
-        if output.duplicates is not None:
-            summary = tables["summary"]
-            share = output.duplicates / max(1, summary["count"][0])
-            summary.loc[len(summary)] = "duplicates", output.duplicates, share
+        tables = statistics.tables(genome, output.duplicates)
+        tables["methylation"] = methylation_table(output.methylation_totals or {})
         notes.issue_warnings(run.notes)
-        return Mapped(run, **tables, methylation=_methylation_table(output.methylation_totals))
+        return Mapped(run, tables)
 
     def _genome(self, job: Job) -> Genome:
         with job.stage("reading the reference"):
@@ -315,9 +311,3 @@ def _name_of(source: object, role: str) -> str:
     if not is_path(source) or "\n" in str(source):
         return f"the {role}"
     return "standard input" if source == "-" else as_path(source).name
-
-
-def _methylation_table(totals: Mapping[str, tuple[int, int]] | None) -> pd.DataFrame:
-    calls = pd.DataFrame(list((totals or {}).values()), columns=["methylated", "unmethylated"], dtype=int)
-    calls.insert(0, "context", pd.Series(list(totals or ()), dtype=str))
-    return calls.assign(share=calls["methylated"] / (calls["methylated"] + calls["unmethylated"]))

@@ -1,16 +1,21 @@
 """Counts over a run's records, like those of samtools flagstat and samtools depth. They add up in any order."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, PROPER, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.planes import i64, lowest_bit
 from gpubio.align.method.mapq import MAX_MAPQ
 from gpubio.runtime.compute.jit import lean_kernel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, np.ndarray]
+"""A table without pandas, whose import would take a quarter of a small command's time. Text has the dtype object."""
 
 COUNTS = ("reads", "mapped", "proper", "singletons", "supplementary")
 READS, MAPPED, PROPERLY, SINGLETONS, SUPPLEMENTS = range(len(COUNTS))
@@ -84,18 +89,22 @@ class Statistics:
         """Add what ``take`` returned."""
         self._flat[counts[0]] += counts[1]
 
-    def brief_tables(self) -> dict[str, pd.DataFrame]:
+    def brief_tables(self, duplicates: int | None = None) -> dict[str, Columns]:
         """Return the tables that are quick enough to show while a run is under way."""
-        counts = self._counters.counts.copy()
+        counts = dict(zip(COUNTS, self._counters.counts, strict=True))
+        if duplicates is not None:
+            counts["duplicates"] = duplicates
+        kinds = np.array(list(counts), object)
+        totals = np.array(list(counts.values()))
         mapq = self._counters.mapq.copy()
         sizes = np.flatnonzero(self._counters.inserts)
         return {
-            "summary": pd.DataFrame({"kind": COUNTS, "count": counts, "share": counts / max(1, counts[READS])}),
-            "mapq": pd.DataFrame({"mapq": np.arange(len(mapq)), "reads": mapq}),
-            "insert_sizes": pd.DataFrame({"size": sizes, "pairs": self._counters.inserts[sizes]}),
+            "summary": {"kind": kinds, "count": totals, "share": totals / max(1, totals[READS])},
+            "mapq": {"mapq": np.arange(len(mapq)), "reads": mapq},
+            "insert_sizes": {"size": sizes, "pairs": self._counters.inserts[sizes]},
         }
 
-    def tables(self, genome: Genome) -> dict[str, pd.DataFrame]:
+    def tables(self, genome: Genome, duplicates: int | None) -> dict[str, Columns]:
         """Return the brief tables, and those of the reads and the depth along the reference."""
         bins = self._bins
         covered = self._counters.covered
@@ -104,18 +113,33 @@ class Statistics:
         starts = (np.arange(len(covered)) - bins.firsts[sequence_of_bin]) * bins.width
         ends = np.minimum(starts + bins.width, genome.lengths[sequence_of_bin])
         sequences = {
-            "sequence": pd.Series(names, dtype=str),
+            "sequence": names,
             "length": genome.lengths,
             "reads": self._counters.by_sequence,
             "depth": np.add.reduceat(covered, bins.firsts[:-1]) / genome.lengths,
         }
         coverage = {
-            "sequence": pd.Series(names[sequence_of_bin], dtype=str),
+            "sequence": names[sequence_of_bin],
             "start": starts + 1,
             "end": ends,
             "depth": covered / (ends - starts),
         }
-        return self.brief_tables() | {"sequences": pd.DataFrame(sequences), "coverage": pd.DataFrame(coverage)}
+        return self.brief_tables(duplicates) | {"sequences": sequences, "coverage": coverage}
+
+
+def methylation_table(totals: Mapping[str, tuple[int, int]]) -> Columns:
+    """``totals`` has the methylated and the unmethylated calls of each context."""
+    methylated, unmethylated = np.array(list(totals.values()), np.int64).reshape(-1, 2).T
+    with np.errstate(invalid="ignore"):
+        share = methylated / (methylated + unmethylated)
+    contexts = np.array(list(totals), object)
+    return {"context": contexts, "methylated": methylated, "unmethylated": unmethylated, "share": share}
+
+
+def as_frame(table: Columns) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(table).astype({name: str for name, column in table.items() if column.dtype == object})
 
 
 @lean_kernel

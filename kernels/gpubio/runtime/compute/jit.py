@@ -129,6 +129,7 @@ def _checksum_of_sources(own: Path) -> str:
     return hashlib.sha256(b"".join(watched[path] for path in sorted(watched))).hexdigest()
 
 
+@functools.cache
 def _imported_by(source: bytes) -> set[Path]:
     """Imports are absolute. The name that is imported may be a module itself, and its source may be a package."""
     paths = set()
