@@ -25,6 +25,13 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def closing_widgets():
+    """ipywidgets keeps every open widget, and with it the app's data, which slows garbage collection down."""
+    yield
+    importlib.import_module("ipywidgets").Widget.close_all()
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while Playwright is open it holds the event loop that other tests need."""

@@ -108,7 +108,11 @@ async def test_each_machine_is_labelled_and_divided_by_its_own_times(stopwatch):
     assert user.figure("recorded-time").Segments.I["x0"].tolist() == pytest.approx([100])
     assert user.figure("live-time").Segments.I.dframe().dropna().empty
 
+    for plot in ("time", "speedup"):
+        assert user.pane(f"live-{plot}").chart.y_range.end == user.pane(f"recorded-{plot}").chart.y_range.end
+
     await user.set("Speed-up over", "one thread")
+    assert points_in(user, "recorded-speedup")["y"].max() == pytest.approx(100)
     await user.open("Export")
     assert (await user.download("Speed-ups")).table["speedup"].tolist() == pytest.approx([0.5, 1, 1, 2, 40 / 36])
     await user.set("Repeats", 5)

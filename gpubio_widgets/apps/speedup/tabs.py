@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ipywidgets
 import pandas as pd
 
 from gpubio_widgets.apps.speedup.state import LIVE, RECORDED, RENTED, SpeedupState, provenance
 from gpubio_widgets.plots import speedup as plots
-from gpubio_widgets.plots.base import theme
+from gpubio_widgets.plots.base import Figure, theme
 from gpubio_widgets.plots.speedup import ALL_THREADS, GPU, precise_duration, rounded
 from gpubio_widgets.shell import Export, ExportTab, Page, PlotPane, Tab, controls, counted, markup, table_export
 
@@ -91,6 +91,7 @@ class CurvesTab(_BothMachinesTab):
         self._headings = {run: ipywidgets.HTML() for run in names}
         self._times = {run: PlotPane(page, f"{name}-time") for run, name in names.items()}
         self._speedups = {run: PlotPane(page, f"{name}-speedup") for run, name in names.items()}
+        self._shown: dict[PlotPane, tuple[pd.DataFrame, list[object]]] = {}
         layout = {"grid_template_columns": "repeat(2, minmax(0, 1fr))", "grid_gap": "0 14px", "overflow": "visible"}
         cells = [*self._headings.values(), *self._times.values(), *self._speedups.values()]
         legend = ipywidgets.HTML(markup.legend(plots.COLOURS | {plots.OVERTAKING: theme.ORANGE}))
@@ -101,10 +102,19 @@ class CurvesTab(_BothMachinesTab):
         runs = self.state.runs
         for run, other in ((LIVE, RECORDED), (RECORDED, LIVE)):
             self._headings[run].value = markup.headline(run) + markup.hint(provenance(runs[run]))
-            self._times[run].update(plots.times(runs[run], beside=runs[other], title="", legend=False))
-            self._speedups[run].update(
-                plots.speedups(runs[run], against=self.state.against, beside=runs[other], title="", legend=False)
-            )
+            shared: dict[str, Any] = {"beside": runs[other], "title": "", "legend": False}
+            speedups = plots.speedups(runs[run], against=self.state.against, **shared)
+            self._update(self._times[run], plots.times(runs[run], **shared), runs[run])
+            self._update(self._speedups[run], speedups, runs[run])
+
+    def _update(self, pane: PlotPane, figure: Figure, curves: pd.DataFrame) -> None:
+        """A measurement waits for this at every point, so a figure with the same curves and axes is left as it is."""
+        options = figure.opts.get("plot", backend="bokeh").kwargs
+        axes = [options[name] for name in ("xlim", "ylim", "ylabel")]
+        shown_curves, shown_axes = self._shown.get(pane, (None, None))
+        if curves is not shown_curves or axes != shown_axes:
+            self._shown[pane] = (curves, axes)
+            pane.update(figure)
 
 
 class PointsTab(_BothMachinesTab):
