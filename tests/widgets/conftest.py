@@ -69,6 +69,8 @@ def open_app(browser, lab):
 
     yield run
     found = list(problems)
+    if page.evaluate("jupyterapp.shell.currentWidget.sessionContext.kernelDisplayStatus") == "busy":
+        jupyterlab.interrupt(page)  # a test that failed may have left a cell waiting for ever
     if jupyterlab.execute(page, CLOSE_THE_APP) != "ok":
         page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
     page.close()

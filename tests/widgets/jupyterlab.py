@@ -74,6 +74,10 @@ def execute(page, code):
     )
 
 
+def interrupt(page):
+    page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel')")
+
+
 def drawn_share(page, name):
     """The share of a plot's pixels, inside its axes, that are not background. Waits for there to be some."""
     from matplotlib.image import imread

@@ -16,10 +16,6 @@ HELD_TOY = TOY + "app.state.may_finish.clear()\napp"
 LONG_LESSON = ["# a line of the lesson\n" * 40] * 6
 
 
-def interrupt(page):
-    page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel')")
-
-
 def check_stopping_run_all(open_app, app_cell, run_cell, stop):
     """The app stays in sight, and the notebook stops with a plain sentence."""
     page = open_app(*LONG_LESSON[:2], app_cell, run_cell, *LONG_LESSON, "print('It went', 'on.')")
@@ -42,14 +38,14 @@ def test_cancel_during_run_all(open_app, name):
 
 
 def test_interrupt_during_run_all(open_app):
-    check_stopping_run_all(open_app, HELD_TOY, "total = await app.run()", interrupt)
+    check_stopping_run_all(open_app, HELD_TOY, "total = await app.run()", lab.interrupt)
 
 
 def test_interrupt_stops_a_job_that_the_button_started(open_app):
     page = open_app(HELD_TOY)
     lab.press(page, "Run")
     expect(page.locator(".gpubio-status")).to_contain_text("Running")
-    interrupt(page)
+    lab.interrupt(page)
     expect(page.locator(".gpubio-status")).to_have_text("Cancelled.")
 
 
