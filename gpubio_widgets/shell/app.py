@@ -138,7 +138,7 @@ class App(ipywidgets.VBox):
     def _controls_changed(self) -> None:
         """Take note of what the controls now ask for. Call this after changing something that ``_request`` reads."""
         state = self._state
-        self._data_settings.clear_if_replaced()
+        self._data_settings.follow_the_controls(self._runner.is_refusing)
         try:
             request = self._request()
         except InputError as error:

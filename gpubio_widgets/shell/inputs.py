@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import ipywidgets
@@ -11,10 +11,13 @@ import traitlets
 from IPython import get_ipython
 
 from gpubio import InputError
-from gpubio.runtime.files.paths import as_path, is_path
-from gpubio_widgets.shell.request import Input, is_same
+from gpubio.runtime.files.paths import is_path
+from gpubio_widgets.shell import controls, markup
+from gpubio_widgets.shell.request import Input, is_same, time_of_last_edit
 from gpubio_widgets.shell.tabs import Page
 from gpubio_widgets.shell.uploads import Upload
+
+LETTERS_IN_VIEW = 18
 
 
 def unquoted(typed: str) -> str:
@@ -39,6 +42,12 @@ class Content(NamedTuple):
             return self.upload_checksum
         return str(self.value) if is_path(self.value) else id(self.value)
 
+    @property
+    def exists(self) -> bool:
+        """It is false for an empty box, and for a mistyped path."""
+        is_typed = is_path(self.value) and str(self.value) == unquoted(self.text)
+        return time_of_last_edit(self.value) is not None if is_typed else self.value is not None
+
 
 class FileInput(ipywidgets.VBox):
     """A box for a path with an Upload button. It can also hold an object from Python, or an example."""
@@ -61,7 +70,8 @@ class FileInput(ipywidgets.VBox):
         )
         self._box.observe(page.runner.on_loop(self._typed), "value")
         name = ipywidgets.Label(label, layout={"width": "74px", "flex": "none"})
-        super().__init__([ipywidgets.HBox([name, self._box, Upload(page, leading, self._uploaded)])])
+        self._file_name = ipywidgets.HTML(layout={"margin": "-4px 2px 0 80px", "display": "none"})
+        super().__init__([ipywidgets.HBox([name, self._box, Upload(page, leading, self._uploaded)]), self._file_name])
         self.add_class(f"gpubio-file-{label.lower().replace(' ', '-')}")
 
     @property
@@ -83,6 +93,11 @@ class FileInput(ipywidgets.VBox):
     def put(self, content: Content) -> None:
         self.content = content
         self._box.value = content.text
+        # The box shows only the start of a long path.
+        name = PurePath(unquoted(content.text)).name if content.exists and content.code is None else content.text
+        is_hidden = name != content.text and len(content.text) > LETTERS_IN_VIEW and "\n" not in content.text
+        self._file_name.value = markup.hint(name) if is_hidden else ""
+        controls.set_visible(self._file_name, is_hidden)
         self.changes += 1
 
     def read(self, if_empty: str = "") -> Input:
@@ -94,8 +109,8 @@ class FileInput(ipywidgets.VBox):
             return Input(None, None, "None")
         usual_code = repr(str(content.value)) if is_path(content.value) else _variable_for(content.value)
         code = content.code or usual_code or self.keyword
-        version = (self.changes, _time_of_last_edit(content.value))
-        return Input(content.value, version, code, content.is_example, content.upload_checksum is not None)
+        is_upload = content.upload_checksum is not None
+        return Input(content.value, self.changes, code, content.is_example, is_upload, time_of_last_edit(content.value))
 
     def _typed(self) -> None:
         if self._box.value != self.content.text:
@@ -112,34 +127,27 @@ def _variable_for(value: Any) -> str | None:
     return next((name for name, each in list(variables.items()) if each is value and not name.startswith("_")), None)
 
 
-def _time_of_last_edit(value: Any) -> int | None:
-    try:
-        return as_path(value).stat().st_mtime_ns if is_path(value) else None
-    except (OSError, ValueError):  # it is text, or a file that the analysis will refuse
-        return None
-
-
 @dataclass
-class _Binding:
-    """The settings with which one file was last used."""
-
-    content: Content
-    settings: dict[ipywidgets.Widget, Any]
-    cleared: list[ipywidgets.Widget] = field(default_factory=list)
+class _Setting:
+    value: Any
+    owner: object = None
+    """The identity of the file that it describes, or None if it may be meant for the next file."""
 
 
 class DataSettings:
     """Controls that describe one data set, and so must not carry over to the next.
 
-    When a file is replaced, those of its controls that were used with it are cleared. One that has been changed since
-    is meant for the new file, and stays. If the new file is refused and the old one comes back, so do its settings.
+    A setting belongs to the file that is in the box, and is cleared when that file is replaced. The exception is a
+    setting that was refused at once, such as the traits of other samples: it is meant for the next file, and stays.
+    If a new file is refused and the old one comes back, so do its settings.
     """
 
     def __init__(self) -> None:
         self.cleared_labels: list[str] = []
         self._controls: dict[FileInput, list[ipywidgets.Widget]] = {}
-        self._bindings: dict[FileInput, _Binding] = {}
-        self._last_seen: dict[FileInput, object] = {}
+        self._identities: dict[FileInput, object] = {}
+        self._settings: dict[ipywidgets.Widget, _Setting] = {}
+        self._cleared: dict[ipywidgets.Widget, _Setting] = {}
 
     def add(self, file: FileInput, *its_controls: ipywidgets.Widget) -> None:
         """A control is a ``FileInput``, a text box, or a widget with a ``value`` and a ``default_value``."""
@@ -147,7 +155,9 @@ class DataSettings:
 
     def clear_all(self) -> None:
         """Call this before loading an example, which then sets what it needs."""
-        self._bindings.clear()
+        self._identities.clear()
+        self._settings.clear()
+        self._cleared.clear()
         self.cleared_labels = []
         for its_controls in self._controls.values():
             for control in its_controls:
@@ -155,45 +165,49 @@ class DataSettings:
 
     def bind_to_their_data(self) -> None:
         """Note that the present settings have worked with the present files."""
-        for file in self._controls:
-            self._bind(file)
+        self._cleared.clear()
+        for file, its_controls in self._controls.items():
+            for control in its_controls:
+                self._settings[control] = _Setting(_value_of(control), file.content.identity)
 
-    def clear_if_replaced(self) -> None:
-        for file in self._controls:
-            if file.content.is_example and file not in self._bindings:
-                self._bind(file)  # an example's settings go with it, even if it is replaced before it was planned
-        for file, binding in self._bindings.items():
-            identity = file.content.identity
-            if identity == self._last_seen[file]:
-                continue
-            self._last_seen[file] = identity
-            if identity == binding.content.identity:
-                self._restore(binding)
-            else:
-                self._clear(binding)
-            self.cleared_labels = [getattr(control, "description", "other settings") for control in binding.cleared]
+    def follow_the_controls(self, was_refusing: bool) -> None:
+        """Call this after any change. ``was_refusing`` says whether the app showed a refusal before it."""
+        replaced = [file for file in self._controls if self._identities.get(file, ...) != file.content.identity]
+        if replaced:
+            self.cleared_labels = []
+        for file, its_controls in self._controls.items():
+            self._identities[file] = file.content.identity
+            owner = file.content.identity if file.content.exists else None
+            for control in its_controls:
+                setting = self._settings.get(control)
+                if setting is None or not is_same(_value_of(control), setting.value):
+                    is_for_this_file = file in replaced or was_refusing or setting is None
+                    self._settings[control] = _Setting(_value_of(control), owner if is_for_this_file else None)
+                    self._cleared.pop(control, None)
+                    self.cleared_labels = [label for label in self.cleared_labels if label != _label_of(control)]
+                elif file in replaced:
+                    self._hand_over(control, setting, owner)
 
-    def _bind(self, file: FileInput) -> None:
-        settings = {control: _setting_of(control) for control in self._controls[file]}
-        self._bindings[file] = _Binding(file.content, settings)
-        self._last_seen[file] = file.content.identity
-
-    @staticmethod
-    def _clear(binding: _Binding) -> None:
-        for control, setting in binding.settings.items():
-            if is_same(_setting_of(control), setting) and not is_same(setting, _default_of(control)):
-                _put(control, _default_of(control))
-                binding.cleared.append(control)
-
-    @staticmethod
-    def _restore(binding: _Binding) -> None:
-        for control in binding.cleared:
-            if is_same(_setting_of(control), _default_of(control)):
-                _put(control, binding.settings[control])
-        binding.cleared.clear()
+    def _hand_over(self, control: ipywidgets.Widget, setting: _Setting, owner: object) -> None:
+        """Keep, clear or restore a setting whose file has been replaced."""
+        value = setting.value
+        if setting.owner not in (None, owner) and not is_same(value, _default_of(control)):
+            self._cleared[control] = setting
+            value = _default_of(control)
+        if control in self._cleared and self._cleared[control].owner == owner:
+            value = self._cleared.pop(control).value
+        if control in self._cleared:
+            self.cleared_labels.append(_label_of(control))
+        self._settings[control] = _Setting(value, owner)
+        if value is not setting.value:
+            _put(control, value)
 
 
-def _setting_of(control: ipywidgets.Widget) -> Any:
+def _label_of(control: ipywidgets.Widget) -> str:
+    return getattr(control, "description", "other settings")
+
+
+def _value_of(control: ipywidgets.Widget) -> Any:
     return control.content if isinstance(control, FileInput) else control.value
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gpubio.runtime.files.paths import as_path, is_path
+
 Function = Callable[..., Any]
 
 
@@ -23,6 +25,8 @@ class Input:
     """The Python expression that gives ``value``."""
     is_example: bool = field(default=False, compare=False)
     is_upload: bool = field(default=False, compare=False)
+    edited_at: int | None = None
+    """The time of the file's last edit."""
 
 
 class Code(str):
@@ -113,6 +117,11 @@ class Request:
         """Everything that the result depends on, by name."""
         return {**self.data, **self.reading, **self.options, "device": self.job.device, "threads": self.job.threads}
 
+    def edited_inputs(self) -> set[str]:
+        """The names of the inputs whose files have changed on the disk since this request was made."""
+        inputs = {name: value for name, value in self.question.items() if isinstance(value, Input)}
+        return {name for name, each in inputs.items() if each.edited_at not in (None, time_of_last_edit(each.value))}
+
     def _taken_by(self, function: Function, job: JobSettings) -> dict[str, Any]:
         taken = inspect.signature(function).parameters
         return {name: value for name, value in self.options.items() if name in taken} | job.keywords(function)
@@ -127,6 +136,13 @@ def python_call(start: str, function: Function, /, *data: Any, **keywords: Any) 
         if not is_same(_value_of(value), default):
             arguments.append(f"{name}={_code_of(value)}")
     return f"{start}(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+
+
+def time_of_last_edit(value: Any) -> int | None:
+    try:
+        return as_path(value).stat().st_mtime_ns if is_path(value) else None
+    except (OSError, ValueError):  # it is text, or a file that the analysis will refuse
+        return None
 
 
 def is_same(one: Any, other: Any) -> bool:

@@ -176,6 +176,10 @@ class Runner(ipywidgets.VBox):
         """Show why the controls cannot be used as they are, until this is called with None."""
         self._refusal.value = "" if error is None else self._as_message(error)
 
+    @property
+    def is_refusing(self) -> bool:
+        return bool(self._refusal.value)
+
     def show_failure(self, error: Exception) -> None:
         """Show why one action failed, until the next action."""
         self._failure.value = self._as_message(error)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpubio.runtime.errors import duration
 from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.notes import warning
 from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.request import JobSettings
 from gpubio_widgets.shell.state import Planned, State, Summary
@@ -73,7 +74,7 @@ def summary_html(
     """``labels`` gives each keyword's control. ``cleared`` names the controls that were cleared with their data set."""
     summary = _summary(state, labels)
     hints = list(summary.hints)
-    if cleared and state.outcome is None:
+    if cleared:
         hints.append(f"Cleared along with the previous data: {', '.join(cleared)}.")
     headline = markup.headline(summary.headline) if summary.headline else ""
     notes = markup.notes(map(reword, summary.notes))
@@ -109,16 +110,24 @@ def _summary(state: State[Any], labels: Mapping[str, str]) -> Summary:
     if outcome is not None and not state.is_out_of_date:
         summary = state.describe_outcome(outcome)
         stopped = "The run was cancelled, and the tabs show what it had finished." if outcome.is_partial else ""
-        return summary._replace(hints=[*summary.hints, stopped])
+        notes = list(summary.notes)
+        if edited := _labels_of(outcome.request.edited_inputs(), labels):
+            notes.append(warning(f"{edited} changed on the disk after this result was made. Run reads it again."))
+        return summary._replace(hints=[*summary.hints, stopped], notes=notes)
     offer = Summary("")
     if planned is not None and planned.request == state.request:
         offer = _offer(state, planned, _advice(planned))
     if not is_behind(state):
         return offer
-    changes = state.request.changes_from(outcome.request) if state.request and outcome else set()
-    names = ", ".join(f"“{label}”" for name, label in labels.items() if name in changes)
+    if outcome is None:
+        return Summary(CONTROLS_CHANGED, offer.hints, offer.notes)
+    names = _labels_of(state.request.changes_from(outcome.request) if state.request else set(), labels)
     before = f"The tabs still show what came before{f' the change to {names}' if names else ''}."
     return Summary(CONTROLS_CHANGED, [before, *offer.hints], offer.notes)
+
+
+def _labels_of(keywords: set[str], labels: Mapping[str, str]) -> str:
+    return ", ".join(f"“{label}”" for name, label in labels.items() if name in keywords)
 
 
 def _offer(state: State[Any], planned: Planned, advice: str) -> Summary:

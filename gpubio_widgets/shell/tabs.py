@@ -89,7 +89,7 @@ class Page:
 
     def _tab_chosen(self) -> None:
         self.runner.clear_failure()
-        self.draw_open_tab()
+        self.refresh()
 
     def _answer(self, has_bokeh: bool) -> None:
         self.has_bokeh = has_bokeh

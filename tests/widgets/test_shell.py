@@ -268,12 +268,47 @@ async def test_settings_are_cleared_with_the_data_that_they_were_used_with():
 
 
 @on_a_loop
+async def test_a_setting_that_was_tried_on_a_refused_file_goes_with_it():
+    user = await User.of(ToyApp())
+    await user.upload("Numbers", {"bad.txt": b"x"}, refused=True)
+    await user.set("Skip the first", True, refused=True)
+    await user.upload("Numbers", {"a.txt": b"1 2"})
+    assert await user.app.run() == 3
+    assert "Cleared along with the previous data: Skip the first." in user.summary
+    await user.set("Skip the first", True)
+    assert "Cleared" not in user.summary
+
+
+@on_a_loop
+async def test_a_setting_that_was_made_during_another_refusal_goes_with_its_data():
+    user = await User.of(ToyApp())
+    await user.set("Extra", -1, refused=True)
+    await user.set("Skip the first", True, refused=True)
+    await user.upload("Numbers", {"a.txt": b"1 2"}, refused=True)
+    assert (user.value("Skip the first"), user.value("Extra")) == (False, "-1")
+
+
+@on_a_loop
+async def test_mending_a_path_keeps_its_settings_and_shows_the_files_name(tmp_path):
+    (tmp_path / "numbers.txt").write_text("1 2")
+    user = await User.of(ToyApp())
+    await user.set("Numbers", str(tmp_path / "mistyped.txt"), refused=True)
+    await user.set("Skip the first", True, refused=True)
+    await user.set("Numbers", str(tmp_path / "numbers.txt"))
+    assert await user.app.run() == 2
+    assert "numbers.txt" in user.sidebar_text
+
+
+@on_a_loop
 async def test_an_edited_file_is_read_again_at_run(tmp_path):
     path = tmp_path / "numbers.txt"
     path.write_text("1 2")
     user = await after_a_run(source=path, skip_first=True)
     path.write_text("1 20")
+    await user.open("Export")
+    assert "“Numbers” changed on the disk after this result was made" in user.summary
     assert await user.app.run() == 20
+    assert "changed on the disk" not in user.summary
 
 
 @on_a_loop
