@@ -262,10 +262,11 @@ async def test_the_call_runs_as_it_is_shown_after_an_upload(tmp_path, monkeypatc
 async def test_edited_rules_are_run_and_a_fault_shows_its_line():
     user = await started()
     await user.open("Rules")
-    await user.set("target, expression", "a, b\nb, a &")
-    await user.press("Apply")
-    assert "2: b, a &" in user.text
+    assert "2: b, a &" in await user.set("target, expression", "a, b\nb, a &", refused=True)
+    assert "2: b, a &" in await user.press("Run", refused=True)
     assert len(user.app.result.table) == 10
+    assert user.app.is_out_of_date
+    assert user.value("target, expression") == "a, b\nb, a &"
     await user.set("target, expression", "a, !a")
     await user.press("Apply")
     await follow(user)
@@ -273,6 +274,27 @@ async def test_edited_rules_are_run_and_a_fault_shows_its_line():
     for tab in OTHER_ANALYSES:
         await finish(user, tab)
     await assert_the_code_reproduces(user, OTHER_ANALYSES)
+
+
+@on_a_loop
+async def test_run_takes_the_rules_on_screen_and_another_network_does_not_lose_them():
+    user = await started()
+    await user.open("Rules")
+    user.control("target, expression").value = "a, !b\nb, a"
+    await user.press("Run")
+    assert user.app.result.table["query"].tolist() == ["a", "b"]
+    await user.open("Export")
+    assert list(pbn.read_model((await user.download("Rules")).content.decode()).nodes) == ["a", "b"]
+
+    await user.set("Example", "cell_cycle")
+    await user.open("Rules")
+    assert user.value("target, expression") == pbn.example().to_text()
+    assert "the rules that you edited" in user.text
+    await user.press("Bring back my rules")
+    await follow(user)
+    assert user.value("target, expression") == "a, !b\nb, a"
+    assert user.app.result.table["query"].tolist() == ["a", "b"]
+    assert not user.sees("Bring back my rules")
 
 
 @on_a_loop

@@ -4,7 +4,7 @@ from typing import Any
 
 from gpubio import pbn
 from gpubio_widgets.apps.pbn.controls import Sidebar
-from gpubio_widgets.apps.pbn.state import PbnState
+from gpubio_widgets.apps.pbn.state import EditedRules, PbnState
 from gpubio_widgets.apps.pbn.tabs import other_analyses, steady_state, text
 from gpubio_widgets.shell import App, Request
 
@@ -49,7 +49,7 @@ class PbnApp(App):
                 steady_state.NetworkTab(page, state, self._node_tapped),
                 steady_state.ProbabilitiesTab(page, state),
                 *self._other_analyses,
-                text.RulesTab(page, state, self._use_rules),
+                text.RulesTab(page, state, lambda rules: self._use_rules(rules, rules.text)),
                 text.export_tab(page, state),
             ],
         )
@@ -84,7 +84,7 @@ class PbnApp(App):
         if not self._sidebar.file.content.is_example:
             self._sidebar.example.value = ""
 
-    def _use_rules(self, model: pbn.Model, rules: str) -> None:
+    def _use_rules(self, model: pbn.Model | EditedRules, rules: str) -> None:
         is_plain = all(letter not in '"\\' and (letter.isprintable() or letter == "\n") for letter in rules)
         literal = f'"""\\\n{rules}"""' if is_plain else repr(rules)
         self._sidebar.file.set(model, "Typed rules", f"pbn.read_model({literal})")

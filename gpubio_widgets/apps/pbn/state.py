@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -34,6 +35,25 @@ MOST_NODES_SOLVED = 12
 MOST_TIMES_REPORTED = 100
 
 Analysis = Callable[..., pbn.Result]
+
+
+@dataclass(frozen=True)
+class EditedRules:
+    """The text of the Rules tab, which stands in the box “Model” in place of a file."""
+
+    text: str
+    name: str
+
+    def read(self) -> pbn.Model:
+        try:
+            return dataclasses.replace(pbn.read_model(self.text), name=self.name)
+        except InputError as error:
+            # The editor has no line numbers, so the line is quoted.
+            lines = self.text.split("\n")
+            found = re.search(r"\bline ([\d,]*\d)", str(error))
+            number = int(found[1].replace(",", "")) if found else 0
+            line = f" See the tab “Rules”, line {number}: {lines[number - 1]}" if 0 < number <= len(lines) else ""
+            raise InputError(f"{error}{line}") from None
 
 
 class Prepared(NamedTuple):
@@ -84,7 +104,8 @@ class PbnState(State[SteadyState]):
         self._layout = Kept[plots.pbn.NetworkLayout]()
 
     def read(self, request: Request, progress: Progress) -> pbn.Model:
-        return pbn.read_model(request.data["model"].value)
+        source = request.data["model"].value
+        return source.read() if isinstance(source, EditedRules) else pbn.read_model(source)
 
     def plan(self, request: Request, data: pbn.Model, progress: Progress) -> Prepared:
         layout = self._layout_for(data, request)

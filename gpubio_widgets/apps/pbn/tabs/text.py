@@ -1,72 +1,89 @@
 """The tabs that hold text and files: the editor of the rules, and the export."""
 
-import dataclasses
 import functools
-import re
 from collections.abc import Callable
 
 import ipywidgets
 
 from gpubio import InputError, pbn
 from gpubio_widgets.apps.pbn.controls import EDITED
-from gpubio_widgets.apps.pbn.state import PbnState
-from gpubio_widgets.shell import Export, ExportTab, Page, Tab, markup, table_export
+from gpubio_widgets.apps.pbn.state import EditedRules, PbnState
+from gpubio_widgets.shell import Export, ExportTab, Input, Page, Tab, controls, markup, table_export
 
 HINT = (
     'Write one rule on each line, as "target, expression", with ! for not, & for and, and | for or. To make a node '
     'probabilistic, give it several lines that each end in a probability, such as "a, b & c, 0.9" and "a, a, 0.1".'
 )
 ASSA_HINT = "These rules are in ASSA-PBN's format instead, which keeps the file's update and noise."
+SET_ASIDE = "Another network has taken the place of the rules that you edited. They have been kept."
 
 
 class RulesTab(Tab[PbnState]):
     title = "Rules"
     shows_result = False
 
-    def __init__(self, page: Page, state: PbnState, use: Callable[[pbn.Model, str], object]) -> None:
-        """``use`` gets the edited network and its text."""
+    def __init__(self, page: Page, state: PbnState, use: Callable[[EditedRules], object]) -> None:
+        """Like any other control, the editor takes effect when it is left. ``use`` then gets its rules."""
         super().__init__(page, state)
         self._use = use
-        self._written_from: pbn.Model | None = None
-        self._editor = ipywidgets.Textarea(placeholder="target, expression", rows=18, layout={"width": "auto"})
+        self._written_from: Input | None = None
+        self._written = ""
+        self._name = "rules"
+        self._edited: EditedRules | None = None
+        self._set_aside: EditedRules | None = None
+        self._editor = ipywidgets.Textarea(
+            placeholder="target, expression", rows=18, continuous_update=False, layout={"width": "auto"}
+        )
         self._editor.add_class("gpubio-editor")
-        button = ipywidgets.Button(description="Apply", button_style="primary")
-        button.on_click(page.runner.on_loop(lambda: page.runner.start(self._apply())))
-        self._verdict = ipywidgets.HTML()
-        self.body.children = [ipywidgets.HTML(markup.hint(HINT)), self._editor, button, self._verdict]
+        self._editor.observe(page.runner.on_loop(self._text_changed), "value")
+        apply = ipywidgets.Button(description="Apply", button_style="primary")
+        apply.on_click(page.runner.on_loop(self._apply))
+        self._bring_back = ipywidgets.Button(description="Bring back my rules", layout={"display": "none"})
+        self._bring_back.on_click(page.runner.on_loop(self._restore))
+        self._remark = ipywidgets.HTML()
+        buttons = ipywidgets.HBox([apply, self._bring_back])
+        self.body.children = [ipywidgets.HTML(markup.hint(HINT)), self._editor, buttons, self._remark]
 
     def depends_on(self) -> tuple[object, ...]:
-        return (self.state.data,)
+        return (self.state.data, self.state.data_request)
 
     def why_empty(self) -> str:
         return ""
 
     def draw(self) -> None:
-        model = self.state.data
-        if model is not None and model is not self._written_from:
-            self._editor.value = model.to_text("assa" if model.settings else "bnet")
-            self._verdict.value = markup.hint(ASSA_HINT) if model.settings else ""
-            self._written_from = model
-
-    async def _apply(self) -> None:
-        rules = self._editor.value + "\n"  # so that one line is never taken for a path
-        try:
-            model = await self.page.runner.perform("Reading the rules", lambda _: pbn.read_model(rules))
-        except InputError as error:
-            self._verdict.value = markup.error(self.page.runner.reword(str(error))) + _line_at_fault(rules, str(error))
+        if self.state.data_request is None:
             return
-        name = self._written_from.name.removesuffix(EDITED) if self._written_from else "rules"
-        self._written_from = dataclasses.replace(model, name=name + EDITED)
-        self._verdict.value = markup.hint(f"Applied. {self._written_from!r}.") + markup.notes(model.notes)
-        self._use(self._written_from, rules)
+        model = self.state.data
+        source = self.state.data_request.data["model"]
+        if source != self._written_from and not isinstance(source.value, EditedRules):
+            self._set_aside = self._edited or self._set_aside
+            self._edited = None
+            self._name = model.name.removesuffix(EDITED)
+            self._written_from = source
+            self._written = model.to_text("assa" if model.settings else "bnet")
+            self._editor.value = self._written
+        remarks = {SET_ASIDE: self._set_aside is not None, ASSA_HINT: bool(model.settings)}
+        self._remark.value = "".join(markup.hint(remark) for remark, applies in remarks.items() if applies)
+        controls.set_visible(self._bring_back, self._set_aside is not None)
 
+    def _text_changed(self) -> None:
+        if self._edited is not None or self._editor.value != self._written:
+            self._apply()
 
-def _line_at_fault(rules: str, message: str) -> str:
-    """The editor has no line numbers, so the line is quoted."""
-    lines = rules.split("\n")
-    found = re.search(r"\bline ([\d,]*\d)", message)
-    number = int(found[1].replace(",", "")) if found else 0
-    return markup.code(f"{number}: {lines[number - 1]}") if 0 < number <= len(lines) else ""
+    def _apply(self) -> None:
+        rules = EditedRules(self._editor.value + "\n", self._name + EDITED)  # so that one line is not taken for a path
+        if rules != self._edited:
+            self._edited = rules
+            self._use(rules)
+
+    def _restore(self) -> None:
+        rules = self._set_aside
+        if rules is not None:
+            self._set_aside = self._edited
+            self._edited = None
+            self._name = rules.name.removesuffix(EDITED)
+            self._editor.value = rules.text.removesuffix("\n")
+            self._apply()
 
 
 def export_tab(page: Page, state: PbnState) -> ExportTab:
