@@ -16,7 +16,7 @@ from gpubio.align import pieces, sizing
 from gpubio.align.method import statistics
 from gpubio.runtime.jobs import trials
 from gpubio_widgets import AlignApp
-from gpubio_widgets.apps.align.state import EXAMPLES
+from gpubio_widgets.apps.align.state import EXAMPLES, AlignState
 from gpubio_widgets.apps.align.tabs import method, tracks
 from gpubio_widgets.apps.align.tabs import statistics as statistics_tabs
 from tests.plots.checking import ids_of, texts_of
@@ -466,3 +466,25 @@ async def test_bad_input_is_shown_in_place(tmp_path, monkeypatch):
     await user.open("Export")
     assert "too big" in await user.download("BAM", refused=True)
     assert "a mean and an SD" in await user.set("Insert size", "400", refused=True)
+
+
+@pytest.mark.parametrize(
+    "mates",
+    [None, "".join(f">r{at}\n{RANDOM[at + 200 : at + 300]}\n" for at in range(0, 9000, 100)) * 2],
+    ids=["single", "paired"],
+)
+@on_a_loop
+async def test_the_wrong_reference_is_questioned(mates, tmp_path):
+    (tmp_path / "other.fa").write_text(f">other\n{RANDOM[10_000:]}\n")
+    user = await started(tmp_path / "other.fa", READS.decode() * 2, mates)
+    assert re.search(r"Only 0 of \d+ reads mapped. Is other.fa the right reference\?", user.summary)
+    assert "insert size" not in user.summary.lower()
+    assert "No read is mapped, so none has a MAPQ" in texts_of(user.figure("mapq"))
+
+
+@on_a_loop
+async def test_a_control_that_only_came_into_view_is_not_called_changed(monkeypatch):
+    monkeypatch.setattr(AlignState, "may_run_unasked", lambda *_: False)
+    user = await started(GENOME.decode(), READS.decode(), check_library=False)
+    await user.set("Bisulfite", "directional")
+    assert "the change to “Bisulfite”." in user.summary

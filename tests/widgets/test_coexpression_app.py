@@ -440,3 +440,25 @@ async def test_the_example_takes_no_settings_from_the_table_before_and_leaves_no
     await user.set("Expression", path)
     assert user.value("Traits") == ""
     assert "400 genes x 40 samples" in user.summary
+
+
+@on_a_loop
+async def test_a_mistyped_sample_stays_refused_when_the_table_is_read_again(tmp_path):
+    make_table().to_csv(tmp_path / "table.csv")
+    user = await User.of(CoexpressionApp(tmp_path / "table.csv", device="cpu"))
+    assert "Cannot exclude 's999'" in await user.set("Leave out", "s999", refused=True)
+    assert "Cannot exclude 's999'" in await user.set("Decimal mark", ".", refused=True)
+    assert user.value("Leave out") == "s999"
+
+
+@pytest.mark.parametrize("is_the_same_study", [True, False])
+@on_a_loop
+async def test_an_expression_table_is_no_gene_list_but_a_table_of_results_is(is_the_same_study):
+    table = make_table()
+    user = await User.of(CoexpressionApp(table, device="cpu"))
+    wrong = table.round().astype(int) if is_the_same_study else table.add_prefix("other")
+    error = await user.upload("Gene list", {"study.csv": wrong.to_csv().encode()}, refused=True)
+    assert "study.csv looks like an expression table" in error
+    results = table.iloc[:50, :6].add_prefix("statistic")
+    await user.upload("Gene list", {"results.csv": results.to_csv().encode()})
+    assert re.search(r"\b50 genes", user.summary)

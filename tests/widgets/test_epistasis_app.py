@@ -363,3 +363,12 @@ async def test_bad_options_are_refused():
     assert "has no SNP 'rs1'" in await user.set("Force a model", "rs1", refused=True)
     await user.set("Force a model", "")
     assert "“Most r²” is 'high'" in await user.set("Most r²", "high", refused=True)
+
+
+@on_a_loop
+async def test_a_mistyped_path_and_the_note_on_missing_calls_read_well():
+    study = make_study()
+    study.iloc[:5, 0] = np.nan
+    user = await User.of(EpistasisApp(study, device="cpu"))
+    assert "(see “Missing calls”)." in user.summary
+    assert "There is no file 'snps_typo.txt'" in await user.set("Only SNPs", "snps_typo.txt", refused=True)

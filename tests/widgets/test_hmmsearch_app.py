@@ -363,3 +363,10 @@ async def test_names_stay_text(tmp_path):
     chart = user.pane("proteins").chart
     assert "$$" not in str(chart.yaxis[0].major_label_overrides)
     assert type(chart.renderers[2].glyph) is Text  # which, unlike an axis, does not typeset TeX
+
+
+@on_a_loop
+async def test_profiles_given_as_targets_are_sent_to_their_box():
+    user = await User.of(HmmsearchApp(PROFILES, proteins(), device="cpu"))
+    error = await user.set("Targets", PROFILES, refused=True)
+    assert "a file of HMMER profiles. It belongs under “Profiles”" in error

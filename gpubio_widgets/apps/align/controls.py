@@ -162,6 +162,8 @@ class Sidebar:
             "sparse": is_index(self.files["reference"].value),
         }
         options = self._options.chosen([name for name, idle in is_idle.items() if idle])
+        # Otherwise this would count as changed when “Bisulfite” brings it into view.
+        options.setdefault("methylation_contexts", self._options["methylation_contexts"].default_value)
         return Request(
             data={role: box.read() for role, box in self.files.items()},
             options=options | {"out": out, "replace": self._replace.value},

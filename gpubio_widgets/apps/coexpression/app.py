@@ -76,10 +76,6 @@ class CoexpressionApp(App):
             for box in self._filters:
                 box.value = ""
             self._page.open(overview.SamplesTab.title)
-            return
-        # Another sheet of the same workbook may lack a sample. The traits may yet show the rows to be the samples.
-        names = {*self._state.data.samples, *self._state.data.genes}
-        self._sidebar.excluded_samples = tuple(name for name in self._sidebar.excluded_samples if name in names)
 
     def _on_run(self) -> None:
         self._has_shown_early_fit = False

@@ -1,5 +1,6 @@
 """The epistasis app, which joins the sidebar to the state and the tabs."""
 
+import re
 from typing import Any
 
 from gpubio import epistasis
@@ -54,6 +55,9 @@ class EpistasisApp(App):
         self._state.picked = ""
         if self._page.open_title == tabs.StudyTab.title:
             self._page.open(tabs.TopModelsTab.title)
+
+    def _reword(self, text: str) -> str:
+        return super()._reword(re.sub(r"\(missing='\w+'\)", "(see “Missing calls”)", text))
 
     def _load_example(self) -> None:
         self._data_settings.clear_all()

@@ -66,6 +66,9 @@ ADVICE = {
     "Make a profile of it first": f"Tick “{BUILD}”",
     "Search with it as it is": f"Untick “{BUILD}”",
     "Rebuild it with gpubio.hmmsearch.build_profile or hmmbuild": f"Give its alignment, and tick “{BUILD}”",
+    ", for gpubio hmmsearch. The profiles and the sequences look swapped: the profiles come first": (
+        ". It belongs under “Profiles”, and the proteins belong in “Targets”"
+    ),
     "the profiles come first": "the proteins belong in “Targets”, and the profiles in “Profiles”",
     "Search without cutoffs, or hold those profiles to E-values with missing_cutoffs='evalue' "
     "(--missing-cutoffs evalue)": "Set “Judge by” to E-values, or “If it has none” to use E-values",

@@ -12,7 +12,7 @@ from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.method import bisulfite
 from gpubio.align.method.indexing import needs_short_seeds, seedings_for
-from gpubio.align.method.statistics import methylation_table
+from gpubio.align.method.statistics import Columns, methylation_table
 from gpubio.align.options import AlignmentOptions, IndexOptions, InputOptions, OutputOptions, OutputSettings
 from gpubio.align.pieces import ReadStream
 from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
@@ -37,6 +37,8 @@ from gpubio.runtime.plans import BasePlan
 
 PAIRS_FOR_A_TRIAL = 1000
 READS_TO_CHECK = 4000
+LEAST_USUAL_SHARE_MAPPED = 0.05
+FEWEST_READS_TO_JUDGE = 100
 
 
 @keywords
@@ -229,8 +231,9 @@ class Plan(BasePlan[Mapped]):
                 sizing.refuse_if_long(sizing.timed_estimate(job, source.size, stream.trial(), self._writing))
             statistics = stream.write_all(output)
 
-        run = self._record(job, genome, source, stream, output, index_notes)
         tables = statistics.tables(genome, output.duplicates)
+        mapping_notes = _notes_on_mapping(stream.notes, tables["summary"], genome)
+        run = self._record(job, genome, source, stream, output, index_notes + mapping_notes)
         tables["methylation"] = methylation_table(output.methylation_totals or {})
         notes.issue_warnings(run.notes)
         return Mapped(run, tables)
@@ -280,12 +283,12 @@ class Plan(BasePlan[Mapped]):
         }
 
     def _record(
-        self, job: Job, genome: Genome, source: ReadSource, stream: ReadStream, output: Output, index_notes: list[str]
+        self, job: Job, genome: Genome, source: ReadSource, stream: ReadStream, output: Output, run_notes: list[str]
     ) -> Run:
         described = {"reference": {"name": genome.name, "sha256": genome.sha256}}
         for role, name, checksum in zip(self._read_sources(), source.names, source.checksums, strict=True):
             described[role] = {"name": name, "sha256_of_first_mib": checksum}
-        all_notes = [*dict.fromkeys(genome.notes + source.notes + self._notes), *index_notes, *stream.notes]
+        all_notes = [*dict.fromkeys(genome.notes + source.notes + self._notes), *run_notes]
         if self._alignment.check_library:
             all_notes += bisulfite.notes_on_calls(output.methylation_totals)
         return job.record(
@@ -301,6 +304,15 @@ class Plan(BasePlan[Mapped]):
                 "paths": [str(path.absolute()) for path in output.paths],
             },
         )
+
+
+def _notes_on_mapping(stream_notes: list[str], summary: Columns, genome: Genome) -> list[str]:
+    """If almost nothing maps, ask about the reference. Advice on the insert size would then mislead."""
+    counts = dict(zip(summary["kind"], summary["count"], strict=True))
+    if counts["reads"] < FEWEST_READS_TO_JUDGE or counts["mapped"] >= LEAST_USUAL_SHARE_MAPPED * counts["reads"]:
+        return stream_notes
+    question = f"Only {counts['mapped']:,} of {counts['reads']:,} reads mapped. Is {genome.name} the right reference?"
+    return [notes.warning(question), *(note for note in stream_notes if "insert size" not in note)]
 
 
 def _are_short(source: ReadSource) -> bool:

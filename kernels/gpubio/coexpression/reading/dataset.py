@@ -1,6 +1,7 @@
 """Combining the expression table, the traits and the user's lists of genes and samples into the dataset to analyse."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,10 @@ from gpubio.runtime.errors import InputError, counted, listed
 from gpubio.runtime.files.names import name_list
 from gpubio.runtime.jobs.job import Job
 
+MOST_NUMBERS_PER_NAME = 20
+"""A table of results may serve as a gene list, and has fewer statistics than this for each gene."""
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+
 
 def prepare_dataset(
     job: Job, expression: Expression, traits: Any, genes: Any, options: DataOptions
@@ -32,6 +37,7 @@ def prepare_dataset(
     status = np.full(len(expression.genes), ANALYSED, object)
     if genes is not None:
         gene_list, inputs["genes"] = name_list("genes", genes, (*expression.genes, *expression.alt_names))
+        _refuse_expression_table(gene_list, inputs["genes"]["name"], expression)
         status[~_listed_genes(expression, gene_list, notes)] = NOT_LISTED
     included = _without_samples(job, expression, options.exclude_samples)
     shape = (int(np.count_nonzero(status == ANALYSED)), len(included.samples))
@@ -53,6 +59,20 @@ def prepare_dataset(
         notes += joined.notes
         inputs["traits"] = joined.source
     return Dataset(options, gene_table, kept.samples, kept.values, coded_traits, kept.findings, notes), inputs
+
+
+def _refuse_expression_table(words: list[str], name: str, expression: Expression) -> None:
+    """Whole numbers alone prove nothing, since they may be Entrez IDs."""
+    numbers = [word for word in words if _NUMBER.fullmatch(word)]
+    names = len(words) - len(numbers)
+    samples = {sample for sample in set(expression.samples).intersection(words) if not _NUMBER.fullmatch(sample)}
+    has_the_samples = 2 * len(samples) > len(expression.samples) and len(numbers) > names
+    measurements = sum(not number.isdecimal() for number in numbers)
+    if has_the_samples or measurements > MOST_NUMBERS_PER_NAME * max(names, 1):
+        raise InputError(
+            f"{name} looks like an expression table, with {len(numbers):,} numbers. A gene list holds the names of "
+            "the genes to analyse, such as one on each line."
+        )
 
 
 def _listed_genes(expression: Expression, gene_list: list[str], notes: list[str]) -> np.ndarray:

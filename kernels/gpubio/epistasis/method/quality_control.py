@@ -1,5 +1,6 @@
 """Quality control: choosing the SNPs and the samples to search, and dealing with missing calls."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,8 @@ def restrict(genotypes: Genotypes, names: list[str], must_exist: bool) -> tuple[
     places = {name.casefold(): place for name, place in places.items()} | places
     found = {name: places.get(name, places.get(name.casefold())) for name in names}
     absent = [name for name, place in found.items() if place is None]
+    if len(absent) == len(found) == 1 and not must_exist and re.search(r"[/\\]|\.[a-z]+$", absent[0]):
+        raise InputError(f"There is no file {listed(absent)}, and {genotypes.name} has no SNP of that name.")
     if len(absent) == len(found) or (absent and must_exist):
         raise InputError(f"{genotypes.name} has no SNP {listed(absent)}; its SNPs are {listed(genotypes.snps)}.")
     notes = [f"{counted(len(absent), 'name')} of the SNP list matched none: {listed(absent)}."] if absent else []
