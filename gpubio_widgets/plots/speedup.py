@@ -7,6 +7,7 @@ import pandas as pd
 
 from gpubio import InputError, bench
 from gpubio_widgets.plots.base import Figure, Key, Section, figure, layers, listed, quoted, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 __all__ = ["gpu_gains", "report_sections", "speedups", "times"]
 
@@ -28,6 +29,7 @@ TITLES = {
 HEIGHT = 210
 
 
+@checks_its_result
 def times(
     curves: pd.DataFrame,
     *,
@@ -48,6 +50,7 @@ def times(
     return _draw(curves, beside, points_of, precise_duration, "Time, seconds", title, legend, width)
 
 
+@checks_its_result
 def speedups(
     curves: pd.DataFrame,
     *,
@@ -71,6 +74,7 @@ def speedups(
     return _draw(curves, beside, points_of, lambda ratio: f"{rounded(ratio)}×", label, title, legend, width)
 
 
+@checks_its_result
 def gpu_gains(curves: pd.DataFrame) -> Figure:
     """The GPU's speed-up over each other contestant, as a group of bars for each analysis in ``curves``.
 
@@ -102,6 +106,7 @@ def gpu_gains(curves: pd.DataFrame) -> Figure:
     )
 
 
+@checks_its_result
 def report_sections(curves: pd.DataFrame) -> Iterator[Section]:
     """The parts of the report on a measurement, one for each analysis in it."""
     workloads = bench.workloads().set_index("analysis")

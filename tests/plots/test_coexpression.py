@@ -118,3 +118,24 @@ def test_the_report_on_a_large_network_does_not_rebuild_its_overlaps(weighted, m
     for method in ("overlap", "binned_overlap", "correlation"):
         monkeypatch.delattr(coexpression.Network, method)
     assert "Overlap" not in [section.title for section in figures.report_sections(weighted)]
+
+
+@pytest.mark.parametrize("name", ["module_network", "module_heatmap", "eigengene"])
+def test_a_module_may_be_given_by_its_colour(weighted, name):
+    draw = getattr(figures, name)
+    assert texts_of(draw(weighted, module="blue")) == texts_of(draw(weighted, module=2))
+    with pytest.raises(InputError, match="'2 blue'"):
+        draw(weighted, module="beige")
+
+
+def test_a_trait_without_correlations_is_left_out(weighted, monkeypatch):
+    tests = weighted.module_trait
+    tests = tests.assign(**{column: tests[column].mask(tests["trait"] == AWKWARD_NAME) for column in "rpq"})
+    monkeypatch.setattr(coexpression.Network, "module_trait", tests, raising=False)
+    monkeypatch.setitem(vars(weighted), "module_trait", tests)
+    assert AWKWARD_NAME not in texts_of(figures.module_trait(weighted))
+
+
+def test_the_report_heads_its_tables_with_words_and_has_no_empty_column(weighted):
+    *_, module = figures.report_sections(weighted)
+    assert list(module.table) == ["Gene", "kME", "Connectivity in the module", "Connectivity in all"]

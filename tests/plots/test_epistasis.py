@@ -126,3 +126,16 @@ def test_the_report_has_the_sections_that_apply(models):
     sparse = search(make_study().assign(status=noise()), max_order=1, min_maf=0.2)
     titles = [section.title for section in plots.epistasis.report_sections(sparse)]
     assert titles == ["The best model of each order", "The cells of the best model", "The top models", "The filters"]
+
+
+def test_the_report_heads_its_tables_with_words(models):
+    tables = [section.table for section in plots.epistasis.report_sections(models) if section.table is not None]
+    headings = {heading for table in tables for heading in table}
+    assert {"Consistency", "Overall balanced accuracy", "p (Bonferroni)"} <= headings
+    assert not any("_" in heading for heading in headings)
+
+
+def test_the_number_on_a_line_keeps_away_from_the_nodes():
+    figure = plots.epistasis.entropy_graph(search(make_study().assign(status=np.arange(400) % 2)))
+    nodes, numbers = (np.array(data["x"]) + 1j * np.array(data["y"]) for data in (layer(figure, 1), layer(figure, 3)))
+    assert np.abs(numbers[:, None] - nodes).min() > 0.2

@@ -110,3 +110,9 @@ def test_a_search_without_hits_has_only_a_funnel():
 def test_what_is_not_there_is_named(name, choice, message):
     with pytest.raises(InputError, match=message):
         getattr(plots.hmmsearch, name)(small_hits(), **choice)
+
+
+def test_the_report_says_that_its_protein_is_chosen_by_domain():
+    hits, protein, *_ = plots.hmmsearch.report_sections(small_hits())
+    assert list(hits.table)[:3] == ["Target", "Profile", "E-value"]
+    assert protein.title == "The protein with the best domain"

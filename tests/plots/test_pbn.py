@@ -101,3 +101,8 @@ def test_the_wrong_result_or_query_is_explained():
         plots.pbn.screen(result_of("attractors"))
     with pytest.raises(InputError, match="does not hold 'c'"):
         plots.pbn.time_course(result_of("time_course"), queries="c")
+
+
+def test_a_start_that_all_nodes_share_goes_before_a_name_is_cut():
+    assert {"Apoptosis1", "p53"} <= set(texts_of(plots.pbn.network("v_Apoptosis1, v_p53\nv_p53, v_p53\n")))
+    assert {"v_a", "v_b"} <= set(texts_of(plots.pbn.network("v_a, v_b\nv_b, v_b\n")))

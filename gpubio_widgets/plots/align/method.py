@@ -22,6 +22,7 @@ from gpubio_widgets.plots.base import (
     named_rows,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 SEED_COLOURS = {
     "not in the reference": theme.GREY,
@@ -33,6 +34,7 @@ LOWEST_SCORE_SHOWN = -10
 _SMALLEST_GIGABYTES = 0.002
 
 
+@checks_its_result
 def seeds(result: Explanation) -> Figure:
     """Where the seeds of a read from ``explain_read`` lie, coloured by how often each occurs in the reference."""
     table = result.seeds.sort_values("offset", kind="stable")
@@ -56,6 +58,7 @@ def seeds(result: Explanation) -> Figure:
     )
 
 
+@checks_its_result
 def matrix(result: Explanation | Alignment) -> Figure:
     """The dynamic-programming matrix and the best path through it, from ``explain_read`` or ``pairwise``."""
     alignment = result.alignment if isinstance(result, Explanation) else result
@@ -90,6 +93,7 @@ def matrix(result: Explanation | Alignment) -> Figure:
     )
 
 
+@checks_its_result
 def cap_accuracy(result: pd.DataFrame) -> Figure:
     """The shares of reads that are placed correctly and with confidence, from ``compare_repeat_caps``."""
     correct = 100 * result["correct"]
@@ -107,6 +111,7 @@ def cap_accuracy(result: pd.DataFrame) -> Figure:
     )
 
 
+@checks_its_result
 def cap_speed(result: pd.DataFrame) -> Figure:
     """The speed under each cap on repeats, from ``compare_repeat_caps``."""
     thousands = result["reads_per_second"] / 1000
@@ -125,6 +130,7 @@ def _by_cap(table: pd.DataFrame, *parts: layers.Layer, **frame: Any) -> Figure:
     return figure(*parts, height=200, xlabel="Repeat cap", xlim=limits, xticks=caps, logx=True, **frame)
 
 
+@checks_its_result
 def index_sizes(result: Mapping[str, pd.Series], *, gpu_gigabytes: float = 24) -> Figure:
     """Which indexes fit a GPU. ``result`` has what ``index_size`` returns, for the name of each genome."""
     totals = np.array([parts.sum() for parts in result.values()])

@@ -20,6 +20,7 @@ from gpubio_widgets.plots.base import (
     named_rows,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 SURE_MAPQ = 30
 INSERT_BARS = 80
@@ -30,6 +31,7 @@ _LETTERS_ALONG_AN_AXIS = 90
 _LOG_FLOOR = 0.5
 
 
+@checks_its_result
 def mapq(result: Mapped | pd.DataFrame, *, judged: pd.DataFrame | None = None) -> Figure:
     """The number of mapped reads with each mapping quality. ``result`` may also be its ``mapq`` table.
 
@@ -56,6 +58,7 @@ def mapq(result: Mapped | pd.DataFrame, *, judged: pd.DataFrame | None = None) -
         bars(np.bincount(misplaced), theme.ORANGE, "misplaced"),
         layers.line([0, 1], _LOG_FLOOR, alpha=0),  # Matplotlib refuses a log axis with no data
         height=200,
+        title="" if reads.any() else "No read is mapped, so none has a MAPQ",
         xlabel="MAPQ",
         ylabel="Reads (log scale)",
         xlim=(-1, len(reads)),
@@ -65,6 +68,7 @@ def mapq(result: Mapped | pd.DataFrame, *, judged: pd.DataFrame | None = None) -
     )
 
 
+@checks_its_result
 def insert_sizes(result: Mapped | pd.DataFrame) -> Figure:
     """A histogram of the insert sizes of the proper pairs. ``result`` may also be its ``insert_sizes`` table."""
     table = result.insert_sizes if isinstance(result, Mapped) else result
@@ -87,6 +91,7 @@ def insert_sizes(result: Mapped | pd.DataFrame) -> Figure:
     )
 
 
+@checks_its_result
 def sequences(result: Mapped, *, names: Sequence[str] | None = None, top: int = 20) -> Figure:
     """The number of reads on the ``top`` reference sequences that have the most, or on those that ``names`` lists."""
     table = result.sequences.set_index("sequence")
@@ -113,6 +118,7 @@ def sequences(result: Mapped, *, names: Sequence[str] | None = None, top: int = 
     )
 
 
+@checks_its_result
 def coverage(result: Mapped, *, marked: tuple[str, int, int] | None = None, height: int = 140) -> Figure:
     """The depth along the whole reference, with its sequences laid end to end.
 
@@ -178,6 +184,7 @@ def _sequence_ticks(lengths: pd.Series, starts: pd.Series) -> list[tuple[float, 
     ]
 
 
+@checks_its_result
 def report_sections(result: Mapped) -> Iterator[Section]:
     """The parts of the report on a run, in reading order."""
     caption = "MAPQ is the confidence in a read's place. A value of 30 claims one error in 1,000, and 0 means a tie."

@@ -13,6 +13,7 @@ import pandas as pd
 from gpubio import InputError, align
 from gpubio.align import Index, Mapped, Region
 from gpubio_widgets.plots.base import Figure, Key, counted, distinct_labels, figure, layers, quoted, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 BASE_COLOURS = {"A": theme.GREEN, "C": theme.BLUE, "G": theme.ORANGE, "T": theme.VERMILION}
 MARK_COLOURS = {"deletion": theme.INK, "insertion": theme.PURPLE, "clip": theme.YELLOW}
@@ -46,6 +47,7 @@ class Span(NamedTuple):
         return self.end - self.start + 1
 
 
+@checks_its_result
 def depth(result: Mapped | Region, sequence: str | None = None, start: int = 1, end: int | None = None) -> Figure:
     """The number of reads over each base. By default it is shown for the whole of the sequence with the most reads.
 
@@ -100,6 +102,7 @@ def stored_bins(result: Mapped, span: Span) -> pd.DataFrame:
     return merged.assign(depth=merged["bases"] / (merged["end"] - merged["start"] + 1))
 
 
+@checks_its_result
 def pile_up(
     result: Mapped | Region,
     sequence: str | None = None,
@@ -208,6 +211,7 @@ def _reference_strip(span: Span, bases: str, height: float) -> list[layers.Layer
     ]
 
 
+@checks_its_result
 def variants(result: Mapped | Region, sequence: str | None = None, start: int = 1, end: int | None = None) -> Figure:
     """The share of the reads that have another base than the reference, at each position of a stretch."""
     region = _region_of(result, sequence, start, end)
@@ -227,6 +231,7 @@ def variants(result: Mapped | Region, sequence: str | None = None, start: int = 
     )
 
 
+@checks_its_result
 def read_mapq(result: Mapped | Region, sequence: str | None = None, start: int = 1, end: int | None = None) -> Figure:
     """The mapping quality of each read of a stretch, at the read's middle. It falls to 0 in a repeat."""
     region = _region_of(result, sequence, start, end)
@@ -242,6 +247,7 @@ def read_mapq(result: Mapped | Region, sequence: str | None = None, start: int =
     )
 
 
+@checks_its_result
 def methylation(
     result: Mapped | pd.DataFrame,
     sequence: str | None = None,

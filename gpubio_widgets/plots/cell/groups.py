@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpubio import InputError, cell
 from gpubio_widgets.plots.base import distinct_labels, listed, quoted, theme
+from gpubio_widgets.plots.base.arguments import wrong_result
 
 Species = str | Iterable[str] | Mapping[str, str | Iterable[str]] | None
 
@@ -139,7 +140,9 @@ def axis_label(units: str) -> str:
 
 def require_run(result: Any) -> None:
     if not isinstance(result, cell.Simulation):
-        raise InputError("This figure is of a single run, from cell.simulate. For a sweep, use comparison or response.")
+        raise wrong_result(
+            "This figure is of a single run, from cell.simulate. For a sweep, use comparison or response.", result
+        )
 
 
 def _names(names: Any) -> list[str]:

@@ -19,6 +19,7 @@ from gpubio_widgets.plots.base import (
     quoted,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import wrong_result
 from gpubio_widgets.plots.cell.groups import (
     Group,
     Species,
@@ -149,7 +150,7 @@ def response(result: cell.Sweep, *, species: Species = None, against: str | None
     their combinations has its own colour.
     """
     if not isinstance(result, cell.Sweep):
-        raise InputError("This figure is of a sweep, from cell.sweep.")
+        raise wrong_result("This figure is of a sweep, from cell.sweep.", result)
     ylabel = axis_label(units)
     model = result.model
     group = one_group(model, species)
@@ -227,7 +228,7 @@ def _runs_of(result: Any) -> dict[str, Levels]:
     if not (
         isinstance(result, Mapping) and result and all(isinstance(run, cell.Simulation) for run in result.values())
     ):
-        raise InputError("comparison needs a sweep, or runs by their labels, such as {'wild type': run}.")
+        raise wrong_result("comparison needs a sweep, or runs by their labels, such as {'wild type': run}.", result)
     runs = zip(distinct_labels(result, 44), result.values(), strict=True)
     return {label: Levels(run.model, run.counts, run.ode()) for label, run in runs}
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from gpubio import cell
 from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.cell import levels, positions
 from gpubio_widgets.plots.cell.groups import COLOURS, JAK_STAT_READOUT, each_alone, labelled_table, usual_species
 
@@ -15,6 +16,7 @@ MOST_FIRST_PASSAGES = 6
 FIRST_PASSAGE = "This is when each replicate first reached a count. A missing time means that it never did."
 
 
+@checks_its_result
 def report_sections(result: cell.Simulation | cell.Sweep) -> Iterator[Section]:
     """Yield the figures and tables that the report on this result has."""
     return _sweep_sections(result) if isinstance(result, cell.Sweep) else _run_sections(result)

@@ -21,6 +21,7 @@ from gpubio_widgets.plots.base import (
     shortened,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.coexpression.overview import MOST_NAMED_SAMPLES, module_label
 
 NETWORK_GENES = 80
@@ -49,15 +50,16 @@ class ModuleGraph:
         return float(self.edges["weight"].iloc[wanted]) if wanted < len(self.edges) else 0.0
 
 
+@checks_its_result
 def module_network(
-    result: Network, *, module: int = 1, threshold: float | None = None, selected: str | None = None
+    result: Network, *, module: int | str = 1, threshold: float | None = None, selected: str | None = None
 ) -> Figure:
     """The network of a module's best-connected genes, with its hubs named.
 
     Edges are drawn if their weight exceeds ``threshold``, which by default leaves about four for each gene. The gene
-    ``selected`` and its edges are highlighted.
+    ``selected`` and its edges are highlighted. Here and in the other figures, ``module`` is a number or a colour.
     """
-    graph = lay_out_module(result, module, selected)
+    graph = lay_out_module(result, _number_of(result, module), selected)
     return draw_module_network(graph, graph.usual_threshold if threshold is None else threshold, selected)
 
 
@@ -134,8 +136,10 @@ def draw_module_network(graph: ModuleGraph, threshold: float, selected: str | No
     )
 
 
-def module_heatmap(result: Network, *, module: int = 1) -> Figure:
+@checks_its_result
+def module_heatmap(result: Network, *, module: int | str = 1) -> Figure:
     """The standardised expression of a module's genes in each sample, from the highest kME down."""
+    module = _number_of(result, module)
     members = _members(result, module)
     strongest = members.loc[members["kme"].abs().nlargest(HEATMAP_GENES).index]
     values = result.expression.loc[strongest.sort_values("kme", ascending=False)["gene"]]
@@ -156,8 +160,10 @@ def module_heatmap(result: Network, *, module: int = 1) -> Figure:
     )
 
 
-def eigengene(result: Network, *, module: int = 1, trait: str | None = None) -> Figure:
+@checks_its_result
+def eigengene(result: Network, *, module: int | str = 1, trait: str | None = None) -> Figure:
     """A module's eigengene as a bar for each sample, coloured by ``trait`` if one is named."""
+    module = _number_of(result, module)
     _members(result, module)
     values = result.eigengenes[f"ME{module}"]
     fill: Any = theme.BLUE
@@ -191,6 +197,7 @@ def eigengene(result: Network, *, module: int = 1, trait: str | None = None) -> 
     )
 
 
+@checks_its_result
 def gene_profile(result: Network, *, gene: str | None = None) -> Figure:
     """One gene's expression in each sample, with its module's eigengene fitted to it.
 
@@ -216,6 +223,19 @@ def gene_profile(result: Network, *, gene: str | None = None) -> Figure:
             shortened(gene, 30): Key(theme.BLUE, "circle"),
             f"eigengene of module {module}, fitted": Key(theme.ORANGE, dash="solid"),
         },
+    )
+
+
+def _number_of(result: Network, module: int | str) -> int:
+    """A module may be given by its number, its colour, or both as in a figure's title."""
+    if not isinstance(module, str):
+        return module
+    numbers = sorted(map(int, result.genes.dropna(subset="k_within")["module"].unique()))
+    for number in numbers:
+        if module.strip().casefold() in (str(number), module_colour(number).name, module_label(number)):
+            return number
+    raise InputError(
+        f"There is no module {quoted(module)}. The modules are {listed(list(map(module_label, numbers)))}."
     )
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from gpubio import InputError, coexpression
 from gpubio.coexpression import Network, module_colour
 from gpubio_widgets.plots.base import ColourScale, Figure, Key, distinct_labels, figure, layers, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 GOOD_FIT = 0.85  # the default of WGCNA's pickSoftThreshold
 MOST_NAMED_SAMPLES = 60
@@ -26,6 +27,7 @@ def module_label(module: int) -> str:
     return f"{module} {module_colour(module).name}"
 
 
+@checks_its_result
 def sample_tree(
     data: Network | coexpression.Expression, *, transform: str = "auto", excluded: Collection[str] = ()
 ) -> Figure:
@@ -67,6 +69,7 @@ def draw_sample_tree(merges: pd.DataFrame, samples: Sequence[str], excluded: Col
     )
 
 
+@checks_its_result
 def scale_free_fit(result: Network | pd.DataFrame) -> Figure:
     """How well each candidate power makes the network scale-free, with the power that was used.
 
@@ -87,6 +90,7 @@ def scale_free_fit(result: Network | pd.DataFrame) -> Figure:
     )
 
 
+@checks_its_result
 def mean_connectivity(result: Network | pd.DataFrame) -> Figure:
     """How the genes' mean connectivity falls as the power rises. ``result`` may also be a ``soft_threshold`` table."""
     fit, power = _fit_and_power(result)
@@ -102,6 +106,7 @@ def mean_connectivity(result: Network | pd.DataFrame) -> Figure:
     )
 
 
+@checks_its_result
 def degree_distribution(result: Network) -> Figure:
     """How many genes have each number of edges in a threshold network. A scale-free one gives a straight line."""
     if result.power is not None:
@@ -122,6 +127,7 @@ def degree_distribution(result: Network) -> Figure:
     )
 
 
+@checks_its_result
 def dendrogram(result: Network) -> Figure:
     """The gene tree, with each gene's module colour under it before and after modules were trimmed and merged."""
     tree, genes = _gene_tree(result)
@@ -149,6 +155,7 @@ def dendrogram(result: Network) -> Figure:
     )
 
 
+@checks_its_result
 def overlap_map(result: Network, *, bins: int = OVERLAP_BINS) -> Figure:
     """A heat map of the overlap of all genes in the tree's order, averaged into ``bins`` x ``bins`` cells."""
     if result.tree.empty:
@@ -177,14 +184,18 @@ def draw_overlap_map(result: Network, means: np.ndarray) -> Figure:
     )
 
 
+@checks_its_result
 def module_trait(result: Network) -> Figure:
     """A heat map of the correlation of each module's eigengene with each trait. A star marks q < 0.05.
 
-    If there are over 30 traits, those with the lowest p-values are shown.
+    A trait without any correlation is left out. If there are over 30 traits, those with the lowest p-values are shown.
     """
     tests = result.module_trait
     if tests.empty:
         raise InputError("This figure needs a traits table, and at least one module.")
+    tests = tests[tests.groupby("trait")["r"].transform("count") > 0]
+    if tests.empty:
+        raise InputError("No trait has a correlation with a module. A trait must vary among the samples.")
     title = f"* marks q < {SIGNIFICANT_Q}"
     lowest_p = tests.groupby("trait", sort=False)["p"].min()
     if len(lowest_p) > MOST_TRAITS_IN_MAP:

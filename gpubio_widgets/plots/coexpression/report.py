@@ -2,14 +2,28 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from gpubio.coexpression import Network
 from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.coexpression import modules, overview
 
 MOST_GENES_TO_REBUILD = 6000
 """A saved network lacks its overlaps. For more genes than this, computing them again would make the report slow."""
+HEADINGS = {
+    "alt_name": "Other name",
+    "kme": "kME",
+    "k_within": "Connectivity in the module",
+    "k_total": "Connectivity in all",
+    "size": "Genes",
+    "top_kme_gene": "Gene of highest kME",
+    "r2": "R²",
+    "truncated_r2": "R² of a truncated power law",
+}
 
 
+@checks_its_result
 def report_sections(result: Network) -> Iterator[Section]:
     """The parts of the report on a network, in reading order."""
     genes, samples = result.expression.shape
@@ -20,19 +34,24 @@ def report_sections(result: Network) -> Iterator[Section]:
         yield Section("Samples", caption, [overview.sample_tree(result)])
     if result.power is not None:
         caption = "A good power makes the network nearly scale-free, and still leaves the genes enough connectivity."
+        caption += " In the table, R² and the slope describe the scale-free fit, and k is a gene's connectivity."
         figures = [overview.scale_free_fit(result), overview.mean_connectivity(result)]
-        yield Section("Soft power", caption, figures, result.soft_threshold)
+        yield Section("Soft power", caption, figures, _headed(result.soft_threshold))
     elif has_tree:
         caption = "In a scale-free network these points fall along a straight line."
         yield Section("Degrees", caption, [overview.degree_distribution(result)])
     if has_tree:
         caption = "Each leaf is a gene, and branches that hang low are tight modules. Grey genes belong to none."
-        yield Section("Modules", caption, [overview.dendrogram(result)], result.modules)
+        caption += " A hub is the best-connected gene, and kME is a gene's correlation with the module's eigengene."
+        yield Section("Modules", caption, [overview.dendrogram(result)], _headed(result.modules))
     if has_tree and can_rebuild:
         caption = "The genes are in the tree's order. Bright squares on the diagonal are modules."
         yield Section("Overlap", caption, [overview.overlap_map(result)])
-    if not result.module_trait.empty:
+    if not result.module_trait.empty and result.module_trait["r"].notna().any():
         caption = "Each cell is the correlation of a module's eigengene with a trait. The table has the lowest p first."
+        caption += (
+            " It gives the correlation r over n samples, and q, which is p adjusted for the false discovery rate."
+        )
         yield Section("Traits", caption, [overview.module_trait(result)], result.module_trait.sort_values("p"))
     if result.genes["module"].max() > 0:
         yield _one_module(result, can_rebuild)
@@ -54,4 +73,11 @@ def _one_module(result: Network, with_network: bool) -> Section:
     figures.append(modules.gene_profile(result, gene=members["gene"].iloc[0]))
     caption += " The last figure shows its hub, and the table lists its genes from the best connected down."
     table = members[["gene", "alt_name", "kme", "k_within", "k_total"]]
-    return Section(f"Module {overview.module_label(module)}", caption, figures, table)
+    if (table["alt_name"].fillna("") == "").all():
+        table = table.drop(columns="alt_name")
+    caption += " kME is a gene's correlation with the eigengene, and its connectivity is the sum of its edges' weights."
+    return Section(f"Module {overview.module_label(module)}", caption, figures, _headed(table))
+
+
+def _headed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns=lambda column: HEADINGS.get(column, column.replace("_", " ").capitalize()))

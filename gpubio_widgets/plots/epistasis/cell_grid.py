@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpubio import InputError, epistasis
 from gpubio_widgets.plots.base import Figure, distinct_labels, figure, layers, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.epistasis.scores import short_names
 
 SHADES = {"high": "#6b727b", "low": "#dfe3e7", "unassigned": "white", "empty": "white"}
@@ -21,6 +22,7 @@ MOST_COLUMNS_WITH_NUMBERS = 16
 PIXELS_FOR_A_NUMBER = 16
 
 
+@checks_its_result
 def cells(result: epistasis.Models, *, model: int | str | Iterable[str] | None = None) -> Figure:
     """The cases and controls in each combination of a model's genotypes, with the high-risk cells shaded dark.
 

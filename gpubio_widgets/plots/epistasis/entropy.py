@@ -6,6 +6,7 @@ import numpy as np
 
 from gpubio import InputError, epistasis
 from gpubio_widgets.plots.base import Figure, Key, figure, layers, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.epistasis.scores import searched_snps, short_names
 
 # These are Java MDR's five classes, in colours that do not set red against green.
@@ -20,6 +21,7 @@ LEGEND = {name: Key(colour, dash="solid") for name, colour in GAIN_COLOURS.items
 MOST_NUMBERED_EDGES = 3
 
 
+@checks_its_result
 def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None, joint: str = "table") -> Figure:
     """What the leading SNPs tell about the status alone (nodes), and what each pair adds or repeats (lines).
 
@@ -55,12 +57,12 @@ def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None
     )
     names = [f"{graph.labels[name]}\n{percent}" for name, percent in alone.items()]
     strongest = edges[edges["strength"].abs() >= 0.4].tail(MOST_NUMBERED_EDGES)
-    off_centre = (0.58 * starts + 0.42 * ends)[strongest.index]  # lines often cross at their middles
+    spots = _clear_spots(starts @ [1, 1j], ends @ [1, 1j], edges["strength"].abs().to_numpy(), strongest.index)
     return figure(
         lines,
         dots,
         layers.labels(1.5 * nodes["x"], 1.24 * nodes["y"], names, halo=True),
-        layers.labels(off_centre[:, 0], off_centre[:, 1], strongest["percent"].map("{:+.2f}%".format), halo=True),
+        layers.labels(spots.real, spots.imag, strongest["percent"].map("{:+.2f}%".format), halo=True),
         height=380,
         width=600,
         title=f"What {graph.part} tell of the status, alone and in pairs",
@@ -72,6 +74,7 @@ def entropy_graph(result: epistasis.Models, *, snps: Iterable[str] | None = None
     )
 
 
+@checks_its_result
 def entropy_tree(result: epistasis.Models, *, snps: Iterable[str] | None = None, joint: str = "table") -> Figure:
     """A dendrogram of the leading SNPs, in which those with the strongest synergy or redundancy join first.
 
@@ -119,6 +122,27 @@ class _Graph:
         for merge, row in enumerate(self.merges.itertuples(), 1):
             self.members[merge] = self.members[row.left] + self.members[row.right]
         self.leaves = self.members[len(self.merges)]
+
+
+def _clear_spots(starts: np.ndarray, ends: np.ndarray, strengths: np.ndarray, labelled: Iterable[int]) -> np.ndarray:
+    """For each labelled line, the point on it that is furthest from nodes, strong lines and the other labels.
+
+    A point is a complex number.
+    """
+    along = starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, 61)
+    nodes = np.concatenate([starts, ends])
+    spots: list[complex] = []
+    for edge in labelled:
+        candidates = along[edge, :, None]
+        rivals = along[(strengths >= 0.6) & (np.arange(len(along)) != edge)].ravel()
+        others = nodes[(nodes != starts[edge]) & (nodes != ends[edge])]
+        clearances = [
+            np.abs(candidates - along[edge, [0, -1]]).min(axis=1) - 0.1,
+            np.abs(candidates - np.append(others, spots)).min(axis=1, initial=np.inf) - 0.2,
+            np.abs(candidates - rivals).min(axis=1, initial=np.inf) + 0.08,
+        ]
+        spots.append(along[edge, np.argmax(np.min(clearances, axis=0))])
+    return np.array(spots, complex)
 
 
 def _colour(strength: float) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gpubio import InputError, epistasis
 from gpubio_widgets.plots.base import Section, counted
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.epistasis.cell_grid import cells
 from gpubio_widgets.plots.epistasis.entropy import entropy_graph, entropy_tree
 from gpubio_widgets.plots.epistasis.scores import (
@@ -22,6 +23,7 @@ from gpubio_widgets.plots.epistasis.scores import (
 ALPHA = 0.05
 
 
+@checks_its_result
 def report_sections(result: epistasis.Models) -> Iterator[Section]:
     scoring = Scoring(result)
     searched = result.summary["order"].tolist()
@@ -34,10 +36,11 @@ def report_sections(result: epistasis.Models) -> Iterator[Section]:
         caption = " ".join([*permutation_verdict(result), permutations_caption(result)])
         yield Section("The permutation test", caption, [histogram])
     bars = [top_models(result, order=order, top=10) for order in searched]
-    yield Section("The top models", top_caption(scoring), bars, result.top)
+    consistency = " Consistency is the number of folds that a model won." if scoring.folds > 1 else ""
+    yield Section("The top models", top_caption(scoring) + consistency, bars, _headed(result.top, scoring))
     if 2 in searched:
         tests = result.interactions()
-        yield Section("Tests of interaction", regression_caption(result, len(tests)), table=tests)
+        yield Section("Tests of interaction", regression_caption(result, len(tests)), table=_headed(tests, scoring))
     with contextlib.suppress(InputError):
         yield Section(
             "The entropy graph", entropy_caption(result, "table"), [entropy_graph(result), entropy_tree(result)]
@@ -48,6 +51,23 @@ def report_sections(result: epistasis.Models) -> Iterator[Section]:
         table = counts.value_counts().rename_axis("What became of them").reset_index(name="SNPs")
         figures = [relief_scores(result)] if "relief_score" in snps else []
         yield Section("The filters", "The file snps.tsv says what became of each SNP.", figures, table)
+
+
+def _headed(table: pd.DataFrame, scoring: Scoring) -> pd.DataFrame:
+    """Put words in place of the names that the columns have in Python."""
+    headings = {
+        "snps": "SNPs",
+        "cvc": "Consistency",
+        f"overall_{scoring.unit}": f"Overall {scoring.name}",
+        f"model_training_{scoring.unit}": "In training",
+        f"model_testing_{scoring.unit}_inflated": "In testing (inflated)",
+        "f_measure": "F-measure",
+        "n": "Samples",
+        "df": "Degrees of freedom",
+        "p": "p",
+        "p_bonferroni": "p (Bonferroni)",
+    }
+    return table.rename(columns=lambda column: headings.get(column, column.replace("_", " ").capitalize()))
 
 
 def orders_table(result: epistasis.Models) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from gpubio_widgets.plots.base import (
     split_names,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 HISTOGRAM_BINS = 60
 ORDER_NAMES = {1: "single SNPs", 2: "pairs", 3: "triples", 4: "quadruples"}
@@ -77,6 +78,7 @@ def searched_snps(result: epistasis.Models) -> int:
     return min(before_relief, result.run.parameters["keep"] or before_relief)
 
 
+@checks_its_result
 def top_models(
     result: epistasis.Models, *, order: int | None = None, top: int = 20, ranks: Iterable[int] | None = None
 ) -> Figure:
@@ -119,6 +121,7 @@ def top_models(
     )
 
 
+@checks_its_result
 def relief_scores(result: epistasis.Models, *, top: int = 20, ranks: Iterable[int] | None = None) -> Figure:
     """The ``top`` SNPs by the score that the Relief filter gave them on all samples. The search must have had ``keep``.
 
@@ -144,6 +147,7 @@ def relief_scores(result: epistasis.Models, *, top: int = 20, ranks: Iterable[in
     )
 
 
+@checks_its_result
 def orders(result: epistasis.Models) -> Figure:
     """The training and the testing score of each order's model, with the number of folds that it won."""
     scoring = Scoring(result)
@@ -181,6 +185,7 @@ def orders(result: epistasis.Models) -> Figure:
     )
 
 
+@checks_its_result
 def permutations(result: epistasis.Models) -> Figure:
     """A histogram of the best scores in shuffled data, with each order's own score and the significance cut-offs."""
     scoring = Scoring(result)

@@ -12,6 +12,7 @@ from matplotlib.textpath import TextPath
 
 from gpubio import InputError, hmmsearch
 from gpubio_widgets.plots.base import Figure, counted, distinct_labels, figure, layers, quoted, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -93,6 +94,7 @@ def logo(
     )
 
 
+@checks_its_result
 def funnel(result: hmmsearch.Hits, *, profile: str | int | None = None) -> Figure:
     """How many pairs of a profile and a target pass each filter and threshold, on a logarithmic scale.
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gpubio import InputError, hmmsearch
 from gpubio_widgets.plots.base import Figure, counted, distinct_labels, figure, layers, quoted, shortened, theme
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.hmmsearch.profiles import index_of_profile
 
 # The theme's hues, light enough to write on, and then each of them paler.
@@ -37,6 +38,7 @@ class Proteins(NamedTuple):
 _proteins: weakref.WeakKeyDictionary[hmmsearch.Hits, Proteins] = weakref.WeakKeyDictionary()
 
 
+@checks_its_result
 def architectures(
     result: hmmsearch.Hits,
     *,
@@ -82,6 +84,7 @@ def architectures(
     return _diagram(shown, tracks, labels, drawn["target_length"].to_numpy(), selected, title, legend)
 
 
+@checks_its_result
 def domains(
     result: hmmsearch.Hits,
     *,

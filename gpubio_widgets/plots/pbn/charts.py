@@ -19,6 +19,7 @@ from gpubio_widgets.plots.base import (
     shortened,
     theme,
 )
+from gpubio_widgets.plots.base.arguments import wrong_result
 
 MOST_ROWS = 80
 MOST_TIMES_DRAWN = 1000
@@ -339,11 +340,12 @@ def sensitivity(result: pbn.Result, *, top: int = 30) -> Figure:
 
 def table_of(result: pbn.Result | pd.DataFrame, kind: str) -> pd.DataFrame:
     """The table of a result, which must be of this kind. A steady state may also be given as its table."""
-    if isinstance(result, pd.DataFrame) and kind == "steady_state":
+    if isinstance(result, pd.DataFrame) and kind == "steady_state" and {"query", "probability"} <= set(result):
         return result
-    if not isinstance(result, pbn.Result) or result.kind != kind:
-        given = f"that of pbn.{result.kind}" if isinstance(result, pbn.Result) else f"a {type(result).__name__}"
-        raise InputError(f"This figure needs the result of pbn.{kind}, and not {given}.")
+    if not isinstance(result, pbn.Result):
+        raise wrong_result(f"This figure needs the result of pbn.{kind}.", result)
+    if result.kind != kind:
+        raise InputError(f"This figure needs the result of pbn.{kind}, and not that of pbn.{result.kind}.")
     return result.table
 
 

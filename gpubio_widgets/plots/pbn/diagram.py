@@ -5,6 +5,7 @@ Positions are in pixels, and a point is a complex number.
 
 import itertools
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -82,11 +83,11 @@ def network(
     numbers = ["" if np.isnan(value) else f"{value:.3f}" for value in values]
     states = [CLAMP_NAMES[clamps[n]] if n in clamps else text for n, text in zip(layout.nodes, numbers, strict=True)]
     if len(layout.nodes) <= MOST_NODES_IN_A_RING:
-        names = distinct_labels(layout.nodes, 11)
+        names = _box_labels(layout.nodes, 11)
         texts = [f"{name}\n{state}".strip() for name, state in zip(names, states, strict=True)]
         font_size = 9
     else:
-        texts = distinct_labels(layout.nodes, 10)
+        texts = _box_labels(layout.nodes, 10)
         font_size = 8
 
     lower_left = layout.centres - layout.half_box
@@ -119,6 +120,14 @@ def network(
         legend={LINK_LABELS[s]: Key(colour, dash="solid") for s, colour in LINK_COLOURS.items() if s in signs},
         colour_bar=PROBABILITY,
     )
+
+
+def _box_labels(nodes: list[str], most: int) -> list[str]:
+    """Before any name is cut, a start that all share is left off, such as "v_". The tooltips have the whole names."""
+    if len(nodes) > 1 and max(map(len, nodes)) > most:
+        shared = os.path.commonprefix([node[:-1] for node in nodes])  # noqa: RUF071 (these are not paths)
+        nodes = [node[shared.rfind("_") + 1 :] for node in nodes]
+    return distinct_labels(nodes, most)
 
 
 def _clamps_in(result: pbn.Result | pd.DataFrame | None, table: pd.DataFrame | None) -> dict[str, int]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from gpubio import pbn
 from gpubio_widgets.plots.base import Section
+from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.pbn import charts
 
 MOST_SCREENS = 6
 
 
+@checks_its_result
 def report_sections(result: pbn.Result) -> Iterator[Section]:
     """The parts of ``gpubio report`` for any kind of result."""
     table = result.table
