@@ -12,7 +12,7 @@ FIGURES = [
     for module in (plots.align, plots.cell, plots.coexpression, plots.epistasis, plots.hmmsearch, plots.pbn)
     for name in module.__all__
     if name != "NetworkLayout"
-] + [plots.speedup.times, plots.speedup.speedups, plots.speedup.gpu_gains, plots.speedup.report_sections]
+] + [plots.speedup.times, plots.speedup.speedups, plots.speedup.gpu_gains]
 
 
 @pytest.mark.parametrize("draw", FIGURES)

@@ -5,7 +5,7 @@ Positions are in pixels, and a point is a complex number.
 
 import itertools
 import math
-import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -123,10 +123,10 @@ def network(
 
 
 def _box_labels(nodes: list[str], most: int) -> list[str]:
-    """Before any name is cut, a start that all share is left off, such as "v_". The tooltips have the whole names."""
-    if len(nodes) > 1 and max(map(len, nodes)) > most:
-        shared = os.path.commonprefix([node[:-1] for node in nodes])  # noqa: RUF071 (these are not paths)
-        nodes = [node[shared.rfind("_") + 1 :] for node in nodes]
+    """Before any name is cut, a tag that all start with is left off, such as "v_". Tooltips have the whole names."""
+    tag = re.match(r"\w{1,3}?_", nodes[0])
+    if tag and max(map(len, nodes)) > most and all(node.startswith(tag[0]) and node != tag[0] for node in nodes):
+        nodes = [node.removeprefix(tag[0]) for node in nodes]
     return distinct_labels(nodes, most)
 
 
