@@ -1,10 +1,10 @@
 """Speed and accuracy of the aligner, on simulated pairs of 150 bases with 0.6% errors.
 
-python -m benchmarks.align plain packed bisulfite human short wheat axolotl --device gpu
-python -m benchmarks.align command memory --device cpu
+python -m benchmarks.align finished plain packed bisulfite human short wheat axolotl --device gpu
+python -m benchmarks.align finished command memory --device cpu
 
 GPUBIO_CHRX names a FASTA file of bases 30,000,001 to 69,999,930 of hs37chrXtrunc.fa.gz, in Debian's smalt-examples.
-The peer is minimap2, on PATH.
+The peers are minimap2 and samtools, on PATH.
 """
 
 import contextlib
@@ -81,6 +81,36 @@ def workload(genome: Any, pairs: int, suffix: str = ".fq", library: str | None =
 
 def chr_x() -> str:
     return os.environ["GPUBIO_CHRX"]
+
+
+def finished(device: Device, repeats: int) -> None:
+    """Two gzip files to a sorted, marked and indexed BAM file, as whole commands whose indexes are already built."""
+    with workload(chr_x(), PAIRS[device.kind], ".fq.gz") as work:
+        index = align.build_index(chr_x(), device=device.spec).save(work.folder / "index")
+        work.minimap2(work.judged, os.devnull)
+        threads = host.usable_cores()
+        reads = " ".join(path.name for path in work.files)
+        ours = [sys.executable, "-m", "gpubio", "align", index, *work.files, "--mark-duplicates", "-o", "ours.bam"]
+        theirs = (
+            f"minimap2 -ax sr -t {threads} chrX.mmi {reads} | samtools fixmate -u -m - - "
+            f"| samtools sort -u -@ {threads} | samtools markdup -S -@ {threads} --write-index "
+            "--output-fmt bam,level=1 - theirs.bam"
+        )
+
+        def run(*words: object) -> None:
+            for earlier in work.folder.glob("*.bam"):  # replacing a file makes ext4 wait for the disk
+                earlier.unlink()
+            subprocess.run(list(map(str, words)), cwd=work.folder, check=True, capture_output=True)
+
+        print(f"{work.reads:,} reads")
+        commands = {
+            "gpubio": functools.partial(run, *ours, "--device", device.spec),
+            "gpubio, with 64M to sort in": functools.partial(
+                run, *ours, "--device", device.spec, "--sort-memory", "64M"
+            ),
+            "minimap2 and samtools": functools.partial(run, "bash", "-o", "pipefail", "-c", theirs),
+        }
+        race(commands, repeats)
 
 
 def plain(device: Device, repeats: int) -> None:
@@ -192,4 +222,4 @@ def memory(device: Device, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, plain, packed, bisulfite, human, short, wheat, axolotl, command, memory)
+    run_cases(__doc__, finished, plain, packed, bisulfite, human, short, wheat, axolotl, command, memory)

@@ -7,22 +7,19 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 import gpubio
 from gpubio import InputError
 from gpubio.align.data.alignments import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
 from gpubio.align.options import OutputSettings
-from gpubio.align.writing import bgzf, duplicates, samtools
+from gpubio.align.writing import bgzf
 from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch
-from gpubio.runtime.errors import Cancelled
 from gpubio.runtime.jobs.job import Job
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, write
@@ -110,13 +107,6 @@ def test_refusals_come_before_any_work(tmp_path, monkeypatch, out, options, mess
     assert list(contents(tmp_path)) == ["file"]
 
 
-def test_only_sorting_needs_pysam(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pysam", None)
-    write(tmp_path / "out.bam", SEQUENCES, READS)
-    with pytest.raises(InputError, match="pip install pysam"), opened(tmp_path / "out.bam", sort=True):
-        pytest.fail("it opened")
-
-
 def test_streams(tmp_path, capfd):
     write(tmp_path / "out.sam", SEQUENCES, READS)
     text = (tmp_path / "out.sam").read_text()
@@ -168,26 +158,6 @@ def test_a_failure_leaves_earlier_files_and_nothing_else(tmp_path, error):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("stage", ["sorting", "indexing the alignments"])
-def test_cancelling_stops_the_child_process(tmp_path, stage):
-    others = psutil.Process().children()
-
-    def progress(update):
-        if update.stage == stage and (stage != "sorting" or psutil.Process().children() != others):
-            raise Cancelled
-
-    (tmp_path / "out.bam").write_text("old")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Cancelled):  # noqa: PT012
-        patch.setattr(samtools, "SECONDS_BETWEEN_REPORTS", 0.001)
-        write(tmp_path / "out.bam", SEQUENCES, READS, sort=True, progress=progress)
-    assert (contents(tmp_path), psutil.Process().children()) == ({"out.bam": b"old"}, others)
-
-
-def test_a_failure_of_samtools_is_passed_on(tmp_path):
-    with Job("cpu", 1) as job, pytest.raises(OSError, match=r"samtools sort failed .*missing\.bam"):
-        samtools.sort(tmp_path / "missing.bam", tmp_path / "out.bam", 1, job)
-
-
 @pytest.mark.parametrize("name", ["out.bam", "out.sam", "out.sam.gz"])
 def test_sorting(tmp_path, capfd, name):
     output = write(tmp_path / name, SEQUENCES, READS, sort=True)
@@ -219,8 +189,7 @@ def test_a_long_sequence_gets_csi_and_stale_indexes_go(tmp_path):
 
 @needs_samtools
 @pytest.mark.parametrize("paired", [False, True])
-def test_duplicates_are_those_of_fixmate_and_markdup(tmp_path, monkeypatch, paired):
-    monkeypatch.setattr(duplicates, "PIECE_BYTES", 20_000)
+def test_duplicates_are_those_of_fixmate_and_markdup(tmp_path, paired):
     rng = random.Random(2)
     reads = twins.random_reads(rng, SEQUENCES, 80, paired=paired)
     reads = [

@@ -144,28 +144,26 @@ def test_an_export_replaces_only_its_own_kind_and_goes_with_its_result(command, 
 
 
 SLOW_SORT = """
+import time
 from gpubio import cli
-from gpubio.align.writing import samtools
-samtools._CHILD = samtools._CHILD.replace("import pysam", "open('sorting', 'w'); import time; time.sleep(100)")
+from gpubio.align.writing.sorting import Sorter
+Sorter.write = lambda *_: (open("sorting", "w"), time.sleep(100))
 cli.main()
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a child with its parent")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_neither_a_child_nor_a_draft_outlives_a_command(sources, name):
-    pytest.importorskip("pysam")
     words = ["align", "genome.txt", "reads.txt", "-o", "sorted.bam", "--sort", "--device", "cpu"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", SLOW_SORT, *words], env=environment) as process:
         while not Path("sorting").exists():
             assert process.poll() is None
             time.sleep(0.05)
-        (child,) = psutil.Process(process.pid).children()
+        assert psutil.Process(process.pid).children() == []
         process.send_signal(getattr(signal, name))
     assert process.returncode == {"SIGTERM": 143, "SIGKILL": -9}[name]
-    psutil.wait_procs([child], timeout=5)
-    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
     if name == "SIGKILL":
         align.map_reads("genome.txt", "reads.txt", out="other.sam", device="cpu")
     assert not [*Path().glob(".gpubio-*"), *Path().glob("sorted.*")]

@@ -12,6 +12,8 @@ from gpubio.runtime.files import output
 from gpubio.runtime.files.paths import AnyPath, as_path
 from gpubio.runtime.options import Options, Without
 
+USUAL_SORT_MEMORY = 4 * 2**30
+LEAST_SORT_MEMORY = 2**20
 LONGEST_READ = 1000
 """In bases. The extension kernels keep a position in the read in 10 bits."""
 MOST_LOCATIONS = 1024
@@ -197,6 +199,17 @@ class AlignmentOptions(ScoringOptions):
 SingleReadOptions = Annotated[AlignmentOptions, Without({"check_library", "insert_size"})]
 
 
+def _bytes_or_none(name: str, value: object) -> int | None:
+    """Take a size as samtools does, in which K, M and G are powers of 1,024."""
+    if value is None:
+        return None
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?) ?([KMGT]?)(?:I?B)?", str(value).strip().upper())
+    size = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
+    if size < LEAST_SORT_MEMORY:
+        raise InputError(f"{name} is {quoted(value)}; give a size of at least 1M, such as 768M or 16G.")
+    return size
+
+
 @dataclass(frozen=True)
 class OutputOptions(Options):
     read_group: str | Mapping[str, object] | None = options.option(
@@ -208,6 +221,13 @@ class OutputOptions(Options):
     sort: bool = options.flag(False, "Sort the records by position, and index a BAM file.", flags=("--sort",))
     mark_duplicates: bool = options.flag(
         False, "Flag PCR duplicates, as samtools markdup does. This sorts too.", flags=("--mark-duplicates",)
+    )
+    sort_memory: int | str | None = options.option(
+        None,
+        'The most memory for records that wait to be sorted, in bytes or as in "768M" and "16G". Past it, they go to '
+        "the disk beside the output. By default it is 4G, or a quarter of the free memory if that is less.",
+        _bytes_or_none,
+        metavar="SIZE",
     )
     compression: int = options.whole_number(1, 0, 9, help="The level of compression, where 0 is none.")
     extended_cigar: bool = options.flag(False, "Write = and X in place of M in the CIGAR.", flags=("--extended-cigar",))

@@ -31,6 +31,7 @@ from gpubio.align.reading.chunks import Chunk, Chunks
 from gpubio.align.reading.reads import ReadSource
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
 from gpubio.align.writing.output import Output
+from gpubio.align.writing.sorting import Unsorted
 from gpubio.runtime.compute.devices import choose_device
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
@@ -143,12 +144,15 @@ def _to_plain(bins: CoverageBins, result: AlignedBatch) -> Plain:
     plain: Plain = {"bytes": np.frombuffer(result.encoded.data, np.uint8)}
     if result.encoded.methylation:
         plain["methylation totals"], plain["calls"] = result.encoded.methylation
+    if result.encoded.unsorted:
+        plain |= result.encoded.unsorted.to_plain()
     return plain | named_counts(result.counts, bins)
 
 
 def _from_plain(bins: CoverageBins, plain: Plain) -> AlignedBatch:
     methylation = (plain["methylation totals"], plain["calls"]) if "calls" in plain else None
-    return AlignedBatch(Encoded(plain["bytes"].data, methylation), joined_counts(plain, bins))
+    unsorted = Unsorted.from_plain(plain) if "unsorted records" in plain else None
+    return AlignedBatch(Encoded(plain["bytes"].data, methylation, unsorted), joined_counts(plain, bins))
 
 
 class ReadStream:

@@ -24,16 +24,15 @@ READ_RATES = {"cpu": 8e4, "gpu": 2e6}
 PLACE_RATES = {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
 MOST_GPU_THREADS = 16
-MOST_SAMTOOLS_THREADS = 16
 QUICK_INDEX_SECONDS = 2  # such an index is built for the sake of an estimate
 MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest genome
 # The work with which a trial starts, for each thread. On a GPU, the places are for the whole card.
 TRIAL_READS = {"cpu": 2**8, "gpu": 2**15}
 TRIAL_PLACES = {"cpu": 2**21, "gpu": 2**26}
-# The seconds of each step of samtools: to start, for a base's serial work, and for a base's parallel work.
-SORTING = (0.13, 10e-9, 35e-9)
-MARKING = (0.2, 20e-9, 50e-9)
-INDEXING = (0.1, 3e-9, 8e-9)
+# For each base: one thread's work, the shared work of sorting, and that of compressing at each level.
+SERIAL_SORTING_SECONDS = 0.7e-9
+SORTING_SECONDS = 4e-9
+COMPRESSING_SECONDS = (1e-9, 7e-9, 7e-9, 20e-9, 60e-9, 80e-9, 130e-9, 190e-9, 400e-9, 700e-9)
 
 
 class ReadsSize(NamedTuple):
@@ -138,7 +137,7 @@ def timed_estimate(job: Job, reads: ReadsSize, trial: Trial | None, options: Out
             core_seconds += aligning * trial.threads
     # Each file has one thread to unpack it, beside those that align.
     seconds = max(aligning, *reads.seconds_to_unpack, core_seconds / host.usable_cores())
-    seconds += _seconds_of_samtools(reads.total * reads.length, options, job.threads.count)
+    seconds += _seconds_of_sorting(reads.total * reads.length, options, job.threads.count)
     return dataclasses.replace(estimate(*job.capacity, reads.total, 0), seconds=seconds)
 
 
@@ -180,13 +179,12 @@ def batches_at_once(job: Job) -> int:
     return min(job.threads.count, MOST_GPU_THREADS) if job.device.kind == "gpu" else job.threads.count
 
 
-def _seconds_of_samtools(bases: int, options: OutputOptions, threads: int) -> float:
-    """Its steps start too slowly to be timed in a trial, and their pace hardly depends on the reads."""
-    steps = [SORTING, INDEXING] if options.sort else []
-    if options.mark_duplicates:
-        steps.append(MARKING)
-    threads = min(threads, host.usable_cores(), MOST_SAMTOOLS_THREADS)
-    return sum(start + bases * (serial + shared / threads) for start, serial, shared in steps)
+def _seconds_of_sorting(bases: int, options: OutputOptions, threads: int) -> float:
+    """A trial does not reach this step, whose pace hardly depends on the reads."""
+    if not options.sort:
+        return 0.0
+    per_base = SORTING_SECONDS + COMPRESSING_SECONDS[options.compression]
+    return bases * (SERIAL_SORTING_SECONDS + per_base / min(threads, host.usable_cores()))
 
 
 def _rate(rates: dict[str, float], device: Device, threads: int) -> float:

@@ -1,6 +1,5 @@
 """Tiny jobs that make Numba and NVRTC compile the aligner's kernels."""
 
-import importlib.util
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from gpubio.align.examples.reads import simulate_reads
 def warm_up(device: str) -> None:
     """Align plain and bisulfite reads to each format, and follow one read, as the lesson and its app do."""
     genome = simulate_genome(20_000)
-    can_sort = importlib.util.find_spec("pysam") is not None
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for library in (None, "directional"):
@@ -36,7 +34,7 @@ def warm_up(device: str) -> None:
                     out=folder / out,
                     bisulfite=library,
                     methylation=folder / "cpg.cov" if library else None,
-                    mark_duplicates=can_sort and out == "a.bam" and library is None,
+                    mark_duplicates=out == "a.bam",
                     device=device,
                     progress=False,
                 )

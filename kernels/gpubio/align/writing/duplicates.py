@@ -1,135 +1,295 @@
-"""The two passes before and after ``samtools markdup``.
+"""Finding duplicates by the rules of ``samtools markdup -S``, from what is known when a read is aligned.
 
-It needs each mate's score, and methylation can be counted only after it, when mates lie far apart in the file. So until
-then each BAM record ends in two temporary tags. One is ms, as ``samtools fixmate`` gives it. The other is an array of
-four numbers: where XM's letters start in the record (0 if they do not count), the two ends of its overlap with the
-first mate, and the flags that Bismark would invert. Those flags wait, since markdup finds a read's 5' end by its
-strand.
+Each mapped primary record gives a signature, which is sorted by the place of the read's unclipped end. Pairs with the
+same two ends and orientation are copies of one molecule, and the one with the best qualities stays. A read without a
+mapped mate gives way to any pair that starts where it does, and otherwise to a better single read.
+
+The verdicts are two marks for each read. Mark 2 r is for the primary record of read r. Mark 2 r + 1 is for the
+supplementary and unmapped records of the fragment whose first read is r.
+
+Methylation can be counted only once the duplicates are known, so a bisulfite read's signature carries its calls.
 """
 
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from isal import igzip
 
-from gpubio.align.data.alignments import DUPLICATE, SUPPLEMENTARY
-from gpubio.align.data.genome import Genome
-from gpubio.align.writing import bgzf, formats
-from gpubio.align.writing.fields import SLACK, address_of, get8, get16, get32, packed, put16, put32, put_text, read_only
-from gpubio.align.writing.methylation import Methylation
+from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, REVERSE, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.options import LONGEST_READ
+from gpubio.align.writing import formats
+from gpubio.align.writing.external_sort import HEADER_BYTES, Items, Part, put_header
+from gpubio.align.writing.fields import (
+    SLACK,
+    address_of,
+    get8,
+    get32,
+    get64,
+    i64,
+    put8,
+    put32,
+    put64,
+    put_text,
+    room,
+)
 from gpubio.align.writing.methylation_calls import CALLS, is_counted, overlap_with_first_mate, put_calls
-from gpubio.runtime.compute.jit import kernel
-from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.scratch import Scratch
 
-TEMPORARY_TAG_BYTES = 31
-PIECE_BYTES = 2**24
+MARKS_PER_READ = 2
 LOWEST_SCORING_QUALITY = 15
 
-_MATE_SCORE = packed("msi")
-_ARRAY = packed("zzBi")
-_ARRAY_LENGTH = 4
-_XM, _FIRST_LEFT, _LAST_LEFT, _INVERTED = range(-4 * _ARRAY_LENGTH, 0, 4)  # from the record's end
-_NAME_BYTES = 3
+# The fields of a signature, by their offsets.
+_GROUP = 0  # copies have the same key and group. It is the mate's end and the orientation, or minus _START
+_SCORE = 8
+_POSITION = 12
+_OTHER_RECORDS = 16  # the step from its mark to that of its fragment's other records, or 0
+_START = 20  # a bit for the strand and conversion, if the key is the 5' end of a read with a mapped mate
+_HAS_UNMAPPED_MATE = 21
+_NAME = 22  # it ends in a zero, and the calls follow if they count
+_ONLY_A_START = -(2**8)
+"""The group of a signature that only says where a paired read starts."""
+# The fields of the calls. The CIGAR and the letters of XM follow.
+_PLACE = 0
+_SKIPPED = 8
+_OPERATIONS = 16
+_CIGAR = 20
+
+
+class Found(NamedTuple):
+    """What one part of the signatures has shown."""
+
+    marks: np.ndarray
+    duplicates: int
+    """The number of duplicate reads, with their unmapped mates."""
+    methylation_totals: np.ndarray
+    calls: np.ndarray
+
+
+def key_starts(lengths: np.ndarray) -> np.ndarray:
+    """Return the key of each sequence's start, and one after them all. Clipped ends may reach into the gaps."""
+    gap = 2 * LONGEST_READ + 2
+    return np.cumsum([gap, *(lengths.astype(np.int64) + gap)], dtype=np.int64)
+
+
+@inlined
+def mark_of(rows: np.ndarray, row: int) -> int:
+    """Return the mark that says whether a record is a duplicate."""
+    if rows[row]["flag"] & (UNMAPPED | SUPPLEMENTARY):
+        return _mark_of_other_records(rows, row)
+    return MARKS_PER_READ * i64(rows[row]["read"])
+
+
+@inlined
+def _mark_of_other_records(rows: np.ndarray, row: int) -> int:
+    mate = rows[row]["mate"] if rows[row]["mate"] >= 0 else row
+    return MARKS_PER_READ * i64(min(rows[row]["read"], rows[mate]["read"])) + 1
+
+
+def signatures_of(
+    rows: np.ndarray, details: np.ndarray, cigars: np.ndarray, starts: np.ndarray, places: np.ndarray, scratch: Scratch
+) -> Items:
+    """``starts`` comes from ``key_starts``, and ``places`` has the genome's own starts of the sequences."""
+    variable = 2 * details["name_length"] + 4 * details["operations"] + details["length"]
+    out = room(scratch, "signatures", int(variable.sum()) + 2 * len(rows) * (HEADER_BYTES + _NAME + 1 + _CIGAR))
+    size, count = _write_signatures(out, rows, details, cigars, starts, places)
+    return Items(out[: size + SLACK].copy(), count)
+
+
+@inlined
+def _unclipped_ends(record: np.void, cigars: np.ndarray, starts: np.ndarray) -> tuple[int, int]:
+    """Return the keys that the read's first and last base would have, had it not been clipped."""
+    before = cigars[record["cigar"]]
+    after = cigars[record["cigar"] + record["operations"] - 1]
+    first = starts[record["sequence"]] + record["position"]
+    last = first + record["span"] - 1
+    first -= i64(before >> 4) if before & 15 == SOFT_CLIP else 0
+    last += i64(after >> 4) if after & 15 == SOFT_CLIP else 0
+    return first, last
+
+
+@exact_helper
+def _quality_score(detail: np.void) -> int:
+    if not detail["qualities"]:
+        return formats.NO_QUALITY * i64(detail["length"])
+    score = 0
+    for at in range(detail["qualities"], detail["qualities"] + detail["length"]):
+        quality = get8(at) - formats.PHRED_OFFSET
+        score += quality if quality >= LOWEST_SCORING_QUALITY else 0
+    return score
+
+
+@exact_helper
+def _pair_signature(record: np.void, mate: np.void, cigars: np.ndarray, starts: np.ndarray) -> tuple[int, int]:
+    """Return the key and the group of a read whose mate is mapped."""
+    first, last = _unclipped_ends(record, cigars, starts)
+    mates_first, mates_last = _unclipped_ends(mate, cigars, starts)
+    is_reverse = record["flag"] & REVERSE != 0
+    is_mate_reverse = mate["flag"] & REVERSE != 0
+    end = last if is_reverse else first
+    mates_end = mates_last if is_mate_reverse else mates_first
+    is_leftmost = end <= mates_end
+    orientation = i64(is_reverse)
+    if is_reverse == is_mate_reverse:
+        # Such a pair is known by its outer ends. Read from the other strand, it has its mates exchanged.
+        end = first if is_leftmost else last
+        mates_end = mates_last if is_leftmost else mates_first
+        orientation = 2 + i64(is_reverse != (record["flag"] & FIRST != 0))
+    return end, mates_end << 5 | i64(record["conversion"]) << 3 | i64(is_leftmost) << 2 | orientation
 
 
 @kernel
-def add_temporary_tags(records: np.ndarray, details: np.ndarray, rows: np.ndarray) -> None:
-    """Write the two tags in the spare bytes of each record."""
-    start = address_of(records)
+def _write_signatures(
+    out: np.ndarray, rows: np.ndarray, details: np.ndarray, cigars: np.ndarray, starts: np.ndarray, places: np.ndarray
+) -> tuple[int, int]:
+    """Return the size and the number of the signatures."""
+    scores = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
-        end = start + 4 + get32(start)
-        score = 0
-        xm = 0
-        if rows[row]["mate"] >= 0:
-            mate = details[rows[row]["mate"]]
-            for at in range(mate["qualities"], mate["qualities"] + mate["length"]):
-                quality = get8(at) - formats.PHRED_OFFSET if mate["qualities"] else formats.NO_QUALITY
-                score += quality if quality >= LOWEST_SCORING_QUALITY else 0
-        if details[row]["xm"] and is_counted(rows[row]):
-            # XM follows the qualities, NM and MD.
-            detail = details[row]
-            xm = formats.NAME + detail["name_length"] + 1 + 4 * detail["operations"] + (3 * detail["length"] + 1) // 2
-            xm += 3 * _NAME_BYTES + (1 if detail["edits"] < 256 else 4) + detail["md_length"] + 1
-        first, last = overlap_with_first_mate(rows, row)
-        at = put32(put32(end - TEMPORARY_TAG_BYTES, _MATE_SCORE) - 1, score)
-        put32(put32(at, _ARRAY), _ARRAY_LENGTH)
-        put32(end + _XM, xm)
-        put32(end + _FIRST_LEFT, first)
-        put32(end + _LAST_LEFT, last)
-        put32(end + _INVERTED, details[row]["flag"] ^ rows[row]["flag"])
-        put16(start + formats.FLAG, rows[row]["flag"])
-        start = end
+        scores[row] = _quality_score(details[row])
+    at = address_of(out)
+    count = 0
+    for row in range(len(rows)):
+        record = rows[row]
+        detail = details[row]
+        if record["flag"] & (UNMAPPED | SUPPLEMENTARY):
+            continue
+        first, last = _unclipped_ends(record, cigars, starts)
+        is_reverse = record["flag"] & REVERSE != 0
+        five_prime = last if is_reverse else first
+        # After conversion the two strands are different molecules, even where they have the same ends.
+        start = 1 << 2 * i64(record["conversion"]) + is_reverse
+        mark = mark_of(rows, row)
+        score = scores[row]
+        if record["mate"] < 0 or record["flag"] & MATE_UNMAPPED:
+            key = five_prime
+            group = -start
+            start = 0
+        else:
+            key, group = _pair_signature(record, rows[record["mate"]], cigars, starts)
+            score += scores[record["mate"]]
+            if key != five_prime:
+                at = put_header(at, five_prime, mark, i64(_NAME + 1))
+                put64(at + _GROUP, _ONLY_A_START)
+                put8(at + _START, start)
+                at = put8(at + _NAME, 0)
+                count += 1
+                start = 0
+
+        has_other_records = detail["sa_length"] > 0 or record["flag"] & MATE_UNMAPPED != 0
+        signature = at + HEADER_BYTES
+        put64(signature + _GROUP, group)
+        put32(signature + _SCORE, score)
+        put32(signature + _POSITION, record["position"])
+        put32(signature + _OTHER_RECORDS, _mark_of_other_records(rows, row) - mark if has_other_records else 0)
+        put8(signature + _START, start)
+        put8(signature + _HAS_UNMAPPED_MATE, i64(record["flag"] & MATE_UNMAPPED != 0))
+        end = put8(put_text(signature + _NAME, detail["name"], i64(detail["name_length"])), 0)
+        if detail["xm"] and is_counted(record):
+            skipped = overlap_with_first_mate(rows, row)
+            end = put64(end, places[record["sequence"]] + record["position"])
+            end = put32(put32(put32(end, skipped[0]), skipped[1]), detail["operations"])
+            end = put_text(end, detail["cigar"], 4 * i64(detail["operations"]))
+            end = put_text(end, detail["xm"], i64(detail["length"]))
+        put_header(at, key, mark, end - signature)
+        at = end
+        count += 1
+    return at - address_of(out), count
 
 
-def remove_temporary_tags(
-    marked: Path, target: Path, genome: Genome, methylation: Methylation, listed: int, level: int, job: Job
-) -> int:
-    """Copy a BAM file without those tags, and count methylation on the way. Returns the number of duplicate reads."""
-    piece, cleaned = np.empty((2, PIECE_BYTES + SLACK), np.uint8)
-    calls = np.empty(PIECE_BYTES if listed else 0, np.int64)
-    filled = duplicates = 0
-    with marked.open("rb") as stored, igzip.open(stored) as source, target.open("wb") as sink:
-        sink.write(bgzf.compress(_read_header(source), level))
-        while added := source.readinto(piece[filled:PIECE_BYTES].data):
-            filled += added
-            totals = np.zeros(len(CALLS), np.int64)
-            used, size, found, called = _clean(cleaned, piece[:filled], calls, totals, listed, read_only(genome.starts))
-            if used < 0:
-                raise RuntimeError("samtools markdup changed the records' tags. Try another version of pysam.")
-            sink.write(bgzf.compress_on(job.threads, cleaned[:size].data, level))
-            methylation.add(totals, calls[:called])
-            piece[: filled - used] = piece[used:filled]
-            filled -= used
-            duplicates += found
-            job.report(stored.tell() / marked.stat().st_size)
-        if filled:
-            raise RuntimeError("samtools markdup left its last record unfinished.")
-        sink.write(bgzf.END_OF_FILE)
-    return duplicates
+def find_duplicates(part: Part, *, has_calls: bool, listed_contexts: int) -> Found:
+    """The part must hold all the signatures of each of its keys."""
+    is_duplicate = np.zeros(len(part.keys), np.bool_)
+    marks = np.empty(2 * len(part.keys), np.int64)
+    marked, unmapped_mates = _judge(is_duplicate, marks, part.keys, part.numbers, part.addresses)
+    totals = np.zeros(len(CALLS), np.int64)
+    calls = np.empty(int(part.sizes.sum()) if listed_contexts else 0, np.int64)
+    if has_calls:
+        kept = ~is_duplicate
+        calls = calls[: _collect_calls(calls, totals, listed_contexts, part.addresses[kept], part.sizes[kept])]
+    return Found(marks[:marked], int(is_duplicate.sum()) + unmapped_mates, totals, calls)
 
 
-def _read_header(source: igzip.IGzipFile) -> bytes:
-    parts = [source.read(4)]
-
-    def number() -> int:
-        parts.append(source.read(4))
-        return int.from_bytes(parts[-1], "little")
-
-    parts.append(source.read(number()))
-    for _ in range(number()):
-        parts.append(source.read(number() + 4))
-    return b"".join(parts)
+@exact_helper
+def _is_better(one: int, other: int) -> bool:
+    """Compare two copies. Of equally good ones, a pair wins by its name and a single read by its position."""
+    if get32(one + _SCORE) != get32(other + _SCORE):
+        return get32(one + _SCORE) > get32(other + _SCORE)
+    if get64(one + _GROUP) < 0:
+        return get32(one + _POSITION) < get32(other + _POSITION)
+    at = _NAME
+    while get8(one + at) and get8(one + at) == get8(other + at):
+        at += 1
+    return get8(one + at) < get8(other + at)
 
 
 @kernel
-def _clean(
-    out: np.ndarray, records: np.ndarray, calls: np.ndarray, totals: np.ndarray, listed: int, starts: np.ndarray
-) -> tuple[int, int, int, int]:
-    """Copy the whole records without their temporary tags, and collect their calls.
+def _judge(
+    is_duplicate: np.ndarray, marks: np.ndarray, keys: np.ndarray, numbers: np.ndarray, addresses: np.ndarray
+) -> tuple[int, int]:
+    """Fill in ``is_duplicate`` and ``marks``. Returns the numbers of marks, and of the duplicates' unmapped mates."""
+    # A hash table from a group to its best copy so far. A slot is empty if it is from an earlier key.
+    slot_count = 2
+    while slot_count < 2 * len(keys):
+        slot_count *= 2
+    slots = np.full(slot_count, -1, np.int64)
+    marked = 0
+    unmapped_mates = 0
+    first = 0
+    while first < len(keys):
+        last = first + 1
+        while last < len(keys) and keys[last] == keys[first]:
+            last += 1
+        if last - first == 1:
+            first = last
+            continue
+        size = 2
+        while size < 2 * (last - first):
+            size *= 2
+        starts_of_pairs = 0
+        for item in range(first, last):
+            starts_of_pairs |= get8(addresses[item] + _START)
 
-    Returns the bytes used, or -1 if a tag is missing; the bytes written; and the numbers of duplicates and of calls.
-    """
-    at = address_of(out)
-    start = address_of(records)
-    call = address_of(calls)
-    duplicates = 0
-    limit = start + len(records)
-    while start + 4 <= limit and start + 4 + get32(start) <= limit:
-        end = start + 4 + get32(start)
-        flag = get16(start + formats.FLAG)
-        if get32(end + _XM - 8) != _ARRAY or get32(end + _XM - 4) != _ARRAY_LENGTH:
-            return -1, 0, 0, 0
-        if flag & DUPLICATE:
-            duplicates += not flag & SUPPLEMENTARY
-        elif get32(end + _XM):
-            xm = start + get32(end + _XM)
-            skipped = (get32(end + _FIRST_LEFT), get32(end + _LAST_LEFT))
-            cigar = start + formats.NAME + get8(start + formats.NAME_LENGTH)
-            operations = get16(start + formats.OPERATIONS)
-            place = starts[get32(start + formats.SEQUENCE)] + get32(start + formats.POSITION)
-            call = put_calls(call, totals, listed, xm, cigar, operations, place, skipped)
-        put16(start + formats.FLAG, flag ^ get32(end + _INVERTED))
-        size = get32(start) - TEMPORARY_TAG_BYTES
-        at = put_text(put32(at, size), start + 4, size)
-        start = end
-    return start - address_of(records), at - address_of(out), duplicates, (call - address_of(calls)) >> 3
+        for item in range(first, last):
+            group = get64(addresses[item] + _GROUP)
+            if group == _ONLY_A_START:
+                continue
+            loser = item
+            if group >= 0 or not starts_of_pairs & -group:
+                slot = (group * 0x2545F4914F6CDD1D) >> 32 & size - 1
+                while slots[slot] >= first and get64(addresses[slots[slot]] + _GROUP) != group:
+                    slot = (slot + 1) & size - 1
+                if slots[slot] < first:
+                    slots[slot] = item
+                    continue
+                if _is_better(addresses[item], addresses[slots[slot]]):
+                    loser = slots[slot]
+                    slots[slot] = item
+            is_duplicate[loser] = True
+            marks[marked] = numbers[loser]
+            marks[marked + 1] = numbers[loser] + get32(addresses[loser] + _OTHER_RECORDS)
+            marked += 2
+            unmapped_mates += get8(addresses[loser] + _HAS_UNMAPPED_MATE)
+        first = last
+    return marked, unmapped_mates
+
+
+@kernel
+def _collect_calls(out: np.ndarray, totals: np.ndarray, listed: int, addresses: np.ndarray, sizes: np.ndarray) -> int:
+    """Write the calls that these signatures carry, and return their number."""
+    call = address_of(out)
+    for item in range(len(addresses)):
+        at = addresses[item] + _NAME
+        while get8(at):
+            at += 1
+        at += 1
+        if at < addresses[item] + sizes[item]:
+            operations = get32(at + _OPERATIONS)
+            skipped = (get32(at + _SKIPPED), get32(at + _SKIPPED + 4))
+            xm = at + _CIGAR + 4 * operations
+            call = put_calls(call, totals, listed, xm, at + _CIGAR, operations, get64(at + _PLACE), skipped)
+    return (call - address_of(out)) >> 3
+
+
+@kernel
+def set_marks(bits: np.ndarray, marks: np.ndarray) -> None:
+    for mark in marks:
+        bits[mark >> 3] |= 1 << (mark & 7)

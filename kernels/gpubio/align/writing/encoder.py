@@ -10,7 +10,9 @@ from gpubio.align.data.reads import Reads
 from gpubio.align.options import OutputSettings
 from gpubio.align.writing import bgzf, duplicates, edits, formats, methylation_calls
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
+from gpubio.align.writing.external_sort import Items
 from gpubio.align.writing.fields import Names, padded, read_only, room
+from gpubio.align.writing.sorting import Unsorted, keyed_records
 from gpubio.runtime.compute.scratch import Scratch
 
 
@@ -20,6 +22,8 @@ class Encoded(NamedTuple):
     data: bytes | memoryview
     methylation: tuple[np.ndarray, np.ndarray] | None = None
     """For bisulfite reads, the totals by context and the single calls."""
+    unsorted: Unsorted | None = None
+    """The records, in place of ``data``, if they are to be sorted."""
 
 
 class Encoding(NamedTuple):
@@ -43,6 +47,7 @@ class Encoder:
         contexts = ("CpG", "CHG", "CHH") if options.methylation_contexts == "all" else ("CpG",)
         self.listed_contexts = 0 if options.methylation is None else len(contexts)
         self._group = padded(str(options.read_group_fields.get("ID", "")).encode())
+        self._key_starts = duplicates.key_starts(genome.lengths)
 
     def header(self) -> bytes | memoryview:
         header = formats.bam_header if self._is_bam else formats.sam_header
@@ -54,19 +59,23 @@ class Encoder:
     def encode(self, reads: Reads, records: Records, scratch: Scratch) -> Encoded:
         """Encode a batch. The result may point into ``scratch``."""
         rows = read_only(records.rows)
-        details, most_bytes = self._describe(reads, rows, read_only(records.cigars), scratch)
-        spare = duplicates.TEMPORARY_TAG_BYTES if self._options.mark_duplicates else 0
-        out = room(scratch, "records", most_bytes + len(rows) * (len(self._group) + spare))
+        cigars = read_only(records.cigars)
+        details, most_bytes = self._describe(reads, rows, cigars, scratch)
+        out = room(scratch, "records", most_bytes + len(rows) * len(self._group))
         if self._is_bam:
-            size = formats.encode_bam(out, details, rows, self._group, spare)
+            size = formats.encode_bam(out, details, rows, self._group)
         else:
             size = formats.format_sam(out, details, rows, self._names, self._name_ends, self._group)
-        if spare:
-            duplicates.add_temporary_tags(out, details, rows)
         is_counted_now = self._options.bisulfite and not self._options.mark_duplicates
-        return Encoded(
-            self._compressed(out[:size].data), self._calls(details, rows, scratch) if is_counted_now else None
-        )
+        calls = self._calls(details, rows, scratch) if is_counted_now else None
+        if not self._options.sort:
+            return Encoded(self._compressed(out[:size].data), calls)
+        signatures = Items.of(b"", 0)
+        if self._options.mark_duplicates:
+            places = read_only(self._genome.starts)
+            signatures = duplicates.signatures_of(rows, details, cigars, self._key_starts, places, scratch)
+        keyed = keyed_records(out[:size], rows, details, self._key_starts, self._is_bam)
+        return Encoded(b"", calls, Unsorted(keyed, signatures, len(reads.lengths)))
 
     def _describe(self, reads: Reads, rows: np.ndarray, cigars: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, int]:
         """Return the records' details, and the most bytes that the records can take without their RG tags."""

@@ -84,6 +84,7 @@ def _putter(bits: int) -> Any:
 get8 = _getter(8)
 get16 = _getter(16)
 get32 = _getter(32, signed=True)
+get64 = _getter(64)
 put8, put16, put32, put64 = (_putter(bits) for bits in (8, 16, 32, 64))
 """Each returns the address after what it wrote."""
 

@@ -47,6 +47,9 @@ _BAM_TEXT = packed("\0\0Z")
 _TAB, _NEWLINE, _NOTHING, _SAME = b"\t\n*="
 
 
+WINDOW_BITS = 14
+BAI_DEPTH = 5
+"""The smallest bins of an index hold 2^14 bases, and BAI has this many levels of bins that are each 8 times as wide."""
 PHRED_OFFSET = 33
 NO_QUALITY = 0xFF
 SEQUENCE = 4
@@ -166,10 +169,10 @@ def _on_one_line(text: str) -> str:
 
 
 @inlined
-def _bin(first: int, last: int) -> int:
-    """Return the smallest of BAI's nested bins that holds both positions."""
-    shift = 14
-    bins_above = 4681
+def bin_of(first: int, last: int, depth: int) -> int:
+    """Return the smallest of an index's nested bins that holds both positions."""
+    shift = WINDOW_BITS
+    bins_above = ((1 << 3 * depth) - 1) // 7
     while bins_above and first >> shift != last >> shift:
         shift += 3
         bins_above = bins_above >> 3
@@ -177,8 +180,8 @@ def _bin(first: int, last: int) -> int:
 
 
 @kernel
-def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np.ndarray, spare: int) -> int:
-    """Write the records, and return their size. Each ends in ``spare`` bytes that are left for more tags."""
+def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np.ndarray) -> int:
+    """Write the records, and return their size."""
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
@@ -191,7 +194,7 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
 
         at = put32(put32(at + SEQUENCE, record["sequence"]), position)
         at = put8(put8(at, detail["name_length"] + 1), record["mapq"])
-        at = put16(at, _bin(position, position + max(record["span"], 1) - 1))
+        at = put16(at, bin_of(position, position + max(record["span"], 1) - 1, i64(BAI_DEPTH)))
         at = put32(put16(put16(at, detail["operations"]), detail["flag"]), length)
         at = put32(at, rows[mate]["sequence"] if record["mate"] >= 0 else -1)
         at = put32(at, rows[mate]["position"] if record["mate"] >= 0 else -1)
@@ -217,7 +220,7 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
             while done < length:
                 fill(at + done, NO_QUALITY)
                 done += WIDTH
-        at = put_tags(at + length, record, detail, details[mate], address_of(group), len(group), boolean(True)) + spare
+        at = put_tags(at + length, record, detail, details[mate], address_of(group), len(group), boolean(True))
         put32(start, at - start - 4)
     return at - address_of(out)
 

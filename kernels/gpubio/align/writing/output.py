@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpubio.align.data.genome import Genome
-from gpubio.align.options import OutputSettings
-from gpubio.align.writing import duplicates, samtools
+from gpubio.align.options import USUAL_SORT_MEMORY, OutputSettings
+from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
 from gpubio.align.writing.methylation import Methylation, Totals
+from gpubio.align.writing.sorting import Sorter
 from gpubio.runtime import signals
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import inputs, output
 from gpubio.runtime.files.paths import AnyPath, as_path
@@ -20,8 +22,6 @@ from gpubio.runtime.jobs.job import Job
 SAM = ".sam"
 COMPRESSED_SAM = ".sam.gz"
 BAM = ".bam"
-LONGEST_FOR_BAI = 2**29
-TEMPORARY_LEVEL = 1
 
 
 def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inputs.NONE) -> None:
@@ -35,17 +35,12 @@ def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inp
     targets = [as_path(place).resolve() for place in places]
     if len(set(targets)) < len(targets) and os.fspath(out) != os.devnull:
         raise InputError(f"The alignments and the methylation table would both go to {out}. Choose two places.")
-    if options.sort:
-        if not output.regular_file(out):
-            name = "standard output" if out == output.STANDARD_OUTPUT else out
-            raise InputError(f"Sorting and marking duplicates need a file, not {name}. Give a name that ends in .bam.")
-        samtools.require()
+    if options.sort and not output.regular_file(out):
+        name = "standard output" if out == output.STANDARD_OUTPUT else out
+        raise InputError(f"Sorting and marking duplicates need a file, not {name}. Give a name that ends in .bam.")
 
 
 def encoding_for(out: AnyPath, options: OutputSettings) -> Encoding:
-    """Records that are to be sorted are first written as BAM, whatever the final format."""
-    if options.sort:
-        return Encoding(options, True, TEMPORARY_LEVEL)
     suffix = _format_of(out)
     return Encoding(options, suffix == BAM, None if suffix == SAM else options.compression)
 
@@ -82,30 +77,32 @@ class Output:
         self.paths = []
         self.duplicates = None
         self.methylation_totals = None
-        self._genome = genome
         self._options = options
         self._job = job
         self._format = _format_of(out)
-        self._level = None if self._format == SAM else options.compression
         self.encoding = encoding_for(out, options)
         self.encoder = Encoder(genome, *self.encoding)
 
         self._main = Destination(out, cleanup)
         self._index = None
-        self._is_csi = bool(genome.lengths.max() > LONGEST_FOR_BAI)
-        if options.sort and self._format == BAM:
-            self._index = Destination(os.fspath(out) + (".csi" if self._is_csi else ".bai"), cleanup)
+        self._bam_index = BamIndex(genome.lengths) if options.sort and self._format == BAM else None
+        if self._bam_index:
+            self._index = Destination(os.fspath(out) + self._bam_index.suffix, cleanup)
             if not self._index.file:
                 raise InputError(f"Cannot write {self._index.path}: it is not a file. Choose another place.")
         self._table = None if options.methylation is None else Destination(options.methylation, cleanup)
         self._methylation = Methylation(genome, self._table, options.methylation_contexts)
-        for destination in filter(None, (self._main, self._table)):
+        for destination in filter(None, (self._main, self._index, self._table)):
             destination.open()
+        self._sorter = Sorter(job, self._main, _sort_memory(options)) if options.sort else None
         self._has_header = False
 
     def write(self, encoded: Encoded) -> None:
         """Write a batch. One thread must do this, in the order of the reads."""
-        self._write(encoded.data)
+        if self._sorter and encoded.unsorted:
+            self._sorter.add(encoded.unsorted)
+        else:
+            self._write(encoded.data)
         if encoded.methylation:
             self._methylation.add(*encoded.methylation)
 
@@ -117,11 +114,10 @@ class Output:
         self._main.write(data)
 
     def _finish(self) -> None:
+        if self._sorter:
+            self._write_sorted(self._sorter)
         self._write(self.encoder.ending())
         self._main.close()
-        if self._options.sort:
-            with output.blaming(self._main.path):
-                self._sort()
         self._methylation.write_table(self._job, self._options.compression)
         self._job.report()  # the last chance to cancel
         with signals.deferred():
@@ -132,36 +128,20 @@ class Output:
                     self.paths.append(as_path(destination.path))
         self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
-    def _sort(self) -> None:
-        """Sort, mark duplicates and index. Each step reads the draft, and its result takes the draft's place."""
-        job = self._job
+    def _write_sorted(self, sorter: Sorter) -> None:
         options = self._options
-        draft = self._main.draft
-        result = self._main.folder / "result"
-        level = options.compression if self._format == BAM else TEMPORARY_LEVEL
-
-        @contextlib.contextmanager
-        def step(name: str) -> Iterator[None]:
-            with job.stage(name):
-                yield
-            result.replace(draft)
-
-        with step("sorting"):
-            samtools.sort(draft, result, TEMPORARY_LEVEL if options.mark_duplicates else level, job)
         if options.mark_duplicates:
-            with step("marking duplicates"):
-                samtools.mark_duplicates(draft, result, job, bisulfite=options.bisulfite)
-                result.replace(draft)
-                listed = self.encoder.listed_contexts
-                self.duplicates = duplicates.remove_temporary_tags(
-                    draft, result, self._genome, self._methylation, listed, level, job
-                )
-        if self._index:
-            with job.stage("indexing the alignments"):
-                samtools.index(draft, self._index.draft, job, is_csi=self._is_csi)
-        else:
-            with step("writing SAM"):
-                samtools.to_sam(draft, result, self._level, job)
+            with self._job.stage("marking duplicates"):
+                methylation = self._methylation if options.bisulfite else None
+                self.duplicates = sorter.mark_duplicates(methylation, self.encoder.listed_contexts)
+        with self._job.stage("sorting"):
+            header = self.encoder.header()
+            self._main.write(header)
+            self._has_header = True
+            sorter.write(len(header), self.encoding.level, self._bam_index)
+        if self._index and self._bam_index:
+            self._index.write(self._bam_index.content())
+            self._index.close()
 
     def _remove_stale_indexes(self) -> None:
         if self._main.file and self._format != SAM:
@@ -171,6 +151,10 @@ class Output:
                     with output.blaming(stale):
                         if os.path.isfile(stale):  # noqa: PTH113 - unlike pathlib, it accepts a name that is too long
                             stale.unlink()
+
+
+def _sort_memory(options: OutputSettings) -> int:
+    return int(options.sort_memory or min(USUAL_SORT_MEMORY, host.available_memory() // 4))
 
 
 def _format_of(out: AnyPath) -> str:

@@ -1,0 +1,165 @@
+"""Sorted output. The records are held as they were encoded, and are marked, compressed and indexed in one pass."""
+
+import contextlib
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+
+from gpubio.align.data.alignments import DUPLICATE, REVERSE
+from gpubio.align.writing import bgzf, duplicates, formats
+from gpubio.align.writing.bam_index import BamIndex
+from gpubio.align.writing.destination import Destination
+from gpubio.align.writing.external_sort import HEADER_BYTES, SPILL_LEVEL, ExternalSort, Items, Part, put_header
+from gpubio.align.writing.fields import SLACK, address_of, get8, get16, get32, i64, put16, put_number, put_text
+from gpubio.align.writing.methylation import Methylation
+from gpubio.runtime.compute.jit import exact_helper, kernel
+from gpubio.runtime.files import output
+from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.jobs.pieces import Plain
+
+_TAB, _NEWLINE, _ZERO = b"\t\n0"
+_MORE_DIGITS = 3
+"""The most by which the flag of a duplicate makes a line of SAM longer."""
+
+
+class Unsorted(NamedTuple):
+    """A batch that waits to be sorted."""
+
+    records: Items
+    signatures: Items
+    """These are empty unless duplicates are to be marked."""
+    reads: int
+
+    def to_plain(self) -> Plain:
+        """Compress it for a cluster or a checkpoint."""
+        return {
+            "unsorted records": np.frombuffer(isal_zlib.compress(self.records.data.data, SPILL_LEVEL), np.uint8),
+            "signatures": np.frombuffer(isal_zlib.compress(self.signatures.data.data, SPILL_LEVEL), np.uint8),
+            "unsorted counts": [self.records.length, self.signatures.length, self.reads],
+        }
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> "Unsorted":
+        records, signatures, reads = plain["unsorted counts"]
+        return cls(
+            Items.of(isal_zlib.decompress(plain["unsorted records"]), records),
+            Items.of(isal_zlib.decompress(plain["signatures"]), signatures),
+            reads,
+        )
+
+
+def keyed_records(data: np.ndarray, rows: np.ndarray, details: np.ndarray, starts: np.ndarray, is_bam: bool) -> Items:
+    """Copy encoded records, and give each its key in the order of ``samtools sort`` and the number of its mark."""
+    out = np.empty(len(data) + len(rows) * HEADER_BYTES + SLACK, np.uint8)
+    _add_keys(out, data, rows, details, starts, is_bam)
+    return Items(out, len(rows))
+
+
+class Sorter:
+    """Takes a run's batches in order, and then writes them sorted. Past ``memory`` bytes, they go to the disk."""
+
+    def __init__(self, job: Job, destination: Destination, memory: int) -> None:
+        self._job = job
+        self._destination = destination
+        self._memory = memory
+        self._records = ExternalSort(job, destination.folder / "records")
+        self._signatures = ExternalSort(job, destination.folder / "signatures")
+        self._reads = 0
+        self._marks = np.zeros(0, np.uint8)
+
+    def add(self, batch: Unsorted) -> None:
+        first_mark = duplicates.MARKS_PER_READ * self._reads
+        self._records.add(batch.records, first_mark)
+        self._signatures.add(batch.signatures, first_mark)
+        self._reads += batch.reads
+        if self._records.bytes_held + self._signatures.bytes_held > self._memory:
+            with output.blaming(self._destination.path):
+                self._signatures.spill()
+                self._records.spill()
+
+    def mark_duplicates(self, methylation: Methylation | None, listed_contexts: int) -> int:
+        """Return the number of duplicate reads. The calls of the other reads go to ``methylation``."""
+        self._marks = np.zeros(duplicates.MARKS_PER_READ * self._reads // 8 + 1, np.uint8)
+        find = functools.partial(
+            duplicates.find_duplicates, has_calls=methylation is not None, listed_contexts=listed_contexts
+        )
+        count = 0
+        parts = self._signatures.map_parts(find, self._memory, whole_keys=True)
+        with output.blaming(self._destination.path), contextlib.closing(parts):
+            for found in parts:
+                duplicates.set_marks(self._marks, found.marks)
+                count += found.duplicates
+                if methylation:
+                    methylation.add(found.methylation_totals, found.calls)
+        return count
+
+    def write(self, offset: int, level: int | None, index: BamIndex | None) -> None:
+        """Write the records after a header of ``offset`` bytes. They are BAM if there is an index, and else SAM."""
+
+        def encode(part: Part) -> tuple[bytes | memoryview, np.ndarray | None]:
+            out = np.empty(int(part.sizes.sum()) + len(part.sizes) * _MORE_DIGITS + SLACK, np.uint8)
+            size = _copy_records(out, part.addresses, part.sizes, part.numbers, self._marks, index is not None)
+            if level is None:
+                return out[:size].data, None
+            blocks = bgzf.compress(out[:size].data, level)
+            return blocks, index.chunks_of(out, len(part.sizes), blocks) if index else None
+
+        parts = self._records.map_parts(encode, self._memory)
+        with output.blaming(self._destination.path), contextlib.closing(parts):
+            for data, chunks in parts:
+                self._destination.write(data)
+                if index and chunks is not None:
+                    index.add(chunks, offset)
+                offset += len(data)
+
+
+@exact_helper
+def _size_until(start: int, letter: int) -> int:
+    """Return the number of bytes up to the next such letter, with that letter."""
+    at = start
+    while get8(at) != letter:
+        at += 1
+    return at + 1 - start
+
+
+@kernel
+def _add_keys(
+    out: np.ndarray, data: np.ndarray, rows: np.ndarray, details: np.ndarray, starts: np.ndarray, is_bam: bool
+) -> None:
+    at = address_of(out)
+    source = address_of(data)
+    for row in range(len(rows)):
+        record = rows[row]
+        size = 4 + get32(source) if is_bam else _size_until(source, i64(_NEWLINE))
+        place = starts[record["sequence"]] + record["position"] if record["sequence"] >= 0 else starts[-1]
+        key = 2 * place + (details[row]["flag"] & REVERSE != 0)
+        at = put_text(put_header(at, key, duplicates.mark_of(rows, row), size), source, size)
+        source += size
+
+
+@kernel
+def _copy_records(
+    out: np.ndarray, addresses: np.ndarray, sizes: np.ndarray, marks: np.ndarray, bits: np.ndarray, is_bam: bool
+) -> int:
+    """Copy the records, flag those whose mark is set in ``bits``, and return their size."""
+    at = address_of(out)
+    for item in range(len(addresses)):
+        source = addresses[item]
+        end = source + sizes[item]
+        is_duplicate = len(bits) > 0 and bits[marks[item] >> 3] >> (marks[item] & 7) & 1 != 0
+        if is_duplicate and not is_bam:
+            name_size = _size_until(source, i64(_TAB))
+            at = put_text(at, source, name_size)
+            source += name_size
+            flag = 0
+            while get8(source) != _TAB:
+                flag = 10 * flag + get8(source) - _ZERO
+                source += 1
+            at = put_number(at, flag | DUPLICATE)
+        start = at
+        at = put_text(at, source, end - source)
+        if is_duplicate and is_bam:
+            put16(start + formats.FLAG, get16(start + formats.FLAG) | DUPLICATE)
+    return at - address_of(out)
