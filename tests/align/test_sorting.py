@@ -20,6 +20,8 @@ from gpubio.align.data.alignments import (
     DUPLICATE,
     FIRST,
     G_TO_A,
+    MATE_REVERSE,
+    MATE_UNMAPPED,
     PAIRED,
     REVERSE,
     SECOND,
@@ -28,6 +30,7 @@ from gpubio.align.data.alignments import (
 )
 from gpubio.align.options import OutputSettings
 from gpubio.align.writing import external_sort
+from gpubio.align.writing.duplicate_metrics import library_size
 from gpubio.align.writing.external_sort import ExternalSort, Items
 from gpubio.align.writing.fields import SLACK
 from gpubio.align.writing.output import open_output
@@ -150,6 +153,72 @@ def test_order_and_flags_are_those_of_samtools(tmp_path, small_parts, seed, coun
         assert output.duplicates == primary_duplicates
 
 
+def pairs_named(names, position):
+    places = ((PAIRED | FIRST | MATE_REVERSE, position), (PAIRED | SECOND | REVERSE, 30))
+    return [[Read(name, "ACGT", "IIII", [Part(flag, 0, at, "4M")]) for flag, at in places] for name in names]
+
+
+def metrics_in(path):
+    lines = path.read_text().splitlines()
+    header = lines.index("## METRICS CLASS\tpicard.sam.DuplicationMetrics") + 1
+    return dict(zip(lines[header].split("\t"), lines[header + 1].split("\t"), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("names", "distance", "optical"),
+    [
+        (["m:1:f:1:7:1000:1000", "m:1:f:1:7:1100:900"], 100, 1),
+        (["m:1:f:1:7:1000:1000", "m:1:f:1:7:1101:1000", "m:1:f:1:7:1000:1101"], 100, 0),
+        (["m:1:f:1:7:1000:1000", "m:1:f:1:7:1101:1000", "m:1:f:1:7:1000:1101"], 2500, 2),
+        (["m:1:f:1:7:1000:5", "m:1:f:1:7:1200:5", "m:1:f:1:7:1100:5"], 100, 2),
+        (["m:1:f:1:7:5:5", "m:1:f:1:8:5:5", "m:1:f:2:7:5:5"], 100, 0),
+        (["m:1:f:1:7:5:5:ACGT", "m:1:f:1:7:6:6:ACGA", "m:1:7:5:5#0", "m:1:7:9:9#0"], 100, 2),
+        (["SRR1.1", "SRR1.2", "a:b:c:d:e", "a:b:c:d:f"], 100, 0),
+    ],
+)
+def test_optical_duplicates(tmp_path, names, distance, optical):
+    fragments = pairs_named(names, 0) + pairs_named(names[:1], 1)
+    path = tmp_path / "metrics.txt"
+    output = write_fragments(tmp_path / "out.bam", fragments, duplicate_metrics=path, optical_distance=distance)
+    metrics = metrics_in(path)
+    assert (metrics["READ_PAIR_DUPLICATES"], output.paths[-1]) == (str(len(names) - 1), path)
+    assert metrics["READ_PAIR_OPTICAL_DUPLICATES"] == str(optical)
+
+
+def test_the_metrics_count_what_the_file_holds(tmp_path, small_parts):
+    options = {"duplicate_metrics": tmp_path / "m.txt", "read_group": {"ID": "a", "LB": "liver"}, "sort_memory": 20_000}
+    write_fragments(tmp_path / "out.bam", crowded_reads(6, 500), **options)
+    flags = np.array([int(line[1]) for line in lines_of(tmp_path / "out.bam")])
+    mapped = flags[flags & (UNMAPPED | SUPPLEMENTARY) == 0]
+    has_mate = mapped & (PAIRED | MATE_UNMAPPED) == PAIRED
+    is_duplicate = mapped & DUPLICATE > 0
+    expected = {
+        "LIBRARY": "liver",
+        "UNPAIRED_READS_EXAMINED": sum(~has_mate),
+        "READ_PAIRS_EXAMINED": sum(has_mate) // 2,
+        "SECONDARY_OR_SUPPLEMENTARY_RDS": sum(flags & SUPPLEMENTARY > 0),
+        "UNMAPPED_READS": sum(flags & UNMAPPED > 0),
+        "UNPAIRED_READ_DUPLICATES": sum(is_duplicate & ~has_mate),
+        "READ_PAIR_DUPLICATES": sum(is_duplicate & has_mate) // 2,
+        "PERCENT_DUPLICATION": f"{is_duplicate.mean():.6f}",
+    }
+    assert metrics_in(tmp_path / "m.txt").items() >= {name: str(value) for name, value in expected.items()}.items()
+
+
+@pytest.mark.parametrize(("molecules", "draws"), [(10**6, 10**5), (10**5, 10**6), (10**9, 10**7)])
+def test_the_librarys_size_is_found_from_its_share_of_duplicates(molecules, draws):
+    different = round(molecules * (1 - (1 - 1 / molecules) ** draws))
+    assert library_size(draws, different) == pytest.approx(molecules, rel=0.001)
+    assert library_size(draws, draws) is library_size(0, 0) is None
+
+
+@pytest.mark.parametrize(("name", "message"), [("m.csv", "Picard"), ("out.bam.bai", "would both go")])
+def test_the_metrics_need_a_place_of_their_own(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        write_fragments(tmp_path / "out.bam", [], duplicate_metrics=tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_spilling_changes_no_methylation(tmp_path, small_parts):
     fragments = crowded_reads(4, 300, bisulfite=True)
     tables = []
@@ -211,7 +280,7 @@ def test_memory_stays_flat_at_ten_times_the_reads(tmp_path, monkeypatch):
         options = OutputSettings(mark_duplicates=True, sort_memory="2M")
         with (
             Job("cpu", 2) as job,
-            open_output(tmp_path / "out.bam", twins.genome_of(sequences), options, job) as output,
+            open_output(tmp_path / "out.bam", genome, options, job) as output,
         ):
             scratch = Scratch()
             tracemalloc.start()

@@ -222,6 +222,12 @@ class OutputOptions(Options):
     mark_duplicates: bool = options.flag(
         False, "Flag PCR duplicates, as samtools markdup does. This sorts too.", flags=("--mark-duplicates",)
     )
+    duplicate_metrics: AnyPath | None = options.option(
+        None, "Where to write the counts of duplicates, in Picard's format. This marks duplicates too.", metavar="FILE"
+    )
+    optical_distance: int = options.whole_number(
+        100, 0, 10**6, help="The most pixels between copies that count as optical. Patterned flow cells need 2500."
+    )
     sort_memory: int | str | None = options.option(
         None,
         'The most memory for records that wait to be sorted, in bytes or as in "768M" and "16G". Past it, they go to '
@@ -250,6 +256,7 @@ class OutputOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "mark_duplicates", self.mark_duplicates or self.duplicate_metrics is not None)
         object.__setattr__(self, "sort", self.sort or self.mark_duplicates)
         if self.methylation is not None:
             contexts = cytosine_format(self.methylation, self.methylation_contexts).contexts

@@ -58,7 +58,7 @@ class Mapped(BaseResult):
 
     @property
     def paths(self) -> list[Path]:
-        """The files that were written: the alignments first, and then any index and table of cytosines."""
+        """The files that were written: the alignments first, and then any index and tables."""
         return [Path(path) for path in self.run.findings["paths"]]
 
     def __repr__(self) -> str:

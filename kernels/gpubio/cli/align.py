@@ -86,9 +86,9 @@ def align(
     if statistics:
         tables = [f"{name}.tsv" for name in TABLES]
         result_folders.check_destination(statistics, tables, inputs.at(reference, reads, mates))
-        methylation = writing.methylation
-        if methylation and Path(methylation).resolve() in [(statistics / name).resolve() for name in tables]:
-            raise InputError(f"Cannot write {methylation}: it is also used for --statistics. Choose another name.")
+        for path in filter(None, (writing.methylation, writing.duplicate_metrics)):
+            if Path(path).resolve() in [(statistics / name).resolve() for name in tables]:
+                raise InputError(f"Cannot write {path}: it is also used for --statistics. Choose another name.")
     command = shlex.join(["gpubio", *sys.argv[1:]])
     try:
         with notes.shown_elsewhere():

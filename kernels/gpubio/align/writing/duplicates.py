@@ -39,14 +39,14 @@ MARKS_PER_READ = 2
 LOWEST_SCORING_QUALITY = 15
 
 # The fields of a signature, by their offsets.
-_GROUP = 0  # copies have the same key and group. It is the mate's end and the orientation, or minus _START
+GROUP = 0  # copies have the same key and group. It is the mate's end and the orientation, or minus _START
 _SCORE = 8
 _POSITION = 12
 _OTHER_RECORDS = 16  # the step from its mark to that of its fragment's other records, or 0
 _START = 20  # a bit for the strand and conversion, if the key is the 5' end of a read with a mapped mate
-_HAS_UNMAPPED_MATE = 21
-_NAME = 22  # it ends in a zero, and the calls follow if they count
-_ONLY_A_START = -(2**8)
+FLAG = 21  # its low byte
+NAME = 22  # it ends in a zero, and the calls follow if they count
+ONLY_A_START = -(2**8)
 """The group of a signature that only says where a paired read starts."""
 # The fields of the calls. The CIGAR and the letters of XM follow.
 _PLACE = 0
@@ -58,6 +58,7 @@ _CIGAR = 20
 class Found(NamedTuple):
     """What one part of the signatures has shown."""
 
+    is_duplicate: np.ndarray
     marks: np.ndarray
     duplicates: int
     """The number of duplicate reads, with their unmapped mates."""
@@ -90,7 +91,7 @@ def signatures_of(
 ) -> Items:
     """``starts`` comes from ``key_starts``, and ``places`` has the genome's own starts of the sequences."""
     variable = 2 * details["name_length"] + 4 * details["operations"] + details["length"]
-    out = room(scratch, "signatures", int(variable.sum()) + 2 * len(rows) * (HEADER_BYTES + _NAME + 1 + _CIGAR))
+    out = room(scratch, "signatures", int(variable.sum()) + 2 * len(rows) * (HEADER_BYTES + NAME + 1 + _CIGAR))
     size, count = _write_signatures(out, rows, details, cigars, starts, places)
     return Items(out[: size + SLACK].copy(), count)
 
@@ -167,22 +168,22 @@ def _write_signatures(
             key, group = _pair_signature(record, rows[record["mate"]], cigars, starts)
             score += scores[record["mate"]]
             if key != five_prime:
-                at = put_header(at, five_prime, mark, i64(_NAME + 1))
-                put64(at + _GROUP, _ONLY_A_START)
+                at = put_header(at, five_prime, mark, i64(NAME + 1))
+                put64(at + GROUP, ONLY_A_START)
                 put8(at + _START, start)
-                at = put8(at + _NAME, 0)
+                at = put8(at + NAME, 0)
                 count += 1
                 start = 0
 
         has_other_records = detail["sa_length"] > 0 or record["flag"] & MATE_UNMAPPED != 0
         signature = at + HEADER_BYTES
-        put64(signature + _GROUP, group)
+        put64(signature + GROUP, group)
         put32(signature + _SCORE, score)
         put32(signature + _POSITION, record["position"])
         put32(signature + _OTHER_RECORDS, _mark_of_other_records(rows, row) - mark if has_other_records else 0)
         put8(signature + _START, start)
-        put8(signature + _HAS_UNMAPPED_MATE, i64(record["flag"] & MATE_UNMAPPED != 0))
-        end = put8(put_text(signature + _NAME, detail["name"], i64(detail["name_length"])), 0)
+        put8(signature + FLAG, record["flag"])
+        end = put8(put_text(signature + NAME, detail["name"], i64(detail["name_length"])), 0)
         if detail["xm"] and is_counted(record):
             skipped = overlap_with_first_mate(rows, row)
             end = put64(end, places[record["sequence"]] + record["position"])
@@ -205,7 +206,7 @@ def find_duplicates(part: Part, *, has_calls: bool, listed_contexts: int) -> Fou
     if has_calls:
         kept = ~is_duplicate
         calls = calls[: _collect_calls(calls, totals, listed_contexts, part.addresses[kept], part.sizes[kept])]
-    return Found(marks[:marked], int(is_duplicate.sum()) + unmapped_mates, totals, calls)
+    return Found(is_duplicate, marks[:marked], int(is_duplicate.sum()) + unmapped_mates, totals, calls)
 
 
 @exact_helper
@@ -213,9 +214,9 @@ def _is_better(one: int, other: int) -> bool:
     """Compare two copies. Of equally good ones, a pair wins by its name and a single read by its position."""
     if get32(one + _SCORE) != get32(other + _SCORE):
         return get32(one + _SCORE) > get32(other + _SCORE)
-    if get64(one + _GROUP) < 0:
+    if get64(one + GROUP) < 0:
         return get32(one + _POSITION) < get32(other + _POSITION)
-    at = _NAME
+    at = NAME
     while get8(one + at) and get8(one + at) == get8(other + at):
         at += 1
     return get8(one + at) < get8(other + at)
@@ -249,13 +250,13 @@ def _judge(
             starts_of_pairs |= get8(addresses[item] + _START)
 
         for item in range(first, last):
-            group = get64(addresses[item] + _GROUP)
-            if group == _ONLY_A_START:
+            group = get64(addresses[item] + GROUP)
+            if group == ONLY_A_START:
                 continue
             loser = item
             if group >= 0 or not starts_of_pairs & -group:
                 slot = (group * 0x2545F4914F6CDD1D) >> 32 & size - 1
-                while slots[slot] >= first and get64(addresses[slots[slot]] + _GROUP) != group:
+                while slots[slot] >= first and get64(addresses[slots[slot]] + GROUP) != group:
                     slot = (slot + 1) & size - 1
                 if slots[slot] < first:
                     slots[slot] = item
@@ -267,7 +268,7 @@ def _judge(
             marks[marked] = numbers[loser]
             marks[marked + 1] = numbers[loser] + get32(addresses[loser] + _OTHER_RECORDS)
             marked += 2
-            unmapped_mates += get8(addresses[loser] + _HAS_UNMAPPED_MATE)
+            unmapped_mates += get8(addresses[loser] + FLAG) & MATE_UNMAPPED != 0
         first = last
     return marked, unmapped_mates
 
@@ -277,7 +278,7 @@ def _collect_calls(out: np.ndarray, totals: np.ndarray, listed: int, addresses: 
     """Write the calls that these signatures carry, and return their number."""
     call = address_of(out)
     for item in range(len(addresses)):
-        at = addresses[item] + _NAME
+        at = addresses[item] + NAME
         while get8(at):
             at += 1
         at += 1

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from isal import isal_zlib
 
-from gpubio.align.writing.fields import SLACK, address_of, get32, get64, put32, put64, put_text, read_only
+from gpubio.align.writing.fields import SLACK, address_of, get32, get64, i64, put32, put64, put_text, read_only
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.scheduler import run_stream
@@ -258,5 +258,5 @@ def _copy_items(
 ) -> None:
     at = address_of(out)
     for item in range(len(keys)):
-        size = np.int64(sizes[item])
+        size = i64(sizes[item])
         at = put_text(put_header(at, keys[item], numbers[item], size), addresses[item], size)

@@ -9,6 +9,7 @@ from gpubio.align.data.genome import Genome
 from gpubio.align.options import USUAL_SORT_MEMORY, OutputSettings
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
+from gpubio.align.writing.duplicate_metrics import METRICS
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
 from gpubio.align.writing.methylation import Methylation, Totals
 from gpubio.align.writing.sorting import Sorter
@@ -27,14 +28,18 @@ BAM = ".bam"
 def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inputs.NONE) -> None:
     """Refuse all that can be refused without a genome, and create nothing."""
     _format_of(out)
-    places = [out] if options.methylation is None else [out, options.methylation]
-    for place in places:
-        output.check(place, read=read)
-    for suffix in (".bai", ".csi"):
-        inputs.require_other(os.fspath(out) + suffix, read)
-    targets = [as_path(place).resolve() for place in places]
-    if len(set(targets)) < len(targets) and os.fspath(out) != os.devnull:
-        raise InputError(f"The alignments and the methylation table would both go to {out}. Choose two places.")
+    if options.duplicate_metrics is not None:
+        output.require_suffix(options.duplicate_metrics, METRICS)
+    places = {"alignments": out, "methylation table": options.methylation, "metrics": options.duplicate_metrics}
+    contents = {as_path(os.fspath(out) + suffix).resolve(): "index" for suffix in (".bai", ".csi")}
+    for index in contents:
+        inputs.require_other(index, read)
+    for content, place in places.items():
+        if place is not None:
+            output.check(place, read=read)
+            other = contents.setdefault(as_path(place).resolve(), content)
+            if other != content and os.fspath(place) != os.devnull:
+                raise InputError(f"The {other} and the {content} would both go to {place}. Choose two places.")
     if options.sort and not output.regular_file(out):
         name = "standard output" if out == output.STANDARD_OUTPUT else out
         raise InputError(f"Sorting and marking duplicates need a file, not {name}. Give a name that ends in .bam.")
@@ -65,7 +70,7 @@ class Output:
     """The open files of a run. The attributes below are set when it has been finished."""
 
     paths: list[Path]
-    """The files that were written: the alignments, their index, the methylation table. Streams are left out."""
+    """The files that were written: the alignments, their index, and any tables. Streams are left out."""
     duplicates: int | None
     """The number of reads that were marked as duplicates, or None if that was not asked for."""
     methylation_totals: dict[str, Totals] | None
@@ -121,19 +126,20 @@ class Output:
         self._methylation.write_table(self._job, self._options.compression)
         self._job.report()  # the last chance to cancel
         with signals.deferred():
+            metrics = self._write_metrics()
             self._remove_stale_indexes()
             for destination in (self._main, self._index, self._table):
                 if destination and destination.file:
                     destination.publish()
                     self.paths.append(as_path(destination.path))
+            self.paths += metrics
         self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
     def _write_sorted(self, sorter: Sorter) -> None:
         options = self._options
         if options.mark_duplicates:
             with self._job.stage("marking duplicates"):
-                methylation = self._methylation if options.bisulfite else None
-                self.duplicates = sorter.mark_duplicates(methylation, self.encoder.listed_contexts)
+                self.duplicates = sorter.mark_duplicates(options, self._methylation, self.encoder.listed_contexts)
         with self._job.stage("sorting"):
             header = self.encoder.header()
             self._main.write(header)
@@ -142,6 +148,15 @@ class Output:
         if self._index and self._bam_index:
             self._index.write(self._bam_index.content())
             self._index.close()
+
+    def _write_metrics(self) -> list[Path]:
+        """Return the file that was written, if there is one."""
+        path = self._options.duplicate_metrics
+        if path is None or self._sorter is None:
+            return []
+        library = str(self._options.read_group_fields.get("LB", "Unknown Library"))
+        output.write(path, [self._sorter.metrics_text(library)], METRICS)
+        return [as_path(path)] if output.regular_file(path) else []
 
     def _remove_stale_indexes(self) -> None:
         if self._main.file and self._format != SAM:

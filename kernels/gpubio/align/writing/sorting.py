@@ -1,14 +1,14 @@
 """Sorted output. The records are held as they were encoded, and are marked, compressed and indexed in one pass."""
 
 import contextlib
-import functools
 from typing import NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
 from gpubio.align.data.alignments import DUPLICATE, REVERSE
-from gpubio.align.writing import bgzf, duplicates, formats
+from gpubio.align.options import OutputSettings
+from gpubio.align.writing import bgzf, duplicate_metrics, duplicates, formats
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.external_sort import HEADER_BYTES, SPILL_LEVEL, ExternalSort, Items, Part, put_header
@@ -67,6 +67,8 @@ class Sorter:
         self._records = ExternalSort(job, destination.folder / "records")
         self._signatures = ExternalSort(job, destination.folder / "signatures")
         self._reads = 0
+        self._record_count = 0
+        self._metrics = np.zeros(duplicate_metrics.COUNTS, np.int64)
         self._marks = np.zeros(0, np.uint8)
 
     def add(self, batch: Unsorted) -> None:
@@ -74,26 +76,34 @@ class Sorter:
         self._records.add(batch.records, first_mark)
         self._signatures.add(batch.signatures, first_mark)
         self._reads += batch.reads
+        self._record_count += batch.records.length
         if self._records.bytes_held + self._signatures.bytes_held > self._memory:
             with output.blaming(self._destination.path):
                 self._signatures.spill()
                 self._records.spill()
 
-    def mark_duplicates(self, methylation: Methylation | None, listed_contexts: int) -> int:
-        """Return the number of duplicate reads. The calls of the other reads go to ``methylation``."""
+    def mark_duplicates(self, options: OutputSettings, methylation: Methylation, listed_contexts: int) -> int:
+        """Return the number of duplicate reads. The calls of other bisulfite reads go to ``methylation``."""
+
+        def find(part: Part) -> tuple[duplicates.Found, np.ndarray | int]:
+            found = duplicates.find_duplicates(part, has_calls=options.bisulfite, listed_contexts=listed_contexts)
+            if options.duplicate_metrics is None:
+                return found, 0
+            return found, duplicate_metrics.count_part(part, found.is_duplicate, options.optical_distance)
+
         self._marks = np.zeros(duplicates.MARKS_PER_READ * self._reads // 8 + 1, np.uint8)
-        find = functools.partial(
-            duplicates.find_duplicates, has_calls=methylation is not None, listed_contexts=listed_contexts
-        )
         count = 0
         parts = self._signatures.map_parts(find, self._memory, whole_keys=True)
         with output.blaming(self._destination.path), contextlib.closing(parts):
-            for found in parts:
+            for found, metrics in parts:
                 duplicates.set_marks(self._marks, found.marks)
                 count += found.duplicates
-                if methylation:
-                    methylation.add(found.methylation_totals, found.calls)
+                self._metrics += metrics
+                methylation.add(found.methylation_totals, found.calls)
         return count
+
+    def metrics_text(self, library: str) -> str:
+        return duplicate_metrics.metrics_text(self._metrics, self._reads, self._record_count, library)
 
     def write(self, offset: int, level: int | None, index: BamIndex | None) -> None:
         """Write the records after a header of ``offset`` bytes. They are BAM if there is an index, and else SAM."""
