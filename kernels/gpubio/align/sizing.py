@@ -31,8 +31,8 @@ TRIAL_READS = {"cpu": 2**8, "gpu": 2**15}
 TRIAL_PLACES = {"cpu": 2**21, "gpu": 2**26}
 # For each base: one thread's work, the shared work of sorting, and that of compressing at each level.
 SERIAL_SORTING_SECONDS = 0.7e-9
-SORTING_SECONDS = 4e-9
-COMPRESSING_SECONDS = (1e-9, 7e-9, 7e-9, 20e-9, 60e-9, 80e-9, 130e-9, 190e-9, 400e-9, 700e-9)
+SORTING_SECONDS = 3e-9
+COMPRESSING_SECONDS = (2e-9, 4e-9, 5e-9, 8e-9, 35e-9, 45e-9, 70e-9, 100e-9, 270e-9, 620e-9)
 
 
 class ReadsSize(NamedTuple):
