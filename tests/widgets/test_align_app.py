@@ -477,7 +477,7 @@ async def test_bad_input_is_shown_in_place(tmp_path, monkeypatch):
 async def test_the_wrong_reference_is_questioned(mates, tmp_path):
     (tmp_path / "other.fa").write_text(f">other\n{RANDOM[10_000:]}\n")
     user = await started(tmp_path / "other.fa", READS.decode() * 2, mates)
-    assert re.search(r"Only 0 of \d+ reads mapped. Is other.fa the right reference\?", user.summary)
+    assert re.search(r"Only 0 of \d+ reads mapped to other.fa. Is that the right reference\?", user.summary)
     assert "insert size" not in user.summary.lower()
     assert "No read is mapped, so none has a MAPQ" in texts_of(user.figure("mapq"))
 

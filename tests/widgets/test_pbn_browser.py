@@ -79,7 +79,7 @@ def test_exploring_the_example(open_app):
     expect(page.get_by_role("alert")).to_contain_text("line 3")
     expect(page.locator(".gpubio-app")).to_contain_text("3: CycB, Rb & <b>")
     editor.fill("CycD, CycD\nRb, !CycD\nCycB, !Rb")
-    lab.press(page, "Apply")
+    lab.press(page, "Run")
     expect(summary).to_contain_text("P(CycB) = 0.99")
 
 

@@ -311,8 +311,9 @@ def _notes_on_mapping(stream_notes: list[str], summary: Columns, genome: Genome)
     counts = dict(zip(summary["kind"], summary["count"], strict=True))
     if counts["reads"] < FEWEST_READS_TO_JUDGE or counts["mapped"] >= LEAST_USUAL_SHARE_MAPPED * counts["reads"]:
         return stream_notes
-    question = f"Only {counts['mapped']:,} of {counts['reads']:,} reads mapped. Is {genome.name} the right reference?"
-    return [notes.warning(question), *(note for note in stream_notes if "insert size" not in note)]
+    found = f"Only {counts['mapped']:,} of {counts['reads']:,} reads mapped to {genome.name}."
+    others = [note for note in stream_notes if "insert size" not in note]
+    return [notes.warning(f"{found} Is that the right reference?"), *others]
 
 
 def _are_short(source: ReadSource) -> bool:
