@@ -121,7 +121,10 @@ def _summary(state: State[Any], labels: Mapping[str, str]) -> Summary:
         return offer
     if outcome is None:
         return Summary(CONTROLS_CHANGED, offer.hints, offer.notes)
-    names = _labels_of(state.request.changes_from(outcome.request) if state.request else set(), labels)
+    changes = state.request.changes_from(outcome.request) if state.request else set()
+    # A control that only came into view, or was hidden, has not been touched.
+    touched = changes & state.request.question.keys() & outcome.request.question.keys() if state.request else set()
+    names = _labels_of(touched or changes, labels)
     before = f"The tabs still show what came before{f' the change to {names}' if names else ''}."
     return Summary(CONTROLS_CHANGED, [before, *offer.hints], offer.notes)
 
