@@ -131,7 +131,7 @@ def _variable_for(value: Any) -> str | None:
 class _Setting:
     value: Any
     owner: object = None
-    """The identity of the file that it describes, or None if it may be meant for the next file."""
+    """The identities of the files that it describes, or None if it may be meant for the next file."""
 
 
 class DataSettings:
@@ -144,14 +144,15 @@ class DataSettings:
 
     def __init__(self) -> None:
         self.cleared_labels: list[str] = []
-        self._controls: dict[FileInput, list[ipywidgets.Widget]] = {}
+        self._files: dict[ipywidgets.Widget, list[FileInput]] = {}
         self._identities: dict[FileInput, object] = {}
         self._settings: dict[ipywidgets.Widget, _Setting] = {}
         self._cleared: dict[ipywidgets.Widget, _Setting] = {}
 
     def add(self, file: FileInput, *its_controls: ipywidgets.Widget) -> None:
         """A control is a ``FileInput``, a text box, or a widget with a ``value`` and a ``default_value``."""
-        self._controls.setdefault(file, []).extend(its_controls)
+        for control in its_controls:
+            self._files.setdefault(control, []).append(file)
 
     def clear_all(self) -> None:
         """Call this before loading an example, which then sets what it needs."""
@@ -159,34 +160,32 @@ class DataSettings:
         self._settings.clear()
         self._cleared.clear()
         self.cleared_labels = []
-        for its_controls in self._controls.values():
-            for control in its_controls:
-                _put(control, _default_of(control))
+        for control in self._files:
+            _put(control, _default_of(control))
 
     def bind_to_their_data(self) -> None:
         """Note that the present settings have worked with the present files."""
         self._cleared.clear()
-        for file, its_controls in self._controls.items():
-            for control in its_controls:
-                self._settings[control] = _Setting(_value_of(control), file.content.identity)
+        for control, files in self._files.items():
+            self._settings[control] = _Setting(_value_of(control), _owner(files))
 
     def follow_the_controls(self, was_refusing: bool) -> None:
         """Call this after any change. ``was_refusing`` says whether the app showed a refusal before it."""
-        replaced = [file for file in self._controls if self._identities.get(file, ...) != file.content.identity]
+        identities = {file: file.content.identity for files in self._files.values() for file in files}
+        replaced = {file for file in identities if self._identities.get(file, ...) != identities[file]}
+        self._identities = identities
         if replaced:
             self.cleared_labels = []
-        for file, its_controls in self._controls.items():
-            self._identities[file] = file.content.identity
-            owner = file.content.identity if file.content.exists else None
-            for control in its_controls:
-                setting = self._settings.get(control)
-                if setting is None or not is_same(_value_of(control), setting.value):
-                    is_for_this_file = file in replaced or was_refusing or setting is None
-                    self._settings[control] = _Setting(_value_of(control), owner if is_for_this_file else None)
-                    self._cleared.pop(control, None)
-                    self.cleared_labels = [label for label in self.cleared_labels if label != _label_of(control)]
-                elif file in replaced:
-                    self._hand_over(control, setting, owner)
+        for control, files in self._files.items():
+            setting = self._settings.get(control)
+            is_replaced = not replaced.isdisjoint(files)
+            if setting is None or not is_same(_value_of(control), setting.value):
+                is_for_these_files = is_replaced or was_refusing
+                self._settings[control] = _Setting(_value_of(control), _owner(files) if is_for_these_files else None)
+                self._cleared.pop(control, None)
+                self.cleared_labels = [label for label in self.cleared_labels if label != _label_of(control)]
+            elif is_replaced:
+                self._hand_over(control, setting, _owner(files))
 
     def _hand_over(self, control: ipywidgets.Widget, setting: _Setting, owner: object) -> None:
         """Keep, clear or restore a setting whose file has been replaced."""
@@ -201,6 +200,11 @@ class DataSettings:
         self._settings[control] = _Setting(value, owner)
         if value is not setting.value:
             _put(control, value)
+
+
+def _owner(files: list[FileInput]) -> object:
+    """Nothing can belong to an empty box or a mistyped path."""
+    return [file.content.identity for file in files] if all(file.content.exists for file in files) else None
 
 
 def _label_of(control: ipywidgets.Widget) -> str:

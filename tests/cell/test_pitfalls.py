@@ -19,7 +19,7 @@ def at_end(run, name):
 
 def test_returns_to_the_ball():
     wanted = [0.00069266, 0.0106517, 0.0807159, 0.538484, 2.82318]
-    np.testing.assert_allclose([binding_radii.returns(x) for x in (0.1, 0.25, 0.5, 1, 2)], wanted, rtol=1e-5)
+    np.testing.assert_allclose([binding_radii.expected_returns(x) for x in (0.1, 0.25, 0.5, 1, 2)], wanted, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,8 @@ def test_an_index_is_whole_wherever_its_save_is_killed(tmp_path):
 
 
 WRITER = """
+import signal
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be running under nohup
 import sys, time
 from pathlib import Path
 from gpubio.runtime import signals

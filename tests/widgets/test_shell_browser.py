@@ -70,7 +70,7 @@ def test_an_upload_its_table_a_change_and_a_download_during_a_run(open_app, tmp_
     page.keyboard.press("Enter")
     expect(page.locator(".gpubio-grid td")).to_have_text(["n5", "5"])
     lab.press(page, "Run")
-    expect(summary).to_have_text("The total is 42")
+    expect(summary).to_have_text("The total is 42 Cleared along with the previous data: Skip the first.")
 
     lab.open_tab(page, "Export")
     expect(page.locator(".gpubio-app pre")).to_contain_text("gpubio-uploads")
@@ -80,7 +80,7 @@ def test_an_upload_its_table_a_change_and_a_download_during_a_run(open_app, tmp_
     expect(summary).to_contain_text("The controls have changed")
     expect(page.locator(".gpubio-out-of-date pre")).to_be_visible()
     lab.move_slider(page, "Factor", "Home")
-    expect(summary).to_have_text("The total is 42")
+    expect(summary).to_have_text("The total is 42 Cleared along with the previous data: Skip the first.")
 
     lab.press(page, "Run")
     expect(page.locator(".gpubio-status")).to_contain_text("Running")
