@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import json
 import random
 import shutil
 import struct
@@ -342,6 +343,21 @@ def test_a_checkpoint_holds_the_records_that_wait_to_be_sorted(tmp_path):
         resumed = align.map_reads(*inputs, out=tmp_path / "out.bam", checkpoint=tmp_path / "checkpoint", **options)
         assert lines_of(tmp_path / "out.bam") == lines_of(tmp_path / "plain.bam")
     assert any("Resumed" in note for note in resumed.run.notes)
+
+
+@pytest.mark.parametrize(("name", "compression"), [("out.sam", 1), ("out.bam", 6)])
+def test_a_checkpoint_that_held_compressed_bam_for_samtools_is_redone(tmp_path, name, compression):
+    genome = align.simulate_genome(10_000)
+    inputs = align.build_index(genome, device="cpu"), align.simulate_reads(genome, pairs=100).reads
+    options = {"out": tmp_path / name, "sort": True, "compression": compression, "checkpoint": tmp_path / "checkpoint"}
+    align.map_reads(*inputs, device="cpu", **options)
+    expected = lines_of(tmp_path / name)
+    about = json.loads((tmp_path / "checkpoint/checkpoint.json").read_text())
+    del about["job"]["unsorted_format"]
+    earlier = {"format_version": 1, "job": about["job"] | {"format": [True, 1]}, "layout": about["layout"]}
+    (tmp_path / "checkpoint/checkpoint.json").write_text(json.dumps(earlier))
+    assert any("redone" in note for note in align.map_reads(*inputs, device="cpu", **options).run.notes)
+    assert lines_of(tmp_path / name) == expected
 
 
 @pytest.mark.parametrize(("given", "size"), [("768M", 768 * 2**20), ("1.5 gb", 3 * 2**29), (10**9, 10**9)])

@@ -274,12 +274,14 @@ class Plan(BasePlan[Mapped]):
 
     def _identity(self, index: Index, output: Output) -> dict[str, Any]:
         """Return all that a checkpoint's pieces depend on, apart from their own reads."""
+        # Records that wait to be sorted are not yet in the form of any file.
+        encoded_as = "unsorted_format" if self._writing.sort else "format"
         return self._parameters() | {
             "reference": fingerprint(index._genome.names, index._genome.md5s),
             "library": self._alignment.library,
             "seeds": [table.seeding for table in index._tables],
             "methylation": self._writing.methylation is not None,
-            "format": [output.encoding.is_bam, output.encoding.level],
+            encoded_as: [output.encoding.is_bam, output.encoding.level],
         }
 
     def _record(
