@@ -22,6 +22,8 @@ def check_stopping_run_all(open_app, app_cell, run_cell, stop):
     status = page.locator(".gpubio-status")
     expect(status).to_contain_text("Running")
     expect(status).to_be_in_viewport()
+    lab.wait_until_at_rest(page, page.locator(".gpubio-run"))
+    expect(status).to_be_in_viewport()
     stop(page)
     expect(status).to_have_text("Cancelled.")
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_text("The run was cancelled.")
