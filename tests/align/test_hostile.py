@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import DataWarning, InputError, align
-from gpubio.align.options import AlignmentOptions, InputOptions, OutputOptions
+from gpubio.align.options.alignment import AlignmentOptions
+from gpubio.align.options.reading import InputOptions
+from gpubio.align.options.writing import OutputOptions
 from gpubio.runtime.jobs.options import JobOptions
 from tests.align.test_inspecting import RANDOM
 from tests.hostile import damaged, refusals_under_a_cap, result_or_refusal

@@ -29,7 +29,7 @@ from gpubio.align.data.alignments import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import external_sort
 from gpubio.align.writing.duplicate_metrics import library_size
 from gpubio.align.writing.external_sort import ExternalSort, Items

@@ -16,7 +16,7 @@ import pytest
 import gpubio
 from gpubio import InputError
 from gpubio.align.data.alignments import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio.align.data.alignments import C_TO_T, G_TO_A
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.encoder import Encoder
 from gpubio.runtime.compute.scratch import Scratch

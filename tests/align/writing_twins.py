@@ -12,7 +12,7 @@ from gpubio.align.data import alignments, planes
 from gpubio.align.data.alignments import C_TO_T, FIRST, G_TO_A, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.data.genome import MARGIN, SPACER, Genome
 from gpubio.align.data.reads import FIELDS, Reads
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job

@@ -26,7 +26,7 @@ from gpubio.align.method.aligner import Aligners
 from gpubio.align.method.insert_size import InsertSizes
 from gpubio.align.method.search import SearchResult, SearchSettings
 from gpubio.align.method.statistics import CoverageBins, Statistics, as_frame, joined_counts, named_counts
-from gpubio.align.options import AUTO, AlignmentOptions
+from gpubio.align.options.alignment import AUTO, AlignmentOptions
 from gpubio.align.reading.chunks import Chunk, Chunks
 from gpubio.align.reading.reads import ReadSource
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding

@@ -11,7 +11,7 @@ from gpubio.align.data.index import WORKING_BYTES
 from gpubio.align.data.planes import PLANES, UNKNOWN
 from gpubio.align.data.seed_tables import Seeding
 from gpubio.align.method.indexing import build_table
-from gpubio.align.options import OutputOptions
+from gpubio.align.options.writing import OutputOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import byte_size, roughly

@@ -12,7 +12,9 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from gpubio import InputError
-from gpubio.align.options import LIBRARIES, AlignmentOptions, IndexOptions, InputOptions, OutputOptions
+from gpubio.align.options.alignment import LIBRARIES, AlignmentOptions
+from gpubio.align.options.reading import IndexOptions, InputOptions
+from gpubio.align.options.writing import OutputOptions
 from gpubio.cli import common
 from gpubio.runtime import options
 from gpubio.runtime.jobs.options import JobOptions, LocalJobOptions

@@ -19,7 +19,7 @@ from gpubio.align.method.indexing import LONG_SINGLE_READ
 from gpubio.align.method.pairing import SequenceBounds
 from gpubio.align.method.search import FIRST_CAP, Searcher, SearchSettings
 from gpubio.align.method.smith_waterman import Alignment, pairwise
-from gpubio.align.options import SingleReadOptions
+from gpubio.align.options.alignment import SingleReadOptions
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.reading.stored_index import is_stored_index, open_index
 from gpubio.runtime.compute.scratch import Scratch

@@ -9,7 +9,7 @@ from gpubio.align.data.index import WORKING_BYTES, Index
 from gpubio.align.data.planes import PLANES
 from gpubio.align.data.seed_tables import Seeding, SeedTable
 from gpubio.align.method.indexing import build_table, seedings_for
-from gpubio.align.options import IndexOptions
+from gpubio.align.options.reading import IndexOptions
 from gpubio.align.reading.reference import read_genome
 from gpubio.runtime import checks, notes
 from gpubio.runtime.jobs.job import Job

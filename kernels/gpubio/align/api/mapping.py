@@ -13,7 +13,9 @@ from gpubio.align.data.index import Index
 from gpubio.align.method import bisulfite
 from gpubio.align.method.indexing import needs_short_seeds, seedings_for
 from gpubio.align.method.statistics import Columns, methylation_table
-from gpubio.align.options import AlignmentOptions, IndexOptions, InputOptions, OutputOptions, OutputSettings
+from gpubio.align.options.alignment import AlignmentOptions
+from gpubio.align.options.reading import IndexOptions, InputOptions
+from gpubio.align.options.writing import OutputOptions, OutputSettings
 from gpubio.align.pieces import ReadStream
 from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
 from gpubio.align.reading.reference import estimated_bases, is_read_once, read_genome

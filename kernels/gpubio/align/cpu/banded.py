@@ -12,7 +12,7 @@ from gpubio.align.data.alignments import WIDE_BAND
 from gpubio.align.data.planes import OUTSIDE, base_at, i64
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import OUTSIDE_COST, Costs, base_scores, clip_cost, read_start
-from gpubio.align.options import LONGEST_READ
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
 

@@ -12,7 +12,7 @@ from gpubio.align.data.planes import PLANES, hash64, i64, prefetch
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs, read_start
 from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, SeedPass, SeedTable
-from gpubio.align.options import MOST_LOCATIONS
+from gpubio.align.options.limits import MOST_LOCATIONS
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 u64 = np.uint64

@@ -7,7 +7,7 @@ import numpy as np
 from gpubio.align.data.alignments import C_TO_T, G_TO_A
 from gpubio.align.data.planes import A, C, G, N, T
 from gpubio.align.data.reads import Reads
-from gpubio.align.options import Scores, score_values
+from gpubio.align.options.alignment import Scores, score_values
 from gpubio.runtime.compute.jit import inlined
 
 UNKNOWN_COST = 1  # where either base is not A, C, G or T

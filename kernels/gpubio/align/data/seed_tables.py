@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.align.options import AUTO, DIRECTIONAL, NON_DIRECTIONAL, PBAT
+from gpubio.align.options.alignment import AUTO, DIRECTIONAL, NON_DIRECTIONAL, PBAT
 from gpubio.runtime import checks
 from gpubio.runtime.compute.devices import DeviceArray
 

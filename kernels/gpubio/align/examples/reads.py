@@ -11,7 +11,7 @@ import pandas as pd
 from gpubio.align.data.index import Index
 from gpubio.align.examples.individual import CELL, TILE, Individual, Sequences, list_cpgs, list_variants
 from gpubio.align.examples.sequencer import ORIGIN, ORIGINS, PLACE_1, PLACE_2, SIZE, START, Protocol, sequence_fragments
-from gpubio.align.options import SimulationOptions
+from gpubio.align.options.simulation import SimulationOptions
 from gpubio.align.reading.reference import AnyReference
 from gpubio.runtime import checks
 from gpubio.runtime.compute import host

@@ -17,7 +17,7 @@ from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import MIN_REPORTED_SCORE, read_start
 from gpubio.align.data.seed_tables import SeedPass
 from gpubio.align.method.search import FIRST_CAP
-from gpubio.align.options import AUTO, DIRECTIONAL, NON_DIRECTIONAL, PBAT
+from gpubio.align.options.alignment import AUTO, DIRECTIONAL, NON_DIRECTIONAL, PBAT
 from gpubio.runtime.compute.jit import inlined, lean_kernel
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.notes import warning

@@ -11,7 +11,7 @@ from gpubio.align.data.alignments import DELETION, INSERTION, MATCH, SOFT_CLIP, 
 from gpubio.align.data.planes import N, base_at, i64
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs, base_scores, read_start
-from gpubio.align.options import LONGEST_READ
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 NEVER = -(2**28)

@@ -8,7 +8,7 @@ import numpy as np
 from gpubio.align import backend
 from gpubio.align.data.scoring import MIN_HIT_SCORE
 from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, SeedTable, empty_heads
-from gpubio.align.options import IndexOptions
+from gpubio.align.options.reading import IndexOptions
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 

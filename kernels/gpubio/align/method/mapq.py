@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs
-from gpubio.align.options import LONGEST_READ
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 MAX_MAPQ = 60

@@ -9,7 +9,7 @@ import numpy as np
 from gpubio.align.data.planes import N
 from gpubio.align.data.scoring import Costs, base_scores
 from gpubio.align.data.seed_tables import conversion_of
-from gpubio.align.options import ScoringOptions
+from gpubio.align.options.alignment import ScoringOptions
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.options import keywords
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.options import PHRED_33, PHRED_64, SOLEXA
+from gpubio.align.options.reading import PHRED_33, PHRED_64, SOLEXA
 from gpubio.align.reading.scanning import LENGTH, QUALITIES
 from gpubio.runtime.compute.jit import kernel
 from gpubio.runtime.errors import InputError

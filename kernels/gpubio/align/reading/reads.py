@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.options import AUTO
+from gpubio.align.options.alignment import AUTO
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.interleaved import SAMPLED_NAMES, find_mates, pairing_of

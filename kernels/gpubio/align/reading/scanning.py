@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.data.planes import lowest_bit
-from gpubio.align.options import LONGEST_READ
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.reading.letters import between, word_at
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.errors import InputError, quoted

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, REVERSE, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
-from gpubio.align.options import LONGEST_READ
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.writing import formats
 from gpubio.align.writing.external_sort import HEADER_BYTES, Items, Part, put_header
 from gpubio.align.writing.fields import (

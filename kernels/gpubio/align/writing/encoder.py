@@ -7,7 +7,7 @@ import numpy as np
 from gpubio.align.data.alignments import Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf, duplicates, edits, formats, methylation_calls
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
 from gpubio.align.writing.external_sort import Items

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.align.data.alignments import C_TO_T, SOFT_CLIP, UNMAPPED
 from gpubio.align.data.genome import Genome
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing.details import shows_c_to_t
 from gpubio.align.writing.fields import (
     LETTERS,

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.planes import C, G, N, T, base_at
-from gpubio.align.options import BEDGRAPH, COVERAGE, REPORT, TSV, CytosineFormat, cytosine_format
+from gpubio.align.options.methylation import BEDGRAPH, COVERAGE, REPORT, TSV, CytosineFormat, cytosine_format
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.fields import (

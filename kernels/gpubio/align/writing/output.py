@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpubio.align.data.genome import Genome
-from gpubio.align.options import USUAL_SORT_MEMORY, OutputSettings
+from gpubio.align.options.writing import USUAL_SORT_MEMORY, OutputSettings
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.duplicate_metrics import METRICS

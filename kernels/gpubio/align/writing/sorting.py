@@ -7,7 +7,7 @@ import numpy as np
 from isal import isal_zlib
 
 from gpubio.align.data.alignments import DUPLICATE, REVERSE
-from gpubio.align.options import OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf, duplicate_metrics, duplicates, formats
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination

@@ -1,0 +1,103 @@
+"""The options that decide where a read is placed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from gpubio.align.options.limits import LONGEST_INSERT, MOST_LOCATIONS
+from gpubio.runtime import checks, options
+from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.options import Options, Without
+
+AUTO, DIRECTIONAL, PBAT, NON_DIRECTIONAL = LIBRARIES = ("auto", "directional", "pbat", "non-directional")
+
+Scores = str | Mapping[str, int]
+SCORE_PRESETS = {
+    "bwa": {"match": 1, "mismatch": 4, "gap_open": 6, "gap_extend": 1, "clip": 5},
+    "arioc": {"match": 2, "mismatch": 6, "gap_open": 5, "gap_extend": 3, "clip": 0},
+}
+# Within these ranges, the longest read's score fits the 14 bits that the kernels have for it.
+_SCORE_RANGES = {"match": (1, 4), "mismatch": (1, 24), "gap_open": (0, 50), "gap_extend": (1, 4), "clip": (0, 100)}
+
+
+def score_values(scores: Scores) -> dict[str, int]:
+    """Return all five scores, given a preset's name or changes to BWA-MEM's values."""
+    if not isinstance(scores, Mapping):
+        return dict(SCORE_PRESETS[checks.choice("scores", scores, list(SCORE_PRESETS))])
+    if unknown := [name for name in scores if name not in _SCORE_RANGES]:
+        raise InputError(f"scores has {listed(unknown)}; its keys are {', '.join(_SCORE_RANGES)}.")
+    values = SCORE_PRESETS["bwa"] | dict(scores)
+    return {name: checks.whole_number(name, values[name], *ends) for name, ends in _SCORE_RANGES.items()}
+
+
+def _scores_from_text(text: str) -> Any:
+    if "=" not in text:
+        return text
+    changes = (part.partition("=") for part in text.split(","))
+    return {name.strip().replace("-", "_"): options.number_or_word(value) for name, _, value in changes}
+
+
+def _library_or_false(name: str, value: Any) -> str | bool:
+    """True means "auto". NumPy's booleans count as Python's do."""
+    if value is None or isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
+        return AUTO if value is not None and checks.flag(name, value) else False
+    return checks.choice(name, value, LIBRARIES)
+
+
+def _mean_and_sd(name: str, value: object) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise InputError(f"{name} is {quoted(value)}; give the mean and the SD, such as (400, 50).")
+    mean = checks.number("The insert size's mean", value[0], 1, LONGEST_INSERT)
+    sd = checks.number("The insert size's SD", value[1], 0, LONGEST_INSERT / 10)
+    return mean, sd
+
+
+@dataclass(frozen=True)
+class ScoringOptions(Options):
+    scores: Scores = options.option(
+        "bwa",
+        'The scoring scheme: "bwa", "arioc", or changes to the first. Its keys are match, mismatch, gap_open, '
+        "gap_extend and clip, given as a mapping in Python and as mismatch=3,clip=10 to the command.",
+        lambda _, value: score_values(value),
+        from_text=_scores_from_text,
+    )
+    end_to_end: bool = options.flag(False, "Align every base of a read, without clipping.", flags=("--end-to-end",))
+
+
+@dataclass(frozen=True)
+class AlignmentOptions(ScoringOptions):
+    bisulfite: bool | str = options.option(
+        False,
+        'Align bisulfite-converted reads. The kind of library is found from the first reads, unless "directional", '
+        '"pbat" or "non-directional" names it.',
+        _library_or_false,
+        from_text=str,
+        metavar="[KIND]",
+    )
+    check_library: bool = options.flag(
+        True, "Refuse first reads that contradict ``bisulfite``, by their conversion or by their strands."
+    )
+    repeat_cap: int = options.whole_number(
+        500,
+        1,
+        MOST_LOCATIONS,
+        help="The most locations that are tried for one seed. Fewer is faster, and less reliable in repeats.",
+    )
+    insert_size: tuple[float, float] | None = options.option(
+        None,
+        "The mean and SD of the insert size, for mates that face each other. By default they are estimated from the "
+        "first 100,000 pairs.",
+        _mean_and_sd,
+        from_text=lambda text: [options.number_or_word(part) for part in text.split(",")],
+        metavar="MEAN,SD",
+    )
+
+    @property
+    def library(self) -> str | None:
+        """One of LIBRARIES, or None if the reads are not converted."""
+        return self.bisulfite if isinstance(self.bisulfite, str) else None
+
+
+SingleReadOptions = Annotated[AlignmentOptions, Without({"check_library", "insert_size"})]
