@@ -228,6 +228,8 @@ class FileReader:
         self._file = file
         self.estimated_records = 0
         self.seconds_per_record = 0.0
+        self.header_lines: list[str] | None = None
+        """The @RG and @CO lines of BAM or CRAM, or None for FASTQ and FASTA. The first result sets this."""
         self._bytes_per_record = 0.0
         self.pairing: interleaved.Pairing | None = None
         """If the file may hold pairs, this must be set before the first buffer is given."""
