@@ -226,7 +226,7 @@ def test_spilling_changes_no_methylation(tmp_path, small_parts):
     for memory in (None, 10_000):
         options = {"bisulfite": True, "methylation": tmp_path / "calls.CX_report.txt", "sort_memory": memory}
         output = write_fragments(tmp_path / "out.bam", fragments, mark_duplicates=True, **options)
-        tables.append((output.methylation_totals, options["methylation"].read_text()))
+        tables.append((output.methylation.totals, options["methylation"].read_text()))
     assert tables[0] == tables[1]
     assert sum(map(sum, tables[0][0].values())) > 50
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio import InputError
-from gpubio.align.data.alignments import C_TO_T, DUPLICATE, SECOND
-from gpubio.align.writing import methylation, methylation_calls
+from gpubio.align.data.alignments import C_TO_T, DUPLICATE, LOWEST_MAPQ, SECOND
 from gpubio.align.writing.fields import padded, read_only
+from gpubio.align.writing.methylation import counts as methylation
 from tests.align import writing_twins as twins
 from tests.align.writing_twins import Part, Read, lines_of, write
 
@@ -55,7 +55,7 @@ def text_of(sequences, sites, letters, form):
 
 def expected(sequences, reads, letters, form="tsv"):
     def counts(part):
-        return part.cigar and part.mapq >= methylation_calls.LOWEST_MAPQ
+        return part.cigar and part.mapq >= LOWEST_MAPQ
 
     totals, sites = collections.Counter(), collections.defaultdict(lambda: [0, 0])
     for number, read in enumerate(reads):
@@ -93,14 +93,14 @@ def test_table_and_totals_in_pieces_of_any_size(tmp_path, name, contexts, letter
     reads = twins.random_reads(rng, sequences, 40, paired=paired, bisulfite=True)
     totals, table = expected(sequences, reads, letters, form)
     options = {"bisulfite": True, "methylation_contexts": contexts, "extended_cigar": extended_cigar}
-    assert write(os.devnull, sequences, reads, **options).methylation_totals == totals
+    assert write(os.devnull, sequences, reads, **options).methylation.totals == totals
     write(os.devnull, sequences, reads, methylation=tmp_path / f"{name}.gz", **options)
     assert gzip.decompress((tmp_path / f"{name}.gz").read_bytes()).decode() == table
     with pytest.MonkeyPatch.context() as patch:
         for constant in ("REGION_PLACES", "WAITING_CALLS", "TEXT_BYTES"):
             patch.setattr(methylation, constant, rng.randint(30, 3000))
         output = write(os.devnull, sequences, reads, batch=6, threads=1, methylation=tmp_path / name, **options)
-    assert (output.methylation_totals, (tmp_path / name).read_text()) == (totals, table)
+    assert (output.methylation.totals, (tmp_path / name).read_text()) == (totals, table)
     assert sorted(path.name for path in tmp_path.iterdir()) == [name, f"{name}.gz"]
 
 
@@ -145,7 +145,7 @@ def test_overlapping_mates_count_once_unless_the_first_is_doubtful():
     for mapq, totals in ((10, (2, 1)), (9, (0, 2))):
         first = Read("r", "CGCG", None, [Part(99, 0, 0, "4M", mapq, conversion=C_TO_T)])
         second = Read("r", "CACA", None, [Part(147, 0, 2, "4M", 60, conversion=C_TO_T)])
-        assert write(os.devnull, {"one": "CGCGCG"}, [first, second], bisulfite=True).methylation_totals["CpG"] == totals
+        assert write(os.devnull, {"one": "CGCGCG"}, [first, second], bisulfite=True).methylation.totals["CpG"] == totals
 
 
 @pytest.mark.parametrize(("name", "extended_cigar"), [("out.bam", False), ("out.sam", True)])
@@ -160,7 +160,7 @@ def test_marked_duplicates_are_left_out(tmp_path, name, extended_cigar):
     marked = {line[0] for line in lines_of(tmp_path / name) if int(line[1]) & DUPLICATE}
     assert len(marked) > 15
     kept = [read for read in reads if read.name not in marked]
-    assert (output.methylation_totals, (tmp_path / "table").read_text()) == expected(sequences, kept, "zxh")
+    assert (output.methylation.totals, (tmp_path / "table").read_text()) == expected(sequences, kept, "zxh")
 
 
 def test_bismarks_flags_leave_duplicates_to_the_5_prime_ends(tmp_path):
@@ -174,7 +174,7 @@ def test_bismarks_flags_leave_duplicates_to_the_5_prime_ends(tmp_path):
     output = write(tmp_path / "out.bam", sequences, reads, bisulfite=True, bismark_flags=True, mark_duplicates=True)
     flags = {line[0]: int(line[1]) for line in lines_of(tmp_path / "out.bam")}
     assert flags == {"a": 0, "same_end": DUPLICATE, "b": 0, "same_start": 0}
-    assert output.methylation_totals["CpG"] == (25 + 25 + 20, 0)
+    assert output.methylation.totals["CpG"] == (25 + 25 + 20, 0)
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -199,14 +199,14 @@ def test_bismarks_flags_and_marking_do_not_affect_each_other(tmp_path, paired):
 def test_bismarks_own_records_give_its_report(reference_data):
     sequences, reads, _ = twins.oracle(reference_data / "align", "mouse_bs.fa.gz", "mouse_bs.bismark.sam.gz")
     assert (
-        write(os.devnull, sequences, reads, bisulfite=True).methylation_totals
+        write(os.devnull, sequences, reads, bisulfite=True).methylation.totals
         == expected(sequences, reads, "", "cov")[0]
     )
 
     # The report counts every record, whatever its MAPQ, and overlapping mates twice: 59.3% of CpGs.
     for read in reads:
         read.parts[0].flag, read.parts[0].mapq = read.parts[0].flag & 16, 60
-    assert write(os.devnull, sequences, reads, bisulfite=True).methylation_totals == {
+    assert write(os.devnull, sequences, reads, bisulfite=True).methylation.totals == {
         "CpG": (5073, 3489),
         "CHG": (156, 42107),
         "CHH": (350, 112687),

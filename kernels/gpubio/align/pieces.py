@@ -41,6 +41,8 @@ from gpubio.runtime.jobs.scheduler import halving, run_stream
 METHOD = 2
 """Raise this with any change to the records of a piece, so that a checkpoint's older pieces are redone."""
 SECONDS_BETWEEN_TABLES = 0.5
+_CALLS = "methylation "
+"""What the names of a batch's calls begin with, where they are sent or stored."""
 
 
 class Batch:
@@ -142,17 +144,16 @@ class BatchRunner:
 
 def _to_plain(bins: CoverageBins, result: AlignedBatch) -> Plain:
     plain: Plain = {"bytes": np.frombuffer(result.encoded.data, np.uint8)}
-    if result.encoded.methylation:
-        plain["methylation totals"], plain["calls"] = result.encoded.methylation
+    plain |= {_CALLS + name: array for name, array in result.encoded.calls.items()}
     if result.encoded.unsorted:
         plain |= result.encoded.unsorted.to_plain()
     return plain | named_counts(result.counts, bins)
 
 
 def _from_plain(bins: CoverageBins, plain: Plain) -> AlignedBatch:
-    methylation = (plain["methylation totals"], plain["calls"]) if "calls" in plain else None
+    calls = {name.removeprefix(_CALLS): array for name, array in plain.items() if name.startswith(_CALLS)}
     unsorted = Unsorted.from_plain(plain) if "unsorted records" in plain else None
-    return AlignedBatch(Encoded(plain["bytes"].data, methylation, unsorted), joined_counts(plain, bins))
+    return AlignedBatch(Encoded(plain["bytes"].data, calls, unsorted), joined_counts(plain, bins))
 
 
 class ReadStream:

@@ -14,7 +14,7 @@ from gpubio.runtime import ANALYSES, signals
 BAD_INPUT = 2
 # Each subcommand is the function of its name, in this module of the package.
 MODULES = {name: name for name in ANALYSES} | {"index": "align"}
-MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "report")}
+MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "methylation", "report")}
 
 
 class _LazyGroup(TyperGroup):

@@ -88,7 +88,7 @@ def align(
     if statistics:
         tables = [f"{name}.tsv" for name in TABLES]
         result_folders.check_destination(statistics, tables, inputs.at(reference, reads, mates))
-        for path in filter(None, (writing.methylation, writing.duplicate_metrics)):
+        for path in filter(None, (*writing.methylation_paths().values(), writing.duplicate_metrics)):
             if Path(path).resolve() in [(statistics / name).resolve() for name in tables]:
                 raise InputError(f"Cannot write {path}: it is also used for --statistics. Choose another name.")
     command = shlex.join(["gpubio", *sys.argv[1:]])

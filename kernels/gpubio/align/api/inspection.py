@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpubio.align.data.alignments import SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.alignments import SECONDARY, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.reading.bam import (
-    SECONDARY,
     RecordSample,
     checked_span,
     cpg_calls_of,

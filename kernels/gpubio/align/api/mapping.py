@@ -10,9 +10,8 @@ from gpubio.align import pieces, sizing
 from gpubio.align.api.indexing import add_short_seeds, default_index
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
-from gpubio.align.method import bisulfite
 from gpubio.align.method.indexing import needs_short_seeds, seedings_for
-from gpubio.align.method.statistics import Columns, methylation_table
+from gpubio.align.method.statistics import Columns
 from gpubio.align.options.alignment import AlignmentOptions
 from gpubio.align.options.reading import IndexOptions, InputOptions
 from gpubio.align.options.writing import OutputOptions, OutputSettings
@@ -233,10 +232,9 @@ class Plan(BasePlan[Mapped]):
                 sizing.refuse_if_long(sizing.timed_estimate(job, source.size, stream.trial(), self._writing))
             statistics = stream.write_all(output)
 
-        tables = statistics.tables(genome, output.duplicates)
+        tables = statistics.tables(genome, output.duplicates) | output.methylation.tables
         mapping_notes = _notes_on_mapping(stream.notes, tables["summary"], genome)
         run = self._record(job, genome, source, stream, output, index_notes + mapping_notes)
-        tables["methylation"] = methylation_table(output.methylation_totals or {})
         notes.issue_warnings(run.notes)
         return Mapped(run, tables)
 
@@ -271,7 +269,7 @@ class Plan(BasePlan[Mapped]):
             "compression": writing.compression,
             "extended_cigar": writing.extended_cigar,
             "bismark_flags": writing.bismark_flags,
-            "methylation_contexts": writing.methylation_contexts,
+            **writing.methylation_parameters(),
         }
 
     def _identity(self, index: Index, output: Output) -> dict[str, Any]:
@@ -282,7 +280,7 @@ class Plan(BasePlan[Mapped]):
             "reference": fingerprint(index._genome.names, index._genome.md5s),
             "library": self._alignment.library,
             "seeds": [table.seeding for table in index._tables],
-            "methylation": self._writing.methylation is not None,
+            **self._writing.methylation_identity(),
             encoded_as: [output.encoding.is_bam, output.encoding.level],
         }
 
@@ -293,8 +291,7 @@ class Plan(BasePlan[Mapped]):
         for role, name, checksum in zip(self._read_sources(), source.names, source.checksums, strict=True):
             described[role] = {"name": name, "sha256_of_first_mib": checksum}
         all_notes = [*dict.fromkeys(genome.notes + source.notes + self._notes), *run_notes]
-        if self._alignment.check_library:
-            all_notes += bisulfite.notes_on_calls(output.methylation_totals)
+        all_notes += output.methylation.notes(check_conversion=self._alignment.check_library)
         return job.record(
             analysis="align",
             parameters={"bisulfite": stream.library, "qualities": source.encoding} | self._parameters(),
@@ -306,6 +303,7 @@ class Plan(BasePlan[Mapped]):
                 "single_reads": source.single_reads,
                 "insert_size": stream.inserts.described() if stream.inserts and source.pairs else {},
                 "paths": [str(path.absolute()) for path in output.paths],
+                **output.methylation.findings,
             },
         )
 

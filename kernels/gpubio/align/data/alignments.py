@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST, SECOND = (1 << bit for bit in range(8))
+SECONDARY = 0x100
 DUPLICATE = 0x400
 SUPPLEMENTARY = 0x800
 MATCH, INSERTION, DELETION, _, SOFT_CLIP, HARD_CLIP = range(6)

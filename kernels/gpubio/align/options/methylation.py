@@ -1,11 +1,14 @@
 """The options for counting methylation and for its tables."""
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from gpubio.runtime import options
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import output
 from gpubio.runtime.files.paths import AnyPath, as_path
+from gpubio.runtime.options import Options
 
 COVERAGE, BEDGRAPH, TSV, REPORT = range(4)
 """The layouts of a table of cytosines."""
@@ -48,3 +51,40 @@ def cytosine_format(path: AnyPath, contexts: str) -> CytosineFormat:
         )
     output.require_suffix(path, output.Format("a table of cytosines", (".cov", ".bedGraph")))
     return CytosineFormat(TSV if contexts == "all" else COVERAGE, contexts, is_compressed)
+
+
+@dataclass(frozen=True)
+class MethylationOptions(Options):
+    methylation: AnyPath | None = options.option(
+        None,
+        "Where to write the table of cytosines. The name's ending picks the format: .cov, .bedGraph, .tsv, "
+        ".CpG_report.txt or .CX_report.txt.",
+        metavar="FILE",
+    )
+    methylation_contexts: str = options.choice(
+        "cpg",
+        ("cpg", "all"),
+        "Which cytosines that table lists. To list all, its format must name their contexts: .tsv or .CX_report.txt.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.methylation is not None:
+            contexts = cytosine_format(self.methylation, self.methylation_contexts).contexts
+            object.__setattr__(self, "methylation_contexts", contexts)
+
+    def methylation_options_given(self) -> list[str]:
+        """Return the names of the options that were set, and that make sense only for bisulfite reads."""
+        return [] if self.methylation is None else ["methylation"]
+
+    def methylation_paths(self) -> dict[str, AnyPath]:
+        """Return the places that will be written, by what a message calls each."""
+        return {} if self.methylation is None else {"methylation table": self.methylation}
+
+    def methylation_parameters(self) -> dict[str, Any]:
+        """Return the options that shape the counts, as run.json holds them."""
+        return {"methylation_contexts": self.methylation_contexts}
+
+    def methylation_identity(self) -> dict[str, Any]:
+        """Return what a checkpoint's calls depend on, beside those parameters."""
+        return {"methylation": self.methylation is not None}

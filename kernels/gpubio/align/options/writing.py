@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpubio.align.options.methylation import cytosine_format
+from gpubio.align.options.methylation import MethylationOptions
 from gpubio.runtime import options
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import AnyPath
-from gpubio.runtime.options import Options
 
 USUAL_SORT_MEMORY = 4 * 2**30
 LEAST_SORT_MEMORY = 2**20
@@ -60,7 +59,7 @@ def _bytes_or_none(name: str, value: object) -> int | None:
 
 
 @dataclass(frozen=True)
-class OutputOptions(Options):
+class OutputOptions(MethylationOptions):
     read_group: str | Mapping[str, object] | None = options.option(
         None,
         rf"The read group: an ID, a whole line such as {_EXAMPLE}, or in Python a mapping of tags.",
@@ -86,17 +85,6 @@ class OutputOptions(Options):
     )
     compression: int = options.whole_number(1, 0, 9, help="The level of compression, where 0 is none.")
     extended_cigar: bool = options.flag(False, "Write = and X in place of M in the CIGAR.", flags=("--extended-cigar",))
-    methylation: AnyPath | None = options.option(
-        None,
-        "Where to write the table of cytosines. The name's ending picks the format: .cov, .bedGraph, .tsv, "
-        ".CpG_report.txt or .CX_report.txt.",
-        metavar="FILE",
-    )
-    methylation_contexts: str = options.choice(
-        "cpg",
-        ("cpg", "all"),
-        "Which cytosines that table lists. To list all, its format must name their contexts: .tsv or .CX_report.txt.",
-    )
     bismark_flags: bool = options.flag(
         False,
         "For reads of the complementary strands (CTOT and CTOB), write Bismark's flags, which depart from SAM's.",
@@ -107,9 +95,6 @@ class OutputOptions(Options):
         super().__post_init__()
         object.__setattr__(self, "mark_duplicates", self.mark_duplicates or self.duplicate_metrics is not None)
         object.__setattr__(self, "sort", self.sort or self.mark_duplicates)
-        if self.methylation is not None:
-            contexts = cytosine_format(self.methylation, self.methylation_contexts).contexts
-            object.__setattr__(self, "methylation_contexts", contexts)
 
 
 @dataclass(frozen=True)
@@ -121,8 +106,8 @@ class OutputSettings(OutputOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("bismark_flags", "methylation"):
-            if getattr(self, name) not in (None, False) and not self.bisulfite:
+        for name in ["bismark_flags"] * self.bismark_flags + self.methylation_options_given():
+            if not self.bisulfite:
                 raise InputError(f"{name} is for bisulfite reads; align in bisulfite mode, or leave it out.")
 
     @property

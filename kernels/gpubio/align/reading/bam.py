@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.alignments import DUPLICATE, LOWEST_MAPQ, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.alignments import DUPLICATE, LOWEST_MAPQ, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.compression import Unpacked
@@ -22,7 +22,6 @@ from gpubio.runtime.files.paths import AnyPath, as_path, open_file
 from gpubio.runtime.files.text import read_file
 from gpubio.runtime.jobs.progress import Reporter
 
-SECONDARY = 0x100
 FAILED = 0x200
 UNCOUNTED = UNMAPPED | SECONDARY | FAILED | DUPLICATE  # as by samtools depth
 RECORDS_AT_ONCE = 4000

@@ -7,7 +7,7 @@ mapped mate gives way to any pair that starts where it does, and otherwise to a 
 The verdicts are two marks for each read. Mark 2 r is for the primary record of read r. Mark 2 r + 1 is for the
 supplementary and unmapped records of the fragment whose first read is r.
 
-Methylation can be counted only once the duplicates are known, so a bisulfite read's signature carries its calls.
+Methylation can be counted only once the duplicates are known, so a signature can carry a payload: a read's calls.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,6 @@ from gpubio.align.writing.fields import (
     put_text,
     room,
 )
-from gpubio.align.writing.methylation_calls import CALLS, is_counted, overlap_with_first_mate, put_calls
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -45,14 +44,9 @@ _POSITION = 12
 _OTHER_RECORDS = 16  # the step from its mark to that of its fragment's other records, or 0
 _START = 20  # a bit for the strand and conversion, if the key is the 5' end of a read with a mapped mate
 FLAG = 21  # its low byte
-NAME = 22  # it ends in a zero, and the calls follow if they count
+NAME = 22  # it ends in a zero, and the payload follows
 ONLY_A_START = -(2**8)
 """The group of a signature that only says where a paired read starts."""
-# The fields of the calls. The CIGAR and the letters of XM follow.
-_PLACE = 0
-_SKIPPED = 8
-_OPERATIONS = 16
-_CIGAR = 20
 
 
 class Found(NamedTuple):
@@ -62,8 +56,6 @@ class Found(NamedTuple):
     marks: np.ndarray
     duplicates: int
     """The number of duplicate reads, with their unmapped mates."""
-    methylation_totals: np.ndarray
-    calls: np.ndarray
 
 
 def key_starts(lengths: np.ndarray) -> np.ndarray:
@@ -87,12 +79,17 @@ def _mark_of_other_records(rows: np.ndarray, row: int) -> int:
 
 
 def signatures_of(
-    rows: np.ndarray, details: np.ndarray, cigars: np.ndarray, starts: np.ndarray, places: np.ndarray, scratch: Scratch
+    rows: np.ndarray,
+    details: np.ndarray,
+    cigars: np.ndarray,
+    starts: np.ndarray,
+    payloads: np.ndarray,
+    scratch: Scratch,
 ) -> Items:
-    """``starts`` comes from ``key_starts``, and ``places`` has the genome's own starts of the sequences."""
-    variable = 2 * details["name_length"] + 4 * details["operations"] + details["length"]
-    out = room(scratch, "signatures", int(variable.sum()) + 2 * len(rows) * (HEADER_BYTES + NAME + 1 + _CIGAR))
-    size, count = _write_signatures(out, rows, details, cigars, starts, places)
+    """``starts`` comes from ``key_starts``. ``payloads`` has the address of each row's payload, and their end."""
+    variable = 2 * int(details["name_length"].sum()) + int(payloads[-1] - payloads[0])
+    out = room(scratch, "signatures", variable + 2 * len(rows) * (HEADER_BYTES + NAME + 1))
+    size, count = _write_signatures(out, rows, details, cigars, starts, payloads)
     return Items(out[: size + SLACK].copy(), count)
 
 
@@ -140,7 +137,7 @@ def _pair_signature(record: np.void, mate: np.void, cigars: np.ndarray, starts: 
 
 @kernel
 def _write_signatures(
-    out: np.ndarray, rows: np.ndarray, details: np.ndarray, cigars: np.ndarray, starts: np.ndarray, places: np.ndarray
+    out: np.ndarray, rows: np.ndarray, details: np.ndarray, cigars: np.ndarray, starts: np.ndarray, payloads: np.ndarray
 ) -> tuple[int, int]:
     """Return the size and the number of the signatures."""
     scores = np.empty(len(rows), np.int64)
@@ -184,29 +181,25 @@ def _write_signatures(
         put8(signature + _START, start)
         put8(signature + FLAG, record["flag"])
         end = put8(put_text(signature + NAME, detail["name"], i64(detail["name_length"])), 0)
-        if detail["xm"] and is_counted(record):
-            skipped = overlap_with_first_mate(rows, row)
-            end = put64(end, places[record["sequence"]] + record["position"])
-            end = put32(put32(put32(end, skipped[0]), skipped[1]), detail["operations"])
-            end = put_text(end, detail["cigar"], 4 * i64(detail["operations"]))
-            end = put_text(end, detail["xm"], i64(detail["length"]))
+        end = put_text(end, payloads[row], payloads[row + 1] - payloads[row])
         put_header(at, key, mark, end - signature)
         at = end
         count += 1
     return at - address_of(out), count
 
 
-def find_duplicates(part: Part, *, has_calls: bool, listed_contexts: int) -> Found:
+def find_duplicates(part: Part) -> Found:
     """The part must hold all the signatures of each of its keys."""
     is_duplicate = np.zeros(len(part.keys), np.bool_)
     marks = np.empty(2 * len(part.keys), np.int64)
     marked, unmapped_mates = _judge(is_duplicate, marks, part.keys, part.numbers, part.addresses)
-    totals = np.zeros(len(CALLS), np.int64)
-    calls = np.empty(int(part.sizes.sum()) if listed_contexts else 0, np.int64)
-    if has_calls:
-        kept = ~is_duplicate
-        calls = calls[: _collect_calls(calls, totals, listed_contexts, part.addresses[kept], part.sizes[kept])]
-    return Found(is_duplicate, marks[:marked], int(is_duplicate.sum()) + unmapped_mates, totals, calls)
+    return Found(is_duplicate, marks[:marked], int(is_duplicate.sum()) + unmapped_mates)
+
+
+def kept_payloads(part: Part, found: Found) -> np.ndarray:
+    """Return the first address and the end of the payload of each read that is no duplicate, as rows."""
+    kept = ~found.is_duplicate
+    return _payloads(part.addresses[kept], part.sizes[kept])
 
 
 @exact_helper
@@ -274,20 +267,15 @@ def _judge(
 
 
 @kernel
-def _collect_calls(out: np.ndarray, totals: np.ndarray, listed: int, addresses: np.ndarray, sizes: np.ndarray) -> int:
-    """Write the calls that these signatures carry, and return their number."""
-    call = address_of(out)
+def _payloads(addresses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    spans = np.empty((len(addresses), 2), np.int64)
     for item in range(len(addresses)):
         at = addresses[item] + NAME
         while get8(at):
             at += 1
-        at += 1
-        if at < addresses[item] + sizes[item]:
-            operations = get32(at + _OPERATIONS)
-            skipped = (get32(at + _SKIPPED), get32(at + _SKIPPED + 4))
-            xm = at + _CIGAR + 4 * operations
-            call = put_calls(call, totals, listed, xm, at + _CIGAR, operations, get64(at + _PLACE), skipped)
-    return (call - address_of(out)) >> 3
+        spans[item, 0] = at + 1
+        spans[item, 1] = addresses[item] + sizes[item]
+    return spans
 
 
 @kernel

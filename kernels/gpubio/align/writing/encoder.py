@@ -8,10 +8,11 @@ from gpubio.align.data.alignments import Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
 from gpubio.align.options.writing import OutputSettings
-from gpubio.align.writing import bgzf, duplicates, edits, formats, methylation_calls
+from gpubio.align.writing import bgzf, duplicates, edits, formats
 from gpubio.align.writing.details import DETAIL, describe, list_other_parts, use_bismark_flags
 from gpubio.align.writing.external_sort import Items
 from gpubio.align.writing.fields import Names, padded, read_only, room
+from gpubio.align.writing.methylation.calls import Caller, Calls
 from gpubio.align.writing.sorting import Unsorted, keyed_records
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -20,8 +21,8 @@ class Encoded(NamedTuple):
     """A batch as it goes to the output."""
 
     data: bytes | memoryview
-    methylation: tuple[np.ndarray, np.ndarray] | None = None
-    """For bisulfite reads, the totals by context and the single calls."""
+    calls: Calls
+    """The methylation calls. There are none unless the reads are converted, nor if duplicates are to be marked."""
     unsorted: Unsorted | None = None
     """The records, in place of ``data``, if they are to be sorted."""
 
@@ -44,8 +45,7 @@ class Encoder:
         self._is_bam = is_bam
         self._level = level
         self._names, self._name_ends, self._longest_name = Names.of(genome)
-        contexts = ("CpG", "CHG", "CHH") if options.methylation_contexts == "all" else ("CpG",)
-        self.listed_contexts = 0 if options.methylation is None else len(contexts)
+        self._caller = Caller(genome, options) if options.bisulfite else None
         self._group = padded(str(options.read_group_fields.get("ID", "")).encode())
         self._key_starts = duplicates.key_starts(genome.lengths)
 
@@ -66,14 +66,14 @@ class Encoder:
             size = formats.encode_bam(out, details, rows, self._group)
         else:
             size = formats.format_sam(out, details, rows, self._names, self._name_ends, self._group)
-        is_counted_now = self._options.bisulfite and not self._options.mark_duplicates
-        calls = self._calls(details, rows, scratch) if is_counted_now else None
+        caller = self._caller
+        calls = caller.calls(details, rows, scratch) if caller and not self._options.mark_duplicates else {}
         if not self._options.sort:
             return Encoded(self._compressed(out[:size].data), calls)
         signatures = Items.of(b"", 0)
         if self._options.mark_duplicates:
-            places = read_only(self._genome.starts)
-            signatures = duplicates.signatures_of(rows, details, cigars, self._key_starts, places, scratch)
+            payloads = caller.payloads(details, rows, scratch) if caller else np.zeros(len(rows) + 1, np.int64)
+            signatures = duplicates.signatures_of(rows, details, cigars, self._key_starts, payloads, scratch)
         keyed = keyed_records(out[:size], rows, details, self._key_starts, self._is_bam)
         return Encoded(b"", calls, Unsorted(keyed, signatures, len(reads.lengths)))
 
@@ -88,11 +88,8 @@ class Encoder:
             raise RuntimeError(f"Record {bad_row} of a batch does not fit its read or its sequence: {rows[bad_row]}.")
         bases = read_only(reads.planes), int(reads.rows), read_only(genome.planes), read_only(genome.starts)
         edits.find_edits(room(scratch, "MD", md_bytes), details, rows, *bases, read_only(genome.ambiguous))
-        if options.bisulfite:
-            xm_bytes = int(details["length"].sum())
-            aligned_reference = scratch.array("writing facing", methylation_calls.work_shape(reads.rows), np.uint64)
-            methylation_calls.call_cytosines(room(scratch, "XM", xm_bytes), details, rows, *bases, aligned_reference)
-            most_bytes += xm_bytes
+        if self._caller:
+            most_bytes += self._caller.add_tags(details, rows, reads, scratch)
         if options.bismark_flags:
             use_bismark_flags(details, rows)
         if sa_bytes:
@@ -103,14 +100,6 @@ class Encoder:
             operations = details["operations"]
             most_bytes += 5 * int(operations.sum() + operations[rows["mate"]].sum())
         return details, most_bytes + md_bytes + sa_bytes
-
-    def _calls(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
-        totals = np.zeros(len(methylation_calls.CALLS), np.int64)
-        listed = self.listed_contexts
-        out = scratch.array("writing calls", int(details["length"].sum()) if listed else 0, np.int64)
-        return totals, out[
-            : methylation_calls.collect_calls(out, totals, listed, details, rows, read_only(self._genome.starts))
-        ]
 
     def _compressed(self, data: bytes | memoryview) -> bytes | memoryview:
         return data if self._level is None else bgzf.compress(data, self._level)

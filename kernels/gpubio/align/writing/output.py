@@ -11,7 +11,7 @@ from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.duplicate_metrics import METRICS
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
-from gpubio.align.writing.methylation import Methylation, Totals
+from gpubio.align.writing.methylation.counts import Methylation
 from gpubio.align.writing.sorting import Sorter
 from gpubio.runtime import signals
 from gpubio.runtime.compute import host
@@ -30,7 +30,7 @@ def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inp
     _format_of(out)
     if options.duplicate_metrics is not None:
         output.require_suffix(options.duplicate_metrics, METRICS)
-    places = {"alignments": out, "methylation table": options.methylation, "metrics": options.duplicate_metrics}
+    places = {"alignments": out, **options.methylation_paths(), "metrics": options.duplicate_metrics}
     contents = {as_path(os.fspath(out) + suffix).resolve(): "index" for suffix in (".bai", ".csi")}
     for index in contents:
         inputs.require_other(index, read)
@@ -73,15 +73,14 @@ class Output:
     """The files that were written: the alignments, their index, and any tables. Streams are left out."""
     duplicates: int | None
     """The number of reads that were marked as duplicates, or None if that was not asked for."""
-    methylation_totals: dict[str, Totals] | None
-    """The calls in each context, or None if the reads are not bisulfite-converted."""
+    methylation: Methylation
+    """It has the result's tables, notes and findings on methylation, which are empty for unconverted reads."""
 
     def __init__(
         self, out: AnyPath, genome: Genome, options: OutputSettings, job: Job, cleanup: contextlib.ExitStack
     ) -> None:
         self.paths = []
         self.duplicates = None
-        self.methylation_totals = None
         self._options = options
         self._job = job
         self._format = _format_of(out)
@@ -95,9 +94,9 @@ class Output:
             self._index = Destination(os.fspath(out) + self._bam_index.suffix, cleanup)
             if not self._index.file:
                 raise InputError(f"Cannot write {self._index.path}: it is not a file. Choose another place.")
-        self._table = None if options.methylation is None else Destination(options.methylation, cleanup)
-        self._methylation = Methylation(genome, self._table, options.methylation_contexts)
-        for destination in filter(None, (self._main, self._index, self._table)):
+        self.methylation = Methylation(genome, options, cleanup, is_converted=options.bisulfite)
+        self._destinations = [*filter(None, (self._main, self._index)), *self.methylation.destinations]
+        for destination in self._destinations:
             destination.open()
         self._sorter = Sorter(job, self._main, _sort_memory(options)) if options.sort else None
         self._has_header = False
@@ -108,8 +107,7 @@ class Output:
             self._sorter.add(encoded.unsorted)
         else:
             self._write(encoded.data)
-        if encoded.methylation:
-            self._methylation.add(*encoded.methylation)
+        self.methylation.add(encoded.calls)
 
     def _write(self, data: bytes | memoryview) -> None:
         # The header waits, so that a run that fails at once leaves nothing on a stream.
@@ -123,23 +121,22 @@ class Output:
             self._write_sorted(self._sorter)
         self._write(self.encoder.ending())
         self._main.close()
-        self._methylation.write_table(self._job, self._options.compression)
+        self.methylation.finish(self._job, self._options.compression)
         self._job.report()  # the last chance to cancel
         with signals.deferred():
             metrics = self._write_metrics()
             self._remove_stale_indexes()
-            for destination in (self._main, self._index, self._table):
-                if destination and destination.file:
+            for destination in self._destinations:
+                if destination.file:
                     destination.publish()
                     self.paths.append(as_path(destination.path))
             self.paths += metrics
-        self.methylation_totals = self._methylation.totals if self._options.bisulfite else None
 
     def _write_sorted(self, sorter: Sorter) -> None:
         options = self._options
         if options.mark_duplicates:
             with self._job.stage("marking duplicates"):
-                self.duplicates = sorter.mark_duplicates(options, self._methylation, self.encoder.listed_contexts)
+                self.duplicates = sorter.mark_duplicates(options, self.methylation)
         with self._job.stage("sorting"):
             header = self.encoder.header()
             self._main.write(header)

@@ -13,7 +13,8 @@ from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.external_sort import HEADER_BYTES, SPILL_LEVEL, ExternalSort, Items, Part, put_header
 from gpubio.align.writing.fields import SLACK, address_of, get8, get16, get32, i64, put16, put_number, put_text
-from gpubio.align.writing.methylation import Methylation
+from gpubio.align.writing.methylation.calls import Calls
+from gpubio.align.writing.methylation.counts import Methylation
 from gpubio.runtime.compute.jit import exact_helper, kernel
 from gpubio.runtime.files import output
 from gpubio.runtime.jobs.job import Job
@@ -82,24 +83,25 @@ class Sorter:
                 self._signatures.spill()
                 self._records.spill()
 
-    def mark_duplicates(self, options: OutputSettings, methylation: Methylation, listed_contexts: int) -> int:
+    def mark_duplicates(self, options: OutputSettings, methylation: Methylation) -> int:
         """Return the number of duplicate reads. The calls of other bisulfite reads go to ``methylation``."""
 
-        def find(part: Part) -> tuple[duplicates.Found, np.ndarray | int]:
-            found = duplicates.find_duplicates(part, has_calls=options.bisulfite, listed_contexts=listed_contexts)
+        def find(part: Part) -> tuple[duplicates.Found, Calls, np.ndarray | int]:
+            found = duplicates.find_duplicates(part)
+            calls = methylation.caller.collect(duplicates.kept_payloads(part, found)) if options.bisulfite else {}
             if options.duplicate_metrics is None:
-                return found, 0
-            return found, duplicate_metrics.count_part(part, found.is_duplicate, options.optical_distance)
+                return found, calls, 0
+            return found, calls, duplicate_metrics.count_part(part, found.is_duplicate, options.optical_distance)
 
         self._marks = np.zeros(duplicates.MARKS_PER_READ * self._reads // 8 + 1, np.uint8)
         count = 0
         parts = self._signatures.map_parts(find, self._memory, whole_keys=True)
         with output.blaming(self._destination.path), contextlib.closing(parts):
-            for found, metrics in parts:
+            for found, calls, metrics in parts:
                 duplicates.set_marks(self._marks, found.marks)
                 count += found.duplicates
                 self._metrics += metrics
-                methylation.add(found.methylation_totals, found.calls)
+                methylation.add(calls)
         return count
 
     def metrics_text(self, library: str) -> str:

@@ -4,15 +4,26 @@ Calls wait on disk, in a file for each region of the genome, and are counted reg
 depends on neither the reads nor the genome, and the disk is read and written in order.
 """
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.planes import C, G, N, T, base_at
-from gpubio.align.options.methylation import BEDGRAPH, COVERAGE, REPORT, TSV, CytosineFormat, cytosine_format
+from gpubio.align.method import bisulfite
+from gpubio.align.method.statistics import Columns, methylation_table
+from gpubio.align.options.methylation import (
+    BEDGRAPH,
+    COVERAGE,
+    REPORT,
+    TSV,
+    CytosineFormat,
+    MethylationOptions,
+    cytosine_format,
+)
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.fields import (
@@ -28,7 +39,7 @@ from gpubio.align.writing.fields import (
     put_text,
     read_only,
 )
-from gpubio.align.writing.methylation_calls import CALLS, CONTEXTS
+from gpubio.align.writing.methylation.calls import CALLS, CONTEXTS, Caller, Calls
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.files import output
 from gpubio.runtime.jobs.job import Job
@@ -182,10 +193,17 @@ class Totals(NamedTuple):
 class Methylation:
     """Collects a run's calls, and writes the table of cytosines if one was asked for."""
 
-    def __init__(self, genome: Genome, table: Destination | None, contexts: str) -> None:
+    def __init__(
+        self, genome: Genome, options: MethylationOptions, cleanup: contextlib.ExitStack, *, is_converted: bool
+    ) -> None:
+        table = None if options.methylation is None else Destination(options.methylation, cleanup)
+        self.destinations = [table] if table else []
+        """The files to be written. The caller opens them, and publishes them after ``finish``."""
+        self.caller = Caller(genome, options)
+        self._is_converted = is_converted
         self._genome = genome
         self._table = table
-        self._contexts = contexts
+        self._contexts = options.methylation_contexts
         self._totals = np.zeros(len(CALLS), np.int64)
         self._waiting = np.empty(WAITING_CALLS if table else 0, np.int64)
         self._filled = 0
@@ -196,8 +214,22 @@ class Methylation:
         unmethylated, methylated = self._totals.reshape(2, -1).tolist()
         return dict(zip(CONTEXTS, map(Totals, methylated, unmethylated), strict=True))
 
-    def add(self, totals: np.ndarray, calls: np.ndarray) -> None:
-        self._totals += totals
+    @property
+    def tables(self) -> dict[str, Columns]:
+        return {"methylation": methylation_table(self.totals if self._is_converted else {})}
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        return {}
+
+    def notes(self, *, check_conversion: bool) -> list[str]:
+        return bisulfite.notes_on_calls(self.totals) if check_conversion else []
+
+    def add(self, batch: Calls) -> None:
+        if not batch:
+            return
+        self._totals += batch["totals"]
+        calls = batch["calls"]
         while self._table and len(calls):
             taken, calls = np.split(calls, [len(self._waiting) - self._filled])
             self._waiting[self._filled :][: len(taken)] = taken
@@ -205,7 +237,7 @@ class Methylation:
             if self._filled == len(self._waiting):
                 self._spill_to_disk(self._table)
 
-    def write_table(self, job: Job, level: int) -> None:
+    def finish(self, job: Job, level: int) -> None:
         if not (table := self._table):
             return
         form = cytosine_format(table.path, self._contexts)

@@ -13,13 +13,34 @@ from gpubio.align.data.alignments import (
     LOWEST_MAPQ,
     MATCH,
     SECOND,
+    SECONDARY,
     SOFT_CLIP,
     SUPPLEMENTARY,
     UNMAPPED,
 )
+from gpubio.align.data.genome import Genome
 from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
-from gpubio.align.writing.fields import WIDTH, address_of, fill, get8, get32, i64, other_than, packed, put8, put64
+from gpubio.align.data.reads import Reads
+from gpubio.align.options.methylation import MethylationOptions
+from gpubio.align.writing.fields import (
+    WIDTH,
+    address_of,
+    fill,
+    get8,
+    get32,
+    get64,
+    i64,
+    other_than,
+    packed,
+    put8,
+    put32,
+    put64,
+    put_text,
+    read_only,
+    room,
+)
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.runtime.compute.scratch import Scratch
 
 CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
 CALLS = "zxhuZXHU"
@@ -70,7 +91,7 @@ def call_cytosines(
     for row in range(len(rows)):
         record = rows[row]
         detail = details[row]
-        if record["flag"] & UNMAPPED:
+        if record["flag"] & UNMAPPED or not detail["length"]:
             continue
         for word in range(len(aligned_reference)):
             aligned_reference[word, LOW] = aligned_reference[word, HIGH] = aligned_reference[word, UNKNOWN] = 0
@@ -130,7 +151,7 @@ _CONTEXTS = len(CONTEXTS)
 @inlined
 def is_counted(record: np.void) -> bool:
     """Whether a record's calls count: it must be mapped, primary and confidently placed."""
-    return not record["flag"] & (UNMAPPED | SUPPLEMENTARY) and record["mapq"] >= LOWEST_MAPQ
+    return not record["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) and record["mapq"] >= LOWEST_MAPQ
 
 
 @exact_helper
@@ -181,19 +202,74 @@ def put_calls(
     return at
 
 
+# The fields of a payload. The CIGAR and the letters of XM follow.
+_PLACE = 0
+_SKIPPED = 8
+_OPERATIONS = 16
+_CIGAR = 20
+
+Calls = dict[str, np.ndarray]
+"""What some reads add to a run's counts. The arrays own their memory."""
+
+
+class Caller:
+    """Turns records into calls. It never changes, so threads may share it."""
+
+    def __init__(self, genome: Genome, options: MethylationOptions) -> None:
+        self._genome = genome
+        self._listed = 0 if options.methylation is None else 3 if options.methylation_contexts == "all" else 1
+
+    def add_tags(self, details: np.ndarray, rows: np.ndarray, reads: Reads, scratch: Scratch) -> int:
+        """Give each mapped record that has bases its XM tag, and return the most bytes that the tags' letters take."""
+        genome = self._genome
+        size = int(details["length"].sum())
+        bases = read_only(reads.planes), int(reads.rows), read_only(genome.planes), read_only(genome.starts)
+        aligned_reference = scratch.array("writing facing", work_shape(reads.rows), np.uint64)
+        call_cytosines(room(scratch, "XM", size), details, rows, *bases, aligned_reference)
+        return size
+
+    def payloads(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> np.ndarray:
+        """Pack each record's calls into bytes that may be moved. Returns where each starts, and where the last ends."""
+        out = room(scratch, "payloads", int((_CIGAR + 4 * details["operations"] + details["length"]).sum()))
+        return _write_payloads(out, details, rows, read_only(self._genome.starts))
+
+    def collect(self, spans: np.ndarray) -> Calls:
+        """Return the calls of payloads. Each row of ``spans`` holds the first address of one, and its end."""
+        totals = np.zeros(len(CALLS), np.int64)
+        out = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) if self._listed else 0, np.int64)
+        return {"totals": totals, "calls": out[: _collect(out, totals, self._listed, spans)]}
+
+    def calls(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> Calls:
+        payloads = self.payloads(details, rows, scratch)
+        return self.collect(np.stack([payloads[:-1], payloads[1:]], axis=1))
+
+
 @kernel
-def collect_calls(
-    out: np.ndarray, totals: np.ndarray, listed: int, details: np.ndarray, rows: np.ndarray, starts: np.ndarray
-) -> int:
-    """Write the calls of all records that count, and return their number."""
+def _write_payloads(out: np.ndarray, details: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    addresses = np.empty(len(rows) + 1, np.int64)
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
         detail = details[row]
+        addresses[row] = at
         if is_counted(record):
-            start = starts[record["sequence"]] + record["position"]
-            operations = i64(detail["operations"])
-            at = put_calls(
-                at, totals, listed, detail["xm"], detail["cigar"], operations, start, overlap_with_first_mate(rows, row)
-            )
-    return (at - address_of(out)) >> 3
+            skipped = overlap_with_first_mate(rows, row)
+            at = put64(at, starts[record["sequence"]] + record["position"])
+            at = put32(put32(put32(at, skipped[0]), skipped[1]), detail["operations"])
+            at = put_text(at, detail["cigar"], 4 * i64(detail["operations"]))
+            at = put_text(at, detail["xm"], i64(detail["length"]))
+    addresses[len(rows)] = at
+    return addresses
+
+
+@kernel
+def _collect(out: np.ndarray, totals: np.ndarray, listed: int, spans: np.ndarray) -> int:
+    call = address_of(out)
+    for item in range(len(spans)):
+        at = spans[item, 0]
+        if at < spans[item, 1]:
+            operations = get32(at + _OPERATIONS)
+            skipped = (get32(at + _SKIPPED), get32(at + _SKIPPED + 4))
+            xm = at + _CIGAR + 4 * operations
+            call = put_calls(call, totals, listed, xm, at + _CIGAR, operations, get64(at + _PLACE), skipped)
+    return (call - address_of(out)) >> 3
