@@ -51,7 +51,7 @@ def small_parts(monkeypatch):
     """A few records fill a block or a part, and a few dozen fill the memory."""
     monkeypatch.setattr(external_sort, "BLOCK_BYTES", 300)
     monkeypatch.setattr(external_sort, "PART_BYTES", 2000)
-    monkeypatch.setattr("gpubio.align.options.LEAST_SORT_MEMORY", 1)
+    monkeypatch.setattr("gpubio.align.options.writing.LEAST_SORT_MEMORY", 1)
 
 
 def items_of(keys):
