@@ -1,4 +1,4 @@
-"""Unpacking compressed input. xopen reads gzip, bzip2, xz and Zstandard, and zipfile reads an archive of one file.
+"""Unpacking compressed input. ISA-L reads gzip, xopen bzip2, xz and Zstandard, and zipfile an archive of one file.
 
 A bgzip file needs one check of our own. Each of its blocks is a whole gzip member, so a file that ends after any of
 them unpacks without a fault. Only the empty block that closes it shows that nothing is missing.
@@ -10,17 +10,25 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from gpubio.runtime.errors import Cancelled, InputError
-from gpubio.runtime.files.file_types import DOCUMENT, WORKBOOK, ZIP_MAGIC, what_it_looks_like
+from gpubio.runtime.files.file_types import DOCUMENT, GZIP_MAGIC, WORKBOOK, ZIP_MAGIC, what_it_looks_like
 from gpubio.runtime.files.paths import unreadable
 
 _SMALLEST_READ = 2**14
+_GZIP_INPUT = 2**19
 _CACHED_BYTES = 2**20  # so much unpacked data is still in the processor's cache when it is copied
-_BGZIP_BLOCK = 2**16  # the largest that the format allows
-_BGZIP_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)  # ends with the block's size - 1
+BGZIP_BLOCK = 2**16  # the largest that the format allows
+BGZIP_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)  # ends with the block's size - 1
 _CUT_SHORT = "it lacks bgzip's closing block, so it was cut short"
+
+
+class Content(Protocol):
+    """Anything that gives a file's content from front to back."""
+
+    def readinto1(self, target: memoryview) -> int:
+        """Fill the start of ``target`` and return the number of bytes, which is 0 only at the end."""
 
 
 class Unpacked:
@@ -30,20 +38,21 @@ class Unpacked:
     """
 
     def __init__(self, file: Any, name: str) -> None:
-        from xopen import xopen
-
         self._name = name
         self.is_compressed = False
+        self.is_gzip = False
+        self._can_seek = file.seekable()
         with self._explaining_failure():
             if file.peek(len(ZIP_MAGIC)).startswith(ZIP_MAGIC):
                 self.is_compressed = True
                 self._content: Any = _only_member(file, name)
                 return
             source: Any = _CompressedSource(file)
-            content = xopen(source, "rb", threads=0)  # with threads, xopen would start other programs
+            self.is_gzip = file.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC)
+            content = open_gzip(source) if self.is_gzip else _open_other(source)
             self.is_compressed = content is not source
             self._content = content if self.is_compressed else file
-        if self.is_compressed and file.seekable():
+        if self.is_compressed and self._can_seek:
             require_bgzip_end(file, name)
 
     def read(self, size: int) -> bytes:
@@ -51,9 +60,10 @@ class Unpacked:
             return self._content.read(size)
 
     def readinto1(self, target: memoryview) -> int:
-        """Fill the start of ``target`` and return the number of bytes, which is 0 only at the end."""
+        # A decompressor fills all of the target, so on a pipe it could wait for more than is needed.
+        takes_all = not self.is_compressed or (self.is_gzip and self._can_seek)
         with self._explaining_failure():
-            return self._content.readinto1(target[:_CACHED_BYTES] if self.is_compressed else target)
+            return self._content.readinto1(target if takes_all else target[:_CACHED_BYTES])
 
     def blocks(self, size: int) -> Iterator[bytes]:
         """Yield the rest of the content, ``size`` bytes at a time."""
@@ -74,6 +84,20 @@ class Unpacked:
             raise
 
 
+def open_gzip(file: Any) -> io.BufferedReader:
+    """Unlike ``igzip.open``, which wraps the same reader, this unpacks straight into the caller's memory."""
+    from isal import isal_zlib
+
+    reader: Any = isal_zlib._GzipReader(file, _GZIP_INPUT)
+    return io.BufferedReader(reader)
+
+
+def _open_other(file: Any) -> Any:
+    from xopen import xopen
+
+    return xopen(file, "rb", threads=0)  # with threads, xopen would start other programs
+
+
 def damaged(name: str, cause: Exception | str) -> InputError:
     return InputError(f"{name} is a damaged or incomplete archive ({str(cause)[:200]}). Copy or download it again.")
 
@@ -82,7 +106,7 @@ def require_bgzip_end(file: IO[bytes], name: str) -> None:
     """Refuse a bgzip file that was cut short now, and not after hours of work. The file must be able to seek."""
     try:
         position = file.tell()
-        file.seek(max(position, file.seek(0, os.SEEK_END) - _BGZIP_BLOCK))
+        file.seek(max(position, file.seek(0, os.SEEK_END) - BGZIP_BLOCK))
         tail = file.read()
         file.seek(position)
     except OSError as error:
@@ -95,7 +119,7 @@ def _ends_in_a_filled_block(tail: bytes) -> bool:
     """Judge by the end of the file and not by its start, since files of plain gzip and of bgzip can be joined."""
     if tail.endswith(bytes(4)):  # a gzip member ends with its unpacked size
         return False
-    ends = (header.start() + int.from_bytes(header[1], "little") + 1 for header in _BGZIP_HEADER.finditer(tail))
+    ends = (header.start() + int.from_bytes(header[1], "little") + 1 for header in BGZIP_HEADER.finditer(tail))
     return len(tail) in ends
 
 
@@ -122,7 +146,7 @@ class _CompressedSource(io.RawIOBase):
         count = self._file.readinto(view)
         self._count += count
         if self._is_pipe:
-            self._tail = (self._tail + view[:count])[-_BGZIP_BLOCK:]
+            self._tail = (self._tail + view[:count])[-BGZIP_BLOCK:]
             if not count and _ends_in_a_filled_block(self._tail):
                 raise EOFError(_CUT_SHORT)
         return count
