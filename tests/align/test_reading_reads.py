@@ -253,7 +253,7 @@ def test_salts_depend_on_the_name_alone():
         *(([named(name)], "SAM forbids") for name in ("", "a@b", "é", "a" * 255)),
         ([b"@HD\tVN:1.6\n"], "is a SAM file"),
         ([b"a\t4\t*\t0\t0\t*\t*\t0\t0\tA\tI\n"], "is a SAM file"),
-        ([gzip.compress(b"BAM\1\0\0\0\0")], "is a BAM file"),
+        ([gzip.compress(b"BAM\1\0\0\0\0")], "ends within its header"),
         ([b"gene,count\n"], "not FASTQ or FASTA"),
         ([gzip.compress(named("a"))[:-5]], "damaged or incomplete"),
         ([gzip.compress(named("a") * 100_000)[:-5]], "damaged or incomplete"),

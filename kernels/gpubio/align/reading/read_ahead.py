@@ -1,6 +1,7 @@
 """Reading a file of reads on a thread of its own, which unpacks it and finds its records ahead of their use.
 
-The text goes straight into the batch's memory, as UTF-8. Waiting on a pipe can be cancelled.
+The text goes straight into the batch's memory, as UTF-8. BAM and CRAM are turned into FASTQ on the way.
+Waiting on a pipe can be cancelled.
 """
 
 import contextlib
@@ -13,17 +14,19 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
 
-from gpubio.align.reading import interleaved, scanning
+from gpubio.align.reading import bam_reads, interleaved, scanning
 from gpubio.align.reading.chunks import Part
+from gpubio.align.reading.cram import CramAsBam
+from gpubio.align.reading.inflating import ParallelGzip
 from gpubio.align.reading.letters import SPARE
 from gpubio.runtime.errors import Cancelled, InputError
-from gpubio.runtime.files.compression import Unpacked
+from gpubio.runtime.files.compression import Content, Unpacked
+from gpubio.runtime.files.file_types import BAM, CRAM, binary_format
 from gpubio.runtime.files.paths import AnyPath, as_path, open_file
 from gpubio.runtime.files.streams import as_utf8, size_of, standard_input, wide_encoding
 
@@ -37,7 +40,10 @@ _MILLISECONDS_BETWEEN_LOOKS = 50
 # One core cannot copy from the page cache as fast as a GPU aligns, so several threads share a large read.
 LEAST_SHARED_READ = 2**22
 READERS = 3
-
+LEAST_SHARED_GZIP = 2**24
+"""One thread inflates a smaller file in about the time that others take to start."""
+SHARED_INFLATING_COST = 2
+"""Threads that share a gzip file take about this many times the work of one."""
 
 STEP = 2**24
 """The most bytes that are read at once. After each step the thread must wait for the GIL behind all the others."""
@@ -68,6 +74,7 @@ class RawFile(io.RawIOBase):
         self.size = len(source) if isinstance(source, bytes) else size_of(file)
         self.status = os.fstat(file.fileno()) if isinstance(self._file, io.FileIO) else None
         self._readers = self._owned.enter_context(ThreadPoolExecutor(READERS, thread_name_prefix="gpubio-reads"))
+        self._position_lock = threading.Lock()
         self.consumed = 0
         self._hash = hashlib.sha256()
         self._unhashed = CHECKED_BYTES
@@ -95,6 +102,16 @@ class RawFile(io.RawIOBase):
             count += (more := self._read_some(view[count:]))
         self.consumed += count
         return count
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        """Read a range of a file that can seek. Any thread may do so, but then nothing else may read."""
+        parts = []
+        with self._position_lock:
+            self._file.seek(offset)
+            while size and (part := self._file.read(size)):
+                parts.append(part)
+                size -= len(part)
+        return b"".join(parts)
 
     def close(self) -> None:
         self._owned.close()
@@ -147,10 +164,20 @@ class RawFile(io.RawIOBase):
 class TextFile:
     """A file's decompressed text. ``head`` is its start, and ``readinto`` gives all of it, including the head."""
 
-    def __init__(self, raw: RawFile, content: Unpacked, wanted: int) -> None:
+    def __init__(self, raw: RawFile, threads: int, cleanup: contextlib.ExitStack) -> None:
         self._raw = raw
-        self._content = content
+        file: Any = cleanup.enter_context(io.BufferedReader(raw))
+        try:
+            raw.hash_ahead()
+        except OSError as error:
+            raise InputError(f"Cannot read {raw.name}: {error.strerror}.") from None
+        is_at_start = raw.consumed == 0  # standard input may be a file of which a part has been read
+        content = Unpacked(file, raw.name)
+        wanted = HEAD_OF_PIPE if raw.size is None else HEAD_OF_FILE
+        self._content: Content = content
+        self._progress: RawFile | ParallelGzip = raw
         self._blocks = None
+        self.header_lines: list[str] | None = None
         started = time.thread_time()
         self.head = content.read(wanted)
         self.seconds_per_byte = (time.thread_time() - started) / max(len(self.head), 1)
@@ -160,8 +187,32 @@ class TextFile:
         if wide_encoding(self.head, raw.name):
             self._blocks = as_utf8(itertools.chain([self.head], content.blocks(wanted)), raw.name)
             self.head = next(self._blocks)
+        elif threads > 1 and content.is_gzip and is_at_start and (raw.size or 0) >= LEAST_SHARED_GZIP:
+            self._share_inflating(threads, cleanup)
+        if (kind := binary_format(self.head)) in (BAM, CRAM):
+            cram = CramAsBam(self.head, self._content, raw.name, threads, cleanup) if kind == CRAM else None
+            self._convert_to_fastq(cram, wanted)
         self._waiting = memoryview(self.head)
         self._given = 0
+
+    def _share_inflating(self, threads: int, cleanup: contextlib.ExitStack) -> None:
+        raw = self._raw
+        shared = ParallelGzip(raw.read_at, raw.name, threads, len(self.head) / raw.consumed, len(self.head))
+        cleanup.callback(shared.close)
+        if shared.can_be_divided():
+            self._content = self._progress = shared
+            self.seconds_per_byte *= min(1, SHARED_INFLATING_COST / threads)
+        else:
+            raw.seek(raw.consumed)
+
+    def _convert_to_fastq(self, cram: CramAsBam | None, wanted: int) -> None:
+        unpacked_size = self.size_in_heads * len(self.head)
+        bam = bam_reads.BamText(b"" if cram else self.head, cram or self._content, self._raw.name, wanted)
+        self._content = bam
+        self.header_lines = bam.header_lines
+        self.head, self.is_whole = bam.first_text()
+        heads = unpacked_size * cram.records_per_byte / bam.records if cram else unpacked_size / bam.record_bytes
+        self.size_in_heads = 1.0 if self.is_whole else max(heads, 1.0) if self._raw.size else 0.0
 
     def readinto(self, target: memoryview) -> int:
         """Read some more text, and return its size, which is 0 only at the end."""
@@ -183,19 +234,8 @@ class TextFile:
         used = self._given - unused
         share_of_a_byte = used / max(self._given + len(self._waiting), 1) / self._raw.size
         # Up to a block has been read but not unpacked. Within that, go by how far the head was compressed.
-        least, most = (share_of_a_byte * (self._raw.consumed - held) for held in (READ_AHEAD, 0))
+        least, most = (share_of_a_byte * (self._progress.consumed - held) for held in (READ_AHEAD, 0))
         return min(max(least, used / (self.size_in_heads * len(self.head))), most)
-
-
-@contextlib.contextmanager
-def open_text(raw: RawFile) -> Iterator[TextFile]:
-    file: Any = io.BufferedReader(raw)
-    with file:
-        try:
-            raw.hash_ahead()
-        except OSError as error:
-            raise InputError(f"Cannot read {raw.name}: {error.strerror}.") from None
-        yield TextFile(raw, Unpacked(file, raw.name), HEAD_OF_PIPE if raw.size is None else HEAD_OF_FILE)
 
 
 def _open_at_once(path: str, flags: int) -> int:
@@ -220,11 +260,13 @@ class Buffer:
 class FileReader:
     """Reads one file in a thread.
 
-    Its first result is a sample of the file's start, and then each buffer gives a part.
+    Its first result is a sample of the file's start, and then each buffer gives a part. A large gzip or BAM file is
+    unpacked on ``inflating_threads`` more threads if that is over 1, and so is CRAM.
     """
 
-    def __init__(self, raw: RawFile, file: int) -> None:
+    def __init__(self, raw: RawFile, file: int, inflating_threads: int = 1) -> None:
         self.raw = raw
+        self._inflating_threads = inflating_threads
         self._file = file
         self.estimated_records = 0
         self.seconds_per_record = 0.0
@@ -257,6 +299,13 @@ class FileReader:
         finally:
             del result  # or the error and this frame would keep each other, and the callers' arrays
 
+    def find_mates(self, text: np.ndarray, spans: np.ndarray, is_second: np.ndarray) -> None:
+        """Mark each second mate, if ``pairing`` is set. BAM and CRAM go by their flags, whatever its rule."""
+        if self.header_lines is not None:
+            bam_reads.read_marks(text, spans, self.pairing is not None, is_second)
+        elif self.pairing:
+            interleaved.find_mates(text, spans, self.pairing, is_second)
+
     def close(self) -> None:
         """End the thread. The stop event of its source must be set first."""
         self._orders.put(None)
@@ -267,13 +316,15 @@ class FileReader:
         self._results.put(None)  # for any other thread that still waits for a part
 
     def _run(self) -> None:
-        try:
-            with open_text(self.raw) as self._text:
+        with contextlib.ExitStack() as cleanup:  # an error is passed on first, since cleaning up may wait for the stop
+            try:
+                self._text = TextFile(self.raw, self._inflating_threads, cleanup)
+                self.header_lines = self._text.header_lines
                 self._results.put(self._sample(self._text))
                 while buffer := self._orders.get():
                     self._results.put(self._next_part(buffer))
-        except Exception as error:
-            self._results.put(error)
+            except Exception as error:
+                self._results.put(error)
 
     def _sample(self, source: TextFile) -> Part:
         self._scanner = scanning.Scanner(source.head, self.raw.name)
@@ -317,8 +368,7 @@ class FileReader:
             self._has_ended = size == 0
         is_second = np.zeros(count, np.bool_)
         is_last = count < len(spans) and count <= buffer.records
-        if self.pairing:
-            interleaved.find_mates(text, spans[:count], self.pairing, is_second)
+        self.find_mates(text, spans[:count], is_second)
         if count > buffer.records:
             count = buffer.records - int(is_second[buffer.records])
             at = int(spans[count, scanning.TITLE]) - 1
