@@ -252,7 +252,7 @@ def test_cancel_and_a_late_error_leave_no_file(device, tmp_path, monkeypatch):
         ({"insert_size": 400}, "the mean and the SD"),
         ({"bisulfite": "yes"}, "directional, pbat"),
         ({"out": "reads.sam"}, "also an input"),
-        ({"out": "a.cram"}, r"\.bam"),
+        ({"out": "a.bcf"}, r"\.bam"),
     ],
 )
 def test_refusals(tmp_path, monkeypatch, options, message):

@@ -18,7 +18,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpubio import Cancelled, InputError
+from gpubio import Cancelled, InputError, align
 from gpubio.align.reading import bam_reads, cram, inflating, read_ahead
 from gpubio.align.reading.interleaved import Pairing
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES
@@ -279,3 +279,19 @@ def test_crams_numbers_come_back(number):
     stored = iter(cram._itf8(number))
     assert cram._number(lambda size: bytes(next(stored) for _ in range(size))) == number
     assert next(stored, None) is None
+
+
+@pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+@pytest.mark.parametrize("qualities", ["auto", "phred64"])
+def test_bam_is_aligned_with_its_own_pairs_and_qualities(tmp_path, qualities):
+    """These qualities would be taken for Phred+64 in FASTQ."""
+    first, second = REFERENCE[10:110], REFERENCE[300:400][::-1].translate(COMPLEMENTS)
+    lines = [line("a", 0x8D, second, 100 * "h"), line("a", 0x4D, first, ""), line("b", 4, first, 100 * "h")]
+    path = write(tmp_path / "a.bam", lines)
+    options = {"out": tmp_path / "a.sam", "qualities": qualities, "device": "cpu", "progress": False}
+    align.map_reads({"chr": REFERENCE}, path, **options)
+    with pysam.AlignmentFile(tmp_path / "a.sam") as file:
+        found = [(own.query_name, own.flag & 0xD1, own.reference_start, own.qual) for own in file]
+    assert found == [("a", 0x41, 10, None), ("a", 0x91, 300, 100 * "h"), ("b", 0, 10, 100 * "h")]
+    with pytest.raises(InputError, match="holds its own mates"):
+        align.map_reads({"chr": REFERENCE}, path, path.read_bytes(), **options)

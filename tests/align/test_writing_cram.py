@@ -122,3 +122,17 @@ def test_a_failure_of_htslib_is_not_taken_for_the_end(run, tmp_path):
         with pytest.raises(InputError, match=r"Cannot write .*a\.cram"):
             opened.close()
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("mark_duplicates", [False, True])
+def test_a_name_that_ends_in_cram_gives_cram(run, tmp_path, mark_duplicates):
+    fasta = run[1]
+    simulated = align.simulate_reads(fasta, pairs=1000, insert_sd=0)
+    (tmp_path / "a.cram.crai").write_text("stale")
+    for name in ("a.bam", "a.cram"):
+        options = {"out": tmp_path / name, "mark_duplicates": mark_duplicates, "device": "cpu", "progress": False}
+        mapped = align.map_reads(fasta, simulated.reads, simulated.mates, **options)
+    assert mapped.paths == sorted(tmp_path.glob("a.cram*"))
+    assert len(mapped.paths) == 1 + mark_duplicates
+    region = ("one", 100, 2000) if mark_duplicates else ()
+    assert records_in(tmp_path / "a.cram", fasta, *region) == records_in(tmp_path / "a.bam", None, *region) != []

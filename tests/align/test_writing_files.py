@@ -88,7 +88,7 @@ def test_bad_options_are_named(name, value):
 @pytest.mark.parametrize(
     ("out", "options", "message"),
     [
-        ("out.cram", {}, "CRAM"),
+        ("out.cram", {"extended_cigar": True}, "CRAM stores = and X as M"),
         ("out.txt", {}, "ends in .sam"),
         ("file/out.bam", {}, "Cannot write"),
         (".", {}, "folder"),

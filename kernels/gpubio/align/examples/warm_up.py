@@ -1,5 +1,7 @@
 """Tiny jobs that make Numba and NVRTC compile the aligner's kernels."""
 
+import contextlib
+import gzip
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from gpubio.align.api.indexing import build_index
 from gpubio.align.api.mapping import map_reads
 from gpubio.align.examples.genome import simulate_genome
 from gpubio.align.examples.reads import simulate_reads
+from gpubio.align.reading.inflating import ParallelGzip
 
 
 def warm_up(device: str) -> None:
@@ -39,3 +42,9 @@ def warm_up(device: str) -> None:
                     progress=False,
                 )
             explain_read(index, bases[1000:1100], bisulfite=library)
+        unsorted = folder / "unsorted.bam"
+        map_reads(index, simulated.reads, out=unsorted, bisulfite=library, device=device, progress=False)
+        map_reads(index, unsorted, bisulfite=library, device=device, progress=False)
+    packed = gzip.compress(simulated.reads)
+    with contextlib.closing(ParallelGzip(lambda at, size: packed[at : at + size], "", 1, 1, 0)) as file:
+        file.readinto1(memoryview(bytearray(1)))

@@ -15,7 +15,7 @@ import numpy as np
 from gpubio.align.options.alignment import AUTO
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
-from gpubio.align.reading.interleaved import SAMPLED_NAMES, find_mates, pairing_of
+from gpubio.align.reading.interleaved import SAMPLED_NAMES, Pairing, pairing_of
 from gpubio.align.reading.read_ahead import Buffer, FileReader, RawFile
 from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.sizing import ReadsSize
@@ -51,15 +51,23 @@ class ReadSource:
         self._quality_notes: list[str] = []
         self.paired = len(readers) == 2
         """Whether nearly all of the first reads have mates."""
+        for reader, name in zip(readers, self.names, strict=True):
+            if self.paired and reader.header_lines is not None:
+                raise InputError(
+                    f"{name} is BAM or CRAM, which holds its own mates. Give it as the only file of reads."
+                )
         if self.paired:
             _refuse_copies(*samples)
             return
         head = samples[0]
-        names = list(map(head.read_name, range(min(len(head.spans), SAMPLED_NAMES))))
-        readers[0].pairing = rule = pairing_of(names, head.name, interleaved)
-        if rule:
-            find_mates(head.text, head.spans, rule, head.is_second)
-            self.paired = bool(2 * head.is_second.sum() > NEARLY_ALL * len(head.spans))
+        if readers[0].header_lines is None:
+            names = list(map(head.read_name, range(min(len(head.spans), SAMPLED_NAMES))))
+            readers[0].pairing = pairing_of(names, head.name, interleaved)
+        else:
+            self.encoding = qualities.PHRED_33
+            readers[0].pairing = None if interleaved is False else Pairing(False, True)
+        readers[0].find_mates(head.text, head.spans, head.is_second)
+        self.paired = bool(2 * head.is_second.sum() > NEARLY_ALL * len(head.spans))
 
     @property
     def notes(self) -> list[str]:
@@ -149,12 +157,17 @@ def _check_numbers(parts: list[Part], first: int) -> None:
 
 @contextlib.contextmanager
 def open_reads(
-    reads: AnyReads, mates: AnyReads | None = None, *, interleaved: bool | None = None, encoding: str = AUTO
+    reads: AnyReads,
+    mates: AnyReads | None = None,
+    *,
+    interleaved: bool | None = None,
+    encoding: str = AUTO,
+    inflating_threads: int = 1,
 ) -> Iterator[ReadSource]:
     """Open a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
 
     In one file, neighbours of one name are mates, unless ``interleaved`` is False. ``encoding`` is that of the
-    qualities.
+    qualities. ``inflating_threads`` are for all files together.
     """
     if interleaved and mates is not None:
         raise InputError("Interleaved reads hold their own mates. Give one file, or leave out interleaved.")
@@ -167,7 +180,7 @@ def open_reads(
         ]
         if len(files) == 2 and _are_one_file(*files):
             raise InputError(f"{files[0].name} is given as both reads and mates. Give the two files of the pair.")
-        readers = [FileReader(raw, file) for file, raw in enumerate(files)]
+        readers = [FileReader(raw, file, inflating_threads // len(files)) for file, raw in enumerate(files)]
         for reader in readers:
             cleanup.callback(reader.close)
         cleanup.callback(stop.set)

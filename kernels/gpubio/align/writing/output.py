@@ -8,6 +8,7 @@ from pathlib import Path
 from gpubio.align.data.genome import Genome
 from gpubio.align.options.writing import USUAL_SORT_MEMORY, OutputSettings
 from gpubio.align.writing.bam_index import BamIndex
+from gpubio.align.writing.cram import INDEX_SUFFIX, CramDestination
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.duplicate_metrics import METRICS
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
@@ -23,15 +24,18 @@ from gpubio.runtime.jobs.job import Job
 SAM = ".sam"
 COMPRESSED_SAM = ".sam.gz"
 BAM = ".bam"
+CRAM = ".cram"
+INDEX_SUFFIXES = (".bai", ".csi", INDEX_SUFFIX)
 
 
 def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inputs.NONE) -> None:
     """Refuse all that can be refused without a genome, and create nothing."""
-    _format_of(out)
+    if _format_of(out) == CRAM and options.extended_cigar:
+        raise InputError("CRAM stores = and X as M. Write .bam, or leave out extended_cigar (--extended-cigar).")
     if options.duplicate_metrics is not None:
         output.require_suffix(options.duplicate_metrics, METRICS)
     places = {"alignments": out, **options.methylation_paths(), "metrics": options.duplicate_metrics}
-    contents = {as_path(os.fspath(out) + suffix).resolve(): "index" for suffix in (".bai", ".csi")}
+    contents = {as_path(os.fspath(out) + suffix).resolve(): "index" for suffix in INDEX_SUFFIXES}
     for index in contents:
         inputs.require_other(index, read)
     for content, place in places.items():
@@ -47,12 +51,14 @@ def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inp
 
 def encoding_for(out: AnyPath, options: OutputSettings) -> Encoding:
     suffix = _format_of(out)
+    if suffix == CRAM:
+        return Encoding(options, True, 0)
     return Encoding(options, suffix == BAM, None if suffix == SAM else options.compression)
 
 
 @contextlib.contextmanager
 def open_output(out: AnyPath, genome: Genome, options: OutputSettings, job: Job) -> Iterator["Output"]:
-    """Open a path that ends in .sam, .sam.gz or .bam, "-" for standard output, or a pipe or device.
+    """Open a path that ends in .sam, .sam.gz, .bam or .cram, "-" for standard output, or a pipe or device.
 
     When the block ends without an error, the files are sorted if that was asked for, and get their names.
     """
@@ -87,11 +93,15 @@ class Output:
         self.encoding = encoding_for(out, options)
         self.encoder = Encoder(genome, *self.encoding)
 
-        self._main = Destination(out, cleanup)
+        self._cram = (
+            CramDestination(out, cleanup, genome, job, is_indexed=options.sort) if self._format == CRAM else None
+        )
+        self._main = self._cram or Destination(out, cleanup)
         self._index = None
         self._bam_index = BamIndex(genome.lengths) if options.sort and self._format == BAM else None
-        if self._bam_index:
-            self._index = Destination(os.fspath(out) + self._bam_index.suffix, cleanup)
+        if self._bam_index or (self._cram and options.sort):
+            suffix = self._bam_index.suffix if self._bam_index else INDEX_SUFFIX
+            self._index = Destination(os.fspath(out) + suffix, cleanup)
             if not self._index.file:
                 raise InputError(f"Cannot write {self._index.path}: it is not a file. Choose another place.")
         self.methylation = Methylation(genome, options, cleanup, is_converted=options.bisulfite)
@@ -121,6 +131,9 @@ class Output:
             self._write_sorted(self._sorter)
         self._write(self.encoder.ending())
         self._main.close()
+        if self._cram and self._index:
+            self._index.write(self._cram.index)
+            self._index.close()
         self.methylation.finish(self._job, self._options.compression)
         self._job.report()  # the last chance to cancel
         with signals.deferred():
@@ -141,7 +154,7 @@ class Output:
             header = self.encoder.header()
             self._main.write(header)
             self._has_header = True
-            sorter.write(len(header), self.encoding.level, self._bam_index)
+            sorter.write(len(header), self.encoding.level, self.encoding.is_bam, self._bam_index)
         if self._index and self._bam_index:
             self._index.write(self._bam_index.content())
             self._index.close()
@@ -158,8 +171,9 @@ class Output:
     def _remove_stale_indexes(self) -> None:
         if self._main.file and self._format != SAM:
             for file in (as_path(self._main.path), self._main.file):
-                stems = [file, file.with_suffix("")] if self._format == BAM else [file]
-                for stale in (Path(f"{stem}{suffix}") for stem in stems for suffix in (".bai", ".csi")):
+                stems = [file, file.with_suffix("")] if self._format in (BAM, CRAM) else [file]
+                suffixes = (INDEX_SUFFIX,) if self._format == CRAM else (".bai", ".csi")
+                for stale in (Path(f"{stem}{suffix}") for stem in stems for suffix in suffixes):
                     with output.blaming(stale):
                         if os.path.isfile(stale):  # noqa: PTH113 - unlike pathlib, it accepts a name that is too long
                             stale.unlink()
@@ -171,11 +185,9 @@ def _sort_memory(options: OutputSettings) -> int:
 
 def _format_of(out: AnyPath) -> str:
     name = as_path(out).name.lower()
-    for suffix in (SAM, COMPRESSED_SAM, BAM):
+    for suffix in (SAM, COMPRESSED_SAM, BAM, CRAM):
         if name.endswith(suffix):
             return suffix
-    if name.endswith(".cram"):
-        raise InputError(f"Cannot write {out}: CRAM is not supported. Write .bam, then run `samtools view -C` on it.")
     if output.regular_file(out):
-        raise InputError(f"Cannot tell the format of {out}. Give a name that ends in .sam, .sam.gz or .bam.")
+        raise InputError(f"Cannot tell the format of {out}. Give a name that ends in .sam, .sam.gz, .bam or .cram.")
     return SAM

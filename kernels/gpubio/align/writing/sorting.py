@@ -107,12 +107,12 @@ class Sorter:
     def metrics_text(self, library: str) -> str:
         return duplicate_metrics.metrics_text(self._metrics, self._reads, self._record_count, library)
 
-    def write(self, offset: int, level: int | None, index: BamIndex | None) -> None:
-        """Write the records after a header of ``offset`` bytes. They are BAM if there is an index, and else SAM."""
+    def write(self, offset: int, level: int | None, is_bam: bool, index: BamIndex | None) -> None:
+        """Write the records after a header of ``offset`` bytes."""
 
         def encode(part: Part) -> tuple[bytes | memoryview, np.ndarray | None]:
             out = np.empty(int(part.sizes.sum()) + len(part.sizes) * _MORE_DIGITS + SLACK, np.uint8)
-            size = _copy_records(out, part.addresses, part.sizes, part.numbers, self._marks, index is not None)
+            size = _copy_records(out, part.addresses, part.sizes, part.numbers, self._marks, is_bam)
             if level is None:
                 return out[:size].data, None
             blocks = bgzf.compress(out[:size].data, level)
