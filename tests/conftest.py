@@ -27,6 +27,11 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+def pytest_collection_modifyitems(items):
+    """The many quick files come last, so that parallel processes finish together."""
+    items.sort(key=lambda item: item.path.parent.name in ("cli", "plots", "runtime"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--full"):
         pytest.skip("slow: run with --full")

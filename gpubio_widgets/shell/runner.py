@@ -77,6 +77,7 @@ class Runner(ipywidgets.VBox):
         self.run_button = ipywidgets.Button(description="Run", button_style="primary", layout=narrow)
         self.run_button.add_class("gpubio-run")
         self._cancel_button = ipywidgets.Button(description="Cancel", disabled=True, layout=narrow)
+        self._cancel_button.add_class("gpubio-cancel")
         self._cancel_button.on_click(self.on_loop(self.cancel))
         self._stop_other_button = ipywidgets.Button(description="Stop it", layout=narrow | {"display": "none"})
         self._stop_other_button.on_click(self.on_loop(self._stop_other))

@@ -22,9 +22,9 @@ class TappableTable(anywidget.AnyWidget):
     html = traitlets.Unicode().tag(sync=True)
     """What ``markup.table`` returned."""
 
-    def __init__(self, page: Page, on_tap: Callable[[int, int], object]) -> None:
+    def __init__(self, page: Page, on_tap: Callable[[int, int], object], *css_classes: str) -> None:
         """``on_tap`` gets the row and the column. The headings are row -1."""
-        super().__init__()
+        super().__init__(_dom_classes=css_classes)  # an anywidget that has been drawn ignores add_class
         self.on_msg(lambda _widget, message, _buffers: page.runner.soon(on_tap, message["row"], message["column"]))
 
 
@@ -115,7 +115,7 @@ class SortableTable(ipywidgets.VBox):
         self.visible = self._rows
         """The rows on this page."""
         self.pager = Pager(page, size, searched, self._user_changed)
-        self._grid = TappableTable(page, self._tapped).add_class("gpubio-grid")
+        self._grid = TappableTable(page, self._tapped, "gpubio-grid")
         super().__init__([self.pager, self._grid])
 
     def fill(self, rows: pd.DataFrame) -> None:

@@ -7,6 +7,9 @@ from tests.widgets import jupyterlab
 # The kernels' tests also run where the notebook stack is not installed.
 collect_ignore_glob = [] if importlib.util.find_spec("holoviews") else ["test_*.py"]
 
+# anywidget logs this on any busy page. The apps work all the same, as test_shell_browser.py shows.
+SLOW_START = "[anywidget] Failed to initialize model."
+
 # In IPython, _ is the app that the cell showed.
 CLOSE_THE_APP = """
 import ipywidgets
@@ -59,10 +62,11 @@ def open_app(browser, lab):
     folder, url_of = lab
     page, problems = browser.new_page(viewport={"width": 1400, "height": 1600}), []
     page.set_default_timeout(1000 * jupyterlab.PATIENCE_SECONDS)
-    page.on("pageerror", lambda error: problems.append(error.message))
+    page.on("pageerror", lambda error: error.message == SLOW_START or problems.append(error.message))
     page.on("request", lambda r: r.url.startswith("http") and "//127.0.0.1:" not in r.url and problems.append(r.url))
 
-    def run(*sources):
+    def run(*sources, script=""):
+        page.add_init_script(script)
         jupyterlab.write_notebook(folder / "app.ipynb", *sources)
         jupyterlab.run_all_cells(page, url_of("app.ipynb"))
         return page

@@ -116,16 +116,6 @@ def _tries(page):
         page.wait_for_timeout(100)
 
 
-def wait_until_at_rest(page, locator):
-    """Run All goes on scrolling for a moment, and a button that moves between press and release is not clicked."""
-    places = []
-    for _ in _tries(page):
-        places.append(locator.bounding_box())
-        if places[-1] and places[-15:] == [places[-1]] * 15:
-            return
-    raise AssertionError("The page never came to rest.")
-
-
 def open_tab(page, title):
     page.locator(".gpubio-app .lm-TabBar-tab", has_text=title).click()
 

@@ -89,6 +89,7 @@ def test_a_live_run_and_then_an_upload(open_app, tmp_path):
     assert list(counts) == ["replicate", "time", "<b>A</b>", "$$B$$"]
 
 
+@pytest.mark.slow
 def test_a_knock_out_and_its_undoing_each_put_the_run_out_of_date(open_app):
     page = open_app(APP.replace("time=20_000, volume=400", "time=10"))
     summary = page.locator(".gpubio-summary")
@@ -108,6 +109,7 @@ def test_a_knock_out_and_its_undoing_each_put_the_run_out_of_date(open_app):
     expect(page.locator(".gpubio-error")).to_contain_text("The controls have changed")
 
 
+@pytest.mark.slow
 def test_a_page_that_was_away_follows_the_run_again(open_app):
     page = open_app(APP.replace("volume=400, ", ""))
     clock = page.locator(".gpubio-clock").first

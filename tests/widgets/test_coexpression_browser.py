@@ -63,6 +63,7 @@ def test_exploring_the_example(open_app, tmp_path):
     assert lab.drawn_share(page, "dendrogram") > 0.01
 
 
+@pytest.mark.slow
 def test_a_second_data_set_takes_nothing_from_the_first(open_app, tmp_path):
     table = make_table().rename(index=lambda gene: f"probe_{gene[1:]}")
     table.T.to_csv(tmp_path / "table.csv")

@@ -107,6 +107,7 @@ def test_a_bad_file_then_a_plink_upload_then_cancel(open_app, tmp_path):
     assert f"Stopped at {len(downloaded):,} of 50,000" in stopped
 
 
+@pytest.mark.slow
 def test_a_status_file_goes_with_its_genotypes_and_the_call_runs_as_shown(open_app, tmp_path):
     ids = pd.Index([f"p{row}" for row in range(400)], name="id")
     first, second = (

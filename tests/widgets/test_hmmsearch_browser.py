@@ -69,6 +69,7 @@ def test_exploring_the_example(open_app):
     assert [row.split()[2] for row in rows if not row.startswith("#")] == ["G5"]
 
 
+@pytest.mark.slow
 def test_cancelling_and_then_uploading_a_wrong_and_a_right_file(open_app, tmp_path):
     """The first search has no filters, and would take minutes."""
     database = tmp_path / "large.faa"

@@ -83,6 +83,7 @@ def test_exploring_the_example(open_app):
     expect(summary).to_contain_text("P(CycB) = 0.99")
 
 
+@pytest.mark.slow
 def test_uploads_keep_the_clamps_and_then_intervals_narrow_until_cancel(open_app, tmp_path):
     (tmp_path / "switch.bnet").write_text("a, !b\nb, !a\np53, p53\n")
     (tmp_path / "status.csv").write_text("ID,sick\nS1,0\nS2,1\n")

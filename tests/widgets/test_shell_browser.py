@@ -13,6 +13,10 @@ pytestmark = pytest.mark.browser
 IMPORTS = f"import sys\nsys.path.append({str(Path(__file__).parents[2])!r})\n"
 TOY = IMPORTS + "from tests.widgets.toy_app import ToyApp\napp = ToyApp()\n"
 HELD_TOY = TOY + "app.state.may_finish.clear()\napp"
+TOO_BUSY_FOR_ANYWIDGET = """
+const timeout = AbortSignal.timeout.bind(AbortSignal);
+AbortSignal.timeout = (time) => time === 2000 ? { addEventListener: (_, expire) => expire() } : timeout(time);
+"""
 LONG_LESSON = ["# a line of the lesson\n" * 40] * 6
 
 
@@ -22,7 +26,7 @@ def check_stopping_run_all(open_app, app_cell, run_cell, stop):
     status = page.locator(".gpubio-status")
     expect(status).to_contain_text("Running")
     expect(status).to_be_in_viewport()
-    lab.wait_until_at_rest(page, page.locator(".gpubio-run"))
+    page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(10)")  # as Run All does, at any moment
     expect(status).to_be_in_viewport()
     stop(page)
     expect(status).to_have_text("Cancelled.")
@@ -32,7 +36,7 @@ def check_stopping_run_all(open_app, app_cell, run_cell, stop):
     expect(page.get_by_text("It went on.")).to_have_count(0)
 
 
-@pytest.mark.parametrize("name", APPS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "pbn")) for name in APPS])
 def test_cancel_during_run_all(open_app, name):
     make = IMPORTS + f"from tests.widgets.cases import APPS, Hold\napp = APPS[{name!r}].make(device='cpu')\napp"
     run = "with Hold():\n    result = await app.run()"
@@ -51,8 +55,9 @@ def test_interrupt_stops_a_job_that_the_button_started(open_app):
     expect(page.locator(".gpubio-status")).to_have_text("Cancelled.")
 
 
-def test_an_upload_its_table_a_change_and_a_download_during_a_run(open_app, tmp_path):
-    page = open_app(TOY + "app")
+def test_an_upload_its_table_a_change_and_a_download_on_a_page_that_loaded_slowly(open_app, tmp_path):
+    page = open_app(TOY + "app", script=TOO_BUSY_FOR_ANYWIDGET)
+    page.wait_for_function("window.Bokeh")
     summary = page.locator(".gpubio-summary")
     expect(summary).to_contain_text("Press Run")
     page.get_by_label("Skip the first").check()
