@@ -28,7 +28,7 @@ STRETCH = 4_000_000
 DEPTH = 30
 READ_LENGTH = 150
 MEAN_GAP = 250
-"""The mean distance between variants. It is a fifth of that in people, so that 0.1 point is 8 variants of a kind."""
+"""The mean distance between variants. They are denser than in people, so that 0.1 point is 8 variants of a kind."""
 LEAST_GAP = 10
 LONGEST_INDEL = 40
 LEAST_QUALITY = 20

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from isal import igzip
 
@@ -107,7 +107,6 @@ def contents(draw):
     return bytes(text)
 
 
-@settings(max_examples=40)
 @given(contents(), st.integers(1, 9), st.integers(1, 9), st.sampled_from([3000, 50_000]))
 def test_any_content_comes_back(text, level, memory, piece):
     assert inflated(packed(text, level, memory), piece=piece) == text
@@ -139,7 +138,13 @@ def test_a_block_that_is_only_content_misleads_no_thread():
     assert inflated(data) == text
 
 
-@pytest.mark.parametrize("form", ["gzip", "stored", "members and padding", "bgzip, then gzip"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "members and padding",
+        *(pytest.param(form, marks=pytest.mark.slow) for form in ("gzip", "stored", "bgzip, then gzip")),
+    ],
+)
 def test_damage_is_an_error_whenever_it_is_one_for_zlib(form):
     data = FORMS[form](TEXT[:230_000])
     rng = random.Random(1)
@@ -204,10 +209,10 @@ def small_pieces(monkeypatch):
 def test_a_reader_gives_the_same_on_any_number_of_threads(tmp_path, form):
     path = tmp_path / "a.fq.gz"
     path.write_bytes(FORMS[form](TEXT))
-    for threads in (1, 3):
+    for threads in (1, 2, 3):
         text, fractions, is_shared = text_from_reader(path, threads)
         assert text == TEXT.rstrip()
-        assert is_shared == (threads > 1 and form != "one block")
+        assert is_shared == (threads >= {"bgzip": 2, "gzip": 3, "one block": 4}[form])
         assert fractions == sorted(fractions)
         assert fractions[2] == pytest.approx(0.5, abs=0.25)
     assert TEXT.startswith(text_from_reader(path, 3, parts=1)[0])  # closing early leaves no thread

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio import Cancelled, InputError, align
@@ -100,7 +100,6 @@ def made_up(seed, fragments):
     return lines, reads
 
 
-@settings(max_examples=30)
 @given(st.integers(0, 10**6), st.integers(1, 40), st.sampled_from([50, 700, 2**20]), st.sampled_from([2, 6, 1000]))
 def test_records_become_the_reads_that_were_sequenced(tmp_path_factory, seed, fragments, step, count):
     lines, reads = made_up(seed, fragments)

@@ -26,6 +26,8 @@ PIECE_BYTES = 2**22
 """The unpacked size that a piece aims at. It may hold twice as much."""
 OVERLAP = 2**17
 """So much is read beyond a piece, since its last block ends there."""
+GUESSING_COST = 2
+"""Starting from guesses takes about this many times the work of ISA-L."""
 _MEMBER_HEADER = re.compile(rb"\x1f\x8b\x08(.).{6}", re.DOTALL)
 _HAS_CHECKSUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
 _AFTER_FILE = -1
@@ -75,9 +77,11 @@ class ParallelGzip:
         self._pieces = self._checked_pieces()
 
     def can_be_divided(self) -> bool:
-        """Whether threads would find blocks to start from. Some fast compressors write one block for a whole file."""
+        """Whether the threads would gain. Some fast compressors write one block for a whole file."""
         if BGZIP_HEADER.match(self._read_at(0, 18)):
             return True
+        if self._threads <= GUESSING_COST:
+            return False
         data = self._read_at(self._step, self._step)
         has_tiny_members = data.count(b"\x1f\x8b\x08") > 16 + len(data) // 2**12
         return not has_tiny_members and self._first_block(self._step) >= 0

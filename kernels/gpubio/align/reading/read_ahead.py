@@ -22,7 +22,7 @@ import numpy as np
 from gpubio.align.reading import bam_reads, interleaved, scanning
 from gpubio.align.reading.chunks import Part
 from gpubio.align.reading.cram import CramAsBam
-from gpubio.align.reading.inflating import ParallelGzip
+from gpubio.align.reading.inflating import GUESSING_COST, ParallelGzip
 from gpubio.align.reading.letters import SPARE
 from gpubio.runtime.errors import Cancelled, InputError
 from gpubio.runtime.files.compression import Content, Unpacked
@@ -42,8 +42,6 @@ LEAST_SHARED_READ = 2**22
 READERS = 3
 LEAST_SHARED_GZIP = 2**24
 """One thread inflates a smaller file in about the time that others take to start."""
-SHARED_INFLATING_COST = 2
-"""Threads that share a gzip file take about this many times the work of one."""
 
 STEP = 2**24
 """The most bytes that are read at once. After each step the thread must wait for the GIL behind all the others."""
@@ -201,7 +199,7 @@ class TextFile:
         cleanup.callback(shared.close)
         if shared.can_be_divided():
             self._content = self._progress = shared
-            self.seconds_per_byte *= min(1, SHARED_INFLATING_COST / threads)
+            self.seconds_per_byte *= GUESSING_COST / threads
         else:
             raw.seek(raw.consumed)
 
@@ -260,8 +258,8 @@ class Buffer:
 class FileReader:
     """Reads one file in a thread.
 
-    Its first result is a sample of the file's start, and then each buffer gives a part. A large gzip or BAM file is
-    unpacked on ``inflating_threads`` more threads if that is over 1, and so is CRAM.
+    Its first result is a sample of the file's start, and then each buffer gives a part. CRAM and large gzip or BAM
+    files are unpacked on ``inflating_threads`` more threads, if so many gain over this one.
     """
 
     def __init__(self, raw: RawFile, file: int, inflating_threads: int = 1) -> None:
