@@ -107,6 +107,7 @@ def contents(draw):
     return bytes(text)
 
 
+@pytest.mark.slow
 @given(contents(), st.integers(1, 9), st.integers(1, 9), st.sampled_from([3000, 50_000]))
 def test_any_content_comes_back(text, level, memory, piece):
     assert inflated(packed(text, level, memory), piece=piece) == text

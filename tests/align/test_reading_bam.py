@@ -122,9 +122,9 @@ def test_the_reads_are_those_of_samtools_fastq(tmp_path):
     ("name", "options", "threads"),
     [
         ("a.bam", {}, 3),
-        ("a.cram", {"format_options": [b"version=2.1", b"no_ref=1"]}, 1),
+        pytest.param("a.cram", {"format_options": [b"version=2.1", b"no_ref=1"]}, 1, marks=pytest.mark.slow),
         ("a.cram", {"format_options": [b"version=3.0", b"no_ref=1", b"seqs_per_slice=100"]}, 2),
-        ("a.cram", {"format_options": [b"version=3.1", b"embed_ref=1"]}, 1),
+        pytest.param("a.cram", {"format_options": [b"version=3.1", b"embed_ref=1"]}, 1, marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.parametrize("is_pipe", [False, True])
