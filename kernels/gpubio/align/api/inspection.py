@@ -3,31 +3,45 @@
 Positions count from 1 and include both ends.
 """
 
+import itertools
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpubio.align.data.alignments import SECONDARY, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.api.methylation import genome_of
+from gpubio.align.data.alignments import SECONDARY, SUPPLEMENTARY
+from gpubio.align.data.genome import Genome
+from gpubio.align.options.methylation import ENDS, CallOptions
 from gpubio.align.reading.bam import (
     RecordSample,
     checked_span,
-    cpg_calls_of,
     differences_of,
     open_alignments,
     read_row,
     record_batches,
     sample_along,
+    write_records,
 )
+from gpubio.align.reading.bam_stream import open_records
+from gpubio.align.writing.methylation.calls import KEY_BITS, Rules, are_kept
+from gpubio.align.writing.methylation.counts import Sums
+from gpubio.align.writing.methylation.extraction import Source, extract_calls
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.paths import AnyPath, as_path
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.progress import Progress, Reporter
+from gpubio.runtime.options import keywords
 
 WIDEST_READ_WHOLE = 200_000
 PROBES = 200
+CHUNKS_FOR_M_BIAS = 50
+"""The ends are judged from this many chunks of 4 MiB at the start of a file, so that the time is bounded."""
 NEAR_ENOUGH = 20
 """A read that starts within this many bases of its origin is placed correctly."""
 
@@ -111,6 +125,7 @@ def read_region(
     return Region(count, depth, reads, _table(within, _DIFFERENCE_COLUMNS), sequence)
 
 
+@keywords
 def read_methylation(
     bam: AnyPath,
     sequence: str,
@@ -119,6 +134,8 @@ def read_methylation(
     *,
     bins: int = 1000,
     max_reads: int = 20_000,
+    reference: Any = None,
+    calling: CallOptions,
     progress: Progress = False,
 ) -> pd.DataFrame:
     """Count the CpG calls along a stretch of a BAM file, by the same rules as the table of ``map_reads``.
@@ -126,24 +143,59 @@ def read_methylation(
     The columns are start, end, methylated, unmethylated and share, and bins without a call are left out. Beyond
     ``max_reads`` the calls come from a random sample of the reads. In a stretch of over 200,000 bases they come from
     the first reads of each of 200 parts, so that the time is bounded.
+
+    Biased ends are found from the first 200 MiB of the file's records. To repeat a larger run's counts exactly, give
+    its ``**result.ignored``.
+
+    Args:
+        reference: The genome, in any form that ``map_reads`` takes. Only reads without an XM tag need it.
     """
     bins = checks.whole_number("bins", bins, 1)
     sample = RecordSample(checks.whole_number("max_reads", max_reads, 1))
-    with open_alignments(bam) as file, Reporter(progress) as reporter:
+    with open_alignments(bam) as file, tempfile.TemporaryDirectory(prefix="gpubio-") as name:
         start, end = checked_span(file, sequence, start, end)
-        if end - start < WIDEST_READ_WHOLE:
-            for batch in record_batches(file, sequence, start, end, reporter, UNMAPPED | SECONDARY):
-                sample.offer(batch)
-            records = sample.records
-        else:
-            records = sample_along(file, sequence, _edges(start, end, PROBES), -(-max_reads // PROBES), reporter)
-        positions, is_methylated = np.array(list(cpg_calls_of(records)), np.int64).reshape(-1, 2).T
+        with Reporter(progress) as reporter:
+            if end - start < WIDEST_READ_WHOLE:
+                for batch in record_batches(file, sequence, start, end, reporter):
+                    sample.offer(batch)
+                records = sample.records
+            else:
+                records = sample_along(file, sequence, _edges(start, end, PROBES), -(-max_reads // PROBES), reporter)
+        stretch = Path(name, as_path(bam).stem + ".bam")
+        write_records(stretch, file, records)
+        with Job("cpu", progress=progress) as job:
+            genome = None if reference is None else genome_of(job, reference)
+            biased = _biased_bases(job, bam, genome, calling, Path(name))
+            calls = _cpg_calls(job, stretch, file.get_tid(sequence), genome, calling)
+    calls = calls[are_kept(calls, biased)]
+    positions = (calls >> KEY_BITS) + 1
+    is_methylated = calls >> 2 & 1
     edges = _edges(start, end, bins)
     table = pd.DataFrame({"start": edges[:-1] + 1, "end": edges[1:]})
     for name, state in (("methylated", 1), ("unmethylated", 0)):
         table[name] = np.histogram(positions[is_methylated == state] - 0.5, edges)[0]
-    calls = table["methylated"] + table["unmethylated"]
-    return table.assign(share=table["methylated"] / calls)[calls > 0].reset_index(drop=True)
+    counts = table["methylated"] + table["unmethylated"]
+    return table.assign(share=table["methylated"] / counts)[counts > 0].reset_index(drop=True)
+
+
+def _biased_bases(job: Job, bam: AnyPath, genome: Genome | None, options: CallOptions, folder: Path) -> list[int]:
+    sums = Sums(options)
+    if len(options.given_ends()) < len(ENDS):
+        with job.stage("measuring the M-bias"), open_records(bam) as stream:
+            chunks = itertools.islice(stream.chunks(), CHUNKS_FOR_M_BIAS)
+            source = Source.of(stream, genome)
+            for batch in extract_calls(job, stream, chunks, source, Rules.of(options, 0), folder / "mates"):
+                sums.add(batch)
+    return sums.biased()
+
+
+def _cpg_calls(job: Job, bam: Path, sequence: int, genome: Genome | None, options: CallOptions) -> np.ndarray:
+    """Return the calls of a small file that has reads of one sequence. Their places count from its start."""
+    with open_records(bam) as stream:
+        source = Source.of(stream, genome)
+        batches = extract_calls(job, stream, stream.chunks(), source, Rules.of(options, 1), bam.with_name("mates"))
+        calls = np.concatenate([np.empty(0, np.int64), *(batch["calls"] for batch in batches)])
+    return calls - (source.starts[sequence] << KEY_BITS)
 
 
 def judge_placements(bam: AnyPath, truth: pd.DataFrame) -> pd.DataFrame:

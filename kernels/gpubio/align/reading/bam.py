@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.alignments import DUPLICATE, LOWEST_MAPQ, SECONDARY, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.alignments import DUPLICATE, SECONDARY, UNMAPPED
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.compression import Unpacked
@@ -182,25 +182,11 @@ def differences_of(record: Record) -> Iterator[tuple[int, int, str]]:
         used += length * (operation in "MD")
 
 
-def cpg_calls_of(records: list[Record]) -> Iterator[tuple[int, bool]]:
-    """Yield each CpG call's position, and whether it is methylated. Where mates overlap, only the first counts."""
-    sure = [
-        record
-        for record in records
-        if _is_placed(record, UNMAPPED | SECONDARY | SUPPLEMENTARY) and record.mapping_quality >= LOWEST_MAPQ
-    ]
-    spans = {
-        (record.query_name, _tag(record, "XG")): range(record.reference_start + 1, record.reference_end + 1)
-        for record in sure
-        if record.is_read1
-    }
-    for record in sure:
-        calls = _calls(record)
-        spoken_for = spans.get((record.query_name, _tag(record, "XG")), ()) if record.is_read2 else ()
-        for operation, length, offset, position in _steps(record):
-            for match in re.finditer("[Zz]", calls[offset : offset + length] if operation == "M" else ""):
-                if position + match.start() not in spoken_for:
-                    yield position + match.start(), match[0] == "Z"
+def write_records(path: Path, like: Any, records: list[Record]) -> None:
+    """Write a BAM file without compression, under the header of an open file."""
+    with type(like)(os.fspath(path), "wbu", template=like) as file:
+        for record in records:
+            file.write(record)
 
 
 def check_bam_index(bam: Path) -> None:

@@ -1,17 +1,27 @@
-"""Methylation calls: Bismark's XM tag, and which of its letters count towards the run's totals and table.
+"""From aligned reads to methylation calls, whether they were just aligned or come from a file.
 
-XM has a letter for each cytosine that a read covers, which gives its context and whether it is methylated. A call that
-counts is kept as an int64: twice its place, plus 1 if it is methylated.
+A read is first packed as a payload, which holds all that its calls depend on and may be moved or stored. Which ends are
+biased is known only when all reads have been seen. So a call keeps its distances from the ends, and is judged last.
+
+A call is an int64 that has its place above KEY_BITS. The bits below are its key, which holds these from the lowest:
+
+- Its letter's number in CALLS, in 3 bits, and its mate, in 1.
+- Its position from the 5' end and from the last aligned base, counted from 1, in 5 bits each. FAR stands for any that
+  cannot be left out later.
+- The same two positions of the first mate's base, if that one lies over a second mate's call. Otherwise they are 0.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.align.data.alignments import (
-    C_TO_T,
     DELETION,
+    DUPLICATE,
+    HARD_CLIP,
     INSERTION,
-    LOWEST_MAPQ,
     MATCH,
+    REVERSE,
     SECOND,
     SECONDARY,
     SOFT_CLIP,
@@ -19,9 +29,12 @@ from gpubio.align.data.alignments import (
     UNMAPPED,
 )
 from gpubio.align.data.genome import Genome
-from gpubio.align.data.planes import HIGH, LOW, PLANES, UNKNOWN, first_bits, lowest_bit, window
+from gpubio.align.data.planes import hash64, lowest_bit
 from gpubio.align.data.reads import Reads
-from gpubio.align.options.methylation import MethylationOptions
+from gpubio.align.method import m_bias
+from gpubio.align.method.m_bias import BUCKETS, CHH, CPG, END_BASES, MIDDLE, MOST_CYCLES, PLACE_BITS, Tallies
+from gpubio.align.options.methylation import ENDS, CallOptions, MethylationOptions
+from gpubio.align.reading.bam import FAILED
 from gpubio.align.writing.fields import (
     WIDTH,
     address_of,
@@ -31,245 +44,361 @@ from gpubio.align.writing.fields import (
     get64,
     i64,
     other_than,
-    packed,
     put8,
     put32,
     put64,
+    put_strand,
     put_text,
     read_only,
     room,
 )
-from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
+from gpubio.align.writing.formats import NO_QUALITY, PHRED_OFFSET
+from gpubio.align.writing.methylation import tags
+from gpubio.align.writing.methylation.tags import CALLS, NO_CALL
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel, lean_kernel
 from gpubio.runtime.compute.scratch import Scratch
 
-CONTEXTS = ("CpG", "CHG", "CHH", "unknown")
-CALLS = "zxhuZXHU"
-"""The letters of XM in the order of CONTEXTS. Capitals are methylated."""
-NO_CALL = ord(".")
+UNCOUNTED = UNMAPPED | SECONDARY | SUPPLEMENTARY | FAILED | DUPLICATE
+KEY_BITS = 24
+FAR = END_BASES + 1
+_OWN_BITS = 14
+KINDS = np.array([CALLS.find(chr(code)) for code in range(256)], np.int8)
+"""The number in CALLS of each letter, or -1."""
 
-_FLANK = 2
-_LOWER_CASE_CALLS = packed(CALLS[:4])
-_CASE_BIT = 5
+SKIP = 3
+PADDING = 6
+"""The operations N and P of a CIGAR, which only other aligners write."""
 
-
-def work_shape(rows_per_read: int) -> tuple[int, int]:
-    return rows_per_read + 3, PLANES
-
-
-@exact_helper
-def _copy_bases(aligned_reference: np.ndarray, offset: int, planes: np.ndarray, place: int, count: int) -> None:
-    """Copy ``count`` bases from a place of the reference to an offset of ``aligned_reference``, which must be clear."""
-    while count:
-        step = min(count, 64 - (offset & 63))
-        low, high, unknown = window(planes, place)
-        kept = first_bits(step)
-        shift = np.uint64(offset & 63)
-        aligned_reference[offset >> 6, LOW] |= (low & kept) << shift
-        aligned_reference[offset >> 6, HIGH] |= (high & kept) << shift
-        aligned_reference[offset >> 6, UNKNOWN] |= (unknown & kept) << shift
-        offset += step
-        place += step
-        count -= step
-
-
-@kernel
-def call_cytosines(
-    out: np.ndarray,
-    details: np.ndarray,
-    rows: np.ndarray,
-    read_planes: np.ndarray,
-    rows_per_read: int,
-    planes: np.ndarray,
-    starts: np.ndarray,
-    aligned_reference: np.ndarray,
-) -> None:
-    """Write each mapped record's XM tag in ``out``.
-
-    ``aligned_reference`` is room for the reference's base opposite each aligned base of one read, and two flanks.
-    """
-    at = address_of(out)
-    for row in range(len(rows)):
-        record = rows[row]
-        detail = details[row]
-        if record["flag"] & UNMAPPED or not detail["length"]:
-            continue
-        for word in range(len(aligned_reference)):
-            aligned_reference[word, LOW] = aligned_reference[word, HIGH] = aligned_reference[word, UNKNOWN] = 0
-        place = starts[record["sequence"]] + record["position"]
-        flank = i64(_FLANK)
-        _copy_bases(aligned_reference, flank - _FLANK, planes, place - _FLANK, flank)
-        aligned = clipped = 0
-        for index in range(detail["operations"]):
-            item = get32(detail["cigar"] + 4 * index)
-            operation = item & 15
-            count = item >> 4
-            if operation == DELETION:
-                place += count
-            elif operation == MATCH:
-                _copy_bases(aligned_reference, _FLANK + aligned, planes, place, count)
-                aligned += count
-                place += count
-            elif operation == INSERTION:
-                for offset in range(_FLANK + aligned, _FLANK + aligned + count):
-                    aligned_reference[offset >> 6, UNKNOWN] |= np.uint64(1 << (offset & 63))
-                aligned += count
-            elif index == 0:
-                clipped = count
-        _copy_bases(aligned_reference, _FLANK + aligned, planes, place, flank)
-
-        for done in range(0, detail["length"], WIDTH):
-            fill(at + done, NO_CALL)
-        # Complementing a base inverts both its planes, so the bottom strand needs no rules of its own.
-        ahead, flip = (1, np.uint64(0)) if record["conversion"] == C_TO_T else (-1, ~np.uint64(0))
-        read = 64 * rows_per_read * (2 * record["read"] + i64(detail["strand"])) + clipped
-        for done in range(0, aligned, 64):
-            low, high, unknown = window(aligned_reference, _FLANK + done)
-            read_low, read_high, read_unknown = window(read_planes, read + done)
-            cytosines = (low ^ flip) & ~(high ^ flip) & ~unknown
-            called = i64(cytosines & (read_low ^ flip) & ~read_unknown & first_bits(aligned - done))
-            methylated = i64(~(read_high ^ flip))
-            low, high, next_unknown = window(aligned_reference, _FLANK + done + ahead)
-            cpg = (high ^ flip) & ~(low ^ flip) & ~next_unknown
-            low, high, unknown = window(aligned_reference, _FLANK + done + 2 * ahead)
-            unknown = ~cpg & (next_unknown | unknown)
-            chg = ~cpg & ~unknown & (high ^ flip) & ~(low ^ flip)
-            ones = i64(chg | unknown)
-            twos = i64(~cpg & ~chg)
-            while called:
-                bit = lowest_bit(np.uint64(called))
-                called &= called - 1
-                letter = _LOWER_CASE_CALLS >> 8 * (ones >> bit & 1 | (twos >> bit & 1) << 1)
-                put8(at + clipped - detail["skipped"] + done + bit, letter ^ (methylated >> bit & 1) << _CASE_BIT)
-        detail["xm"] = at
-        at += detail["length"]
-
-
-_KINDS = np.array([max(0, CALLS.find(chr(code))) for code in range(256)], np.uint8)
-_CONTEXTS = len(CONTEXTS)
-
-
-@inlined
-def is_counted(record: np.void) -> bool:
-    """Whether a record's calls count: it must be mapped, primary and confidently placed."""
-    return not record["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY) and record["mapq"] >= LOWEST_MAPQ
-
-
-@exact_helper
-def overlap_with_first_mate(rows: np.ndarray, row: int) -> tuple[int, int]:
-    """Return the range that a second mate leaves to the first, as in Bismark, counted from the record's position."""
-    record = rows[row]
-    mate = rows[max(0, rows[row]["mate"])]
-    is_same_strand = mate["sequence"] == record["sequence"] and mate["conversion"] == record["conversion"]
-    if record["flag"] & SECOND and is_same_strand and is_counted(mate):
-        start = mate["position"] - record["position"]
-        return start, start + mate["span"]
-    return 0, 0
-
-
-@exact_helper
-def put_calls(
-    at: int, totals: np.ndarray, listed: int, xm: int, cigar: int, operations: int, start: int, skipped: tuple[int, int]
-) -> int:
-    """Add one record's letters to ``totals``, and write its calls in the first ``listed`` of the CONTEXTS.
-
-    ``totals`` is in the order of CALLS. Returns the address after the last call.
-    """
-    along = 0
-    end = cigar + 4 * operations
-    while cigar < end:
-        operation = get32(cigar) & 15
-        count = get32(cigar) >> 4
-        cigar += 4
-        if operation == DELETION:
-            along += count
-        elif operation == INSERTION or operation == SOFT_CLIP:  # noqa: SIM109
-            xm += count
-        else:
-            while count:
-                step = min(count, WIDTH)
-                called = other_than(xm, NO_CALL) & (1 << step) - 1
-                while called:
-                    bit = lowest_bit(np.uint64(called))
-                    called &= called - 1
-                    if not skipped[0] <= along + bit < skipped[1]:
-                        kind = _KINDS[np.uint64(get8(xm + bit))]
-                        totals[kind] += 1
-                        if kind % _CONTEXTS < listed:
-                            at = put64(at, 2 * (start + along + bit) + (kind >= _CONTEXTS))
-                xm += step
-                along += step
-                count -= step
-    return at
-
-
-# The fields of a payload. The CIGAR and the letters of XM follow.
+# The fields of a payload, by their offsets. The CIGAR follows, and then a letter for each base of SEQ.
 _PLACE = 0
-_SKIPPED = 8
+_SPAN = 8
+_LENGTH = 12
 _OPERATIONS = 16
-_CIGAR = 20
+_FIVE_PRIME = 20  # the offset in SEQ of the first base that was sequenced. Hard clips put it outside
+_THREE_PRIME = 24  # the offset of the last one that was aligned
+MATE = 28
+_CONVERSION = 29
+CIGAR = 30
+_DOUBTFUL = ord("!")
+"""The letter of any base whose quality is too low."""
 
 Calls = dict[str, np.ndarray]
 """What some reads add to a run's counts. The arrays own their memory."""
 
 
+class Rules(NamedTuple):
+    """The options as the kernels take them."""
+
+    min_base_quality: int
+    min_mapq: int
+    ignored: np.ndarray
+    """The bases that the user leaves out at each of the ENDS."""
+    farthest: np.ndarray
+    """For each end, the position from which calls are FAR."""
+    listed: int
+    """The number of CONTEXTS, from the first, whose single calls a table needs."""
+
+    @classmethod
+    def of(cls, options: CallOptions, listed: int) -> "Rules":
+        given = options.given_ends()
+        ignored = np.array([given.get(name, 0) for name in ENDS], np.int64)
+        farthest = np.array([0 if name in given else FAR for name in ENDS], np.int64)
+        return cls(options.min_base_quality, options.min_mapq, ignored, farthest, listed)
+
+
 class Caller:
-    """Turns records into calls. It never changes, so threads may share it."""
+    """Turns the records of a run into calls. It never changes, so threads may share it."""
 
     def __init__(self, genome: Genome, options: MethylationOptions) -> None:
         self._genome = genome
-        self._listed = 0 if options.methylation is None else 3 if options.methylation_contexts == "all" else 1
+        listed = [1 + CHH * table.has_all_contexts for table in options.cytosine_tables()]
+        self.rules = Rules.of(options, max(listed, default=0))
 
     def add_tags(self, details: np.ndarray, rows: np.ndarray, reads: Reads, scratch: Scratch) -> int:
         """Give each mapped record that has bases its XM tag, and return the most bytes that the tags' letters take."""
         genome = self._genome
         size = int(details["length"].sum())
         bases = read_only(reads.planes), int(reads.rows), read_only(genome.planes), read_only(genome.starts)
-        aligned_reference = scratch.array("writing facing", work_shape(reads.rows), np.uint64)
-        call_cytosines(room(scratch, "XM", size), details, rows, *bases, aligned_reference)
+        aligned_reference = scratch.array("writing facing", tags.work_shape(reads.rows), np.uint64)
+        tags.call_cytosines(room(scratch, "XM", size), details, rows, *bases, aligned_reference)
         return size
 
     def payloads(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> np.ndarray:
-        """Pack each record's calls into bytes that may be moved. Returns where each starts, and where the last ends."""
-        out = room(scratch, "payloads", int((_CIGAR + 4 * details["operations"] + details["length"]).sum()))
-        return _write_payloads(out, details, rows, read_only(self._genome.starts))
+        """Return the address of each record's payload, and their end. That of a first mate follows any it overlaps."""
+        out = room(scratch, "payloads", 2 * int((CIGAR + 4 * details["operations"] + details["length"]).sum()))
+        return _write_payloads(out, details, rows, read_only(self._genome.starts), self.rules)
 
     def collect(self, spans: np.ndarray) -> Calls:
         """Return the calls of payloads. Each row of ``spans`` holds the first address of one, and its end."""
-        totals = np.zeros(len(CALLS), np.int64)
-        out = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) if self._listed else 0, np.int64)
-        return {"totals": totals, "calls": out[: _collect(out, totals, self._listed, spans)]}
+        return calls_of(_with_first_mates(spans), self.rules)
 
     def calls(self, details: np.ndarray, rows: np.ndarray, scratch: Scratch) -> Calls:
         payloads = self.payloads(details, rows, scratch)
         return self.collect(np.stack([payloads[:-1], payloads[1:]], axis=1))
 
 
+def calls_of(reads: np.ndarray, rules: Rules) -> Calls:
+    """Each row of ``reads`` has the address of a payload, and that of a first mate's that overlaps it, or 0."""
+    flat = np.zeros(m_bias.TALLY_SIZE, np.int64)
+    by_key = np.zeros(2**_OWN_BITS, np.int64)
+    most = _most_calls(reads)
+    calls = np.empty(most if rules.listed else 0, np.int64)
+    overlapped = np.empty(most, np.int32)
+    listed_count, overlapped_count = _collect(calls, overlapped, by_key, Tallies.within(flat), reads, rules)
+    keys = np.concatenate([_nonzero(by_key), np.unique(overlapped[:overlapped_count], return_counts=True)], axis=1)
+    return {"tallies": _nonzero(flat), "keys": keys, "calls": calls[:listed_count].copy()}
+
+
+def _nonzero(counts: np.ndarray) -> np.ndarray:
+    positions = np.flatnonzero(counts != 0)
+    return np.stack([positions, counts[positions]])
+
+
+def are_kept(calls: np.ndarray, biased: list[int]) -> np.ndarray:
+    """Judge calls or their keys, given the bases that the M-bias leaves out at each of the ENDS."""
+    return _are_kept(calls, np.array(biased, np.int64))
+
+
 @kernel
-def _write_payloads(out: np.ndarray, details: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _are_kept(calls: np.ndarray, biased: np.ndarray) -> np.ndarray:
+    kept = np.empty(len(calls), np.bool_)
+    for index in range(len(calls)):
+        key = calls[index]
+        end = key >> 2 & 2
+        is_first_mate_kept = key >> 14 & FAR > biased[0] and key >> 19 & FAR > biased[1]
+        kept[index] = key >> 4 & FAR > biased[end] and key >> 9 & FAR > biased[end + 1] and not is_first_mate_kept
+    return kept
+
+
+@inlined
+def is_aligned(operation: int) -> bool:
+    """Whether an operation is M, = or X."""
+    return operation == MATCH or operation > PADDING
+
+
+@inlined
+def takes_bases(operation: int) -> bool:
+    return is_aligned(operation) | (operation == INSERTION) | (operation == SOFT_CLIP)
+
+
+@inlined
+def takes_places(operation: int) -> bool:
+    return is_aligned(operation) | (operation == DELETION) | (operation == SKIP)
+
+
+@inlined
+def letters_in(payload: int) -> int:
+    return payload + CIGAR + 4 * get32(payload + _OPERATIONS)
+
+
+@inlined
+def end_of(payload: int) -> int:
+    return letters_in(payload) + get32(payload + _LENGTH)
+
+
+@exact_helper
+def start_payload(at: int, place: int, cigar: int, operations: int, traits: tuple[int, int, int]) -> None:
+    """Write all but the letters. ``traits`` are the mate, from 0, the conversion, and 1 for the reverse strand."""
+    mate, conversion, is_reverse = traits
+    span = length = first_aligned = hard_before = hard_after = 0
+    last_aligned = -1
+    for index in range(operations):
+        operation = get32(cigar + 4 * index) & 15
+        count = get32(cigar + 4 * index) >> 4
+        if operation == HARD_CLIP:
+            hard_before += count * (length == 0)
+            hard_after += count * (length > 0)
+        elif is_aligned(operation) or operation == INSERTION:
+            first_aligned = length if last_aligned < 0 else first_aligned
+            last_aligned = length + count - 1
+        span += count * takes_places(operation)
+        length += count * takes_bases(operation)
+    at = put32(put32(put32(put64(at, place), span), length), operations)
+    at = put32(at, length - 1 + hard_after if is_reverse else -hard_before)
+    at = put32(at, first_aligned if is_reverse else last_aligned)
+    put_text(put8(put8(at, mate), conversion), cigar, 4 * operations)
+
+
+@exact_helper
+def put_letters(at: int, xm: int, qualities: int, length: int, min_quality: int) -> int:
+    """Copy the letters of XM, but mark each base of too low a quality. ``qualities`` may be ``at`` itself."""
+    for offset in range(length):
+        letter = get8(xm + offset)
+        put8(at + offset, letter if get8(qualities + offset) >= min_quality else _DOUBTFUL)
+    return at + length
+
+
+@inlined
+def overlaps(second: int, first: int) -> bool:
+    """Whether two payloads have bases from the same part of the same strand."""
+    ahead = get64(second + _PLACE) - get64(first + _PLACE)
+    is_same_strand = get8(second + _CONVERSION) == get8(first + _CONVERSION)
+    return is_same_strand and -get32(second + _SPAN) < ahead < get32(first + _SPAN)
+
+
+@exact_helper
+def _put_record(at: int, record: np.void, detail: np.void, starts: np.ndarray, min_quality: int) -> int:
+    traits = i64(record["flag"] & SECOND != 0), i64(record["conversion"]), i64(record["flag"] & REVERSE != 0)
+    place = starts[record["sequence"]] + record["position"]
+    start_payload(at, place, detail["cigar"], i64(detail["operations"]), traits)
+    letters = letters_in(at)
+    length = i64(detail["length"])
+    if detail["qualities"]:
+        put_strand(letters, detail["qualities"], length, i64(detail["strand"]), i64(PHRED_OFFSET))
+    else:
+        for done in range(0, length, WIDTH):
+            fill(letters + done, NO_QUALITY)
+    return put_letters(letters, detail["xm"], letters, length, min_quality)
+
+
+@kernel
+def _write_payloads(
+    out: np.ndarray, details: np.ndarray, rows: np.ndarray, starts: np.ndarray, rules: Rules
+) -> np.ndarray:
+    counts = np.empty(len(rows), np.bool_)
+    for row in range(len(rows)):
+        counts[row] = not rows[row]["flag"] & UNCOUNTED and rows[row]["mapq"] >= rules.min_mapq
     addresses = np.empty(len(rows) + 1, np.int64)
     at = address_of(out)
     for row in range(len(rows)):
         record = rows[row]
-        detail = details[row]
         addresses[row] = at
-        if is_counted(record):
-            skipped = overlap_with_first_mate(rows, row)
-            at = put64(at, starts[record["sequence"]] + record["position"])
-            at = put32(put32(put32(at, skipped[0]), skipped[1]), detail["operations"])
-            at = put_text(at, detail["cigar"], 4 * i64(detail["operations"]))
-            at = put_text(at, detail["xm"], i64(detail["length"]))
+        if not counts[row]:
+            continue
+        at = _put_record(at, record, details[row], starts, rules.min_base_quality)
+        if record["flag"] & SECOND and counts[record["mate"]]:
+            mate = rows[record["mate"]]
+            if -record["span"] < record["position"] - mate["position"] < mate["span"]:
+                end = _put_record(at, mate, details[record["mate"]], starts, rules.min_base_quality)
+                at = end if overlaps(addresses[row], at) else at
     addresses[len(rows)] = at
     return addresses
 
 
 @kernel
-def _collect(out: np.ndarray, totals: np.ndarray, listed: int, spans: np.ndarray) -> int:
-    call = address_of(out)
+def _with_first_mates(spans: np.ndarray) -> np.ndarray:
+    reads = np.empty((len(spans), 2), np.int64)
+    count = 0
     for item in range(len(spans)):
-        at = spans[item, 0]
-        if at < spans[item, 1]:
-            operations = get32(at + _OPERATIONS)
-            skipped = (get32(at + _SKIPPED), get32(at + _SKIPPED + 4))
-            xm = at + _CIGAR + 4 * operations
-            call = put_calls(call, totals, listed, xm, at + _CIGAR, operations, get64(at + _PLACE), skipped)
-    return (call - address_of(out)) >> 3
+        if spans[item, 0] < spans[item, 1]:
+            end = end_of(spans[item, 0])
+            reads[count, 0] = spans[item, 0]
+            reads[count, 1] = end if end < spans[item, 1] else 0
+            count += 1
+    return reads[:count]
+
+
+@lean_kernel
+def _most_calls(reads: np.ndarray) -> int:
+    bases = 0
+    for item in range(len(reads)):
+        bases += get32(reads[item, 0] + _LENGTH)
+    return bases
+
+
+@inlined
+def _distances(payload: int, offset: int) -> tuple[int, int]:
+    """Return the number of bases that were sequenced before one, and the number that were aligned after it."""
+    return abs(offset - get32(payload + _FIVE_PRIME)), abs(offset - get32(payload + _THREE_PRIME))
+
+
+@inlined
+def _positions(before: int, after: int, end: int, rules: Rules) -> int:
+    """Return a base's two positions as a key holds them, or 0 if the user leaves it out. ``end`` is its 5' end."""
+    if before < rules.ignored[end] or after < rules.ignored[end + 1]:
+        return 0
+    five_prime = before + 1 if before < rules.farthest[end] else FAR
+    three_prime = after + 1 if after < rules.farthest[end + 1] else FAR
+    return five_prime | three_prime << 5
+
+
+@inlined
+def _positions_in_first_mate(payload: int, place: int, rules: Rules) -> int:
+    """Return the ``_positions`` of the base at a place, or 0 if it has none that counts. A deletion counts too."""
+    along = place - get64(payload + _PLACE)
+    if not 0 <= along < get32(payload + _SPAN):
+        return 0
+    offset = 0
+    cigar = payload + CIGAR
+    while True:
+        operation = get32(cigar) & 15
+        count = get32(cigar) >> 4
+        if takes_places(operation):
+            if along < count:
+                break
+            along -= count
+        offset += count * takes_bases(operation)
+        cigar += 4
+    if is_aligned(operation):
+        offset += along
+    if operation == SKIP or (is_aligned(operation) and get8(letters_in(payload) + offset) == _DOUBTFUL):
+        return 0
+    before, after = _distances(payload, offset)
+    return _positions(before, after, i64(0), rules)
+
+
+@inlined
+def _tally(tallies: Tallies, mate: int, kind: int, place: int, before: int, after: int) -> None:
+    state = kind >> 2
+    context = kind & 3
+    if before < MOST_CYCLES:
+        tallies.cycles[mate, before, state, context] += 1
+    if after < END_BASES:
+        tallies.last_bases[mate, after, state, context] += 1
+    nearer = min(before, after)
+    is_middle = nearer >= (before + after + 1) // 3
+    if is_middle or nearer < END_BASES:
+        zone = MIDDLE if is_middle else before if before < after else END_BASES + after
+        tallies.zones[mate, zone, state, context] += 1
+        if context == CPG or context == CHH:  # noqa: SIM109
+            mixed = i64(hash64(np.uint64(place >> PLACE_BITS)))
+            tallies.sketches[mate, zone, context >> 1, mixed & BUCKETS - 1] += mixed >> 63 | 1
+
+
+@lean_kernel
+def _collect(
+    calls: np.ndarray, overlapped: np.ndarray, by_key: np.ndarray, tallies: Tallies, reads: np.ndarray, rules: Rules
+) -> tuple[int, int]:
+    """Write the calls that tables list, and count the keys. Returns the lengths of ``calls`` and of ``overlapped``.
+
+    Keys under a first mate are too many to have counters, and are written to ``overlapped`` one by one.
+    """
+    listed_count = overlapped_count = 0
+    for item in range(len(reads)):
+        payload = reads[item, 0]
+        first_mate = reads[item, 1]
+        mate = get8(payload + MATE)
+        letters = letters_in(payload)
+        sequenced = abs(get32(payload + _THREE_PRIME) - get32(payload + _FIVE_PRIME)) + 1
+        tallies.reads[mate, 0] += 1
+        tallies.reads[mate, 1] += sequenced - 2 * (sequenced // 3)
+        place = get64(payload + _PLACE)
+        offset = 0
+        for cigar in range(payload + CIGAR, letters, 4):
+            operation = get32(cigar) & 15
+            count = get32(cigar) >> 4
+            for done in range(0, count if is_aligned(operation) else 0, WIDTH):
+                at = letters + offset + done
+                called = other_than(at, NO_CALL) & other_than(at, _DOUBTFUL) & (1 << min(count - done, WIDTH)) - 1
+                while called:
+                    step = done + lowest_bit(np.uint64(called))
+                    called &= called - 1
+                    kind = i64(KINDS[np.uint64(get8(letters + offset + step))])
+                    before, after = _distances(payload, offset + step)
+                    _tally(tallies, mate, kind, place + step, before, after)
+                    own = _positions(before, after, 2 * mate, rules)
+                    other = _positions_in_first_mate(first_mate, place + step, rules) if first_mate else 0
+                    if not own or other == FAR | FAR << 5:
+                        continue
+                    key = kind | mate << 3 | own << 4 | other << _OWN_BITS
+                    if other:
+                        overlapped[overlapped_count] = key
+                        overlapped_count += 1
+                    else:
+                        by_key[key] += 1
+                    if kind & 3 < rules.listed:
+                        calls[listed_count] = place + step << KEY_BITS | key
+                        listed_count += 1
+            place += count * takes_places(operation)
+            offset += count * takes_bases(operation)
+    return listed_count, overlapped_count
