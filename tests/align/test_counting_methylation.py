@@ -258,8 +258,4 @@ def test_our_proper_pairs_are_what_bismarks_extractor_needs_and_count_as_it_woul
     align.map_reads(*mouse, out=tmp_path / "x.bam", bisulfite=True, progress=False)
     pysam.view("-f", "2", "-F", "0xF00", "-o", str(tmp_path / "y.bam"), str(tmp_path / "x.bam"), catch_stdout=False)
     for file in (tmp_path / "y.bam", mouse[0].with_name("mouse_bs.bismark.sam.gz")):
-        ours = totals_of(count(mouse[0], file, **EVERYTHING))
-        print(ours, as_the_extractor_counts(lines_of(file)))
-        # We also count what read 2 covers before the start of read 1.
-        for context, theirs in as_the_extractor_counts(lines_of(file)).items():
-            assert sum(theirs) <= sum(ours[context]) <= 1.003 * sum(theirs) + 1
+        assert totals_of(count(mouse[0], file, **EVERYTHING)) == as_the_extractor_counts(lines_of(file))

@@ -73,10 +73,18 @@ def bases_of(sequences, read, part, min_base_quality):
         offset += step != "D"
 
 
+def is_adapter(first, second, position, min_mapq):
+    """Whether a base of a second mate lies beyond the start of a first that overlaps it and faces it."""
+    overlaps = first.sequence == second.sequence and -second.span < second.position - first.position < first.span
+    if not (first.cigar and first.mapq >= min_mapq and overlaps and (first.flag ^ second.flag) & REVERSE):
+        return False
+    return position >= first.position + first.span if first.flag & REVERSE else position < first.position
+
+
 def counted(sequences, reads, min_base_quality=20, min_mapq=10, **ignored):
     """The sequence, position and letter of each call that counts, and the M-bias from either end."""
     kept, cycles, last_bases, taken = [], collections.Counter(), collections.Counter(), set()
-    for read in reads:
+    for number, read in enumerate(reads):
         part = read.parts[0]
         mate = 2 if part.flag & SECOND else 1
         taken = taken if mate == 2 else set()
@@ -87,6 +95,8 @@ def counted(sequences, reads, min_base_quality=20, min_mapq=10, **ignored):
             if is_good and call in "zZxXhH":
                 cycles[mate, cycle + 1, call] += 1
                 last_bases[mate, from_end + 1, call] += from_end < 30
+            if mate == 2 and is_adapter(reads[number - 1].parts[0], part, position, min_mapq):
+                continue
             if is_good and cycle >= first and from_end >= last and (part.sequence, position) not in taken:
                 taken.add((part.sequence, position))
                 kept.append((list(sequences)[part.sequence], position + 1, call))

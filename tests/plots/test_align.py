@@ -51,6 +51,8 @@ def mapped(simulated, tmp_path_factory):
         (functools.partial(plots.variants, sequence="1"), "Position in 1"),
         (functools.partial(plots.read_mapq, sequence="1"), "MAPQ"),
         (plots.methylation, "measured"),
+        (plots.m_bias, "Read 1"),
+        (functools.partial(plots.m_bias, mate=2, from_end=True), "Bases from the 3′ end"),
     ],
 )
 def test_a_figure_saves_and_is_the_same_for_a_loaded_result(mapped, draw, text, tmp_path):
@@ -65,6 +67,26 @@ def test_the_truth_of_a_simulation_is_drawn_beside_what_was_found(mapped, simula
     figure = plots.methylation(mapped, "1", 1, 900, truth=run.methylation)
     levels = run.methylation.query("sequence == '1' and position <= 900")["level"]
     np.testing.assert_allclose(columns_of(figure, 0)["y"], 100 * levels)
+
+
+def test_the_m_bias_of_a_counted_file_is_drawn_and_reported_with_what_was_left_out(mapped, simulated, tmp_path):
+    counted = align.count_methylation(simulated[0], mapped.paths[0], ignore_r2=4, progress=False)
+    assert "Read 2, with the first 4 bases left out" in check_figure(
+        functools.partial(plots.m_bias, mate=2), counted, tmp_path
+    )
+    figure = plots.m_bias(counted, 2)
+    assert [columns_of(figure, 0)[side][0] for side in ("left", "right")] == [0.5, 4.5]
+    np.testing.assert_allclose(
+        columns_of(figure, 1)["y"], 100 * counted.m_bias.query("mate == 2 and context == 'CpG'")["share"]
+    )
+    sections = {section.title: len(section.figures) for section in plots.report_sections(counted)}
+    assert sections == {"Methylation": 0, "M-bias": 4}
+
+
+def test_a_stretch_is_drawn_by_the_rules_of_its_run(simulated, tmp_path):
+    genome, run = simulated
+    result = mapped_in(tmp_path, genome, run.reads, run.mates, bisulfite=True, ignore=100, ignore_r2=100)
+    assert not np.isfinite(columns_of(plots.methylation(result), 1)["y"]).any()
 
 
 def test_merged_bins_keep_the_mean_depth(mapped):
@@ -127,6 +149,8 @@ def test_what_cannot_be_drawn_is_refused(mapped):
         (lambda: plots.pile_up(unsorted), "at most 20,000"),
         (lambda: plots.pile_up(unsorted, end=100), "sort=True"),
         (lambda: plots.methylation(unsorted), "bisulfite"),
+        (lambda: plots.m_bias(unsorted), "bisulfite"),
+        (lambda: plots.m_bias(mapped, 3), "no calls from mate 3"),
         (lambda: plots.seeds(align.explain_read({"one": RANDOM}, "ACGT")), "too short"),
         (lambda: plots.matrix(align.explain_read({"one": RANDOM}, "ACGT")), "no alignment"),
     ]:

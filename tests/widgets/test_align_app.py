@@ -97,7 +97,28 @@ async def test_each_example_fills_every_tab_and_its_python_reproduces_it(name, t
     if name == "bisulfite":
         assert "the simulation's truth" in texts_of(user.figure("methylation"))
     else:
+        assert "Only bisulfite reads" in pages["M-bias"]
         assert "Only bisulfite reads" in user.text
+
+
+@on_a_loop
+async def test_the_methylation_controls_reach_the_plot_the_files_and_the_python():
+    user = await started(example="bisulfite", merge_cpg=True, duplicate_metrics=True, sort_memory="64M")
+    await user.open("M-bias")
+    await user.set("Read 2, last", "7")
+    await user.set("Line up reads", "by their last aligned base")
+    assert "Read 2, with the last 7 bases left out" in texts_of(user.figure("m-bias-2"))
+    await user.set("Cytosines", "all")
+    await user.set("Optical pixels", "2500")
+    for table, suffix in (("bedGraph", ".bedGraph.gz"), ("cytosine report", ".CX_report.txt.gz")):
+        await user.set("Table", table)
+        names = [path.name.removeprefix("alignments") for path in user.app.result.paths]
+        assert names == [".bam", ".bam.bai", suffix, ".M-bias.txt", ".duplicate_metrics.txt"]
+    assert not re.search(r"\w=|--", user.summary)
+    assert re.search("ignore_3prime_r2=7.*optical_distance=2500.*sort_memory='64M'", await user.python(), re.S)
+    pd.testing.assert_frame_equal((await user.run_python())["mapped"].methylation, user.app.result.methylation)
+    assert b"PERCENT_DUPLICATION" in (await user.download("Duplicate metrics")).content
+    assert "“Least quality”" in await user.set("Least quality", "100", refused=True)
 
 
 @on_a_loop

@@ -16,6 +16,7 @@ class AlignApp(App):
 
     The inputs and ``out``, a BAM file, are as for ``gpubio.align.map_reads``. Without ``out``, a temporary file is
     written. ``options`` are the controls' first values: keywords of ``map_reads``, and ``sparse`` of ``build_index``.
+    Tables go beside the BAM file, so ``duplicate_metrics`` is True or False.
     """
 
     _state: AlignState
@@ -57,6 +58,7 @@ class AlignApp(App):
                 statistics.SequencesTab(page, state, self._coverage.open_sequence),
                 self._coverage,
                 self._methylation,
+                statistics.MBiasTab(page, state),
                 self._read_tab,
                 method.RepeatCapTab(page, state),
                 method.IndexSizeTab(page, state),

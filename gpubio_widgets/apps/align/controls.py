@@ -1,5 +1,6 @@
 """The sidebar of the alignment app."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, align
-from gpubio_widgets.apps.align.state import EXAMPLES, Example, is_index, whole_example
+from gpubio_widgets.apps.align.state import EXAMPLES, TABLE_SUFFIXES, Example, is_index, whole_example
 from gpubio_widgets.shell import (
     AnyPath,
     Box,
@@ -36,6 +37,7 @@ LIBRARIES = {
     "non-directional": "non-directional",
 }
 ENCODINGS = {"auto": "judge by the reads", "phred33": "Phred+33", "phred64": "Phred+64", "solexa": "Solexa+64"}
+_DEFAULTS = inspect.signature(align.map_reads).parameters
 # The shell puts labels in place of keywords. This advice needs more than that to be followed in the app.
 _ADVICE = {
     r"Give bisulfite=True \(--bisulfite\)": f"Set “Bisulfite” to “{LIBRARIES['auto']}”",
@@ -43,6 +45,7 @@ _ADVICE = {
     r"with interleaved=False \(--single\)": "by setting “One file holds” to “single reads”",
     r"with qualities='phred33'.*?\(--qualities\)": "under “Qualities”",
     r"\(sparse=True, --sparse\)": "(tick “Sparse index”)",
+    r" \(ignore\w*=\d+\)": "",
     r" So does an index with sensitive=False[^.]*\.": "",
 }
 
@@ -61,6 +64,19 @@ def _mean_and_sd(typed: str) -> tuple[float, float]:
     return mean, sd
 
 
+METHYLATION_OPTIONS: dict[str, Control] = {
+    "methylation_contexts": Menu(
+        "Cytosines", names={"cpg": "CpG"}, hint="Which cytosines the table beside the BAM file lists."
+    ),
+    "merge_cpg": Tick("Merge a CpG's two strands", hint="Give both cytosines of a CpG one line of the table."),
+    "min_base_quality": "Least quality",
+    "min_mapq": "Least MAPQ",
+    "ignore": Box("Read 1, first", "by the M-bias"),
+    "ignore_3prime": Box("Read 1, last", "by the M-bias"),
+    "ignore_r2": Box("Read 2, first", "by the M-bias"),
+    "ignore_3prime_r2": Box("Read 2, last", "by the M-bias"),
+}
+ENDS = [name for name in METHYLATION_OPTIONS if name.startswith("ignore")]
 OPTIONS: dict[str, Control] = {
     "bisulfite": Menu(
         "Bisulfite", names=LIBRARIES, hint="For WGBS and EM-seq. The first reads tell the kind of library."
@@ -73,19 +89,20 @@ OPTIONS: dict[str, Control] = {
     ),
     "end_to_end": "End to end, with no clipping",
     "mark_duplicates": Tick("Mark duplicates", hint="Flag reads that look like copies made by PCR."),
+    "duplicate_metrics": Tick("Duplicate metrics", hint="Mark duplicates, and write their counts as Picard does."),
+    "optical_distance": "Optical pixels",
     "extended_cigar": "Write = and X in place of M",
     "read_group": Box(
         "Read group", "none", parse=str, hint="Variant callers need one. Type a sample's name, or a whole @RG line."
     ),
-    "methylation_contexts": Menu(
-        "Cytosines", names={"cpg": "CpG"}, hint="Which cytosines the table beside the BAM file lists."
-    ),
+    **METHYLATION_OPTIONS,
     "sparse": "Sparse index",
     "interleaved": Menu(
         "One file holds",
         names={None: "judge by names", True: "interleaved pairs", False: "single reads"},
         hint="By default, neighbours with the same name are mates, and the other reads are single.",
     ),
+    "sort_memory": Box("Sort memory", "up to 4G", parse=str),
     "qualities": Menu("Qualities", names=ENCODINGS),
     "check_library": "Check the library",
     "insert_size": Box("Insert size", "estimated", parse=_mean_and_sd, show=lambda pair: ", ".join(map(str, pair))),
@@ -106,20 +123,28 @@ class Sidebar:
         self._out.keyword = "out"
         for control in (self.example, self._out):
             control.style.description_width = "70px"
-        self._replace = controls.tick("Replace it if it exists", "Its index and its table of methylation go too.")
+        self._replace = controls.tick("Replace it if it exists", "Its index and the tables beside it go too.")
         self._replace.default_value = False
 
+        self._table = controls.menu("Table", "The format of the table of cytosines.", list(TABLE_SUFFIXES))
+        self._table.keyword = "table"
+
         given = dict(options)
+        if not isinstance(metrics := given.get("duplicate_metrics", False), bool):
+            raise InputError(f"duplicate_metrics is {quoted(metrics)}; give True, and they go beside the BAM file.")
         if given.get("bisulfite") is True:
             given["bisulfite"] = "auto"
         scores = given.pop("scores", "bwa")  # its check would turn a preset's name into numbers
         self._job = JobControls(align.map_reads, given)
         self._options = OptionControls([align.map_reads, align.build_index], OPTIONS, given)
         controls.set_value(self._options["scores"], scores)
+        counting = self._options.place(*(name for name in METHYLATION_OPTIONS if name not in ENDS))
+        ends = [markup.heading("Bases to leave out"), *self._options.place(*ENDS)]
+        self._counting = controls.folded("Methylation counts", [self._table, *counting, *ends])
 
     def widgets(self) -> list[ipywidgets.Widget]:
         place = self._options.place
-        written = place("mark_duplicates", "extended_cigar", "read_group", "methylation_contexts")
+        written = place("mark_duplicates", "duplicate_metrics", "optical_distance", "extended_cigar", "read_group")
         return [
             markup.heading("Data"),
             self.example,
@@ -129,6 +154,7 @@ class Sidebar:
             markup.heading("Output"),
             self._out,
             self._replace,
+            self._counting,
             controls.folded("What is written", written),
             controls.folded("More options", [*self._options.unplaced(), *self._job.widgets]),
             self._job.cluster,
@@ -136,7 +162,7 @@ class Sidebar:
 
     def about_the_reads(self) -> list[ipywidgets.Widget]:
         """The controls that describe one sample. The leave to replace a BAM file is given for one sample too."""
-        names = ("bisulfite", "check_library", "interleaved", "qualities", "insert_size", "read_group")
+        names = ("bisulfite", "check_library", "interleaved", "qualities", "insert_size", "read_group", *ENDS)
         return [self.files["mates"], *(self._options[name] for name in names), self._replace]
 
     def set_example(self, example: Example) -> None:
@@ -156,16 +182,21 @@ class Sidebar:
         controls.set_visible(self._replace, out is not None)
         if out is not None and not out.lower().endswith(".bam"):
             raise InputError(f"“BAM file” holds {quoted(out)}. Type a name that ends in .bam, or leave it blank.")
-        is_idle = {
-            "methylation_contexts": not self._options.value("bisulfite"),
+        is_bisulfite = bool(self._options.value("bisulfite"))
+        controls.set_visible(self._counting, is_bisulfite)
+        table = self._table.value
+        is_idle = dict.fromkeys(METHYLATION_OPTIONS, not is_bisulfite) | {
+            "methylation_contexts": not is_bisulfite or len(TABLE_SUFFIXES[table]) == 1,
+            "merge_cpg": not is_bisulfite or table == "cytosine report",
+            "optical_distance": not self._options.value("duplicate_metrics"),
             "interleaved": self.files["mates"].value is not None,
             "sparse": is_index(self.files["reference"].value),
         }
         options = self._options.chosen([name for name, idle in is_idle.items() if idle])
-        # Otherwise this would count as changed when “Bisulfite” brings it into view.
-        options.setdefault("methylation_contexts", self._options["methylation_contexts"].default_value)
+        # Otherwise these would count as changed when another control brings them into view.
+        options = {name: _DEFAULTS[name].default for name in (*METHYLATION_OPTIONS, "optical_distance")} | options
         return Request(
             data={role: box.read() for role, box in self.files.items()},
-            options=options | {"out": out, "replace": self._replace.value},
+            options=options | {"out": out, "table": table, "replace": self._replace.value},
             job=self._job.settings(),
         )

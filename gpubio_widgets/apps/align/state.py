@@ -30,6 +30,15 @@ from gpubio_widgets.shell import (
 )
 
 TEMPORARY_BAM = "alignments.bam"
+METRICS_SUFFIX = ".duplicate_metrics.txt"
+M_BIAS_SUFFIX = ".M-bias.txt"
+TABLE_SUFFIXES = {
+    "coverage": {"cpg": ".cov.gz", "all": ".tsv.gz"},
+    "bedGraph": {"cpg": ".bedGraph.gz"},
+    "TSV": {"cpg": ".tsv.gz", "all": ".tsv.gz"},
+    "cytosine report": {"cpg": ".CpG_report.txt.gz", "all": ".CX_report.txt.gz"},
+}
+"""For each kind of table of cytosines, the ending of its name by the contexts that it lists."""
 MANY_READS = 5_000_000
 _ANY_SEQUENCES = {"any": "ACGT"}
 """This stands in for the other input while one is checked on its own."""
@@ -149,6 +158,11 @@ class AlignState(State[Alignments]):
         assert self.result is not None
         return self.result
 
+    def why_no_methylation(self) -> str:
+        if self.result is None or self.result.index.bisulfite:
+            return ""
+        return "Only bisulfite reads show methylation. Choose the bisulfite example, or set “Bisulfite” for yours."
+
     def read(self, request: Request, progress: Progress) -> dict[str, Any]:
         """Check the start of each file that is given, even while another is still missing."""
         inputs = {}
@@ -257,10 +271,19 @@ def _index_key(request: Request) -> object:
 
 
 def _written(request: Request, bam: str) -> dict[str, Any]:
-    """The keywords that name the output. A bisulfite run's table of cytosines goes beside the BAM file."""
-    suffix = ".tsv.gz" if request.options.get("methylation_contexts") == "all" else ".cov.gz"
-    table = bam[: -len(".bam")] + suffix if request.options["bisulfite"] else None
-    return {"out": bam, "sort": True, "methylation": table}
+    """The keywords that name the output. All other files go beside the BAM file."""
+    options = request.options
+    stem = bam[: -len(".bam")]
+    is_bisulfite = options["bisulfite"]
+    return {
+        "out": bam,
+        "sort": True,
+        "methylation": stem + TABLE_SUFFIXES[options["table"]][options["methylation_contexts"]]
+        if is_bisulfite
+        else None,
+        "m_bias": stem + M_BIAS_SUFFIX if is_bisulfite else None,
+        "duplicate_metrics": stem + METRICS_SUFFIX if options["duplicate_metrics"] else None,
+    }
 
 
 def _keywords(request: Request, bam: str) -> dict[str, Any]:
@@ -287,7 +310,7 @@ def _refuse_replacing(request: Request) -> None:
     if request.options["out"] is None or request.options["replace"]:
         return
     written = _written(request, request.options["out"])
-    for name in filter(None, (written["out"], written["methylation"])):
+    for name in (value for value in written.values() if isinstance(value, str)):
         if as_path(name).exists():
             raise InputError(f"{name} exists. Type another name under “BAM file”, or tick “Replace it if it exists”.")
 

@@ -1,7 +1,7 @@
 """Figures of mapped reads."""
 
 from gpubio_widgets.plots.align.method import cap_accuracy, cap_speed, index_sizes, matrix, seeds
-from gpubio_widgets.plots.align.statistics import coverage, insert_sizes, mapq, report_sections, sequences
+from gpubio_widgets.plots.align.statistics import coverage, insert_sizes, m_bias, mapq, report_sections, sequences
 from gpubio_widgets.plots.align.tracks import depth, methylation, pile_up, read_mapq, variants
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "depth",
     "index_sizes",
     "insert_sizes",
+    "m_bias",
     "mapq",
     "matrix",
     "methylation",

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpubio import InputError
-from gpubio.align import Mapped
+from gpubio.align import Mapped, MethylationCounts
 from gpubio_widgets.plots.align import tracks
 from gpubio_widgets.plots.base import (
     Figure,
+    Key,
     Section,
     counted,
     distinct_labels,
@@ -27,6 +28,7 @@ INSERT_BARS = 80
 COVERAGE_COLUMNS = 600
 MOST_NAMED_SEQUENCES = 24
 MOST_SEQUENCES_WITH_TRACKS = 4
+CONTEXT_COLOURS = {"CpG": theme.BLUE, "CHG": theme.GREEN, "CHH": theme.VERMILION}
 _LETTERS_ALONG_AN_AXIS = 90
 _LOG_FLOOR = 0.5
 
@@ -185,8 +187,69 @@ def _sequence_ticks(lengths: pd.Series, starts: pd.Series) -> list[tuple[float, 
 
 
 @checks_its_result
-def report_sections(result: Mapped) -> Iterator[Section]:
-    """The parts of the report on a run, in reading order."""
+def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) -> Figure:
+    """The methylation at each cycle of one mate, which is level in a good library. Shaded bases are not counted.
+
+    With ``from_end``, the reads are lined up by their last aligned base, as suits reads of mixed lengths.
+    """
+    table = result.m_bias_3prime if from_end else result.m_bias
+    if table.empty:
+        raise InputError("This result has no M-bias. Only a run with calls from bisulfite reads has one.")
+    has_pairs = (table["mate"] == 2).any()
+    table = table[table["mate"] == mate]
+    if table.empty:
+        raise InputError(f"There are no calls from mate {mate}. Give 1, or 2 for the second reads of pairs.")
+    x = -table["from_end"] if from_end else table["cycle"]
+    limits = (x.min() - 0.5, -0.5) if from_end else (0.5, x.max() + 0.5)
+    ignored = result.ignored[("ignore_3prime" if from_end else "ignore") + "_r2" * (mate == 2)]
+    shaded = (-ignored - 0.5, -0.5) if from_end else (0.5, ignored + 0.5)
+    calls = table["methylated"] + table["unmethylated"]
+    tooltips = {
+        "context": table["context"],
+        "from the end" if from_end else "cycle": x.abs(),
+        "methylated": [f"{part:,} of {whole:,}" for part, whole in zip(table["methylated"], calls, strict=True)],
+    }
+    percent = 100 * table["share"]
+    rows = {colour: table["context"] == context for context, colour in CONTEXT_COLOURS.items()}
+    legend = {context: Key(colour, dash="solid") for context, colour in CONTEXT_COLOURS.items()}
+    name = f"Read {mate}" if has_pairs else "All reads"
+    left_out = f"the {'last' if from_end else 'first'} {counted(ignored, 'base').removeprefix('1 ')} left out"
+    return figure(
+        layers.rectangles(shaded[0], -4, shaded[1], 104, fill=theme.GREY, alpha=0.3),
+        *(layers.line(x[own], percent[own], colour=colour, width=1.5) for colour, own in rows.items()),
+        layers.points(x, percent, fill=table["context"].map(CONTEXT_COLOURS).to_numpy(str), size=3, tooltips=tooltips),
+        height=200,
+        title=f"{name}, with {left_out}" if ignored else name,
+        xlabel="Bases from the 3′ end" if from_end else "Cycle",
+        ylabel="Methylated (%)",
+        xlim=limits,
+        ylim=(-4, 104),
+        whole_x=True,
+        legend=legend,
+    )
+
+
+@checks_its_result
+def report_sections(result: MethylationCounts) -> Iterator[Section]:
+    """The parts of the report on a run of ``map_reads`` or of ``count_methylation``, in reading order."""
+    if isinstance(result, Mapped):
+        yield from _mapping_sections(result)
+    if not result.methylation.empty:
+        caption = "In most animal tissues CHH is not methylated, so its share shows how many Cs escaped conversion."
+        yield Section("Methylation", caption, table=result.methylation)
+    if not result.m_bias.empty:
+        caption = (
+            "Every cycle should show the same level. An end that departs from it shows how the library was made, "
+            "and the shaded bases are left out of the counts."
+        )
+        ends = ((False, result.m_bias), (True, result.m_bias_3prime))
+        figures = [
+            m_bias(result, mate, from_end=from_end) for from_end, table in ends for mate in table["mate"].unique()
+        ]
+        yield Section("M-bias", caption, figures)
+
+
+def _mapping_sections(result: Mapped) -> Iterator[Section]:
     caption = "MAPQ is the confidence in a read's place. A value of 30 claims one error in 1,000, and 0 means a tie."
     yield Section("Mapping", caption, [mapq(result)], result.summary)
     if not result.insert_sizes.empty:
@@ -202,6 +265,3 @@ def report_sections(result: Mapped) -> Iterator[Section]:
     if len(names) > 1:
         ranked = result.sequences.sort_values("reads", ascending=False, kind="stable")
         yield Section("Sequences", "The sequences with the most reads come first.", [sequences(result)], ranked)
-    if not result.methylation.empty:
-        caption = "In most animal tissues CHH is not methylated, so its share shows how many Cs escaped conversion."
-        yield Section("Methylation", caption, table=result.methylation)

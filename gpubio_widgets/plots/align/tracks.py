@@ -265,7 +265,7 @@ def methylation(
         if result.methylation.empty:
             raise InputError("Only a run with bisulfite reads has methylation.")
         span = checked_span(result, sequence, start, end)
-        calls = align.read_methylation(_bam_of(result), *span)
+        calls = align.read_methylation(_bam_of(result), *span, **counting_rules(result))
     else:
         calls = result
         span = Span(sequence or "", start, end or int(calls["end"].to_numpy().max(initial=start)))
@@ -324,6 +324,13 @@ def _region_of(result: Mapped | Region, sequence: str | None, start: int, end: i
     if isinstance(result, Region):
         return result
     return align.read_region(_bam_of(result), *checked_span(result, sequence, start, end))
+
+
+def counting_rules(result: Mapped) -> dict[str, int]:
+    """The keywords with which ``read_methylation`` counts as a run did. A run that recorded none left out no base."""
+    parameters = result.run.parameters
+    ends = result.ignored or dict.fromkeys(("ignore", "ignore_r2", "ignore_3prime", "ignore_3prime_r2"), 0)
+    return ends | {name: parameters.get(name, usual) for name, usual in (("min_base_quality", 0), ("min_mapq", 10))}
 
 
 def _bam_of(result: Mapped) -> Path:

@@ -1,4 +1,4 @@
-"""The tabs about a whole run: its summary, its reference sequences, and its files."""
+"""The tabs about a whole run: its summary, its reference sequences, its M-bias, and its files."""
 
 import functools
 import shutil
@@ -8,7 +8,7 @@ import ipywidgets
 import pandas as pd
 
 from gpubio import InputError
-from gpubio_widgets.apps.align.state import AlignState
+from gpubio_widgets.apps.align.state import METRICS_SUFFIX, AlignState
 from gpubio_widgets.plots import align as plots
 from gpubio_widgets.plots.align.statistics import SURE_MAPQ
 from gpubio_widgets.shell import (
@@ -20,6 +20,7 @@ from gpubio_widgets.shell import (
     SortableTable,
     Tab,
     byte_size,
+    controls,
     markup,
     table_export,
 )
@@ -35,13 +36,21 @@ KINDS = {
     "correct": "Placed where they came from",
 }
 LARGEST_DOWNLOAD = 200_000_000  # it passes through the kernel's and the browser's memory
-FILES = {"BAM": (".bam",), "BAM index": (".bai", ".csi"), "Methylation by cytosine": (".gz",)}
+FILES = {
+    "BAM": (".bam",),
+    "BAM index": (".bai", ".csi"),
+    "Methylation by cytosine": (".gz",),
+    "Duplicate metrics": (METRICS_SUFFIX,),
+}
+OCCASIONAL = ("Methylation by cytosine", "Duplicate metrics", "Methylation totals", "M-bias")
 TABLES = {
     "Summary": "summary",
     "MAPQ": "mapq",
     "Insert sizes": "insert_sizes",
     "Sequences": "sequences",
     "Coverage": "coverage",
+    "Methylation totals": "methylation",
+    "M-bias": "m_bias",
 }
 
 
@@ -146,13 +155,50 @@ class SequencesTab(Tab[AlignState]):
             self._bars.say("No sequence has such a name.")
 
 
+class MBiasTab(Tab[AlignState]):
+    """The methylation along each mate, from either end."""
+
+    title = "M-bias"
+
+    def __init__(self, page: Page, state: AlignState) -> None:
+        super().__init__(page, state)
+        ends = [("by their first base", False), ("by their last aligned base", True)]
+        self._from_end = controls.menu("Line up reads", "Reads of mixed lengths end in different cycles.", ends)
+        self._from_end.observe(page.runner.on_loop(self.redraw), "value")
+        self._mates = {mate: PlotPane(page, f"m-bias-{mate}") for mate in (1, 2)}
+        hint = (
+            "A cytosine is as likely to be read in one cycle as in any other, so each line should be level. Where an "
+            "end departs from the middle, it shows how the library was made: end repair, for one, fills in "
+            "unmethylated Cs at the start of read 2. Shaded bases are left out of all counts. To choose them "
+            "yourself, open “Methylation counts” in the sidebar."
+        )
+        self.body.children = [ipywidgets.HTML(markup.hint(hint)), self._from_end, *self._mates.values()]
+
+    def why_empty(self) -> str:
+        return self.state.why_no_methylation() or super().why_empty()
+
+    def draw(self) -> None:
+        mapped = self.state.alignments.mapped
+        from_end = self._from_end.value
+        table = mapped.m_bias_3prime if from_end else mapped.m_bias
+        for mate, pane in self._mates.items():
+            if (table["mate"] == mate).any():
+                pane.show(plots.m_bias(mapped, mate, from_end=from_end))
+            else:
+                pane.say("No cytosine was called." if mate == 1 else "")
+
+
 def export_tab(page: Page, state: AlignState) -> ExportTab:
     def is_offered(label: str) -> bool:
-        return label != "Methylation by cytosine" or (state.result is not None and state.result.index.bisulfite)
+        if state.result is None:
+            return label not in OCCASIONAL
+        if label in FILES:
+            return any(path.name.lower().endswith(FILES[label]) for path in state.result.mapped.paths)
+        return label not in OCCASIONAL or state.result.index.bisulfite
 
     def file(suffixes: tuple[str, ...]) -> Export:
         mapped = state.need_result().mapped
-        path = next(path for path in mapped.paths if path.suffix.lower() in suffixes)
+        path = next(path for path in mapped.paths if path.name.lower().endswith(suffixes))
         if not path.is_file():
             raise InputError(f"{path} is no longer there. Press Run to write it again.")
         if (size := path.stat().st_size) > LARGEST_DOWNLOAD:
@@ -168,7 +214,6 @@ def export_tab(page: Page, state: AlignState) -> ExportTab:
         **{label: functools.partial(table, name) for label, name in TABLES.items()},
     }
     remark = (
-        "The BAM file is sorted, and IGV needs its index too. Methylation is in Bismark's coverage format, "
-        "or for all cytosines in a table that names their contexts."
+        "The BAM file is sorted, and IGV needs its index too. “Table” in the sidebar picks the format of methylation."
     )
     return ExportTab(page, state, exports, remark, is_offered=is_offered)

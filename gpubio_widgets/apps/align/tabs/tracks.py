@@ -11,7 +11,7 @@ import pandas as pd
 from gpubio import InputError, align
 from gpubio_widgets.apps.align.state import Alignments, AlignState
 from gpubio_widgets.plots import align as plots
-from gpubio_widgets.plots.align.tracks import VARIANT_SHARE, Span, checked_span, stored_bins
+from gpubio_widgets.plots.align.tracks import VARIANT_SHARE, Span, checked_span, counting_rules, stored_bins
 from gpubio_widgets.shell import Page, PanningPane, PlotPane, Progress, Tab, TabJob, markup, quoted
 
 NARROWEST = 30
@@ -236,13 +236,11 @@ class MethylationTab(_TrackTab):
         self._add(self._calls)
 
     def why_empty(self) -> str:
-        if self.state.result is not None and not self.state.result.index.bisulfite:
-            return "Only bisulfite reads show methylation. Choose the bisulfite example, or set “Bisulfite” for yours."
-        return super().why_empty()
+        return self.state.why_no_methylation() or super().why_empty()
 
     def _fetch(self, result: Alignments, span: Span, progress: Progress) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         truth = result.simulated.methylation if result.simulated and span.width <= WIDEST_TRUTH else None
-        return align.read_methylation(result.bam, *span, progress=progress), truth
+        return align.read_methylation(result.bam, *span, **counting_rules(result.mapped), progress=progress), truth
 
     def _fill(self, result: Alignments, span: Span, fetched: tuple[pd.DataFrame, pd.DataFrame | None]) -> None:
         calls, truth = fetched

@@ -78,7 +78,8 @@ _FIVE_PRIME = 20  # the offset in SEQ of the first base that was sequenced. Hard
 _THREE_PRIME = 24  # the offset of the last one that was aligned
 MATE = 28
 _CONVERSION = 29
-CIGAR = 30
+_IS_REVERSE = 30
+CIGAR = 31
 _DOUBTFUL = ord("!")
 """The letter of any base whose quality is too low."""
 
@@ -216,7 +217,7 @@ def start_payload(at: int, place: int, cigar: int, operations: int, traits: tupl
     at = put32(put32(put32(put64(at, place), span), length), operations)
     at = put32(at, length - 1 + hard_after if is_reverse else -hard_before)
     at = put32(at, first_aligned if is_reverse else last_aligned)
-    put_text(put8(put8(at, mate), conversion), cigar, 4 * operations)
+    put_text(put8(put8(put8(at, mate), conversion), is_reverse), cigar, 4 * operations)
 
 
 @exact_helper
@@ -338,6 +339,14 @@ def _positions_in_first_mate(payload: int, place: int, rules: Rules) -> int:
 
 
 @inlined
+def _is_past_the_fragment(payload: int, first_mate: int, place: int) -> bool:
+    """What a second mate has beyond the start of a first that faces it is adapter, and Bismark leaves it out too."""
+    along = place - get64(first_mate + _PLACE)
+    is_beyond = along >= get32(first_mate + _SPAN) if get8(first_mate + _IS_REVERSE) else along < 0
+    return is_beyond and get8(first_mate + _IS_REVERSE) != get8(payload + _IS_REVERSE)
+
+
+@inlined
 def _tally(tallies: Tallies, mate: int, kind: int, place: int, before: int, after: int) -> None:
     state = kind >> 2
     context = kind & 3
@@ -388,7 +397,8 @@ def _collect(
                     _tally(tallies, mate, kind, place + step, before, after)
                     own = _positions(before, after, 2 * mate, rules)
                     other = _positions_in_first_mate(first_mate, place + step, rules) if first_mate else 0
-                    if not own or other == FAR | FAR << 5:
+                    is_adapter = first_mate != 0 and _is_past_the_fragment(payload, first_mate, place + step)
+                    if not own or is_adapter or other == FAR | FAR << 5:
                         continue
                     key = kind | mate << 3 | own << 4 | other << _OWN_BITS
                     if other:
