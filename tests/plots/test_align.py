@@ -52,7 +52,7 @@ def mapped(simulated, tmp_path_factory):
         (functools.partial(plots.read_mapq, sequence="1"), "MAPQ"),
         (plots.methylation, "measured"),
         (plots.m_bias, "Read 1"),
-        (functools.partial(plots.m_bias, mate=2, from_end=True), "Bases from the 3′ end"),
+        (functools.partial(plots.m_bias, mate=2, from_end=True), "Bases from the 3' end"),
     ],
 )
 def test_a_figure_saves_and_is_the_same_for_a_loaded_result(mapped, draw, text, tmp_path):

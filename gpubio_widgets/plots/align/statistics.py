@@ -201,7 +201,7 @@ def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) 
         raise InputError(f"There are no calls from mate {mate}. Give 1, or 2 for the second reads of pairs.")
     x = -table["from_end"] if from_end else table["cycle"]
     limits = (x.min() - 0.5, -0.5) if from_end else (0.5, x.max() + 0.5)
-    ignored = result.ignored[("ignore_3prime" if from_end else "ignore") + "_r2" * (mate == 2)]
+    ignored = result.ignored[("ignore_3prime" if from_end else "ignore") + ("_r2" if mate == 2 else "")]
     shaded = (-ignored - 0.5, -0.5) if from_end else (0.5, ignored + 0.5)
     calls = table["methylated"] + table["unmethylated"]
     tooltips = {
@@ -220,7 +220,7 @@ def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) 
         layers.points(x, percent, fill=table["context"].map(CONTEXT_COLOURS).to_numpy(str), size=3, tooltips=tooltips),
         height=200,
         title=f"{name}, with {left_out}" if ignored else name,
-        xlabel="Bases from the 3′ end" if from_end else "Cycle",
+        xlabel="Bases from the 3' end" if from_end else "Cycle",
         ylabel="Methylated (%)",
         xlim=limits,
         ylim=(-4, 104),
