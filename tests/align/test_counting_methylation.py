@@ -147,6 +147,14 @@ def test_records_that_cannot_be_counted_are_refused_and_nothing_is_written(tmp_p
     assert list(tmp_path.iterdir()) == [bam]
 
 
+def test_a_large_file_is_unpacked_on_several_threads(tmp_path, monkeypatch):
+    sequences = align.simulate_genome(20_000)
+    reads = align.simulate_reads(sequences, pairs=3000, insert=200, bisulfite="directional", end_repair=3)
+    run = align.map_reads(sequences, reads.reads, reads.mates, out=tmp_path / "x.bam", bisulfite=True, progress=False)
+    monkeypatch.setattr(bam_stream, "LEAST_SHARED_GZIP", 0)
+    assert_same(count(sequences, tmp_path / "x.bam", threads=3), run)
+
+
 def test_other_mistakes_are_named(tmp_path):
     bam = bam_of(tmp_path / "x.txt", [["r", "0", "one", "1", "3", "3M", "*", "0", "0", "ACG", "*", "YD:Z:f"]], GENOME)
     with pytest.warns(DataWarning, match="No read of x.txt counts"):

@@ -141,6 +141,13 @@ def test_an_unbiased_simulation_loses_nothing(index, pairs):
         assert result.ignored == NONE
 
 
+@pytest.mark.parametrize(("library", "end"), [("directional", "ignore_r2"), ("pbat", "ignore")])
+def test_the_simulators_end_repair_is_found_in_the_mate_that_is_a_copy(index, library, end):
+    reads = align.simulate_reads({"one": GENOME}, pairs=3000, length=60, bisulfite=library, end_repair=5)
+    result = align.map_reads(index, reads.reads, reads.mates, bisulfite=library, device="cpu", progress=False)
+    assert result.ignored == NONE | {end: 5}
+
+
 def test_the_first_bases_of_the_mouses_second_mates_are_left_out(reference_data):
     files = [reference_data / "align" / f"mouse_bs{name}.gz" for name in (".fa", "_1.fq", "_2.fq")]
     result = align.map_reads(*files, bisulfite=True, device="cpu", progress=False)

@@ -105,7 +105,7 @@ EXAMPLES = {
         "Simulated bisulfite reads of known methylation, on a made-up genome",
         _SIMULATED,
         300_000,
-        {"pairs": 30_000, "length": 100, "bisulfite": "directional"},
+        {"pairs": 30_000, "length": 100, "bisulfite": "directional", "end_repair": 4},
     ),
 }
 

@@ -149,7 +149,9 @@ def simulate_reads(
         if (longest := sequences.lengths.max(initial=0)) < length:
             raise InputError(f"The reference's longest sequence has {longest:,} bases, too few for reads of {length}.")
         digits = (len(str(most)) for most in (pairs, len(sequences.names), longest + 1))
-        protocol = Protocol(length, options.error, options.bisulfite is not None, share_of_copies, *digits)
+        protocol = Protocol(
+            length, options.error, options.bisulfite is not None, share_of_copies, options.end_repair, *digits
+        )
         if (needed := pairs * (2 * protocol.record_size + _WORKING_BYTES_PER_PAIR)) > host.available_memory():
             raise InputError(f"{pairs:,} pairs need {byte_size(needed)} of memory, more than is free. Ask for fewer.")
         library = _Library(sequences, individual, protocol, pairs)

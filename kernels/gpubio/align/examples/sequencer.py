@@ -45,6 +45,7 @@ class Protocol(NamedTuple):
     is_bisulfite: bool
     share_of_copies: float
     """The share of pairs whose read 1 is from the complement of the converted strand."""
+    end_repair: int
     pair_digits: int
     sequence_digits: int
     place_digits: int
@@ -80,6 +81,7 @@ def sequence_fragments(
         is_copy = i64(share_of(splitmix64(state)) < protocol.share_of_copies)
         if protocol.is_bisulfite:
             _convert(individual, window, codes, places, size, is_bottom, splitmix64(~state))
+            _repair_end(codes, size, is_bottom, protocol.end_repair)
         is_reverse = is_bottom ^ is_copy
         left = places[0] + 1
         right = places[size - length] + 1
@@ -145,6 +147,15 @@ def _convert(
             state += GOLDEN_STEP
             if not (is_cpg(window, cpg) and share_of(splitmix64(state)) < level_at(individual, window, cpg)):
                 codes[at] ^= 2
+
+
+@inlined
+def _repair_end(codes: np.ndarray, size: int, is_bottom: int, bases: int) -> None:
+    """Convert every cytosine among the last bases of the converted strand."""
+    for step in range(min(bases, size)):
+        at = step if is_bottom else size - 1 - step
+        if codes[at] == (G if is_bottom else C):
+            codes[at] ^= 2
 
 
 @inlined

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpubio.align.api.explanation import explain_read
 from gpubio.align.api.indexing import build_index
 from gpubio.align.api.mapping import map_reads
+from gpubio.align.api.methylation import count_methylation
 from gpubio.align.examples.genome import simulate_genome
 from gpubio.align.examples.reads import simulate_reads
 from gpubio.align.reading.inflating import ParallelGzip
@@ -41,6 +42,8 @@ def warm_up(device: str) -> None:
                     device=device,
                     progress=False,
                 )
+            if library:
+                count_methylation(index, folder / "a.bam", progress=False)
             explain_read(index, bases[1000:1100], bisulfite=library)
         unsorted = folder / "unsorted.bam"
         map_reads(index, simulated.reads, out=unsorted, bisulfite=library, device=device, progress=False)

@@ -23,6 +23,9 @@ class SimulationOptions(Options):
         None, LIBRARIES[1:], "The kind of bisulfite library. Every C is converted, except in a methylated CpG."
     )
     methylation: float = options.number(0.7, 0, 1, help="The mean level of methylation at CpG, in a bisulfite library.")
+    end_repair: int = options.whole_number(
+        0, 0, LONGEST_READ, help="The bases at a bisulfite fragment's 3' end that were filled in without methylation."
+    )
     seed: int = options.whole_number(0, 0, help="The seed of the random numbers.")
 
     def __post_init__(self) -> None:

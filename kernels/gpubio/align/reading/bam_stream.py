@@ -2,27 +2,30 @@
 
 import contextlib
 import functools
-import hashlib
+import io
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.align.data.genome import Genome, letters_of
 from gpubio.align.data.planes import i64
+from gpubio.align.reading.bam_reads import LARGEST_RECORD
+from gpubio.align.reading.cram import CramAsBam
+from gpubio.align.reading.inflating import ParallelGzip
 from gpubio.align.reading.letters import word_at
+from gpubio.align.reading.read_ahead import LEAST_SHARED_GZIP, RawFile
 from gpubio.runtime.compute.jit import lean_kernel
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.compression import Unpacked, damaged
+from gpubio.runtime.files.compression import Content, Unpacked, damaged
 from gpubio.runtime.files.file_types import BAM, CRAM, SAM, what_it_looks_like
-from gpubio.runtime.files.paths import AnyPath, as_path, open_file
-from gpubio.runtime.files.streams import decoded, size_of, standard_input
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.streams import decoded
 
 CHUNK_BYTES = 2**22
-LARGEST_RECORD = 2**28
-"""It bounds the memory that a damaged size can take."""
 SPARE = 64
 """The bytes after a chunk's last record, which a wide move may read."""
 _FIXED_BYTES = 36
@@ -41,24 +44,27 @@ class RecordChunk(NamedTuple):
 @contextlib.contextmanager
 def open_records(source: AnyPath, genome: Genome | None = None, threads: int = 1) -> Iterator["RecordStream"]:
     """Open BAM, SAM or CRAM at a path, or on standard input for "-". CRAM needs the ``genome``."""
+    stop = threading.Event()
     with contextlib.ExitStack() as cleanup:
-        name = "standard input" if source == "-" else as_path(source).name
-        file = standard_input() if source == "-" else cleanup.enter_context(open_file(as_path(source)))
-        content: Any = Unpacked(file, name)
-        head = content.read(_HEAD_BYTES)
-        checksum = hashlib.sha256(head).hexdigest()
-        kind = what_it_looks_like(head)
-        if kind not in (BAM, SAM, CRAM):
+        raw = RawFile(source, "the alignments", stop)
+        file = cleanup.enter_context(io.BufferedReader(raw))
+        raw.hash_ahead()
+        is_at_start = raw.consumed == 0  # standard input may be a file of which a part has been read
+        unpacked = Unpacked(file, raw.name)
+        head = unpacked.read(_HEAD_BYTES)
+        if (kind := what_it_looks_like(head)) not in (BAM, SAM, CRAM):
             found = f"looks like {kind}" if kind else "holds no alignments" if head else "is empty"
-            raise InputError(f"{name} {found}. Give a BAM, SAM or CRAM file of aligned reads.")
+            raise InputError(f"{raw.name} {found}. Give a BAM, SAM or CRAM file of aligned reads.")
+        content: Content = unpacked
         if kind != BAM:
-            from gpubio.align.reading.cram import CramAsBam
-
-            content = CramAsBam(
-                head, content, name, threads, cleanup, genome and functools.partial(_write_fasta, genome)
-            )
+            write_fasta = functools.partial(_write_fasta, genome) if genome else None
+            content = CramAsBam(head, content, raw.name, threads, cleanup, write_fasta)
+            cleanup.callback(stop.set)
             head = b""
-        yield RecordStream(name, checksum, file, head, content)
+        elif threads > 1 and unpacked.is_gzip and is_at_start and (raw.size or 0) >= LEAST_SHARED_GZIP:
+            content = ParallelGzip(raw.read_at, raw.name, threads, len(head) / raw.consumed, len(head))
+            cleanup.callback(content.close)
+        yield RecordStream(raw, head, content)
 
 
 def _write_fasta(genome: Genome, path: Path) -> None:
@@ -70,13 +76,11 @@ def _write_fasta(genome: Genome, path: Path) -> None:
 
 
 class RecordStream:
-    """An open file whose header has been read. ``sha256`` is that of the first MiB of its content."""
+    """An open file whose header has been read."""
 
-    def __init__(self, name: str, sha256: str, file: IO[bytes], head: bytes, content: Any) -> None:
-        self.name = name
-        self.sha256 = sha256
-        self._file = file
-        self._size = size_of(file)
+    def __init__(self, raw: RawFile, head: bytes, content: Content) -> None:
+        self.name = raw.name
+        self._raw = raw
         self._content = content
         self._held = memoryview(head)
         self._take(4)
@@ -91,7 +95,13 @@ class RecordStream:
     @property
     def fraction(self) -> float:
         """The share of the file that has been read, or 0 for a pipe."""
-        return min(1.0, self._file.tell() / self._size) if self._size else 0.0
+        consumed = self._content.consumed if isinstance(self._content, ParallelGzip) else self._raw.consumed
+        return min(1.0, consumed / self._raw.size) if self._raw.size else 0.0
+
+    @property
+    def sha256(self) -> str:
+        """The checksum of the file's first MiB."""
+        return self._raw.checksum
 
     def starts_in(self, genome: Genome) -> np.ndarray:
         """Return the place in the genome of each of the file's sequences, or -1. Refuse another assembly."""
