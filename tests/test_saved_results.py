@@ -100,7 +100,9 @@ def test_hits_take_other_thresholds_and_write_their_reports(folder, tmp_path):
 @named("align")
 def test_an_alignments_statistics_come_back(folder):
     mapped = gpubio.load(folder)
-    assert repr(mapped) == "80 reads: 100.00% mapped, 100.00% in proper pairs"
+    levels = "96.5% of CpGs methylated, conversion rate 100.00%"
+    assert repr(mapped) == f"80 reads: 100.00% mapped, 100.00% in proper pairs; {levels}"
+    assert mapped.m_bias.empty
     assert mapped.methylation["methylated"].sum() > 0
 
 

@@ -181,4 +181,11 @@ def test_the_report_needs_no_bam_file(simulated, tmp_path):
     genome, run = simulated
     result = align.map_reads(genome, run.reads, run.mates, bisulfite=True, progress=False)
     sections = list(plots.report_sections(gpubio.load(result.save(tmp_path / "result"))))
-    assert [each.title for each in sections] == ["Mapping", "Insert sizes", "Coverage", "Sequences", "Methylation"]
+    assert [each.title for each in sections] == [
+        "Mapping",
+        "Insert sizes",
+        "Coverage",
+        "Sequences",
+        "Methylation",
+        "M-bias",
+    ]
