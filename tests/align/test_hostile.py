@@ -109,7 +109,7 @@ def test_input_past_each_limit_is_refused(tmp_path):
         "ran out at sequence 1.": ("read", gzip.compress(b">a\n" + b"RY" * 10**5) + gzip.compress(b"RY" * 10**6) * 99),
         "Index it on a larger machine": ("read", gzip.compress(b">a\nA\n" * 10**5) * 1000),
         "over 1,048,576 bytes long": ("read_all", gzip.compress(b"@") + endless),
-        "over 1,000 bases": ("read_all", gzip.compress(b">a\n") + gzip.compress(b"A\n" * 10**6) * 1000),
+        "over 500,000 bases": ("read_all", gzip.compress(b">a\n") + gzip.compress(b"A\n" * 10**6) * 1000),
     }
     calls = {}
     for number, (message, (reader, content)) in enumerate(files.items()):

@@ -52,7 +52,7 @@ def test_parts_of_two_indexes_and_newer_versions_are_refused(saved, tmp_path):
     (other / "table0_entries.npy").write_bytes((saved / "table0_entries.npy").read_bytes())
     with pytest.raises(InputError, match="damaged"):
         align.open_index(other)
-    (saved / "index.json").write_text(json.dumps({"format_version": 2, "gpubio_version": "9"}))
+    (saved / "index.json").write_text(json.dumps({"format_version": 3, "gpubio_version": "9"}))
     with pytest.raises(InputError, match="Upgrade"):
         align.open_index(saved)
     with pytest.raises(InputError, match="not a gpubio index"):

@@ -38,7 +38,7 @@ def plain_planes(bases, rows):
 
 def records_of(reads):
     records, planes = [], []
-    for (name, name_length, bases, qualities), length in zip(
+    for (name, name_length, bases, qualities, _), length in zip(
         reads.fields.tolist(), reads.lengths.tolist(), strict=True
     ):
         assert name >= 64
@@ -240,7 +240,7 @@ def test_salts_depend_on_the_name_alone():
         ([b"@a\nAC\nGT\n+\nII\nIII\n"], "4 bases but 5 qualities"),
         ([b"@a\nAC\nGT\n+\nII\n"], "4 bases but 2 qualities"),
         ([b"@a\nAC\nGT\n"], "cut short"),
-        ([b"@a\n" + 20 * (60 * b"A" + b"\n") + b"+\n"], "long-read aligner"),
+        ([b"@a\n" + 8400 * (60 * b"A" + b"\n") + b"+\n"], "long-read aligner"),
         ([named("a") + b"@b\nACGT\n+\nIII\n"], "record 2 .* 4 bases but 3 qualities"),
         ([named("a") + b"@b\nACGT\n"], "record 2 .* cut short"),
         ([named("a") + b"b\nACGT\n"], "record 2 .* does not start with '@'"),
@@ -248,7 +248,7 @@ def test_salts_depend_on_the_name_alone():
         ([b"@a\nACGT\n+\nI II\n"], "' ' as quality 2"),
         ([b">a\nMKVLA\n"], "'L' as base 4. If this is protein"),
         ([b">a\nAC>b\nGT\n"], "'>' as base 3"),
-        ([b">a\n" + b"A" * 1001], "long-read aligner"),
+        ([b">a\n" + b"A" * 500_001], "long-read aligner"),
         ([b"@a\n" + b"A" * 3_000_000], "long-read aligner"),
         *(([named(name)], "SAM forbids") for name in ("", "a@b", "é", "a" * 255)),
         ([b"@HD\tVN:1.6\n"], "is a SAM file"),

@@ -94,7 +94,7 @@ def test_a_device_without_room_leaves_the_table_to_the_host(device, monkeypatch)
     monkeypatch.setattr(indexes, "_has_room", lambda *_: False)
     index = align.build_index(GENOME)
     assert sam_of(index, SHORT, SHORT[::-1], insert_size=(400, 50), device=device) == expected
-    assert [seeding for _, seeding in index._tables_on] == [Seeding.main(False, False)]
+    assert [seeding for _, seeding, _ in index._tables_on] == [Seeding.main(False, False)]
 
 
 def test_too_little_memory_is_refused_unless_the_index_goes_without(tmp_path, monkeypatch):

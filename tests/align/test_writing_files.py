@@ -17,6 +17,7 @@ import gpubio
 from gpubio import InputError
 from gpubio.align.data.alignments import C_TO_T, DUPLICATE, G_TO_A, SUPPLEMENTARY
 from gpubio.align.options.writing import OutputSettings
+from gpubio.align.reading.lanes import lanes_of
 from gpubio.align.writing import bgzf
 from gpubio.align.writing.output import open_output
 from gpubio.runtime.compute.scratch import Scratch
@@ -63,8 +64,8 @@ def test_the_header_even_without_reads(tmp_path):
 
 @pytest.mark.parametrize("group", ["x", {"ID": "x"}, "@RG\tID:x\n", r"@RG\tSM:x\tID:x", r"ID:x\tSM:x"])
 def test_ways_to_give_a_read_group(group):
-    options = dataclasses.replace(OutputSettings(read_group=group), mark_duplicates=True)
-    assert (list(options.read_group.items()), options.sort) == ([("ID", "x"), ("SM", "x")], True)
+    [lane] = lanes_of(["ACGT"], None, OutputSettings(read_group=group).read_group, False)
+    assert list(lane.read_group.items()) == [("ID", "x"), ("SM", "x")]
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,11 @@ def test_bismarks_flags(tmp_path, conversion, flags, bismark_pair, bismark_singl
     assert [tags_of(line)[tag] for line in written(flags, True) for tag in ("XR", "XG")] == conversions
     for given_flags, expected in ((flags, bismark_pair), ([flags[0] & 16], [bismark_single])):
         assert [int(line[1]) for line in written(given_flags, True)] == expected
-        assert [line[2:] for line in written(given_flags, True)] == [line[2:] for line in written(given_flags, False)]
+        lines = written(given_flags, True)
+        strand = ["CTOT" if conversion == C_TO_T else "CTOB"] if len(lines) == 2 and expected != list(flags) else []
+        assert [tag[5:] for tag in lines[0] if tag.startswith("YS:")] == strand
+        others = [[field for field in line[2:] if not field.startswith("YS:")] for line in lines]
+        assert others == [line[2:] for line in written(given_flags, False)]
 
 
 def test_bismarks_own_records_come_back(tmp_path, reference_data):

@@ -91,7 +91,8 @@ def batch_of(reads):
     rows, cigars = np.zeros(primaries[-1], alignments.RECORD), []
     for number, read in enumerate(reads):
         bases = len(text) + len(read.name) + 1
-        fields[number] = len(text), len(read.name), bases, -1 if read.qualities is None else bases + len(read.bases) + 3
+        qualities = -1 if read.qualities is None else bases + len(read.bases) + 3
+        fields[number] = len(text), len(read.name), bases, qualities, 0
         text += f"{read.name}\n{read.bases}\n+\n{read.qualities or ''}\n@".encode()
         for strand, letters in enumerate((capitals(read.bases), reverse_complement(read.bases))):
             codes[64 * rows_per_read * (2 * number + strand) :][: len(letters)] = _codes(letters)
@@ -209,6 +210,8 @@ def expected_lines(sequences, reads, *, extended_cigar=False, bisulfite=False, r
                 line += [f"XM:Z:{xm[kept]}", f"XR:Z:{other if part.flag & REVERSE else xg}", f"XG:Z:{xg}"]
             if mate.cigar:
                 line += [f"MC:Z:{_cigar(sequences, reads[number ^ 1], mate, extended_cigar)}"]
+            if part.flag & alignments.PAIRED:
+                line += [f"MQ:i:{mate.mapq}"]
             if part.cigar:
                 line += [f"AS:i:{part.score}", f"XS:i:{part.suboptimal_score}"]
             others = "".join(

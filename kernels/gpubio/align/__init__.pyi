@@ -9,6 +9,7 @@ from .examples.genome import simulate_genome
 from .examples.reads import SimulatedReads, simulate_reads
 from .examples.repeat_caps import compare_repeat_caps
 from .method.smith_waterman import Alignment, pairwise
+from .reading.lanes import Lane
 from .reading.stored_index import open_index
 from .result import Mapped, MethylationCounts
 
@@ -17,6 +18,7 @@ __all__ = [
     "Alignment",
     "Explanation",
     "Index",
+    "Lane",
     "Mapped",
     "MethylationCounts",
     "Plan",

@@ -20,14 +20,15 @@ from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs
-from gpubio.align.data.seed_tables import DeviceIndex, SeedTable
-from gpubio.align.method import bisulfite, insert_size
+from gpubio.align.data.seed_tables import SeedTable
+from gpubio.align.method import bisulfite, insert_size, long_reads
 from gpubio.align.method.aligner import Aligners
 from gpubio.align.method.insert_size import InsertSizes
+from gpubio.align.method.rules import Rules
 from gpubio.align.method.search import SearchResult, SearchSettings
 from gpubio.align.method.statistics import CoverageBins, Statistics, as_frame, joined_counts, named_counts
 from gpubio.align.options.alignment import AUTO, AlignmentOptions
-from gpubio.align.reading.chunks import Chunk, Chunks
+from gpubio.align.reading.chunks import Chunk, Chunks, with_long_reads
 from gpubio.align.reading.reads import ReadSource
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
 from gpubio.align.writing.output import Output
@@ -38,7 +39,7 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.pieces import Codec, Plain, Shared, fingerprint
 from gpubio.runtime.jobs.scheduler import halving, run_stream
 
-METHOD = 2
+METHOD = 3
 """Raise this with any change to the records of a piece, so that a checkpoint's older pieces are redone."""
 SECONDS_BETWEEN_TABLES = 0.5
 _CALLS = "methylation "
@@ -105,12 +106,13 @@ class BatchRunner:
         job: Job,
         genome: Genome,
         tables: list[SeedTable],
+        alt_tables: list[SeedTable],
         settings: SearchSettings,
         inserts: InsertSizes,
         encoding: Encoding,
         read_length: int,
     ) -> "BatchRunner":
-        aligners = Aligners(job.device, Index(genome, tables)._on(job), genome, settings)
+        aligners = Aligners(job.device, Index(genome, tables, alt_tables)._on(job), genome, settings)
         return cls(job, aligners, inserts, Encoder(genome, *encoding), read_length)
 
     def start(self, piece: Batch) -> list[Future[list[AlignedBatch]]]:
@@ -118,18 +120,23 @@ class BatchRunner:
         return [self._threads.submit(self.align, batch) for batch in piece.split(self._batch_size, self._at_once)]
 
     def align(self, batch: Batch) -> list[AlignedBatch]:
-        """There is one result, unless memory ran out and the batch was done in parts."""
+        """There is one result, unless the batch has long reads or memory ran out, and it was done in parts."""
         with self._aligners.borrowed() as aligner:
             reads = batch.parsed(aligner.scratch)
 
             def align_part(first: int, last: int) -> AlignedBatch:
                 part = reads.part(first, last)
-                records = aligner.align(part, self._inserts, batch.found if last - first == len(batch) else None)
+                if part.fields["long_length"].any():
+                    part = with_long_reads(part)
+                    records = aligner.align_long(part, self._inserts)
+                else:
+                    records = aligner.align(part, self._inserts, batch.found if last - first == len(batch) else None)
                 counts = aligner.statistics.take()
                 buffer = self._buffer()
                 return AlignedBatch(self._encoder.encode(part, records, buffer), counts, buffer)
 
-            return list(halving(align_part, 0, reads.fragments, self._aligners.device))
+            device = self._aligners.device
+            return [result for run in long_reads.runs_of(reads) for result in halving(align_part, *run, device)]
 
     def release(self, results: list[AlignedBatch]) -> None:
         """Let later batches overwrite these results."""
@@ -172,13 +179,13 @@ class ReadStream:
         self._found: dict[int, SearchResult] = {}
         self.library = options.library
         """The kind of bisulfite library, as it was named or found."""
-        self.inserts = insert_size.from_mean_and_sd(*options.insert_size) if options.insert_size else None
+        self.inserts = insert_size.as_given(*options.insert_size) if options.insert_size else None
         self.notes: list[str] = []
 
         with job.stage("loading the index"):
             # With a cluster this process aligns only the first reads, which are not worth a copy on a card.
             device = choose_device("cpu") if job.executor.has_cluster else job.device
-            on_device = index._on(job) if device is job.device else DeviceIndex(index._genome.planes, index._tables)
+            on_device = index._on(job) if device is job.device else index._on_host()
         costs = Costs.of(options.scores, options.end_to_end)
         has_pairs = source.is_said_to_be_paired
         with job.stage("checking the first reads"):
@@ -191,9 +198,10 @@ class ReadStream:
             single_views=seed_tables.views_of_single_reads(self.library, has_pairs),
             repeat_cap=options.repeat_cap,
             has_short_seeds=len(index._tables) > 1,
+            has_alt_contigs=bool(index._alt_tables),
+            rules=Rules.of(options, costs),
         )
         self._aligners = Aligners(device, on_device, index._genome, self._settings)
-        self._statistics = Statistics(self._aligners.bins)
 
     def _may_be_converted(self) -> bool:
         first = self._chunks.upcoming()
@@ -212,11 +220,13 @@ class ReadStream:
         return sample
 
     def estimate_inserts(self, pairs: int | None = None) -> None:
-        """Estimate the insert size, unless it is known or the next chunk has no pair.
+        """Estimate the insert size, unless it is known or of no use, or the next chunk has no pair.
 
         The same first pairs are used whatever the size of a batch. Their hits are kept for when they are aligned.
         """
-        if self.inserts is not None or not ((first := self._chunks.upcoming()) and first.pairs):
+        if self.inserts is not None or not self._settings.rules.needs_insert_size:
+            return
+        if not ((first := self._chunks.upcoming()) and first.pairs):
             return
         sample = _first_pairs(self._chunks.ahead(), pairs or insert_size.SAMPLED_PAIRS)
         with self._job.stage("estimating the insert size"):
@@ -242,7 +252,7 @@ class ReadStream:
         if not (chunk := self._chunks.upcoming()):
             return None
         reads = chunk.parse(Scratch())
-        runner = self._runner(self.inserts or insert_size.FALLBACK, Encoder(self._index._genome, *self._encoding))
+        runner = self._runner(self.inserts or insert_size.FALLBACK)
 
         def run(count: int) -> None:
             batches = _cycled_batches(reads, -(-count * chunk.fragments // chunk.count), self._at_once)
@@ -251,30 +261,43 @@ class ReadStream:
 
         return sizing.Trial(run, self._aligners.device, self._at_once)
 
-    def write_all(self, output: Output) -> Statistics:
-        """Align and write all reads. Single reads need no insert size, so any number can precede the first pair."""
-        if self.inserts is not None:
-            self._write("reads", self._chunks, self.inserts, output)
-            return self._statistics
-        self._write("reads", self._before_any_pair(), insert_size.FALLBACK, output)
+    def write_all(self, output: Output, statistics: Statistics, lane: str = "") -> None:
+        """Align, write and count all reads. ``lane`` ends the names of the stages.
+
+        Single reads need no insert size, so any number can precede the first pair.
+        """
+        write = functools.partial(self._write, output=output, statistics=statistics, lane=lane)
+        if self.inserts is not None or not self._settings.rules.needs_insert_size:
+            write("reads", self._chunks, self.inserts or insert_size.FALLBACK)
+            return
+        write("reads", self._before_any_pair(), insert_size.FALLBACK)
         self.estimate_inserts()
         if self.inserts is not None:
-            self._write("later reads", self._chunks, self.inserts, output)
-        return self._statistics
+            write("later reads", self._chunks, self.inserts)
 
     def _before_any_pair(self) -> Iterator[Chunk]:
         while (chunk := self._chunks.upcoming()) and not chunk.pairs:
             yield next(self._chunks)
 
-    def _runner(self, inserts: InsertSizes, encoder: Encoder) -> BatchRunner:
+    def _runner(self, inserts: InsertSizes) -> BatchRunner:
+        encoder = Encoder(self._index._genome, *self._encoding)
         return BatchRunner(self._job, self._aligners, inserts, encoder, self._read_length)
 
-    def _write(self, stage: str, chunks: Iterator[Chunk], inserts: InsertSizes, output: Output) -> None:
+    def _write(
+        self,
+        stage: str,
+        chunks: Iterator[Chunk],
+        inserts: InsertSizes,
+        output: Output,
+        statistics: Statistics,
+        lane: str,
+    ) -> None:
         """A checkpoint knows these chunks by the name ``stage``."""
         job = self._job
         settings = self._settings
-        runner = self._runner(inserts, output.encoder)
-        inputs = self._index._genome, self._index._tables, settings, inserts, self._encoding, self._read_length
+        index = self._index
+        runner = self._runner(inserts)
+        inputs = index._genome, index._tables, index._alt_tables, settings, inserts, self._encoding, self._read_length
         job.executor.share(Shared(BatchRunner.on_worker, inputs), prepared=runner)
 
         # A piece's records also depend on what was learnt from the reads after it.
@@ -285,7 +308,7 @@ class ReadStream:
 
         bins = self._aligners.bins
         finished = job.executor.over_stream(
-            stage,
+            stage + lane,
             BatchRunner.start,
             (Batch(chunk, self._found.pop(chunk.first, None)) for chunk in chunks),
             checksum,
@@ -293,16 +316,17 @@ class ReadStream:
             ahead=sizing.pieces_ahead(job, self._piece_size, self._read_length),
         )
         last_shown = time.monotonic()
-        with job.stage("aligning"), contextlib.closing(finished):
+        with job.stage("aligning" + lane.removeprefix(" of")), contextlib.closing(finished):
             for batch, results in finished:
                 for result in results:
                     output.write(result.encoded)
-                    self._statistics.add(result.counts)
+                    statistics.add(result.counts)
                 runner.release(results)
+                index._fail_if_found_damaged()
                 _chunk_of(batch).release()
                 job.report(_chunk_of(batch).fraction)
                 if job.has_listener and time.monotonic() - last_shown > SECONDS_BETWEEN_TABLES:
-                    tables = self._statistics.brief_tables()
+                    tables = statistics.brief_tables()
                     job.show_early("tables", {name: as_frame(table) for name, table in tables.items()})
                     last_shown = time.monotonic()
 

@@ -41,7 +41,7 @@ class ReadsSize(NamedTuple):
     total: int
     """The estimated number of reads, or 0 if it is unknown."""
     length: int
-    """The length of the longest among the first reads."""
+    """The length of the longest among the first reads. A few that are aligned in windows do not raise it further."""
     seconds_to_unpack: list[float]
     """How long each file takes to decompress."""
 
@@ -177,6 +177,11 @@ def pieces_ahead(job: Job, piece_size: int, read_length: int) -> int:
 
 def batches_at_once(job: Job) -> int:
     return min(job.threads.count, MOST_GPU_THREADS) if job.device.kind == "gpu" else job.threads.count
+
+
+def inflating_threads(threads: int, aligns_elsewhere: bool) -> int:
+    """Return the threads that inflate the reads. Sharing that work doubles it, so it pays only if it is the limit."""
+    return threads // (2 if aligns_elsewhere else 8)
 
 
 def _seconds_of_sorting(bases: int, options: OutputOptions, threads: int) -> float:

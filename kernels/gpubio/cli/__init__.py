@@ -14,7 +14,7 @@ from gpubio.runtime import ANALYSES, signals
 BAD_INPUT = 2
 # Each subcommand is the function of its name, in this module of the package.
 MODULES = {name: name for name in ANALYSES} | {"index": "align"}
-MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "methylation", "report")}
+MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "mem", "methylation", "report")}
 
 
 class _LazyGroup(TyperGroup):
@@ -34,6 +34,8 @@ class _LazyGroup(TyperGroup):
 def _settings_of(name: str, module: Any) -> dict[str, Any]:
     if name == "align":
         return {"cls": module.AlignCommand}
+    if name == "mem":
+        return {"cls": module.MemCommand}
     if name == "lab":
         return {"context_settings": {"allow_extra_args": True, "ignore_unknown_options": True}}
     return {}

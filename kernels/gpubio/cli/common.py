@@ -42,7 +42,8 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
                 del given[name]
             elif each.from_text is not None:
                 given[name] = each.from_text(given[name])
-        objects = {name: group.take_from(given) for name, group in groups.items()}
+        flags = {name: given.pop(name) for name in offered if name in given}
+        objects = {name: group.take_from(flags) for name, group in groups.items()}
         for each in objects.values():
             if isinstance(each, JobOptions):
                 _prepare_for_imports(each)

@@ -17,9 +17,11 @@ from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, SeedPass, SeedTable
 from gpubio.align.method.indexing import LONG_SINGLE_READ
 from gpubio.align.method.pairing import SequenceBounds
+from gpubio.align.method.rules import Rules
 from gpubio.align.method.search import FIRST_CAP, Searcher, SearchSettings
 from gpubio.align.method.smith_waterman import Alignment, pairwise
 from gpubio.align.options.alignment import SingleReadOptions
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.reading.reads import open_reads
 from gpubio.align.reading.stored_index import is_stored_index, open_index
 from gpubio.runtime.compute.scratch import Scratch
@@ -73,12 +75,16 @@ def _overlapping(table: pd.DataFrame, hit: pd.Series) -> pd.DataFrame:
 def explain_read(reference: Any, read: str, *, options: SingleReadOptions) -> Explanation:
     """Show the steps that ``map_reads`` takes with one single read. With ``bisulfite=True``, all strands are tried.
 
+    Hits on ALT contigs are not shown.
+
     Args:
         reference: Any reference that ``map_reads`` takes.
         read: The read's bases.
     """
     if not isinstance(read, str) or not (read.isascii() and read.replace(".", "N").isalpha()):
         raise InputError(f"The read is {quoted(read)}; give a string of bases.")
+    if len(read) > LONGEST_READ:
+        raise InputError(f"The read has {len(read):,} bases, so it is aligned in windows. Give up to {LONGEST_READ:,}.")
     read = read.upper().replace(".", "N")
     costs = Costs.of(options.scores, options.end_to_end)
     cap = options.repeat_cap
@@ -90,7 +96,7 @@ def explain_read(reference: Any, read: str, *, options: SingleReadOptions) -> Ex
         reads = next(source.chunks(2)).parse(Scratch())
         genome = index._genome
         kernels = CpuKernels(job.device, index._on(job), costs)
-        settings = SearchSettings(costs, views, views[0], cap, len(index._tables) > 1)
+        settings = SearchSettings(costs, views, views[0], cap, len(index._tables) > 1, False, Rules.of(options, costs))
         searcher = Searcher(kernels, settings, SequenceBounds(genome.starts, genome.lengths))
         searcher.load(reads)
         first_pass = kernels.seed(np.zeros(1, np.int32), SeedPass(0, min(cap, FIRST_CAP), False, views))[0]
@@ -119,6 +125,7 @@ def _index_of(reference: Any, bisulfite: bool) -> Index:
     index = open_index(reference) if is_stored_index(reference) else reference
     if not isinstance(index, Index):
         return build_index(index, bisulfite=bisulfite, progress=False)
+    index._require_sound()
     if index.bisulfite != bisulfite:
         raise InputError(f"The index was built with bisulfite={index.bisulfite}. Give the same here.")
     return index

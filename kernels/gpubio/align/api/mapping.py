@@ -2,50 +2,51 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from typing import Any
 
 from gpubio.align import pieces, sizing
-from gpubio.align.api.indexing import add_short_seeds, default_index
+from gpubio.align.api import provenance
+from gpubio.align.api.planned_reference import PlannedReference, files_of
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.method.indexing import needs_short_seeds, seedings_for
-from gpubio.align.method.statistics import Columns
+from gpubio.align.method.statistics import CoverageBins, Statistics
 from gpubio.align.options.alignment import AlignmentOptions
-from gpubio.align.options.reading import IndexOptions, InputOptions
+from gpubio.align.options.reading import InputOptions, SeedOptions
 from gpubio.align.options.writing import OutputOptions, OutputSettings
 from gpubio.align.pieces import ReadStream
-from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
-from gpubio.align.reading.reference import estimated_bases, is_read_once, read_genome
-from gpubio.align.reading.stored_index import is_stored_index, open_index
+from gpubio.align.reading.lanes import Lane, lanes_of, open_lanes, sources_by_role
+from gpubio.align.reading.reads import AnyReads, ReadSource
+from gpubio.align.reading.reference import is_read_once
 from gpubio.align.result import Mapped
+from gpubio.align.writing import header
+from gpubio.align.writing.encoder import Encoding
 from gpubio.align.writing.output import Output, check_output, encoding_for, open_output
 from gpubio.runtime import notes
+from gpubio.runtime.compute import driver
 from gpubio.runtime.compute.devices import Device, choose_device
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, byte_size
 from gpubio.runtime.files import inputs
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
-from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
-from gpubio.runtime.jobs.pieces import fingerprint
 from gpubio.runtime.options import keywords
 from gpubio.runtime.plans import BasePlan
 
 PAIRS_FOR_A_TRIAL = 1000
 READS_TO_CHECK = 4000
-LEAST_USUAL_SHARE_MAPPED = 0.05
-FEWEST_READS_TO_JUDGE = 100
 
 
 @keywords
 def map_reads(
     reference: Any,
-    reads: AnyReads,
+    reads: AnyReads | Sequence[Lane],
     mates: AnyReads | None = None,
     *,
     out: AnyPath | None = None,
@@ -57,9 +58,12 @@ def map_reads(
     """Place short reads on a reference, as BWA-MEM does. The records are the same on any device.
 
     Args:
-        reference: A FASTA file, a mapping of names to sequences, an ``Index``, or the folder of one.
-        reads, mates: FASTQ or FASTA files, or lists of sequences.
-        out: A .sam, .sam.gz or .bam file, or "-" for SAM on standard output. Without it, only statistics are kept.
+        reference: A FASTA file, a mapping of names to sequences, an ``Index``, the folder of one, or the prefix of
+            BWA's index.
+        reads, mates: FASTQ or FASTA files, or lists of sequences. ``reads`` alone may also be a BAM or CRAM file, or a
+            list of ``Lane``.
+        out: A .sam, .sam.gz, .bam or .cram file, or "-" for SAM on standard output. Without it, only statistics
+            are kept.
     """
     return Plan(reference, reads, mates, out, reading, alignment, writing, job_options).run()
 
@@ -67,7 +71,7 @@ def map_reads(
 @keywords
 def plan(
     reference: Any,
-    reads: AnyReads,
+    reads: AnyReads | Sequence[Lane],
     mates: AnyReads | None = None,
     *,
     out: AnyPath | None = None,
@@ -94,7 +98,7 @@ class Plan(BasePlan[Mapped]):
     def __init__(
         self,
         reference: Any,
-        reads: AnyReads,
+        reads: AnyReads | Sequence[Lane],
         mates: AnyReads | None,
         out: AnyPath | None,
         reading: InputOptions,
@@ -106,28 +110,24 @@ class Plan(BasePlan[Mapped]):
         super().__init__(job_options)
         self._reading = reading
         self._alignment = alignment
-        self._writing = OutputSettings(**writing.to_parameters(), bisulfite=bool(alignment.library), command=command)
+        self._lanes = lanes_of(reads, mates, writing.read_group, bool(reading.interleaved))
+        self._sources = sources_by_role(self._lanes)
+        groups = [header.line_of("@RG", lane.read_group) for lane in self._lanes if isinstance(lane.read_group, dict)]
+        settings = OutputSettings(**writing.to_parameters(), bisulfite=bool(alignment.library), command=command)
+        self._writing = dataclasses.replace(settings, read_group=None, header=[*groups, *settings.header_lines])
         self._out = os.devnull if out is None else out
-        check_output(self._out, self._writing, inputs.at(reference, reads, mates))
-        # Sequences in memory become text now, since an iterator can be read only once.
-        self._reads = path_or_text(reads, "the reads", bool(reading.interleaved))
-        self._mates = None if mates is None else path_or_text(mates, "the mates", bool(reading.interleaved))
-        if isinstance(reference, str) and reference == "-" and "-" in (self._reads, self._mates):
+        check_output(self._out, self._writing, files_of(reference, reading) | inputs.at(*self._sources.values()))
+        if isinstance(reference, str) and reference == "-" and "-" in self._sources.values():
             raise InputError("The reference and the reads cannot both come from standard input. Give one as a file.")
+        if sum("-" in (lane.reads, lane.mates) for lane in self._lanes) > 1:
+            raise InputError("Only one lane can come from standard input. Give the others as files.")
 
-        if is_stored_index(reference):
-            with self._planning() as job, job.stage("reading the reference"):
-                reference = open_index(reference)
-        self._reference = reference
-        self._built_index: Index | None = None
+        self._reference = PlannedReference(reference, reading, self._writing.bisulfite)
         self._reference_bases = 0
         self._read_count = 0
-        if isinstance(reference, Index):
-            self._notes += reference.notes
-            self._leave_gpu_if_too_small(reference)
-            if reference.bisulfite != self._writing.bisulfite:
-                kind = "for" if reference.bisulfite else "not for"
-                self._notes.append(f"The index is {kind} bisulfite reads, so its seeds were made anew.")
+        self._notes += self._reference.notes
+        if self._reference.existing:
+            self._leave_gpu_if_too_small(self._reference.existing)
 
     @property
     def index(self) -> Index | None:
@@ -135,9 +135,7 @@ class Plan(BasePlan[Mapped]):
 
         ``run`` builds it, and so does ``estimate`` for a small genome. Give it as the reference of later calls.
         """
-        if isinstance(self._reference, Index) and self._reference.bisulfite == self._writing.bisulfite:
-            return self._reference
-        return self._built_index
+        return self._reference.index
 
     @property
     def reference_bases(self) -> int:
@@ -150,31 +148,44 @@ class Plan(BasePlan[Mapped]):
         return self._read_count
 
     def __repr__(self) -> str:
-        reads = " and ".join(_name_of(source, role) for role, source in self._read_sources().items())
-        given = self._reference
-        reference = given._genome.name if isinstance(given, Index) else _name_of(given, "reference")
-        return f"Map {reads} to {reference}"
-
-    def _read_sources(self) -> dict[str, AnyPath | bytes]:
-        return {"reads": self._reads} if self._mates is None else {"reads": self._reads, "mates": self._mates}
+        reads = " and ".join(_name_of(source, role) for role, source in self._sources.items())
+        existing = self._reference.existing
+        reference = existing._genome.name if existing else _name_of(self._reference.given, "reference")
+        return f"Map {reads if len(self._lanes) == 1 else f'{len(self._lanes)} lanes'} to {reference}"
 
     def _has_piped_reads(self) -> bool:
-        return any(map(is_read_once, self._read_sources().values()))
+        return any(map(is_read_once, self._sources.values()))
 
-    def _open_reads(self) -> AbstractContextManager[ReadSource]:
-        reading = self._reading
-        return open_reads(self._reads, self._mates, interleaved=reading.interleaved, encoding=reading.qualities)
+    def _open_lanes(self, job: Job | None = None) -> contextlib.AbstractContextManager[list[ReadSource]]:
+        """Only a job gets threads to inflate them. Asking it for its device would wait for the GPU to start."""
+        if job is None:
+            return open_lanes(self._lanes, self._reading)
+        aligns_elsewhere = job.executor.has_cluster or (self._job_options.spec != "cpu" and driver.is_installed())
+        return open_lanes(self._lanes, self._reading, sizing.inflating_threads(job.threads.count, aligns_elsewhere))
 
     def _inspect_inputs(self) -> None:
         if not self._has_piped_reads():
-            with self._open_reads() as source:
-                self._read_count = source.size.total
-                if first := next(source.chunks(READS_TO_CHECK), None):
-                    first.parse(Scratch())
-        if isinstance(self._reference, Index):
-            self._reference_bases = int(self._reference._genome.lengths.sum())
-        else:
-            self._reference_bases = estimated_bases(self._reference)
+            with self._open_lanes() as sources:
+                self._read_count = sum(source.size.total for source in sources)
+                header.check_lines(self._settings_for(sources))
+                for source in sources:
+                    if first := next(source.chunks(READS_TO_CHECK), None):
+                        first.parse(Scratch())
+        self._reference_bases = self._reference.estimated_bases()
+
+    def _settings_for(self, sources: list[ReadSource]) -> OutputSettings:
+        """Add the header lines of BAM and CRAM input. A lane's own read group replaces those of its file."""
+        lines = [
+            line
+            for lane, source in zip(self._lanes, sources, strict=True)
+            for line in source.header_lines or ()
+            if not (lane.read_group and line.startswith("@RG"))
+        ]
+        return dataclasses.replace(self._writing, header=[*self._writing.header_lines, *lines])
+
+    def _encoding_of(self, lane: Lane, source: ReadSource, settings: OutputSettings) -> Encoding:
+        copies = settings.copy_comments or source.header_lines is not None
+        return encoding_for(self._out, dataclasses.replace(settings, read_group=lane.read_group, copy_comments=copies))
 
     def _leave_gpu_if_too_small(self, index: Index) -> None:
         """With device="auto", take the CPU if the card cannot hold the index."""
@@ -190,17 +201,19 @@ class Plan(BasePlan[Mapped]):
         can_index = bool(self._reference_bases) and sizing.is_quick_to_index(job, self._reference_bases)
         if self._has_piped_reads() or (self.index is None and not can_index):
             return self._estimate_without_reads(job)
-        with self._open_reads() as source:
+        with self._open_lanes(job) as sources, self._reference.sound_by_the_end():
+            source = sources[0]
             if can_index:
-                index, _ = self._index_for(job, self._genome(job), source)
+                index, _ = self._reference.index_for(job, self._reference.genome(job), _are_short(source))
             else:
                 assert self.index
                 index = self.index._for_short_reads() if _are_short(source) else self.index
-            encoding = encoding_for(self._out, self._writing)
-            size = sizing.piece_size(job, source.size.length)
-            stream = ReadStream(job, index, self._alignment, source, encoding, size)
+            encoding = self._encoding_of(self._lanes[0], source, self._settings_for(sources))
+            stream = ReadStream(
+                job, index, self._alignment, source, encoding, sizing.piece_size(job, source.size.length)
+            )
             stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
-            return sizing.timed_estimate(job, source.size, stream.trial(), self._writing)
+            return sizing.timed_estimate(job, _size_of(sources), stream.trial(), self._writing)
 
     def _estimate_without_reads(self, job: Job) -> Estimate:
         """Indexing is timed on random bases, and the reads are taken to go as fast as on a typical genome."""
@@ -208,114 +221,78 @@ class Plan(BasePlan[Mapped]):
             return sizing.estimate(*job.capacity, self._read_count, self.index._bytes_to_upload(job.device))
         if not self._reference_bases:
             return sizing.estimate(*job.capacity, self._read_count, 0)
-        seedings = seedings_for(self._reference_bases, IndexOptions(bisulfite=self._writing.bisulfite))
+        seedings = seedings_for(self._reference_bases, SeedOptions(bisulfite=self._writing.bisulfite))
         return sizing.estimate_with_indexing(job, self._reference_bases, seedings, self._read_count)
 
     def _run(self, job: Job) -> Mapped:
+        if self._job_options.checkpoint is not None or job.executor.has_cluster:
+            self._reference.require_sound()  # the pieces would outlast this run
         with contextlib.ExitStack() as stack:
-            source = stack.enter_context(self._open_reads())
-            genome = self._genome(job)
-            output = stack.enter_context(open_output(self._out, genome, self._writing, job))
-            sizing.admit(job, source.size.total, 0)
-            index, index_notes = self._index_for(job, genome, source)
-            sizing.admit(job, 0, index._bytes_to_upload(job.capacity[0]))
-            layout = job.executor.begin(
-                "align",
-                lambda: self._identity(index, output),
-                method=pieces.METHOD,
-                reads=sizing.piece_size(job, source.size.length),
-            )
-            stream = ReadStream(job, index, self._alignment, source, output.encoding, layout["reads"])
-            stream.estimate_inserts()
-            rough = sizing.estimate(*job.capacity, source.size.total, 0)
-            if not job.allow_long and trials.could_be_long(rough.seconds):
-                sizing.refuse_if_long(sizing.timed_estimate(job, source.size, stream.trial(), self._writing))
-            statistics = stream.write_all(output)
+            sources = stack.enter_context(self._open_lanes(job))
+            genome = self._reference.genome(job)
+            output = stack.enter_context(open_output(self._out, genome, self._settings_for(sources), job))
+            stack.enter_context(self._reference.sound_by_the_end())
+            sizing.admit(job, _size_of(sources).total, 0)
+            statistics = Statistics(CoverageBins.of(genome))
+            finished, index_notes = self._align_lanes(job, genome, sources, output, statistics)
 
         tables = statistics.tables(genome, output.duplicates) | output.methylation.tables
-        mapping_notes = _notes_on_mapping(stream.notes, tables["summary"], genome)
-        run = self._record(job, genome, source, stream, output, index_notes + mapping_notes)
+        of_inputs = genome.notes + [note for source in sources for note in source.notes] + self._notes + index_notes
+        first = finished[0]
+        run = job.record(
+            analysis="align",
+            parameters={"bisulfite": first.library, "qualities": first.source.encoding}
+            | provenance.parameters_of(self._alignment, self._writing, self._lanes),
+            seed=None,
+            inputs=provenance.inputs_of(genome, self._lanes, finished),
+            notes=[
+                *dict.fromkeys(of_inputs),
+                *provenance.notes_on_mapping(finished, tables["summary"], genome),
+                *output.methylation.notes(check_conversion=self._alignment.check_library),
+            ],
+            findings=provenance.findings_of(finished)
+            | {"paths": [str(path.absolute()) for path in output.paths]}
+            | output.methylation.findings,
+        )
         notes.issue_warnings(run.notes)
         return Mapped(run, tables)
 
-    def _genome(self, job: Job) -> Genome:
-        with job.stage("reading the reference"):
-            index = self._built_index or self._reference
-            return index._genome if isinstance(index, Index) else read_genome(job, self._reference)
-
-    def _index_for(self, job: Job, genome: Genome, source: ReadSource) -> tuple[Index, list[str]]:
-        """Return the index for these reads, and notes. Whatever it lacks is built."""
-        are_short = _are_short(source)
-        if self.index is None:
-            self._built_index = default_index(job, genome, self._writing.bisulfite, are_short)
-        assert self.index
-        if not are_short:
-            return self.index, []
-        index_notes = add_short_seeds(job, self.index)
-        return self.index._for_short_reads(), [] if self._built_index else index_notes
-
-    def _parameters(self) -> dict[str, Any]:
-        """Return the options that shape the records, as run.json and checkpoints hold them."""
-        alignment = self._alignment
-        writing = self._writing
-        return {
-            "scores": alignment.scores,
-            "end_to_end": alignment.end_to_end,
-            "repeat_cap": alignment.repeat_cap,
-            "insert_size": alignment.insert_size and list(alignment.insert_size),
-            "read_group": writing.read_group,
-            "sort": writing.sort,
-            "mark_duplicates": writing.mark_duplicates,
-            "compression": writing.compression,
-            "extended_cigar": writing.extended_cigar,
-            "bismark_flags": writing.bismark_flags,
-            **writing.methylation_parameters(),
-        }
-
-    def _identity(self, index: Index, output: Output) -> dict[str, Any]:
-        """Return all that a checkpoint's pieces depend on, apart from their own reads."""
-        # Records that wait to be sorted are not yet in the form of any file.
-        encoded_as = "unsorted_format" if self._writing.sort else "format"
-        return self._parameters() | {
-            "reference": fingerprint(index._genome.names, index._genome.md5s),
-            "library": self._alignment.library,
-            "seeds": [table.seeding for table in index._tables],
-            **self._writing.methylation_identity(),
-            encoded_as: [output.encoding.is_bam, output.encoding.level],
-        }
-
-    def _record(
-        self, job: Job, genome: Genome, source: ReadSource, stream: ReadStream, output: Output, run_notes: list[str]
-    ) -> Run:
-        described = {"reference": {"name": genome.name, "sha256": genome.sha256}}
-        for role, name, checksum in zip(self._read_sources(), source.names, source.checksums, strict=True):
-            described[role] = {"name": name, "sha256_of_first_mib": checksum}
-        all_notes = [*dict.fromkeys(genome.notes + source.notes + self._notes), *run_notes]
-        all_notes += output.methylation.notes(check_conversion=self._alignment.check_library)
-        return job.record(
-            analysis="align",
-            parameters={"bisulfite": stream.library, "qualities": source.encoding} | self._parameters(),
-            seed=None,
-            inputs=described,
-            notes=all_notes,
-            findings={
-                "paired": source.pairs > 0,
-                "single_reads": source.single_reads,
-                "insert_size": stream.inserts.described() if stream.inserts and source.pairs else {},
-                "paths": [str(path.absolute()) for path in output.paths],
-                **output.methylation.findings,
-            },
+    def _align_lanes(
+        self, job: Job, genome: Genome, sources: list[ReadSource], output: Output, statistics: Statistics
+    ) -> tuple[list[provenance.FinishedLane], list[str]]:
+        """Align each lane as if it were alone, with its own insert size. Also returns notes on the index."""
+        indexes = [self._reference.index_for(job, genome, _are_short(source)) for source in sources]
+        size = _size_of(sources)
+        first_index = indexes[0][0]
+        sizing.admit(job, 0, first_index._bytes_to_upload(job.capacity[0]))
+        layout = job.executor.begin(
+            "align",
+            lambda: provenance.identity_of(self._alignment, output.encoding, self._lanes, first_index),
+            method=pieces.METHOD,
+            reads=sizing.piece_size(job, size.length),
         )
+        finished: list[provenance.FinishedLane] = []
+        for lane, source, (index, _) in zip(self._lanes, sources, indexes, strict=True):
+            encoding = self._encoding_of(lane, source, output.encoding.options)
+            stream = ReadStream(job, index, self._alignment, source, encoding, layout["reads"])
+            stream.estimate_inserts()
+            rough = sizing.estimate(*job.capacity, size.total, 0)
+            if not (finished or job.allow_long) and trials.could_be_long(rough.seconds):
+                sizing.refuse_if_long(sizing.timed_estimate(job, size, stream.trial(), self._writing))
+            stream.write_all(output, statistics, f" of lane {len(finished) + 1}" * (len(sources) > 1))
+            inserts = stream.inserts.described() if stream.inserts and source.pairs else {}
+            finished.append(provenance.FinishedLane(source, stream.library, inserts, stream.notes))
+        return finished, [note for _, index_notes in indexes for note in index_notes]
 
 
-def _notes_on_mapping(stream_notes: list[str], summary: Columns, genome: Genome) -> list[str]:
-    """If almost nothing maps, ask about the reference. Advice on the insert size would then mislead."""
-    counts = dict(zip(summary["kind"], summary["count"], strict=True))
-    if counts["reads"] < FEWEST_READS_TO_JUDGE or counts["mapped"] >= LEAST_USUAL_SHARE_MAPPED * counts["reads"]:
-        return stream_notes
-    found = f"Only {counts['mapped']:,} of {counts['reads']:,} reads mapped to {genome.name}."
-    others = [note for note in stream_notes if "insert size" not in note]
-    return [notes.warning(f"{found} Is that the right reference?"), *others]
+def _size_of(sources: list[ReadSource]) -> sizing.ReadsSize:
+    """The lanes are read one after another."""
+    seconds = itertools.zip_longest(*(source.size.seconds_to_unpack for source in sources), fillvalue=0.0)
+    return sizing.ReadsSize(
+        sum(source.size.total for source in sources),
+        max(source.size.length for source in sources),
+        list(map(sum, seconds)),
+    )
 
 
 def _are_short(source: ReadSource) -> bool:

@@ -8,6 +8,7 @@ from gpubio.align.cpu import syncmers
 from gpubio.align.cpu.syncmers import HASHES, MARKS, OFFSETS, seeds_of
 from gpubio.align.cpu.ungapped import align_ungapped
 from gpubio.align.data.alignments import MOST_HITS, MOST_SEEDS
+from gpubio.align.data.genome import MARGIN
 from gpubio.align.data.planes import PLANES, hash64, i64, prefetch
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs, read_start
@@ -93,7 +94,8 @@ def _strand_code(key: int, table: SeedTable) -> int:
 
 @inlined
 def _head(table: SeedTable, slot: int) -> int:
-    return table.bases[u64(slot >> BLOCK_BITS)] + table.heads[u64(slot)]
+    """It stays within J even if the table is damaged, since the check for that may still be under way."""
+    return i64(min(u64(table.bases[u64(slot >> BLOCK_BITS)] + table.heads[u64(slot)]), u64(len(table.entries))))
 
 
 @exact_helper
@@ -205,6 +207,7 @@ def _diagonals(
     found = 0
     latest = 0
     name_hash = i64(reads.name_hashes[read] >> u64(32))
+    last_location = 2 * (64 * len(planes) - MARGIN) + 1
     while size < 2 * total:
         size *= 2
     for at in range(size):
@@ -218,6 +221,7 @@ def _diagonals(
                 else (pick * seed["count"] + name_hash % seed["count"]) // seed["taken"]
             )
             location = i64(table.entries[u64(seed["list"] + at)] & u64(2**LOCATION_BITS - 1))
+            location = min(max(location, 2 * MARGIN), last_location)  # as in _head
             strand = (location ^ seed["is_reverse"]) & 1
             offset = reads.lengths[read] - table.seeding.k - seed["offset"] if strand else seed["offset"]
             key = ((location >> 1) - offset) << 2 | (location & table.seeding.bisulfite) << 1 | strand

@@ -40,6 +40,12 @@ HIT = np.dtype(
 )
 """One local alignment of a read. The struct Hit in gpu/ungapped.cuh has the same layout."""
 
+LONG_HIT = np.dtype(
+    [(name, "i4" if HIT[name] == "i2" else HIT[name]) for name in HIT.names or ()],
+    align=True,
+)
+"""The same for a read of over LONGEST_READ bases. Only the host sees it."""
+
 WINDOW = np.dtype([("diagonal", "i8"), ("read", "i4"), ("width", "i2"), ("strand_code", "i2")], align=True)
 """A run of diagonals in which to look for a mate. A diagonal is the place that the read's first base would have."""
 
@@ -56,12 +62,14 @@ RECORD = np.dtype(
         ("position", "i4"),  # from 0, or -1
         ("span", "i4"),  # of the reference; 0 if unmapped
         ("mate", "i4"),  # the row of the mate's primary record, or -1 for a single read
+        ("listed_by", "i4"),  # for an alternative, the row whose XA tag lists it
         ("template_length", "i4"),
         ("cigar", "i4"),  # its first operation in ``cigars``
-        ("operations", "i2"),
+        ("operations", "i4"),
+        ("score", "i4"),  # AS
+        ("suboptimal_score", "i4"),  # XS
+        ("alt_score", "i4"),  # that of a better place on an ALT contig, or 0
         ("flag", "i2"),
-        ("score", "i2"),  # AS
-        ("suboptimal_score", "i2"),  # XS
         ("mapq", "u1"),
         ("conversion", "u1"),
         ("is_exact", "?"),  # known to have no edit, so NM and MD need no look at the reference
@@ -72,8 +80,10 @@ RECORD = np.dtype(
 
 
 class Records(NamedTuple):
-    """A batch's records in the order of the output, with each read's primary record before its supplementary ones."""
+    """A batch's records in the order of the output. A read has its primary, supplementary and then secondary ones."""
 
     rows: np.ndarray
     cigars: np.ndarray
     """The operations as in BAM: uint32, length << 4 | operation. All clips are SOFT_CLIP here."""
+    alternatives: np.ndarray = np.empty(0, RECORD)
+    """The places that XA tags list, in order."""

@@ -33,6 +33,13 @@ class Genome:
     sha256: str
     """The checksum of the file as it is stored. For sequences in memory, it is that of their names and MD5s."""
     notes: list[str]
+    alt_contigs: tuple[int, ...] = ()
+    """The numbers of the sequences that are other haplotypes of a stretch of the primary assembly, in order."""
+
+    @property
+    def is_alt(self) -> np.ndarray:
+        """Whether each sequence is an ALT contig."""
+        return np.isin(np.arange(len(self.names)), self.alt_contigs)
 
     @property
     def places(self) -> int:

@@ -10,8 +10,11 @@ import numpy as np
 
 LONGEST_NAME = 254  # SAM's limit
 
-FIELDS = np.dtype([("name", "i4"), ("name_length", "i4"), ("bases", "i4"), ("qualities", "i4")], align=True)
-"""Where a read's fields start in the text. ``name`` is the QNAME, and ``qualities`` is -1 if there are none."""
+FIELDS = np.dtype([(name, "i4") for name in ("name", "name_length", "bases", "qualities", "long_length")])
+"""Where a read's fields start in the text. ``name`` is the QNAME, and ``qualities`` is -1 if there are none.
+
+A read that is too long for the kernels counts as empty in its batch, and has its true length in ``long_length``.
+"""
 
 
 class Reads(NamedTuple):

@@ -18,8 +18,6 @@ MIN_HIT_SCORE = 19
 MIN_REPORTED_SCORE = 30
 UNPAIRED_COST = 17
 
-# With these, the longest read's score fits the 14 bits that the kernels have for it.
-
 
 class Costs(NamedTuple):
     """The scoring scheme as the kernels take it.

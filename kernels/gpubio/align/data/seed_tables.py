@@ -130,7 +130,7 @@ class SeedPass(NamedTuple):
     """One round of looking seeds up. A read's rarest seeds go first, until MOST_LOCATIONS are reached."""
 
     table: int
-    """0 for the main table, and 1 for the short seeds."""
+    """0 for the main table. Any short seeds follow it, and then any table of the ALT contigs."""
     cap: int
     """The most locations that are tried for one seed."""
     samples: bool
@@ -145,4 +145,4 @@ class DeviceIndex(NamedTuple):
     planes: DeviceArray
     tables: list[SeedTable]
     on_host: "DeviceIndex | None" = None
-    """The host's copy, if the device has no room for the short seeds."""
+    """The host's copy, if the device has no room for the short seeds. It serves all tables but the first."""

@@ -11,7 +11,7 @@ from gpubio.align.data.alignments import RECORD, Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.seed_tables import DeviceIndex
-from gpubio.align.method import cigars, pairing, placement
+from gpubio.align.method import cigars, long_reads, pairing, placement
 from gpubio.align.method.candidates import Candidates
 from gpubio.align.method.insert_size import InsertSizes
 from gpubio.align.method.search import Searcher, SearchResult, SearchSettings
@@ -28,6 +28,7 @@ class BatchAligner:
     ) -> None:
         self._planes = genome.planes
         self._costs = settings.costs
+        self._rules = settings.rules
         self._sequences = pairing.SequenceBounds(genome.starts, genome.lengths)
         self._workspace = cigars.Workspace.of(self._costs)
         self._searcher = Searcher(backend.kernels_for(device, index, self._costs), settings, self._sequences)
@@ -41,25 +42,59 @@ class BatchAligner:
         the first ``pairs`` whose mates both have a unique place.
         """
         self._searcher.load(reads)
-        candidates, repeat_fractions = self._searcher.find()
+        found = self._searcher.find()
         relations = np.empty((len(reads.lengths) // 2, 2), np.int64)
-        count = pairing.unique_pairs(candidates, reads.lengths[: 2 * pairs], self._costs, self._sequences, relations)
-        kept = Candidates(candidates.hits.copy(), candidates.starts)
-        return SearchResult(kept, repeat_fractions), relations[:count]
+        lengths = reads.lengths[: 2 * pairs]
+        count = pairing.unique_pairs(found.candidates, lengths, self._costs, self._sequences, relations)
+        return found.copy(), relations[:count]
 
     def align(self, reads: Reads, inserts: InsertSizes, found: SearchResult | None = None) -> Records:
         """Return the batch's records, and count them in ``statistics``. Giving ``found`` spares the search."""
         self._searcher.load(reads)
         found = found or self._searcher.find()
-        candidates, repeat_fractions = self._searcher.rescue(found, inserts) if reads.paired else found
-        most = len(reads.lengths) + len(candidates.hits)
+        if reads.paired and self._rules.rescue_mates:
+            found = self._searcher.rescue(found, inserts)
+        hits, rows, sources, count = self._place(reads, found, inserts)
+        operations = self._trace(reads, hits, sources, rows)
+        self.statistics.count(rows[:count])
+        return Records(rows[:count], operations, rows[count:])
+
+    def align_long(self, reads: Reads, inserts: InsertSizes) -> Records:
+        """Do what ``align`` does for reads of any length, though without looking for mates."""
+        windows = long_reads.Windows.of(reads)
+        self._searcher.load(windows.reads)
+        found = self._searcher.find()
+        joiner = long_reads.Joiner(self._planes, reads, windows, self._costs)
+
+        def joined(candidates: Candidates) -> Candidates:
+            traced = np.zeros(len(candidates.hits), RECORD)
+            traced["read"] = candidates.hits["read"]
+            operations = self._trace(windows.reads, candidates.hits, np.arange(len(traced), dtype=np.int32), traced)
+            return joiner.join(candidates, traced, operations)
+
+        repeat_fractions = np.minimum.reduceat(found.repeat_fractions, windows.firsts[:-1])
+        whole = SearchResult(joined(found.candidates), joined(found.on_alt), repeat_fractions)
+        _, rows, sources, count = self._place(reads, whole, inserts)
+        by_hit = [*joiner.cigars, np.empty(0, np.uint32)]  # the last is for the source -1
+        rows["operations"] = [len(by_hit[source]) for source in sources]
+        rows["cigar"] = np.cumsum(rows["operations"]) - rows["operations"]
+        self.statistics.count(rows[:count])
+        return Records(rows[:count], np.concatenate([by_hit[source] for source in sources]), rows[count:])
+
+    def _place(
+        self, reads: Reads, found: SearchResult, inserts: InsertSizes
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """Return all hits; the records, followed by their alternatives; the hit of each; and the number of records."""
+        arrays = placement.in_one_array(found.candidates, found.on_alt)
+        inputs = placement.PlacementInputs(
+            *arrays, found.repeat_fractions, self._costs, self._rules, inserts, self._sequences
+        )
+        most = len(reads.lengths) + 2 * len(inputs.hits) + 1
         rows = self.scratch.array("records", most, RECORD)
         sources = self.scratch.array("sources", most, np.int32)
-        inputs = placement.PlacementInputs(candidates, repeat_fractions, self._costs, inserts, self._sequences)
-        rows = rows[: placement.place(reads, inputs, rows, sources)]
-        operations = self._trace(reads, candidates.hits, sources, rows)
-        self.statistics.count(rows)
-        return Records(rows, operations)
+        count = placement.place(reads, inputs, rows, sources)
+        end = count if self._rules.secondary else placement.list_alternatives(reads, inputs, rows, sources, count)
+        return inputs.hits, rows[:end], sources[:end], count
 
     def _trace(self, reads: Reads, hits: np.ndarray, sources: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the operations of all CIGARs. If they do not fit, they are traced again with more room."""

@@ -7,8 +7,9 @@ import numpy as np
 from gpubio.align.data.alignments import HIT, NARROW_BAND
 from gpubio.align.data.planes import hash64
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import MIN_HIT_SCORE, MIN_REPORTED_SCORE, UNPAIRED_COST, Costs
+from gpubio.align.data.scoring import MIN_HIT_SCORE, MIN_REPORTED_SCORE, Costs
 from gpubio.align.method.mapq import overlap_on_read
+from gpubio.align.method.rules import ANY_NUMBER, LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 MOST_EXTENDED = 10  # of one read's hits, in one pass
@@ -90,7 +91,7 @@ def keep_improved(hits: np.ndarray, rows: np.ndarray, extended: np.ndarray) -> N
 
 
 @lean_kernel
-def merge(old: Candidates, hits: np.ndarray, reads: Reads, costs: Costs, new: Candidates) -> int:
+def merge(old: Candidates, hits: np.ndarray, reads: Reads, costs: Costs, rules: Rules, new: Candidates) -> int:
     """Merge new hits with the ``old`` candidates into ``new``, which has room for all. Returns how many are kept."""
     pending = new.starts
     kept = new.hits
@@ -108,15 +109,17 @@ def merge(old: Candidates, hits: np.ndarray, reads: Reads, costs: Costs, new: Ca
             used += 1
         if row < len(hits):
             length = reads.lengths[read]
-            threshold = _discard_threshold(kept, first, used, reads.lengths[read], costs)
+            net_to_beat, score_to_list = _thresholds(kept, first, used, length, costs, rules)
             while row < len(hits) and hits[row]["read"] == read:
                 hit = hits[row]
                 row += 1
                 if hit["score"] >= MIN_HIT_SCORE * costs.match and (
-                    hit["net_score"] > threshold or not overlap_on_read(hit, kept[first], length, costs)
+                    hit["net_score"] > net_to_beat
+                    or hit["score"] >= score_to_list
+                    or not overlap_on_read(hit, kept[first], length, costs)
                 ):
                     used = _insert(kept, first, used, hit, reads.name_hashes[read])
-                    threshold = _discard_threshold(kept, first, used, length, costs)
+                    net_to_beat, score_to_list = _thresholds(kept, first, used, length, costs, rules)
     new.starts[len(pending) - 1] = used
     return used
 
@@ -137,14 +140,26 @@ def _is_better(hit: Any, other: Any, name_hash: Any) -> bool:
 
 
 @inlined
-def _discard_threshold(hits: np.ndarray, first: int, last: int, length: int, costs: Costs) -> int:
-    """Return the net score up to which one more competing hit could neither be paired nor change the MAPQ."""
+def _thresholds(hits: np.ndarray, first: int, last: int, length: int, costs: Costs, rules: Rules) -> tuple[int, int]:
+    """Return what one more competing hit needs to be kept.
+
+    Above the first net score it could be paired or change the MAPQ. From the second score on it could be listed.
+    """
+    net_to_beat = -(2**15) - 1
+    if first == last:
+        return net_to_beat, 0
+    score_to_list = -(-hits[first]["score"] * (SECONDARY_SHARE if rules.secondary else LISTED_SHARE) // 100)
     overlapping = 0
+    listed = 0
     for row in range(first + 1, last):
-        overlapping += overlap_on_read(hits[row], hits[first], length, costs)
-        if overlapping == RUNNERS_UP:
-            return min(hits[row]["net_score"], hits[first]["net_score"] - UNPAIRED_COST * costs.match - 1)
-    return -(2**15) - 1
+        if overlap_on_read(hits[row], hits[first], length, costs):
+            overlapping += 1
+            listed += hits[row]["score"] >= score_to_list
+            if overlapping == RUNNERS_UP:
+                net_to_beat = min(hits[row]["net_score"], hits[first]["net_score"] - rules.unpaired_penalty - 1)
+            if overlapping >= RUNNERS_UP and listed > rules.max_xa and not rules.secondary:
+                return net_to_beat, ANY_NUMBER
+    return net_to_beat, score_to_list
 
 
 @inlined

@@ -6,9 +6,11 @@ import math
 import numpy as np
 
 from gpubio.align import backend
+from gpubio.align.data.genome import MARGIN, Genome, mark_margins
+from gpubio.align.data.planes import PLANES, UNKNOWN
 from gpubio.align.data.scoring import MIN_HIT_SCORE
 from gpubio.align.data.seed_tables import BLOCK_BITS, Seeding, SeedTable, empty_heads
-from gpubio.align.options.reading import IndexOptions
+from gpubio.align.options.reading import SeedOptions
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
@@ -22,7 +24,7 @@ LONG_MATE = 75
 SHORT_SHARE = 0.1  # more than trimming leaves of long reads
 
 
-def seedings_for(places: int, options: IndexOptions) -> list[Seeding]:
+def seedings_for(places: int, options: SeedOptions) -> list[Seeding]:
     """Return the kind of seed of each table that an index of this size gets."""
     main = Seeding.main(options.bisulfite, options.sparse)
     is_small = places <= MOST_PLACES_FOR_SHORT_SEEDS and not options.sparse
@@ -35,6 +37,32 @@ def needs_short_seeds(lengths: np.ndarray, paired: bool) -> bool:
     lengths = lengths[lengths >= MIN_HIT_SCORE]  # nothing would find the others
     short = np.count_nonzero(lengths < (LONG_MATE if paired else LONG_SINGLE_READ))
     return bool(short > SHORT_SHARE * len(lengths))
+
+
+def primary_assembly(genome: Genome) -> np.ndarray:
+    """Return the genome's planes, with N in place of any ALT contigs, so that those give no seeds."""
+    return _masked(genome, genome.is_alt, slice(0, len(genome.planes))) if genome.alt_contigs else genome.planes
+
+
+def build_alt_table(job: Job, genome: Genome, seeding: Seeding) -> SeedTable:
+    """Build the table of the ALT contigs from the stretch of the genome that holds them."""
+    first = int(genome.starts[genome.alt_contigs[0]]) - MARGIN
+    end = int((genome.starts + genome.lengths)[genome.alt_contigs[-1]]) + MARGIN
+    table = build_table(job, job.upload(_masked(genome, ~genome.is_alt, slice(first // 64, -(-end // 64)))), seeding)
+    entries = table.entries + np.uint64(2 * first)
+    entries.flags.writeable = False
+    return table._replace(entries=entries)
+
+
+def _masked(genome: Genome, is_masked: np.ndarray, rows: slice) -> np.ndarray:
+    """Return a copy of some rows of the planes, with N in place of the chosen sequences."""
+    planes = genome.planes[rows].copy()
+    unknown = np.where(np.arange(PLANES) == UNKNOWN, ~np.uint64(0), np.uint64(0))
+    for start, length in zip(genome.starts[is_masked].tolist(), genome.lengths[is_masked].tolist(), strict=True):
+        planes[max(0, start // 64 - rows.start) : max(0, -(-(start + length) // 64) - rows.start)] = unknown
+    mark_margins(planes)
+    planes.flags.writeable = False
+    return planes
 
 
 def build_table(job: Job, planes: DeviceArray, seeding: Seeding) -> SeedTable:

@@ -73,7 +73,7 @@ def estimated(orientations: np.ndarray, distances: np.ndarray) -> tuple[InsertSi
     return FALLBACK, [warning(advice)]
 
 
-def from_mean_and_sd(mean: float, sd: float) -> InsertSizes:
+def as_given(mean: float, sd: float, high: float | None = None, low: float | None = None) -> InsertSizes:
     """Return the distribution that a user has given, for mates that face each other."""
     sd = max(LEAST_SPREAD, sd)
-    return InsertSizes.of({FR: (mean - 4 * sd, mean + 4 * sd, mean, sd)})
+    return InsertSizes.of({FR: (mean - 4 * sd if low is None else low, high or mean + 4 * sd, mean, sd)})

@@ -35,13 +35,13 @@ def one_edit_cost(costs: Costs) -> int:
 
 
 @exact_helper
-def suboptimal_hits(hits: np.ndarray, row: int, length: int, costs: Costs) -> tuple[int, int]:
+def suboptimal_hits(hit: Any, hits: np.ndarray, own_row: int, length: int, costs: Costs) -> tuple[int, int]:
     """Return the best net score of a hit's competitors, or 0, and how many of them are within one edit of its own."""
     best = close = 0
     for other in range(len(hits)):
-        if other != row and overlap_on_read(hits[row], hits[other], length, costs):
+        if other != own_row and overlap_on_read(hit, hits[other], length, costs):
             best = max(best, hits[other]["net_score"])
-            close += hits[other]["net_score"] >= hits[row]["net_score"] - one_edit_cost(costs)
+            close += hits[other]["net_score"] >= hit["net_score"] - one_edit_cost(costs)
     return best, close
 
 
@@ -58,5 +58,5 @@ def single_mapq(hit: Any, suboptimal: int, close: int, repeat_fraction: float, c
     lead = hit["net_score"] - suboptimal if suboptimal else reported_score(hit, costs) - MIN_HIT_SCORE * costs.match
     length = max(hit["last"] - hit["first"], hit["span"])
     identity = 1 - (length * costs.match - hit["score"]) / ((costs.match + costs.mismatch) * length)
-    weight = identity**2 * _LENGTH_WEIGHTS[length]
+    weight = identity**2 * (_LENGTH_WEIGHTS[length] if length < len(_LENGTH_WEIGHTS) else 3 / math.log(length))
     return phred(lead * weight**2, close, repeat_fraction, costs)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpubio.align.data.planes import i64
-from gpubio.align.data.scoring import UNPAIRED_COST, Costs, sequence_at
+from gpubio.align.data.scoring import Costs, sequence_at
 from gpubio.align.method.candidates import Candidates
 from gpubio.align.method.insert_size import FARTHEST, InsertSizes
 from gpubio.align.method.mapq import suboptimal_hits
@@ -61,7 +61,7 @@ def unique_pairs(
             is_unique = (
                 is_unique
                 and len(hits) > 0
-                and 5 * suboptimal_hits(hits, i64(0), lengths[mate], costs)[0] <= 4 * hits[0]["net_score"]
+                and 5 * suboptimal_hits(hits[0], hits, i64(0), lengths[mate], costs)[0] <= 4 * hits[0]["net_score"]
             )
         if not is_unique:
             continue
@@ -77,7 +77,7 @@ def unique_pairs(
 def rescue_windows(
     candidates: Candidates,
     lengths: np.ndarray,
-    costs: Costs,
+    unpaired_penalty: int,
     inserts: InsertSizes,
     sequences: SequenceBounds,
     windows: np.ndarray,
@@ -90,7 +90,7 @@ def rescue_windows(
         for row in range(first, min(candidates.starts[(read ^ 1) + 1], first + MOST_ANCHORS)):
             if (
                 length == 0
-                or candidates.hits[row]["net_score"] < candidates.hits[first]["net_score"] - UNPAIRED_COST * costs.match
+                or candidates.hits[row]["net_score"] < candidates.hits[first]["net_score"] - unpaired_penalty
             ):
                 break
             if not _has_partner(candidates, row, read, inserts, sequences):

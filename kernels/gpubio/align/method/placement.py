@@ -1,4 +1,8 @@
-"""Turning each read's candidates into records: which one is primary, whether the pair is proper, and the MAPQ."""
+"""Turning each read's candidates into records: which one is primary, whether the pair is proper, and the MAPQ.
+
+As in BWA-MEM, reads are paired and scored on the primary assembly alone, so a copy on an ALT contig costs no MAPQ.
+A hit on such a contig gets a record of its own if it is better than all others for its part of the read.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -13,92 +17,181 @@ from gpubio.align.data.alignments import (
     PROPER,
     REVERSE,
     SECOND,
+    SECONDARY,
     SUPPLEMENTARY,
     UNMAPPED,
 )
+from gpubio.align.data.planes import i64
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import MIN_REPORTED_SCORE, UNPAIRED_COST, Costs, sequence_at
+from gpubio.align.data.scoring import Costs, sequence_at
 from gpubio.align.method.candidates import Candidates, tie_breaker
 from gpubio.align.method.insert_size import InsertSizes
 from gpubio.align.method.mapq import one_edit_cost, overlap_on_read, phred, reported_score, single_mapq, suboptimal_hits
 from gpubio.align.method.pairing import SequenceBounds, are_proper, relation
+from gpubio.align.method.rules import LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 MOST_GAINED_BY_PAIRING = 40
 
 
 class PlacementInputs(NamedTuple):
-    candidates: Candidates
+    hits: np.ndarray
+    """Those on the primary assembly, and then those on ALT contigs."""
+    starts: np.ndarray
+    alt_starts: np.ndarray
+    """These two give the row of each read's first hit of either kind, and then the end of the last read's."""
     repeat_fractions: np.ndarray
     costs: Costs
+    rules: Rules
     inserts: InsertSizes
     sequences: SequenceBounds
+
+
+def in_one_array(candidates: Candidates, on_alt: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the first three fields of ``PlacementInputs``."""
+    hits = candidates.hits
+    if len(on_alt.hits):
+        hits = np.concatenate([hits, on_alt.hits], dtype=hits.dtype)
+    return hits, candidates.starts, on_alt.starts + len(candidates.hits)
 
 
 @lean_kernel
 def place(reads: Reads, inputs: PlacementInputs, records: np.ndarray, sources: np.ndarray) -> int:
     """Fill in the records, apart from their CIGARs, and return their number. ``sources`` gets each one's hit, or -1."""
     used = 0
-    candidates = inputs.candidates
     for first in range(0, len(reads.lengths), 2 if reads.paired else 1):
         is_pair = reads.paired and reads.fields[first + 1]["name_length"] > 0
+        is_paired = is_pair and inputs.rules.pair_mates
         rows = (0, 0)
         pair_mapq = -1
         primaries = (used, used)
-        if is_pair and not (_is_split(reads, first, inputs) or _is_split(reads, first + 1, inputs)):
+        if is_paired and not (_is_split(reads, first, inputs) or _is_split(reads, first + 1, inputs)):
             rows, pair_mapq = _best_pair(reads, first, inputs)
         for read in range(first, first + 1 + is_pair):
-            hits = candidates.hits[_rows_of(candidates, read)]
             primaries = (primaries[0], used)
-            row = rows[read - first]
-            is_mapped = pair_mapq >= 0 or (len(hits) > 0 and _is_reported(hits[0], inputs.costs))
-            _fill_record(records[used], reads, read, row if is_mapped else -1, inputs)
-            primary = records[used]
-            sources[used] = candidates.starts[read] + row if is_mapped else -1
-            used += 1
-            primary["mapq"] = max(primary["mapq"], min(pair_mapq, primary["mapq"] + MOST_GAINED_BY_PAIRING))
-            for row in range(1, len(hits) if is_mapped and pair_mapq < 0 else 0):
-                if _is_supplementary(hits, row, reads.lengths[read], inputs.costs):
-                    _fill_record(records[used], reads, read, row, inputs)
-                    records[used]["flag"] |= SUPPLEMENTARY
-                    records[used]["mapq"] = min(records[used]["mapq"], primary["mapq"])
-                    sources[used] = candidates.starts[read] + row
-                    used += 1
+            used = _place_read(reads, read, rows[read - first], pair_mapq, inputs, records, sources, used)
         if is_pair:
             one = sources[primaries[0]]
             other = sources[primaries[1]]
-            is_proper = min(one, other) >= 0 and are_proper(
-                candidates.hits[one], candidates.hits[other], inputs.inserts, inputs.sequences
-            )
+            is_proper = is_paired and min(one, other) >= 0
+            is_proper = is_proper and are_proper(inputs.hits[one], inputs.hits[other], inputs.inserts, inputs.sequences)
             _link_mates(records, primaries[0], primaries[1], used, is_proper)
     return used
 
 
 @inlined
-def _rows_of(candidates: Candidates, read: int) -> slice:
-    return slice(candidates.starts[read], candidates.starts[read + 1])
+def _place_read(
+    reads: Reads,
+    read: int,
+    paired_row: int,
+    pair_mapq: int,
+    inputs: PlacementInputs,
+    records: np.ndarray,
+    sources: np.ndarray,
+    start: int,
+) -> int:
+    """Add a read's records from row ``start`` on, and return their end. ``pair_mapq`` is -1 unless it was paired."""
+    first = i64(inputs.starts[read])
+    hits = inputs.hits[_rows_of(inputs.starts, read)]
+    length = i64(reads.lengths[read])
+    is_paired = pair_mapq >= 0
+    lead = paired_row if is_paired else _leading_part(hits, length, inputs)
+    used = start
+    if lead >= 0:
+        sources[used] = first + lead
+        used += 1
+    for row in range(len(hits) if lead >= 0 and not is_paired else 0):
+        if row != lead and _is_part(hits, row, length, inputs):
+            sources[used] = first + row
+            used += 1
+    on_primary = used
+    alt_hits = inputs.hits[_rows_of(inputs.alt_starts, read)]
+    for row in range(min(1, len(alt_hits)) if is_paired else len(alt_hits)):
+        rival = suboptimal_hits(alt_hits[row], hits, i64(-1), length, inputs.costs)[0]
+        if _is_part(alt_hits, row, length, inputs) and alt_hits[row]["net_score"] > rival:
+            sources[used] = inputs.alt_starts[read] + row
+            used += 1
+    parts = used
+    for row in range(len(hits) if inputs.rules.secondary and lead >= 0 and not is_paired else 0):
+        if _is_secondary(hits, row, length, inputs):
+            sources[used] = first + row
+            used += 1
+    if used == start:
+        sources[used] = -1
+        used += 1
+        parts = used
+
+    for row in range(start, used):
+        record = records[row]
+        _fill_record(record, reads, read, i64(sources[row]), inputs)
+        if row == start:
+            record["mapq"] = max(record["mapq"], min(pair_mapq, record["mapq"] + MOST_GAINED_BY_PAIRING))
+        elif row < parts:
+            record["flag"] |= SUPPLEMENTARY
+            if row < on_primary and not inputs.rules.keep_split_mapq:
+                record["mapq"] = min(record["mapq"], records[start]["mapq"])
+        else:
+            record["flag"] |= SECONDARY
+            record["mapq"] = 0
+    return used
 
 
 @inlined
-def _is_reported(hit: Any, costs: Costs) -> bool:
-    return reported_score(hit, costs) >= MIN_REPORTED_SCORE * costs.match
+def _rows_of(starts: np.ndarray, read: int) -> slice:
+    return slice(starts[read], starts[read + 1])
 
 
 @inlined
-def _is_supplementary(hits: np.ndarray, row: int, length: int, costs: Costs) -> bool:
-    """Whether a hit is good enough to report, and places a part of the read that no better hit does."""
+def _is_reported(hit: Any, inputs: PlacementInputs) -> bool:
+    return reported_score(hit, inputs.costs) >= inputs.rules.min_score
+
+
+@inlined
+def _best_overlapping(hits: np.ndarray, row: int, length: int, costs: Costs) -> int:
+    """Return the first hit that places the same part of the read as this one. That may be the hit itself."""
     better = 0
     while better < row and not overlap_on_read(hits[row], hits[better], length, costs):
         better += 1
-    return better == row and _is_reported(hits[row], costs)
+    return better
+
+
+@inlined
+def _is_part(hits: np.ndarray, row: int, length: int, inputs: PlacementInputs) -> bool:
+    """Whether a hit is good enough to report, and places a part of the read that no better hit does."""
+    return _best_overlapping(hits, row, length, inputs.costs) == row and _is_reported(hits[row], inputs)
+
+
+@inlined
+def _is_secondary(hits: np.ndarray, row: int, length: int, inputs: PlacementInputs) -> bool:
+    better = _best_overlapping(hits, row, length, inputs.costs)
+    is_close = 100 * hits[row]["score"] >= SECONDARY_SHARE * hits[better]["score"]
+    return better < row and is_close and _is_reported(hits[row], inputs)
+
+
+@inlined
+def _leading_part(hits: np.ndarray, length: int, inputs: PlacementInputs) -> int:
+    """Return the hit that is the primary record of a read on its own, or -1."""
+    if not len(hits) or not _is_reported(hits[0], inputs):
+        return -1
+    lead = 0
+    for row in range(1, len(hits) if inputs.rules.five_prime_primary else 0):
+        if _cycle_of(hits[row], length) < _cycle_of(hits[lead], length) and _is_part(hits, row, length, inputs):
+            lead = row
+    return lead
+
+
+@inlined
+def _cycle_of(hit: Any, length: int) -> int:
+    """Return where a hit starts in the read as it was sequenced."""
+    return length - hit["last"] if hit["strand_code"] & 1 else hit["first"]
 
 
 @inlined
 def _is_split(reads: Reads, read: int, inputs: PlacementInputs) -> bool:
-    """Whether a read has a supplementary alignment."""
-    hits = inputs.candidates.hits[_rows_of(inputs.candidates, read)]
+    """Whether a read has a supplementary alignment on the primary assembly."""
+    hits = inputs.hits[_rows_of(inputs.starts, read)]
     row = 1
-    while row < len(hits) and not _is_supplementary(hits, row, reads.lengths[read], inputs.costs):
+    while row < len(hits) and not _is_part(hits, row, reads.lengths[read], inputs):
         row += 1
     return row < len(hits)
 
@@ -106,13 +199,13 @@ def _is_split(reads: Reads, read: int, inputs: PlacementInputs) -> bool:
 @exact_helper
 def _best_pair(reads: Reads, read: int, inputs: PlacementInputs) -> tuple[tuple[int, int], int]:
     """Return the rows of the best proper pair and its MAPQ; or (0, 0) and -1, if the mates score more unpaired."""
-    ones = inputs.candidates.hits[_rows_of(inputs.candidates, read)]
-    others = inputs.candidates.hits[_rows_of(inputs.candidates, read + 1)]
+    ones = inputs.hits[_rows_of(inputs.starts, read)]
+    others = inputs.hits[_rows_of(inputs.starts, read + 1)]
     costs = inputs.costs
     inserts = inputs.inserts
     if not len(ones) or not len(others):
         return (0, 0), -1
-    unpaired_score = ones[0]["net_score"] + others[0]["net_score"] - UNPAIRED_COST * costs.match
+    unpaired_score = ones[0]["net_score"] + others[0]["net_score"] - inputs.rules.unpaired_penalty
     rows = (0, 0)
     best = -(2**20)
     second = -(2**20)
@@ -147,22 +240,31 @@ def _best_pair(reads: Reads, read: int, inputs: PlacementInputs) -> tuple[tuple[
 
 
 @exact_helper
-def _fill_record(record: Any, reads: Reads, read: int, row: int, inputs: PlacementInputs) -> None:
-    """Fill in a record as for a single read. Row -1 makes it unmapped."""
+def _fill_record(record: Any, reads: Reads, read: int, source: int, inputs: PlacementInputs) -> None:
+    """Fill in a record from a row of ``inputs.hits``, as for a single read. Row -1 makes it unmapped."""
     record["read"] = read
     record["mate"] = -1
-    record["template_length"] = 0
-    if row < 0:
+    record["template_length"] = record["alt_score"] = 0
+    if source < 0:
         record["sequence"] = record["position"] = -1
         record["span"] = record["score"] = record["suboptimal_score"] = record["mapq"] = record["conversion"] = 0
         record["flag"] = UNMAPPED
         record["is_exact"] = False
         return
-    hits = inputs.candidates.hits[_rows_of(inputs.candidates, read)]
     costs = inputs.costs
-    length = reads.lengths[read]
-    hit = hits[row]
-    suboptimal, close = suboptimal_hits(hits, row, length, costs)
+    length = i64(reads.lengths[read])
+    hit = inputs.hits[source]
+    hits = inputs.hits[_rows_of(inputs.starts, read)]
+    alt_hits = inputs.hits[_rows_of(inputs.alt_starts, read)]
+    suboptimal, close = suboptimal_hits(hit, hits, source - inputs.starts[read], length, costs)
+    if len(alt_hits):
+        own_row = source - inputs.alt_starts[read]
+        on_alt, close_on_alt = suboptimal_hits(hit, alt_hits, own_row, length, costs)
+        if own_row >= 0:
+            suboptimal = max(suboptimal, on_alt)
+            close += close_on_alt
+        elif on_alt > hit["net_score"]:
+            record["alt_score"] = alt_hits[_first_overlapping(hit, alt_hits, length, costs)]["score"]
     sequence = sequence_at(inputs.sequences.starts, hit["start"])
     record["sequence"] = sequence
     record["position"] = hit["start"] - inputs.sequences.starts[sequence]
@@ -174,6 +276,14 @@ def _fill_record(record: Any, reads: Reads, read: int, row: int, inputs: Placeme
     record["mapq"] = single_mapq(hit, suboptimal, close, float(inputs.repeat_fractions[read]), costs)
     is_perfect = reported_score(hit, costs) == (hit["last"] - hit["first"]) * costs.match
     record["is_exact"] = is_perfect and hit["strand_code"] >> 1 == 0
+
+
+@inlined
+def _first_overlapping(hit: Any, others: np.ndarray, length: int, costs: Costs) -> int:
+    row = 0
+    while row < len(others) - 1 and not overlap_on_read(hit, others[row], length, costs):
+        row += 1
+    return row
 
 
 @inlined
@@ -197,3 +307,47 @@ def _link_mates(records: np.ndarray, one: int, other: int, end: int, is_proper: 
             own_order = 4 * record["position"] + 2 * (record["flag"] & REVERSE > 0) + (not is_first)
             mate_order = 4 * mate["position"] + 2 * (mate["flag"] & REVERSE > 0) + is_first
             record["template_length"] = span if own_order < mate_order else -span
+
+
+@lean_kernel
+def list_alternatives(
+    reads: Reads, inputs: PlacementInputs, records: np.ndarray, sources: np.ndarray, start: int
+) -> int:
+    """Add, after the first ``start`` records, a row for each place that an XA tag lists. Returns their end."""
+    used = start
+    first = 0
+    while first < start:
+        read = i64(records[first]["read"])
+        last = first + 1
+        while last < start and records[last]["read"] == read:
+            last += 1
+        own = inputs.starts[read + 1] - inputs.starts[read]
+        count = own + inputs.alt_starts[read + 1] - inputs.alt_starts[read]
+        for row in range(first, last if count > 1 and sources[first] >= 0 else first):
+            listed = used
+            for number in range(count):
+                source = inputs.starts[read] + number if number < own else inputs.alt_starts[read] + number - own
+                is_close = 100 * inputs.hits[source]["score"] >= LISTED_SHARE * inputs.hits[sources[row]]["score"]
+                if is_close and source != sources[row]:
+                    sources[listed] = source
+                    listed += _lister_of(source, first, last, sources, reads.lengths[read], inputs) == row
+            has_alt = listed > used and sources[listed - 1] >= inputs.alt_starts[0]
+            most = inputs.rules.max_xa_with_alt if has_alt else min(inputs.rules.max_xa, inputs.rules.max_xa_with_alt)
+            while used < listed <= used + most:
+                _fill_record(records[used], reads, read, i64(sources[used]), inputs)
+                records[used]["listed_by"] = row
+                used += 1
+        first = last
+    return used
+
+
+@inlined
+def _lister_of(source: int, first: int, last: int, sources: np.ndarray, length: int, inputs: PlacementInputs) -> int:
+    """Return which of a read's records competes with a hit, or -1. One on an ALT contig is the best, so it wins."""
+    lister = -1
+    for row in range(first, last):
+        if overlap_on_read(inputs.hits[source], inputs.hits[sources[row]], length, inputs.costs):
+            if sources[row] >= inputs.alt_starts[0]:
+                return row
+            lister = row if lister < 0 or sources[row] == source else lister
+    return lister

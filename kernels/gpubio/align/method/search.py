@@ -1,5 +1,7 @@
 """Finding a batch's alignments: a quick pass for all reads, and costlier passes for the few that need them."""
 
+import collections
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from gpubio.align.data.seed_tables import SeedPass
 from gpubio.align.method import pairing
 from gpubio.align.method.candidates import Candidates, keep_improved, merge, worth_extending
 from gpubio.align.method.insert_size import InsertSizes
+from gpubio.align.method.rules import Rules
 from gpubio.runtime.compute.jit import lean_kernel
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -29,15 +32,24 @@ class SearchSettings(NamedTuple):
     single_views: int
     repeat_cap: int
     has_short_seeds: bool
+    has_alt_contigs: bool
+    rules: Rules
 
 
 class SearchResult(NamedTuple):
     candidates: Candidates
+    """The hits on the primary assembly."""
+    on_alt: Candidates
     repeat_fractions: np.ndarray
     """For each read, the share of its bases in seeds over the cap, like BWA-MEM's frac_rep, as float32.
 
     It is 0 if no better hit could be hiding behind those seeds.
     """
+
+    def copy(self) -> "SearchResult":
+        """Return one that outlasts the searcher's next batch."""
+        candidates, on_alt = (Candidates(each.hits.copy(), each.starts) for each in self[:2])
+        return SearchResult(candidates, on_alt, self.repeat_fractions)
 
 
 class Searcher:
@@ -48,7 +60,7 @@ class Searcher:
         self._settings = settings
         self._sequences = sequences
         self._scratch = Scratch()
-        self._turn = 0
+        self._turns: collections.Counter[str] = collections.Counter()
 
     def load(self, reads: Reads) -> None:
         self._kernels.load(reads)
@@ -56,40 +68,60 @@ class Searcher:
 
     def find(self) -> SearchResult:
         """Seed and extend the loaded reads, each on its own."""
-        costs = self._settings.costs
-        views = self._settings.views
-        cap = self._settings.repeat_cap
+        settings = self._settings
         lengths = self._reads.lengths
-        self._candidates = Candidates.empty(len(lengths))
+        found = Candidates.empty(len(lengths))
         repeat_fractions = np.empty(len(lengths), np.float32)
+        repeat_bases = np.empty(len(lengths), np.int16)
         needs = np.empty(len(lengths), np.uint8)
 
-        def run(chosen: np.ndarray, seed_pass: SeedPass) -> None:
-            for own, own_views in self._by_views(chosen):
-                hits, repeats = self._kernels.seed(own, seed_pass._replace(views=own_views))
-                if len(hits):
-                    self._add(hits)
-                if seed_pass.table == 0:
-                    _choose_later_passes(self._candidates, own, repeats, lengths, costs, repeat_fractions, needs)
+        def run(is_chosen: np.ndarray, table: int, is_thorough: bool) -> None:
+            nonlocal found
+            for chosen, hits, repeats in self._seeded(is_chosen, table, is_thorough):
+                found = self._merged(found, self._extended(hits, found), settings.rules, "candidates")
+                if table == 0:
+                    _choose_later_passes(found, chosen, repeats, lengths, settings.costs, repeat_fractions, needs)
+                if settings.has_alt_contigs and table == 0 and not is_thorough:
+                    repeat_bases[chosen] = repeats["repeat_bases"]
 
-        run(np.arange(len(lengths), dtype=np.int32), SeedPass(0, min(cap, FIRST_CAP), False, views))
-        run(np.flatnonzero(needs & COMMON_SEEDS > 0).astype(np.int32), SeedPass(0, cap, True, views))
-        if self._settings.has_short_seeds:
-            run(
-                np.flatnonzero(needs & SHORT_SEEDS > 0).astype(np.int32), SeedPass(1, min(cap, FIRST_CAP), False, views)
-            )
-        return SearchResult(self._candidates, repeat_fractions)
+        run(np.ones(len(lengths), np.bool_), 0, False)
+        run(needs & COMMON_SEEDS > 0, 0, True)
+        if settings.has_short_seeds:
+            run(needs & SHORT_SEEDS > 0, 1, False)
+        on_alt = self._find_on_alt(found, repeat_bases) if settings.has_alt_contigs else Candidates.empty(len(lengths))
+        return SearchResult(found, on_alt, repeat_fractions)
+
+    def _find_on_alt(self, on_primary: Candidates, repeat_bases: np.ndarray) -> Candidates:
+        """Common seeds are tried where the ALT contigs alone make them common, as the many alleles of HLA do."""
+        rules = self._settings.rules
+        rules = rules._replace(max_xa=rules.max_xa_with_alt)
+        found = Candidates.empty(len(repeat_bases))
+        is_chosen = np.ones(len(repeat_bases), np.bool_)
+        for is_thorough in (False, True):
+            for chosen, hits, repeats in self._seeded(is_chosen, 1 + self._settings.has_short_seeds, is_thorough):
+                found = self._merged(found, self._extended(hits, on_primary), rules, "candidates on ALT")
+                is_chosen[chosen] = repeats["repeat_bases"] > repeat_bases[chosen]
+        return found
 
     def rescue(self, found: SearchResult, inserts: InsertSizes) -> SearchResult:
         """Look for the mate beside each good hit that has no partner in range."""
-        self._candidates = found.candidates
-        inputs = found.candidates, self._reads.lengths, self._settings.costs, inserts, self._sequences
+        rules = self._settings.rules
+        inputs = found.candidates, self._reads.lengths, rules.unpaired_penalty, inserts, self._sequences
         windows = self._scratch.array("windows", 2 * len(self._reads.lengths), WINDOW)
         while (count := pairing.rescue_windows(*inputs, windows)) > len(windows):
             windows = self._scratch.array("windows", count, WINDOW)
-        if count:
-            self._add(self._kernels.scan(windows[:count]))
-        return SearchResult(self._candidates, found.repeat_fractions)
+        if not count:
+            return found
+        hits = self._extended(self._kernels.scan(windows[:count]), found.candidates)
+        return found._replace(candidates=self._merged(found.candidates, hits, rules, "candidates"))
+
+    def _seeded(
+        self, is_chosen: np.ndarray, table: int, is_thorough: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield each group of the chosen reads with its hits and its REPEATS. A thorough pass tries common seeds."""
+        cap = self._settings.repeat_cap if is_thorough else min(self._settings.repeat_cap, FIRST_CAP)
+        for chosen, views in self._by_views(np.flatnonzero(is_chosen).astype(np.int32)):
+            yield chosen, *self._kernels.seed(chosen, SeedPass(table, cap, is_thorough, views))
 
     def _by_views(self, chosen: np.ndarray) -> list[tuple[np.ndarray, tuple[int, int]]]:
         """Group the chosen reads by their views. In a bisulfite library, single reads have other views than mates."""
@@ -101,19 +133,23 @@ class Searcher:
             return [(chosen, of_mates)]
         return [(chosen[~are_single[chosen]], of_mates), (chosen[are_single[chosen]], of_singles)]
 
-    def _add(self, hits: np.ndarray) -> None:
-        """Extend those new hits that may gain from gaps, and merge them all into the candidates."""
-        costs = self._settings.costs
-        reads = self._reads
+    def _extended(self, hits: np.ndarray, known: Candidates) -> np.ndarray:
+        """Extend those new hits, in place, that may gain from gaps and then compete with the known ones."""
         rows = self._scratch.array("rows", len(hits), np.int32)
         copies = self._scratch.array("copies", len(hits), HIT)
-        for width in (NARROW_BAND, WIDE_BAND):
-            if count := worth_extending(hits, self._candidates, reads.lengths, costs, width, rows, copies):
+        for width in (NARROW_BAND, WIDE_BAND) if len(hits) else ():
+            if count := worth_extending(hits, known, self._reads.lengths, self._settings.costs, width, rows, copies):
                 keep_improved(hits, rows[:count], self._kernels.extend(copies[:count], width))
-        self._turn ^= 1
-        room = self._scratch.array(f"candidates {self._turn}", len(self._candidates.hits) + len(hits), HIT)
-        merged = Candidates(room, np.empty_like(self._candidates.starts))
-        self._candidates = Candidates(room[: merge(self._candidates, hits, reads, costs, merged)], merged.starts)
+        return hits
+
+    def _merged(self, old: Candidates, hits: np.ndarray, rules: Rules, name: str) -> Candidates:
+        """Each name has two buffers, which take turns."""
+        if not len(hits):
+            return old
+        self._turns[name] ^= 1
+        room = self._scratch.array(f"{name} {self._turns[name]}", len(old.hits) + len(hits), HIT)
+        merged = Candidates(room, np.empty_like(old.starts))
+        return Candidates(room[: merge(old, hits, self._reads, self._settings.costs, rules, merged)], merged.starts)
 
 
 @lean_kernel

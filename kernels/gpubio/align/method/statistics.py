@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, PROPER, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, PROPER, SECONDARY, SUPPLEMENTARY, UNMAPPED
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.planes import i64, lowest_bit
 from gpubio.align.method.mapq import MAX_MAPQ
@@ -146,6 +146,8 @@ def as_frame(table: Columns) -> "pd.DataFrame":
 def _count_records(records: np.ndarray, bins: CoverageBins, counters: _Counters) -> None:
     for record in records:
         flag = record["flag"]
+        if flag & SECONDARY:
+            continue
         counters.counts[SUPPLEMENTS if flag & SUPPLEMENTARY else READS] += 1
         if flag & UNMAPPED:
             continue

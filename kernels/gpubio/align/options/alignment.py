@@ -17,7 +17,8 @@ SCORE_PRESETS = {
     "arioc": {"match": 2, "mismatch": 6, "gap_open": 5, "gap_extend": 3, "clip": 0},
 }
 # Within these ranges, the longest read's score fits the 14 bits that the kernels have for it.
-_SCORE_RANGES = {"match": (1, 4), "mismatch": (1, 24), "gap_open": (0, 50), "gap_extend": (1, 4), "clip": (0, 100)}
+_SCORE_RANGES = {"match": (1, 4), "mismatch": (1, 24), "gap_open": (0, 100), "gap_extend": (1, 100), "clip": (0, 100)}
+_HIGHEST_END_TO_END = {"gap_open": 50, "gap_extend": 4}  # there, one gap can be as long as the read
 
 
 def score_values(scores: Scores) -> dict[str, int]:
@@ -44,14 +45,15 @@ def _library_or_false(name: str, value: Any) -> str | bool:
     return checks.choice(name, value, LIBRARIES)
 
 
-def _mean_and_sd(name: str, value: object) -> tuple[float, float] | None:
+def _insert_size(name: str, value: object) -> tuple[float, ...] | None:
     if value is None:
         return None
-    if not isinstance(value, tuple | list) or len(value) != 2:
+    if not isinstance(value, tuple | list) or not 2 <= len(value) <= 4:
         raise InputError(f"{name} is {quoted(value)}; give the mean and the SD, such as (400, 50).")
     mean = checks.number("The insert size's mean", value[0], 1, LONGEST_INSERT)
     sd = checks.number("The insert size's SD", value[1], 0, LONGEST_INSERT / 10)
-    return mean, sd
+    ranges = {"The longest insert": (mean, LONGEST_INSERT), "The shortest insert": (0, mean)}
+    return mean, sd, *(checks.number(end, given, *ranges[end]) for end, given in zip(ranges, value[2:], strict=False))
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,45 @@ class ScoringOptions(Options):
     )
     end_to_end: bool = options.flag(False, "Align every base of a read, without clipping.", flags=("--end-to-end",))
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, highest in _HIGHEST_END_TO_END.items() if self.end_to_end else ():
+            checks.whole_number(f"With end_to_end, {name}", score_values(self.scores)[name], 0, highest)
+
 
 @dataclass(frozen=True)
-class AlignmentOptions(ScoringOptions):
+class PlacementOptions(Options):
+    """Which of a read's alignments become records. Each has a flag of bwa mem as its model."""
+
+    min_score: int | None = options.whole_number(
+        None, 0, help="The lowest score of a read that is mapped on its own. By default it is that of 30 matches."
+    )
+    unpaired_penalty: int | None = options.whole_number(
+        None, 0, 1000, help="The score that mates lose if they are no proper pair. By default it is that of 17 matches."
+    )
+    rescue_mates: bool = options.flag(True, "Look for a read beside its mate, if no seed leads there.")
+    pair_mates: bool = options.flag(True, "Prefer the places that make a proper pair, and flag such pairs.")
+    five_prime_primary: bool = options.flag(
+        False,
+        "Make the 5' part of a split read its primary record, as Hi-C needs. This implies ``keep_split_mapq``.",
+        flags=("--five-prime-primary",),
+    )
+    keep_split_mapq: bool = options.flag(
+        False, "Let a supplementary record have a higher MAPQ than the primary one.", flags=("--keep-split-mapq",)
+    )
+    secondary: bool = options.flag(
+        False,
+        "In place of XA tags, write the other places of single and unpaired reads as secondary records.",
+        flags=("--secondary",),
+    )
+    max_xa: int = options.whole_number(
+        5, 0, help="The XA tag lists a read's other places that score 80% of its own, if there are at most this many."
+    )
+    max_xa_with_alt: int = options.whole_number(200, 0, help="The same limit, if any of them is on an ALT contig.")
+
+
+@dataclass(frozen=True)
+class AlignmentOptions(PlacementOptions, ScoringOptions):
     bisulfite: bool | str = options.option(
         False,
         'Align bisulfite-converted reads. The kind of library is found from the first reads, unless "directional", '
@@ -85,13 +123,13 @@ class AlignmentOptions(ScoringOptions):
         MOST_LOCATIONS,
         help="The most locations that are tried for one seed. Fewer is faster, and less reliable in repeats.",
     )
-    insert_size: tuple[float, float] | None = options.option(
+    insert_size: tuple[float, ...] | None = options.option(
         None,
-        "The mean and SD of the insert size, for mates that face each other. By default they are estimated from the "
-        "first 100,000 pairs.",
-        _mean_and_sd,
+        "The mean and SD of the insert size, for mates that face each other, and optionally the longest and the "
+        "shortest proper one. By default they are estimated from the first 100,000 pairs.",
+        _insert_size,
         from_text=lambda text: [options.number_or_word(part) for part in text.split(",")],
-        metavar="MEAN,SD",
+        metavar="MEAN,SD[,MAX[,MIN]]",
     )
 
     @property
@@ -100,4 +138,6 @@ class AlignmentOptions(ScoringOptions):
         return self.bisulfite if isinstance(self.bisulfite, str) else None
 
 
-SingleReadOptions = Annotated[AlignmentOptions, Without({"check_library", "insert_size"})]
+SingleReadOptions = Annotated[
+    AlignmentOptions, Without({"check_library", "insert_size", *PlacementOptions.__dataclass_fields__})
+]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gpubio.align.options.alignment import AUTO
 from gpubio.runtime import checks, options
+from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.options import Options
 
 PHRED_33, PHRED_64, SOLEXA = QUALITY_ENCODINGS = ("phred33", "phred64", "solexa")
@@ -14,7 +15,18 @@ def _flag_or_none(name: str, value: object) -> bool | None:
 
 
 @dataclass(frozen=True)
-class IndexOptions(Options):
+class AltOptions(Options):
+    alt: AnyPath | None = options.option(
+        None,
+        "A file that names the ALT contigs, as BWA's .alt file does. By default it is the FASTA file's name with .alt "
+        "added, if that exists.",
+        metavar="FILE",
+    )
+    ignore_alt: bool = options.flag(False, "Treat ALT contigs like any other sequence.", flags=("--ignore-alt",))
+
+
+@dataclass(frozen=True)
+class SeedOptions(Options):
     bisulfite: bool = options.flag(
         False, "Make the seeds for bisulfite reads of any library, which doubles their number.", flags=("--bisulfite",)
     )
@@ -30,7 +42,12 @@ class IndexOptions(Options):
 
 
 @dataclass(frozen=True)
-class InputOptions(Options):
+class IndexOptions(AltOptions, SeedOptions):
+    pass
+
+
+@dataclass(frozen=True)
+class InputOptions(AltOptions):
     interleaved: bool | None = options.option(
         None,
         "Whether one file holds pairs. By default, neighbours with the same name are mates, and the other reads are "

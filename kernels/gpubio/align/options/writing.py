@@ -1,16 +1,18 @@
 """The options for the output: its records, its order and its duplicates."""
 
 import re
-from collections.abc import Mapping
+import typing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpubio.align.options.methylation import MethylationOptions
 from gpubio.runtime import options
 from gpubio.runtime.errors import InputError, quoted
-from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.paths import AnyPath, is_path
 
 USUAL_SORT_MEMORY = 4 * 2**30
 LEAST_SORT_MEMORY = 2**20
+LONGEST_HEADER = 2**28
 _EXAMPLE = r"'@RG\tID:run1\tSM:sample1'"
 
 
@@ -20,8 +22,8 @@ def _text_or_none(name: str, value: object) -> str | None:
     return value
 
 
-def _read_group(given: object) -> dict[str, str]:
-    """Return the fields of an @RG line by tag, with ID first. The sample's name defaults to the ID."""
+def read_group_fields(given: object) -> dict[str, str]:
+    """Return the fields of an @RG line by tag, with ID first."""
     if isinstance(given, Mapping):
         pairs = [(str(tag), "" if value is None else str(value)) for tag, value in given.items()]
     elif not isinstance(given, str):
@@ -44,7 +46,25 @@ def _read_group(given: object) -> dict[str, str]:
         fields[tag] = value
     if "ID" not in fields:
         raise InputError(f"read_group has no ID; give one, as in {_EXAMPLE}.")
-    return {"ID": fields["ID"]} | fields | {"SM": fields.get("SM", fields["ID"])}
+    return {"ID": fields["ID"]} | fields
+
+
+def _header_lines(name: str, value: object) -> tuple[str, ...]:
+    """Each item is a line or a file of lines. A line without real tabs may have them escaped, as for bwa."""
+    if value is None:
+        return ()
+    lines = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, str) and item.startswith("@"):
+            lines += (item if "\t" in item else item.replace(r"\t", "\t").replace(r"\n", "\n")).split("\n")
+        elif is_path(item):
+            from gpubio.runtime.files.streams import open_stream
+
+            with open_stream(item) as stream:
+                lines += stream.whole(LONGEST_HEADER, "for a header").decode().splitlines()
+        else:
+            raise InputError(f"{name} has {quoted(item)}; give lines that start with '@', or files of them.")
+    return tuple(line for line in lines if line.strip())
 
 
 def _bytes_or_none(name: str, value: object) -> int | None:
@@ -63,8 +83,26 @@ class OutputOptions(MethylationOptions):
     read_group: str | Mapping[str, object] | None = options.option(
         None,
         rf"The read group: an ID, a whole line such as {_EXAMPLE}, or in Python a mapping of tags.",
-        lambda _, value: None if value is None else _read_group(value),
-        flags=("--read-group", "-R"),
+        lambda _, value: None if value is None else read_group_fields(value),
+        is_on_command=False,  # there it is given once for each lane
+    )
+    header: AnyPath | Sequence[AnyPath] | None = options.option(
+        None,
+        "Lines to add to the header, or files of them. @SQ lines must match the reference.",
+        _header_lines,
+        metavar="LINE|FILE",
+        is_repeatable=True,
+    )
+    copy_comments: bool = options.flag(
+        False,
+        "Copy the SAM tags that follow a read's name into its records. Reads from BAM or CRAM always keep theirs.",
+        flags=("--copy-comments",),
+    )
+    soft_clip_splits: bool = options.flag(
+        False, "Give supplementary records all their bases, with soft clips.", flags=("--soft-clip-splits",)
+    )
+    splits_as_secondary: bool = options.flag(
+        False, "Flag the further parts of a split read as secondary, for old tools.", flags=("--splits-as-secondary",)
     )
     sort: bool = options.flag(False, "Sort the records by position, and index a BAM file.", flags=("--sort",))
     mark_duplicates: bool = options.flag(
@@ -113,3 +151,7 @@ class OutputSettings(OutputOptions):
     @property
     def read_group_fields(self) -> Mapping[str, object]:
         return self.read_group if isinstance(self.read_group, Mapping) else {}
+
+    @property
+    def header_lines(self) -> tuple[str, ...]:
+        return typing.cast(tuple[str, ...], self.header)

@@ -9,12 +9,15 @@ from isal import isal_zlib
 
 from gpubio.align.data.planes import PLANES
 from gpubio.align.data.reads import FIELDS, LONGEST_NAME, Reads
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.reading import parsing, qualities
 from gpubio.align.reading.letters import SPARE, advice_on, describe_byte
 from gpubio.align.reading.scanning import BASES, LENGTH, QUALITIES, TITLE, TITLE_END
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.streams import decoded
+
+FIELD_COUNT = FIELDS.itemsize // 4
 
 
 class Part(NamedTuple):
@@ -73,7 +76,7 @@ class Chunk:
         """
         self._convert_qualities()
         text, shifts = self._one_text(scratch)
-        fields = scratch.array("read fields", (self.count, 4), np.int32)
+        fields = scratch.array("read fields", (self.count, FIELD_COUNT), np.int32)
         step = len(self._parts)
         lengths = scratch.array("read lengths", self.count, np.int32)
         for mate, (part, shift) in enumerate(zip(self._parts, shifts, strict=True)):
@@ -88,15 +91,20 @@ class Chunk:
             self._check(*parsing.join_mates(text, fields))
         if sources is not None:
             fields[placeholders, 1] = lengths[placeholders] = 0
-        rows = max(1, -(-int(lengths.max(initial=0)) // 64))
-        name_hashes = scratch.array("read name_hashes", len(lengths), np.uint64)
-        planes = scratch.array("read planes", (2 * len(lengths) * rows + 1, PLANES), np.uint64)
-        planes[-1] = 0
-        fault, read, place = parsing.pack_reads(
-            text, fields, lengths, name_hashes, planes, rows, self.encodings.suspect
-        )
-        self._check(fault, read if sources is None else int(sources[read]), place)
-        return Reads(text, fields.reshape(-1).view(FIELDS), lengths, name_hashes, planes, rows, self.pairs > 0)
+
+        def check(fault: int, read: int, place: int) -> None:
+            self._check(fault, read if sources is None else int(sources[read]), place)
+
+        named = fields.reshape(-1).view(FIELDS)
+        for read in np.flatnonzero(lengths > LONGEST_READ).tolist():
+            own = slice(read, read + 1)
+            _, (fault, _, place) = _packed(text, named[own], lengths[own], False, self.encodings.suspect, scratch)
+            check(fault, read, place)
+            named["long_length"][read] = lengths[read]
+            lengths[read] = 0
+        reads, outcome = _packed(text, named, lengths, self.pairs > 0, self.encodings.suspect, scratch)
+        check(*outcome)
+        return reads
 
     def checksum(self, start: int) -> int:
         """Continue a CRC over the text, and over which records are mates."""
@@ -169,6 +177,25 @@ class Chunk:
         record, mate = divmod(read, len(self._parts))
         part = self._parts[mate]
         return f"{part.name}, record {self.first // len(self._parts) + record + 1:,} ({quoted(part.read_name(record))})"
+
+
+def _packed(
+    text: np.ndarray, fields: np.ndarray, lengths: np.ndarray, paired: bool, suspect: tuple[int, int], scratch: Scratch
+) -> tuple[Reads, tuple[int, int, int]]:
+    """Return the reads, and what ``pack_reads`` says of faults."""
+    rows = max(1, -(-int(lengths.max(initial=0)) // 64))
+    name_hashes = scratch.array("read name_hashes", len(lengths), np.uint64)
+    planes = scratch.array("read planes", (2 * len(lengths) * rows + 1, PLANES), np.uint64)
+    planes[-1] = 0
+    columns = fields.view(np.int32).reshape(len(fields), FIELD_COUNT)
+    outcome = parsing.pack_reads(text, columns, lengths, name_hashes, planes, rows, suspect)
+    return Reads(text, fields, lengths, name_hashes, planes, rows, paired), outcome
+
+
+def with_long_reads(reads: Reads) -> Reads:
+    """Return a parsed batch in which the long reads have their bases."""
+    lengths = reads.lengths + reads.fields["long_length"]
+    return _packed(reads.text, reads.fields, lengths, reads.paired, qualities.NO_SUSPECTS, Scratch())[0]
 
 
 class Chunks:

@@ -59,6 +59,7 @@ def name_reads(
         fields[read, 1] = stop - start
         fields[read, 2] = spans[record, BASES] + shift
         fields[read, 3] = spans[record, QUALITIES] + shift if spans[record, QUALITIES] >= 0 else -1
+        fields[read, 4] = 0
         if not is_clean or not 0 < stop - start <= LONGEST_NAME:
             return BAD_NAME, read
     return FINE, 0

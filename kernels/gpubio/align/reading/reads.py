@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.options.alignment import AUTO
+from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.interleaved import SAMPLED_NAMES, Pairing, pairing_of
@@ -40,9 +41,13 @@ class ReadSource:
         samples = [reader.result() for reader in readers]
         self.names = [sample.name for sample in samples]
         self.first_lengths = np.concatenate([sample.spans[:, LENGTH] for sample in samples])
+        self.first_name = samples[0].read_name(0) if len(samples[0].spans) else ""
+        self.header_lines = readers[0].header_lines
+        """The @RG and @CO lines of a BAM or CRAM file, or None for any other format."""
+        longest = min(int(self.first_lengths.max(initial=0)), LONGEST_READ)
         self.size = ReadsSize(
             total=len(readers) * max(reader.estimated_records for reader in readers),
-            length=int(self.first_lengths.max(initial=0)),
+            length=max(longest, int(self.first_lengths.sum()) // max(1, len(self.first_lengths))),
             seconds_to_unpack=[reader.estimated_records * reader.seconds_per_record for reader in readers],
         )
         self.pairs = 0
@@ -216,7 +221,7 @@ def _as_fasta(title: str, sequence: object, name: str) -> bytes:
     ):
         raise InputError(
             f"In {name}, {quoted(title)} is {quoted(sequence)}, not a named sequence. Give strings of bases; "
-            "the two files of a pair are two arguments."
+            "the two files of a pair are two arguments, and several lanes are a list of align.Lane."
         )
     return b">%b\n%b\n" % (title.encode(errors="backslashreplace"), letters)
 

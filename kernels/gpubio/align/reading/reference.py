@@ -1,6 +1,7 @@
 """Reading a genome from FASTA, or from sequences in memory."""
 
 import collections
+import dataclasses
 import hashlib
 import itertools
 import os
@@ -24,6 +25,7 @@ from gpubio.align.data.genome import (
     starts_of,
 )
 from gpubio.align.data.planes import PLANES
+from gpubio.align.reading.beside_reference import bwa_bases, bwa_sequences, sha256_of
 from gpubio.align.reading.fasta import FastaReader, Packer, check_format, too_long
 from gpubio.align.reading.letters import SPARE
 from gpubio.runtime.errors import InputError, listed, quoted
@@ -40,7 +42,13 @@ AnyReference = AnyPath | bytes | Mapping[str, str | bytes | np.ndarray]
 
 
 def read_genome(job: Job, source: AnyReference) -> Genome:
-    """Read a path, "-" or FASTA text, or a mapping of names to strings, bytes or uint8 arrays of letters."""
+    """Read a path, "-" or FASTA text, the prefix of BWA's index, or a mapping of names to sequences.
+
+    Those may be strings, bytes or uint8 arrays of letters.
+    """
+    if pac := bwa_bases(source):
+        genome = _from_mapping(job, bwa_sequences(pac))
+        return dataclasses.replace(genome, name=pac.stem, sha256=sha256_of(pac))
     if isinstance(source, Mapping):
         return _from_mapping(job, source)
     with _open_fasta(source) as stream:
@@ -196,6 +204,8 @@ def estimated_bases(source: AnyReference) -> int:
         return sum(len(checked_letters(str(name), letters)) for name, letters in source.items())
     if is_read_once(source):
         return 0
+    if pac := bwa_bases(source):
+        return 4 * pac.stat().st_size
     with _open_fasta(source) as stream:
         check_format(stream.head, stream.name)
         return max(len(stream.head), stream.estimated_size)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpubio.align.data.planes import lowest_bit
-from gpubio.align.options.limits import LONGEST_READ
+from gpubio.align.options.limits import MOST_BASES_IN_A_READ
 from gpubio.align.reading.letters import between, word_at
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.errors import InputError, quoted
@@ -76,7 +76,7 @@ def scan_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
             quality_count = stop - qualities
         if after == end and not is_last:
             return record, at, FINE
-        if length > LONGEST_READ:
+        if length > MOST_BASES_IN_A_READ:
             return record, at, TOO_LONG
         if plus < end and text[plus] != _PLUS:
             return record, at, NO_PLUS
@@ -124,7 +124,7 @@ def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans
         length = 0
         quality_count = 0
         start, stop, after = _next_line(text, after, end)
-        while start < end and text[start] != _PLUS and text[start] != _AT and length <= LONGEST_READ:
+        while start < end and text[start] != _PLUS and text[start] != _AT and length <= MOST_BASES_IN_A_READ:
             length += stop - start
             start, stop, after = _next_line(text, after, end)
         plus = start
@@ -134,7 +134,7 @@ def scan_wrapped_fastq(text: np.ndarray, at: int, end: int, is_last: bool, spans
             quality_count += stop - start
         if after == end and not is_last:
             return record, at, FINE
-        if length > LONGEST_READ:
+        if length > MOST_BASES_IN_A_READ:
             return record, at, TOO_LONG
         if plus < end and text[plus] != _PLUS:
             return record, at, NO_PLUS
@@ -176,7 +176,7 @@ def scan_fasta(text: np.ndarray, at: int, end: int, is_last: bool, spans: np.nda
                 bases = start
             length = length + stop - start
             record_end = after
-            if length > LONGEST_READ:
+            if length > MOST_BASES_IN_A_READ:
                 return record, at, TOO_LONG
         if length:
             _join_lines(text, bases, end, length)
@@ -241,7 +241,7 @@ def refusal(fault: int, rest: bytes, name: str, number: int) -> InputError:
         return InputError(f"{where} has {length:,} bases but {count:,} qualities. The file is damaged or cut short.")
     if fault == CUT_SHORT:
         return InputError(f"{where} is cut short. Copy or download the file again.")
-    what = f"has over {LONGEST_READ:,} bases" if fault == TOO_LONG else f"is over {LONGEST_RECORD:,} bytes long"
+    what = f"has over {MOST_BASES_IN_A_READ:,} bases" if fault == TOO_LONG else f"is over {LONGEST_RECORD:,} bytes long"
     return InputError(
         f"{where} {what}. For long reads use a long-read aligner, such as minimap2; "
         "if this is the reference, give it before the reads."

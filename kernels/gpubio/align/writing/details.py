@@ -11,6 +11,7 @@ from gpubio.align.data.alignments import (
     MATCH,
     REVERSE,
     SECOND,
+    SECONDARY,
     SOFT_CLIP,
     SUPPLEMENTARY,
     UNMAPPED,
@@ -18,12 +19,22 @@ from gpubio.align.data.alignments import (
 from gpubio.align.writing.fields import address_of, i64, packed, put8, put16, put_cigar, put_number, put_text
 from gpubio.runtime.compute.jit import inlined, kernel
 
-_ADDRESSES = ("name", "bases", "qualities", "cigar", "md", "xm", "sa")
-_COUNTS = ("name_length", "length", "skipped", "operations", "md_length", "sa_length", "edits")
+_ADDRESSES = ("name", "bases", "qualities", "cigar", "md", "xm", "sa", "xa", "tags")
+_COUNTS = (
+    "name_length",
+    "length",
+    "skipped",
+    "operations",
+    "md_length",
+    "sa_length",
+    "xa_length",
+    "tags_length",
+    "edits",
+)
 DETAIL = np.dtype(
     [(name, "i8") for name in _ADDRESSES]
     + [(name, "i4") for name in _COUNTS]
-    + [("flag", "i2"), ("strand", "u1"), ("clip", "u1")],
+    + [("library", "i4"), ("flag", "i2"), ("mapq", "u1"), ("strand", "u1"), ("clip", "u1")],
     align=True,
 )
 """The addresses and lengths of a record's variable fields. An address is 0 where there is no such field.
@@ -31,7 +42,7 @@ DETAIL = np.dtype(
 ``bases``, ``qualities`` and ``length`` leave out what is hard-clipped, of which ``skipped`` bases come before SEQ.
 """
 
-_FIXED_BYTES = 192
+_FIXED_BYTES = 256
 """This is more than a record's numbers, separators and tag names take in either format."""
 _OPERATION_BYTES = 10
 _SA_FIXED_BYTES = 32
@@ -50,13 +61,14 @@ def describe(
     fields: np.ndarray,
     lengths: np.ndarray,
     sequence_lengths: np.ndarray,
+    keeps_bases: np.ndarray,
     longest_name: int,
 ) -> tuple[int, int, int, int]:
     """Fill in the details, and return four numbers.
 
     The first is the first row that contradicts its read or sequence, or -1. The others are the most bytes that the MD
-    tags, the SA tags and the rest of the records can take. The rest leaves out RG, XM and the operations that = and X
-    add.
+    tags, the SA tags and the rest of the records can take. The rest leaves out RG, XM, XA, copied tags and the
+    operations that = and X add. ``keeps_bases`` says for each sequence whether all its records have soft clips.
     """
     md_bytes = sa_bytes = other_bytes = parts = parts_bytes = 0
     for row in range(len(rows)):
@@ -88,22 +100,24 @@ def describe(
         detail["flag"] = record["flag"]
         detail["strand"] = record["flag"] & REVERSE != 0
         detail["clip"] = HARD_CLIP
-        if not record["flag"] & SUPPLEMENTARY:
+        detail["mapq"] = record["mapq"]
+        if not record["flag"] & (SUPPLEMENTARY | SECONDARY) or keeps_bases[record["sequence"]]:
             detail["clip"] = SOFT_CLIP
             before = 0
             after = 0
+        if not record["flag"] & SUPPLEMENTARY:
             parts = 0
             parts_bytes = 0
         first = address_of(text) + (after if detail["strand"] else before)
         detail["name"] = address_of(text) + field["name"]
         detail["name_length"] = field["name_length"]
         detail["bases"] = first + field["bases"]
-        detail["length"] = length - before - after
+        detail["length"] = 0 if record["flag"] & SECONDARY else length - before - after
         detail["skipped"] = before
         detail["qualities"] = first + field["qualities"] if field["qualities"] >= 0 else 0
         detail["cigar"] = address_of(cigars) + 4 * record["cigar"]
         detail["operations"] = operations
-        detail["xm"] = detail["sa_length"] = 0
+        detail["xm"] = detail["sa_length"] = detail["xa_length"] = detail["tags_length"] = 0
 
         cigar_bytes = _OPERATION_BYTES * operations
         own_bytes = _SA_FIXED_BYTES + longest_name + cigar_bytes
@@ -170,3 +184,28 @@ def list_other_parts(
                 at = put8(put_number(at, i64(details[other]["edits"])), _SEMICOLON)
             other += 1
         details[row]["sa_length"] = at - details[row]["sa"]
+
+
+def bytes_to_list(alternatives: np.ndarray, longest_name: int) -> int:
+    return len(alternatives) * (_SA_FIXED_BYTES + longest_name) + _OPERATION_BYTES * int(
+        alternatives["operations"].sum()
+    )
+
+
+@kernel
+def list_alternatives(
+    out: np.ndarray, details: np.ndarray, alternatives: np.ndarray, own: np.ndarray, names: np.ndarray, ends: np.ndarray
+) -> None:
+    """Write the XA tags. ``own`` has the details of the alternatives."""
+    at = address_of(out)
+    for row in range(len(alternatives)):
+        other = alternatives[row]
+        detail = details[other["listed_by"]]
+        if not detail["xa_length"]:
+            detail["xa"] = at
+        name = ends[other["sequence"]]
+        at = put8(put_text(at, address_of(names) + name, ends[other["sequence"] + 1] - name), _COMMA)
+        at = put8(put_number(put8(at, _MINUS if other["flag"] & REVERSE else _PLUS), other["position"] + 1), _COMMA)
+        at = put8(put_cigar(at, own[row]["cigar"], i64(other["operations"]), i64(SOFT_CLIP)), _COMMA)
+        at = put8(put_number(at, i64(own[row]["edits"])), _SEMICOLON)
+        detail["xa_length"] = at - detail["xa"]

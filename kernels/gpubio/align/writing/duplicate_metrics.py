@@ -4,6 +4,7 @@ An optical duplicate is a copy that lies next to another on the flow cell, so th
 Such copies are flagged like any other, but they say nothing about the size of the library.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -25,24 +26,41 @@ _COLON, _ZERO = b":0"
 _SET, _TILE, _X, _Y = range(1, 5)  # the columns of a location, after its key
 
 
-def count_part(part: Part, is_duplicate: np.ndarray, optical_distance: int) -> np.ndarray:
-    """Return the counts of one part of the signatures."""
-    counts = np.zeros(COUNTS, np.int64)
-    locations = np.empty((len(part.keys), _Y + 1), np.int64)
-    locations = locations[: _count_and_locate(counts, locations, part.keys, part.addresses, is_duplicate)]
-    counts[OPTICAL] = _count_optical(locations[np.lexsort(locations.T[::-1])], optical_distance)
+def count_part(part: Part, is_duplicate: np.ndarray, optical_distance: int, firsts: np.ndarray) -> np.ndarray:
+    """Return a row of counts for each library. ``firsts`` has the first key of each, and then the end of the last."""
+    counts = np.zeros((len(firsts) - 1, COUNTS), np.int64)
+    for own, (first, last) in zip(counts, itertools.pairwise(np.searchsorted(part.keys, firsts)), strict=True):
+        if last > first:
+            locations = np.empty((last - first, _Y + 1), np.int64)
+            signatures = part.keys[first:last], part.addresses[first:last], is_duplicate[first:last]
+            locations = locations[: _count_and_locate(own, locations, *signatures)]
+            own[OPTICAL] = _count_optical(locations[np.lexsort(locations.T[::-1])], optical_distance)
     return counts
 
 
-def metrics_text(counts: np.ndarray, reads: int, records: int, library: str) -> str:
+def metrics_text(libraries: list[str], counts: np.ndarray, records: np.ndarray) -> str:
+    """``records`` has the number of each library's primary records, and that of its others."""
+    rows = [_row(name, own, *totals) for name, own, totals in zip(libraries, counts, records.tolist(), strict=True)]
+    lines = [
+        "## htsjdk.samtools.metrics.StringHeader",
+        f"# gpubio {VERSION}",
+        "",
+        "## METRICS CLASS\tpicard.sam.DuplicationMetrics",
+        "\t".join(rows[0]),
+        *("\t".join(map(str, row.values())) for row, totals in zip(rows, records, strict=True) if totals.any()),
+    ]
+    return "\n".join(lines) + "\n\n"
+
+
+def _row(library: str, counts: np.ndarray, reads: int, other_records: int) -> dict[str, object]:
     unpaired, unpaired_duplicates, paired, paired_duplicates, optical = counts.tolist()
     pairs = paired // 2
     duplicate_pairs = paired_duplicates // 2
-    columns = {
+    return {
         "LIBRARY": library,
         "UNPAIRED_READS_EXAMINED": unpaired,
         "READ_PAIRS_EXAMINED": pairs,
-        "SECONDARY_OR_SUPPLEMENTARY_RDS": records - reads,
+        "SECONDARY_OR_SUPPLEMENTARY_RDS": other_records,
         "UNMAPPED_READS": reads - unpaired - paired,
         "UNPAIRED_READ_DUPLICATES": unpaired_duplicates,
         "READ_PAIR_DUPLICATES": duplicate_pairs,
@@ -50,15 +68,6 @@ def metrics_text(counts: np.ndarray, reads: int, records: int, library: str) -> 
         "PERCENT_DUPLICATION": f"{(unpaired_duplicates + paired_duplicates) / max(1, unpaired + paired):.6f}",
         "ESTIMATED_LIBRARY_SIZE": library_size(pairs - optical, pairs - duplicate_pairs) or "",
     }
-    lines = [
-        "## htsjdk.samtools.metrics.StringHeader",
-        f"# gpubio {VERSION}",
-        "",
-        "## METRICS CLASS\tpicard.sam.DuplicationMetrics",
-        "\t".join(columns),
-        "\t".join(map(str, columns.values())),
-    ]
-    return "\n".join(lines) + "\n\n"
 
 
 def library_size(pairs: int, different: int) -> int | None:

@@ -5,7 +5,9 @@ same two ends and orientation are copies of one molecule, and the one with the b
 mapped mate gives way to any pair that starts where it does, and otherwise to a better single read.
 
 The verdicts are two marks for each read. Mark 2 r is for the primary record of read r. Mark 2 r + 1 is for the
-supplementary and unmapped records of the fragment whose first read is r.
+secondary, supplementary and unmapped records of the fragment whose first read is r.
+
+Reads of different libraries are never copies, so each library has a range of keys of its own.
 
 Methylation can be counted only once the duplicates are known, so a signature can carry a payload: a read's calls.
 """
@@ -14,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, REVERSE, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
-from gpubio.align.options.limits import LONGEST_READ
+from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, REVERSE, SECONDARY, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.options.limits import MOST_BASES_IN_A_READ
 from gpubio.align.writing import formats
 from gpubio.align.writing.external_sort import HEADER_BYTES, Items, Part, put_header
 from gpubio.align.writing.fields import (
@@ -60,14 +62,14 @@ class Found(NamedTuple):
 
 def key_starts(lengths: np.ndarray) -> np.ndarray:
     """Return the key of each sequence's start, and one after them all. Clipped ends may reach into the gaps."""
-    gap = 2 * LONGEST_READ + 2
+    gap = 2 * MOST_BASES_IN_A_READ + 2
     return np.cumsum([gap, *(lengths.astype(np.int64) + gap)], dtype=np.int64)
 
 
 @inlined
 def mark_of(rows: np.ndarray, row: int) -> int:
     """Return the mark that says whether a record is a duplicate."""
-    if rows[row]["flag"] & (UNMAPPED | SUPPLEMENTARY):
+    if rows[row]["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY):
         return _mark_of_other_records(rows, row)
     return MARKS_PER_READ * i64(rows[row]["read"])
 
@@ -148,11 +150,12 @@ def _write_signatures(
     for row in range(len(rows)):
         record = rows[row]
         detail = details[row]
-        if record["flag"] & (UNMAPPED | SUPPLEMENTARY):
+        if record["flag"] & (UNMAPPED | SECONDARY | SUPPLEMENTARY):
             continue
         first, last = _unclipped_ends(record, cigars, starts)
         is_reverse = record["flag"] & REVERSE != 0
-        five_prime = last if is_reverse else first
+        library = detail["library"] * starts[-1]
+        five_prime = library + (last if is_reverse else first)
         # After conversion the two strands are different molecules, even where they have the same ends.
         start = 1 << 2 * i64(record["conversion"]) + is_reverse
         mark = mark_of(rows, row)
@@ -163,6 +166,7 @@ def _write_signatures(
             start = 0
         else:
             key, group = _pair_signature(record, rows[record["mate"]], cigars, starts)
+            key += library
             score += scores[record["mate"]]
             if key != five_prime:
                 at = put_header(at, five_prime, mark, i64(NAME + 1))
@@ -172,7 +176,7 @@ def _write_signatures(
                 count += 1
                 start = 0
 
-        has_other_records = detail["sa_length"] > 0 or record["flag"] & MATE_UNMAPPED != 0
+        has_other_records = detail["sa_length"] + detail["xa_length"] > 0 or record["flag"] & MATE_UNMAPPED != 0
         signature = at + HEADER_BYTES
         put64(signature + GROUP, group)
         put32(signature + _SCORE, score)

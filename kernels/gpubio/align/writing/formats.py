@@ -1,12 +1,8 @@
-"""Records and headers as SAM's text and in BAM's binary form. One function writes the tags of both."""
-
-import struct
+"""Records as SAM's text and in BAM's binary form. One function writes the tags of both."""
 
 import numpy as np
 
-from gpubio.align.data.alignments import C_TO_T, SOFT_CLIP, UNMAPPED
-from gpubio.align.data.genome import Genome
-from gpubio.align.options.writing import OutputSettings
+from gpubio.align.data.alignments import C_TO_T, FIRST, SECONDARY, SOFT_CLIP, UNMAPPED
 from gpubio.align.writing.details import shows_c_to_t
 from gpubio.align.writing.fields import (
     LETTERS,
@@ -29,14 +25,15 @@ from gpubio.align.writing.fields import (
     put_text,
     translate_bases,
 )
-from gpubio.runtime import VERSION
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
-_NM, _MD, _XM, _XR, _XG, _MC, _AS, _XS, _SA, _RG = (
-    packed(name) for name in ("NM", "MD", "XM", "XR", "XG", "MC", "AS", "XS", "SA", "RG")
-)
-_CT = packed("CT")
-_GA = packed("GA")
+ALIGNMENT_TAGS = ("NM", "MD", "MC", "MQ", "AS", "XS", "SA", "XA", "pa")
+BISULFITE_TAGS = ("XM", "XR", "XG", "YS")
+_NM, _MD, _MC, _MQ, _AS, _XS, _SA, _XA, _PA = map(packed, ALIGNMENT_TAGS)
+_XM, _XR, _XG, _YS = map(packed, BISULFITE_TAGS)
+_RG, _CT, _GA, _CTOT, _CTOB = map(packed, ("RG", "CT", "GA", "CTOT", "CTOB"))
+_SAM_FLOAT = packed("\t\0\0:f:")
+_BAM_FLOAT = packed("\0\0f")
 _SAM_NUMBER = packed("\t\0\0:i:")
 _SAM_TEXT = packed("\t\0\0:Z:")
 _BAM_BYTE = packed("\0\0C")
@@ -44,7 +41,7 @@ _BAM_INTEGER = packed("\0\0i")
 _BAM_TEXT = packed("\0\0Z")
 
 
-_TAB, _NEWLINE, _NOTHING, _SAME = b"\t\n*="
+_TAB, _NEWLINE, _NOTHING, _SAME, _POINT = b"\t\n*=."
 
 
 WINDOW_BITS = 14
@@ -71,6 +68,16 @@ def _put_integer(at: int, name: int, value: int, is_bam: bool) -> int:
     return put64(at, _BAM_INTEGER | name | value << 24) - 1
 
 
+@exact_helper
+def _put_thousandths(at: int, name: int, value: int, is_bam: bool) -> int:
+    if is_bam:
+        return put32(put32(at, _BAM_FLOAT | name) - 1, np.float32(value / 1000).view(np.int32))
+    point = put_number(put64(at, _SAM_FLOAT | name << 8) - 2, value // 1000)
+    end = put_number(point, 1000 + value % 1000)
+    put8(point, _POINT)
+    return end
+
+
 @inlined
 def _open(at: int, name: int, is_bam: bool) -> int:
     return put64(at, _BAM_TEXT | name if is_bam else _SAM_TEXT | name << 8) - (5 if is_bam else 2)
@@ -95,14 +102,24 @@ def put_tags(
         at = _close(put_text(_open(at, i64(_XM), is_bam), detail["xm"], i64(detail["length"])), is_bam)
         at = _close(put16(_open(at, i64(_XR), is_bam), _CT if shows_c_to_t(record) else _GA), is_bam)
         at = _close(put16(_open(at, i64(_XG), is_bam), _CT if record["conversion"] == C_TO_T else _GA), is_bam)
+        if record["mate"] >= 0 and (detail["flag"] ^ record["flag"]) & FIRST:  # the mates' numbers are Bismark's
+            at = _close(put32(_open(at, i64(_YS), is_bam), _CTOT if record["conversion"] == C_TO_T else _CTOB), is_bam)
     if record["mate"] >= 0 and mate["operations"]:
         at = _open(at, i64(_MC), is_bam)
         at = _close(put_cigar(at, mate["cigar"], i64(mate["operations"]), i64(mate["clip"])), is_bam)
+    if record["mate"] >= 0:
+        at = _put_integer(at, i64(_MQ), i64(mate["mapq"]), is_bam)
     if is_mapped:
         at = _put_integer(at, i64(_AS), i64(record["score"]), is_bam)
+    if is_mapped and not record["flag"] & SECONDARY:
         at = _put_integer(at, i64(_XS), i64(record["suboptimal_score"]), is_bam)
     if detail["sa_length"]:
         at = _close(put_text(_open(at, i64(_SA), is_bam), detail["sa"], i64(detail["sa_length"])), is_bam)
+    if record["alt_score"] and not record["flag"] & SECONDARY:
+        at = _put_thousandths(at, i64(_PA), round(1000 * record["score"] / record["alt_score"]), is_bam)
+    if detail["xa_length"]:
+        at = _close(put_text(_open(at, i64(_XA), is_bam), detail["xa"], i64(detail["xa_length"])), is_bam)
+    at = put_text(at, detail["tags"], i64(detail["tags_length"]))
     if group_length:
         at = _close(put_text(_open(at, i64(_RG), is_bam), group, group_length), is_bam)
     return at
@@ -151,21 +168,6 @@ def format_sam(
             at = put8(at, _NOTHING)
         at = put8(put_tags(at, record, detail, details[mate], address_of(group), len(group), boolean(False)), _NEWLINE)
     return at - address_of(out)
-
-
-def sam_header(genome: Genome, options: OutputSettings) -> bytes:
-    lines = ["@HD\tVN:1.6\t" + ("SO:coordinate" if options.sort else "SO:unsorted\tGO:query")]
-    sequences = zip(genome.names, genome.lengths.tolist(), genome.md5s, strict=True)
-    lines += [f"@SQ\tSN:{name}\tLN:{length}\tM5:{md5}" for name, length, md5 in sequences]
-    if group := options.read_group_fields:
-        lines.append("@RG" + "".join(f"\t{tag}:{value}" for tag, value in group.items()))
-    command = f"\tCL:{_on_one_line(options.command)}" if options.command else ""
-    lines.append(f"@PG\tID:gpubio\tPN:gpubio\tVN:{VERSION}{command}")
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
-def _on_one_line(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 @inlined
@@ -223,11 +225,3 @@ def encode_bam(out: np.ndarray, details: np.ndarray, rows: np.ndarray, group: np
         at = put_tags(at + length, record, detail, details[mate], address_of(group), len(group), boolean(True))
         put32(start, at - start - 4)
     return at - address_of(out)
-
-
-def bam_header(genome: Genome, options: OutputSettings) -> bytes:
-    text = sam_header(genome, options)
-    parts = [b"BAM\1", struct.pack("<I", len(text)), text, struct.pack("<I", len(genome.names))]
-    for name, length in zip(map(str.encode, genome.names), genome.lengths.tolist(), strict=True):
-        parts += [struct.pack("<I", len(name) + 1), name, struct.pack("<xI", length)]
-    return b"".join(parts)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpubio.align.data.genome import Genome
 from gpubio.align.options.writing import USUAL_SORT_MEMORY, OutputSettings
+from gpubio.align.writing import duplicates, header
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.cram import INDEX_SUFFIX, CramDestination
 from gpubio.align.writing.destination import Destination
@@ -32,6 +33,7 @@ def check_output(out: AnyPath, options: OutputSettings, read: inputs.Files = inp
     """Refuse all that can be refused without a genome, and create nothing."""
     if _format_of(out) == CRAM and options.extended_cigar:
         raise InputError("CRAM stores = and X as M. Write .bam, or leave out extended_cigar (--extended-cigar).")
+    header.check_lines(options)
     if options.duplicate_metrics is not None:
         output.require_suffix(options.duplicate_metrics, METRICS)
     places = {"alignments": out, **options.methylation_paths(), "metrics": options.duplicate_metrics}
@@ -92,6 +94,7 @@ class Output:
         self._format = _format_of(out)
         self.encoding = encoding_for(out, options)
         self.encoder = Encoder(genome, *self.encoding)
+        self._header = self.encoder.header()
 
         self._cram = (
             CramDestination(out, cleanup, genome, job, is_indexed=options.sort) if self._format == CRAM else None
@@ -108,7 +111,10 @@ class Output:
         self._destinations = [*filter(None, (self._main, self._index)), *self.methylation.destinations]
         for destination in self._destinations:
             destination.open()
-        self._sorter = Sorter(job, self._main, _sort_memory(options)) if options.sort else None
+        self._sorter = None
+        if options.sort:
+            keys = int(duplicates.key_starts(genome.lengths)[-1])
+            self._sorter = Sorter(job, self._main, _sort_memory(options), self.encoder.libraries, keys)
         self._has_header = False
 
     def write(self, encoded: Encoded) -> None:
@@ -123,7 +129,7 @@ class Output:
         # The header waits, so that a run that fails at once leaves nothing on a stream.
         if not self._has_header:
             self._has_header = True
-            self._main.write(self.encoder.header())
+            self._main.write(self._header)
         self._main.write(data)
 
     def _finish(self) -> None:
@@ -151,10 +157,8 @@ class Output:
             with self._job.stage("marking duplicates"):
                 self.duplicates = sorter.mark_duplicates(options, self.methylation)
         with self._job.stage("sorting"):
-            header = self.encoder.header()
-            self._main.write(header)
-            self._has_header = True
-            sorter.write(len(header), self.encoding.level, self.encoding.is_bam, self._bam_index)
+            self._write(b"")
+            sorter.write(len(self._header), self.encoding.level, self.encoding.is_bam, self._bam_index)
         if self._index and self._bam_index:
             self._index.write(self._bam_index.content())
             self._index.close()
@@ -164,8 +168,7 @@ class Output:
         path = self._options.duplicate_metrics
         if path is None or self._sorter is None:
             return []
-        library = str(self._options.read_group_fields.get("LB", "Unknown Library"))
-        output.write(path, [self._sorter.metrics_text(library)], METRICS)
+        output.write(path, [self._sorter.metrics_text()], METRICS)
         return [as_path(path)] if output.regular_file(path) else []
 
     def _remove_stale_indexes(self) -> None:

@@ -32,6 +32,9 @@ class Unsorted(NamedTuple):
     signatures: Items
     """These are empty unless duplicates are to be marked."""
     reads: int
+    """The number of reads, with any placeholders."""
+    counts: np.ndarray
+    """A row for each library, with the number of its primary records and that of its others."""
 
     def to_plain(self) -> Plain:
         """Compress it for a cluster or a checkpoint."""
@@ -39,6 +42,7 @@ class Unsorted(NamedTuple):
             "unsorted records": np.frombuffer(isal_zlib.compress(self.records.data.data, SPILL_LEVEL), np.uint8),
             "signatures": np.frombuffer(isal_zlib.compress(self.signatures.data.data, SPILL_LEVEL), np.uint8),
             "unsorted counts": [self.records.length, self.signatures.length, self.reads],
+            "records by library": self.counts,
         }
 
     @classmethod
@@ -48,6 +52,7 @@ class Unsorted(NamedTuple):
             Items.of(isal_zlib.decompress(plain["unsorted records"]), records),
             Items.of(isal_zlib.decompress(plain["signatures"]), signatures),
             reads,
+            plain["records by library"],
         )
 
 
@@ -61,15 +66,18 @@ def keyed_records(data: np.ndarray, rows: np.ndarray, details: np.ndarray, start
 class Sorter:
     """Takes a run's batches in order, and then writes them sorted. Past ``memory`` bytes, they go to the disk."""
 
-    def __init__(self, job: Job, destination: Destination, memory: int) -> None:
+    def __init__(self, job: Job, destination: Destination, memory: int, libraries: list[str], keys: int) -> None:
+        """``keys`` is the size of the range of keys that the signatures of one library have."""
         self._job = job
         self._destination = destination
         self._memory = memory
         self._records = ExternalSort(job, destination.folder / "records")
         self._signatures = ExternalSort(job, destination.folder / "signatures")
         self._reads = 0
-        self._record_count = 0
-        self._metrics = np.zeros(duplicate_metrics.COUNTS, np.int64)
+        self._libraries = libraries
+        self._first_keys = keys * np.arange(len(libraries) + 1)
+        self._record_counts = np.zeros((len(libraries), 2), np.int64)
+        self._metrics = np.zeros((len(libraries), duplicate_metrics.COUNTS), np.int64)
         self._marks = np.zeros(0, np.uint8)
 
     def add(self, batch: Unsorted) -> None:
@@ -77,7 +85,7 @@ class Sorter:
         self._records.add(batch.records, first_mark)
         self._signatures.add(batch.signatures, first_mark)
         self._reads += batch.reads
-        self._record_count += batch.records.length
+        self._record_counts += batch.counts
         if self._records.bytes_held + self._signatures.bytes_held > self._memory:
             with output.blaming(self._destination.path):
                 self._signatures.spill()
@@ -91,7 +99,8 @@ class Sorter:
             calls = methylation.caller.collect(duplicates.kept_payloads(part, found)) if options.bisulfite else {}
             if options.duplicate_metrics is None:
                 return found, calls, 0
-            return found, calls, duplicate_metrics.count_part(part, found.is_duplicate, options.optical_distance)
+            counts = duplicate_metrics.count_part(part, found.is_duplicate, options.optical_distance, self._first_keys)
+            return found, calls, counts
 
         self._marks = np.zeros(duplicates.MARKS_PER_READ * self._reads // 8 + 1, np.uint8)
         count = 0
@@ -104,8 +113,8 @@ class Sorter:
                 methylation.add(calls)
         return count
 
-    def metrics_text(self, library: str) -> str:
-        return duplicate_metrics.metrics_text(self._metrics, self._reads, self._record_count, library)
+    def metrics_text(self) -> str:
+        return duplicate_metrics.metrics_text(self._libraries, self._metrics, self._record_counts)
 
     def write(self, offset: int, level: int | None, is_bam: bool, index: BamIndex | None) -> None:
         """Write the records after a header of ``offset`` bytes."""
