@@ -115,3 +115,10 @@ def test_an_index_still_finds_reads_by_both_its_tables(folder):
     noisy = "".join(base if (place + 1) % spacing else "N" for place, base in enumerate(read))
     assert list(gpubio.align.explain_read(index, read, bisulfite=index.bisulfite).nongapped["start"]) == [101]
     assert gpubio.align.explain_read(index, noisy, bisulfite=index.bisulfite).hits["start"][0] == 101
+
+
+def test_an_index_still_knows_its_alt_contigs(tmp_path):
+    index = gpubio.align.open_index(SAVED / "index_2/alt")
+    gpubio.align.map_reads(index, [index.bases("one_alt")], out=tmp_path / "a.sam")
+    records = [line.split("\t") for line in (tmp_path / "a.sam").read_text().splitlines()[-2:]]
+    assert [record[1:3] for record in records] == [["0", "one"], ["2048", "one_alt"]]

@@ -1,11 +1,16 @@
 import json
+import os
+import subprocess
+import threading
 
 import numpy as np
 import pytest
 
 from gpubio import InputError, align
+from gpubio.align.reading import stored_index
+from gpubio.align.writing.output import Output
 from gpubio.runtime.compute import host
-from tests.align.genomes import awkward_genome, sam_of
+from tests.align.genomes import awkward_genome, needs, sam_of
 
 GENOME = awkward_genome(np.random.default_rng(0))
 READS = [GENOME["rest"][start : start + 120] for start in range(0, 1000, 50)]
@@ -68,3 +73,43 @@ def test_the_size_is_foretold_and_too_large_a_one_refused(monkeypatch):
     monkeypatch.setattr(host, "available_memory", lambda: 2**28 + 10**6)
     with pytest.raises(InputError, match="Sparse ones"):
         align.build_index(genome, device="cpu")
+
+
+@pytest.mark.parametrize("name", ["table0_entries", "table0_heads", "table1_entries", "planes"])
+def test_work_starts_beside_the_check_and_gives_nothing_if_that_fails(saved, tmp_path, monkeypatch, name):
+    array = np.load(saved / f"{name}.npy")
+    damaged = array[33:40] if name == "planes" else array[:-1]
+    damaged ^= np.random.default_rng(0).integers(2**32, size=damaged.shape, dtype=array.dtype) << (name[-1] == "s") * 8
+    np.save(saved / f"{name}.npy", array)
+    has_aligned = threading.Event()
+    check = stored_index.check_content
+    write = Output.write
+    monkeypatch.setattr(stored_index, "check_content", lambda *given: has_aligned.wait(600) and check(*given))
+    monkeypatch.setattr(Output, "write", lambda *given: (write(*given), has_aligned.set()))
+    with pytest.raises(InputError, match="is damaged"):
+        align.map_reads(saved, READS, out=tmp_path / "a.bam", device="cpu")
+    assert list(tmp_path.iterdir()) == [saved]
+
+
+def test_the_index_beside_a_fasta_file_is_used_while_that_is_the_same(tmp_path):
+    fasta = tmp_path / "genome.fa"
+    fasta.write_text(f">rest\n{GENOME['rest']}\n")
+    align.build_index(fasta).save(tmp_path / "genome.fa.gpubio")
+    assert align.plan(fasta, READS).index
+    os.utime(fasta, (0, 0))
+    assert align.plan(fasta, READS).index
+    fasta.write_text(f">rest\n{GENOME['rest'][::-1]}\n")
+    assert "has changed since" in align.plan(fasta, READS).notes[0]
+    assert sam_of(fasta, READS) == sam_of({"rest": GENOME["rest"][::-1]}, READS)
+
+
+@needs("bwa")
+@pytest.mark.parametrize("extra", ["", "A", "AC", "ACG"])
+def test_the_genome_is_read_from_bwas_index(tmp_path, extra):
+    genome = GENOME | {"last": "NNACGTnn" + extra}
+    (tmp_path / "x.fa").write_text("".join(f">{name} a note\n{bases}\n" for name, bases in genome.items()))
+    subprocess.run(["bwa", "index", "-p", tmp_path / "genome", tmp_path / "x.fa"], check=True, capture_output=True)
+    assert sam_of(tmp_path / "genome", READS) == sam_of(genome, READS)
+    (tmp_path / "genome.pac").write_bytes((tmp_path / "genome.pac").read_bytes()[:-1])
+    with pytest.raises(InputError, match="is damaged"):
+        align.build_index(tmp_path / "genome")

@@ -107,8 +107,7 @@ def _place_read(
     on_primary = used
     alt_hits = inputs.hits[_rows_of(inputs.alt_starts, read)]
     for row in range(min(1, len(alt_hits)) if is_paired else len(alt_hits)):
-        rival = suboptimal_hits(alt_hits[row], hits, i64(-1), length, inputs.costs)[0]
-        if _is_part(alt_hits, row, length, inputs) and alt_hits[row]["net_score"] > rival:
+        if _is_part(alt_hits, row, length, inputs) and _beats_all(alt_hits[row], hits, length, inputs.costs):
             sources[used] = inputs.alt_starts[read] + row
             used += 1
     parts = used
@@ -147,23 +146,26 @@ def _is_reported(hit: Any, inputs: PlacementInputs) -> bool:
 
 
 @inlined
-def _best_overlapping(hits: np.ndarray, row: int, length: int, costs: Costs) -> int:
-    """Return the first hit that places the same part of the read as this one. That may be the hit itself."""
-    better = 0
-    while better < row and not overlap_on_read(hits[row], hits[better], length, costs):
-        better += 1
-    return better
+def _is_part(hits: np.ndarray, row: int, length: int, inputs: PlacementInputs) -> bool:
+    """Whether a hit is good enough to report, and places a part of the read that no better hit does."""
+    return _first_overlapping(hits[row], hits[:row], length, inputs.costs) == row and _is_reported(hits[row], inputs)
 
 
 @inlined
-def _is_part(hits: np.ndarray, row: int, length: int, inputs: PlacementInputs) -> bool:
-    """Whether a hit is good enough to report, and places a part of the read that no better hit does."""
-    return _best_overlapping(hits, row, length, inputs.costs) == row and _is_reported(hits[row], inputs)
+def _beats_all(hit: Any, others: np.ndarray, length: int, costs: Costs) -> bool:
+    """Whether a hit on an ALT contig beats the best of the others for its part of the read, clips aside too."""
+    row = _first_overlapping(hit, others, length, costs)
+    return row == len(others) or _beats(hit, others[row])
+
+
+@inlined
+def _beats(hit: Any, other: Any) -> bool:
+    return hit["net_score"] > other["net_score"] and hit["score"] > other["score"]
 
 
 @inlined
 def _is_secondary(hits: np.ndarray, row: int, length: int, inputs: PlacementInputs) -> bool:
-    better = _best_overlapping(hits, row, length, inputs.costs)
+    better = _first_overlapping(hits[row], hits[:row], length, inputs.costs)
     is_close = 100 * hits[row]["score"] >= SECONDARY_SHARE * hits[better]["score"]
     return better < row and is_close and _is_reported(hits[row], inputs)
 
@@ -263,8 +265,9 @@ def _fill_record(record: Any, reads: Reads, read: int, source: int, inputs: Plac
         if own_row >= 0:
             suboptimal = max(suboptimal, on_alt)
             close += close_on_alt
-        elif on_alt > hit["net_score"]:
-            record["alt_score"] = alt_hits[_first_overlapping(hit, alt_hits, length, costs)]["score"]
+        elif on_alt:
+            rival = alt_hits[_first_overlapping(hit, alt_hits, length, costs)]
+            record["alt_score"] = rival["score"] * _beats(rival, hit)
     sequence = sequence_at(inputs.sequences.starts, hit["start"])
     record["sequence"] = sequence
     record["position"] = hit["start"] - inputs.sequences.starts[sequence]
@@ -280,8 +283,9 @@ def _fill_record(record: Any, reads: Reads, read: int, source: int, inputs: Plac
 
 @inlined
 def _first_overlapping(hit: Any, others: np.ndarray, length: int, costs: Costs) -> int:
+    """Return the first of the others that places the same part of the read, or their number if none does."""
     row = 0
-    while row < len(others) - 1 and not overlap_on_read(hit, others[row], length, costs):
+    while row < len(others) and not overlap_on_read(hit, others[row], length, costs):
         row += 1
     return row
 

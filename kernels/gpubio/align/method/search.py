@@ -9,7 +9,7 @@ import numpy as np
 from gpubio.align.backend import Kernels
 from gpubio.align.data.alignments import HIT, NARROW_BAND, WIDE_BAND, WINDOW
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import Costs
+from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs
 from gpubio.align.data.seed_tables import SeedPass
 from gpubio.align.method import pairing
 from gpubio.align.method.candidates import Candidates, keep_improved, merge, worth_extending
@@ -80,7 +80,7 @@ class Searcher:
             for chosen, hits, repeats in self._seeded(is_chosen, table, is_thorough):
                 found = self._merged(found, self._extended(hits, found), settings.rules, "candidates")
                 if table == 0:
-                    _choose_later_passes(found, chosen, repeats, lengths, settings.costs, repeat_fractions, needs)
+                    _choose_later_passes(found, chosen, repeats, lengths, settings, repeat_fractions, needs)
                 if settings.has_alt_contigs and table == 0 and not is_thorough:
                     repeat_bases[chosen] = repeats["repeat_bases"]
 
@@ -158,7 +158,7 @@ def _choose_later_passes(
     chosen: np.ndarray,
     repeats: np.ndarray,
     lengths: np.ndarray,
-    costs: Costs,
+    settings: SearchSettings,
     repeat_fractions: np.ndarray,
     needs: np.ndarray,
 ) -> None:
@@ -166,12 +166,19 @@ def _choose_later_passes(
 
     A copy that the seeds missed has a mismatch in each disjoint seed that was tried, which limits its score.
     """
+    costs = settings.costs
+    shortest_part = max(MIN_HIT_SCORE, settings.rules.min_score // costs.match)
     for number, read in enumerate(chosen):
         repeat_bases = repeats[number]["repeat_bases"]
         disjoint_seeds = repeats[number]["disjoint_seeds"]
         perfect = lengths[read] * costs.match
-        best = found.hits[found.starts[read]]["net_score"] if found.starts[read + 1] > found.starts[read] else -(2**15)
+        best = -(2**15)
+        left_out = 0
+        if found.starts[read + 1] > found.starts[read]:
+            hit = found.hits[found.starts[read]]
+            best = hit["net_score"]
+            left_out = max(hit["first"], lengths[read] - hit["last"])
         may_hide = repeat_bases > 0 and best < perfect - (disjoint_seeds - SAFE_LEAD) * (costs.match + costs.mismatch)
         is_weak = best < WEAK_SHARE * perfect or (disjoint_seeds < FEWEST_DISJOINT_SEEDS and repeat_bases == 0)
         repeat_fractions[read] = repeat_bases / lengths[read] if may_hide else 0
-        needs[read] = COMMON_SEEDS * may_hide + SHORT_SEEDS * is_weak
+        needs[read] = COMMON_SEEDS * may_hide + SHORT_SEEDS * (is_weak or left_out >= shortest_part)
