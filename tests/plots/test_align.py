@@ -77,7 +77,7 @@ def test_the_m_bias_of_a_counted_file_is_drawn_and_reported_with_what_was_left_o
     figure = plots.m_bias(counted, 2)
     assert [columns_of(figure, 0)[side][0] for side in ("left", "right")] == [0.5, 4.5]
     np.testing.assert_allclose(
-        columns_of(figure, 1)["y"], 100 * counted.m_bias.query("mate == 2 and context == 'CpG'")["share"]
+        columns_of(figure, 4)["y"], 100 * counted.m_bias.query("mate == 2 and context == 'CpG'")["share"]
     )
     sections = {section.title: len(section.figures) for section in plots.report_sections(counted)}
     assert sections == {"Methylation": 0, "M-bias": 4}

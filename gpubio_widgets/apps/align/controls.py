@@ -89,7 +89,9 @@ OPTIONS: dict[str, Control] = {
     ),
     "end_to_end": "End to end, with no clipping",
     "mark_duplicates": Tick("Mark duplicates", hint="Flag reads that look like copies made by PCR."),
-    "duplicate_metrics": Tick("Duplicate metrics", hint="Mark duplicates, and write their counts as Picard does."),
+    "duplicate_metrics": Tick(
+        "Mark them and write metrics", hint="Also write the counts of duplicates, as Picard does."
+    ),
     "optical_distance": "Optical pixels",
     "extended_cigar": "Write = and X in place of M",
     "read_group": Box(

@@ -68,7 +68,7 @@ class Example:
         keywords = ", ".join(f"{name}={value!r}" for name, value in self.simulation.items())
         return [
             f"reference = align.simulate_genome({self.bases:_})",
-            f"simulated = align.simulate_reads(reference, {keywords})",
+            f"simulated = align.simulate_reads(\n    reference, {keywords}\n)",
             "reads, mates = simulated.reads, simulated.mates",
         ]
 

@@ -190,6 +190,7 @@ def _sequence_ticks(lengths: pd.Series, starts: pd.Series) -> list[tuple[float, 
 def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) -> Figure:
     """The methylation at each cycle of one mate, which is level in a good library. Shaded bases are not counted.
 
+    The band around CpG is the 95% interval of each level, which shows how much of its roughness is chance.
     With ``from_end``, the reads are lined up by their last aligned base, as suits reads of mixed lengths.
     """
     table = result.m_bias_3prime if from_end else result.m_bias
@@ -199,6 +200,7 @@ def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) 
     table = table[table["mate"] == mate]
     if table.empty:
         raise InputError(f"There are no calls from mate {mate}. Give 1, or 2 for the second reads of pairs.")
+    table = table.sort_values("context", kind="stable")  # which puts CpG last, and so on top
     x = -table["from_end"] if from_end else table["cycle"]
     limits = (x.min() - 0.5, -0.5) if from_end else (0.5, x.max() + 0.5)
     ignored = result.ignored[("ignore_3prime" if from_end else "ignore") + ("_r2" if mate == 2 else "")]
@@ -212,11 +214,14 @@ def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) 
     percent = 100 * table["share"]
     rows = {colour: table["context"] == context for context, colour in CONTEXT_COLOURS.items()}
     legend = {context: Key(colour, dash="solid") for context, colour in CONTEXT_COLOURS.items()}
+    is_cpg = table["context"] == "CpG"
+    band = layers.band(x[is_cpg], *(100 * end for end in _wilson_interval(table["share"][is_cpg], calls[is_cpg])))
     name = f"Read {mate}" if has_pairs else "All reads"
     left_out = f"the {'last' if from_end else 'first'} {counted(ignored, 'base').removeprefix('1 ')} left out"
     return figure(
         layers.rectangles(shaded[0], -4, shaded[1], 104, fill=theme.GREY, alpha=0.3),
-        *(layers.line(x[own], percent[own], colour=colour, width=1.5) for colour, own in rows.items()),
+        layers.polygons([band] if is_cpg.any() else [], fill=theme.BLUE, alpha=0.15),
+        *(layers.line(x[own], percent[own], colour=colour, width=1.5) for colour, own in reversed(rows.items())),
         layers.points(x, percent, fill=table["context"].map(CONTEXT_COLOURS).to_numpy(str), size=3, tooltips=tooltips),
         height=200,
         title=f"{name}, with {left_out}" if ignored else name,
@@ -227,6 +232,13 @@ def m_bias(result: MethylationCounts, mate: int = 1, *, from_end: bool = False) 
         whole_x=True,
         legend=legend,
     )
+
+
+def _wilson_interval(shares: pd.Series, counts: pd.Series) -> tuple[pd.Series, pd.Series]:
+    added = 1.96**2 / counts
+    middle = (shares + added / 2) / (1 + added)
+    reach = (added * shares * (1 - shares) + added**2 / 4) ** 0.5 / (1 + added)
+    return middle - reach, middle + reach
 
 
 @checks_its_result

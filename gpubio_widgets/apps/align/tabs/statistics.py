@@ -164,12 +164,13 @@ class MBiasTab(Tab[AlignState]):
         super().__init__(page, state)
         ends = [("by their first base", False), ("by their last aligned base", True)]
         self._from_end = controls.menu("Line up reads", "Reads of mixed lengths end in different cycles.", ends)
+        self._from_end.layout.max_width = "360px"
         self._from_end.observe(page.runner.on_loop(self.redraw), "value")
         self._mates = {mate: PlotPane(page, f"m-bias-{mate}") for mate in (1, 2)}
         hint = (
-            "A cytosine is as likely to be read in one cycle as in any other, so each line should be level. Where an "
-            "end departs from the middle, it shows how the library was made: end repair, for one, fills in "
-            "unmethylated Cs at the start of read 2. Shaded bases are left out of all counts. To choose them "
+            "A cytosine is as likely to be read in one cycle as in any other, so each line should be level, within the "
+            "band that chance allows. An end that departs from it shows how the library was made: end repair, for one, "
+            "fills in unmethylated Cs at the start of read 2. Shaded bases are left out of all counts. To choose them "
             "yourself, open “Methylation counts” in the sidebar."
         )
         self.body.children = [ipywidgets.HTML(markup.hint(hint)), self._from_end, *self._mates.values()]

@@ -57,7 +57,7 @@ class Tallies(NamedTuple):
     zones: np.ndarray
     """By zone, state and context. A call is in the zone of its nearer end, if it is not in the middle third."""
     sketches: np.ndarray
-    """By zone, CpG or CHH, and bucket. A call adds 1 or -1 to a bucket, and a hash of its place picks both.
+    """By bucket, zone, and CpG or CHH. A call adds 1 or -1 to a bucket, and a hash of its place picks both.
 
     The sum of a sketch's squares estimates the sum over all places of the squared number of their calls.
     """
@@ -69,7 +69,7 @@ class Tallies(NamedTuple):
         return cls._make(part.reshape(shape) for part, shape in zip(parts, _SHAPES, strict=True))
 
 
-_SHAPES = (2, 2), (2, MOST_CYCLES, 2, 4), (2, END_BASES, 2, 4), (2, MIDDLE + 1, 2, 4), (2, MIDDLE + 1, 2, BUCKETS)
+_SHAPES = (2, 2), (2, MOST_CYCLES, 2, 4), (2, END_BASES, 2, 4), (2, MIDDLE + 1, 2, 4), (2, BUCKETS, MIDDLE + 1, 2)
 TALLY_SIZE = sum(map(math.prod, _SHAPES))
 
 
@@ -85,7 +85,7 @@ class _Sample(NamedTuple):
     def of(cls, tallies: Tallies, mate: int, zone: int, context: int) -> "_Sample":
         unmethylated, methylated = tallies.zones[mate, zone, :, context].tolist()
         calls = methylated + unmethylated
-        squares = np.square(tallies.sketches[mate, zone, context // CHH], dtype=float).sum()
+        squares = np.square(tallies.sketches[mate, :, zone, context // CHH], dtype=float).sum()
         return cls(methylated, calls, max(1.0, squares / max(1, calls)))
 
     @property

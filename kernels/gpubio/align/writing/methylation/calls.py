@@ -28,8 +28,8 @@ from gpubio.align.data.alignments import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
-from gpubio.align.data.genome import Genome
-from gpubio.align.data.planes import hash64, lowest_bit
+from gpubio.align.data.genome import MOST_PLACES, Genome
+from gpubio.align.data.planes import hash64, lowest_bit, u64
 from gpubio.align.data.reads import Reads
 from gpubio.align.method import m_bias
 from gpubio.align.method.m_bias import BUCKETS, CHH, CPG, END_BASES, MIDDLE, MOST_CYCLES, PLACE_BITS, Tallies
@@ -298,27 +298,27 @@ def _most_calls(reads: np.ndarray) -> int:
 
 
 @inlined
-def _distances(payload: int, offset: int) -> tuple[int, int]:
-    """Return the number of bases that were sequenced before one, and the number that were aligned after it."""
-    return abs(offset - get32(payload + _FIVE_PRIME)), abs(offset - get32(payload + _THREE_PRIME))
+def _limits(rules: Rules, mate: int) -> tuple[int, int, int, int]:
+    """Return the ``ignored`` and the ``farthest`` of both ends of a mate, as values that can stay in registers."""
+    end = 2 * mate
+    return rules.ignored[end], rules.ignored[end + 1], rules.farthest[end], rules.farthest[end + 1]
 
 
 @inlined
-def _positions(before: int, after: int, end: int, rules: Rules) -> int:
-    """Return a base's two positions as a key holds them, or 0 if the user leaves it out. ``end`` is its 5' end."""
-    if before < rules.ignored[end] or after < rules.ignored[end + 1]:
-        return 0
-    five_prime = before + 1 if before < rules.farthest[end] else FAR
-    three_prime = after + 1 if after < rules.farthest[end + 1] else FAR
-    return five_prime | three_prime << 5
+def _positions(before: int, after: int, limits: tuple[int, int, int, int]) -> int:
+    """Return a base's two positions as a key holds them, or 0 if the user leaves it out.
+
+    ``before`` bases were sequenced before it, and ``after`` were aligned after it.
+    """
+    five_prime = before + 1 if before < limits[2] else FAR
+    three_prime = after + 1 if after < limits[3] else FAR
+    return (five_prime | three_prime << 5) * ((before >= limits[0]) & (after >= limits[1]))
 
 
 @inlined
 def _positions_in_first_mate(payload: int, place: int, rules: Rules) -> int:
-    """Return the ``_positions`` of the base at a place, or 0 if it has none that counts. A deletion counts too."""
+    """Return the ``_positions`` of the base at a place that it spans, or 0 if it does not count. A deletion counts."""
     along = place - get64(payload + _PLACE)
-    if not 0 <= along < get32(payload + _SPAN):
-        return 0
     offset = 0
     cigar = payload + CIGAR
     while True:
@@ -334,34 +334,40 @@ def _positions_in_first_mate(payload: int, place: int, rules: Rules) -> int:
         offset += along
     if operation == SKIP or (is_aligned(operation) and get8(letters_in(payload) + offset) == _DOUBTFUL):
         return 0
-    before, after = _distances(payload, offset)
-    return _positions(before, after, i64(0), rules)
+    before = abs(offset - get32(payload + _FIVE_PRIME))
+    return _positions(before, abs(offset - get32(payload + _THREE_PRIME)), _limits(rules, i64(0)))
 
 
 @inlined
-def _is_past_the_fragment(payload: int, first_mate: int, place: int) -> bool:
-    """What a second mate has beyond the start of a first that faces it is adapter, and Bismark leaves it out too."""
-    along = place - get64(first_mate + _PLACE)
-    is_beyond = along >= get32(first_mate + _SPAN) if get8(first_mate + _IS_REVERSE) else along < 0
-    return is_beyond and get8(first_mate + _IS_REVERSE) != get8(payload + _IS_REVERSE)
+def _bounds_by_first_mate(payload: int, first_mate: int) -> tuple[int, int, int, int]:
+    """Return the first place and the end of a read's first mate, and those of their fragment as far as that one tells.
+
+    What a second mate has beyond the start of a first that faces it is adapter, and Bismark leaves it out too.
+    """
+    if not first_mate:
+        return 0, 0, 0, MOST_PLACES
+    start = get64(first_mate + _PLACE)
+    end = start + get32(first_mate + _SPAN)
+    turn = get8(payload + _IS_REVERSE) - get8(first_mate + _IS_REVERSE)
+    return start, end, start if turn > 0 else 0, end if turn < 0 else MOST_PLACES
 
 
 @inlined
-def _tally(tallies: Tallies, mate: int, kind: int, place: int, before: int, after: int) -> None:
-    state = kind >> 2
-    context = kind & 3
-    if before < MOST_CYCLES:
-        tallies.cycles[mate, before, state, context] += 1
-    if after < END_BASES:
-        tallies.last_bases[mate, after, state, context] += 1
+def _tally(tallies: Tallies, mate: int, kind: int, place: int, before: int, after: int, third: int) -> None:
+    """Add a call to the M-bias. A counter that does not apply gets 0, since branches here could not be predicted."""
+    own = u64(mate)
+    state = u64(kind >> 2)
+    context = u64(kind & 3)
+    tallies.cycles[own, u64(min(before, MOST_CYCLES - 1)), state, context] += before < MOST_CYCLES
+    tallies.last_bases[own, u64(min(after, END_BASES - 1)), state, context] += after < END_BASES
     nearer = min(before, after)
-    is_middle = nearer >= (before + after + 1) // 3
-    if is_middle or nearer < END_BASES:
-        zone = MIDDLE if is_middle else before if before < after else END_BASES + after
-        tallies.zones[mate, zone, state, context] += 1
-        if context == CPG or context == CHH:  # noqa: SIM109
-            mixed = i64(hash64(np.uint64(place >> PLACE_BITS)))
-            tallies.sketches[mate, zone, context >> 1, mixed & BUCKETS - 1] += mixed >> 63 | 1
+    is_near_an_end = nearer < min(third, END_BASES)
+    zone = u64(nearer + END_BASES * (before >= after) if is_near_an_end else MIDDLE)
+    is_in_a_zone = is_near_an_end | (nearer >= third)
+    tallies.zones[own, zone, state, context] += is_in_a_zone
+    mixed = i64(hash64(u64(place >> PLACE_BITS)))
+    is_sketched = is_in_a_zone & ((kind & 3 == CPG) | (kind & 3 == CHH))
+    tallies.sketches[own, u64(mixed & BUCKETS - 1), zone, context >> u64(1)] += (mixed >> 63 | 1) * is_sketched
 
 
 @lean_kernel
@@ -378,10 +384,15 @@ def _collect(
         first_mate = reads[item, 1]
         mate = get8(payload + MATE)
         letters = letters_in(payload)
-        sequenced = abs(get32(payload + _THREE_PRIME) - get32(payload + _FIVE_PRIME)) + 1
+        limits = _limits(rules, mate)
+        five_prime = get32(payload + _FIVE_PRIME)
+        three_prime = get32(payload + _THREE_PRIME)
+        sequenced = abs(three_prime - five_prime) + 1
+        third = sequenced // 3
         tallies.reads[mate, 0] += 1
-        tallies.reads[mate, 1] += sequenced - 2 * (sequenced // 3)
+        tallies.reads[mate, 1] += sequenced - 2 * third
         place = get64(payload + _PLACE)
+        shared_from, shared_to, fragment_from, fragment_to = _bounds_by_first_mate(payload, first_mate)
         offset = 0
         for cigar in range(payload + CIGAR, letters, 4):
             operation = get32(cigar) & 15
@@ -390,22 +401,24 @@ def _collect(
                 at = letters + offset + done
                 called = other_than(at, NO_CALL) & other_than(at, _DOUBTFUL) & (1 << min(count - done, WIDTH)) - 1
                 while called:
-                    step = done + lowest_bit(np.uint64(called))
+                    step = done + lowest_bit(u64(called))
                     called &= called - 1
-                    kind = i64(KINDS[np.uint64(get8(letters + offset + step))])
-                    before, after = _distances(payload, offset + step)
-                    _tally(tallies, mate, kind, place + step, before, after)
-                    own = _positions(before, after, 2 * mate, rules)
-                    other = _positions_in_first_mate(first_mate, place + step, rules) if first_mate else 0
-                    is_adapter = first_mate != 0 and _is_past_the_fragment(payload, first_mate, place + step)
-                    if not own or is_adapter or other == FAR | FAR << 5:
+                    kind = i64(KINDS[u64(get8(letters + offset + step))])
+                    before = abs(offset + step - five_prime)
+                    after = abs(offset + step - three_prime)
+                    _tally(tallies, mate, kind, place + step, before, after, third)
+                    own = _positions(before, after, limits)
+                    other = 0
+                    if shared_from <= place + step < shared_to:
+                        other = _positions_in_first_mate(first_mate, place + step, rules)
+                    if not own or not fragment_from <= place + step < fragment_to or other == FAR | FAR << 5:
                         continue
                     key = kind | mate << 3 | own << 4 | other << _OWN_BITS
                     if other:
                         overlapped[overlapped_count] = key
                         overlapped_count += 1
                     else:
-                        by_key[key] += 1
+                        by_key[u64(key)] += 1
                     if kind & 3 < rules.listed:
                         calls[listed_count] = place + step << KEY_BITS | key
                         listed_count += 1
