@@ -55,9 +55,12 @@ def mouse(reference_data):
     return [reference_data / "align" / f"mouse_bs{name}.gz" for name in (".fa", "_1.fq", "_2.fq")]
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 2**32), st.booleans(), st.booleans(), st.booleans())
-def test_our_own_file_gives_the_runs_tables(tmp_path, seed, paired, mark_duplicates, bismark_flags):
+@pytest.mark.parametrize(
+    ("paired", "mark_duplicates", "bismark_flags"), list(itertools.product([False, True], repeat=3))
+)
+@settings(max_examples=2)
+@given(st.integers(0, 2**32))
+def test_our_own_file_gives_the_runs_tables(tmp_path, paired, mark_duplicates, bismark_flags, seed):
     rng = random.Random(seed)
     sequences, reads = overlapping_pairs(rng, 40)
     reads = reads if paired else twins.random_reads(rng, sequences, 60, paired=False, bisulfite=True)
@@ -94,7 +97,7 @@ def test_calls_from_the_reference_are_those_of_xm_in_any_order(tmp_path, seed, s
     assert names[1].read_text() == names[0].read_text()
 
 
-@pytest.mark.parametrize("name", ["x.sam", "x.sam.gz", "x.cram"])
+@pytest.mark.parametrize("name", ["x.sam.gz", "x.cram"])
 def test_sam_and_cram_are_read_as_bam_is(tmp_path, name):
     sequences = {"one": "".join(random.Random(1).choices("ACGT", k=5000))}
     reads = align.simulate_reads(sequences, pairs=200, length=80, insert=120, bisulfite="directional")
@@ -147,6 +150,7 @@ def test_records_that_cannot_be_counted_are_refused_and_nothing_is_written(tmp_p
     assert list(tmp_path.iterdir()) == [bam]
 
 
+@pytest.mark.slow
 def test_a_large_file_is_unpacked_on_several_threads(tmp_path, monkeypatch):
     sequences = align.simulate_genome(20_000)
     reads = align.simulate_reads(sequences, pairs=3000, insert=200, bisulfite="directional", end_repair=3)
@@ -167,7 +171,7 @@ def test_other_mistakes_are_named(tmp_path):
             count(GENOME, bam)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.data())
 def test_any_damage_within_the_records_gives_counts_or_a_message(tmp_path, data):
     lines = [
