@@ -159,6 +159,18 @@ def test_a_large_file_is_unpacked_on_several_threads(tmp_path, monkeypatch):
     assert_same(count(sequences, tmp_path / "x.bam", threads=3), run)
 
 
+@pytest.mark.slow
+def test_a_long_read_counts_to_its_end_and_any_index_gives_the_reference(tmp_path):
+    bases = "".join(random.Random(2).choices("ACGT", k=6000))
+    read = re.sub("C(?!G)", "T", bases)[1000:4000]
+    run = align.map_reads({"one": bases}, [read], out=tmp_path / "x.bam", bisulfite="directional", progress=False)
+    assert totals_of(run)["CpG"] == (bases[1000:4001].count("CG"), 0)
+    assert 990 < run.m_bias["cycle"].max() <= 1000
+    assert_same(
+        count(align.build_index({"one": bases}, progress=False).save(tmp_path / "index"), tmp_path / "x.bam"), run
+    )
+
+
 def test_other_mistakes_are_named(tmp_path):
     bam = bam_of(tmp_path / "x.txt", [["r", "0", "one", "1", "3", "3M", "*", "0", "0", "ACG", "*", "YD:Z:f"]], GENOME)
     with pytest.warns(DataWarning, match="No read of x.txt counts"):
@@ -190,6 +202,7 @@ def test_any_damage_within_the_records_gives_counts_or_a_message(tmp_path, data)
         assert result.methylation[["methylated", "unmethylated"]].to_numpy().sum() <= 14
 
 
+@pytest.mark.slow
 def test_the_command_reads_a_pipe_and_saves_a_result_that_loads(tmp_path):
     lines = [["r", "0", "one", "1", "60", "6M", "*", "0", "0", "ACGTTA", "*", "YD:Z:f"]] * 2
     (tmp_path / "one.fa").write_text(f">one\n{GENOME['one']}\n")

@@ -133,7 +133,7 @@ def test_the_users_ends_override_the_m_bias_one_by_one(index):
     assert "M-bias" not in " ".join(repeated.run.notes)
 
 
-@pytest.mark.parametrize("pairs", [10, 100, 1000, 10_000])
+@pytest.mark.parametrize("pairs", [10, 100, 1000, pytest.param(30_000, marks=pytest.mark.slow)])
 def test_an_unbiased_simulation_loses_nothing(index, pairs):
     for seed, library in enumerate(("directional", "pbat", "non-directional")):
         reads = align.simulate_reads({"one": GENOME}, pairs=pairs, length=60, insert=110, bisulfite=library, seed=seed)

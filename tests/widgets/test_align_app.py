@@ -101,6 +101,7 @@ async def test_each_example_fills_every_tab_and_its_python_reproduces_it(name, t
         assert "Only bisulfite reads" in user.text
 
 
+@pytest.mark.slow
 @on_a_loop
 async def test_the_methylation_controls_reach_the_plot_the_files_and_the_python():
     user = await started(example="bisulfite", merge_cpg=True, duplicate_metrics=True, sort_memory="64M")
@@ -119,6 +120,30 @@ async def test_the_methylation_controls_reach_the_plot_the_files_and_the_python(
     pd.testing.assert_frame_equal((await user.run_python())["mapped"].methylation, user.app.result.methylation)
     assert b"PERCENT_DUPLICATION" in (await user.download("Duplicate metrics")).content
     assert "“Least quality”" in await user.set("Least quality", "100", refused=True)
+
+
+@on_a_loop
+async def test_alt_contigs_belong_to_the_kept_index_and_secondary_records_stay_out_of_the_pile_up(tmp_path):
+    (tmp_path / "list.alt").write_text("alt\n")
+    (tmp_path / "genome.fa").write_text(f">one\n{RANDOM}\n>alt\n{RANDOM[1000:2000]}\n")
+    (tmp_path / "reads.fa").write_text(f">r\n{RANDOM[1400:1500]}\n")
+    user = await started(tmp_path / "genome.fa", tmp_path / "reads.fa", secondary=True, min_score=40)
+    assert user.app.result.mapq["reads"][0] == 1
+    await user.open("Coverage")
+    assert len(ids_of(user.figure("pile-up"))) == 1
+    index = user.app.index
+    await user.set("ALT contigs", tmp_path / "list.alt")
+    assert user.app.index is not index
+    assert user.app.result.mapq["reads"][60] == 1
+    pd.testing.assert_frame_equal((await user.run_python())["mapped"].mapq, user.app.result.mapq)
+
+
+@pytest.mark.slow
+@on_a_loop
+async def test_a_long_read_from_a_bam_file_is_explained_by_its_start(tmp_path):
+    align.map_reads({"one": RANDOM}, [RANDOM[2000:5000]], out=tmp_path / "reads.bam", device="cpu", progress=False)
+    user = await started({"one": RANDOM}, tmp_path / "reads.bam")
+    assert "its first 1,000 bases" in (await user.open_every_tab())["One read"]
 
 
 @on_a_loop

@@ -59,6 +59,7 @@ def test_own_files_with_long_names_replace_the_bisulfite_example(open_app, tmp_p
     bisulfite = page.locator(".gpubio-sidebar .widget-dropdown", has_text="Bisulfite").last.locator("select")
     expect(summary).to_contain_text("Simulated bisulfite reads")
     expect(bisulfite).to_have_value("yes, find the kind")
+    expect(page.locator(".gpubio-sidebar").get_by_text("Methylation counts")).to_be_visible()
 
     contigs = ["".join(bases) for bases in np.random.default_rng(0).choice(list("ACGT"), (25, 500))]
     names = [f"Apis_mellifera_DH4_scaffold_{number}_whole_genome_shotgun_sequence" for number in range(25)]

@@ -37,6 +37,7 @@ class AlignApp(App):
         sidebar = Sidebar(page, out, options)
         self._sidebar = sidebar
         self._data_settings.add(sidebar.files["reads"], *sidebar.about_the_reads())
+        self._data_settings.add(sidebar.files["reference"], *sidebar.about_the_reference())
         if reference is None and reads is None and mates is None:
             if example not in EXAMPLES:
                 raise InputError(f"example is {quoted(example)}; give one of {', '.join(EXAMPLES)}.")

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from gpubio import InputError, align
-from gpubio_widgets.apps.align.state import EXAMPLES, TABLE_SUFFIXES, Example, is_index, whole_example
+from gpubio_widgets.apps.align.state import EXAMPLES, INDEX_OPTIONS, TABLE_SUFFIXES, Example, is_index, whole_example
 from gpubio_widgets.shell import (
     AnyPath,
     Box,
@@ -56,12 +56,12 @@ def in_the_sidebars_words(message: str) -> str:
     return message
 
 
-def _mean_and_sd(typed: str) -> tuple[float, float]:
+def _mean_and_sd(typed: str) -> tuple[float, ...]:
     try:
-        mean, sd = map(float, typed.replace(",", " ").split())
+        mean, sd, *limits = map(float, typed.replace(",", " ").split())
     except ValueError:
         raise InputError(f"“Insert size” holds {quoted(typed)}. Type a mean and an SD, such as 400, 50.") from None
-    return mean, sd
+    return mean, sd, *limits
 
 
 METHYLATION_OPTIONS: dict[str, Control] = {
@@ -77,6 +77,24 @@ METHYLATION_OPTIONS: dict[str, Control] = {
     "ignore_3prime_r2": Box("Read 2, last", "by the M-bias"),
 }
 ENDS = [name for name in METHYLATION_OPTIONS if name.startswith("ignore")]
+PLACEMENT_OPTIONS: dict[str, Control] = {
+    "min_score": Box("Least score", "30 matches"),
+    "unpaired_penalty": Box("Unpaired cost", "17 matches"),
+    "rescue_mates": "Look for a read beside its mate",
+    "pair_mates": "Prefer proper pairs",
+    "five_prime_primary": "The 5' part is primary (Hi-C)",
+    "keep_split_mapq": "Split parts keep their MAPQ",
+    "alt": Box("ALT contigs", "the FASTA's .alt", parse=unquoted),
+    "ignore_alt": "Treat ALT contigs like others",
+}
+RECORD_OPTIONS: dict[str, Control] = {
+    "soft_clip_splits": "Soft-clip split parts",
+    "splits_as_secondary": "Flag split parts as secondary",
+    "secondary": "Other places as secondary records",
+    "max_xa": "Most in XA",
+    "max_xa_with_alt": "Most with ALT",
+    "copy_comments": "Copy tags from the reads' names",
+}
 OPTIONS: dict[str, Control] = {
     "bisulfite": Menu(
         "Bisulfite", names=LIBRARIES, hint="For WGBS and EM-seq. The first reads tell the kind of library."
@@ -98,6 +116,8 @@ OPTIONS: dict[str, Control] = {
         "Read group", "none", parse=str, hint="Variant callers need one. Type a sample's name, or a whole @RG line."
     ),
     **METHYLATION_OPTIONS,
+    **PLACEMENT_OPTIONS,
+    **RECORD_OPTIONS,
     "sparse": "Sparse index",
     "interleaved": Menu(
         "One file holds",
@@ -117,7 +137,7 @@ class Sidebar:
         self.example = controls.menu("Example", "It fills in the boxes below.", [(NO_EXAMPLE, NO_EXAMPLE), *titles])
         self.files = {
             "reference": FileInput(page, "reference", "Reference", "FASTA or index"),
-            "reads": FileInput(page, "reads", "Reads", "FASTQ or FASTA"),
+            "reads": FileInput(page, "reads", "Reads", "FASTQ, FASTA, BAM"),
             "mates": FileInput(page, "mates", "Mates", "if a second file"),
         }
         self._out = controls.text("BAM file", "It is sorted and indexed.", "a temporary one").add_class("gpubio-out")
@@ -146,13 +166,15 @@ class Sidebar:
 
     def widgets(self) -> list[ipywidgets.Widget]:
         place = self._options.place
-        written = place("mark_duplicates", "duplicate_metrics", "optical_distance", "extended_cigar", "read_group")
+        written = place("mark_duplicates", "duplicate_metrics", "optical_distance", "read_group", "extended_cigar")
+        written += place(*RECORD_OPTIONS)
         return [
             markup.heading("Data"),
             self.example,
             *self.files.values(),
             markup.heading("Alignment"),
             *place("bisulfite", "repeat_cap", "scores", "end_to_end"),
+            controls.folded("Pairs, splits and ALT contigs", place(*PLACEMENT_OPTIONS)),
             markup.heading("Output"),
             self._out,
             self._replace,
@@ -166,6 +188,9 @@ class Sidebar:
         """The controls that describe one sample. The leave to replace a BAM file is given for one sample too."""
         names = ("bisulfite", "check_library", "interleaved", "qualities", "insert_size", "read_group", *ENDS)
         return [self.files["mates"], *(self._options[name] for name in names), self._replace]
+
+    def about_the_reference(self) -> list[ipywidgets.Widget]:
+        return [self._options["alt"]]
 
     def set_example(self, example: Example) -> None:
         for role, text in example.texts.items():
@@ -192,7 +217,7 @@ class Sidebar:
             "merge_cpg": not is_bisulfite or table == "cytosine report",
             "optical_distance": not self._options.value("duplicate_metrics"),
             "interleaved": self.files["mates"].value is not None,
-            "sparse": is_index(self.files["reference"].value),
+            **dict.fromkeys(INDEX_OPTIONS, is_index(self.files["reference"].value)),
         }
         options = self._options.chosen([name for name, idle in is_idle.items() if idle])
         # Otherwise these would count as changed when another control brings them into view.

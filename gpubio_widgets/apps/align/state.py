@@ -39,6 +39,8 @@ TABLE_SUFFIXES = {
     "cytosine report": {"cpg": ".CpG_report.txt.gz", "all": ".CX_report.txt.gz"},
 }
 """For each kind of table of cytosines, the ending of its name by the contexts that it lists."""
+INDEX_OPTIONS = {"sparse": False, "alt": None, "ignore_alt": False}
+"""The options that shape an index, with their defaults. A stored index has its own."""
 MANY_READS = 5_000_000
 _ANY_SEQUENCES = {"any": "ACGT"}
 """This stands in for the other input while one is checked on its own."""
@@ -263,7 +265,8 @@ def _example_of(request: Request) -> Example | None:
 
 
 def _index_options(request: Request) -> dict[str, Any]:
-    return {"bisulfite": bool(request.options["bisulfite"]), "sparse": request.options.get("sparse", False)}
+    chosen = {name: request.options.get(name, default) for name, default in INDEX_OPTIONS.items()}
+    return {"bisulfite": bool(request.options["bisulfite"]), **chosen}
 
 
 def _index_key(request: Request) -> object:

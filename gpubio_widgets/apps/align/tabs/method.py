@@ -30,6 +30,7 @@ from gpubio_widgets.shell import (
 )
 
 LIBRARY_OF_CONVERSION = {"CT": "directional", "GA": "pbat"}  # a second mate is explained as if it were a first
+MOST_BASES_TO_EXPLAIN = 1000
 LETTERS_IN_A_LINE = 100
 WIDTH_TO_CHOOSE_FROM = 10_000
 
@@ -63,11 +64,15 @@ class _Read(NamedTuple):
     def of(cls, row: pd.Series) -> "_Read":
         """``row`` is from ``Region.reads``."""
         name = row["name"]
-        place = f"In the BAM file it is at {row['start']:,} ({row['strand']}), MAPQ {row['mapq']}, {row['cigar']}."
+        cigar = row["cigar"] if len(row["cigar"]) <= LETTERS_IN_A_LINE else "with many gaps"
+        place = f"In the BAM file it is at {row['start']:,} ({row['strand']}), MAPQ {row['mapq']}, {cigar}."
         if row["mate"]:
             name += f"/{row['mate']}"
             place += " Here it is on its own, without its mate's help."
-        return cls(row["bases"], name, place, LIBRARY_OF_CONVERSION.get(row["conversion"], "non-directional"))
+        bases = row["bases"][:MOST_BASES_TO_EXPLAIN]
+        if len(bases) < len(row["bases"]):
+            place += f" A long read is aligned in windows, and these are its first {len(bases):,} bases."
+        return cls(bases, name, place, LIBRARY_OF_CONVERSION.get(row["conversion"], "non-directional"))
 
 
 class ReadTab(Tab[AlignState]):

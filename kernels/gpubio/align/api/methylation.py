@@ -6,12 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from gpubio.align.api.planned_reference import PlannedReference, files_of
 from gpubio.align.data.genome import Genome
-from gpubio.align.data.index import Index
 from gpubio.align.options.methylation import HostJobOptions, MethylationOptions
+from gpubio.align.options.reading import AltOptions
 from gpubio.align.reading.bam_stream import open_records
-from gpubio.align.reading.reference import read_genome
-from gpubio.align.reading.stored_index import is_stored_index, open_index
 from gpubio.align.result import MethylationCounts
 from gpubio.align.writing.methylation import extraction
 from gpubio.align.writing.methylation.counts import Methylation
@@ -25,6 +24,7 @@ from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.options import keywords
 
 COMPRESSION = 1
+_NO_ALT = AltOptions(ignore_alt=True)
 
 
 @keywords
@@ -45,7 +45,7 @@ def count_methylation(
 def count_in_file(
     reference: Any, alignments: AnyPath, options: MethylationOptions, job_options: JobOptions
 ) -> MethylationCounts:
-    _check_places(options, inputs.at(reference, alignments))
+    _check_places(options, files_of(reference, _NO_ALT) | inputs.at(alignments))
     if isinstance(reference, str) and reference == "-" and alignments == "-":
         raise InputError("The reference and the alignments cannot both come from standard input. Give one as a file.")
     device = Device(choose_device("cpu").name, "counting methylation needs no GPU")
@@ -99,10 +99,10 @@ def count_in_file(
 
 
 def genome_of(job: Job, reference: Any) -> Genome:
-    with job.stage("reading the reference"):
-        if is_stored_index(reference):
-            reference = open_index(reference)
-        return reference._genome if isinstance(reference, Index) else read_genome(job, reference)
+    """Take the bases from any reference of ``map_reads``. An index gives them sooner than FASTA does."""
+    planned = PlannedReference(reference, _NO_ALT, bisulfite=True)
+    planned.require_sound()
+    return planned.genome(job)
 
 
 def _check_places(options: MethylationOptions, read: inputs.Files) -> None:
