@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.align.cpu import syncmers
 from gpubio.align.cpu.syncmers import HASHES, MARKS, OFFSETS, seeds_of
-from gpubio.align.cpu.ungapped import align_ungapped
+from gpubio.align.cpu.ungapped import align_ungapped, score_bound
 from gpubio.align.data.alignments import MOST_HITS, MOST_SEEDS
 from gpubio.align.data.genome import MARGIN
 from gpubio.align.data.planes import PLANES, hash64, i64, prefetch
@@ -65,19 +65,26 @@ def seed_reads(
         )
         kept = 0
         keys = _diagonals(planes, table, reads, read, work, seeds, locations)
+        floor = MIN_HIT_SCORE * costs.match
         for key in work.keys[:keys]:
-            align_ungapped(planes, reads, read, key >> 2, _strand_code(key, table), costs, hits[used])
-            if hits[used]["score"] >= MIN_HIT_SCORE * costs.match:
+            strand_code = _strand_code(key, table)
+            if kept and score_bound(planes, reads, read, key >> 2, strand_code, costs) < floor:
+                continue
+            align_ungapped(planes, reads, read, key >> 2, strand_code, costs, hits[used])
+            score = i64(hits[used]["score"])
+            if score >= floor:
                 tie = hash64(reads.name_hashes[read] ^ u64(key)) >> u64(64 - TIE_BITS)
-                rank = (u64(hits[used]["score"]) << u64(TIE_BITS) | tie) << u64(KEY_BITS) | u64(key)
+                rank = (u64(score) << u64(TIE_BITS) | tie) << u64(KEY_BITS) | u64(key)
                 at = kept
                 while at > 0 and ranks[at - 1] < rank:
                     ranks[at] = ranks[at - 1]
                     at -= 1
                 ranks[at] = rank
                 kept = min(kept + 1, MOST_HITS)
-        # The better the best hit, the more another must score to matter, as a competitor or as a supplementary one.
-        floor = 2 * i64(ranks[0] >> u64(KEY_BITS + TIE_BITS)) - 8 * reads.lengths[read] * costs.match // 5
+                # The better the best hit, the more another must score to matter, as a competitor or as another part.
+                floor = max(floor, 2 * score - 8 * reads.lengths[read] * costs.match // 5)
+                if kept == MOST_HITS:
+                    floor = max(floor, i64(ranks[kept - 1] >> u64(KEY_BITS + TIE_BITS)))
         for rank in ranks[:kept]:
             if i64(rank >> u64(KEY_BITS + TIE_BITS)) >= floor:
                 key = i64(rank & key_mask)

@@ -4,12 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.planes import first_bits, i64, lowest_bit, window
+from gpubio.align.data.planes import first_bits, i64, lowest_bit, set_bits, window
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import OUTSIDE_COST, UNKNOWN_COST, Costs, clip_cost, differing, read_start
-from gpubio.runtime.compute.jit import exact_helper
+from gpubio.runtime.compute.jit import exact_helper, inlined
 
 u64 = np.uint64
+
+BLOCK = 16
+
+
+@inlined
+def score_bound(planes: np.ndarray, reads: Reads, read: int, diagonal: int, strand_code: int, costs: Costs) -> int:
+    """Return a score that no alignment on the diagonal exceeds, from the number of mismatches in each block of bases.
+
+    An alignment has all of its inner blocks, and at most the matches of its first and last one.
+    """
+    length = i64(reads.lengths[read])
+    own = read_start(reads, read, strand_code)
+    best = 0
+    running = 0
+    for offset in range(0, length, 64):
+        reference_bits = window(planes, diagonal + offset)
+        read_bits = window(reads.planes, own + offset)
+        inside = first_bits(length - offset)
+        others = differing(reference_bits, read_bits, strand_code >> 1)
+        matches = ~others & inside
+        mismatches = others & inside & ~(reference_bits[2] | read_bits[2])
+        for block in range(64 // BLOCK):
+            mask = u64(2**BLOCK - 1) << u64(BLOCK * block)
+            gain = set_bits(matches & mask) * costs.match
+            best = max(best, running + gain)
+            running = gain + max(0, running - set_bits(mismatches & mask) * costs.mismatch)
+    return best
 
 
 @exact_helper
