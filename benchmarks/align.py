@@ -1,6 +1,7 @@
 """Speed and accuracy of the aligner, on simulated pairs of 150 bases with 0.6% errors.
 
-python -m benchmarks.align finished plain packed bisulfite human short wheat axolotl --device gpu
+python -m benchmarks.align finished tenfold finished_human plain packed bisulfite --device gpu
+python -m benchmarks.align human short wheat axolotl --device gpu
 python -m benchmarks.align finished command memory --device cpu
 
 GPUBIO_CHRX names a FASTA file of bases 30,000,001 to 69,999,930 of hs37chrXtrunc.fa.gz, in Debian's smalt-examples.
@@ -111,6 +112,37 @@ def finished(device: Device, repeats: int) -> None:
             "minimap2 and samtools": functools.partial(run, "bash", "-o", "pipefail", "-c", theirs),
         }
         race(commands, repeats)
+
+
+def time_finished(label: str, work: Workload, index: Path, device: Device) -> None:
+    """Run the command of ``finished`` once, and print its pace and its peak of memory."""
+    out = work.folder / "ours.bam"
+    started = time.perf_counter()
+    with subprocess.Popen(command_on(index, [*work.files, "--mark-duplicates", "-o", out], device)) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - started
+    assert status == 0
+    out.unlink()
+    pace = f"{work.reads / seconds / 1e6:.2f} million a second"
+    print(f"{label}: {work.reads:,} reads in {seconds:.1f} s, {pace}, {usage.ru_maxrss / 1e6:.1f} GB", flush=True)
+
+
+def tenfold(device: Device, repeats: int) -> None:
+    """The job of ``finished`` with ten times the reads."""
+    with workload(chr_x(), 10 * PAIRS[device.kind], ".fq.gz") as work:
+        index = align.build_index(chr_x(), device=device.spec).save(work.folder / "index")
+        for _ in range(repeats):
+            time_finished("Whole command", work, index, device)
+
+
+def finished_human(device: Device, repeats: int) -> None:
+    """The job of ``finished`` on 3.2 Gb, from a stored index."""
+    genome = align.simulate_genome(3_200_000_000)
+    with workload(genome, PAIRS[device.kind], ".fq.gz") as work:
+        index = align.build_index(genome, device=device.spec, progress=False).save(work.folder / "index")
+        del genome
+        for _ in range(repeats):
+            time_finished("Whole command on 3.2 Gb", work, index, device)
 
 
 def plain(device: Device, repeats: int) -> None:
