@@ -67,6 +67,7 @@ class BatchAligner:
         joiner = long_reads.Joiner(self._planes, reads, windows, self._costs)
 
         def joined(candidates: Candidates) -> Candidates:
+            candidates = long_reads.worth_joining(candidates)
             traced = np.zeros(len(candidates.hits), RECORD)
             traced["read"] = candidates.hits["read"]
             operations = self._trace(windows.reads, candidates.hits, np.arange(len(traced), dtype=np.int32), traced)

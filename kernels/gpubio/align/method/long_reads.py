@@ -71,6 +71,14 @@ def _codes_at(planes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.minimum(bits[..., 0] | bits[..., 1] << 1 | bits[..., 2] << 2, N)
 
 
+def worth_joining(found: Candidates) -> Candidates:
+    """Return the best few hits of each window. Tracing the poor copies of its repeats would take most of the time."""
+    counts = np.diff(found.starts)
+    ranks = np.arange(len(found.hits)) - np.repeat(found.starts[:-1], counts)
+    starts = np.append(0, np.cumsum(np.minimum(counts, MOST_HITS_OF_A_WINDOW))).astype(np.int32)
+    return Candidates(found.hits[ranks < MOST_HITS_OF_A_WINDOW], starts)
+
+
 @dataclass
 class _Chain:
     """Alignments of neighbouring windows that have been joined."""
@@ -113,7 +121,7 @@ class Joiner:
         chains: list[_Chain] = []
         for window in range(self._windows.firsts[read], self._windows.firsts[read + 1])[::step]:
             open_chains = [chain for chain in chains if chain.last_window == window - step]
-            for row in range(found.starts[window], found.starts[window + 1])[:MOST_HITS_OF_A_WINDOW]:
+            for row in range(found.starts[window], found.starts[window + 1]):
                 hit = found.hits[row]
                 if hit["strand_code"] & 1 == strand:
                     cigar = operations[traced[row]["cigar"] :][: traced[row]["operations"]]
