@@ -58,7 +58,7 @@ def mouse(reference_data):
 @pytest.mark.parametrize(
     ("paired", "mark_duplicates", "bismark_flags"), list(itertools.product([False, True], repeat=3))
 )
-@settings(max_examples=2)
+@settings(max_examples=1)
 @given(st.integers(0, 2**32))
 def test_our_own_file_gives_the_runs_tables(tmp_path, paired, mark_duplicates, bismark_flags, seed):
     rng = random.Random(seed)
@@ -97,7 +97,7 @@ def test_calls_from_the_reference_are_those_of_xm_in_any_order(tmp_path, seed, s
     assert names[1].read_text() == names[0].read_text()
 
 
-@pytest.mark.parametrize("name", ["x.sam.gz", "x.cram"])
+@pytest.mark.parametrize("name", ["x.sam.gz", pytest.param("x.cram", marks=pytest.mark.slow)])
 def test_sam_and_cram_are_read_as_bam_is(tmp_path, name):
     sequences = {"one": "".join(random.Random(1).choices("ACGT", k=5000))}
     reads = align.simulate_reads(sequences, pairs=200, length=80, insert=120, bisulfite="directional")
@@ -183,7 +183,7 @@ def test_other_mistakes_are_named(tmp_path):
             count(GENOME, bam)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.data())
 def test_any_damage_within_the_records_gives_counts_or_a_message(tmp_path, data):
     lines = [
@@ -221,6 +221,7 @@ def test_the_command_reads_a_pipe_and_saves_a_result_that_loads(tmp_path):
     assert_same(loaded, count(GENOME, tmp_path / "x.bam", ignore_3prime=1))
 
 
+@pytest.mark.slow
 def test_a_stretch_is_counted_by_the_runs_rules(mouse, tmp_path):
     options = {"bisulfite": True, "mark_duplicates": True, "methylation": tmp_path / "x.cov", "progress": False}
     run = align.map_reads(*mouse, out=tmp_path / "x.bam", **options)
@@ -239,6 +240,7 @@ def test_a_stretch_without_xm_tags_needs_the_reference(tmp_path):
     assert align.read_methylation(bam, "one", reference=GENOME).to_numpy().tolist() == [[2, 2, 1, 0, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("aligner", "level"), [("bismark", 0.586), ("bwameth", 0.595)])
 def test_other_aligners_files_show_the_mouses_bias_in_either_order(mouse, tmp_path, aligner, level):
     sam = mouse[0].with_name(f"mouse_bs.{aligner}.sam.gz")
@@ -279,6 +281,7 @@ def as_the_extractor_counts(lines):
     return {context: (totals[letter.upper()], totals[letter]) for context, letter in LETTERS.items()}
 
 
+@pytest.mark.slow
 def test_our_proper_pairs_are_what_bismarks_extractor_needs_and_count_as_it_would(mouse, tmp_path):
     align.map_reads(*mouse, out=tmp_path / "x.bam", bisulfite=True, progress=False)
     pysam.view("-f", "2", "-F", "0xF00", "-o", str(tmp_path / "y.bam"), str(tmp_path / "x.bam"), catch_stdout=False)

@@ -63,6 +63,7 @@ def test_planted_bias_is_left_out_and_no_more(index, level, ends):
     assert all(f"{name}={bases}" in result.run.notes[-1] for name, bases in ends.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_trimmed", [False, True])
 def test_end_repair_is_found_at_the_end_of_reads_that_reach_the_adapter(index, is_trimmed):
     pairs = sheared(lambda before, after, is_cpg: 0.7 * is_cpg * (after >= 3), sizes=(40, 70))
@@ -119,11 +120,13 @@ def test_amplicons_lose_nothing_where_their_ends_differ_for_real(index, amplicon
     assert amplicons == 1 or "fixed places" in result.run.notes[-1]
 
 
+@pytest.mark.slow
 def test_a_library_full_of_unmarked_duplicates_is_still_judged(index):
     pairs = sheared(lambda before, after, is_cpg: 0.7 * is_cpg * (after >= 2), pairs=1500)
     assert mapped(index, 4 * pairs).ignored == NONE | {"ignore_r2": 2}
 
 
+@pytest.mark.slow
 def test_the_users_ends_override_the_m_bias_one_by_one(index):
     pairs = sheared(lambda before, after, is_cpg: 0.7 * is_cpg * (min(before, after) >= 2), pairs=2000)
     found = mapped(index, pairs, ignore=0, ignore_3prime=40)

@@ -122,6 +122,7 @@ async def test_the_methylation_controls_reach_the_plot_the_files_and_the_python(
     assert "“Least quality”" in await user.set("Least quality", "100", refused=True)
 
 
+@pytest.mark.slow
 @on_a_loop
 async def test_alt_contigs_belong_to_the_kept_index_and_secondary_records_stay_out_of_the_pile_up(tmp_path):
     (tmp_path / "list.alt").write_text("alt\n")
