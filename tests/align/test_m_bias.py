@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpubio import align
+from gpubio import DataWarning, align
 from gpubio.align.options.methylation import ENDS
 from tests.align.writing_twins import reverse_complement
 
@@ -105,6 +105,10 @@ def test_rrbs_keeps_the_first_cpg_and_loses_the_one_that_was_filled_in(index, tm
     at_cuts = table[[GENOME[position - 2 : position + 2] == "CCGG" for position in table["position"]]]
     assert at_cuts["methylated"].sum() > 200
     assert at_cuts["percent"].mean() == pytest.approx(20, abs=3)
+
+    mixed = zip(*(pair[:: rng.choice([1, -1])] for pair in pairs), strict=True)
+    with pytest.warns(DataWarning, match="non-directional RRBS"):
+        assert align.map_reads(index, *map(list, mixed), bisulfite=True, device="cpu", progress=False).ignored == NONE
 
 
 @pytest.mark.parametrize("amplicons", [1, 5, 150])

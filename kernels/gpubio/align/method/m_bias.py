@@ -38,7 +38,8 @@ FIRST_CYCLES = 4
 FEWEST_READS = 50
 FIXED_START_DEPTH = 10
 
-SHEARED, RESTRICTION, FIXED_STARTS = "sheared", "restriction", "fixed starts"
+SHEARED, RESTRICTION, MIXED_RESTRICTION, FIXED_STARTS = range(4)
+"""The kinds of library. In MIXED_RESTRICTION, each mate is read from either end of a cut fragment."""
 _LEAST_EVIDENCE = math.log(4 * len(TOLERANCES) / FALSE_ALARM_RATE)
 
 
@@ -98,13 +99,14 @@ class _Sample(NamedTuple):
         return self.calls / self.depth
 
 
-def kind_of_library(tallies: Tallies) -> str:
+def kind_of_library(tallies: Tallies) -> int:
     """Tell from the first cycles whether the reads start at random, at a restriction site, or at other fixed places."""
     mates = [mate for mate in range(2) if tallies.reads[mate, 0] >= FEWEST_READS]
     for mate in mates:
         cpgs = _cpgs_per_read(tallies, mate, 0, FIRST_CYCLES)
         if cpgs > max(0.5, 2 * FIRST_CYCLES * _usual_cpgs_per_base(tallies, mate)):
-            return RESTRICTION
+            is_mixed = _is_rich_in_cpg(tallies, mate, 0) and _is_rich_in_cpg(tallies, mate, 1)
+            return MIXED_RESTRICTION if is_mixed else RESTRICTION
     for mate in mates:
         # A deep random library is deep everywhere. Fixed starts show a cycle fewer places than the middle has.
         first = [_Sample.of(tallies, mate, zone, CHH) for zone in range(FIRST_CYCLES)]
@@ -118,7 +120,7 @@ def kind_of_library(tallies: Tallies) -> str:
 def biased_bases(tallies: Tallies) -> list[int]:
     """Return the number of biased bases at each end, in the order of ``options.ENDS``."""
     kind = kind_of_library(tallies)
-    if kind == FIXED_STARTS:
+    if kind in (MIXED_RESTRICTION, FIXED_STARTS):
         return [0, 0, 0, 0]
     rule = _filled_in_bases if kind == RESTRICTION else _biased_run
     return [rule(tallies, mate, first_zone) for mate in range(2) for first_zone in (0, END_BASES)]
@@ -147,11 +149,14 @@ def _filled_in_bases(tallies: Tallies, mate: int, first_zone: int) -> int:
 
     So that one is at the 3' end of a mate that starts with a CpG, and at the 5' end of the other mate.
     """
-    unusual = 3 * _usual_cpgs_per_base(tallies, mate)
-    first, second, inner = (_cpgs_per_read(tallies, mate, zone, 1) > unusual for zone in (0, 1, first_zone + 1))
-    is_that_end = first and not second if first_zone else not first
+    is_that_end = _is_rich_in_cpg(tallies, mate, 0) == (first_zone == END_BASES)
+    is_filled_in = is_that_end and _is_rich_in_cpg(tallies, mate, first_zone + FILLED_IN - 1)
     evidence = list(_evidence_along(tallies, mate, first_zone, CPG))[FILLED_IN - 1]
-    return FILLED_IN if is_that_end and inner and evidence >= _LEAST_EVIDENCE else 0
+    return FILLED_IN if is_filled_in and evidence >= _LEAST_EVIDENCE else 0
+
+
+def _is_rich_in_cpg(tallies: Tallies, mate: int, zone: int) -> bool:
+    return _cpgs_per_read(tallies, mate, zone, 1) > 3 * _usual_cpgs_per_base(tallies, mate)
 
 
 def _cpgs_per_read(tallies: Tallies, mate: int, first_zone: int, zones: int) -> float:

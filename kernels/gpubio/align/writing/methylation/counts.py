@@ -27,6 +27,7 @@ from gpubio.runtime.compute.jit import lean_kernel
 from gpubio.runtime.errors import counted
 from gpubio.runtime.files import output
 from gpubio.runtime.jobs.job import Job
+from gpubio.runtime.notes import warning
 
 REGION_PLACES = 2**22
 WAITING_CALLS = 2**22
@@ -35,6 +36,10 @@ WAITING_KEYS = 2**20
 _LIBRARY_NOTES = {
     m_bias.RESTRICTION: "Most reads start at a CpG, as in RRBS, so only a cytosine that end repair filled in can be "
     "told to be biased. The first CpG of a fragment always counts.",
+    m_bias.MIXED_RESTRICTION: warning(
+        "The reads look like non-directional RRBS, where the M-bias cannot part real CpGs from those that end repair "
+        "filled in. So cut sites will seem less methylated than they are. Trim the filled-in bases before aligning."
+    ),
     m_bias.FIXED_STARTS: "The reads start at fixed places, as amplicons do, so the M-bias cannot tell bias from "
     "biology. To leave out primers, give ignore (--ignore) and ignore_r2 (--ignore-r2).",
 }
