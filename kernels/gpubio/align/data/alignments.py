@@ -14,9 +14,6 @@ MATCH, INSERTION, DELETION, _, SOFT_CLIP, HARD_CLIP = range(6)
 # the top strand and G to A for the bottom one (Bismark's XG).
 UNCONVERTED, C_TO_T, G_TO_A = range(3)
 
-LOWEST_MAPQ = 10
-"""A record with a lower MAPQ does not count towards methylation."""
-
 # The most seeds and hits of one read in one pass. They must fit in a GPU's shared memory.
 MOST_SEEDS = 256
 MOST_HITS = 64
