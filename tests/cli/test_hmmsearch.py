@@ -20,7 +20,7 @@ from tests.hmmsearch.families import (
     write_inputs,
 )
 
-OUTPUTS = ["-o", "report", "-A", "alignment", "--tblout", "targets", "--domtblout", "domains"]
+OUTPUTS = ["-o", "report", "-A", "alignment", "--tblout", "targets", "--domtblout", "domains", "--pfamtblout", "pfam"]
 PROGRAM = [sys.executable, "-m", "gpubio", "hmmsearch", "--device", "cpu"]
 
 
@@ -89,7 +89,7 @@ def test_our_own_flags_reach_the_search(command, searches):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--pfamtblout x", "--pfamtblout"),
+        ("--restrictdb_n 5", "--restrictdb_n"),
         ("--tformat fasta", "--tformat"),
         ("-E 10 -T 0", "-E and -T"),
         ("--cut_ga --incdomT 3", "--cut_ga and --incdomT"),

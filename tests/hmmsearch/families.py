@@ -5,6 +5,7 @@ import gzip
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,8 +52,8 @@ def write_inputs(folder, hmms, sequences):
     return folder / "profiles.hmm", folder / "targets.faa"
 
 
-def run_hmmsearch(*arguments):
-    subprocess.run(["hmmsearch", "--cpu", "0", *map(str, arguments)], check=True, capture_output=True)
+def run_hmmsearch(*arguments, program="hmmsearch"):
+    subprocess.run([program, "--cpu", "0", *map(str, arguments)], check=True, capture_output=True)
 
 
 def lines_of(path):
@@ -98,3 +99,20 @@ def relative_of(rng, hmm, pieces=3, longest=25):
         parts += [*rng.choice(letters, rng.choice([0, 0, 2, 9])), (2 * consensus)[at : at + length]]
         at = (at + length + rng.choice([0, 1, 5, 40, 150])) % hmm.M
     return "".join(parts)
+
+
+def assert_stands_in(command, program, flags, inputs, *our_flags):
+    """Every file that HMMER's program writes in the current folder comes out the same from our command."""
+    before = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
+    run_hmmsearch(*flags.split(), *inputs, program=program)
+    written = [path for path in Path().iterdir() if path.stat().st_mtime_ns != before.get(path)]
+    expected = {path: lines_of(path) for path in written}
+    if program == "hmmscan":  # before version 3.4, it had this line for --cpu 0
+        expected = {path: [line for line in lines if "worker threads:" not in line] for path, lines in expected.items()}
+    assert expected
+    for path in written:
+        path.unlink()
+    outcome = command(program, "--cpu", "0", *flags.split(), *our_flags, *inputs)
+    assert outcome.code == 0, outcome.err
+    for path, lines in expected.items():
+        assert lines_of(path) == lines, path

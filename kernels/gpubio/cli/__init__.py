@@ -15,6 +15,7 @@ BAD_INPUT = 2
 # Each subcommand is the function of its name, in this module of the package.
 MODULES = {name: name for name in ANALYSES} | {"index": "align"}
 MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "mem", "methylation", "report")}
+MODULES |= dict.fromkeys(("hmmscan",), "hmmsearch")
 
 
 class _LazyGroup(TyperGroup):
@@ -38,6 +39,8 @@ def _settings_of(name: str, module: Any) -> dict[str, Any]:
         return {"cls": module.MemCommand}
     if name == "lab":
         return {"context_settings": {"allow_extra_args": True, "ignore_unknown_options": True}}
+    if MODULES[name] == "hmmsearch":
+        return {"context_settings": {"help_option_names": ["-h", "--help"]}}
     return {}
 
 

@@ -1,10 +1,11 @@
-"""gpubio hmmsearch"""
+"""gpubio hmmsearch and hmmscan, which stand in for HMMER's programs of those names."""
 
 import dataclasses
 import functools
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,9 +18,10 @@ from gpubio.hmmsearch.options import SCORE_FOR_EVALUE, DomainOptions, FilterOpti
 from gpubio.runtime import options
 from gpubio.runtime.files.paths import as_path
 from gpubio.runtime.jobs.options import JobOptions
-from gpubio.runtime.options import Changes
+from gpubio.runtime.options import Changes, Without
 
 if TYPE_CHECKING:
+    from gpubio.hmmsearch.api import Plan
     from gpubio.hmmsearch.result import Hits
 
 _CUTOFF_FLAGS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
@@ -42,8 +44,9 @@ def _switch(flag: str, help: str) -> Any:
 class Outputs(options.Options):
     """The files to write, in the order in which they are written."""
 
-    tblout: str | None = _file("Write the table of targets.")
+    tblout: str | None = _file("Write the table of hits.")
     domtblout: str | None = _file("Write the table of domains.")
+    pfamtblout: str | None = _file("Write the table of hits and domains in Pfam's layout.")
     alignment: str | None = _file("Write each profile's included domains as a Stockholm alignment.", flags=("-A",))
     by_protein: str | None = _file("Write each protein's domains, without overlaps, as .tsv, .csv or .gff3.")
     report: str | None = _file("Write the main report here, and not on standard output.", flags=("-o",))
@@ -51,7 +54,7 @@ class Outputs(options.Options):
 
 @dataclass(frozen=True)
 class HmmerFlags(options.Options):
-    """The flags of HMMER's hmmsearch that the Python functions spell in another way."""
+    """The flags of HMMER that the Python functions spell in another way."""
 
     acc: bool = _switch("--acc", "Label alignments with accessions, not names.")
     noali: bool = _switch("--noali", "Leave the alignments out of the report.")
@@ -64,55 +67,105 @@ class HmmerFlags(options.Options):
     nonull2: bool = _switch("--nonull2", "Do not correct scores for biased composition.")
 
 
+ProfileFile = Annotated[str, Argument(help="A .hmm or .h3m file, compressed or not; - is standard input.")]
+SequenceFile = Annotated[str, Argument(help="Protein sequences, compressed or not; - is standard input.")]
+Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Also save the result, for gpubio.load.")]
+TextWidth = Annotated[int | None, Option(min=120, help="The width of the report's lines. By default, 120.")]
+Cpu = Annotated[int | None, Option(min=0, help="The same as --threads, but 0 means one thread.")]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The flags that all the commands have."""
+
+    outputs: Outputs
+    out: Path | None
+    textw: int | None
+    flags: HmmerFlags
+    thresholds: Changes[Any]
+    filters: Changes[FilterOptions]
+    domains: DomainOptions
+    reading: TargetOptions
+    cpu: int | None
+    job: JobOptions
+
+    def run(self, plan: Callable[..., "Plan"], sources: dict[str, str]) -> None:
+        """Check the flags, search, and write the outputs. ``sources`` holds the two inputs by their roles."""
+        flags = self.flags
+        numbers = {"textw": self.textw, "cpu": self.cpu, "threads": self.job.threads}
+        given = {*self.thresholds.given, *self.filters.given, *(name for name, is_set in vars(flags).items() if is_set)}
+        given.update(name for name, value in numbers.items() if value is not None)
+        _refuse_clashes(given, self.thresholds.given.get("missing_cutoffs") == "evalue")
+        if set(sources.values()) == {"-"}:
+            both = " and the ".join(sources)
+            raise InputError(f"The {both} cannot both come from standard input. Give one as a file.")
+
+        from gpubio.hmmsearch.writing.sections import CommandLine
+
+        typed_paths = {role: path for role, path in vars(self.outputs).items() if path is not None}
+        destinations = typed_paths | {"report": self.outputs.report or "-"}
+        _check_destinations(destinations, self.out, list(sources.values()))
+        cutoffs = next((kind for flag, kind in _CUTOFF_FLAGS.items() if flag in given), None)
+        hits = plan(
+            *sources.values(),
+            Thresholds(cutoffs=cutoffs, **self.thresholds.given),
+            FilterOptions(filters=not flags.max, bias_filter=not flags.nobias, **self.filters.given),
+            dataclasses.replace(self.domains, null2=not flags.nonull2),
+            self.reading,
+            self.job if self.cpu is None else dataclasses.replace(self.job, threads=self.cpu or 1),
+            CommandLine(shlex.join(["gpubio", *sys.argv[1:]]), typed_paths | sources, self.cpu),
+        ).run()
+        for note in hits.run.notes:
+            print(note, file=sys.stderr)
+        if self.out:
+            hits.save(self.out)
+        _write(hits, destinations, flags, self.textw)
+
+
 @common.with_flags
 def hmmsearch(
-    profiles: Annotated[str, Argument(help="A .hmm or .h3m file, compressed or not; - is standard input.")],
-    targets: Annotated[str, Argument(help="Protein sequences, compressed or not; - is standard input.")],
+    profiles: ProfileFile,
+    targets: SequenceFile,
     *,
     outputs: Outputs,
-    out: Annotated[Path | None, Option("--out", metavar="DIR", help="Also save the result, for gpubio.load.")] = None,
-    textw: Annotated[int | None, Option(min=120, help="The width of the report's lines. By default, 120.")] = None,
+    out: Out = None,
+    textw: TextWidth = None,
     flags: HmmerFlags,
     thresholds: Changes[Thresholds],
     filters: Changes[FilterOptions],
     domains: DomainOptions,
     reading: TargetOptions,
-    cpu: Annotated[int | None, Option(min=0, help="The same as --threads, but 0 means one thread.")] = None,
+    cpu: Cpu = None,
     job: JobOptions,
 ) -> None:
     """Search protein sequences with profile HMMs, with the flags and the outputs of HMMER's hmmsearch."""
-    given = {*thresholds.given, *filters.given, *(name for name, is_set in vars(flags).items() if is_set)}
-    given.update(
-        name for name, value in [("textw", textw), ("cpu", cpu), ("threads", job.threads)] if value is not None
-    )
-    _refuse_clashes(given, thresholds.given.get("missing_cutoffs") == "evalue")
-    if profiles == targets == "-":
-        raise InputError("The profiles and the targets cannot both come from standard input. Give one as a file.")
-
     from gpubio.hmmsearch import api
-    from gpubio.hmmsearch.writing.sections import CommandLine
 
-    typed_paths = {role: path for role, path in vars(outputs).items() if path is not None}
-    destinations = typed_paths | {"report": outputs.report or "-"}
-    _check_destinations(destinations, out, [profiles, targets])
-    cutoffs = next((kind for flag, kind in _CUTOFF_FLAGS.items() if flag in given), None)
-    hits = api.Plan(
-        profiles,
-        targets,
-        Thresholds(cutoffs=cutoffs, **thresholds.given),
-        FilterOptions(filters=not flags.max, bias_filter=not flags.nobias, **filters.given),
-        dataclasses.replace(domains, null2=not flags.nonull2),
-        reading,
-        job if cpu is None else dataclasses.replace(job, threads=cpu or 1),
-        CommandLine(
-            shlex.join(["gpubio", *sys.argv[1:]]), typed_paths | {"profiles": profiles, "targets": targets}, cpu
-        ),
-    ).run()
-    for note in hits.run.notes:
-        print(note, file=sys.stderr)
-    if out:
-        hits.save(out)
-    _write(hits, destinations, flags, textw)
+    request = _Request(outputs, out, textw, flags, thresholds, filters, domains, reading, cpu, job)
+    request.run(api.Plan, {"profiles": profiles, "targets": targets})
+
+
+@common.with_flags
+def hmmscan(
+    profiles: ProfileFile,
+    sequences: SequenceFile,
+    *,
+    outputs: Annotated[Outputs, Without({"alignment"})],
+    out: Out = None,
+    textw: TextWidth = None,
+    flags: HmmerFlags,
+    thresholds: Changes[Thresholds],
+    filters: Changes[FilterOptions],
+    domains: DomainOptions,
+    reading: TargetOptions,
+    cpu: Cpu = None,
+    job: JobOptions,
+) -> None:
+    """Find each protein's domains in a library of profiles, pressed or not, as HMMER's hmmscan does."""
+    from gpubio.hmmsearch import api
+
+    request = _Request(outputs, out, textw, flags, thresholds, filters, domains, reading, cpu, job)
+    request.run(api.ScanPlan, {"profiles": profiles, "targets": sequences})
 
 
 def _refuse_clashes(given: set[str], allows_missing_cutoffs: bool) -> None:
@@ -127,12 +180,13 @@ def _refuse_clashes(given: set[str], allows_missing_cutoffs: bool) -> None:
 
 def _check_destinations(destinations: dict[str, str], folder: Path | None, sources: list[str]) -> None:
     """Refuse, before the search, an output that could not be written after it."""
-    from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, REPORT, SAVED_FILES, STOCKHOLM
+    from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, PROGRAM_FILES, REPORT, SAVED_FILES, STOCKHOLM
     from gpubio.runtime.files import inputs, output, result_folders
 
     formats = {
         "tblout": HMMER_TABLE,
         "domtblout": HMMER_TABLE,
+        "pfamtblout": HMMER_TABLE,
         "alignment": STOCKHOLM,
         "by_protein": BY_PROTEIN,
         "report": REPORT,
@@ -140,8 +194,8 @@ def _check_destinations(destinations: dict[str, str], folder: Path | None, sourc
     read = inputs.at(*sources)
     taken = {}
     if folder:
-        result_folders.check_destination(folder, SAVED_FILES, read)
-        saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES)
+        result_folders.check_destination(folder, SAVED_FILES + PROGRAM_FILES, read)
+        saved = ("", result_folders.RUN_FILE, result_folders.ORIGINALS, *SAVED_FILES, *PROGRAM_FILES)
         taken = {(as_path(folder) / name).resolve(): "--out" for name in saved}
     for role, path in destinations.items():
         output.check(path, formats[role], read)
@@ -153,12 +207,13 @@ def _check_destinations(destinations: dict[str, str], folder: Path | None, sourc
 
 def _write(hits: "Hits", destinations: dict[str, str], flags: HmmerFlags, textw: int | None) -> None:
     """Write every output, even if the reader of one of them has closed its pipe."""
-    from gpubio.hmmsearch.writing.report import DEFAULT_WIDTH
+    from gpubio.hmmsearch.writing.sections import DEFAULT_WIDTH
 
     width = None if flags.notextw else textw or DEFAULT_WIDTH
     writers: dict[str, Any] = {
         "tblout": hits.write_tblout,
         "domtblout": hits.write_domtblout,
+        "pfamtblout": hits.write_pfamtblout,
         "alignment": functools.partial(hits.write_alignment, wrap=not flags.notextw),
         "by_protein": hits.write_by_protein,
         "report": functools.partial(hits.write_report, alignments=not flags.noali, width=width, accessions=flags.acc),

@@ -1,4 +1,4 @@
-from .api import Plan, build_profile, letter_heights, plan, read_profiles, search, stage_scores
+from .api import Plan, build_profile, letter_heights, plan, read_profiles, scan, search, stage_scores
 from .data.profiles import Profiles
 from .examples import example
 from .result import Hits
@@ -12,6 +12,7 @@ __all__ = [
     "letter_heights",
     "plan",
     "read_profiles",
+    "scan",
     "search",
     "stage_scores",
 ]

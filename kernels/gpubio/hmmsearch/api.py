@@ -1,23 +1,26 @@
 """The public functions of the profile search."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import pieces, sizing
+from gpubio.hmmsearch.data.hits import RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.method.filters import FilterCascade
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions, TargetOptions, Thresholds
 from gpubio.hmmsearch.reading import alignments
 from gpubio.hmmsearch.reading.alignments import AlignmentSource
-from gpubio.hmmsearch.reading.profiles import ProfileSource, profiles_from
+from gpubio.hmmsearch.reading.profiles import ProfileSource, pressed_library, profiles_from
 from gpubio.hmmsearch.reading.targets import TargetReader, TargetSource, can_be_read_again, open_targets
 from gpubio.hmmsearch.result import Hits, select_hits
 from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted, quoted
+from gpubio.runtime.files.runs import Run
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
@@ -39,6 +42,8 @@ class Plan(BasePlan[Hits]):
     or an iterator is left untouched until the run, and has no estimate of time.
     """
 
+    _program = "hmmsearch"
+
     def __init__(
         self,
         profiles: ProfileSource,
@@ -58,7 +63,7 @@ class Plan(BasePlan[Hits]):
         self._reading = reading
         self._command = command
         with self._planning() as job, job.stage("reading profiles"):
-            self._profiles = profiles_from(profiles, job.threads.count)
+            self._profiles = self._read_profiles(profiles, job)
         if kind := thresholds.cutoffs:
             lacking = [hmm.name for hmm in self._profiles.hmms if getattr(hmm.cutoffs, kind) is None]
             thresholds.check_missing_cutoffs(lacking)
@@ -83,6 +88,9 @@ class Plan(BasePlan[Hits]):
     def __repr__(self) -> str:
         return f"A search of {counted(len(self._profiles), 'profile')} against {self._targets_name}"
 
+    def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
+        return profiles_from(source, job.threads.count)
+
     def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
         return open_targets(self._targets, self._reading)
 
@@ -94,18 +102,32 @@ class Plan(BasePlan[Hits]):
             return sizing.estimate(job, hmms, self._filters, reader.estimated_residues, reader.sample)
 
     def _run(self, job: Job) -> Hits:
-        profiles = self._profiles
-        parameters = {
+        raw, reader, core_seconds = self._search(job, self._profiles)
+        return select_hits(self._record(job, reader, core_seconds), raw, self._thresholds, self._command)
+
+    def _parameters(self) -> dict[str, Any]:
+        """Return the settings that the raw hits depend on."""
+        return {
+            **({} if self._program == "hmmsearch" else {"program": self._program}),
             **self._filters.to_parameters(),
             "null2": self._domains.null2,
             "remove_gaps": self._reading.remove_gaps,
         }
+
+    def _search(self, job: Job, profiles: Profiles) -> tuple[RawHits, TargetReader, float]:
+        """Go through the targets once. Return the hits, the finished reader, and the core-seconds of the domains."""
         with self._open_targets() as reader:
             sizing.admit(job, profiles.hmms, self._filters, reader.estimated_residues, reader.sample)
-            raw, core_seconds = pieces.search(job, profiles, reader, self._filters, self._domains, parameters)
-        run = job.record(
+            raw, core_seconds = pieces.search(
+                job, profiles, reader, self._filters, self._domains, self._parameters(), self._program == "hmmscan"
+            )
+        return raw, reader, core_seconds
+
+    def _record(self, job: Job, reader: TargetReader, core_seconds: float) -> Run:
+        profiles = self._profiles
+        return job.record(
             analysis="hmmsearch",
-            parameters=parameters,
+            parameters=self._parameters(),
             seed=self._domains.seed,
             inputs={
                 "profiles": {"name": profiles.name, "sha256": profiles.sha256},
@@ -114,7 +136,17 @@ class Plan(BasePlan[Hits]):
             notes=profiles.notes + reader.notes,
             findings={"domain_core_seconds": core_seconds},
         )
-        return select_hits(run, raw, self._thresholds, self._command)
+
+
+class ScanPlan(Plan):
+    """The same search, whose hits are then grouped and judged by sequence."""
+
+    _program = "hmmscan"
+
+    def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
+        library, notes = pressed_library(source)
+        profiles = super()._read_profiles(library, job)
+        return dataclasses.replace(profiles, notes=notes + profiles.notes)
 
 
 @keywords
@@ -135,6 +167,28 @@ def search(
         targets: The proteins, as a FASTA file, a mapping of name to sequence, or Biopython's or pyhmmer's records.
     """
     return Plan(profiles, targets, thresholds, filters, domains, reading, job).run()
+
+
+@keywords
+def scan(
+    profiles: ProfileSource,
+    sequences: TargetSource,
+    *,
+    thresholds: Thresholds,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: JobOptions,
+) -> Hits:
+    """Find the profiles that match each protein, as HMMER's hmmscan does.
+
+    The scores are those of ``search``. The rows go protein by protein, and the E-values count the profiles.
+
+    Args:
+        profiles: As for ``search``. If hmmpress has left a .h3m file beside a library, that is read in its place.
+        sequences: The proteins, in any form that ``search`` takes as targets.
+    """
+    return ScanPlan(profiles, sequences, thresholds, filters, domains, reading, job).run()
 
 
 @keywords

@@ -62,12 +62,14 @@ class Thresholds(options.Options):
         "incdomT", "Include domains with at least this score, in bits. It replaces ``incdomE``."
     )
     Z: float | None = _positive(
-        "Z", None, "The number of comparisons that an E-value counts. By default, the number of targets."
+        "Z",
+        None,
+        "The number of comparisons that an E-value counts. By default, the targets, or in a scan the profiles.",
     )
     domZ: float | None = _positive(
         "domZ",
         None,
-        "The number of comparisons that a conditional E-value counts. By default, the profile's reported targets.",
+        "The number of comparisons that a conditional E-value counts. By default, the query's reported hits.",
     )
     missing_cutoffs: str = options.choice(
         "error",

@@ -5,6 +5,7 @@ earlier ones are being defined. A worker of a cluster finishes one piece before 
 """
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, DomainRecord, HitRecord, RawHits
+from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, HitRecord, RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.data.sequences import Batch
 from gpubio.hmmsearch.method.domains import BatchHits
@@ -56,6 +57,7 @@ def search(
     filters: FilterOptions,
     domains: DomainOptions,
     parameters: dict[str, Any],
+    is_scan: bool = False,
 ) -> tuple[RawHits, float]:
     """Return the hits, and the core-seconds that their domains took. A checkpoint must have the same ``parameters``."""
     hmms = profiles.hmms
@@ -68,10 +70,10 @@ def search(
     job.announce("searching")
     with (
         _timing_the_wait(job),
-        contextlib.closing(SearchPipeline(job, hmms, filters, domains)) as pipeline,
+        contextlib.closing(SearchPipeline(job, hmms, filters, domains, is_scan)) as pipeline,
         contextlib.closing(_batches(job, reader, layout)) as batches,
     ):
-        job.executor.share(Shared(SearchPipeline, (hmms, filters, domains)), prepared=pipeline)
+        job.executor.share(Shared(SearchPipeline, (hmms, filters, domains, is_scan)), prepared=pipeline)
         pieces = _paced(_pieces(batches, layout.groups), pipeline, progress)
         finished = job.executor.over_stream(
             "targets", _work, pieces, lambda piece: piece.batch.checksum, codec=_CODEC, ahead=ahead
@@ -82,6 +84,8 @@ def search(
                 job.show_early("funnel", totals.funnel())
             progress.advance_to(piece.fraction)
     raw = RawHits.from_records(hmms, totals.records, totals.passed, totals.targets, totals.residues)
+    if is_scan:
+        raw = dataclasses.replace(raw, sequences=np.concatenate(totals.sequences))
     return raw, totals.core_seconds
 
 
@@ -90,12 +94,13 @@ def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchH
 
 
 def _encode(hits: BatchHits) -> Plain:
-    return {"hits": hits.records, "passed": hits.passed, "seconds": hits.core_seconds}
+    of_scan = {} if hits.passed_by_target is None else {"passed_by_target": hits.passed_by_target}
+    return {"hits": hits.records, "passed": hits.passed, "seconds": hits.core_seconds, **of_scan}
 
 
 def _decode(plain: Plain) -> BatchHits:
     records = [HitRecord._make([*hit, tuple(map(DomainRecord._make, domains))]) for *hit, domains in plain["hits"]]
-    return BatchHits(records, plain["passed"], plain["seconds"])
+    return BatchHits(records, plain["passed"], plain["seconds"], plain.get("passed_by_target"))
 
 
 _CODEC = Codec(_encode, _decode)
@@ -107,6 +112,7 @@ class _Totals:
     def __init__(self, profiles: int) -> None:
         self.records: list[HitRecord] = []
         self.passed = np.zeros((profiles, len(FILTERS)), np.int64)
+        self.sequences: list[np.ndarray] = []
         self.pairs = 0
         self.targets = 0
         self.residues = 0
@@ -122,12 +128,25 @@ class _Totals:
         if first == 0:  # each batch comes once for every group
             self.targets += len(piece)
             self.residues += len(piece.batch.codes)
+        if by_target := [hits.passed_by_target for hits in results if hits.passed_by_target is not None]:
+            if first == 0:
+                self.sequences.append(_sequence_rows(piece.batch))
+            for name, counts in zip(PASSED_COLUMNS, np.concatenate(by_target).T, strict=True):
+                self.sequences[-1][name] += counts
 
     def funnel(self) -> "pd.Series":
         """Return the number of pairs so far, and how many of them passed each filter."""
         import pandas as pd
 
         return pd.Series([self.pairs, *self.passed.sum(axis=0)], ["pairs", *PASSED_COLUMNS])
+
+
+def _sequence_rows(batch: Batch) -> np.ndarray:
+    rows = np.zeros(len(batch), SEQUENCE_DTYPE)
+    rows["name"], rows["description"] = zip(*map(batch.header, range(len(batch))), strict=True)
+    rows["accession"] = ""
+    rows["length"] = batch.lengths
+    return rows
 
 
 class _Progress:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, PROFILE_DTYPE, RawHits
+from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, PROFILE_DTYPE, SEQUENCE_DTYPE, RawHits
 from gpubio.hmmsearch.method import architectures
 from gpubio.hmmsearch.method.selection import Selection
 from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.writing import gff, report, stockholm, tables
-from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine, Provenance
+from gpubio.hmmsearch.writing.sections import DEFAULT_WIDTH, NO_COMMAND, CommandLine, Layout, Provenance
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import inputs, output
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _DERIVED_TABLES = ("hits", "domains", "funnel")
 _RAW_TABLES = ("profiles", "all_pairs", "all_domains")
 SAVED_FILES = [*(f"{name}.tsv" for name in (*_DERIVED_TABLES, *_RAW_TABLES)), "alignments.npy"]
+PROGRAM_FILES = ["sequences.tsv"]
+"""What the results of the other programs may save as well."""
 
 HMMER_TABLE = Format("HMMER's table, with blanks between its columns", (".tbl", ".txt"))
 REPORT = Format("HMMER's report", (".txt", ".out"))
@@ -43,7 +45,7 @@ _SUMMARY_COLUMNS = ["target", "profile", "evalue", "score", "reported_domains", 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hits(BaseResult):
-    """What ``search`` found.
+    """What ``search`` or ``scan`` found. In the tables a target is always a sequence, even after a scan.
 
     Names may repeat, so the tables also have ``profile_index`` and ``target_index``, which count from 0. Positions
     count from 1 and include both ends. Scores and biases are in bits.
@@ -65,7 +67,8 @@ class Hits(BaseResult):
         """A row for each reported domain, as in --domtblout.
 
         ``c_evalue``, which ``domE`` and ``incdomE`` test, is conditional: it counts only the profile's reported
-        targets (domZ). ``i_evalue`` is independent: it counts the whole database (Z).
+        targets, or in a scan the target's reported profiles (domZ). ``i_evalue`` is independent: it counts the whole
+        database (Z).
         """
         return _frame(self._selection.domain_columns())
 
@@ -74,7 +77,7 @@ class Hits(BaseResult):
         """A row for each profile, with the number of targets that passed each filter, were reported and included."""
         return _frame(self._selection.funnel_columns())
 
-    def alignment(self, row: "int | pd.Series", *, width: int | None = report.DEFAULT_WIDTH) -> str:
+    def alignment(self, row: "int | pd.Series", *, width: int | None = DEFAULT_WIDTH) -> str:
         """Return a domain's alignment as hmmsearch prints it. ``row`` is a row of ``domains``, or its number."""
         rows = self._selection.domain_rows
         if not len(rows):
@@ -92,7 +95,8 @@ class Hits(BaseResult):
             max_overlap: If two alignments share more residues than this, only the higher-scoring domain is kept.
             included_only: Leave out the domains that are reported but not included.
         """
-        comparisons = len(self._selection.raw.profiles) if Z is None else Z
+        usual = self._selection.Z if self._selection.is_scan else len(self._selection.raw.profiles)
+        comparisons = usual if Z is None else Z
         columns = architectures.protein_columns(
             self._selection,
             checks.number("Z", comparisons, 0, above_low=True),
@@ -129,23 +133,27 @@ class Hits(BaseResult):
         return select_hits(self.run, self._selection.raw, self._selection.thresholds.changed(changes.given))
 
     def write_tblout(self, path: AnyPath) -> None:
-        """Write hmmsearch's table of targets. Here and in the other writers, "-" is standard output."""
+        """Write HMMER's table of hits. Here and in the other writers, "-" is standard output."""
         self._write(path, tables.tblout(self._selection, self._provenance), HMMER_TABLE)
 
     def write_domtblout(self, path: AnyPath) -> None:
-        """Write hmmsearch's table of domains."""
+        """Write HMMER's table of domains."""
         self._write(path, tables.domtblout(self._selection, self._provenance), HMMER_TABLE)
+
+    def write_pfamtblout(self, path: AnyPath) -> None:
+        """Write HMMER's table in Pfam's layout: for each query its hits, and then its domains from the best down."""
+        self._write(path, tables.pfamtblout(self._selection, self._provenance), HMMER_TABLE)
 
     def write_report(
         self,
         path: AnyPath,
         *,
         alignments: bool = True,
-        width: int | None = report.DEFAULT_WIDTH,
+        width: int | None = DEFAULT_WIDTH,
         accessions: bool = False,
     ) -> None:
-        """Write hmmsearch's main report. The keywords stand for its --noali, --textw (None is --notextw) and --acc."""
-        layout = report.Layout(
+        """Write HMMER's main report. The keywords stand for its --noali, --textw (None is --notextw) and --acc."""
+        layout = Layout(
             checks.flag("alignments", alignments), _text_width(width), checks.flag("accessions", accessions)
         )
         self._write(path, report.main_report(self._selection, self._provenance, layout), REPORT)
@@ -155,6 +163,8 @@ class Hits(BaseResult):
 
         With ``wrap=False``, each sequence takes one line, however long.
         """
+        if self._selection.is_scan:
+            raise InputError("A scan has no multiple alignments, as hmmscan has none. Use search for them.")
         parts = stockholm.multiple_alignments(self._selection, self._provenance, wrap=checks.flag("wrap", wrap))
         self._write(path, parts, STOCKHOLM)
 
@@ -200,18 +210,23 @@ class Hits(BaseResult):
             "all_pairs": _frame(raw.pairs),
             "all_domains": _frame(raw.domains).drop(columns="lines"),
         }
+        if raw.sequences is not None:
+            frames["sequences"] = _frame(raw.sequences)
         alignments = "".join(lines + "\n" for lines in raw.domains["lines"]).encode()
         return Saved(self.run, frames, {"alignments": np.frombuffer(alignments, np.uint8)}, derived=_DERIVED_TABLES)
 
     @classmethod
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Hits":
         alignments = saved.arrays["alignments"].tobytes().decode().split("\n")[:-1]
+        pairs = saved.tables["all_pairs"]
+        is_scan = saved.run.parameters.get("program") == "hmmscan"
         raw = RawHits(
             _structured(saved.tables["profiles"], PROFILE_DTYPE),
-            _structured(saved.tables["all_pairs"], PAIR_DTYPE),
+            _structured(pairs if "accession" in pairs else pairs.assign(accession=""), PAIR_DTYPE),
             _structured(saved.tables["all_domains"].assign(lines=alignments), DOMAIN_DTYPE),
             int(saved.run.findings["targets"]),
             int(saved.run.findings["residues"]),
+            _structured(saved.tables["sequences"], SEQUENCE_DTYPE) if is_scan else None,
         )
         raw.require_consistent()
         return select_hits(saved.run, raw, Thresholds.from_parameters(saved.run.parameters))

@@ -66,7 +66,10 @@ PROFILE_DTYPE = _dtype(
     | {f"{kind}_{level}": float for kind in CUTOFF_TAGS for level in ("target", "domain")}
     | dict.fromkeys(PASSED_COLUMNS, int)
 )
-PAIR_DTYPE = _dtype(HitRecord.__annotations__ | {"domains": int})
+SEQUENCE_DTYPE = _dtype(
+    {"name": str, "accession": str, "description": str, "length": int} | dict.fromkeys(PASSED_COLUMNS, int)
+)
+PAIR_DTYPE = _dtype(HitRecord.__annotations__ | {"domains": int, "accession": str})
 DOMAIN_DTYPE = _dtype(DomainRecord.__annotations__)
 
 
@@ -77,12 +80,15 @@ class RawHits:
     profiles: np.ndarray
     """A row for each profile. The cutoffs that it lacks are NaN."""
     pairs: np.ndarray
-    """The fields of ``HitRecord``, sorted by profile and target. ``domains`` holds the number of domains."""
+    """The fields of ``HitRecord``, sorted by profile and target. ``domains`` holds the number of domains, and
+    ``accession`` is the target's."""
     domains: np.ndarray
     """The fields of ``DomainRecord``, sorted by pair and position."""
     targets: int
     """The number of targets that were searched."""
     residues: int
+    sequences: np.ndarray | None = None
+    """In a scan, whose report has a part for every target, a row for each of them."""
 
     @classmethod
     def from_records(
@@ -91,7 +97,7 @@ class RawHits:
         """``records`` may be in any order. ``passed`` has a row for each profile and a column for each filter."""
         profiles = [(*_profile_fields(hmm), *counts) for hmm, counts in zip(hmms, passed.tolist(), strict=True)]
         records = sorted(records, key=lambda record: record.profile * targets + record.target)
-        pairs = np.fromiter(((*record[:-1], len(record.domains)) for record in records), PAIR_DTYPE, len(records))
+        pairs = np.fromiter(((*record[:-1], len(record.domains), "") for record in records), PAIR_DTYPE, len(records))
         domains = np.fromiter(itertools.chain.from_iterable(record.domains for record in records), DOMAIN_DTYPE)
         return cls(np.array(profiles, PROFILE_DTYPE), pairs, domains, int(targets), int(residues))
 
@@ -129,6 +135,8 @@ class RawHits:
         in_range = all(((pairs[name] >= 0) & (pairs[name] < limit)).all() for name, limit in limits.items())
         if not in_range or pairs["domains"].sum() != len(self.domains):
             raise ValueError("its pairs do not fit its profiles and domains")
+        if self.sequences is not None and len(self.sequences) != self.targets:
+            raise ValueError("its table of sequences is incomplete")
         for lines, annotations in self.domains[["lines", "annotations"]].tolist():
             widths = [len(line) for line in lines.split("\0")]
             if not widths[0] or widths != widths[:1] * (4 + annotations.bit_count()):

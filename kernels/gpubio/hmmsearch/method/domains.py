@@ -22,7 +22,7 @@ import numpy as np
 from pyhmmer.easel import Alphabet, DigitalSequence, DigitalSequenceBlock
 from pyhmmer.plan7 import HMM, Hit, OptimizedProfile, Pipeline
 
-from gpubio.hmmsearch.data.hits import ANNOTATIONS, DomainRecord, HitRecord
+from gpubio.hmmsearch.data.hits import ANNOTATIONS, FILTERS, DomainRecord, HitRecord
 from gpubio.hmmsearch.data.sequences import Batch
 from gpubio.hmmsearch.method.filters import Filtered
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
@@ -58,6 +58,8 @@ class BatchHits:
     """For each profile of the group and each filter, the number of targets that passed."""
     core_seconds: float
     """The time that all threads together spent on the domains."""
+    passed_by_target: np.ndarray | None = None
+    """In a scan, for each target of the batch and each filter, the number of profiles that passed."""
 
 
 class _Target(NamedTuple):
@@ -72,6 +74,7 @@ class _OpenBatch:
     """A batch that still has tasks in the queue or on a thread."""
 
     first_profile: int
+    first_target: int
     hits: BatchHits
     tasks_left: int
     future: Future[list[BatchHits]]
@@ -89,7 +92,10 @@ class _Task(NamedTuple):
 class DomainFinder:
     """The threads that define domains. One thread submits batches, waits for them, and calls ``close`` at the end."""
 
-    def __init__(self, hmms: Sequence[HMM], filters: FilterOptions, options: DomainOptions, threads: int) -> None:
+    def __init__(
+        self, hmms: Sequence[HMM], filters: FilterOptions, options: DomainOptions, threads: int, is_scan: bool = False
+    ) -> None:
+        self._is_scan = is_scan
         self._hmms = hmms
         self._filters = filters.in_force()
         self._options = options
@@ -107,7 +113,11 @@ class DomainFinder:
         """Start on the pairs that remain of a batch. Their profiles are counted from ``first_profile``."""
         parts = list(self._split(batch, first_profile, filtered))
         hits = BatchHits([], filtered.passed, 0.0)
-        opened = _OpenBatch(first_profile, hits, len(parts), Future())
+        if self._is_scan:
+            hits.passed_by_target = np.zeros((len(batch), len(FILTERS)), np.int64)
+            for filters, failed in filtered.dropped:
+                hits.passed_by_target[:, :filters] += np.bincount(failed, minlength=len(batch))[:, None]
+        opened = _OpenBatch(first_profile, batch.first, hits, len(parts), Future())
         if not parts:
             opened.future.set_result([hits])
         batch_number = next(self._batch_numbers)
@@ -165,25 +175,44 @@ class DomainFinder:
 
     def _run(self, task: _Task) -> None:
         started = time.thread_time()
-        block = DigitalSequenceBlock(_AMINO, [target.sequence for target in task.targets])
-        with self._pipeline() as pipeline, denormals.flushed():
-            found: Any = pipeline.search_hmm(self._optimized_profile(task.profile, pipeline), block)
+        found, passed = self._search(task.profile, task.targets)
         by_name = {target.sequence.name: target for target in task.targets}
         records = [
             record_of(hit, task.profile, int(hit.name), by_name[hit.name].name, by_name[hit.name].description)
             for hit in found
         ]
-        counters = found.__getstate__()["pipeline"]
         longest = max((domain.env_to - domain.env_from for record in records for domain in record.domains), default=0)
         batch = task.batch
+        by_target = None if batch.hits.passed_by_target is None else self._passed_by_target(task, records, passed)
         with self._lock:
+            if batch.hits.passed_by_target is not None:
+                rows = [int(name) - batch.first_target for name in by_name]
+                batch.hits.passed_by_target[rows] += by_target
             self._largest_domain = max(self._largest_domain, longest * self._hmms[task.profile].M)
             batch.hits.records += records
-            batch.hits.passed[task.profile - batch.first_profile] += [counters[name] for name in _PASSED_COUNTERS]
+            batch.hits.passed[task.profile - batch.first_profile] += passed
             batch.hits.core_seconds += time.thread_time() - started
             batch.tasks_left -= 1
             if not batch.tasks_left:
                 batch.future.set_result([batch.hits])
+
+    def _search(self, profile: int, targets: list[_Target]) -> tuple[Any, list[int]]:
+        """Return pyhmmer's hits, and how many of the targets passed each filter."""
+        block = DigitalSequenceBlock(_AMINO, [target.sequence for target in targets])
+        with self._pipeline() as pipeline, denormals.flushed():
+            found: Any = pipeline.search_hmm(self._optimized_profile(profile, pipeline), block)
+        counters = found.__getstate__()["pipeline"]
+        return found, [counters[name] for name in _PASSED_COUNTERS]
+
+    def _passed_by_target(self, task: _Task, records: list[HitRecord], passed: list[int]) -> np.ndarray:
+        """pyhmmer counts only in total. In the rare task of which it drops a pair, those without a hit run again."""
+        by_target = np.ones((len(task.targets), len(FILTERS)), np.int64)
+        if passed[-1] < len(task.targets):
+            with_hit = {record.target for record in records}
+            for row, target in enumerate(task.targets):
+                if int(target.sequence.name) not in with_hit:
+                    by_target[row] = self._search(task.profile, [target])[1]
+        return by_target
 
     def _optimized_profile(self, profile: int, pipeline: Pipeline) -> OptimizedProfile:
         """Return a copy for this task alone, since a search changes it. Copying is far quicker than converting."""

@@ -45,6 +45,8 @@ class Filtered(NamedTuple):
     """The pairs that passed every filter, and those that are undecided."""
     passed: np.ndarray
     """For each profile and filter, how many of the dropped pairs had passed it. pyhmmer counts the remaining ones."""
+    dropped: list[tuple[int, np.ndarray]]
+    """The same pairs by their targets: a number of filters, and the target of each pair that passed just so many."""
 
 
 class NullDistribution(NamedTuple):
@@ -93,13 +95,15 @@ class FilterCascade:
         job = self._job
         passed = np.zeros((len(self._msv_bits), len(FILTERS)), np.int64)
         undecided: list[Pairs] = []
+        dropped: list[tuple[int, np.ndarray]] = []
 
         def decide(name: str, margins: np.ndarray, is_unclear: np.ndarray | bool = False) -> np.ndarray:
             """Count the pairs that this filter drops, set the unclear ones aside, and return which ones pass."""
             is_unclear = is_unclear | ~(np.abs(margins) > tolerance)
             undecided.append(pairs.where(is_unclear))
-            dropped = np.bincount(pairs.profiles[(margins < 0) & ~is_unclear], minlength=len(passed))
-            passed[:, : FILTERS.index(name)] += dropped[:, None]
+            failed = pairs.where((margins < 0) & ~is_unclear)
+            passed[:, : FILTERS.index(name)] += np.bincount(failed.profiles, minlength=len(passed))[:, None]
+            dropped.append((FILTERS.index(name), failed.targets))
             return (margins > 0) & ~is_unclear
 
         with job.timed("SSV"):
@@ -135,7 +139,7 @@ class FilterCascade:
             if self.options.has_forward_filter:
                 forward = self.kernels.forward(self.targets, pairs)
                 pairs = pairs.where(decide("Forward", _margins(forward, null, self._forward_bits[pairs.profiles])))
-        return Filtered(Pairs.joined([pairs, *undecided]), passed)
+        return Filtered(Pairs.joined([pairs, *undecided]), passed, dropped)
 
     def _ssv(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
         """Return the pairs whose best ungapped segment could reach these MSV scores, and that segment's score."""

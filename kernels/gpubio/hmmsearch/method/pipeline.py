@@ -21,12 +21,14 @@ MOST_TASKS_BEHIND_A_GPU = 2000
 class SearchPipeline:
     """The profiles, ready on the job's device, and the threads that define domains."""
 
-    def __init__(self, job: Job, hmms: Sequence[HMM], filters: FilterOptions, domains: DomainOptions) -> None:
+    def __init__(
+        self, job: Job, hmms: Sequence[HMM], filters: FilterOptions, domains: DomainOptions, is_scan: bool = False
+    ) -> None:
         self._job = job
         self._hmms = hmms
         self._filters = filters
         self._cascades: dict[Group, FilterCascade] = {}
-        self._finder = DomainFinder(hmms, filters, domains, job.threads.count)
+        self._finder = DomainFinder(hmms, filters, domains, job.threads.count, is_scan)
         # A worker of a cluster never closes its pipeline, but only drops it.
         self.close = weakref.finalize(self, self._finder.close)
 

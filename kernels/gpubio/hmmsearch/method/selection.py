@@ -1,4 +1,7 @@
-"""Applying the thresholds: which hits and domains are reported and included, and in what order, as in hmmsearch."""
+"""Applying the thresholds: which hits and domains are reported and included, and in what order, as in HMMER.
+
+HMMER judges and lists the hits of one query at a time. The queries are the profiles, but in a scan the sequences.
+"""
 
 import functools
 from dataclasses import dataclass
@@ -29,13 +32,30 @@ class Selection:
     thresholds: Thresholds
 
     @property
+    def is_scan(self) -> bool:
+        return self.raw.sequences is not None
+
+    @property
+    def queries(self) -> np.ndarray:
+        return self.raw.profiles if self.raw.sequences is None else self.raw.sequences
+
+    @property
+    def query_of_pair(self) -> np.ndarray:
+        return self.raw.pairs["target" if self.is_scan else "profile"]
+
+    @property
+    def comparisons(self) -> int:
+        """How many targets, or in a scan profiles, each query was compared with."""
+        return len(self.raw.profiles) if self.is_scan else self.raw.targets
+
+    @property
     def Z(self) -> float:
-        return self.thresholds.Z or float(self.raw.targets)
+        return self.thresholds.Z or float(self.comparisons)
 
     @functools.cached_property
     def domZ(self) -> np.ndarray:
-        """For each profile, the number of comparisons that its conditional E-values count."""
-        reported = self._per_profile(self._reported).astype(float)
+        """For each query, the number of comparisons that its conditional E-values count."""
+        reported = np.bincount(self.query_of_pair[self._reported], minlength=len(self.queries)).astype(float)
         return np.full_like(reported, self.thresholds.domZ) if self.thresholds.domZ else reported
 
     def has_cutoffs(self) -> np.ndarray:
@@ -43,19 +63,22 @@ class Selection:
         return ~np.isnan(self._cutoffs("target"))
 
     def stored(self) -> np.ndarray:
-        """Return which pairs hmmsearch would keep before it knows Z. Their names set the widths of its columns."""
+        """Return which pairs HMMER would keep before it knows Z. Their names set the widths of its columns."""
         pairs = self.raw.pairs
-        return self._reaches("E", pairs, pairs["profile"], self.thresholds.Z or pairs["target"] + 1)
+        compared_so_far = pairs["profile" if self.is_scan else "target"] + 1
+        return self._reaches("E", pairs, pairs["profile"], self.thresholds.Z or compared_so_far)
 
     @functools.cached_property
     def pair_rows(self) -> np.ndarray:
         """The rows of the reported pairs, in the order of the report."""
         raw = self.raw
         rows = np.flatnonzero(self._reported)
-        profile, score, ln_p = (raw.pairs[name][rows] for name in ("profile", "score", "ln_p"))
-        by_score = self.has_cutoffs()[profile] | (self.thresholds.incT is not None)
-        start = raw.domains["ali_from"][raw.first_domain[rows]]
-        return rows[np.lexsort((start, raw.name_rank[rows], np.where(by_score, -score, ln_p), profile))]
+        return rows[self._best_first(rows, raw.pairs[["score", "ln_p"]][rows], raw.first_domain[rows])]
+
+    def best_domains_first(self) -> np.ndarray:
+        """Return the order of ``domain_rows`` that puts each query's best domain first, whatever its pair."""
+        rows = self.domain_rows
+        return self._best_first(self.raw.pair_of_domain[rows], self.raw.domains[["score", "ln_p"]][rows], rows)
 
     @functools.cached_property
     def domain_rows(self) -> np.ndarray:
@@ -102,7 +125,7 @@ class Selection:
             "target_bias": pairs["bias"],
             "domain": ranks_in_runs(owners) + 1,
             "of": self._per_pair(self._domain_reported)[owners],
-            "c_evalue": evalues(domains["ln_p"], self.domZ[pairs["profile"]]),
+            "c_evalue": evalues(domains["ln_p"], self.domZ[self.query_of_pair[owners]]),
             "i_evalue": evalues(domains["ln_p"], self.Z),
             **_fields(domains, "score", "bias", "profile_from", "profile_to", "ali_from", "ali_to"),
             **_fields(domains, "env_from", "env_to", "accuracy"),
@@ -143,10 +166,23 @@ class Selection:
     def _domain_included(self) -> np.ndarray:
         return self._domains_reaching("incdomE", self._included)
 
+    def _best_first(self, pairs: np.ndarray, scored: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """Return the order by query and significance. Ties go by name, and then by where the domain starts."""
+        raw = self.raw
+        profile = raw.pairs["profile"][pairs]
+        if self.is_scan:
+            name_rank = np.unique(raw.profiles["name"], return_inverse=True)[1][profile]
+            has_cutoffs = self.has_cutoffs().any()  # one list needs one measure
+        else:
+            name_rank = raw.name_rank[pairs]
+            has_cutoffs = self.has_cutoffs()[profile]
+        key = np.where(has_cutoffs | (self.thresholds.incT is not None), -scored["score"], scored["ln_p"])
+        return np.lexsort((raw.domains["ali_from"][domains], name_rank, key, self.query_of_pair[pairs]))
+
     def _domains_reaching(self, threshold: str, of_pairs: np.ndarray) -> np.ndarray:
         raw = self.raw
         profile = raw.pairs["profile"][raw.pair_of_domain]
-        reached = self._reaches(threshold, raw.domains, profile, self.domZ[profile])
+        reached = self._reaches(threshold, raw.domains, profile, self.domZ[self.query_of_pair[raw.pair_of_domain]])
         return reached & of_pairs[raw.pair_of_domain] & ~raw.is_duplicate
 
     def _reaches(self, threshold: str, scored: np.ndarray, profile: np.ndarray, Z: float | np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Reading protein profiles from HMMER's files, of any version, or taking them from pyhmmer's objects."""
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
 import io
+import os
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,13 +21,14 @@ from gpubio.hmmsearch.reading.pressed import DamagedProfile, PressedRecords
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
 from gpubio.runtime.files import file_types, inputs
-from gpubio.runtime.files.paths import AnyPath, is_path
+from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import BLOCK, Stream, decoded, open_stream, path_or_content
 
 ProfileSource = AnyPath | bytes | HMM | Profiles | Iterable[AnyPath | HMM | Profiles]
 
 _BYTES_PER_PROFILE = 2000
 _BYTES_PER_NODE = 250
+_SECONDS_TO_COPY = 600  # the files of a copied library get new times, in any order
 _HEADER_LINE = re.compile(rb"\n[ \t]*(HMM|ALPH|LENG|STATS|GA|TC|NC|NULE)(?![^ \t\n])(.*)")
 _NUMBERS_AFTER = {"STATS": 2, "GA": 0, "TC": 0, "NC": 0, "NULE": 0}  # the words before a line's numbers
 _NUMBER = re.compile(rb"[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?;?")
@@ -46,6 +50,24 @@ def profiles_from(source: ProfileSource, threads: int) -> Profiles:
     checksum = hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest()
     inputs.remember_joined((part.sha256 for part in parts), checksum)
     return Profiles(hmms, f"{parts[0].name} and {len(parts) - 1:,} more", checksum, _notes_on(hmms))
+
+
+def pressed_library(source: ProfileSource) -> tuple[ProfileSource, list[str]]:
+    """Return the .h3m file that hmmpress made of a library, which is what hmmscan reads, or else the library.
+
+    The list holds a note if the library has changed since.
+    """
+    if not isinstance(source, str | os.PathLike) or source == "-" or isinstance(path_or_content(source), bytes):
+        return source, []
+    plain = as_path(source)
+    pressed = Path(f"{plain}.h3m")
+    with contextlib.suppress(OSError):  # which opening the library will report
+        if pressed.is_file():
+            if plain.exists() and plain.stat().st_mtime > pressed.stat().st_mtime + _SECONDS_TO_COPY:
+                stale = f"{plain.name} is newer than {pressed.name}, which was read in its place, as hmmscan does."
+                return pressed, [f"{stale} If it has changed, press it again or remove the pressed files."]
+            return pressed, []
+    return source, []
 
 
 def _read(item: object, number: int, threads: int) -> Profiles:

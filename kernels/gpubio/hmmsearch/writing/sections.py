@@ -1,4 +1,4 @@
-"""What HMMER's formats have in common: a section for each profile, a note of their origin, and padded columns."""
+"""What HMMER's formats have in common: a section for each query, a note of their origin, and padded columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,36 @@ from gpubio.runtime.files.runs import Run
 
 HMMER_VERSION = "3.4"
 HMMER_RELEASE = f"{HMMER_VERSION} (Aug 2023)"
+DEFAULT_WIDTH = 120
+
+
+class Program(NamedTuple):
+    """One of HMMER's programs, and the words in which its report differs from the others'."""
+
+    name: str
+    purpose: str
+    query: tuple[str, str]
+    """The role of the input that holds the queries, and its label in the banner."""
+    database: tuple[str, str]
+    length_label: str
+
+
+_PROGRAMS = [
+    Program(
+        "hmmsearch",
+        "search profile(s) against a sequence database",
+        ("profiles", "query HMM file"),
+        ("targets", "target sequence database"),
+        "M",
+    ),
+    Program(
+        "hmmscan",
+        "search sequence(s) against a profile database",
+        ("targets", "query sequence file"),
+        ("profiles", "target HMM database"),
+        "L",
+    ),
+]
 
 
 class CommandLine(NamedTuple):
@@ -21,19 +51,34 @@ class CommandLine(NamedTuple):
     cpu: int | None
 
 
-NO_COMMAND = CommandLine("gpubio.hmmsearch.search", {}, None)
+NO_COMMAND = CommandLine("gpubio.hmmsearch", {}, None)
 
 
 class Provenance(NamedTuple):
     run: Run
     command: CommandLine
 
+    @property
+    def program(self) -> Program:
+        name = self.run.parameters.get("program", "hmmsearch")
+        return next(program for program in _PROGRAMS if program.name == name)
+
     def input_path(self, role: str) -> str:
         return one_line(self.command.paths.get(role) or self.run.inputs.get(role, {}).get("name", "-"))
 
 
+class Layout(NamedTuple):
+    alignments: bool
+    width: int
+    """The width of a line, or 0 for no limit."""
+    accessions: bool
+
+    def label(self, name: str, accession: str) -> str:
+        return accession if self.accessions and accession else name
+
+
 class Section(NamedTuple):
-    """One profile's part of a report."""
+    """One query's part of a report."""
 
     number: int
     name: str
@@ -41,26 +86,45 @@ class Section(NamedTuple):
     description: str
     length: int
     longest_name: int
-    """The length of the longest name among the targets that hmmsearch would have stored."""
+    """The length of the longest name among the hits that HMMER would have stored."""
+    longest_accession: int
+    longest_accession_or_name: int
 
 
 def sections(selection: Selection) -> Iterator[Section]:
-    profiles = selection.raw.profiles
-    pairs = selection.raw.pairs
-    stored = selection.stored()
-    longest = np.zeros(len(profiles), np.int64)
-    np.maximum.at(longest, pairs["profile"][stored], np.fromiter(map(byte_length, pairs["name"][stored]), np.int64))
-    about = (profiles[name].tolist() for name in ("name", "accession", "description", "length"))
-    return map(Section, range(len(profiles)), *about, longest.tolist())
+    queries = selection.queries
+    stored = np.flatnonzero(selection.stored())
+    hits = hit_labels(selection, stored)
+    names, accessions = (np.fromiter(map(byte_length, hits[key]), np.int64) for key in ("hit", "hit_accession"))
+    longest = np.zeros((3, len(queries)), np.int64)
+    for row, lengths in zip(longest, (names, accessions, np.where(accessions, accessions, names)), strict=True):
+        np.maximum.at(row, hits["query_index"], lengths)
+    about = (queries[name].tolist() for name in ("name", "accession", "description", "length"))
+    return map(Section, range(len(queries)), *about, *longest.tolist())
+
+
+def hit_labels(selection: Selection, pairs: np.ndarray) -> Columns:
+    """Describe what the query of each of these pairs has found: a sequence, or in a scan a profile."""
+    raw = selection.raw
+    table, rows = (raw.profiles, raw.pairs["profile"][pairs]) if selection.is_scan else (raw.pairs, pairs)
+    about = {f"hit_{name}": table[name][rows] for name in ("accession", "description", "length")}
+    return {"query_index": selection.query_of_pair[pairs], "hit": table["name"][rows], **about}
+
+
+def hit_table(selection: Selection) -> Columns:
+    return selection.hit_columns() | hit_labels(selection, selection.pair_rows)
+
+
+def domain_table(selection: Selection) -> Columns:
+    return selection.domain_columns() | hit_labels(selection, selection.raw.pair_of_domain[selection.domain_rows])
 
 
 class Rows:
-    """Gives the rows of a table that is sorted by profile, as tuples of the named columns, a section at a time."""
+    """Gives the rows of a table that is sorted by query, as tuples of the named columns, a section at a time."""
 
     def __init__(self, selection: Selection, columns: Columns, names: Sequence[str]) -> None:
         self._columns = [columns[name] for name in names]
-        numbers = np.arange(len(selection.raw.profiles) + 1)
-        self._bounds = np.searchsorted(columns["profile_index"], numbers).tolist()
+        self._bounds = np.searchsorted(columns["query_index"], np.arange(len(selection.queries) + 1)).tolist()
 
     def of(self, section: Section) -> list[tuple[Any, ...]]:
         first, last = self._bounds[section.number : section.number + 2]

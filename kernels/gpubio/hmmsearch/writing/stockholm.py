@@ -22,7 +22,7 @@ def multiple_alignments(selection: Selection, provenance: Provenance, *, wrap: b
     raw = selection.raw
     included = selection.included_domain_rows()
     pairs = raw.pairs[raw.pair_of_domain[included]]
-    columns = {"profile_index": pairs["profile"], "name": pairs["name"], "description": pairs["description"]}
+    columns = {"query_index": pairs["profile"], "name": pairs["name"], "description": pairs["description"]}
     rows = Rows(selection, columns | {"record": raw.domains[included]}, ("name", "description", "record"))
     for section in sections(selection):
         if members := rows.of(section):
