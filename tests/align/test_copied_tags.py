@@ -115,3 +115,9 @@ def test_a_header_must_stay_valid(index, tmp_path, line, message):
     with pytest.raises(InputError, match=message):
         align.map_reads(index, ["ACGT"], header=line, read_group="x", out=tmp_path / "a.bam")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_of_header_lines_is_not_overwritten(index, tmp_path):
+    (tmp_path / "header.sam").write_text("@CO\tmine\n")
+    with pytest.raises(InputError, match="input"):
+        align.map_reads(index, ["ACGT"], header=tmp_path / "header.sam", out=tmp_path / "header.sam")

@@ -110,6 +110,8 @@ def test_the_genome_is_read_from_bwas_index(tmp_path, extra):
     (tmp_path / "x.fa").write_text("".join(f">{name} a note\n{bases}\n" for name, bases in genome.items()))
     subprocess.run(["bwa", "index", "-p", tmp_path / "genome", tmp_path / "x.fa"], check=True, capture_output=True)
     assert sam_of(tmp_path / "genome", READS) == sam_of(genome, READS)
+    with pytest.raises(InputError, match="input"):
+        align.map_reads(tmp_path / "genome", READS, out=tmp_path / "a.bam", duplicate_metrics=tmp_path / "genome.ann")
     (tmp_path / "genome.pac").write_bytes((tmp_path / "genome.pac").read_bytes()[:-1])
     with pytest.raises(InputError, match="is damaged"):
         align.build_index(tmp_path / "genome")

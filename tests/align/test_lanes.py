@@ -107,3 +107,8 @@ def test_mates_are_not_taken_for_lanes(index, tmp_path):
 def test_read_groups_must_be_clear(index, groups, message):
     with pytest.raises(InputError, match=message):
         align.plan(index, [align.Lane(["ACGT"], read_group=group) for group in groups])
+
+
+def test_a_read_group_does_not_point_to_a_program_that_is_gone(index, tmp_path):
+    reads = as_unaligned_bam(tmp_path / "reads.bam", [lane("a", {"ID": "a", "PG": "demultiplexer", "SM": "s"})])
+    assert "@RG\tID:a\tSM:s" in sam_of(index, reads)

@@ -89,3 +89,10 @@ def test_samtools_finds_nothing_to_change(index, tmp_path):
     mapped = align.map_reads(index, reads, out=tmp_path / "a.bam", mark_duplicates=True)
     checked = subprocess.run(["samtools", "calmd", tmp_path / "a.bam", tmp_path / "one.fa"], capture_output=True)
     assert (checked.returncode, checked.stderr, mapped.summary["count"].iloc[-1]) == (0, b"", 1)
+
+
+def test_a_library_of_long_pairs_has_an_insert_size(index):
+    starts = range(10_000, 40_000, 2000)
+    reads = [BASES[start:][:1100] for start in starts]
+    mapped = align.map_reads(index, reads, [reverse_complement(BASES[start + 1300 :][:1200]) for start in starts])
+    assert (mapped.insert_sizes.to_numpy().tolist(), mapped.run.notes) == ([[2500, 15]], [])

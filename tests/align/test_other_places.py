@@ -104,7 +104,7 @@ def test_the_unpaired_penalty_decides_between_a_proper_and_a_better_place(penalt
 
 
 @pytest.mark.parametrize(
-    ("given", "is_proper"), [((300, 10), False), ((300, 10, 420), True), ((410, 30, 500, 405), False)]
+    ("given", "is_proper"), [((340, 10), False), ((340, 10, 420), True), ((410, 30, 500, 405), False)]
 )
 def test_the_range_of_proper_inserts_can_be_given(given, is_proper):
     reads = [CHROMOSOME[1000:1100]], [reverse_complement(CHROMOSOME[1300:1400])]
@@ -152,8 +152,10 @@ def test_hundreds_of_alleles_do_not_hide_the_primary_assembly(fasta, device):
     assert (found[0], found[1][0][:3], found[1][1:]) == (("chr", 0, 60), "HLA", (SUPPLEMENTARY, 0))
 
 
-def test_mates_pair_on_the_primary_assembly(fasta):
-    records = records_of(fasta, [HAPLOTYPE[210:310]], [reverse_complement(HAPLOTYPE[500:600])], insert_size=(400, 20))
+@pytest.mark.parametrize("as_secondary", [False, True])
+def test_mates_pair_on_the_primary_assembly(fasta, as_secondary):
+    reads = [HAPLOTYPE[210:310]], [reverse_complement(HAPLOTYPE[500:600])]
+    records = records_of(fasta, *reads, insert_size=(400, 20), splits_as_secondary=as_secondary)
     assert [(record.sequence, record.flag) for record in records] == [("chr", 99), ("alt_first", 2147), ("chr", 147)]
 
 
@@ -177,8 +179,20 @@ def test_a_stored_index_knows_its_alt_contigs_and_follows_the_options(fasta, tmp
     assert sam_of(aware, reads, ignore_alt=True) == sam_of(WITH_ALT, reads) == sam_of(plain, reads)
 
 
-@pytest.mark.parametrize(("names", "message"), [("chr1_alt", "none of the ALT contigs"), ("a\nb", "every sequence")])
+@pytest.mark.parametrize(("names", "message"), [("chr1_alt", "names no sequence"), ("a\nb", "every sequence")])
 def test_a_list_of_alt_contigs_must_fit(tmp_path, names, message):
     (tmp_path / "names").write_text(names)
     with pytest.raises(InputError, match=message):
         align.map_reads({"a": UNIT, "b": NOVEL}, [UNIT], alt=tmp_path / "names")
+
+
+def test_an_empty_alt_file_names_none(tmp_path):
+    (tmp_path / "a.fa").write_text(f">a\n{UNIT}\n")
+    (tmp_path / "a.fa.alt").touch()
+    assert places(tmp_path / "a.fa", UNIT) == [("a", 0, 60)]
+
+
+def test_a_pair_that_gains_nothing_over_its_unpaired_mates_is_not_proper():
+    reads = [CHROMOSOME[1000:1100]], [reverse_complement(CHROMOSOME[1300:1400])]
+    flags = [records_of({"one": CHROMOSOME}, *reads, insert_size=(430, 10), unpaired_penalty=n)[0].flag for n in (2, 9)]
+    assert flags == [97, 99]

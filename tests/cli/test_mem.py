@@ -42,6 +42,12 @@ def test_each_flag_is_an_option_of_align(command, flags, options):
     assert body(Path("a.sam").read_text().splitlines()) == body(sam_of(REFERENCE, READS, **options))
 
 
+def test_the_flags_of_bam_decide_its_pairs_whatever_its_name(command):
+    command("align", REFERENCE, READS, "-o", "a.bam")
+    Path("a.bam").rename("63")
+    assert "in proper pairs" in command("mem", REFERENCE, "63", "-o", "a.sam").err
+
+
 def test_what_is_said_follows_the_verbosity(command):
     def said(*flags):
         return command("mem", *flags, "-pk", "17", "-w100", "-o", "a.sam", REFERENCE, READS, "-").err

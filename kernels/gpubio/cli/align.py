@@ -117,6 +117,7 @@ def align(
 ) -> None:
     """Place short reads on a reference, as BWA-MEM does, and write SAM, BAM or CRAM."""
     from gpubio.align.api.mapping import Plan
+    from gpubio.align.api.planned_reference import files_of
     from gpubio.align.result import TABLES
     from gpubio.runtime import notes, results
     from gpubio.runtime.files import inputs, result_folders
@@ -125,7 +126,7 @@ def align(
     if statistics:
         files = [file for lane in lanes for file in (lane.reads, lane.mates)]
         tables = [f"{name}.tsv" for name in TABLES]
-        result_folders.check_destination(statistics, tables, inputs.at(reference, *files))
+        result_folders.check_destination(statistics, tables, files_of(reference, reading) | inputs.at(*files))
         for path in filter(None, (*writing.methylation_paths().values(), writing.duplicate_metrics)):
             if Path(path).resolve() in [(statistics / name).resolve() for name in tables]:
                 raise InputError(f"Cannot write {path}: it is also used for --statistics. Choose another name.")

@@ -83,7 +83,7 @@ def translated(arguments: list[str], long_options: list[str]) -> list[str]:
 
     if "-p" in given and len(files) == 3:
         _say(verbosity, WARNINGS, f"With -p the first file holds the pairs, so {files.pop()} is ignored, as by bwa.")
-    if "-p" not in given and len(files) == 2 and not files[1].lower().endswith(("bam", ".cram")):
+    if "-p" not in given and len(files) == 2:
         words.append("--single")
     if ignored := [flag for flag in given if flag in HEURISTICS]:
         _say(verbosity, MESSAGES, f"These flags tune BWA's own search, and have no effect here: {' '.join(ignored)}.")

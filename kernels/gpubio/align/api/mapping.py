@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,9 +115,11 @@ class Plan(BasePlan[Mapped]):
         self._sources = sources_by_role(self._lanes)
         groups = [header.line_of("@RG", lane.read_group) for lane in self._lanes if isinstance(lane.read_group, dict)]
         settings = OutputSettings(**writing.to_parameters(), bisulfite=bool(alignment.library), command=command)
-        self._writing = dataclasses.replace(settings, read_group=None, header=[*groups, *settings.header_lines])
+        lines = groups + header.lines_from(settings.header_lines)
+        self._writing = dataclasses.replace(settings, read_group=None, header=lines)
         self._out = os.devnull if out is None else out
-        check_output(self._out, self._writing, files_of(reference, reading) | inputs.at(*self._sources.values()))
+        read = files_of(reference, reading) | inputs.at(*self._sources.values(), *settings.header_lines)
+        check_output(self._out, self._writing, read)
         if isinstance(reference, str) and reference == "-" and "-" in self._sources.values():
             raise InputError("The reference and the reads cannot both come from standard input. Give one as a file.")
         if sum("-" in (lane.reads, lane.mates) for lane in self._lanes) > 1:
@@ -176,7 +179,7 @@ class Plan(BasePlan[Mapped]):
     def _settings_for(self, sources: list[ReadSource]) -> OutputSettings:
         """Add the header lines of BAM and CRAM input. A lane's own read group replaces those of its file."""
         lines = [
-            line
+            re.sub(r"\tPG:[^\t]*", "", line) if line.startswith("@RG") else line  # the @PG lines are not kept
             for lane, source in zip(self._lanes, sources, strict=True)
             for line in source.header_lines or ()
             if not (lane.read_group and line.startswith("@RG"))

@@ -7,7 +7,7 @@ from gpubio.align.api.indexing import add_short_seeds, default_index
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.options.reading import AltOptions
-from gpubio.align.reading.beside_reference import alt_file, index_beside, source_file, with_alt_contigs
+from gpubio.align.reading.beside_reference import alt_file, bwa_files, index_beside, with_alt_contigs
 from gpubio.align.reading.reference import estimated_bases, read_genome
 from gpubio.align.reading.stored_index import current_index_of, is_stored_index, open_while_checking
 from gpubio.runtime.errors import counted
@@ -17,7 +17,7 @@ from gpubio.runtime.jobs.job import Job
 
 def files_of(given: Any, options: AltOptions) -> inputs.Files:
     """Return the files that a reference may be read from."""
-    return inputs.at(given, source_file(given), index_beside(given), alt_file(given, options))
+    return inputs.at(given, *bwa_files(given), index_beside(given), alt_file(given, options))
 
 
 class PlannedReference:
@@ -77,7 +77,7 @@ class PlannedReference:
             self._is_built = True
         notes = []
         if genome.alt_contigs:
-            notes.append(f"{genome.name} has {counted(len(genome.alt_contigs), 'ALT contig')}, which lower no MAPQ.")
+            notes.append(f"{genome.name} has {counted(len(genome.alt_contigs), 'ALT contig')}.")
         if not are_short:
             return self.index, notes
         added = add_short_seeds(job, self.index)

@@ -13,7 +13,8 @@ LONGEST_NAME = 254  # SAM's limit
 FIELDS = np.dtype([(name, "i4") for name in ("name", "name_length", "bases", "qualities", "long_length")])
 """Where a read's fields start in the text. ``name`` is the QNAME, and ``qualities`` is -1 if there are none.
 
-A read that is too long for the kernels counts as empty in its batch, and has its true length in ``long_length``.
+A read that is too long for the kernels has only its start in the batch, and its true length in ``long_length``.
+That start serves for the insert size and the kind of library.
 """
 
 

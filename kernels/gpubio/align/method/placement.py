@@ -32,6 +32,7 @@ from gpubio.align.method.rules import LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 MOST_GAINED_BY_PAIRING = 40
+NO_PAIR, BETTER_UNPAIRED = -1, -2  # in place of a pair's MAPQ
 
 
 class PlacementInputs(NamedTuple):
@@ -63,7 +64,7 @@ def place(reads: Reads, inputs: PlacementInputs, records: np.ndarray, sources: n
         is_pair = reads.paired and reads.fields[first + 1]["name_length"] > 0
         is_paired = is_pair and inputs.rules.pair_mates
         rows = (0, 0)
-        pair_mapq = -1
+        pair_mapq = NO_PAIR
         primaries = (used, used)
         if is_paired and not (_is_split(reads, first, inputs) or _is_split(reads, first + 1, inputs)):
             rows, pair_mapq = _best_pair(reads, first, inputs)
@@ -73,7 +74,7 @@ def place(reads: Reads, inputs: PlacementInputs, records: np.ndarray, sources: n
         if is_pair:
             one = sources[primaries[0]]
             other = sources[primaries[1]]
-            is_proper = is_paired and min(one, other) >= 0
+            is_proper = is_paired and pair_mapq != BETTER_UNPAIRED and min(one, other) >= 0
             is_proper = is_proper and are_proper(inputs.hits[one], inputs.hits[other], inputs.inserts, inputs.sequences)
             _link_mates(records, primaries[0], primaries[1], used, is_proper)
     return used
@@ -90,7 +91,7 @@ def _place_read(
     sources: np.ndarray,
     start: int,
 ) -> int:
-    """Add a read's records from row ``start`` on, and return their end. ``pair_mapq`` is -1 unless it was paired."""
+    """Add a read's records from row ``start`` on, and return their end. ``pair_mapq`` is negative unless it pairs."""
     first = i64(inputs.starts[read])
     hits = inputs.hits[_rows_of(inputs.starts, read)]
     length = i64(reads.lengths[read])
@@ -200,13 +201,13 @@ def _is_split(reads: Reads, read: int, inputs: PlacementInputs) -> bool:
 
 @exact_helper
 def _best_pair(reads: Reads, read: int, inputs: PlacementInputs) -> tuple[tuple[int, int], int]:
-    """Return the rows of the best proper pair and its MAPQ; or (0, 0) and -1, if the mates score more unpaired."""
+    """Return the rows of the best proper pair and its MAPQ; or (0, 0) and why there is none."""
     ones = inputs.hits[_rows_of(inputs.starts, read)]
     others = inputs.hits[_rows_of(inputs.starts, read + 1)]
     costs = inputs.costs
     inserts = inputs.inserts
     if not len(ones) or not len(others):
-        return (0, 0), -1
+        return (0, 0), NO_PAIR
     unpaired_score = ones[0]["net_score"] + others[0]["net_score"] - inputs.rules.unpaired_penalty
     rows = (0, 0)
     best = -(2**20)
@@ -236,7 +237,7 @@ def _best_pair(reads: Reads, read: int, inputs: PlacementInputs) -> tuple[tuple[
             close = pairs - 1
             break
     if best <= unpaired_score:
-        return (0, 0), -1
+        return (0, 0), BETTER_UNPAIRED if pairs else NO_PAIR
     repeat_fraction = (inputs.repeat_fractions[read] + inputs.repeat_fractions[read + 1]) / 2
     return rows, phred(float(best - max(second, unpaired_score)), close, float(repeat_fraction), costs)
 

@@ -35,7 +35,10 @@ def _scores_from_text(text: str) -> Any:
     if "=" not in text:
         return text
     changes = (part.partition("=") for part in text.split(","))
-    return {name.strip().replace("-", "_"): options.number_or_word(value) for name, _, value in changes}
+    return {
+        name.strip().replace("-", "_"): int(value) if value.strip().isdecimal() else options.number_or_word(value)
+        for name, _, value in changes
+    }
 
 
 def _library_or_false(name: str, value: Any) -> str | bool:

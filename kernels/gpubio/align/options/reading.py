@@ -51,7 +51,8 @@ class InputOptions(AltOptions):
     interleaved: bool | None = options.option(
         None,
         "Whether one file holds pairs. By default, neighbours with the same name are mates, and the other reads are "
-        "single. If it is set, a list's sequences are also paired two by two.",
+        "single. If it is set, a list's sequences are also paired two by two. "
+        "In BAM and CRAM the flags always decide.",
         _flag_or_none,
         flags=("--interleaved/--single", "-p"),
     )

@@ -12,7 +12,6 @@ from gpubio.runtime.files.paths import AnyPath, is_path
 
 USUAL_SORT_MEMORY = 4 * 2**30
 LEAST_SORT_MEMORY = 2**20
-LONGEST_HEADER = 2**28
 _EXAMPLE = r"'@RG\tID:run1\tSM:sample1'"
 
 
@@ -49,22 +48,11 @@ def read_group_fields(given: object) -> dict[str, str]:
     return {"ID": fields["ID"]} | fields
 
 
-def _header_lines(name: str, value: object) -> tuple[str, ...]:
-    """Each item is a line or a file of lines. A line without real tabs may have them escaped, as for bwa."""
-    if value is None:
-        return ()
-    lines = []
-    for item in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(item, str) and item.startswith("@"):
-            lines += (item if "\t" in item else item.replace(r"\t", "\t").replace(r"\n", "\n")).split("\n")
-        elif is_path(item):
-            from gpubio.runtime.files.streams import open_stream
-
-            with open_stream(item) as stream:
-                lines += stream.whole(LONGEST_HEADER, "for a header").decode().splitlines()
-        else:
-            raise InputError(f"{name} has {quoted(item)}; give lines that start with '@', or files of them.")
-    return tuple(line for line in lines if line.strip())
+def _lines_or_files(name: str, value: object) -> tuple[AnyPath, ...]:
+    items = () if value is None else tuple(value) if isinstance(value, list | tuple) else (value,)
+    if others := [item for item in items if not is_path(item)]:
+        raise InputError(f"{name} has {quoted(others[0])}; give lines that start with '@', or files of them.")
+    return items
 
 
 def _bytes_or_none(name: str, value: object) -> int | None:
@@ -89,7 +77,7 @@ class OutputOptions(MethylationOptions):
     header: AnyPath | Sequence[AnyPath] | None = options.option(
         None,
         "Lines to add to the header, or files of them. @SQ lines must match the reference.",
-        _header_lines,
+        _lines_or_files,
         metavar="LINE|FILE",
         is_repeatable=True,
     )
@@ -154,4 +142,5 @@ class OutputSettings(OutputOptions):
 
     @property
     def header_lines(self) -> tuple[str, ...]:
+        """The plan replaces any file among them by its lines."""
         return typing.cast(tuple[str, ...], self.header)

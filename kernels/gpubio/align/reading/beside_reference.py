@@ -31,7 +31,8 @@ def _beside(reference: object, *suffixes: str) -> Path | None:
 def alt_file(reference: object, options: AltOptions) -> AnyPath | None:
     if options.ignore_alt:
         return None
-    return options.alt or _beside(reference, *(f"{infix}.alt" for infix in _BWA_INFIXES))
+    beside = _beside(reference, *(f"{infix}.alt" for infix in _BWA_INFIXES))
+    return options.alt or (beside if beside and beside.stat().st_size else None)
 
 
 def with_alt_contigs(genome: Genome, file: AnyPath | None, options: AltOptions) -> Genome:
@@ -48,9 +49,8 @@ def with_alt_contigs(genome: Genome, file: AnyPath | None, options: AltOptions) 
     if len(numbers) == len(genome.names):
         raise InputError(f"{stream.name} names every sequence of {genome.name} as an ALT contig. List only those.")
     if options.alt and not numbers:
-        raise InputError(
-            f"{genome.name} has none of the ALT contigs that {stream.name} names: {listed(list(names), 3)}."
-        )
+        found = f"It has {listed(list(names), 3)}." if names else "It has only header lines."
+        raise InputError(f"{stream.name} names no sequence of {genome.name} as an ALT contig. {found}")
     return dataclasses.replace(genome, alt_contigs=numbers)
 
 
@@ -61,6 +61,12 @@ def index_beside(reference: object) -> Path | None:
 def bwa_bases(reference: object) -> Path | None:
     """Return the .pac file of BWA's index, if the reference is that index's prefix and no file itself."""
     return None if _beside(reference, "") else _beside(reference, *(f"{infix}.pac" for infix in _BWA_INFIXES))
+
+
+def bwa_files(reference: object) -> list[Path]:
+    """Return the files of BWA's index that are read in place of the reference, if any."""
+    pac = bwa_bases(reference)
+    return [pac.with_suffix(suffix) for suffix in (".pac", ".ann", ".amb")] if pac else []
 
 
 def source_file(reference: object) -> Path | None:

@@ -101,7 +101,7 @@ class Chunk:
             _, (fault, _, place) = _packed(text, named[own], lengths[own], False, self.encodings.suspect, scratch)
             check(fault, read, place)
             named["long_length"][read] = lengths[read]
-            lengths[read] = 0
+            lengths[read] = LONGEST_READ
         reads, outcome = _packed(text, named, lengths, self.pairs > 0, self.encodings.suspect, scratch)
         check(*outcome)
         return reads
@@ -193,8 +193,8 @@ def _packed(
 
 
 def with_long_reads(reads: Reads) -> Reads:
-    """Return a parsed batch in which the long reads have their bases."""
-    lengths = reads.lengths + reads.fields["long_length"]
+    """Return a parsed batch in which the long reads have all their bases."""
+    lengths = np.maximum(reads.lengths, reads.fields["long_length"])
     return _packed(reads.text, reads.fields, lengths, reads.paired, qualities.NO_SUSPECTS, Scratch())[0]
 
 

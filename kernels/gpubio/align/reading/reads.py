@@ -70,7 +70,7 @@ class ReadSource:
             readers[0].pairing = pairing_of(names, head.name, interleaved)
         else:
             self.encoding = qualities.PHRED_33
-            readers[0].pairing = None if interleaved is False else Pairing(False, True)
+            readers[0].pairing = Pairing(False, True)
         readers[0].find_mates(head.text, head.spans, head.is_second)
         self.paired = bool(2 * head.is_second.sum() > NEARLY_ALL * len(head.spans))
 
@@ -171,8 +171,8 @@ def open_reads(
 ) -> Iterator[ReadSource]:
     """Open a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
 
-    In one file, neighbours of one name are mates, unless ``interleaved`` is False. ``encoding`` is that of the
-    qualities. ``inflating_threads`` are for all files together.
+    In one file, neighbours of one name are mates, unless ``interleaved`` is False. In BAM and CRAM, the flags
+    decide. ``encoding`` is that of the qualities. ``inflating_threads`` are for all files together.
     """
     if interleaved and mates is not None:
         raise InputError("Interleaved reads hold their own mates. Give one file, or leave out interleaved.")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.align.data.alignments import SECONDARY, SUPPLEMENTARY, Records
+from gpubio.align.data.alignments import PROPER, SECONDARY, SUPPLEMENTARY, Records
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
 from gpubio.align.options.writing import OutputSettings
@@ -56,7 +56,8 @@ class Encoder:
         self._caller = Caller(genome, options) if options.bisulfite else None
         self._group = padded(str(options.read_group_fields.get("ID", "")).encode())
         self._key_starts = duplicates.key_starts(genome.lengths)
-        self._keeps_bases = genome.is_alt | options.soft_clip_splits
+        self._is_alt = genome.is_alt
+        self._keeps_bases = self._is_alt | options.soft_clip_splits
         self.libraries, by_group = header.libraries_of(options)
         self._library = by_group.get(str(options.read_group_fields.get("ID")), 0)
         own_tags = (
@@ -103,7 +104,8 @@ class Encoder:
         if self._copier:
             most_bytes += self._copier.copy(details, rows, reads, scratch)
         if options.splits_as_secondary:
-            details["flag"][rows["flag"] & SUPPLEMENTARY > 0] ^= SUPPLEMENTARY | SECONDARY
+            is_paired_alt = self._is_alt[rows["sequence"]] & (rows["flag"] & PROPER > 0)  # bwa -M leaves these alone
+            details["flag"][(rows["flag"] & SUPPLEMENTARY > 0) & ~is_paired_alt] ^= SUPPLEMENTARY | SECONDARY
         if self._caller:
             most_bytes += self._caller.add_tags(details, rows, reads, scratch)
         if options.bismark_flags:

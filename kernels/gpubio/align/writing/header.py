@@ -9,13 +9,28 @@ from gpubio.align.data.genome import Genome
 from gpubio.align.options.writing import OutputSettings
 from gpubio.runtime import VERSION
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.files.streams import open_stream
 
+LONGEST_HEADER = 2**28
 UNKNOWN_LIBRARY = "Unknown Library"  # as in Picard
 _LINE = re.compile(r"@(HD|SQ|RG|PG)(\t[A-Za-z][A-Za-z0-9]:[^\x00-\x1f]*)+|@CO\t[^\x00\r\n]*")
 
 
 def line_of(kind: str, fields: Mapping[str, object]) -> str:
     return "\t".join([kind, *(f"{tag}:{value}" for tag, value in fields.items())])
+
+
+def lines_from(items: Iterable[AnyPath]) -> list[str]:
+    """Each item is a line or a file of lines. A line without real tabs may have them escaped, as for bwa."""
+    lines = []
+    for item in items:
+        if isinstance(item, str) and item.startswith("@"):
+            lines += (item if "\t" in item else item.replace(r"\t", "\t").replace(r"\n", "\n")).split("\n")
+        else:
+            with open_stream(item) as stream:
+                lines += stream.whole(LONGEST_HEADER, "for a header").decode().splitlines()
+    return [line for line in lines if line.strip()]
 
 
 def _fields_of(lines: Iterable[str], kind: str) -> list[dict[str, str]]:
