@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gpubio
-from gpubio.hmmsearch import api
+from gpubio.hmmsearch.api import plans
 from gpubio.runtime.options import Options
 from tests.hmmsearch.families import (
     lines_of,
@@ -39,7 +39,7 @@ def searches(monkeypatch):
         calls.append({name: value for group in groups for name, value in group.items()})
         return SimpleNamespace(run=small_hits)
 
-    monkeypatch.setattr(api, "Plan", plan)
+    monkeypatch.setattr(plans, "Plan", plan)
     return calls
 
 

@@ -1,5 +1,6 @@
 """A small search with many hits, and hmmsearch's own outputs to compare with."""
 
+import difflib
 import functools
 import gzip
 import re
@@ -18,7 +19,9 @@ from tests.hmmsearch.oracle import oracle_hits
 needs_hmmsearch = pytest.mark.skipif(not shutil.which("hmmsearch"), reason="needs HMMER's hmmsearch on PATH")
 
 # The lines that say who made a file, when and how fast.
-_PROVENANCE = re.compile(r"# (HMMER|Copyright|Freely|Made by|The filters|Version|Option|Date|CPU time|Mc/sec)|#=GF AU")
+_PROVENANCE = re.compile(
+    r"# (HMMER|Copyright|Freely|Made by|The filters|Version|Option|Date|CPU time|Mc/sec)|#=GF AU|DATE  |HMMER3/"
+)
 
 
 def read(profiles, targets):
@@ -115,4 +118,4 @@ def assert_stands_in(command, program, flags, inputs, *our_flags):
     outcome = command(program, "--cpu", "0", *flags.split(), *our_flags, *inputs)
     assert outcome.code == 0, outcome.err
     for path, lines in expected.items():
-        assert lines_of(path) == lines, path
+        assert lines_of(path) == lines, "\n".join(difflib.unified_diff(lines, lines_of(path), str(path)))[:2000]

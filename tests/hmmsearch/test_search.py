@@ -13,7 +13,8 @@ from pyhmmer.plan7 import HMMFile
 
 import gpubio
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import api, sizing
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.api import functions
 from gpubio.runtime.compute import host
 from tests.hmmsearch.families import protein, random_profile, relative_of, small_hits, small_search, write_inputs
 from tests.hmmsearch.oracle import oracle_hits
@@ -165,6 +166,6 @@ def test_stage_scores_say_which_filter_dropped_a_pair(device):
     ],
 )
 def test_stage_scores_refusals(monkeypatch, choice, message):
-    monkeypatch.setattr(api, "MOST_SCORED_PAIRS", 1000)
+    monkeypatch.setattr(functions, "MOST_SCORED_PAIRS", 1000)
     with pytest.raises(InputError, match=message):
         hmmsearch.stage_scores(*small_search(), **choice)

@@ -1,15 +1,29 @@
-from .api import Plan, build_profile, letter_heights, plan, read_profiles, scan, search, stage_scores
+from .api.functions import (
+    build_profile,
+    jackhmmer,
+    letter_heights,
+    phmmer,
+    plan,
+    read_profiles,
+    scan,
+    search,
+    stage_scores,
+)
+from .api.plans import Plan
 from .data.profiles import Profiles
 from .examples import example
-from .result import Hits
+from .result import Hits, IteratedHits
 
 __all__ = [
     "Hits",
+    "IteratedHits",
     "Plan",
     "Profiles",
     "build_profile",
     "example",
+    "jackhmmer",
     "letter_heights",
+    "phmmer",
     "plan",
     "read_profiles",
     "scan",

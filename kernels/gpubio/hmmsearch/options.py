@@ -1,4 +1,4 @@
-"""The options of a profile search. They are named after the flags of HMMER's hmmsearch."""
+"""The options of a profile search. They are named after HMMER's flags."""
 
 import dataclasses
 import math
@@ -15,6 +15,9 @@ SCORE_FOR_EVALUE = {"E": "T", "domE": "domT", "incE": "incT", "incdomE": "incdom
 """Each E-value threshold, and the score threshold that can replace it."""
 GENERAL_THRESHOLDS = (*SCORE_FOR_EVALUE, *SCORE_FOR_EVALUE.values())
 """The thresholds that are the same for all profiles, as cutoffs are not."""
+CUTOFF_OPTIONS = options.Without({"cutoffs", "missing_cutoffs"})
+"""What a search with sequences does without, since they have no cutoffs."""
+MATRICES = ("pam30", "pam70", "pam120", "pam240", "blosum45", "blosum50", "blosum62", "blosum80", "blosum90")
 
 
 def _as_flag(name: str) -> dict[str, Any]:
@@ -92,7 +95,7 @@ class Thresholds(options.Options):
 
     def given(self) -> dict[str, Any]:
         """Return the thresholds that differ from their defaults."""
-        return {name: value for name, value in self.to_parameters().items() if value != getattr(Thresholds, name)}
+        return {name: value for name, value in self.to_parameters().items() if value != getattr(type(self), name)}
 
     def changed(self, changes: Mapping[str, Any]) -> "Thresholds":
         """Apply the changes. A threshold that one of them replaces goes back to its default, and the others stay."""
@@ -106,7 +109,7 @@ class Thresholds(options.Options):
         missing_cutoffs = changes.get("missing_cutoffs", self.missing_cutoffs)
         if Thresholds(cutoffs=cutoffs, missing_cutoffs=missing_cutoffs)._has_only_cutoffs:
             replaced.update(GENERAL_THRESHOLDS)
-        defaults = {name: getattr(Thresholds, name) for name in replaced}
+        defaults = {name: getattr(type(self), name) for name in replaced}
         return dataclasses.replace(self, **{**defaults, **changes})
 
     def check_missing_cutoffs(self, names: Sequence[str]) -> None:
@@ -121,6 +124,14 @@ class Thresholds(options.Options):
     @property
     def _has_only_cutoffs(self) -> bool:
         return self.cutoffs is not None and self.missing_cutoffs == "error"
+
+
+@dataclass(frozen=True)
+class RoundThresholds(Thresholds):
+    """jackhmmer includes more strictly, since what a round includes makes the next profile."""
+
+    incE: float = _positive("incE", 0.001, "Include targets, for the next round, with an E-value up to this.")
+    incdomE: float = _positive("incdomE", 0.001, "Include domains with a conditional E-value up to this.")
 
 
 @dataclass(frozen=True)
@@ -180,3 +191,68 @@ class TargetOptions(options.Options):
     assume_protein: bool = options.flag(
         False, "Search the targets even if they look like DNA.", flags=("--assume-protein",)
     )
+
+
+def _calibration(name: str, default: int, help: str) -> Any:
+    return options.whole_number(default, 1, 100_000, help=help, flags=(f"--{name}",))
+
+
+@dataclass(frozen=True)
+class QueryOptions(options.Options):
+    """How a query sequence becomes a profile, and how that is calibrated on random sequences."""
+
+    popen: float = options.number(0.02, 0, 0.5, help="The probability of opening a gap.")
+    pextend: float = options.number(0.4, 0, 1, help="The probability of extending a gap.")
+    mx: str = options.choice("blosum62", MATRICES, "The substitution matrix, in upper or lower case.")
+    EmL: int = _calibration("EmL", 200, "The length of the random sequences that calibrate MSV.")
+    EmN: int = _calibration("EmN", 200, "The number of the random sequences that calibrate MSV.")
+    EvL: int = _calibration("EvL", 200, "The length of those that calibrate Viterbi.")
+    EvN: int = _calibration("EvN", 200, "The number of those that calibrate Viterbi.")
+    EfL: int = _calibration("EfL", 100, "The length of those that calibrate Forward.")
+    EfN: int = _calibration("EfN", 200, "The number of those that calibrate Forward.")
+    Eft: float = options.number(
+        0.04, 0, 1, above_low=True, help="The share of the Forward scores that is fitted as a tail.", flags=("--Eft",)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, limit in {"popen": 0.5, "pextend": 1, "Eft": 1}.items():
+            if getattr(self, name) == limit:
+                raise InputError(f"{name} is {limit}; give a number below that.")
+
+
+@dataclass(frozen=True)
+class RoundOptions(options.Options):
+    """How many rounds jackhmmer may take, and how the alignment of one becomes the profile of the next."""
+
+    N: int = options.whole_number(5, 1, help="The most rounds of searching.", flags=("-N",))
+    fragthresh: float = options.number(
+        0.5, 0, 1, help="A sequence that spans no more than this share of the alignment counts as a fragment."
+    )
+    weighting: str = options.choice(
+        "pb",
+        ["pb", "gsc", "blosum", "none"],
+        "How sequences are weighted: by position, by a tree, by clusters, or not at all.",
+        is_on_command=False,
+    )
+    wid: float = options.number(0.62, 0, 1, help="The identity that joins a cluster, for BLOSUM weights.")
+    effective_number: str = options.choice(
+        "entropy",
+        ["entropy", "clust", "none"],
+        "How the effective number of sequences is set: by relative entropy, by clusters, or not at all.",
+        is_on_command=False,
+    )
+    eset: float | None = options.number(None, 0, above_low=True, help="Set the effective number of sequences to this.")
+    ere: float | None = options.number(
+        None, 0, above_low=True, help="The least relative entropy of a position, in bits. By default, 0.59."
+    )
+    esigma: float = options.number(45.0, 0, above_low=True, help="The least relative entropy of a profile, in bits.")
+    eid: float = options.number(0.62, 0, 1, help="The identity that joins a cluster, for the effective number.")
+    prior: str = options.choice(
+        "mixture", ["mixture", "laplace", "none"], "The prior that is added to the counts.", is_on_command=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.eset is not None and self.effective_number != "entropy":
+            raise InputError("eset and effective_number both set the effective number of sequences. Give one of them.")

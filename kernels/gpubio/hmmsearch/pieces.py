@@ -204,4 +204,5 @@ def _timing_the_wait(job: Job) -> Iterator[None]:
     timed_before = sum(job.seconds.values())
     yield
     timed = sum(job.seconds.values()) - timed_before
-    job.seconds["searching" if job.executor.has_cluster else "domains"] = max(0, time.perf_counter() - started - timed)
+    name = "searching" if job.executor.has_cluster else "domains"
+    job.seconds[name] = job.seconds.get(name, 0.0) + max(0, time.perf_counter() - started - timed)

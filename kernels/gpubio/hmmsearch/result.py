@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, PROFILE_DTYPE, SEQUENCE_DTYPE, RawHits
+from gpubio.hmmsearch.data.sequences import Query
 from gpubio.hmmsearch.method import architectures
+from gpubio.hmmsearch.method.rounds import Rounds
 from gpubio.hmmsearch.method.selection import Selection
-from gpubio.hmmsearch.options import Thresholds
+from gpubio.hmmsearch.options import RoundThresholds, Thresholds
 from gpubio.hmmsearch.writing import gff, report, stockholm, tables
 from gpubio.hmmsearch.writing.sections import DEFAULT_WIDTH, NO_COMMAND, CommandLine, Layout, Provenance
 from gpubio.runtime import checks
@@ -30,12 +32,13 @@ if TYPE_CHECKING:
 _DERIVED_TABLES = ("hits", "domains", "funnel")
 _RAW_TABLES = ("profiles", "all_pairs", "all_domains")
 SAVED_FILES = [*(f"{name}.tsv" for name in (*_DERIVED_TABLES, *_RAW_TABLES)), "alignments.npy"]
-PROGRAM_FILES = ["sequences.tsv"]
+PROGRAM_FILES = ["sequences.tsv", "queries.tsv", "rounds.tsv", "round_profiles.npy"]
 """What the results of the other programs may save as well."""
 
 HMMER_TABLE = Format("HMMER's table, with blanks between its columns", (".tbl", ".txt"))
 REPORT = Format("HMMER's report", (".txt", ".out"))
 STOCKHOLM = Format("a Stockholm alignment", (".sto", ".stk", ".sth", ".stockholm", ".aln"))
+PROFILES = Format("a file of HMMER profiles", (".hmm",))
 GFF_SUFFIXES = (".gff3", ".gff")
 BY_PROTEIN = Format("a table or GFF3", (".tsv", *GFF_SUFFIXES, ".csv"))
 
@@ -45,7 +48,9 @@ _SUMMARY_COLUMNS = ["target", "profile", "evalue", "score", "reported_domains", 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hits(BaseResult):
-    """What ``search`` or ``scan`` found. In the tables a target is always a sequence, even after a scan.
+    """What ``search``, ``scan`` or ``phmmer`` found.
+
+    In the tables a target is always a sequence, even after a scan. phmmer's profiles have the names of its queries.
 
     Names may repeat, so the tables also have ``profile_index`` and ``target_index``, which count from 0. Positions
     count from 1 and include both ends. Scores and biases are in bits.
@@ -156,7 +161,7 @@ class Hits(BaseResult):
         layout = Layout(
             checks.flag("alignments", alignments), _text_width(width), checks.flag("accessions", accessions)
         )
-        self._write(path, report.main_report(self._selection, self._provenance, layout), REPORT)
+        self._write(path, self._report(layout), REPORT)
 
     def write_alignment(self, path: AnyPath, *, wrap: bool = True) -> None:
         """Write each profile's included domains as a Stockholm alignment, as hmmsearch's -A does.
@@ -192,6 +197,13 @@ class Hits(BaseResult):
     def _provenance(self) -> Provenance:
         return Provenance(self.run, self._command)
 
+    @property
+    def _all_hits(self) -> RawHits:
+        return self._selection.raw
+
+    def _report(self, layout: Layout) -> Iterable[str]:
+        return report.main_report(self._selection, self._provenance, layout)
+
     def _write(self, path: AnyPath, parts: Iterable[str], form: Format) -> None:
         output.write(path, parts, form, inputs.of_run(self.run.inputs))
 
@@ -200,7 +212,7 @@ class Hits(BaseResult):
 
     def _to_saved(self) -> Saved:
         selection = self._selection
-        raw = selection.raw
+        raw = self._all_hits
         # These are made afresh, since a user may have changed the tables that the properties returned.
         frames = {
             "hits": _frame(selection.hit_columns()),
@@ -219,17 +231,103 @@ class Hits(BaseResult):
     def _restore(cls, saved: Saved, device: str, threads: int | None) -> "Hits":
         alignments = saved.arrays["alignments"].tobytes().decode().split("\n")[:-1]
         pairs = saved.tables["all_pairs"]
-        is_scan = saved.run.parameters.get("program") == "hmmscan"
+        program = saved.run.parameters.get("program")
         raw = RawHits(
             _structured(saved.tables["profiles"], PROFILE_DTYPE),
             _structured(pairs if "accession" in pairs else pairs.assign(accession=""), PAIR_DTYPE),
             _structured(saved.tables["all_domains"].assign(lines=alignments), DOMAIN_DTYPE),
             int(saved.run.findings["targets"]),
             int(saved.run.findings["residues"]),
-            _structured(saved.tables["sequences"], SEQUENCE_DTYPE) if is_scan else None,
+            _structured(saved.tables["sequences"], SEQUENCE_DTYPE) if program == "hmmscan" else None,
         )
         raw.require_consistent()
-        return select_hits(saved.run, raw, Thresholds.from_parameters(saved.run.parameters))
+        thresholds = (RoundThresholds if program == "jackhmmer" else Thresholds).from_parameters(saved.run.parameters)
+        if "queries" in saved.tables:
+            return last_round(saved.run, _restored_rounds(saved, Selection(raw, thresholds)))
+        return select_hits(saved.run, raw, thresholds)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IteratedHits(Hits):
+    """What ``jackhmmer`` found. The tables are those of each query's last round, under the query's name.
+
+    ``with_thresholds`` judges the hits of that round anew, and leaves the rounds out. It builds no other profile.
+    """
+
+    _rounds: Rounds
+
+    @functools.cached_property
+    def rounds(self) -> "pd.DataFrame":
+        """A row for each round of each query, with how many targets were reported, included and ``new``.
+
+        ``aligned`` counts the rows of the round's alignment, which are the included domains and the query.
+        """
+        return _frame(self._rounds.columns())
+
+    def of_round(self, round: int) -> Hits:
+        """Return the hits of a round, counted from 1. A query that had converged before it keeps its last hits."""
+        selection = self._rounds.selection
+        raw = selection.raw.of_profiles(self._rounds.latest(self._checked(round)))
+        return select_hits(self.run, raw, selection.thresholds)
+
+    def write_alignment(self, path: AnyPath, *, wrap: bool = True, round: int | None = None) -> None:
+        """Write each query with its included domains as a Stockholm alignment, as jackhmmer's -A does.
+
+        With ``wrap=False``, each sequence takes one line. With ``round``, the alignments are those of the queries that
+        had this round, as with --chkali.
+        """
+        parts = stockholm.of_rounds(self._rounds, self._rows(round), self._provenance, wrap=checks.flag("wrap", wrap))
+        self._write(path, parts, STOCKHOLM)
+
+    def write_profiles(self, path: AnyPath, *, round: int | None = None) -> None:
+        """Write the profile with which each query searched in its last round, or in this one as with --chkhmm."""
+        self._write(path, (self._rounds.profile_texts[row] for row in self._rows(round)), PROFILES)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}, after {counted(self._rounds.numbers.max(), 'round')}"
+
+    def _checked(self, round: int) -> int:
+        return checks.whole_number("round", round, 1, int(self._rounds.numbers.max()))
+
+    def _rows(self, round: int | None) -> np.ndarray:
+        rounds = self._rounds
+        return rounds.latest() if round is None else np.flatnonzero(rounds.numbers == self._checked(round))
+
+    @property
+    def _all_hits(self) -> RawHits:
+        return self._rounds.selection.raw
+
+    def _report(self, layout: Layout) -> Iterable[str]:
+        return report.report_of_rounds(self._rounds, self._provenance, layout)
+
+    def _to_saved(self) -> Saved:
+        saved = super()._to_saved()
+        rounds = self._rounds
+        queries = dict(zip(Query._fields, np.array(rounds.queries, object).T, strict=True))
+        frames = {
+            **saved.tables,
+            "queries": _frame(queries | {"rounds": rounds.numbers[rounds.latest()]}),
+            "rounds": _frame(rounds.columns()),
+        }
+        arrays = {**saved.arrays, "round_profiles": np.frombuffer("\0".join(rounds.profile_texts).encode(), np.uint8)}
+        return Saved(self.run, frames, arrays, derived=(*_DERIVED_TABLES, "rounds"))
+
+
+def _restored_rounds(saved: Saved, selection: Selection) -> Rounds:
+    table = saved.tables["queries"]
+    queries = [Query(*row) for row in table[list(Query._fields)].itertuples(index=False)]
+    texts = saved.arrays["round_profiles"].tobytes().decode().split("\0")
+    counts = table["rounds"].to_numpy()
+    if counts.min() < 1 or not counts.sum() == len(texts) == len(selection.raw.profiles):
+        raise ValueError("its rounds do not fit its profiles")
+    return Rounds(queries, np.concatenate([np.arange(1, count + 1) for count in counts]), selection, texts)
+
+
+def last_round(run: Run, rounds: Rounds, command: CommandLine = NO_COMMAND) -> IteratedHits:
+    selection = rounds.selection
+    run = dataclasses.replace(run, findings=run.findings | {"rounds": int(rounds.numbers.max())})
+    hits = select_hits(run, selection.raw.of_profiles(rounds.latest()), selection.thresholds)
+    return IteratedHits(hits.run, hits._selection, command, rounds)
 
 
 def select_hits(run: Run, raw: RawHits, thresholds: Thresholds, command: CommandLine = NO_COMMAND) -> Hits:

@@ -1,5 +1,6 @@
 """Hits and their domains as plain values, before any threshold is applied."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpubio.hmmsearch.data.sequences import Query
 from gpubio.hmmsearch.options import CUTOFF_TAGS
 
 if TYPE_CHECKING:
@@ -100,6 +102,38 @@ class RawHits:
         pairs = np.fromiter(((*record[:-1], len(record.domains), "") for record in records), PAIR_DTYPE, len(records))
         domains = np.fromiter(itertools.chain.from_iterable(record.domains for record in records), DOMAIN_DTYPE)
         return cls(np.array(profiles, PROFILE_DTYPE), pairs, domains, int(targets), int(residues))
+
+    @classmethod
+    def joined(cls, parts: Sequence["RawHits"]) -> "RawHits":
+        """Join searches of the same targets. Their profiles follow each other."""
+        pairs = np.concatenate([part.pairs for part in parts])
+        firsts = np.cumsum([0, *(len(part.profiles) for part in parts[:-1])])
+        pairs["profile"] += np.repeat(firsts, [len(part.pairs) for part in parts])
+        profiles = np.concatenate([part.profiles for part in parts])
+        domains = np.concatenate([part.domains for part in parts])
+        return dataclasses.replace(parts[0], profiles=profiles, pairs=pairs, domains=domains)
+
+    def of_profiles(self, indices: np.ndarray) -> "RawHits":
+        """Return the hits of these profiles, which are numbered afresh in this order."""
+        number = np.full(len(self.profiles), -1)
+        number[indices] = np.arange(len(indices))
+
+        def chosen(numbers: np.ndarray) -> np.ndarray:
+            return np.argsort(numbers, kind="stable")[np.count_nonzero(numbers < 0) :]
+
+        of_pair = number[self.pairs["profile"]]
+        rows = chosen(of_pair)
+        pairs = self.pairs[rows]
+        pairs["profile"] = of_pair[rows]
+        domains = self.domains[chosen(of_pair[self.pair_of_domain])]
+        return dataclasses.replace(self, profiles=self.profiles[indices], pairs=pairs, domains=domains)
+
+    def named_after(self, queries: Sequence[Query]) -> "RawHits":
+        """Give each profile the name, the accession and the description of the sequence that it was made for."""
+        profiles = self.profiles.copy()
+        for field in ("name", "accession", "description"):
+            profiles[field] = [getattr(query, field) for query in queries]
+        return dataclasses.replace(self, profiles=profiles)
 
     @functools.cached_property
     def first_domain(self) -> np.ndarray:

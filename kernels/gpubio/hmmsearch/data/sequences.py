@@ -73,6 +73,15 @@ class Batch:
         return Batch(0, codes, starts, self.headers, self.header_spans[indices])
 
 
+class Query(NamedTuple):
+    """A sequence to search with."""
+
+    name: str
+    accession: str
+    description: str
+    residues: str
+
+
 class Sample(NamedTuple):
     """The start of a database, from which the time of a search is estimated."""
 

@@ -105,7 +105,7 @@ class Selection:
             **_fields(pairs, "expected_domains", "regions", "clustered_regions", "overlaps", "envelopes", "domains"),
             "reported_domains": self._per_pair(self._domain_reported)[rows],
             "included_domains": self._per_pair(self._domain_included)[rows],
-            "included": self._included[rows],
+            "included": self.included[rows],
             "profile_coverage": self._covered("profile_from", "profile_to")[rows] / numbers["profile_length"],
             "target_coverage": self._covered("ali_from", "ali_to")[rows] / numbers["target_length"],
             **numbers,
@@ -144,7 +144,7 @@ class Selection:
             "targets": np.full(len(profiles), self.raw.targets),
             **_fields(profiles, *PASSED_COLUMNS),
             "reported": self._per_profile(self._reported),
-            "included": self._per_profile(self._included),
+            "included": self._per_profile(self.included),
             "profile_description": profiles["description"],
         }
 
@@ -154,7 +154,8 @@ class Selection:
         return self._reaches("E", pairs, pairs["profile"], self.Z)
 
     @functools.cached_property
-    def _included(self) -> np.ndarray:
+    def included(self) -> np.ndarray:
+        """For each pair, whether it is taken as significant."""
         pairs = self.raw.pairs
         return self._reported & self._reaches("incE", pairs, pairs["profile"], self.Z)
 
@@ -164,7 +165,7 @@ class Selection:
 
     @functools.cached_property
     def _domain_included(self) -> np.ndarray:
-        return self._domains_reaching("incdomE", self._included)
+        return self._domains_reaching("incdomE", self.included)
 
     def _best_first(self, pairs: np.ndarray, scored: np.ndarray, domains: np.ndarray) -> np.ndarray:
         """Return the order by query and significance. Ties go by name, and then by where the domain starts."""

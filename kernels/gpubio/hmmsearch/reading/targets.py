@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -11,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch, Sample
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch, Query, Sample
 from gpubio.hmmsearch.options import TargetOptions
 from gpubio.hmmsearch.reading import fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
-from gpubio.runtime.errors import InputError, counted, quoted
+from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import file_types
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_content
@@ -28,6 +29,7 @@ _SAMPLE_BYTES = 2**23
 _SAMPLE_SECONDS = 0.1
 _NO_LIMIT = 2**62
 _ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader does
+_LETTERS = np.frombuffer(ALPHABET.encode(), np.uint8)
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
 
 
@@ -202,6 +204,28 @@ def open_targets(source: TargetSource, options: TargetOptions) -> Iterator[Targe
             reader = _MemoryReader(source, options)
         cleanup.callback(setattr, reader, "_unread", None)  # it refers back to its owner
         yield reader
+
+
+def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Query], TargetReader]:
+    """Read sequences to search with, in any form that targets take or as the bare letters of one.
+
+    Empty ones are left out, as in HMMER. The reader is returned for its name, its checksum and its notes.
+    """
+    is_bare = isinstance(source, str) and re.fullmatch(r"[A-Z][A-Z\s]*\*?\s*|[A-Za-z]{30,}\*?", source)
+    if is_bare and not os.path.exists(str(source)):  # noqa: PTH110
+        source = {"query": source}
+    queries = []
+    with open_targets(source, options) as reader:
+        for batch in reader.batches(2**20, 2**14):
+            for index in range(len(batch)):
+                name, description = batch.header(index)
+                queries.append(Query(name, "", description, _LETTERS[batch.residues(index)].tobytes().decode()))
+    empty = [query.name for query in queries if not query.residues]
+    if len(empty) == len(queries):
+        raise InputError(f"There are no residues in {reader.name}. Check the step that made it.")
+    if empty:
+        reader.notes.append(f"Skipped the queries without residues: {listed(empty)}.")
+    return [query for query in queries if query.residues], reader
 
 
 def can_be_read_again(source: TargetSource) -> bool:

@@ -1,12 +1,13 @@
 """HMMER's main report: a banner, and for each query its hits, domains, alignments and statistics."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from gpubio.hmmsearch.data.hits import ANNOTATIONS, PASSED_COLUMNS, DomainRecord, RawHits
+from gpubio.hmmsearch.method.rounds import Rounds
 from gpubio.hmmsearch.method.selection import Selection
 from gpubio.hmmsearch.options import FilterOptions
 from gpubio.hmmsearch.writing.banner import banner
@@ -34,7 +35,7 @@ _TARGET_COLUMNS = (
     *("best_domain_evalue", "best_domain_score", "best_domain_bias", "expected_domains", "reported_domains"),
 )
 _DOMAIN_COLUMNS = ("record", "included", "c_evalue", "i_evalue", "profile_length", "target_length")
-_TARGET_NUMBERS = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d"
+_TARGET_NUMBERS = " %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d"
 _TARGET_HEADER = """Scores for complete {sequences} (score includes all domains):
    --- full sequence ---   --- best 1 domain ---    -#dom-
     E-value  score  bias    E-value  score  bias    exp  N  {kind:8}{padding} Description
@@ -52,12 +53,28 @@ _SCAN_SIZES = """\
 Query sequence(s):           {:15}  ({} residues searched)
 Target model(s):             {:15}  ({} nodes)
 """
+_ROUND = """\
+@@
+@@ Round:                  {}
+@@ Included in MSA:        {} subsequences (query + {} subseqs from {} targets)
+@@ Model size:             {} positions
+@@
+
+"""
+_OUTCOME = """
+@@ New targets included:   {}
+@@ New alignment includes: {} subseqs (was {}), including original query
+"""
 _NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
 
 
 def main_report(selection: Selection, provenance: Provenance, layout: Layout) -> Iterator[str]:
     yield banner(provenance, selection, layout)
-    bodies = _bodies(selection, layout)
+    # The profile of a single sequence has no accession.
+    as_label = (lambda name, _: name) if provenance.program.builds_profiles else layout.label
+    bodies = _bodies(
+        selection, layout, [as_label(*query) for query in selection.queries[["name", "accession"]].tolist()]
+    )
     endings = zip(_summaries(selection, provenance), _alignment_notes(selection, provenance), strict=True)
     for (section, body), (summary, note) in zip(bodies, endings, strict=True):
         yield _query(section, provenance)
@@ -66,8 +83,39 @@ def main_report(selection: Selection, provenance: Provenance, layout: Layout) ->
     yield "[ok]\n"
 
 
-def _bodies(selection: Selection, layout: Layout) -> Iterator[tuple[Section, Iterator[str]]]:
-    """Yield, for each query, its list of hits and their domains."""
+def report_of_rounds(rounds: Rounds, provenance: Provenance, layout: Layout) -> Iterator[str]:
+    """jackhmmer's report, which has the same parts for each round."""
+    selection = rounds.selection
+    yield banner(provenance, selection, layout)
+    labels = []
+    for row, number in enumerate(rounds.numbers.tolist()):
+        query = rounds.query_of(row)
+        labels.append(layout.label(f"{query.name}-i{number - 1}", query.accession) if number > 1 else query.name)
+    bodies = _bodies(selection, layout, labels, [rounds.before(row).included for row in range(len(labels))])
+    last_rows = set(rounds.latest().tolist())
+    for row, ((section, body), summary) in enumerate(zip(bodies, _summaries(selection, provenance), strict=True)):
+        number = rounds.numbers[row]
+        before = rounds.before(row)
+        after = rounds.progress[row]
+        if number == 1:
+            yield _query(section, provenance) + "\n"
+        else:
+            yield _ROUND.format(number, before.aligned, before.aligned - 1, len(before.included), section.length)
+        yield from body
+        yield summary + _OUTCOME.format(after.new, after.aligned, before.aligned)
+        if after.has_converged:
+            yield f"@@\n@@ CONVERGED (in {number} rounds). \n@@\n\n"
+        if row in last_rows:
+            yield _alignment_note(after.aligned, provenance) + "//\n"
+        else:
+            yield "@@ Continuing to next round.\n\n"
+    yield "[ok]\n"
+
+
+def _bodies(
+    selection: Selection, layout: Layout, labels: list[str], included_before: Sequence[Set[str]] | None = None
+) -> Iterator[tuple[Section, Iterator[str]]]:
+    """Yield, for each query, its list of hits and their domains. ``labels`` name the queries in the alignments."""
     is_scan = selection.is_scan
     target_rows = Rows(selection, hit_table(selection), _TARGET_COLUMNS)
     records = {"record": selection.raw.domains[selection.domain_rows]}
@@ -77,8 +125,9 @@ def _bodies(selection: Selection, layout: Layout) -> Iterator[tuple[Section, Ite
     def body(section: Section) -> Iterator[str]:
         targets = target_rows.of(section)
         domains = iter(domain_rows.of(section))
-        query = layout.label(section.name, section.accession)
-        yield f"{_target_list(section, targets, layout, is_scan)}\n\nDomain annotation {heading}:\n"
+        query = labels[section.number]
+        earlier = None if included_before is None else included_before[section.number]
+        yield f"{_target_list(section, targets, layout, is_scan, earlier)}\n\nDomain annotation {heading}:\n"
         for target in targets:
             name = layout.label(*target[:2])
             own = list(itertools.islice(domains, target[-1]))
@@ -98,12 +147,14 @@ def _query(section: Section, provenance: Provenance) -> str:
     return "".join(f"{label:12} {fact}\n" for label, fact in facts.items() if fact)
 
 
-def _target_list(section: Section, targets: list[Row], layout: Layout, is_scan: bool) -> str:
+def _target_list(section: Section, targets: list[Row], layout: Layout, is_scan: bool, earlier: Set[str] | None) -> str:
+    """``earlier`` holds the names that the round before included. A hit that joins them or leaves them is marked."""
     names = max(section.longest_accession_or_name if layout.accessions else section.longest_name, len("Sequence"))
+    marks = [" " if earlier is None or row[3] == (row[0] in earlier) else "+" if row[3] else "-" for row in targets]
     lines = [
-        f"{_TARGET_NUMBERS % row[4:]}  {pad_right(layout.label(*row[:2]), names)}  "
+        f"{mark}{_TARGET_NUMBERS % row[4:]}  {pad_right(layout.label(*row[:2]), names)}  "
         f"{_fit(row[2], layout.width, names + 61)}\n"
-        for row in targets
+        for mark, row in zip(marks, targets, strict=True)
     ]
     included = [row[3] for row in targets]
     if not all(included):
@@ -175,17 +226,16 @@ def _summaries(selection: Selection, provenance: Provenance) -> Iterator[str]:
 
 
 def _alignment_notes(selection: Selection, provenance: Provenance) -> list[str]:
-    raw = selection.raw
-    path = provenance.command.paths.get("alignment")
-    if not path:
-        return [""] * len(selection.queries)
-    profiles = raw.pairs["profile"][raw.pair_of_domain[selection.included_domain_rows()]]
-    return [
-        f"# Alignment of {count} hits satisfying inclusion thresholds saved to: {one_line(path)}\n"
-        if count
-        else "# No hits satisfy inclusion thresholds; no alignment saved\n"
-        for count in np.bincount(profiles, minlength=len(raw.profiles)).tolist()
-    ]
+    queries = selection.query_of_pair[selection.raw.pair_of_domain[selection.included_domain_rows()]]
+    return [_alignment_note(count, provenance) for count in np.bincount(queries, minlength=len(selection.queries))]
+
+
+def _alignment_note(rows: int, provenance: Provenance) -> str:
+    if not (path := provenance.command.paths.get("alignment")):
+        return ""
+    if not rows:
+        return "# No hits satisfy inclusion thresholds; no alignment saved\n"
+    return f"# Alignment of {rows} hits satisfying inclusion thresholds saved to: {one_line(path)}\n"
 
 
 def alignment_of(raw: RawHits, index: int, width: int) -> str:

@@ -23,6 +23,10 @@ class Program(NamedTuple):
     database: tuple[str, str]
     length_label: str
 
+    @property
+    def builds_profiles(self) -> bool:
+        return self.query[0] == "queries"
+
 
 _PROGRAMS = [
     Program(
@@ -37,6 +41,20 @@ _PROGRAMS = [
         "search sequence(s) against a profile database",
         ("targets", "query sequence file"),
         ("profiles", "target HMM database"),
+        "L",
+    ),
+    Program(
+        "phmmer",
+        "search a protein sequence against a protein database",
+        ("queries", "query sequence file"),
+        ("targets", "target sequence database"),
+        "L",
+    ),
+    Program(
+        "jackhmmer",
+        "iteratively search a protein sequence against a protein database",
+        ("queries", "query sequence file"),
+        ("targets", "target sequence database"),
         "L",
     ),
 ]

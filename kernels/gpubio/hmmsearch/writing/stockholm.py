@@ -1,16 +1,16 @@
-"""hmmsearch's -A: for each profile, a multiple alignment of its included domains in Stockholm format."""
+"""HMMER's -A: for each profile, a multiple alignment of its included domains in Stockholm format."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gpubio.hmmsearch.data.hits import DomainRecord
+from gpubio.hmmsearch.data.sequences import Query
+from gpubio.hmmsearch.method.multiple import Alignment, Member, aligned, members_of
+from gpubio.hmmsearch.method.rounds import Rounds
 from gpubio.hmmsearch.method.selection import Selection
-from gpubio.hmmsearch.writing.sections import HMMER_VERSION, Provenance, Rows, Section, byte_length, pad_right, sections
+from gpubio.hmmsearch.writing.sections import HMMER_VERSION, Provenance, byte_length, pad_right
 
 _BLOCK_COLUMNS = 200
-_INSERT = re.compile(r"\.+")
 
 # The probability that each mark of a posterior line stands for.
 _MARKS = np.frombuffer(b"0123456789*", np.uint8)
@@ -19,77 +19,60 @@ _PROBABILITY[_MARKS] = [0.01, *np.arange(1, 11) / 10]
 
 
 def multiple_alignments(selection: Selection, provenance: Provenance, *, wrap: bool) -> Iterator[str]:
-    raw = selection.raw
-    included = selection.included_domain_rows()
-    pairs = raw.pairs[raw.pair_of_domain[included]]
-    columns = {"query_index": pairs["profile"], "name": pairs["name"], "description": pairs["description"]}
-    rows = Rows(selection, columns | {"record": raw.domains[included]}, ("name", "description", "record"))
-    for section in sections(selection):
-        if members := rows.of(section):
-            domains = [DomainRecord(*record) for *_, record in members]
-            names = [f"{member[0]}/{d.ali_from}-{d.ali_to}" for member, d in zip(members, domains, strict=True)]
-            yield "# STOCKHOLM 1.0\n"
-            if len(set(names)) < len(names):
-                names = [f"{place:0{len(str(len(names)))}}|{name}" for place, name in enumerate(names)]
-                yield '# WARNING: seq names have been made unique by adding a prefix of "<seq#>|"\n'
-            width = max(map(byte_length, names))
-            names = [pad_right(name, width) for name in names]
-            yield _about(section, provenance)
-            for name, (target, description, _) in zip(names, members, strict=True):
-                yield f"#=GS {name} DE [subseq from] {description or target}\n"
-            yield from _blocks(names, *_aligned(domains, section.length), wrap)
-            yield "//\n"
+    profiles = selection.raw.profiles[["name", "accession", "description", "length"]].tolist()
+    for (*about, nodes), members in zip(profiles, members_of(selection), strict=True):
+        if members:
+            yield from _stockholm(about, members, aligned(members, nodes), provenance, wrap)
 
 
-def _about(section: Section, provenance: Provenance) -> str:
-    author = f"gpubio {provenance.run.gpubio_version} hmmsearch (HMMER {HMMER_VERSION})"
-    facts = {"ID": section.name, "AC": section.accession, "DE": section.description, "AU": author}
-    return "".join(f"#=GF {tag} {fact}\n" for tag, fact in facts.items() if fact) + "\n"
+def of_rounds(rounds: Rounds, rows: Iterable[int], provenance: Provenance, *, wrap: bool) -> Iterator[str]:
+    """Yield jackhmmer's alignment for each of these rounds. The query is its first row."""
+    for row in rows:
+        query = rounds.query_of(row)
+        members = rounds.members[row]
+        about = f"{query.name}-i{rounds.numbers[row]}", query.accession, query.description
+        alignment = aligned(members, len(query.residues)).below(query.residues)
+        yield from _stockholm(about, [query, *members], alignment, provenance, wrap)
 
 
-def _blocks(names: list[str], rows: np.ndarray, is_node: np.ndarray, wrap: bool) -> Iterator[str]:
-    labels = [label for name in names for label in (f"{name}        ", f"#=GR {name} PP")]
-    labels += [pad_right(label, byte_length(labels[0])) for label in ("#=GC PP_cons", "#=GC RF")]
-    reference = np.where(is_node, ord("x"), ord(".")).astype(np.uint8)
-    lines = [*rows.reshape(-1, len(is_node)), _mean_posteriors(rows[:, 1], is_node), reference]
+def _stockholm(
+    about: Iterable[str], rows: Sequence[Member | Query], alignment: Alignment, provenance: Provenance, wrap: bool
+) -> Iterator[str]:
+    yield "# STOCKHOLM 1.0\n"
+    names = [row.name for row in rows]
+    if len(set(names)) < len(names):
+        names = [f"{place:0{len(str(len(names)))}}|{name}" for place, name in enumerate(names)]
+        yield '# WARNING: seq names have been made unique by adding a prefix of "<seq#>|"\n'
+    width = max(map(byte_length, names))
+    names = [pad_right(name, width) for name in names]
+    author = f"gpubio {provenance.run.gpubio_version} {provenance.program.name} (HMMER {HMMER_VERSION})"
+    facts = zip(("ID", "AC", "DE", "AU"), (*about, author), strict=True)
+    yield "".join(f"#=GF {tag} {fact}\n" for tag, fact in facts if fact)
+    for tag, texts in {"AC": [row.accession for row in rows], "DE": [row.description for row in rows]}.items():
+        if any(texts):
+            yield "\n" + "".join(f"#=GS {name} {tag} {text}\n" for name, text in zip(names, texts, strict=True) if text)
+    yield from _blocks(names, alignment, wrap)
+    yield "//\n"
+
+
+def _blocks(names: list[str], alignment: Alignment, wrap: bool) -> Iterator[str]:
+    residues, posteriors, is_node = alignment
+    lines = []
+    without_posteriors = [None] * (len(residues) - len(posteriors))  # the query
+    for name, row, marks in zip(names, residues, [*without_posteriors, *posteriors], strict=True):
+        lines.append((name, row))
+        if marks is not None:
+            lines.append((f"#=GR {name} PP", marks))
+    if len(posteriors):
+        lines.append(("#=GC PP_cons", _mean_posteriors(posteriors, is_node)))
+    lines.append(("#=GC RF", np.where(is_node, ord("x"), ord(".")).astype(np.uint8)))
+    width = max(byte_length(label) for label, _ in lines)
+    lines = [(pad_right(label, width), line) for label, line in lines]
     step = _BLOCK_COLUMNS if wrap else len(is_node)
     for start in range(0, len(is_node), step):
         yield "\n"
-        for label, line in zip(labels, lines, strict=True):
+        for label, line in lines:
             yield f"{label} {line[start : start + step].tobytes().decode('latin-1')}\n"
-
-
-def _aligned(domains: list[DomainRecord], nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the letters, as domains x (residues, posteriors) x columns, and which columns are the profile's nodes."""
-    lines = [domain.lines.split("\0")[-4:] for domain in domains]
-    inserts = [list(_inserts(line[0], domain.profile_from)) for line, domain in zip(lines, domains, strict=True)]
-    room = [0] * (nodes + 1)
-    for node, start, end in (insert for of_domain in inserts for insert in of_domain):
-        room[node] = max(room[node], end - start)
-    column_of_node = np.arange(nodes) + np.cumsum(room[:-1])
-    is_node = np.zeros(nodes + sum(room), bool)
-    is_node[column_of_node] = True
-    rows = np.full((len(domains), 2, len(is_node)), ord("."), np.uint8)
-    rows[:, 0, is_node] = ord("-")
-    for row, domain, (consensus, _, residues, posteriors), of_domain in zip(rows, domains, lines, inserts, strict=True):
-        columns = np.empty(len(consensus), np.int64)
-        columns[_codes(consensus) != ord(".")] = column_of_node[domain.profile_from - 1 : domain.profile_to]
-        for node, start, end in of_domain:
-            # Half of an insert's letters stay with the node before it, and the rest go to the node after.
-            staying = sum(map(str.isalpha, residues[start:end])) // 2
-            first = column_of_node[node - 1] + 1
-            columns[start:end] = range(first, first + end - start)
-            columns[start + staying : end] += room[node] - (end - start)
-        row[:, columns] = _codes(residues), _codes(posteriors)
-    return rows, is_node
-
-
-def _inserts(consensus: str, first_node: int) -> Iterator[tuple[int, int, int]]:
-    """Yield the node that each insert follows, and where the insert starts and ends in the pairwise alignment."""
-    inserted = 0
-    for start, end in (run.span() for run in _INSERT.finditer(consensus)):
-        yield first_node - 1 + start - inserted, start, end
-        inserted += end - start
 
 
 def _mean_posteriors(posteriors: np.ndarray, is_node: np.ndarray) -> np.ndarray:
@@ -97,7 +80,3 @@ def _mean_posteriors(posteriors: np.ndarray, is_node: np.ndarray) -> np.ndarray:
     means = (_PROBABILITY[posteriors].sum(axis=0, dtype=np.float64) / np.maximum(counts, 1)).astype(np.float32)
     marks = _MARKS[((means.astype(np.float64) + 0.05) * 10).astype(np.int64)]
     return np.where(is_node & (counts > 0), marks, ord(".")).astype(np.uint8)
-
-
-def _codes(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("latin-1"), np.uint8)

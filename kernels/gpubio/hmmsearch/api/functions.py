@@ -1,31 +1,34 @@
 """The public functions of the profile search."""
 
-import contextlib
-import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch import pieces, sizing
-from gpubio.hmmsearch.data.hits import RawHits
+from gpubio.hmmsearch import sizing
+from gpubio.hmmsearch.api.plans import JackhmmerPlan, PhmmerPlan, Plan, ScanPlan
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.method.filters import FilterCascade
-from gpubio.hmmsearch.options import DomainOptions, FilterOptions, TargetOptions, Thresholds
+from gpubio.hmmsearch.options import (
+    CUTOFF_OPTIONS,
+    DomainOptions,
+    FilterOptions,
+    QueryOptions,
+    RoundOptions,
+    RoundThresholds,
+    TargetOptions,
+    Thresholds,
+)
 from gpubio.hmmsearch.reading import alignments
 from gpubio.hmmsearch.reading.alignments import AlignmentSource
-from gpubio.hmmsearch.reading.profiles import ProfileSource, pressed_library, profiles_from
-from gpubio.hmmsearch.reading.targets import TargetReader, TargetSource, can_be_read_again, open_targets
-from gpubio.hmmsearch.result import Hits, select_hits
-from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine
+from gpubio.hmmsearch.reading.profiles import ProfileSource, profiles_from
+from gpubio.hmmsearch.reading.targets import TargetSource, open_targets
+from gpubio.hmmsearch.result import Hits, IteratedHits
 from gpubio.runtime.compute import host
-from gpubio.runtime.errors import InputError, counted, quoted
-from gpubio.runtime.files.runs import Run
-from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate
+from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.options import Without, keywords
-from gpubio.runtime.plans import BasePlan, open_local_job
+from gpubio.runtime.plans import open_local_job
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,120 +36,6 @@ if TYPE_CHECKING:
 MOST_SCORED_PAIRS = 5_000_000  # bounds the memory of the table of stage scores
 
 Choice = str | int | Iterable[str | int] | None
-
-
-class Plan(BasePlan[Hits]):
-    """A search whose profiles have been read and checked. ``plan`` makes one.
-
-    The targets are streamed, so each run reads them anew, and only their start has been checked. A pipe, standard input
-    or an iterator is left untouched until the run, and has no estimate of time.
-    """
-
-    _program = "hmmsearch"
-
-    def __init__(
-        self,
-        profiles: ProfileSource,
-        targets: TargetSource,
-        thresholds: Thresholds,
-        filters: FilterOptions,
-        domains: DomainOptions,
-        reading: TargetOptions,
-        job_options: JobOptions,
-        command: CommandLine = NO_COMMAND,
-    ) -> None:
-        super().__init__(job_options)
-        self._targets = targets
-        self._thresholds = thresholds
-        self._filters = filters
-        self._domains = domains
-        self._reading = reading
-        self._command = command
-        with self._planning() as job, job.stage("reading profiles"):
-            self._profiles = self._read_profiles(profiles, job)
-        if kind := thresholds.cutoffs:
-            lacking = [hmm.name for hmm in self._profiles.hmms if getattr(hmm.cutoffs, kind) is None]
-            thresholds.check_missing_cutoffs(lacking)
-        self._notes += self._profiles.notes
-        self._targets_name = "a stream of sequences"
-        self._is_stream = not can_be_read_again(targets)
-        if not self._is_stream:
-            with self._open_targets() as reader:
-                self._targets_name = reader.name
-                self._notes += reader.notes
-
-    @property
-    def profiles(self) -> Profiles:
-        """The profiles. Another plan can take them in place of their file."""
-        return self._profiles
-
-    @property
-    def targets_name(self) -> str:
-        """The name of the targets' file, or a few words for targets that are not in a file."""
-        return self._targets_name
-
-    def __repr__(self) -> str:
-        return f"A search of {counted(len(self._profiles), 'profile')} against {self._targets_name}"
-
-    def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
-        return profiles_from(source, job.threads.count)
-
-    def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
-        return open_targets(self._targets, self._reading)
-
-    def _estimate(self, job: Job) -> Estimate:
-        hmms = self._profiles.hmms
-        if self._is_stream:
-            return sizing.estimate_by_formula(job, hmms, self._filters, residues=0)
-        with self._open_targets() as reader:
-            return sizing.estimate(job, hmms, self._filters, reader.estimated_residues, reader.sample)
-
-    def _run(self, job: Job) -> Hits:
-        raw, reader, core_seconds = self._search(job, self._profiles)
-        return select_hits(self._record(job, reader, core_seconds), raw, self._thresholds, self._command)
-
-    def _parameters(self) -> dict[str, Any]:
-        """Return the settings that the raw hits depend on."""
-        return {
-            **({} if self._program == "hmmsearch" else {"program": self._program}),
-            **self._filters.to_parameters(),
-            "null2": self._domains.null2,
-            "remove_gaps": self._reading.remove_gaps,
-        }
-
-    def _search(self, job: Job, profiles: Profiles) -> tuple[RawHits, TargetReader, float]:
-        """Go through the targets once. Return the hits, the finished reader, and the core-seconds of the domains."""
-        with self._open_targets() as reader:
-            sizing.admit(job, profiles.hmms, self._filters, reader.estimated_residues, reader.sample)
-            raw, core_seconds = pieces.search(
-                job, profiles, reader, self._filters, self._domains, self._parameters(), self._program == "hmmscan"
-            )
-        return raw, reader, core_seconds
-
-    def _record(self, job: Job, reader: TargetReader, core_seconds: float) -> Run:
-        profiles = self._profiles
-        return job.record(
-            analysis="hmmsearch",
-            parameters=self._parameters(),
-            seed=self._domains.seed,
-            inputs={
-                "profiles": {"name": profiles.name, "sha256": profiles.sha256},
-                "targets": {"name": reader.name, "sha256": reader.sha256},
-            },
-            notes=profiles.notes + reader.notes,
-            findings={"domain_core_seconds": core_seconds},
-        )
-
-
-class ScanPlan(Plan):
-    """The same search, whose hits are then grouped and judged by sequence."""
-
-    _program = "hmmscan"
-
-    def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
-        library, notes = pressed_library(source)
-        profiles = super()._read_profiles(library, job)
-        return dataclasses.replace(profiles, notes=notes + profiles.notes)
 
 
 @keywords
@@ -189,6 +78,52 @@ def scan(
         sequences: The proteins, in any form that ``search`` takes as targets.
     """
     return ScanPlan(profiles, sequences, thresholds, filters, domains, reading, job).run()
+
+
+@keywords
+def phmmer(
+    queries: TargetSource,
+    targets: TargetSource,
+    *,
+    thresholds: Annotated[Thresholds, CUTOFF_OPTIONS],
+    building: QueryOptions,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: JobOptions,
+) -> Hits:
+    """Find the proteins that are related to each query sequence, as HMMER's phmmer does.
+
+    Args:
+        queries: Proteins in any form that ``search`` takes as targets, or the letters of one.
+        targets: As for ``search``.
+    """
+    return PhmmerPlan(queries, targets, thresholds, filters, domains, reading, job, building=building).run()
+
+
+@keywords
+def jackhmmer(
+    queries: TargetSource,
+    targets: TargetSource,
+    *,
+    rounds: RoundOptions,
+    thresholds: Annotated[RoundThresholds, CUTOFF_OPTIONS],
+    building: QueryOptions,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: Annotated[JobOptions, Without({"checkpoint"})],
+) -> IteratedHits:
+    """Search with each query, and then with the profile of its hits until it finds no more, as HMMER's jackhmmer does.
+
+    Args:
+        queries: As for ``phmmer``.
+        targets: As for ``search``, but they are read again in each round, so they cannot be a pipe or an iterator.
+    """
+    planned = JackhmmerPlan(
+        queries, targets, thresholds, filters, domains, reading, job, building=building, rounds=rounds
+    )
+    return cast(IteratedHits, planned.run())
 
 
 @keywords

@@ -1,0 +1,1 @@
+"""The public functions, and the plans that they and the commands run."""
