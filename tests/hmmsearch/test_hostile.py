@@ -61,7 +61,8 @@ def test_input_past_each_limit_is_refused(tmp_path):
     files = {
         "without the '//' line": ("read_profiles", gzip.compress(FIRST[:500]) + endless),
         "a '>' line of over 64,000,000": ("read", gzip.compress(b">") + endless),
-        "longer than 100,000 residues": ("read", gzip.compress(b">a\n") + endless),
+        "longer than 100,000 residues": ("read_query", gzip.compress(b">a\n") + endless),
+        "the '//' line that ends a record": ("read", gzip.compress(b"ID   a\n") + endless),
         "limit that the free memory sets": ("build_profile", gzip.compress(b">a\n") + endless),
         "more than the free memory": ("build_profile", staircase.encode()),
     }
@@ -74,6 +75,9 @@ from gpubio.hmmsearch import build_profile
 from gpubio.hmmsearch import read_profiles
 from tests.hmmsearch.test_reading_targets import read
 read(b">a\\nM")
+from gpubio.hmmsearch.reading.targets import TargetOptions, read_queries
+def read_query(path):
+    read_queries(path, TargetOptions())
 """
     for expected, message in refusals_under_a_cap(setup, calls, 450).items():
         assert expected in message

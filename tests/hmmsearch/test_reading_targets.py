@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pyhmmer.easel import Alphabet, SequenceFile
 
 from gpubio import InputError
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_OVERLAP, WINDOW_STEP
 from gpubio.hmmsearch.examples import example
 from gpubio.hmmsearch.options import TargetOptions
 from gpubio.hmmsearch.reading.targets import open_targets
@@ -173,20 +173,33 @@ def test_longest_target():
     assert len(read({"long": "M" * LONGEST_TARGET})[0][0][2]) == LONGEST_TARGET
 
 
+@pytest.mark.parametrize("length", [LONGEST_TARGET + 1, LONGEST_TARGET + WINDOW_STEP, 431_234])
+@pytest.mark.parametrize(("line", "residues", "most_targets"), [(60, 10**6, 2), (10**6, 1000, 9), (10**6, 10**6, 9)])
+def test_a_longer_target_comes_in_windows(length, line, residues, most_targets):
+    whole = letters(np.random.default_rng(0).integers(20, size=length))
+    lines = "\n".join(whole[start : start + line] for start in range(0, length, line))
+    records, reader = read(f">a\nMKV\n>long one\n{lines}\n>z\nW", residues, most_targets)
+    windows = [whole[start : start + LONGEST_TARGET] for start in range(0, length - WINDOW_OVERLAP, WINDOW_STEP)]
+    assert records == [("a", "", "MKV"), *(("long", "one", window) for window in windows), ("z", "", "W")]
+    assert reader.windows == dict(enumerate(map(len, windows[1:]), 2))
+    assert ["residues: 'long'. " in note for note in reader.notes] == [True]
+
+
 REFUSALS = {
     r"line 9, record 4 \('c'\) holds '-'.*remove_gaps": f"title\n{TEXT}>c\nMK-V\n",
     r"line 2, record 1 \('a'\) holds '1'": ">a\r\n1 MKV\r\n",
     "line 3, .* holds '%'": ">a\rMKV\r%",
     r"holds '\\xa0'": ">a\nM\xa0K",
     "line 7, record 4 has no name": TEXT + "> ",
-    r"\('chr'\) is longer than 100,000.*DNA": ">chr\n" + "ACGT" * 10**6,
-    r"\('orfs'\) is longer.*joined ORFs": {"orfs": "M" * (LONGEST_TARGET + 1)},
+    "looks like DNA": ">chr\n" + "ACGT" * 10**6,
+    r"record 2 \('b'\) holds '1'": {"orfs": "M" * (3 * LONGEST_TARGET), "b": "1"},
     "line 1 is 'MKVLAAG": TEXT.partition("\n")[2],
     "starts with 'MKV.*'>name'": "MKV" * 200,
     "FASTQ": "@read\nACGT\n+\n>III\n",
-    "GenBank": "LOCUS       X1     12 aa\nORIGIN\n//\n",
-    "UniProt or EMBL": "ID   ABC_HUMAN   Reviewed;   12 AA.\n//\n",
-    "multiple alignment": "# STOCKHOLM 1.0\na MKV\n//\n",
+    "record 1 of .* as GenBank": "LOCUS       X1     12 aa\nCONTIG      join(a)\n//\n",
+    "record 1 of .* as UniProt or EMBL": "ID   ABC_HUMAN   Reviewed;   12 AA.\n//\n",
+    "does not end with the '//' line": "ID   ABC_HUMAN   Reviewed;   12 AA.\nSQ   SEQUENCE\n     MKV\n",
+    "as a multiple alignment": "# STOCKHOLM 1.0\na MKV\nb MK\n//\n",
     "swapped": example()[0],
     "is empty": gzip.compress(b" \n"),
     "incomplete archive": gzip.compress(DATA)[:-9],

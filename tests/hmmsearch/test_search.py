@@ -103,7 +103,7 @@ def test_dna_is_named():
     with pytest.raises(InputError, match=r"looks like DNA.*assume_protein"):
         hmmsearch.search(hmms, {"gene": 100 * "ACGTTGCA"})
     assert hmmsearch.search(hmms, {"gene": 100 * "ACGTTGCA"}, assume_protein=True).run.findings["residues"] == 800
-    with pytest.raises(InputError, match=r"'genome'.*looks like DNA"):
+    with pytest.raises(InputError, match=r"looks like DNA.*Prodigal"):
         hmmsearch.search(hmms, {"genome": 20_000 * "ACGTTGCA"})
 
 

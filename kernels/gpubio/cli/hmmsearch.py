@@ -22,6 +22,8 @@ from gpubio.hmmsearch.options import (
     QueryOptions,
     RoundOptions,
     RoundThresholds,
+    ScanReading,
+    SearchReading,
     TargetOptions,
     Thresholds,
 )
@@ -207,7 +209,7 @@ def hmmsearch(
     thresholds: Changes[Thresholds],
     filters: Changes[FilterOptions],
     domains: DomainOptions,
-    reading: TargetOptions,
+    reading: SearchReading,
     cpu: Cpu = None,
     job: JobOptions,
 ) -> None:
@@ -230,7 +232,7 @@ def hmmscan(
     thresholds: Changes[Thresholds],
     filters: Changes[FilterOptions],
     domains: DomainOptions,
-    reading: TargetOptions,
+    reading: ScanReading,
     cpu: Cpu = None,
     job: JobOptions,
 ) -> None:

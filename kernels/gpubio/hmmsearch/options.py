@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from gpubio.runtime import checks, options
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -17,6 +17,19 @@ GENERAL_THRESHOLDS = (*SCORE_FOR_EVALUE, *SCORE_FOR_EVALUE.values())
 """The thresholds that are the same for all profiles, as cutoffs are not."""
 CUTOFF_OPTIONS = options.Without({"cutoffs", "missing_cutoffs"})
 """What a search with sequences does without, since they have no cutoffs."""
+FLAT_FORMATS = ("uniprot", "embl", "genbank", "ddbj")
+ALIGNMENT_FORMATS = (
+    "stockholm",
+    "pfam",
+    "afa",
+    "a2m",
+    "psiblast",
+    "selex",
+    "clustal",
+    "clustallike",
+    "phylip",
+    "phylips",
+)
 MATRICES = ("pam30", "pam70", "pam120", "pam240", "blosum45", "blosum50", "blosum62", "blosum80", "blosum90")
 
 
@@ -183,14 +196,29 @@ class DomainOptions(options.Options):
     )
 
 
+def _sequence_format(of: str) -> Any:
+    help = f"The format of the {of}. By default, it is told from the start of the file."
+    return options.choice(None, ["fasta", *FLAT_FORMATS, *ALIGNMENT_FORMATS], help, metavar="FORMAT")
+
+
 @dataclass(frozen=True)
 class TargetOptions(options.Options):
-    """How the target sequences are read."""
+    """How the sequences are read."""
 
     remove_gaps: bool = options.flag(False, "Remove the gaps from aligned targets.", flags=("--remove-gaps",))
     assume_protein: bool = options.flag(
         False, "Search the targets even if they look like DNA.", flags=("--assume-protein",)
     )
+    tformat: str | None = _sequence_format("target sequences")
+    qformat: str | None = _sequence_format("query sequences")
+
+    def for_queries(self) -> "TargetOptions":
+        """Return the options with which a reader of targets reads the queries."""
+        return dataclasses.replace(self, tformat=self.qformat)
+
+
+SearchReading = Annotated[TargetOptions, options.Without({"qformat"})]
+ScanReading = Annotated[TargetOptions, options.Without({"tformat"})]
 
 
 def _calibration(name: str, default: int, help: str) -> Any:

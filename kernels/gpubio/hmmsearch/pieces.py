@@ -17,7 +17,8 @@ import numpy as np
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, HitRecord, RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
-from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.data.sequences import WINDOW_OVERLAP, Batch, Windows
+from gpubio.hmmsearch.method import windows
 from gpubio.hmmsearch.method.domains import BatchHits
 from gpubio.hmmsearch.method.pipeline import Group, SearchPipeline
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
@@ -83,10 +84,7 @@ def search(
             if job.has_listener:
                 job.show_early("funnel", totals.funnel())
             progress.advance_to(piece.fraction)
-    raw = RawHits.from_records(hmms, totals.records, totals.passed, totals.targets, totals.residues)
-    if is_scan:
-        raw = dataclasses.replace(raw, sequences=np.concatenate(totals.sequences))
-    return raw, totals.core_seconds
+    return totals.hits(profiles, reader.windows), totals.core_seconds
 
 
 def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchHits]]]:
@@ -113,6 +111,7 @@ class _Totals:
         self.records: list[HitRecord] = []
         self.passed = np.zeros((profiles, len(FILTERS)), np.int64)
         self.sequences: list[np.ndarray] = []
+        self.accessions: dict[int, str] = {}
         self.pairs = 0
         self.targets = 0
         self.residues = 0
@@ -124,6 +123,9 @@ class _Totals:
             self.records += hits.records
             self.passed[first:last] += hits.passed
             self.core_seconds += hits.core_seconds
+            for target in {record.target for record in hits.records}:
+                if accession := piece.batch.accession(target - piece.batch.first):
+                    self.accessions[target] = accession
         self.pairs += len(piece) * (last - first)
         if first == 0:  # each batch comes once for every group
             self.targets += len(piece)
@@ -133,6 +135,19 @@ class _Totals:
                 self.sequences.append(_sequence_rows(piece.batch))
             for name, counts in zip(PASSED_COLUMNS, np.concatenate(by_target).T, strict=True):
                 self.sequences[-1][name] += counts
+
+    def hits(self, profiles: Profiles, cut: Windows) -> RawHits:
+        """Return the hits of the whole search, in which the windows of a long target are one target again."""
+        records = windows.joined_hits(self.records, cut) if cut else self.records
+        residues = self.residues - WINDOW_OVERLAP * len(cut)
+        raw = RawHits.from_records(profiles.hmms, records, self.passed, self.targets - len(cut), residues)
+        if self.accessions:
+            targets = windows.targets_of(np.fromiter(self.accessions, np.int64), cut).tolist()
+            accessions = dict(zip(targets, self.accessions.values(), strict=True))
+            raw.pairs["accession"] = [accessions.get(target, "") for target in raw.pairs["target"].tolist()]
+        if self.sequences:
+            return dataclasses.replace(raw, sequences=windows.joined_sequences(np.concatenate(self.sequences), cut))
+        return raw
 
     def funnel(self) -> "pd.Series":
         """Return the number of pairs so far, and how many of them passed each filter."""
@@ -144,7 +159,7 @@ class _Totals:
 def _sequence_rows(batch: Batch) -> np.ndarray:
     rows = np.zeros(len(batch), SEQUENCE_DTYPE)
     rows["name"], rows["description"] = zip(*map(batch.header, range(len(batch))), strict=True)
-    rows["accession"] = ""
+    rows["accession"] = [batch.accession(index) for index in range(len(batch))]
     rows["length"] = batch.lengths
     return rows
 

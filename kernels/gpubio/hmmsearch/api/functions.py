@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, cast
 
+import numpy as np
 from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.api.plans import JackhmmerPlan, PhmmerPlan, Plan, ScanPlan
 from gpubio.hmmsearch.data.profiles import Profiles
+from gpubio.hmmsearch.method import windows
 from gpubio.hmmsearch.method.filters import FilterCascade
 from gpubio.hmmsearch.options import (
     CUTOFF_OPTIONS,
@@ -16,6 +18,7 @@ from gpubio.hmmsearch.options import (
     QueryOptions,
     RoundOptions,
     RoundThresholds,
+    ScanReading,
     TargetOptions,
     Thresholds,
 )
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 MOST_SCORED_PAIRS = 5_000_000  # bounds the memory of the table of stage scores
 
 Choice = str | int | Iterable[str | int] | None
+_Reading = Annotated[TargetOptions, Without({"qformat", "tformat"})]
 
 
 @keywords
@@ -46,14 +50,15 @@ def search(
     thresholds: Thresholds,
     filters: FilterOptions,
     domains: DomainOptions,
-    reading: TargetOptions,
+    reading: _Reading,
     job: JobOptions,
 ) -> Hits:
     """Find the proteins that match each profile, as HMMER's hmmsearch does.
 
     Args:
         profiles: A .hmm or .h3m file, a pyhmmer HMM, a list of these, or what ``read_profiles`` returned.
-        targets: The proteins, as a FASTA file, a mapping of name to sequence, or Biopython's or pyhmmer's records.
+        targets: The proteins, as a file in FASTA or another of HMMER's formats, a mapping of name to sequence, or
+            Biopython's or pyhmmer's records.
     """
     return Plan(profiles, targets, thresholds, filters, domains, reading, job).run()
 
@@ -66,7 +71,7 @@ def scan(
     thresholds: Thresholds,
     filters: FilterOptions,
     domains: DomainOptions,
-    reading: TargetOptions,
+    reading: ScanReading,
     job: JobOptions,
 ) -> Hits:
     """Find the profiles that match each protein, as HMMER's hmmscan does.
@@ -134,7 +139,7 @@ def plan(
     thresholds: Thresholds,
     filters: FilterOptions,
     domains: DomainOptions,
-    reading: TargetOptions,
+    reading: _Reading,
     job: JobOptions,
 ) -> Plan:
     """Read and check the input of ``search``, and return a plan that can estimate the search and run it.
@@ -154,14 +159,14 @@ def stage_scores(
     profile: Choice = None,
     target: Choice = None,
     filters: FilterOptions,
-    reading: TargetOptions,
+    reading: _Reading,
     job_options: Annotated[JobOptions, Without({"allow_long", "client", "checkpoint"})],
 ) -> "pd.DataFrame":
     """Score pairs of a profile and a target with every filter, even those that a search would drop earlier.
 
     There is a row for each pair, with each filter's score in nats and its P-value. ``dropped_by`` is the first filter
     that the pair fails, or "". A pair that passes them all is still no hit if it has no domain, or if it misses a
-    threshold. Empty targets have no row.
+    threshold. Empty targets have no row, and one of over 100,000 residues has a row for each of its windows.
 
     Args:
         profiles: As for ``search``.
@@ -179,7 +184,7 @@ def stage_scores(
     pairs = 0
     with open_local_job(job_options) as job:
         read = profiles_from(profiles, job.threads.count)
-        indices = chosen_profiles.among(0, (hmm.name for hmm in read.hmms), len(read))
+        indices = chosen_profiles.among(np.arange(len(read)), (hmm.name for hmm in read.hmms))
         chosen_profiles.require_found(read.name)
         hmms = [read.hmms[index] for index in indices]
         names = [hmm.name for hmm in hmms]
@@ -188,14 +193,15 @@ def stage_scores(
         cascades = [FilterCascade(job, hmms[group], filters) for group in groups]
         with open_targets(targets, reading) as reader, job.stage("scoring"):
             for batch in reader.batches(layout.residues, layout.targets):
-                in_batch = chosen_targets.among(batch.first, explain.target_names(batch), len(batch))
+                numbers = windows.targets_of(batch.first + np.arange(len(batch)), reader.windows)
+                in_batch = chosen_targets.among(numbers, explain.target_names(batch))
                 pairs += len(in_batch) * len(hmms)
                 if pairs > MOST_SCORED_PAIRS:
                     raise InputError(
                         f"That is more than {MOST_SCORED_PAIRS:,} pairs. Choose some with profile= or target=."
                     )
                 for cascade, group in zip(cascades, groups, strict=True):
-                    tables.append(explain.score_table(cascade, names[group], indices[group], batch, in_batch))
+                    tables.append(explain.score_table(cascade, names[group], indices[group], batch, in_batch, numbers))
                     job.report(reader.fraction)
         chosen_targets.require_found(reader.name)
     return pd.concat(tables).sort_values(["profile_index", "target_index"], ignore_index=True)

@@ -108,6 +108,7 @@ class Plan(BasePlan[Hits]):
             **self._filters.to_parameters(),
             "null2": self._domains.null2,
             "remove_gaps": self._reading.remove_gaps,
+            **{name: given for name in ("qformat", "tformat") if (given := getattr(self._reading, name))},
         }
 
     def _search(self, job: Job, profiles: Profiles) -> tuple[RawHits, TargetReader, float]:
@@ -139,6 +140,9 @@ class ScanPlan(Plan):
 
     _program = "hmmscan"
 
+    def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
+        return open_targets(self._targets, self._reading.for_queries())
+
     def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
         library, notes = pressed_library(source)
         profiles = super()._read_profiles(library, job)
@@ -156,7 +160,7 @@ class PhmmerPlan(Plan):
         super().__init__(*arguments)
 
     def _read_profiles(self, source: TargetSource, job: Job) -> Profiles:
-        self._queries, reader = read_queries(source, self._reading)
+        self._queries, reader = read_queries(source, self._reading.for_queries())
         hmms = ProfileBuilder(job, self._domains.seed, self._building).of_queries(self._queries)
         return Profiles(hmms, reader.name, reader.sha256, reader.notes)
 

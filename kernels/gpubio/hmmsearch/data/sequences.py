@@ -16,6 +16,14 @@ ALPHABET = "ACDEFGHIKLMNPQRSTVWY-BJZOUX*~"
 AMINO_ACIDS = 20
 CODES = len(ALPHABET)
 LONGEST_TARGET = 100_000  # HMMER's own limit
+WINDOW_OVERLAP = 20_000
+WINDOW_STEP = LONGEST_TARGET - WINDOW_OVERLAP
+"""A longer target is searched in windows that start this far apart. In a batch, each is a target of its own."""
+BEFORE_ACCESSION = b"\0AC "
+"""FASTA has no accessions. That of a record in another format ends its header, after these bytes."""
+
+Windows = dict[int, int]
+"""For each window that continues the one before it, its index among the batches' targets, and its length."""
 
 _HEADER = re.compile(rb"[ \t]*([^\s\0]*)[ \t]*([^\x01\0]*)")  # NCBI joins the headers of equal sequences with ctrl-A
 
@@ -54,6 +62,10 @@ class Batch:
         fields = _HEADER.match(self.headers, start, end)
         assert fields is not None
         return decoded(fields[1]), decoded(fields[2])
+
+    def accession(self, index: int) -> str:
+        start, end = self.header_spans[index].tolist()
+        return decoded(self.headers[start:end].partition(BEFORE_ACCESSION)[2])
 
     def residues(self, index: int) -> np.ndarray:
         return self.codes[self.starts[index] : self.starts[index + 1]]

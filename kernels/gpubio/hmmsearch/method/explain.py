@@ -24,13 +24,13 @@ class Chosen:
         self._items = set() if self._takes_all else set(items)
         self._missing = set(self._items)
 
-    def among(self, first: int, names: Iterable[str], count: int) -> np.ndarray:
-        """Return the positions of the chosen ones among ``count`` names, of which the first has the index ``first``."""
+    def among(self, indices: np.ndarray, names: Iterable[str]) -> np.ndarray:
+        """Return the positions of the chosen ones among those with these indices and names."""
         if self._takes_all:
-            return np.arange(count)
+            return np.arange(len(indices))
         positions = []
-        for position, name in enumerate(names):
-            if matched := self._items & {name, first + position}:
+        for position, keys in enumerate(zip(indices.tolist(), names, strict=True)):
+            if matched := self._items & set(keys):
                 positions.append(position)
                 self._missing -= matched
         return np.array(positions, int)
@@ -48,9 +48,17 @@ def target_names(batch: Batch) -> Iterator[str]:
 
 
 def score_table(
-    cascade: FilterCascade, profile_names: Sequence[str], profile_indices: np.ndarray, batch: Batch, targets: np.ndarray
+    cascade: FilterCascade,
+    profile_names: Sequence[str],
+    profile_indices: np.ndarray,
+    batch: Batch,
+    targets: np.ndarray,
+    numbers: np.ndarray,
 ) -> pd.DataFrame:
-    """Score the cascade's profiles against the targets that have these indices in the batch."""
+    """Score the cascade's profiles against the targets that have these indices in the batch.
+
+    ``numbers`` holds the index in the database of each of the batch's targets.
+    """
     targets = targets[batch.lengths[targets] > 0]
     chosen = batch.take(targets)
     pairs, nats = cascade.all_scores(chosen)
@@ -65,7 +73,7 @@ def score_table(
             "profile": pd.Series(np.array(profile_names, object)[pairs.profiles], dtype=str),
             "target": pd.Series(np.array(list(target_names(chosen)), object)[pairs.targets], dtype=str),
             "profile_index": profile_indices[pairs.profiles],
-            "target_index": batch.first + targets[pairs.targets],
+            "target_index": numbers[targets[pairs.targets]],
             "length": chosen.lengths[pairs.targets],
             **nats,
             "msv_p": msv_p,

@@ -29,7 +29,7 @@ class ProfileBuilder:
 
     def __init__(self, job: Job, seed: int, queries: QueryOptions, rounds: RoundOptions | None = None) -> None:
         self._job = job
-        self._settings = queries.to_parameters() | {"seed": seed}
+        self._settings: dict[str, Any] = queries.to_parameters() | {"seed": seed}
         self._settings["score_matrix"] = self._settings.pop("mx").upper()
         if rounds:
             self._settings |= {name: getattr(rounds, name) for name in ("fragthresh", "wid", "ere", "esigma", "eid")}

@@ -233,7 +233,7 @@ class Selection:
         first = {"target": pairs["name"], "profile": profiles["name"][index], "accession": profiles["accession"][index]}
         lengths = {"profile_length": profiles["length"][index], "target_length": pairs["length"]}
         indices = {"profile_index": index, "target_index": pairs["target"]}
-        return first, lengths | indices | {"description": pairs["description"]}
+        return first, lengths | indices | {"target_accession": pairs["accession"], "description": pairs["description"]}
 
 
 def ranks_in_runs(keys: np.ndarray) -> np.ndarray:

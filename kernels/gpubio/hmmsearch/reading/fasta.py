@@ -1,8 +1,10 @@
 """Encoding FASTA text as residue codes by HMMER's rules, in a scan that can stop and resume at any byte."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_STEP, Batch, Windows
 from gpubio.hmmsearch.reading.formats import LONGEST_RECORD
 from gpubio.runtime.compute.jit import kernel
 
@@ -44,6 +46,7 @@ class Encoder:
         self._meanings = _meanings(remove_gaps)
         self._state = np.zeros(7, np.int64)
         self._first = 0
+        self.windows: Windows = {}
         self._start_batch()
 
     def scan(self, text: bytes, position: int) -> tuple[int, int]:
@@ -64,9 +67,38 @@ class Encoder:
         headers = self._headers[:header_bytes].tobytes()
         header_spans = np.column_stack((bounds[:-1], bounds[1:]))
         batch = Batch(self._first, self._codes[:residues], starts, headers, header_spans)
+        self.windows.update({self._first + row: int(batch.lengths[row]) for row in self._continuing})
         self._first += int(records)
         self._start_batch()
         return batch
+
+    def cut_windows(self) -> Iterator[Batch]:
+        """Cut the record that the scan found too long into windows, of which the last stays open.
+
+        Yield the batches that this fills.
+        """
+        records, residues, header_bytes = self._state[:3]
+        start, header_start = self._starts[records - 1]
+        rest = self._codes[start:residues].copy()
+        header = self._headers[header_start:header_bytes].copy()
+        while len(rest) > LONGEST_TARGET:
+            rest = rest[WINDOW_STEP:]
+            records, _, header_bytes = self._state[:3]
+            self._state[_RESIDUES] = residues = self._starts[records - 1, 0] + LONGEST_TARGET
+            if records >= self._most_targets or residues >= self._residues or header_bytes > _MOST_HEADER_BYTES:
+                yield self.take_batch()
+            self._continue_with(header, rest[:LONGEST_TARGET])
+
+    def _continue_with(self, header: np.ndarray, codes: np.ndarray) -> None:
+        records, residues, header_bytes = self._state[:3]
+        self._codes = _with_room(self._codes, residues, len(codes))
+        self._headers = _with_room(self._headers, header_bytes, len(header))
+        self._starts = _with_room(self._starts, records, 2)
+        self._codes[residues : residues + len(codes)] = codes
+        self._headers[header_bytes : header_bytes + len(header)] = header
+        self._starts[records] = residues, header_bytes
+        self._continuing.append(int(records))
+        self._state[:3] += 1, len(codes), len(header)
 
     @property
     def line(self) -> int:
@@ -78,6 +110,7 @@ class Encoder:
 
     def _start_batch(self) -> None:
         self._state[:3] = 0
+        self._continuing: list[int] = []
         # Pages that are never written cost nothing, and this spares most batches a copy.
         self._codes = np.empty(min(self._residues, 2**28) + 2**21, np.uint8)
         self._headers = np.empty(0, np.uint8)

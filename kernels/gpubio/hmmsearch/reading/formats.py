@@ -10,7 +10,7 @@ from gpubio.runtime.files.file_types import ALIGNMENT, FASTA, PROFILES, what_it_
 from gpubio.runtime.files.streams import decoded
 
 LONGEST_RECORD = 64_000_000
-"""The most bytes in a FASTA header or in one profile's text. It bounds the memory for a file that never ends one."""
+"""The most bytes in a FASTA header, a flat file's record or a profile's text. It bounds an endless one's memory."""
 
 PROFILE_TEXT = re.compile(rb"^(?:\xef\xbb\xbf|[ \t])*(HMMER[23][/.])", re.MULTILINE)
 PROFILE_BINARY = re.compile(rb"\A[\xb0-\xbf]\xed\xed\xe8")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pyhmmer.easel import DigitalSequence, TextSequence
 
+from gpubio.hmmsearch.data.sequences import BEFORE_ACCESSION
 from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.streams import decoded
 
@@ -22,9 +23,11 @@ class Record(NamedTuple):
     sequence: str
     renamed: bool
     """Whether blanks in the name had to be replaced."""
+    accession: str = ""
 
     def as_fasta(self) -> bytes:
-        return f">{self.name} {self.description}\n{self.sequence}\n".encode(errors="replace")
+        accession = BEFORE_ACCESSION.decode() + self.accession if self.accession else ""
+        return f">{self.name} {self.description}{accession}\n{self.sequence}\n".encode(errors="replace")
 
 
 def as_collection(source: Any) -> Iterable[Any]:
@@ -51,7 +54,8 @@ def records_of(items: Iterable[Any]) -> Iterator[Record]:
             raise InputError(f"Sequence {number:,} has no name. Give it one.")
         if sequence is None or ">" in sequence:
             raise InputError(f"Sequence {number:,} ({quoted(name)}) is not a string of residues alone. {_ACCEPTED}")
-        yield Record(word, re.sub("[\r\n]", " ", description), sequence, word != name)
+        accession = item.accession if isinstance(item, DigitalSequence | TextSequence) else ""
+        yield Record(word, re.sub("[\r\n]", " ", description), sequence, word != name, "_".join(accession.split()))
 
 
 def _is_record(item: object) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import math
 import os
 import re
 import time
@@ -12,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch, Query, Sample
-from gpubio.hmmsearch.options import TargetOptions
-from gpubio.hmmsearch.reading import fasta, formats
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_OVERLAP, Batch, Query, Sample, Windows
+from gpubio.hmmsearch.options import FLAT_FORMATS, TargetOptions
+from gpubio.hmmsearch.reading import easel, fasta, formats
 from gpubio.hmmsearch.reading.records import as_collection, records_of
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import file_types
@@ -24,6 +25,7 @@ from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_c
 TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
 
 _TYPICAL_LENGTH = 350
+_RESIDUES_PER_BYTE = dict.fromkeys(FLAT_FORMATS, 0.1)  # the rest is annotation
 _DNA_SAMPLE = 100_000
 _SAMPLE_BYTES = 2**23
 _SAMPLE_SECONDS = 0.1
@@ -40,7 +42,7 @@ class _Chunk(NamedTuple):
 
 
 class TargetReader:
-    """Reads a database once. ``sha256`` and ``notes`` are complete after the last batch."""
+    """Reads a database once. ``sha256``, ``notes`` and ``windows`` are complete after the last batch."""
 
     name: str
     estimated_residues: int
@@ -55,6 +57,7 @@ class TargetReader:
         self.fraction = 0.0 if estimated_residues else None
         self.sha256 = ""
         self.notes: list[str] = []
+        self.windows: Windows = {}
         self._read_early: list[_Chunk] = []
         self._unread: Iterator[_Chunk] | None = None
 
@@ -63,16 +66,15 @@ class TargetReader:
         encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._options.remove_gaps)
         started = time.perf_counter()
         size = 0
+        filled: list[Batch] = []
         self._unread = self._chunks()
         for chunk in self._unread:
             self._read_early.append(chunk)
             size += len(chunk.fasta)
-            stop, position = encoder.scan(chunk.fasta, 0)
-            if stop != fasta.NEEDS_TEXT:
-                raise self._refusal(stop, encoder, chunk.fasta[position : position + 4])
-            if size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
+            filled += (batch for batch, _ in self._scanned(encoder, chunk.fasta))
+            if filled or size >= _SAMPLE_BYTES or time.perf_counter() - started > _SAMPLE_SECONDS:
                 break
-        batch = encoder.take_batch()
+        batch = filled[0] if filled else encoder.take_batch()
         seconds = time.perf_counter() - started
         self._refuse_dna(batch.codes[:_DNA_SAMPLE])
         if chunk.fraction:
@@ -82,13 +84,24 @@ class TargetReader:
     def batches(self, residues: int, most_targets: int) -> Iterator[Batch]:
         """Yield batches, each of which ends with the target that brings it to ``residues`` or to ``most_targets``."""
         encoder = fasta.Encoder(residues, most_targets, self._options.remove_gaps)
+        self.windows = encoder.windows
         start = np.empty(0, np.uint8)
+        long_names: list[str] = []
         for batch in self._encoded(encoder):
+            for row in np.flatnonzero(batch.lengths > WINDOW_OVERLAP).tolist():
+                if batch.first + row in self.windows and batch.first + row - 1 not in self.windows:
+                    long_names.append(batch.header(row)[0])
             if start.size < _DNA_SAMPLE:
                 start = np.concatenate([start, batch.codes[: _DNA_SAMPLE - start.size]])
                 if start.size == _DNA_SAMPLE or self.fraction == 1:
                     self._refuse_dna(start)
             yield batch
+        if long_names:
+            self.notes.append(
+                f"Searched in overlapping windows, for being longer than HMMER's limit of {LONGEST_TARGET:,} residues: "
+                f"{listed(long_names)}. Such a sequence has the score of its best window, and its E-values allow for "
+                "the number of windows. Split it into proteins to get their own scores."
+            )
         if encoder.gaps_removed:
             self.notes.append(f"Removed {counted(encoder.gaps_removed, 'gap')} from {self.name}.")
 
@@ -104,34 +117,35 @@ class TargetReader:
         self._unread = None
         before = 0.0
         for text, after in itertools.chain(self._read_early, unread, [(b"\n", 1.0)]):
-            stop, position = encoder.scan(text, 0)
-            while stop == fasta.BATCH_FULL:
+            for batch, position in self._scanned(encoder, text):
                 if self.estimated_residues:
                     self.fraction = min(_ALMOST_ALL, before + (after - before) * position / len(text))
-                yield encoder.take_batch()
-                stop, position = encoder.scan(text, position)
-            if stop != fasta.NEEDS_TEXT:
-                raise self._refusal(stop, encoder, text[position : position + 4])
+                yield batch
             before = after
         self.fraction = 1.0
         yield encoder.take_batch()
 
+    def _scanned(self, encoder: fasta.Encoder, text: bytes) -> Iterator[tuple[Batch, int]]:
+        """Encode the text, and yield each batch that it fills with the position that has been reached."""
+        stop, position = encoder.scan(text, 0)
+        while stop != fasta.NEEDS_TEXT:
+            if stop == fasta.BATCH_FULL:
+                yield encoder.take_batch(), position
+            elif stop == fasta.TOO_LONG:
+                yield from zip(encoder.cut_windows(), itertools.repeat(position))
+            else:
+                raise self._refusal(stop, encoder, text[position : position + 4])
+            stop, position = encoder.scan(text, position)
+
     def _refusal(self, stop: int, encoder: fasta.Encoder, upcoming: bytes) -> InputError:
         batch = encoder.take_batch()
         last = len(batch) - 1
-        where = f"{self._place(encoder.line)}, record {batch.first + last + 1:,}"
+        where = f"{self._place(encoder.line)}, record {batch.first + last + 1 - len(encoder.windows):,}"
         if stop == fasta.ENDLESS_HEADER:
             return InputError(f"{where} has a '>' line of over {formats.LONGEST_RECORD:,} bytes. Check its line ends.")
         if stop == fasta.NO_NAME:
             return InputError(f"{where} has no name. Put one straight after its '>'.")
         where += f" ({quoted(batch.header(last)[0])})"
-        if stop == fasta.TOO_LONG:
-            cause = (
-                f"It looks like DNA. {_TRANSLATE}"
-                if formats.looks_like_dna(batch.codes[batch.starts[last] :][:LONGEST_TARGET])
-                else "It looks like joined ORFs or a translated genome. Split it into proteins, or remove it."
-            )
-            return InputError(f"{where} is longer than {LONGEST_TARGET:,} residues, which is HMMER's limit. {cause}")
         character = upcoming.decode(errors="replace")[0]
         remedy = (
             "If the sequences are aligned, drop their gaps with remove_gaps=True (--remove-gaps)."
@@ -169,6 +183,20 @@ class _FileReader(TargetReader):
         return f"{self.name}, line {line + skipped:,}"
 
 
+class _OtherFormatReader(TargetReader):
+    def __init__(self, stream: Stream, format_name: str, options: TargetOptions) -> None:
+        self._stream = stream
+        self._format = format_name
+        share = _RESIDUES_PER_BYTE.get(format_name, 0.5)
+        super().__init__(stream.name, math.ceil(share * stream.estimated_size), options)
+
+    def _chunks(self) -> Iterator[_Chunk]:
+        records = records_of(easel.sequences(self._stream, self._format, not self._options.tformat))
+        while group := list(itertools.islice(records, 1000)):
+            yield _Chunk(b"".join(record.as_fasta() for record in group), self._stream.fraction)
+        self.sha256 = self._stream.sha256
+
+
 class _MemoryReader(TargetReader):
     def __init__(self, source: object, options: TargetOptions) -> None:
         self._items = as_collection(source)
@@ -195,11 +223,14 @@ class _MemoryReader(TargetReader):
 
 @contextlib.contextmanager
 def open_targets(source: TargetSource, options: TargetOptions) -> Iterator[TargetReader]:
-    """Open FASTA (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
+    """Open a file (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
     with contextlib.ExitStack() as cleanup:
         if is_path(source) or isinstance(source, bytes):
             stream = cleanup.enter_context(open_stream(path_or_content(source)))
-            reader: TargetReader = _FileReader(stream, options)
+            name = options.tformat or easel.format_of(stream.head)
+            reader: TargetReader = (
+                _FileReader(stream, options) if name == "fasta" else _OtherFormatReader(stream, name, options)
+            )
         else:
             reader = _MemoryReader(source, options)
         cleanup.callback(setattr, reader, "_unread", None)  # it refers back to its owner
@@ -219,7 +250,13 @@ def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Que
         for batch in reader.batches(2**20, 2**14):
             for index in range(len(batch)):
                 name, description = batch.header(index)
-                queries.append(Query(name, "", description, _LETTERS[batch.residues(index)].tobytes().decode()))
+                if batch.first + index in reader.windows:
+                    raise InputError(
+                        f"The query {quoted(name)} of {reader.name} is longer than {LONGEST_TARGET:,} residues, which "
+                        "is the most for a profile. Split it into proteins, or remove it."
+                    )
+                residues = _LETTERS[batch.residues(index)].tobytes().decode()
+                queries.append(Query(name, batch.accession(index), description, residues))
     empty = [query.name for query in queries if not query.residues]
     if len(empty) == len(queries):
         raise InputError(f"There are no residues in {reader.name}. Check the step that made it.")
@@ -247,7 +284,7 @@ def _title_of(stream: Stream) -> bytes:
     if kind not in (file_types.FASTA, None):
         advice = {
             file_types.PROFILES: "The profiles and the sequences look swapped: the profiles come first.",
-            file_types.ALIGNMENT: "To search its sequences, save them as FASTA.",
+            file_types.ALIGNMENT: "To search its sequences, save them as FASTA, or name the format with --tformat.",
             file_types.FASTQ: "To search them, translate them to proteins first.",
         }.get(kind or "", "Give the proteins as FASTA.")
         raise InputError(f"{stream.name} is not FASTA but {kind}. {advice}")

@@ -12,6 +12,11 @@ _OUTPUTS = {
     "domtblout": "per-dom hits tabular output",
     "pfamtblout": "pfam-style tabular hit output",
 }
+_FORMATS = {
+    "hmmsearch": {"tformat": "targ <seqfile> format asserted"},
+    "hmmscan": {"qformat": "input seqfile format asserted"},
+    "phmmer": {"qformat": "query <seqfile> format asserted", "tformat": "target <seqdb> format asserted"},
+}
 _ROUND_FILES = {"chkhmm": ("HMM", "hmm"), "chkali": ("MSA", "sto")}
 # For each option of the profiles that are built, its label and the format of its value, or the words for each choice.
 _Settings = dict[str, tuple[str, str | dict[str, str]]]
@@ -104,6 +109,8 @@ def _settings(provenance: Provenance, selection: Selection, layout: Layout) -> l
     add("domain search space set to", f"{thresholds.domZ or 0:.0f}", thresholds.domZ)
     add("random number seed", "one-time arbitrary", provenance.run.seed == 0)
     add("random number seed set to", provenance.run.seed, provenance.run.seed != DomainOptions.seed)
+    for name, label in _FORMATS.get(provenance.program.name, _FORMATS["phmmer"]).items():
+        add(label, provenance.run.parameters.get(name), name in provenance.run.parameters)
     if selection.is_scan:
         add("multithread parallelization", f"{command.cpu} workers", command.cpu)
     else:
