@@ -34,6 +34,7 @@ from gpubio.runtime.options import Changes, Without
 
 if TYPE_CHECKING:
     from gpubio.hmmsearch.api.plans import Plan
+    from gpubio.hmmsearch.data.profiles import Clans
     from gpubio.hmmsearch.result import Hits
 
 _CUTOFF_FLAGS = {"cut_ga": "gathering", "cut_tc": "trusted", "cut_nc": "noise"}
@@ -62,13 +63,14 @@ def _switch(flag: str, help: str) -> Any:
 
 @dataclass(frozen=True)
 class Outputs(options.Options):
-    """The files to write, in the order in which they are written."""
+    """The files to write, in the order in which they are written, and the clans that one of them may need."""
 
     tblout: str | None = _file("Write the table of hits.")
     domtblout: str | None = _file("Write the table of domains.")
     pfamtblout: str | None = _file("Write the table of hits and domains in Pfam's layout.")
     alignment: str | None = _file("Write each profile's included domains as a Stockholm alignment.", flags=("-A",))
     by_protein: str | None = _file("Write each protein's domains, without overlaps, as .tsv, .csv or .gff3.")
+    clans: str | None = _file("Read Pfam-A.hmm.dat, and resolve the overlaps of ``by_protein`` as pfam_scan does.")
     report: str | None = _file("Write the main report here, and not on standard output.", flags=("-o",))
 
 
@@ -162,16 +164,23 @@ class _Request:
             both = " and the ".join(sources)
             raise InputError(f"The {both} cannot both come from standard input. Give one as a file.")
 
+        from gpubio.hmmsearch.reading.clans import clans_from, require_known
         from gpubio.hmmsearch.writing.sections import CommandLine
 
         typed_paths = {role: path for role, path in vars(self.outputs).items() if path is not None}
+        clans_file = typed_paths.pop("clans", None)
         with_report = typed_paths | {"report": self.outputs.report or "-"}
         destinations = [_Destination(role, path, {}) for role, path in with_report.items()]
         _check_destinations(
-            [*self._files_of_rounds(min(self.rounds, _ROUNDS_CHECKED)), *destinations], self.out, list(sources.values())
+            [*self._files_of_rounds(min(self.rounds, _ROUNDS_CHECKED)), *destinations],
+            self.out,
+            [*sources.values(), clans_file],
         )
+        if clans_file is not None and (self.outputs.by_protein is None or clans_file == "-"):
+            raise InputError("--clans takes a file, and affects only --by-protein FILE. Give both.")
+        clans = None if clans_file is None else clans_from(clans_file)
         cutoffs = next((kind for flag, kind in _CUTOFF_FLAGS.items() if flag in given), None)
-        hits = plan(
+        planned = plan(
             *sources.values(),
             self.threshold_kind(cutoffs=cutoffs, **self.thresholds.given),
             FilterOptions(filters=not flags.max, bias_filter=not flags.nobias, **self.filters.given),
@@ -181,13 +190,16 @@ class _Request:
             CommandLine(
                 shlex.join(["gpubio", *sys.argv[1:]]), typed_paths | sources | dict(self.round_files), self.cpu
             ),
-        ).run()
+        )
+        if clans:
+            require_known(clans, [hmm.name for hmm in planned.profiles.hmms])
+        hits = planned.run()
         for note in hits.run.notes:
             print(note, file=sys.stderr)
         if self.out:
             hits.save(self.out)
         files_of_rounds = self._files_of_rounds(hits.run.findings.get("rounds", 0))
-        _write(hits, [*files_of_rounds, *destinations], flags, self.textw)
+        _write(hits, [*files_of_rounds, *destinations], flags, self.textw, clans)
 
     def _files_of_rounds(self, rounds: int) -> list[_Destination]:
         return [
@@ -248,7 +260,7 @@ def phmmer(
     queries: SequenceFile,
     targets: SequenceFile,
     *,
-    outputs: Annotated[Outputs, Without({"by_protein"})],
+    outputs: Annotated[Outputs, Without({"by_protein", "clans"})],
     out: Out = None,
     textw: TextWidth = None,
     flags: SequenceFlags,
@@ -272,7 +284,7 @@ def jackhmmer(
     queries: SequenceFile,
     targets: Annotated[str, Argument(help="Protein sequences, compressed or not.")],
     *,
-    outputs: Annotated[Outputs, Without({"by_protein", "pfamtblout"})],
+    outputs: Annotated[Outputs, Without({"by_protein", "clans", "pfamtblout"})],
     out: Out = None,
     textw: TextWidth = None,
     flags: SequenceFlags,
@@ -312,7 +324,7 @@ def _refuse_several(names: list[str]) -> None:
         raise InputError(f"{' and '.join(clashing)} cannot be used together. Give one of them.")
 
 
-def _check_destinations(destinations: list[_Destination], folder: Path | None, sources: list[str]) -> None:
+def _check_destinations(destinations: list[_Destination], folder: Path | None, sources: list[str | None]) -> None:
     """Refuse, before the search, an output that could not be written after it."""
     from gpubio.hmmsearch.result import BY_PROTEIN, HMMER_TABLE, PROFILES, PROGRAM_FILES, REPORT, SAVED_FILES, STOCKHOLM
     from gpubio.runtime.files import inputs, output, result_folders
@@ -341,7 +353,9 @@ def _check_destinations(destinations: list[_Destination], folder: Path | None, s
             taken[file] = "another output"
 
 
-def _write(hits: "Hits", destinations: list[_Destination], flags: HmmerFlags, textw: int | None) -> None:
+def _write(
+    hits: "Hits", destinations: list[_Destination], flags: HmmerFlags, textw: int | None, clans: "Clans | None"
+) -> None:
     """Write every output, even if the reader of one of them has closed its pipe."""
     from gpubio.hmmsearch.result import IteratedHits
     from gpubio.hmmsearch.writing.sections import DEFAULT_WIDTH
@@ -352,7 +366,7 @@ def _write(hits: "Hits", destinations: list[_Destination], flags: HmmerFlags, te
         "domtblout": hits.write_domtblout,
         "pfamtblout": hits.write_pfamtblout,
         "alignment": functools.partial(hits.write_alignment, wrap=not flags.notextw),
-        "by_protein": hits.write_by_protein,
+        "by_protein": functools.partial(hits.write_by_protein, clans=clans),
         "report": functools.partial(hits.write_report, alignments=not flags.noali, width=width, accessions=flags.acc),
     }
     if isinstance(hits, IteratedHits):

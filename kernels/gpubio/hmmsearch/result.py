@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, PROFILE_DTYPE, SEQUENCE_DTYPE, RawHits
+from gpubio.hmmsearch.data.profiles import Clans
 from gpubio.hmmsearch.data.sequences import Query
 from gpubio.hmmsearch.method import architectures
 from gpubio.hmmsearch.method.rounds import Rounds
 from gpubio.hmmsearch.method.selection import Selection
 from gpubio.hmmsearch.options import RoundThresholds, Thresholds
+from gpubio.hmmsearch.reading.clans import clans_from, require_known
 from gpubio.hmmsearch.writing import gff, report, stockholm, tables
 from gpubio.hmmsearch.writing.sections import DEFAULT_WIDTH, NO_COMMAND, CommandLine, Layout, Provenance
 from gpubio.runtime import checks
@@ -90,7 +92,14 @@ class Hits(BaseResult):
         number = checks.whole_number("row", getattr(row, "name", row), 0, len(rows) - 1)
         return report.alignment_of(self._selection.raw, rows[number], _text_width(width))
 
-    def by_protein(self, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True) -> "pd.DataFrame":
+    def by_protein(
+        self,
+        *,
+        Z: float | None = None,
+        max_overlap: int = 0,
+        included_only: bool = True,
+        clans: AnyPath | Clans | None = None,
+    ) -> "pd.DataFrame":
         """Return each protein's domains from left to right, a row for each, with the protein's ``architecture``.
 
         The column ``domains_row`` gives each domain's row in ``domains``.
@@ -99,7 +108,12 @@ class Hits(BaseResult):
             Z: The number of comparisons that the E-values count. By default, as in hmmscan, the number of profiles.
             max_overlap: If two alignments share more residues than this, only the higher-scoring domain is kept.
             included_only: Leave out the domains that are reported but not included.
+            clans: The path of Pfam-A.hmm.dat, by which overlaps are then resolved as in pfam_scan. Only the domains of
+                one clan compete, by their E-values, and not if Pfam marks their families as nested.
         """
+        read = None if clans is None else clans_from(clans)
+        if read:
+            require_known(read, self._selection.raw.profiles["name"].tolist())
         usual = self._selection.Z if self._selection.is_scan else len(self._selection.raw.profiles)
         comparisons = usual if Z is None else Z
         columns = architectures.protein_columns(
@@ -107,6 +121,7 @@ class Hits(BaseResult):
             checks.number("Z", comparisons, 0, above_low=True),
             checks.whole_number("max_overlap", max_overlap, 0),
             checks.flag("included_only", included_only),
+            read,
         )
         return _frame(columns)
 
@@ -174,11 +189,18 @@ class Hits(BaseResult):
         self._write(path, parts, STOCKHOLM)
 
     def write_by_protein(
-        self, path: AnyPath, *, Z: float | None = None, max_overlap: int = 0, included_only: bool = True
+        self,
+        path: AnyPath,
+        *,
+        Z: float | None = None,
+        max_overlap: int = 0,
+        included_only: bool = True,
+        clans: AnyPath | Clans | None = None,
     ) -> None:
         """Write ``by_protein``: as GFF3 if the name ends in .gff3 or .gff, with commas for .csv, and else with tabs."""
         output.require_suffix(path, BY_PROTEIN)
-        table = self.by_protein(Z=Z, max_overlap=max_overlap, included_only=included_only)
+        table = self.by_protein(Z=Z, max_overlap=max_overlap, included_only=included_only, clans=clans)
+        inputs.require_other(path, inputs.at(clans))
         if output.format_suffix(path) in GFF_SUFFIXES:
             self._write(path, gff.features(table), BY_PROTEIN)
         else:

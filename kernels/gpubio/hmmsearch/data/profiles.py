@@ -74,6 +74,22 @@ class Profiles:
         return pd.DataFrame(rows, columns=["profile", "accession", "length", "gathering", "description"])
 
 
+class Clans(NamedTuple):
+    """Pfam's groups of related families, by the families' names."""
+
+    name: str
+    """The name of the file."""
+    of_family: dict[str, str]
+    """Each family's clan, or "" if it is in none."""
+    nested: set[frozenset[str]]
+    """The pairs of families of which one may lie inside the other."""
+
+    def compete(self, one: str, other: str) -> bool:
+        """Return whether only one of two overlapping domains of these families can be right."""
+        clan = self.of_family.get(one)
+        return bool(clan) and clan == self.of_family.get(other) and frozenset((one, other)) not in self.nested
+
+
 class ProfileScores(NamedTuple):
     """The scores of several profiles, end to end. Each table by node ends with a padding row that matches nothing."""
 

@@ -32,6 +32,8 @@ def _line(number: int, row: Any) -> str:
         "env_from": row.env_from,
         "env_to": row.env_to,
         "included": str(row.included).lower(),
+        "clan": _escaped(getattr(row, "clan", ""), _NOT_IN_VALUE),
+        "Note": _escaped(row.profile_description, _NOT_IN_VALUE),
     }
     place = _escaped(row.target, _NOT_IN_ID), "gpubio", "protein_hmm_match", row.ali_from, row.ali_to
     tags = ";".join(f"{tag}={value}" for tag, value in attributes.items() if value != "")
