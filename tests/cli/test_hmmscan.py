@@ -21,6 +21,7 @@ from tests.hmmsearch.families import (
 from tests.hmmsearch.test_reports import awkward_search
 
 OUTPUTS = "-o report --tblout hits --domtblout domains --pfamtblout pfam"
+slow = pytest.mark.slow
 
 
 def pressed(folder, hmms, sequences):
@@ -51,10 +52,12 @@ def inputs(tmp_path_factory):
         "",
         "--notextw --cut_ga",  # as pfam_scan calls it
         "-E 0.01 --acc",
-        "-E 10.0 -Z 15438 --noali",
-        "-T 10 --domT -1 --incT 30 --incdomT 12 --F1 0.1 --F2 0.01 --F3 1e-4 --textw 150",
-        "-E 1e-9 --domE 1e-12 --incE 1e-20 --incdomE 1e-10 --domZ 10 --nonull2 --nobias --seed 7",
-        pytest.param("--max", marks=pytest.mark.slow),
+        pytest.param("-E 10.0 -Z 15438 --noali", marks=slow),
+        pytest.param("-T 10 --domT -1 --incT 30 --incdomT 12 --F1 0.1 --F2 0.01 --F3 1e-4 --textw 150", marks=slow),
+        pytest.param(
+            "-E 1e-9 --domE 1e-12 --incE 1e-20 --incdomE 1e-10 --domZ 10 --nonull2 --nobias --seed 7", marks=slow
+        ),
+        pytest.param("--max", marks=slow),
     ],
 )
 def test_it_stands_in_for_hmmscan(command, inputs, flags):
@@ -111,6 +114,7 @@ def test_a_scan_has_the_scores_of_a_search_and_is_saved_whole(command, tmp_path)
 @pytest.mark.parametrize(
     ("flag", "form"), [("-o", "hmmer3-text"), ("--tblout", "hmmer3-tab"), ("--domtblout", "hmmscan3-domtab")]
 )
+@slow
 def test_biopython_parses_it(command, tmp_path, flag, form):
     search_io = pytest.importorskip("Bio.SearchIO")
     assert command("hmmscan", flag, "out", "--out", "saved", *write_inputs(tmp_path, *small_search())).code == 0

@@ -90,7 +90,7 @@ def test_our_own_flags_reach_the_search(command, searches):
     ("flags", "message"),
     [
         ("--restrictdb_n 5", "--restrictdb_n"),
-        ("--tformat fasta", "--tformat"),
+        ("--tformat ncbi", "tformat"),
         ("-E 10 -T 0", "-E and -T"),
         ("--cut_ga --incdomT 3", "--cut_ga and --incdomT"),
         ("--cut_ga --cut_nc --missing-cutoffs evalue", "--cut_ga and --cut_nc"),

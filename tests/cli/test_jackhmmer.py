@@ -163,6 +163,8 @@ def test_refusals(command, inputs, flags, message):
 def test_input_that_cannot_be_searched(inputs):
     with pytest.raises(InputError, match="Each round reads the targets again"):
         hmmsearch.jackhmmer(inputs[0], iter(small_search()[1]))
+    with pytest.raises(InputError, match="no file"):
+        hmmsearch.phmmer("QUERY", inputs[1])
     with pytest.raises(InputError, match="no residues"):
         hmmsearch.phmmer({"empty": ""}, inputs[1])
     with pytest.raises(InputError, match="gpubio hmmsearch"):

@@ -100,7 +100,7 @@ def phmmer(
     """Find the proteins that are related to each query sequence, as HMMER's phmmer does.
 
     Args:
-        queries: Proteins in any form that ``search`` takes as targets, or the letters of one.
+        queries: Proteins in any form that ``search`` takes as targets, or the letters of one of 30 residues or more.
         targets: As for ``search``.
     """
     return PhmmerPlan(queries, targets, thresholds, filters, domains, reading, job, building=building).run()

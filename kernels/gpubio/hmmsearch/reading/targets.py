@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import itertools
 import math
-import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -32,6 +31,7 @@ _SAMPLE_SECONDS = 0.1
 _NO_LIMIT = 2**62
 _ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader does
 _LETTERS = np.frombuffer(ALPHABET.encode(), np.uint8)
+_BARE_SEQUENCE = re.compile(r"[A-Za-z\r\n]+\*?\s*")
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
 
 
@@ -242,8 +242,7 @@ def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Que
 
     Empty ones are left out, as in HMMER. The reader is returned for its name, its checksum and its notes.
     """
-    is_bare = isinstance(source, str) and re.fullmatch(r"[A-Z][A-Z\s]*\*?\s*|[A-Za-z]{30,}\*?", source)
-    if is_bare and not os.path.exists(str(source)):  # noqa: PTH110
+    if isinstance(source, str) and isinstance(path_or_content(source), bytes) and _BARE_SEQUENCE.fullmatch(source):
         source = {"query": source}
     queries = []
     with open_targets(source, options) as reader:
