@@ -82,7 +82,7 @@ def test_neither_blocks_nor_line_ends_change_the_records(monkeypatch, text):
     expected = read(text())[0]
     assert {name: residues for name, _, residues in expected} == {name: each for name, _, each in proteins()}
     monkeypatch.setattr(streams, "BLOCK", 101)
-    for content in (text().rstrip(), text().replace("\n", "\r\n")):
+    for content in (text().rstrip(), text() + "\x1a", text().replace("\n", "\r\n")):
         assert read(gzip.compress(content.encode()))[0] == expected
 
 

@@ -77,8 +77,9 @@ class ProfileBuilder:
                 with denormals.flushed():
                     hmms[index] = build(Builder(_AMINO, **self._settings), index)
             except (ValueError, RuntimeError, SystemError) as error:
+                cause = str(error.__cause__ or error).strip()  # pyhmmer wraps Easel's errors
                 raise InputError(
-                    f"Cannot build a profile for the query {quoted(queries[index].name)} ({error}). Check that it is a "
+                    f"Cannot build a profile for the query {quoted(queries[index].name)} ({cause}). Check that it is a "
                     "protein, and leave the settings of the profiles at their defaults."
                 ) from None
 

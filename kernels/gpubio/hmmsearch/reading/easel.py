@@ -72,7 +72,7 @@ def _records(stream: Stream, title: str) -> Iterator[bytes]:
                 f"{stream.name} goes on for over {byte_size(formats.LONGEST_RECORD)} without the '//' line that ends a "
                 f"record in {title} format. Check its format."
             )
-    if text.strip():
+    if text.strip(b" \t\n\x1a"):
         raise InputError(
             f"{stream.name} does not end with the '//' line that closes a record in {title} format. Check its format, "
             "or copy or download it again."
@@ -86,7 +86,7 @@ def _of_alignment(stream: Stream, name: str | None) -> Iterator[Any]:
     # Given a file object whose format it cannot tell, pyhmmer crashes; given a path, it raises an error.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "alignment"
-        path.write_bytes(content.lstrip(b"\n") + b"\n")
+        path.write_bytes(content.strip(b"\n\x1a") + b"\n")
         found = _parsed(path, name, where)
     if not found:
         raise InputError(f"Cannot read {where}: it holds no sequence. Check the step that made it.")

@@ -283,9 +283,9 @@ def _title_of(stream: Stream) -> bytes:
     if kind not in (file_types.FASTA, None):
         advice = {
             file_types.PROFILES: "The profiles and the sequences look swapped: the profiles come first.",
-            file_types.ALIGNMENT: "To search its sequences, save them as FASTA, or name the format with --tformat.",
+            file_types.ALIGNMENT: "To search its sequences, save them as FASTA, or give --tformat or --qformat.",
             file_types.FASTQ: "To search them, translate them to proteins first.",
-        }.get(kind or "", "Give the proteins as FASTA.")
+        }.get(kind or "", "Give FASTA, or UniProt's or GenBank's format with nothing before the first record.")
         raise InputError(f"{stream.name} is not FASTA but {kind}. {advice}")
     first_record = re.search(rb"(?:\A|[\r\n])[ \t]*(>)", stream.head)
     if not first_record:
