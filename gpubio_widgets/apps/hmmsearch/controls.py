@@ -56,6 +56,7 @@ CONTROLS: dict[str, Control] = {
     "null2": "Correct scores for composition",
     "remove_gaps": "Remove gaps from the targets",
     "assume_protein": Tick("Search what looks like DNA", hint="For proteins made of little but A, C, G, T and N."),
+    "tformat": Menu("Targets' format", names={None: "tell from the file"}),
     "seed": "Seed",
 }
 
@@ -121,7 +122,7 @@ class Sidebar:
 
     def about_the_targets(self) -> list[ipywidgets.Widget]:
         """The controls that describe one database, and would mislead about another."""
-        return [self._options[name] for name in ("Z", "domZ", "remove_gaps", "assume_protein")]
+        return [self._options[name] for name in ("Z", "domZ", "remove_gaps", "assume_protein", "tformat")]
 
     def about_the_profiles(self) -> list[ipywidgets.Widget]:
         return [self._options["domZ"]]

@@ -19,6 +19,7 @@ from gpubio.hmmsearch.options import (
     RoundOptions,
     RoundThresholds,
     ScanReading,
+    SearchReading,
     TargetOptions,
     Thresholds,
 )
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
 MOST_SCORED_PAIRS = 5_000_000  # bounds the memory of the table of stage scores
 
 Choice = str | int | Iterable[str | int] | None
-_Reading = Annotated[TargetOptions, Without({"qformat", "tformat"})]
 
 
 @keywords
@@ -50,7 +50,7 @@ def search(
     thresholds: Thresholds,
     filters: FilterOptions,
     domains: DomainOptions,
-    reading: _Reading,
+    reading: SearchReading,
     job: JobOptions,
 ) -> Hits:
     """Find the proteins that match each profile, as HMMER's hmmsearch does.
@@ -139,7 +139,7 @@ def plan(
     thresholds: Thresholds,
     filters: FilterOptions,
     domains: DomainOptions,
-    reading: _Reading,
+    reading: SearchReading,
     job: JobOptions,
 ) -> Plan:
     """Read and check the input of ``search``, and return a plan that can estimate the search and run it.
@@ -159,7 +159,7 @@ def stage_scores(
     profile: Choice = None,
     target: Choice = None,
     filters: FilterOptions,
-    reading: _Reading,
+    reading: SearchReading,
     job_options: Annotated[JobOptions, Without({"allow_long", "client", "checkpoint"})],
 ) -> "pd.DataFrame":
     """Score pairs of a profile and a target with every filter, even those that a search would drop earlier.
