@@ -27,7 +27,7 @@ dependencies:
   - pandas>=2.3
   - pip
   - psutil>=6
-  - python-isal>=1.7
+  - python-isal>=1.7,<2
   - python-libsbml>=5.20
   - scipy>=1.15
   - threadpoolctl>=3.5

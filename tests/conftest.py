@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -37,6 +38,14 @@ def pytest_runtest_setup(item):
         pytest.skip("slow: run with --full")
     if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
         pytest.skip(f"needs a GPU: {reason}")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def sparing_the_garbage_collector():
+    """Numba and the plotting libraries leave millions of lasting objects, which every collection would go through."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @functools.cache

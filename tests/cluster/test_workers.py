@@ -105,6 +105,7 @@ def test_a_session_that_timed_out_gets_the_input_again(client):
     assert sum(len(result["squares"]) for result in [first, *results]) == 400
 
 
+@pytest.mark.slow
 def test_a_piece_that_kills_every_worker_ends_the_job(client, monkeypatch):
     monkeypatch.setattr(dispatch, "MOST_LOSSES", 1)
     with pytest.raises(DeviceError, match="lost with the same piece"):

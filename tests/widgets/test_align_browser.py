@@ -53,6 +53,7 @@ def test_exploring_the_example_and_then_an_upload(open_app, tmp_path):
     expect(page.locator(".gpubio-read")).to_contain_text(name)
 
 
+@pytest.mark.slow
 def test_own_files_with_long_names_replace_the_bisulfite_example(open_app, tmp_path):
     page = open_app("from gpubio_widgets import AlignApp\napp = AlignApp(example='bisulfite')\napp")
     summary = page.locator(".gpubio-summary")

@@ -9,6 +9,10 @@ from tests.widgets.driving import User, on_a_loop
 
 EXAMPLE_APPS = ["CoexpressionApp", "EpistasisApp", "PbnApp", "CellApp", "HmmsearchApp", "AlignApp"]
 
+on_each_device = pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("gpu", marks=pytest.mark.gpu)]
+)
+
 
 def assert_made_on(device, result):
     if hasattr(result, "run"):
@@ -33,6 +37,7 @@ async def test_a_run_its_tabs_its_downloads_and_a_change(case, device):
     await case.assert_the_code_reproduces(user)
 
 
+@on_each_device
 @pytest.mark.parametrize("case", APPS.values(), ids=APPS)
 @on_a_loop
 async def test_cancel_leaves_the_device_fit_for_the_next_run(case, device):
@@ -58,9 +63,7 @@ async def test_another_device_is_another_run(case):
         assert_made_on(device, user.app.result)
 
 
-@pytest.mark.parametrize(
-    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("gpu", marks=pytest.mark.gpu)]
-)
+@on_each_device
 @pytest.mark.parametrize("name", EXAMPLE_APPS)
 @on_a_loop
 async def test_the_example_runs_and_every_tab_and_download_works(name, device):

@@ -165,7 +165,7 @@ async def test_pause_keeps_a_run_and_cancel_returns_to_it():
     assert "Paused" in user.summary
     await assert_the_code_reproduces(user)
     await press_and_wait_until_under_way("Continue")
-    assert "Paused" not in user.summary
+    await until(lambda: "Paused" not in user.summary)  # it waits a moment, so that a short run does not flicker
     await user.press("Cancel")
     assert app.result is paused
     assert "Paused" in user.summary

@@ -69,6 +69,7 @@ def test_exploring_the_example(open_app, tmp_path):
     assert gpubio.load(tmp_path / "epistasis_result").summary["order"].tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_bad_file_then_a_plink_upload_then_cancel(open_app, tmp_path):
     bad = tmp_path / "bad.txt"
     study = epistasis.simulate(snps=120, cases=300, controls=300, heritability=0.2)
