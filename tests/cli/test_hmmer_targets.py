@@ -14,7 +14,7 @@ from gpubio import InputError, hmmsearch
 from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, WINDOW_STEP
 from gpubio.runtime.files import streams
 from tests.cli.test_hmmscan import pressed
-from tests.hmmsearch.families import assert_stands_in, needs_hmmsearch, small_hits, small_search
+from tests.hmmsearch.families import assert_stands_in, needs_hmmsearch, rows_of, small_hits, small_search
 from tests.hmmsearch.test_reading_targets import read
 
 OUTPUTS = "-o report --tblout hits --domtblout domains --acc"
@@ -93,6 +93,18 @@ def test_accessions_are_saved_and_a_wrong_format_is_refused(tmp_path):
     for wrong in ("fasta", "genbank", "stockholm"):
         with pytest.raises(InputError, match=r"is not FASTA|Cannot read"):
             hmmsearch.scan(small_search()[0], as_uniprot(), qformat=wrong)
+
+
+def test_a_packed_database_gives_the_outputs_of_its_file(command, tmp_path):
+    library, sequences = pressed(tmp_path, [hmm for hmm in small_search()[0] if hmm.name == "HisKA"], [])
+    sequences.write_text(as_uniprot())
+    assert command("pack", sequences).out.startswith("12 sequences with")
+    outputs = []
+    for targets in (sequences, f"{sequences}.pack"):
+        assert command("hmmsearch", *OUTPUTS.split(), library, targets).code == 0
+        outputs.append([rows_of(Path(name)) for name in ("report", "hits", "domains")])
+    assert outputs[0] == outputs[1]
+    assert "also an input" in command("hmmsearch", "-o", targets, library, targets).err
 
 
 def test_a_long_target_has_each_domain_once_and_in_its_place(tmp_path):

@@ -54,6 +54,15 @@ def test_profiles_of_every_length(device, lengths):
     assert_equal_to_twin(hmms, [*texts, "A", "X" * 9, "W*W"], device)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("nodes", [63, 64, 127, 300, 895, 896])
+def test_one_profile_takes_several_targets_in_a_warp(nodes):
+    rng = np.random.default_rng(nodes)
+    hmm = random_profile(rng, nodes)
+    texts = [relative_of(rng, hmm, pieces) for pieces in (1, 1, 2, 2, 3, 9)]
+    assert_equal_to_twin([hmm], [*texts, hmm.consensus[-8:] + hmm.consensus[:8], "A", "W*W"], "gpu")
+
+
 @settings(max_examples=15)
 @given(st.integers(0, 2**32), st.lists(st.integers(1, 140), min_size=1, max_size=3), st.sampled_from([0.02, 0.2, 1]))
 def test_any_profiles_and_relatives(device, seed, lengths, gaps):

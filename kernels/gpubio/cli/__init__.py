@@ -15,7 +15,7 @@ BAD_INPUT = 2
 # Each subcommand is the function of its name, in this module of the package.
 MODULES = {name: name for name in ANALYSES} | {"index": "align"}
 MODULES |= {name: name for name in ("bench", "compile", "info", "lab", "mem", "methylation", "report")}
-MODULES |= dict.fromkeys(("hmmscan", "phmmer", "jackhmmer"), "hmmsearch")
+MODULES |= dict.fromkeys(("hmmscan", "phmmer", "jackhmmer", "pack"), "hmmsearch")
 
 
 class _LazyGroup(TyperGroup):

@@ -1,4 +1,4 @@
-"""gpubio hmmsearch, hmmscan, phmmer and jackhmmer, which stand in for HMMER's programs of those names."""
+"""gpubio hmmsearch, hmmscan, phmmer and jackhmmer, which stand in for HMMER's programs, and gpubio pack."""
 
 import dataclasses
 import functools
@@ -19,6 +19,7 @@ from gpubio.hmmsearch.options import (
     SCORE_FOR_EVALUE,
     DomainOptions,
     FilterOptions,
+    PackingJob,
     QueryOptions,
     RoundOptions,
     RoundThresholds,
@@ -308,6 +309,26 @@ def jackhmmer(
     )
     plan = functools.partial(plans.JackhmmerPlan, building=building, rounds=rounds)
     request.run(plan, {"queries": queries, "targets": targets})
+
+
+@common.with_flags
+def pack(
+    targets: SequenceFile,
+    out: Annotated[
+        str | None, Option("--out", "-o", metavar="FILE", help="The file to write. By default, TARGETS.pack.")
+    ] = None,
+    *,
+    reading: SearchReading,
+    job: PackingJob,
+) -> None:
+    """Store protein sequences once, in a file that hmmsearch, phmmer and jackhmmer search without parsing it."""
+    from gpubio.hmmsearch.api import functions
+
+    how = {name: getattr(reading, name) for name in ("remove_gaps", "assume_protein", "tformat")}
+    database = functions.pack(targets, out, threads=job.threads, progress=job.progress, **how)
+    for note in database.notes:
+        print(note, file=sys.stderr)
+    print(database)
 
 
 def _refuse_clashes(given: set[str], allows_missing_cutoffs: bool) -> None:

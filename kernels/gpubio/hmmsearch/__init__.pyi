@@ -2,6 +2,8 @@ from .api.functions import (
     build_profile,
     jackhmmer,
     letter_heights,
+    open_packed,
+    pack,
     phmmer,
     plan,
     read_profiles,
@@ -10,6 +12,7 @@ from .api.functions import (
     stage_scores,
 )
 from .api.plans import Plan
+from .data.packed import PackedTargets
 from .data.profiles import Profiles
 from .examples import example
 from .result import Hits, IteratedHits
@@ -17,12 +20,15 @@ from .result import Hits, IteratedHits
 __all__ = [
     "Hits",
     "IteratedHits",
+    "PackedTargets",
     "Plan",
     "Profiles",
     "build_profile",
     "example",
     "jackhmmer",
     "letter_heights",
+    "open_packed",
+    "pack",
     "phmmer",
     "plan",
     "read_profiles",

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from gpubio.runtime import checks, options
 from gpubio.runtime.errors import InputError, counted, listed, quoted
+from gpubio.runtime.jobs.options import JobOptions
 
 CUTOFF_TAGS = {"gathering": "GA", "trusted": "TC", "noise": "NC"}
 """Each kind of cutoff, and the tag of its line in a profile file."""
@@ -219,6 +220,7 @@ class TargetOptions(options.Options):
 
 SearchReading = Annotated[TargetOptions, options.Without({"qformat"})]
 ScanReading = Annotated[TargetOptions, options.Without({"tformat"})]
+PackingJob = Annotated[JobOptions, options.Without({"device", "allow_long", "client", "checkpoint"})]
 
 
 def _calibration(name: str, default: int, help: str) -> Any:

@@ -63,7 +63,7 @@ def search(
     """Return the hits, and the core-seconds that their domains took. A checkpoint must have the same ``parameters``."""
     hmms = profiles.hmms
     identity = parameters | {"profiles": profiles.sha256, "seed": domains.seed}
-    proposed = sizing.layout_for(job, hmms, filters, reader.estimated_residues)
+    proposed = sizing.layout_for(job, hmms, filters, reader.estimated_residues, reader.is_packed)
     layout = sizing.Layout(**job.executor.begin("hmmsearch", lambda: identity, **proposed._asdict()))
     ahead = max(1, RESIDUES_AHEAD // layout.residues) * len(layout.groups)
     totals = _Totals(len(hmms))

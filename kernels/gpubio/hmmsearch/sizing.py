@@ -28,6 +28,8 @@ NODES_PER_GROUP = 2**18
 PAIRS_PER_PIECE = 2**22
 FEWEST_RESIDUES = 2**16
 MOST_RESIDUES = 2**25
+PACKED_CELLS_PER_PIECE = 2**41  # a GPU takes large batches of a packed database, since they need no reading
+MOST_PACKED_RESIDUES = 2**31 - 2**20  # its kernels count the residues of a batch in 32 bits
 SECONDS_PER_PIECE = {"cpu": 0.25, "gpu": 0.05}  # short on a GPU, since the domains wait for its first piece
 BYTES_PER_NODE = 520
 BYTES_PER_PIECE = 400e6
@@ -66,10 +68,14 @@ def local_layout(kind: str, threads: int, hmms: Sequence[HMM]) -> Layout:
     )
 
 
-def layout_for(job: Job, hmms: Sequence[HMM], filters: FilterOptions, residues: int) -> Layout:
+def layout_for(job: Job, hmms: Sequence[HMM], filters: FilterOptions, residues: int, is_packed: bool) -> Layout:
     """Pieces that are sent or stored take about a second on the slowest worker, and each worker gets several."""
     if not (job.executor.has_cluster or job.executor.has_checkpoint):
-        return local_layout(job.device.kind, job.threads.count, hmms)
+        layout = local_layout(job.device.kind, job.threads.count, hmms)
+        if is_packed and job.device.kind == "gpu" and filters.has_forward_filter:
+            size = PACKED_CELLS_PER_PIECE // min(_nodes(hmms), NODES_PER_GROUP)
+            return layout._replace(residues=min(size, MOST_PACKED_RESIDUES))
+        return layout
     workers = job.executor.workers
     layout = local_layout("cpu", 1, hmms)
     seconds_per_cell = max(_seconds_per_cell(kind, threads, filters) for kind, threads in workers)

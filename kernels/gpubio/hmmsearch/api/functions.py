@@ -8,6 +8,7 @@ from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.api.plans import JackhmmerPlan, PhmmerPlan, Plan, ScanPlan
+from gpubio.hmmsearch.data.packed import PackedTargets
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.method import windows
 from gpubio.hmmsearch.method.filters import FilterCascade
@@ -15,6 +16,7 @@ from gpubio.hmmsearch.options import (
     CUTOFF_OPTIONS,
     DomainOptions,
     FilterOptions,
+    PackingJob,
     QueryOptions,
     RoundOptions,
     RoundThresholds,
@@ -23,13 +25,15 @@ from gpubio.hmmsearch.options import (
     TargetOptions,
     Thresholds,
 )
-from gpubio.hmmsearch.reading import alignments
+from gpubio.hmmsearch.reading import alignments, packed
 from gpubio.hmmsearch.reading.alignments import AlignmentSource
 from gpubio.hmmsearch.reading.profiles import ProfileSource, profiles_from
 from gpubio.hmmsearch.reading.targets import TargetSource, open_targets
 from gpubio.hmmsearch.result import Hits, IteratedHits
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.files.paths import AnyPath
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.options import JobOptions
 from gpubio.runtime.options import Without, keywords
 from gpubio.runtime.plans import open_local_job
@@ -57,8 +61,8 @@ def search(
 
     Args:
         profiles: A .hmm or .h3m file, a pyhmmer HMM, a list of these, or what ``read_profiles`` returned.
-        targets: The proteins, as a file in FASTA or another of HMMER's formats, a mapping of name to sequence, or
-            Biopython's or pyhmmer's records.
+        targets: The proteins, as a file in FASTA or another of HMMER's formats, a packed database, a mapping of name
+            to sequence, or Biopython's or pyhmmer's records.
     """
     return Plan(profiles, targets, thresholds, filters, domains, reading, job).run()
 
@@ -191,7 +195,7 @@ def stage_scores(
         layout = sizing.local_layout(job.device.kind, job.threads.count, hmms)
         groups = [slice(*group) for group in layout.groups]
         cascades = [FilterCascade(job, hmms[group], filters) for group in groups]
-        with open_targets(targets, reading) as reader, job.stage("scoring"):
+        with open_targets(targets, reading, job.threads.count) as reader, job.stage("scoring"):
             for batch in reader.batches(layout.residues, layout.targets):
                 numbers = windows.targets_of(batch.first + np.arange(len(batch)), reader.windows)
                 in_batch = chosen_targets.among(numbers, explain.target_names(batch))
@@ -205,6 +209,37 @@ def stage_scores(
                     job.report(reader.fraction)
         chosen_targets.require_found(reader.name)
     return pd.concat(tables).sort_values(["profile_index", "target_index"], ignore_index=True)
+
+
+@keywords
+def pack(
+    targets: TargetSource,
+    out: AnyPath | None = None,
+    *,
+    reading: SearchReading,
+    job_options: PackingJob,
+) -> PackedTargets:
+    """Store proteins once in a file that searches need not parse, and return it open.
+
+    Args:
+        targets: As for ``search``.
+        out: The file to write. By default, it lies beside the targets' file, and has .pack after that file's name.
+    """
+    from gpubio.hmmsearch.writing import packed as writing
+
+    with (
+        Job("cpu", job_options.threads, job_options.progress) as job,
+        open_targets(targets, reading, job.threads.count) as reader,
+        job.stage("packing"),
+    ):
+        path = writing.destination(targets, out)
+        writing.write(job, reader, path)
+    return open_packed(path)
+
+
+def open_packed(path: AnyPath | bytes) -> PackedTargets:
+    """Open a file that ``pack`` wrote. A search takes the path too, but an open database stays on the GPU."""
+    return packed.opened(path, stays_on_card=True)
 
 
 def read_profiles(profiles: ProfileSource) -> Profiles:

@@ -19,7 +19,14 @@ from gpubio.hmmsearch.options import (
     Thresholds,
 )
 from gpubio.hmmsearch.reading.profiles import ProfileSource, pressed_library, profiles_from
-from gpubio.hmmsearch.reading.targets import TargetReader, TargetSource, can_be_read_again, open_targets, read_queries
+from gpubio.hmmsearch.reading.targets import (
+    TargetReader,
+    TargetSource,
+    can_be_read_again,
+    open_targets,
+    opened_if_packed,
+    read_queries,
+)
 from gpubio.hmmsearch.result import Hits, IteratedHits, last_round, select_hits
 from gpubio.hmmsearch.writing.sections import NO_COMMAND, CommandLine
 from gpubio.runtime.errors import InputError, counted
@@ -67,7 +74,7 @@ class Plan(BasePlan[Hits]):
         self._targets_name = "a stream of sequences"
         self._is_stream = not can_be_read_again(targets)
         if not self._is_stream:
-            with self._open_targets() as reader:
+            with self._open_targets(targets) as reader:
                 self._targets_name = reader.name
                 self._notes += reader.notes
 
@@ -87,18 +94,18 @@ class Plan(BasePlan[Hits]):
     def _read_profiles(self, source: Any, job: Job) -> Profiles:
         return profiles_from(source, job.threads.count)
 
-    def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
-        return open_targets(self._targets, self._reading)
+    def _open_targets(self, targets: TargetSource) -> contextlib.AbstractContextManager[TargetReader]:
+        return open_targets(targets, self._reading, self._job_options.threads)
 
     def _estimate(self, job: Job) -> Estimate:
         hmms = self._profiles.hmms
         if self._is_stream:
             return sizing.estimate_by_formula(job, hmms, self._filters, residues=0)
-        with self._open_targets() as reader:
+        with self._open_targets(self._targets) as reader:
             return sizing.estimate(job, hmms, self._filters, reader.estimated_residues, reader.sample)
 
     def _run(self, job: Job) -> Hits:
-        raw, reader, core_seconds = self._search(job, self._profiles)
+        raw, reader, core_seconds = self._search(job, self._profiles, self._targets)
         return select_hits(self._record(job, reader, core_seconds), raw, self._thresholds, self._command)
 
     def _parameters(self) -> dict[str, Any]:
@@ -111,9 +118,9 @@ class Plan(BasePlan[Hits]):
             **{name: given for name in ("qformat", "tformat") if (given := getattr(self._reading, name))},
         }
 
-    def _search(self, job: Job, profiles: Profiles) -> tuple[RawHits, TargetReader, float]:
+    def _search(self, job: Job, profiles: Profiles, targets: TargetSource) -> tuple[RawHits, TargetReader, float]:
         """Go through the targets once. Return the hits, the finished reader, and the core-seconds of the domains."""
-        with self._open_targets() as reader:
+        with self._open_targets(targets) as reader:
             sizing.admit(job, profiles.hmms, self._filters, reader.estimated_residues, reader.sample)
             raw, core_seconds = pieces.search(
                 job, profiles, reader, self._filters, self._domains, self._parameters(), self._program == "hmmscan"
@@ -140,8 +147,8 @@ class ScanPlan(Plan):
 
     _program = "hmmscan"
 
-    def _open_targets(self) -> contextlib.AbstractContextManager[TargetReader]:
-        return open_targets(self._targets, self._reading.for_queries())
+    def _open_targets(self, targets: TargetSource) -> contextlib.AbstractContextManager[TargetReader]:
+        return open_targets(targets, self._reading.for_queries(), self._job_options.threads)
 
     def _read_profiles(self, source: ProfileSource, job: Job) -> Profiles:
         library, notes = pressed_library(source)
@@ -168,7 +175,7 @@ class PhmmerPlan(Plan):
         return super()._parameters() | self._building.to_parameters()
 
     def _run(self, job: Job) -> Hits:
-        raw, reader, core_seconds = self._search(job, self._profiles)
+        raw, reader, core_seconds = self._search(job, self._profiles, self._targets)
         run = self._record(job, reader, core_seconds)
         return select_hits(run, raw.named_after(self._queries), self._thresholds, self._command)
 
@@ -192,9 +199,10 @@ class JackhmmerPlan(PhmmerPlan):
 
     def _run(self, job: Job) -> IteratedHits:
         passes: list[tuple[TargetReader, float]] = []
+        targets = opened_if_packed(self._targets, stays_on_card=self._rounds.N > 1)
 
         def search(hmms: list[HMM]) -> RawHits:
-            raw, reader, core_seconds = self._search(job, dataclasses.replace(self._profiles, hmms=hmms))
+            raw, reader, core_seconds = self._search(job, dataclasses.replace(self._profiles, hmms=hmms), targets)
             passes.append((reader, core_seconds))
             if reader.sha256 != passes[0][0].sha256:
                 raise InputError(f"{reader.name} changed between two rounds. Search again once it is complete.")

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.files.streams import decoded
+from gpubio.runtime.jobs.job import Job
 
 ALPHABET = "ACDEFGHIKLMNPQRSTVWY-BJZOUX*~"
 """A residue's code is its index in this string, as in HMMER."""
@@ -19,6 +20,8 @@ LONGEST_TARGET = 100_000  # HMMER's own limit
 WINDOW_OVERLAP = 20_000
 WINDOW_STEP = LONGEST_TARGET - WINDOW_OVERLAP
 """A longer target is searched in windows that start this far apart. In a batch, each is a target of its own."""
+SPARE_BYTES = 16
+"""On a device, this many bytes follow the residues of a batch, since kernels read ahead."""
 BEFORE_ACCESSION = b"\0AC "
 """FASTA has no accessions. That of a record in another format ends its header, after these bytes."""
 
@@ -38,7 +41,7 @@ class Batch:
     """The residues of all the targets, end to end, as uint8."""
     starts: np.ndarray
     """Where each target begins in ``codes``, and where the last one ends, as int64."""
-    headers: bytes
+    headers: bytes | np.ndarray
     """The FASTA headers, end to end. They stay unparsed, since only those of hits are needed."""
     header_spans: np.ndarray
     """For each target, where its header begins and ends in ``headers``."""
@@ -59,16 +62,20 @@ class Batch:
     def header(self, index: int) -> tuple[str, str]:
         """Return the name and the description of the target with this index in the batch."""
         start, end = self.header_spans[index].tolist()
-        fields = _HEADER.match(self.headers, start, end)
+        fields = _HEADER.match(bytes(self.headers[start:end]))
         assert fields is not None
         return decoded(fields[1]), decoded(fields[2])
 
     def accession(self, index: int) -> str:
         start, end = self.header_spans[index].tolist()
-        return decoded(self.headers[start:end].partition(BEFORE_ACCESSION)[2])
+        return decoded(bytes(self.headers[start:end]).partition(BEFORE_ACCESSION)[2])
 
     def residues(self, index: int) -> np.ndarray:
         return self.codes[self.starts[index] : self.starts[index + 1]]
+
+    def on_device(self, job: Job) -> tuple[DeviceArray, DeviceArray]:
+        """Return the residues and the starts, as a ``DeviceBatch`` has them."""
+        return job.upload(np.append(self.codes, np.zeros(SPARE_BYTES, np.uint8))), job.upload(self.starts.copy())
 
     def part(self, first: int, last: int) -> "Batch":
         """Return the targets from index ``first`` up to, but not including, ``last``."""
@@ -108,7 +115,7 @@ class DeviceBatch(NamedTuple):
     """A batch as the filters' kernels take it."""
 
     codes: DeviceArray
-    """The residues, followed by 16 spare bytes, since kernels read ahead."""
+    """The residues, followed by ``SPARE_BYTES``."""
     starts: DeviceArray
     longest_first: DeviceArray
     """The targets' indices in order of decreasing length."""

@@ -4,6 +4,7 @@ The SSV, MSV and Viterbi scores are integers, and equal HMMER's. The bias and Fo
 So a pair that one of those leaves close to a threshold stays undecided here, and pyhmmer filters it again.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,8 +25,8 @@ from gpubio.hmmsearch.data.profiles import (
     VITERBI_MAX,
     VITERBI_SCALE,
 )
-from gpubio.hmmsearch.data.sequences import Batch, DeviceBatch, Pairs
-from gpubio.hmmsearch.method.scores import null_scores, profile_scores, with_length_costs
+from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch, DeviceBatch, Pairs
+from gpubio.hmmsearch.method.scores import flank_costs, null_scores, profile_scores
 from gpubio.hmmsearch.options import FilterOptions
 from gpubio.runtime.jobs.job import Job
 
@@ -56,12 +57,32 @@ class NullDistribution(NamedTuple):
     slope: np.ndarray
 
 
+class _ByLength(NamedTuple):
+    """What depends only on a target's length, for every length. Looking it up spares the host work for each target."""
+
+    null: np.ndarray
+    msv_costs: np.ndarray
+    viterbi_costs: np.ndarray
+    least_msv_part: float
+    """The least that a target's null score and flank add to the SSV score that it needs."""
+
+
+@functools.cache
+def _by_length() -> _ByLength:
+    lengths = np.arange(LONGEST_TARGET + 1)
+    null = null_scores(lengths)
+    costs = flank_costs(lengths, MSV_SCALE)
+    return _ByLength(null, costs, flank_costs(lengths, VITERBI_SCALE), float((MSV_SCALE * null + costs).min()))
+
+
 class FilterCascade:
     def __init__(self, job: Job, hmms: Sequence["HMM"], options: FilterOptions) -> None:
         self._job = job
         self.options = options = options.in_force()
         self._scores = profile_scores(hmms, job.threads)
         self.kernels = backend.filters_for(job, self._scores)
+        self._by_length = _by_length()
+        self._costs = job.upload(self._by_length.msv_costs), job.upload(self._by_length.viterbi_costs)
         statistics = np.array([hmm.evalue_parameters.as_vector() for hmm in hmms], float).T
         self.msv_null = NullDistribution(*statistics[0:2])
         self.viterbi_null = NullDistribution(*statistics[2:4])
@@ -75,16 +96,17 @@ class FilterCascade:
     def load(self, batch: Batch) -> None:
         """Put a batch on the device, as ``targets``."""
         self._lengths = batch.lengths
-        self._on_host = with_length_costs(batch)
-        self._null = null_scores(self._lengths)
-        self.targets = DeviceBatch(*map(self._job.upload, self._on_host))
+        codes, starts = batch.on_device(self._job)
+        lengths = (starts[1:] - starts[:-1]).astype(np.int32)
+        longest_first = self._job.xp.argsort(-lengths).astype(np.int32)
+        self.targets = DeviceBatch(codes, starts, longest_first, *(costs[lengths] for costs in self._costs))
 
     def all_scores(self, batch: Batch) -> tuple[Pairs, dict[str, np.ndarray]]:
         """Return every pair, and its score in every filter, in nats."""
         self.load(batch)
         pairs, ssv = self._ssv(np.full(len(self._msv_bits), -np.inf))
         return pairs, {
-            "null": self._null[pairs.targets],
+            "null": self._null(pairs),
             "msv": self._msv(pairs, ssv),
             "bias_null": self._biased_null(pairs),
             "viterbi": self._viterbi(pairs),
@@ -106,18 +128,19 @@ class FilterCascade:
             dropped.append((FILTERS.index(name), failed.targets))
             return (margins > 0) & ~is_unclear
 
-        with job.timed("SSV"):
+        with job.timed("loading targets"):
             self.load(batch)
+        with job.timed("SSV"):
             pairs, ssv = self._ssv(self._msv_bits)
         with job.timed("MSV"):
             msv = self._msv(pairs, ssv)
-            passes = bit_scores(msv, self._null[pairs.targets]) >= self._msv_bits[pairs.profiles]
+            passes = bit_scores(msv, self._null(pairs)) >= self._msv_bits[pairs.profiles]
             pairs = pairs.where(passes)
             msv = msv[passes]
         with job.timed("bias"):
             null = self._biased_null(pairs)
             # HMMER adds up a float32 logarithm for each residue, so its error grows with the length and the score.
-            size_of_sum = 4 + abs(null - self._null[pairs.targets])
+            size_of_sum = 4 + abs(null - self._null(pairs))
             tolerance = TOLERANCE_BITS + TOLERANCE_PER_RESIDUE * self._lengths[pairs.targets] * size_of_sum
             # As in HMMER, a pair whose MSV score already passes F2 skips the Viterbi filter.
             skip_margins = _margins(msv, null, self._skip_viterbi_bits[pairs.profiles])
@@ -145,23 +168,22 @@ class FilterCascade:
         """Return the pairs whose best ungapped segment could reach these MSV scores, and that segment's score."""
         job = self._job
         xp = job.xp
-        costs = self._on_host.msv_costs
-        has_residues = self._lengths > 0
+        costs = self.targets.msv_costs
+        has_residues = self.targets.starts[1:] > self.targets.starts[:-1]
         of_profile = MSV_SCALE * (least_bits * math.log(2) + FLANK_NATS) + self._scores.entry_costs + MSV_END - 0.01
-        of_target = MSV_SCALE * self._null + costs
-        # The flank's cost is in both bounds, and the rest of a target's part varies by under two units.
-        lowest = np.minimum(of_profile + of_target[has_residues].min(initial=0), self._single_segment_limits() + 1)
+        # The flank's cost is in both bounds, and the rest of a target's part hardly varies.
+        lowest = np.minimum(of_profile + self._by_length.least_msv_part, self._single_segment_limits() + 1)
         needed = np.clip(np.ceil(lowest), -MSV_MAX, MSV_MAX).astype(np.int16)
-        shifts = np.where(has_residues, costs, _UNREACHABLE).astype(np.int16)
+        shifts = xp.where(has_residues, costs, _UNREACHABLE).astype(np.int16)
         ssv = self.kernels.ssv(self.targets)
-        saturated = job.upload(np.where(has_residues, SSV_EXACT_BELOW, _UNREACHABLE).astype(np.int16))
-        kept = xp.flatnonzero(ssv >= xp.minimum(job.upload(needed)[:, None] + job.upload(shifts), saturated))
+        saturated = xp.where(has_residues, SSV_EXACT_BELOW, _UNREACHABLE).astype(np.int16)
+        kept = xp.flatnonzero(ssv >= xp.minimum(job.upload(needed)[:, None] + shifts, saturated))
         profiles, targets = np.divmod(job.download(kept).astype(np.int32), np.int32(len(costs)))
         return Pairs(profiles, targets), job.download(ssv.reshape(-1)[kept])
 
     def _msv(self, pairs: Pairs, ssv: np.ndarray) -> np.ndarray:
         """Return MSV scores in nats. Where the best segment is too weak to pay for a second one, SSV has the answer."""
-        costs = self._on_host.msv_costs[pairs.targets]
+        costs = self._by_length.msv_costs[self._lengths[pairs.targets]]
         ssv = ssv.astype(np.int32)
         highest = MSV_BASE - costs - self._scores.entry_costs[pairs.profiles] + ssv
         needs_msv = (ssv > costs + self._single_segment_limits()[pairs.profiles]) | (ssv >= SSV_EXACT_BELOW)
@@ -170,13 +192,16 @@ class FilterCascade:
         overflows = highest + self._scores.msv_biases[pairs.profiles] >= MSV_MAX
         return np.where(overflows, np.float32(np.inf), nats)
 
+    def _null(self, pairs: Pairs) -> np.ndarray:
+        return self._by_length.null[self._lengths[pairs.targets]]
+
     def _biased_null(self, pairs: Pairs) -> np.ndarray:
-        null = self._null[pairs.targets]
+        null = self._null(pairs)
         return null + self.kernels.bias(self.targets, pairs) if self.options.bias_filter else null
 
     def _viterbi(self, pairs: Pairs) -> np.ndarray:
         highest = self.kernels.viterbi(self.targets, pairs)
-        costs = self._on_host.viterbi_costs[pairs.targets]
+        costs = self._by_length.viterbi_costs[self._lengths[pairs.targets]]
         nats = (highest - VITERBI_END - costs - VITERBI_BASE).astype(np.float32) / VITERBI_SCALE - FLANK_NATS
         overflows = highest >= VITERBI_MAX
         has_no_path = highest - VITERBI_END <= MINUS_INFINITY

@@ -23,7 +23,7 @@ from gpubio.hmmsearch.data.profiles import (
     VITERBI_SCALE,
     ProfileScores,
 )
-from gpubio.hmmsearch.data.sequences import ALPHABET, AMINO_ACIDS, CODES, Batch, DeviceBatch
+from gpubio.hmmsearch.data.sequences import ALPHABET, AMINO_ACIDS, CODES
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.compute.threads import Threads
 
@@ -40,20 +40,10 @@ def null_scores(lengths: np.ndarray) -> np.ndarray:
     return (lengths * np.log(stay) + np.log(1 - stay)).astype(f32)
 
 
-def with_length_costs(batch: Batch) -> DeviceBatch:
-    """Return the arrays that the kernels need of a batch, still on the host."""
-    leaving = np.log(f32(3) / (batch.lengths + 3).astype(f32), dtype=float).astype(f32)
-
-    def costs(scale: np.float32) -> np.ndarray:
-        return np.floor(0.5 - (scale * leaving).astype(float)).astype(np.int32)
-
-    return DeviceBatch(
-        codes=np.append(batch.codes, np.zeros(16, np.uint8)),
-        starts=batch.starts,
-        longest_first=np.argsort(-batch.lengths, kind="stable").astype(np.int32),
-        msv_costs=costs(MSV_SCALE),
-        viterbi_costs=costs(VITERBI_SCALE),
-    )
+def flank_costs(lengths: np.ndarray, scale: np.float32) -> np.ndarray:
+    """Return the cost of leaving the flanking state (N, J or C) in targets of these lengths, in a filter's units."""
+    leaving = np.log(f32(3) / (lengths + 3).astype(f32), dtype=float).astype(f32)
+    return np.floor(0.5 - (scale * leaving).astype(float)).astype(np.int32)
 
 
 def profile_scores(hmms: Sequence[Any], threads: Threads) -> ProfileScores:

@@ -40,12 +40,14 @@ class Encoder:
     _headers: np.ndarray
     _starts: np.ndarray
 
-    def __init__(self, residues: int, most_targets: int, remove_gaps: bool) -> None:
-        self._residues = max(int(residues), 1)
-        self._most_targets = max(int(most_targets), 1)
+    def __init__(self, residues: int, most_targets: int, remove_gaps: bool, longest: int = LONGEST_TARGET) -> None:
+        self.residues = max(int(residues), 1)
+        self.most_targets = max(int(most_targets), 1)
+        self.longest = longest
         self._meanings = _meanings(remove_gaps)
         self._state = np.zeros(7, np.int64)
-        self._first = 0
+        self.first = 0
+        """The index of the next batch's first target."""
         self.windows: Windows = {}
         self._start_batch()
 
@@ -55,9 +57,9 @@ class Encoder:
         left = len(text) - position
         self._codes = _with_room(self._codes, residues, left)
         self._headers = _with_room(self._headers, header_bytes, left)
-        self._starts = _with_room(self._starts, records, min(left // 2, self._most_targets) + 2)
+        self._starts = _with_room(self._starts, records, min(left // 2, self.most_targets) + 2)
         arrays = self._codes, self._headers, self._starts
-        limits = self._residues, self._most_targets
+        limits = self.residues, self.most_targets, self.longest
         return _scan(np.frombuffer(text, np.uint8), position, self._meanings, self._state, *arrays, *limits)
 
     def take_batch(self) -> Batch:
@@ -66,9 +68,9 @@ class Encoder:
         starts, bounds = self._starts[: records + 1].T.copy()
         headers = self._headers[:header_bytes].tobytes()
         header_spans = np.column_stack((bounds[:-1], bounds[1:]))
-        batch = Batch(self._first, self._codes[:residues], starts, headers, header_spans)
-        self.windows.update({self._first + row: int(batch.lengths[row]) for row in self._continuing})
-        self._first += int(records)
+        batch = Batch(self.first, self._codes[:residues], starts, headers, header_spans)
+        self.windows.update({self.first + row: int(batch.lengths[row]) for row in self._continuing})
+        self.first += int(records)
         self._start_batch()
         return batch
 
@@ -85,7 +87,7 @@ class Encoder:
             rest = rest[WINDOW_STEP:]
             records, _, header_bytes = self._state[:3]
             self._state[_RESIDUES] = residues = self._starts[records - 1, 0] + LONGEST_TARGET
-            if records >= self._most_targets or residues >= self._residues or header_bytes > _MOST_HEADER_BYTES:
+            if records >= self.most_targets or residues >= self.residues or header_bytes > _MOST_HEADER_BYTES:
                 yield self.take_batch()
             self._continue_with(header, rest[:LONGEST_TARGET])
 
@@ -112,7 +114,7 @@ class Encoder:
         self._state[:3] = 0
         self._continuing: list[int] = []
         # Pages that are never written cost nothing, and this spares most batches a copy.
-        self._codes = np.empty(min(self._residues, 2**28) + 2**21, np.uint8)
+        self._codes = np.empty(min(self.residues, 2**28) + 2**21, np.uint8)
         self._headers = np.empty(0, np.uint8)
         self._starts = np.empty((1, 2), np.int64)
 
@@ -136,6 +138,7 @@ def _scan(
     starts: np.ndarray,
     batch_residues: int,
     most_targets: int,
+    longest: int,
 ) -> tuple[int, int]:
     """Fill ``codes`` and ``headers``. ``starts`` gets a row for each record, with where it begins in those two."""
     # Unsigned indices spare the inner loops Numba's test for negative ones.
@@ -181,7 +184,7 @@ def _scan(
             codes[residues] = meaning
             residues += one
             at += one
-        if records and np.int64(residues) - starts[records - 1, 0] > LONGEST_TARGET:
+        if records and np.int64(residues) - starts[records - 1, 0] > longest:
             stop = TOO_LONG
         elif meaning == _ILLEGAL:
             stop = BAD_CHARACTER

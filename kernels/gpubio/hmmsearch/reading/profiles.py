@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from pyhmmer.plan7 import HMM, HMMFile
 
+from gpubio.hmmsearch.data import packed
 from gpubio.hmmsearch.data.profiles import MOST_NODES, Profiles
 from gpubio.hmmsearch.reading import formats
 from gpubio.hmmsearch.reading.pressed import DamagedProfile, PressedRecords
@@ -88,6 +89,8 @@ def _read(item: object, number: int, threads: int) -> Profiles:
 
 
 def _refuse_other_formats(stream: Stream) -> None:
+    if stream.head.startswith(packed.MAGIC):
+        raise InputError(f"{stream.name} is not a profile file but a packed database. The profiles come first.")
     kind = formats.kind_of(stream.head)
     if kind == file_types.PROFILES:
         return

@@ -1,6 +1,7 @@
 """Reading the target sequences as a stream of batches."""
 
 import contextlib
+import dataclasses
 import hashlib
 import itertools
 import math
@@ -12,16 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpubio.hmmsearch.data.packed import MAGIC, PackedTargets, Section
 from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_OVERLAP, Batch, Query, Sample, Windows
 from gpubio.hmmsearch.options import FLAT_FORMATS, TargetOptions
-from gpubio.hmmsearch.reading import easel, fasta, formats
+from gpubio.hmmsearch.reading import easel, fasta, formats, packed
 from gpubio.hmmsearch.reading.records import as_collection, records_of
+from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import file_types
 from gpubio.runtime.files.paths import AnyPath, as_path, is_path
 from gpubio.runtime.files.streams import Stream, decoded, open_stream, path_or_content
 
-TargetSource = AnyPath | bytes | Mapping[str, Any] | Iterable[Any]
+TargetSource = AnyPath | bytes | PackedTargets | Mapping[str, Any] | Iterable[Any]
 
 _TYPICAL_LENGTH = 350
 _RESIDUES_PER_BYTE = dict.fromkeys(FLAT_FORMATS, 0.1)  # the rest is annotation
@@ -31,6 +34,7 @@ _SAMPLE_SECONDS = 0.1
 _NO_LIMIT = 2**62
 _ALMOST_ALL = 0.99  # a decompressor reaches the end of a file before its reader does
 _LETTERS = np.frombuffer(ALPHABET.encode(), np.uint8)
+_AS_FASTA = ALPHABET.replace("-", ".").encode().ljust(256)
 _BARE_SEQUENCE = re.compile(r"[A-Za-z\r\n]+\*?\s*")
 _TRANSLATE = "Predict its proteins first, for example with Prodigal, or search DNA with nhmmer."
 
@@ -49,6 +53,7 @@ class TargetReader:
     """A rough guess, or 0 if there is none."""
     fraction: float | None
     """The share of the input consumed so far, if that is known."""
+    is_packed = False
 
     def __init__(self, name: str, estimated_residues: int, options: TargetOptions) -> None:
         self.name = name
@@ -81,14 +86,15 @@ class TargetReader:
             self.estimated_residues = max(1, round(len(batch.codes) / chunk.fraction))
         return Sample(batch, seconds / max(1, len(batch.codes)), self.estimated_residues)
 
-    def batches(self, residues: int, most_targets: int) -> Iterator[Batch]:
+    def batches(self, residues: int, most_targets: int, *, in_windows: bool = True) -> Iterator[Batch]:
         """Yield batches, each of which ends with the target that brings it to ``residues`` or to ``most_targets``."""
-        encoder = fasta.Encoder(residues, most_targets, self._options.remove_gaps)
+        longest = LONGEST_TARGET if in_windows else _NO_LIMIT
+        encoder = fasta.Encoder(residues, most_targets, self._options.remove_gaps, longest)
         self.windows = encoder.windows
         start = np.empty(0, np.uint8)
         long_names: list[str] = []
         for batch in self._encoded(encoder):
-            for row in np.flatnonzero(batch.lengths > WINDOW_OVERLAP).tolist():
+            for row in np.flatnonzero(batch.lengths > WINDOW_OVERLAP).tolist() if self.windows else ():
                 if batch.first + row in self.windows and batch.first + row - 1 not in self.windows:
                     long_names.append(batch.header(row)[0])
             if start.size < _DNA_SAMPLE:
@@ -221,20 +227,92 @@ class _MemoryReader(TargetReader):
         self.sha256 = checksum.hexdigest()
 
 
+class _PackedReader(TargetReader):
+    """Batches are views of the file. Only targets that must be cut into windows or lose gaps are encoded again."""
+
+    is_packed = True
+
+    def __init__(self, database: PackedTargets, options: TargetOptions, threads: int) -> None:
+        super().__init__(database.name, max(1, database.residues), dataclasses.replace(options, assume_protein=True))
+        self._database = database
+        self._threads = threads
+        self.sha256 = database.sha256
+        self._require_unchanged()
+
+    def sample(self) -> Sample:
+        whole = self._checked(self._database._sections[0], 0)
+        batch = next(_split(whole, _SAMPLE_BYTES, _SAMPLE_BYTES // 64))
+        lengths = np.minimum(batch.lengths, LONGEST_TARGET)
+        codes = np.concatenate([batch.residues(index)[:LONGEST_TARGET] for index in range(len(batch))])
+        cut = Batch(0, codes, np.append(0, np.cumsum(lengths)), batch.headers, batch.header_spans)
+        return Sample(cut, 0.0, self.estimated_residues)
+
+    def _encoded(self, encoder: fasta.Encoder) -> Iterator[Batch]:
+        longest = 0 if self._options.remove_gaps and self._database._has_gaps else encoder.longest
+        done = 0
+        for section in self._database._sections:
+            whole = self._checked(section, 0)
+            changes = np.diff(whole.lengths > longest).nonzero()[0] + 1 if section.sizes.longest > longest else []
+            for first, last in itertools.pairwise([0, *changes, len(whole)]):
+                run = self._checked(section, encoder.first - first).part(first, last)
+                for batch in self._as_text(run, encoder) if run.lengths[0] > longest else _views(run, encoder):
+                    done += len(batch.codes)
+                    self.fraction = min(1.0, done / self.estimated_residues)
+                    yield batch
+        self._require_unchanged()
+
+    def _as_text(self, run: Batch, encoder: fasta.Encoder) -> Iterator[Batch]:
+        for index, (start, end) in enumerate(run.header_spans):
+            record = b">", run.headers[start:end], b"\n", run.residues(index).tobytes().translate(_AS_FASTA), b"\n"
+            yield from (batch for batch, _ in self._scanned(encoder, b"".join(record)))
+        yield encoder.take_batch()
+
+    def _checked(self, section: Section, first: int) -> Batch:
+        section.check(self._threads)
+        return section.batch(first)
+
+    def _require_unchanged(self) -> None:
+        if self._database._has_changed():
+            raise InputError(f"{self.name} was written to after it had been opened. Open it again.")
+
+
+def _views(run: Batch, encoder: fasta.Encoder) -> Iterator[Batch]:
+    encoder.first += len(run)
+    return _split(run, encoder.residues, encoder.most_targets)
+
+
+def _split(batch: Batch, residues: int, most_targets: int) -> Iterator[Batch]:
+    first = 0
+    while first < len(batch):
+        last = min(int(batch.starts.searchsorted(batch.starts[first] + residues)), first + most_targets, len(batch))
+        yield batch.part(first, last)
+        first = last
+
+
 @contextlib.contextmanager
-def open_targets(source: TargetSource, options: TargetOptions) -> Iterator[TargetReader]:
+def open_targets(source: TargetSource, options: TargetOptions, threads: int | None = None) -> Iterator[TargetReader]:
     """Open a file (a path, "-" for standard input, or the content), a mapping of name to sequence, or records."""
+    reader: TargetReader
     with contextlib.ExitStack() as cleanup:
-        if is_path(source) or isinstance(source, bytes):
+        if isinstance(source := opened_if_packed(source, stays_on_card=False), PackedTargets):
+            reader = _PackedReader(source, options, threads or host.usable_cores())
+        elif is_path(source) or isinstance(source, bytes):
             stream = cleanup.enter_context(open_stream(path_or_content(source)))
+            if stream.head.startswith(MAGIC):
+                raise InputError(
+                    f"{stream.name} is a packed database, which is mapped from disk and so can be neither compressed "
+                    "nor piped. Give the path of the plain file."
+                )
             name = options.tformat or easel.format_of(stream.head)
-            reader: TargetReader = (
-                _FileReader(stream, options) if name == "fasta" else _OtherFormatReader(stream, name, options)
-            )
+            reader = _FileReader(stream, options) if name == "fasta" else _OtherFormatReader(stream, name, options)
         else:
             reader = _MemoryReader(source, options)
         cleanup.callback(setattr, reader, "_unread", None)  # it refers back to its owner
         yield reader
+
+
+def opened_if_packed(source: Any, *, stays_on_card: bool) -> TargetSource:
+    return packed.opened(source, stays_on_card=stays_on_card) if packed.is_packed(source) else source
 
 
 def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Query], TargetReader]:
@@ -267,7 +345,7 @@ def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Que
 def can_be_read_again(source: TargetSource) -> bool:
     """Return False for standard input, a pipe or an iterator, which opening would consume."""
     if not (is_path(source) or isinstance(source, bytes)):
-        return isinstance(as_collection(source), Sized)
+        return isinstance(source, PackedTargets) or isinstance(as_collection(source), Sized)
     source = path_or_content(source)
     if isinstance(source, bytes):
         return True
