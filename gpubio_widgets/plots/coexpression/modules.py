@@ -267,13 +267,15 @@ def _positions(overlap: np.ndarray) -> np.ndarray:
     import networkx
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist
+    from threadpoolctl import threadpool_limits
 
     count = len(overlap)
     if count < 3:
         return np.column_stack([np.arange(count) - 0.5, np.zeros(count)])
     distance = 0.25 + pd.Series(-overlap.ravel()).rank(pct=True).to_numpy().reshape(count, count)
     lengths = {i: dict(enumerate(row)) for i, row in enumerate(distance * (1 - np.eye(count)))}
-    wanted = np.array(list(networkx.kamada_kawai_layout(networkx.empty_graph(count), dist=lengths).values()))
+    with threadpool_limits(1, "blas"):  # on such short vectors, more threads only wait for each other
+        wanted = np.array(list(networkx.kamada_kawai_layout(networkx.empty_graph(count), dist=lengths).values()))
     # The hubs would pile up in the middle, so each gene moves to the nearest free point of an evenly spaced spiral.
     angle = np.arange(count) * np.pi * (3 - 5**0.5)
     radius = ((np.arange(count) + 0.5) / count) ** 0.4
