@@ -1,4 +1,7 @@
-"""Every CUDA file compiles for the oldest and a recent architecture. NVRTC needs no GPU."""
+"""Every CUDA file compiles for the oldest and a recent architecture. NVRTC needs no GPU.
+
+Optimising takes three quarters of the compiler's time. Without --full, only each file's first variant is optimised.
+"""
 
 import importlib
 import re
@@ -51,12 +54,19 @@ def generated_shapes():
     return shapes
 
 
+VARIANTS = list(variants())
+FIRST_VARIANTS = dict(each.values for each in reversed(VARIANTS))
+
+
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(("path", "variant"), list(variants()))
-def test_compiles_without_warnings(nvrtc, path, variant, architecture):
+@pytest.mark.parametrize(("path", "variant"), VARIANTS)
+def test_compiles_without_warnings(nvrtc, pytestconfig, path, variant, architecture):
+    options = [*COMPILE_OPTIONS, f"-arch={architecture}"]
+    if variant != FIRST_VARIANTS[path] and not pytestconfig.getoption("--full") and nvrtc.getVersion() >= (12, 9):
+        options.append("--Ofast-compile=max")
     program = nvrtc.createProgram(full_source(path, variant), path.name, [], [])
     try:
-        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, f"-arch={architecture}"])
+        nvrtc.compileProgram(program, options)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     assert nvrtc.getProgramLog(program).strip("\0\n ") == ""

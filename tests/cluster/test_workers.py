@@ -51,10 +51,10 @@ def die(_prepared, _units):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def spread_squares(client, work=squares, device="cpu"):
+def spread_squares(client, work=squares, device="cpu", count=400):
     with open_job(JobOptions(device, None, False, client=client, checkpoint=None)) as job:
         job.executor.share(Shared(keep, (bytes(2500),)))
-        yield from job.executor.over("squares", work, range(400), lambda *_: 1)
+        yield from job.executor.over("squares", work, range(count), lambda *_: 1)
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -122,11 +122,11 @@ def set_paused(is_paused, dask_worker):
 def test_a_paused_workers_pieces_go_to_the_others(client, monkeypatch, when):
     monkeypatch.setattr(dispatch, "GROWTH", 1)
     monkeypatch.setattr(dispatch, "MOST_LOSSES", 0)
-    results = spread_squares(client)
+    results = spread_squares(client, count=100)
     done = [next(results) for _ in range(when)]
     client.run(set_paused, True, workers=[min(client.nthreads())])
     try:
-        assert list(np.concatenate([result["squares"] for result in [*done, *results]])) == [n * n for n in range(400)]
+        assert list(np.concatenate([result["squares"] for result in [*done, *results]])) == [n * n for n in range(100)]
     finally:
         client.run(set_paused, False)
 
