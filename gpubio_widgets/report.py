@@ -18,6 +18,7 @@ from gpubio.runtime.files.runs import Run
 from gpubio.runtime.results import BaseResult, where_and_how_long
 from gpubio_widgets import plots
 from gpubio_widgets.plots.base import Section, shortened
+from gpubio_widgets.plots.base.charts import to_chart
 from gpubio_widgets.plots.base.rendering import embedded, html_page
 from gpubio_widgets.plots.speedup import COLOURS, TITLES
 
@@ -135,7 +136,7 @@ def _page(title: str, introduction: str, sections: Iterable[Section], appendices
 
 
 def _section(section: Section, number: int) -> str:
-    figures = [embedded(figure, f"figure-{number}-{place}") for place, figure in enumerate(section.figures)]
+    figures = [embedded(to_chart(each), f"figure-{number}-{place}") for place, each in enumerate(section.figures)]
     table = "" if section.table is None or section.table.empty else _table(section.table)
     return "\n".join([_paragraph(section.caption, "hint"), *figures, table])
 

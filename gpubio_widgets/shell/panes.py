@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-import holoviews
 import ipywidgets
 import numpy as np
 from bokeh.models import ColorBar, GlyphRenderer, Image, Legend, Span, TapTool
 from jupyter_bokeh import BokehModel
 
 from gpubio_widgets.plots.base import Figure
+from gpubio_widgets.plots.base.charts import to_chart
 from gpubio_widgets.plots.base.layers import IDS
 from gpubio_widgets.shell import markup
 from gpubio_widgets.shell.tabs import Page
@@ -168,7 +168,7 @@ class PanningPane(PlotPane):
 
 
 def _render(figure: Figure) -> Any:
-    chart = holoviews.render(figure, backend="bokeh")
+    chart = to_chart(figure)
     for source in _sources(chart):
         source.syncable = False  # or the browser would send every update straight back
     return chart

@@ -8,11 +8,14 @@ import holoviews as hv
 import numpy as np
 import pytest
 from bokeh.models import Legend
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpubio import InputError
 from gpubio_widgets import plots
 from gpubio_widgets.plots.base import ColourScale, Key, distinct_labels, figure, layers, named_rows, theme
-from tests.plots.checking import AWKWARD_NAME, check_saving, ids_of, texts_of
+from gpubio_widgets.plots.base.charts import to_chart
+from tests.plots.checking import AWKWARD_NAME, assert_same_chart, check_saving, ids_of, texts_of
 
 TRIANGLES = [np.array([[0.0, 0], [1, 0], [0, 1]]), np.array([[2.0, 2], [3, 2], [2, 3]])]
 SCALE = ColourScale("level", 0, 1)
@@ -50,8 +53,19 @@ def test_the_docs_list_every_figure(name):
     assert set(re.findall(r"(?m)^\| `(\w+)`", section)) == set(getattr(plots, name).__all__) - others
 
 
+PLACES = st.lists(st.sampled_from([np.nan, 0.001, 1, 2.5, 4e6]), max_size=3)
+
+
+@settings(max_examples=20)
+@given(PLACES, st.sampled_from([None, 0.0005]), st.booleans(), st.sampled_from([None, 50, 400]))
+def test_an_apps_chart_has_the_limits_that_holoviews_gives(places, start, is_log, width):
+    marks = layers.points(places, np.negative(places))
+    drawn = figure(marks, height=100, width=width, xlim=(start, None), logx=is_log)
+    assert_same_chart(to_chart(drawn), hv.render(drawn, backend="bokeh"))
+
+
 def test_a_layer_without_items_keeps_its_place_and_columns():
-    empty, full = (hv.render(figure(*every_layer(count), height=200), backend="bokeh") for count in (0, 2))
+    empty, full = (to_chart(figure(*every_layer(count), height=200)) for count in (0, 2))
     for one, other in zip(empty.renderers, full.renderers, strict=True):
         if hasattr(one, "data_source"):
             assert one.data_source.data.keys() == other.data_source.data.keys()

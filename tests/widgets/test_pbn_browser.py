@@ -16,7 +16,7 @@ CYCB = 9
 
 
 def label_of(page, node):
-    return lab.plot_data(page, "network", LABELS)["Label"][node]
+    return lab.plot_data(page, "network", LABELS)["text"][node]
 
 
 def colour_of(page, node):

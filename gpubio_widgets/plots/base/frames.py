@@ -286,17 +286,17 @@ class _Frame:
 
     def _bokeh_legend(self, chart: Any) -> Any:
         items = []
-        nowhere = [np.nan]
+        nowhere = models.ColumnDataSource({"x": [np.nan], "y": [np.nan]})
         for name, key in self.keys.items():
             samples = []
             if key.dash:
-                samples.append(chart.line(nowhere, nowhere, color=key.colour, line_width=2, line_dash=key.dash))
+                samples.append(models.Line(line_color=key.colour, line_width=2, line_dash=key.dash))
             if key.marker or not key.dash:
                 outline = theme.GREY if key.marker is None else key.colour
                 marker = key.marker or "square"
-                look = {"marker": marker, "fill_color": key.colour, "line_color": outline, "size": 10}
-                samples.append(chart.scatter(nowhere, nowhere, **look))
-            items.append(models.LegendItem(label={"value": name}, renderers=samples))
+                samples.append(models.Scatter(marker=marker, fill_color=key.colour, line_color=outline, size=10))
+            renderers = [chart.add_glyph(nowhere, sample) for sample in samples]
+            items.append(models.LegendItem(label={"value": name}, renderers=renderers))
         return models.Legend(
             items=items,
             orientation="horizontal",
@@ -349,12 +349,9 @@ class _Frame:
 
 
 def _bokeh_colour_bar(scale: ColourScale) -> Any:
-    palette = ColourScale("", 0, 255, scale.palette).colours(range(256))
-    mapper = (models.LogColorMapper if scale.is_log else models.LinearColorMapper)(
-        palette, low=scale.low, high=scale.high
-    )
+    kind = models.LogColorMapper if scale.is_log else models.LinearColorMapper
     return models.ColorBar(
-        color_mapper=mapper,
+        color_mapper=kind(scale.steps, low=scale.low, high=scale.high),
         title=_for_bokeh(scale.label),
         title_text_font_style="normal",
         formatter=models.CustomJSTickFormatter(code=_PLAIN_NUMBER_IN_JAVASCRIPT),

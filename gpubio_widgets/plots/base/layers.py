@@ -165,7 +165,8 @@ def labels(
         "background_fill_color": "white" if halo else None,
         "background_fill_alpha": 0.8,
     }
-    element = hv.Labels((*_never_empty([x, y]), np.resize(np.array(texts or [""], object), max(1, len(x)))))
+    columns = (*_never_empty([x, y]), np.resize(np.array(texts or [""], object), max(1, len(x))))
+    element = hv.Labels(columns, vdims="text")
     return _Look(len(x), style).applied_to(element, _style_labels)
 
 
@@ -185,9 +186,10 @@ def image(values: np.ndarray, bounds: tuple[float, float, float, float], scale: 
     def add_tooltip(plot: Any, _element: Any) -> None:
         _add_hover(plot, [(scale.label, "@image")])
 
-    shared = {"cmap": scale.palette, "clim": (scale.low, scale.high), "cnorm": "log" if scale.is_log else "linear"}
+    shared = {"clim": (scale.low, scale.high), "cnorm": "log" if scale.is_log else "linear"}
     element = hv.Image(np.asarray(values, np.float32), bounds=bounds)
-    return element.opts(backend="bokeh", hooks=[add_tooltip], **shared).opts(backend="matplotlib", **shared)
+    element.opts(backend="bokeh", cmap=scale.steps, hooks=[add_tooltip], **shared)
+    return element.opts(backend="matplotlib", cmap=scale.palette, **shared)
 
 
 @dataclass(frozen=True, eq=False)

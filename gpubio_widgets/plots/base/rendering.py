@@ -60,7 +60,7 @@ def save(figure: Figure, path: AnyPath) -> None:
 
 
 def to_html(figure: Figure) -> str:
-    return html_page("gpubio", embedded(figure, "figure"))
+    return html_page("gpubio", embedded(hv.render(figure, backend="bokeh"), "figure"))
 
 
 def html_page(title: str, body: str, style: str = "") -> str:
@@ -69,9 +69,9 @@ def html_page(title: str, body: str, style: str = "") -> str:
     return _PAGE.format(title=html.escape(title), style=style, bokeh=bokeh, body=body)
 
 
-def embedded(figure: Figure, name: str) -> str:
-    """The HTML that draws a figure in an ``html_page``. ``name`` must differ from that of any other figure there."""
-    item = json.dumps(json_item(hv.render(figure, backend="bokeh"), name)).replace("<", "\\u003c")
+def embedded(chart: Any, name: str) -> str:
+    """The HTML that draws a Bokeh chart in an ``html_page``. ``name`` must differ from that of any other there."""
+    item = json.dumps(json_item(chart, name)).replace("<", "\\u003c")
     return f'<div class="figure" id="{name}"></div>\n<script>Bokeh.embed.embed_item({item})</script>'
 
 

@@ -43,6 +43,11 @@ class ColourScale:
     def norm(self) -> Normalize:
         return (LogNorm if self.is_log else Normalize)(self.low, self.high)
 
+    @property
+    def steps(self) -> list[str]:
+        """All colours of the palette, as Bokeh takes them."""
+        return ColourScale("", 0, 255, self.palette).colours(range(256))
+
     def colours(self, values: Any, missing: str = PALE) -> list[str]:
         colour_map = matplotlib.colormaps[self.palette].with_extremes(bad=missing)
         return [to_hex(colour) for colour in colour_map(self.norm(np.ma.masked_invalid(np.asarray(values, float))))]
