@@ -3,6 +3,7 @@ import dataclasses
 import gzip
 import hashlib
 import io
+import os
 import re
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 from gpubio import InputError
 from gpubio.hmmsearch import example, read_profiles
+from gpubio.hmmsearch.reading import cache
 from gpubio.hmmsearch.reading.profiles import profiles_from
 from gpubio.runtime.files import streams
 
@@ -140,3 +142,55 @@ REFUSALS = {
 def test_refusals(message):
     with pytest.raises(InputError, match=message):
         read_profiles(REFUSALS[message])
+
+
+@pytest.fixture
+def kept(tmp_path, monkeypatch):
+    """Lists the copies in a cache that takes files of any size."""
+    monkeypatch.setenv("GPUBIO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "SMALLEST_TEXT", 0)
+    return lambda: sorted((tmp_path / "cache/profiles").iterdir())
+
+
+def test_a_kept_library_is_the_same_without_being_parsed(kept, tmp_path, monkeypatch):
+    (path := tmp_path / "library.hmm").write_bytes(TEXT + FIRST.replace(b"DESC  ", b"DESC  \xe9"))
+    parsed = read_profiles(path)
+    monkeypatch.setattr("gpubio.hmmsearch.reading.profiles._read_all", None)
+    again = read_profiles(path)
+    assert fields_of(again) == fields_of(parsed)
+    assert written(again.hmms, binary=True) == written(parsed.hmms, binary=True)
+    assert again.notes
+
+
+def test_a_kept_library_is_never_stale_or_damaged(kept, tmp_path):
+    (path := tmp_path / "library.hmm").write_bytes(TEXT)
+    read_profiles(path)
+    (copy,) = kept()
+    whole = copy.read_bytes()
+    for damaged in (whole[:-9], whole.replace(b"HisKA", b"HisKB"), b""):
+        copy.write_bytes(damaged)
+        assert read_profiles(path).hmms == HMMS
+        assert copy.read_bytes() == whole
+    before = path.stat()
+    path.write_bytes(SECOND + FIRST)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert read_profiles(path).hmms == HMMS[::-1]
+
+
+def test_the_cache_is_bounded_and_optional(kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 2 * len(written(HMMS, binary=True)))
+    path = tmp_path / "library.hmm"
+
+    def copies_after_reading(text):
+        for copy in tmp_path.glob("cache/profiles/*"):
+            os.utime(copy, (0, copy.stat().st_mtime - 60))
+        path.write_bytes(text)
+        assert len(read_profiles(path)) == text.count(b"\n//")
+        return set(kept())
+
+    first = copies_after_reading(TEXT)
+    both = copies_after_reading(TEXT + b"\n")
+    assert copies_after_reading(TEXT) == copies_after_reading(3 * TEXT) == both
+    assert copies_after_reading(SECOND + FIRST) & both == first
+    monkeypatch.setenv("GPUBIO_CACHE_DIR", str(path))  # where no folder can be made
+    assert read_profiles(path).hmms == HMMS[::-1]

@@ -17,7 +17,7 @@ from pyhmmer.plan7 import HMM, HMMFile
 
 from gpubio.hmmsearch.data import packed
 from gpubio.hmmsearch.data.profiles import MOST_NODES, Profiles
-from gpubio.hmmsearch.reading import formats
+from gpubio.hmmsearch.reading import cache, formats
 from gpubio.hmmsearch.reading.pressed import DamagedProfile, PressedRecords
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, byte_size, counted, listed, quoted
@@ -83,9 +83,17 @@ def _read(item: object, number: int, threads: int) -> Profiles:
             f"Profiles must be paths or pyhmmer HMMs, not {type(item).__name__}. To search with an alignment or a "
             f"sequence, make a profile of it with {_BUILD}."
         )
-    with open_stream(path_or_content(item)) as stream:
+    source: Any = path_or_content(item)
+    with open_stream(source) as stream:
         _refuse_other_formats(stream)
-        return Profiles(_read_all(stream, threads), stream.name, stream.sha256, [])
+        is_text_file = is_path(source) and source != "-" and not formats.PROFILE_BINARY.match(stream.head)
+        path = as_path(source) if is_text_file and cache.is_worth_it(as_path(source)) else None
+        if path and (kept := cache.kept_copy(path)):
+            return kept
+        profiles = Profiles(_read_all(stream, threads), stream.name, stream.sha256, [])
+    if path:
+        cache.keep(profiles.hmms, profiles.sha256)
+    return profiles
 
 
 def _refuse_other_formats(stream: Stream) -> None:
