@@ -5,8 +5,8 @@ from pyhmmer.easel import Alphabet, DigitalSequenceBlock
 from pyhmmer.plan7 import Pipeline
 
 import gpubio
-from gpubio.hmmsearch.data.hits import RawHits
-from gpubio.hmmsearch.method.domains import record_of
+from gpubio.hmmsearch.data.hits import Found, RawHits
+from gpubio.hmmsearch.method.handover import record_of
 from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.result import select_hits
 from gpubio.runtime.files.runs import Run
@@ -39,5 +39,5 @@ def oracle_hits(hmms, sequences, *, seed=42, **options):
             records.append(record_of(hit, profile, int(hit.name), target.name, target.description))
     inputs = {name: {"name": name, "sha256": ""} for name in ("profiles", "targets")}
     run = Run("hmmsearch", gpubio.__version__, parameters, seed, inputs, DEVICE, {"search": 0.0})
-    raw = RawHits.from_records(hmms, records, np.array(passed), len(sequences), sum(map(len, sequences)))
+    raw = RawHits.of(hmms, Found.from_records(records), np.array(passed), len(sequences), sum(map(len, sequences)))
     return select_hits(run, raw, thresholds)

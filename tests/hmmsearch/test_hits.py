@@ -9,8 +9,8 @@ from pyhmmer.plan7 import Pipeline
 
 import gpubio
 from gpubio import InputError
-from gpubio.hmmsearch.data.hits import DomainRecord, HitRecord, RawHits
-from gpubio.hmmsearch.method.domains import record_of
+from gpubio.hmmsearch.data.hits import DomainRecord, Found, HitRecord, RawHits
+from gpubio.hmmsearch.method.handover import record_of
 from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.result import SAVED_FILES, select_hits
 from tests.hmmsearch.families import lines_of, small_hits, small_search
@@ -32,7 +32,7 @@ def pair(*domains, profile=0, target=0, name="p", description="", score=50.0, ln
 def hits_of(*records, targets=1000, **thresholds):
     hmms = small_search()[0]
     passed = np.zeros((len(hmms), 4), int)
-    raw = RawHits.from_records(hmms, records, passed, targets, 100 * targets)
+    raw = RawHits.of(hmms, Found.from_records(records), passed, targets, 100 * targets)
     return select_hits(small_hits().run, raw, Thresholds(**thresholds))
 
 

@@ -14,7 +14,7 @@ from pyhmmer.plan7 import Pipeline
 from gpubio import InputError, hmmsearch
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.examples.warm_up import warm_up
-from gpubio.hmmsearch.method import domains
+from gpubio.hmmsearch.method import domains, envelopes, handover
 from gpubio.hmmsearch.method.domains import DomainFinder
 from gpubio.hmmsearch.method.filters import FilterCascade
 from tests.hmmsearch.families import small_hits, small_search, write_inputs
@@ -33,9 +33,9 @@ def clock(monkeypatch):
         return run(self, batch)
 
     def finding(self, batch, first_profile, filtered):
-        pairs = filtered.remaining
+        pairs = filtered.survivors
         now[0] += 1e-4 * batch.lengths[pairs.targets].sum()
-        return submit(self, batch, first_profile, filtered._replace(remaining=pairs.where(slice(0))))
+        return submit(self, batch, first_profile, filtered._replace(survivors=pairs.where(slice(0))))
 
     monkeypatch.setattr(FilterCascade, "run", filtering)
     monkeypatch.setattr(DomainFinder, "submit", finding)
@@ -91,10 +91,10 @@ def test_the_filters_go_on_while_domains_are_defined(device, monkeypatch, tmp_pa
         filtered.release()
         return run_filters(self, batch)
 
-    def defining(self, task):
+    def defining(self, *arguments):
         if is_first.acquire(blocking=False):
             assert all(filtered.acquire(timeout=60) for _ in range(2))
-        run_task(self, task)
+        run_task(self, *arguments)
 
     monkeypatch.setattr(FilterCascade, "run", filtering)
     monkeypatch.setattr(DomainFinder, "_run", defining)
@@ -103,7 +103,7 @@ def test_the_filters_go_on_while_domains_are_defined(device, monkeypatch, tmp_pa
 
 
 def test_a_failure_in_the_domains_ends_the_search(monkeypatch):
-    monkeypatch.setattr(domains, "record_of", lambda *_: 1 / 0)
+    monkeypatch.setattr(domains, "define_domains", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         hmmsearch.search(*small_search())
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpubio-domains")]
@@ -112,7 +112,7 @@ def test_a_failure_in_the_domains_ends_the_search(monkeypatch):
 @pytest.mark.parametrize("most_nodes", [0, 300])
 def test_the_cache_of_profiles_changes_nothing(monkeypatch, most_nodes):
     monkeypatch.setattr(domains, "MOST_NODES_CACHED", most_nodes)
-    monkeypatch.setattr(domains, "CELLS_PER_TASK", 1)
+    monkeypatch.setattr(domains, "MOST_CELLS_PER_TASK", 1)
     assert_same(hmmsearch.search(*small_search()), small_hits())
 
 
@@ -149,7 +149,7 @@ def test_a_search_after_a_trial_is_the_same(device, monkeypatch):
     assert hits.domains.equals(small_hits().domains.query("profile_index < 2"))
 
 
-@pytest.mark.parametrize("most_cells_kept", [domains.MOST_CELLS_KEPT, 0])
+@pytest.mark.parametrize("most_cells_kept", [handover.MOST_CELLS_KEPT, 0])
 def test_searches_leave_nothing_for_the_garbage_collector(device, monkeypatch, most_cells_kept):
     hmms, sequences = small_search()
     made = []
@@ -157,8 +157,10 @@ def test_searches_leave_nothing_for_the_garbage_collector(device, monkeypatch, m
     monkeypatch.setattr(
         FilterCascade, "__init__", lambda self, *rest: made.append(weakref.ref(self)) or start(self, *rest)
     )
-    monkeypatch.setattr(domains, "MOST_CELLS_KEPT", most_cells_kept)
-    domains.free_pipelines()
+    monkeypatch.setattr(envelopes, "MOST_CELLS", 0)  # which leaves every pair to pyhmmer
+    monkeypatch.setattr(handover, "MOST_CELLS_KEPT", most_cells_kept)
+    handover._idle_pipelines.clear()
+    gc.collect()
     gc.disable()
     try:
         for _ in range(3):

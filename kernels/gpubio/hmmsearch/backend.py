@@ -1,4 +1,4 @@
-"""The filter kernels that ``cpu`` and ``gpu`` both offer. The integer filters give the same scores on both."""
+"""The kernels that ``cpu`` and ``gpu`` both offer. All but the bias and Forward filters give the same bits on both."""
 
 from typing import Protocol
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gpubio.hmmsearch.data.profiles import ProfileScores
 from gpubio.hmmsearch.data.sequences import DeviceBatch, Pairs
+from gpubio.hmmsearch.data.spans import SpanInputs
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 
@@ -27,6 +28,28 @@ class Filters(Protocol):
 
     def forward(self, targets: DeviceBatch, pairs: Pairs) -> np.ndarray:
         """Return each pair's Forward score, in nats."""
+
+
+class Domains(Protocol):
+    """The kernels of domain definition, for one thread. They fill the arrays that they get, which are on the host.
+
+    Each writes a span's items from the index ``items`` on, and sets its ``count`` and its Forward score, ``nats``.
+    """
+
+    def load(self, inputs: SpanInputs) -> None:
+        """Take the profiles and the residues to which the next spans refer."""
+
+    def find_regions(self, spans: np.ndarray, regions: np.ndarray) -> None:
+        """Find the regions of whole targets, by Forward, Backward and posterior decoding."""
+
+    def sample(self, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray) -> None:
+        """Sample alignments of regions, each from the generator's state ``random``.
+
+        ``odds`` starts as zeros, and gets each residue's null2 odds, summed over the samples.
+        """
+
+    def align(self, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
+        """Align envelopes, with their columns in reverse. ``odds`` gets the null2 odds of each amino acid."""
 
 
 def filters_for(job: Job, scores: ProfileScores) -> Filters:

@@ -7,6 +7,7 @@ earlier ones are being defined. A worker of a cluster finishes one piece before 
 import contextlib
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubio.hmmsearch import sizing
-from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, HitRecord, RawHits
+from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, Found, HitRecord, RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.data.sequences import WINDOW_OVERLAP, Batch, Windows
 from gpubio.hmmsearch.method import windows
@@ -59,8 +60,8 @@ def search(
     domains: DomainOptions,
     parameters: dict[str, Any],
     is_scan: bool = False,
-) -> tuple[RawHits, float]:
-    """Return the hits, and the core-seconds that their domains took. A checkpoint must have the same ``parameters``."""
+) -> tuple[RawHits, Counter[str]]:
+    """Return the hits, and what their domains cost. A checkpoint must have the same ``parameters``."""
     hmms = profiles.hmms
     identity = parameters | {"profiles": profiles.sha256, "seed": domains.seed}
     proposed = sizing.layout_for(job, hmms, filters, reader.estimated_residues, reader.is_packed)
@@ -84,7 +85,7 @@ def search(
             if job.has_listener:
                 job.show_early("funnel", totals.funnel())
             progress.advance_to(piece.fraction)
-    return totals.hits(profiles, reader.windows), totals.core_seconds
+    return totals.hits(profiles, reader.windows), totals.costs
 
 
 def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchHits]]]:
@@ -93,12 +94,16 @@ def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchH
 
 def _encode(hits: BatchHits) -> Plain:
     of_scan = {} if hits.passed_by_target is None else {"passed_by_target": hits.passed_by_target}
-    return {"hits": hits.records, "passed": hits.passed, "seconds": hits.core_seconds, **of_scan}
+    costs = {"seconds": hits.core_seconds, "handed_over": hits.handed_over}
+    return {"hits": hits.found.records(), "passed": hits.passed, **costs, **of_scan}
 
 
 def _decode(plain: Plain) -> BatchHits:
     records = [HitRecord._make([*hit, tuple(map(DomainRecord._make, domains))]) for *hit, domains in plain["hits"]]
-    return BatchHits(records, plain["passed"], plain["seconds"], plain.get("passed_by_target"))
+    found = Found.from_records(records)
+    return BatchHits(
+        found, plain["passed"], plain["seconds"], plain.get("passed_by_target"), plain.get("handed_over", 0)
+    )
 
 
 _CODEC = Codec(_encode, _decode)
@@ -108,22 +113,22 @@ class _Totals:
     """What the finished pieces add up to."""
 
     def __init__(self, profiles: int) -> None:
-        self.records: list[HitRecord] = []
+        self.found: list[Found] = []
         self.passed = np.zeros((profiles, len(FILTERS)), np.int64)
         self.sequences: list[np.ndarray] = []
         self.accessions: dict[int, str] = {}
         self.pairs = 0
         self.targets = 0
         self.residues = 0
-        self.core_seconds = 0.0
+        self.costs = Counter(domain_core_seconds=0, pairs_left_to_pyhmmer=0)
 
     def add(self, piece: Piece, results: list[BatchHits]) -> None:
         first, last = piece.group
         for hits in results:
-            self.records += hits.records
+            self.found.append(hits.found)
             self.passed[first:last] += hits.passed
-            self.core_seconds += hits.core_seconds
-            for target in {record.target for record in hits.records}:
+            self.costs.update(domain_core_seconds=hits.core_seconds, pairs_left_to_pyhmmer=hits.handed_over)
+            for target in set(hits.found.pairs["target"].tolist()):
                 if accession := piece.batch.accession(target - piece.batch.first):
                     self.accessions[target] = accession
         self.pairs += len(piece) * (last - first)
@@ -138,9 +143,11 @@ class _Totals:
 
     def hits(self, profiles: Profiles, cut: Windows) -> RawHits:
         """Return the hits of the whole search, in which the windows of a long target are one target again."""
-        records = windows.joined_hits(self.records, cut) if cut else self.records
+        found = Found.joined(self.found)
+        if cut:
+            found = Found.from_records(windows.joined_hits(found.records(), cut))
         residues = self.residues - WINDOW_OVERLAP * len(cut)
-        raw = RawHits.from_records(profiles.hmms, records, self.passed, self.targets - len(cut), residues)
+        raw = RawHits.of(profiles.hmms, found, self.passed, self.targets - len(cut), residues)
         if self.accessions:
             targets = windows.targets_of(np.fromiter(self.accessions, np.int64), cut).tolist()
             accessions = dict(zip(targets, self.accessions.values(), strict=True))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections import Counter
 from typing import Any
 
 from pyhmmer.plan7 import HMM
@@ -105,8 +106,8 @@ class Plan(BasePlan[Hits]):
             return sizing.estimate(job, hmms, self._filters, reader.estimated_residues, reader.sample)
 
     def _run(self, job: Job) -> Hits:
-        raw, reader, core_seconds = self._search(job, self._profiles, self._targets)
-        return select_hits(self._record(job, reader, core_seconds), raw, self._thresholds, self._command)
+        raw, reader, costs = self._search(job, self._profiles, self._targets)
+        return select_hits(self._record(job, reader, costs), raw, self._thresholds, self._command)
 
     def _parameters(self) -> dict[str, Any]:
         """Return the settings that the raw hits depend on."""
@@ -118,16 +119,18 @@ class Plan(BasePlan[Hits]):
             **{name: given for name in ("qformat", "tformat") if (given := getattr(self._reading, name))},
         }
 
-    def _search(self, job: Job, profiles: Profiles, targets: TargetSource) -> tuple[RawHits, TargetReader, float]:
-        """Go through the targets once. Return the hits, the finished reader, and the core-seconds of the domains."""
+    def _search(
+        self, job: Job, profiles: Profiles, targets: TargetSource
+    ) -> tuple[RawHits, TargetReader, Counter[str]]:
+        """Go through the targets once. Return the hits, the finished reader, and what the domains cost."""
         with self._open_targets(targets) as reader:
             sizing.admit(job, profiles.hmms, self._filters, reader.estimated_residues, reader.sample)
-            raw, core_seconds = pieces.search(
+            raw, costs = pieces.search(
                 job, profiles, reader, self._filters, self._domains, self._parameters(), self._program == "hmmscan"
             )
-        return raw, reader, core_seconds
+        return raw, reader, costs
 
-    def _record(self, job: Job, reader: TargetReader, core_seconds: float) -> Run:
+    def _record(self, job: Job, reader: TargetReader, costs: Counter[str]) -> Run:
         profiles = self._profiles
         return job.record(
             analysis="hmmsearch",
@@ -138,7 +141,7 @@ class Plan(BasePlan[Hits]):
                 "targets": {"name": reader.name, "sha256": reader.sha256},
             },
             notes=profiles.notes + reader.notes,
-            findings={"domain_core_seconds": core_seconds},
+            findings=dict(costs),
         )
 
 
@@ -175,8 +178,8 @@ class PhmmerPlan(Plan):
         return super()._parameters() | self._building.to_parameters()
 
     def _run(self, job: Job) -> Hits:
-        raw, reader, core_seconds = self._search(job, self._profiles, self._targets)
-        run = self._record(job, reader, core_seconds)
+        raw, reader, costs = self._search(job, self._profiles, self._targets)
+        run = self._record(job, reader, costs)
         return select_hits(run, raw.named_after(self._queries), self._thresholds, self._command)
 
 
@@ -198,17 +201,19 @@ class JackhmmerPlan(PhmmerPlan):
         return super()._parameters() | self._rounds.to_parameters()
 
     def _run(self, job: Job) -> IteratedHits:
-        passes: list[tuple[TargetReader, float]] = []
+        readers: list[TargetReader] = []
+        total: Counter[str] = Counter()
         targets = opened_if_packed(self._targets, stays_on_card=self._rounds.N > 1)
 
         def search(hmms: list[HMM]) -> RawHits:
-            raw, reader, core_seconds = self._search(job, dataclasses.replace(self._profiles, hmms=hmms), targets)
-            passes.append((reader, core_seconds))
-            if reader.sha256 != passes[0][0].sha256:
+            raw, reader, costs = self._search(job, dataclasses.replace(self._profiles, hmms=hmms), targets)
+            readers.append(reader)
+            total.update(costs)
+            if reader.sha256 != readers[0].sha256:
                 raise InputError(f"{reader.name} changed between two rounds. Search again once it is complete.")
             return raw
 
         builder = ProfileBuilder(job, self._domains.seed, self._building, self._rounds)
         found = iterate(job, self._queries, self._profiles.hmms, builder, search, self._thresholds, self._rounds.N)
-        run = self._record(job, passes[0][0], sum(seconds for _, seconds in passes))
+        run = self._record(job, readers[0], total)
         return last_round(run, found, self._command)

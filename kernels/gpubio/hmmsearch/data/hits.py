@@ -75,6 +75,45 @@ PAIR_DTYPE = _dtype(HitRecord.__annotations__ | {"domains": int, "accession": st
 DOMAIN_DTYPE = _dtype(DomainRecord.__annotations__)
 
 
+class Found(NamedTuple):
+    """Hits in any order, as the ``pairs`` and ``domains`` of ``RawHits``. Each pair's domains follow each other."""
+
+    pairs: np.ndarray
+    domains: np.ndarray
+
+    @classmethod
+    def from_records(cls, records: Sequence[HitRecord]) -> "Found":
+        pairs = np.fromiter(((*record[:-1], len(record.domains), "") for record in records), PAIR_DTYPE, len(records))
+        domains = np.fromiter(itertools.chain.from_iterable(record.domains for record in records), DOMAIN_DTYPE)
+        return cls(pairs, domains)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Found"]) -> "Found":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.from_records([])
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    def records(self) -> list[HitRecord]:
+        domains = map(DomainRecord._make, self.domains.tolist())
+        return [
+            HitRecord._make([*row, tuple(itertools.islice(domains, count))]) for *row, count, _ in self.pairs.tolist()
+        ]
+
+    def part(self, first: int, last: int) -> "Found":
+        """Return a view of consecutive pairs."""
+        counts = self.pairs["domains"]
+        return Found(self.pairs[first:last], self.domains[counts[:first].sum() : counts[:last].sum()])
+
+    def take(self, rows: np.ndarray) -> "Found":
+        counts = self.pairs["domains"]
+        return Found(self.pairs[rows], self.domains[runs((np.cumsum(counts) - counts)[rows], counts[rows])])
+
+
+def runs(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return ``counts[i]`` consecutive numbers from each ``firsts[i]``, end to end."""
+    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
 @dataclass(frozen=True, eq=False)
 class RawHits:
     """Every pair of a profile and a target that has a domain, in arrays with named fields."""
@@ -93,14 +132,10 @@ class RawHits:
     """In a scan, whose report has a part for every target, a row for each of them."""
 
     @classmethod
-    def from_records(
-        cls, hmms: Sequence["HMM"], records: Sequence[HitRecord], passed: np.ndarray, targets: int, residues: int
-    ) -> "RawHits":
-        """``records`` may be in any order. ``passed`` has a row for each profile and a column for each filter."""
+    def of(cls, hmms: Sequence["HMM"], found: Found, passed: np.ndarray, targets: int, residues: int) -> "RawHits":
+        """``passed`` has a row for each profile and a column for each filter."""
         profiles = [(*_profile_fields(hmm), *counts) for hmm, counts in zip(hmms, passed.tolist(), strict=True)]
-        records = sorted(records, key=lambda record: record.profile * targets + record.target)
-        pairs = np.fromiter(((*record[:-1], len(record.domains), "") for record in records), PAIR_DTYPE, len(records))
-        domains = np.fromiter(itertools.chain.from_iterable(record.domains for record in records), DOMAIN_DTYPE)
+        pairs, domains = found.take(np.lexsort((found.pairs["target"], found.pairs["profile"])))
         return cls(np.array(profiles, PROFILE_DTYPE), pairs, domains, int(targets), int(residues))
 
     @classmethod

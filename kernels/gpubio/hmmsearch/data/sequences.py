@@ -16,6 +16,9 @@ ALPHABET = "ACDEFGHIKLMNPQRSTVWY-BJZOUX*~"
 """A residue's code is its index in this string, as in HMMER."""
 AMINO_ACIDS = 20
 CODES = len(ALPHABET)
+_AMBIGUOUS = {"B": "DN", "J": "IL", "Z": "EQ", "O": "K", "U": "C", "X": ALPHABET[:AMINO_ACIDS]}
+MEMBERS = np.array([[one in _AMBIGUOUS.get(code, code) for one in ALPHABET[:AMINO_ACIDS]] for code in ALPHABET])
+"""For each code, which amino acids it may stand for."""
 LONGEST_TARGET = 100_000  # HMMER's own limit
 WINDOW_OVERLAP = 20_000
 WINDOW_STEP = LONGEST_TARGET - WINDOW_OVERLAP

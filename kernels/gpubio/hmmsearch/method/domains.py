@@ -1,134 +1,132 @@
-"""Domain definition: pyhmmer finds the domains and the final scores of the pairs that the filters leave.
+"""Defining the domains of the pairs that the filters leave, on threads of their own while the filters go on.
 
-Those pairs are few, but they take longer than all the filters. So they run on threads of their own while the filters
-go on to the next batch. pyhmmer keeps every hit, since the thresholds need the size of the whole database.
+Every hit is kept, since the thresholds need the size of the whole database.
 """
 
+import collections
 import contextlib
-import gc
 import itertools
-import math
 import queue
-import struct
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pyhmmer.easel import Alphabet, DigitalSequence, DigitalSequenceBlock
-from pyhmmer.plan7 import HMM, Hit, OptimizedProfile, Pipeline
+from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch.data.hits import ANNOTATIONS, FILTERS, DomainRecord, HitRecord
-from gpubio.hmmsearch.data.sequences import Batch
+from gpubio.hmmsearch.backend import Domains
+from gpubio.hmmsearch.cpu.domains import CpuDomains
+from gpubio.hmmsearch.data.hits import FILTERS, Found
+from gpubio.hmmsearch.data.sequences import Batch, Pairs
+from gpubio.hmmsearch.data.spans import vectors_for
+from gpubio.hmmsearch.method import handover, striping
+from gpubio.hmmsearch.method.envelopes import Candidates, ForRanges, define_domains
 from gpubio.hmmsearch.method.filters import Filtered
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
-from gpubio.runtime.compute import denormals
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
+from gpubio.runtime.jobs.job import Job
 
-CELLS_PER_TASK = 2**21  # few enough to keep the cores evenly busy
-MOST_CELLS_KEPT = 2**22  # after a larger domain, whose matrices take over 100 MB, the pipelines are freed
-MOST_NODES_CACHED = 2**18  # in optimised profiles, which take about 320 bytes a node
-
-_AMINO = Alphabet.amino()
-_PASSED_COUNTERS = ("n_past_msv", "n_past_bias", "n_past_vit", "n_past_fwd")
-
-# HMMER's serialised hit is the only place that has ln P and the counts of regions. Each part starts with its own size.
-_HIT = struct.Struct(">I12xff4xd16xf5i12xi")
-_DOMAIN = struct.Struct(">I4q24xfffd")
-_ALIGNMENT = struct.Struct(">I3i20xqB")
-_FLOAT32 = struct.Struct("f")
-_BITS_PER_NAT = 1 / math.log(2)
-_ANY_ANNOTATION = sum(ANNOTATIONS.values())
-
-# A pipeline refers to itself, so only the garbage collector can free it, and that cannot see its megabytes of matrices.
-# Pipelines are therefore reused from one search to the next.
-_idle_pipelines: list[Pipeline] = []
+# Small tasks keep the cores evenly busy, and large ones fill the vectors and need less of Python.
+FEWEST_CELLS_PER_TASK = 2**22
+MOST_CELLS_PER_TASK = 2**25
+MOST_NODES_CACHED = 2**18  # in striped profiles, which take 230 bytes a node
 
 
 @dataclass
 class BatchHits:
     """What one batch of targets gave for one group of profiles."""
 
-    records: list[HitRecord]
+    found: Found
     passed: np.ndarray
     """For each profile of the group and each filter, the number of targets that passed."""
     core_seconds: float
     """The time that all threads together spent on the domains."""
     passed_by_target: np.ndarray | None = None
     """In a scan, for each target of the batch and each filter, the number of profiles that passed."""
-
-
-class _Target(NamedTuple):
-    sequence: Any
-    """pyhmmer's sequence, whose name is the target's index in the database."""
-    name: str
-    description: str
+    handed_over: int = 0
+    """The number of pairs that were left to pyhmmer."""
 
 
 @dataclass
 class _OpenBatch:
-    """A batch that still has tasks in the queue or on a thread."""
+    """A batch that still has tasks in a queue or on a thread."""
 
+    targets: Batch
     first_profile: int
-    first_target: int
     hits: BatchHits
+    parts: list[Found]
     tasks_left: int
     future: Future[list[BatchHits]]
 
+    def count(self, pairs: Pairs, passed: np.ndarray | int) -> None:
+        np.add.at(self.hits.passed, pairs.profiles - self.first_profile, passed)
+        if self.hits.passed_by_target is not None:
+            np.add.at(self.hits.passed_by_target, pairs.targets, passed)
+
 
 class _Task(NamedTuple):
-    """Some targets of one batch, against one profile."""
+    """Some pairs of one batch. Their profiles are indices among all the profiles."""
 
     priority: tuple[int, ...]
     batch: _OpenBatch
-    profile: int
-    targets: list[_Target]
+    pairs: Pairs
+    cells: int
+    is_undecided: bool
 
 
 class DomainFinder:
     """The threads that define domains. One thread submits batches, waits for them, and calls ``close`` at the end."""
 
     def __init__(
-        self, hmms: Sequence[HMM], filters: FilterOptions, options: DomainOptions, threads: int, is_scan: bool = False
+        self, job: Job, hmms: Sequence[HMM], filters: FilterOptions, options: DomainOptions, is_scan: bool = False
     ) -> None:
         self._is_scan = is_scan
         self._hmms = hmms
+        self._nodes = np.array([hmm.M for hmm in hmms])
         self._filters = filters.in_force()
         self._options = options
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gpubio-domains")
+        self._threads = job.threads.count
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="gpubio-domains")
         self._queue: queue.PriorityQueue[_Task] = queue.PriorityQueue()
+        self._idle_kernels: collections.deque[Domains] = collections.deque(CpuDomains() for _ in range(self._threads))
         self._batch_numbers = itertools.count()
         self._finished = threading.Semaphore(0)
         self._unfinished = 0
         self._lock = threading.Lock()
-        self._optimized: dict[int, OptimizedProfile] = {}
+        self._striped: dict[int, striping.StripedProfile] = {}
         self._nodes_cached = 0
-        self._largest_domain = 0
 
     def submit(self, batch: Batch, first_profile: int, filtered: Filtered) -> Future[list[BatchHits]]:
         """Start on the pairs that remain of a batch. Their profiles are counted from ``first_profile``."""
-        parts = list(self._split(batch, first_profile, filtered))
-        hits = BatchHits([], filtered.passed, 0.0)
+        hits = BatchHits(Found.joined([]), filtered.passed, 0.0)
         if self._is_scan:
             hits.passed_by_target = np.zeros((len(batch), len(FILTERS)), np.int64)
             for filters, failed in filtered.dropped:
                 hits.passed_by_target[:, :filters] += np.bincount(failed, minlength=len(batch))[:, None]
-        opened = _OpenBatch(first_profile, batch.first, hits, len(parts), Future())
-        if not parts:
-            opened.future.set_result([hits])
+        opened = _OpenBatch(batch, first_profile, hits, [], 0, Future())
+        survivors, undecided = (
+            Pairs(pairs.profiles + first_profile, pairs.targets) for pairs in (filtered.survivors, filtered.undecided)
+        )
+        opened.count(survivors, 1)
         batch_number = next(self._batch_numbers)
-        for number, (cells, profile, targets) in enumerate(parts):
-            # Batches are finished in order, each from its largest task to its smallest. A task of over twice the usual
-            # size goes before them all, or it could keep one core busy long after the others have finished.
-            priority = (-(cells // (2 * CELLS_PER_TASK)), batch_number, -cells, number)
-            self._queue.put(_Task(priority, opened, profile, targets))
-        for _ in parts:
+        tasks: list[_Task] = []
+        for pairs in (survivors, undecided):
+            for part, cells in self._split(batch, pairs):
+                # Batches are finished in order, each from its largest task to its smallest. A task of over twice the
+                # usual size goes before them all, or it could keep one core busy long after the others have finished.
+                priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), batch_number, -cells, len(tasks))
+                tasks.append(_Task(priority, opened, part, cells, pairs is undecided))
+        opened.tasks_left = len(tasks)
+        if not tasks:
+            opened.future.set_result([hits])
+        for task in tasks:
+            self._queue.put(task)
+        for _ in tasks:
             self._pool.submit(self._run_next)
-        self._unfinished += len(parts)
+        self._unfinished += len(tasks)
         return opened.future
 
     def wait(self, most_left: int) -> Iterator[float]:
@@ -142,139 +140,96 @@ class DomainFinder:
     def close(self) -> None:
         """Drop the tasks that have not started, and wait for the others."""
         self._pool.shutdown(cancel_futures=True)
-        if self._largest_domain > MOST_CELLS_KEPT:
-            free_pipelines()
 
-    def _split(self, batch: Batch, first_profile: int, filtered: Filtered) -> Iterator[tuple[int, int, list[_Target]]]:
-        """Yield the cells, the profile and the targets of each task."""
-        pairs = filtered.remaining
-        targets = {index: _target_of(batch, index) for index in np.unique(pairs.targets).tolist()}
-        gathered: dict[int, list[_Target]] = defaultdict(list)
-        cells: dict[int, int] = defaultdict(int)
-        profiles = (pairs.profiles + first_profile).tolist()
-        lengths = batch.lengths[pairs.targets].tolist()
-        for profile, index, length in zip(profiles, pairs.targets.tolist(), lengths, strict=True):
-            gathered[profile].append(targets[index])
-            cells[profile] += length * self._hmms[profile].M
-            if cells[profile] >= CELLS_PER_TASK:
-                yield cells.pop(profile), profile, gathered.pop(profile)
-        for profile, rest in gathered.items():
-            yield cells[profile], profile, rest
+    def _split(self, batch: Batch, pairs: Pairs) -> Iterator[tuple[Pairs, int]]:
+        """Yield the pairs and the cells of each task. Pairs that can share a vector stay together."""
+        if not len(pairs.profiles):
+            return
+        lengths = batch.lengths[pairs.targets]
+        nodes = self._nodes[pairs.profiles]
+        order = np.lexsort((lengths, vectors_for(nodes)))
+        before = np.append(0, np.cumsum((lengths * nodes)[order]))
+        size = np.clip(before[-1] // (2 * self._threads), FEWEST_CELLS_PER_TASK, MOST_CELLS_PER_TASK)
+        firsts = np.flatnonzero(np.diff(before[:-1] // size, prepend=-1)).tolist()
+        for first, last in itertools.pairwise([*firsts, len(order)]):
+            yield pairs.where(order[first:last]), int(before[last] - before[first])
 
     def _run_next(self) -> None:
-        task = self._queue.get_nowait()
-        future = task.batch.future
-        try:
-            if not future.done():
-                self._run(task)
-        except Exception as error:
-            with contextlib.suppress(InvalidStateError):  # the batch was cancelled, or another of its tasks failed
-                future.set_exception(error)
-        finally:
-            self._finished.release()
+        kernels = self._idle_kernels.pop()
+        self._attempt([self._queue.get_nowait()], kernels, lambda work, count: work(0, count))
+        self._idle_kernels.append(kernels)
 
-    def _run(self, task: _Task) -> None:
+    def _attempt(self, tasks: list[_Task], kernels: Domains, for_ranges: ForRanges) -> None:
+        try:
+            if wanted := [task for task in tasks if not task.batch.future.done()]:
+                self._run(wanted, kernels, for_ranges)
+        except Exception as error:
+            for task in tasks:
+                with contextlib.suppress(InvalidStateError):  # the batch was cancelled, or another of its tasks failed
+                    task.batch.future.set_exception(error)
+        finally:
+            self._finished.release(len(tasks))
+
+    def _run(self, tasks: list[_Task], kernels: Domains, for_ranges: ForRanges) -> None:
         started = time.thread_time()
-        found, passed = self._search(task.profile, task.targets)
-        by_name = {target.sequence.name: target for target in task.targets}
-        records = [
-            record_of(hit, task.profile, int(hit.name), by_name[hit.name].name, by_name[hit.name].description)
-            for hit in found
-        ]
-        longest = max((domain.env_to - domain.env_from for record in records for domain in record.domains), default=0)
+        ends = np.cumsum([0, *(len(task.pairs.profiles) for task in tasks)])
+        if tasks[0].is_undecided:
+            found, left = Found.joined([]), np.arange(ends[-1])
+        else:
+            found, left = define_domains(kernels, self._candidates(tasks), self._options, for_ranges)
+        for task, (first, last) in zip(tasks, itertools.pairwise(ends), strict=True):
+            own = found.part(*np.searchsorted(found.pairs["target"], (first, last)))
+            own.pairs["target"] -= first
+            self._finish(task, own, left[(left >= first) & (left < last)] - first, started)
+            started = time.thread_time()
+
+    def _finish(self, task: _Task, found: Found, left: np.ndarray, started: float) -> None:
+        """Hand pyhmmer the pairs that are ``left``, name the hits, and add them to their batch."""
         batch = task.batch
-        by_target = None if batch.hits.passed_by_target is None else self._passed_by_target(task, records, passed)
+        passed = np.zeros((len(left), len(FILTERS)), np.int64)
+        parts = [found]
+        for profile in np.unique(task.pairs.profiles[left]).tolist():
+            rows = np.flatnonzero(task.pairs.profiles[left] == profile)
+            targets = [batch.targets.residues(target) for target in task.pairs.targets[left[rows]]]
+            records, passed[rows] = handover.search(self._hmms[profile], targets, self._filters, self._options)
+            parts.append(Found.from_records([record._replace(target=left[rows[record.target]]) for record in records]))
+        found = Found.joined(parts)
+        profiles, targets_hit = task.pairs.where(found.pairs["target"])
+        found.pairs["profile"] = profiles
+        found.pairs["target"] = batch.targets.first + targets_hit.astype(np.int64)
+        found.pairs["accession"] = ""
+        if len(profiles):
+            headers = map(batch.targets.header, targets_hit.tolist())
+            found.pairs["name"], found.pairs["description"] = zip(*headers, strict=True)
         with self._lock:
-            if batch.hits.passed_by_target is not None:
-                rows = [int(name) - batch.first_target for name in by_name]
-                batch.hits.passed_by_target[rows] += by_target
-            self._largest_domain = max(self._largest_domain, longest * self._hmms[task.profile].M)
-            batch.hits.records += records
-            batch.hits.passed[task.profile - batch.first_profile] += passed
+            if task.is_undecided:
+                batch.count(task.pairs, passed)
+            batch.parts.append(found)
+            batch.hits.handed_over += len(left)
             batch.hits.core_seconds += time.thread_time() - started
             batch.tasks_left -= 1
             if not batch.tasks_left:
-                batch.future.set_result([batch.hits])
+                batch.hits.found = Found.joined(batch.parts)
+                with contextlib.suppress(InvalidStateError):
+                    batch.future.set_result([batch.hits])
 
-    def _search(self, profile: int, targets: list[_Target]) -> tuple[Any, list[int]]:
-        """Return pyhmmer's hits, and how many of the targets passed each filter."""
-        block = DigitalSequenceBlock(_AMINO, [target.sequence for target in targets])
-        with self._pipeline() as pipeline, denormals.flushed():
-            found: Any = pipeline.search_hmm(self._optimized_profile(profile, pipeline), block)
-        counters = found.__getstate__()["pipeline"]
-        return found, [counters[name] for name in _PASSED_COUNTERS]
+    def _candidates(self, tasks: list[_Task]) -> Candidates:
+        used, profile_of_pair = np.unique(np.concatenate([task.pairs.profiles for task in tasks]), return_inverse=True)
+        profiles = striping.joined([self._striped_profile(profile) for profile in used.tolist()])
+        residues = []
+        for task in tasks:
+            codes = np.asarray(task.batch.targets.codes)
+            firsts, lasts = (task.batch.targets.starts[task.pairs.targets + step].tolist() for step in (0, 1))
+            residues += [codes[first:last] for first, last in zip(firsts, lasts, strict=True)]
+        lengths = np.concatenate([task.batch.targets.lengths[task.pairs.targets] for task in tasks])
+        return Candidates(profiles, profile_of_pair, np.concatenate(residues), lengths)
 
-    def _passed_by_target(self, task: _Task, records: list[HitRecord], passed: list[int]) -> np.ndarray:
-        """pyhmmer counts only in total. In the rare task of which it drops a pair, those without a hit run again."""
-        by_target = np.ones((len(task.targets), len(FILTERS)), np.int64)
-        if passed[-1] < len(task.targets):
-            with_hit = {record.target for record in records}
-            for row, target in enumerate(task.targets):
-                if int(target.sequence.name) not in with_hit:
-                    by_target[row] = self._search(task.profile, [target])[1]
-        return by_target
-
-    def _optimized_profile(self, profile: int, pipeline: Pipeline) -> OptimizedProfile:
-        """Return a copy for this task alone, since a search changes it. Copying is far quicker than converting."""
-        if (cached := self._optimized.get(profile)) is not None:
-            return cached.copy()
-        hmm = self._hmms[profile]
-        optimized = hmm.to_profile(pipeline.background).to_optimized()
+    def _striped_profile(self, profile: int) -> striping.StripedProfile:
+        if (cached := self._striped.get(profile)) is not None:
+            return cached
+        striped = striping.striped(self._hmms[profile])
         with self._lock:
-            if profile not in self._optimized and self._nodes_cached + hmm.M <= MOST_NODES_CACHED:
-                self._optimized[profile] = optimized.copy()
-                self._nodes_cached += hmm.M
-        return optimized
-
-    @contextlib.contextmanager
-    def _pipeline(self) -> Iterator[Pipeline]:
-        try:
-            pipeline = _idle_pipelines.pop()
-        except IndexError:
-            pipeline = Pipeline(_AMINO)
-        pipeline.F1 = self._filters.F1
-        pipeline.F2 = self._filters.F2
-        pipeline.F3 = self._filters.F3
-        pipeline.bias_filter = self._filters.bias_filter
-        pipeline.null2 = self._options.null2
-        pipeline.seed = self._options.seed  # type: ignore[attr-defined, unused-ignore]
-        pipeline.Z = 1  # which lets every hit through
-        yield pipeline
-        pipeline.clear()
-        _idle_pipelines.append(pipeline)
-
-
-def free_pipelines() -> None:
-    """Free the matrices of pyhmmer's idle pipelines, which never shrink."""
-    _idle_pipelines.clear()
-    gc.collect()
-
-
-def _target_of(batch: Batch, index: int) -> _Target:
-    codes: Any = batch.residues(index)
-    return _Target(DigitalSequence(_AMINO, name=str(batch.first + index), sequence=codes), *batch.header(index))
-
-
-def record_of(hit: Hit, profile: int, target: int, name: str, description: str) -> HitRecord:
-    """Copy pyhmmer's hit into plain values. ``profile`` and ``target`` count from 0. The hit's own name is not used."""
-    state = bytes(memoryview(hit.__getstate__()))  # type: ignore[arg-type]
-    offset, score, uncorrected, ln_p, expected, *region_counts, domain_count, best = _HIT.unpack_from(state)
-    regions, clustered, overlaps, envelopes = region_counts
-    domains = []
-    length = 0
-    for _ in range(domain_count):
-        size, env_from, env_to, ali_from, ali_to, nats, correct, bits, domain_ln_p = _DOMAIN.unpack_from(state, offset)
-        offset += size
-        size, columns, profile_from, profile_to, length, flags = _ALIGNMENT.unpack_from(state, offset)
-        annotations = flags & _ANY_ANNOTATION
-        start = offset + _ALIGNMENT.size
-        lines = state[start : start + (4 + annotations.bit_count()) * (columns + 1) - 1].decode("latin-1")
-        offset += size
-        accuracy = correct / (env_to - env_from + 1)
-        ends = profile_from, profile_to, ali_from, ali_to, env_from, env_to
-        domains.append(DomainRecord(bits, nats * _BITS_PER_NAT, domain_ln_p, *ends, accuracy, annotations, lines))
-    (bias,) = _FLOAT32.unpack(_FLOAT32.pack(uncorrected - score))
-    counts = regions, clustered, overlaps, envelopes
-    return HitRecord(
-        profile, target, name, description, length, score, bias, ln_p, expected, *counts, best, tuple(domains)
-    )
+            if profile not in self._striped and self._nodes_cached + self._nodes[profile] <= MOST_NODES_CACHED:
+                self._striped[profile] = striped
+                self._nodes_cached += self._nodes[profile]
+        return striped

@@ -1,7 +1,8 @@
 """HMMER's cascade of filters, for one batch of targets and one group of profiles.
 
 The SSV, MSV and Viterbi scores are integers, and equal HMMER's. The bias and Forward scores are rounded differently.
-So a pair that one of those leaves close to a threshold stays undecided here, and pyhmmer filters it again.
+So a pair that is close to a threshold gets its bias score again, with HMMER's rounding. If it is close to Forward's
+threshold, it stays undecided here, and pyhmmer filters it again.
 """
 
 import functools
@@ -26,7 +27,7 @@ from gpubio.hmmsearch.data.profiles import (
     VITERBI_SCALE,
 )
 from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch, DeviceBatch, Pairs
-from gpubio.hmmsearch.method.scores import flank_costs, null_scores, profile_scores
+from gpubio.hmmsearch.method.scores import exact_biased_nulls, flank_costs, null_scores, profile_scores
 from gpubio.hmmsearch.options import FilterOptions
 from gpubio.runtime.jobs.job import Job
 
@@ -42,10 +43,11 @@ _SMALLEST_P = 1e-323
 
 
 class Filtered(NamedTuple):
-    remaining: Pairs
-    """The pairs that passed every filter, and those that are undecided."""
+    survivors: Pairs
+    """The pairs that passed every filter."""
+    undecided: Pairs
     passed: np.ndarray
-    """For each profile and filter, how many of the dropped pairs had passed it. pyhmmer counts the remaining ones."""
+    """For each profile and filter, how many of the dropped pairs had passed it."""
     dropped: list[tuple[int, np.ndarray]]
     """The same pairs by their targets: a number of filters, and the target of each pair that passed just so many."""
 
@@ -128,6 +130,13 @@ class FilterCascade:
             dropped.append((FILTERS.index(name), failed.targets))
             return (margins > 0) & ~is_unclear
 
+        def settle(*margins: np.ndarray) -> None:
+            """Give the pairs that are near a threshold HMMER's own null score, which leaves no doubt."""
+            near = np.flatnonzero((np.abs(margins) <= tolerance).any(axis=0))
+            tolerance[near] = 0
+            if self.options.bias_filter:
+                null[near] = self._exact_null(batch, pairs.where(near))
+
         with job.timed("loading targets"):
             self.load(batch)
         with job.timed("SSV"):
@@ -139,9 +148,8 @@ class FilterCascade:
             msv = msv[passes]
         with job.timed("bias"):
             null = self._biased_null(pairs)
-            # HMMER adds up a float32 logarithm for each residue, so its error grows with the length and the score.
-            size_of_sum = 4 + abs(null - self._null(pairs))
-            tolerance = TOLERANCE_BITS + TOLERANCE_PER_RESIDUE * self._lengths[pairs.targets] * size_of_sum
+            tolerance = self._tolerance(pairs, null)
+            settle(*(_margins(msv, null, bits[pairs.profiles]) for bits in (self._msv_bits, self._skip_viterbi_bits)))
             # As in HMMER, a pair whose MSV score already passes F2 skips the Viterbi filter.
             skip_margins = _margins(msv, null, self._skip_viterbi_bits[pairs.profiles])
             may_or_may_not_skip = ~(np.abs(skip_margins) > tolerance)
@@ -152,17 +160,29 @@ class FilterCascade:
             margins = skip_margins[passes]
         with job.timed("Viterbi"):
             is_scored = margins < 0
-            scored = pairs.where(is_scored)
-            margins[is_scored] = _margins(self._viterbi(scored), null[is_scored], self._viterbi_bits[scored.profiles])
-            passes = decide("Viterbi", margins)
+            viterbi = np.full(len(margins), np.inf, np.float32)
+            viterbi[is_scored] = self._viterbi(pairs.where(is_scored))
+            settle(_margins(viterbi, null, self._viterbi_bits[pairs.profiles]))
+            passes = decide("Viterbi", _margins(viterbi, null, self._viterbi_bits[pairs.profiles]))
             pairs = pairs.where(passes)
             null = null[passes]
-            tolerance = tolerance[passes]
         with job.timed("Forward"):
             if self.options.has_forward_filter:
+                tolerance = self._tolerance(pairs, null)
                 forward = self.kernels.forward(self.targets, pairs)
                 pairs = pairs.where(decide("Forward", _margins(forward, null, self._forward_bits[pairs.profiles])))
-        return Filtered(Pairs.joined([pairs, *undecided]), passed, dropped)
+        return Filtered(pairs, Pairs.joined(undecided), passed, dropped)
+
+    def _tolerance(self, pairs: Pairs, null: np.ndarray) -> np.ndarray:
+        """HMMER adds up a float32 logarithm for each residue, so its error grows with the length and the score."""
+        size_of_sum = 4 + abs(null - self._null(pairs))
+        return TOLERANCE_BITS + TOLERANCE_PER_RESIDUE * self._lengths[pairs.targets] * size_of_sum
+
+    def _exact_null(self, batch: Batch, pairs: Pairs) -> np.ndarray:
+        odds = self._scores.compositions[pairs.profiles]
+        nodes = self._scores.lengths[pairs.profiles]
+        targets = batch.take(pairs.targets)
+        return exact_biased_nulls(odds, nodes, targets.codes, targets.starts)
 
     def _ssv(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
         """Return the pairs whose best ungapped segment could reach these MSV scores, and that segment's score."""

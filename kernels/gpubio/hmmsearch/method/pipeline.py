@@ -28,7 +28,7 @@ class SearchPipeline:
         self._hmms = hmms
         self._filters = filters
         self._cascades: dict[Group, FilterCascade] = {}
-        self._finder = DomainFinder(hmms, filters, domains, job.threads.count, is_scan)
+        self._finder = DomainFinder(job, hmms, filters, domains, is_scan)
         # A worker of a cluster never closes its pipeline, but only drops it.
         self.close = weakref.finalize(self, self._finder.close)
 

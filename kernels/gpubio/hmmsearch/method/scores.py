@@ -23,15 +23,11 @@ from gpubio.hmmsearch.data.profiles import (
     VITERBI_SCALE,
     ProfileScores,
 )
-from gpubio.hmmsearch.data.sequences import ALPHABET, AMINO_ACIDS, CODES
+from gpubio.hmmsearch.data.sequences import AMINO_ACIDS, CODES, MEMBERS
 from gpubio.runtime.compute.jit import inlined, kernel
 from gpubio.runtime.compute.threads import Threads
 
 f32 = np.float32
-
-_AMBIGUOUS = {"B": "DN", "J": "IL", "Z": "EQ", "O": "K", "U": "C", "X": ALPHABET[:AMINO_ACIDS]}
-_MEMBERS = np.array([[one in _AMBIGUOUS.get(code, code) for one in ALPHABET[:AMINO_ACIDS]] for code in ALPHABET])
-"""For each code, which amino acids it may stand for."""
 
 
 def null_scores(lengths: np.ndarray) -> np.ndarray:
@@ -69,9 +65,42 @@ def profile_scores(hmms: Sequence[Any], threads: Threads) -> ProfileScores:
 def _composition_odds(hmms: Sequence[Any]) -> np.ndarray:
     unknown = np.full(AMINO_ACIDS, np.nan)
     compositions = np.array([unknown if hmm.composition is None else hmm.composition for hmm in hmms], f32)
-    background = _MEMBERS @ BACKGROUND
+    # Unlike a product of matrices, cumsum adds in HMMER's order.
+    background = np.cumsum(MEMBERS * BACKGROUND, axis=1)[:, -1]
+    emitted = np.cumsum(MEMBERS * compositions[:, None], axis=2)[:, :, -1]
     is_residue = background > 0
-    return np.where(is_residue, compositions @ _MEMBERS.T / np.where(is_residue, background, 1), 1).astype(f32)
+    return np.where(is_residue, emitted / np.where(is_residue, background, 1), 1).astype(f32)
+
+
+@kernel
+def exact_biased_nulls(odds: np.ndarray, nodes: np.ndarray, codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the bias filter's null score of each target, rounded at every step as in HMMER, which is far slower."""
+    nats = np.empty(len(nodes), f32)
+    for pair in range(len(nats)):
+        nats[pair] = _exact_biased_null(odds[pair], nodes[pair], codes[starts[pair] : starts[pair + 1]])
+    return nats
+
+
+@inlined
+def _exact_biased_null(odds: np.ndarray, nodes: int, residues: np.ndarray) -> Any:
+    one = f32(1)
+    stay = f32(len(residues)) / f32(len(residues) + 1)
+    run = f32(nodes / 8)  # the mean length of a biased stretch
+    ordinary = f32(0.999)
+    biased = f32(0.001)
+    nats = f32(0)
+    for at, code in enumerate(residues):
+        if at:
+            into_biased = ordinary * (one - stay) + biased * (run / (run + one))
+            ordinary = ordinary * stay + biased * (one / (run + one))
+            biased = into_biased
+        biased *= odds[code]
+        larger = max(ordinary, biased)
+        ordinary /= larger
+        biased /= larger
+        nats += f32(np.log(np.float64(larger)))
+    nats += f32(np.log(np.float64(ordinary + biased)))
+    return nats + f32(len(residues)) * np.log(stay) + np.log(one - stay)
 
 
 @inlined
@@ -90,7 +119,7 @@ def _configure(emissions: np.ndarray, probabilities: np.ndarray, scores: Profile
         end = scores.starts[profile + 1]
         bias = 0
         for node in range(start, end):
-            _match_scores(emissions[node + profile + 1], nats)
+            match_scores(emissions[node + profile + 1], nats)
             for code in range(CODES):
                 scores.msv_scores[node, code] = _rounded(MSV_SCALE, nats[code])
                 scores.viterbi_scores[node, code] = _rounded(VITERBI_SCALE, nats[code])
@@ -102,7 +131,7 @@ def _configure(emissions: np.ndarray, probabilities: np.ndarray, scores: Profile
         forward = scores.forward_transitions[start:end]
         viterbi = scores.viterbi_transitions[start:end]
         length = end - start
-        _local_transitions(probabilities[start + profile : end + profile + 1], forward)
+        local_transitions(probabilities[start + profile : end + profile + 1], forward)
         for node in range(length):
             for transition in range(TRANSITIONS):
                 viterbi[node, transition] = _rounded(VITERBI_SCALE, np.log(np.float64(forward[node, transition])))
@@ -115,7 +144,7 @@ def _configure(emissions: np.ndarray, probabilities: np.ndarray, scores: Profile
 
 
 @inlined
-def _match_scores(emitted: np.ndarray, nats: np.ndarray) -> None:
+def match_scores(emitted: np.ndarray, nats: np.ndarray) -> None:
     """Score each code at one node. An ambiguous code gets the mean score of its amino acids, weighted by frequency."""
     for code in range(AMINO_ACIDS):
         nats[code] = np.log(np.float64(emitted[code]) / BACKGROUND[code])
@@ -123,14 +152,14 @@ def _match_scores(emitted: np.ndarray, nats: np.ndarray) -> None:
         total = f32(0)
         weight = f32(0)
         for member in range(AMINO_ACIDS):
-            if _MEMBERS[code, member]:
+            if MEMBERS[code, member]:
                 total += nats[member] * BACKGROUND[member]
                 weight += BACKGROUND[member]
         nats[code] = total / weight if weight else -np.inf
 
 
 @inlined
-def _local_transitions(probabilities: np.ndarray, transitions: np.ndarray) -> None:
+def local_transitions(probabilities: np.ndarray, transitions: np.ndarray) -> None:
     """Copy a profile's transitions, but none from its last node. Entry follows each match state's occupancy."""
     length = len(transitions)
     total = f32(0)

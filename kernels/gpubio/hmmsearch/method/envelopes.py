@@ -1,0 +1,180 @@
+"""HMMER's definition of domains, for many pairs at once.
+
+Posterior decoding finds the regions of a target that belong to a domain. A region that seems to hold one domain is its
+envelope. From a crowded one, alignments are sampled and clustered into envelopes. Each envelope is then scored and
+aligned by itself.
+"""
+
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.hmmsearch.backend import Domains
+from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, Found, runs
+from gpubio.hmmsearch.data.sequences import AMINO_ACIDS
+from gpubio.hmmsearch.data.spans import FAILED, LONGEST_SAMPLED, REGION, SAMPLES, SEGMENT, SPAN, SpanInputs, vectors_for
+from gpubio.hmmsearch.method import hit_scores
+from gpubio.hmmsearch.method.clustering import FEWEST_SAMPLES, find_envelopes
+from gpubio.hmmsearch.method.scores import null_scores
+from gpubio.hmmsearch.method.striping import StripedProfiles
+from gpubio.hmmsearch.options import DomainOptions
+
+MOST_CELLS = 2**22
+"""A pair with a larger region is left to pyhmmer, whose matrices take a quarter of the memory of our widest."""
+RESIDUES_PER_REGION = 16  # there is room for a region in this many residues, and for a few more
+SPARE_DOMAINS = 1.5  # there is room for this many more sampled domains than a region is expected to hold
+
+
+class Candidates(NamedTuple):
+    """Pairs that passed the filters. Each has a copy of its target."""
+
+    profiles: StripedProfiles
+    profile_of_pair: np.ndarray
+    codes: np.ndarray
+    lengths: np.ndarray
+
+
+ForRanges = Callable[[Callable[[int, int], None], int], None]
+"""Calls a function on ranges that cover so many items."""
+
+
+def define_domains(
+    kernels: Domains, candidates: Candidates, options: DomainOptions, for_ranges: ForRanges
+) -> tuple[Found, np.ndarray]:
+    """Return the hits, and the pairs that must be left to pyhmmer.
+
+    A hit's ``target`` is the index of its pair. Its ``profile`` and the text about its target are still to be set.
+    """
+    profiles = candidates.profiles.rows[candidates.profile_of_pair]
+    targets = np.zeros(len(profiles), SPAN)
+    targets["pair"] = np.arange(len(targets))
+    targets["table"] = profiles["table"]
+    targets["nodes"] = profiles["nodes"]
+    targets["vectors"] = vectors_for(profiles["nodes"])
+    targets["residues"] = np.cumsum(candidates.lengths) - candidates.lengths
+    targets["length"] = targets["target_length"] = candidates.lengths
+    kernels.load(SpanInputs(candidates.profiles.tables, candidates.codes))
+
+    regions = np.zeros(_make_room(targets, targets["length"] // RESIDUES_PER_REGION + 4), REGION)
+    kernels.find_regions(targets, regions)
+    has_failed = targets["count"] == FAILED
+    region_counts = np.maximum(targets["count"], 0)
+    regions = regions[runs(targets["items"], region_counts)]
+    spans = _parts(np.repeat(targets, region_counts), regions["first"], regions["last"])
+    is_crowded = regions["is_crowded"] > 0
+    is_too_large = spans["length"] * np.int64(4) * spans["vectors"] > MOST_CELLS
+    is_too_large |= is_crowded & (np.maximum(spans["length"], spans["nodes"]) > LONGEST_SAMPLED)
+    has_failed[spans["pair"][is_too_large]] = True
+    is_wanted = ~has_failed[spans["pair"]]
+
+    null2 = np.zeros(len(candidates.codes), np.float32)
+    crowded = spans[is_wanted & is_crowded]
+    expected = regions["expected"][is_wanted & is_crowded]
+    sampled = _sampled_envelopes(kernels, crowded, expected, _first_random(options.seed), null2, for_ranges)
+    has_failed[crowded["pair"][crowded["count"] == FAILED]] = True
+
+    envelopes = np.concatenate([spans[is_wanted & ~is_crowded], sampled])
+    columns = np.empty(_make_room(envelopes, envelopes["length"] + envelopes["nodes"]), np.uint8)
+    envelopes["odds"] = np.arange(len(envelopes)) * AMINO_ACIDS
+    odds = np.ones(len(envelopes) * AMINO_ACIDS, np.float32)
+    if len(envelopes):
+        kernels.align(envelopes, columns, odds)
+    is_broken = (envelopes["count"] == FAILED) | ~np.isfinite(odds.reshape(-1, AMINO_ACIDS).sum(axis=1))
+    has_failed[envelopes["pair"][is_broken]] = True
+    alone = envelopes[: len(envelopes) - len(sampled)]
+    for_ranges(lambda first, last: hit_scores.fill_null2(alone[first:last], candidates.codes, odds, null2), len(alone))
+
+    envelopes = envelopes[~has_failed[envelopes["pair"]]]
+    envelopes = envelopes[np.argsort(envelopes["residues"])]
+    found = _hits(candidates, targets, envelopes, columns, null2, options.null2, for_ranges)
+    found.pairs["clustered_regions"] = np.bincount(crowded["pair"], minlength=len(targets))[found.pairs["target"]]
+    return found, np.flatnonzero(has_failed)
+
+
+def _make_room(spans: np.ndarray, room: np.ndarray) -> int:
+    """Give each span room for so many items, and return the total."""
+    spans["room"] = room
+    spans["items"] = np.cumsum(room) - room
+    return int(room.sum())
+
+
+def _parts(spans: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Narrow each span to the residues from ``first`` to ``last``, which count from 1."""
+    spans["residues"] += first - 1
+    spans["length"] = last - first + 1
+    return spans
+
+
+def _first_random(seed: int) -> int:
+    """Return the state in which Easel's generator starts: Jenkins' hash of the seed and two constants."""
+    words = [seed or secrets.randbits(32), 87654321, 12345678]
+    for step, shift in enumerate((13, 8, 13, 12, 16, 5, 3, 10, 15)):
+        a, b, c = words
+        words = [b, c, ((a - b - c) ^ (c << shift if step % 3 == 1 else c >> shift)) % 2**32]
+    return words[2] or 42
+
+
+def _sampled_envelopes(
+    kernels: Domains, crowded: np.ndarray, expected: np.ndarray, random: int, null2: np.ndarray, for_ranges: ForRanges
+) -> np.ndarray:
+    if not len(crowded):
+        return crowded
+    room = np.ceil((expected + SPARE_DOMAINS) * (SAMPLES / FEWEST_SAMPLES)).astype(np.int64) * FEWEST_SAMPLES
+    segments = np.empty(_make_room(crowded, room), SEGMENT)
+    crowded["odds"] = np.cumsum(crowded["length"]) - crowded["length"]
+    odds = np.zeros(crowded["length"].sum(), np.float32)
+    kernels.sample(crowded, random, segments, odds)
+    ends = np.empty((len(segments) // FEWEST_SAMPLES, 3), np.int64)
+    for_ranges(lambda first, last: find_envelopes(crowded[first:last], segments, odds, ends, null2), len(crowded))
+    counts = np.maximum(crowded["count"], 0)
+    first, last, _ = ends[runs(crowded["items"] // FEWEST_SAMPLES, counts)].T
+    return _parts(np.repeat(crowded, counts), first, last)
+
+
+def _hits(
+    candidates: Candidates,
+    targets: np.ndarray,
+    envelopes: np.ndarray,
+    columns: np.ndarray,
+    null2: np.ndarray,
+    has_null2: bool,
+    for_ranges: ForRanges,
+) -> Found:
+    """``envelopes`` is sorted by pair and position."""
+    with_hit, counts = np.unique(envelopes["pair"], return_counts=True)
+    targets = targets[with_hit]
+    profiles = candidates.profiles.rows[candidates.profile_of_pair[with_hit]]
+    nulls = null_scores(targets["length"])
+    pairs = np.zeros(len(targets), hit_scores.PAIR_NUMBERS)
+    pairs["target"] = with_hit
+    pairs["length"] = targets["length"]
+    pairs["expected_domains"] = targets["expected"]
+    pairs["regions"] = targets["count"]
+    pairs["domains"] = pairs["envelopes"] = counts
+    domains = np.zeros(len(envelopes), hit_scores.DOMAIN_NUMBERS)
+    first_domains = np.append(0, np.cumsum(counts))
+    letter_starts = np.repeat(profiles["letters"], counts)
+    annotation_counts = np.repeat(np.bitwise_count(profiles["annotations"]), counts).astype(np.int64)
+    text_starts = np.append(0, np.cumsum((annotation_counts + 4) * (envelopes["count"] + 1)))
+    text = np.zeros(text_starts[-1], np.uint8)
+    _, tables, letters = candidates.profiles
+
+    def finish(first: int, last: int) -> None:
+        part = slice(first, last)
+        own = slice(first_domains[first], first_domains[last])
+        hit_scores.score_hits(
+            targets[part], nulls[part], profiles[part], envelopes[own], null2, has_null2, pairs[part], domains[own]
+        )
+        of_profile = letter_starts[own], annotation_counts[own]
+        hit_scores.write_alignments(
+            envelopes[own], *of_profile, columns, candidates.codes, tables, letters, text[text_starts[own.start] :]
+        )
+
+    for_ranges(finish, len(pairs))
+    found = Found(np.zeros(len(pairs), PAIR_DTYPE), np.zeros(len(domains), DOMAIN_DTYPE))
+    for rows, numbers in zip(found, (pairs, domains), strict=True):
+        rows[list(numbers.dtype.names or ())] = numbers
+    found.domains["lines"] = str(text, "latin-1").split(chr(hit_scores.END_OF_ALIGNMENT))[:-1]
+    return found
