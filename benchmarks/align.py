@@ -17,10 +17,12 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from isal import igzip
 
 from benchmarks.placements import accuracy, read_sam
 from benchmarks.timing import measure, peak_gpu_memory, print_stages, race, run_cases
@@ -43,12 +45,28 @@ def print_accuracy(label: str, sam: Path, truth: pd.DataFrame) -> None:
     print(f"    {label}: {right:.2f}% right, {sure:.2f}% at MAPQ 30 or more, {wrong} of those wrong", flush=True)
 
 
+def write_reads(files: list[Path], genome: Any, pairs: int, library: str | None) -> None:
+    """Portions of the reads are simulated and compressed side by side. Each is a gzip member."""
+
+    def portion(number: int) -> list[Future[bytes]]:
+        count = min(PAIRS["gpu"], pairs - number * PAIRS["gpu"])
+        reads = align.simulate_reads(genome, pairs=count, error=0.006, bisulfite=library, seed=2 * number)
+        pack = igzip.compress if files[0].suffix == ".gz" else bytes
+        return [packers.submit(pack, text) for text in (reads.reads, reads.mates)]
+
+    with ThreadPoolExecutor(3) as simulators, ThreadPoolExecutor(host.usable_cores()) as packers:
+        for texts in simulators.map(portion, range(-(-pairs // PAIRS["gpu"]))):
+            for path, text in zip(files, texts, strict=True):
+                with path.open("ab") as file:
+                    file.write(text.result())
+
+
 class Workload:
     def __init__(self, folder: str, genome: Any, pairs: int, suffix: str, library: str | None) -> None:
         self.folder = Path(folder)
         self.reads = 2 * pairs
         self.files = [self.folder / f"{mate}{suffix}" for mate in (1, 2)]
-        align.simulate_reads(genome, pairs=pairs, error=0.006, bisulfite=library).write(*self.files)
+        write_reads(self.files, genome, pairs, library)
         self.judged = [self.folder / f"judged{mate}.fq" for mate in (1, 2)]
         self._known = align.simulate_reads(genome, pairs=JUDGED_PAIRS, error=0.006, bisulfite=library, seed=1)
         self._known.write(*self.judged)
@@ -114,11 +132,11 @@ def finished(device: Device, repeats: int) -> None:
         race(commands, repeats)
 
 
-def time_finished(label: str, work: Workload, index: Path, device: Device) -> None:
+def time_finished(label: str, work: Workload, index: Path, device: Device, *flags: str) -> None:
     """Run the command of ``finished`` once, and print its pace and its peak of memory."""
     out = work.folder / "ours.bam"
     started = time.perf_counter()
-    with subprocess.Popen(command_on(index, [*work.files, "--mark-duplicates", "-o", out], device)) as child:
+    with subprocess.Popen(command_on(index, [*work.files, "--mark-duplicates", "-o", out, *flags], device)) as child:
         _, status, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - started
     assert status == 0
@@ -133,6 +151,7 @@ def tenfold(device: Device, repeats: int) -> None:
         index = align.build_index(chr_x(), device=device.spec).save(work.folder / "index")
         for _ in range(repeats):
             time_finished("Whole command", work, index, device)
+        time_finished("With 4G to sort in", work, index, device, "--sort-memory", "4G")
 
 
 def finished_human(device: Device, repeats: int) -> None:
@@ -254,4 +273,18 @@ def memory(device: Device, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, finished, plain, packed, bisulfite, human, short, wheat, axolotl, command, memory)
+    run_cases(
+        __doc__,
+        finished,
+        tenfold,
+        finished_human,
+        plain,
+        packed,
+        bisulfite,
+        human,
+        short,
+        wheat,
+        axolotl,
+        command,
+        memory,
+    )

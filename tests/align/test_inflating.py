@@ -1,4 +1,4 @@
-"""Inflating on several threads must give what zlib gives, or an error."""
+"""Inflating on several threads or on a GPU must give what zlib gives, or an error."""
 
 import contextlib
 import gzip
@@ -15,10 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from isal import igzip
 
-from gpubio import InputError
+from gpubio import InputError, align
+from gpubio.align.data.items import Blocks, offsets_of
+from gpubio.align.gpu import deflate as deflate_on_gpu
+from gpubio.align.gpu import inflate as inflate_on_gpu
+from gpubio.align.gpu.stream import borrowed_stream
 from gpubio.align.reading import deflate, inflating, read_ahead
-from gpubio.align.reading.inflating import ParallelGzip
+from gpubio.align.reading.inflating import GzipOnCard, ParallelGzip
 from gpubio.align.writing import bgzf
+from gpubio.runtime.compute.devices import choose_device
+from tests.align.writing_twins import lines_of
 
 pytestmark = pytest.mark.kernels
 
@@ -42,12 +48,20 @@ def packed(text, level=6, memory=4, strategy=zlib.Z_DEFAULT_STRATEGY, flush_ever
 
 
 @contextlib.contextmanager
-def opened(data, piece=20_000, threads=3, skipped=0, overlap=500):
+def opened(data, piece=20_000, threads=3, skipped=0, overlap=500, device="cpu"):
+    def read_into(at, target):
+        part = data[at : at + len(target)]
+        target.data[: len(part)] = part
+        return len(part)
+
+    arguments = lambda at, size: data[at : at + size], "a.gz", threads, 4, skipped
     with (
-        mock.patch.multiple(inflating, PIECE_BYTES=piece, OVERLAP=overlap),
-        contextlib.closing(ParallelGzip(lambda at, size: data[at : at + size], "a.gz", threads, 4, skipped)) as file,
+        mock.patch.multiple(inflating, PIECE_BYTES=piece, CARD_PIECE_BYTES=8 * piece, OVERLAP=overlap),
+        mock.patch.object(inflate_on_gpu, "SHAPE", inflate_on_gpu.Shape(2**10, 2**17)),
     ):
-        yield file
+        file = ParallelGzip(*arguments) if device == "cpu" else GzipOnCard(choose_device(device), read_into, *arguments)
+        with contextlib.closing(file):
+            yield file
 
 
 def inflated(data, **options):
@@ -84,11 +98,27 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_gzip_gives_its_text(form):
+def test_every_form_of_gzip_gives_its_text(form, device):
     data = FORMS[form](TEXT)
     assert gzip.decompress(data) == TEXT
-    assert inflated(data) == TEXT
-    assert inflated(data, piece=2**17, skipped=150_001, overlap=2**16) == TEXT[150_001:]
+    assert inflated(data, device=device) == TEXT
+    assert inflated(data, piece=2**17, skipped=150_001, overlap=2**16, device=device) == TEXT[150_001:]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", sorted(set(FORMS) - {"one block", "members and padding"}))
+def test_a_gpu_leaves_only_the_end_of_a_file_to_the_host(form):
+    data = FORMS[form](TEXT) + with_every_field(b"") + packed(b"")
+    with mock.patch.object(deflate, "resolve", side_effect=deflate.resolve) as resolve:
+        assert inflated(data, piece=2**16 if form in ("ISA-L", "stored") else 2**15, device="gpu") == TEXT
+    assert not any(len(call.args[0]) for call in resolve.call_args_list)
+
+
+@pytest.mark.gpu
+def test_the_host_goes_on_when_a_gpu_runs_out_of_memory():
+    outcomes = [mock.DEFAULT, MemoryError]
+    with mock.patch.object(inflate_on_gpu, "inflate_piece", wraps=inflate_on_gpu.inflate_piece, side_effect=outcomes):
+        assert inflated(packed(TEXT), device="gpu") == TEXT
 
 
 @st.composite
@@ -108,19 +138,52 @@ def contents(draw):
 
 
 @pytest.mark.slow
-@given(contents(), st.integers(1, 9), st.integers(1, 9), st.sampled_from([3000, 50_000]))
-def test_any_content_comes_back(text, level, memory, piece):
-    assert inflated(packed(text, level, memory), piece=piece) == text
+@given(text=contents(), level=st.integers(1, 9), memory=st.integers(1, 9), piece=st.sampled_from([3000, 50_000]))
+def test_any_content_comes_back(device, text, level, memory, piece):
+    assert inflated(packed(text, level, memory) + packed(b""), piece=piece, device=device) == text
 
 
-def test_the_longest_distance_reaches_the_first_byte_of_the_window():
+def compressed_on_gpu(text, bounds):
+    """Return the blocks, their sizes, and what the GPU makes of them again."""
+    with borrowed_stream(choose_device("gpu")) as stream:
+        on_card = stream.upload(np.frombuffer(text + bytes(deflate_on_gpu.SPARE_BYTES), np.uint8))
+        data, sizes = deflate_on_gpu.compress(stream, on_card, bounds)
+        padded = stream.pinned(len(data) + inflate_on_gpu.SPARE_BYTES)
+        padded[: len(data)] = data
+        back = inflate_on_gpu.inflate_blocks(stream, Blocks(padded, sizes, np.diff(bounds), None))
+        return data.tobytes(), sizes, stream.download(back).tobytes()
+
+
+@pytest.mark.gpu
+@given(contents(), st.sampled_from([1000, bgzf.BLOCK_BYTES, 2**16 - 1, 200_000]))
+def test_zlib_reads_what_a_gpu_compresses(text, block_bytes):
+    text += b"x"
+    data, _, back = compressed_on_gpu(text, np.append(np.arange(0, len(text), block_bytes), len(text)))
+    assert gzip.decompress(data) == back == text
+
+
+@pytest.mark.gpu
+def test_a_gpus_blocks_are_bgzf_and_no_larger_than_the_hosts():
+    """Counts like Fibonacci's numbers give the deepest Huffman tree, and random bytes cannot be compressed."""
+    rng = np.random.default_rng(0)
+    counts = np.round(1.62 ** np.arange(22)).astype(int)
+    skewed = rng.permutation(np.repeat(np.arange(22, dtype=np.uint8), counts)).tobytes()
+    for text in (TEXT, skewed, rng.bytes(2 * bgzf.BLOCK_BYTES), bytes(100_000)):
+        data, sizes, back = compressed_on_gpu(text, np.append(np.arange(0, len(text), bgzf.BLOCK_BYTES), len(text)))
+        assert gzip.decompress(data) == back == text
+        assert [struct.unpack_from("<H", data, at + 16)[0] + 1 for at in offsets_of(sizes)[:-1]] == sizes.tolist()
+        assert data.startswith(bgzf.END_OF_FILE[:16])
+        assert len(data) <= len(bgzf.compress(text, 1)) + 100
+
+
+def test_the_longest_distance_reaches_the_first_byte_of_the_window(device):
     """zlib never writes that distance. This is a fixed block with one match of 3 bytes, 32,768 back."""
     start = random.Random(0).randbytes(2**15)
     bits = "110" + "0000001" + "11101" + 13 * "1" + "0000000"
     stream = b"\0\0\x80\xff\x7f" + start + int(bits[::-1], 2).to_bytes(5, "little")
     text = start + start[:3]
     data = packed(b"")[:10] + stream + struct.pack("<II", zlib.crc32(text), len(text))
-    assert gzip.decompress(data) == inflated(data, piece=2**14) == text
+    assert gzip.decompress(data) == inflated(data + packed(b""), piece=2**14 + 100, device=device) == text
 
 
 def test_threads_decode_their_own_pieces_only_once():
@@ -132,11 +195,11 @@ def test_threads_decode_their_own_pieces_only_once():
     assert decode.call_count <= pieces + 2
 
 
-def test_a_block_that_is_only_content_misleads_no_thread():
+def test_a_block_that_is_only_content_misleads_no_thread(device):
     text = TEXT[:50_000] + packed(TEXT)
     data = packed(text, 0)
     assert deflate.find_block(np.frombuffer(data, np.uint8), 0, 8 * 100_000) > 0
-    assert inflated(data) == text
+    assert inflated(data, piece=2**16, device=device) == text
 
 
 @pytest.mark.parametrize(
@@ -146,7 +209,7 @@ def test_a_block_that_is_only_content_misleads_no_thread():
         *(pytest.param(form, marks=pytest.mark.slow) for form in ("gzip", "stored", "bgzip, then gzip")),
     ],
 )
-def test_damage_is_an_error_whenever_it_is_one_for_zlib(form):
+def test_damage_is_an_error_whenever_it_is_one_for_zlib(form, device):
     data = FORMS[form](TEXT[:230_000])
     rng = random.Random(1)
     cuts = [data[:size] for size in [*range(len(data) - 12, len(data)), *rng.sample(range(20, len(data)), 8)]]
@@ -157,9 +220,9 @@ def test_damage_is_an_error_whenever_it_is_one_for_zlib(form):
             expected = gzip.decompress(broken)
         except (OSError, EOFError, zlib.error):
             with pytest.raises(InputError, match=r"a\.gz is a damaged or incomplete archive"):
-                inflated(broken)
+                inflated(broken, device=device)
         else:
-            assert inflated(broken) == expected
+            assert inflated(broken, device=device) == expected
 
 
 @pytest.mark.parametrize(
@@ -182,7 +245,7 @@ def text_from_reader(path, threads, parts=10**6):
     stop = threading.Event()
     texts, fractions = [], []
     with read_ahead.RawFile(path, "the reads", stop) as raw:
-        reader = read_ahead.FileReader(raw, 0, threads)
+        reader = read_ahead.FileReader(raw, 0, read_ahead.Inflating(threads))
         try:
             part = reader.result()
             while not part.is_last and len(texts) < parts:
@@ -221,3 +284,20 @@ def test_a_reader_gives_the_same_on_any_number_of_threads(tmp_path, form):
     for threads in (1, 3):
         with pytest.raises(InputError, match=r"a\.fq\.gz is a damaged or incomplete archive \(Compressed file ended"):
             text_from_reader(path, threads)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("small_pieces")
+def test_a_run_inflates_on_its_gpu_and_gives_the_same_records(tmp_path):
+    genome = align.simulate_genome(30_000)
+    reads = align.simulate_reads(genome, pairs=1500)
+    files = [tmp_path / "1.fq.gz", tmp_path / "2.fq.gz"]
+    files[0].write_bytes(packed(reads.reads))
+    files[1].write_bytes(FORMS["bgzip"](reads.mates))
+    found = []
+    for device in ("cpu", "gpu"):
+        with mock.patch.object(inflate_on_gpu, "inflate_piece", wraps=inflate_on_gpu.inflate_piece) as inflate_piece:
+            align.map_reads(genome, *files, out=tmp_path / "a.bam", mark_duplicates=True, device=device, threads=1)
+        assert inflate_piece.called == (device == "gpu")
+        found.append(lines_of(tmp_path / "a.bam"))
+    assert found[0] == found[1]

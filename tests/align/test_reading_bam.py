@@ -54,7 +54,7 @@ def write(path, lines, order="unsorted", **options):
 def reader_of(source, threads=1):
     stop = threading.Event()
     with read_ahead.RawFile(source, "the reads", stop) as raw:
-        reader = read_ahead.FileReader(raw, 0, threads)
+        reader = read_ahead.FileReader(raw, 0, read_ahead.Inflating(threads))
         try:
             yield reader, stop
         finally:

@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpubio import Cancelled, InputError, align
+from gpubio.align import sizing
 from gpubio.align.data.alignments import (
     C_TO_T,
     DUPLICATE,
@@ -29,12 +30,14 @@ from gpubio.align.data.alignments import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
+from gpubio.align.gpu.sorting import CardMemory
 from gpubio.align.options.writing import OutputSettings
-from gpubio.align.writing import external_sort
 from gpubio.align.writing.duplicate_metrics import library_size
-from gpubio.align.writing.external_sort import ExternalSort, Items
+from gpubio.align.writing.external_sort import ExternalSort
 from gpubio.align.writing.fields import SLACK
+from gpubio.align.writing.host_memory import HostMemory
 from gpubio.align.writing.output import open_output
+from gpubio.runtime.compute.devices import Gpu
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
 from tests.align import writing_twins as twins
@@ -46,18 +49,24 @@ needs_samtools = pytest.mark.skipif(not shutil.which("samtools"), reason="needs 
 SEQUENCES = {"one": "ACGGTCA" * 6, "two": "TTGACGC" * 6}
 
 
+def set_sizes(monkeypatch, block_bytes, part_bytes):
+    for memory in (HostMemory, CardMemory):
+        monkeypatch.setattr(memory, "block_bytes", block_bytes)
+        monkeypatch.setattr(memory, "part_bytes", part_bytes)
+
+
 @pytest.fixture
 def small_parts(monkeypatch):
     """A few records fill a block or a part, and a few dozen fill the memory."""
-    monkeypatch.setattr(external_sort, "BLOCK_BYTES", 300)
-    monkeypatch.setattr(external_sort, "PART_BYTES", 2000)
+    set_sizes(monkeypatch, 300, 2000)
     monkeypatch.setattr("gpubio.align.options.writing.LEAST_SORT_MEMORY", 1)
 
 
-def items_of(keys):
+def items_of(memory, keys):
     """Each item's number is its place in the batch, and it has as many bytes as its key's last digit."""
     items = [struct.pack("<qqi", key, place, key % 10) + bytes(key % 10) for place, key in enumerate(keys)]
-    return Items.of(b"".join(items) + bytes(SLACK), len(keys))
+    data = np.frombuffer(b"".join(items) + bytes(SLACK), np.uint8)
+    return memory.new_items(len(data), len(keys), lambda room: np.copyto(room, data))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -67,18 +76,19 @@ def items_of(keys):
     ),
     whole_keys=st.booleans(),
 )
-def test_the_external_sort_is_stable(tmp_path, small_parts, batches, whole_keys):
+def test_the_external_sort_is_stable(tmp_path, small_parts, device, batches, whole_keys):
     rng = random.Random(0)
     expected = []
-    with Job("cpu", 2) as job:
-        sort = ExternalSort(job, tmp_path / "spilled")
+    with Job(device, 2) as job:
+        memory = CardMemory(job.device) if device == "gpu" else HostMemory(job.threads)
+        sort = ExternalSort(job, tmp_path / "spilled", memory)
         for count, different_keys, is_spilled in batches:
             keys = [rng.randrange(different_keys) for _ in range(count)]
-            sort.add(items_of(keys), len(expected))
+            sort.add(items_of(memory, keys), len(expected))
             expected += [(key, len(expected) + place, key % 10) for place, key in enumerate(keys)]
             if is_spilled:
                 sort.spill()
-        parts = list(sort.map_parts(lambda part: part[:4], 10**6, whole_keys=whole_keys))
+        parts = list(sort.map_parts(lambda part: list(map(job.download, part[:4])), 10**6, whole_keys=whole_keys))
     found = [row for keys, numbers, _, sizes in parts for row in zip(keys, numbers, sizes, strict=True)]
     assert found == sorted(expected)
     assert list(tmp_path.iterdir()) == []
@@ -119,15 +129,15 @@ def crowded_reads(seed, count, *, bisulfite=False):
     return fragments
 
 
-def write_fragments(path, fragments, genome=None, progress=False, **options):
+def write_fragments(path, fragments, genome=None, progress=False, device="cpu", **options):
     """Write batches of up to 20 fragments, each of pairs or of single reads."""
     genome = genome or twins.genome_of(SEQUENCES)
-    with Job("cpu", 2, progress) as job, open_output(path, genome, OutputSettings(**options), job) as output:
+    with Job(device, 2, progress) as job, open_output(path, genome, OutputSettings(**options), job) as output:
         for first in range(0, len(fragments), 20):
             for size in (1, 2):
                 reads = [read for mates in fragments[first : first + 20] if len(mates) == size for read in mates]
                 if reads:
-                    output.write(output.encoder.encode(*twins.batch_of(reads), Scratch()))
+                    output.write(output.encoder_for(output.encoding).encode(*twins.batch_of(reads), Scratch()))
     return output
 
 
@@ -231,10 +241,56 @@ def test_spilling_changes_no_methylation(tmp_path, small_parts):
     assert sum(map(sum, tables[0][0].values())) > 50
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("memory", [None, 20_000])
+@pytest.mark.parametrize("bisulfite", [False, True])
+def test_a_gpu_writes_the_same_records_and_tables(tmp_path, small_parts, memory, bisulfite):
+    fragments = crowded_reads(4, 700, bisulfite=bisulfite)
+    found = []
+    for device in ("cpu", "gpu"):
+        options = {"bisulfite": bisulfite, "sort_memory": memory, "duplicate_metrics": tmp_path / "a.metrics.txt"}
+        output = write_fragments(tmp_path / "a.bam", fragments, device=device, mark_duplicates=True, **options)
+        assert output._sorter.memory.device.kind == device
+        records = gzip.decompress((tmp_path / "a.bam").read_bytes())
+        totals = output.methylation.totals if bisulfite else None
+        found.append((records, output.duplicates, options["duplicate_metrics"].read_text(), totals))
+    assert found[0] == found[1]
+
+
+@pytest.mark.gpu
+def test_a_card_that_others_fill_is_emptied_and_a_full_one_is_left_alone(tmp_path, monkeypatch):
+    fragments = crowded_reads(0, 100)
+    write_fragments(tmp_path / "host.bam", fragments, sort=True)
+    monkeypatch.setattr(sizing, "LEAST_SORT_ON_CARD", 5000)
+    amounts = iter([2**35])
+    monkeypatch.setattr(Gpu, "free_memory", lambda _: next(amounts, 2**20))
+    crowded = write_fragments(tmp_path / "crowded.bam", fragments, device="gpu", sort=True)._sorter
+    assert crowded.memory.device.kind == "gpu"
+    assert len(crowded._records._runs) > 1
+    assert (
+        write_fragments(tmp_path / "full.bam", fragments, device="gpu", sort=True)._sorter.memory.device.kind == "cpu"
+    )
+    assert lines_of(tmp_path / "crowded.bam") == lines_of(tmp_path / "full.bam") == lines_of(tmp_path / "host.bam")
+
+
+@pytest.mark.gpu
+def test_a_card_notices_damage_to_what_it_spilled(tmp_path):
+    with Job("gpu", 2) as job:
+        memory = CardMemory(job.device)
+        sort = ExternalSort(job, tmp_path / "spilled", memory)
+        sort.add(items_of(memory, range(1000)), 0)
+        sort.spill()
+        data = bytearray((tmp_path / "spilled").read_bytes())
+        data[len(data) // 2] ^= 16
+        (tmp_path / "spilled").write_bytes(data)
+        with pytest.raises(OSError, match="damaged"):
+            list(sort.map_parts(len, 10**6))
+
+
 @pytest.mark.parametrize(("length", "suffix"), [(2**29, ".bai"), (2**29 + 1, ".csi"), (2**31 - 1, ".csi")])
 @pytest.mark.parametrize("compression", [0, 1])
-def test_the_index_finds_every_record(tmp_path, monkeypatch, length, suffix, compression):
-    monkeypatch.setattr(external_sort, "PART_BYTES", 150_000)
+def test_the_index_finds_every_record(tmp_path, monkeypatch, device, length, suffix, compression):
+    set_sizes(monkeypatch, 2**16, 150_000)
     rng = random.Random(5)
     lengths = np.array([100_000, 50, length, 50])
     genome = dataclasses.replace(twins.genome_of(dict.fromkeys("abcd", "ACGT")), lengths=lengths)
@@ -250,7 +306,7 @@ def test_the_index_finds_every_record(tmp_path, monkeypatch, length, suffix, com
             part = Part(UNMAPPED, *(place if number % 20 else (-1, -1)), "")
         fragments.append([Read(f"r{number}", "A" * size, None, [part])])
     path = tmp_path / "out.bam"
-    output = write_fragments(path, fragments, genome, sort=True, compression=compression)
+    output = write_fragments(path, fragments, genome, device=device, sort=True, compression=compression)
     assert [each.name for each in output.paths] == ["out.bam", f"out.bam{suffix}"]
 
     with pysam.AlignmentFile(path) as file:
@@ -271,8 +327,7 @@ def test_the_index_finds_every_record(tmp_path, monkeypatch, length, suffix, com
 
 
 def test_memory_stays_flat_at_ten_times_the_reads(tmp_path, monkeypatch):
-    monkeypatch.setattr(external_sort, "BLOCK_BYTES", 2**11)
-    monkeypatch.setattr(external_sort, "PART_BYTES", 2**16)
+    set_sizes(monkeypatch, 2**11, 2**16)
     sequences = twins.random_sequences(random.Random(0))
     genome = twins.genome_of(sequences)
     batch = twins.batch_of(twins.random_reads(random.Random(0), sequences, 200, paired=True))
@@ -286,7 +341,7 @@ def test_memory_stays_flat_at_ten_times_the_reads(tmp_path, monkeypatch):
             scratch = Scratch()
             tracemalloc.start()
             for _ in range(batches):
-                output.write(output.encoder.encode(*batch, scratch))
+                output.write(output.encoder_for(output.encoding).encode(*batch, scratch))
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:
@@ -297,22 +352,23 @@ def test_memory_stays_flat_at_ten_times_the_reads(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("memory", [None, 10_000])
-def test_a_full_disk_leaves_the_earlier_files(tmp_path, small_parts, memory):
+def test_a_full_disk_leaves_the_earlier_files(tmp_path, small_parts, device, memory):
+    options = {"mark_duplicates": True, "sort_memory": memory, "device": device}
     resource = pytest.importorskip("resource")
-    write_fragments(tmp_path / "out.bam", crowded_reads(0, 50), mark_duplicates=True, sort_memory=memory)
+    write_fragments(tmp_path / "out.bam", crowded_reads(0, 50), **options)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
     try:
         with pytest.raises(InputError, match=r"Cannot write .*out\.bam"):
-            write_fragments(tmp_path / "out.bam", crowded_reads(1, 500), mark_duplicates=True, sort_memory=memory)
+            write_fragments(tmp_path / "out.bam", crowded_reads(1, 500), **options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("stage", ["marking duplicates", "sorting"])
-def test_cancel_leaves_the_earlier_file(tmp_path, small_parts, stage):
+def test_cancel_leaves_the_earlier_file(tmp_path, small_parts, device, stage):
     def progress(update):
         if update.stage == stage and update.fraction > 0:
             raise Cancelled
@@ -320,7 +376,12 @@ def test_cancel_leaves_the_earlier_file(tmp_path, small_parts, stage):
     (tmp_path / "out.bam").write_text("old")
     with pytest.raises(Cancelled):
         write_fragments(
-            tmp_path / "out.bam", crowded_reads(0, 500), progress=progress, mark_duplicates=True, sort_memory=20_000
+            tmp_path / "out.bam",
+            crowded_reads(0, 500),
+            progress=progress,
+            device=device,
+            mark_duplicates=True,
+            sort_memory=20_000,
         )
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.bam": "old"}
 

@@ -140,7 +140,7 @@ def test_a_full_disk_is_reported(tmp_path):
 def test_threads_encode_side_by_side(tmp_path):
     batches = [twins.batch_of(READS[first : first + 6]) for first in range(0, len(READS), 6)]
     with opened(tmp_path / "out.bam") as output, ThreadPoolExecutor(4) as pool:
-        for encoded in pool.map(lambda batch: output.encoder.encode(*batch, Scratch()), batches):
+        for encoded in pool.map(lambda batch: output.encoder_for(output.encoding).encode(*batch, Scratch()), batches):
             output.write(encoded)
     assert lines_of(tmp_path / "out.bam") == twins.expected_lines(SEQUENCES, READS)
 
@@ -154,7 +154,7 @@ def test_a_failure_leaves_earlier_files_and_nothing_else(tmp_path, error):
         pytest.raises(error),
         opened(tmp_path / "out.bam", sort=True, bisulfite=True, methylation=tmp_path / "table") as output,
     ):
-        output.write(output.encoder.encode(*twins.batch_of(READS), Scratch()))
+        output.write(output.encoder_for(output.encoding).encode(*twins.batch_of(READS), Scratch()))
         raise error
     assert contents(tmp_path) == before
 
@@ -177,12 +177,12 @@ def test_a_long_sequence_gets_csi_and_stale_indexes_go(tmp_path):
     genome = dataclasses.replace(twins.genome_of({"wheat": "ACGT"}), lengths=np.array([2**31 - 1]))
     far = Read("r", "ACGT", None, [Part(0, 0, 2**31 - 9, "4M", is_exact=True)])
     with opened(tmp_path / "out.bam", genome, sort=True) as output:
-        output.write(output.encoder.encode(*twins.batch_of([far]), Scratch()))
+        output.write(output.encoder_for(output.encoding).encode(*twins.batch_of([far]), Scratch()))
     assert sorted(contents(tmp_path)) == ["out.bam", "out.bam.csi"]
     with pysam.AlignmentFile(tmp_path / "out.bam") as file:
         assert file.count("wheat", 2**31 - 100) == 1
     with opened(tmp_path / "out.sam", genome) as output:
-        output.write(output.encoder.encode(*twins.batch_of([far]), Scratch()))
+        output.write(output.encoder_for(output.encoding).encode(*twins.batch_of([far]), Scratch()))
     assert lines_of(tmp_path / "out.sam") == lines_of(tmp_path / "out.bam")
     write(tmp_path / "out.bam", SEQUENCES, READS)
     assert sorted(contents(tmp_path)) == ["out.bam", "out.sam"]

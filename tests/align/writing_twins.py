@@ -116,7 +116,7 @@ def write(path, sequences, reads, *, batch=10**9, threads=2, progress=False, **o
     ):
         scratch = Scratch()
         for first in range(0, len(reads), batch):
-            output.write(output.encoder.encode(*batch_of(reads[first : first + batch]), scratch))
+            output.write(output.encoder_for(output.encoding).encode(*batch_of(reads[first : first + batch]), scratch))
     return output
 
 

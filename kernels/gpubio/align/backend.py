@@ -1,9 +1,12 @@
 """The kernels that ``cpu`` and ``gpu`` both offer. They work in whole numbers, and give the same answers on both."""
 
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import numpy as np
 
+from gpubio.align.data.items import Blocks, Items, Part
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import DeviceIndex, Seeding, SeedPass
@@ -33,6 +36,34 @@ class Kernels(Protocol):
 
     def extend(self, hits: np.ndarray, width: int) -> np.ndarray:
         """Return, for each hit, the best gapped alignment in a band of ``width`` diagonals around it."""
+
+
+class SortMemory(Protocol):
+    """Where items wait to be sorted: the host's memory or a card's. The arrays of its parts are there too."""
+
+    device: Device
+    part_bytes: int
+    block_bytes: int
+    parts_at_once: int
+
+    def new_items(self, size: int, length: int, fill: Callable[[np.ndarray], object]) -> Items:
+        """Return ``length`` items, which ``fill`` writes into an array of ``size`` bytes. Any thread may call it."""
+
+    def working(self) -> AbstractContextManager[Any]:
+        """A thread calls the methods below within this."""
+
+    def table(self, buffers: Sequence[Items], bases: Sequence[int]) -> Part:
+        """List the items of all buffers. A buffer's base is added to its items' numbers."""
+
+    def stable_order(self, keys: DeviceArray) -> DeviceArray: ...
+
+    def packed(self, part: Part) -> tuple[np.ndarray, Blocks]:
+        """Compress the items. Also returns the first key of each block."""
+
+    def room_for_blocks(self, size: int) -> np.ndarray:
+        """Return an array whose first ``size`` bytes are to become the data of ``Blocks``."""
+
+    def unpacked(self, blocks: Blocks) -> Part: ...
 
 
 class _ShortSeedsOnHost:

@@ -252,7 +252,7 @@ class ReadStream:
         if not (chunk := self._chunks.upcoming()):
             return None
         reads = chunk.parse(Scratch())
-        runner = self._runner(self.inserts or insert_size.FALLBACK)
+        runner = self._runner(self.inserts or insert_size.FALLBACK, Encoder(self._index._genome, *self._encoding))
 
         def run(count: int) -> None:
             batches = _cycled_batches(reads, -(-count * chunk.fragments // chunk.count), self._at_once)
@@ -279,8 +279,7 @@ class ReadStream:
         while (chunk := self._chunks.upcoming()) and not chunk.pairs:
             yield next(self._chunks)
 
-    def _runner(self, inserts: InsertSizes) -> BatchRunner:
-        encoder = Encoder(self._index._genome, *self._encoding)
+    def _runner(self, inserts: InsertSizes, encoder: Encoder) -> BatchRunner:
         return BatchRunner(self._job, self._aligners, inserts, encoder, self._read_length)
 
     def _write(
@@ -296,7 +295,7 @@ class ReadStream:
         job = self._job
         settings = self._settings
         index = self._index
-        runner = self._runner(inserts)
+        runner = self._runner(inserts, output.encoder_for(self._encoding))
         inputs = index._genome, index._tables, index._alt_tables, settings, inserts, self._encoding, self._read_length
         job.executor.share(Shared(BatchRunner.on_worker, inputs), prepared=runner)
 

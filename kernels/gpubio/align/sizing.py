@@ -11,7 +11,7 @@ from gpubio.align.data.index import WORKING_BYTES
 from gpubio.align.data.planes import PLANES, UNKNOWN
 from gpubio.align.data.seed_tables import Seeding
 from gpubio.align.method.indexing import build_table
-from gpubio.align.options.writing import OutputOptions
+from gpubio.align.options.writing import USUAL_SORT_MEMORY, OutputOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import byte_size, roughly
@@ -33,6 +33,11 @@ TRIAL_PLACES = {"cpu": 2**21, "gpu": 2**26}
 SERIAL_SORTING_SECONDS = 0.7e-9
 SORTING_SECONDS = 3e-9
 COMPRESSING_SECONDS = (2e-9, 4e-9, 5e-9, 8e-9, 35e-9, 45e-9, 70e-9, 100e-9, 270e-9, 620e-9)
+SORTING_SECONDS_ON_CARD = 0.5e-9
+LEVEL_ON_CARD = 1
+CARD_RESERVE = 3 * 2**30
+"""What a card must have free, besides records that wait, for the batches, parts and gzip pieces that are under way."""
+LEAST_SORT_ON_CARD = 2**28
 
 
 class ReadsSize(NamedTuple):
@@ -137,7 +142,7 @@ def timed_estimate(job: Job, reads: ReadsSize, trial: Trial | None, options: Out
             core_seconds += aligning * trial.threads
     # Each file has one thread to unpack it, beside those that align.
     seconds = max(aligning, *reads.seconds_to_unpack, core_seconds / host.usable_cores())
-    seconds += _seconds_of_sorting(reads.total * reads.length, options, job.threads.count)
+    seconds += _seconds_of_sorting(reads.total * reads.length, options, job)
     return dataclasses.replace(estimate(*job.capacity, reads.total, 0), seconds=seconds)
 
 
@@ -184,12 +189,36 @@ def inflating_threads(threads: int, aligns_elsewhere: bool) -> int:
     return threads // (2 if aligns_elsewhere else 8)
 
 
-def _seconds_of_sorting(bases: int, options: OutputOptions, threads: int) -> float:
+def gpu_for_inflating(job: Job) -> Device | None:
+    """Return the job's GPU if it has room for that beside the index."""
+    is_free = not job.executor.has_cluster and job.device.kind == "gpu" and job.device.free_memory() > CARD_RESERVE
+    return job.device if is_free else None
+
+
+def sort_memory_on_host(options: OutputOptions) -> int:
+    return int(options.sort_memory or min(USUAL_SORT_MEMORY, host.available_memory() // 4))
+
+
+def sort_memory_on_card(job: Job, options: OutputOptions) -> int:
+    """Return the memory in which a GPU is to sort a BAM file, or 0 if the host is to do that.
+
+    The pieces of a cluster or a checkpoint are on the host anyway.
+    """
+    is_on_host = job.executor.has_cluster or job.executor.has_checkpoint or job.device.kind != "gpu"
+    if is_on_host or options.compression != LEVEL_ON_CARD:
+        return 0
+    room = (job.device.free_memory() - CARD_RESERVE) * 2 // 3
+    return min(room, int(options.sort_memory or room)) if room >= LEAST_SORT_ON_CARD else 0
+
+
+def _seconds_of_sorting(bases: int, options: OutputOptions, job: Job) -> float:
     """A trial does not reach this step, whose pace hardly depends on the reads."""
     if not options.sort:
         return 0.0
+    if sort_memory_on_card(job, options):
+        return bases * SORTING_SECONDS_ON_CARD
     per_base = SORTING_SECONDS + COMPRESSING_SECONDS[options.compression]
-    return bases * (SERIAL_SORTING_SECONDS + per_base / min(threads, host.usable_cores()))
+    return bases * (SERIAL_SORTING_SECONDS + per_base / min(job.threads.count, host.usable_cores()))
 
 
 def _rate(rates: dict[str, float], device: Device, threads: int) -> float:

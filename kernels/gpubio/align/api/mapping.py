@@ -20,6 +20,7 @@ from gpubio.align.options.reading import InputOptions, SeedOptions
 from gpubio.align.options.writing import OutputOptions, OutputSettings
 from gpubio.align.pieces import ReadStream
 from gpubio.align.reading.lanes import Lane, lanes_of, open_lanes, sources_by_role
+from gpubio.align.reading.read_ahead import Inflating
 from gpubio.align.reading.reads import AnyReads, ReadSource
 from gpubio.align.reading.reference import is_read_once
 from gpubio.align.result import Mapped
@@ -162,9 +163,10 @@ class Plan(BasePlan[Mapped]):
     def _open_lanes(self, job: Job | None = None) -> contextlib.AbstractContextManager[list[ReadSource]]:
         """Only a job gets threads to inflate them. Asking it for its device would wait for the GPU to start."""
         if job is None:
-            return open_lanes(self._lanes, self._reading)
+            return open_lanes(self._lanes, self._reading, Inflating())
         aligns_elsewhere = job.executor.has_cluster or (self._job_options.spec != "cpu" and driver.is_installed())
-        return open_lanes(self._lanes, self._reading, sizing.inflating_threads(job.threads.count, aligns_elsewhere))
+        threads = sizing.inflating_threads(job.threads.count, aligns_elsewhere)
+        return open_lanes(self._lanes, self._reading, Inflating(threads, lambda: sizing.gpu_for_inflating(job)))
 
     def _inspect_inputs(self) -> None:
         if not self._has_piped_reads():

@@ -5,13 +5,21 @@ import gzip
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from gpubio.align.api.explanation import explain_read
 from gpubio.align.api.indexing import build_index
 from gpubio.align.api.mapping import map_reads
 from gpubio.align.api.methylation import count_methylation
+from gpubio.align.backend import SortMemory
+from gpubio.align.data.items import HEADER_BYTES
 from gpubio.align.examples.genome import simulate_genome
 from gpubio.align.examples.reads import simulate_reads
 from gpubio.align.reading.inflating import ParallelGzip
+from gpubio.align.writing.external_sort import ExternalSort
+from gpubio.align.writing.host_memory import HostMemory
+from gpubio.runtime.compute.devices import choose_device
+from gpubio.runtime.jobs.job import Job
 
 
 def warm_up(device: str) -> None:
@@ -45,9 +53,28 @@ def warm_up(device: str) -> None:
             if library:
                 count_methylation(index, folder / "a.bam", progress=False)
             explain_read(index, bases[1000:1100], bisulfite=library)
+        _spill(device, folder)
         unsorted = folder / "unsorted.bam"
         map_reads(index, simulated.reads, out=unsorted, bisulfite=library, device=device, progress=False)
         map_reads(index, unsorted, bisulfite=library, device=device, progress=False)
     packed = gzip.compress(simulated.reads)
     with contextlib.closing(ParallelGzip(lambda at, size: packed[at : at + size], "", 1, 1, 0)) as file:
         file.readinto1(memoryview(bytearray(1)))
+    if (chosen := choose_device(device)).kind == "gpu":
+        from gpubio.align.gpu.inflate import WINDOW, inflate_piece
+
+        inflate_piece(chosen, lambda _: 0, 0, 0, np.zeros(WINDOW, np.uint8), 0)
+
+
+def _spill(device: str, folder: Path) -> None:
+    """Sort through the disk, which no tiny job needs."""
+    with Job(device) as job:
+        memory: SortMemory = HostMemory()
+        if job.device.kind == "gpu":
+            from gpubio.align.gpu.sorting import CardMemory
+
+            memory = CardMemory(job.device)
+        sort = ExternalSort(job, folder / "spilled", memory)
+        sort.add(memory.new_items(HEADER_BYTES * 100, 10, lambda data: data.fill(0)), 0)
+        sort.spill()
+        list(sort.map_parts(len, 1))

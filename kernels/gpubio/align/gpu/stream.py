@@ -1,8 +1,9 @@
-"""One host thread's CUDA stream, with its buffers on both sides and the batch that is loaded."""
+"""One host thread's CUDA stream, and its copies to and from the card."""
 
-import functools
+import contextlib
 import queue
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,29 +16,90 @@ from gpubio.runtime.compute.scratch import Scratch
 
 WARP = 32
 EXAMPLE_COSTS = Costs.of("bwa", False), Costs.of("arioc", True)
-_SPARE_STREAMS: dict[str, queue.SimpleQueue[Any]] = {}
+_SPARE_STREAMS: dict[tuple[str, type], queue.SimpleQueue[Any]] = {}
 
 
-class Stream:
-    """All copies go through pinned memory, so that those of several threads overlap."""
+class _Queue:
+    """A CUDA stream. All copies go through pinned memory, so that those of several threads overlap."""
 
-    def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None:
-        import cupyx
-
-        self.reference = reference
-        self.costs = costs
-        cuda = device.xp.cuda
-        # CuPy keeps freed memory by stream, so streams are used again.
-        spare = _SPARE_STREAMS.setdefault(device.spec, queue.SimpleQueue())
+    def __init__(self, device: Device) -> None:
+        self.xp = device.xp
+        # CuPy keeps freed memory by stream, so streams are used again, for the same kind of work.
+        spare = _SPARE_STREAMS.setdefault((device.spec, type(self)), queue.SimpleQueue())
         try:
             self.cuda_stream = spare.get_nowait()
         except queue.Empty:
-            self.cuda_stream = cuda.Stream(non_blocking=True)
-        weakref.finalize(self, spare.put, self.cuda_stream)
+            self.cuda_stream = self.xp.cuda.Stream(non_blocking=True)
+        self.give_back = weakref.finalize(self, spare.put, self.cuda_stream)
         # Waiting for this event leaves the core to other threads, where waiting for the stream would spin.
-        self._done = cuda.Event(block=True, disable_timing=True)
-        self._pinned = Scratch(functools.partial(cupyx.empty_pinned, dtype=np.uint8))
-        self._xp = device.xp
+        self._done = self.xp.cuda.Event(block=True, disable_timing=True)
+
+    @staticmethod
+    def pinned(size: int) -> np.ndarray:
+        import cupyx
+
+        return cupyx.empty_pinned(max(1, int(size)), np.uint8)[:size]
+
+    def wait(self) -> None:
+        self._done.record(self.cuda_stream)
+        self._done.synchronize()
+
+
+class Transfers(_Queue):
+    """A stream for one task, whose arrays are its own."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._being_read: list[np.ndarray] = []
+
+    def upload(self, array: np.ndarray, target: DeviceArray = None) -> DeviceArray:
+        """Queue a copy of the array's bytes to the card, and return the array that will hold them."""
+        staged = self.pinned(array.nbytes)
+        staged[:] = np.frombuffer(array.tobytes(), np.uint8)
+        return self.upload_pinned(staged, target)
+
+    def upload_pinned(self, staged: np.ndarray, target: DeviceArray = None) -> DeviceArray:
+        target = self.xp.empty(len(staged), np.uint8) if target is None else target
+        self._being_read.append(staged)
+        target.data.copy_from_host_async(staged.ctypes.data, len(staged), self.cuda_stream)
+        return target
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        """Wait for all that is queued, and return the array in pinned memory."""
+        target = self.pinned(array.nbytes).view(array.dtype).reshape(array.shape)
+        self.download_into(array, target)
+        return target
+
+    def download_into(self, array: DeviceArray, target: np.ndarray) -> None:
+        array.data.copy_to_host_async(target.ctypes.data, array.nbytes, self.cuda_stream)
+        self.wait()
+
+    def wait(self) -> None:
+        super().wait()
+        self._being_read.clear()
+
+
+@contextlib.contextmanager
+def borrowed_stream(device: Device) -> Iterator[Transfers]:
+    """Make a stream the thread's current one. All its work is done when the block ends."""
+    with device.active():
+        stream = Transfers(device)
+        try:
+            with stream.cuda_stream:
+                yield stream
+        finally:
+            stream.wait()
+            stream.give_back()
+
+
+class Stream(_Queue):
+    """An aligner's stream, with its buffers on both sides and the batch that is loaded."""
+
+    def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None:
+        super().__init__(device)
+        self.reference = reference
+        self.costs = costs
+        self._pinned = Scratch(self.pinned)
         self._on_card: dict[str, DeviceArray] = {}
 
     def load(self, reads: Reads) -> None:
@@ -51,7 +113,7 @@ class Stream:
         """
         size = count * np.dtype(dtype).itemsize
         if name not in self._on_card or self._on_card[name].size < size:
-            self._on_card[name] = self._xp.empty(size + size // 4 + 1, np.uint8)
+            self._on_card[name] = self.xp.empty(size + size // 4 + 1, np.uint8)
         return self._on_card[name]
 
     def upload(self, name: str, array: np.ndarray) -> DeviceArray:
@@ -67,7 +129,3 @@ class Stream:
         target = self._pinned.array(name, count, dtype)
         source.data.copy_to_host_async(target.ctypes.data, target.nbytes, self.cuda_stream)
         return target
-
-    def wait(self) -> None:
-        self._done.record(self.cuda_stream)
-        self._done.synchronize()

@@ -1,29 +1,40 @@
-"""Inflating one gzip file on several threads, in pieces that are delivered in order.
+"""Inflating one gzip file on several threads or on a GPU, in pieces that are delivered in order.
 
 The blocks of bgzip say how long they are, so ISA-L takes them side by side. In other gzip files, each thread guesses
 where the first block of its piece starts. A guess counts only if the piece before ends at that very bit; otherwise the
 thread goes on from there instead. Every member's checksum and length are checked.
+
+A GPU takes far larger pieces, one after another. The threads take over where it stops: at the file's last block, at
+damage, or where the file cannot be divided.
 """
 
 import collections
 import contextlib
+import functools
 import itertools
 import re
 import struct
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
 from gpubio.align.reading import deflate
 from gpubio.align.reading.deflate import BIT, INPUT_SPARE, PHASE, WINDOW
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.files.compression import BGZIP_BLOCK, BGZIP_HEADER, damaged, open_gzip
+
+if TYPE_CHECKING:
+    from gpubio.align.gpu.inflate import Inflated, Text
 
 PIECE_BYTES = 2**22
 """The unpacked size that a piece aims at. It may hold twice as much."""
+CARD_PIECE_BYTES = 80 * 2**20
+MOST_CARD_STEP = 2**25 - 2**12
+"""The same for a GPU, and the most bytes of the file for it. Pinned memory comes in powers of two."""
 OVERLAP = 2**17
 """So much is read beyond a piece, since its last block ends there."""
 GUESSING_COST = 2
@@ -39,7 +50,7 @@ ReadAt = Callable[[int, int], bytes]
 
 
 class _Piece(NamedTuple):
-    text: memoryview
+    text: "memoryview | Text"
     end: int
     """The offset in the file up to which it has been unpacked."""
     checks: list[tuple[int, int, bytes | None]]
@@ -71,17 +82,18 @@ class ParallelGzip:
         self._skipped = skipped
         self._own = threading.local()
         self._free: collections.deque[np.ndarray] = collections.deque()
-        self._waiting = memoryview(b"")
+        self._waiting: memoryview | Text = memoryview(b"")
         self.consumed = 0
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gpubio-inflate")
-        self._pieces = self._checked_pieces()
+        self._pieces = self._checked_pieces(self._all_pieces())
 
     def can_be_divided(self) -> bool:
         """Whether the threads would gain. Some fast compressors write one block for a whole file."""
         if BGZIP_HEADER.match(self._read_at(0, 18)):
             return True
-        if self._threads <= GUESSING_COST:
-            return False
+        return self._threads > GUESSING_COST and self._has_blocks_to_find()
+
+    def _has_blocks_to_find(self) -> bool:
         data = self._read_at(self._step, self._step)
         has_tiny_members = data.count(b"\x1f\x8b\x08") > 16 + len(data) // 2**12
         return not has_tiny_members and self._first_block(self._step) >= 0
@@ -98,7 +110,11 @@ class ParallelGzip:
             self._waiting = piece.text[self._skipped :]
             self._skipped -= len(piece.text) - len(self._waiting)
         size = min(len(target), len(self._waiting))
-        np.copyto(np.frombuffer(target, np.uint8, size), np.frombuffer(self._waiting, np.uint8, size))  # with no GIL
+        room = np.frombuffer(target, np.uint8, size)
+        if isinstance(self._waiting, memoryview):
+            np.copyto(room, np.frombuffer(self._waiting, np.uint8, size))  # with no GIL
+        else:
+            self._waiting[:size].copy_to(room)
         self._waiting = self._waiting[size:]
         return size
 
@@ -107,9 +123,12 @@ class ParallelGzip:
         self._pieces.close()
         self._pool.shutdown()
 
-    def _checked_pieces(self) -> Generator[_Piece, None, None]:
+    def _all_pieces(self) -> Iterator[_Piece]:
+        yield from self._in_order(self._submitted())
+
+    def _checked_pieces(self, pieces: Iterator[_Piece]) -> Generator[_Piece, None, None]:
         checksum = length = 0
-        for piece in self._in_order(self._submitted()):
+        for piece in pieces:
             for own_checksum, own_length, trailer in piece.checks:
                 checksum = isal_zlib.crc32_combine(checksum, own_checksum, own_length)
                 length += own_length
@@ -139,8 +158,11 @@ class ParallelGzip:
                 break
             offset += stored
             yield self._pool.submit(_inflate_blocks, data[:stored], size, offset)
+        yield from self._guessed(offset, self._start_of_member(offset), np.zeros(WINDOW, np.uint8))
+
+    def _guessed(self, offset: int, state: np.ndarray, window: np.ndarray) -> Iterator[Future[_Piece]]:
         handed: Future[tuple[np.ndarray, np.ndarray]] = Future()
-        handed.set_result((self._start_of_member(offset), np.zeros(WINDOW, np.uint8)))
+        handed.set_result((state, window))
         for start in itertools.count(offset, self._step):
             before = handed
             handed = Future()
@@ -243,6 +265,43 @@ class ParallelGzip:
                 return offset + match.start()
             offset += len(data)
         return offset
+
+
+class GzipOnCard(ParallelGzip):
+    """``read_into`` fills an array from an offset of the file, and returns the number of bytes."""
+
+    def __init__(self, device: Device, read_into: Callable[[int, np.ndarray], int], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._device = device
+        self._read_into = read_into
+        self._card_step = min(MOST_CARD_STEP, self._step * CARD_PIECE_BYTES // PIECE_BYTES)
+
+    def can_be_divided(self) -> bool:
+        return bool(BGZIP_HEADER.match(self._read_at(0, 18))) or self._has_blocks_to_find()
+
+    def _all_pieces(self) -> Iterator[_Piece]:
+        bit = int(self._start_of_member(0)[BIT])
+        window = np.zeros(WINDOW, np.uint8)
+        coming: Future[Inflated] | None = self._submit(bit, window)
+        while coming:
+            try:
+                inflated = coming.result()
+            except MemoryError:
+                break
+            bit += inflated.bits - bit % 8
+            window = inflated.window
+            is_worth_it = inflated.bits // 8 > self._card_step // 4 or len(inflated.text) > CARD_PIECE_BYTES // 4
+            coming = self._submit(bit, window) if is_worth_it else None
+            yield _Piece(inflated.text, bit // 8, inflated.checks)
+        yield from self._in_order(self._guessed(bit // 8, _state_at(bit), window))
+
+    def _submit(self, bit: int, window: np.ndarray) -> "Future[Inflated]":
+        from gpubio.align.gpu.inflate import inflate_piece
+
+        read = functools.partial(self._read_into, bit // 8)
+        return self._pool.submit(
+            inflate_piece, self._device, read, self._card_step, bit % 8, window, 2 * CARD_PIECE_BYTES
+        )
 
 
 def _state_at(bit: int, phase: int = deflate.AT_HEADER) -> np.ndarray:

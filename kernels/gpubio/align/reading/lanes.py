@@ -9,6 +9,7 @@ from typing import Any
 
 from gpubio.align.options.reading import InputOptions
 from gpubio.align.options.writing import read_group_fields
+from gpubio.align.reading.read_ahead import Inflating
 from gpubio.align.reading.reads import AnyReads, ReadSource, open_reads, path_or_text
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files.paths import is_path
@@ -68,13 +69,12 @@ def sources_by_role(lanes: list[Lane]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def open_lanes(lanes: list[Lane], options: InputOptions, inflating_threads: int = 1) -> Iterator[list[ReadSource]]:
+def open_lanes(lanes: list[Lane], options: InputOptions, inflating: Inflating) -> Iterator[list[ReadSource]]:
     """Open all lanes at once, so that a fault at the start of the last is found before the first is aligned."""
     with contextlib.ExitStack() as cleanup:
         settings: dict[str, Any] = {"interleaved": options.interleaved, "encoding": options.qualities}
         sources = [
-            cleanup.enter_context(open_reads(lane.reads, lane.mates, inflating_threads=inflating_threads, **settings))
-            for lane in lanes
+            cleanup.enter_context(open_reads(lane.reads, lane.mates, inflating=inflating, **settings)) for lane in lanes
         ]
         files = [source for lane, source in zip(lanes, sources, strict=True) if is_path(lane.reads)]
         for one, other in itertools.combinations(files, 2):

@@ -5,6 +5,7 @@ Waiting on a pipe can be cancelled.
 """
 
 import contextlib
+import functools
 import hashlib
 import io
 import itertools
@@ -14,16 +15,18 @@ import select
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from gpubio.align.reading import bam_reads, interleaved, scanning
 from gpubio.align.reading.chunks import Part
 from gpubio.align.reading.cram import CramAsBam
-from gpubio.align.reading.inflating import GUESSING_COST, ParallelGzip
+from gpubio.align.reading.inflating import GUESSING_COST, GzipOnCard, ParallelGzip
 from gpubio.align.reading.letters import SPARE
+from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import Cancelled, InputError
 from gpubio.runtime.files.compression import Content, Unpacked
 from gpubio.runtime.files.file_types import BAM, CRAM, binary_format
@@ -50,6 +53,14 @@ MOST_PART_BYTES = 2**30 - 4 * SPARE
 """Offsets into the text of two parts are int32."""
 SAMPLED_RECORDS = 4096
 ALMOST_ALL = 0.99
+
+
+class Inflating(NamedTuple):
+    """What may unpack a large file, besides the thread that reads it."""
+
+    threads: int = 1
+    find_gpu: Callable[[], Device | None] = lambda: None
+    """It is called when more than a file's head is wanted, by which time the index has taken its room."""
 
 
 class RawFile(io.RawIOBase):
@@ -111,6 +122,15 @@ class RawFile(io.RawIOBase):
                 size -= len(part)
         return b"".join(parts)
 
+    def read_into(self, offset: int, target: np.ndarray) -> int:
+        """Do what ``read_at`` does, into an array. Returns the number of bytes."""
+        count = 0
+        with self._position_lock:
+            self._file.seek(offset)
+            while count < len(target) and (more := self._file.readinto(target[count:].data)):  # type: ignore[union-attr]
+                count += more
+        return count
+
     def close(self) -> None:
         self._owned.close()
         super().close()
@@ -162,8 +182,11 @@ class RawFile(io.RawIOBase):
 class TextFile:
     """A file's decompressed text. ``head`` is its start, and ``readinto`` gives all of it, including the head."""
 
-    def __init__(self, raw: RawFile, threads: int, cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, raw: RawFile, inflating: Inflating, cleanup: contextlib.ExitStack) -> None:
         self._raw = raw
+        self._inflating = inflating
+        self._cleanup = cleanup
+        self._may_use_gpu = False
         file: Any = cleanup.enter_context(io.BufferedReader(raw))
         try:
             raw.hash_ahead()
@@ -185,23 +208,27 @@ class TextFile:
         if wide_encoding(self.head, raw.name):
             self._blocks = as_utf8(itertools.chain([self.head], content.blocks(wanted)), raw.name)
             self.head = next(self._blocks)
-        elif threads > 1 and content.is_gzip and is_at_start and (raw.size or 0) >= LEAST_SHARED_GZIP:
-            self._share_inflating(threads, cleanup)
+        elif content.is_gzip and is_at_start and (raw.size or 0) >= LEAST_SHARED_GZIP:
+            self._ratio = len(self.head) / raw.consumed
+            self._may_use_gpu = not self.is_whole and not binary_format(self.head)
+            if inflating.threads > 1 and self._share_inflating(ParallelGzip):
+                self.seconds_per_byte *= GUESSING_COST / inflating.threads
         if (kind := binary_format(self.head)) in (BAM, CRAM):
-            cram = CramAsBam(self.head, self._content, raw.name, threads, cleanup) if kind == CRAM else None
+            cram = CramAsBam(self.head, self._content, raw.name, inflating.threads, cleanup) if kind == CRAM else None
             self._convert_to_fastq(cram, wanted)
         self._waiting = memoryview(self.head)
         self._given = 0
 
-    def _share_inflating(self, threads: int, cleanup: contextlib.ExitStack) -> None:
+    def _share_inflating(self, kind: Callable[..., ParallelGzip]) -> bool:
+        """Let this kind of reader go on after the head, if it would gain."""
         raw = self._raw
-        shared = ParallelGzip(raw.read_at, raw.name, threads, len(self.head) / raw.consumed, len(self.head))
-        cleanup.callback(shared.close)
-        if shared.can_be_divided():
-            self._content = self._progress = shared
-            self.seconds_per_byte *= GUESSING_COST / threads
-        else:
+        shared = kind(raw.read_at, raw.name, max(1, self._inflating.threads), self._ratio, len(self.head))
+        self._cleanup.callback(shared.close)
+        if not shared.can_be_divided():
             raw.seek(raw.consumed)
+            return False
+        self._content = self._progress = shared
+        return True
 
     def _convert_to_fastq(self, cram: CramAsBam | None, wanted: int) -> None:
         unpacked_size = self.size_in_heads * len(self.head)
@@ -215,6 +242,9 @@ class TextFile:
     def readinto(self, target: memoryview) -> int:
         """Read some more text, and return its size, which is 0 only at the end."""
         if not self._waiting:
+            if self._may_use_gpu and (gpu := self._inflating.find_gpu()):
+                self._share_inflating(functools.partial(GzipOnCard, gpu, self._raw.read_into))
+            self._may_use_gpu = False
             if self._blocks is None:
                 count = self._content.readinto1(target)
                 self._given += count
@@ -258,13 +288,12 @@ class Buffer:
 class FileReader:
     """Reads one file in a thread.
 
-    Its first result is a sample of the file's start, and then each buffer gives a part. CRAM and large gzip or BAM
-    files are unpacked on ``inflating_threads`` more threads, if so many gain over this one.
+    Its first result is a sample of the file's start, and then each buffer gives a part.
     """
 
-    def __init__(self, raw: RawFile, file: int, inflating_threads: int = 1) -> None:
+    def __init__(self, raw: RawFile, file: int, inflating: Inflating) -> None:
         self.raw = raw
-        self._inflating_threads = inflating_threads
+        self._inflating = inflating
         self._file = file
         self.estimated_records = 0
         self.seconds_per_record = 0.0
@@ -316,7 +345,7 @@ class FileReader:
     def _run(self) -> None:
         with contextlib.ExitStack() as cleanup:  # an error is passed on first, since cleaning up may wait for the stop
             try:
-                self._text = TextFile(self.raw, self._inflating_threads, cleanup)
+                self._text = TextFile(self.raw, self._inflating, cleanup)
                 self.header_lines = self._text.header_lines
                 self._results.put(self._sample(self._text))
                 while buffer := self._orders.get():

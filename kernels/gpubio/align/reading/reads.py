@@ -17,7 +17,7 @@ from gpubio.align.options.limits import LONGEST_READ
 from gpubio.align.reading import qualities
 from gpubio.align.reading.chunks import Chunk, Chunks, Part
 from gpubio.align.reading.interleaved import SAMPLED_NAMES, Pairing, pairing_of
-from gpubio.align.reading.read_ahead import Buffer, FileReader, RawFile
+from gpubio.align.reading.read_ahead import Buffer, FileReader, Inflating, RawFile
 from gpubio.align.reading.scanning import BASES, LENGTH
 from gpubio.align.sizing import ReadsSize
 from gpubio.runtime.compute.scratch import Scratch
@@ -167,12 +167,12 @@ def open_reads(
     *,
     interleaved: bool | None = None,
     encoding: str = AUTO,
-    inflating_threads: int = 1,
+    inflating: Inflating = Inflating(),  # noqa: B008
 ) -> Iterator[ReadSource]:
     """Open a path, "-", FASTQ or FASTA text, a mapping of names to sequences, or a list of sequences.
 
     In one file, neighbours of one name are mates, unless ``interleaved`` is False. In BAM and CRAM, the flags
-    decide. ``encoding`` is that of the qualities. ``inflating_threads`` are for all files together.
+    decide. ``encoding`` is that of the qualities. The threads of ``inflating`` are for all files together.
     """
     if interleaved and mates is not None:
         raise InputError("Interleaved reads hold their own mates. Give one file, or leave out interleaved.")
@@ -185,7 +185,8 @@ def open_reads(
         ]
         if len(files) == 2 and _are_one_file(*files):
             raise InputError(f"{files[0].name} is given as both reads and mates. Give the two files of the pair.")
-        readers = [FileReader(raw, file, inflating_threads // len(files)) for file, raw in enumerate(files)]
+        share = inflating._replace(threads=inflating.threads // len(files))
+        readers = [FileReader(raw, file, share) for file, raw in enumerate(files)]
         for reader in readers:
             cleanup.callback(reader.close)
         cleanup.callback(stop.set)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpubio.align.data.alignments import UNMAPPED
+from gpubio.align.data.items import EXTENT
 from gpubio.align.writing import bgzf, formats
 from gpubio.align.writing.fields import address_of, get8, get16, get32, i64, read_only
 from gpubio.runtime.compute.jit import kernel
@@ -34,10 +35,10 @@ class BamIndex:
         self.suffix = ".csi" if lengths.max() > LONGEST_FOR_BAI else ".bai"
         self._chunks = [np.empty(0, CHUNK)]
 
-    def chunks_of(self, records: np.ndarray, count: int, blocks: bytes) -> np.ndarray:
-        """Return the chunks of sorted records, which ``bgzf.compress`` made into ``blocks``. Any thread may call it."""
-        chunks = np.empty(count, CHUNK)
-        found = _find_chunks(chunks, records, read_only(np.frombuffer(blocks, np.uint8)), self._depth)
+    def chunks_of(self, extents: np.ndarray, blocks: bytes | memoryview) -> np.ndarray:
+        """Return the chunks of sorted records, of which each block has BLOCK_BYTES. Any thread may call it."""
+        chunks = np.empty(len(extents), CHUNK)
+        found = _find_chunks(chunks, extents, read_only(np.frombuffer(blocks, np.uint8)), self._depth)
         return chunks[:found].copy()
 
     def add(self, chunks: np.ndarray, file_offset: int) -> None:
@@ -110,21 +111,41 @@ def _bins(chunks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield number, ends[first:last]
 
 
+def extents_of(records: np.ndarray, count: int) -> np.ndarray:
+    """Return the EXTENT of each of the first BAM records."""
+    extents = np.empty(count, EXTENT)
+    _find_extents(extents, records)
+    return extents
+
+
 @kernel
-def _find_chunks(chunks: np.ndarray, records: np.ndarray, blocks: np.ndarray, depth: int) -> int:
-    """``chunks`` has a row for each record. Returns the number of rows that were needed."""
-    found = 0
+def _find_extents(extents: np.ndarray, records: np.ndarray) -> None:
     at = address_of(records)
-    block = 0  # the offset of the block that holds ``at``
-    in_block = 0
-    for _ in range(len(chunks)):
-        sequence = get32(at + formats.SEQUENCE)
-        first = max(0, get32(at + formats.POSITION))
+    for row in range(len(extents)):
         span = 0
         cigar = at + formats.NAME + get8(at + formats.NAME_LENGTH)
         for operation in range(cigar, cigar + 4 * get16(at + formats.OPERATIONS), 4):
             span += (get32(operation) >> 4) * (_COVERS_THE_REFERENCE >> (get32(operation) & 15) & 1)
-        last = first + max(span, 1) - 1
+        extent = extents[row]
+        extent["sequence"] = get32(at + formats.SEQUENCE)
+        extent["position"] = get32(at + formats.POSITION)
+        extent["span"] = span
+        extent["is_unmapped"] = get16(at + formats.FLAG) & UNMAPPED != 0
+        extent["size"] = 4 + get32(at)
+        at += 4 + get32(at)
+
+
+@kernel
+def _find_chunks(chunks: np.ndarray, extents: np.ndarray, blocks: np.ndarray, depth: int) -> int:
+    """``chunks`` has a row for each record. Returns the number of rows that were needed."""
+    found = 0
+    block = 0  # the offset of the block in which the record starts
+    in_block = 0
+    for row in range(len(extents)):
+        extent = extents[row]
+        sequence = extent["sequence"]
+        first = max(0, i64(extent["position"]))
+        last = first + max(extent["span"], 1) - 1
         number = formats.bin_of(first, last, i64(depth))
         if not found or chunks[found - 1]["sequence"] != sequence or chunks[found - 1]["bin"] != number:
             chunk = chunks[found]
@@ -138,11 +159,9 @@ def _find_chunks(chunks: np.ndarray, records: np.ndarray, blocks: np.ndarray, de
         chunk = chunks[found - 1]
         chunk["last_window"] = max(chunk["last_window"], last >> formats.WINDOW_BITS)
         chunk["records"] += 1
-        chunk["unmapped"] += get16(at + formats.FLAG) & UNMAPPED != 0
+        chunk["unmapped"] += extent["is_unmapped"]
 
-        size = 4 + get32(at)
-        at += size
-        in_block += size
+        in_block += extent["size"]
         while in_block >= bgzf.BLOCK_BYTES:
             in_block -= bgzf.BLOCK_BYTES
             block += get16(address_of(blocks) + block + _BLOCK_SIZE_FIELD) + 1

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from gpubio.align.data.alignments import FIRST
+from gpubio.align.data.items import Part
 from gpubio.align.writing import duplicates
-from gpubio.align.writing.external_sort import Part
 from gpubio.align.writing.fields import get8, get64, i64
 from gpubio.runtime import VERSION
 from gpubio.runtime.compute.jit import exact_helper, kernel

@@ -16,10 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.align.backend import SortMemory
 from gpubio.align.data.alignments import FIRST, MATE_UNMAPPED, REVERSE, SECONDARY, SOFT_CLIP, SUPPLEMENTARY, UNMAPPED
+from gpubio.align.data.items import HEADER_BYTES, Items, Part
 from gpubio.align.options.limits import MOST_BASES_IN_A_READ
 from gpubio.align.writing import formats
-from gpubio.align.writing.external_sort import HEADER_BYTES, Items, Part, put_header
 from gpubio.align.writing.fields import (
     SLACK,
     address_of,
@@ -33,6 +34,7 @@ from gpubio.align.writing.fields import (
     put_text,
     room,
 )
+from gpubio.align.writing.host_memory import put_header
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -87,12 +89,13 @@ def signatures_of(
     starts: np.ndarray,
     payloads: np.ndarray,
     scratch: Scratch,
+    memory: SortMemory,
 ) -> Items:
     """``starts`` comes from ``key_starts``. ``payloads`` has the address of each row's payload, and their end."""
     variable = 2 * int(details["name_length"].sum()) + int(payloads[-1] - payloads[0])
     out = room(scratch, "signatures", variable + 2 * len(rows) * (HEADER_BYTES + NAME + 1))
     size, count = _write_signatures(out, rows, details, cigars, starts, payloads)
-    return Items(out[: size + SLACK].copy(), count)
+    return memory.new_items(size + SLACK, count, lambda data: np.copyto(data, out[: len(data)]))
 
 
 @inlined

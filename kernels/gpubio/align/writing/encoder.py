@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.align.backend import SortMemory
 from gpubio.align.data.alignments import PROPER, SECONDARY, SUPPLEMENTARY, Records
 from gpubio.align.data.genome import Genome
+from gpubio.align.data.items import Items
 from gpubio.align.data.reads import Reads
 from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf, duplicates, edits, formats, header
@@ -18,8 +20,8 @@ from gpubio.align.writing.details import (
     list_other_parts,
     use_bismark_flags,
 )
-from gpubio.align.writing.external_sort import Items
 from gpubio.align.writing.fields import Names, padded, read_only, room
+from gpubio.align.writing.host_memory import HostMemory
 from gpubio.align.writing.methylation.calls import Caller, Calls
 from gpubio.align.writing.sorting import Unsorted, keyed_records
 from gpubio.runtime.compute.scratch import Scratch
@@ -45,9 +47,15 @@ class Encoding(NamedTuple):
 
 
 class Encoder:
-    """It never changes, so threads may share it. The arguments after the genome are those of an ``Encoding``."""
+    """It never changes, so threads may share it. An ``Encoding`` gives the three arguments after the genome.
 
-    def __init__(self, genome: Genome, options: OutputSettings, is_bam: bool, level: int | None) -> None:
+    Records that are to be sorted go into ``memory``, which is the host's by default.
+    """
+
+    def __init__(
+        self, genome: Genome, options: OutputSettings, is_bam: bool, level: int | None, memory: SortMemory | None = None
+    ) -> None:
+        self._memory = memory or HostMemory()
         self._genome = genome
         self._options = options
         self._is_bam = is_bam
@@ -90,8 +98,10 @@ class Encoder:
         signatures = Items.of(b"", 0)
         if self._options.mark_duplicates:
             payloads = caller.payloads(details, rows, scratch) if caller else np.zeros(len(rows) + 1, np.int64)
-            signatures = duplicates.signatures_of(rows, details, cigars, self._key_starts, payloads, scratch)
-        keyed = keyed_records(out[:size], rows, details, self._key_starts, self._is_bam)
+            signatures = duplicates.signatures_of(
+                rows, details, cigars, self._key_starts, payloads, scratch, self._memory
+            )
+        keyed = keyed_records(out[:size], rows, details, self._key_starts, self._is_bam, self._memory)
         is_other = rows["flag"] & (SECONDARY | SUPPLEMENTARY) > 0
         counts = np.bincount(2 * details["library"] + is_other, minlength=2 * len(self.libraries)).reshape(-1, 2)
         return Encoded(b"", calls, Unsorted(keyed, signatures, len(reads.lengths), counts))

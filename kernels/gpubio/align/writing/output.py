@@ -1,22 +1,24 @@
 """A run's output, from opening it to giving the finished files their names."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpubio.align import sizing
 from gpubio.align.data.genome import Genome
-from gpubio.align.options.writing import USUAL_SORT_MEMORY, OutputSettings
+from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import duplicates, header
 from gpubio.align.writing.bam_index import BamIndex
 from gpubio.align.writing.cram import INDEX_SUFFIX, CramDestination
 from gpubio.align.writing.destination import Destination
 from gpubio.align.writing.duplicate_metrics import METRICS
 from gpubio.align.writing.encoder import Encoded, Encoder, Encoding
+from gpubio.align.writing.host_memory import HostMemory
 from gpubio.align.writing.methylation.counts import Methylation
-from gpubio.align.writing.sorting import Sorter
+from gpubio.align.writing.sorting import CardSorter, Sorter
 from gpubio.runtime import signals
-from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError
 from gpubio.runtime.files import inputs, output
 from gpubio.runtime.files.paths import AnyPath, as_path
@@ -93,8 +95,10 @@ class Output:
         self._job = job
         self._format = _format_of(out)
         self.encoding = encoding_for(out, options)
-        self.encoder = Encoder(genome, *self.encoding)
-        self._header = self.encoder.header()
+        self._genome = genome
+        self._cleanup = cleanup
+        self._encoder = Encoder(genome, *self.encoding)
+        self._header = self._encoder.header()
 
         self._cram = (
             CramDestination(out, cleanup, genome, job, is_indexed=options.sort) if self._format == CRAM else None
@@ -111,11 +115,22 @@ class Output:
         self._destinations = [*filter(None, (self._main, self._index)), *self.methylation.destinations]
         for destination in self._destinations:
             destination.open()
-        self._sorter = None
-        if options.sort:
-            keys = int(duplicates.key_starts(genome.lengths)[-1])
-            self._sorter = Sorter(job, self._main, _sort_memory(options), self.encoder.libraries, keys)
         self._has_header = False
+
+    def encoder_for(self, encoding: Encoding) -> Encoder:
+        """Return an encoder whose batches ``write`` takes. Ask for the first once the index is on the device."""
+        return Encoder(self._genome, *encoding, self._sorter.memory if self._sorter else None)
+
+    @functools.cached_property
+    def _sorter(self) -> Sorter | None:
+        if not self._options.sort:
+            return None
+        job = self._job
+        layout = self._encoder.libraries, int(duplicates.key_starts(self._genome.lengths)[-1])
+        if self._format == BAM and (budget := sizing.sort_memory_on_card(job, self._options)):
+            self._cleanup.callback(job.device.return_spare_memory)
+            return CardSorter(job, self._main, budget, *layout)
+        return Sorter(job, self._main, HostMemory(job.threads), sizing.sort_memory_on_host(self._options), *layout)
 
     def write(self, encoded: Encoded) -> None:
         """Write a batch. One thread must do this, in the order of the reads."""
@@ -135,7 +150,7 @@ class Output:
     def _finish(self) -> None:
         if self._sorter:
             self._write_sorted(self._sorter)
-        self._write(self.encoder.ending())
+        self._write(self._encoder.ending())
         self._main.close()
         if self._cram and self._index:
             self._index.write(self._cram.index)
@@ -180,10 +195,6 @@ class Output:
                     with output.blaming(stale):
                         if os.path.isfile(stale):  # noqa: PTH113 - unlike pathlib, it accepts a name that is too long
                             stale.unlink()
-
-
-def _sort_memory(options: OutputSettings) -> int:
-    return int(options.sort_memory or min(USUAL_SORT_MEMORY, host.available_memory() // 4))
 
 
 def _format_of(out: AnyPath) -> str:

@@ -1,18 +1,23 @@
 """Sorted output. The records are held as they were encoded, and are marked, compressed and indexed in one pass."""
 
 import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
+from gpubio.align import sizing
+from gpubio.align.backend import SortMemory
 from gpubio.align.data.alignments import DUPLICATE, REVERSE
+from gpubio.align.data.items import HEADER_BYTES, Items, Part
 from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf, duplicate_metrics, duplicates, formats
-from gpubio.align.writing.bam_index import BamIndex
+from gpubio.align.writing.bam_index import BamIndex, extents_of
 from gpubio.align.writing.destination import Destination
-from gpubio.align.writing.external_sort import HEADER_BYTES, SPILL_LEVEL, ExternalSort, Items, Part, put_header
+from gpubio.align.writing.external_sort import SORTING_BYTES, ExternalSort
 from gpubio.align.writing.fields import SLACK, address_of, get8, get16, get32, i64, put16, put_number, put_text
+from gpubio.align.writing.host_memory import SPILL_LEVEL, HostMemory, put_header
 from gpubio.align.writing.methylation.calls import Calls
 from gpubio.align.writing.methylation.counts import Methylation
 from gpubio.runtime.compute.jit import exact_helper, kernel
@@ -23,6 +28,9 @@ from gpubio.runtime.jobs.pieces import Plain
 _TAB, _NEWLINE, _ZERO = b"\t\n0"
 _MORE_DIGITS = 3
 """The most by which the flag of a duplicate makes a line of SAM longer."""
+
+PartEncoder = Callable[[Part], tuple[bytes | memoryview, np.ndarray]]
+"""Gives sorted records as the bytes of the file, and their extents if they are BAM."""
 
 
 class Unsorted(NamedTuple):
@@ -56,23 +64,27 @@ class Unsorted(NamedTuple):
         )
 
 
-def keyed_records(data: np.ndarray, rows: np.ndarray, details: np.ndarray, starts: np.ndarray, is_bam: bool) -> Items:
+def keyed_records(
+    data: np.ndarray, rows: np.ndarray, details: np.ndarray, starts: np.ndarray, is_bam: bool, memory: SortMemory
+) -> Items:
     """Copy encoded records, and give each its key in the order of ``samtools sort`` and the number of its mark."""
-    out = np.empty(len(data) + len(rows) * HEADER_BYTES + SLACK, np.uint8)
-    _add_keys(out, data, rows, details, starts, is_bam)
-    return Items(out, len(rows))
+    size = len(data) + len(rows) * HEADER_BYTES + SLACK
+    return memory.new_items(size, len(rows), lambda out: _add_keys(out, data, rows, details, starts, is_bam))
 
 
 class Sorter:
-    """Takes a run's batches in order, and then writes them sorted. Past ``memory`` bytes, they go to the disk."""
+    """Takes a run's batches in order, and then writes them sorted. Past ``budget`` bytes, they go to the disk."""
 
-    def __init__(self, job: Job, destination: Destination, memory: int, libraries: list[str], keys: int) -> None:
+    def __init__(
+        self, job: Job, destination: Destination, memory: SortMemory, budget: int, libraries: list[str], keys: int
+    ) -> None:
         """``keys`` is the size of the range of keys that the signatures of one library have."""
+        self.memory = memory
         self._job = job
         self._destination = destination
-        self._memory = memory
-        self._records = ExternalSort(job, destination.folder / "records")
-        self._signatures = ExternalSort(job, destination.folder / "signatures")
+        self._budget = budget
+        self._records = ExternalSort(job, destination.folder / "records", memory)
+        self._signatures = ExternalSort(job, destination.folder / "signatures", memory)
         self._reads = 0
         self._libraries = libraries
         self._first_keys = keys * np.arange(len(libraries) + 1)
@@ -86,7 +98,7 @@ class Sorter:
         self._signatures.add(batch.signatures, first_mark)
         self._reads += batch.reads
         self._record_counts += batch.counts
-        if self._records.bytes_held + self._signatures.bytes_held > self._memory:
+        if self._is_full(self._records.bytes_held + self._signatures.bytes_held):
             with output.blaming(self._destination.path):
                 self._signatures.spill()
                 self._records.spill()
@@ -95,6 +107,7 @@ class Sorter:
         """Return the number of duplicate reads. The calls of other bisulfite reads go to ``methylation``."""
 
         def find(part: Part) -> tuple[duplicates.Found, Calls, np.ndarray | int]:
+            part = self._on_host(part)
             found = duplicates.find_duplicates(part)
             calls = methylation.caller.collect(duplicates.kept_payloads(part, found)) if options.bisulfite else {}
             if options.duplicate_metrics is None:
@@ -104,7 +117,7 @@ class Sorter:
 
         self._marks = np.zeros(duplicates.MARKS_PER_READ * self._reads // 8 + 1, np.uint8)
         count = 0
-        parts = self._signatures.map_parts(find, self._memory, whole_keys=True)
+        parts = self._signatures.map_parts(find, self._budget, whole_keys=True)
         with output.blaming(self._destination.path), contextlib.closing(parts):
             for found, calls, metrics in parts:
                 duplicates.set_marks(self._marks, found.marks)
@@ -118,22 +131,58 @@ class Sorter:
 
     def write(self, offset: int, level: int | None, is_bam: bool, index: BamIndex | None) -> None:
         """Write the records after a header of ``offset`` bytes."""
+        encode = self._encoder(level, is_bam)
 
-        def encode(part: Part) -> tuple[bytes | memoryview, np.ndarray | None]:
-            out = np.empty(int(part.sizes.sum()) + len(part.sizes) * _MORE_DIGITS + SLACK, np.uint8)
-            size = _copy_records(out, part.addresses, part.sizes, part.numbers, self._marks, is_bam)
-            if level is None:
-                return out[:size].data, None
-            blocks = bgzf.compress(out[:size].data, level)
-            return blocks, index.chunks_of(out, len(part.sizes), blocks) if index else None
+        def finish(part: Part) -> tuple[bytes | memoryview, np.ndarray | None]:
+            data, extents = encode(part)
+            return data, index.chunks_of(extents, data) if index else None
 
-        parts = self._records.map_parts(encode, self._memory)
+        parts = self._records.map_parts(finish, self._budget)
         with output.blaming(self._destination.path), contextlib.closing(parts):
             for data, chunks in parts:
                 self._destination.write(data)
                 if index and chunks is not None:
                     index.add(chunks, offset)
                 offset += len(data)
+
+    def _is_full(self, bytes_held: int) -> bool:
+        return bytes_held > self._budget
+
+    def _on_host(self, part: Part) -> Part:
+        return part
+
+    def _encoder(self, level: int | None, is_bam: bool) -> PartEncoder:
+        def encode(part: Part) -> tuple[bytes | memoryview, np.ndarray]:
+            out = np.empty(int(part.sizes.sum()) + len(part.sizes) * _MORE_DIGITS + SLACK, np.uint8)
+            size = _copy_records(out, part.addresses, part.sizes, part.numbers, self._marks, is_bam)
+            extents = extents_of(out, len(part.sizes) if is_bam else 0)
+            return out[:size].data if level is None else bgzf.compress(out[:size].data, level), extents
+
+        return encode
+
+
+class CardSorter(Sorter):
+    """It keeps the records on a GPU, which also compresses them. It writes only BAM."""
+
+    def __init__(self, job: Job, destination: Destination, budget: int, libraries: list[str], keys: int) -> None:
+        from gpubio.align.gpu.sorting import CardMemory
+
+        self._card = CardMemory(job.device)
+        super().__init__(job, destination, self._card, budget, libraries, keys)
+
+    def _is_full(self, bytes_held: int) -> bool:
+        """Another program may have taken a part of the card since the budget was set."""
+        needed = sizing.CARD_RESERVE + 2 * SORTING_BYTES * self._records.items_held
+        is_crowded = bytes_held > sizing.LEAST_SORT_ON_CARD and self._job.device.free_memory() < needed
+        return is_crowded or super()._is_full(bytes_held)
+
+    def _on_host(self, part: Part) -> Part:
+        return HostMemory().table([self._card.download(part)], [0])
+
+    def _encoder(self, level: int | None, is_bam: bool) -> PartEncoder:
+        marks = self._job.upload(self._marks)
+        self._job.device.synchronise()  # other streams will read it
+        return lambda part: self._card.bam_blocks(part, marks, bgzf.BLOCK_BYTES)
 
 
 @exact_helper

@@ -21,6 +21,7 @@ ZIP_MAGIC = b"PK\x03\x04"
 OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 _BINARY_FORMATS = {
+    "a packed database of proteins, for gpubio hmmsearch": rb"\x89GPBPACK",
     PROFILES: rb"[\xb0-\xbf]\xed\xed\xe8",
     "a helper file of hmmpress": rb"\xf3[\xe6\xf0][\xe1-\xe6]\xb3|\xd3\xd3\xc9\xb3",
     BAM: rb"BAM\x01",

@@ -24,11 +24,12 @@ from gpubio.align.data.alignments import (
     UNCONVERTED,
 )
 from gpubio.align.data.genome import Genome, starts_of
+from gpubio.align.data.items import HEADER_BYTES, Items, Part
 from gpubio.align.data.planes import PLANES, A, C, G, N, T, base_at, hash64, lowest_bit
 from gpubio.align.method.m_bias import CHG, CHH, CONTEXTS, CPG, UNKNOWN_CONTEXT
 from gpubio.align.reading.bam_stream import RecordChunk, RecordStream, name_at
 from gpubio.align.writing import formats
-from gpubio.align.writing.external_sort import HEADER_BYTES, ExternalSort, Items, Part, put_header
+from gpubio.align.writing.external_sort import ExternalSort
 from gpubio.align.writing.fields import (
     SLACK,
     WIDTH,
@@ -44,6 +45,7 @@ from gpubio.align.writing.fields import (
     put_text,
     read_only,
 )
+from gpubio.align.writing.host_memory import put_header
 from gpubio.align.writing.methylation import calls
 from gpubio.align.writing.methylation.calls import KINDS, UNCOUNTED, Calls, Rules, is_aligned, takes_bases, takes_places
 from gpubio.align.writing.methylation.tags import CALLS, NO_CALL
