@@ -116,3 +116,20 @@ def test_the_report_says_that_its_protein_is_chosen_by_domain():
     hits, protein, *_ = plots.hmmsearch.report_sections(small_hits())
     assert list(hits.table)[:3] == ["Target", "Profile", "E-value"]
     assert protein.title == "The protein with the best domain"
+
+
+def test_the_rounds_show_each_relative_in_the_colour_of_the_round_that_included_it(tmp_path):
+    chosen = small_hits().table.query("profile == 'HisKA'")["target_index"]
+    targets = [small_search()[1][index] for index in chosen[:8]]
+    hits = hmmsearch.jackhmmer({AWKWARD_NAME: targets[0].textize().sequence[-200:]}, targets, N=2, incE=1e-15)
+    first, second = hits.rounds["included"]
+    texts = check_figure(plots.hmmsearch.rounds, hits, tmp_path)
+    assert {"included from round 1", "included from round 2"} <= set(texts)
+    points = layer_data(plots.hmmsearch.rounds(hits), 1)
+    is_last = points["x"] == 2
+    assert list(points["y"][is_last]) == list(hits.table.query("included")["score"])
+    assert (np.array(points["fill_color"])[~is_last] != "#ffffff").sum() == first < second
+    fewest = plots.hmmsearch.rounds(hits, top=2)
+    assert len(set(ids_of(fewest))) == 2
+    assert any(text.endswith("(2 are drawn)") for text in texts_of(fewest))
+    assert "Rounds" in [section.title for section in plots.hmmsearch.report_sections(hits)]

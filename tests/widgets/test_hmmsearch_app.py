@@ -355,14 +355,17 @@ async def test_names_stay_text(tmp_path):
     user = await searched(iter([hmm]), path)
     await user.open("Why not?")
     await user.set("Target", "<i>$$y$$")
-    for page in (await user.open_every_tab()).values():
-        assert "&lt;i&gt;" in page
+    for title, page in (await user.open_every_tab()).items():
+        assert "&lt;i&gt;" in page or title == "Rounds"
         assert "<i>" not in page
     assert (await user.download("Logo (SVG)")).name == "_i___x___logo.svg"
     await user.open("Proteins")
     chart = user.pane("proteins").chart
     assert "$$" not in str(chart.yaxis[0].major_label_overrides)
     assert type(chart.renderers[2].glyph) is Text  # which, unlike an axis, does not typeset TeX
+    rounds = await opened(targets=path, sequences=path, program="jackhmmer", N=1)
+    assert "&lt;i&gt;" in rounds.html
+    assert "<i>" not in rounds.html
 
 
 @on_a_loop

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from gpubio import hmmsearch
 from gpubio_widgets.plots.base import Section
 from gpubio_widgets.plots.base.arguments import checks_its_result
+from gpubio_widgets.plots.hmmsearch.iterations import rounds
 from gpubio_widgets.plots.hmmsearch.profiles import POSITIONS_PER_LINE, funnel, logo
 from gpubio_widgets.plots.hmmsearch.proteins import architectures, domains, proteins_of
 
 _LOGOS_IN_A_REPORT = 3
+_QUERIES_IN_A_REPORT = 3
 _HITS = {
     "target": "Target",
     "profile": "Profile",
@@ -42,6 +44,14 @@ def report_sections(result: hmmsearch.Hits) -> Iterator[Section]:
         "An included hit is one that is taken as significant.",
         table=result.table.sort_values("evalue", kind="stable")[list(_HITS)].rename(columns=_HITS),
     )
+    if isinstance(result, hmmsearch.IteratedHits):
+        yield Section(
+            "Rounds",
+            "Each round searched with a profile of what the round before had included. The rest of this report is "
+            f"about each query's last round. Up to {_QUERIES_IN_A_REPORT} queries have a figure.",
+            [rounds(result, query=index) for index in result.funnel.index[:_QUERIES_IN_A_REPORT]],
+            result.rounds.drop(columns="query_index").rename(columns=str.capitalize),
+        )
     if not result.domains.empty:
         yield Section(
             "The protein with the best domain",

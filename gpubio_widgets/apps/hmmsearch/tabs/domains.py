@@ -13,7 +13,7 @@ from gpubio_widgets.apps.hmmsearch.state import HmmsearchState
 from gpubio_widgets.apps.hmmsearch.tabs.overview import DESCRIPTION, BrowsingTab, format_bits, format_count
 from gpubio_widgets.plots.base import Figure, distinct_labels, shortened
 from gpubio_widgets.plots.hmmsearch.proteins import format_evalue, proteins_of
-from gpubio_widgets.shell import Column, Page, PlotPane, SortableTable, markup
+from gpubio_widgets.shell import Column, Kept, Page, PlotPane, SortableTable, markup
 
 ALIGNMENT_COLUMNS = 80
 ARCHITECTURES_IN_THE_MENU = 300
@@ -81,6 +81,7 @@ class HitsTab(BrowsingTab):
             page, columns, searched, on_tap=self._pick_hit, on_change=self.redraw, sort_by="evalue"
         )
         self._text = ipywidgets.HTML().add_class("gpubio-section")
+        self._rows: Kept[pd.DataFrame] = Kept()
         self._panel = DomainPanel(page, state, "hit", lambda _target: None)
         self.body.children = [self.table.add_class("gpubio-described"), self._text, self._panel]
 
@@ -89,9 +90,13 @@ class HitsTab(BrowsingTab):
             return "Nothing reaches the thresholds. The Funnel tab shows where the pairs were lost."
         return super().why_empty()
 
+    def forget(self) -> None:
+        self._rows = Kept()
+        super().forget()
+
     def draw(self) -> None:
         hits = self.state.hits
-        self.table.fill(hits.table)
+        self.table.fill(self._rows.get(hits, lambda: _listed(hits)))
         tapped = [row for row, *pair in self.table.visible[_PAIR].itertuples() if pair == self._tapped]
         row = self._mark(next(iter(tapped), None))
         if row is None:
@@ -204,9 +209,21 @@ class ProteinsTab(BrowsingTab):
         self._mark(target)
 
 
+def _is_scan(hits: Hits) -> bool:
+    return hits.run.parameters.get("program") == "hmmscan"
+
+
+def _listed(hits: Hits) -> pd.DataFrame:
+    """What a scan finds are families, so it is those that are described."""
+    if not _is_scan(hits):
+        return hits.table
+    return hits.table.assign(description=hits.table["profile_index"].map(hits.funnel["profile_description"]))
+
+
 def _details(hits: Hits, row: int) -> str:
     domain = hits.domains.loc[row]
-    domZ = hits.run.parameters["domZ"] or hits.funnel["reported"][domain["profile_index"]]
+    query = "target_index" if _is_scan(hits) else "profile_index"
+    domZ = hits.run.parameters["domZ"] or (hits.table[query] == domain[query]).sum()
     figures = {
         "Bits": format_bits(domain["score"]),
         "Bias": format_bits(domain["bias"]),

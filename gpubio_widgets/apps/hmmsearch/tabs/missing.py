@@ -1,13 +1,15 @@
 """The tab that says what became of one pair of a profile and a target."""
 
 import sys
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 import ipywidgets
 import pandas as pd
 
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch import Hits
+from gpubio.hmmsearch import Hits, IteratedHits
 from gpubio_widgets.apps.hmmsearch.controls import naming_the_controls
 from gpubio_widgets.apps.hmmsearch.state import HmmsearchState
 from gpubio_widgets.plots.base import theme
@@ -97,19 +99,21 @@ def _stage_scores(outcome: Outcome[Hits], profile: str, target: str, progress: P
     profiles = outcome.planned.data.profiles
     indices = [
         index
-        for index, hmm in enumerate(profiles.hmms)
-        if profile in (hmm.name, hmm.accession, (hmm.accession or "").partition(".")[0])
+        for index, name, accession in outcome.result.funnel[["profile", "accession"]].itertuples()
+        if profile in (name, accession, accession.partition(".")[0])
     ]
     if not indices:
         raise InputError(f"There is no profile {quoted(profile)} in {profiles.name}. The Profiles tab lists them.")
     request = outcome.request
-    scores = hmmsearch.stage_scores(
-        [profiles.hmms[index] for index in indices],
-        request.data["targets"].value,
-        target=target,
-        **request.keywords(hmmsearch.stage_scores),
-        progress=progress,
-    )
+    keywords = request.keywords(hmmsearch.stage_scores)
+    if "targets" not in request.data:
+        keywords["tformat"] = request.options["qformat"]
+    if isinstance(outcome.result, IteratedHits):
+        with tempfile.TemporaryDirectory() as folder:
+            outcome.result.write_profiles(path := Path(folder, "last.hmm"))
+            profiles = hmmsearch.read_profiles(path)
+    hmms = [profiles.hmms[index] for index in indices]
+    scores = hmmsearch.stage_scores(hmms, outcome.planned.data.proteins, target=target, **keywords, progress=progress)
     if scores.empty:
         raise InputError(f"{quoted(target)} has no residues, so it was not searched.")
     return scores.assign(profile_index=[indices[place] for place in scores["profile_index"]])

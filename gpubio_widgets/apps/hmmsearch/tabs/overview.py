@@ -164,7 +164,7 @@ class FunnelTab(BrowsingTab):
 
 
 def export_tab(page: Page, state: HmmsearchState, profiles_tab: ProfilesTab) -> ExportTab:
-    hits = state.need_result
+    hits: Callable[[], Any] = state.need_result
     exports: dict[str, Callable[[], Export]] = {
         "Everything (zip)": lambda: ("hmmsearch_result", hits().save),
         "Hits": lambda: table_export("hits", hits().table),
@@ -176,10 +176,18 @@ def export_tab(page: Page, state: HmmsearchState, profiles_tab: ProfilesTab) -> 
         "domtblout": lambda: ("hits.domtbl", hits().write_domtblout),
         "Report": lambda: ("hmmsearch.txt", hits().write_report),
         "Alignment (Stockholm)": lambda: ("hits.sto", hits().write_alignment),
+        "Rounds": lambda: table_export("rounds", hits().rounds),
+        "Last profile (HMM)": lambda: ("family.hmm", hits().write_profiles),
         "Logo (SVG)": profiles_tab.export_logo,
     }
     remark = (
-        "tblout, domtblout, the report and the alignment are in hmmsearch's own formats. All follow the thresholds, "
+        "tblout, domtblout, the report and the alignment are in HMMER's own formats. All follow the thresholds, "
         "and the logo is the one on the Profiles tab. By protein, E-values count the profiles, as hmmscan's do."
     )
-    return ExportTab(page, state, exports, remark)
+
+    def is_offered(label: str) -> bool:
+        if label in ("Rounds", "Last profile (HMM)"):
+            return state.program == "jackhmmer"
+        return not (label == "Alignment (Stockholm)" and state.program == "scan")
+
+    return ExportTab(page, state, exports, remark, is_offered=is_offered)

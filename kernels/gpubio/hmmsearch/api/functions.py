@@ -156,6 +156,48 @@ def plan(
 
 
 @keywords
+def plan_scan(
+    profiles: ProfileSource,
+    sequences: TargetSource,
+    *,
+    thresholds: Thresholds,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: ScanReading,
+    job: JobOptions,
+) -> Plan:
+    """Read and check the input of ``scan``, and return a plan that can estimate the scan and run it.
+
+    Args:
+        profiles: As for ``scan``.
+        sequences: As for ``scan``.
+    """
+    return ScanPlan(profiles, sequences, thresholds, filters, domains, reading, job)
+
+
+@keywords
+def plan_jackhmmer(
+    queries: TargetSource,
+    targets: TargetSource,
+    *,
+    rounds: RoundOptions,
+    thresholds: Annotated[RoundThresholds, CUTOFF_OPTIONS],
+    building: QueryOptions,
+    filters: FilterOptions,
+    domains: DomainOptions,
+    reading: TargetOptions,
+    job: Annotated[JobOptions, Without({"checkpoint"})],
+) -> Plan:
+    """Read and check the input of ``jackhmmer``, and return a plan. Its estimate is that of ``N`` first rounds.
+
+    Args:
+        queries: As for ``jackhmmer``.
+        targets: As for ``jackhmmer``.
+    """
+    return JackhmmerPlan(queries, targets, thresholds, filters, domains, reading, job, building=building, rounds=rounds)
+
+
+@keywords
 def stage_scores(
     profiles: ProfileSource,
     targets: TargetSource,

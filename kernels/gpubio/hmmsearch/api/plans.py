@@ -39,7 +39,7 @@ from gpubio.runtime.plans import BasePlan
 
 
 class Plan(BasePlan[Hits]):
-    """A search whose profiles have been read and checked. ``plan`` makes one.
+    """A search whose profiles have been read and checked. ``plan``, ``plan_scan`` and ``plan_jackhmmer`` make one.
 
     The targets are streamed, so each run reads them anew, and only their start has been checked. A pipe, standard input
     or an iterator is left untouched until the run, and has no estimate of time.
@@ -199,6 +199,11 @@ class JackhmmerPlan(PhmmerPlan):
 
     def _parameters(self) -> dict[str, Any]:
         return super()._parameters() | self._rounds.to_parameters()
+
+    def _estimate(self, job: Job) -> Estimate:
+        first = super()._estimate(job)
+        size = f"Up to {counted(self._rounds.N, 'round')} of {first.size}"
+        return dataclasses.replace(first, size=size, seconds=first.seconds * self._rounds.N)
 
     def _run(self, job: Job) -> IteratedHits:
         readers: list[TargetReader] = []

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +143,8 @@ class PackedTargets:
     for later searches, until ``release`` is called or this object is deleted.
     """
 
+    path: Path | None = None
+    """The file, unless its content was given."""
     name: str
     """The name of the file."""
     residues: int

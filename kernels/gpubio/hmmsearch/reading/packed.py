@@ -41,6 +41,7 @@ def opened(source: AnyPath | bytes, *, stays_on_card: bool) -> PackedTargets:
         content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
         database = _database(path.name, content, stays_on_card, _Watch(file.fileno()))
         inputs.remember(file, database.sha256)
+    database.path = path
     return database
 
 
