@@ -282,18 +282,21 @@ extern "C" __global__ void decode_symbols(const uint8* data, int64 limit, const 
 
 // `text` starts with the window before the first stretch. Later windows consist of the stretches' tails, so one thread
 // block first resolves those, in order. Then each stretch has a thread block for the rest of it.
-extern "C" __global__ void resolve(const uint16* symbols, const Stretch* chain, int64 count, int64 is_for_tails,
-                                   uint8* text) {
+extern "C" __global__ void __launch_bounds__(RESOLVING_THREADS)
+    resolve(const uint16* symbols, const Stretch* chain, int64 count, int64 is_for_tails, uint8* text) {
     constexpr int AT_ONCE = 16;  // loads that are under way together
     for (int64 number = blockIdx.x; number < count; number += gridDim.x) {
-        const int64 start = chain[number].size, end = chain[number + 1].size;
-        const int64 tail = max(start, end - WINDOW);
-        const int64 last = is_for_tails ? end : tail;
-        for (int64 at = (is_for_tails ? tail : start) + threadIdx.x; at < last; at += AT_ONCE * blockDim.x) {
+        const uint16* own_symbols = symbols + chain[number].size;
+        uint8* window = text + chain[number].size;
+        const int size = chain[number + 1].size - chain[number].size;
+        const int tail = max(0, size - WINDOW);
+        const int last = is_for_tails ? size : tail;
+        for (int first = (is_for_tails ? tail : 0) + threadIdx.x; first < last; first += AT_ONCE * RESOLVING_THREADS) {
+            const auto place = [&](int turn) { return first + turn * RESOLVING_THREADS; };
             int own[AT_ONCE];
-            UNROLLED(turn, AT_ONCE) own[turn] = at + turn * blockDim.x < last ? symbols[at + turn * blockDim.x] : 0;
-            UNROLLED(turn, AT_ONCE) if (own[turn] >= 256) own[turn] = text[start + own[turn] - 256];
-            UNROLLED(turn, AT_ONCE) if (at + turn * blockDim.x < last) text[WINDOW + at + turn * blockDim.x] = own[turn];
+            UNROLLED(turn, AT_ONCE) own[turn] = place(turn) < last ? own_symbols[place(turn)] : 0;
+            UNROLLED(turn, AT_ONCE) if (own[turn] >= 256) own[turn] = window[own[turn] - 256];
+            UNROLLED(turn, AT_ONCE) if (place(turn) < last) window[WINDOW + place(turn)] = own[turn];
         }
         __syncthreads();
     }

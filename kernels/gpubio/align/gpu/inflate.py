@@ -17,7 +17,6 @@ SPARE_BYTES = 2**10
 """So many must follow compressed data."""
 CHECKSUM_BYTES = 2**16
 """A warp's share of the text."""
-RESOLVING_THREADS = 1024
 START, END, SIZE, MEMBERS = range(4)
 """The columns of a stretch."""
 
@@ -26,6 +25,7 @@ class Shape(NamedTuple):
     segment_bytes: int
     longest_stretch_bytes: int
     """It bounds the time of a kernel, since one warp decodes only a few megabytes a second."""
+    resolving_threads: int = 1024
 
 
 SHAPE = Shape(2**15, 2**20)
@@ -88,7 +88,9 @@ def inflate_piece(
         stream.upload(window, text)
         KERNELS.launch("decode_symbols", SHAPE, count, WARP, data, 8 * size, on_card, symbols, member_ends)
         for blocks, is_for_tails in ((1, True), (count, False)):
-            KERNELS.launch("resolve", SHAPE, blocks, RESOLVING_THREADS, symbols, on_card, count, is_for_tails, text)
+            KERNELS.launch(
+                "resolve", SHAPE, blocks, SHAPE.resolving_threads, symbols, on_card, count, is_for_tails, text
+            )
         checks = _checks(stream, text[WINDOW:], stream.download(member_ends))
         return Inflated(Text(device, text[WINDOW:]), end_bit, stream.download(text[length:]).copy(), checks)
 
