@@ -1,7 +1,7 @@
 """Speed of the profile search. A cell is one node against one residue, and GCUPS is 10⁹ cells a second.
 
 python -m benchmarks.hmmsearch stages lengths job million --device gpu
-python -m benchmarks.hmmsearch command memory --device cpu
+python -m benchmarks.hmmsearch command tenfold memory --device cpu
 
 The Pfam job is every tenth profile of gecco 0.11's hmmer/Pfam.h3m against example-data/DB.fasta.gz of Debian's
 mmseqs2-examples. Put those two files in a folder, and its path in GPUBIO_PFAM_JOB.
@@ -10,6 +10,7 @@ mmseqs2-examples. Put those two files in a folder, and its path in GPUBIO_PFAM_J
 import functools
 import gzip
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -99,7 +100,9 @@ def race_in_process(profiles: Path, targets: Path, device: Device, repeats: int,
         race({"gpubio": ours, f"pyhmmer {pyhmmer.__version__}": theirs}, repeats)
         print_agreement(folder)
     print_stages(found[0].run.seconds)
-    print(f"    domains: {found[0].run.findings['domain_core_seconds']:.2f} core-seconds")
+    costs = found[0].run.findings
+    left = costs["pairs_left_to_pyhmmer"]
+    print(f"    domains: {costs['domain_core_seconds']:.2f} core-seconds, {left} pairs left to pyhmmer")
 
 
 def print_agreement(folder: str) -> None:
@@ -127,8 +130,21 @@ def million(device: Device, repeats: int) -> None:
 
 
 def command(device: Device, repeats: int) -> None:
+    race_as_commands(*pfam_job(), device, repeats)
+
+
+def tenfold(device: Device, repeats: int) -> None:
+    """Run the Pfam job with its proteins ten times over. Each copy has names of its own, which sort its equal hits."""
+    profiles, targets = pfam_job()
+    with tempfile.TemporaryDirectory() as folder:
+        copies = Path(folder, "tenfold.faa")
+        copies.write_bytes(b"".join(re.sub(rb"(?m)^>", b">%d_" % copy, targets.read_bytes()) for copy in range(10)))
+        race_as_commands(profiles, copies, device, repeats)
+
+
+def race_as_commands(profiles: Path, targets: Path, device: Device, repeats: int) -> None:
     """Time both as whole commands, including their start-up."""
-    inputs = [str(path) for path in pfam_job()]
+    inputs = [str(profiles), str(targets)]
     threads = host.usable_cores()
 
     def program(*words: str) -> Any:
@@ -159,4 +175,4 @@ def memory(device: Device, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, stages, lengths, job, million, command, memory)
+    run_cases(__doc__, stages, lengths, job, million, command, tenfold, memory)

@@ -7,7 +7,7 @@ import numpy as np
 from gpubio.hmmsearch.data.profiles import ProfileScores
 from gpubio.hmmsearch.data.sequences import DeviceBatch, Pairs
 from gpubio.hmmsearch.data.spans import SpanInputs
-from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.jobs.job import Job
 
 
@@ -36,6 +36,9 @@ class Domains(Protocol):
     Each writes a span's items from the index ``items`` on, and sets its ``count`` and its Forward score, ``nats``.
     """
 
+    most_nodes: int
+    """The longest profile that they take."""
+
     def load(self, inputs: SpanInputs) -> None:
         """Take the profiles and the residues to which the next spans refer."""
 
@@ -61,3 +64,18 @@ def filters_for(job: Job, scores: ProfileScores) -> Filters:
     from gpubio.hmmsearch.cpu.filters import CpuFilters
 
     return CpuFilters(job, scores)
+
+
+def domains_on_host() -> Domains:
+    """The host's cores define domains on either device."""
+    from gpubio.hmmsearch.cpu.domains import CpuDomains
+
+    return CpuDomains()
+
+
+def domains_on_card(device: Device) -> Domains | None:
+    if device.kind != "gpu":
+        return None
+    from gpubio.hmmsearch.gpu.domains import GpuDomains
+
+    return GpuDomains(device)

@@ -9,6 +9,7 @@ from gpubio.hmmsearch.cpu.accuracy import cell_of, fill_accuracies, trace_alignm
 from gpubio.hmmsearch.cpu.posteriors import CELLS, FLANKS, SCALE, B, C, E, I, J, M, N, Work
 from gpubio.hmmsearch.cpu.quads import SLOTS
 from gpubio.hmmsearch.cpu.sampling import sample_region
+from gpubio.hmmsearch.data.profiles import MOST_NODES
 from gpubio.hmmsearch.data.sequences import AMINO_ACIDS
 from gpubio.hmmsearch.data.spans import FAILED, QUAD, SpanInputs
 from gpubio.runtime.compute import denormals
@@ -27,6 +28,8 @@ CROWDED = f32(0.2)
 
 class CpuDomains:
     """The kernels and their memory, for one thread."""
+
+    most_nodes = MOST_NODES
 
     def __init__(self) -> None:
         self._scratch = Scratch(lambda size: aligned_zeros(size, dtype=np.uint8))

@@ -1,5 +1,8 @@
 """Defining the domains of the pairs that the filters leave, on threads of their own while the filters go on.
 
+A GPU is quick only with thousands of pairs at once, and slow with any single large one. So the host's cores take the
+largest pairs of each batch, as many as they have time for, and the card takes the rest. Both give the same bits.
+
 Every hit is kept, since the thresholds need the size of the whole database.
 """
 
@@ -9,7 +12,7 @@ import itertools
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,8 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from pyhmmer.plan7 import HMM
 
-from gpubio.hmmsearch.backend import Domains
-from gpubio.hmmsearch.cpu.domains import CpuDomains
+from gpubio.hmmsearch.backend import Domains, domains_on_card, domains_on_host
 from gpubio.hmmsearch.data.hits import FILTERS, Found
 from gpubio.hmmsearch.data.sequences import Batch, Pairs
 from gpubio.hmmsearch.data.spans import vectors_for
@@ -32,6 +34,11 @@ from gpubio.runtime.jobs.job import Job
 # Small tasks keep the cores evenly busy, and large ones fill the vectors and need less of Python.
 FEWEST_CELLS_PER_TASK = 2**22
 MOST_CELLS_PER_TASK = 2**25
+HOST_CELLS_PER_THREAD = 2**23
+"""Beside a GPU, the host takes pairs until each of its threads has this many cells to do."""
+LARGEST_PAIR_ON_CARD = 2**22  # in cells
+MOST_CELLS_ON_CARD = 2**31  # at one time, which bounds the memory for samples and alignments
+ITEMS_PER_RANGE = 256
 MOST_NODES_CACHED = 2**18  # in striped profiles, which take 230 bytes a node
 
 
@@ -91,7 +98,12 @@ class DomainFinder:
         self._threads = job.threads.count
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="gpubio-domains")
         self._queue: queue.PriorityQueue[_Task] = queue.PriorityQueue()
-        self._idle_kernels: collections.deque[Domains] = collections.deque(CpuDomains() for _ in range(self._threads))
+        self._idle_kernels: list[Domains] = [domains_on_host() for _ in range(self._threads)]
+        self._cells_on_host = 0
+        self._card = domains_on_card(job.device)
+        self._card_thread = ThreadPoolExecutor(1, thread_name_prefix="gpubio-domains-card")
+        self._helpers = ThreadPoolExecutor(self._threads, thread_name_prefix="gpubio-domains-helper")
+        self._card_queue: collections.deque[_Task] = collections.deque()
         self._batch_numbers = itertools.count()
         self._finished = threading.Semaphore(0)
         self._unfinished = 0
@@ -111,22 +123,26 @@ class DomainFinder:
             Pairs(pairs.profiles + first_profile, pairs.targets) for pairs in (filtered.survivors, filtered.undecided)
         )
         opened.count(survivors, 1)
-        batch_number = next(self._batch_numbers)
-        tasks: list[_Task] = []
-        for pairs in (survivors, undecided):
-            for part, cells in self._split(batch, pairs):
-                # Batches are finished in order, each from its largest task to its smallest. A task of over twice the
-                # usual size goes before them all, or it could keep one core busy long after the others have finished.
-                priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), batch_number, -cells, len(tasks))
-                tasks.append(_Task(priority, opened, part, cells, pairs is undecided))
-        opened.tasks_left = len(tasks)
-        if not tasks:
+        for_host, for_card = self._share(batch, survivors)
+        number = next(self._batch_numbers)
+        host_tasks = [
+            *self._split(opened, number, for_host),
+            *self._split(opened, number, undecided, is_undecided=True),
+        ]
+        card_tasks = list(self._split(opened, number, for_card, size=MOST_CELLS_ON_CARD))
+        opened.tasks_left = len(host_tasks) + len(card_tasks)
+        self._unfinished += opened.tasks_left
+        if not opened.tasks_left:
             opened.future.set_result([hits])
-        for task in tasks:
+        with self._lock:
+            self._cells_on_host += sum(task.cells for task in host_tasks)
+        self._card_queue += card_tasks
+        for _ in card_tasks:
+            self._card_thread.submit(self._run_on_card)
+        for task in host_tasks:
             self._queue.put(task)
-        for _ in tasks:
-            self._pool.submit(self._run_next)
-        self._unfinished += len(tasks)
+        for _ in host_tasks:
+            self._pool.submit(self._run_on_host)
         return opened.future
 
     def wait(self, most_left: int) -> Iterator[float]:
@@ -139,25 +155,60 @@ class DomainFinder:
 
     def close(self) -> None:
         """Drop the tasks that have not started, and wait for the others."""
-        self._pool.shutdown(cancel_futures=True)
+        for pool in (self._pool, self._card_thread, self._helpers):
+            pool.shutdown(cancel_futures=pool is not self._helpers)
 
-    def _split(self, batch: Batch, pairs: Pairs) -> Iterator[tuple[Pairs, int]]:
-        """Yield the pairs and the cells of each task. Pairs that can share a vector stay together."""
+    def _share(self, batch: Batch, pairs: Pairs) -> tuple[Pairs, Pairs]:
+        """Return the pairs for the host, and those for the card."""
+        if self._card is None:
+            return pairs, pairs.where(np.arange(0))
+        nodes = self._nodes[pairs.profiles]
+        cells = nodes * batch.lengths[pairs.targets]
+        largest_first = np.argsort(-cells)
+        room = self._threads * HOST_CELLS_PER_THREAD - self._cells_on_host
+        is_for_host = (cells > LARGEST_PAIR_ON_CARD) | (nodes > self._card.most_nodes)
+        is_for_host[largest_first[np.cumsum(cells[largest_first]) <= room]] = True
+        return pairs.where(is_for_host), pairs.where(~is_for_host)
+
+    def _split(
+        self, batch: _OpenBatch, number: int, pairs: Pairs, size: int = 0, is_undecided: bool = False
+    ) -> Iterator[_Task]:
+        """Yield tasks of about ``size`` cells. Pairs that can share a vector stay together."""
         if not len(pairs.profiles):
             return
-        lengths = batch.lengths[pairs.targets]
+        lengths = batch.targets.lengths[pairs.targets]
         nodes = self._nodes[pairs.profiles]
         order = np.lexsort((lengths, vectors_for(nodes)))
         before = np.append(0, np.cumsum((lengths * nodes)[order]))
-        size = np.clip(before[-1] // (2 * self._threads), FEWEST_CELLS_PER_TASK, MOST_CELLS_PER_TASK)
+        size = size or min(max(before[-1] // (2 * self._threads), FEWEST_CELLS_PER_TASK), MOST_CELLS_PER_TASK)
         firsts = np.flatnonzero(np.diff(before[:-1] // size, prepend=-1)).tolist()
         for first, last in itertools.pairwise([*firsts, len(order)]):
-            yield pairs.where(order[first:last]), int(before[last] - before[first])
+            cells = int(before[last] - before[first])
+            # Batches are finished in order, each from its largest task to its smallest. A task of over twice the usual
+            # size goes before them all, or it could keep one core busy long after the others have finished.
+            priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), number, -cells, is_undecided, first)
+            yield _Task(priority, batch, pairs.where(order[first:last]), cells, is_undecided)
 
-    def _run_next(self) -> None:
+    def _run_on_host(self) -> None:
+        task = self._queue.get_nowait()
         kernels = self._idle_kernels.pop()
-        self._attempt([self._queue.get_nowait()], kernels, lambda work, count: work(0, count))
+        self._attempt([task], kernels, lambda work, count: work(0, count))
         self._idle_kernels.append(kernels)
+        with self._lock:
+            self._cells_on_host -= task.cells
+
+    def _run_on_card(self) -> None:
+        """Take the tasks that have gathered while the card was busy, all at once."""
+        tasks: list[_Task] = []
+        while self._card_queue and sum(task.cells for task in tasks) < MOST_CELLS_ON_CARD:
+            tasks.append(self._card_queue.popleft())
+        if tasks and self._card:
+            self._attempt(tasks, self._card, self._on_helpers)
+
+    def _on_helpers(self, work: Callable[[int, int], None], count: int) -> None:
+        """The steps between the card's kernels are spread over threads of their own, so that they wait for no task."""
+        step = max(ITEMS_PER_RANGE, -(-count // self._threads))
+        list(self._helpers.map(lambda first: work(first, min(first + step, count)), range(0, count, step)))
 
     def _attempt(self, tasks: list[_Task], kernels: Domains, for_ranges: ForRanges) -> None:
         try:
@@ -177,8 +228,10 @@ class DomainFinder:
             found, left = Found.joined([]), np.arange(ends[-1])
         else:
             found, left = define_domains(kernels, self._candidates(tasks), self._options, for_ranges)
-        for task, (first, last) in zip(tasks, itertools.pairwise(ends), strict=True):
-            own = found.part(*np.searchsorted(found.pairs["target"], (first, last)))
+        rows = np.searchsorted(found.pairs["target"], ends)
+        for number, task in enumerate(tasks):
+            first, last = ends[number : number + 2]
+            own = found.part(*rows[number : number + 2])
             own.pairs["target"] -= first
             self._finish(task, own, left[(left >= first) & (left < last)] - first, started)
             started = time.thread_time()

@@ -23,7 +23,7 @@ from gpubio.hmmsearch.options import DomainOptions
 
 MOST_CELLS = 2**22
 """A pair with a larger region is left to pyhmmer, whose matrices take a quarter of the memory of our widest."""
-RESIDUES_PER_REGION = 16  # there is room for a region in this many residues, and for a few more
+RESIDUES_PER_REGION = 32  # there is room for a region in this many residues, or in a short profile's length
 SPARE_DOMAINS = 1.5  # there is room for this many more sampled domains than a region is expected to hold
 
 
@@ -57,9 +57,10 @@ def define_domains(
     targets["length"] = targets["target_length"] = candidates.lengths
     kernels.load(SpanInputs(candidates.profiles.tables, candidates.codes))
 
-    regions = np.zeros(_make_room(targets, targets["length"] // RESIDUES_PER_REGION + 4), REGION)
+    room = targets["length"] // np.minimum(targets["nodes"] + 1, RESIDUES_PER_REGION) + 4
+    regions = np.zeros(_make_room(targets, room), REGION)
     kernels.find_regions(targets, regions)
-    has_failed = targets["count"] == FAILED
+    has_failed = (targets["count"] == FAILED) & (targets["nats"] != -np.inf)  # a target of stop codons is just no hit
     region_counts = np.maximum(targets["count"], 0)
     regions = regions[runs(targets["items"], region_counts)]
     spans = _parts(np.repeat(targets, region_counts), regions["first"], regions["last"])

@@ -1,0 +1,90 @@
+"""The three steps of domain definition on a GPU, on a stream of their own, so that the filters go on beside them."""
+
+import functools
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpubio.hmmsearch.data.sequences import MEMBERS
+from gpubio.hmmsearch.data.spans import QUAD, SpanInputs
+from gpubio.runtime.compute.cuda_kernels import USUAL_SHARED_BYTES, CudaFile
+from gpubio.runtime.compute.devices import Device, DeviceArray
+
+WARP = 32
+CELL_BYTES = 16
+SHARED_BYTES_PER_VECTOR = 2 * QUAD * CELL_BYTES
+MOST_VECTORS = USUAL_SHARED_BYTES // SHARED_BYTES_PER_VECTOR
+"""Two rows of a longer profile do not fit a block's shared memory."""
+SIZE_CLASSES = np.array([48, 96, 192, MOST_VECTORS])
+"""Spans are launched by their number of vectors, since more blocks run at once if they need less shared memory."""
+MOST_MATRIX_BYTES = 2**32
+
+_VARIANT = np.dtype(np.float32)
+KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [_VARIANT])
+
+
+class GpuDomains:
+    """The kernels, for one thread."""
+
+    most_nodes = QUAD * MOST_VECTORS
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._xp = device.xp
+        self._stream = _stream(device)
+        self._most_cells = min(MOST_MATRIX_BYTES, device.free_memory() // 4) // CELL_BYTES
+        self._memory: DeviceArray = ()
+
+    def load(self, inputs: SpanInputs) -> None:
+        with self._device.active(), self._stream:
+            self._inputs = [self._upload(array) for array in inputs]
+
+    def find_regions(self, spans: np.ndarray, regions: np.ndarray) -> None:
+        self._launch("find_regions", spans, 0, [regions])
+
+    def sample(self, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray) -> None:
+        with self._device.active(), self._stream:
+            self._launch("sample", spans, 1, [segments, odds], random, self._upload(MEMBERS))
+
+    def align(self, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
+        self._launch("align", spans, 2, [columns, odds])
+
+    def _upload(self, array: np.ndarray) -> DeviceArray:
+        """CuPy has no arrays with named fields, so every array travels as bytes."""
+        on_card = self._xp.empty(array.nbytes, np.uint8)
+        on_card.set(array.reshape(-1).view(np.uint8))
+        return on_card
+
+    def _launch(self, name: str, spans: np.ndarray, matrices: int, outputs: list[np.ndarray], *settings: Any) -> None:
+        """Each launch has the spans of one size class whose matrices fit the memory together, the largest first."""
+        rows = spans["length"] + np.int64(1)
+        classes = np.searchsorted(SIZE_CLASSES, spans["vectors"])
+        order = np.lexsort((-rows * spans["vectors"], classes))
+        ordered = spans[order]
+        cells = (rows * (2 + matrices * QUAD * spans["vectors"]))[order]  # a row's flanks are as large as two cells
+        before = np.cumsum(cells) - cells
+        is_first = np.diff(before // self._most_cells + classes[order], prepend=-1) > 0
+        ordered["matrix"] = before - np.maximum.accumulate(before * is_first)
+        with self._device.active(), self._stream:
+            if (size := int((ordered["matrix"] + cells).max()) * CELL_BYTES) > len(self._memory):
+                self._memory = ()
+                self._memory = self._xp.empty(1 << size.bit_length() if size < 2**30 else size, np.uint8)
+            own_spans = self._upload(ordered)
+            own_outputs = [self._xp.zeros(output.nbytes, np.uint8) for output in outputs]
+            for first, last in itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(spans)]):
+                arguments = own_spans[first * spans.itemsize :], *self._inputs, self._memory, *settings, *own_outputs
+                shared_bytes = int(ordered["vectors"][first:last].max()) * SHARED_BYTES_PER_VECTOR
+                KERNELS.launch(name, _VARIANT, last - first, WARP, *arguments, shared_bytes=shared_bytes)
+            self._stream.synchronize()
+            for on_card, on_host in zip([own_spans, *own_outputs], [ordered, *outputs], strict=True):
+                on_card.get(out=on_host.view(np.uint8))
+        spans[order] = ordered
+
+
+@functools.cache
+def _stream(device: Device) -> Any:
+    """Searches share a stream, since CuPy reuses memory only within one."""
+    with device.active():
+        return device.xp.cuda.Stream(non_blocking=True)
