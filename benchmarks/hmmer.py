@@ -79,7 +79,7 @@ class Repeated(TargetReader):
         with open_targets(targets, TargetOptions()) as reader:
             self._batches = copies * list(reader.batches(2**30, 2**30))
 
-    def batches(self, residues: int, most_targets: int, *, in_windows: bool = True) -> Iterator[Batch]:
+    def batches(self, residues: int, most_targets: int, *, in_segments: bool = True) -> Iterator[Batch]:
         return iter(self._batches)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import gpubio
 from gpubio import InputError, hmmsearch
-from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, WINDOW_STEP
+from gpubio.hmmsearch.reading.segments import WINDOW, WINDOW_STEP
 from gpubio.runtime.files import streams
 from tests.cli.test_hmmscan import pressed
 from tests.hmmsearch.families import assert_stands_in, needs_hmmsearch, rows_of, small_hits, small_search
@@ -111,9 +111,9 @@ def test_a_long_target_has_each_domain_once_and_in_its_place(tmp_path):
     best = small_hits().domains.query("profile == 'HATPase_c'").iloc[0]
     hmms = [small_search()[0][best["profile_index"]]]
     domain = small_search()[1][best["target_index"]].textize().sequence[best["ali_from"] - 1 : best["ali_to"]]
-    letters = np.random.default_rng(3).choice(list("ACDEFGHIKLMNPQRSTVWY"), 250_000)
+    letters = np.random.default_rng(3).choice(list("ACDEFGHIKLMNPQRSTVWY"), 110_000)
     # In one window, across the start of the second, in the overlap, across the end of the first, and at the very end.
-    starts = [500, WINDOW_STEP - 30, 90_000, LONGEST_TARGET - 70, len(letters) - len(domain)]
+    starts = [500, WINDOW_STEP - 30, 3000, WINDOW - 70, len(letters) - len(domain)]
     for start in starts:
         letters[start : start + len(domain)] = list(domain)
     whole = "".join(letters)
@@ -128,10 +128,12 @@ def test_a_long_target_has_each_domain_once_and_in_its_place(tmp_path):
     assert list(found["ali_to"]) == pytest.approx([start + len(domain) for start in starts], abs=3)
     assert "'long'" in hits.run.notes[0]
 
-    cut = {str(start): whole[start : start + LONGEST_TARGET] for start in range(0, 200_000, WINDOW_STEP)}
+    cut = {str(start): whole[start : start + WINDOW] for start in range(0, len(whole) - WINDOW_STEP, WINDOW_STEP)}
     window = hmmsearch.search(hmms, cut, Z=3).table.iloc[0]
     row = hits.table.query("target == 'long'").iloc[0]
-    assert row["score"] == window["score"]
+    assert row["score"] == pytest.approx(window["score"] + math.log2(WINDOW / 400), abs=1.5)
+    protein = hmmsearch.search(hmms, {"protein": whole[400:800]}).domains.nlargest(1, "score")
+    assert found["score"].iloc[0] == pytest.approx(protein["score"].iloc[0], abs=0.1)
     assert math.isclose(row["evalue"], window["evalue"] * len(cut))
 
     scanned = gpubio.load(hmmsearch.scan(hmms, targets, domE=1e-6).save(tmp_path / "saved"))
@@ -140,6 +142,26 @@ def test_a_long_target_has_each_domain_once_and_in_its_place(tmp_path):
         scanned.domains[same][1:-1].reset_index(drop=True), found[same].reset_index(drop=True)
     )
     scanned.write_report(tmp_path / "report")
-    assert "long  [L=250000]" in Path(tmp_path / "report").read_text()
+    assert "long  [L=110000]" in Path(tmp_path / "report").read_text()
     scores = hmmsearch.stage_scores(hmms, targets, target=[1, 2])
-    assert list(scores["target"]) == ["long"] * 3 + ["after"]
+    assert list(scores["target"]) == ["long", "after"]
+    assert list(scores["dropped_by"]) == ["", ""]
+    assert (hits.funnel["passed_msv"] == 3).all()
+
+
+def test_a_translated_genome_has_the_domains_and_scores_of_its_proteins(tmp_path):
+    hmms = [hmm for hmm in small_search()[0] if hmm.name in ("TOBE_2", "CBS", "HisKA")]
+    proteins = [each.textize().sequence.rstrip("*") for each in small_search()[1]]
+    expected = hmmsearch.search(hmms, dict(enumerate(proteins)), cutoffs="gathering").domains
+    margins = expected["score"] - [hmms[index].cutoffs.gathering[1] for index in expected["profile_index"]]
+    assert (margins < 5).sum() > 3  # which the length of the whole record would cost them
+    genome = "*" * 20_000 + "*".join(proteins)
+    offsets = 20_000 + np.cumsum([0, *(len(protein) + 1 for protein in proteins)])
+    expected[["ali_from", "env_to"]] += offsets[expected["target_index"], None]
+    for targets in ({"frame": genome}, hmmsearch.pack({"frame": genome}, tmp_path / "genome.pack")):
+        found = hmmsearch.search(hmms, targets, cutoffs="gathering").domains
+        rows = [
+            sorted(each[["profile", "ali_from", "env_to", "score"]].to_numpy().tolist()) for each in (found, expected)
+        ]
+        assert rows[0] == rows[1]
+        assert set(found["target_length"]) == {len(genome)}

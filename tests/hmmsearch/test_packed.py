@@ -114,13 +114,13 @@ def test_any_records_come_back_in_any_batches(tmp_path, records, section, residu
     assert (len(database), database.residues) == (len(records), sum(len(sequence) for _, sequence in records))
 
 
-def test_long_targets_come_in_the_same_windows(tmp_path):
+def test_long_targets_come_in_the_same_segments(tmp_path):
     long = letters(np.random.default_rng(0).integers(20, size=2 * LONGEST_TARGET))
     text = f">first\n{long}\n{TEXT}>long one\n{long}\n>long two\n{long[:-9]}\n>z\nW"
     database = hmmsearch.pack(text, tmp_path / "long.pack")
     found, reader = read(database, 150_000)
     expected, of_fasta = read(text)
-    assert (found, reader.windows, reader.notes) == (expected, of_fasta.windows, of_fasta.notes)
+    assert (found, reader.notes) == (expected, of_fasta.notes)
     assert len(database) == 7
     assert hmmsearch.plan(small_search()[0][0], database).estimate().seconds > 0
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import lzma
 import os
+import re
 import sys
 import threading
 import tracemalloc
@@ -17,9 +18,10 @@ from hypothesis import strategies as st
 from pyhmmer.easel import Alphabet, SequenceFile
 
 from gpubio import InputError
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_OVERLAP, WINDOW_STEP
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Segments
 from gpubio.hmmsearch.examples import example
 from gpubio.hmmsearch.options import TargetOptions
+from gpubio.hmmsearch.reading import segments
 from gpubio.hmmsearch.reading.targets import open_targets
 from gpubio.runtime.files import streams
 
@@ -34,14 +36,18 @@ def letters(codes):
 
 def read(source, residues=2**20, most_targets=1000, **options):
     records = []
+    seen = set()
     with open_targets(source, TargetOptions(**options)) as targets:
         for batch in list(targets.batches(residues, most_targets)):
-            assert batch.first == len(records)
+            is_long = isinstance(batch, Segments)
+            assert batch.target in (len(seen) - 1, len(seen)) if is_long else batch.first == len(seen)
+            seen.update([batch.target] if is_long else range(batch.first, batch.first + len(batch)))
             assert 0 < batch.lengths.size <= most_targets
             assert batch.starts[-2] < residues
             assert batch.starts[-1] == batch.codes.size
             for place, codes in enumerate(np.split(batch.codes, batch.starts[1:-1])):
-                records.append((*batch.header(place), letters(codes)))
+                where = (batch.offsets[place], batch.is_window[place]) if is_long else ()
+                records.append((*batch.header(place), letters(codes), *where))
     return records, targets
 
 
@@ -173,16 +179,32 @@ def test_longest_target():
     assert len(read({"long": "M" * LONGEST_TARGET})[0][0][2]) == LONGEST_TARGET
 
 
-@pytest.mark.parametrize("length", [LONGEST_TARGET + 1, LONGEST_TARGET + WINDOW_STEP, 431_234])
-@pytest.mark.parametrize(("line", "residues", "most_targets"), [(60, 10**6, 2), (10**6, 1000, 9), (10**6, 10**6, 9)])
-def test_a_longer_target_comes_in_windows(length, line, residues, most_targets):
-    whole = letters(np.random.default_rng(0).integers(20, size=length))
+def segments_of(whole):
+    """The plain twin of the cutter: each segment, its offset, and whether it is a window."""
+    for orf in re.finditer(r"(?<![^*])[^*]*", whole):
+        if len(orf[0]) >= 20 or orf.end() == len(whole):
+            for start in range(0, max(1, len(orf[0]) - 2000), 2000):
+                yield orf[0][start : start + 4000], orf.start() + start, len(orf[0]) > 4000
+
+
+@pytest.mark.parametrize(("length", "stops"), [(LONGEST_TARGET + 1, 0), (180_000, 40), (231_234, 9000)])
+@pytest.mark.parametrize(
+    ("line", "residues", "most_targets", "at_once"),
+    [(60, 10**6, 200, 2**22), (10**6, 1000, 900, 3001), (10**6, 10**6, 9, 50_000)],
+)
+def test_a_longer_target_comes_in_segments(monkeypatch, length, stops, line, residues, most_targets, at_once):
+    monkeypatch.setattr(segments, "RESIDUES_AT_ONCE", at_once)
+    monkeypatch.setattr(streams, "BLOCK", 70_000)
+    rng = np.random.default_rng(0)
+    codes = rng.integers(20, size=length)
+    codes[rng.integers(length, size=stops)] = ALPHABET.index("*")
+    whole = letters(codes)
     lines = "\n".join(whole[start : start + line] for start in range(0, length, line))
-    records, reader = read(f">a\nMKV\n>long one\n{lines}\n>z\nW", residues, most_targets)
-    windows = [whole[start : start + LONGEST_TARGET] for start in range(0, length - WINDOW_OVERLAP, WINDOW_STEP)]
-    assert records == [("a", "", "MKV"), *(("long", "one", window) for window in windows), ("z", "", "W")]
-    assert reader.windows == dict(enumerate(map(len, windows[1:]), 2))
-    assert ["residues: 'long'. " in note for note in reader.notes] == [True]
+    records, reader = read(f">a\nMKV\n>long one\n{lines}\n>z\nW\n>last\n{lines}*", residues, most_targets)
+    long = [("long", "one", *segment) for segment in segments_of(whole)]
+    last = [("last", "", *segment) for segment in segments_of(whole + "*")]
+    assert records == [("a", "", "MKV"), *long, ("z", "", "W"), *last]
+    assert ["residues: 'long', 'last'. " in note for note in reader.notes] == [True]
 
 
 REFUSALS = {

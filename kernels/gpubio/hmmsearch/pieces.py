@@ -18,9 +18,9 @@ import numpy as np
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, Found, HitRecord, RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
-from gpubio.hmmsearch.data.sequences import WINDOW_OVERLAP, Batch, Windows
-from gpubio.hmmsearch.method import windows
+from gpubio.hmmsearch.data.sequences import Batch, Segments
 from gpubio.hmmsearch.method.domains import BatchHits
+from gpubio.hmmsearch.method.long_targets import LongTarget
 from gpubio.hmmsearch.method.pipeline import Group, SearchPipeline
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
 from gpubio.hmmsearch.reading.targets import TargetReader
@@ -67,7 +67,7 @@ def search(
     proposed = sizing.layout_for(job, hmms, filters, reader.estimated_residues, reader.is_packed)
     layout = sizing.Layout(**job.executor.begin("hmmsearch", lambda: identity, **proposed._asdict()))
     ahead = max(1, RESIDUES_AHEAD // layout.residues) * len(layout.groups)
-    totals = _Totals(len(hmms))
+    totals = _Totals(len(hmms), is_scan)
     progress = _Progress(job)
     job.announce("searching")
     with (
@@ -85,7 +85,7 @@ def search(
             if job.has_listener:
                 job.show_early("funnel", totals.funnel())
             progress.advance_to(piece.fraction)
-    return totals.hits(profiles, reader.windows), totals.costs
+    return totals.hits(profiles), totals.costs
 
 
 def _work(pipeline: SearchPipeline, piece: Piece) -> Iterator[Future[list[BatchHits]]]:
@@ -112,7 +112,9 @@ _CODEC = Codec(_encode, _decode)
 class _Totals:
     """What the finished pieces add up to."""
 
-    def __init__(self, profiles: int) -> None:
+    def __init__(self, profiles: int, is_scan: bool) -> None:
+        self._is_scan = is_scan
+        self._long: LongTarget | None = None
         self.found: list[Found] = []
         self.passed = np.zeros((profiles, len(FILTERS)), np.int64)
         self.sequences: list[np.ndarray] = []
@@ -123,38 +125,64 @@ class _Totals:
         self.costs = Counter(domain_core_seconds=0, pairs_left_to_pyhmmer=0)
 
     def add(self, piece: Piece, results: list[BatchHits]) -> None:
-        first, last = piece.group
+        for hits in results:
+            self.costs.update(domain_core_seconds=hits.core_seconds, pairs_left_to_pyhmmer=hits.handed_over)
+        batch = piece.batch
+        if self._long and not (isinstance(batch, Segments) and batch.target == self._long.index):
+            self._finish_long_target(self._long)
+        if isinstance(batch, Segments):
+            self._add_segments(piece.group, batch, results)
+        else:
+            self._add_targets(piece.group, batch, results)
+
+    def hits(self, profiles: Profiles) -> RawHits:
+        if self._long:
+            self._finish_long_target(self._long)
+        raw = RawHits.of(profiles.hmms, Found.joined(self.found), self.passed, self.targets, self.residues)
+        if self.accessions:
+            raw.pairs["accession"] = [self.accessions.get(target, "") for target in raw.pairs["target"].tolist()]
+        return dataclasses.replace(raw, sequences=np.concatenate(self.sequences)) if self._is_scan else raw
+
+    def _add_targets(self, group: Group, batch: Batch, results: list[BatchHits]) -> None:
+        first, last = group
         for hits in results:
             self.found.append(hits.found)
             self.passed[first:last] += hits.passed
-            self.costs.update(domain_core_seconds=hits.core_seconds, pairs_left_to_pyhmmer=hits.handed_over)
             for target in set(hits.found.pairs["target"].tolist()):
-                if accession := piece.batch.accession(target - piece.batch.first):
+                if accession := batch.accession(target - batch.first):
                     self.accessions[target] = accession
-        self.pairs += len(piece) * (last - first)
+        self.pairs += len(batch) * (last - first)
         if first == 0:  # each batch comes once for every group
-            self.targets += len(piece)
-            self.residues += len(piece.batch.codes)
+            self.targets += len(batch)
+            self.residues += len(batch.codes)
         if by_target := [hits.passed_by_target for hits in results if hits.passed_by_target is not None]:
             if first == 0:
-                self.sequences.append(_sequence_rows(piece.batch))
+                self.sequences.append(_sequence_rows(batch))
             for name, counts in zip(PASSED_COLUMNS, np.concatenate(by_target).T, strict=True):
                 self.sequences[-1][name] += counts
 
-    def hits(self, profiles: Profiles, cut: Windows) -> RawHits:
-        """Return the hits of the whole search, in which the windows of a long target are one target again."""
-        found = Found.joined(self.found)
-        if cut:
-            found = Found.from_records(windows.joined_hits(found.records(), cut))
-        residues = self.residues - WINDOW_OVERLAP * len(cut)
-        raw = RawHits.of(profiles.hmms, found, self.passed, self.targets - len(cut), residues)
-        if self.accessions:
-            targets = windows.targets_of(np.fromiter(self.accessions, np.int64), cut).tolist()
-            accessions = dict(zip(targets, self.accessions.values(), strict=True))
-            raw.pairs["accession"] = [accessions.get(target, "") for target in raw.pairs["target"].tolist()]
-        if self.sequences:
-            return dataclasses.replace(raw, sequences=windows.joined_sequences(np.concatenate(self.sequences), cut))
-        return raw
+    def _add_segments(self, group: Group, segments: Segments, results: list[BatchHits]) -> None:
+        if self._long is None:
+            self._long = LongTarget(segments.target, len(self.passed))
+            self.accessions[segments.target] = segments.accession(0)
+            if self._is_scan:
+                self.sequences.append(_sequence_rows(segments.part(0, 1)))
+        if group[0] == 0:
+            self._long.count(segments)
+        for hits in results:
+            self._long.add(segments, hits.found)
+            self._long.passed[slice(*group)] |= hits.passed > 0
+
+    def _finish_long_target(self, target: LongTarget) -> None:
+        """It counts as one target, which has passed a filter if any of its segments has."""
+        self._long = None
+        self.found.append(target.found())
+        self.passed += target.passed
+        self.pairs += len(self.passed)
+        self.targets += 1
+        self.residues += target.length
+        if self._is_scan:
+            self.sequences[-1][["length", *PASSED_COLUMNS]] = target.length, *target.passed.sum(axis=0)
 
     def funnel(self) -> "pd.Series":
         """Return the number of pairs so far, and how many of them passed each filter."""

@@ -8,9 +8,10 @@ from pyhmmer.plan7 import HMM
 
 from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.api.plans import JackhmmerPlan, PhmmerPlan, Plan, ScanPlan
+from gpubio.hmmsearch.data.hits import FILTERS
 from gpubio.hmmsearch.data.packed import PackedTargets
 from gpubio.hmmsearch.data.profiles import Profiles
-from gpubio.hmmsearch.method import windows
+from gpubio.hmmsearch.data.sequences import Segments
 from gpubio.hmmsearch.method.filters import FilterCascade
 from gpubio.hmmsearch.options import (
     CUTOFF_OPTIONS,
@@ -212,7 +213,7 @@ def stage_scores(
 
     There is a row for each pair, with each filter's score in nats and its P-value. ``dropped_by`` is the first filter
     that the pair fails, or "". A pair that passes them all is still no hit if it has no domain, or if it misses a
-    threshold. Empty targets have no row, and one of over 100,000 residues has a row for each of its windows.
+    threshold. Empty targets have no row, and one of over 100,000 residues has that of the segment that gets furthest.
 
     Args:
         profiles: As for ``search``.
@@ -239,18 +240,33 @@ def stage_scores(
         cascades = [FilterCascade(job, hmms[group], filters) for group in groups]
         with open_targets(targets, reading, job.threads.count) as reader, job.stage("scoring"):
             for batch in reader.batches(layout.residues, layout.targets):
-                numbers = windows.targets_of(batch.first + np.arange(len(batch)), reader.windows)
+                is_long = isinstance(batch, Segments)
+                numbers = (
+                    np.full(len(batch), batch.target)
+                    if isinstance(batch, Segments)
+                    else batch.first + np.arange(len(batch))
+                )
                 in_batch = chosen_targets.among(numbers, explain.target_names(batch))
-                pairs += len(in_batch) * len(hmms)
+                pairs += len(in_batch[: 1 if is_long else None]) * len(hmms)
                 if pairs > MOST_SCORED_PAIRS:
                     raise InputError(
                         f"That is more than {MOST_SCORED_PAIRS:,} pairs. Choose some with profile= or target=."
                     )
                 for cascade, group in zip(cascades, groups, strict=True):
-                    tables.append(explain.score_table(cascade, names[group], indices[group], batch, in_batch, numbers))
+                    table = explain.score_table(cascade, names[group], indices[group], batch, in_batch, numbers)
+                    tables.append(_best_of_each_pair(table) if is_long else table)
                     job.report(reader.fraction)
         chosen_targets.require_found(reader.name)
-    return pd.concat(tables).sort_values(["profile_index", "target_index"], ignore_index=True)
+    return _best_of_each_pair(pd.concat(tables, ignore_index=True))
+
+
+def _best_of_each_pair(scores: "pd.DataFrame") -> "pd.DataFrame":
+    """Sort the pairs. Of a long target's segments, keep the one that passes most filters, and then scores best."""
+    pair = ["profile_index", "target_index"]
+    if scores.duplicated(pair).any():
+        failures = scores["dropped_by"].map({name: place for place, name in enumerate(["", *FILTERS[::-1]])})
+        scores = scores.iloc[np.lexsort((scores["forward_p"], failures))].drop_duplicates(pair)
+    return scores.sort_values(pair, ignore_index=True)
 
 
 @keywords

@@ -3,7 +3,6 @@
 The file has a prefix, the sections one after another, and a table of contents in JSON. docs/files.md describes them.
 """
 
-import dataclasses
 import functools
 import struct
 import weakref
@@ -118,7 +117,7 @@ class _SectionBatch(Batch):
 
     def part(self, first: int, last: int) -> Batch:
         part = super().part(first, last)
-        return self if part is self else _SectionBatch(*_fields_of(part), self.section, self.row + first)
+        return self if part is self else _SectionBatch(**part.fields(), section=self.section, row=self.row + first)
 
     def on_device(self, job: Job) -> tuple[DeviceArray, DeviceArray]:
         if job.device.kind == "gpu":
@@ -130,10 +129,6 @@ class _SectionBatch(Batch):
         start = self.header_spans[0, 0]
         headers = bytes(self.headers[start : self.header_spans[-1, 1]])
         return Batch, (self.first, self.codes, self.starts, headers, self.header_spans - start)
-
-
-def _fields_of(batch: Batch) -> list[Any]:
-    return [getattr(batch, field.name) for field in dataclasses.fields(Batch)]
 
 
 class PackedTargets:

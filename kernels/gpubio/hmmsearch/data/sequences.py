@@ -1,10 +1,11 @@
 """Target sequences, in batches of residue codes."""
 
+import dataclasses
 import functools
 import re
 import zlib
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,16 +21,10 @@ _AMBIGUOUS = {"B": "DN", "J": "IL", "Z": "EQ", "O": "K", "U": "C", "X": ALPHABET
 MEMBERS = np.array([[one in _AMBIGUOUS.get(code, code) for one in ALPHABET[:AMINO_ACIDS]] for code in ALPHABET])
 """For each code, which amino acids it may stand for."""
 LONGEST_TARGET = 100_000  # HMMER's own limit
-WINDOW_OVERLAP = 20_000
-WINDOW_STEP = LONGEST_TARGET - WINDOW_OVERLAP
-"""A longer target is searched in windows that start this far apart. In a batch, each is a target of its own."""
 SPARE_BYTES = 16
 """On a device, this many bytes follow the residues of a batch, since kernels read ahead."""
 BEFORE_ACCESSION = b"\0AC "
 """FASTA has no accessions. That of a record in another format ends its header, after these bytes."""
-
-Windows = dict[int, int]
-"""For each window that continues the one before it, its index among the batches' targets, and its length."""
 
 _HEADER = re.compile(rb"[ \t]*([^\s\0]*)[ \t]*([^\x01\0]*)")  # NCBI joins the headers of equal sequences with ctrl-A
 
@@ -76,6 +71,10 @@ class Batch:
     def residues(self, index: int) -> np.ndarray:
         return self.codes[self.starts[index] : self.starts[index + 1]]
 
+    def fields(self) -> dict[str, Any]:
+        """Return the arguments that make a plain batch of this one."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Batch)}
+
     def on_device(self, job: Job) -> tuple[DeviceArray, DeviceArray]:
         """Return the residues and the starts, as a ``DeviceBatch`` has them."""
         return job.upload(np.append(self.codes, np.zeros(SPARE_BYTES, np.uint8))), job.upload(self.starts.copy())
@@ -93,6 +92,22 @@ class Batch:
         codes = np.concatenate([self.codes[:0], *map(self.residues, indices)])
         starts = np.append(0, np.cumsum(self.lengths[indices]))
         return Batch(0, codes, starts, self.headers, self.header_spans[indices])
+
+
+@dataclass(frozen=True, eq=False)
+class Segments(Batch):
+    """Parts of one target of over ``LONGEST_TARGET`` residues, each of which is searched like a target of its own."""
+
+    target: int
+    """The index of that target in the database. ``first`` only numbers the segments."""
+    offsets: np.ndarray
+    """Where each segment begins in it."""
+    is_window: np.ndarray
+    """For each segment, whether it overlaps another, rather than reaching from one stop codon to the next."""
+
+    def part(self, first: int, last: int) -> "Segments":
+        own = {"target": self.target, "offsets": self.offsets[first:last], "is_window": self.is_window[first:last]}
+        return Segments(**super().part(first, last).fields(), **own)
 
 
 class Query(NamedTuple):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_STEP, Batch, Windows
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch
 from gpubio.hmmsearch.reading.formats import LONGEST_RECORD
+from gpubio.hmmsearch.reading.segments import Cutter
 from gpubio.runtime.compute.jit import kernel
 
 # What a byte of a sequence means, if it is not a residue's code. All have a bit that no code has.
@@ -47,8 +48,8 @@ class Encoder:
         self._meanings = _meanings(remove_gaps)
         self._state = np.zeros(7, np.int64)
         self.first = 0
-        """The index of the next batch's first target."""
-        self.windows: Windows = {}
+        """The number of records that have been taken."""
+        self._cutter: Cutter | None = None
         self._start_batch()
 
     def scan(self, text: bytes, position: int) -> tuple[int, int]:
@@ -59,48 +60,40 @@ class Encoder:
         self._headers = _with_room(self._headers, header_bytes, left)
         self._starts = _with_room(self._starts, records, min(left // 2, self.most_targets) + 2)
         arrays = self._codes, self._headers, self._starts
-        limits = self.residues, self.most_targets, self.longest
+        limits = self.residues, 1 if self._cutter else self.most_targets, self.longest
         return _scan(np.frombuffer(text, np.uint8), position, self._meanings, self._state, *arrays, *limits)
 
     def take_batch(self) -> Batch:
+        """Return the records so far, or the last segments of a long one."""
         records, residues, header_bytes = self._state[:3]
-        self._starts[records] = residues, header_bytes
-        starts, bounds = self._starts[: records + 1].T.copy()
-        headers = self._headers[:header_bytes].tobytes()
-        header_spans = np.column_stack((bounds[:-1], bounds[1:]))
-        batch = Batch(self.first, self._codes[:residues], starts, headers, header_spans)
-        self.windows.update({self.first + row: int(batch.lengths[row]) for row in self._continuing})
+        batch: Batch
+        if self._cutter:
+            batch = self._cutter.finish(self._codes[:residues])
+            self._cutter = None
+        else:
+            self._starts[records] = residues, header_bytes
+            starts, bounds = self._starts[: records + 1].T.copy()
+            headers = self._headers[:header_bytes].tobytes()
+            header_spans = np.column_stack((bounds[:-1], bounds[1:]))
+            batch = Batch(self.first, self._codes[:residues], starts, headers, header_spans)
         self.first += int(records)
         self._start_batch()
         return batch
 
-    def cut_windows(self) -> Iterator[Batch]:
-        """Cut the record that the scan found too long into windows, of which the last stays open.
-
-        Yield the batches that this fills.
-        """
+    def cut_long_record(self) -> Iterator[Batch]:
+        """Yield the records before the one that the scan found too long, and its segments so far. It stays open."""
         records, residues, header_bytes = self._state[:3]
         start, header_start = self._starts[records - 1]
-        rest = self._codes[start:residues].copy()
-        header = self._headers[header_start:header_bytes].copy()
-        while len(rest) > LONGEST_TARGET:
-            rest = rest[WINDOW_STEP:]
-            records, _, header_bytes = self._state[:3]
-            self._state[_RESIDUES] = residues = self._starts[records - 1, 0] + LONGEST_TARGET
-            if records >= self.most_targets or residues >= self.residues or header_bytes > _MOST_HEADER_BYTES:
-                yield self.take_batch()
-            self._continue_with(header, rest[:LONGEST_TARGET])
-
-    def _continue_with(self, header: np.ndarray, codes: np.ndarray) -> None:
-        records, residues, header_bytes = self._state[:3]
-        self._codes = _with_room(self._codes, residues, len(codes))
-        self._headers = _with_room(self._headers, header_bytes, len(header))
-        self._starts = _with_room(self._starts, records, 2)
-        self._codes[residues : residues + len(codes)] = codes
-        self._headers[header_bytes : header_bytes + len(header)] = header
-        self._starts[records] = residues, header_bytes
-        self._continuing.append(int(records))
-        self._state[:3] += 1, len(codes), len(header)
+        codes = self._codes[start:residues].copy()
+        header = self._headers[header_start:header_bytes]
+        if records > 1:
+            self._state[:3] = records - 1, start, header_start
+            yield self.take_batch()
+        self._cutter = self._cutter or Cutter(self.first, header.tobytes())
+        yield from self._cutter.add(codes)
+        self._headers = header
+        self._starts[0] = 0
+        self._state[:3] = 1, 0, len(header)
 
     @property
     def line(self) -> int:
@@ -112,7 +105,6 @@ class Encoder:
 
     def _start_batch(self) -> None:
         self._state[:3] = 0
-        self._continuing: list[int] = []
         # Pages that are never written cost nothing, and this spares most batches a copy.
         self._codes = np.empty(min(self.residues, 2**28) + 2**21, np.uint8)
         self._headers = np.empty(0, np.uint8)

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.hmmsearch.data.packed import MAGIC, PackedTargets, Section
-from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, WINDOW_OVERLAP, Batch, Query, Sample, Windows
+from gpubio.hmmsearch.data.packed import MAGIC, PackedTargets
+from gpubio.hmmsearch.data.sequences import ALPHABET, LONGEST_TARGET, Batch, Query, Sample, Segments
 from gpubio.hmmsearch.options import FLAT_FORMATS, TargetOptions
 from gpubio.hmmsearch.reading import easel, fasta, formats, packed
 from gpubio.hmmsearch.reading.records import as_collection, records_of
+from gpubio.hmmsearch.reading.segments import RESIDUES_AT_ONCE, Cutter
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files import file_types
@@ -46,7 +47,7 @@ class _Chunk(NamedTuple):
 
 
 class TargetReader:
-    """Reads a database once. ``sha256``, ``notes`` and ``windows`` are complete after the last batch."""
+    """Reads a database once. ``sha256`` and ``notes`` are complete after the last batch."""
 
     name: str
     estimated_residues: int
@@ -62,13 +63,12 @@ class TargetReader:
         self.fraction = 0.0 if estimated_residues else None
         self.sha256 = ""
         self.notes: list[str] = []
-        self.windows: Windows = {}
         self._read_early: list[_Chunk] = []
         self._unread: Iterator[_Chunk] | None = None
 
     def sample(self) -> Sample:
         """Read and check the start of the database, and improve ``estimated_residues``. ``batches`` still yields it."""
-        encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._options.remove_gaps)
+        encoder = fasta.Encoder(_NO_LIMIT, _NO_LIMIT, self._options.remove_gaps, _NO_LIMIT)
         started = time.perf_counter()
         size = 0
         filled: list[Batch] = []
@@ -84,29 +84,29 @@ class TargetReader:
         self._refuse_dna(batch.codes[:_DNA_SAMPLE])
         if chunk.fraction:
             self.estimated_residues = max(1, round(len(batch.codes) / chunk.fraction))
-        return Sample(batch, seconds / max(1, len(batch.codes)), self.estimated_residues)
+        return Sample(_fit_for_a_trial(batch), seconds / max(1, len(batch.codes)), self.estimated_residues)
 
-    def batches(self, residues: int, most_targets: int, *, in_windows: bool = True) -> Iterator[Batch]:
+    def batches(self, residues: int, most_targets: int, *, in_segments: bool = True) -> Iterator[Batch]:
         """Yield batches, each of which ends with the target that brings it to ``residues`` or to ``most_targets``."""
-        longest = LONGEST_TARGET if in_windows else _NO_LIMIT
+        longest = LONGEST_TARGET if in_segments else _NO_LIMIT
         encoder = fasta.Encoder(residues, most_targets, self._options.remove_gaps, longest)
-        self.windows = encoder.windows
         start = np.empty(0, np.uint8)
-        long_names: list[str] = []
+        long_names: dict[int, str] = {}
         for batch in self._encoded(encoder):
-            for row in np.flatnonzero(batch.lengths > WINDOW_OVERLAP).tolist() if self.windows else ():
-                if batch.first + row in self.windows and batch.first + row - 1 not in self.windows:
-                    long_names.append(batch.header(row)[0])
             if start.size < _DNA_SAMPLE:
                 start = np.concatenate([start, batch.codes[: _DNA_SAMPLE - start.size]])
                 if start.size == _DNA_SAMPLE or self.fraction == 1:
                     self._refuse_dna(start)
-            yield batch
+            if not isinstance(batch, Segments):
+                yield batch
+            elif len(batch):
+                long_names[batch.target] = batch.header(0)[0]
+                yield from _split(batch, encoder.residues, encoder.most_targets)
         if long_names:
             self.notes.append(
-                f"Searched in overlapping windows, for being longer than HMMER's limit of {LONGEST_TARGET:,} residues: "
-                f"{listed(long_names)}. Such a sequence has the score of its best window, and its E-values allow for "
-                "the number of windows. Split it into proteins to get their own scores."
+                f"Searched in segments, for being longer than HMMER's limit of {LONGEST_TARGET:,} residues: "
+                f"{listed(list(long_names.values()))}. Such a sequence is cut at its stop codons, or else into "
+                "windows. It has the score of its best segment, and its E-values allow for the number of segments."
             )
         if encoder.gaps_removed:
             self.notes.append(f"Removed {counted(encoder.gaps_removed, 'gap')} from {self.name}.")
@@ -138,7 +138,7 @@ class TargetReader:
             if stop == fasta.BATCH_FULL:
                 yield encoder.take_batch(), position
             elif stop == fasta.TOO_LONG:
-                yield from zip(encoder.cut_windows(), itertools.repeat(position))
+                yield from zip(encoder.cut_long_record(), itertools.repeat(position))
             else:
                 raise self._refusal(stop, encoder, text[position : position + 4])
             stop, position = encoder.scan(text, position)
@@ -146,7 +146,7 @@ class TargetReader:
     def _refusal(self, stop: int, encoder: fasta.Encoder, upcoming: bytes) -> InputError:
         batch = encoder.take_batch()
         last = len(batch) - 1
-        where = f"{self._place(encoder.line)}, record {batch.first + last + 1 - len(encoder.windows):,}"
+        where = f"{self._place(encoder.line)}, record {encoder.first:,}"
         if stop == fasta.ENDLESS_HEADER:
             return InputError(f"{where} has a '>' line of over {formats.LONGEST_RECORD:,} bytes. Check its line ends.")
         if stop == fasta.NO_NAME:
@@ -228,7 +228,7 @@ class _MemoryReader(TargetReader):
 
 
 class _PackedReader(TargetReader):
-    """Batches are views of the file. Only targets that must be cut into windows or lose gaps are encoded again."""
+    """Batches are views of the file. Only if the targets must lose gaps are they encoded again."""
 
     is_packed = True
 
@@ -240,45 +240,58 @@ class _PackedReader(TargetReader):
         self._require_unchanged()
 
     def sample(self) -> Sample:
-        whole = self._checked(self._database._sections[0], 0)
-        batch = next(_split(whole, _SAMPLE_BYTES, _SAMPLE_BYTES // 64))
-        lengths = np.minimum(batch.lengths, LONGEST_TARGET)
-        codes = np.concatenate([batch.residues(index)[:LONGEST_TARGET] for index in range(len(batch))])
-        cut = Batch(0, codes, np.append(0, np.cumsum(lengths)), batch.headers, batch.header_spans)
-        return Sample(cut, 0.0, self.estimated_residues)
+        start = next(_split(next(self._sections()), _SAMPLE_BYTES, _SAMPLE_BYTES // 64))
+        return Sample(_fit_for_a_trial(start), 0.0, self.estimated_residues)
 
     def _encoded(self, encoder: fasta.Encoder) -> Iterator[Batch]:
-        longest = 0 if self._options.remove_gaps and self._database._has_gaps else encoder.longest
+        if self._options.remove_gaps and self._database._has_gaps:
+            yield from super()._encoded(encoder)
+            return
         done = 0
+        for whole, section in zip(self._sections(), self._database._sections, strict=True):
+            long = np.flatnonzero(whole.lengths > encoder.longest) if section.sizes.longest > encoder.longest else []
+            for batch in _around_long_targets(whole, list(long), encoder.residues, encoder.most_targets):
+                done += len(batch.codes)
+                self.fraction = min(1.0, done / self.estimated_residues)
+                yield batch
+
+    def _chunks(self) -> Iterator[_Chunk]:
+        count = len(self._database)
+        for whole in self._sections():
+            for index, (start, end) in enumerate(whole.header_spans):
+                letters = whole.residues(index).tobytes().translate(_AS_FASTA)
+                yield _Chunk(b">%b\n%b\n" % (bytes(whole.headers[start:end]), letters), (whole.first + index) / count)
+
+    def _sections(self) -> Iterator[Batch]:
+        first = 0
         for section in self._database._sections:
-            whole = self._checked(section, 0)
-            changes = np.diff(whole.lengths > longest).nonzero()[0] + 1 if section.sizes.longest > longest else []
-            for first, last in itertools.pairwise([0, *changes, len(whole)]):
-                run = self._checked(section, encoder.first - first).part(first, last)
-                for batch in self._as_text(run, encoder) if run.lengths[0] > longest else _views(run, encoder):
-                    done += len(batch.codes)
-                    self.fraction = min(1.0, done / self.estimated_residues)
-                    yield batch
+            section.check(self._threads)
+            yield section.batch(first)
+            first += section.sizes.targets
         self._require_unchanged()
-
-    def _as_text(self, run: Batch, encoder: fasta.Encoder) -> Iterator[Batch]:
-        for index, (start, end) in enumerate(run.header_spans):
-            record = b">", run.headers[start:end], b"\n", run.residues(index).tobytes().translate(_AS_FASTA), b"\n"
-            yield from (batch for batch, _ in self._scanned(encoder, b"".join(record)))
-        yield encoder.take_batch()
-
-    def _checked(self, section: Section, first: int) -> Batch:
-        section.check(self._threads)
-        return section.batch(first)
 
     def _require_unchanged(self) -> None:
         if self._database._has_changed():
             raise InputError(f"{self.name} was written to after it had been opened. Open it again.")
 
 
-def _views(run: Batch, encoder: fasta.Encoder) -> Iterator[Batch]:
-    encoder.first += len(run)
-    return _split(run, encoder.residues, encoder.most_targets)
+def _around_long_targets(batch: Batch, long: list[int], residues: int, most_targets: int) -> Iterator[Batch]:
+    """Yield the segments of the targets with the indices in ``long``, and the batches between them."""
+    first = 0
+    for row in [*long, len(batch)]:
+        yield from _split(batch.part(first, row), residues, most_targets)
+        if row < len(batch):
+            cutter = Cutter(batch.first + int(row), bytes(batch.headers[slice(*batch.header_spans[row])]))
+            yield from cutter.add(batch.residues(row))
+            yield cutter.finish(batch.codes[:0])
+        first = row + 1
+
+
+def _fit_for_a_trial(batch: Batch) -> Batch:
+    """If a target is too long to be searched whole, the first of its segments stand for the database."""
+    if batch.lengths.max(initial=0) <= LONGEST_TARGET:
+        return batch
+    return Cutter(0, b"long").finish(batch.residues(int(batch.lengths.argmax()))[:RESIDUES_AT_ONCE])
 
 
 def _split(batch: Batch, residues: int, most_targets: int) -> Iterator[Batch]:
@@ -327,7 +340,7 @@ def read_queries(source: TargetSource, options: TargetOptions) -> tuple[list[Que
         for batch in reader.batches(2**20, 2**14):
             for index in range(len(batch)):
                 name, description = batch.header(index)
-                if batch.first + index in reader.windows:
+                if isinstance(batch, Segments):
                     raise InputError(
                         f"The query {quoted(name)} of {reader.name} is longer than {LONGEST_TARGET:,} residues, which "
                         "is the most for a profile. Split it into proteins, or remove it."

@@ -82,7 +82,7 @@ def write(job: Job, reader: TargetReader, path: Path) -> None:
 
 def _batches(job: Job, reader: TargetReader) -> Iterator[Batch]:
     limits = SECTION_RESIDUES // _BATCHES_PER_SECTION, SECTION_TARGETS // _BATCHES_PER_SECTION
-    for batch in reader.batches(*limits, in_windows=False):
+    for batch in reader.batches(*limits, in_segments=False):
         job.report(reader.fraction)
         if len(batch):
             yield batch
