@@ -64,7 +64,7 @@ def test_it_stands_in_for_phmmer(command, inputs, flags):
     "flags",
     [
         f"{OUTPUTS} {ROUND_FILES}",
-        f"{ALPHAFOLD} --tblout hits -Z 135301051",
+        f"{ALPHAFOLD} --tblout hits -Z 135301051 --domZ 135301051 --domE 0.1 --incdomE 0.01",
         *(
             pytest.param(f"{OUTPUTS} {ROUND_FILES} {flags}", marks=slow)
             for flags in [
@@ -126,6 +126,11 @@ def test_biopython_parses_it(inputs, tmp_path, writer, form):
         with (tmp_path / "out").open() as file:
             found = [(query.id, hit.id, hit.bitscore) for query in search_io.parse(file, form) for hit in query]
         assert found == [(row.profile, row.target, round(row.score, 1)) for row in hits.table.itertuples()]
+
+
+def test_alphafold_learns_that_its_own_patch_of_jackhmmer_is_missing(command):
+    assert command("jackhmmer", "-h").code == 0
+    assert command("jackhmmer", "-h", "--seq_limit", "1").code != 0
 
 
 def test_every_round_of_the_stored_result_comes_back(tmp_path):
