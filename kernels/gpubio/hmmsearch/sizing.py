@@ -30,7 +30,7 @@ FEWEST_RESIDUES = 2**16
 MOST_RESIDUES = 2**25
 PACKED_CELLS_PER_PIECE = 2**41  # a GPU takes large batches of a packed database, since they need no reading
 MOST_PACKED_RESIDUES = 2**31 - 2**20  # its kernels count the residues of a batch in 32 bits
-SECONDS_PER_PIECE = {"cpu": 0.25, "gpu": 0.05}  # short on a GPU, since the domains wait for its first piece
+SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.05}  # short on a GPU, since the domains wait for its first piece
 BYTES_PER_NODE = 520
 BYTES_PER_PIECE = 400e6
 

@@ -2,39 +2,35 @@
 
 import itertools
 from collections.abc import Iterator, Sequence, Set
-from typing import Any
 
 import numpy as np
 
-from gpubio.hmmsearch.data.hits import ANNOTATIONS, PASSED_COLUMNS, DomainRecord, RawHits
+from gpubio.hmmsearch.data.hits import PASSED_COLUMNS, RawHits
 from gpubio.hmmsearch.method.rounds import Rounds
-from gpubio.hmmsearch.method.selection import Selection
+from gpubio.hmmsearch.method.selection import Columns, Selection
 from gpubio.hmmsearch.options import FilterOptions
+from gpubio.hmmsearch.writing import blocks
 from gpubio.hmmsearch.writing.banner import banner
+from gpubio.hmmsearch.writing.printf import formatted
 from gpubio.hmmsearch.writing.sections import (
     Layout,
+    Lines,
     Provenance,
-    Rows,
     Section,
-    byte_length,
+    byte_lengths,
     domain_table,
+    for_each_row,
     hit_table,
     one_line,
-    pad_left,
-    pad_right,
     sections,
-    shortened,
 )
 
-Row = tuple[Any, ...]
-
-_FEWEST_COLUMNS = 40
 _SHORTEST_DESCRIPTION = 32
+_BRACKETS = np.array(["..", ".]", "[.", "[]"], object)
 _TARGET_COLUMNS = (
-    *("hit", "hit_accession", "hit_description", "included", "evalue", "score", "bias"),
-    *("best_domain_evalue", "best_domain_score", "best_domain_bias", "expected_domains", "reported_domains"),
+    *("evalue", "score", "bias", "best_domain_evalue", "best_domain_score", "best_domain_bias"),
+    *("expected_domains", "reported_domains"),
 )
-_DOMAIN_COLUMNS = ("record", "included", "c_evalue", "i_evalue", "profile_length", "target_length")
 _TARGET_NUMBERS = " %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d"
 _TARGET_HEADER = """Scores for complete {sequences} (score includes all domains):
    --- full sequence ---   --- best 1 domain ---    -#dom-
@@ -115,27 +111,42 @@ def report_of_rounds(rounds: Rounds, provenance: Provenance, layout: Layout) -> 
 def _bodies(
     selection: Selection, layout: Layout, labels: list[str], included_before: Sequence[Set[str]] | None = None
 ) -> Iterator[tuple[Section, Iterator[str]]]:
-    """Yield, for each query, its list of hits and their domains. ``labels`` name the queries in the alignments."""
+    """Yield, for each query, its list of hits and their domains. ``labels`` name the queries in the alignments.
+
+    Each must be read to its end before the next is taken.
+    """
     is_scan = selection.is_scan
-    target_rows = Rows(selection, hit_table(selection), _TARGET_COLUMNS)
-    records = {"record": selection.raw.domains[selection.domain_rows]}
-    domain_rows = Rows(selection, domain_table(selection) | records, _DOMAIN_COLUMNS)
+    parts = sections(selection)
+    hits = hit_table(selection)
+    names = _hit_names(hits, layout)
+    widths = [
+        max(part.longest_accession_or_name if layout.accessions else part.longest_name, len("Sequence"))
+        for part in parts
+    ]
+    listing = Lines(selection, hits, _hit_lines(hits, names, for_each_row(hits, widths), layout, included_before))
+    titles = formatted(">> %s  %.*s\n", names, _room(layout, byte_lengths(names) + 5), hits["hit_description"])
+    domains = domain_table(selection)
+    rows = _domain_lines(domains)
+    shown = _alignments(selection, domains, for_each_row(domains, labels, object), layout)
     heading = f"for each {'model' if is_scan else 'sequence'}{' (and alignments)' if layout.alignments else ''}"
 
+    def annotation(count: int) -> str:
+        if not count:
+            return next(titles) + _NO_DOMAINS
+        table = "".join([next(titles), _DOMAIN_HEADER, *itertools.islice(rows, count), "\n"])
+        if not layout.alignments:
+            return table
+        return "".join([table, "  Alignments for each domain:\n", *itertools.islice(shown, count)])
+
     def body(section: Section) -> Iterator[str]:
-        targets = target_rows.of(section)
-        domains = iter(domain_rows.of(section))
-        query = labels[section.number]
-        earlier = None if included_before is None else included_before[section.number]
-        yield f"{_target_list(section, targets, layout, is_scan, earlier)}\n\nDomain annotation {heading}:\n"
-        for target in targets:
-            name = layout.label(*target[:2])
-            own = list(itertools.islice(domains, target[-1]))
-            yield _annotation(name, target[2], own, (name, query) if is_scan else (query, name), layout)
-        if not targets:
+        own = listing.rows(section)
+        yield _target_list(listing.of(section), hits["included"][own].tolist(), widths[section.number], is_scan)
+        yield f"\n\nDomain annotation {heading}:\n"
+        yield from map(annotation, hits["reported_domains"][own].tolist())
+        if own.start == own.stop:
             yield "\n   [No targets detected that satisfy reporting thresholds]\n"
 
-    return ((section, body(section)) for section in sections(selection))
+    return ((section, body(section)) for section in parts)
 
 
 def _query(section: Section, provenance: Provenance) -> str:
@@ -147,52 +158,53 @@ def _query(section: Section, provenance: Provenance) -> str:
     return "".join(f"{label:12} {fact}\n" for label, fact in facts.items() if fact)
 
 
-def _target_list(section: Section, targets: list[Row], layout: Layout, is_scan: bool, earlier: Set[str] | None) -> str:
-    """``earlier`` holds the names that the round before included. A hit that joins them or leaves them is marked."""
-    names = max(section.longest_accession_or_name if layout.accessions else section.longest_name, len("Sequence"))
-    marks = [" " if earlier is None or row[3] == (row[0] in earlier) else "+" if row[3] else "-" for row in targets]
-    lines = [
-        f"{mark}{_TARGET_NUMBERS % row[4:]}  {pad_right(layout.label(*row[:2]), names)}  "
-        f"{_fit(row[2], layout.width, names + 61)}\n"
-        for mark, row in zip(marks, targets, strict=True)
-    ]
-    included = [row[3] for row in targets]
+def _hit_names(table: Columns, layout: Layout) -> np.ndarray:
+    return np.where(layout.accessions & table["hit_accession"].astype(bool), table["hit_accession"], table["hit"])
+
+
+def _room(layout: Layout, used: np.ndarray) -> np.ndarray | int:
+    """Return the bytes that are left for a description, or -1 for any number."""
+    return np.maximum(layout.width - used, _SHORTEST_DESCRIPTION) if layout.width else -1
+
+
+def _hit_lines(
+    hits: Columns, names: np.ndarray, widths: np.ndarray, layout: Layout, included_before: Sequence[Set[str]] | None
+) -> Iterator[str]:
+    """``included_before`` has the names that the round before included. A hit that joins or leaves them is marked."""
+    changes = np.zeros(len(names), int)
+    if included_before is not None:
+        earlier = [name in included_before[query] for name, query in zip(hits["hit"], hits["query_index"], strict=True)]
+        changes = hits["included"] - np.array(earlier, int)
+    marks = np.array([" ", "+", "-"], object)[changes]
+    about = widths, names, _room(layout, widths + 61), hits["hit_description"]
+    return formatted(f"%s{_TARGET_NUMBERS}  %-*s  %.*s\n", marks, *(hits[name] for name in _TARGET_COLUMNS), *about)
+
+
+def _target_list(lines: list[str], included: list[bool], width: int, is_scan: bool) -> str:
     if not all(included):
         lines.insert(included.index(False), "  ------ inclusion threshold ------\n")
     listing = "".join(lines) or "\n   [No hits detected that satisfy reporting thresholds]\n"
     sequences, kind = ("sequence", "Model") if is_scan else ("sequences", "Sequence")
-    return _TARGET_HEADER.format(sequences=sequences, kind=kind, padding=" " * (names - len("Sequence"))) + listing
+    return _TARGET_HEADER.format(sequences=sequences, kind=kind, padding=" " * (width - len("Sequence"))) + listing
 
 
-def _annotation(name: str, description: str, domains: list[Row], labels: tuple[str, str], layout: Layout) -> str:
-    """``labels`` stand beside the profile and the sequence in the alignments."""
-    table = [
-        f">> {name}  {_fit(description, layout.width, byte_length(name) + 5)}\n",
-        _DOMAIN_HEADER if domains else _NO_DOMAINS,
-    ]
-    alignments = ["\n  Alignments for each domain:\n" if layout.alignments else "\n"] if domains else []
-    for number, (fields, included, c_evalue, i_evalue, nodes, length) in enumerate(domains, 1):
-        domain = DomainRecord(*fields)
-        table.append(
-            f" {number:3} {'!' if included else '?'} {domain.score:6.1f} {domain.bias:5.1f} {c_evalue:9.2g} "
-            f"{i_evalue:9.2g} {_span(domain.profile_from, domain.profile_to, nodes)} "
-            f"{_span(domain.ali_from, domain.ali_to, length)} {_span(domain.env_from, domain.env_to, length)} "
-            f"{domain.accuracy:4.2f}\n"
-        )
-        if layout.alignments:
-            alignments.append(
-                f"  == domain {number}  score: {domain.score:.1f} bits;  conditional E-value: {c_evalue:.2g}\n"
-                f"{_alignment_blocks(domain, *labels, layout.width)}\n"
-            )
-    return "".join(table + alignments)
+def _domain_lines(domains: Columns) -> Iterator[str]:
+    columns = [domains["domain"], np.array(["?", "!"], object)[domains["included"].astype(int)]]
+    columns += [domains[name] for name in ("score", "bias", "c_evalue", "i_evalue")]
+    for span, whole in (("profile", "profile"), ("ali", "target"), ("env", "target")):
+        start = domains[f"{span}_from"]
+        end = domains[f"{span}_to"]
+        columns += [start, end, _BRACKETS[2 * (start == 1) + (end == domains[f"{whole}_length"])]]
+    return formatted(f" %3d %s %6.1f %5.1f %9.2g %9.2g{' %7d %7d %s' * 3} %4.2f\n", *columns, domains["accuracy"])
 
 
-def _span(start: int, end: int, length: int) -> str:
-    return f"{start:7} {end:7} {'[' if start == 1 else '.'}{']' if end == length else '.'}"
-
-
-def _fit(description: str, width: int, used: int) -> str:
-    return shortened(description, max(width - used, _SHORTEST_DESCRIPTION)) if width else description
+def _alignments(selection: Selection, domains: Columns, queries: np.ndarray, layout: Layout) -> Iterator[str]:
+    names = queries, _hit_names(domains, layout)
+    profiles, targets = names[::-1] if selection.is_scan else names
+    title = "  == domain %d  score: %.1f bits;  conditional E-value: %.2g\n"
+    titles = formatted(title, domains["domain"], domains["score"], domains["c_evalue"])
+    laid_out = blocks.alignments(selection.raw.domains, selection.domain_rows, profiles, targets, layout.width)
+    return map("{}{}\n".format, titles, laid_out)
 
 
 def _summaries(selection: Selection, provenance: Provenance) -> Iterator[str]:
@@ -241,36 +253,5 @@ def _alignment_note(rows: int, provenance: Provenance) -> str:
 def alignment_of(raw: RawHits, index: int, width: int) -> str:
     """Return the alignment of the domain in this row of ``raw.domains``, as the report shows it."""
     pair = raw.pairs[raw.pair_of_domain[index]]
-    domain = DomainRecord(*raw.domains[index].item())
-    return _alignment_blocks(domain, raw.profiles["name"][pair["profile"]], pair["name"], width)
-
-
-def _alignment_blocks(domain: DomainRecord, profile: str, target: str, width: int) -> str:
-    """Lay an alignment out in blocks that fit the width. A width of 0 gives one block."""
-    *annotations, consensus, matches, residues, posteriors = domain.lines.split("\0")
-    tags = [tag for tag, flag in ANNOTATIONS.items() if domain.annotations & flag]
-    tagged = sorted(zip(tags, annotations, strict=True), key=lambda line: line[0] != "CS")
-    names = max(byte_length(profile), byte_length(target))
-    digits = len(str(max(domain.profile_to, domain.ali_to)))
-    profile = pad_left(profile, names)
-    target = pad_left(target, names)
-    margin = " " * (names + digits + 4)
-    step = max(width - names - 2 * digits - 5, _FEWEST_COLUMNS) if width else len(consensus)
-    node = domain.profile_from
-    position = domain.ali_from
-    parts = []
-    for start in range(0, len(consensus), step):
-        part = slice(start, start + step)
-        above = consensus[part]
-        below = residues[part]
-        next_node = node + len(above) - above.count(".")
-        next_position = position + len(below) - below.count("-")
-        first, last = (position, str(next_position - 1).ljust(digits)) if next_position > position else ("-", "-")
-        parts.append(
-            "".join([f"{margin}{line[part]} {tag}\n" for tag, line in tagged])
-            + f"  {profile} {node:>{digits}} {above} {next_node - 1:<{digits}}\n{margin}{matches[part]}\n"
-            f"  {target} {first:>{digits}} {below} {last:>{digits}}\n{margin}{posteriors[part]} PP\n"
-        )
-        node = next_node
-        position = next_position
-    return "\n".join(parts)
+    profile, target = (np.array([name], object) for name in (raw.profiles["name"][pair["profile"]], pair["name"]))
+    return next(blocks.alignments(raw.domains, np.array([index]), profile, target, width))

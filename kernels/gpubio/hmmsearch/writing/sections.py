@@ -1,11 +1,13 @@
 """What HMMER's formats have in common: a section for each query, a note of their origin, and padded columns."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpubio.hmmsearch.method.selection import Columns, Selection
+from gpubio.hmmsearch.writing.printf import Texts
 from gpubio.runtime.files.runs import Run
 
 HMMER_VERSION = "3.4"
@@ -109,16 +111,16 @@ class Section(NamedTuple):
     longest_accession_or_name: int
 
 
-def sections(selection: Selection) -> Iterator[Section]:
+def sections(selection: Selection) -> list[Section]:
     queries = selection.queries
     stored = np.flatnonzero(selection.stored())
     hits = hit_labels(selection, stored)
-    names, accessions = (np.fromiter(map(byte_length, hits[key]), np.int64) for key in ("hit", "hit_accession"))
+    names, accessions = (byte_lengths(hits[key]) for key in ("hit", "hit_accession"))
     longest = np.zeros((3, len(queries)), np.int64)
     for row, lengths in zip(longest, (names, accessions, np.where(accessions, accessions, names)), strict=True):
         np.maximum.at(row, hits["query_index"], lengths)
     about = (queries[name].tolist() for name in ("name", "accession", "description", "length"))
-    return map(Section, range(len(queries)), *about, *longest.tolist())
+    return list(map(Section, range(len(queries)), *about, *longest.tolist()))
 
 
 def hit_labels(selection: Selection, pairs: np.ndarray) -> Columns:
@@ -137,18 +139,23 @@ def domain_table(selection: Selection) -> Columns:
     return selection.domain_columns() | hit_labels(selection, selection.raw.pair_of_domain[selection.domain_rows])
 
 
-class Rows:
-    """Gives the rows of a table that is sorted by query, as tuples of the named columns, a section at a time."""
+class Lines:
+    """Gives the lines of a table that is sorted by query, a section at a time. Every section must be taken in turn."""
 
-    def __init__(self, selection: Selection, columns: Columns, names: Sequence[str]) -> None:
-        self._columns = [columns[name] for name in names]
-        self._bounds = np.searchsorted(columns["query_index"], np.arange(len(selection.queries) + 1)).tolist()
+    def __init__(self, selection: Selection, table: Columns, lines: Iterator[str]) -> None:
+        self._lines = lines
+        self._bounds = np.searchsorted(table["query_index"], np.arange(len(selection.queries) + 1)).tolist()
 
-    def of(self, section: Section) -> list[tuple[Any, ...]]:
-        first, last = self._bounds[section.number : section.number + 2]
-        if first == last:
-            return []
-        return list(zip(*(column[first:last].tolist() for column in self._columns), strict=True))
+    def rows(self, section: Section) -> slice:
+        return slice(*self._bounds[section.number : section.number + 2])
+
+    def of(self, section: Section) -> list[str]:
+        return list(itertools.islice(self._lines, self._bounds[section.number + 1] - self._bounds[section.number]))
+
+
+def for_each_row(table: Columns, of_sections: Sequence[Any], dtype: type = int) -> np.ndarray:
+    """Give each row the value of its section."""
+    return np.array(of_sections, dtype)[table["query_index"]]
 
 
 def one_line(text: str) -> str:
@@ -161,14 +168,9 @@ def byte_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
+def byte_lengths(texts: np.ndarray) -> np.ndarray:
+    return np.diff(Texts.of(texts.tolist()).starts)
+
+
 def pad_right(text: str, width: int) -> str:
     return text + " " * (width - byte_length(text))
-
-
-def pad_left(text: str, width: int) -> str:
-    return " " * (width - byte_length(text)) + text
-
-
-def shortened(text: str, width: int) -> str:
-    """Cut the text to this many bytes, without cutting a character in two."""
-    return text[:width] if text.isascii() else text.encode(errors="replace")[:width].decode(errors="ignore")

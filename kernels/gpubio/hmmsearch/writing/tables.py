@@ -1,17 +1,22 @@
 """HMMER's tables of hits (--tblout), of domains (--domtblout), and of both in Pfam's layout (--pfamtblout)."""
 
+import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpubio.hmmsearch.method.selection import Selection
+import numpy as np
+
+from gpubio.hmmsearch.method.selection import Columns, Selection
+from gpubio.hmmsearch.writing.printf import ROWS_AT_ONCE, formatted
 from gpubio.hmmsearch.writing.sections import (
     HMMER_RELEASE,
+    Lines,
     Provenance,
-    Rows,
     Section,
     byte_length,
     domain_table,
+    for_each_row,
     hit_table,
     one_line,
     pad_right,
@@ -22,9 +27,8 @@ _NAME_WIDTH = 20
 _ACCESSION_WIDTH = 10
 _DESCRIPTION_RULE = "-" * 21
 
-_LABELS = ("hit", "hit_accession", "hit_description")
 _TARGET_COLUMNS = (
-    *(*_LABELS, "evalue", "score", "bias", "best_domain_evalue", "best_domain_score", "best_domain_bias"),
+    *("evalue", "score", "bias", "best_domain_evalue", "best_domain_score", "best_domain_bias"),
     *("expected_domains", "regions", "clustered_regions", "overlaps", "envelopes"),
     *("domains", "reported_domains", "included_domains"),
 )
@@ -35,7 +39,7 @@ _TARGET_HEADER = (
     "--------- ------ ----- --------- ------ -----   --- --- --- --- --- --- --- ---",
 )
 _DOMAIN_COLUMNS = (
-    *(*_LABELS, "hit_length", "target_evalue", "target_score", "target_bias"),
+    *("target_evalue", "target_score", "target_bias"),
     *("domain", "of", "c_evalue", "i_evalue", "score", "bias"),
     *("profile_from", "profile_to", "ali_from", "ali_to", "env_from", "env_to", "accuracy"),
 )
@@ -45,7 +49,7 @@ _DOMAIN_HEADER = (
     "  E-value  score  bias   #  of  c-Evalue  i-Evalue  score  bias  from    to  from    to  from    to  acc",
     "--------- ------ ----- --- --- --------- --------- ------ ----- ----- ----- ----- ----- ----- ----- ----",
 )
-_PFAM_TARGET_COLUMNS = ("hit", "hit_description", "score", "evalue", "domains", "expected_domains", "bias")
+_PFAM_TARGET_COLUMNS = ("score", "evalue", "domains", "expected_domains", "bias")
 _PFAM_TARGET_NUMBERS = "%6.1f %9.2g %3d %5.1f %5.1f"
 _PFAM_TARGET_HEADER = """\
 # Sequence scores
@@ -55,7 +59,7 @@ _PFAM_TARGET_HEADER = """\
 # {0}------------------- ------ --------- --- ----- -----    ---------------------
 """
 _PFAM_DOMAIN_COLUMNS = (
-    *("hit", "hit_description", "score", "i_evalue", "domain", "bias"),
+    *("score", "i_evalue", "domain", "bias"),
     *("env_from", "env_to", "ali_from", "ali_to", "profile_from", "profile_to"),
 )
 _PFAM_DOMAIN_NUMBERS = "%6.1f %9.2g %5d %5.1f %6d %6d %6d %6d %6d %6d "
@@ -69,49 +73,61 @@ _PFAM_DOMAIN_HEADER = """
 
 
 def tblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
-    rows = Rows(selection, hit_table(selection), _TARGET_COLUMNS)
-    for section in sections(selection):
-        if section.number == 0:
-            yield _header(section, _TARGET_HEADER, with_lengths=False)
-        name, accession = _hit_widths(section)
-        query = _query(section)
-        yield "".join(
-            f"{pad_right(row[0], name)} {pad_right(row[1] or '-', accession)} {query} "
-            f"{_TARGET_NUMBERS % row[3:]} {row[2] or '-'}\n"
-            for row in rows.of(section)
-        )
+    table = hit_table(selection)
+    parts = sections(selection)
+    queries = for_each_row(table, [_query(section) for section in parts], object)
+    numbers = (table[name] for name in _TARGET_COLUMNS)
+    template = f"%-*s %-*s %s {_TARGET_NUMBERS} %s\n"
+    yield _header(parts[0], _TARGET_HEADER, with_lengths=False)
+    yield from _joined(
+        formatted(template, *_labels(table, parts), queries, *numbers, _or_dash(table["hit_description"]))
+    )
     yield _closing(provenance, selection.is_scan)
 
 
 def domtblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
-    rows = Rows(selection, domain_table(selection), _DOMAIN_COLUMNS)
-    for section in sections(selection):
-        if section.number == 0:
-            yield _header(section, _DOMAIN_HEADER, with_lengths=True)
-        name, accession = _hit_widths(section)
-        query = f"{_query(section)} {section.length:5}"
-        yield "".join(
-            f"{pad_right(row[0], name)} {pad_right(row[1] or '-', accession)} {row[3]:5} {query} "
-            f"{_DOMAIN_NUMBERS % row[4:]} {row[2] or '-'}\n"
-            for row in rows.of(section)
-        )
+    table = domain_table(selection)
+    parts = sections(selection)
+    queries = for_each_row(table, [f"{_query(section)} {section.length:5}" for section in parts], object)
+    columns = *_labels(table, parts), table["hit_length"], queries, *(table[name] for name in _DOMAIN_COLUMNS)
+    template = f"%-*s %-*s %5d %s {_DOMAIN_NUMBERS} %s\n"
+    yield _header(parts[0], _DOMAIN_HEADER, with_lengths=True)
+    yield from _joined(formatted(template, *columns, _or_dash(table["hit_description"])))
     yield _closing(provenance, selection.is_scan)
 
 
 def pfamtblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
     order = selection.best_domains_first()
-    domains = {name: column[order] for name, column in domain_table(selection).items()}
-    parts = [
-        (_PFAM_TARGET_HEADER, _PFAM_TARGET_NUMBERS, Rows(selection, hit_table(selection), _PFAM_TARGET_COLUMNS)),
-        (_PFAM_DOMAIN_HEADER, _PFAM_DOMAIN_NUMBERS, Rows(selection, domains, _PFAM_DOMAIN_COLUMNS)),
-    ]
-    for section in sections(selection):
-        width = _hit_widths(section)[0]
-        for header, numbers, rows in parts:
-            yield header.format(" " * (width - _NAME_WIDTH), _DESCRIPTION_RULE) + "".join(
-                f"{pad_right(row[0], width)}  {numbers % row[2:]}    {row[1] or '-'}\n" for row in rows.of(section)
-            )
+    parts = sections(selection)
+
+    def lines(table: Columns, numbers: str, names: Sequence[str]) -> Lines:
+        columns = *_labels(table, parts)[:2], *(table[name] for name in names), _or_dash(table["hit_description"])
+        return Lines(selection, table, formatted(f"%-*s  {numbers}    %s\n", *columns))
+
+    hits = lines(hit_table(selection), _PFAM_TARGET_NUMBERS, _PFAM_TARGET_COLUMNS)
+    best_first = {name: column[order] for name, column in domain_table(selection).items()}
+    domains = lines(best_first, _PFAM_DOMAIN_NUMBERS, _PFAM_DOMAIN_COLUMNS)
+    for section in parts:
+        padding = " " * (_hit_widths(section)[0] - _NAME_WIDTH)
+        for header, rows in ((_PFAM_TARGET_HEADER, hits), (_PFAM_DOMAIN_HEADER, domains)):
+            yield header.format(padding, _DESCRIPTION_RULE) + "".join(rows.of(section))
     yield _closing(provenance, is_scan=False)  # as hmmscan has it in this table
+
+
+def _joined(lines: Iterator[str]) -> Iterator[str]:
+    """Each part that is written has a cost of its own."""
+    while part := "".join(itertools.islice(lines, ROWS_AT_ONCE)):
+        yield part
+
+
+def _or_dash(texts: np.ndarray) -> np.ndarray:
+    return np.where(texts.astype(bool), texts, "-")
+
+
+def _labels(table: Columns, parts: list[Section]) -> tuple[np.ndarray, ...]:
+    """Return the width and the text of the hits' names, and then of their accessions."""
+    name_widths, accession_widths = for_each_row(table, [_hit_widths(section) for section in parts]).T
+    return name_widths, table["hit"], accession_widths, _or_dash(table["hit_accession"])
 
 
 def _hit_widths(section: Section) -> tuple[int, int]:
