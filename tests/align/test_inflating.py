@@ -117,7 +117,7 @@ def test_a_gpu_leaves_only_the_end_of_a_file_to_the_host(form):
 @pytest.mark.gpu
 def test_the_host_goes_on_when_a_gpu_runs_out_of_memory():
     outcomes = [mock.DEFAULT, MemoryError]
-    with mock.patch.object(inflate_on_gpu, "inflate_piece", wraps=inflate_on_gpu.inflate_piece, side_effect=outcomes):
+    with mock.patch.object(inflate_on_gpu, "decode", wraps=inflate_on_gpu.decode, side_effect=outcomes):
         assert inflated(packed(TEXT), device="gpu") == TEXT
 
 
@@ -296,8 +296,8 @@ def test_a_run_inflates_on_its_gpu_and_gives_the_same_records(tmp_path):
     files[1].write_bytes(FORMS["bgzip"](reads.mates))
     found = []
     for device in ("cpu", "gpu"):
-        with mock.patch.object(inflate_on_gpu, "inflate_piece", wraps=inflate_on_gpu.inflate_piece) as inflate_piece:
+        with mock.patch.object(inflate_on_gpu, "decode", wraps=inflate_on_gpu.decode) as decode:
             align.map_reads(genome, *files, out=tmp_path / "a.bam", mark_duplicates=True, device=device, threads=1)
-        assert inflate_piece.called == (device == "gpu")
+        assert decode.called == (device == "gpu")
         found.append(lines_of(tmp_path / "a.bam"))
     assert found[0] == found[1]

@@ -57,6 +57,8 @@ class SortMemory(Protocol):
 
     def stable_order(self, keys: DeviceArray) -> DeviceArray: ...
 
+    def download(self, array: DeviceArray) -> np.ndarray: ...
+
     def packed(self, part: Part) -> tuple[np.ndarray, Blocks]:
         """Compress the items. Also returns the first key of each block."""
 

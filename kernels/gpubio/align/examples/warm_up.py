@@ -15,6 +15,8 @@ from gpubio.align.backend import SortMemory
 from gpubio.align.data.items import HEADER_BYTES
 from gpubio.align.examples.genome import simulate_genome
 from gpubio.align.examples.reads import simulate_reads
+from gpubio.align.gpu import inflate
+from gpubio.align.gpu.sorting import CardMemory
 from gpubio.align.reading.inflating import ParallelGzip
 from gpubio.align.writing.external_sort import ExternalSort
 from gpubio.align.writing.host_memory import HostMemory
@@ -61,19 +63,13 @@ def warm_up(device: str) -> None:
     with contextlib.closing(ParallelGzip(lambda at, size: packed[at : at + size], "", 1, 1, 0)) as file:
         file.readinto1(memoryview(bytearray(1)))
     if (chosen := choose_device(device)).kind == "gpu":
-        from gpubio.align.gpu.inflate import WINDOW, inflate_piece
-
-        inflate_piece(chosen, lambda _: 0, 0, 0, np.zeros(WINDOW, np.uint8), 0)
+        inflate.decode(chosen, inflate.measure(chosen, lambda _: 0, 0, 0, 0), np.zeros(inflate.WINDOW, np.uint8))
 
 
 def _spill(device: str, folder: Path) -> None:
     """Sort through the disk, which no tiny job needs."""
     with Job(device) as job:
-        memory: SortMemory = HostMemory()
-        if job.device.kind == "gpu":
-            from gpubio.align.gpu.sorting import CardMemory
-
-            memory = CardMemory(job.device)
+        memory: SortMemory = CardMemory(job.device) if job.device.kind == "gpu" else HostMemory()
         sort = ExternalSort(job, folder / "spilled", memory)
         sort.add(memory.new_items(HEADER_BYTES * 100, 10, lambda data: data.fill(0)), 0)
         sort.spill()

@@ -23,7 +23,7 @@ __device__ inline int extra_distance_bits(int symbol) { return max(0, symbol / 2
 
 // The 64 bits from any bit on. The card loads only aligned words, so 16 spare bytes must follow the data.
 __device__ inline uint64 bits_at(const uint8* data, int64 bit) {
-    const uint64 address = uint64(data) + bit / 8;
+    const uint64 address = uint64(data) + (bit >> 3);
     const uint64* words = (const uint64*)(address & ~7ull);
     const int shift = 8 * (address & 7) + (bit & 7);
     return words[0] >> shift | words[1] << 1 << (63 - shift);

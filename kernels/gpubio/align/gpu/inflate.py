@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     resolving_threads: int = 1024
 
 
-SHAPE = Shape(2**15, 2**20)
+SHAPE = Shape(2**14, 2**20)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [SHAPE])
 
 
@@ -47,59 +47,72 @@ class Text:
 
     def copy_to(self, target: np.ndarray) -> None:
         with borrowed_stream(self._device) as stream:
-            stream.download_into(self._array, target)
+            np.copyto(target, stream.download(self._array))
+
+
+class Measured(NamedTuple):
+    """Compressed data on the card, and the chain of stretches in it."""
+
+    data: DeviceArray
+    chain: np.ndarray
+
+    @property
+    def end_bit(self) -> int:
+        """Where the next block starts."""
+        return int(self.chain[-1, END])
+
+    @property
+    def text_bytes(self) -> int:
+        return int(self.chain[-1, SIZE])
 
 
 class Inflated(NamedTuple):
     text: Text
-    bits: int
-    """Where the next block starts, from the start of the data."""
     window: np.ndarray
     checks: list[tuple[int, int, bytes | None]]
     """The CRC and length of each member's share of the text, and the member's trailer if it ends here."""
 
 
-def inflate_piece(
-    device: Device, read: Callable[[np.ndarray], int], size: int, first_bit: int, window: np.ndarray, most_text: int
-) -> Inflated:
-    """Inflate whole blocks from ``first_bit`` on, out of up to ``size`` bytes that ``read`` puts into an array.
+def measure(device: Device, read: Callable[[np.ndarray], int], size: int, first_bit: int, most_text: int) -> Measured:
+    """Find whole blocks from ``first_bit`` on, in up to ``size`` bytes that ``read`` puts into an array.
 
     It stops before anything that is invalid or unusual, and before a file's last block. Those are left to the host.
     """
     with borrowed_stream(device) as stream:
-        xp = stream.xp
         staged = stream.pinned(size + SPARE_BYTES)
         size = read(staged[:size])
         staged[size : size + SPARE_BYTES] = 0
         data = stream.upload_pinned(staged[: size + SPARE_BYTES])
         segments = max(1, blocks_for(size, SHAPE.segment_bytes))
-        starts = xp.empty(segments, np.int64)
-        stretches = xp.empty((segments, 4), np.int64)
+        starts = stream.xp.empty(segments, np.int64)
+        stretches = stream.xp.empty((segments, 4), np.int64)
         KERNELS.launch("find_starts", SHAPE, segments, WARP, data, first_bit, 8 * size, starts)
         KERNELS.launch("measure", SHAPE, segments, WARP, data, 8 * size, starts, stretches)
-        chain = _chain(stream.download(stretches).tolist(), most_text)
+        return Measured(data, _chain(stream.download(stretches), most_text))
 
-        count = len(chain) - 1
-        end_bit, _, length, members = chain[-1].tolist()
-        on_card = stream.upload(chain)
-        symbols = xp.empty(length, np.uint16)
-        member_ends = xp.empty((members, 2), np.int64)
-        text = xp.empty(WINDOW + length, np.uint8)
-        stream.upload(window, text)
-        KERNELS.launch("decode_symbols", SHAPE, count, WARP, data, 8 * size, on_card, symbols, member_ends)
+
+def decode(device: Device, measured: Measured, window: np.ndarray) -> Inflated:
+    """``window`` is the text before the blocks."""
+    with borrowed_stream(device) as stream:
+        data = measured.data
+        count = len(measured.chain) - 1
+        chain = stream.upload(measured.chain)
+        symbols = stream.xp.empty(measured.text_bytes, np.uint16)
+        member_ends = stream.xp.empty((measured.chain[-1, MEMBERS], 2), np.int64)
+        text = stream.upload(window, stream.xp.empty(WINDOW + measured.text_bytes, np.uint8))
+        limit = 8 * (len(data) - SPARE_BYTES)
+        KERNELS.launch("decode_symbols", SHAPE, count, WARP, data, limit, chain, symbols, member_ends)
         for blocks, is_for_tails in ((1, True), (count, False)):
-            KERNELS.launch(
-                "resolve", SHAPE, blocks, SHAPE.resolving_threads, symbols, on_card, count, is_for_tails, text
-            )
+            KERNELS.launch("resolve", SHAPE, blocks, SHAPE.resolving_threads, symbols, chain, count, is_for_tails, text)
         checks = _checks(stream, text[WINDOW:], stream.download(member_ends))
-        return Inflated(Text(device, text[WINDOW:]), end_bit, stream.download(text[length:]).copy(), checks)
+        return Inflated(Text(device, text[WINDOW:]), stream.download(text[-WINDOW:]).copy(), checks)
 
 
-def _chain(stretches: list[list[int]], most_text: int) -> np.ndarray:
+def _chain(stretches: np.ndarray, most_text: int) -> np.ndarray:
     """Follow the stretches of which each starts where the last ended. The sizes become running totals from 0."""
-    by_start = {stretch[START]: stretch for stretch in stretches if stretch[END] > stretch[START]}
+    by_start = {stretch[START]: stretch for stretch in stretches[stretches[:, END] > stretches[:, START]].tolist()}
     rows = []
-    bit = stretches[0][START]
+    bit = int(stretches[0, START])
     size = members = 0
     while (stretch := by_start.get(bit)) and size + stretch[SIZE] <= most_text:
         rows.append([bit, stretch[END], size, members])

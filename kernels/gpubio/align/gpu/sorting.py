@@ -62,6 +62,9 @@ class CardMemory:
     def stable_order(self, keys: DeviceArray) -> DeviceArray:
         return self.xp.argsort(keys)
 
+    def download(self, array: DeviceArray) -> np.ndarray:
+        return self._stream.download(array)
+
     def packed(self, part: Part) -> tuple[np.ndarray, Blocks]:
         data, ends = self._copied(part)
         starts = np.append(0, self._stream.download(ends)) + HEADER_BYTES * np.arange(len(ends) + 1)
@@ -78,8 +81,7 @@ class CardMemory:
         addresses = data.data.ptr + offsets_of(blocks.sizes)[:-1]
         return self._scanned(addresses, blocks.lengths, [0] * len(addresses), [Items(data, blocks.lengths.sum())])
 
-    def download(self, part: Part) -> Items:
-        """Return the items on the host."""
+    def items_on_host(self, part: Part) -> Items:
         return Items(self._stream.download(self._copied(part)[0]), len(part.keys))
 
     def bam_blocks(self, part: Part, marks: DeviceArray, block_bytes: int) -> tuple[memoryview, np.ndarray]:

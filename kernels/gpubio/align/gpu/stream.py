@@ -17,28 +17,46 @@ from gpubio.runtime.compute.scratch import Scratch
 WARP = 32
 EXAMPLE_COSTS = Costs.of("bwa", False), Costs.of("arioc", True)
 _SPARE_STREAMS: dict[tuple[str, type], queue.SimpleQueue[Any]] = {}
+_SPARE_PINNED: dict[int, queue.SimpleQueue[Any]] = {}
 
 
 class _Queue:
-    """A CUDA stream. All copies go through pinned memory, so that those of several threads overlap."""
+    """A CUDA stream. All copies go through pinned memory, since any other would hold up those of all threads."""
 
     def __init__(self, device: Device) -> None:
         self.xp = device.xp
+        cuda = device.xp.cuda
         # CuPy keeps freed memory by stream, so streams are used again, for the same kind of work.
         spare = _SPARE_STREAMS.setdefault((device.spec, type(self)), queue.SimpleQueue())
         try:
-            self.cuda_stream = spare.get_nowait()
+            own = spare.get_nowait()
         except queue.Empty:
-            self.cuda_stream = self.xp.cuda.Stream(non_blocking=True)
-        self.give_back = weakref.finalize(self, spare.put, self.cuda_stream)
-        # Waiting for this event leaves the core to other threads, where waiting for the stream would spin.
-        self._done = self.xp.cuda.Event(block=True, disable_timing=True)
+            # Waiting for such an event leaves the core to other threads, where waiting for the stream would spin.
+            own = cuda.Stream(non_blocking=True), cuda.Event(block=True, disable_timing=True)
+        self.cuda_stream, self._done = own
+        self.give_back = weakref.finalize(self, spare.put, own)
 
     @staticmethod
     def pinned(size: int) -> np.ndarray:
+        import os
+
+        import cupy
         import cupyx
 
-        return cupyx.empty_pinned(max(1, int(size)), np.uint8)[:size]
+        if size < 2**21 or not os.environ.get("REGISTER"):
+            return cupyx.empty_pinned(max(1, int(size)), np.uint8)[:size]
+        room = 1 << int(size - 1).bit_length()
+        spare = _SPARE_PINNED.setdefault(room, queue.SimpleQueue())
+        try:
+            memory = spare.get_nowait()
+        except queue.Empty:
+            memory = np.empty(room + 2**21, np.uint8)
+            memory = memory[-memory.ctypes.data % 2**21 :][:room]
+            memory[::4096] = 0
+            cupy.cuda.runtime.hostRegister(memory.ctypes.data, room, 1)
+        array = np.frombuffer(memory.data, np.uint8)
+        weakref.finalize(array, spare.put, memory)
+        return array[:size]
 
     def wait(self) -> None:
         self._done.record(self.cuda_stream)
@@ -67,12 +85,9 @@ class Transfers(_Queue):
     def download(self, array: DeviceArray) -> np.ndarray:
         """Wait for all that is queued, and return the array in pinned memory."""
         target = self.pinned(array.nbytes).view(array.dtype).reshape(array.shape)
-        self.download_into(array, target)
-        return target
-
-    def download_into(self, array: DeviceArray, target: np.ndarray) -> None:
         array.data.copy_to_host_async(target.ctypes.data, array.nbytes, self.cuda_stream)
         self.wait()
+        return target
 
     def wait(self) -> None:
         super().wait()

@@ -17,18 +17,17 @@ import struct
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
+from gpubio.align.gpu import inflate
 from gpubio.align.reading import deflate
 from gpubio.align.reading.deflate import BIT, INPUT_SPARE, PHASE, WINDOW
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.files.compression import BGZIP_BLOCK, BGZIP_HEADER, damaged, open_gzip
-
-if TYPE_CHECKING:
-    from gpubio.align.gpu.inflate import Inflated, Text
+from gpubio.runtime.jobs.scheduler import read_ahead
 
 PIECE_BYTES = 2**22
 """The unpacked size that a piece aims at. It may hold twice as much."""
@@ -50,7 +49,7 @@ ReadAt = Callable[[int, int], bytes]
 
 
 class _Piece(NamedTuple):
-    text: "memoryview | Text"
+    text: memoryview | inflate.Text
     end: int
     """The offset in the file up to which it has been unpacked."""
     checks: list[tuple[int, int, bytes | None]]
@@ -82,10 +81,10 @@ class ParallelGzip:
         self._skipped = skipped
         self._own = threading.local()
         self._free: collections.deque[np.ndarray] = collections.deque()
-        self._waiting: memoryview | Text = memoryview(b"")
+        self._waiting: memoryview | inflate.Text = memoryview(b"")
         self.consumed = 0
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gpubio-inflate")
-        self._pieces = self._checked_pieces(self._all_pieces())
+        self._pieces = self._checked_pieces()
 
     def can_be_divided(self) -> bool:
         """Whether the threads would gain. Some fast compressors write one block for a whole file."""
@@ -126,9 +125,9 @@ class ParallelGzip:
     def _all_pieces(self) -> Iterator[_Piece]:
         yield from self._in_order(self._submitted())
 
-    def _checked_pieces(self, pieces: Iterator[_Piece]) -> Generator[_Piece, None, None]:
+    def _checked_pieces(self) -> Generator[_Piece, None, None]:
         checksum = length = 0
-        for piece in pieces:
+        for piece in self._all_pieces():
             for own_checksum, own_length, trailer in piece.checks:
                 checksum = isal_zlib.crc32_combine(checksum, own_checksum, own_length)
                 length += own_length
@@ -280,28 +279,35 @@ class GzipOnCard(ParallelGzip):
         return bool(BGZIP_HEADER.match(self._read_at(0, 18))) or self._has_blocks_to_find()
 
     def _all_pieces(self) -> Iterator[_Piece]:
+        """Measuring and decoding each take as long as the longest block, so one piece is ahead in each."""
         bit = int(self._start_of_member(0)[BIT])
         window = np.zeros(WINDOW, np.uint8)
-        coming: Future[Inflated] | None = self._submit(bit, window)
-        while coming:
-            try:
-                inflated = coming.result()
-            except MemoryError:
-                break
-            bit += inflated.bits - bit % 8
-            window = inflated.window
-            is_worth_it = inflated.bits // 8 > self._card_step // 4 or len(inflated.text) > CARD_PIECE_BYTES // 4
-            coming = self._submit(bit, window) if is_worth_it else None
-            yield _Piece(inflated.text, bit // 8, inflated.checks)
+        with (
+            contextlib.suppress(MemoryError),
+            contextlib.closing(read_ahead(self._measured(bit))) as measured,
+            contextlib.closing(read_ahead(self._decoded(measured, window))) as decoded,
+        ):
+            for bit, (text, window, checks) in decoded:  # noqa: B007 - the host goes on from the last window
+                yield _Piece(text, bit // 8, checks)
         yield from self._in_order(self._guessed(bit // 8, _state_at(bit), window))
 
-    def _submit(self, bit: int, window: np.ndarray) -> "Future[Inflated]":
-        from gpubio.align.gpu.inflate import inflate_piece
+    def _measured(self, bit: int) -> Iterator[tuple[int, inflate.Measured]]:
+        """Yield each piece with the bit at which it ends, until one is too small to be worth the GPU's while."""
+        while True:
+            read = functools.partial(self._read_into, bit // 8)
+            piece = inflate.measure(self._device, read, self._card_step, bit % 8, 2 * CARD_PIECE_BYTES)
+            bit += piece.end_bit - bit % 8
+            yield bit, piece
+            if piece.end_bit // 8 < self._card_step // 4 and piece.text_bytes < CARD_PIECE_BYTES // 4:
+                return
 
-        read = functools.partial(self._read_into, bit // 8)
-        return self._pool.submit(
-            inflate_piece, self._device, read, self._card_step, bit % 8, window, 2 * CARD_PIECE_BYTES
-        )
+    def _decoded(
+        self, measured: Iterator[tuple[int, inflate.Measured]], window: np.ndarray
+    ) -> Iterator[tuple[int, inflate.Inflated]]:
+        for bit, piece in measured:
+            inflated = inflate.decode(self._device, piece, window)
+            window = inflated.window
+            yield bit, inflated
 
 
 def _state_at(bit: int, phase: int = deflate.AT_HEADER) -> np.ndarray:

@@ -23,6 +23,7 @@ from gpubio.align.options.limits import MOST_BASES_IN_A_READ
 from gpubio.align.writing import formats
 from gpubio.align.writing.fields import (
     SLACK,
+    WIDTH,
     address_of,
     get8,
     get32,
@@ -33,6 +34,7 @@ from gpubio.align.writing.fields import (
     put64,
     put_text,
     room,
+    sum_from,
 )
 from gpubio.align.writing.host_memory import put_header
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
@@ -115,9 +117,10 @@ def _quality_score(detail: np.void) -> int:
     if not detail["qualities"]:
         return formats.NO_QUALITY * i64(detail["length"])
     score = 0
-    for at in range(detail["qualities"], detail["qualities"] + detail["length"]):
-        quality = get8(at) - formats.PHRED_OFFSET
-        score += quality if quality >= LOWEST_SCORING_QUALITY else 0
+    end = detail["qualities"] + detail["length"]
+    for at in range(detail["qualities"], end, WIDTH):
+        found = sum_from(at, min(WIDTH, end - at), i64(formats.PHRED_OFFSET + LOWEST_SCORING_QUALITY))
+        score += (found >> 8) - formats.PHRED_OFFSET * (found & 255)
     return score
 
 

@@ -17,7 +17,6 @@ import numpy as np
 from gpubio.align.backend import SortMemory
 from gpubio.align.data.items import Blocks, Items, Part, offsets_of
 from gpubio.align.writing.host_memory import HostMemory
-from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.scheduler import run_stream
 
@@ -132,7 +131,7 @@ class ExternalSort:
             order = memory.stable_order(table.keys)
             if whole_keys:
                 firsts = memory.device.xp.searchsorted(table.keys, table.keys[order[::step]], sorter=order)
-                starts = np.unique(memory.device.download(firsts))
+                starts = np.unique(memory.download(firsts))
         bounds = itertools.pairwise([*starts.tolist(), count])
         return [functools.partial(table.taking, order[first:last]) for first, last in bounds]
 
@@ -156,8 +155,9 @@ class ExternalSort:
         by_block = zip(*((np.diff(run.offsets), run.sizes, run.lengths) for run in own), strict=True)
         table = self._memory.unpacked(Blocks(data, *map(np.concatenate, by_block)))
         rows = offsets_of([run.lengths.sum() for run in own])
-        low = _count_before(table.keys, start.key, rows[max(0, start.run)])
-        high = _count_before(table.keys, end.key, rows[end.run + 1])
+        keys = self._memory.download(table.keys)
+        low = _count_before(keys, start.key, rows[max(0, start.run)])
+        high = _count_before(keys, end.key, rows[end.run + 1])
         return table.taking(self._memory.stable_order(table.keys)[low:high])
 
 
@@ -178,6 +178,6 @@ def _cuts(runs: list[_Run], blocks_in_a_part: int, whole_keys: bool) -> list[_Cu
     return [*cuts, _Cut(np.iinfo(np.int64).max, len(runs) - 1, before)]
 
 
-def _count_before(keys: DeviceArray, key: int, rows: int) -> int:
+def _count_before(keys: np.ndarray, key: int, rows: int) -> int:
     """Count the smaller keys, and the equal ones among the first ``rows``."""
     return int((keys < key).sum() + (keys[:rows] == key).sum())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpubio.align.data.alignments import SOFT_CLIP
@@ -140,6 +141,21 @@ def move_nibbles(builder: Any, at: Any, source: Any) -> None:
 def other_than(builder: Any, at: Any, value: Any) -> Any:
     """Return a word whose bit i says whether byte i differs from ``value``."""
     return _bits(builder, builder.icmp_unsigned("!=", _load(builder, at, _BYTES), _spread(builder, value)))
+
+
+@_on_words
+def sum_from(builder: Any, at: Any, count: Any, least: Any) -> Any:
+    """Of the first ``count`` bytes, at most WIDTH, take those from ``least`` up. Returns their sum << 8 | how many."""
+    values = _load(builder, at, _BYTES)
+    is_inside = builder.icmp_unsigned("<", ir.Constant(_BYTES, list(range(WIDTH))), _spread(builder, count))
+    is_taken = builder.and_(is_inside, builder.icmp_unsigned(">=", values, _spread(builder, least)))
+    wide = ir.VectorType(ir.IntType(16), WIDTH)
+    taken = builder.zext(builder.select(is_taken, values, ir.Constant(_BYTES, None)), wide)
+    add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(wide.element, [wide]), f"llvm.vector.reduce.add.v{WIDTH}i16"
+    )
+    total = builder.zext(builder.call(add, [taken]), _WORD)
+    return builder.or_(builder.shl(total, _WORD(8)), builder.ctpop(_bits(builder, is_taken)))
 
 
 SLACK = 2 * WIDTH

@@ -66,6 +66,9 @@ class HostMemory:
         order &= (1 << bits) - 1
         return order
 
+    def download(self, array: np.ndarray) -> np.ndarray:
+        return array
+
     def packed(self, part: Part) -> tuple[np.ndarray, Blocks]:
         starts = offsets_of(part.sizes + HEADER_BYTES)
         data = np.empty(starts[-1] + SLACK, np.uint8)

@@ -11,6 +11,7 @@ from gpubio.align import sizing
 from gpubio.align.backend import SortMemory
 from gpubio.align.data.alignments import DUPLICATE, REVERSE
 from gpubio.align.data.items import HEADER_BYTES, Items, Part
+from gpubio.align.gpu.sorting import CardMemory
 from gpubio.align.options.writing import OutputSettings
 from gpubio.align.writing import bgzf, duplicate_metrics, duplicates, formats
 from gpubio.align.writing.bam_index import BamIndex, extents_of
@@ -165,19 +166,20 @@ class CardSorter(Sorter):
     """It keeps the records on a GPU, which also compresses them. It writes only BAM."""
 
     def __init__(self, job: Job, destination: Destination, budget: int, libraries: list[str], keys: int) -> None:
-        from gpubio.align.gpu.sorting import CardMemory
-
         self._card = CardMemory(job.device)
+        self._steps = 0
         super().__init__(job, destination, self._card, budget, libraries, keys)
 
     def _is_full(self, bytes_held: int) -> bool:
         """Another program may have taken a part of the card since the budget was set."""
+        steps = bytes_held // sizing.LEAST_SORT_ON_CARD  # asking the card stalls the threads that use it
+        is_due = steps > self._steps
+        self._steps = steps
         needed = sizing.CARD_RESERVE + 2 * SORTING_BYTES * self._records.items_held
-        is_crowded = bytes_held > sizing.LEAST_SORT_ON_CARD and self._job.device.free_memory() < needed
-        return is_crowded or super()._is_full(bytes_held)
+        return super()._is_full(bytes_held) or (is_due and self._job.device.free_memory() < needed)
 
     def _on_host(self, part: Part) -> Part:
-        return HostMemory().table([self._card.download(part)], [0])
+        return HostMemory().table([self._card.items_on_host(part)], [0])
 
     def _encoder(self, level: int | None, is_bam: bool) -> PartEncoder:
         marks = self._job.upload(self._marks)
