@@ -12,7 +12,9 @@ import functools
 import io
 import itertools
 import os
+import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -58,6 +60,19 @@ def print_agreement(ours: str, theirs: str) -> None:
 
 def program(*words: object) -> Callable[[], object]:
     return functools.partial(subprocess.run, list(map(str, words)), check=True)
+
+
+def race_commands(commands: dict[str, Callable[[], object]], repeats: int) -> None:
+    """Give the CPU seconds too, which other work on the machine disturbs less."""
+    spent: dict[str, list[float]] = {label: [] for label in commands}
+
+    def run(label: str) -> None:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        commands[label]()
+        spent[label].append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+
+    race({label: functools.partial(run, label) for label in commands}, repeats)
+    print("    CPU seconds:", ", ".join(f"{statistics.median(each[-repeats:]):.1f}" for each in spent.values()))
 
 
 def gpubio_command(device: Device, name: str, *words: object) -> Callable[[], object]:
@@ -148,7 +163,7 @@ def library(device: Device, repeats: int) -> None:
             for command in ("hmmsearch", "hmmscan")
         }
         theirs = program(sys.executable, "-c", PYHMMER_COMMAND, *inputs, host.usable_cores(), folder / "pyhmmer")
-        race(contestants | {f"pyhmmer {pyhmmer.__version__}": theirs}, repeats)
+        race_commands(contestants | {f"pyhmmer {pyhmmer.__version__}": theirs}, repeats)
         print_agreement((folder / "hmmsearch").read_text(), (folder / "pyhmmer").read_text())
 
 
@@ -174,7 +189,7 @@ def programs(device: Device, repeats: int) -> None:
             words = "--cpu", host.usable_cores(), *arguments
             ours = gpubio_command(device, command, "--domtblout", folder / "ours", *words)
             theirs = program(command, "-o", os.devnull, "--domtblout", folder / "theirs", *words)
-            race({f"gpubio {command}": ours, f"HMMER's {command}": theirs}, repeats)
+            race_commands({f"gpubio {command}": ours, f"HMMER's {command}": theirs}, repeats)
             print_agreement((folder / "ours").read_text(), (folder / "theirs").read_text())
 
 

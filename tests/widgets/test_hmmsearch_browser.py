@@ -108,3 +108,18 @@ def test_cancelling_and_then_uploading_a_wrong_and_a_right_file(open_app, tmp_pa
     expect(tab.locator("pre")).to_contain_text("mine.faa")
     code = tab.locator("pre").inner_text()
     assert lab.execute(page, f"{code}\nassert hits.domains.equals(app.result.domains)") == "ok"
+
+
+@pytest.mark.slow
+def test_pasting_a_sequence_and_following_a_relative(open_app):
+    page = open_app(APP.format("program='jackhmmer'"))
+    summary = page.locator(".gpubio-summary")
+    tab = open_tab_of(page)
+    expect(tab).to_contain_text("6 (6 new), 19 (13 new), 19 (0 new)")
+    lab.tap_point(page, "rounds", 0)
+    expect(tab.locator(".gpubio-marked")).to_contain_text("HG003685_73")
+    page.locator(".gpubio-program select").select_option(label="domains of a sequence")
+    expect(tab).to_contain_text("HATPase_c in kinase")
+    page.locator(".gpubio-pasted textarea").fill("1 mkvlwaallv tflagcqakv")
+    lab.press(page, "Run")
+    expect(summary).to_contain_text("0 hits")
