@@ -37,8 +37,8 @@ class _OwnRun(NamedTuple):
 class App(ipywidgets.VBox):
     """A subclass makes its controls and tabs, calls ``_assemble``, and gives ``_request``."""
 
-    _drawing_share = 0.2
-    """The most of a run's time that drawing its early results may take, since drawing holds up the worker."""
+    _drawing_share = 0.1
+    """The most of a run's time that drawing early results may take. It holds up the worker, and the page is slower."""
 
     def __init__(self, state: State[Any], css: str = "") -> None:
         super().__init__()
