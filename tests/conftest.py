@@ -20,6 +20,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # at Python's usual threshold, collecting takes a fifth of the time
     settings.load_profile("full" if config.getoption("--full") else "quick")
 
 
@@ -29,8 +30,12 @@ def pytest_make_parametrize_id(val, argname):
 
 
 def pytest_collection_modifyitems(items):
-    """The many quick files come last, so that parallel processes finish together."""
+    """The many quick files come last, so that parallel processes finish together.
+
+    The file that forks comes first, while the process is small.
+    """
     items.sort(key=lambda item: item.path.parent.name in ("cli", "plots", "runtime"))
+    items.sort(key=lambda item: item.path.name != "test_interruptions.py")
 
 
 def pytest_runtest_setup(item):

@@ -36,14 +36,20 @@ def closing_widgets():
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """Not for the whole session: while Playwright is open it holds the event loop that other tests need."""
+def browser(tmp_path_factory):
+    """Not for the whole session: while Playwright is open it holds the event loop that other tests need.
+
+    The profile does last for the session. Its cache of compiled scripts makes JupyterLab load much sooner.
+    """
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := jupyterlab.find_chromium()):
         pytest.skip("needs Chromium on PATH, or its path in GPUBIO_CHROMIUM")
     with playwright.sync_playwright() as driver:
         playwright.expect.set_options(timeout=1000 * jupyterlab.PATIENCE_SECONDS)
-        yield driver.chromium.launch(executable_path=chromium)
+        profile = tmp_path_factory.getbasetemp() / "chromium"
+        viewport = {"width": 1400, "height": 1600}
+        with driver.chromium.launch_persistent_context(profile, executable_path=chromium, viewport=viewport) as context:
+            yield context
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +66,7 @@ def open_app(browser, lab):
     All tests use one notebook, and so one kernel, which has the libraries imported and the kernels loaded.
     """
     folder, url_of = lab
-    page, problems = browser.new_page(viewport={"width": 1400, "height": 1600}), []
+    page, problems = browser.new_page(), []
     page.set_default_timeout(1000 * jupyterlab.PATIENCE_SECONDS)
     page.on("pageerror", lambda error: error.message == SLOW_START or problems.append(error.message))
     page.on("request", lambda r: r.url.startswith("http") and "//127.0.0.1:" not in r.url and problems.append(r.url))

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from gpubio import InputError, coexpression
+from gpubio.coexpression import sizing
 from gpubio_widgets import CoexpressionApp
 from tests.coexpression.conftest import make_table, make_traits
 from tests.plots.checking import ids_of, texts_of
@@ -38,6 +39,7 @@ def trials(monkeypatch):
         return dataclasses.replace(real_estimate(plan, progress=progress), seconds=Trials.seconds)
 
     monkeypatch.setattr(coexpression.Plan, "estimate", estimate)
+    monkeypatch.setattr(sizing, "timed_estimate", lambda job, size, _: sizing.rough_estimate(job, size))
     return Trials
 
 
