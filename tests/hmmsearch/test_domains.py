@@ -136,6 +136,7 @@ def test_the_host_and_the_card_share_many_batches(device, monkeypatch):
     monkeypatch.setattr(domains, "HOST_CELLS_PER_THREAD", 2**16)
     monkeypatch.setattr(domains, "MOST_CELLS_ON_CARD", 2**20)
     monkeypatch.setattr(domains, "ITEMS_PER_RANGE", 2)
+    monkeypatch.setattr(envelopes, "SEGMENTS_AT_ONCE", 1000)
     assert_same_bits(small_search()[0], real_proteins(), device)
 
 

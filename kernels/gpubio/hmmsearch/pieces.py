@@ -122,11 +122,15 @@ class _Totals:
         self.pairs = 0
         self.targets = 0
         self.residues = 0
-        self.costs = Counter(domain_core_seconds=0, pairs_left_to_pyhmmer=0)
+        self.costs: Counter[str] = Counter(domain_core_seconds=0, pairs_left_to_pyhmmer=0)
 
     def add(self, piece: Piece, results: list[BatchHits]) -> None:
         for hits in results:
-            self.costs.update(domain_core_seconds=hits.core_seconds, pairs_left_to_pyhmmer=hits.handed_over)
+            costs: dict[str, Any] = {
+                "domain_core_seconds": hits.core_seconds,
+                "pairs_left_to_pyhmmer": hits.handed_over,
+            }
+            self.costs.update(costs)
         batch = piece.batch
         if self._long and not (isinstance(batch, Segments) and batch.target == self._long.index):
             self._finish_long_target(self._long)

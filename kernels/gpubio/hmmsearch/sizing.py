@@ -30,15 +30,15 @@ FEWEST_RESIDUES = 2**16
 MOST_RESIDUES = 2**25
 PACKED_CELLS_PER_PIECE = 2**41  # a GPU takes large batches of a packed database, since they need no reading
 MOST_PACKED_RESIDUES = 2**31 - 2**20  # its kernels count the residues of a batch in 32 bits
-SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.05}  # short on a GPU, since the domains wait for its first piece
+SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.05}  # long on the CPU, whose vectors need several similar pairs at once
 BYTES_PER_NODE = 520
 BYTES_PER_PIECE = 400e6
 
 # Cells (nodes x residues) a second, rounded down from the Pfam benchmark. All but the first are for one thread.
 GPU_RATE = 2e12
 CPU_RATE = 5e10
-DOMAIN_RATE = 5e10
-UNFILTERED_RATE = 3e8
+DOMAIN_RATE = 1.5e11
+UNFILTERED_RATE = 5e8
 
 MOST_TRIAL_SECONDS = 0.3
 TRIAL_RESIDUES_PER_THREAD = 10_000
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
 
 
 def local_layout(kind: str, threads: int, hmms: Sequence[HMM]) -> Layout:
-    """Size the pieces so that this kind of device filters one in a fraction of a second."""
+    """Size the pieces so that this kind of device filters one in about a second at most."""
     lengths = np.array([hmm.M for hmm in hmms])
     first_nodes = np.cumsum(lengths) - lengths
     firsts = np.flatnonzero(np.diff(first_nodes // NODES_PER_GROUP, prepend=-1)).tolist()

@@ -1,4 +1,4 @@
-"""The alignment of an envelope that has the most correctly aligned residues, in expectation (Käll et al. 2005)."""
+"""The alignment of an envelope that has the most correctly aligned residues, in expectation."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ from gpubio.hmmsearch.data.spans import (
 from gpubio.runtime.compute.jit import exact_helper, inlined
 from gpubio.runtime.compute.simd import LANES
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
 
 
 @inlined
@@ -143,7 +144,7 @@ def trace_alignment(work: Work, best: np.ndarray, slot: int, span: Any, columns:
     lane = slot * QUAD
     vectors = span.vectors
     stride = vectors * CELLS
-    row = np.int64(span.length)
+    row = i64(span.length)
     while (
         row > 1
         and flanks[(row - 1) * FLANKS + J + lane] + flanks[row * FLANKS + C + lane] > flanks[row * FLANKS + E + lane]
@@ -154,7 +155,7 @@ def trace_alignment(work: Work, best: np.ndarray, slot: int, span: Any, columns:
         place -= 1
     span.ali_to = row
     span.profile_to = node_of(place, vectors)
-    state = np.int64(MATCH)
+    state = i64(MATCH)
     count = 0
     while state != BEGIN:
         if row < 1 or place < 0 or span.profile_to > span.nodes:

@@ -17,7 +17,9 @@ from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.compute.simd import aligned_zeros
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
+truth: Any = np.bool_  # Numba would compile a helper again for each literal argument
 
 # A region needs a residue that is in a domain with the first probability, and reaches as far as the second holds. It is
 # crowded if the third is the expected number both of domains that end before some point, and of those that begin after.
@@ -75,13 +77,13 @@ class CpuDomains:
 
 
 def _matrix_size(spans: np.ndarray) -> int:
-    return int(((spans["length"] + np.int64(1)) * spans["vectors"]).max()) * CELLS
+    return int(((spans["length"] + i64(1)) * spans["vectors"]).max()) * CELLS
 
 
 @exact_helper
 def _run_forward(work: Work, group: np.ndarray, codes: np.ndarray, is_multihit: bool, keeps_rows: bool) -> None:
     posteriors.prepare(work, group, codes, is_multihit)
-    posteriors.forward(work, np.int64(group[0].vectors), np.int64(group[0].length), is_multihit, keeps_rows)
+    posteriors.forward(work, i64(group[0].vectors), i64(group[0].length), is_multihit, keeps_rows)
     for slot in range(len(group)):
         group[slot].nats = posteriors.forward_nats(work, slot, group[slot].length)
         group[slot].count = FAILED
@@ -89,12 +91,12 @@ def _run_forward(work: Work, group: np.ndarray, codes: np.ndarray, is_multihit: 
 
 @lean_kernel
 def _find_regions(work: Work, spans: np.ndarray, bounds: np.ndarray, codes: np.ndarray, regions: np.ndarray) -> None:
-    yes = np.bool_(True)
-    no = np.bool_(False)
+    yes = truth(True)
+    no = truth(False)
     for number in range(len(bounds) - 1):
         group = spans[bounds[number] : bounds[number + 1]]
         _run_forward(work, group, codes, yes, no)
-        posteriors.backward(work, np.int64(group[0].vectors), np.int64(group[0].length), yes, no)
+        posteriors.backward(work, i64(group[0].vectors), i64(group[0].length), yes, no)
         for slot in range(len(group)):
             if np.isfinite(group[slot].nats + work.flanks[SCALE + slot * QUAD]):
                 group[slot].count = _regions_of(work.flanks[slot * QUAD :], group[slot], regions)
@@ -147,7 +149,7 @@ def _sample(
     segments: np.ndarray,
     odds: np.ndarray,
 ) -> None:
-    yes = np.bool_(True)
+    yes = truth(True)
     for number in range(len(bounds) - 1):
         group = spans[bounds[number] : bounds[number + 1]]
         _run_forward(work, group, codes, yes, yes)
@@ -167,12 +169,12 @@ def _align(
     columns: np.ndarray,
     odds: np.ndarray,
 ) -> None:
-    yes = np.bool_(True)
-    no = np.bool_(False)
+    yes = truth(True)
+    no = truth(False)
     for number in range(len(bounds) - 1):
         group = spans[bounds[number] : bounds[number + 1]]
-        vectors = np.int64(group[0].vectors)
-        rows = np.int64(group[0].length)
+        vectors = i64(group[0].vectors)
+        rows = i64(group[0].length)
         _run_forward(work, group, codes, no, yes)
         posteriors.backward(work, vectors, rows, no, yes)
         fill_accuracies(work, best, vectors, rows)

@@ -52,14 +52,14 @@ def _shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, register: Any) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, register: Any, array: Any, index: Any) -> Any:
     return builder.bitcast(
         builder.gep(context.make_array(kind)(context, builder, array).data, [index]), register.as_pointer()
     )
 
 
-def _loaded(context: Any, builder: Any, kind: Any, array: Any, index: Any, register: Any) -> Any:
-    return builder.load(_pointer(context, builder, kind, array, index, register), align=4, typ=register)
+def _loaded(context: Any, builder: Any, kind: Any, register: Any, array: Any, index: Any) -> Any:
+    return builder.load(_pointer(context, builder, kind, register, array, index), align=4, typ=register)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -80,14 +80,14 @@ def filled(_: Any, value: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     return _QUADS(array, types.intp), lambda context, builder, _s, given: _loaded(
-        context, builder, array, *given, _REGISTER
+        context, builder, array, _REGISTER, *given
     )
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, array, *arguments[:2], _REGISTER), align=4)
+        builder.store(arguments[2], _pointer(context, builder, array, _REGISTER, *arguments[:2]), align=4)
 
     return types.void(array, types.intp, _QUADS), emit
 
@@ -97,7 +97,7 @@ def load_repeated(_: Any, array: Any, index: Any) -> Any:
     """The same four floats in every slot."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        four = _loaded(context, builder, array, *arguments, _ONE_SLOT)
+        four = _loaded(context, builder, array, _ONE_SLOT, *arguments)
         return _shuffled(builder, four, four, list(range(QUAD)) * SLOTS)
 
     return _QUADS(array, types.intp), emit
@@ -108,7 +108,7 @@ def load_starts(_: Any, array: Any, index: Any) -> Any:
     """An int64 for each slot, as a tuple for ``gather``."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _loaded(context, builder, array, *arguments, context.get_value_type(_STARTS))
+        return _loaded(context, builder, array, context.get_value_type(_STARTS), *arguments)
 
     return _STARTS(array, types.intp), emit
 
@@ -119,7 +119,7 @@ def gather(_: Any, array: Any, starts: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         indices = [builder.add(start, arguments[2]) for start in cgutils.unpack_tuple(builder, arguments[1])]
-        parts = [_loaded(context, builder, array, arguments[0], index, _ONE_SLOT) for index in indices]
+        parts = [_loaded(context, builder, array, _ONE_SLOT, arguments[0], index) for index in indices]
         while len(parts) > 1:
             both = list(range(2 * parts[0].type.count))
             parts = [_shuffled(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -132,14 +132,16 @@ def gather(_: Any, array: Any, starts: Any, offset: Any) -> Any:
 def shift_up(_: Any, vector: Any, entering: Any) -> Any:
     """Within each slot every float moves up a lane, and the first lane is taken from ``entering``."""
     lanes = [lane - 1 if lane % QUAD else LANES + lane for lane in range(LANES)]
-    return _QUADS(_QUADS, _QUADS), lambda _c, builder, _s, arguments: _shuffled(builder, *arguments, lanes)
+    return _QUADS(_QUADS, _QUADS), lambda _c, builder, _s, arguments: _shuffled(
+        builder, arguments[0], arguments[1], lanes
+    )
 
 
 @intrinsic
 def shift_down(_: Any, vector: Any) -> Any:
     """Within each slot every float moves down a lane, and 0 enters the last."""
     lanes = [lane + 1 if (lane + 1) % QUAD else LANES + lane for lane in range(LANES)]
-    return _QUADS(_QUADS), lambda _c, builder, _s, arguments: _shuffled(builder, *arguments, _ZEROS, lanes)
+    return _QUADS(_QUADS), lambda _c, builder, _s, arguments: _shuffled(builder, arguments[0], _ZEROS, lanes)
 
 
 def _over_each_slot(combine: Callable[..., Any]) -> Any:

@@ -28,7 +28,8 @@ from gpubio.hmmsearch.data.spans import (
 from gpubio.runtime.compute.jit import exact_helper, inlined
 from gpubio.runtime.compute.simd import LANES
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
 u64 = np.uint64
 
 TOO_NEAR = f32(2e-6)  # rounding moves the border between two choices by far less than this share of their total
@@ -38,7 +39,7 @@ TINY = f32(1e-30)
 @inlined
 def _next(random: int) -> int:
     """Easel's fast generator is Knuth's linear congruential one, on 32 bits."""
-    return np.int64(np.uint32(random * 69069 + 1))
+    return i64(np.uint32(random * 69069 + 1))
 
 
 @exact_helper
@@ -126,7 +127,7 @@ def sample_region(
     """Write the domains of every sample, add up each residue's null2 odds, and return the number of domains."""
     tables, settings, _, _, flanks, _, matrix = work
     lane = slot * QUAD
-    vectors = np.int64(span.vectors)
+    vectors = i64(span.vectors)
     table = span.table
     stride = vectors * CELLS
     leave = settings[LEAVE + lane]
@@ -137,8 +138,8 @@ def sample_region(
     sums = odds[span.odds :]
     count = 0
     for sample in range(SAMPLES):
-        row = unscored = np.int64(span.length)
-        flank = np.int64(C)
+        row = unscored = i64(span.length)
+        flank = i64(C)
         while flank != N:
             while True:  # back through C or J, to the end of a domain
                 if row < 1:

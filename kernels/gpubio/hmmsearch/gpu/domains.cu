@@ -236,7 +236,7 @@ extern "C" __global__ void __launch_bounds__(WARP)
     if (lane() == 0) span.nats = nats, span.count = count;
 }
 
-// ---- The alignment that has the most correctly aligned residues, in expectation (Kall et al. 2005) ----
+// ---- The alignment that has the most correctly aligned residues, in expectation ----
 
 #define NEVER __int_as_float(0xff800000)  // minus infinity
 

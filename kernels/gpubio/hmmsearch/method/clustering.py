@@ -8,7 +8,8 @@ import numpy as np
 from gpubio.hmmsearch.data.spans import FAILED, SAMPLES
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
 
 FEWEST_SAMPLES = SAMPLES // 4
 """A cluster is an envelope if this many samples have a domain in it."""
@@ -44,10 +45,10 @@ def _mostly_shared(shared: int, one: int, other: int) -> bool:
 @inlined
 def _ends(segment: Any) -> tuple[Any, Any, Any, Any]:
     return (
-        np.int64(segment.ali_from),
-        np.int64(segment.ali_to),
-        np.int64(segment.profile_from),
-        np.int64(segment.profile_to),
+        i64(segment.ali_from),
+        i64(segment.ali_to),
+        i64(segment.profile_from),
+        i64(segment.profile_to),
     )
 
 

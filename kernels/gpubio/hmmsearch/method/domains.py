@@ -24,7 +24,7 @@ from gpubio.hmmsearch.backend import Domains, domains_on_card, domains_on_host
 from gpubio.hmmsearch.data.hits import FILTERS, Found
 from gpubio.hmmsearch.data.sequences import Batch, Pairs
 from gpubio.hmmsearch.data.spans import vectors_for
-from gpubio.hmmsearch.method import handover, striping
+from gpubio.hmmsearch.method import envelopes, handover, striping
 from gpubio.hmmsearch.method.envelopes import Candidates, ForRanges, define_domains
 from gpubio.hmmsearch.method.filters import Filtered
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
@@ -34,6 +34,7 @@ from gpubio.runtime.jobs.job import Job
 # Small tasks keep the cores evenly busy, and large ones fill the vectors and need less of Python.
 FEWEST_CELLS_PER_TASK = 2**22
 MOST_CELLS_PER_TASK = 2**25
+FEWEST_NODES_COUNTED = 64  # a residue has costs of its own, however short the profile
 HOST_CELLS_PER_THREAD = 2**23
 """Beside a GPU, the host takes pairs until each of its threads has this many cells to do."""
 LARGEST_PAIR_ON_CARD = 2**22  # in cells
@@ -82,6 +83,7 @@ class _Task(NamedTuple):
     pairs: Pairs
     cells: int
     is_undecided: bool
+    """Whether pyhmmer takes the pairs, and counts which filters they pass."""
 
 
 class DomainFinder:
@@ -122,6 +124,11 @@ class DomainFinder:
         survivors, undecided = (
             Pairs(pairs.profiles + first_profile, pairs.targets) for pairs in (filtered.survivors, filtered.undecided)
         )
+        # A domain that spans so long a profile would be left to pyhmmer in the end.
+        nodes = self._nodes[survivors.profiles]
+        is_huge = nodes * np.minimum(nodes, batch.lengths[survivors.targets]) > envelopes.MOST_CELLS
+        undecided = Pairs.joined([undecided, survivors.where(is_huge)])
+        survivors = survivors.where(~is_huge)
         opened.count(survivors, 1)
         for_host, for_card = self._share(batch, survivors)
         number = next(self._batch_numbers)
@@ -179,15 +186,14 @@ class DomainFinder:
         lengths = batch.targets.lengths[pairs.targets]
         nodes = self._nodes[pairs.profiles]
         order = np.lexsort((lengths, vectors_for(nodes)))
-        before = np.append(0, np.cumsum((lengths * nodes)[order]))
-        size = size or min(max(before[-1] // (2 * self._threads), FEWEST_CELLS_PER_TASK), MOST_CELLS_PER_TASK)
-        firsts = np.flatnonzero(np.diff(before[:-1] // size, prepend=-1)).tolist()
-        for first, last in itertools.pairwise([*firsts, len(order)]):
-            cells = int(before[last] - before[first])
+        work = (lengths * np.maximum(nodes, FEWEST_NODES_COUNTED))[order]
+        size = size or min(max(work.sum() // (2 * self._threads), FEWEST_CELLS_PER_TASK), MOST_CELLS_PER_TASK)
+        for part in envelopes.slices_of_size(work, size):
+            cells = int(work[part].sum())
             # Batches are finished in order, each from its largest task to its smallest. A task of over twice the usual
             # size goes before them all, or it could keep one core busy long after the others have finished.
-            priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), number, -cells, is_undecided, first)
-            yield _Task(priority, batch, pairs.where(order[first:last]), cells, is_undecided)
+            priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), number, -cells, is_undecided, part.start)
+            yield _Task(priority, batch, pairs.where(order[part]), cells, is_undecided)
 
     def _run_on_host(self) -> None:
         task = self._queue.get_nowait()

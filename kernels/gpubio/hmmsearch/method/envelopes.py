@@ -5,6 +5,7 @@ envelope. From a crowded one, alignments are sampled and clustered into envelope
 aligned by itself.
 """
 
+import itertools
 import secrets
 from collections.abc import Callable
 from typing import NamedTuple
@@ -21,8 +22,9 @@ from gpubio.hmmsearch.method.scores import null_scores
 from gpubio.hmmsearch.method.striping import StripedProfiles
 from gpubio.hmmsearch.options import DomainOptions
 
-MOST_CELLS = 2**22
-"""A pair with a larger region is left to pyhmmer, whose matrices take a quarter of the memory of our widest."""
+MOST_CELLS = 2**21
+"""A pair with a larger region is left to pyhmmer, whose matrices are smaller. Ours take up to 96 bytes a cell."""
+SEGMENTS_AT_ONCE = 2**24
 RESIDUES_PER_REGION = 32  # there is room for a region in this many residues, or in a short profile's length
 SPARE_DOMAINS = 1.5  # there is room for this many more sampled domains than a region is expected to hold
 
@@ -120,18 +122,28 @@ def _first_random(seed: int) -> int:
 def _sampled_envelopes(
     kernels: Domains, crowded: np.ndarray, expected: np.ndarray, random: int, null2: np.ndarray, for_ranges: ForRanges
 ) -> np.ndarray:
-    if not len(crowded):
-        return crowded
+    """Each of the ``crowded`` regions gets the count of its envelopes."""
     room = np.ceil((expected + SPARE_DOMAINS) * (SAMPLES / FEWEST_SAMPLES)).astype(np.int64) * FEWEST_SAMPLES
-    segments = np.empty(_make_room(crowded, room), SEGMENT)
-    crowded["odds"] = np.cumsum(crowded["length"]) - crowded["length"]
-    odds = np.zeros(crowded["length"].sum(), np.float32)
-    kernels.sample(crowded, random, segments, odds)
-    ends = np.empty((len(segments) // FEWEST_SAMPLES, 3), np.int64)
-    for_ranges(lambda first, last: find_envelopes(crowded[first:last], segments, odds, ends, null2), len(crowded))
-    counts = np.maximum(crowded["count"], 0)
-    first, last, _ = ends[runs(crowded["items"] // FEWEST_SAMPLES, counts)].T
-    return _parts(np.repeat(crowded, counts), first, last)
+
+    def envelopes_of(regions: np.ndarray, room: np.ndarray) -> np.ndarray:
+        segments = np.empty(_make_room(regions, room), SEGMENT)
+        regions["odds"] = np.cumsum(regions["length"]) - regions["length"]
+        odds = np.zeros(regions["length"].sum(), np.float32)
+        kernels.sample(regions, random, segments, odds)
+        ends = np.empty((len(segments) // FEWEST_SAMPLES, 3), np.int64)
+        for_ranges(lambda first, last: find_envelopes(regions[first:last], segments, odds, ends, null2), len(regions))
+        counts = np.maximum(regions["count"], 0)
+        first, last, _ = ends[runs(regions["items"] // FEWEST_SAMPLES, counts)].T
+        return _parts(np.repeat(regions, counts), first, last)
+
+    parts = [envelopes_of(crowded[part], room[part]) for part in slices_of_size(room, SEGMENTS_AT_ONCE)]
+    return np.concatenate([crowded[:0], *parts])
+
+
+def slices_of_size(sizes: np.ndarray, size: int) -> list[slice]:
+    """Cut a list of items, which have these sizes, into parts of about this size."""
+    firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // size, prepend=-1)).tolist()
+    return list(itertools.starmap(slice, itertools.pairwise([*firsts, len(sizes)])))
 
 
 def _hits(
@@ -177,5 +189,5 @@ def _hits(
     found = Found(np.zeros(len(pairs), PAIR_DTYPE), np.zeros(len(domains), DOMAIN_DTYPE))
     for rows, numbers in zip(found, (pairs, domains), strict=True):
         rows[list(numbers.dtype.names or ())] = numbers
-    found.domains["lines"] = str(text, "latin-1").split(chr(hit_scores.END_OF_ALIGNMENT))[:-1]
+    found.domains["lines"] = str(text.data, "latin-1").split(chr(hit_scores.END_OF_ALIGNMENT))[:-1]
     return found

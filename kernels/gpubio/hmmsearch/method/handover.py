@@ -36,7 +36,7 @@ _idle_pipelines: list[Pipeline] = []
 
 
 def search(
-    hmm: HMM, targets: Sequence[np.ndarray], filters: FilterOptions, options: DomainOptions
+    hmm: HMM, targets: Sequence[Any], filters: FilterOptions, options: DomainOptions
 ) -> tuple[list[HitRecord], np.ndarray]:
     """Return the hits, whose ``target`` is an index into ``targets``, and which filters each target passed."""
     try:
@@ -54,7 +54,7 @@ def search(
     records = []
     passed = np.zeros((len(targets), len(FILTERS)), np.int64)
     for index, codes in enumerate(targets):
-        block = DigitalSequenceBlock(_AMINO, [DigitalSequence(_AMINO, name="target", sequence=codes)])  # type: ignore[arg-type]
+        block = DigitalSequenceBlock(_AMINO, [DigitalSequence(_AMINO, name="target", sequence=codes)])
         with denormals.flushed():
             found: Any = pipeline.search_hmm(profile, block)
         counters = found.__getstate__()["pipeline"]

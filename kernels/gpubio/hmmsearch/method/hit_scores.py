@@ -11,7 +11,8 @@ from gpubio.hmmsearch.data.sequences import ALPHABET, CODES
 from gpubio.hmmsearch.data.spans import DELETE, INSERT, MATCH, ODDS_PART, QUAD
 from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
 f64 = np.float64
 
 LN_2 = math.log(2)
@@ -156,7 +157,7 @@ def write_alignments(
         node = span.profile_from - 2
         residue = span.residues + span.ali_from - 2
         for column in range(span.count):
-            state, tenths = divmod(np.int64(columns[span.items + span.count - 1 - column]), 16)
+            state, tenths = divmod(i64(columns[span.items + span.count - 1 - column]), 16)
             node += state != INSERT
             residue += state != DELETE
             at = start + column

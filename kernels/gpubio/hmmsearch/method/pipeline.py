@@ -15,7 +15,7 @@ from gpubio.runtime.jobs.job import Job
 Group = tuple[int, int]
 """A range of profiles that are filtered together: the index of the first, and one past the last."""
 
-MOST_TASKS_BEHIND_A_GPU = 2000
+MOST_TASKS_BEHIND_A_GPU = 500
 
 
 class SearchPipeline:

@@ -1,12 +1,16 @@
 """A domain's alignment as HMMER's report shows it: in blocks that fit the width, with names and positions."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from gpubio.hmmsearch.data.hits import ANNOTATIONS
 from gpubio.hmmsearch.writing.printf import ROWS_AT_ONCE, Texts, digits_of, put_blanks, put_bytes, put_number
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
+
+i64: Any = np.int64
+truth: Any = np.bool_  # Numba would compile a helper again for each literal argument
 
 FEWEST_COLUMNS = 40
 
@@ -65,9 +69,9 @@ def _write_blocks(
     out: np.ndarray,
     starts: np.ndarray,
 ) -> None:
-    at = zero = np.int64(0)
+    at = zero = i64(0)
     one = zero + 1
-    no = np.bool_(False)
+    no = truth(False)
     for domain in range(len(numbers)):
         flags, node, last_node, position, last_position = numbers[domain]
         annotations = _count_of(flags)
@@ -87,7 +91,7 @@ def _write_blocks(
                 first = line_starts[domain] + stored * (columns + 1)
                 letters = lines[first + start : first + min(start + step, columns)]
                 if line in (_CONSENSUS, _RESIDUES):
-                    is_target = np.int64(line == _RESIDUES)
+                    is_target = i64(line == _RESIDUES)
                     begin = end = position if is_target else node
                     for letter in letters:
                         end += letter != (_DASH if is_target else _DOT)

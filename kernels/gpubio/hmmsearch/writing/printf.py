@@ -13,6 +13,9 @@ import numpy as np
 
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 
+i64: Any = np.int64
+truth: Any = np.bool_  # Numba would compile a helper again for each literal argument
+
 ROWS_AT_ONCE = 2**12
 BLANK, _ZERO, _MINUS, _PLUS, _POINT, _EXPONENT = b" 0-+.e"
 
@@ -143,7 +146,7 @@ def _write_rows(
     is_doubtful: np.ndarray,
 ) -> None:
     """A row is left to Python if one of its numbers is doubtful: not finite, huge, or too near a tie to be rounded."""
-    at = np.int64(0)
+    at = i64(0)
     for row in range(len(is_doubtful)):
         for field in range(len(kinds)):
             at = put_bytes(out, at, texts, literal_starts[field], literal_starts[field + 1])
@@ -186,6 +189,6 @@ def _write_rows(
                 out[at + 1] = _MINUS if exponent < 0 else _PLUS
                 out[at + 2] = _ZERO
                 one_digit = abs(exponent) < 10
-                at = put_number(out, at + 2 + one_digit, abs(exponent), np.int64(0), np.bool_(False), np.int64(0))
+                at = put_number(out, at + 2 + one_digit, abs(exponent), i64(0), truth(False), i64(0))
         at = put_bytes(out, at, texts, literal_starts[-2], literal_starts[-1])
         starts[row + 1] = at
