@@ -1,5 +1,6 @@
 """Compiling the kernels before they are needed. Each analysis is compiled by a process of its own."""
 
+import gc
 import importlib
 import os
 import subprocess
@@ -12,6 +13,7 @@ from gpubio.runtime import ANALYSES, PACKAGE_FOLDER, checks, notes
 from gpubio.runtime.compute import host
 from gpubio.runtime.errors import DeviceError
 
+_SLOW_TO_COMPILE = ("align", "cell")
 _in_background: dict[str, subprocess.Popen[str]] = {}
 
 
@@ -43,7 +45,8 @@ def compile_all(analyses: Iterable[str], device: str) -> Iterator[str]:
 
     pool = ThreadPoolExecutor(host.usable_cores())
     try:
-        for finished in as_completed([pool.submit(compile_one, name) for name in names]):
+        longest_first = sorted(names, key=lambda name: name not in _SLOW_TO_COMPILE)
+        for finished in as_completed([pool.submit(compile_one, name) for name in longest_first]):
             yield finished.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -81,6 +84,7 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(500_000)  # the compiler makes millions of objects, and few of them are garbage
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         _compile_here(*sys.argv[1:])
