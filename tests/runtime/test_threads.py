@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -83,3 +86,19 @@ def test_blas_is_serial_until_the_last_job_ends():
 def test_bad_thread_counts(count):
     with pytest.raises(InputError, match="threads is"):
         Job("cpu", count)
+
+
+SCIPY_AFTER_A_JOB = """
+from threadpoolctl import threadpool_info, threadpool_limits
+from gpubio.runtime.jobs.job import Job
+with Job("cpu"):
+    pass
+import scipy.linalg
+with threadpool_limits(2), Job("cpu"):
+    print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} - {1})
+"""
+
+
+def test_a_library_that_is_loaded_after_the_first_job_is_held_to_one_thread_too():
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.check_output([sys.executable, "-c", SCIPY_AFTER_A_JOB], env=environment, text=True) == "set()\n"

@@ -1,6 +1,7 @@
 """The thread pool that runs ranges of work on the CPU's cores."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -77,6 +78,14 @@ class Threads:
         self.for_ranges(lambda first, last: np.copyto(target[first:last], source[first:last]), len(source), rows)
 
 
+@functools.lru_cache(maxsize=1)
+def _blas_controller(_modules_imported: int) -> Any:
+    """Finding the libraries takes milliseconds, so it is repeated only after an import. SciPy brings its own BLAS."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 class _SerialBlas:
     """Holds BLAS to one thread until the last of any overlapping jobs has ended."""
 
@@ -84,16 +93,10 @@ class _SerialBlas:
         self._lock = threading.Lock()
         self._holders = 0
 
-    @functools.cached_property
-    def _controller(self) -> Any:
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController()
-
     def acquire(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._limit = _blas_controller(len(sys.modules)).limit(limits=1, user_api="blas")
             self._holders += 1
 
     def release(self) -> None:
