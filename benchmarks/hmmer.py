@@ -106,7 +106,7 @@ def packed(device: Device, repeats: int) -> None:
     profiles, targets = pfam_job()
     copies = COPIES[device.kind]
     with pyhmmer.easel.SequenceFile(targets, digital=True, alphabet=pyhmmer.easel.Alphabet.amino()) as file:
-        block: Any = pyhmmer.easel.DigitalSequenceBlock(file.alphabet, copies * list(file))  # type: ignore[arg-type]
+        block: Any = pyhmmer.easel.DigitalSequenceBlock(file.alphabet, copies * list(file))
     by_name = {hmm.name: hmm for hmm in hmmsearch.read_profiles(profiles).hmms}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -128,7 +128,8 @@ def _race_on_open_databases(hmm: Any, database: Any, block: Any, device: Device,
         found["ours"] = hmmsearch.search(hmm, database, device=device.spec, progress=False)
 
     def theirs() -> None:
-        (found["theirs"],) = pyhmmer.hmmsearch([hmm], block, cpus=host.usable_cores(), parallel="targets")
+        queries: Any = [hmm]
+        (found["theirs"],) = pyhmmer.hmmsearch(queries, block, cpus=host.usable_cores(), parallel="targets")
 
     race({f"{hmm.name}, {hmm.M} nodes, gpubio": ours, f"pyhmmer {pyhmmer.__version__}": theirs}, repeats)
     print_stages(found["ours"].run.seconds)

@@ -73,8 +73,8 @@ def layout_for(job: Job, hmms: Sequence[HMM], filters: FilterOptions, residues: 
     if not (job.executor.has_cluster or job.executor.has_checkpoint):
         layout = local_layout(job.device.kind, job.threads.count, hmms)
         if is_packed and job.device.kind == "gpu" and filters.has_forward_filter:
-            size = PACKED_CELLS_PER_PIECE // min(_nodes(hmms), NODES_PER_GROUP)
-            return layout._replace(residues=min(size, MOST_PACKED_RESIDUES))
+            most = PACKED_CELLS_PER_PIECE // min(_nodes(hmms), NODES_PER_GROUP)
+            return layout._replace(residues=min(most, MOST_PACKED_RESIDUES))
         return layout
     workers = job.executor.workers
     layout = local_layout("cpu", 1, hmms)

@@ -77,7 +77,9 @@ class Batch:
 
     def on_device(self, job: Job) -> tuple[DeviceArray, DeviceArray]:
         """Return the residues and the starts, as a ``DeviceBatch`` has them."""
-        return job.upload(np.append(self.codes, np.zeros(SPARE_BYTES, np.uint8))), job.upload(self.starts.copy())
+        codes = np.zeros(len(self.codes) + SPARE_BYTES, np.uint8)
+        job.threads.copy(self.codes, codes[: len(self.codes)])
+        return job.upload(codes), job.upload(self.starts.copy())  # Numba would compile anew for a read-only array
 
     def part(self, first: int, last: int) -> "Batch":
         """Return the targets from index ``first`` up to, but not including, ``last``."""
@@ -106,8 +108,9 @@ class Segments(Batch):
     """For each segment, whether it overlaps another, rather than reaching from one stop codon to the next."""
 
     def part(self, first: int, last: int) -> "Segments":
-        own = {"target": self.target, "offsets": self.offsets[first:last], "is_window": self.is_window[first:last]}
-        return Segments(**super().part(first, last).fields(), **own)
+        rows = slice(first, last)
+        plain = super().part(first, last).fields()
+        return Segments(**plain, target=self.target, offsets=self.offsets[rows], is_window=self.is_window[rows])
 
 
 class Query(NamedTuple):

@@ -249,8 +249,9 @@ class _PackedReader(TargetReader):
             return
         done = 0
         for whole, section in zip(self._sections(), self._database._sections, strict=True):
-            long = np.flatnonzero(whole.lengths > encoder.longest) if section.sizes.longest > encoder.longest else []
-            for batch in _around_long_targets(whole, list(long), encoder.residues, encoder.most_targets):
+            has_long = section.sizes.longest > encoder.longest
+            long = np.flatnonzero(whole.lengths > encoder.longest).tolist() if has_long else []
+            for batch in _around_long_targets(whole, long, encoder.residues, encoder.most_targets):
                 done += len(batch.codes)
                 self.fraction = min(1.0, done / self.estimated_residues)
                 yield batch
@@ -281,7 +282,7 @@ def _around_long_targets(batch: Batch, long: list[int], residues: int, most_targ
     for row in [*long, len(batch)]:
         yield from _split(batch.part(first, row), residues, most_targets)
         if row < len(batch):
-            cutter = Cutter(batch.first + int(row), bytes(batch.headers[slice(*batch.header_spans[row])]))
+            cutter = Cutter(batch.first + row, bytes(batch.headers[slice(*batch.header_spans[row])]))
             yield from cutter.add(batch.residues(row))
             yield cutter.finish(batch.codes[:0])
         first = row + 1
