@@ -152,9 +152,10 @@ class _Totals:
         for hits in results:
             self.found.append(hits.found)
             self.passed[first:last] += hits.passed
-            for target in set(hits.found.pairs["target"].tolist()):
-                if accession := batch.accession(target - batch.first):
-                    self.accessions[target] = accession
+            targets = np.unique(hits.found.pairs["target"])
+            accessions = batch.accessions_of(targets - batch.first)
+            if any(accessions):
+                self.accessions.update(zip(targets.tolist(), accessions, strict=True))
         self.pairs += len(batch) * (last - first)
         if first == 0:  # each batch comes once for every group
             self.targets += len(batch)
@@ -197,8 +198,8 @@ class _Totals:
 
 def _sequence_rows(batch: Batch) -> np.ndarray:
     rows = np.zeros(len(batch), SEQUENCE_DTYPE)
-    rows["name"], rows["description"] = zip(*map(batch.header, range(len(batch))), strict=True)
-    rows["accession"] = [batch.accession(index) for index in range(len(batch))]
+    rows["name"], rows["description"] = zip(*batch.headers_of(slice(None)), strict=True)
+    rows["accession"] = batch.accessions_of(slice(None))
     rows["length"] = batch.lengths
     return rows
 

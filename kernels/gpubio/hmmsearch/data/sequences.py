@@ -26,6 +26,8 @@ SPARE_BYTES = 16
 BEFORE_ACCESSION = b"\0AC "
 """FASTA has no accessions. That of a record in another format ends its header, after these bytes."""
 
+Indices = list[int] | np.ndarray | slice
+
 _HEADER = re.compile(rb"[ \t]*([^\s\0]*)[ \t]*([^\x01\0]*)")  # NCBI joins the headers of equal sequences with ctrl-A
 
 
@@ -55,18 +57,25 @@ class Batch:
     def checksum(self) -> int:
         """The CRC-32 by which a checkpoint recognises this batch."""
         of_residues = zlib.crc32(self.starts.data, zlib.crc32(self.codes.data))
-        return zlib.crc32(ascii([self.header(index) for index in range(len(self))]).encode(), of_residues)
+        return zlib.crc32(ascii(self.headers_of(slice(None))).encode(), of_residues)
 
     def header(self, index: int) -> tuple[str, str]:
         """Return the name and the description of the target with this index in the batch."""
-        start, end = self.header_spans[index].tolist()
-        fields = _HEADER.match(bytes(self.headers[start:end]))
-        assert fields is not None
-        return decoded(fields[1]), decoded(fields[2])
+        return self.headers_of([index])[0]
 
     def accession(self, index: int) -> str:
-        start, end = self.header_spans[index].tolist()
-        return decoded(bytes(self.headers[start:end]).partition(BEFORE_ACCESSION)[2])
+        return self.accessions_of([index])[0]
+
+    def headers_of(self, indices: Indices) -> list[tuple[str, str]]:
+        matches: list[Any] = list(map(_HEADER.match, self._raw_headers(indices)))
+        return [(decoded(fields[1]), decoded(fields[2])) for fields in matches]
+
+    def accessions_of(self, indices: Indices) -> list[str]:
+        return [decoded(header.partition(BEFORE_ACCESSION)[2]) for header in self._raw_headers(indices)]
+
+    def _raw_headers(self, indices: Indices) -> list[bytes]:
+        text = memoryview(self.headers)  # type: ignore[arg-type]
+        return [text[start:end].tobytes() for start, end in self.header_spans[indices].tolist()]
 
     def residues(self, index: int) -> np.ndarray:
         return self.codes[self.starts[index] : self.starts[index + 1]]
@@ -91,7 +100,8 @@ class Batch:
 
     def take(self, indices: np.ndarray) -> "Batch":
         """Return the targets with these indices, numbered afresh from 0."""
-        codes = np.concatenate([self.codes[:0], *map(self.residues, indices)])
+        spans = zip(self.starts[indices].tolist(), self.starts[indices + 1].tolist(), strict=True)
+        codes = np.concatenate([self.codes[:0], *(self.codes[start:end] for start, end in spans)])
         starts = np.append(0, np.cumsum(self.lengths[indices]))
         return Batch(0, codes, starts, self.headers, self.header_spans[indices])
 

@@ -258,7 +258,7 @@ class DomainFinder:
         found.pairs["target"] = batch.targets.first + targets_hit.astype(np.int64)
         found.pairs["accession"] = ""
         if len(profiles):
-            headers = map(batch.targets.header, targets_hit.tolist())
+            headers = batch.targets.headers_of(targets_hit)
             found.pairs["name"], found.pairs["description"] = zip(*headers, strict=True)
         with self._lock:
             if task.is_undecided:

@@ -44,7 +44,7 @@ class Chosen:
 
 
 def target_names(batch: Batch) -> Iterator[str]:
-    return (batch.header(index)[0] for index in range(len(batch)))
+    yield from (name for name, _ in batch.headers_of(slice(None)))
 
 
 def score_table(

@@ -14,30 +14,21 @@ import numpy as np
 
 from gpubio.hmmsearch import backend
 from gpubio.hmmsearch.data.hits import FILTERS
-from gpubio.hmmsearch.data.profiles import (
-    MINUS_INFINITY,
-    MSV_BASE,
-    MSV_END,
-    MSV_MAX,
-    MSV_SCALE,
-    SSV_EXACT_BELOW,
-    VITERBI_BASE,
-    VITERBI_END,
-    VITERBI_MAX,
-    VITERBI_SCALE,
-)
+from gpubio.hmmsearch.data.profiles import MSV_BASE, MSV_END, MSV_MAX, MSV_SCALE, SSV_EXACT_BELOW, VITERBI_SCALE
 from gpubio.hmmsearch.data.sequences import LONGEST_TARGET, Batch, DeviceBatch, Pairs
+from gpubio.hmmsearch.method import verdicts
 from gpubio.hmmsearch.method.scores import exact_biased_nulls, flank_costs, null_scores, profile_scores
+from gpubio.hmmsearch.method.verdicts import FAILS, FLANK_NATS, PASSES, UNCLEAR
 from gpubio.hmmsearch.options import FilterOptions
 from gpubio.runtime.jobs.job import Job
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
-FLANK_NATS = np.float32(3)  # what the integer filters charge, once, for all the unaligned residues
 # The most by which our bias and Forward scores may differ from HMMER's.
 TOLERANCE_BITS = 0.004
 TOLERANCE_PER_RESIDUE = 3e-7
+NEAR_PAIRS_PER_RANGE = 256
 _UNREACHABLE = 4 * MSV_MAX  # an SSV score that keeps empty targets out
 _SMALLEST_P = 1e-323
 
@@ -59,22 +50,11 @@ class NullDistribution(NamedTuple):
     slope: np.ndarray
 
 
-class _ByLength(NamedTuple):
-    """What depends only on a target's length, for every length. Looking it up spares the host work for each target."""
-
-    null: np.ndarray
-    msv_costs: np.ndarray
-    viterbi_costs: np.ndarray
-    least_msv_part: float
-    """The least that a target's null score and flank add to the SSV score that it needs."""
-
-
 @functools.cache
-def _by_length() -> _ByLength:
+def _by_length() -> verdicts.ByLength:
     lengths = np.arange(LONGEST_TARGET + 1)
-    null = null_scores(lengths)
-    costs = flank_costs(lengths, MSV_SCALE)
-    return _ByLength(null, costs, flank_costs(lengths, VITERBI_SCALE), float((MSV_SCALE * null + costs).min()))
+    costs = (flank_costs(lengths, scale) for scale in (MSV_SCALE, VITERBI_SCALE))
+    return verdicts.ByLength(null_scores(lengths), *costs)
 
 
 class FilterCascade:
@@ -84,6 +64,7 @@ class FilterCascade:
         self._scores = profile_scores(hmms, job.threads)
         self.kernels = backend.filters_for(job, self._scores)
         self._by_length = _by_length()
+        self._least_of_target = (MSV_SCALE * self._by_length.null + self._by_length.msv_costs).min()
         self._costs = job.upload(self._by_length.msv_costs), job.upload(self._by_length.viterbi_costs)
         statistics = np.array([hmm.evalue_parameters.as_vector() for hmm in hmms], float).T
         self.msv_null = NullDistribution(*statistics[0:2])
@@ -97,23 +78,21 @@ class FilterCascade:
 
     def load(self, batch: Batch) -> None:
         """Put a batch on the device, as ``targets``."""
-        self._lengths = batch.lengths
         codes, starts = batch.on_device(self._job)
-        lengths = (starts[1:] - starts[:-1]).astype(np.int32)
+        self._lengths = lengths = (starts[1:] - starts[:-1]).astype(np.int32)
         longest_first = self._job.xp.argsort(-lengths).astype(np.int32)
         self.targets = DeviceBatch(codes, starts, longest_first, *(costs[lengths] for costs in self._costs))
 
     def all_scores(self, batch: Batch) -> tuple[Pairs, dict[str, np.ndarray]]:
         """Return every pair, and its score in every filter, in nats."""
         self.load(batch)
-        pairs, ssv = self._ssv(np.full(len(self._msv_bits), -np.inf))
-        return pairs, {
-            "null": self._null(pairs),
-            "msv": self._msv(pairs, ssv),
-            "bias_null": self._biased_null(pairs),
-            "viterbi": self._viterbi(pairs),
-            "forward": self.kernels.forward(self.targets, pairs),
-        }
+        pairs, highest = self._ssv(np.full(len(self._msv_bits), -np.inf))
+        self._score_msv(pairs, highest)
+        nats = {"null": pairs["null"].copy(), "msv": pairs["nats"].copy()}
+        self._add_bias(pairs)
+        self._score_viterbi(pairs, np.arange(len(pairs)))
+        forward = self.kernels.forward(self.targets, _indices(pairs))
+        return _indices(pairs), nats | {"bias_null": pairs["null"], "viterbi": pairs["nats"], "forward": forward}
 
     def run(self, batch: Batch) -> Filtered:
         job = self._job
@@ -121,111 +100,95 @@ class FilterCascade:
         undecided: list[Pairs] = []
         dropped: list[tuple[int, np.ndarray]] = []
 
-        def decide(name: str, margins: np.ndarray, is_unclear: np.ndarray | bool = False) -> np.ndarray:
-            """Count the pairs that this filter drops, set the unclear ones aside, and return which ones pass."""
-            is_unclear = is_unclear | ~(np.abs(margins) > tolerance)
-            undecided.append(pairs.where(is_unclear))
-            failed = pairs.where((margins < 0) & ~is_unclear)
+        def sift(name: str, found: np.ndarray) -> np.ndarray:
+            """Count the pairs that this filter drops, set the unclear ones aside, and return the rows that pass."""
+            undecided.append(_indices(pairs, np.flatnonzero(found == UNCLEAR)))
+            failed = _indices(pairs, np.flatnonzero(found == FAILS))
             passed[:, : FILTERS.index(name)] += np.bincount(failed.profiles, minlength=len(passed))[:, None]
             dropped.append((FILTERS.index(name), failed.targets))
-            return (margins > 0) & ~is_unclear
-
-        def settle(*margins: np.ndarray) -> None:
-            """Give the pairs that are near a threshold HMMER's own null score, which leaves no doubt."""
-            near = np.flatnonzero((np.abs(margins) <= tolerance).any(axis=0))
-            tolerance[near] = 0
-            if self.options.bias_filter:
-                null[near] = self._exact_null(batch, pairs.where(near))
+            return np.flatnonzero(found == PASSES)
 
         with job.timed("loading targets"):
             self.load(batch)
         with job.timed("SSV"):
-            pairs, ssv = self._ssv(self._msv_bits)
+            pairs, highest = self._ssv(self._msv_bits)
         with job.timed("MSV"):
-            msv = self._msv(pairs, ssv)
-            passes = bit_scores(msv, self._null(pairs)) >= self._msv_bits[pairs.profiles]
-            pairs = pairs.where(passes)
-            msv = msv[passes]
+            self._score_msv(pairs, highest)
+            pairs = pairs.take(np.flatnonzero(_judged(pairs, self._msv_bits) != FAILS))  # this score is exact
         with job.timed("bias"):
-            null = self._biased_null(pairs)
-            tolerance = self._tolerance(pairs, null)
-            settle(*(_margins(msv, null, bits[pairs.profiles]) for bits in (self._msv_bits, self._skip_viterbi_bits)))
+            self._add_bias(pairs)
+            verdicts.set_tolerances(pairs, self._by_length.null, float(TOLERANCE_BITS), TOLERANCE_PER_RESIDUE)
             # As in HMMER, a pair whose MSV score already passes F2 skips the Viterbi filter.
-            skip_margins = _margins(msv, null, self._skip_viterbi_bits[pairs.profiles])
-            may_or_may_not_skip = ~(np.abs(skip_margins) > tolerance)
-            passes = decide("bias", _margins(msv, null, self._msv_bits[pairs.profiles]), may_or_may_not_skip)
-            pairs = pairs.where(passes)
-            null = null[passes]
-            tolerance = tolerance[passes]
-            margins = skip_margins[passes]
+            found, skips = self._settled(batch, pairs, self._msv_bits, self._skip_viterbi_bits)
+            found[skips == UNCLEAR] = UNCLEAR
+            rows = sift("bias", found)
+            pairs = pairs.take(rows)
         with job.timed("Viterbi"):
-            is_scored = margins < 0
-            viterbi = np.full(len(margins), np.inf, np.float32)
-            viterbi[is_scored] = self._viterbi(pairs.where(is_scored))
-            settle(_margins(viterbi, null, self._viterbi_bits[pairs.profiles]))
-            passes = decide("Viterbi", _margins(viterbi, null, self._viterbi_bits[pairs.profiles]))
-            pairs = pairs.where(passes)
-            null = null[passes]
+            self._score_viterbi(pairs, np.flatnonzero(skips[rows] == FAILS))
+            pairs = pairs.take(sift("Viterbi", *self._settled(batch, pairs, self._viterbi_bits)))
         with job.timed("Forward"):
             if self.options.has_forward_filter:
-                tolerance = self._tolerance(pairs, null)
-                forward = self.kernels.forward(self.targets, pairs)
-                pairs = pairs.where(decide("Forward", _margins(forward, null, self._forward_bits[pairs.profiles])))
-        return Filtered(pairs, Pairs.joined(undecided), passed, dropped)
+                verdicts.set_tolerances(pairs, self._by_length.null, float(TOLERANCE_BITS), TOLERANCE_PER_RESIDUE)
+                pairs["nats"] = self.kernels.forward(self.targets, _indices(pairs))
+                pairs = pairs.take(sift("Forward", _judged(pairs, self._forward_bits)))
+        return Filtered(_indices(pairs), Pairs.joined(undecided), passed, dropped)
 
-    def _tolerance(self, pairs: Pairs, null: np.ndarray) -> np.ndarray:
-        """HMMER adds up a float32 logarithm for each residue, so its error grows with the length and the score."""
-        size_of_sum = 4 + abs(null - self._null(pairs))
-        return TOLERANCE_BITS + TOLERANCE_PER_RESIDUE * self._lengths[pairs.targets] * size_of_sum
+    def _settled(self, batch: Batch, pairs: np.ndarray, *thresholds: np.ndarray) -> np.ndarray:
+        """Judge the pairs by each threshold. Those near one get HMMER's own null score, which leaves no doubt."""
+        found = np.array([_judged(pairs, least_bits) for least_bits in thresholds])
+        rows = np.flatnonzero((found == UNCLEAR).any(axis=0))
+        if len(rows):
+            near = pairs.take(rows)
+            near["tolerance"] = 0
+            if self.options.bias_filter:
+                self._set_exact_null(batch.take(near["target"]), near)
+            pairs[rows] = near
+            found[:, rows] = [_judged(near, least_bits) for least_bits in thresholds]
+        return found
 
-    def _exact_null(self, batch: Batch, pairs: Pairs) -> np.ndarray:
-        odds = self._scores.compositions[pairs.profiles]
-        nodes = self._scores.lengths[pairs.profiles]
-        targets = batch.take(pairs.targets)
-        return exact_biased_nulls(odds, nodes, targets.codes, targets.starts)
+    def _set_exact_null(self, targets: Batch, pairs: np.ndarray) -> None:
+        odds = self._scores.compositions[pairs["profile"]]
+        nodes = self._scores.lengths[pairs["profile"]]
 
-    def _ssv(self, least_bits: np.ndarray) -> tuple[Pairs, np.ndarray]:
-        """Return the pairs whose best ungapped segment could reach these MSV scores, and that segment's score."""
+        def work(first: int, last: int) -> None:
+            own = odds[first:last], nodes[first:last], targets.codes, targets.starts[first : last + 1]
+            pairs["null"][first:last] = exact_biased_nulls(*own)
+
+        self._job.threads.for_ranges(work, len(pairs), NEAR_PAIRS_PER_RANGE)
+
+    def _ssv(self, least_bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pairs whose best ungapped segment could reach these MSV scores, as ``verdicts.begin`` does."""
         job = self._job
         xp = job.xp
-        costs = self.targets.msv_costs
-        has_residues = self.targets.starts[1:] > self.targets.starts[:-1]
-        of_profile = MSV_SCALE * (least_bits * math.log(2) + FLANK_NATS) + self._scores.entry_costs + MSV_END - 0.01
+        entry_costs = self._scores.entry_costs
+        limits = self._single_segment_limits()
+        of_profile = MSV_SCALE * (least_bits * math.log(2) + FLANK_NATS) + entry_costs + MSV_END - 0.01
         # The flank's cost is in both bounds, and the rest of a target's part hardly varies.
-        lowest = np.minimum(of_profile + self._by_length.least_msv_part, self._single_segment_limits() + 1)
-        needed = np.clip(np.ceil(lowest), -MSV_MAX, MSV_MAX).astype(np.int16)
-        shifts = xp.where(has_residues, costs, _UNREACHABLE).astype(np.int16)
-        ssv = self.kernels.ssv(self.targets)
+        lowest = np.minimum(of_profile + self._least_of_target, limits + 1)
+        needed = job.upload(np.clip(np.ceil(lowest), -MSV_MAX, MSV_MAX).astype(np.int16))
+        has_residues = self._lengths > 0
+        shifts = xp.where(has_residues, self.targets.msv_costs, _UNREACHABLE).astype(np.int16)
         saturated = xp.where(has_residues, SSV_EXACT_BELOW, _UNREACHABLE).astype(np.int16)
-        kept = xp.flatnonzero(ssv >= xp.minimum(job.upload(needed)[:, None] + shifts, saturated))
-        profiles, targets = np.divmod(job.download(kept).astype(np.int32), np.int32(len(costs)))
-        return Pairs(profiles, targets), job.download(ssv.reshape(-1)[kept])
+        ssv = self.kernels.ssv(self.targets)
+        kept = xp.flatnonzero(ssv >= xp.minimum(needed[:, None] + shifts, saturated))
+        places, lengths, scores = map(job.download, (kept, self._lengths[kept % len(shifts)], ssv.reshape(-1)[kept]))
+        pairs = np.empty(len(kept), verdicts.CANDIDATE)
+        highest = np.empty(len(kept), np.int32)
+        verdicts.begin(pairs, places, lengths, scores, len(shifts), self._by_length, entry_costs, limits, highest)
+        return pairs, highest
 
-    def _msv(self, pairs: Pairs, ssv: np.ndarray) -> np.ndarray:
-        """Return MSV scores in nats. Where the best segment is too weak to pay for a second one, SSV has the answer."""
-        costs = self._by_length.msv_costs[self._lengths[pairs.targets]]
-        ssv = ssv.astype(np.int32)
-        highest = MSV_BASE - costs - self._scores.entry_costs[pairs.profiles] + ssv
-        needs_msv = (ssv > costs + self._single_segment_limits()[pairs.profiles]) | (ssv >= SSV_EXACT_BELOW)
-        highest[needs_msv] = self.kernels.msv(self.targets, pairs.where(needs_msv))
-        nats = (highest - MSV_END - costs - MSV_BASE).astype(np.float32) / MSV_SCALE - FLANK_NATS
-        overflows = highest + self._scores.msv_biases[pairs.profiles] >= MSV_MAX
-        return np.where(overflows, np.float32(np.inf), nats)
+    def _score_msv(self, pairs: np.ndarray, highest: np.ndarray) -> None:
+        rows = np.flatnonzero(highest == verdicts.NEEDS_MSV)
+        highest[rows] = self.kernels.msv(self.targets, _indices(pairs, rows))
+        verdicts.set_msv(pairs, highest, self._by_length.msv_costs, self._scores.msv_biases)
 
-    def _null(self, pairs: Pairs) -> np.ndarray:
-        return self._by_length.null[self._lengths[pairs.targets]]
+    def _add_bias(self, pairs: np.ndarray) -> None:
+        if self.options.bias_filter:
+            pairs["null"] += self.kernels.bias(self.targets, _indices(pairs))
 
-    def _biased_null(self, pairs: Pairs) -> np.ndarray:
-        null = self._null(pairs)
-        return null + self.kernels.bias(self.targets, pairs) if self.options.bias_filter else null
-
-    def _viterbi(self, pairs: Pairs) -> np.ndarray:
-        highest = self.kernels.viterbi(self.targets, pairs)
-        costs = self._by_length.viterbi_costs[self._lengths[pairs.targets]]
-        nats = (highest - VITERBI_END - costs - VITERBI_BASE).astype(np.float32) / VITERBI_SCALE - FLANK_NATS
-        overflows = highest >= VITERBI_MAX
-        has_no_path = highest - VITERBI_END <= MINUS_INFINITY
-        return np.select([overflows, has_no_path], [np.inf, -np.inf], nats).astype(np.float32)
+    def _score_viterbi(self, pairs: np.ndarray, rows: np.ndarray) -> None:
+        highest = self.kernels.viterbi(self.targets, _indices(pairs, rows))
+        verdicts.set_viterbi(pairs, rows, highest, self._by_length.viterbi_costs)
 
     def _single_segment_limits(self) -> np.ndarray:
         """Return the SSV score, less the flank's cost, up to which MSV neither adds a segment nor overflows."""
@@ -236,10 +199,16 @@ def bit_scores(nats: np.ndarray, null: np.ndarray) -> np.ndarray:
     return ((nats - null).astype(float) / math.log(2)).astype(np.float32)
 
 
-def _margins(nats: np.ndarray, null: np.ndarray, least_bits: np.ndarray) -> np.ndarray:
-    """Return by how many bits each score passes its threshold. A score of NaN gives NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.where(least_bits == -np.inf, np.inf, bit_scores(nats, null) - least_bits)
+def _judged(pairs: np.ndarray, least_bits: np.ndarray) -> np.ndarray:
+    found = np.empty(len(pairs), np.uint8)
+    verdicts.judge(pairs, least_bits, found)
+    return found
+
+
+def _indices(pairs: np.ndarray, rows: np.ndarray | None = None) -> Pairs:
+    """Return the pairs, or those in these rows, as the kernels take them."""
+    columns = pairs["profile"], pairs["target"]
+    return Pairs(*(column.copy() if rows is None else column[rows] for column in columns))
 
 
 def _gumbel_bits(p_value: float, null: NullDistribution) -> np.ndarray:
