@@ -19,7 +19,7 @@ from gpubio import InputError, align
 from gpubio.align.data.items import Blocks, offsets_of
 from gpubio.align.gpu import deflate as deflate_on_gpu
 from gpubio.align.gpu import inflate as inflate_on_gpu
-from gpubio.align.gpu.stream import borrowed_stream
+from gpubio.align.gpu.stream import borrowed_stream, pinned
 from gpubio.align.reading import deflate, inflating, read_ahead
 from gpubio.align.reading.inflating import GzipOnCard, ParallelGzip
 from gpubio.align.writing import bgzf
@@ -148,7 +148,7 @@ def compressed_on_gpu(text, bounds):
     with borrowed_stream(choose_device("gpu")) as stream:
         on_card = stream.upload(np.frombuffer(text + bytes(deflate_on_gpu.SPARE_BYTES), np.uint8))
         data, sizes = deflate_on_gpu.compress(stream, on_card, bounds)
-        padded = stream.pinned(len(data) + inflate_on_gpu.SPARE_BYTES)
+        padded = pinned(len(data) + inflate_on_gpu.SPARE_BYTES)
         padded[: len(data)] = data
         back = inflate_on_gpu.inflate_blocks(stream, Blocks(padded, sizes, np.diff(bounds), None))
         return data.tobytes(), sizes, stream.download(back).tobytes()

@@ -9,10 +9,15 @@ from hypothesis import strategies as st
 
 from gpubio import align
 from gpubio.align import backend
+from gpubio.align.cpu import banded
 from gpubio.align.data.alignments import HIT, NARROW_BAND, WIDE_BAND, WINDOW
+from gpubio.align.data.candidates import Candidates
+from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import BLOCK_BITS, SeedPass, views_of
+from gpubio.align.gpu import banded as banded_on_gpu
 from gpubio.align.method import indexing
+from gpubio.align.options.alignment import PlacementOptions
 from gpubio.align.reading.reads import open_reads
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
@@ -98,6 +103,7 @@ def test_seeding(device, seed, costs, library, policy):
         kernels, reads = loaded(job, index, costs, texts)
         chosen = np.arange(1, len(texts) - (seed % 4 > 0), dtype=np.int32)
         hits, repeats = kernels.seed(chosen, seed_pass)
+        hits = kernels.download(hits)
     for read, skipped in zip(chosen, repeats["repeat_bases"], strict=True):
         inputs = text, lists[seed_pass.table], index._tables[seed_pass.table], texts[read], int(reads.name_hashes[read])
         expected, covered = twins.seeded(*inputs, seed_pass.views[read & 1], seed_pass, costs)
@@ -112,10 +118,52 @@ def test_scanning(device, seed, costs):
     reads, widths = list(some_reads(rng, text, 5, 140, range(6))), rng.integers(1, 300, 5).tolist()
     rows = [(at - rng.integers(widths[n]), n, widths[n], strand_code) for n, (_, at, strand_code) in enumerate(reads)]
     with Job(device) as job:
-        hits = loaded(job, index, costs, (read for read, _, _ in reads))[0].scan(np.array(rows, WINDOW))
+        kernels, _ = loaded(job, index, costs, (read for read, _, _ in reads))
+        hits = kernels.download(kernels.scan(np.array(rows, WINDOW)))
     for (diagonal, read, width, strand_code), found in zip(rows, hits.reshape(-1, 2), strict=True):
         expected = twins.scanned(text, reads[read][0], int(diagonal), width, strand_code, costs)
         assert found[found["score"] >= 14][FIELDS].tolist() == [hit for hit in expected if hit[1] >= 14]
+
+
+def extended(job, kernels, hits, width):
+    """Extend every hit, however little that gains."""
+    hits["net_score"] = -(2**15)
+    if job.device.kind == "cpu":
+        banded.extend(kernels._planes, kernels._reads, hits, width, kernels._costs, kernels._banded)
+        return hits
+    stream = kernels._stream
+    arrays = hits, np.arange(len(hits), dtype=np.int32), np.array([len(hits)], np.int32)
+    with stream.cuda_stream:
+        on_card = [stream.upload(f"test {number}", array)[: array.nbytes] for number, array in enumerate(arrays)]
+        banded_on_gpu.extend(stream, *on_card, width)
+    return kernels.download(on_card[0])
+
+
+@pytest.mark.gpu
+@settings(max_examples=12)
+@given(st.integers(0, 2**32), COSTS, st.booleans(), st.sampled_from([0, 5]))
+def test_a_gpu_keeps_the_same_candidates(seed, costs, secondary, max_xa):
+    """Each pass adds to the last. Reads from a family of repeats have many hits, and chimeras have several parts."""
+    index, text, _ = indexed(False)
+    rng = np.random.default_rng(seed)
+    texts = [read for read, _, _ in some_reads(rng, text, 40, 200, range(2))]
+    texts += [GENOME["family"][at : at + rng.integers(40, 150)] for at in rng.integers(0, len(GENOME["family"]), 40)]
+    texts += [one[:70] + other[:70] for one, other in zip(texts[:30], texts[-30:], strict=True)]
+    rules = Rules.of(PlacementOptions(secondary=secondary, max_xa=max_xa), costs)
+    passes = {}
+    for device in ("cpu", "gpu"):
+        with Job(device) as job:
+            kernels, _ = loaded(job, index, costs, texts)
+            found = Candidates.empty(len(texts))
+            passes[device] = []
+            for step, policy in enumerate([(0, 16, False), (0, 500, True), (1, 80, True)], 1):
+                chosen = np.arange(0, len(texts), step, dtype=np.int32)
+                hits, _ = kernels.seed(chosen, SeedPass(*policy, views_of(None, True)))
+                known = found if step < 3 else Candidates.empty(len(texts))
+                found = kernels.merge(hits, known, found, rules, "candidates")
+                passes[device].append((found.hits.tolist(), found.starts.tolist()))
+    assert passes["gpu"] == passes["cpu"]
+    assert len(passes["cpu"][-1][0]) > len(texts) // 2
 
 
 @pytest.mark.parametrize(("width", "count", "longest"), [(NARROW_BAND, 19, 140), (WIDE_BAND, 3, 130)])
@@ -126,5 +174,5 @@ def test_extension(device, width, count, longest, seed, costs):
     reads = list(some_reads(np.random.default_rng(seed), text, count, longest, range(6)))
     hits = np.array([(at + 3, n, 0, 0, 3, 0, 0, strand_code, 0) for n, (_, at, strand_code) in enumerate(reads)], HIT)
     with Job(device) as job:
-        found = loaded(job, index, costs, (read for read, _, _ in reads))[0].extend(hits, width)
+        found = extended(job, loaded(job, index, costs, (read for read, _, _ in reads))[0], hits, width)
     assert found[FIELDS].tolist() == [twins.extended(text, *read, width, costs) for read in reads]

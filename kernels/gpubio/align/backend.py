@@ -6,8 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpubio.align.data.alignments import HIT
+from gpubio.align.data.candidates import Candidates
 from gpubio.align.data.items import Blocks, Items, Part
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import DeviceIndex, Seeding, SeedPass
 from gpubio.runtime.compute.devices import Device, DeviceArray
@@ -17,7 +20,7 @@ from gpubio.runtime.jobs.job import Job
 class Kernels(Protocol):
     """The kernels of one thread, which has one batch loaded at a time.
 
-    A result is valid until the next call of the same method.
+    Hits stay on the device. They are valid until the next call of the method that gave them.
     """
 
     def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None: ...
@@ -25,17 +28,22 @@ class Kernels(Protocol):
     def load(self, reads: Reads) -> None:
         """Make this the batch that the other methods work on."""
 
-    def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[np.ndarray, np.ndarray]:
+    def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[DeviceArray, np.ndarray]:
         """Look up the seeds of the chosen reads, and align without gaps on the diagonals that they point to.
 
         Returns the best hits and a row of REPEATS for each chosen read. A read's hits lie together, best score first.
         """
 
-    def scan(self, windows: np.ndarray) -> np.ndarray:
+    def scan(self, windows: np.ndarray) -> DeviceArray:
         """Return two ungapped hits for each window: on the diagonal with the most matching 7-mers, and a runner-up."""
 
-    def extend(self, hits: np.ndarray, width: int) -> np.ndarray:
-        """Return, for each hit, the best gapped alignment in a band of ``width`` diagonals around it."""
+    def merge(self, hits: DeviceArray, known: Candidates, old: Candidates, rules: Rules, name: str) -> Candidates:
+        """Extend those hits that may gain from gaps and then compete with the ``known`` ones, and add all to ``old``.
+
+        The result is on the host. It is valid until the second call after this one with the same ``name``.
+        """
+
+    def download(self, hits: DeviceArray) -> np.ndarray: ...
 
 
 class SortMemory(Protocol):
@@ -82,14 +90,20 @@ class _ShortSeedsOnHost:
         self._on_device.load(reads)
         self._on_host.load(reads)
 
-    def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[np.ndarray, np.ndarray]:
+    def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[DeviceArray, np.ndarray]:
         return (self._on_device if seed_pass.table == 0 else self._on_host).seed(chosen, seed_pass)
 
-    def scan(self, windows: np.ndarray) -> np.ndarray:
+    def scan(self, windows: np.ndarray) -> DeviceArray:
         return self._on_device.scan(windows)
 
-    def extend(self, hits: np.ndarray, width: int) -> np.ndarray:
-        return self._on_device.extend(hits, width)
+    def merge(self, hits: DeviceArray, known: Candidates, old: Candidates, rules: Rules, name: str) -> Candidates:
+        return self._holder_of(hits).merge(hits, known, old, rules, name)
+
+    def download(self, hits: DeviceArray) -> np.ndarray:
+        return self._holder_of(hits).download(hits)
+
+    def _holder_of(self, hits: DeviceArray) -> Kernels:
+        return self._on_host if hits.dtype == HIT else self._on_device
 
 
 def kernels_for(device: Device, reference: DeviceIndex, costs: Costs) -> Kernels:

@@ -19,12 +19,12 @@ from gpubio.align.data import seed_tables
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import SeedTable
 from gpubio.align.method import bisulfite, insert_size, long_reads
 from gpubio.align.method.aligner import Aligners
 from gpubio.align.method.insert_size import InsertSizes
-from gpubio.align.method.rules import Rules
 from gpubio.align.method.search import SearchResult, SearchSettings
 from gpubio.align.method.statistics import CoverageBins, Statistics, as_frame, joined_counts, named_counts
 from gpubio.align.options.alignment import AUTO, AlignmentOptions

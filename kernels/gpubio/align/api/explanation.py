@@ -13,11 +13,11 @@ from gpubio.align.data import seed_tables
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.index import Index
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import BLOCK_BITS, CHECK_BITS, LOCATION_BITS, SeedPass, SeedTable
 from gpubio.align.method.indexing import LONG_SINGLE_READ
 from gpubio.align.method.pairing import SequenceBounds
-from gpubio.align.method.rules import Rules
 from gpubio.align.method.search import FIRST_CAP, Searcher, SearchSettings
 from gpubio.align.method.smith_waterman import Alignment, pairwise
 from gpubio.align.options.alignment import SingleReadOptions

@@ -10,9 +10,9 @@
 constexpr int ORIGIN_BITS = 18, COLUMN_BITS = 8, UNIT = 1 << ORIGIN_BITS, NEVER = -(1 << 30);
 constexpr int OPENING = (GAP_OPEN + GAP_EXTEND) * UNIT, EXTENDING = GAP_EXTEND * UNIT;
 
-extern "C" __global__ void extend(const Bases* planes, BATCH, int64 count, Hit* hits) {
-    if (thread_in_grid() >= count) return;
-    Hit& hit = hits[thread_in_grid()];
+extern "C" __global__ void extend(const Bases* planes, BATCH, const int* chosen, const int* count, Hit* hits) {
+    if (thread_in_grid() >= *count) return;
+    Hit& hit = hits[chosen[thread_in_grid()]];
     const Read read = READ(hit.read, hit.strand_code);
     const int64 corner = hit.start - hit.first - WIDTH / 2;
     int cells[WIDTH], insertions[WIDTH + 1];
@@ -47,6 +47,7 @@ extern "C" __global__ void extend(const Bases* planes, BATCH, int64 count, Hit* 
             best = net_score, best_row = row, best_column = highest_column;
     }
 
+    if (best >> ORIGIN_BITS <= hit.net_score) return;
     const int row = (best & (UNIT - 1)) >> COLUMN_BITS;
     const int column = best & ((1 << COLUMN_BITS) - 1);
     hit.start = corner + row + column;

@@ -3,12 +3,11 @@
 import collections
 from pathlib import Path
 
-import numpy as np
-
 from gpubio.align.data.alignments import HIT, NARROW_BAND, WIDE_BAND
 from gpubio.align.data.scoring import Costs
 from gpubio.align.gpu.stream import EXAMPLE_COSTS, Stream
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
 
 THREADS = 64
 
@@ -19,11 +18,8 @@ KERNELS = CudaFile(
 )
 
 
-def extend(stream: Stream, hits: np.ndarray, width: int) -> np.ndarray:
-    count = len(hits)
-    on_card = stream.upload("extended", hits)
-    arguments = stream.reference.planes, *stream.batch, count, on_card
-    KERNELS.launch("extend", Shape._make((width, *stream.costs)), blocks_for(count, THREADS), THREADS, *arguments)
-    found = stream.download("extended", on_card, count, HIT)
-    stream.wait()
-    return found
+def extend(stream: Stream, hits: DeviceArray, rows: DeviceArray, count: DeviceArray, width: int) -> None:
+    """Replace the hits in the first ``count`` rows by their extensions, where those score more."""
+    blocks = blocks_for(hits.nbytes // HIT.itemsize, THREADS)  # only the card knows the count
+    arguments = stream.reference.planes, *stream.batch, rows, count, hits
+    KERNELS.launch("extend", Shape._make((width, *stream.costs)), blocks, THREADS, *arguments)

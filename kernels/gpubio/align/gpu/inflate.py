@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.data.items import Blocks, offsets_of
-from gpubio.align.gpu.stream import WARP, Transfers, borrowed_stream
+from gpubio.align.gpu.stream import WARP, Transfers, borrowed_stream, pinned
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import Device, DeviceArray
 
@@ -79,7 +79,7 @@ def measure(device: Device, read: Callable[[np.ndarray], int], size: int, first_
     It stops before anything that is invalid or unusual, and before a file's last block. Those are left to the host.
     """
     with borrowed_stream(device) as stream:
-        staged = stream.pinned(size + SPARE_BYTES)
+        staged = pinned(size + SPARE_BYTES)
         size = read(staged[:size])
         staged[size : size + SPARE_BYTES] = 0
         data = stream.upload_pinned(staged[: size + SPARE_BYTES])

@@ -10,6 +10,7 @@ from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import Seeding, SeedPass
 from gpubio.align.gpu.stream import EXAMPLE_COSTS, WARP, Stream
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
 
 WARPS = 2
 USUAL_HITS = 16
@@ -24,7 +25,7 @@ KERNELS = CudaFile(
 )
 
 
-def seed(stream: Stream, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[np.ndarray, np.ndarray]:
+def seed(stream: Stream, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[DeviceArray, np.ndarray]:
     table = stream.reference.tables[seed_pass.table]
     count = len(chosen)
     inputs = (
@@ -48,8 +49,7 @@ def seed(stream: Stream, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[np.nd
             "seed_reads", Shape._make(table.seeding + stream.costs), blocks_for(count, WARPS), WARPS * WARP, *arguments
         )
         counted = stream.download("counter", counter, 1, np.int32)
+        summaries = stream.download("repeats", repeats, count, REPEATS)
         stream.wait()
         used = int(counted[0])
-    results = stream.download("seeded", hits, used, HIT), stream.download("repeats", repeats, count, REPEATS)
-    stream.wait()
-    return results[0], results[1].copy()
+    return hits[: used * HIT.itemsize], summaries.copy()

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubio.align.data.items import EXTENT, HEADER_BYTES, Blocks, Items, Part, block_bounds, offsets_of
 from gpubio.align.gpu import deflate, inflate
-from gpubio.align.gpu.stream import WARP, Transfers, borrowed_stream
+from gpubio.align.gpu.stream import WARP, Transfers, borrowed_stream, pinned
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import Device, DeviceArray
 
@@ -50,7 +50,7 @@ class CardMemory:
         with self.device.active():
             data = self.xp.empty(size, np.uint8)  # outside any stream, since CuPy keeps freed memory by stream
         with self._uploads, borrowed_stream(self.device) as stream:
-            staged = stream.pinned(size)
+            staged = pinned(size)
             fill(staged)
             stream.upload_pinned(staged, data)
         return Items(data, length)
@@ -74,7 +74,7 @@ class CardMemory:
         return first_keys, Blocks(compressed, stored_sizes, np.diff(starts[bounds]), np.diff(bounds))
 
     def room_for_blocks(self, size: int) -> np.ndarray:
-        return self._stream.pinned(size + inflate.SPARE_BYTES)
+        return pinned(size + inflate.SPARE_BYTES)
 
     def unpacked(self, blocks: Blocks) -> Part:
         data = inflate.inflate_blocks(self._stream, blocks)

@@ -17,11 +17,40 @@ from gpubio.runtime.compute.scratch import Scratch
 WARP = 32
 EXAMPLE_COSTS = Costs.of("bwa", False), Costs.of("arioc", True)
 _SPARE_STREAMS: dict[tuple[str, type], queue.SimpleQueue[Any]] = {}
-_SPARE_PINNED: dict[int, queue.SimpleQueue[Any]] = {}
+_SPARE_PINNED: dict[int, queue.SimpleQueue[np.ndarray]] = {}
+_PAGE = 2**12
+_HUGE_PAGE = 2**21
+_FOR_ALL_CARDS = 1
+
+
+def pinned(size: int) -> np.ndarray:
+    """Return bytes that the card can reach. They are used again once all views of them are gone.
+
+    CUDA's own allocation stalls all threads while it touches each page. Pinning huge pages takes an eighth as long.
+    """
+    import cupy
+    import cupyx
+
+    if size < _HUGE_PAGE:
+        return cupyx.empty_pinned(max(1, int(size)), np.uint8)[:size]
+    room = 1 << int(size - 1).bit_length()
+    spare = _SPARE_PINNED.setdefault(room, queue.SimpleQueue())
+    try:
+        memory = spare.get_nowait()
+    except queue.Empty:
+        memory = np.empty(room + _HUGE_PAGE, np.uint8)
+        memory = memory[-memory.ctypes.data % _HUGE_PAGE :][:room]
+        memory[::_PAGE] = 0
+        cupy.cuda.runtime.hostRegister(memory.ctypes.data, room, _FOR_ALL_CARDS)
+    array = np.frombuffer(memory.data, np.uint8)
+    weakref.finalize(array, spare.put, memory)
+    return array[:size]
 
 
 class _Queue:
     """A CUDA stream. All copies go through pinned memory, since any other would hold up those of all threads."""
+
+    PRIORITY = 0
 
     def __init__(self, device: Device) -> None:
         self.xp = device.xp
@@ -32,31 +61,9 @@ class _Queue:
             own = spare.get_nowait()
         except queue.Empty:
             # Waiting for such an event leaves the core to other threads, where waiting for the stream would spin.
-            own = cuda.Stream(non_blocking=True), cuda.Event(block=True, disable_timing=True)
+            own = cuda.Stream(non_blocking=True, priority=self.PRIORITY), cuda.Event(block=True, disable_timing=True)
         self.cuda_stream, self._done = own
         self.give_back = weakref.finalize(self, spare.put, own)
-
-    @staticmethod
-    def pinned(size: int) -> np.ndarray:
-        import os
-
-        import cupy
-        import cupyx
-
-        if size < 2**21 or not os.environ.get("REGISTER"):
-            return cupyx.empty_pinned(max(1, int(size)), np.uint8)[:size]
-        room = 1 << int(size - 1).bit_length()
-        spare = _SPARE_PINNED.setdefault(room, queue.SimpleQueue())
-        try:
-            memory = spare.get_nowait()
-        except queue.Empty:
-            memory = np.empty(room + 2**21, np.uint8)
-            memory = memory[-memory.ctypes.data % 2**21 :][:room]
-            memory[::4096] = 0
-            cupy.cuda.runtime.hostRegister(memory.ctypes.data, room, 1)
-        array = np.frombuffer(memory.data, np.uint8)
-        weakref.finalize(array, spare.put, memory)
-        return array[:size]
 
     def wait(self) -> None:
         self._done.record(self.cuda_stream)
@@ -72,7 +79,7 @@ class Transfers(_Queue):
 
     def upload(self, array: np.ndarray, target: DeviceArray = None) -> DeviceArray:
         """Queue a copy of the array's bytes to the card, and return the array that will hold them."""
-        staged = self.pinned(array.nbytes)
+        staged = pinned(array.nbytes)
         staged[:] = np.frombuffer(array.tobytes(), np.uint8)
         return self.upload_pinned(staged, target)
 
@@ -84,7 +91,8 @@ class Transfers(_Queue):
 
     def download(self, array: DeviceArray) -> np.ndarray:
         """Wait for all that is queued, and return the array in pinned memory."""
-        target = self.pinned(array.nbytes).view(array.dtype).reshape(array.shape)
+        target = pinned(array.nbytes).view(array.dtype).reshape(array.shape)
+        self.wait()  # a copy that waits for a long kernel holds up the copies of other streams
         array.data.copy_to_host_async(target.ctypes.data, array.nbytes, self.cuda_stream)
         self.wait()
         return target
@@ -110,16 +118,19 @@ def borrowed_stream(device: Device) -> Iterator[Transfers]:
 class Stream(_Queue):
     """An aligner's stream, with its buffers on both sides and the batch that is loaded."""
 
+    PRIORITY = -1  # its short kernels go ahead of those that inflate
+
     def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None:
         super().__init__(device)
         self.reference = reference
         self.costs = costs
-        self._pinned = Scratch(self.pinned)
+        self._pinned = Scratch(pinned)
         self._on_card: dict[str, DeviceArray] = {}
 
     def load(self, reads: Reads) -> None:
         self.batch = self.upload("planes", reads.planes), reads.rows, self.upload("lengths", reads.lengths)
         self.name_hashes = self.upload("name_hashes", reads.name_hashes)
+        self.read_count = len(reads.lengths)
 
     def room(self, name: str, count: int, dtype: Any) -> DeviceArray:
         """Return a reused buffer on the card for at least ``count`` items.
@@ -127,7 +138,7 @@ class Stream(_Queue):
         It holds bytes, since CuPy has no records.
         """
         size = count * np.dtype(dtype).itemsize
-        if name not in self._on_card or self._on_card[name].size < size:
+        if name not in self._on_card or self._on_card[name].size <= size:
             self._on_card[name] = self.xp.empty(size + size // 4 + 1, np.uint8)
         return self._on_card[name]
 

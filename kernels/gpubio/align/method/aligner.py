@@ -8,11 +8,11 @@ import numpy as np
 
 from gpubio.align import backend
 from gpubio.align.data.alignments import RECORD, Records
+from gpubio.align.data.candidates import Candidates
 from gpubio.align.data.genome import Genome
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.seed_tables import DeviceIndex
 from gpubio.align.method import cigars, long_reads, pairing, placement
-from gpubio.align.method.candidates import Candidates
 from gpubio.align.method.insert_size import InsertSizes
 from gpubio.align.method.search import Searcher, SearchResult, SearchSettings
 from gpubio.align.method.statistics import CoverageBins, Statistics

@@ -88,7 +88,7 @@ def sample_of(batches: Iterator[Reads], kernels: Kernels, index: Index, report: 
     is_whole = True
     for reads in _slices(batches):
         kernels.load(reads)
-        hits = kernels.seed(np.arange(len(reads.lengths), dtype=np.int32), seed_pass)[0]
+        hits = kernels.download(kernels.seed(np.arange(len(reads.lengths), dtype=np.int32), seed_pass)[0])
         own = np.zeros((reads.fragments, 2), np.uint8)
         _classify_reads(index._genome.planes, reads, hits[np.unique(hits["read"], return_index=True)[1]], own)
         classes = np.concatenate([classes, own])

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.align.data.alignments import DELETION, INSERTION, LONG_HIT, MATCH, SOFT_CLIP
+from gpubio.align.data.candidates import Candidates
 from gpubio.align.data.planes import PLANES, N
 from gpubio.align.data.reads import Reads
 from gpubio.align.data.scoring import Costs, base_scores
-from gpubio.align.method.candidates import Candidates
 from gpubio.align.options.limits import LONGEST_READ, MOST_BASES_IN_A_READ
 
 OVERLAP = 300

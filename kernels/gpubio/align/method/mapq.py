@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpubio.align.data.candidates import overlap_on_read
 from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs
 from gpubio.align.options.limits import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, inlined
@@ -17,15 +18,6 @@ _LENGTH_WEIGHTS = np.append(np.ones(50), 3 / np.log(np.arange(50, 2 * LONGEST_RE
 def reported_score(hit: Any, costs: Costs) -> int:
     """Return the score for the AS tag. End to end, bases that are left out are an insertion, and count against it."""
     return hit["net_score"] if costs.clip_extend else hit["score"]
-
-
-@inlined
-def overlap_on_read(hit: Any, other: Any, length: int, costs: Costs) -> bool:
-    """Whether two hits place the same part of the read, which is at least half of the shorter one."""
-    is_opposite = (hit["strand_code"] ^ other["strand_code"]) & 1
-    first, last = (length - other["last"], length - other["first"]) if is_opposite else (other["first"], other["last"])
-    shared = min(hit["last"], last) - max(hit["first"], first)
-    return costs.clip_extend > 0 or 2 * shared >= min(hit["last"] - hit["first"], last - first)
 
 
 @inlined

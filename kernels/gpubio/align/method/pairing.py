@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpubio.align.data.candidates import Candidates
 from gpubio.align.data.planes import i64
 from gpubio.align.data.scoring import Costs, sequence_at
-from gpubio.align.method.candidates import Candidates
 from gpubio.align.method.insert_size import FARTHEST, InsertSizes
 from gpubio.align.method.mapq import suboptimal_hits
 from gpubio.runtime.compute.jit import inlined, lean_kernel

@@ -21,14 +21,14 @@ from gpubio.align.data.alignments import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
+from gpubio.align.data.candidates import Candidates, overlap_on_read, tie_breaker
 from gpubio.align.data.planes import i64
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.align.data.scoring import Costs, sequence_at
-from gpubio.align.method.candidates import Candidates, tie_breaker
 from gpubio.align.method.insert_size import InsertSizes
-from gpubio.align.method.mapq import one_edit_cost, overlap_on_read, phred, reported_score, single_mapq, suboptimal_hits
+from gpubio.align.method.mapq import one_edit_cost, phred, reported_score, single_mapq, suboptimal_hits
 from gpubio.align.method.pairing import SequenceBounds, are_proper, relation
-from gpubio.align.method.rules import LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 
 MOST_GAINED_BY_PAIRING = 40

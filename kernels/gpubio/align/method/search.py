@@ -1,20 +1,20 @@
 """Finding a batch's alignments: a quick pass for all reads, and costlier passes for the few that need them."""
 
-import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.align.backend import Kernels
-from gpubio.align.data.alignments import HIT, NARROW_BAND, WIDE_BAND, WINDOW
+from gpubio.align.data.alignments import WINDOW
+from gpubio.align.data.candidates import Candidates
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import MIN_HIT_SCORE, Costs
 from gpubio.align.data.seed_tables import SeedPass
 from gpubio.align.method import pairing
-from gpubio.align.method.candidates import Candidates, keep_improved, merge, worth_extending
 from gpubio.align.method.insert_size import InsertSizes
-from gpubio.align.method.rules import Rules
+from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.compute.jit import lean_kernel
 from gpubio.runtime.compute.scratch import Scratch
 
@@ -48,7 +48,7 @@ class SearchResult(NamedTuple):
 
     def copy(self) -> "SearchResult":
         """Return one that outlasts the searcher's next batch."""
-        candidates, on_alt = (Candidates(each.hits.copy(), each.starts) for each in self[:2])
+        candidates, on_alt = (Candidates(each.hits.copy(), each.starts.copy()) for each in self[:2])
         return SearchResult(candidates, on_alt, self.repeat_fractions)
 
 
@@ -60,7 +60,6 @@ class Searcher:
         self._settings = settings
         self._sequences = sequences
         self._scratch = Scratch()
-        self._turns: collections.Counter[str] = collections.Counter()
 
     def load(self, reads: Reads) -> None:
         self._kernels.load(reads)
@@ -78,7 +77,7 @@ class Searcher:
         def run(is_chosen: np.ndarray, table: int, is_thorough: bool) -> None:
             nonlocal found
             for chosen, hits, repeats in self._seeded(is_chosen, table, is_thorough):
-                found = self._merged(found, self._extended(hits, found), settings.rules, "candidates")
+                found = self._kernels.merge(hits, found, found, settings.rules, "candidates")
                 if table == 0:
                     _choose_later_passes(found, chosen, repeats, lengths, settings, repeat_fractions, needs)
                 if settings.has_alt_contigs and table == 0 and not is_thorough:
@@ -99,7 +98,7 @@ class Searcher:
         is_chosen = np.ones(len(repeat_bases), np.bool_)
         for is_thorough in (False, True):
             for chosen, hits, repeats in self._seeded(is_chosen, 1 + self._settings.has_short_seeds, is_thorough):
-                found = self._merged(found, self._extended(hits, on_primary), rules, "candidates on ALT")
+                found = self._kernels.merge(hits, on_primary, found, rules, "candidates on ALT")
                 is_chosen[chosen] = repeats["repeat_bases"] > repeat_bases[chosen]
         return found
 
@@ -112,12 +111,13 @@ class Searcher:
             windows = self._scratch.array("windows", count, WINDOW)
         if not count:
             return found
-        hits = self._extended(self._kernels.scan(windows[:count]), found.candidates)
-        return found._replace(candidates=self._merged(found.candidates, hits, rules, "candidates"))
+        hits = self._kernels.scan(windows[:count])
+        known = found.candidates
+        return found._replace(candidates=self._kernels.merge(hits, known, known, rules, "candidates"))
 
     def _seeded(
         self, is_chosen: np.ndarray, table: int, is_thorough: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    ) -> Iterator[tuple[np.ndarray, DeviceArray, np.ndarray]]:
         """Yield each group of the chosen reads with its hits and its REPEATS. A thorough pass tries common seeds."""
         cap = self._settings.repeat_cap if is_thorough else min(self._settings.repeat_cap, FIRST_CAP)
         for chosen, views in self._by_views(np.flatnonzero(is_chosen).astype(np.int32)):
@@ -132,24 +132,6 @@ class Searcher:
         if not (are_single := self._reads.are_single()).any():
             return [(chosen, of_mates)]
         return [(chosen[~are_single[chosen]], of_mates), (chosen[are_single[chosen]], of_singles)]
-
-    def _extended(self, hits: np.ndarray, known: Candidates) -> np.ndarray:
-        """Extend those new hits, in place, that may gain from gaps and then compete with the known ones."""
-        rows = self._scratch.array("rows", len(hits), np.int32)
-        copies = self._scratch.array("copies", len(hits), HIT)
-        for width in (NARROW_BAND, WIDE_BAND) if len(hits) else ():
-            if count := worth_extending(hits, known, self._reads.lengths, self._settings.costs, width, rows, copies):
-                keep_improved(hits, rows[:count], self._kernels.extend(copies[:count], width))
-        return hits
-
-    def _merged(self, old: Candidates, hits: np.ndarray, rules: Rules, name: str) -> Candidates:
-        """Each name has two buffers, which take turns."""
-        if not len(hits):
-            return old
-        self._turns[name] ^= 1
-        room = self._scratch.array(f"{name} {self._turns[name]}", len(old.hits) + len(hits), HIT)
-        merged = Candidates(room, np.empty_like(old.starts))
-        return Candidates(room[: merge(old, hits, self._reads, self._settings.costs, rules, merged)], merged.starts)
 
 
 @lean_kernel

@@ -1,36 +1,25 @@
-"""The candidate alignments of each read, kept distinct and best first as each pass adds its hits."""
+"""Choosing the hits to extend, and merging hits into each read's candidates."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpubio.align.data.alignments import HIT, NARROW_BAND
-from gpubio.align.data.planes import hash64
+from gpubio.align.data.alignments import NARROW_BAND
+from gpubio.align.data.candidates import (
+    CLOSE,
+    FAR_BEHIND,
+    LEAST_UNALIGNED,
+    MOST_EXTENDED,
+    POOR,
+    RUNNERS_UP,
+    Candidates,
+    overlap_on_read,
+    tie_breaker,
+)
 from gpubio.align.data.reads import Reads
+from gpubio.align.data.rules import ANY_NUMBER, LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.align.data.scoring import MIN_HIT_SCORE, MIN_REPORTED_SCORE, Costs
-from gpubio.align.method.mapq import overlap_on_read
-from gpubio.align.method.rules import ANY_NUMBER, LISTED_SHARE, SECONDARY_SHARE, Rules
 from gpubio.runtime.compute.jit import inlined, lean_kernel
-
-MOST_EXTENDED = 10  # of one read's hits, in one pass
-# These three are counted in matches.
-POOR = 14  # a hit that scores less is not extended
-CLOSE = 10  # a hit this close to the best is extended
-FAR_BEHIND = 25  # a hit further behind cannot lower the best one's MAPQ
-LEAST_UNALIGNED = 8
-RUNNERS_UP = 2  # this many are kept however far behind they are, since one may yet prove to be a part of the best
-
-
-class Candidates(NamedTuple):
-    """The hits of a batch, read by read."""
-
-    hits: np.ndarray
-    starts: np.ndarray
-    """The row of each read's first hit, and then the end of the last read's, as int32."""
-
-    @classmethod
-    def empty(cls, reads: int) -> "Candidates":
-        return cls(np.empty(0, HIT), np.zeros(reads + 1, np.int32))
 
 
 @lean_kernel
@@ -40,15 +29,15 @@ def worth_extending(
     lengths: np.ndarray,
     costs: Costs,
     width: int,
+    gap: int,
     rows: np.ndarray,
     copies: np.ndarray,
 ) -> int:
     """Choose the new hits that a band of this width might improve enough to matter.
 
-    It fills in their ``rows`` and ``copies`` of them, and returns their number.
+    ``gap`` is the ``least_gap``. It fills in their ``rows`` and ``copies`` of them, and returns their number.
     """
     count = first = 0
-    gap = costs.gap_open + costs.gap_extend * (1 if width == NARROW_BAND else NARROW_BAND // 2)
     while first < len(hits):
         read = hits[first]["read"]
         last = first
@@ -122,12 +111,6 @@ def merge(old: Candidates, hits: np.ndarray, reads: Reads, costs: Costs, rules: 
                     net_to_beat, score_to_list = _thresholds(kept, first, used, length, costs, rules)
     new.starts[len(pending) - 1] = used
     return used
-
-
-@inlined
-def tie_breaker(hit: Any, name_hash: Any) -> Any:
-    """Return a number that orders equal hits. It depends on the read's name, so that repeats are covered evenly."""
-    return hash64(name_hash ^ np.uint64(8 * (hit["start"] - hit["first"]) + hit["strand_code"]))
 
 
 @inlined

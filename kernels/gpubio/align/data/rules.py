@@ -1,4 +1,4 @@
-"""The settings that turn a read's alignments into records, as the host's kernels take them."""
+"""The settings that turn a read's alignments into records, as the kernels take them."""
 
 from typing import NamedTuple
 
