@@ -27,7 +27,7 @@ from tests.align.genomes import awkward_genome, mutated, random_bases
 pytestmark = pytest.mark.kernels
 
 GENOME = awkward_genome(np.random.default_rng(1), copies=90)
-COSTS = st.sampled_from([Costs.of("bwa", False), Costs.of("arioc", False), Costs.of("arioc", True)])
+COSTS = st.sampled_from([Costs.of("bwa", False), Costs.of(twins.UNEVEN_SCORES, False), Costs.of("arioc", True)])
 FIELDS = ["start", "score", "net_score", "first", "last", "span", "strand_code"]
 
 

@@ -31,10 +31,13 @@ def test_the_worked_cases_of_ariocs_talk(reference, whole, local):
 
 def test_the_talks_score_of_11_leaves_each_gaps_first_base_free():
     drawn, costs = "5=1X5D6=1X6=1X5=2I5=", Costs.of("arioc", True)
-    assert (score_of_cigar(drawn, costs), score_of_cigar(drawn, costs._replace(gap_open=2))) == (5, 11)
+    assert (score_of_cigar(drawn, costs), score_of_cigar(drawn, costs._replace(deletion_open=2, insertion_open=2))) == (
+        5,
+        11,
+    )
 
 
-@given(st.integers(0, 2**32), st.sampled_from(["bwa", "arioc"]), st.booleans())
+@given(st.integers(0, 2**32), st.sampled_from(["bwa", "arioc", twins.UNEVEN_SCORES]), st.booleans())
 def test_it_is_optimal_and_its_cigar_is_true(seed, scores, end_to_end):
     rng, costs = np.random.default_rng(seed), Costs.of(scores, end_to_end)
     reference = random_bases(rng, 60)
@@ -43,7 +46,8 @@ def test_it_is_optimal_and_its_cigar_is_true(seed, scores, end_to_end):
     _, _, net_score, *_ = twins.extended(100 * "#" + reference + 200 * "#", read, 100, 0, 160, costs)
     unknown = sum(ours == "N" and theirs != "-" for theirs, _, ours in zip(*found.text.split("\n"), strict=True))
     assert score_of_cigar(found.cigar, costs) + unknown * (costs.mismatch - 1) == found.score
-    assert found.score - found.cigar.count("S") * costs.clip_open == net_score
+    clips = bool(re.match(r"\d+S", found.cigar)) * costs.clip_5prime + found.cigar.endswith("S") * costs.clip_3prime
+    assert found.score - clips == net_score
     assert sum(map(int, re.findall(r"(\d+)[=XIS]", found.cigar))) == len(read)
 
 

@@ -64,8 +64,19 @@ def worth(ours, theirs, strand_code, costs):
     return costs.match if ours == theirs or theirs + ours == ("", "CT", "GA")[strand_code >> 1] else -costs.mismatch
 
 
-def clip(bases, costs):
-    return costs.clip_open + bases * costs.clip_extend if bases else 0
+UNEVEN_SCORES = {
+    "gap_open": 3,
+    "gap_extend": 2,
+    "insertion_open": 8,
+    "insertion_extend": 1,
+    "clip": 9,
+    "clip_3prime": 2,
+}
+
+
+def clip(bases, is_last, strand_code, costs):
+    opening = costs.clip_3prime if is_last != strand_code & 1 else costs.clip_5prime
+    return opening + bases * costs.clip_extend if bases else 0
 
 
 def align_ungapped(text, read, diagonal, strand_code, costs):
@@ -74,15 +85,16 @@ def align_ungapped(text, read, diagonal, strand_code, costs):
     for ours, theirs in zip(read, text[diagonal:][: len(read)], strict=True):
         sums.append(sums[-1] + worth(ours, theirs, strand_code, costs))
     best, opening = (-(10**6), 0, 0), (0, 0)
+    left, right = (clip(1, is_last, strand_code, costs) - costs.clip_extend for is_last in (False, True))
     for end in range(1, len(read) + 1):
-        best = max(best, (sums[end] + opening[0] - costs.clip_open * (end < len(read)), -end, opening[1]))
-        opening = max(opening, (-sums[end] - costs.clip_open, end))
+        best = max(best, (sums[end] + opening[0] - right * (end < len(read)), -end, opening[1]))
+        opening = max(opening, (-sums[end] - left, end))
     first, last = best[2], -best[1]
     score = sums[last] - sums[first]
     return (
         diagonal + first,
         score,
-        score - clip(first, costs) - clip(len(read) - last, costs),
+        score - clip(first, False, strand_code, costs) - clip(len(read) - last, True, strand_code, costs),
         first,
         last,
         last - first,
@@ -131,29 +143,37 @@ def extended(text, read, diagonal, strand_code, width, costs):
     read, never, best = reverse_complement(read) if strand_code & 1 else read, (-(10**6), 0, 0), None
     cells, insertions = {}, {}
 
-    def gap(longer, opened):
-        return max(
-            (longer[0] - costs.gap_extend, *longer[1:]), (opened[0] - costs.gap_open - costs.gap_extend, *opened[1:])
-        )
+    def gap(longer, opened, opening, extending):
+        return max((longer[0] - extending, *longer[1:]), (opened[0] - opening - extending, *opened[1:]))
 
     for row, ours in enumerate(read):
         above, inserted, cells, insertions, deleting, ends = cells, insertions, {}, {}, never, []
         for place in range(diagonal + row - width // 2, diagonal + row + width // 2):
-            before = max(above.get(place - 1, never), (-clip(row, costs), row, place))
+            before = max(above.get(place - 1, never), (-clip(row, False, strand_code, costs), row, place))
             aligned = before[0] + worth(ours, text[place], strand_code, costs), *before[1:]
-            insertions[place] = gap(inserted.get(place, never), above.get(place, never))
-            deleting = gap(deleting, cells.get(place - 1, never))
+            insertions[place] = gap(
+                inserted.get(place, never), above.get(place, never), costs.insertion_open, costs.insertion_extend
+            )
+            deleting = gap(deleting, cells.get(place - 1, never), costs.deletion_open, costs.deletion_extend)
             cells[place] = max(aligned, insertions[place], deleting)
             ends.append((aligned, -place))
         (score, first, start), end = max(ends)
-        net_score = score - clip(len(read) - 1 - row, costs)
+        net_score = score - clip(len(read) - 1 - row, True, strand_code, costs)
         if best is None or net_score > best[2] - costs.end_to_end:
-            best = start, score + clip(first, costs), net_score, first, row + 1, 1 - end - start, strand_code
+            best = (
+                start,
+                score + clip(first, False, strand_code, costs),
+                net_score,
+                first,
+                row + 1,
+                1 - end - start,
+                strand_code,
+            )
     return best
 
 
 def score_of_cigar(cigar, costs):
     """Of a CIGAR that tells matches (=) from mismatches (X). Clips cost nothing."""
-    gap = -costs.gap_open, -costs.gap_extend
-    prices = {"=": (0, costs.match), "X": (0, -costs.mismatch), "I": gap, "D": gap, "S": (0, 0)}
+    gaps = {"I": (-costs.insertion_open, -costs.insertion_extend), "D": (-costs.deletion_open, -costs.deletion_extend)}
+    prices = {"=": (0, costs.match), "X": (0, -costs.mismatch), "S": (0, 0)} | gaps
     return sum(prices[kind][0] + int(length) * prices[kind][1] for length, kind in re.findall(r"(\d+)(\D)", cigar))

@@ -30,6 +30,7 @@ def body(lines):
             {"five_prime_primary": True, "rescue_mates": False, "pair_mates": False, "soft_clip_splits": True},
         ),
         ("-p -A2 -L 3,3", {"scores": {"match": 2, "mismatch": 8, "gap_open": 12, "gap_extend": 2, "clip": 3}}),
+        ("-p -O 6,4 -L 2,9", {"scores": {"insertion_open": 4, "clip": 2, "clip_3prime": 9}}),
         ("-p -x intractg -B4 -E50", {"scores": {"gap_open": 16, "gap_extend": 50}}),
         ("-p -I 120 -h 0,7", {"insert_size": (120, 12), "max_xa": 0, "max_xa_with_alt": 7}),
         ("-p -I 120,15,130,110 --device cpu", {"insert_size": (120, 15, 130, 110)}),
@@ -59,8 +60,7 @@ def test_what_is_said_follows_the_verbosity(command):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("-O 6,5", "deletions and insertions alike"),
-        ("-L 5,10", "two ends alike"),
+        ("-O 6,5,4", "up to 2 numbers"),
         ("-B x", "a whole number"),
         ("-h 1,2,3", "up to 2 numbers"),
         ("-x ont2d", "long-read aligner"),
@@ -144,3 +144,36 @@ def test_a_pipeline_switches_by_one_word(folder, name):
     assert list(ours) == list(theirs)
     assert np.mean([ours[read][0][1:4] == theirs[read][0][1:4] for read in ours]) >= 0.995
     assert np.mean([ours[read] == theirs[read] for read in ours]) >= 0.97
+
+
+@needs("bwa")
+def test_uneven_penalties_mean_what_they_do_in_bwa(command, folder):
+    """Each read has one gap or two mismatches near an end, where the penalties decide whether that end is clipped."""
+    rng = np.random.default_rng(4)
+    bases = (folder / "genome.fa").read_text().split()[1]
+    reads = []
+    for start in rng.integers(50_000, 99_000, 600):
+        read = bases[start : start + 100]
+        at = rng.choice([rng.integers(3, 14), rng.integers(86, 96)])
+        edits = [
+            read[at + 3 :],
+            random_bases(rng, 3) + read[at:],
+            reverse_complement(read[at : at + 2]) + read[at + 2 :],
+        ]
+        reads.append(rng.choice([str, reverse_complement])(read[:at] + rng.choice(edits)))
+    Path("reads.fa").write_text("".join(f">r{number}\n{read}\n" for number, read in enumerate(reads)))
+
+    def cigars(text):
+        return np.array([line.split("\t")[5] for line in text.splitlines() if not line.startswith("@")])
+
+    def flags_of(*values):
+        return ["-O", values[0], "-E", values[1], "-L", values[2], folder / "genome.fa", "reads.fa"]
+
+    assert command("mem", "-o", "a.sam", *flags_of("3,9", "2,1", "1,8")).code == 0
+    ours = cigars(Path("a.sam").read_text())
+    same, *exchanged = (
+        np.mean(ours == cigars(subprocess.check_output(["bwa", "mem", *flags_of(*values)], text=True)))
+        for values in (("3,9", "2,1", "1,8"), ("9,3", "1,2", "1,8"), ("3,9", "2,1", "8,1"))
+    )
+    assert same >= 0.98
+    assert max(exchanged) < 0.9

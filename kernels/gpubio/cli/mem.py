@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from gpubio import InputError
-from gpubio.align.options.alignment import SCORE_PRESETS
+from gpubio.align.options.alignment import SCORE_PRESETS, SECOND_SCORES
 from gpubio.cli.align import AlignCommand, align
 from gpubio.runtime.errors import quoted
 
@@ -99,10 +99,8 @@ def _scores(given: dict[str, str]) -> list[str]:
     scores = {}
     for flag, name in SCORES.items():
         values = _numbers(given, flag, 1 if flag in ("-A", "-B") else 2, [scale * SCORE_PRESETS["bwa"][name]])
-        if values[0] != values[-1]:
-            sides = "a read's two ends" if flag == "-L" else "deletions and insertions"
-            raise InputError(f"{flag} is {given[flag]}, but gpubio scores {sides} alike. Give one number.")
         scores[name] = values[0]
+        scores |= {second: values[-1] for second, first in SECOND_SCORES.items() if first == name}
     return ["--scores=" + ",".join(f"{name}={value}" for name, value in scores.items())]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from gpubio.align.data.alignments import WIDE_BAND
 from gpubio.align.data.planes import OUTSIDE, base_at, i64
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import OUTSIDE_COST, Costs, base_scores, clip_cost, read_start
+from gpubio.align.data.scoring import OUTSIDE_COST, Costs, base_scores, clip_cost, clips_on, read_start
 from gpubio.align.options.limits import LONGEST_READ
 from gpubio.runtime.compute.jit import exact_helper, lean_kernel
 from gpubio.runtime.compute.simd import LANES, aligned_zeros, load, maximum, splat, store, where_greater
@@ -22,7 +22,7 @@ UNIT = 1 << ORIGIN_BITS
 NEVER = -(1 << 30)
 FIELD_BITS = 5
 BIAS = 24
-BEST, ROW, COLUMN, LENGTH = range(4)
+BEST, ROW, COLUMN, LENGTH, LEFT_CLIP, RIGHT_CLIP = range(6)
 
 
 class Workspace(NamedTuple):
@@ -42,7 +42,7 @@ class Workspace(NamedTuple):
     @classmethod
     def of(cls, costs: Costs) -> "Workspace":
         profiles = (base_scores(costs) + BIAS << FIELD_BITS * np.arange(OUTSIDE)).sum(2).astype(np.int32)
-        rows = LONGEST_READ, LONGEST_READ + WIDE_BAND, LONGEST_READ + WIDE_BAND, WIDE_BAND + 1, WIDE_BAND + 1, 4
+        rows = LONGEST_READ, LONGEST_READ + WIDE_BAND, LONGEST_READ + WIDE_BAND, WIDE_BAND + 1, WIDE_BAND + 1, 6
         return cls._make([profiles, *(aligned_zeros(count, LANES) for count in rows)])
 
 
@@ -60,6 +60,7 @@ def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs
             length = reads.lengths[read]
             own = read_start(reads, read, strand_code)
             work.results[LENGTH, lane] = length
+            work.results[LEFT_CLIP, lane], work.results[RIGHT_CLIP, lane] = clips_on(strand_code, costs)
             rows = max(rows, length)
             for row in range(length):
                 work.profiles[row, lane] = work.profiles_of_bases[strand_code >> 1, base_at(reads.planes, own + row)]
@@ -78,7 +79,8 @@ def extend(planes: np.ndarray, reads: Reads, hits: np.ndarray, width: int, costs
             hit["first"] = row
             hit["last"] = last
             hit["span"] = last - row + work.results[COLUMN, lane] - column
-            clipped = clip_cost(row, costs) + clip_cost(work.results[LENGTH, lane] - last, costs)
+            clipped = clip_cost(row, work.results[LEFT_CLIP, lane], costs)
+            clipped += clip_cost(work.results[LENGTH, lane] - last, work.results[RIGHT_CLIP, lane], costs)
             hit["net_score"] = best >> ORIGIN_BITS
             hit["score"] = (best >> ORIGIN_BITS) + clipped
             hit["is_gapped"] = 1
@@ -92,8 +94,10 @@ def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
     one = splat(1)
     field = splat(2**FIELD_BITS - 1)
     scale = splat(ORIGIN_BITS)
-    opening = splat((costs.gap_open + costs.gap_extend) * UNIT)
-    extending = splat(costs.gap_extend * UNIT)
+    new_deletion = splat((costs.deletion_open + costs.deletion_extend) * UNIT)
+    longer_deletion = splat(costs.deletion_extend * UNIT)
+    new_insertion = splat((costs.insertion_open + costs.insertion_extend) * UNIT)
+    longer_insertion = splat(costs.insertion_extend * UNIT)
     cells = work.cells
     insertions = work.insertions
     shifts = work.shifts
@@ -106,7 +110,8 @@ def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
     best_column = zero
     for row in range(rows):
         profile = load(work.profiles, row * LANES)
-        fresh = splat(-clip_cost(row, costs) * UNIT + (row << COLUMN_BITS))
+        skipping = load(work.results, LEFT_CLIP * LANES) + splat(row * costs.clip_extend) if row else zero
+        fresh = splat(row << COLUMN_BITS) - (skipping << scale)
         deleting = never
         highest = never
         origin = zero
@@ -122,11 +127,11 @@ def _fill(work: Workspace, rows: int, width: int, costs: Costs) -> None:
             undeleted = maximum(aligned, inserting)
             cell = maximum(undeleted, deleting)
             store(cells, at, cell)
-            store(insertions, at, maximum(inserting - extending, cell - opening))
-            deleting = maximum(deleting - extending, undeleted - opening)
+            store(insertions, at, maximum(inserting - longer_insertion, cell - new_insertion))
+            deleting = maximum(deleting - longer_deletion, undeleted - new_deletion)
             start += one
         left = load(work.results, LENGTH * LANES) - splat(row + 1)
-        cost = (splat(costs.clip_open) + left * splat(costs.clip_extend)) << scale
+        cost = (load(work.results, RIGHT_CLIP * LANES) + left * splat(costs.clip_extend)) << scale
         net_score = where_greater(zero, left, never, highest - where_greater(left, zero, cost, zero))
         # On a tie the end is clipped; but not end to end, where that would move an insertion to the right.
         to_beat = (best | splat(UNIT - 1)) - splat(UNIT if costs.clip_extend else 0)

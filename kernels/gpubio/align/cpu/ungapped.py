@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.align.data.planes import first_bits, i64, lowest_bit, set_bits, window
 from gpubio.align.data.reads import Reads
-from gpubio.align.data.scoring import OUTSIDE_COST, UNKNOWN_COST, Costs, clip_cost, differing, read_start
+from gpubio.align.data.scoring import OUTSIDE_COST, UNKNOWN_COST, Costs, clip_cost, clips_on, differing, read_start
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 u64 = np.uint64
@@ -46,7 +46,7 @@ def align_ungapped(
     """Fill in ``hit``. Only the few bases that do not match are visited. On a tie, an end is clipped."""
     length = i64(reads.lengths[read])
     own = read_start(reads, read, strand_code)
-    clip = costs.clip_open
+    left_clip, right_clip = clips_on(strand_code, costs)
     best = -OUTSIDE_COST
     first = 0
     last = 0
@@ -63,22 +63,22 @@ def align_ungapped(
             bit = lowest_bit(mismatches)
             mismatches &= mismatches - u64(1)
             running += (offset + bit - done) * costs.match
-            if running - clip > best:
-                best = running - clip
+            if running - right_clip > best:
+                best = running - right_clip
                 first = start
                 last = offset + bit
             cost = UNKNOWN_COST if unknown >> u64(bit) & u64(1) else costs.mismatch
             running -= OUTSIDE_COST if outside >> u64(bit) & u64(1) else cost
             done = offset + bit + 1
-            if running <= -clip:
-                running = -clip
+            if running <= -left_clip:
+                running = -left_clip
                 start = done
     running += (length - done) * costs.match
     if running > best:
         best = running
         first = start
         last = length
-    score = max(0, best + clip * (first > 0) + clip * (last < length)) if last > first else 0
+    score = max(0, best + left_clip * (first > 0) + right_clip * (last < length)) if last > first else 0
     hit["start"] = diagonal + first
     hit["read"] = read
     hit["strand_code"] = strand_code
@@ -87,4 +87,4 @@ def align_ungapped(
     hit["last"] = last
     hit["span"] = last - first
     hit["score"] = score
-    hit["net_score"] = score - clip_cost(first, costs) - clip_cost(length - last, costs)
+    hit["net_score"] = score - clip_cost(first, left_clip, costs) - clip_cost(length - last, right_clip, costs)

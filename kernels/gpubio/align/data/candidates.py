@@ -32,7 +32,10 @@ class Candidates(NamedTuple):
 
 def least_gap(costs: Costs, width: int) -> int:
     """Return the cost of the shortest gap that needs a band of this width."""
-    return costs.gap_open + costs.gap_extend * (1 if width == NARROW_BAND else NARROW_BAND // 2)
+    bases = 1 if width == NARROW_BAND else NARROW_BAND // 2
+    return min(
+        costs.deletion_open + bases * costs.deletion_extend, costs.insertion_open + bases * costs.insertion_extend
+    )
 
 
 @inlined

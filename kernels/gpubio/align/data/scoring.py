@@ -7,7 +7,7 @@ import numpy as np
 from gpubio.align.data.alignments import C_TO_T, G_TO_A
 from gpubio.align.data.planes import A, C, G, N, T
 from gpubio.align.data.reads import Reads
-from gpubio.align.options.alignment import Scores, score_values
+from gpubio.align.options.alignment import SECOND_SCORES, Scores, score_values
 from gpubio.runtime.compute.jit import inlined
 
 UNKNOWN_COST = 1  # where either base is not A, C, G or T
@@ -22,23 +22,27 @@ UNPAIRED_COST = 17
 class Costs(NamedTuple):
     """The scoring scheme as the kernels take it.
 
-    A gap of n bases costs ``gap_open + n x gap_extend``, and leaving n bases out at a read's end costs ``clip_open + n
-    x clip_extend``. End to end, those bases are an insertion, so the two modes differ only in their costs.
+    A gap of n bases costs its ``open`` + n x its ``extend``. Leaving n bases out at a read's end costs that end's
+    ``clip`` + n x ``clip_extend``. End to end, those bases are an insertion, so the modes differ only in their costs.
     """
 
     match: int
     mismatch: int
-    gap_open: int
-    gap_extend: int
-    clip_open: int
+    deletion_open: int
+    deletion_extend: int
+    insertion_open: int
+    insertion_extend: int
+    clip_5prime: int
+    clip_3prime: int
     clip_extend: int
 
     @classmethod
     def of(cls, scores: Scores, end_to_end: bool) -> "Costs":
-        match, mismatch, gap_open, gap_extend, clip = score_values(scores).values()
-        if end_to_end:
-            return cls(match, mismatch, gap_open, gap_extend, gap_open, gap_extend)
-        return cls(match, mismatch, gap_open, gap_extend, clip, 0)
+        values = score_values(scores)
+        values = {second: values[first] for second, first in SECOND_SCORES.items()} | values
+        insertion = values["insertion_open"], values["insertion_extend"]
+        clips = (insertion[0], *insertion) if end_to_end else (values["clip"], values["clip_3prime"], 0)
+        return cls(values["match"], values["mismatch"], values["gap_open"], values["gap_extend"], *insertion, *clips)
 
     @property
     def end_to_end(self) -> bool:
@@ -71,8 +75,14 @@ def differing(reference_bits: tuple[Any, Any, Any], read_bits: tuple[Any, Any, A
 
 
 @inlined
-def clip_cost(bases: int, costs: Costs) -> int:
-    return costs.clip_open + bases * costs.clip_extend if bases > 0 else 0
+def clips_on(strand_code: int, costs: Costs) -> tuple[int, int]:
+    """Return what opening a clip costs at the start and at the end of one strand of a read."""
+    return (costs.clip_3prime, costs.clip_5prime) if strand_code & 1 else (costs.clip_5prime, costs.clip_3prime)
+
+
+@inlined
+def clip_cost(bases: int, opening: int, costs: Costs) -> int:
+    return opening + bases * costs.clip_extend if bases > 0 else 0
 
 
 @inlined

@@ -8,7 +8,8 @@
 #include "ungapped.cuh"
 
 constexpr int ORIGIN_BITS = 18, COLUMN_BITS = 8, UNIT = 1 << ORIGIN_BITS, NEVER = -(1 << 30);
-constexpr int OPENING = (GAP_OPEN + GAP_EXTEND) * UNIT, EXTENDING = GAP_EXTEND * UNIT;
+constexpr int NEW_DELETION = (DELETION_OPEN + DELETION_EXTEND) * UNIT, LONGER_DELETION = DELETION_EXTEND * UNIT;
+constexpr int NEW_INSERTION = (INSERTION_OPEN + INSERTION_EXTEND) * UNIT, LONGER_INSERTION = INSERTION_EXTEND * UNIT;
 
 extern "C" __global__ void extend(const Bases* planes, BATCH, const int* chosen, const int* count, Hit* hits) {
     if (thread_in_grid() >= *count) return;
@@ -23,7 +24,7 @@ extern "C" __global__ void extend(const Bases* planes, BATCH, const int* chosen,
         const Bases own = read.rows[row / 64];
         const auto everywhere = [&](uint64 plane) { return 0 - (plane >> row % 64 & 1); };
         const Bases read_bits{everywhere(own.low), everywhere(own.high), everywhere(own.unknown)};
-        const int fresh = -clip_cost(row) * UNIT + (row << COLUMN_BITS);
+        const int fresh = -clip_cost(row, read.left_clip()) * UNIT + (row << COLUMN_BITS);
         int deleting = NEVER, highest = NEVER, highest_column = 0;
 #pragma unroll 1
         for (int first = 0; first < WIDTH; first += 32) {
@@ -37,12 +38,12 @@ extern "C" __global__ void extend(const Bases* planes, BATCH, const int* chosen,
                 if (aligned > highest) highest = aligned, highest_column = column;
                 const int undeleted = max(aligned, inserting);
                 cells[column] = max(undeleted, deleting);
-                insertions[column] = max(inserting - EXTENDING, cells[column] - OPENING);
-                deleting = max(deleting - EXTENDING, undeleted - OPENING);
+                insertions[column] = max(inserting - LONGER_INSERTION, cells[column] - NEW_INSERTION);
+                deleting = max(deleting - LONGER_DELETION, undeleted - NEW_DELETION);
             }
         }
         // On a tie the end is clipped; but not end to end, where that would move an insertion to the right.
-        const int net_score = highest - clip_cost(read.length - 1 - row) * UNIT;
+        const int net_score = highest - clip_cost(read.length - 1 - row, read.right_clip()) * UNIT;
         if (net_score > (best | (UNIT - 1)) - (CLIP_EXTEND ? UNIT : 0))
             best = net_score, best_row = row, best_column = highest_column;
     }
@@ -55,6 +56,6 @@ extern "C" __global__ void extend(const Bases* planes, BATCH, const int* chosen,
     hit.last = best_row + 1;
     hit.span = hit.last - row + best_column - column;
     hit.net_score = best >> ORIGIN_BITS;
-    hit.score = hit.net_score + clip_cost(row) + clip_cost(read.length - hit.last);
+    hit.score = hit.net_score + clip_cost(row, read.left_clip()) + clip_cost(read.length - hit.last, read.right_clip());
     hit.is_gapped = 1;
 }

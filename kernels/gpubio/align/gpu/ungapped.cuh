@@ -15,6 +15,10 @@ struct Hit {
 struct Read {
     const Bases* rows;
     int number, length, strand_code;
+
+    // What opening a clip costs at the start and at the end of this strand.
+    __device__ int left_clip() const { return strand_code & 1 ? CLIP_3PRIME : CLIP_5PRIME; }
+    __device__ int right_clip() const { return strand_code & 1 ? CLIP_5PRIME : CLIP_3PRIME; }
 };
 
 #define BATCH const Bases *__restrict__ read_planes, int64 rows, const int *__restrict__ lengths
@@ -36,10 +40,11 @@ __device__ inline int mismatch_cost(const Bases& reference_bits, const Bases& re
     return (reference_bits.unknown | read_bits.unknown) >> bit & 1 ? UNKNOWN_COST : MISMATCH;
 }
 
-__device__ inline int clip_cost(int bases) { return bases > 0 ? CLIP_OPEN + bases * CLIP_EXTEND : 0; }
+__device__ inline int clip_cost(int bases, int opening) { return bases > 0 ? opening + bases * CLIP_EXTEND : 0; }
 
 // Returns the best ungapped alignment. Only the few bases that do not match are visited. On a tie, an end is clipped.
 __device__ inline Hit align_ungapped(const Bases* planes, const Read& read, int64 diagonal) {
+    const int left = read.left_clip(), right = read.right_clip();
     int best = -OUTSIDE_COST, first = 0, last = 0, running = 0, start = 0, done = 0;
     for (int offset = 0; offset < read.length; offset += 64) {
         const Bases reference_bits = window(planes, diagonal + offset);
@@ -48,16 +53,16 @@ __device__ inline Hit align_ungapped(const Bases* planes, const Read& read, int6
         for (; mismatches; mismatches &= mismatches - 1) {
             const int bit = __ffsll(mismatches) - 1;
             running += (offset + bit - done) * MATCH;
-            if (running - CLIP_OPEN > best) best = running - CLIP_OPEN, first = start, last = offset + bit;
+            if (running - right > best) best = running - right, first = start, last = offset + bit;
             running -= mismatch_cost(reference_bits, read_bits, bit);
             done = offset + bit + 1;
-            if (running <= -CLIP_OPEN) running = -CLIP_OPEN, start = done;
+            if (running <= -left) running = -left, start = done;
         }
     }
     running += (read.length - done) * MATCH;
     if (running > best) best = running, first = start, last = read.length;
-    const int score = last > first ? max(0, best + CLIP_OPEN * ((first > 0) + (last < read.length))) : 0;
-    const short net_score = score - clip_cost(first) - clip_cost(read.length - last);
+    const int score = last > first ? max(0, best + left * (first > 0) + right * (last < read.length)) : 0;
+    const short net_score = score - clip_cost(first, left) - clip_cost(read.length - last, right);
     return {diagonal + first,
             read.number,
             short(score),

@@ -92,12 +92,19 @@ def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Worksp
     """
     length = hit["last"] - hit["first"]
     span = i64(hit["span"])
-    opening = costs.gap_open + costs.gap_extend
+    new_deletion = costs.deletion_open + costs.deletion_extend
+    new_insertion = costs.insertion_open + costs.insertion_extend
     surplus = span - length
     own = read_start(reads, i64(hit["read"]), i64(hit["strand_code"])) + hit["first"]
     # To stray a diagonal further, a path loses a match and lengthens two gaps.
-    spare = min(length, span) * costs.match - abs(surplus) * costs.gap_extend - 2 * costs.gap_open - hit["score"]
-    slack = min(max(0, spare // (costs.match + 2 * costs.gap_extend)), (WIDEST - 1 - abs(surplus)) // 2)
+    gaps = (
+        costs.deletion_open
+        + costs.insertion_open
+        + max(surplus * costs.deletion_extend, -surplus * costs.insertion_extend)
+    )
+    spare = min(length, span) * costs.match - gaps - hit["score"]
+    straying = costs.match + costs.deletion_extend + costs.insertion_extend
+    slack = min(max(0, spare // straying), (WIDEST - 1 - abs(surplus)) // 2)
     shift = slack + max(0, -surplus)
     width = 2 * slack + abs(surplus) + 1
     cells = work.cells
@@ -116,10 +123,10 @@ def _fill(planes: np.ndarray, reads: Reads, hit: Any, costs: Costs, work: Worksp
         for column in range(max(0, shift - row), min(width, span + shift - row)):
             aligned = cells[column] + scores[base, work.bases[row + column - shift]]
             above = cells[column + 1] if row else NEVER
-            move = INSERTION_GOES_ON * (insertions[column + 1] - costs.gap_extend > above - opening)
-            move |= DELETION_GOES_ON * (deleting - costs.gap_extend > before - opening)
-            inserting = insertions[column] = max(insertions[column + 1] - costs.gap_extend, above - opening)
-            deleting = max(deleting - costs.gap_extend, before - opening)
+            move = INSERTION_GOES_ON * (insertions[column + 1] - costs.insertion_extend > above - new_insertion)
+            move |= DELETION_GOES_ON * (deleting - costs.deletion_extend > before - new_deletion)
+            inserting = insertions[column] = max(insertions[column + 1] - costs.insertion_extend, above - new_insertion)
+            deleting = max(deleting - costs.deletion_extend, before - new_deletion)
             before = cells[column] = max(aligned, inserting, deleting)
             # Going backwards, a tie goes to the pair of bases, which puts each gap leftmost.
             work.moves[row * width + column] = move | (

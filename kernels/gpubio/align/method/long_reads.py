@@ -143,16 +143,18 @@ class Joiner:
         own = 64 * self._whole.rows * (2 * read + (chain.strand_code & 1))
         bases = _codes_at(self._whole.planes, own + offsets), _codes_at(self._planes, places)
         score = int(self._scores[chain.strand_code >> 1][bases].sum())
-        score -= sum(
-            costs.gap_open * np.count_nonzero(each) + costs.gap_extend * each.sum() for each in (inserted, deleted)
-        )
+        score -= costs.insertion_open * np.count_nonzero(inserted) + costs.insertion_extend * inserted.sum()
+        score -= costs.deletion_open * np.count_nonzero(deleted) + costs.deletion_extend * deleted.sum()
         clips = int(offsets[0]), int(self._whole.lengths[read] - 1 - offsets[-1])
 
         hit = np.zeros(1, LONG_HIT)[0]
         hit["start"] = places[0]
         hit["read"] = read
         hit["score"] = score
-        hit["net_score"] = score - sum(costs.clip_open + clip * costs.clip_extend for clip in clips if clip)
+        openings = (costs.clip_5prime, costs.clip_3prime)[:: -1 if chain.strand_code & 1 else 1]
+        hit["net_score"] = score - sum(
+            opening + clip * costs.clip_extend for clip, opening in zip(clips, openings, strict=True) if clip
+        )
         hit["first"] = offsets[0]
         hit["last"] = offsets[-1] + 1
         hit["span"] = places[-1] + 1 - places[0]

@@ -23,7 +23,11 @@ def reported_score(hit: Any, costs: Costs) -> int:
 @inlined
 def one_edit_cost(costs: Costs) -> int:
     """Return the score that one mismatch or one short gap loses, whichever is more."""
-    return max(costs.match + costs.mismatch, costs.gap_open + costs.gap_extend)
+    return max(
+        costs.match + costs.mismatch,
+        costs.deletion_open + costs.deletion_extend,
+        costs.insertion_open + costs.insertion_extend,
+    )
 
 
 @exact_helper

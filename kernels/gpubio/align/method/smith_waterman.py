@@ -62,9 +62,12 @@ def pairwise(read: str, reference: str, *, scoring: ScoringOptions, conversion: 
             f"{MOST_CELLS // len(read_bases):,} bases, or use map_reads."
         )
     pair_scores = base_scores(costs)[conversion_of(conversion)].astype(np.int32)[read_bases][:, reference_bases]
-    clips = np.append(0, costs.clip_open + costs.clip_extend * np.arange(1, len(read_bases) + 1))
+    clips, end_clips = (
+        np.append(0, opening + costs.clip_extend * np.arange(1, len(read_bases) + 1))
+        for opening in (costs.clip_5prime, costs.clip_3prime)
+    )
     best, aligned = _fill(pair_scores, clips, costs)
-    ends = aligned[1:].max(1) - clips[-2::-1]
+    ends = aligned[1:].max(1) - end_clips[-2::-1]
     row = int(len(ends) - np.argmax(ends[::-1]) if costs.end_to_end else np.argmax(ends) + 1)
     last = row
     column = int(np.argmax(aligned[row]))
@@ -87,7 +90,11 @@ def pairwise(read: str, reference: str, *, scoring: ScoringOptions, conversion: 
     operations = left_out * row + "".join(steps[::-1]) + left_out * (len(read_bases) - last)
     cigar = "".join(f"{len(list(run))}{kind}" for kind, run in itertools.groupby(operations))
     matrix = np.maximum(best, -clips[:, None].astype(np.int32))
-    score = int(ends[last - 1]) + cigar.count("S") * costs.clip_open
+    score = (
+        int(ends[last - 1])
+        + operations.startswith("S") * costs.clip_5prime
+        + operations.endswith("S") * costs.clip_3prime
+    )
     if score <= 0 and not costs.end_to_end:
         return Alignment(0, 0, "*", matrix, np.empty((0, 2), int), "")
     return Alignment(
@@ -105,20 +112,23 @@ def _fill(pair_scores: np.ndarray, clips: np.ndarray, costs: Costs) -> tuple[np.
     """Return two matrices: the best scores of all paths, and of the paths that end in a pair of bases."""
     best, aligned = np.full((2, len(pair_scores) + 1, pair_scores.shape[1] + 1), NEVER, np.int32)
     inserted = best[0]
-    slope = costs.gap_extend * np.arange(best.shape[1])
+    slope = costs.deletion_extend * np.arange(best.shape[1])
     for row in range(1, len(best)):
         aligned[row, 1:] = np.maximum(best[row - 1, :-1], -clips[row - 1]) + pair_scores[row - 1]
-        inserted = np.maximum(inserted, best[row - 1] - costs.gap_open) - costs.gap_extend
+        inserted = np.maximum(inserted, best[row - 1] - costs.insertion_open) - costs.insertion_extend
         undeleted = np.maximum(aligned[row], inserted)
-        best[row] = np.maximum(undeleted, np.maximum.accumulate(undeleted + slope) - slope - costs.gap_open)
+        best[row] = np.maximum(undeleted, np.maximum.accumulate(undeleted + slope) - slope - costs.deletion_open)
     return best, aligned
 
 
 def _gap(best: np.ndarray, row: int, column: int, costs: Costs) -> str:
     """Return the operations of the shortest gap that leads to this cell."""
-    for kind, before in (("D", best[row, :column]), ("I", best[:row, column])):
+    for kind, before, opening, extending in (
+        ("D", best[row, :column], costs.deletion_open, costs.deletion_extend),
+        ("I", best[:row, column], costs.insertion_open, costs.insertion_extend),
+    ):
         lengths = np.arange(1, len(before) + 1)
-        if (fits := before[::-1] - costs.gap_open - costs.gap_extend * lengths == best[row, column]).any():
+        if (fits := before[::-1] - opening - extending * lengths == best[row, column]).any():
             return kind * int(lengths[fits][0])
     raise AssertionError("no move leads here")
 

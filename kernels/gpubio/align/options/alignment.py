@@ -18,17 +18,21 @@ SCORE_PRESETS = {
 }
 # Within these ranges, the longest read's score fits the 14 bits that the kernels have for it.
 _SCORE_RANGES = {"match": (1, 4), "mismatch": (1, 24), "gap_open": (0, 100), "gap_extend": (1, 100), "clip": (0, 100)}
+SECOND_SCORES = {"insertion_open": "gap_open", "insertion_extend": "gap_extend", "clip_3prime": "clip"}
+"""Each of these is the same as the score that it names, unless it is given."""
 _HIGHEST_END_TO_END = {"gap_open": 50, "gap_extend": 4}  # there, one gap can be as long as the read
 
 
 def score_values(scores: Scores) -> dict[str, int]:
-    """Return all five scores, given a preset's name or changes to BWA-MEM's values."""
+    """Return the five scores and any second ones that differ, given a preset's name or changes to BWA-MEM's values."""
     if not isinstance(scores, Mapping):
         return dict(SCORE_PRESETS[checks.choice("scores", scores, list(SCORE_PRESETS))])
-    if unknown := [name for name in scores if name not in _SCORE_RANGES]:
-        raise InputError(f"scores has {listed(unknown)}; its keys are {', '.join(_SCORE_RANGES)}.")
-    values = SCORE_PRESETS["bwa"] | dict(scores)
-    return {name: checks.whole_number(name, values[name], *ends) for name, ends in _SCORE_RANGES.items()}
+    ranges = _SCORE_RANGES | {second: _SCORE_RANGES[first] for second, first in SECOND_SCORES.items()}
+    if unknown := [name for name in scores if name not in ranges]:
+        raise InputError(f"scores has {listed(unknown)}; its keys are {', '.join(ranges)}.")
+    given = SCORE_PRESETS["bwa"] | dict(scores)
+    values = {name: checks.whole_number(name, given[name], *ends) for name, ends in ranges.items() if name in given}
+    return {name: value for name, value in values.items() if value != values.get(SECOND_SCORES.get(name, ""))}
 
 
 def _scores_from_text(text: str) -> Any:
@@ -64,7 +68,8 @@ class ScoringOptions(Options):
     scores: Scores = options.option(
         "bwa",
         'The scoring scheme: "bwa", "arioc", or changes to the first. Its keys are match, mismatch, gap_open, '
-        "gap_extend and clip, given as a mapping in Python and as mismatch=3,clip=10 to the command.",
+        "gap_extend and clip, given as a mapping in Python and as mismatch=3,clip=10 to the command. With "
+        "insertion_open, insertion_extend and clip_3prime, insertions and the 3' end have costs of their own.",
         lambda _, value: score_values(value),
         from_text=_scores_from_text,
     )
@@ -72,8 +77,9 @@ class ScoringOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, highest in _HIGHEST_END_TO_END.items() if self.end_to_end else ():
-            checks.whole_number(f"With end_to_end, {name}", score_values(self.scores)[name], 0, highest)
+        for name, value in score_values(self.scores).items() if self.end_to_end else ():
+            if highest := _HIGHEST_END_TO_END.get(SECOND_SCORES.get(name, name)):
+                checks.whole_number(f"With end_to_end, {name}", value, 0, highest)
 
 
 @dataclass(frozen=True)
