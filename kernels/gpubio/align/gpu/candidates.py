@@ -29,8 +29,10 @@ CONSTANTS = {
     "any_number": ANY_NUMBER,
 }
 
-Shape = collections.namedtuple("Shape", (*Costs._fields, *CONSTANTS), defaults=CONSTANTS.values())  # type: ignore[misc]
-KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [Shape(*costs) for costs in EXAMPLE_COSTS])
+Shape = collections.namedtuple("Shape", (*Costs._fields, *CONSTANTS))  # type: ignore[misc]
+KERNELS = CudaFile(
+    Path(__file__).with_suffix(".cu"), [Shape._make((*costs, *CONSTANTS.values())) for costs in EXAMPLE_COSTS]
+)
 
 
 class OnCard(NamedTuple):
@@ -44,7 +46,7 @@ def merge(
     stream: Stream, hits: DeviceArray, known: OnCard, old: OnCard, old_count: int, rules: Rules, name: str
 ) -> tuple[Candidates, OnCard]:
     """Return the new candidates on both sides, in the buffers of this name."""
-    shape = Shape(*stream.costs)
+    shape = Shape._make((*stream.costs, *CONSTANTS.values()))
     count = hits.nbytes // HIT.itemsize
     reads = stream.read_count
     lengths = stream.batch[-1]

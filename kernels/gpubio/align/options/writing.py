@@ -105,7 +105,8 @@ class OutputOptions(MethylationOptions):
     sort_memory: int | str | None = options.option(
         None,
         'The most memory for records that wait to be sorted, in bytes or as in "768M" and "16G". Past it, they go to '
-        "the disk beside the output. By default it is 4G, or a quarter of the free memory if that is less.",
+        "the disk beside the output. By default it is 4G, or a quarter of the free memory if that is less. "
+        "Records that wait on a GPU take up to two thirds of its free memory instead.",
         _bytes_or_none,
         metavar="SIZE",
     )
