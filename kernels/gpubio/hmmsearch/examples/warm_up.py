@@ -6,12 +6,15 @@ from gpubio.hmmsearch.api import functions
 from gpubio.hmmsearch.examples import PROFILES
 
 # The ATP-binding loop of an ABC transporter, repeated so that it passes every filter.
-_TARGETS = {"protein": "LKNVSLEIKKGEFVAIVGPSGSGKSTLLKLLAGLLKPTSGEILIDG" * 3}
+_LOOP = "LKNVSLEIKKGEFVAIVGPSGSGKSTLLKLLAGLLKPTSGEILIDG"
+_TARGETS = {"protein": _LOOP * 3}
+# Copies that are cut short crowd each other. So many of them are more than one core takes, and so they reach a GPU.
+_CROWDED = {f"copy{number}": _LOOP[:30] * 6 for number in range(400)}
 
 
 def warm_up(device: str) -> None:
     profiles = functions.read_profiles(PROFILES)
-    functions.search(profiles, _TARGETS, device=device, progress=False).write_report(os.devnull)
+    functions.search(profiles, _CROWDED, device=device, threads=1, progress=False).write_report(os.devnull)
     # A GPU has a kernel for each size of profile, and this runs every filter with every profile.
     functions.stage_scores(profiles, _TARGETS, device=device, progress=False)
     functions.stage_scores(profiles, _TARGETS, profile="AAA_21", device=device, progress=False)
