@@ -2,6 +2,7 @@
 
 import io
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -134,10 +135,17 @@ def test_the_host_and_the_card_share_many_batches(device, monkeypatch):
     monkeypatch.setattr(sizing, "PAIRS_PER_PIECE", 200)
     monkeypatch.setattr(sizing, "NODES_PER_GROUP", 900)
     monkeypatch.setattr(domains, "HOST_CELLS_PER_THREAD", 2**16)
-    monkeypatch.setattr(domains, "MOST_CELLS_ON_CARD", 2**20)
-    monkeypatch.setattr(domains, "ITEMS_PER_RANGE", 2)
+    monkeypatch.setattr(domains, "CELLS_ON_CARD", 2**20)
+    monkeypatch.setattr(envelopes, "FEWEST_PER_WORKER", 1)
     monkeypatch.setattr(envelopes, "SEGMENTS_AT_ONCE", 1000)
     assert_same_bits(small_search()[0], real_proteins(), device)
+
+
+def test_the_host_takes_over_from_a_card_without_memory(monkeypatch):
+    card = mock.Mock(most_nodes=1000, **{"load.side_effect": MemoryError})
+    monkeypatch.setattr(domains, "domains_on_card", lambda _, count: [card] * count)
+    assert_same_bits(small_search()[0][:2], real_proteins(), "cpu")
+    assert card.load.called
 
 
 def test_any_seed_is_picked_for_0(device):

@@ -103,7 +103,7 @@ def test_the_filters_go_on_while_domains_are_defined(device, monkeypatch, tmp_pa
 
 
 def test_a_failure_in_the_domains_ends_the_search(monkeypatch):
-    monkeypatch.setattr(domains, "define_domains", lambda *_: 1 / 0)
+    monkeypatch.setattr(envelopes, "define_domains", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         hmmsearch.search(*small_search())
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpubio-domains")]
@@ -112,7 +112,7 @@ def test_a_failure_in_the_domains_ends_the_search(monkeypatch):
 @pytest.mark.parametrize("most_nodes", [0, 300])
 def test_the_cache_of_profiles_changes_nothing(monkeypatch, most_nodes):
     monkeypatch.setattr(domains, "MOST_NODES_CACHED", most_nodes)
-    monkeypatch.setattr(domains, "MOST_CELLS_PER_TASK", 1)
+    monkeypatch.setattr(domains, "CELLS_PER_THREAD", 1)
     assert_same(hmmsearch.search(*small_search()), small_hits())
 
 

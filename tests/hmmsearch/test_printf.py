@@ -4,13 +4,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.hmmsearch.writing.printf import formatted
+from gpubio.hmmsearch.writing.printf import formatted, formatted_text
 
 NUMBERS = "%9.2g|%.2g|%6.1f|%.1f|%4.2f\n"
 
 
 def assert_numbers_as_python(values):
-    assert list(formatted(NUMBERS, *[np.array(values, float)] * 5)) == [NUMBERS % ((value,) * 5) for value in values]
+    columns = [np.array(values, float)] * 5
+    expected = [NUMBERS % ((value,) * 5) for value in values]
+    assert list(formatted(NUMBERS, *columns)) == expected
+    assert "".join(formatted_text(NUMBERS, *columns)) == "".join(expected)
 
 
 @given(st.lists(st.floats() | st.floats(-1000, 1000, width=32)))

@@ -50,8 +50,7 @@ def test_every_row_and_stage_count(data, tmp_path, device, run):
 def test_pieces_change_nothing(data, tmp_path, monkeypatch, device, residues, nodes, cells, threads):
     for name, value in {"FEWEST_RESIDUES": residues, "MOST_RESIDUES": residues, "NODES_PER_GROUP": nodes}.items():
         monkeypatch.setattr(sizing, name, value)
-    for name in ("FEWEST_CELLS_PER_TASK", "MOST_CELLS_PER_TASK"):
-        monkeypatch.setattr(domains, name, cells)
+    monkeypatch.setattr(domains, "CELLS_PER_THREAD", cells)
     assert_as_hmmsearch(data, tmp_path, "uniprot500", device=device, threads=threads)
 
 

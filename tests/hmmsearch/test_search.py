@@ -122,7 +122,7 @@ def test_a_long_or_large_job_is_refused(monkeypatch):
 
 
 def test_progress_shows_the_funnel_and_can_cancel(device, monkeypatch):
-    monkeypatch.setattr(sizing, "PAIRS_PER_PIECE", 1000)
+    monkeypatch.setattr(sizing, "PAIRS_PER_PIECE", 300)
     updates = []
     hits = hmmsearch.search(*small_search(), device=device, progress=updates.append)
     fractions = [update.fraction for update in updates if update.stage == "searching"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.hmmsearch.data.profiles import ProfileScores
 from gpubio.hmmsearch.data.sequences import DeviceBatch, Pairs
-from gpubio.hmmsearch.data.spans import SpanInputs
+from gpubio.hmmsearch.data.spans import SpanInputs, Workers
 from gpubio.runtime.compute.devices import Device, DeviceArray
 from gpubio.runtime.jobs.job import Job
 
@@ -31,7 +31,7 @@ class Filters(Protocol):
 
 
 class Domains(Protocol):
-    """The kernels of domain definition, for one thread. They fill the arrays that they get, which are on the host.
+    """The kernels of domain definition. They fill the arrays that they get, which are on the host.
 
     Each writes a span's items from the index ``items`` on, and sets its ``count`` and its Forward score, ``nats``.
     """
@@ -39,19 +39,21 @@ class Domains(Protocol):
     most_nodes: int
     """The longest profile that they take."""
 
-    def load(self, inputs: SpanInputs) -> None:
-        """Take the profiles and the residues to which the next spans refer."""
+    def load(self, inputs: SpanInputs) -> SpanInputs:
+        """Put the profiles and the residues on the device, as the other methods take them."""
 
-    def find_regions(self, spans: np.ndarray, regions: np.ndarray) -> None:
+    def find_regions(self, inputs: SpanInputs, spans: np.ndarray, regions: np.ndarray) -> None:
         """Find the regions of whole targets, by Forward, Backward and posterior decoding."""
 
-    def sample(self, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray) -> None:
+    def sample(
+        self, inputs: SpanInputs, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray
+    ) -> None:
         """Sample alignments of regions, each from the generator's state ``random``.
 
         ``odds`` starts as zeros, and gets each residue's null2 odds, summed over the samples.
         """
 
-    def align(self, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
+    def align(self, inputs: SpanInputs, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
         """Align envelopes, with their columns in reverse. ``odds`` gets the null2 odds of each amino acid."""
 
 
@@ -66,16 +68,17 @@ def filters_for(job: Job, scores: ProfileScores) -> Filters:
     return CpuFilters(job, scores)
 
 
-def domains_on_host() -> Domains:
-    """The host's cores define domains on either device."""
+def domains_on_host(workers: Workers) -> Domains:
+    """Return the kernels of the host's cores, which define domains on either device. Threads may share them."""
     from gpubio.hmmsearch.cpu.domains import CpuDomains
 
-    return CpuDomains()
+    return CpuDomains(workers)
 
 
-def domains_on_card(device: Device) -> Domains | None:
+def domains_on_card(device: Device, count: int) -> list[Domains]:
+    """Return the card's kernels for each of this many threads. The CPU has none."""
     if device.kind != "gpu":
-        return None
+        return []
     from gpubio.hmmsearch.gpu.domains import GpuDomains
 
-    return GpuDomains(device)
+    return [GpuDomains(device, number) for number in range(count)]

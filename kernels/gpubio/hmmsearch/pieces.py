@@ -19,6 +19,7 @@ from gpubio.hmmsearch import sizing
 from gpubio.hmmsearch.data.hits import FILTERS, PASSED_COLUMNS, SEQUENCE_DTYPE, DomainRecord, Found, HitRecord, RawHits
 from gpubio.hmmsearch.data.profiles import Profiles
 from gpubio.hmmsearch.data.sequences import Batch, Segments
+from gpubio.hmmsearch.method import gathering
 from gpubio.hmmsearch.method.domains import BatchHits
 from gpubio.hmmsearch.method.long_targets import LongTarget
 from gpubio.hmmsearch.method.pipeline import Group, SearchPipeline
@@ -152,10 +153,8 @@ class _Totals:
         for hits in results:
             self.found.append(hits.found)
             self.passed[first:last] += hits.passed
-            targets = np.unique(hits.found.pairs["target"])
-            accessions = batch.accessions_of(targets - batch.first)
-            if any(accessions):
-                self.accessions.update(zip(targets.tolist(), accessions, strict=True))
+            for target, accession in gathering.accessions(batch, hits.found.pairs["target"] - batch.first).items():
+                self.accessions[batch.first + target] = accession
         self.pairs += len(batch) * (last - first)
         if first == 0:  # each batch comes once for every group
             self.targets += len(batch)
@@ -198,8 +197,10 @@ class _Totals:
 
 def _sequence_rows(batch: Batch) -> np.ndarray:
     rows = np.zeros(len(batch), SEQUENCE_DTYPE)
-    rows["name"], rows["description"] = zip(*batch.headers_of(slice(None)), strict=True)
-    rows["accession"] = batch.accessions_of(slice(None))
+    every = np.arange(len(batch))
+    rows["name"], rows["description"] = zip(*gathering.headers(batch, every), strict=True)
+    accessions = gathering.accessions(batch, every)
+    rows["accession"] = [accessions.get(index, "") for index in range(len(batch))]
     rows["length"] = batch.lengths
     return rows
 

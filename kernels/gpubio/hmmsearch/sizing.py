@@ -25,12 +25,12 @@ from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate
 from gpubio.runtime.jobs.scheduler import halving
 
 NODES_PER_GROUP = 2**18
-PAIRS_PER_PIECE = 2**22
+PAIRS_PER_PIECE = 2**23
 FEWEST_RESIDUES = 2**16
 MOST_RESIDUES = 2**25
 PACKED_CELLS_PER_PIECE = 2**41  # a GPU takes large batches of a packed database, since they need no reading
 MOST_PACKED_RESIDUES = 2**31 - 2**20  # its kernels count the residues of a batch in 32 bits
-SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.05}  # long on the CPU, whose vectors need several similar pairs at once
+SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.2}  # long enough for the domains' kernels to get many pairs at once
 BYTES_PER_NODE = 520
 BYTES_PER_PIECE = 400e6
 

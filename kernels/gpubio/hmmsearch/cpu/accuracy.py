@@ -43,7 +43,7 @@ def fill_accuracies(work: Work, best: np.ndarray, vectors: int, rows: int) -> No
     The flanks get the same for B and E. For C it is put in J, which one hit leaves unused. The probabilities of each
     place are summed into ``work.row``, and those of N and C into the flanks of row 0.
     """
-    _, _, transitions, _, flanks, sums, posteriors = work
+    _, _, _, transitions, flanks, sums, posteriors = work
     zero = filled(0)
     never = filled(-np.inf)
     stride = vectors * CELLS

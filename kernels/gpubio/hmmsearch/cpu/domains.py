@@ -1,8 +1,10 @@
-"""The three steps of domain definition on one core: finding regions, sampling them, and aligning envelopes."""
+"""The three steps of domain definition on the CPU: finding regions, sampling them, and aligning envelopes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from gpubio.hmmsearch.cpu import posteriors
 from gpubio.hmmsearch.cpu.accuracy import cell_of, fill_accuracies, trace_alignment
@@ -11,9 +13,9 @@ from gpubio.hmmsearch.cpu.quads import SLOTS
 from gpubio.hmmsearch.cpu.sampling import sample_region
 from gpubio.hmmsearch.data.profiles import MOST_NODES
 from gpubio.hmmsearch.data.sequences import AMINO_ACIDS
-from gpubio.hmmsearch.data.spans import FAILED, QUAD, SpanInputs
+from gpubio.hmmsearch.data.spans import FAILED, QUAD, SpanInputs, Workers
 from gpubio.runtime.compute import denormals
-from gpubio.runtime.compute.jit import exact_helper, lean_kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, lean_kernel
 from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.compute.simd import aligned_zeros
 
@@ -26,58 +28,97 @@ truth: Any = np.bool_  # Numba would compile a helper again for each literal arg
 REGION_PEAK = f32(0.25)
 REGION_EDGE = f32(0.1)
 CROWDED = f32(0.2)
+FLOATS_PER_WORKER = 2**21  # of matrices, which take about a millisecond. Less is not worth another thread.
+
+
+class Groups(NamedTuple):
+    spans: np.ndarray
+    bounds: np.ndarray
+    """For each group, its first span and the one after its last."""
+    taken: np.ndarray
+    """The number of groups that workers have taken."""
+    codes: np.ndarray
 
 
 class CpuDomains:
-    """The kernels and their memory, for one thread."""
-
     most_nodes = MOST_NODES
 
-    def __init__(self) -> None:
-        self._scratch = Scratch(lambda size: aligned_zeros(size, dtype=np.uint8))
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._idle_memory = [Scratch(lambda size: aligned_zeros(size, dtype=np.uint8)) for _ in range(workers.count)]
 
-    def load(self, inputs: SpanInputs) -> None:
-        self._inputs = inputs
+    def load(self, inputs: SpanInputs) -> SpanInputs:
+        return inputs
 
-    def find_regions(self, spans: np.ndarray, regions: np.ndarray) -> None:
-        self._run(_find_regions, spans, 0, regions)
+    def find_regions(self, inputs: SpanInputs, spans: np.ndarray, regions: np.ndarray) -> None:
+        self._run(_find_regions, inputs, spans, 0, regions)
 
-    def sample(self, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray) -> None:
-        self._run(_sample, spans, _matrix_size(spans), random, self._spare(spans), segments, odds)
+    def sample(
+        self, inputs: SpanInputs, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray
+    ) -> None:
+        self._run(_sample, inputs, spans, 1, random, segments, odds)
 
-    def align(self, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
-        size = _matrix_size(spans)
-        self._run(_align, spans, size, self._scratch.array("best", size, f32), self._spare(spans), columns, odds)
+    def align(self, inputs: SpanInputs, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
+        self._run(_align, inputs, spans, 2, columns, odds)
 
-    def _spare(self, spans: np.ndarray) -> np.ndarray:
-        return self._scratch.array("spare", QUAD * (AMINO_ACIDS + 2 * int(spans["vectors"].max())), f32)
+    def _run(self, kernel: Any, inputs: SpanInputs, spans: np.ndarray, matrices: int, *outputs: Any) -> None:
+        """Spans share a vector with those that have as many vectors of nodes, and the nearest lengths.
 
-    def _run(self, kernel: Any, spans: np.ndarray, matrix_size: int, *outputs: Any) -> None:
-        """Spans share a vector with those that have as many vectors of nodes, and the nearest lengths."""
+        Each worker takes the largest group that is left, until none is.
+        """
         order = np.lexsort((-spans["length"], spans["vectors"]))
         ordered = spans[order]
         vectors = ordered["vectors"]
-        rank = np.arange(len(spans)) - np.searchsorted(vectors, vectors)
-        bounds = np.append(np.flatnonzero(rank % SLOTS == 0), len(spans))
+        firsts = np.flatnonzero((np.arange(len(spans)) - np.searchsorted(vectors, vectors)) % SLOTS == 0)
+        sizes = (ordered["length"][firsts] + np.int64(1)) * vectors[firsts] * CELLS
+        bounds = np.stack([firsts, np.append(firsts[1:], len(spans))], axis=1)[np.argsort(-sizes)]
+        groups = Groups(ordered, bounds, np.zeros(1, np.int64), inputs.codes)
         widest = int(vectors[-1])
         rows = int(spans["length"].max()) + 1
-        array = self._scratch.array
-        work = Work(
-            self._inputs.tables,
-            array("settings", posteriors.SETTINGS, f32),
-            array("transitions", widest * posteriors.TRANSITIONS, f32),
-            array("odds_starts", rows * SLOTS, np.int64),
-            array("flanks", rows * FLANKS, f32),
-            array("row", widest * CELLS, f32),
-            array("matrix", max(matrix_size, widest * CELLS), f32),
+        floats = {
+            "settings": posteriors.SETTINGS,
+            "transitions": widest * posteriors.TRANSITIONS,
+            "flanks": rows * FLANKS,
+            "row": widest * CELLS,
+            "matrix": int(sizes.max()) if matrices else widest * CELLS,
+            "best": int(sizes.max()) if matrices > 1 else 0,
+            "spare": QUAD * (AMINO_ACIDS + 2 * widest),
+        }
+
+        def take_groups(_: int) -> None:
+            memory = self._idle_memory.pop()
+            try:
+                *arrays, best, spare = (memory.array(name, size, f32) for name, size in floats.items())
+                work = Work(inputs.tables, memory.array("odds_starts", rows * SLOTS, np.int64), *arrays)
+                with denormals.flushed():
+                    kernel(work, groups, best, spare, *outputs)
+            finally:
+                self._idle_memory.append(memory)
+
+        self._workers.each(
+            take_groups, range(min(self._workers.count, len(bounds), sizes.sum() // FLOATS_PER_WORKER + 1))
         )
-        with denormals.flushed():
-            kernel(work, ordered, bounds, self._inputs.codes, *outputs)
         spans[order] = ordered
 
 
-def _matrix_size(spans: np.ndarray) -> int:
-    return int(((spans["length"] + i64(1)) * spans["vectors"]).max()) * CELLS
+@intrinsic
+def _count_up(_: Any, counter: Any) -> Any:
+    """Add 1 to a counter that threads share, and return its earlier value."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = context.make_array(counter)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@inlined
+def _next_group(groups: Groups) -> slice:
+    """Return the spans of a group that no worker has taken yet, or none."""
+    number = _count_up(groups.taken)
+    if number >= len(groups.bounds):
+        return slice(0, 0)
+    return slice(groups.bounds[number, 0], groups.bounds[number, 1])
 
 
 @exact_helper
@@ -90,12 +131,14 @@ def _run_forward(work: Work, group: np.ndarray, codes: np.ndarray, is_multihit: 
 
 
 @lean_kernel
-def _find_regions(work: Work, spans: np.ndarray, bounds: np.ndarray, codes: np.ndarray, regions: np.ndarray) -> None:
+def _find_regions(work: Work, groups: Groups, _best: np.ndarray, _spare: np.ndarray, regions: np.ndarray) -> None:
     yes = truth(True)
     no = truth(False)
-    for number in range(len(bounds) - 1):
-        group = spans[bounds[number] : bounds[number + 1]]
-        _run_forward(work, group, codes, yes, no)
+    while True:
+        group = groups.spans[_next_group(groups)]
+        if not len(group):
+            return
+        _run_forward(work, group, groups.codes, yes, no)
         posteriors.backward(work, i64(group[0].vectors), i64(group[0].length), yes, no)
         for slot in range(len(group)):
             if np.isfinite(group[slot].nats + work.flanks[SCALE + slot * QUAD]):
@@ -141,41 +184,37 @@ def _regions_of(flanks: np.ndarray, span: Any, regions: np.ndarray) -> int:
 @lean_kernel
 def _sample(
     work: Work,
-    spans: np.ndarray,
-    bounds: np.ndarray,
-    codes: np.ndarray,
-    random: int,
+    groups: Groups,
+    _best: np.ndarray,
     spare: np.ndarray,
+    random: int,
     segments: np.ndarray,
     odds: np.ndarray,
 ) -> None:
     yes = truth(True)
-    for number in range(len(bounds) - 1):
-        group = spans[bounds[number] : bounds[number + 1]]
-        _run_forward(work, group, codes, yes, yes)
+    while True:
+        group = groups.spans[_next_group(groups)]
+        if not len(group):
+            return
+        _run_forward(work, group, groups.codes, yes, yes)
         for slot in range(len(group)):
             if np.isfinite(group[slot].nats):
-                group[slot].count = sample_region(work, slot, group[slot], codes, random, spare, segments, odds)
+                group[slot].count = sample_region(work, slot, group[slot], groups.codes, random, spare, segments, odds)
 
 
 @lean_kernel
 def _align(
-    work: Work,
-    spans: np.ndarray,
-    bounds: np.ndarray,
-    codes: np.ndarray,
-    best: np.ndarray,
-    spare: np.ndarray,
-    columns: np.ndarray,
-    odds: np.ndarray,
+    work: Work, groups: Groups, best: np.ndarray, spare: np.ndarray, columns: np.ndarray, odds: np.ndarray
 ) -> None:
     yes = truth(True)
     no = truth(False)
-    for number in range(len(bounds) - 1):
-        group = spans[bounds[number] : bounds[number + 1]]
+    while True:
+        group = groups.spans[_next_group(groups)]
+        if not len(group):
+            return
         vectors = i64(group[0].vectors)
         rows = i64(group[0].length)
-        _run_forward(work, group, codes, no, yes)
+        _run_forward(work, group, groups.codes, no, yes)
         posteriors.backward(work, vectors, rows, no, yes)
         fill_accuracies(work, best, vectors, rows)
         for slot in range(len(group)):

@@ -69,11 +69,11 @@ class Work(NamedTuple):
     """The memory in which one group of spans is worked on. All but ``odds_starts`` is float32."""
 
     tables: np.ndarray
+    odds_starts: np.ndarray
+    """For each residue and slot, where its match odds begin in ``tables``."""
     settings: np.ndarray
     transitions: np.ndarray
     """Vectors x transitions x lanes."""
-    odds_starts: np.ndarray
-    """For each residue and slot, where its match odds begin in ``tables``."""
     flanks: np.ndarray
     row: np.ndarray
     """One row of cells."""
@@ -125,7 +125,7 @@ def _arriving(transitions: np.ndarray, vector: int, begin: Any, match: Any, inse
 @exact_helper
 def forward(work: Work, vectors: int, rows: int, is_multihit: bool, keeps_rows: bool) -> None:
     """Fill the flanks, and with ``keeps_rows`` the matrix. Without it, each row replaces the one before."""
-    tables, settings, transitions, odds_starts, flanks, _, matrix = work
+    tables, odds_starts, settings, transitions, flanks, _, matrix = work
     zero = filled(0)
     one = filled(1)
     leave = load(settings, LEAVE)
@@ -248,7 +248,7 @@ def backward(work: Work, vectors: int, rows: int, is_multihit: bool, keeps_rows:
     With ``keeps_rows``, the match and insert cells of the matrix become such probabilities too, but for the factor in
     their row's SCALE. The SCALE of row 0 is NaN if the numbers overflowed.
     """
-    tables, settings, transitions, odds_starts, flanks, cells, matrix = work
+    tables, odds_starts, settings, transitions, flanks, cells, matrix = work
     zero = filled(0)
     one = filled(1)
     leave = load(settings, LEAVE)

@@ -125,7 +125,7 @@ def sample_region(
     odds: np.ndarray,
 ) -> int:
     """Write the domains of every sample, add up each residue's null2 odds, and return the number of domains."""
-    tables, settings, _, _, flanks, _, matrix = work
+    tables, _, settings, _, flanks, _, matrix = work
     lane = slot * QUAD
     vectors = i64(span.vectors)
     table = span.table

@@ -182,8 +182,9 @@ class RawHits:
     @functools.cached_property
     def name_rank(self) -> np.ndarray:
         """For each pair, the rank of its target's name. Python sorts text as hmmsearch sorts its UTF-8 bytes."""
-        _, first, target = np.unique(self.pairs["target"], return_index=True, return_inverse=True)
-        return np.unique(self.pairs["name"][first], return_inverse=True)[1][target]
+        names = self.pairs["name"].tolist()
+        ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
+        return np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
 
     @functools.cached_property
     def is_duplicate(self) -> np.ndarray:

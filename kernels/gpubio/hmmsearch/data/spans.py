@@ -7,11 +7,13 @@ stripe a profile as HMMER does: with Q vectors, node k (from 0) is in lane k // 
 4 x vector + lane.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpubio.hmmsearch.data.sequences import AMINO_ACIDS, CODES
+from gpubio.runtime.compute.devices import DeviceArray
 
 QUAD = 4
 SAMPLES = 200
@@ -55,10 +57,27 @@ LONGEST_SAMPLED = 2**16 - 1
 
 
 class SpanInputs(NamedTuple):
-    tables: np.ndarray
+    """What spans refer to, on the host or on a device."""
+
+    tables: DeviceArray
     """The profiles' tables, end to end, as float32."""
-    codes: np.ndarray
+    codes: DeviceArray
     """The residues of the targets."""
+
+
+class Workers(Protocol):
+    """The threads that run the host's kernels."""
+
+    count: int
+
+    def each(self, work: Callable[[Any], None], items: Sequence[Any]) -> None:
+        """Call ``work`` on every item, side by side, and wait for them all."""
+
+
+def in_slices(workers: Workers, work: Callable[[slice], None], count: int, fewest: int) -> None:
+    """Share this many items among the workers, in slices of at least ``fewest``."""
+    step = max(fewest, -(-count // workers.count))
+    workers.each(work, [slice(first, min(first + step, count)) for first in range(0, count, step)])
 
 
 def vectors_for(nodes: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ enum State { MATCH, INSERT, DELETE, BEGIN, LOST };
 
 // ---- Regions ----
 
-// A region needs a residue that is in a domain with the first probability, and reaches as far as the second holds. It is
-// crowded if the third is the expected number both of domains that end before some point, and of those that begin after.
+// A region needs a residue that is in a domain with the first probability, and reaches as far as the second holds. It
+// is crowded if the third is the expected number both of domains that end before some point, and of those that begin
+// after.
 constexpr float REGION_PEAK = 0.25f, REGION_EDGE = 0.1f, CROWDED = 0.2f;
 
 struct Region {
@@ -153,8 +154,9 @@ __device__ inline State choose_before(const Work& work, double number, State sta
     const Cell cell = work.matrix[(row - (state != DELETE)) * work.places + source];
     const Transitions& t = work.transitions(state == MATCH ? place : source);
     if (state == MATCH) {
-        const int chosen = choose<4>(number, {times(work.flanks[row - 1].begin, t.from_begin), times(cell.match, t.from_match),
-                                              times(cell.insert, t.from_insert), times(cell.deleted, t.from_delete)});
+        const int chosen =
+            choose<4>(number, {times(work.flanks[row - 1].begin, t.from_begin), times(cell.match, t.from_match),
+                               times(cell.insert, t.from_insert), times(cell.deleted, t.from_delete)});
         return chosen ? State(chosen - 1) : BEGIN;
     }
     const float opened = times(cell.match, state == INSERT ? t.open_insert : t.open_delete);
@@ -199,7 +201,8 @@ __device__ inline void add_ambiguous_odds(const bool* members, float* odds) {
     __syncwarp();
 }
 
-__device__ inline int sample_region(const Work& work, Generator random, const bool* members, Segment* segments, float* sums) {
+__device__ inline int sample_region(const Work& work, Generator random, const bool* members, Segment* segments,
+                                    float* sums) {
     float* odds = reinterpret_cast<float*>(work.shared_row(1));
     int count = 0;
     for (int sample = 0; sample < SAMPLES; ++sample) {
@@ -231,8 +234,9 @@ extern "C" __global__ void __launch_bounds__(WARP)
     const Work work(spans[blockIdx.x], tables, codes, memory, true);
     Span& span = work.span;
     const float nats = forward(work, true);
-    const int count =
-        isfinite(nats) ? sample_region(work, Generator(random), members, segments + span.items, odds + span.odds) : FAILED;
+    const int count = isfinite(nats)
+                          ? sample_region(work, Generator(random), members, segments + span.items, odds + span.odds)
+                          : FAILED;
     if (lane() == 0) span.nats = nats, span.count = count;
 }
 
@@ -260,9 +264,10 @@ __device__ inline float fill_accuracies(const Work& work, Cell* best) {
             const Transitions t = work.transitions(place);
             const Cell diagonal = above[work.before(place)], same = above[place];
             const Cell posterior = work.matrix[row * work.places + place];
-            const float match = times(posterior.match, flanks.scale) +
-                                max(max(if_possible(t.from_begin, begin), if_possible(t.from_match, diagonal.match)),
-                                    max(if_possible(t.from_insert, diagonal.insert), if_possible(t.from_delete, diagonal.deleted)));
+            const float match =
+                times(posterior.match, flanks.scale) +
+                max(max(if_possible(t.from_begin, begin), if_possible(t.from_match, diagonal.match)),
+                    max(if_possible(t.from_insert, diagonal.insert), if_possible(t.from_delete, diagonal.deleted)));
             const float insert = times(posterior.insert, flanks.scale) +
                                  max(if_possible(t.open_insert, same.match), if_possible(t.extend_insert, same.insert));
             cells[place] = {match, insert, if_possible(t.open_delete, match), t.extend_delete};
@@ -301,9 +306,10 @@ __device__ inline int trace_alignment(const Work& work, const Cell* best, unsign
     const Flanks* flanks = work.flanks;
     int row = work.rows, place = work.places - 1, count = 0;
     while (row > 1 && flanks[row - 1].j + flanks[row].c > flanks[row].end) --row;
-    while (place && best[row * work.places + place].match != flanks[row].end) --place;  // HMMER takes the last of equals
+    while (place && best[row * work.places + place].match != flanks[row].end)
+        --place;  // HMMER takes the last of equals
     int node = work.node_of(place);
-    if (node >= work.span.nodes) return FAILED;
+    if (node >= work.nodes) return FAILED;
     work.span.ali_to = row;
     work.span.profile_to = node + 1;
     for (State state = MATCH; state != BEGIN;) {
@@ -321,7 +327,8 @@ __device__ inline int trace_alignment(const Work& work, const Cell* best, unsign
             const float ways[] = {reached(t.from_match, cell.match), reached(t.from_insert, cell.insert),
                                   reached(t.from_delete, cell.deleted), reached(t.from_begin, flanks[row].begin)};
             float highest = ways[MATCH];
-            UNROLLED(way, 4) if (ways[way] > highest) highest = ways[way], state = State(way);
+            UNROLLED(way, 4)
+                if (ways[way] > highest) highest = ways[way], state = State(way);
         } else if (state == INSERT) {
             if (reached(t.open_insert, cell.match) >= reached(t.extend_insert, cell.insert)) state = MATCH;
         } else if (reached(t.open_delete, cell.match) >= reached(t.extend_delete, cell.deleted)) {
@@ -354,6 +361,7 @@ extern "C" __global__ void __launch_bounds__(WARP) align(SPAN_ARGUMENTS, unsigne
     if (lane() == 0) {
         span.nats = nats;
         span.expected = work.flanks[work.rows].j;
-        span.count = is_sound && isfinite(nats + span.expected) ? trace_alignment(work, best, columns + span.items) : FAILED;
+        span.count =
+            is_sound && isfinite(nats + span.expected) ? trace_alignment(work, best, columns + span.items) : FAILED;
     }
 }

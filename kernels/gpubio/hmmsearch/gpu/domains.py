@@ -19,37 +19,39 @@ MOST_VECTORS = USUAL_SHARED_BYTES // SHARED_BYTES_PER_VECTOR
 """Two rows of a longer profile do not fit a block's shared memory."""
 SIZE_CLASSES = np.array([48, 96, 192, MOST_VECTORS])
 """Spans are launched by their number of vectors, since more blocks run at once if they need less shared memory."""
-MOST_MATRIX_BYTES = 2**32
+MOST_MATRIX_BYTES = 2**31
 
 _VARIANT = np.dtype(np.float32)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [_VARIANT])
 
 
 class GpuDomains:
-    """The kernels, for one thread."""
+    """The kernels, for one thread. Those with different numbers run side by side."""
 
     most_nodes = QUAD * MOST_VECTORS
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, number: int) -> None:
         self._device = device
         self._xp = device.xp
-        self._stream = _stream(device)
-        self._most_cells = min(MOST_MATRIX_BYTES, device.free_memory() // 4) // CELL_BYTES
+        self._stream = _stream(device, number)
+        self._most_cells = min(MOST_MATRIX_BYTES, device.free_memory() // 8) // CELL_BYTES
         self._memory: DeviceArray = ()
 
-    def load(self, inputs: SpanInputs) -> None:
+    def load(self, inputs: SpanInputs) -> SpanInputs:
         with self._device.active(), self._stream:
-            self._inputs = [self._upload(array) for array in inputs]
+            return SpanInputs(*map(self._upload, inputs))
 
-    def find_regions(self, spans: np.ndarray, regions: np.ndarray) -> None:
-        self._launch("find_regions", spans, 0, [regions])
+    def find_regions(self, inputs: SpanInputs, spans: np.ndarray, regions: np.ndarray) -> None:
+        self._launch("find_regions", inputs, spans, 0, [regions])
 
-    def sample(self, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray) -> None:
+    def sample(
+        self, inputs: SpanInputs, spans: np.ndarray, random: int, segments: np.ndarray, odds: np.ndarray
+    ) -> None:
         with self._device.active(), self._stream:
-            self._launch("sample", spans, 1, [segments, odds], random, self._upload(MEMBERS))
+            self._launch("sample", inputs, spans, 1, [segments, odds], random, self._upload(MEMBERS))
 
-    def align(self, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
-        self._launch("align", spans, 2, [columns, odds])
+    def align(self, inputs: SpanInputs, spans: np.ndarray, columns: np.ndarray, odds: np.ndarray) -> None:
+        self._launch("align", inputs, spans, 2, [columns, odds])
 
     def _upload(self, array: np.ndarray) -> DeviceArray:
         """CuPy has no arrays with named fields, so every array travels as bytes."""
@@ -57,7 +59,9 @@ class GpuDomains:
         on_card.set(array.reshape(-1).view(np.uint8))
         return on_card
 
-    def _launch(self, name: str, spans: np.ndarray, matrices: int, outputs: list[np.ndarray], *settings: Any) -> None:
+    def _launch(
+        self, name: str, inputs: SpanInputs, spans: np.ndarray, matrices: int, outputs: list[np.ndarray], *settings: Any
+    ) -> None:
         """Each launch has the spans of one size class whose matrices fit the memory together, the largest first."""
         rows = spans["length"] + np.int64(1)
         classes = np.searchsorted(SIZE_CLASSES, spans["vectors"])
@@ -74,7 +78,7 @@ class GpuDomains:
             own_spans = self._upload(ordered)
             own_outputs = [self._xp.zeros(output.nbytes, np.uint8) for output in outputs]
             for first, last in itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(spans)]):
-                arguments = own_spans[first * spans.itemsize :], *self._inputs, self._memory, *settings, *own_outputs
+                arguments = own_spans[first * spans.itemsize :], *inputs, self._memory, *settings, *own_outputs
                 shared_bytes = int(ordered["vectors"][first:last].max()) * SHARED_BYTES_PER_VECTOR
                 KERNELS.launch(name, _VARIANT, last - first, WARP, *arguments, shared_bytes=shared_bytes)
             self._stream.synchronize()
@@ -84,7 +88,7 @@ class GpuDomains:
 
 
 @functools.cache
-def _stream(device: Device) -> Any:
-    """Searches share a stream, since CuPy reuses memory only within one."""
+def _stream(device: Device, _number: int) -> Any:
+    """Searches share their streams, since CuPy reuses memory only within one."""
     with device.active():
         return device.xp.cuda.Stream(non_blocking=True)

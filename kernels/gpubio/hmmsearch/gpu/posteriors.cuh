@@ -67,7 +67,7 @@ extern __shared__ Cell shared_rows[];
 // What a warp needs for its span. Its part of `memory` has the flanks, and then the matrices.
 struct Work {
     Span& span;
-    const int vectors, places, rows;
+    const int nodes, vectors, places, rows;
     const float* __restrict__ table;
     const unsigned char* __restrict__ residues;
     Flanks* flanks;
@@ -76,6 +76,7 @@ struct Work {
 
     __device__ Work(Span& own, const float* tables, const unsigned char* codes, Cell* memory, bool is_multihit)
         : span(own),
+          nodes(own.nodes),
           vectors(own.vectors),
           places(QUAD * own.vectors),
           rows(own.length),
@@ -97,9 +98,13 @@ struct Work {
     __device__ int node_of(int place) const { return place % QUAD * vectors + place / QUAD; }
     // No transition leads from the last node to the first, so the two may be taken as neighbours.
     __device__ int before(int place) const {
-        return place >= QUAD ? place - QUAD : places - QUAD + (place + QUAD - 1) % QUAD;
+        const int wrapped = places - QUAD + ((place - 1) & (QUAD - 1));
+        return place >= QUAD ? place - QUAD : wrapped;
     }
-    __device__ int after(int place) const { return place < places - QUAD ? place + QUAD : (place + 1) % QUAD; }
+    __device__ int after(int place) const {
+        const int wrapped = (place + 1) & (QUAD - 1);
+        return place < places - QUAD ? place + QUAD : wrapped;
+    }
 };
 
 #define EACH_PLACE(place) _Pragma("unroll 2") for (int place = lane(); place < work.places; place += WARP)
@@ -135,7 +140,7 @@ __device__ inline float follow_deletions(const Work& work, Cell* cells) {
             has_grown |= (cells[place].deleted = cell.deleted + carried) > cell.deleted;
             carried = times(carried, cell.extension);
         }
-        if (!__any_sync(WHOLE_WARP, has_grown) && work.span.nodes >= SHORT_PROFILE) break;
+        if (!__any_sync(WHOLE_WARP, has_grown) && work.nodes >= SHORT_PROFILE) break;
     }
     UP_THE_LANES(place) end += cells[place].deleted;
     __syncwarp();
@@ -174,8 +179,13 @@ __device__ inline float forward(const Work& work, bool keeps_rows) {
         flanks.scale = 1;
         if (flanks.end > RESCALE_ABOVE) {
             const float scale = flanks.end, shrink = over(1, scale);
-            flanks = {1, over(flanks.n, scale), over(flanks.j, scale), over(flanks.begin, scale), over(flanks.c, scale),
-                      scale, 1};
+            flanks = {1,
+                      over(flanks.n, scale),
+                      over(flanks.j, scale),
+                      over(flanks.begin, scale),
+                      over(flanks.c, scale),
+                      scale,
+                      1};
             scales = scales + log(double(scale));
             EACH_PLACE(place) {
                 const Cell cell = cells[place];
@@ -276,13 +286,11 @@ __device__ inline bool backward(const Work& work, bool keeps_rows) {
             end = over(end, scale), begin = over(begin, scale);
         }
         if (lane() == 0) {
-            work.flanks[row] = {times(times(here.end, end), here.scale),
-                                times(times(above.n, n), work.stay),
-                                times(times(above.j, j), work.stay),
-                                times(times(here.begin, begin), here.scale),
-                                times(times(above.c, c), work.stay),
-                                here.scale,
-                                has_own_scales ? over(here.scale, scale) : 1};
+            work.flanks[row] = {
+                times(times(here.end, end), here.scale),     times(times(above.n, n), work.stay),
+                times(times(above.j, j), work.stay),         times(times(here.begin, begin), here.scale),
+                times(times(above.c, c), work.stay),         here.scale,
+                has_own_scales ? over(here.scale, scale) : 1};
         }
     }
     __syncwarp();

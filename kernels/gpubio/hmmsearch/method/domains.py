@@ -1,21 +1,22 @@
 """Defining the domains of the pairs that the filters leave, on threads of their own while the filters go on.
 
-A GPU is quick only with thousands of pairs at once, and slow with any single large one. So the host's cores take the
-largest pairs of each batch, as many as they have time for, and the card takes the rest. Both give the same bits.
+Python's part of the work is the same for a few pairs as for thousands, and holds up every other thread. So pairs are
+taken in large runs, and only the kernels are spread over the cores.
+
+A GPU is slow with any single long target. So the host's cores take the longest of each batch, as many as they have time
+for, and the card takes the rest. Both give the same bits.
 
 Every hit is kept, since the thresholds need the size of the whole database.
 """
 
 import collections
 import contextlib
-import itertools
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyhmmer.plan7 import HMM
@@ -24,22 +25,24 @@ from gpubio.hmmsearch.backend import Domains, domains_on_card, domains_on_host
 from gpubio.hmmsearch.data.hits import FILTERS, Found
 from gpubio.hmmsearch.data.sequences import Batch, Pairs
 from gpubio.hmmsearch.data.spans import vectors_for
-from gpubio.hmmsearch.method import envelopes, handover, striping
-from gpubio.hmmsearch.method.envelopes import Candidates, ForRanges, define_domains
+from gpubio.hmmsearch.method import envelopes, gathering, handover, striping
 from gpubio.hmmsearch.method.filters import Filtered
 from gpubio.hmmsearch.options import DomainOptions, FilterOptions
 from gpubio.runtime.compute.threads import SECONDS_BETWEEN_REPORTS
 from gpubio.runtime.jobs.job import Job
 
-# Small tasks keep the cores evenly busy, and large ones fill the vectors and need less of Python.
-FEWEST_CELLS_PER_TASK = 2**22
-MOST_CELLS_PER_TASK = 2**25
-FEWEST_NODES_COUNTED = 64  # a residue has costs of its own, however short the profile
-HOST_CELLS_PER_THREAD = 2**23
+# The sizes of runs, in cells. They bound the memory, and the wait after Cancel to about half a second.
+CELLS_PER_THREAD = 2**26
+CELLS_ON_CARD = 2**30
+CELLS_FOR_PYHMMER = 2**22
+NODES_PER_RESIDUE = 64  # a residue has costs of its own, which are those of about this many cells
+
+# While one run waits for its longest pair or for Python, another keeps the device busy.
+RUNS_ON_HOST = 2
+RUNS_ON_CARD = 3
+HOST_CELLS_PER_THREAD = 2**24
 """Beside a GPU, the host takes pairs until each of its threads has this many cells to do."""
 LARGEST_PAIR_ON_CARD = 2**22  # in cells
-MOST_CELLS_ON_CARD = 2**31  # at one time, which bounds the memory for samples and alignments
-ITEMS_PER_RANGE = 256
 MOST_NODES_CACHED = 2**18  # in striped profiles, which take 230 bytes a node
 
 
@@ -78,12 +81,38 @@ class _OpenBatch:
 class _Task(NamedTuple):
     """Some pairs of one batch. Their profiles are indices among all the profiles."""
 
-    priority: tuple[int, ...]
     batch: _OpenBatch
     pairs: Pairs
     cells: int
-    is_undecided: bool
-    """Whether pyhmmer takes the pairs, and counts which filters they pass."""
+
+
+class _Queue:
+    """The tasks that wait for the host's kernels, for the card's or for pyhmmer, and the threads that run them."""
+
+    def __init__(self, kernels: Sequence[Domains | None], cells_per_run: int) -> None:
+        self.idle_kernels = list(kernels)
+        self.cells_per_run = cells_per_run
+        self.tasks: collections.deque[_Task] = collections.deque()
+        self.unfinished_cells = 0
+        self.threads = ThreadPoolExecutor(max(1, len(kernels)), thread_name_prefix="gpubio-domains")
+
+
+class _Workers:
+    """The threads that run kernels."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.pool = ThreadPoolExecutor(count, thread_name_prefix="gpubio-domains-kernels")
+        self.seconds: list[float] = []
+
+    def each(self, work: Callable[[Any], None], items: Sequence[Any]) -> None:
+        def timed(item: Any) -> None:
+            started = time.thread_time()
+            work(item)
+            self.seconds.append(time.thread_time() - started)
+
+        for future in wait([self.pool.submit(timed, item) for item in items]).done:
+            future.result()
 
 
 class DomainFinder:
@@ -97,16 +126,13 @@ class DomainFinder:
         self._nodes = np.array([hmm.M for hmm in hmms])
         self._filters = filters.in_force()
         self._options = options
-        self._threads = job.threads.count
-        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="gpubio-domains")
-        self._queue: queue.PriorityQueue[_Task] = queue.PriorityQueue()
-        self._idle_kernels: list[Domains] = [domains_on_host() for _ in range(self._threads)]
-        self._cells_on_host = 0
-        self._card = domains_on_card(job.device)
-        self._card_thread = ThreadPoolExecutor(1, thread_name_prefix="gpubio-domains-card")
-        self._helpers = ThreadPoolExecutor(self._threads, thread_name_prefix="gpubio-domains-helper")
-        self._card_queue: collections.deque[_Task] = collections.deque()
-        self._batch_numbers = itertools.count()
+        self._workers = workers = _Workers(job.threads.count)
+        on_card = domains_on_card(job.device, RUNS_ON_CARD)
+        self._most_nodes_on_card = on_card[0].most_nodes if on_card else 0
+        self._card = _Queue(on_card, CELLS_ON_CARD)
+        self._on_host = domains_on_host(workers)
+        self._host = _Queue([self._on_host] * RUNS_ON_HOST, workers.count * CELLS_PER_THREAD)
+        self._pyhmmer = _Queue([None] * workers.count, CELLS_FOR_PYHMMER)
         self._finished = threading.Semaphore(0)
         self._unfinished = 0
         self._lock = threading.Lock()
@@ -121,35 +147,36 @@ class DomainFinder:
             for filters, failed in filtered.dropped:
                 hits.passed_by_target[:, :filters] += np.bincount(failed, minlength=len(batch))[:, None]
         opened = _OpenBatch(batch, first_profile, hits, [], 0, Future())
-        survivors, undecided = (
-            Pairs(pairs.profiles + first_profile, pairs.targets) for pairs in (filtered.survivors, filtered.undecided)
-        )
+        pairs = Pairs.joined([filtered.undecided, filtered.survivors])
+        pairs = Pairs(pairs.profiles + first_profile, pairs.targets)
+        nodes = self._nodes[pairs.profiles]
+        lengths = batch.lengths[pairs.targets]
+        cells = lengths * (nodes + NODES_PER_RESIDUE)
         # A domain that spans so long a profile would be left to pyhmmer in the end.
-        nodes = self._nodes[survivors.profiles]
-        is_huge = nodes * np.minimum(nodes, batch.lengths[survivors.targets]) > envelopes.MOST_CELLS
-        undecided = Pairs.joined([undecided, survivors.where(is_huge)])
-        survivors = survivors.where(~is_huge)
-        opened.count(survivors, 1)
-        for_host, for_card = self._share(batch, survivors)
-        number = next(self._batch_numbers)
-        host_tasks = [
-            *self._split(opened, number, for_host),
-            *self._split(opened, number, undecided, is_undecided=True),
-        ]
-        card_tasks = list(self._split(opened, number, for_card, size=MOST_CELLS_ON_CARD))
-        opened.tasks_left = len(host_tasks) + len(card_tasks)
-        self._unfinished += opened.tasks_left
-        if not opened.tasks_left:
+        is_for_pyhmmer = nodes * np.minimum(nodes, lengths) > envelopes.MOST_CELLS
+        is_for_pyhmmer[: len(filtered.undecided.profiles)] = True
+        opened.count(pairs.where(~is_for_pyhmmer), 1)
+        is_for_card = (nodes <= self._most_nodes_on_card) & (cells <= LARGEST_PAIR_ON_CARD) & ~is_for_pyhmmer
+        longest_first = np.argsort(-lengths)
+        room = self._workers.count * HOST_CELLS_PER_THREAD - self._host.unfinished_cells
+        is_for_card[longest_first[np.cumsum(cells[longest_first]) <= room]] = False
+
+        tasks = []
+        similar_together = np.lexsort((lengths, vectors_for(nodes)))[::-1]  # so that they can share a vector
+        is_for_host = ~(is_for_card | is_for_pyhmmer)
+        for queue, is_own in ((self._card, is_for_card), (self._host, is_for_host), (self._pyhmmer, is_for_pyhmmer)):
+            own = similar_together[is_own[similar_together]]
+            for part in envelopes.slices_of_size(cells[own], queue.cells_per_run):
+                tasks.append((queue, _Task(opened, pairs.where(own[part]), int(cells[own[part]].sum()))))
+        opened.tasks_left = len(tasks)
+        self._unfinished += len(tasks)
+        if not tasks:
             opened.future.set_result([hits])
-        with self._lock:
-            self._cells_on_host += sum(task.cells for task in host_tasks)
-        self._card_queue += card_tasks
-        for _ in card_tasks:
-            self._card_thread.submit(self._run_on_card)
-        for task in host_tasks:
-            self._queue.put(task)
-        for _ in host_tasks:
-            self._pool.submit(self._run_on_host)
+        for queue, task in tasks:
+            with self._lock:
+                queue.tasks.append(task)
+                queue.unfinished_cells += task.cells
+            queue.threads.submit(self._run_next, queue)
         return opened.future
 
     def wait(self, most_left: int) -> Iterator[float]:
@@ -162,133 +189,109 @@ class DomainFinder:
 
     def close(self) -> None:
         """Drop the tasks that have not started, and wait for the others."""
-        for pool in (self._pool, self._card_thread, self._helpers):
-            pool.shutdown(cancel_futures=pool is not self._helpers)
-
-    def _share(self, batch: Batch, pairs: Pairs) -> tuple[Pairs, Pairs]:
-        """Return the pairs for the host, and those for the card."""
-        if self._card is None:
-            return pairs, pairs.where(np.arange(0))
-        nodes = self._nodes[pairs.profiles]
-        cells = nodes * batch.lengths[pairs.targets]
-        largest_first = np.argsort(-cells)
-        room = self._threads * HOST_CELLS_PER_THREAD - self._cells_on_host
-        is_for_host = (cells > LARGEST_PAIR_ON_CARD) | (nodes > self._card.most_nodes)
-        is_for_host[largest_first[np.cumsum(cells[largest_first]) <= room]] = True
-        return pairs.where(is_for_host), pairs.where(~is_for_host)
-
-    def _split(
-        self, batch: _OpenBatch, number: int, pairs: Pairs, size: int = 0, is_undecided: bool = False
-    ) -> Iterator[_Task]:
-        """Yield tasks of about ``size`` cells. Pairs that can share a vector stay together."""
-        if not len(pairs.profiles):
-            return
-        lengths = batch.targets.lengths[pairs.targets]
-        nodes = self._nodes[pairs.profiles]
-        order = np.lexsort((lengths, vectors_for(nodes)))
-        work = (lengths * np.maximum(nodes, FEWEST_NODES_COUNTED))[order]
-        size = size or min(max(work.sum() // (2 * self._threads), FEWEST_CELLS_PER_TASK), MOST_CELLS_PER_TASK)
-        for part in envelopes.slices_of_size(work, size):
-            cells = int(work[part].sum())
-            # Batches are finished in order, each from its largest task to its smallest. A task of over twice the usual
-            # size goes before them all, or it could keep one core busy long after the others have finished.
-            priority = (-(cells // (2 * MOST_CELLS_PER_TASK)), number, -cells, is_undecided, part.start)
-            yield _Task(priority, batch, pairs.where(order[part]), cells, is_undecided)
-
-    def _run_on_host(self) -> None:
-        task = self._queue.get_nowait()
-        kernels = self._idle_kernels.pop()
-        self._attempt([task], kernels, lambda work, count: work(0, count))
-        self._idle_kernels.append(kernels)
+        queues = self._card, self._host, self._pyhmmer
         with self._lock:
-            self._cells_on_host -= task.cells
+            for queue in queues:
+                queue.tasks.clear()
+        for queue in queues:
+            queue.threads.shutdown()
+        self._workers.pool.shutdown()
 
-    def _run_on_card(self) -> None:
-        """Take the tasks that have gathered while the card was busy, all at once."""
+    def _run_next(self, queue: _Queue) -> None:
+        """Tasks that have gathered in the queue are run together."""
         tasks: list[_Task] = []
-        while self._card_queue and sum(task.cells for task in tasks) < MOST_CELLS_ON_CARD:
-            tasks.append(self._card_queue.popleft())
-        if tasks and self._card:
-            self._attempt(tasks, self._card, self._on_helpers)
-
-    def _on_helpers(self, work: Callable[[int, int], None], count: int) -> None:
-        """The steps between the card's kernels are spread over threads of their own, so that they wait for no task."""
-        step = max(ITEMS_PER_RANGE, -(-count // self._threads))
-        list(self._helpers.map(lambda first: work(first, min(first + step, count)), range(0, count, step)))
-
-    def _attempt(self, tasks: list[_Task], kernels: Domains, for_ranges: ForRanges) -> None:
+        cells = 0
+        with self._lock:
+            while queue.tasks and (not tasks or cells + queue.tasks[0].cells <= queue.cells_per_run):
+                tasks.append(queue.tasks.popleft())
+                cells += tasks[-1].cells
+            kernels = queue.idle_kernels.pop()
         try:
             if wanted := [task for task in tasks if not task.batch.future.done()]:
-                self._run(wanted, kernels, for_ranges)
+                self._run(wanted, kernels)
         except Exception as error:
             for task in tasks:
                 with contextlib.suppress(InvalidStateError):  # the batch was cancelled, or another of its tasks failed
                     task.batch.future.set_exception(error)
         finally:
-            self._finished.release(len(tasks))
+            with self._lock:
+                queue.idle_kernels.append(kernels)
+                queue.unfinished_cells -= cells
+            for _ in tasks:
+                self._finished.release()
 
-    def _run(self, tasks: list[_Task], kernels: Domains, for_ranges: ForRanges) -> None:
+    def _run(self, tasks: list[_Task], kernels: Domains | None) -> None:
         started = time.thread_time()
         ends = np.cumsum([0, *(len(task.pairs.profiles) for task in tasks)])
-        if tasks[0].is_undecided:
+        if kernels is None:
             found, left = Found.joined([]), np.arange(ends[-1])
         else:
-            found, left = define_domains(kernels, self._candidates(tasks), self._options, for_ranges)
+            found, left = self._define(self._candidates(tasks), kernels)
         rows = np.searchsorted(found.pairs["target"], ends)
         for number, task in enumerate(tasks):
             first, last = ends[number : number + 2]
             own = found.part(*rows[number : number + 2])
             own.pairs["target"] -= first
-            self._finish(task, own, left[(left >= first) & (left < last)] - first, started)
-            started = time.thread_time()
+            own_left = left[(left >= first) & (left < last)] - first
+            handed_over, passed = self._hand_over(task, own_left)
+            named = self._named(task, Found.joined([own, *handed_over]))
+            with self._lock:
+                batch = task.batch
+                if kernels is None:
+                    batch.count(task.pairs, passed)
+                batch.parts.append(named)
+                batch.hits.handed_over += len(own_left)
+                batch.hits.core_seconds += time.thread_time() - started
+                started = time.thread_time()
+                while self._workers.seconds:
+                    batch.hits.core_seconds += self._workers.seconds.pop()
+                batch.tasks_left -= 1
+                if not batch.tasks_left:
+                    batch.hits.found = Found.joined(batch.parts)
+                    with contextlib.suppress(InvalidStateError):
+                        batch.future.set_result([batch.hits])
 
-    def _finish(self, task: _Task, found: Found, left: np.ndarray, started: float) -> None:
-        """Hand pyhmmer the pairs that are ``left``, name the hits, and add them to their batch."""
-        batch = task.batch
+    def _define(self, candidates: envelopes.Candidates, kernels: Domains) -> tuple[Found, np.ndarray]:
+        """If the card runs out of memory, the host takes its pairs."""
+        if kernels is not self._on_host:
+            with contextlib.suppress(MemoryError):
+                return envelopes.define_domains(kernels, candidates, self._options, self._workers)
+        return envelopes.define_domains(self._on_host, candidates, self._options, self._workers)
+
+    def _hand_over(self, task: _Task, left: np.ndarray) -> tuple[list[Found], np.ndarray]:
+        """Return pyhmmer's hits for these of a task's pairs, and which filters each pair passed."""
         passed = np.zeros((len(left), len(FILTERS)), np.int64)
-        parts = [found]
-        for profile in np.unique(task.pairs.profiles[left]).tolist():
+        parts = []
+        for profile in set(task.pairs.profiles[left].tolist()):
             rows = np.flatnonzero(task.pairs.profiles[left] == profile)
-            targets = [batch.targets.residues(target) for target in task.pairs.targets[left[rows]]]
+            targets = [task.batch.targets.residues(target) for target in task.pairs.targets[left[rows]]]
             records, passed[rows] = handover.search(self._hmms[profile], targets, self._filters, self._options)
             parts.append(Found.from_records([record._replace(target=left[rows[record.target]]) for record in records]))
-        found = Found.joined(parts)
-        profiles, targets_hit = task.pairs.where(found.pairs["target"])
+        return parts, passed
+
+    def _named(self, task: _Task, found: Found) -> Found:
+        """So far, a hit's ``target`` is the index of its pair in the task."""
+        batch = task.batch.targets
+        profiles, targets = task.pairs.where(found.pairs["target"])
         found.pairs["profile"] = profiles
-        found.pairs["target"] = batch.targets.first + targets_hit.astype(np.int64)
+        found.pairs["target"] = batch.first + targets.astype(np.int64)
         found.pairs["accession"] = ""
-        if len(profiles):
-            headers = batch.targets.headers_of(targets_hit)
-            found.pairs["name"], found.pairs["description"] = zip(*headers, strict=True)
-        with self._lock:
-            if task.is_undecided:
-                batch.count(task.pairs, passed)
-            batch.parts.append(found)
-            batch.hits.handed_over += len(left)
-            batch.hits.core_seconds += time.thread_time() - started
-            batch.tasks_left -= 1
-            if not batch.tasks_left:
-                batch.hits.found = Found.joined(batch.parts)
-                with contextlib.suppress(InvalidStateError):
-                    batch.future.set_result([batch.hits])
+        if len(targets):
+            found.pairs["name"], found.pairs["description"] = zip(*gathering.headers(batch, targets), strict=True)
+        return found
 
-    def _candidates(self, tasks: list[_Task]) -> Candidates:
+    def _candidates(self, tasks: list[_Task]) -> envelopes.Candidates:
         used, profile_of_pair = np.unique(np.concatenate([task.pairs.profiles for task in tasks]), return_inverse=True)
-        profiles = striping.joined([self._striped_profile(profile) for profile in used.tolist()])
-        residues = []
-        for task in tasks:
-            codes = np.asarray(task.batch.targets.codes)
-            firsts, lasts = (task.batch.targets.starts[task.pairs.targets + step].tolist() for step in (0, 1))
-            residues += [codes[first:last] for first, last in zip(firsts, lasts, strict=True)]
+        codes = np.concatenate([gathering.residues(task.batch.targets, task.pairs.targets) for task in tasks])
         lengths = np.concatenate([task.batch.targets.lengths[task.pairs.targets] for task in tasks])
-        return Candidates(profiles, profile_of_pair, np.concatenate(residues), lengths)
+        return envelopes.Candidates(self._striped_profiles(used.tolist()), profile_of_pair, codes, lengths)
 
-    def _striped_profile(self, profile: int) -> striping.StripedProfile:
-        if (cached := self._striped.get(profile)) is not None:
-            return cached
-        striped = striping.striped(self._hmms[profile])
+    def _striped_profiles(self, profiles: list[int]) -> striping.StripedProfiles:
+        missing = [profile for profile in profiles if profile not in self._striped]
+        new = dict(zip(missing, striping.striped([self._hmms[index] for index in missing], self._workers), strict=True))
         with self._lock:
-            if profile not in self._striped and self._nodes_cached + self._nodes[profile] <= MOST_NODES_CACHED:
-                self._striped[profile] = striped
-                self._nodes_cached += self._nodes[profile]
-        return striped
+            for profile, striped in new.items():
+                if profile not in self._striped and self._nodes_cached + self._nodes[profile] <= MOST_NODES_CACHED:
+                    self._striped[profile] = striped
+                    self._nodes_cached += self._nodes[profile]
+        return striping.joined([new.get(profile) or self._striped[profile] for profile in profiles])

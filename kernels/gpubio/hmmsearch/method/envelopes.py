@@ -15,7 +15,18 @@ import numpy as np
 from gpubio.hmmsearch.backend import Domains
 from gpubio.hmmsearch.data.hits import DOMAIN_DTYPE, PAIR_DTYPE, Found, runs
 from gpubio.hmmsearch.data.sequences import AMINO_ACIDS
-from gpubio.hmmsearch.data.spans import FAILED, LONGEST_SAMPLED, REGION, SAMPLES, SEGMENT, SPAN, SpanInputs, vectors_for
+from gpubio.hmmsearch.data.spans import (
+    FAILED,
+    LONGEST_SAMPLED,
+    REGION,
+    SAMPLES,
+    SEGMENT,
+    SPAN,
+    SpanInputs,
+    Workers,
+    in_slices,
+    vectors_for,
+)
 from gpubio.hmmsearch.method import hit_scores
 from gpubio.hmmsearch.method.clustering import FEWEST_SAMPLES, find_envelopes
 from gpubio.hmmsearch.method.scores import null_scores
@@ -24,6 +35,7 @@ from gpubio.hmmsearch.options import DomainOptions
 
 MOST_CELLS = 2**21
 """A pair with a larger region is left to pyhmmer, whose matrices are smaller. Ours take up to 96 bytes a cell."""
+FEWEST_PER_WORKER = 64  # regions to cluster. Other steps take less time for each item, and so get more.
 SEGMENTS_AT_ONCE = 2**24
 RESIDUES_PER_REGION = 32  # there is room for a region in this many residues, or in a short profile's length
 SPARE_DOMAINS = 1.5  # there is room for this many more sampled domains than a region is expected to hold
@@ -38,12 +50,8 @@ class Candidates(NamedTuple):
     lengths: np.ndarray
 
 
-ForRanges = Callable[[Callable[[int, int], None], int], None]
-"""Calls a function on ranges that cover so many items."""
-
-
 def define_domains(
-    kernels: Domains, candidates: Candidates, options: DomainOptions, for_ranges: ForRanges
+    kernels: Domains, candidates: Candidates, options: DomainOptions, workers: Workers
 ) -> tuple[Found, np.ndarray]:
     """Return the hits, and the pairs that must be left to pyhmmer.
 
@@ -57,11 +65,11 @@ def define_domains(
     targets["vectors"] = vectors_for(profiles["nodes"])
     targets["residues"] = np.cumsum(candidates.lengths) - candidates.lengths
     targets["length"] = targets["target_length"] = candidates.lengths
-    kernels.load(SpanInputs(candidates.profiles.tables, candidates.codes))
+    inputs = kernels.load(SpanInputs(candidates.profiles.tables, candidates.codes))
 
     room = targets["length"] // np.minimum(targets["nodes"] + 1, RESIDUES_PER_REGION) + 4
     regions = np.zeros(_make_room(targets, room), REGION)
-    kernels.find_regions(targets, regions)
+    kernels.find_regions(inputs, targets, regions)
     has_failed = (targets["count"] == FAILED) & (targets["nats"] != -np.inf)  # a target of stop codons is just no hit
     region_counts = np.maximum(targets["count"], 0)
     regions = regions[runs(targets["items"], region_counts)]
@@ -75,7 +83,12 @@ def define_domains(
     null2 = np.zeros(len(candidates.codes), np.float32)
     crowded = spans[is_wanted & is_crowded]
     expected = regions["expected"][is_wanted & is_crowded]
-    sampled = _sampled_envelopes(kernels, crowded, expected, _first_random(options.seed), null2, for_ranges)
+    random = _first_random(options.seed)
+
+    def sample(part: np.ndarray, segments: np.ndarray, odds: np.ndarray) -> None:
+        kernels.sample(inputs, part, random, segments, odds)
+
+    sampled = _sampled_envelopes(sample, crowded, expected, null2, workers)
     has_failed[crowded["pair"][crowded["count"] == FAILED]] = True
 
     envelopes = np.concatenate([spans[is_wanted & ~is_crowded], sampled])
@@ -83,15 +96,20 @@ def define_domains(
     envelopes["odds"] = np.arange(len(envelopes)) * AMINO_ACIDS
     odds = np.ones(len(envelopes) * AMINO_ACIDS, np.float32)
     if len(envelopes):
-        kernels.align(envelopes, columns, odds)
+        kernels.align(inputs, envelopes, columns, odds)
     is_broken = (envelopes["count"] == FAILED) | ~np.isfinite(odds.reshape(-1, AMINO_ACIDS).sum(axis=1))
     has_failed[envelopes["pair"][is_broken]] = True
     alone = envelopes[: len(envelopes) - len(sampled)]
-    for_ranges(lambda first, last: hit_scores.fill_null2(alone[first:last], candidates.codes, odds, null2), len(alone))
+    in_slices(
+        workers,
+        lambda part: hit_scores.fill_null2(alone[part], candidates.codes, odds, null2),
+        len(alone),
+        8 * FEWEST_PER_WORKER,
+    )
 
     envelopes = envelopes[~has_failed[envelopes["pair"]]]
     envelopes = envelopes[np.argsort(envelopes["residues"])]
-    found = _hits(candidates, targets, envelopes, columns, null2, options.null2, for_ranges)
+    found = _hits(candidates, targets, envelopes, columns, null2, options.null2, workers)
     found.pairs["clustered_regions"] = np.bincount(crowded["pair"], minlength=len(targets))[found.pairs["target"]]
     return found, np.flatnonzero(has_failed)
 
@@ -120,7 +138,7 @@ def _first_random(seed: int) -> int:
 
 
 def _sampled_envelopes(
-    kernels: Domains, crowded: np.ndarray, expected: np.ndarray, random: int, null2: np.ndarray, for_ranges: ForRanges
+    sample: Callable[..., None], crowded: np.ndarray, expected: np.ndarray, null2: np.ndarray, workers: Workers
 ) -> np.ndarray:
     """Each of the ``crowded`` regions gets the count of its envelopes."""
     room = np.ceil((expected + SPARE_DOMAINS) * (SAMPLES / FEWEST_SAMPLES)).astype(np.int64) * FEWEST_SAMPLES
@@ -129,9 +147,14 @@ def _sampled_envelopes(
         segments = np.empty(_make_room(regions, room), SEGMENT)
         regions["odds"] = np.cumsum(regions["length"]) - regions["length"]
         odds = np.zeros(regions["length"].sum(), np.float32)
-        kernels.sample(regions, random, segments, odds)
+        sample(regions, segments, odds)
         ends = np.empty((len(segments) // FEWEST_SAMPLES, 3), np.int64)
-        for_ranges(lambda first, last: find_envelopes(regions[first:last], segments, odds, ends, null2), len(regions))
+        in_slices(
+            workers,
+            lambda part: find_envelopes(regions[part], segments, odds, ends, null2),
+            len(regions),
+            FEWEST_PER_WORKER,
+        )
         counts = np.maximum(regions["count"], 0)
         first, last, _ = ends[runs(regions["items"] // FEWEST_SAMPLES, counts)].T
         return _parts(np.repeat(regions, counts), first, last)
@@ -153,7 +176,7 @@ def _hits(
     columns: np.ndarray,
     null2: np.ndarray,
     has_null2: bool,
-    for_ranges: ForRanges,
+    workers: Workers,
 ) -> Found:
     """``envelopes`` is sorted by pair and position."""
     with_hit, counts = np.unique(envelopes["pair"], return_counts=True)
@@ -174,9 +197,8 @@ def _hits(
     text = np.zeros(text_starts[-1], np.uint8)
     _, tables, letters = candidates.profiles
 
-    def finish(first: int, last: int) -> None:
-        part = slice(first, last)
-        own = slice(first_domains[first], first_domains[last])
+    def finish(part: slice) -> None:
+        own = slice(first_domains[part.start], first_domains[part.stop])
         hit_scores.score_hits(
             targets[part], nulls[part], profiles[part], envelopes[own], null2, has_null2, pairs[part], domains[own]
         )
@@ -185,7 +207,7 @@ def _hits(
             envelopes[own], *of_profile, columns, candidates.codes, tables, letters, text[text_starts[own.start] :]
         )
 
-    for_ranges(finish, len(pairs))
+    in_slices(workers, finish, len(pairs), 4 * FEWEST_PER_WORKER)
     found = Found(np.zeros(len(pairs), PAIR_DTYPE), np.zeros(len(domains), DOMAIN_DTYPE))
     for rows, numbers in zip(found, (pairs, domains), strict=True):
         rows[list(numbers.dtype.names or ())] = numbers

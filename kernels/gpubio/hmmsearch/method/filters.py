@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # The most by which our bias and Forward scores may differ from HMMER's.
 TOLERANCE_BITS = 0.004
 TOLERANCE_PER_RESIDUE = 3e-7
-NEAR_PAIRS_PER_RANGE = 256
+NEAR_PAIRS_PER_RANGE = 128
 _UNREACHABLE = 4 * MSV_MAX  # an SSV score that keeps empty targets out
 _SMALLEST_P = 1e-323
 

@@ -15,7 +15,7 @@ from gpubio.runtime.jobs.job import Job
 Group = tuple[int, int]
 """A range of profiles that are filtered together: the index of the first, and one past the last."""
 
-MOST_TASKS_BEHIND_A_GPU = 500
+MOST_TASKS_BEHIND_A_GPU = 200
 
 
 class SearchPipeline:
@@ -46,10 +46,10 @@ class SearchPipeline:
     def wait_for_room(self) -> Iterator[float]:
         """Wait until the next batch should be filtered, and keep yielding the share of the wait that is over.
 
-        On the CPU the filters need the same cores as the domains, so they wait for a free one. A GPU may run far ahead.
+        On the CPU the filters share the domains' cores, so they wait for the last run. A GPU may run far ahead.
         """
         is_on_cpu = self._job.device.kind == "cpu"
-        return self._finder.wait(self._job.threads.count - 1 if is_on_cpu else MOST_TASKS_BEHIND_A_GPU)
+        return self._finder.wait(min(1, self._job.threads.count - 1) if is_on_cpu else MOST_TASKS_BEHIND_A_GPU)
 
     def wait_for_all(self) -> Iterator[float]:
         """Wait for the domains of every batch, and keep yielding the share of the wait that is over."""

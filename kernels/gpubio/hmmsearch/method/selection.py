@@ -92,8 +92,8 @@ class Selection:
     def hit_columns(self) -> Columns:
         raw = self.raw
         rows = self.pair_rows
-        pairs = raw.pairs[rows]
-        best = raw.domains[(raw.first_domain + raw.pairs["best_domain"])[rows]]
+        pairs = _Rows(raw.pairs, rows)
+        best = _Rows(raw.domains, (raw.first_domain + raw.pairs["best_domain"])[rows])
         names, numbers = self._identifying_columns(pairs)
         return {
             **names,
@@ -115,8 +115,8 @@ class Selection:
         raw = self.raw
         rows = self.domain_rows
         owners = raw.pair_of_domain[rows]
-        pairs = raw.pairs[owners]
-        domains = raw.domains[rows]
+        pairs = _Rows(raw.pairs, owners)
+        domains = _Rows(raw.domains, rows)
         names, numbers = self._identifying_columns(pairs)
         return {
             **names,
@@ -226,7 +226,7 @@ class Selection:
         new = reached[1:] - np.maximum(reached[:-1], starts[order] - 1)
         return np.bincount(owners, new, minlength=len(raw.pairs))
 
-    def _identifying_columns(self, pairs: np.ndarray) -> tuple[Columns, Columns]:
+    def _identifying_columns(self, pairs: "_Rows") -> tuple[Columns, Columns]:
         """Return the columns that start a table, and those that end it."""
         profiles = self.raw.profiles
         index = pairs["profile"]
@@ -242,5 +242,16 @@ def ranks_in_runs(keys: np.ndarray) -> np.ndarray:
     return indices - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1), indices, 0))
 
 
-def _fields(array: np.ndarray, *names: str) -> Columns:
+@dataclass(frozen=True)
+class _Rows:
+    """Some rows of an array with named fields. Taking one field at a time is far quicker than taking whole rows."""
+
+    array: np.ndarray
+    rows: np.ndarray
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.array[name][self.rows]
+
+
+def _fields(array: "np.ndarray | _Rows", *names: str) -> Columns:
     return {name: array[name] for name in names}

@@ -10,9 +10,9 @@ from gpubio.hmmsearch.data import spans
 from gpubio.hmmsearch.data.hits import ANNOTATIONS
 from gpubio.hmmsearch.data.profiles import DD, DM, ENTRY, II, IM, MD, MI, MM, TRANSITIONS
 from gpubio.hmmsearch.data.sequences import AMINO_ACIDS, CODES
-from gpubio.hmmsearch.data.spans import NULL2_PART, ODDS_PART, PLACE_TRANSITIONS, QUAD, TABLE_SIZE
+from gpubio.hmmsearch.data.spans import NULL2_PART, ODDS_PART, PLACE_TRANSITIONS, QUAD, TABLE_SIZE, Workers, in_slices
 from gpubio.hmmsearch.method.scores import local_transitions, match_scores
-from gpubio.runtime.compute.jit import exact_helper, kernel
+from gpubio.runtime.compute.jit import exact_helper, inlined, kernel
 
 f32 = np.float32
 
@@ -28,6 +28,7 @@ _POLYNOMIAL = np.array(
 )
 _LN_2_HEAD = f32(0.693359375)
 _LN_2_TAIL = f32(-2.1219444e-4)
+_POWERS_OF_2 = 2.0 ** np.arange(-128, 129)
 _SMALLEST_FLOAT = np.finfo(f32).tiny
 
 PROFILE = np.dtype(
@@ -52,9 +53,24 @@ class StripedProfiles(NamedTuple):
     letters: np.ndarray
 
 
-def striped(hmm: Any) -> StripedProfile:
-    table = np.zeros(TABLE_SIZE * int(spans.vectors_for(hmm.M)), f32)
-    _fill_table(np.array(hmm.match_emissions), np.array(hmm.transition_probabilities), table)
+def striped(hmms: Sequence[Any], workers: Workers) -> list[StripedProfile]:
+    if not hmms:
+        return []
+    nodes = np.array([hmm.M for hmm in hmms])
+    emissions = np.concatenate([np.asarray(hmm.match_emissions) for hmm in hmms])
+    probabilities = np.concatenate([np.asarray(hmm.transition_probabilities) for hmm in hmms])
+    rows = np.append(0, np.cumsum(nodes + 1))
+    starts = np.append(0, np.cumsum(TABLE_SIZE * spans.vectors_for(nodes)))
+    tables = np.zeros(starts[-1], f32)
+
+    def fill(part: slice) -> None:
+        _fill_tables(emissions, probabilities, rows, starts, part.start, part.stop, tables)
+
+    in_slices(workers, fill, len(hmms), 16)
+    return [_described(hmm, table.copy()) for hmm, table in zip(hmms, np.split(tables, starts[1:-1]), strict=True)]
+
+
+def _described(hmm: Any, table: np.ndarray) -> StripedProfile:
     lines = {"RF": _line(hmm, "reference"), "CS": _line(hmm, "consensus_structure")}
     annotations = sum(ANNOTATIONS[name] for name, line in lines.items() if line)
     statistics = hmm.evalue_parameters
@@ -79,25 +95,41 @@ def _line(hmm: Any, name: str) -> bytes:
 
 @exact_helper
 def _exp(nats: Any) -> Any:
-    if nats < -88:
+    if not nats >= -88:
         return f32(0)
     power = np.floor(nats * f32(1 / math.log(2)) + f32(0.5))
     rest = nats - power * _LN_2_HEAD - power * _LN_2_TAIL
     series = f32(0)
     for coefficient in _POLYNOMIAL:
         series = series * rest + coefficient
-    value = f32(math.ldexp(series * (rest * rest) + rest + f32(1), int(power)))
+    value = f32((series * (rest * rest) + rest + f32(1)) * _POWERS_OF_2[int(power) + 128])
     return value if value >= _SMALLEST_FLOAT and power > -127 else f32(0)
 
 
 @kernel
-def _fill_table(emissions: np.ndarray, probabilities: np.ndarray, table: np.ndarray) -> None:
-    """HMMER takes logarithms first, and its floats keep the rounding of that."""
-    nodes = len(emissions) - 1
-    vectors = len(table) // TABLE_SIZE
+def _fill_tables(
+    emissions: np.ndarray,
+    probabilities: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    first: int,
+    last: int,
+    tables: np.ndarray,
+) -> None:
+    """Fill a range of tables. ``rows`` has each profile's first row in the first two arrays, which is its node 0."""
     nats = np.empty(CODES, f32)
-    transitions = np.zeros((nodes, TRANSITIONS), f32)
-    local_transitions(probabilities, transitions)
+    for profile in range(first, last):
+        own = slice(rows[profile], rows[profile + 1])
+        transitions = np.zeros((own.stop - own.start - 1, TRANSITIONS), f32)
+        local_transitions(probabilities[own], transitions)
+        _fill_table(emissions[own], transitions, nats, tables[starts[profile] : starts[profile + 1]])
+
+
+@inlined
+def _fill_table(emissions: np.ndarray, transitions: np.ndarray, nats: np.ndarray, table: np.ndarray) -> None:
+    """HMMER takes logarithms first, and its floats keep the rounding of that."""
+    nodes = len(transitions)
+    vectors = len(table) // TABLE_SIZE
     for node in range(nodes):
         lane, vector = divmod(node, vectors)
         place = vector * QUAD + lane

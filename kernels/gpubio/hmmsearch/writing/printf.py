@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubio.runtime.compute.jit import exact_helper, lean_kernel
+from gpubio.runtime.compute.jit import inlined, lean_kernel
 
 i64: Any = np.int64
+u64: Any = np.uint64
 truth: Any = np.bool_  # Numba would compile a helper again for each literal argument
 
 ROWS_AT_ONCE = 2**12
@@ -57,12 +58,32 @@ def formatted(template: str, *columns: Any) -> Iterator[str]:
 
     A column is an array, or one number for all the rows. Text is an array of objects.
     """
+    for written, redone in _parts(template, columns):
+        lines = written.strings()
+        for row, line in redone.items():
+            lines[row] = line.decode(errors="ignore")
+        yield from lines
+
+
+def formatted_text(template: str, *columns: Any) -> Iterator[str]:
+    """As ``formatted``, but with many rows in each string."""
+    for (data, starts), redone in _parts(template, columns):
+        pieces = []
+        first = 0
+        for row, line in redone.items():
+            pieces += [data[starts[first] : starts[row]].data, memoryview(line)]
+            first = row + 1
+        yield b"".join([*pieces, data[starts[first] : starts[-1]].data]).decode(errors="ignore")
+
+
+def _parts(template: str, columns: Sequence[Any]) -> Iterator[tuple[Texts, dict[int, bytes]]]:
     columns = np.broadcast_arrays(*columns)
     for first in range(0, len(columns[0]), ROWS_AT_ONCE):
-        yield from _some_rows(template, [column[first : first + ROWS_AT_ONCE] for column in columns])
+        yield _some_rows(template, [column[first : first + ROWS_AT_ONCE] for column in columns])
 
 
-def _some_rows(template: str, columns: list[np.ndarray]) -> list[str]:
+def _some_rows(template: str, columns: list[np.ndarray]) -> tuple[Texts, dict[int, bytes]]:
+    """Return the rows as the kernel writes them, and Python's versions of those that it doubts."""
     rows = len(columns[0])
     conversions = _CONVERSION.findall(template)
     literals = Texts.of(_CONVERSION.split(template)[:: _CONVERSION.groups + 1])
@@ -85,52 +106,54 @@ def _some_rows(template: str, columns: list[np.ndarray]) -> list[str]:
     written = Texts(np.empty(int(size), np.uint8), np.zeros(rows + 1, np.int64))
     is_doubtful = np.zeros(rows, bool)
     _write_rows(kinds, fields, literals.starts, np.concatenate(texts), *written, is_doubtful)
-    lines = written.strings()
+    redone = {}
     for row in np.flatnonzero(is_doubtful).tolist():
         values = (column[row] for column in columns)
         encoded = tuple(value.encode(errors="replace") if isinstance(value, str) else value.item() for value in values)
-        lines[row] = (template.encode() % encoded).decode(errors="ignore")
-    return lines
+        redone[row] = template.encode() % encoded
+    return written, redone
 
 
-@exact_helper
+@inlined
 def put_blanks(out: np.ndarray, at: int, count: int) -> int:
     """Like the next two, it writes at ``at``, and returns where it has ended."""
     for index in range(at, at + count):
-        out[np.uint64(index)] = BLANK
+        out[u64(index)] = BLANK
     return at + max(count, 0)
 
 
-@exact_helper
+@inlined
 def put_bytes(out: np.ndarray, at: int, source: np.ndarray, first: int, last: int) -> int:
     for index in range(last - first):
-        out[np.uint64(at + index)] = source[np.uint64(first + index)]
+        out[u64(at + index)] = source[u64(first + index)]
     return at + last - first
 
 
-@exact_helper
+@inlined
 def put_number(out: np.ndarray, at: int, units: int, decimals: int, is_negative: bool, width: int) -> int:
     """Write ``units`` with a point before its last ``decimals`` digits. A negative width pads on the right."""
     digits = max(digits_of(units), decimals + 1)
     size = digits + (decimals > 0) + is_negative
     at = put_blanks(out, at, width - size)
-    out[at] = _MINUS
+    out[u64(at)] = _MINUS
     place = at + size
+    rest = u64(units)
     for digit in range(digits):
         if digit and digit == decimals:
             place -= 1
-            out[place] = _POINT
+            out[u64(place)] = _POINT
         place -= 1
-        out[place] = _ZERO + units % 10
-        units //= 10
+        out[u64(place)] = u64(_ZERO) + rest % u64(10)
+        rest //= u64(10)
     return put_blanks(out, at + size, -width - size)
 
 
-@exact_helper
+@inlined
 def digits_of(number: int) -> int:
     digits = 1
-    while number >= 10:
-        number //= 10
+    power = 10
+    while number >= power and digits < 18:
+        power *= 10
         digits += 1
     return digits
 

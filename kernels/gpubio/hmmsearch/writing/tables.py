@@ -1,6 +1,5 @@
 """HMMER's tables of hits (--tblout), of domains (--domtblout), and of both in Pfam's layout (--pfamtblout)."""
 
-import itertools
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -8,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpubio.hmmsearch.method.selection import Columns, Selection
-from gpubio.hmmsearch.writing.printf import ROWS_AT_ONCE, formatted
+from gpubio.hmmsearch.writing.printf import formatted, formatted_text
 from gpubio.hmmsearch.writing.sections import (
     HMMER_RELEASE,
     Lines,
@@ -79,9 +78,7 @@ def tblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
     numbers = (table[name] for name in _TARGET_COLUMNS)
     template = f"%-*s %-*s %s {_TARGET_NUMBERS} %s\n"
     yield _header(parts[0], _TARGET_HEADER, with_lengths=False)
-    yield from _joined(
-        formatted(template, *_labels(table, parts), queries, *numbers, _or_dash(table["hit_description"]))
-    )
+    yield from formatted_text(template, *_labels(table, parts), queries, *numbers, _or_dash(table["hit_description"]))
     yield _closing(provenance, selection.is_scan)
 
 
@@ -92,7 +89,7 @@ def domtblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
     columns = *_labels(table, parts), table["hit_length"], queries, *(table[name] for name in _DOMAIN_COLUMNS)
     template = f"%-*s %-*s %5d %s {_DOMAIN_NUMBERS} %s\n"
     yield _header(parts[0], _DOMAIN_HEADER, with_lengths=True)
-    yield from _joined(formatted(template, *columns, _or_dash(table["hit_description"])))
+    yield from formatted_text(template, *columns, _or_dash(table["hit_description"]))
     yield _closing(provenance, selection.is_scan)
 
 
@@ -112,12 +109,6 @@ def pfamtblout(selection: Selection, provenance: Provenance) -> Iterator[str]:
         for header, rows in ((_PFAM_TARGET_HEADER, hits), (_PFAM_DOMAIN_HEADER, domains)):
             yield header.format(padding, _DESCRIPTION_RULE) + "".join(rows.of(section))
     yield _closing(provenance, is_scan=False)  # as hmmscan has it in this table
-
-
-def _joined(lines: Iterator[str]) -> Iterator[str]:
-    """Each part that is written has a cost of its own."""
-    while part := "".join(itertools.islice(lines, ROWS_AT_ONCE)):
-        yield part
 
 
 def _or_dash(texts: np.ndarray) -> np.ndarray:
