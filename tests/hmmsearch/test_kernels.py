@@ -100,3 +100,13 @@ def test_the_oldest_cards_kernels(monkeypatch):
     rng = np.random.default_rng(8)
     hmms = [random_profile(rng, nodes) for nodes in (50, 250, 1100)]
     assert_equal_to_twin(hmms, [relative_of(rng, hmm) for hmm in 2 * hmms], "gpu")
+
+
+@pytest.mark.parametrize("lengths", [[47, 30], [59, 600]], ids=str)
+def test_a_strong_hit_does_not_run_on_into_the_next_profile(device, lengths):
+    """The first profile ends one node short of its lanes, and the targets reach its end with ever higher scores."""
+    rng = np.random.default_rng(0)
+    hmms = [random_profile(rng, nodes) for nodes in lengths]
+    texts = [hmms[0].consensus[-length:] + "AAAA" for length in range(10, lengths[0], 2)]
+    table = hmmsearch.stage_scores(hmms, {f"t{n}": text for n, text in enumerate(texts)}, device=device)
+    assert list(table["msv"]) == [msv_of_hmmer(hmm, text) for hmm in hmms for text in texts]

@@ -1,6 +1,6 @@
 """The SSV filter: the score of the best ungapped segment, for all profiles at once.
 
-The profiles lie end to end, each followed by a node that matches nothing, and are cut into tiles that fit the
+The profiles lie end to end, each followed by nodes that match nothing, and are cut into tiles that fit the
 registers. Each byte lane has a few consecutive nodes of one profile, one in each register. So a row costs one addition
 and one maximum for each register, and one shift. Cells are stored less 128, so that saturation stops them at 0.
 """
@@ -19,6 +19,7 @@ from gpubio.runtime.compute.simd import add_saturating, aligned_zeros, load, max
 FEW = 4
 MANY = 12
 ZERO = -128
+SEPARATORS = 2  # a node takes at most 128 from a cell, which can hold 255
 
 
 class Tiles(NamedTuple):
@@ -30,8 +31,9 @@ class Tiles(NamedTuple):
 
 def tiles_of(scores: ProfileScores) -> Tiles:
     lengths = scores.lengths
-    registers = FEW if (lengths // FEW + 1).sum() <= 2 * W else MANY
-    lanes = lengths // registers + 1
+    last_nodes = lengths + SEPARATORS - 1
+    registers = FEW if (last_nodes // FEW + 1).sum() <= 2 * W else MANY
+    lanes = last_nodes // registers + 1
     owners = np.append(np.repeat(np.arange(len(lanes)), lanes), np.full(-lanes.sum() % W, -1))
     lane_in_profile = np.arange(len(owners)) - (np.cumsum(lanes) - lanes)[owners]
     nodes = lane_in_profile[:, None] * registers + np.arange(registers)
