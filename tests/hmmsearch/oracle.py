@@ -9,6 +9,7 @@ from gpubio.hmmsearch.data.hits import Found, RawHits
 from gpubio.hmmsearch.method.handover import record_of
 from gpubio.hmmsearch.options import Thresholds
 from gpubio.hmmsearch.result import select_hits
+from gpubio.runtime.compute import denormals
 from gpubio.runtime.files.runs import Run
 
 FILTERS = {"F1": 0.02, "F2": 1e-3, "F3": 1e-5, "filters": True, "bias_filter": True, "null2": True}
@@ -31,7 +32,8 @@ def oracle_hits(hmms, sequences, *, seed=42, **options):
     records = []
     passed = []
     for profile, hmm in enumerate(hmms):
-        found = Pipeline(amino, Z=1, seed=seed, **settings).search_hmm(hmm, numbered)
+        with denormals.flushed():  # as HMMER's programs do, and pyhmmer does not
+            found = Pipeline(amino, Z=1, seed=seed, **settings).search_hmm(hmm, numbered)
         counts = found.__getstate__()["pipeline"]
         passed.append([counts[f"n_past_{stage}"] for stage in ("msv", "bias", "vit", "fwd")])
         for hit in found:

@@ -84,8 +84,14 @@ def test_impossible_transitions(device):
     assert len(assert_same_bits([hmm], repeats_of(rng, hmm, 40), device, filters=False).domains) > 40
 
 
-def test_copies_so_strong_that_backward_needs_its_own_scales(device):
-    """The envelope of two copies that overlap in the profile can be aligned in two ways, of which one is far better."""
+def test_repeats_in_which_backward_needs_its_own_scales(device):
+    """As in collagen, a domain can begin at any repeat, so an envelope can hold far more than one domain."""
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(["GPP", "GPA", "GEP", "GPK"], repeats)) for repeats in range(60, 160, 10)]
+    assert_same_bits([hmmsearch.build_profile("GPP" * 20)], texts, device, filters=False)
+
+
+def test_strong_and_shuffled_copies(device):
     rng = np.random.default_rng(4)
     hmm = random_profile(rng, 400)
     letters = hmm.consensus.upper()
