@@ -21,7 +21,9 @@ from gpubio.runtime.compute.simd import aligned_zeros
 
 f32: Any = np.float32
 i64: Any = np.int64
-truth: Any = np.bool_  # Numba would compile a helper again for each literal argument
+# Numba would compile a helper once for a literal True, and again for False.
+YES: Any = np.True_
+NO: Any = np.False_
 
 # A region needs a residue that is in a domain with the first probability, and reaches as far as the second holds. It is
 # crowded if the third is the expected number both of domains that end before some point, and of those that begin after.
@@ -132,14 +134,12 @@ def _run_forward(work: Work, group: np.ndarray, codes: np.ndarray, is_multihit: 
 
 @lean_kernel
 def _find_regions(work: Work, groups: Groups, _best: np.ndarray, _spare: np.ndarray, regions: np.ndarray) -> None:
-    yes = truth(True)
-    no = truth(False)
     while True:
         group = groups.spans[_next_group(groups)]
         if not len(group):
             return
-        _run_forward(work, group, groups.codes, yes, no)
-        posteriors.backward(work, i64(group[0].vectors), i64(group[0].length), yes, no)
+        _run_forward(work, group, groups.codes, YES, NO)
+        posteriors.backward(work, i64(group[0].vectors), i64(group[0].length), YES, NO)
         for slot in range(len(group)):
             if np.isfinite(group[slot].nats + work.flanks[SCALE + slot * QUAD]):
                 group[slot].count = _regions_of(work.flanks[slot * QUAD :], group[slot], regions)
@@ -191,12 +191,11 @@ def _sample(
     segments: np.ndarray,
     odds: np.ndarray,
 ) -> None:
-    yes = truth(True)
     while True:
         group = groups.spans[_next_group(groups)]
         if not len(group):
             return
-        _run_forward(work, group, groups.codes, yes, yes)
+        _run_forward(work, group, groups.codes, YES, YES)
         for slot in range(len(group)):
             if np.isfinite(group[slot].nats):
                 group[slot].count = sample_region(work, slot, group[slot], groups.codes, random, spare, segments, odds)
@@ -206,16 +205,14 @@ def _sample(
 def _align(
     work: Work, groups: Groups, best: np.ndarray, spare: np.ndarray, columns: np.ndarray, odds: np.ndarray
 ) -> None:
-    yes = truth(True)
-    no = truth(False)
     while True:
         group = groups.spans[_next_group(groups)]
         if not len(group):
             return
         vectors = i64(group[0].vectors)
         rows = i64(group[0].length)
-        _run_forward(work, group, groups.codes, no, yes)
-        posteriors.backward(work, vectors, rows, no, yes)
+        _run_forward(work, group, groups.codes, NO, YES)
+        posteriors.backward(work, vectors, rows, NO, YES)
         fill_accuracies(work, best, vectors, rows)
         for slot in range(len(group)):
             span = group[slot]
