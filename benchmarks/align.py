@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
 from isal import igzip
 
 from benchmarks.placements import accuracy, read_sam
@@ -136,13 +137,16 @@ def time_finished(label: str, work: Workload, index: Path, device: Device, *flag
     """Run the command of ``finished`` once, and print its pace and its peak of memory."""
     out = work.folder / "ours.bam"
     started = time.perf_counter()
-    with subprocess.Popen(command_on(index, [*work.files, "--mark-duplicates", "-o", out, *flags], device)) as child:
-        _, status, usage = os.wait4(child.pid, 0)
+    peak = 0
+    with psutil.Popen(command_on(index, [*work.files, "--mark-duplicates", "-o", out, *flags], device)) as child:
+        while child.poll() is None:  # the system's own figure for the peak includes the memory of this process
+            peak = max(peak, child.memory_info().rss)
+            time.sleep(0.02)
     seconds = time.perf_counter() - started
-    assert status == 0
+    assert child.returncode == 0
     out.unlink()
     pace = f"{work.reads / seconds / 1e6:.2f} million a second"
-    print(f"{label}: {work.reads:,} reads in {seconds:.1f} s, {pace}, {usage.ru_maxrss / 1e6:.1f} GB", flush=True)
+    print(f"{label}: {work.reads:,} reads in {seconds:.1f} s, {pace}, {peak / 1e9:.1f} GB", flush=True)
 
 
 def tenfold(device: Device, repeats: int) -> None:

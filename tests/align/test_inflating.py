@@ -56,7 +56,7 @@ def opened(data, piece=20_000, threads=3, skipped=0, overlap=500, device="cpu"):
 
     arguments = lambda at, size: data[at : at + size], "a.gz", threads, 4, skipped
     with (
-        mock.patch.multiple(inflating, PIECE_BYTES=piece, CARD_PIECE_BYTES=8 * piece, OVERLAP=overlap),
+        mock.patch.multiple(inflating, PIECE_BYTES=piece, CARD_PIECE_BYTES=16 * piece, OVERLAP=overlap),
         mock.patch.object(inflate_on_gpu, "SHAPE", inflate_on_gpu.Shape(2**10, 2**17)),
     ):
         file = ParallelGzip(*arguments) if device == "cpu" else GzipOnCard(choose_device(device), read_into, *arguments)

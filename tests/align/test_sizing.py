@@ -4,6 +4,7 @@ import contextlib
 import gc
 import tracemalloc
 import types
+from unittest import mock
 
 import pytest
 
@@ -92,3 +93,17 @@ def test_memory_stays_flat_without_the_garbage_collector(device, kind, tmp_path)
         tracemalloc.stop()
         gc.enable()
     assert left < 200_000
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("ample", "largest"), [(0, 400), (2**60, 200)])
+def test_a_long_run_doubles_its_batches_only_if_there_is_room(monkeypatch, ample, largest):
+    index, reads = repetitive(None)
+    text = b"".join(reads.reads.splitlines(keepends=True)[:4000])
+    expected = sam_of(index, text, device="cpu")
+    monkeypatch.setitem(sizing.READS_IN_A_BATCH, "gpu", 200)
+    monkeypatch.setattr(sizing, "LONG_RUN", 500)
+    monkeypatch.setattr(sizing, "AMPLE_MEMORY", ample)
+    with mock.patch.object(BatchAligner, "align", autospec=True, side_effect=BatchAligner.align) as align_batch:
+        assert sam_of(index, text, device="gpu") == expected
+    assert max(len(call.args[1].lengths) for call in align_batch.call_args_list) == largest

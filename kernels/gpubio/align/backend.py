@@ -14,6 +14,7 @@ from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import DeviceIndex, Seeding, SeedPass
 from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.compute.scratch import Scratch
 from gpubio.runtime.jobs.job import Job
 
 
@@ -22,6 +23,9 @@ class Kernels(Protocol):
 
     Hits stay on the device. They are valid until the next call of the method that gave them.
     """
+
+    scratch: Scratch
+    """The memory in which to parse a batch, since ``load`` is quickest from there."""
 
     def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None: ...
 
@@ -84,6 +88,7 @@ class _ShortSeedsOnHost:
 
         assert reference.on_host
         self._on_device = kernels_for(device, reference._replace(on_host=None), costs)
+        self.scratch = self._on_device.scratch
         self._on_host = CpuKernels(device, reference.on_host, costs)
 
     def load(self, reads: Reads) -> None:

@@ -91,12 +91,12 @@ class AlignedBatch(NamedTuple):
 class BatchRunner:
     """What one process needs to align and encode batches."""
 
-    def __init__(self, job: Job, aligners: Aligners, inserts: InsertSizes, encoder: Encoder, read_length: int) -> None:
+    def __init__(self, job: Job, aligners: Aligners, inserts: InsertSizes, encoder: Encoder, batch_size: int) -> None:
         self._threads = job.threads
         self._aligners = aligners
         self._inserts = inserts
         self._encoder = encoder
-        self._batch_size = sizing.batch_size(aligners.device, read_length)
+        self._batch_size = batch_size
         self._at_once = sizing.batches_at_once(job)
         self._spare_buffers: collections.deque[Scratch] = collections.deque()
 
@@ -113,7 +113,7 @@ class BatchRunner:
         read_length: int,
     ) -> "BatchRunner":
         aligners = Aligners(job.device, Index(genome, tables, alt_tables)._on(job), genome, settings)
-        return cls(job, aligners, inserts, Encoder(genome, *encoding), read_length)
+        return cls(job, aligners, inserts, Encoder(genome, *encoding), sizing.batch_size(job.device, read_length))
 
     def start(self, piece: Batch) -> list[Future[list[AlignedBatch]]]:
         """Hand a piece to the job's threads, and return without waiting for them."""
@@ -122,7 +122,7 @@ class BatchRunner:
     def align(self, batch: Batch) -> list[AlignedBatch]:
         """There is one result, unless the batch has long reads or memory ran out, and it was done in parts."""
         with self._aligners.borrowed() as aligner:
-            reads = batch.parsed(aligner.scratch)
+            reads = batch.parsed(aligner.parsing_scratch)
 
             def align_part(first: int, last: int) -> AlignedBatch:
                 part = reads.part(first, last)
@@ -237,7 +237,7 @@ class ReadStream:
     def _sample_pairs(self, sampled: tuple[Chunk, int]) -> np.ndarray:
         chunk, fragments = sampled
         with self._aligners.borrowed() as aligner:
-            reads = chunk.parse(aligner.scratch)
+            reads = chunk.parse(aligner.parsing_scratch)
 
             def sample_part(first: int, last: int) -> tuple[SearchResult, np.ndarray]:
                 return aligner.sample_pairs(reads.part(first, last), max(0, fragments - first))
@@ -280,7 +280,8 @@ class ReadStream:
             yield next(self._chunks)
 
     def _runner(self, inserts: InsertSizes, encoder: Encoder) -> BatchRunner:
-        return BatchRunner(self._job, self._aligners, inserts, encoder, self._read_length)
+        batch_size = sizing.local_batch_size(self._job, self._piece_size, self._read_length)
+        return BatchRunner(self._job, self._aligners, inserts, encoder, batch_size)
 
     def _write(
         self,

@@ -20,10 +20,12 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 
 # Reads and places a second, rounded down from the benchmarks. The CPU's rates are for one thread.
-READ_RATES = {"cpu": 8e4, "gpu": 2e6}
+READ_RATES = {"cpu": 8e4, "gpu": 3e6}
 PLACE_RATES = {"cpu": 1e7, "gpu": 5e8}
 READS_IN_A_BATCH = {"cpu": 2**13, "gpu": 2**16}  # of up to 160 bases
 MOST_GPU_THREADS = 16
+LONG_RUN = 4_000_000  # reads
+AMPLE_MEMORY = 24 * 2**30
 QUICK_INDEX_SECONDS = 2  # such an index is built for the sake of an estimate
 MOST_SPEED_UP = 20  # over READ_RATES, for the shortest reads on the smallest genome
 # The work with which a trial starts, for each thread. On a GPU, the places are for the whole card.
@@ -165,18 +167,29 @@ def batch_size(device: Device, read_length: int) -> int:
     return 2 * max(1, READS_IN_A_BATCH[device.kind] * 80 // max(160, read_length))
 
 
-def piece_size(job: Job, read_length: int) -> int:
-    """Return the reads in a piece of work: one batch, or on a cluster one for each thread of its smallest worker."""
-    if not job.executor.has_cluster:
-        return batch_size(job.device, read_length)
-    threads = min(MOST_GPU_THREADS if kind == "gpu" else threads for kind, threads in job.executor.workers)
-    return batch_size(Device("", ""), read_length) * min(max(2, threads), MOST_GPU_THREADS)
+def piece_size(job: Job, reads: ReadsSize) -> int:
+    """Return the reads in a piece of work: one batch, or on a cluster one for each thread of its smallest worker.
+
+    Threads wait for each other at every call to a GPU, so a long run has batches of twice the size if there is room.
+    """
+    if job.executor.has_cluster:
+        threads = min(MOST_GPU_THREADS if kind == "gpu" else threads for kind, threads in job.executor.workers)
+        return batch_size(Device("", ""), reads.length) * min(max(2, threads), MOST_GPU_THREADS)
+    is_doubled = job.device.kind == "gpu" and reads.total >= LONG_RUN
+    is_doubled = is_doubled and min(job.device.free_memory(), host.available_memory()) > AMPLE_MEMORY
+    return batch_size(job.device, reads.length) * (1 + is_doubled)
+
+
+def local_batch_size(job: Job, piece_size: int, read_length: int) -> int:
+    """A checkpoint's pieces may have been sized for another machine, and are then cut up."""
+    usual = batch_size(job.device, read_length)
+    return piece_size if job.device.kind == "gpu" and piece_size == 2 * usual else usual
 
 
 def pieces_ahead(job: Job, piece_size: int, read_length: int) -> int:
     """Return how many pieces to keep under way: enough that no thread waits while the oldest is being written."""
     at_once = batches_at_once(job)
-    batches_in_a_piece = -(-piece_size // batch_size(job.device, read_length))
+    batches_in_a_piece = -(-piece_size // local_batch_size(job, piece_size, read_length))
     return max(1, (at_once + at_once // 4) // batches_in_a_piece)
 
 

@@ -214,9 +214,7 @@ class Plan(BasePlan[Mapped]):
                 assert self.index
                 index = self.index._for_short_reads() if _are_short(source) else self.index
             encoding = self._encoding_of(self._lanes[0], source, self._settings_for(sources))
-            stream = ReadStream(
-                job, index, self._alignment, source, encoding, sizing.piece_size(job, source.size.length)
-            )
+            stream = ReadStream(job, index, self._alignment, source, encoding, sizing.piece_size(job, source.size))
             stream.estimate_inserts(PAIRS_FOR_A_TRIAL)
             return sizing.timed_estimate(job, _size_of(sources), stream.trial(), self._writing)
 
@@ -274,7 +272,7 @@ class Plan(BasePlan[Mapped]):
             "align",
             lambda: provenance.identity_of(self._alignment, output.encoding, self._lanes, first_index),
             method=pieces.METHOD,
-            reads=sizing.piece_size(job, size.length),
+            reads=sizing.piece_size(job, size),
         )
         finished: list[provenance.FinishedLane] = []
         for lane, source, (index, _) in zip(self._lanes, sources, indexes, strict=True):

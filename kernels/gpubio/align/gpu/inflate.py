@@ -32,24 +32,6 @@ SHAPE = Shape(2**14, 2**20)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [SHAPE])
 
 
-class Text:
-    """Text on the card. It is sliced and copied as a memoryview would be."""
-
-    def __init__(self, device: Device, array: DeviceArray) -> None:
-        self._device = device
-        self._array = array
-
-    def __len__(self) -> int:
-        return len(self._array)
-
-    def __getitem__(self, part: slice) -> "Text":
-        return Text(self._device, self._array[part])
-
-    def copy_to(self, target: np.ndarray) -> None:
-        with borrowed_stream(self._device) as stream:
-            np.copyto(target, stream.download(self._array))
-
-
 class Measured(NamedTuple):
     """Compressed data on the card, and the chain of stretches in it."""
 
@@ -67,7 +49,7 @@ class Measured(NamedTuple):
 
 
 class Inflated(NamedTuple):
-    text: Text
+    text: np.ndarray
     window: np.ndarray
     checks: list[tuple[int, int, bytes | None]]
     """The CRC and length of each member's share of the text, and the member's trailer if it ends here."""
@@ -105,7 +87,8 @@ def decode(device: Device, measured: Measured, window: np.ndarray) -> Inflated:
         for blocks, is_for_tails in ((1, True), (count, False)):
             KERNELS.launch("resolve", SHAPE, blocks, SHAPE.resolving_threads, symbols, chain, count, is_for_tails, text)
         checks = _checks(stream, text[WINDOW:], stream.download(member_ends))
-        return Inflated(Text(device, text[WINDOW:]), stream.download(text[-WINDOW:]).copy(), checks)
+        on_host = stream.download(text)
+        return Inflated(on_host[WINDOW:], on_host[-WINDOW:].copy(), checks)
 
 
 def _chain(stretches: np.ndarray, most_text: int) -> np.ndarray:

@@ -11,8 +11,9 @@ from gpubio.align.data.rules import Rules
 from gpubio.align.data.scoring import Costs
 from gpubio.align.data.seed_tables import DeviceIndex, SeedPass
 from gpubio.align.gpu import candidates, rescue, seeding
-from gpubio.align.gpu.stream import Stream
+from gpubio.align.gpu.stream import Stream, pinned
 from gpubio.runtime.compute.devices import Device, DeviceArray
+from gpubio.runtime.compute.scratch import Scratch
 
 
 class GpuKernels:
@@ -20,12 +21,12 @@ class GpuKernels:
 
     def __init__(self, device: Device, reference: DeviceIndex, costs: Costs) -> None:
         self._stream = Stream(device, reference, costs)
+        self.scratch = Scratch(pinned)
         self._turns: collections.Counter[str] = collections.Counter()
         self._latest: dict[str, tuple[Candidates, candidates.OnCard]] = {}
 
     def load(self, reads: Reads) -> None:
         with self._stream.cuda_stream:
-            self._stream.wait()  # the last batch may have ended without a kernel, its copy still under way
             self._stream.load(reads)
 
     def seed(self, chosen: np.ndarray, seed_pass: SeedPass) -> tuple[DeviceArray, np.ndarray]:

@@ -128,8 +128,9 @@ class Stream(_Queue):
         self._on_card: dict[str, DeviceArray] = {}
 
     def load(self, reads: Reads) -> None:
-        self.batch = self.upload("planes", reads.planes), reads.rows, self.upload("lengths", reads.lengths)
-        self.name_hashes = self.upload("name_hashes", reads.name_hashes)
+        """The arrays are copied from where they are, which is pinned unless the batch was parsed elsewhere."""
+        self.batch = self._send("planes", reads.planes), reads.rows, self._send("lengths", reads.lengths)
+        self.name_hashes = self._send("name_hashes", reads.name_hashes)
         self.read_count = len(reads.lengths)
 
     def room(self, name: str, count: int, dtype: Any) -> DeviceArray:
@@ -145,9 +146,13 @@ class Stream(_Queue):
     def upload(self, name: str, array: np.ndarray) -> DeviceArray:
         """Queue a copy to the card, and return the buffer that will hold it."""
         staged = self._pinned.array(name, array.nbytes)
-        target = self.room(name, array.nbytes, np.uint8)
         np.copyto(staged, array.reshape(-1).view(np.uint8))
-        target.data.copy_from_host_async(staged.ctypes.data, array.nbytes, self.cuda_stream)
+        return self._send(name, staged)
+
+    def _send(self, name: str, array: np.ndarray) -> DeviceArray:
+        target = self.room(name, array.nbytes, np.uint8)
+        array = np.ascontiguousarray(array)
+        target.data.copy_from_host_async(array.ctypes.data, array.nbytes, self.cuda_stream)
         return target
 
     def download(self, name: str, source: DeviceArray, count: int, dtype: Any) -> np.ndarray:

@@ -31,8 +31,10 @@ class BatchAligner:
         self._rules = settings.rules
         self._sequences = pairing.SequenceBounds(genome.starts, genome.lengths)
         self._workspace = cigars.Workspace.of(self._costs)
-        self._searcher = Searcher(backend.kernels_for(device, index, self._costs), settings, self._sequences)
-        self.scratch = Scratch()
+        kernels = backend.kernels_for(device, index, self._costs)
+        self._searcher = Searcher(kernels, settings, self._sequences)
+        self._scratch = Scratch()
+        self.parsing_scratch = kernels.scratch
         self.statistics = Statistics(bins)
 
     def sample_pairs(self, reads: Reads, pairs: int) -> tuple[SearchResult, np.ndarray]:
@@ -91,8 +93,8 @@ class BatchAligner:
             *arrays, found.repeat_fractions, self._costs, self._rules, inserts, self._sequences
         )
         most = len(reads.lengths) + 2 * len(inputs.hits) + 1
-        rows = self.scratch.array("records", most, RECORD)
-        sources = self.scratch.array("sources", most, np.int32)
+        rows = self._scratch.array("records", most, RECORD)
+        sources = self._scratch.array("sources", most, np.int32)
         count = placement.place(reads, inputs, rows, sources)
         end = count if self._rules.secondary else placement.list_alternatives(reads, inputs, rows, sources, count)
         return inputs.hits, rows[:end], sources[:end], count
@@ -101,7 +103,7 @@ class BatchAligner:
         """Return the operations of all CIGARs. If they do not fit, they are traced again with more room."""
         room = 4 * len(rows) + cigars.MOST_OPERATIONS
         while True:
-            operations = self.scratch.array("cigars", room, np.uint32)
+            operations = self._scratch.array("cigars", room, np.uint32)
             used = cigars.trace(self._planes, reads, hits, sources, self._costs, self._workspace, rows, operations)
             if used >= 0:
                 return operations[:used]

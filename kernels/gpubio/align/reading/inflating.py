@@ -31,9 +31,9 @@ from gpubio.runtime.jobs.scheduler import read_ahead
 
 PIECE_BYTES = 2**22
 """The unpacked size that a piece aims at. It may hold twice as much."""
-CARD_PIECE_BYTES = 80 * 2**20
+CARD_PIECE_BYTES = 2**27 - WINDOW
 MOST_CARD_STEP = 2**25 - 2**12
-"""The same for a GPU, and the most bytes of the file for it. Pinned memory comes in powers of two."""
+"""The most that a GPU's piece holds, unpacked and in the file. Pinned memory comes in powers of two."""
 OVERLAP = 2**17
 """So much is read beyond a piece, since its last block ends there."""
 GUESSING_COST = 2
@@ -49,7 +49,7 @@ ReadAt = Callable[[int, int], bytes]
 
 
 class _Piece(NamedTuple):
-    text: memoryview | inflate.Text
+    text: memoryview
     end: int
     """The offset in the file up to which it has been unpacked."""
     checks: list[tuple[int, int, bytes | None]]
@@ -81,7 +81,7 @@ class ParallelGzip:
         self._skipped = skipped
         self._own = threading.local()
         self._free: collections.deque[np.ndarray] = collections.deque()
-        self._waiting: memoryview | inflate.Text = memoryview(b"")
+        self._waiting = memoryview(b"")
         self.consumed = 0
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="gpubio-inflate")
         self._pieces = self._checked_pieces()
@@ -109,11 +109,7 @@ class ParallelGzip:
             self._waiting = piece.text[self._skipped :]
             self._skipped -= len(piece.text) - len(self._waiting)
         size = min(len(target), len(self._waiting))
-        room = np.frombuffer(target, np.uint8, size)
-        if isinstance(self._waiting, memoryview):
-            np.copyto(room, np.frombuffer(self._waiting, np.uint8, size))  # with no GIL
-        else:
-            self._waiting[:size].copy_to(room)
+        np.copyto(np.frombuffer(target, np.uint8, size), np.frombuffer(self._waiting, np.uint8, size))  # with no GIL
         self._waiting = self._waiting[size:]
         return size
 
@@ -288,14 +284,14 @@ class GzipOnCard(ParallelGzip):
             contextlib.closing(read_ahead(self._decoded(measured, window))) as decoded,
         ):
             for bit, (text, window, checks) in decoded:  # noqa: B007 - the host goes on from the last window
-                yield _Piece(text, bit // 8, checks)
+                yield _Piece(text.data, bit // 8, checks)
         yield from self._in_order(self._guessed(bit // 8, _state_at(bit), window))
 
     def _measured(self, bit: int) -> Iterator[tuple[int, inflate.Measured]]:
         """Yield each piece with the bit at which it ends, until one is too small to be worth the GPU's while."""
         while True:
             read = functools.partial(self._read_into, bit // 8)
-            piece = inflate.measure(self._device, read, self._card_step, bit % 8, 2 * CARD_PIECE_BYTES)
+            piece = inflate.measure(self._device, read, self._card_step, bit % 8, CARD_PIECE_BYTES)
             bit += piece.end_bit - bit % 8
             yield bit, piece
             if piece.end_bit // 8 < self._card_step // 4 and piece.text_bytes < CARD_PIECE_BYTES // 4:
