@@ -25,12 +25,12 @@ from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate
 from gpubio.runtime.jobs.scheduler import halving
 
 NODES_PER_GROUP = 2**18
-PAIRS_PER_PIECE = 2**23
+PAIRS_PER_PIECE = 2**24
 FEWEST_RESIDUES = 2**16
 MOST_RESIDUES = 2**25
 PACKED_CELLS_PER_PIECE = 2**41  # a GPU takes large batches of a packed database, since they need no reading
 MOST_PACKED_RESIDUES = 2**31 - 2**20  # its kernels count the residues of a batch in 32 bits
-SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.2}  # long enough for the domains' kernels to get many pairs at once
+SECONDS_PER_PIECE = {"cpu": 1.5, "gpu": 0.5}  # long enough for the domains' kernels to get many pairs at once
 BYTES_PER_NODE = 520
 BYTES_PER_PIECE = 400e6
 
@@ -75,7 +75,8 @@ def layout_for(job: Job, hmms: Sequence[HMM], filters: FilterOptions, residues: 
         if is_packed and job.device.kind == "gpu" and filters.has_forward_filter:
             most = PACKED_CELLS_PER_PIECE // min(_nodes(hmms), NODES_PER_GROUP)
             return layout._replace(residues=min(most, MOST_PACKED_RESIDUES))
-        return layout
+        # Without the filters the host keeps a row for every pair.
+        return layout if filters.has_forward_filter else layout._replace(targets=max(1, layout.targets // 4))
     workers = job.executor.workers
     layout = local_layout("cpu", 1, hmms)
     seconds_per_cell = max(_seconds_per_cell(kind, threads, filters) for kind, threads in workers)

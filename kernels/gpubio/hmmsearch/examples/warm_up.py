@@ -12,7 +12,7 @@ from gpubio.hmmsearch.method.scores import exact_biased_nulls
 _LOOP = "LKNVSLEIKKGEFVAIVGPSGSGKSTLLKLLAGLLKPTSGEILIDG"
 _TARGETS = {"protein": _LOOP * 3}
 # Copies that are cut short crowd each other. So many of them are more than one core takes, and so they reach a GPU.
-_CROWDED = {f"copy{number}": _LOOP[:30] * 6 for number in range(400)}
+_CROWDED = {f"copy{number}": _LOOP[:30] * 6 for number in range(500)}
 
 
 def warm_up(device: str) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ MOST_VECTORS = USUAL_SHARED_BYTES // SHARED_BYTES_PER_VECTOR
 SIZE_CLASSES = np.array([48, 96, 192, MOST_VECTORS])
 """Spans are launched by their number of vectors, since more blocks run at once if they need less shared memory."""
 MOST_MATRIX_BYTES = 2**31
+STAGING_BYTES = 2**22
 
 _VARIANT = np.dtype(np.float32)
 KERNELS = CudaFile(Path(__file__).with_suffix(".cu"), [_VARIANT])
@@ -36,6 +38,7 @@ class GpuDomains:
         self._stream = _stream(device, number)
         self._most_cells = min(MOST_MATRIX_BYTES, device.free_memory() // 8) // CELL_BYTES
         self._memory: DeviceArray = ()
+        self._pinned = np.empty(0, np.uint8)
 
     def load(self, inputs: SpanInputs) -> SpanInputs:
         with self._device.active(), self._stream:
@@ -55,9 +58,28 @@ class GpuDomains:
 
     def _upload(self, array: np.ndarray) -> DeviceArray:
         """CuPy has no arrays with named fields, so every array travels as bytes."""
-        on_card = self._xp.empty(array.nbytes, np.uint8)
-        on_card.set(array.reshape(-1).view(np.uint8))
+        source = array.reshape(-1).view(np.uint8)
+        on_card = self._xp.empty(len(source), np.uint8)
+        for part, staged in self._staged_parts(source):
+            staged[:] = source[part]
+            on_card[part].set(staged, stream=self._stream)
+            self._stream.synchronize()
         return on_card
+
+    def _download(self, on_card: DeviceArray, array: np.ndarray) -> None:
+        target = array.view(np.uint8)
+        for part, staged in self._staged_parts(target):
+            on_card[part].get(out=staged)
+            target[part] = staged
+
+    def _staged_parts(self, array: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Copies pass through pinned memory. The driver's own staging is slower, and shared with the filters."""
+        import cupyx
+
+        if not len(self._pinned):
+            self._pinned = cupyx.empty_pinned(STAGING_BYTES, np.uint8)
+        for first in range(0, len(array), STAGING_BYTES):
+            yield slice(first, first + STAGING_BYTES), self._pinned[: len(array) - first]
 
     def _launch(
         self, name: str, inputs: SpanInputs, spans: np.ndarray, matrices: int, outputs: list[np.ndarray], *settings: Any
@@ -83,7 +105,7 @@ class GpuDomains:
                 KERNELS.launch(name, _VARIANT, last - first, WARP, *arguments, shared_bytes=shared_bytes)
             self._stream.synchronize()
             for on_card, on_host in zip([own_spans, *own_outputs], [ordered, *outputs], strict=True):
-                on_card.get(out=on_host.view(np.uint8))
+                self._download(on_card, on_host)
         spans[order] = ordered
 
 

@@ -40,8 +40,8 @@ NODES_PER_RESIDUE = 64  # a residue has costs of its own, which are those of abo
 # While one run waits for its longest pair or for Python, another keeps the device busy.
 RUNS_ON_HOST = 2
 RUNS_ON_CARD = 3
-HOST_CELLS_PER_THREAD = 2**24
-"""Beside a GPU, the host takes pairs until each of its threads has this many cells to do."""
+HOST_CELLS_PER_THREAD = 2**25
+"""Beside a GPU, the most that each of the host's threads takes of a batch. It may be behind by twice as much."""
 LARGEST_PAIR_ON_CARD = 2**22  # in cells
 MOST_NODES_CACHED = 2**18  # in striped profiles, which take 230 bytes a node
 
@@ -158,7 +158,8 @@ class DomainFinder:
         opened.count(pairs.where(~is_for_pyhmmer), 1)
         is_for_card = (nodes <= self._most_nodes_on_card) & (cells <= LARGEST_PAIR_ON_CARD) & ~is_for_pyhmmer
         longest_first = np.argsort(-lengths)
-        room = self._workers.count * HOST_CELLS_PER_THREAD - self._host.unfinished_cells
+        share = self._workers.count * HOST_CELLS_PER_THREAD
+        room = min(share, 2 * share - self._host.unfinished_cells)
         is_for_card[longest_first[np.cumsum(cells[longest_first]) <= room]] = False
 
         tasks = []
