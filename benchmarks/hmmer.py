@@ -55,7 +55,7 @@ def rows_of(text: str) -> list[list[str]]:
 
 def print_agreement(ours: str, theirs: str) -> None:
     rows = rows_of(ours)
-    unequal = [pair for pair in itertools.zip_longest(rows, rows_of(theirs), fillvalue=[]) if pair[0] != pair[1]]
+    unequal = [pair for pair in itertools.zip_longest(rows, rows_of(theirs), fillvalue=[""]) if pair[0] != pair[1]]
     print(f"    {len(rows):,} rows of domains, {f'{len(unequal):,} NOT EQUAL' if unequal else 'equal'}", flush=True)
     for row in itertools.chain.from_iterable(unequal[:2]):
         print("       ", *row[:22])
