@@ -16,7 +16,9 @@ from gpubio.cell.data.arrays import LAW, PICK, Tables
 from gpubio.cell.data.rate_laws import Op
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = map(int, Op)
+NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = map(
+    int, list(Op)[: Op.VARIABLE]
+)
 MEAN_PER_DRAW = 8.0
 MOST_EVENTS = 1e8
 ROUNDING = 1e-6

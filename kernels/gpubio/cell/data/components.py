@@ -51,6 +51,8 @@ class Species:
     """The volume in µm³ that its concentration refers to. By default this is the volume of its regions."""
     compartment: str = ""
     """The region under which tables list it, in a model without geometry, such as one from SBML."""
+    rule: str = ""
+    """A formula that gives a clamped species' nM at every moment. Reactions and other formulas may not name it."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,37 @@ class Reaction:
     def equation(self) -> str:
         """The reaction as text, such as "A + B -> C"."""
         return " -> ".join(" + ".join(side) or "0" for side in (self.reactants, self.products))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A real number that changes during a run, such as an SBML parameter. Formulas name it as ``{name}``."""
+
+    name: str
+    start: float
+    rate: str = ""
+    """The formula of its change in a second. Without one, only events change it."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Assignments that are made each time that the formula ``trigger`` turns from false to true, as in SBML."""
+
+    name: str
+    trigger: str
+    assignments: tuple[tuple[str, str], ...]
+    """Each target and its formula. A target is "[species]", which is set in nM, or "{variable}"."""
+    _: KW_ONLY
+    delay: str = ""
+    """The formula of the seconds from the trigger to the assignments."""
+    priority: str = ""
+    """Of events that are due together, the one for which this formula is highest goes first."""
+    persistent: bool = True
+    """Whether it still happens if its trigger turns false before it is due."""
+    initial_value: bool = True
+    """The trigger's value just before the start. If it is False, the event can happen at the start."""
+    values_at_trigger: bool = True
+    """Whether the formulas are evaluated when it is triggered, and not when it is due."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.data.components import Box, Face, Point, Reaction, Release, Species, Sphere
+from gpubio.cell.data.components import Box, Event, Face, Point, Reaction, Release, Species, Sphere
 from gpubio.cell.data.geometry import WALLS
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, quoted
@@ -57,6 +57,13 @@ def checked_faces(faces: Any) -> tuple[Face, ...]:
 
 def checked_releases(releases: Any) -> tuple[Release, ...]:
     return tuple(map(_release, items_of("releases", releases, Release)))
+
+
+def checked_events(events: Any) -> tuple[Event, ...]:
+    return tuple(
+        dataclasses.replace(event, assignments=tuple((target, formula) for target, formula in event.assignments))
+        for event in items_of("events", events, Event)
+    )
 
 
 def checked_labels(labels: Any) -> dict[str, str]:

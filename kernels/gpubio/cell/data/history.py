@@ -99,22 +99,32 @@ class History(NamedTuple):
     first_passages: np.ndarray
     """Replicates x thresholds: the step at which each was first reached, or -1."""
     particles: tuple[Particles, ...]
+    """The particles of each replicate. A well-mixed run has none."""
+    variables: np.ndarray = np.empty((0, 0, 0))
+    """Replicates x steps x variables, if the model has any."""
+    state: np.ndarray = np.empty((0, 0))
+    """A row for each replicate, with what else its method needs to go on, such as the events that are pending."""
 
     def check(self, model: Model) -> None:
         """Raise ``ValueError`` unless a loaded history fits its model. The kernels use its numbers as indices."""
-        shape = len(self.particles), len(self.steps), len(model.species), len(model.regions)
+        shape = len(self.particles) or len(self.records), len(self.steps), len(model.species), len(model.regions)
         masks = np.array([model._regions_of(one.name) for one in model.species])
         if not np.isin(self.thresholds["species"], np.arange(len(masks))).all():
             raise ValueError("it times a species that its model lacks")
         if self.records.shape != shape or not all((masks[p.species] >> p.regions & 1).all() for p in self.particles):
             raise ValueError("its particles do not fit its model")
+        if model.variables and self.variables.shape != (*shape[:2], len(model.variables)):
+            raise ValueError("its variables do not fit its model")
         if self.clamps.shape != (len(self.steps), sum(one.clamped for one in model.species)):
             raise ValueError("its clamped levels do not fit its model")
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The arrays that are stored. Particles are put in order of id, so that equal runs save equal files."""
         orders = [np.argsort(particles.ids) for particles in self.particles]
-        arrays = {_STORED_AS.get(name, name): getattr(self, name) for name in self._fields[:-1]}
+        arrays = {_STORED_AS.get(name, name): getattr(self, name) for name in _ALWAYS_STORED}
+        arrays |= {name: getattr(self, name) for name in self._field_defaults if getattr(self, name).size}
+        if not self.particles:
+            return arrays
         for name, columns in zip(Particles._fields, zip(*self.particles, strict=True), strict=True):
             ordered = [column[order] if len(column) else column for column, order in zip(columns, orders, strict=True)]
             arrays[f"particle_{name}"] = np.concatenate(ordered)
@@ -122,6 +132,10 @@ class History(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "History":
+        fields = {name: arrays[_STORED_AS.get(name, name)] for name in _ALWAYS_STORED}
+        fields |= {name: arrays[name] for name in cls._field_defaults if name in arrays}
+        if "particle_counts" not in arrays:
+            return cls(**fields, particles=())
         ends = np.cumsum(arrays["particle_counts"])
         columns = []
         for name in Particles._fields:
@@ -131,7 +145,7 @@ class History(NamedTuple):
                 raise ValueError("its arrays of particles differ in length")
             columns.append(np.split(column, ends[:-1]))
         particles = tuple(Particles(*values) for values in zip(*columns, strict=True))
-        return cls(**{name: arrays[_STORED_AS.get(name, name)] for name in cls._fields[:-1]}, particles=particles)
+        return cls(**fields, particles=particles)
 
     @classmethod
     def of_batches(cls, batches: Sequence["History"]) -> "History":
@@ -143,4 +157,9 @@ class History(NamedTuple):
             events=np.concatenate([batch.events for batch in batches]),
             first_passages=np.concatenate([batch.first_passages for batch in batches]),
             particles=tuple(particles for batch in batches for particles in batch.particles),
+            variables=np.concatenate([batch.variables for batch in batches]),
+            state=np.concatenate([batch.state for batch in batches]),
         )
+
+
+_ALWAYS_STORED = History._fields[: History._fields.index("particles")]

@@ -11,7 +11,19 @@ from typing import Any
 import numpy as np
 
 from gpubio.cell.data import field_checks, rate_laws
-from gpubio.cell.data.components import PER_NANOMOLAR, Box, Face, Output, Point, Reaction, Release, Species, Sphere
+from gpubio.cell.data.components import (
+    PER_NANOMOLAR,
+    Box,
+    Event,
+    Face,
+    Output,
+    Point,
+    Reaction,
+    Release,
+    Species,
+    Sphere,
+    Variable,
+)
 from gpubio.cell.data.geometry import Space, sample_points
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
@@ -47,6 +59,9 @@ class Model:
     """
     faces: tuple[Face, ...] = ()
     releases: tuple[Release, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    """These and ``events`` come from the rules and events of an SBML file."""
+    events: tuple[Event, ...] = ()
     name: str = "model"
     time: float | None = None
     """A run uses this, ``dt``, ``record_every`` and ``seed``, unless it is given its own values."""
@@ -72,6 +87,8 @@ class Model:
             "walls": field_checks.checked_walls(self.walls),
             "faces": field_checks.checked_faces(self.faces),
             "releases": field_checks.checked_releases(self.releases),
+            "variables": field_checks.items_of("variables", self.variables, Variable),
+            "events": field_checks.checked_events(self.events),
             "outputs": field_checks.items_of("outputs", self.outputs, Output),
             "start_time": checks.number("start_time", self.start_time, -math.inf),
             "notes": tuple(self.notes),
@@ -206,6 +223,18 @@ class Model:
                 found[self._species_numbers[face.species], source, target] = face
         return found
 
+    @functools.cached_property
+    def _variable_numbers(self) -> dict[str, int]:
+        return {one.name: number for number, one in enumerate(self.variables)}
+
+    @property
+    def _has_dynamics(self) -> bool:
+        """Whether anything but reactions changes the model's state."""
+        return bool(self.variables or self.events or any(one.rule for one in self.species))
+
+    def _program(self, formula: str) -> rate_laws.Program:
+        return rate_laws.compile_law(formula, self._species_numbers, self._variable_numbers)
+
     def _species_named(self, name: str) -> Species:
         return self.species[self._species_numbers[name]]
 
@@ -271,16 +300,9 @@ class Model:
         self._site_of(reaction)
         if not reaction.reactants + reaction.products:
             raise InputError(f"{label} has neither reactants nor products.")
-        needed = Counter(reaction.reactants)
         if reaction.law:
-            rate_laws.compile_law(reaction.law, self._species_numbers)
-            needed -= Counter(reaction.products)
-        particles = sum(copies for name, copies in needed.items() if not self._species_named(name).clamped)
-        if particles > 2:
-            raise InputError(
-                f"{label} has {particles} reactants, and particles meet two at a time. "
-                "Write it as steps of at most two."
-            )
+            self._program(reaction.law)
+        particles = sum(not self._species_named(name).clamped for name in reaction.reactants)
         if reaction.radius is not None and (particles != 2 or reaction.law):
             raise InputError(f"{label} has a radius, which only two particles that meet can use.")
         if reaction.probability is not None:
@@ -313,15 +335,28 @@ def _require_known(argument: str, given: Iterable[str], known: list[str]) -> Non
         raise InputError(f"{argument} names {quoted(unknown[0])}; the model has {listed(known, 12)}.")
 
 
-_COMPONENTS = {"species": Species, "reactions": Reaction, "faces": Face, "releases": Release, "outputs": Output}
+_COMPONENTS = {
+    "species": Species,
+    "reactions": Reaction,
+    "faces": Face,
+    "releases": Release,
+    "outputs": Output,
+    "variables": Variable,
+    "events": Event,
+}
 _SHAPES = {"box": Box, "sphere": Sphere}
 
 
 def to_json(model: Model) -> dict[str, Any]:
     """Return the model as JSON values. The stored keys are the names of the fields, so those may not change."""
     stored = _plain(model)
-    if not model.labels:
-        del stored["labels"]
+    # What a model does not use is left out, so that a checkpoint still knows its model.
+    for field in ("labels", "variables", "events"):
+        if not stored[field]:
+            del stored[field]
+    for species in stored["species"]:
+        if not species["rule"]:
+            del species["rule"]
     for region, fields in zip(model.regions, stored["regions"], strict=True):
         fields["shape"] = next(name for name, shape in _SHAPES.items() if isinstance(region, shape))
     return stored

@@ -48,7 +48,14 @@ class Channel:
 
 def channels_of(model: Model) -> list[Channel]:
     """Return a channel for each reaction. Those that have a probability still need ``with_rates``."""
-    return [_with_law(model, r) if r.law else _mass_action(model, r) for r in model.reactions]
+    channels = [_with_law(model, r) if r.law else _mass_action(model, r) for r in model.reactions]
+    for channel in channels:
+        if len(channel.reactants) > 2:
+            raise InputError(
+                f"The reaction {quoted(channel.reaction.name)} has {len(channel.reactants)} reactants, and particles "
+                "meet two at a time. Write it as steps of at most two."
+            )
+    return channels
 
 
 def _particles(model: Model, names: tuple[str, ...] | Counter[str]) -> tuple[int, ...]:
@@ -69,7 +76,7 @@ def _mass_action(model: Model, reaction: Reaction) -> Channel:
 
 def _with_law(model: Model, reaction: Reaction) -> Channel:
     program: rate_laws.Program = []
-    for op, value in rate_laws.compile_law(reaction.law, model._species_numbers):
+    for op, value in model._program(reaction.law):
         if op != Op.SPECIES:
             program.append((op, value))
             continue
