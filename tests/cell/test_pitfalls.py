@@ -125,7 +125,7 @@ def test_a_clamped_reactant_stays_put(device):
 
 def test_three_reactants_are_refused():
     with pytest.raises(InputError, match="3 reactants"):
-        cell.plan(periodic([Species("A")], [reactions("3 A -> 0")]), time=1)
+        periodic([Species("A")], [reactions("3 A -> 0")])
 
 
 @pytest.mark.filterwarnings("ignore::gpubio.DataWarning")

@@ -303,6 +303,11 @@ class Model:
         if reaction.law:
             self._program(reaction.law)
         particles = sum(not self._species_named(name).clamped for name in reaction.reactants)
+        if particles > 2 and not reaction.law:
+            raise InputError(
+                f"{label} has {particles} reactants, and particles meet two at a time. "
+                "Write it as steps of at most two."
+            )
         if reaction.radius is not None and (particles != 2 or reaction.law):
             raise InputError(f"{label} has a radius, which only two particles that meet can use.")
         if reaction.probability is not None:
