@@ -18,10 +18,13 @@ class Batch(Protocol):
     def __init__(self, job: Job, task: Task) -> None: ...
 
     def advance(self, step: int) -> np.ndarray:
-        """Run each replicate up to ``step``, or until a law gives no rate. Return their ``PROGRESS`` records."""
+        """Run each replicate up to ``step``, or until it fails. Return their ``PROGRESS`` records."""
 
     def log(self, records: int) -> Log:
         """Return what has been recorded so far, with this many records of counts."""
+
+    def variables(self) -> np.ndarray:
+        """Return each replicate's variables as they now stand."""
 
     def particles(self, replicates: int) -> list[Particles]:
         """Return the particles of the first ``replicates``, on the host."""

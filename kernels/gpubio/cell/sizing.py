@@ -183,7 +183,7 @@ def _time_trial(job: Job, scheme: Scheme, settings: RunOptions) -> _TrialSeconds
     def advance(steps: int) -> None:
         nonlocal reached
         reached += steps
-        if (batch.advance(reached)["status"] == BAD_LAW).any():
+        if (batch.advance(reached)["status"] >= BAD_LAW).any():
             raise InputError("A law gave no rate.")
 
     return _TrialSeconds(placed - started, trials.extrapolated(job, advance, scheme.steps), sampled - placed)

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from gpubio.cell.cpu import steps
-from gpubio.cell.cpu.memory import PROPOSAL, Scratch, Store
+from gpubio.cell.cpu.memory import PROPOSAL, Scratch, Store, Values
 from gpubio.cell.data import arrays, rate_laws
 from gpubio.cell.data.arrays import NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Particles, Task
 from gpubio.runtime.jobs.job import Job
@@ -18,8 +18,14 @@ class CpuBatch:
         self._job = job
         self._task = task
         self._of_thread = threading.local()
-        self._log = Log.empty(task.tables, len(task.keys), len(task.record_steps) - 1, task.step)
+        self._log = Log.empty(task, len(task.record_steps) - 1)
+        self._values = [
+            Values.of(task.tables.world[0], variables, state, rate_laws.STACK + 8)
+            for variables, state in zip(task.variables, self._log.state, strict=True)
+        ]
         self._stores = [self._start(replicate) for replicate in range(len(task.keys))]
+        for store, values in zip(self._stores, self._values, strict=True):
+            values.counts[:] = store.counts
 
     def advance(self, step: int) -> np.ndarray:
         def run(first: int, last: int) -> None:
@@ -31,8 +37,11 @@ class CpuBatch:
         return self._log.progress.copy()
 
     def log(self, records: int) -> Log:
-        progress, recorded, events, first_passages = self._log
-        return Log(progress.copy(), recorded[:, :records].copy(), events.copy(), first_passages.copy())
+        log = self._log._replace(records=self._log.records[:, :records], variables=self._log.variables[:, :records])
+        return Log._make(array.copy() for array in log)
+
+    def variables(self) -> np.ndarray:
+        return np.array([values.variables for values in self._values])
 
     def particles(self, replicates: int) -> list[Particles]:
         return [self._particles(store) for store in self._stores[:replicates]]
@@ -72,11 +81,14 @@ class CpuBatch:
         own = self._of_thread
         if not hasattr(own, "scratch"):
             cells = int(task.tables.world["cells"].prod())
-            own.scratch = Scratch.empty(cells, len(task.expected), FIRST_PROPOSALS, rate_laws.STACK + 8)
+            own.scratch = Scratch.empty(cells, len(task.expected), FIRST_PROPOSALS)
         while True:
             store = self._stores[replicate]
             key = task.keys[replicate]
-            status = steps.advance(task.tables, store, own.scratch, key, self._log, replicate, task.record_steps, step)
+            memory = store, self._values[replicate], own.scratch
+            status = steps.advance(
+                task.tables, task.dynamics, *memory, key, self._log, replicate, task.record_steps, step
+            )
             if status == NEEDS_PROPOSALS:
                 wanted = int(self._log.progress["wanted"][replicate])
                 length = arrays.grown_proposals(self._job.device, wanted, PROPOSAL.itemsize)

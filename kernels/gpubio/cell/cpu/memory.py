@@ -57,6 +57,34 @@ class Store(NamedTuple):
         return np.arange(self.counts.sum()) + np.repeat(gaps, self.counts)
 
 
+class Values(NamedTuple):
+    """The numbers of one replicate that rate rules and events read and change."""
+
+    counts: np.ndarray
+    """The count that each species is to have."""
+    variables: np.ndarray
+    pending_count: np.ndarray
+    triggers: np.ndarray
+    pending: np.ndarray
+    work: np.ndarray
+    """2 x rate rules: each variable at the start of the step, and its slope."""
+    stack: np.ndarray
+
+    @classmethod
+    def of(cls, world: Any, variables: np.ndarray, state: np.ndarray, stack: int) -> "Values":
+        """``state`` is the replicate's row in the log, which is changed in place."""
+        rows = 1 + world["events"]
+        return cls(
+            np.zeros(world["species"], np.int64),
+            variables.copy(),
+            state[:1],
+            state[1:rows],
+            state[rows:].reshape(world["most_pending"], world["pending_width"]),
+            np.zeros((2, world["rate_rules"])),
+            np.zeros(stack),
+        )
+
+
 class Scratch(NamedTuple):
     """What a thread needs within a step."""
 
@@ -73,10 +101,9 @@ class Scratch(NamedTuple):
     """int32, 2 x 8 CHUNK: the pairs that are yet to be looked at."""
     needs: np.ndarray
     """The number of slots that each species needs."""
-    stack: np.ndarray
 
     @classmethod
-    def empty(cls, cells: int, species: int, proposals: int, stack: int) -> "Scratch":
+    def empty(cls, cells: int, species: int, proposals: int) -> "Scratch":
         return cls(
             np.zeros(cells, np.uint8),
             np.zeros(cells, np.int32),
@@ -86,5 +113,4 @@ class Scratch(NamedTuple):
             np.zeros(13 * ROW, np.float32),
             np.zeros((2, 8 * CHUNK + 8), np.int32),
             np.zeros(species, np.int64),
-            np.zeros(stack),
         )

@@ -9,31 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.cpu.memory import LEAVING, LOST, NONE, Scratch, Store
+from gpubio.cell.cpu.memory import LEAVING, LOST, NONE, Scratch, Store, Values
 from gpubio.cell.cpu.random_numbers import Rng, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.data.arrays import LAW, PICK, Tables
-from gpubio.cell.data.rate_laws import Op
+from gpubio.cell.data.rate_laws import OPERANDS, ROUNDING, Op
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
-NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = map(
-    int, list(Op)[: Op.VARIABLE]
-)
+TAKES = np.array([OPERANDS[op] for op in Op])
 MEAN_PER_DRAW = 8.0
 MOST_EVENTS = 1e8
-ROUNDING = 1e-6
+LEAST_RATE = -1e-6  # A law may miss 0 by rounding.
 
 
 @exact_helper
-def propose_from_laws(tables: Tables, store: Store, scratch: Scratch, rng: Rng, proposed: int) -> int:
+def propose_from_laws(tables: Tables, store: Store, values: Values, scratch: Scratch, rng: Rng, proposed: int) -> int:
     """Return the number of proposals so far. If a law gives no rate, return -1 minus the number of its channel."""
     dt = tables.world[0].dt
     for law in tables.laws:
-        rate = _evaluate(tables.ops[law.first_op : law.last_op], store.counts, rng.step * dt, scratch.stack)
-        if not (rate > -ROUNDING and rate * dt < MOST_EVENTS):
+        ops = tables.ops[law.formula[0] : law.formula[1]]
+        rate = evaluate(ops, store.counts, values.variables, rng.step * dt, values.stack)
+        if not is_rate(rate, dt):
             return -1 - law.channel
         first = proposed
-        for event in range(_poisson(rng, law.channel, rate * dt)):
+        for event in range(poisson(rng, law.channel, rate * dt)):
             proposed = propose(scratch.proposals, proposed, event + 1, NONE, NONE, law.channel)
         if first < proposed <= len(scratch.proposals) and tables.channels[law.channel].reactants[0] != NONE:
             _pick_reactants(tables.channels[law.channel], law.channel, store, rng, scratch.proposals[first:proposed])
@@ -41,46 +40,71 @@ def propose_from_laws(tables: Tables, store: Store, scratch: Scratch, rng: Rng, 
 
 
 @inlined
-def _evaluate(ops: np.ndarray, counts: np.ndarray, time: float, stack: np.ndarray) -> float:
+def is_rate(rate: float, dt: float) -> bool:
+    return rate > LEAST_RATE and rate * dt < MOST_EVENTS
+
+
+@exact_helper
+def evaluate(ops: np.ndarray, counts: np.ndarray, variables: np.ndarray, time: float, stack: np.ndarray) -> float:
+    """Run a postfix program."""
     top = -1
     for op in ops:
-        top += (op.code < NEGATE) - (op.code >= ADD)
-        a = stack[top]
-        b = stack[top + 1]
-        if op.code < NEGATE:
-            a = op.value if op.code == NUMBER else time if op.code == TIME else counts[int(op.value)]
+        code = op.code
+        top += 1 - TAKES[code]
+        if code == Op.NUMBER:
+            stack[top] = op.value
+        elif code == Op.SPECIES:
+            stack[top] = counts[int(op.value)]
+        elif code == Op.MULTIPLY:
+            stack[top] *= stack[top + 1]
+        elif code == Op.TIME:
+            stack[top] = time
+        elif code == Op.VARIABLE:
+            stack[top] = variables[int(op.value)]
+        elif code == Op.WHERE:
+            stack[top] = stack[top + 1] if stack[top] != 0 else stack[top + 2]
         else:
-            a = _apply(op.code, a, b)
-        stack[top] = a
+            stack[top] = _apply(code, stack[top], stack[top + 1])
     return stack[0]
 
 
 @inlined
 def _apply(code: int, a: float, b: float) -> float:
     """A function of one value ignores ``b``."""
-    if code == MULTIPLY:
-        return a * b
-    if code == ADD:
+    if code == Op.ADD:
         return a + b
-    if code == SUBTRACT:
+    if code == Op.SUBTRACT:
         return a - b
-    if code == DIVIDE:
+    if code == Op.DIVIDE:
         return a / b
-    if code == NEGATE:
+    if code == Op.NEGATE:
         return -a
-    if code == EXP:
+    if code == Op.EXP:
         return math.exp(a)
-    if code == LOG:
+    if code == Op.LOG:
         return math.log(a)
-    if code == SIN:
+    if code == Op.SIN:
         return math.sin(a)
-    if code == POWER:
+    if code == Op.POWER:
         return a**b
-    return np.fmin(a, b) if code == MIN else np.fmax(a, b)
+    if code == Op.FLOOR:
+        return np.floor(a + ROUNDING * abs(a))
+    if code == Op.ATAN:
+        return math.atan(a)
+    if code == Op.GAMMA:
+        return math.gamma(a) if 0 < a < 171 else math.nan
+    if code >= Op.LESS:
+        return 1.0 * (code != Op.LESS if are_equal(a, b) else code != Op.EQUAL and a < b)
+    return np.fmin(a, b) if code == Op.MIN else np.fmax(a, b)
 
 
 @inlined
-def _poisson(rng: Rng, channel: int, mean: float) -> int:
+def are_equal(a: float, b: float) -> bool:
+    return a == b or abs(a - b) <= ROUNDING * abs(b) < math.inf
+
+
+@inlined
+def poisson(rng: Rng, channel: int, mean: float) -> int:
     """Draw a Poisson number as a sum of small ones, each of which is found by adding up its probabilities."""
     parts = int(math.ceil(mean / MEAN_PER_DRAW))  # noqa: RUF046 - Numba's ceil may return a float
     events = 0

@@ -41,7 +41,7 @@ def execute(tables: Tables, store: Store, rng: Rng, proposals: np.ndarray, event
     for proposal in proposals:
         for slot in (proposal.first, proposal.second):
             if slot != NONE and proposal.state == WON:
-                _fill_hole(store, slot)
+                fill_hole(store, slot)
 
 
 @inlined
@@ -56,7 +56,7 @@ def add(store: Store, species: int, particle_id: Integer, point: tuple[Any, Any,
 
 
 @inlined
-def _fill_hole(store: Store, slot: int) -> None:
+def fill_hole(store: Store, slot: int) -> None:
     """Fill the slot of a particle that has gone with the last particle of its species that stays."""
     species = store.species[slot]
     while store.regions[slot] == LEAVING and slot < store.starts[species] + store.counts[species]:

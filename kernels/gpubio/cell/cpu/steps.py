@@ -6,12 +6,13 @@ import numpy as np
 
 from gpubio.cell.cpu import geometry, reactions
 from gpubio.cell.cpu.diffusion import diffuse
-from gpubio.cell.cpu.memory import Scratch, Store
+from gpubio.cell.cpu.dynamics import match_counts, update
+from gpubio.cell.cpu.memory import Scratch, Store, Values
 from gpubio.cell.cpu.neighbours import propose_pairs
 from gpubio.cell.cpu.random_numbers import Rng
 from gpubio.cell.cpu.rate_laws import propose_from_laws
 from gpubio.cell.cpu.selection import select
-from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, Log, Tables
+from gpubio.cell.data.arrays import BAD_LAW, DONE, NEEDS_PROPOSALS, NEEDS_SLOTS, Dynamics, Log, Tables
 from gpubio.runtime.compute.jit import inlined, kernel
 
 
@@ -33,7 +34,9 @@ def release(world: np.ndarray, regions: np.ndarray, releases: np.ndarray, store:
 @kernel
 def advance(
     tables: Tables,
+    dynamics: Dynamics,
     store: Store,
+    values: Values,
     scratch: Scratch,
     key: Any,
     log: Log,
@@ -43,18 +46,28 @@ def advance(
 ) -> int:
     """Run one replicate up to step ``last``, and return why it stopped."""
     progress = log.progress[replicate]
+    has_dynamics = len(dynamics.rate_rules) + len(dynamics.events) + len(dynamics.pooled_laws) > 0
     while True:
+        rng = Rng(key, progress.step)
+        if has_dynamics and progress.updated != progress.step:
+            progress.updated = progress.step
+            for species, count in enumerate(store.counts):
+                values.counts[species] = count
+            status, progress.wanted = update(tables, dynamics, values, rng, log.events[replicate])
+            if status != DONE:
+                return status
         if not progress.has_moved:
-            _record(tables, store, log, replicate, record_steps)
+            if has_dynamics and not match_counts(tables, store, rng, values.counts, scratch.needs):
+                return NEEDS_SLOTS
+            _record(tables, store, values, log, replicate, record_steps)
         if progress.step == last:
             return DONE
-        rng = Rng(key, progress.step)
         proposed = diffuse(tables, store, scratch, rng, progress.has_moved != 0)
         progress.has_moved = 1
         if len(tables.pairs):
             proposed = propose_pairs(tables, store, scratch, rng, proposed)
         if len(tables.laws):
-            proposed = propose_from_laws(tables, store, scratch, rng, proposed)
+            proposed = propose_from_laws(tables, store, values, scratch, rng, proposed)
         if not 0 <= proposed <= len(scratch.proposals):
             progress.wanted = max(proposed, -1 - proposed)
             return BAD_LAW if proposed < 0 else NEEDS_PROPOSALS
@@ -72,7 +85,7 @@ def advance(
 
 
 @inlined
-def _record(tables: Tables, store: Store, log: Log, replicate: int, record_steps: np.ndarray) -> None:
+def _record(tables: Tables, store: Store, values: Values, log: Log, replicate: int, record_steps: np.ndarray) -> None:
     """Note the thresholds that have now been reached, and the counts if a record is due."""
     progress = log.progress[replicate]
     for number, threshold in enumerate(tables.thresholds):
@@ -84,6 +97,8 @@ def _record(tables: Tables, store: Store, log: Log, replicate: int, record_steps
     if progress.step != record_steps[progress.next_record]:
         return
     record = log.records[replicate, progress.next_record]
+    for number, value in enumerate(values.variables):
+        log.variables[replicate, progress.next_record, number] = value
     progress.next_record += 1
     for species, count in enumerate(store.counts):
         if len(tables.regions) == 1:

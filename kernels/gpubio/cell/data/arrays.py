@@ -18,18 +18,21 @@ IMAGE_BITS = 21  # for each axis, in a particle's count of periodic crossings
 MOST_BOUNCES = 256
 PLACING_TRIES = 32
 MEETING_TRIES = 64
+MOST_IN_CASCADE = 10_000  # Events that set each other off this often in one step are taken to do so for ever.
+PENDING_HEADER = 2  # A pending event's row has the time at which it is due, its number, and then the values to assign.
 SIGMAS_AWAY = 3.0  # A surface this far off is as good as out of a substep's reach.
 BYTES_PER_SLOT = 36
 ALWAYS_FITS = 2**22  # For fewer bytes than this, asking for the free memory costs more than it is worth.
 
 # The purposes of random draws. The rest of a draw's address is the run's key, the step, and the id of its subject.
-MOVE, CROSS, FIRE, MEET, LAW, PICK, NEW_ID, OFFSET, PLACE = (purpose << 24 for purpose in range(9))
+MOVE, CROSS, FIRE, MEET, LAW, PICK, NEW_ID, OFFSET, PLACE, APPEAR, REMOVE, TIE = (n << 24 for n in range(12))
 TOUCH = CROSS + MOST_BOUNCES
 PRODUCT_ID = 1 << 62
 EVENT_ID = 1 << 61
 
 # Why a kernel returned. If a buffer is too small, it stops after a step's diffusion and later goes on from there.
-DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW = range(4)
+# From BAD_LAW on, the run has failed.
+DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW, BAD_RATE_RULE, BAD_EVENT, TOO_MANY_EVENTS = range(7)
 
 _AXES = (3,)
 WORLD = np.dtype(
@@ -55,6 +58,12 @@ WORLD = np.dtype(
         ("most_births", "i4"),  # slots that one event can need beyond its reactants'
         ("absorption", "i4"),  # the number of the channel that stands for absorption
         ("is_plain", "i4"),  # whether there is just one region, which fills periodic walls
+        ("variables", "i4"),
+        ("rate_rules", "i4"),
+        ("events", "i4"),
+        ("pooled_laws", "i4"),
+        ("most_pending", "i4"),  # the rows and the columns of a replicate's pending events
+        ("pending_width", "i4"),
     ]
 )
 REGION = np.dtype(
@@ -109,7 +118,23 @@ CHANNEL = np.dtype(
     ]
 )
 PRODUCT = np.dtype([("species", "i4"), ("towards_second", "f4"), ("share_of_offset", "f4")])
-RATE_LAW = np.dtype([("channel", "i4"), ("first_op", "i4"), ("last_op", "i4")])
+_FORMULA = ("i4", (2,))  # where its program starts and ends among the ops
+RATE_LAW = np.dtype([("channel", "i4"), ("formula", *_FORMULA)])
+POOLED_LAW = np.dtype([("channel", "i4"), ("formula", *_FORMULA), ("first_change", "i4"), ("last_change", "i4")])
+CHANGE = np.dtype([("species", "i4"), ("copies", "i4")])
+RATE_RULE = np.dtype([("variable", "i4"), ("formula", *_FORMULA)])
+ASSIGNMENT = np.dtype([("target", "i4"), ("is_species", "i4"), ("formula", *_FORMULA)])
+MODEL_EVENT = np.dtype(
+    [
+        ("trigger", *_FORMULA),
+        ("delay", *_FORMULA),
+        ("priority", *_FORMULA),  # minus infinity if it has none
+        ("persistent", "i4"),
+        ("values_at_trigger", "i4"),
+        ("first_assignment", "i4"),
+        ("last_assignment", "i4"),
+    ]
+)
 OP = np.dtype([("value", "f8"), ("code", "i8")])
 THRESHOLD = np.dtype([("species", "i4"), ("level", "i4"), ("sign", "i4")])
 RELEASE = np.dtype([("count", "i4"), ("species", "i4"), ("site", "u4"), ("in_box", "i4"), ("box", "f4", (2, 3))])
@@ -118,11 +143,12 @@ PROGRESS = np.dtype(
         ("step", "i8"),
         ("has_moved", "i8"),
         ("status", "i8"),
-        ("wanted", "i8"),  # the slots or proposals needed, or the channel of a bad law
+        ("wanted", "i8"),  # the slots or proposals needed, or the number of what has failed
         ("next_record", "i8"),
         ("particle_steps", "i8"),
         ("rounds", "i8"),
         ("most_rounds", "i8"),
+        ("updated", "i8"),  # the last step whose rate rules and events have been worked out
     ]
 )
 
@@ -144,6 +170,17 @@ class Tables(NamedTuple):
     """int32, species x species: the number of the pair if the first species looks for the second, or else -1."""
     crossings: np.ndarray
     """float32, species x source x target: permeability x sigma / D, negative if the face absorbs, or ``FREELY``."""
+
+
+class Dynamics(NamedTuple):
+    """What changes a replicate between two steps. The formulas are among the ops of ``Tables``."""
+
+    rate_rules: np.ndarray
+    events: np.ndarray
+    assignments: np.ndarray
+    pooled_laws: np.ndarray
+    """The laws with over two reactants. Each takes them from anywhere, and puts its products anywhere."""
+    stoichiometry: np.ndarray
 
 
 class Particles(NamedTuple):
@@ -168,16 +205,25 @@ class Log(NamedTuple):
     """int64: the number of events in each channel."""
     first_passages: np.ndarray
     """int64: the step at which each threshold was first reached, or -1."""
+    variables: np.ndarray
+    """float64, records x variables."""
+    state: np.ndarray
+    """float64: the number of pending events, the value of each trigger, and then a row for each pending event."""
 
     @classmethod
-    def empty(cls, tables: Tables, replicates: int, records: int, step: int) -> "Log":
+    def empty(cls, task: "Task", records: int) -> "Log":
+        tables = task.tables
+        replicates = len(task.keys)
         progress = np.zeros(replicates, PROGRESS)
-        progress["step"] = step
+        progress["step"] = task.step
+        progress["updated"] = task.step if task.particles else -1
         return cls(
             progress,
             np.zeros((replicates, records, len(tables.species), len(tables.regions)), np.int32),
             np.zeros((replicates, len(tables.channels)), np.int64),
             np.full((replicates, len(tables.thresholds)), -1, np.int64),
+            np.zeros((replicates, records, task.variables.shape[1])),
+            task.state.copy(),
         )
 
 
@@ -196,6 +242,11 @@ class Task(NamedTuple):
     """The largest count that is likely for each species. It sizes the buffers, which can still grow."""
     most_at_once: float
     follows_images: bool
+    dynamics: Dynamics
+    variables: np.ndarray
+    """float64, replicates x variables."""
+    state: np.ndarray
+    """As in ``Log``."""
 
 
 def with_margin(expected: np.ndarray) -> np.ndarray:

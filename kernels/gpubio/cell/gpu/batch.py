@@ -38,6 +38,11 @@ ARRAYS = (
     "records",
     "events",
     "first_passages",
+    "variables",
+    "variable_records",
+    "state",
+    "changes",
+    "work",
 )
 SIZES = ("slots", "most_proposals", "cells", "grid_words")
 REPLICATE = np.dtype([*((name, "u8") for name in (*ARRAYS, "key")), *((name, "u4") for name in SIZES)])
@@ -58,7 +63,7 @@ class GpuBatch:
         counts = self._counts_at_start()
         self._cells = int(tables.world["cells"].prod())
         class_words = (self._cells + 3) // 4 * int(tables.world["has_classes"][0])
-        log = Log.empty(tables, replicates, 0, task.step)
+        log = Log.empty(task, 0)
         counters = np.zeros((replicates, COUNTER_WORDS), np.uint32)
         counters[:, 0] = counts.sum(axis=1)
         self._memory = {
@@ -71,10 +76,15 @@ class GpuBatch:
             "records": self._zeros(len(task.record_steps) - 1, *log.records.shape[2:]),
             "events": self._zeros(len(tables.channels), dtype=np.int64),
             "first_passages": job.xp.full(log.first_passages.shape, -1, np.int64),
+            "variables": job.upload(task.variables),
+            "variable_records": self._zeros(len(task.record_steps) - 1, task.variables.shape[1], dtype=np.float64),
+            "state": job.upload(task.state),
+            "changes": self._zeros(len(tables.species), dtype=np.int64),
+            "work": self._zeros(2 * len(task.dynamics.rate_rules), dtype=np.float64),
         }
         most = max(task.most_at_once, counters[:, 0].max())
         self._make_slots(int(ROOM_FOR_HOLES * with_margin(np.array(most))) + 32)
-        self._simulator = Simulator(job, tables, task.follows_images, self._slots * replicates)
+        self._simulator = Simulator(job, tables, task.dynamics, task.follows_images, self._slots * replicates)
         self._make_proposals(256 + self._slots // 128)
         for replicate, particles in enumerate(task.particles):
             self._put(replicate, particles)
@@ -89,7 +99,7 @@ class GpuBatch:
             progress = self._progress()
             status = progress["status"]
             wanted = progress["wanted"]
-            if (status == DONE).all() or (status == BAD_LAW).any():
+            if (status == DONE).all() or (status >= BAD_LAW).any():
                 return progress
             memory["grid"].fill(0)
             memory["claims"].fill(-1)
@@ -100,8 +110,13 @@ class GpuBatch:
                 self._make_slots(slots * 5 // 4)
 
     def log(self, records: int) -> Log:
-        arrays = self._memory["records"][:, :records], self._memory["events"], self._memory["first_passages"]
+        memory = self._memory
+        counts, variables = (memory[name][:, :records] for name in ("records", "variable_records"))
+        arrays = counts, memory["events"], memory["first_passages"], variables, memory["state"]
         return Log(self._progress(), *map(self._job.download, arrays))
+
+    def variables(self) -> np.ndarray:
+        return self._job.download(self._memory["variables"])
 
     def particles(self, replicates: int) -> list[Particles]:
         """The kernel closes all holes before it returns, so the first slots are the particles."""

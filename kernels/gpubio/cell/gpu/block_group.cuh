@@ -41,4 +41,13 @@ struct BlockGroup {
         sync();
         return votes == barriers;
     }
+
+    // Tells every thread the sum of all their values. The counter only grows, and so is never cleared.
+    __device__ unsigned sum(unsigned own) {
+        const unsigned before = replicate.counters->total;
+        sync();
+        if (own) atomicAdd(&replicate.counters->total, own);
+        sync();
+        return replicate.counters->total - before;
+    }
 };

@@ -4,7 +4,7 @@ using uint64 = unsigned long long;
 
 constexpr int NONE = -1;
 constexpr float FAR = 1e30f, FREELY = 0x1p100f;
-enum Status { DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW };
+enum Status { DONE, NEEDS_SLOTS, NEEDS_PROPOSALS, BAD_LAW, BAD_RATE_RULE, BAD_EVENT, TOO_MANY_EVENTS };
 
 struct World {
     double dt;
@@ -14,6 +14,7 @@ struct World {
     float nudge;
     int species, regions, laws, thresholds, laws_have_reactants, has_classes, by_distance, most_births, absorption,
         is_plain;
+    int variables, rate_rules, events, pooled_laws, most_pending, pending_width;
 };
 struct Region {
     float low[3], high[3], fill_low[3], fill_high[3], face_low[3], face_high[3], centre[3];
@@ -48,8 +49,32 @@ struct Product {
     int species;
     float towards_second, share_of_offset;
 };
+struct Formula {
+    int first_op, last_op;
+};
 struct Law {
-    int channel, first_op, last_op;
+    int channel;
+    Formula formula;
+};
+struct PooledLaw {
+    int channel;
+    Formula formula;
+    int first_change, last_change;
+};
+struct Change {
+    int species, copies;
+};
+struct RateRule {
+    int variable;
+    Formula formula;
+};
+struct Assignment {
+    int target, is_species;
+    Formula formula;
+};
+struct ModelEvent {
+    Formula trigger, delay, priority;
+    int persistent, values_at_trigger, first_assignment, last_assignment;
 };
 struct Op {
     double value;
@@ -65,7 +90,7 @@ struct Release {
     float low[3], high[3];
 };
 struct Progress {
-    int64 step, has_moved, status, wanted, next_record, particle_steps, rounds, most_rounds;
+    int64 step, has_moved, status, wanted, next_record, particle_steps, rounds, most_rounds, updated;
 };
 
 // All that a neighbour needs to know of a particle comes in one 16-byte load.
@@ -88,7 +113,7 @@ struct alignas(8) Proposal {
 struct Counters {
     unsigned used, holes;                // the slots in use, and those among them whose particles are gone
     unsigned proposed[2];                // in even steps and odd ones
-    unsigned arrived, votes[2], unused;  // for the barriers of a BlockGroup
+    unsigned arrived, votes[2], total;   // for the barriers of a BlockGroup
 };
 
 // A pointer that the compiler knows to lead to global memory, although it is itself kept in shared memory.
@@ -121,6 +146,9 @@ struct Replicate {
     Global<int> records;
     Global<uint64> events;
     Global<int64> first_passages;
+    Global<double> variables, variable_records, state;
+    Global<int64> changes;  // the molecules that each species is about to gain
+    Global<double> work;
     uint64 key;
     unsigned slots, most_proposals, cells, grid_words;
 };
@@ -136,6 +164,11 @@ struct Model {
     const Threshold* thresholds;
     const int* pair_of;
     const float* crossings;
+    const RateRule* rate_rules;
+    const ModelEvent* events;
+    const Assignment* assignments;
+    const PooledLaw* pooled_laws;
+    const Change* stoichiometry;
 };
 
 // Each barrier between blocks empties the first-level cache, so what every step needs is kept in shared memory.
@@ -155,11 +188,21 @@ __device__ inline void load_model(const int* tables, int words_to_share, const R
     if (threadIdx.x == 0) {
         const int* base = words_to_share ? copy : tables;
         world = *reinterpret_cast<const World*>(tables + tables[0]);
-        model = {
-            (const Region*)(base + tables[1]),  (const Species*)(base + tables[2]),   (const Pair*)(base + tables[3]),
-            (const Channel*)(base + tables[4]), (const Product*)(base + tables[5]),   (const Law*)(base + tables[6]),
-            (const Op*)(base + tables[7]),      (const Threshold*)(base + tables[8]), base + tables[9],
-            (const float*)(base + tables[10])};
+        model = {(const Region*)(base + tables[1]),
+                 (const Species*)(base + tables[2]),
+                 (const Pair*)(base + tables[3]),
+                 (const Channel*)(base + tables[4]),
+                 (const Product*)(base + tables[5]),
+                 (const Law*)(base + tables[6]),
+                 (const Op*)(base + tables[7]),
+                 (const Threshold*)(base + tables[8]),
+                 base + tables[9],
+                 (const float*)(base + tables[10]),
+                 (const RateRule*)(base + tables[11]),
+                 (const ModelEvent*)(base + tables[12]),
+                 (const Assignment*)(base + tables[13]),
+                 (const PooledLaw*)(base + tables[14]),
+                 (const Change*)(base + tables[15])};
         replicate = own;
     }
     __syncthreads();

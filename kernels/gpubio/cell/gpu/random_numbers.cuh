@@ -12,6 +12,9 @@ enum Purpose : unsigned {
     NEW_ID = 6 << 24,
     OFFSET = 7 << 24,
     PLACE = 8 << 24,
+    APPEAR = 9 << 24,
+    REMOVE = 10 << 24,
+    TIE = 11 << 24,
 };
 
 // The part of a draw's address that all draws in one step of one replicate share.

@@ -4,8 +4,9 @@
 // and each event picks the offer of lowest priority. So reactants come from anywhere, whatever their slots.
 
 enum Code { NUMBER, SPECIES, TIME, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX };
+enum RareCode { VARIABLE = MAX + 1, FLOOR, ATAN, GAMMA, LESS, LESS_EQUAL, EQUAL, WHERE };
 constexpr int STACK = 40;
-constexpr double MEAN_PER_DRAW = 8, MOST_EVENTS = 1e8, ROUNDING = 1e-6;
+constexpr double MEAN_PER_DRAW = 8, MOST_EVENTS = 1e8, LEAST_RATE = -1e-6, ROUNDING = 1e-12;
 
 __device__ __noinline__ double apply_rare(int code, double a, double b) {
     switch (code) {
@@ -26,15 +27,41 @@ __device__ __noinline__ double apply_rare(int code, double a, double b) {
     }
 }
 
-// Runs a law's postfix program. The top of the stack stays in a register.
-__device__ inline double evaluate(const Law& law, double time) {
+__device__ inline bool are_equal(double a, double b) {
+    return a == b || (fabs(a - b) <= ROUNDING * fabs(b) && isfinite(b));
+}
+
+__device__ __noinline__ double apply_rounding_or_special(int code, double a) {
+    if (code == GAMMA) return 0 < a && a < 171 ? tgamma(a) : nan("");
+    return code == FLOOR ? floor(a + ROUNDING * fabs(a)) : atan(a);
+}
+
+__device__ inline int64 count_of(int species) {
+    return replicate.counts[species] + (HAS_DYNAMICS ? replicate.changes[species] : 0);
+}
+
+__device__ inline bool is_rate(double rate) { return rate > LEAST_RATE && rate * world.dt < MOST_EVENTS; }
+
+// Runs a postfix program. The top of the stack stays in a register.
+__device__ inline double evaluate(const Formula& formula, double time) {
     double below[STACK], top = 0;
     int depth = 0;
-    for (int number = law.first_op; number < law.last_op; ++number) {
+    for (int number = formula.first_op; number < formula.last_op; ++number) {
         const auto [value, code] = model.ops[number];
         if (code < NEGATE) {
             below[depth++] = top;
-            top = code == NUMBER ? value : code == TIME ? time : replicate.counts[int(value)];
+            top = code == NUMBER ? value : code == TIME ? time : count_of(int(value));
+        } else if (HAS_DYNAMICS && code == VARIABLE) {
+            below[depth++] = top;
+            top = replicate.variables[int(value)];
+        } else if (HAS_DYNAMICS && code == WHERE) {
+            depth -= 2;
+            if (below[depth] != 0) top = below[depth + 1];
+        } else if (HAS_DYNAMICS && code >= LESS) {
+            const double a = below[--depth];
+            top = are_equal(a, top) ? code != LESS : code != EQUAL && a < top;
+        } else if (HAS_DYNAMICS && code >= FLOOR) {
+            top = apply_rounding_or_special(code, top);
         } else {
             const double a = code < ADD ? top : below[--depth];
             top = code == MULTIPLY   ? a * top
@@ -47,11 +74,12 @@ __device__ inline double evaluate(const Law& law, double time) {
     return top;
 }
 
-// Draws a Poisson number as a sum of small ones, which the warp shares. Each is found by adding up its probabilities.
-__device__ inline int poisson(const Rng& rng, int channel, double mean) {
+// Draws this thread's share of a Poisson number, which is a sum of small ones. Each is found by adding up its
+// probabilities.
+__device__ inline int poisson(const Rng& rng, int channel, double mean, int thread, int threads) {
     const int parts = ceil(mean / MEAN_PER_DRAW);
     int events = 0;
-    for (int part = lane(); part < parts; part += WARP) {
+    for (int part = thread; part < parts; part += threads) {
         const uint4 words = rng.draw(uint64(channel) << 32 | part, LAW);
         const double share = mean / parts;
         double left = (words.x + (words.y + 0.5) * 0x1p-32) * 0x1p-32;
@@ -59,15 +87,15 @@ __device__ inline int poisson(const Rng& rng, int channel, double mean) {
         double chance = exp(-share);
         for (int count = 1; left > chance && chance > 0; ++count, ++events) left -= chance, chance *= share / count;
     }
-    return warp_sum(events);
+    return events;
 }
 
 // A whole warp works on one law. The events' proposals have no reactants yet.
 __device__ __noinline__ void propose_from_law(Rng rng, int number, int64 step) {
     const Law law = model.laws[number];
-    const double rate = evaluate(law, step * world.dt);
-    const bool is_valid = rate > -ROUNDING && rate * world.dt < MOST_EVENTS;
-    const int events = is_valid ? poisson(rng, law.channel, rate * world.dt) : 0;
+    const double rate = evaluate(law.formula, step * world.dt);
+    const bool is_valid = is_rate(rate);
+    const int events = is_valid ? warp_sum(poisson(rng, law.channel, rate * world.dt, lane(), WARP)) : 0;
     unsigned first = 0;
     if (lane() == 0) {
         if (!is_valid) replicate.progress->status = BAD_LAW, replicate.progress->wanted = law.channel;

@@ -14,6 +14,7 @@
 #include "diffusion.cuh"
 #include "rate_laws.cuh"
 #include "reactions.cuh"
+#include "dynamics.cuh"
 #include "compaction.cuh"
 // clang-format on
 
@@ -36,6 +37,9 @@ extern "C" __global__ void release(const int* tables, const Replicate* replicate
 }
 
 __device__ inline void record_counts(const BlockGroup& group, int64 number, unsigned used) {
+    if (HAS_DYNAMICS)
+        FOR_EACH(variable, world.variables)
+            replicate.variable_records.get()[number * world.variables + variable] = replicate.variables[variable];
     int* record = replicate.records.get() + number * world.species * world.regions;
     if (world.regions == 1) {
         FOR_EACH(species, world.species) record[species] = replicate.counts[species];
@@ -93,11 +97,19 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS, BLOCKS_PER_PROCESSOR)
     const auto stop = [&](Status status, int64 wanted) {
         if (group.thread() != 0) return;
         Progress& progress = replicate.progress[0];
-        progress.step = step, progress.has_moved = status != DONE, progress.next_record = next_record;
+        progress.step = step, progress.has_moved = has_moved, progress.next_record = next_record;
         if (status != BAD_LAW) progress.status = status, progress.wanted = wanted;
     };
 
     for (;; ++step, ++unsorted_steps, has_moved = false) {
+        if (HAS_DYNAMICS && !has_moved) {
+            const Rng rng(replicate.key, step);
+            if (group.any(group.thread() == 0 && (!update(rng, step) || has_changes()))) {
+                if (replicate.progress->status >= BAD_LAW) return stop(BAD_LAW, 0);
+                if (const int64 slots = slots_after_changes(); slots > replicate.slots) return stop(NEEDS_SLOTS, slots);
+                match_counts(group, rng);
+            }
+        }
         unsigned used = replicate.counters->used;
         const unsigned kept = used - replicate.counters->holes;
         if (unsorted_steps >= steps_between_sorts || used - kept > (step == last_step ? 0 : 16 + used / 16)) {
@@ -113,6 +125,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS, BLOCKS_PER_PROCESSOR)
 
         const Rng rng(replicate.key, step);
         diffuse(group, rng, used, has_moved);
+        has_moved = true;
         // Unless they must pick reactants, laws need not be ready until the next barrier but one.
         const bool laws_can_wait = replicate.grid_words && !world.laws_have_reactants;
         if (laws_can_wait) group.arrive();

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio.cell.data.arrays import FREELY, Tables
+from gpubio.cell.data.arrays import FREELY, Dynamics, Tables
+from gpubio.cell.data.rate_laws import Op
 from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
 from gpubio.runtime.compute.devices import DeviceArray
 from gpubio.runtime.jobs.job import Job
@@ -29,21 +30,23 @@ class Variant(NamedTuple):
     """Whether any species takes substeps, or meets a face that neither always reflects nor always lets it pass."""
     has_fixed_partners: bool
     follows_images: bool
+    has_dynamics: bool
+    """Whether the model has variables, events, laws with over two reactants, or one of the rarer functions."""
     blocks_per_processor: int
     """With 1 a thread has twice the registers, which suits a run too small to fill the card."""
 
 
 KERNELS = CudaFile(
     Path(__file__).with_suffix(".cu"),
-    variants=[Variant(False, False, False, False, 2), Variant(True, True, True, True, 1)],
+    variants=[Variant(False, False, False, False, False, 2), Variant(True, True, True, True, True, 1)],
 )
 
 
 class Simulator:
-    def __init__(self, job: Job, tables: Tables, follows_images: bool, slots: int) -> None:
+    def __init__(self, job: Job, tables: Tables, dynamics: Dynamics, follows_images: bool, slots: int) -> None:
         """``slots`` is roughly the number that all replicates have together."""
         self._job = job
-        self._tables = job.upload(_packed(tables))
+        self._tables = job.upload(_packed([*tables, *dynamics]))
         self._shared_words = self._tables.size if self._tables.nbytes <= MOST_SHARED_BYTES else 0
         takes_substeps = tables.species["least_substep"] < tables.species["sigma"]
         self._variant = Variant(
@@ -51,6 +54,9 @@ class Simulator:
             has_faces=bool(takes_substeps.any() or not np.isin(tables.crossings, (0, FREELY)).all()),
             has_fixed_partners=bool((tables.channels["fixed_partner"] >= 0).any()),
             follows_images=follows_images,
+            has_dynamics=bool(
+                tables.world["variables"][0] or any(map(len, dynamics)) or (tables.ops["code"] >= Op.VARIABLE).any()
+            ),
             blocks_per_processor=1 if slots <= FEW_SLOTS else 2,
         )
 
@@ -87,7 +93,7 @@ class Simulator:
         return 1, int(np.clip(2 ** int(fair_share).bit_length() // 2, FEWEST_THREADS, MOST_THREADS))
 
 
-def _packed(tables: Tables) -> np.ndarray:
+def _packed(tables: list[np.ndarray]) -> np.ndarray:
     """Pack the tables into one array of words. It has the offset of each, and then the tables, aligned to 8 bytes."""
     parts = [np.frombuffer(table.tobytes() + bytes(table.nbytes % 8), np.int32) for table in tables]
     header = len(tables) + len(tables) % 2

@@ -1,18 +1,20 @@
 """Turning a model and the rules of its reactions into the tables that the kernels read."""
 
+import dataclasses
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpubio.cell.data import arrays
-from gpubio.cell.data.arrays import Tables
+from gpubio.cell.data.arrays import Dynamics, Tables
 from gpubio.cell.data.model import Model
 from gpubio.cell.data.rate_laws import Op, Program
 from gpubio.cell.method import faces, fixed_point
+from gpubio.cell.method.dynamics import append_program, compile_dynamics
 from gpubio.cell.method.reaction_rules import Channel, Rule
 
 CLASSES = 8  # Each cell of the grid has a byte that says which classes of species are in it.
@@ -26,6 +28,7 @@ Row = tuple[object, ...]
 
 class Compiled(NamedTuple):
     tables: Tables
+    dynamics: Dynamics
     reactions: list[int]
     """For each channel of the tables except the last, its index in the model's reactions."""
 
@@ -59,14 +62,15 @@ def compile_model(
             pair_of[commoner, rarer] = len(pairs)
             pairs.append((rules[numbers[0]].radius ** 2, *span))
     channels, products = _channel_records(model, [rules[number] for number in order], dt)
-    with_laws = [rules[number].channel for number in groups.get((), [])]
+    of_laws = dict(enumerate(rules[number].channel for number in groups.get((), [])))
+    with_laws = {number: channel for number, channel in of_laws.items() if not channel.is_pooled}
     consumed = ((channels["reactants"] >= 0) & (channels["keeps"] == 0)).sum(axis=1)
     world["most_births"] = max(0, (channels["last_product"] - channels["first_product"] - consumed).max())
     world["dt"] = dt
     world["species"] = len(species)
     world["laws"] = len(with_laws)
     world["thresholds"] = len(thresholds)
-    world["laws_have_reactants"] = any(channel.reactants for channel in with_laws)
+    world["laws_have_reactants"] = any(channel.reactants for channel in with_laws.values())
     world["by_distance"] = by_distance
     world["absorption"] = len(order)
     world["is_plain"] = (
@@ -75,10 +79,14 @@ def compile_model(
     pair_table = np.array(pairs, arrays.PAIR)
     _size_grid(model, world, species, pair_of, math.sqrt(pair_table["radius_squared"].max(initial=0)), typical)
     crossings = faces.crossings(model, dt).astype(np.float32)
-    laws, ops = _law_records(with_laws)
+    programs: Program = []
+    laws = _law_records(with_laws, programs)
+    pooled = {number: channel for number, channel in of_laws.items() if channel.is_pooled}
+    dynamics = compile_dynamics(model, pooled, world, programs)
+    ops = np.array([(value, op) for op, value in programs], arrays.OP)
     regions = fixed_point.region_records(model._space)
     tables = Tables(world, regions, species, pair_table, channels, products, laws, ops, thresholds, pair_of, crossings)
-    return Compiled(tables, order)
+    return Compiled(tables, dynamics, order)
 
 
 def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +94,9 @@ def _channel_records(model: Model, rules: Sequence[Rule], dt: float) -> tuple[np
     products: list[Row] = []
     for rule in rules:
         channel = rule.channel
-        made = list(rule.channel.products)
+        if channel.is_pooled:  # Its record only holds its place.
+            channel = dataclasses.replace(channel, reactants=(), products=())
+        made = list(channel.products)
         keeps = [False, False]
         for place, reactant in enumerate(channel.reactants):
             if reactant in made:
@@ -134,16 +144,12 @@ def _offsets(model: Model, made: list[int], splits: bool) -> list[float]:
     return [share, share - 1]
 
 
-def _law_records(channels: Sequence[Channel]) -> tuple[np.ndarray, np.ndarray]:
+def _law_records(channels: Mapping[int, Channel], programs: Program) -> np.ndarray:
     laws: list[Row] = []
-    ops: list[Row] = []
-    for number, channel in enumerate(channels):
-        program = list(channel.law)
-        if channel.copies == 2:
-            program += _same_species_correction(channel.reactants[0])
-        laws.append((number, len(ops), len(ops) + len(program)))
-        ops += [(value, op) for op, value in program]
-    return np.array(laws, arrays.RATE_LAW), np.array(ops, arrays.OP)
+    for number, channel in channels.items():
+        correction = _same_species_correction(channel.reactants[0]) if channel.copies == 2 else []
+        laws.append((number, append_program(programs, channel.law + correction)))
+    return np.array(laws, arrays.RATE_LAW)
 
 
 def _same_species_correction(species: int) -> Program:

@@ -41,6 +41,11 @@ class Channel:
         return len(self.reactants) == 1 and not self.law
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether it is a law with over two reactants. Such a law changes the counts between two steps."""
+        return len(self.reactants) > 2
+
+    @property
     def copies(self) -> int:
         """2 for A + A, and otherwise 1. n molecules of one species make only n²/2 pairs, so each counts twice."""
         return 2 if len(set(self.reactants)) < len(self.reactants) else 1
@@ -48,14 +53,7 @@ class Channel:
 
 def channels_of(model: Model) -> list[Channel]:
     """Return a channel for each reaction. Those that have a probability still need ``with_rates``."""
-    channels = [_with_law(model, r) if r.law else _mass_action(model, r) for r in model.reactions]
-    for channel in channels:
-        if len(channel.reactants) > 2:
-            raise InputError(
-                f"The reaction {quoted(channel.reaction.name)} has {len(channel.reactants)} reactants, and particles "
-                "meet two at a time. Write it as steps of at most two."
-            )
-    return channels
+    return [_with_law(model, r) if r.law else _mass_action(model, r) for r in model.reactions]
 
 
 def _particles(model: Model, names: tuple[str, ...] | Counter[str]) -> tuple[int, ...]:
@@ -74,17 +72,22 @@ def _mass_action(model: Model, reaction: Reaction) -> Channel:
     return Channel(reaction, reactants, _particles(model, reaction.products), site, rate, law)
 
 
-def _with_law(model: Model, reaction: Reaction) -> Channel:
+def on_counts(model: Model, formula: str) -> rate_laws.Program:
+    """The program of a formula, for species that are given as counts. Clamped ones become numbers."""
     program: rate_laws.Program = []
-    for op, value in model._program(reaction.law):
+    for op, value in model._program(formula):
         if op != Op.SPECIES:
             program.append((op, value))
             continue
         one = model.species[int(value)]
         program.append((Op.NUMBER, model._initial_count(one)) if one.clamped else (op, value))
         program += [(Op.NUMBER, 1 / model._per_nanomolar(one.name)), (Op.MULTIPLY, 0.0)]
+    return program
+
+
+def _with_law(model: Model, reaction: Reaction) -> Channel:
     scale = reaction.rate * model._per_nanomolar((reaction.reactants + reaction.products)[0])
-    program += [(Op.NUMBER, scale), (Op.MULTIPLY, 0.0)]
+    program = [*on_counts(model, reaction.law), (Op.NUMBER, scale), (Op.MULTIPLY, 0.0)]
     before = Counter(reaction.reactants)
     after = Counter(reaction.products)
     sides = _particles(model, before - after), _particles(model, after - before)

@@ -9,7 +9,7 @@ from gpubio.cell import backend
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.arrays import BAD_LAW, Particles, Task
 from gpubio.cell.data.history import SAMPLED_PARTICLE, Frame, History
-from gpubio.cell.method import fixed_point, result_tables
+from gpubio.cell.method import dynamics, fixed_point, result_tables
 from gpubio.cell.method.kernel_tables import compile_model
 from gpubio.cell.method.segments import Segment
 from gpubio.runtime.compute.randomness import random_keys
@@ -88,6 +88,7 @@ class Runner:
             segment.thresholds,
         )
         self._reaction_of_channel = compiled.reactions
+        variables, state = dynamics.starting_values(self._model, replicates, segment.earlier)
         task = Task(
             tables=compiled.tables,
             keys=random_keys(segment.seed, 0, segment.settings.replicates)[replicates.start : replicates.stop],
@@ -98,6 +99,9 @@ class Runner:
             expected=segment.workload.expected,
             most_at_once=segment.workload.most_at_once,
             follows_images=segment.settings.unwrap,
+            dynamics=compiled.dynamics,
+            variables=variables,
+            state=state,
         )
         return backend.start(self._job, task)
 
@@ -128,9 +132,12 @@ class Runner:
 
     def _reach(self, batch: backend.Batch, step: int) -> None:
         progress = batch.advance(step)
-        for failed in progress[progress["status"] == BAD_LAW]:
+        for failed in progress[progress["status"] >= BAD_LAW]:
+            time = float(self._segment.clock.times(failed["step"]))
+            if failed["status"] != BAD_LAW:
+                raise dynamics.failure(self._model, failed["status"], failed["wanted"], time)
             reaction = self._model.reactions[self._reaction_of_channel[failed["wanted"]]]
-            raise rate_laws.bad_value(reaction.name, float(self._segment.clock.times(failed["step"])))
+            raise rate_laws.bad_value(reaction.name, time)
 
     def _keep_frame(self, batch: backend.Batch, step: int) -> None:
         segment = self._segment
@@ -183,10 +190,12 @@ class Runner:
         particles = batch.particles(replicates)
         steps = segment.record_steps[:rows]
         records = log.records
+        variables = log.variables
         ode = segment.ode(self._job.report)[:rows]
         if steps[-1] != reached:
             # The run was paused between two records, so it gets one more.
             records = np.concatenate([records, self._counts_of(particles)], axis=1)
+            variables = np.concatenate([variables, batch.variables()[:, None]], axis=1)
             steps = np.append(steps, reached)
             ode = np.vstack([ode, segment.scheme.forecast.ode.solve(ode[-1], segment.clock.times(steps[-2:]))[1]])
         events = np.zeros((replicates, len(self._model.reactions) + 1), np.int64)
@@ -211,6 +220,10 @@ class Runner:
             first_passages=first_passages,
             particles=tuple(particles),
         )
+        if self._model.variables:
+            history = history._replace(variables=self._after_earlier(variables, "variables", axis=1))
+        if self._model.events:
+            history = history._replace(state=log.state)
         totals = Totals(
             particle_steps=int(log.progress["particle_steps"].sum()),
             rounds=int(log.progress["rounds"].sum()),
