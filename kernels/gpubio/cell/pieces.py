@@ -201,7 +201,7 @@ def _identity(recipe: _Recipe, kind: str) -> dict[str, Any]:
 
 def _without_presentation(model: dict[str, Any]) -> dict[str, Any]:
     """Neither the labels nor the layout of a Smoldyn model's output files has any effect on a piece."""
-    model = {key: value for key, value in model.items() if key != "labels"}
+    model = {key: value for key, value in model.items() if key not in ("labels", "sbml")}
     layout = ("separator", "digits", "file_number")
     return model | {"outputs": [{key: one[key] for key in one if key not in layout} for one in model["outputs"]]}
 

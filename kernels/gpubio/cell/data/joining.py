@@ -34,6 +34,14 @@ def join(*models: Model, duplicates: str = "error") -> Model:
 def _joined(first: Model, second: Model, duplicates: str) -> Model:
     notes = [*first.notes, *second.notes]
     both = f"{quoted(first.name)} and {quoted(second.name)}"
+    for model in (first, second):
+        if model._has_dynamics or (model.sbml and model.sbml.obstacle):
+            raise InputError(
+                f"Cannot join {both}: {quoted(model.name)} needs its SBML file to run. "
+                "Make them submodels of one file, with SBML's comp package."
+            )
+        if model.sbml and model.sbml.needs_volume:
+            raise InputError(model.sbml.needs_volume)
     if len(first.regions) == len(second.regions) == 1 and not math.isclose(first.volume, second.volume):
         notes.append(f"{quoted(second.name)} is scaled to {first.volume:,.4g} µm³, at the same concentrations.")
         second = second.with_volume(first.volume)
@@ -77,6 +85,7 @@ def _joined(first: Model, second: Model, duplicates: str) -> Model:
         notes=tuple(dict.fromkeys(notes)),
         sha256=checksum if first.sha256 or second.sha256 else "",
         labels={name: label for name, label in second.labels.items() if name not in taken} | dict(first.labels),
+        sbml=None,
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -25,6 +26,7 @@ from gpubio.cell.data.components import (
     Variable,
 )
 from gpubio.cell.data.geometry import Space, sample_points
+from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource, Setting
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.names import names_of
@@ -76,6 +78,8 @@ class Model:
     """The checksum of the model's file."""
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
     """Other names under which the app and the figures show species and reactions, such as SBML's names for its ids."""
+    sbml: SbmlSource | None = dataclasses.field(default=None, compare=False)
+    """What is kept of an SBML file, for its ODE and its units. Only the reader sets it."""
 
     def __post_init__(self) -> None:
         bounds = field_checks.checked_bounds(self.bounds)
@@ -99,6 +103,10 @@ class Model:
                 checked[field] = checks.number(field, seconds, 0, above_low=True)
         for field, value in checked.items():
             object.__setattr__(self, field, value)
+        if self.sbml and self.sbml.structure != self._structure:
+            if self._has_dynamics or self.sbml.obstacle:
+                raise InputError(f"{self.name} needs its SBML file to run, so change its species and reactions there.")
+            object.__setattr__(self, "sbml", None)
         self._check_consistency()
 
     @property
@@ -115,6 +123,21 @@ class Model:
     def molecules_per_nanomolar(self) -> dict[str, float]:
         """For each species, the number of molecules that makes a concentration of 1 nM."""
         return {one.name: self._per_nanomolar(one.name) for one in self.species}
+
+    @property
+    def seconds_per_time_unit(self) -> float:
+        """The number of seconds in the model's own unit of time. Only an SBML file's can differ from 1."""
+        return self.sbml.seconds if self.sbml else 1.0
+
+    @property
+    def time_unit(self) -> str:
+        """The name of the model's own unit of time, such as "days"."""
+        return self.sbml.time_unit if self.sbml else "s"
+
+    @property
+    def amount_unit(self) -> str:
+        """The name of the model's own unit of amounts, such as "nmol"."""
+        return self.sbml.amount_unit if self.sbml else "molecules"
 
     def with_volume(self, volume: float) -> "Model":
         """Return the same model at the same concentrations, in a geometry that is scaled to ``volume`` µm³."""
@@ -141,6 +164,7 @@ class Model:
                 replace(r, count=r.count * growth, low=scaled(r.low), high=r.high and scaled(r.high))
                 for r in self.releases
             ),
+            sbml=self.sbml and self.sbml.grown(growth),
         )
 
     def with_changes(
@@ -167,6 +191,7 @@ class Model:
         _require_known("concentrations", concentrations, species)
         _require_known("diffusion", diffusion, species)
         _require_known("knock_out", knocked_out, species + reactions)
+        variables = self._variables_at(concentrations, knocked_out)
         concentrations |= dict.fromkeys(knocked_out.intersection(species), 0.0)
         never_made = knocked_out - {s.name for s in self.species if s.clamped}  # Making a clamped one changes nothing.
         for reaction in self.reactions:
@@ -186,7 +211,22 @@ class Model:
                 replace(r, rate=rates[r.name], probability=None) if r.name in rates else r for r in self.reactions
             ),
             releases=tuple(release for release in self.releases if release.species not in concentrations),
+            variables=variables,
         )
+
+    def _variables_at(self, concentrations: Mapping[str, float], knocked_out: set[str]) -> tuple[Variable, ...]:
+        """The variables, once those that stand for a species start at these nM."""
+        starts = {one.name: one.start for one in self.variables}
+        for one in self.species:
+            if one.rule and (one.name in concentrations or one.name in knocked_out):
+                if one.name in knocked_out or one.name not in starts:
+                    raise InputError(f"Rules or events set {quoted(one.name)}, so change it in the file.")
+                levels = [*self._setting.levels.values()]
+                per_unit = rate_laws.evaluate(
+                    self._program(one.rule), levels, 0, [*(starts | {one.name: 1.0}).values()]
+                )
+                starts[one.name] = checks.number("A concentration", concentrations[one.name], 0) / per_unit
+        return tuple(dataclasses.replace(one, start=starts[one.name]) for one in self.variables)
 
     def __repr__(self) -> str:
         molecules = sum(round(self._initial_count(s)) for s in self.species if not s.clamped)
@@ -232,8 +272,22 @@ class Model:
         """Whether anything but reactions changes the model's state."""
         return bool(self.variables or self.events or any(one.rule for one in self.species))
 
-    def _program(self, formula: str) -> rate_laws.Program:
-        return rate_laws.compile_law(formula, self._species_numbers, self._variable_numbers)
+    @functools.cached_property
+    def _setting(self) -> Setting:
+        levels = {one.name: self._initial_count(one) / self._per_nanomolar(one.name) for one in self.species}
+        return Setting({reaction.name: reaction.rate for reaction in self.reactions}, levels)
+
+    @property
+    def _structure(self) -> str:
+        """A checksum of what ``with_changes`` and ``with_volume`` leave alone, and the ODE depends on."""
+        species = [(one.name, one.clamped, one.rule) for one in self.species]
+        reactions = [(one.name, one.equation, one.law, one.probability) for one in self.reactions]
+        events = [(one.trigger, one.assignments, one.delay) for one in self.events]
+        parts = species, reactions, events, len(self.regions), self.start_time
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def _program(self, formula: str, variables: Mapping[str, int] | None = None) -> rate_laws.Program:
+        return rate_laws.compile_law(formula, self._species_numbers, variables or self._variable_numbers)
 
     def _species_named(self, name: str) -> Species:
         return self.species[self._species_numbers[name]]
@@ -279,7 +333,7 @@ class Model:
             raise InputError(f"The model has {len(self.species):,} species; the most is {MOST_SPECIES:,}.")
         if len(self.reactions) > MOST_REACTIONS:
             raise InputError(f"The model has {len(self.reactions):,} reactions; the most is {MOST_REACTIONS:,}.")
-        if not self.species:
+        if not self.species and not self.variables:
             raise InputError("The model has no species.")
         for name, copies in Counter(one.name for one in self.species).items():
             if copies > 1:
@@ -300,7 +354,7 @@ class Model:
         self._site_of(reaction)
         if not reaction.reactants + reaction.products:
             raise InputError(f"{label} has neither reactants nor products.")
-        if reaction.law:
+        if reaction.law and reaction.law != LAW_OF_THE_FILE:
             self._program(reaction.law)
         particles = sum(not self._species_named(name).clamped for name in reaction.reactants)
         if particles > 2 and not reaction.law:
@@ -356,7 +410,7 @@ def to_json(model: Model) -> dict[str, Any]:
     """Return the model as JSON values. The stored keys are the names of the fields, so those may not change."""
     stored = _plain(model)
     # What a model does not use is left out, so that a checkpoint still knows its model.
-    for field in ("labels", "variables", "events"):
+    for field in ("labels", "variables", "events", "sbml"):
         if not stored[field]:
             del stored[field]
     for species in stored["species"]:
@@ -374,6 +428,9 @@ def from_json(stored: dict[str, Any]) -> Model:
             field: [kind(**one) for one in stored.get(field, ())] for field, kind in _COMPONENTS.items()
         }
         components["regions"] = [_region(**one) for one in stored.get("regions", ())]
+        if kept := stored.get("sbml"):
+            known = {"as_read": Setting(*kept["as_read"]), "changing": tuple(kept["changing"]), "earlier": ()}
+            components["sbml"] = SbmlSource(**(kept | known))
         return Model(**(stored | components))
     except (TypeError, KeyError, AttributeError) as error:
         raise InputError(f"The saved model is damaged, or from a later gpubio ({error}). Try upgrading.") from None

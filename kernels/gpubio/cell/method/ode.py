@@ -11,6 +11,7 @@ import numpy as np
 
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.model import FREE, Model, both_ways_free
+from gpubio.cell.method import sbml_ode
 from gpubio.cell.method.reaction_rules import Channel
 from gpubio.runtime.errors import InputError, quoted
 
@@ -86,6 +87,9 @@ class Ode:
         """Return the amounts as times x pools. ``start`` has those at the first of the times."""
         from scipy.integrate import odeint
 
+        if self.model._has_dynamics or (self.model.sbml and any(len(one.reactants) > 2 for one in self.channels)):
+            counts = np.nan_to_num(sbml_ode.counts(self.model, times))
+            return np.where([one.clamped for one in self.model.species], counts, np.maximum(counts, 0))
         if times[-1] == times[0]:
             return np.tile(start, (len(times), 1))
         evaluations = itertools.count(1)
@@ -120,6 +124,7 @@ class Ode:
         """Return each species' highest rate of reacting, per molecule and second, and the channel that adds most."""
         densities = np.where(self.pools >= 0, (amounts / self._pool_volumes)[:, self.pools], 0)
         totals = self.totals(amounts)
+        variables = self._variables(times)
         total = np.zeros(densities.shape)
         highest = np.zeros(len(self.pools))
         main_channels = np.zeros(len(self.pools), int)
@@ -127,7 +132,8 @@ class Ode:
             inside = (channel.site >> np.arange(len(self._volumes)) & 1) * bool(channel.rate)
             for place, species in enumerate(channel.reactants):
                 if channel.law:
-                    events = np.array([self._events(channel, *moment) for moment in zip(totals, times, strict=True)])
+                    events = rate_laws.evaluate_many(channel.law, totals.T, times, variables.T)
+                    events = np.nan_to_num(events, posinf=0)
                     each = (events / np.maximum(totals[:, species], 1))[:, None]
                 elif channel.is_pair:
                     each = channel.rate * densities[:, channel.reactants[1 - place]]
@@ -138,6 +144,15 @@ class Ode:
                     highest[species] = peak
                     main_channels[species] = number
         return total.max(axis=(0, 2)) * (totals.max(axis=0) > 0), main_channels
+
+    def _variables(self, times: np.ndarray) -> np.ndarray:
+        """Times x variables."""
+        names = [one.name for one in self.model.variables]
+        if not names:
+            return np.empty((len(times), 0))
+        return sbml_ode.values(
+            self.model, times / self.model.seconds_per_time_unit, sbml_ode.symbols(self.model, names)
+        )
 
     def _collect_terms(self) -> None:
         """List the terms of mass action and of permeable faces.

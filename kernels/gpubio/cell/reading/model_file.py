@@ -61,7 +61,7 @@ def _read_content(content: FileContent, folder: Path | None, options: ModelOptio
         # XML allows only some kinds of blank before its first tag. The line ends stay, for the numbers in messages.
         blank, bracket, rest = "\n".join(lines).partition("<")
         text = re.sub(r"[^\S\n]", "", blank) + bracket + rest
-        return read_sbml(text, name, options)
+        return read_sbml(text, name, options, folder)
     _refuse_units(options, name)
     if is_native(lines):
         return _adjusted(read_native(lines, name, options.diffusion), options.volume, None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubio.cell.data import rate_laws
 from gpubio.cell.data.rate_laws import MOST_CHARACTERS
 from gpubio.runtime.errors import InputError
 
@@ -113,8 +114,15 @@ def power(base: Formula, exponent: Formula) -> Formula:
 
 def call(function: str, *arguments: Formula) -> Formula:
     """Apply one of the functions that rate laws have."""
+    values = [argument.constant for argument in arguments]
+    if function == "where" and values[0] is not None:
+        return arguments[1 if values[0] else 2]
+    if None not in values:
+        program = [(rate_laws.Op.NUMBER, value or 0.0) for value in values]
+        return number(rate_laws.evaluate([*program, (rate_laws.FUNCTIONS[function], 0.0)], (), 0.0))
     signs = [argument.never_negative for argument in arguments]
-    never_negative = {"exp": True, "min": all(signs), "max": any(signs)}.get(function, False)
+    follows_signs = {"min": all(signs), "max": any(signs), "where": all(signs[1:]), "floor": signs[0], "atan": signs[0]}
+    never_negative = follows_signs.get(function, function not in ("ln", "sin"))
     return single(Factor(f"{function}({', '.join(argument.text for argument in arguments)})", never_negative))
 
 

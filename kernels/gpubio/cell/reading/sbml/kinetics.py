@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.components import Reaction
@@ -16,7 +17,6 @@ from gpubio.cell.reading.sbml.formulas import (
     scaled,
     with_falling_factorials,
 )
-from gpubio.runtime.errors import InputError
 
 
 class Kinetics:
@@ -35,7 +35,7 @@ class Kinetics:
         losses = {monomial: -size for monomial, size in terms.items() if size < 0}
         signs_known = all(factor.never_negative for monomial in terms for factor, _ in monomial)
         if not terms:
-            return [Reaction(self._checked(forward).reactants, forward.products, 0.0, name=forward.name)]
+            return [replace(forward, rate=0.0, law="0" if self._is_crowded(forward) else "")]
         if signs_known and not losses:
             return self._direction(forward, gains, gain, whole=rate)
         if rate.never_negative:
@@ -50,9 +50,10 @@ class Kinetics:
 
     def _stops_when_used_up(self, direction: Reaction, terms: Terms) -> bool:
         """Whether these terms vanish with each reactant. If not, they only slow the other way, as in k A (1 - B)."""
-        program = rate_laws.compile_law(from_terms(terms).text, self.model._species_numbers)
+        program = self.model._program(from_terms(terms).text)
+        variables = [one.start or 1.0 for one in self.model.variables]
         return all(
-            rate_laws.evaluate(program, [float(one.name != used) for one in self.model.species], 1.0) == 0
+            rate_laws.evaluate(program, [float(one.name != used) for one in self.model.species], 1.0, variables) == 0
             for used in self._particles(Counter(direction.reactants) - Counter(direction.products))
         )
 
@@ -73,7 +74,7 @@ class Kinetics:
         meeting = Counter(factor.species for factor, count in monomial for _ in range(count))
         if not self._counts_pairs(monomial):
             return None
-        reactants = Counter(self._checked(direction).reactants)
+        reactants = Counter(direction.reactants)
         products = Counter(direction.products)
         absent = reactants - meeting
         modifiers = meeting - reactants
@@ -95,18 +96,14 @@ class Kinetics:
         )
 
     def _law(self, direction: Reaction, rate: Formula, gain: float) -> Reaction:
-        first = (self._checked(direction).reactants + direction.products)[0]
+        first = (direction.reactants + direction.products)[0]
         text = scaled(gain / self.model._per_nanomolar(first), rate).text
-        rate_laws.compile_law(text, self.model._species_numbers)
+        self.model._program(text)
         return Reaction(direction.reactants, direction.products, name=direction.name, law=text)
 
-    def _checked(self, direction: Reaction) -> Reaction:
-        if (count := len(self._particles(Counter(direction.reactants)))) > 2:
-            raise InputError(
-                f"{direction.equation[:120]} has {count} reactants, and particles meet two at a time. "
-                "Write it as steps of at most two."
-            )
-        return direction
+    def _is_crowded(self, direction: Reaction) -> bool:
+        """Whether it has too many reactants for mass action."""
+        return len(self._particles(Counter(direction.reactants))) > 2
 
     def _particles(self, molecules: Counter[str]) -> list[str]:
         return [name for name in molecules.elements() if not self.model._species_named(name).clamped]

@@ -1,171 +1,238 @@
-"""Reading SBML levels 2 and 3. SBML has no geometry, so all compartments share one periodic cube."""
+"""Reading SBML levels 2 and 3. SBML has no geometry, so all compartments share one periodic cube.
+
+The model keeps the file for its ODE. What cannot be put in terms of molecules is an obstacle to stochastic runs only.
+"""
 
 import dataclasses
 import math
-import re
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from gpubio.cell.data import field_checks
 from gpubio.cell.data.components import MOST_MOLECULES_ON_A_SIDE, USUAL_DIFFUSION, Reaction, Species
-from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES, Model
+from gpubio.cell.data.model import Model
+from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource
+from gpubio.cell.method import sbml_ode
 from gpubio.cell.options import ModelOptions
-from gpubio.cell.reading.lines import located, require_at_most
-from gpubio.cell.reading.sbml.formulas import Factor, level, number, scaled, single
+from gpubio.cell.reading.lines import require_at_most
+from gpubio.cell.reading.sbml.document import open_document
+from gpubio.cell.reading.sbml.dynamics import Dynamics
 from gpubio.cell.reading.sbml.kinetics import Kinetics
-from gpubio.cell.reading.sbml.mathml import TIME, Symbols, parameter_value, reading
-from gpubio.cell.reading.sbml.units import Scales, is_clamped
+from gpubio.cell.reading.sbml.mathml import Obstacles, Symbols, reading
+from gpubio.cell.reading.sbml.units import Scales
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, listed, quoted
-from gpubio.runtime.files.sbml import parse_sbml
 from gpubio.runtime.notes import warning
 
-HARMLESS_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath")
 
-
-def read_sbml(text: str, name: str, options: ModelOptions) -> Model:
-    document = parse_sbml(text, name)  # It owns the memory of all its elements, so it must be kept.
-    _check_document(document, name)
+def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None = None) -> Model:
+    document, text = open_document(text, name, folder)  # It owns the memory of its elements, so it must be kept.
     source = document.getModel()
-    _refuse_unsupported(source, name)
+    obstacles = Obstacles(name)
+    symbols = Symbols(source)
+    _find_starts(symbols, text, obstacles)
+    scales = Scales(symbols, obstacles, options.volume, options.units and options.units.lower())
+    names = {one.getId(): _species_name(one.getId()) for one in source.getListOfSpecies()}
+    dynamics = Dynamics(symbols, scales, names)
     with reading(name, source):
-        symbols = Symbols(source)
-    scales = Scales(symbols, name, options.volume, options.units and options.units.lower())
-    species = tuple(_species(one, scales, options.diffusion) for one in source.getListOfSpecies())
-    edge = scales.volume ** (1 / 3)
-    with reading(name, source):
-        model = Model(species, bounds=((0, 0, 0), (edge, edge, edge)), walls="periodic", name=name)
-    reactions, notes = _reactions(model, symbols, scales)
+        model = _without_reactions(symbols, scales, names, options, name)
+    model = _with_rules_and_events(model, symbols, dynamics, obstacles)
+    reactions = _Reactions(model, symbols, scales, dynamics, names)
+    for element in source.getListOfReactions():
+        reactions.add(element, obstacles)
+    if obstacles.are_about_formulas:
+        _require_an_ode(text, obstacles)
+    notes = [*symbols.notes, *scales.notes, *reactions.notes()]
     if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
     with reading(name, source):
-        labels = _labels(source, field_checks.checked_reactions(reactions))
-        return dataclasses.replace(model, reactions=tuple(reactions), notes=(*scales.notes, *notes), labels=labels)
+        one_way = field_checks.checked_reactions(reactions.found)
+        labels = _labels(source, names, one_way)
+        model = dataclasses.replace(model, reactions=one_way, notes=tuple(notes), labels=labels)
+    kept = SbmlSource(
+        text=text,
+        structure=model._structure,
+        as_read=model._setting,
+        ids={species: identifier for identifier, species in names.items()},
+        molecules={names[identifier]: scales.molecules[identifier] for identifier in names},
+        events=reactions.events,
+        changing=tuple(symbol for symbol in symbols.changing() if symbol not in names),
+        seconds=scales.seconds,
+        time_unit=scales.time_unit,
+        amount_unit=scales.amount_unit,
+        obstacle=obstacles.first,
+        needs_volume=scales.needs_volume,
+    )
+    return dataclasses.replace(model, sbml=kept)
 
 
-def _labels(source: Any, reactions: Iterable[Reaction]) -> dict[str, str]:
+def _find_starts(symbols: Symbols, text: str, obstacles: Obstacles) -> None:
+    """Work out the sizes and the levels at the start. Where that takes more than formulas, libRoadRunner does it."""
+    source = symbols.model
+    for rule in source.getListOfRules():
+        if rule.isAlgebraic():
+            with obstacles.noted(rule):
+                raise InputError("An algebraic rule does not say which molecules change.")
+    elements = (*source.getListOfCompartments(), *source.getListOfSpecies())
+    for element in elements:
+        with obstacles.noted(element):
+            symbols.start(element.getId())
+    if obstacles.first:
+        runner = _require_an_ode(text, obstacles)
+        for element in elements:
+            is_concentration = element.getElementName() == "species" and sbml_ode.is_concentration(element)
+            symbols.set_start(element.getId(), runner[f"[{element.getId()}]" if is_concentration else element.getId()])
+
+
+def _require_an_ode(text: str, obstacles: Obstacles) -> Any:
+    """If not even the ODE can run, our own account of the trouble is the more useful one, as it has the line."""
+    try:
+        return sbml_ode.load(text, obstacles.file)
+    except InputError as error:
+        raise InputError(f"{obstacles.first} {error}") from None
+
+
+def _species_name(identifier: str) -> str:
+    return f"{identifier} (species)" if identifier in field_checks.TAKEN_NAMES else identifier
+
+
+def _without_reactions(
+    symbols: Symbols, scales: Scales, names: dict[str, str], options: ModelOptions, name: str
+) -> Model:
+    species = []
+    for one in symbols.model.getListOfSpecies():
+        molecules = scales.amounts[one.getId()] * scales.molecules[one.getId()]
+        is_counted = one.getId() in scales.counted
+        species.append(
+            Species(
+                names[one.getId()],
+                count=float(f"{molecules:.14g}") if is_counted else 0,
+                concentration=0 if is_counted else float(f"{molecules / scales.per_nanomolar(one):.14g}"),
+                diffusion=USUAL_DIFFUSION if options.diffusion is None else options.diffusion,
+                clamped=symbols.is_clamped(one),
+                volume=scales.volumes[one.getCompartment()],
+                compartment=one.getCompartment(),
+            )
+        )
+    edge = scales.volume ** (1 / 3)
+    return Model(tuple(species), bounds=((0, 0, 0), (edge, edge, edge)), walls="periodic", name=name)
+
+
+def _with_rules_and_events(model: Model, symbols: Symbols, dynamics: Dynamics, obstacles: Obstacles) -> Model:
+    source = symbols.model
+    numbers = {symbol: number for number, symbol in enumerate(symbols.variables)}
+
+    def check(*formulas: str) -> None:
+        for formula in filter(None, formulas):
+            model._program(formula, numbers)
+
+    variables = []
+    for symbol in symbols.variables:
+        with obstacles.noted(symbols.rate_rules.get(symbol) or symbols.elements[symbol]):
+            variables.append(dynamics.variable(symbol))
+            check(variables[-1].rate)
+    species = list(model.species)
+    for number, element in enumerate(source.getListOfSpecies()):
+        with obstacles.noted(element):
+            check(rule := dynamics.rule(element))
+            species[number] = dataclasses.replace(species[number], rule=rule)
+    events = []
+    for number, element in enumerate(source.getListOfEvents()):
+        with obstacles.noted(element):
+            event = dynamics.event(element, element.getId() or f"event {number + 1}")
+            check(event.trigger, event.delay, event.priority, *(formula for _, formula in event.assignments))
+            events.append(event)
+    return dataclasses.replace(model, species=tuple(species), variables=tuple(variables), events=tuple(events))
+
+
+class _Reactions:
+    """Collects the one-way reactions that the file's reactions amount to."""
+
+    def __init__(
+        self, model: Model, symbols: Symbols, scales: Scales, dynamics: Dynamics, names: dict[str, str]
+    ) -> None:
+        self._symbols = symbols
+        self._scales = scales
+        self._dynamics = dynamics
+        self._names = names
+        self._kinetics = Kinetics(model)
+        self._species = {one.getId(): one for one in symbols.model.getListOfSpecies()}
+        self._idle: list[str] = []
+        self._lawless: list[str] = []
+        self.found: list[Reaction] = []
+        self.events: dict[str, float] = {}
+        """For each reaction, the number of events in the file's unit of its extent."""
+
+    def add(self, element: Any, obstacles: Obstacles) -> None:
+        sides = element.getListOfReactants(), element.getListOfProducts()
+        if not element.isSetKineticLaw() or not element.getKineticLaw().isSetMath():
+            self._lawless.append(element.getId())
+        with obstacles.noted(element):
+            self._translate(element, *map(self._side, sides))
+            return
+        left, right = (tuple(dict.fromkeys(self._names[one.getSpecies()] for one in side)) for side in sides)
+        self.found.append(Reaction(left, right, name=element.getId(), law=LAW_OF_THE_FILE))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._idle:
+            notes.append(f"These reactions change nothing, and are left out: {listed(self._idle, 12)}.")
+        if lawless := [name for name in self._lawless if name not in self._idle]:
+            notes.append(warning(f"These reactions have no kinetic law, so the ODE lacks them: {listed(lawless, 12)}."))
+        if mixed := [reaction.name for reaction in self.found if reaction.law]:
+            notes.append(f"These are not mass action, so they run well-mixed, from total counts: {listed(mixed, 12)}.")
+        if unsplit := self._kinetics.unsplit:
+            rule = (
+                "These laws cannot be split into forward minus reverse, so events come at the net rate that they state"
+            )
+            notes.append(warning(f"{rule}: {listed(unsplit, 12)}. If more flows both ways, write two reactions."))
+        return notes
+
+    def _translate(self, element: Any, left: list[str], right: list[str]) -> None:
+        changed = (Counter(left) - Counter(right)) + (Counter(right) - Counter(left))
+        units = [self._events_per_extent(one) for one in changed if not self._symbols.is_clamped(self._species[one])]
+        if not units:
+            self._idle.append(element.getId())
+            return
+        if not math.isclose(min(units), max(units)):
+            raise InputError("Its species have different units of substance, or different conversion factors.")
+        sides = (tuple(self._names[one] for one in side) for side in (left, right))
+        forward = Reaction(next(sides), next(sides), name=element.getId())
+        self.found += self._kinetics.one_way(forward, self._dynamics.law(element), units[0] / self._scales.seconds)
+        self.events[element.getId()] = units[0]
+
+    def _events_per_extent(self, identifier: str) -> float:
+        symbol = self._species[identifier].getConversionFactor() or self._symbols.model.getConversionFactor()
+        factor = checks.number("A conversion factor", self._symbols.start(symbol) if symbol else 1, 0, above_low=True)
+        return self._scales.molecules[identifier] * factor
+
+    def _side(self, references: Any) -> list[str]:
+        """The ids of the species on one side of a reaction, each as often as its stoichiometry says."""
+        identifiers: list[str] = []
+        for reference in references:
+            identifier = reference.getSpecies()
+            copies = self._symbols.stoichiometry(reference, self._dynamics.meaning)
+            if self._symbols.is_clamped(self._species[identifier]) and copies not in range(10):
+                copies = 1  # It has no effect.
+            if copies is None:
+                raise InputError(f"The stoichiometry of {quoted(identifier)} changes during the run.")
+            if copies % 1 > 0:
+                raise InputError(f"{quoted(identifier)} has the fractional stoichiometry {copies:g}.")
+            copies = checks.whole_number(f"The stoichiometry of {quoted(identifier)}", copies, 0)
+            require_at_most("molecules on one side of it", len(identifiers) + copies, MOST_MOLECULES_ON_A_SIDE)
+            identifiers += [identifier] * copies
+        return identifiers
+
+
+def _labels(source: Any, names: dict[str, str], reactions: Iterable[Reaction]) -> dict[str, str]:
     """The name that the file gives beside each id. A one-way reaction's own ending, such as " reverse", is kept."""
     elements = (*source.getListOfSpecies(), *source.getListOfReactions())
-    names = {one.getId(): " ".join(one.getName().split()) or one.getId() for one in elements}
-    labels = {one.getId(): names[one.getId()] for one in source.getListOfSpecies()}
+    given = {one.getId(): " ".join(one.getName().split()) or one.getId() for one in elements}
+    labels = {name: given[identifier] for identifier, name in names.items()}
     for reaction in reactions:
         identifier, blank, ending = reaction.name.partition(" ")
-        if identifier in names:
-            labels[reaction.name] = names[identifier] + blank + ending
+        if identifier in given:
+            labels[reaction.name] = given[identifier] + blank + ending
     return {name: label for name, label in labels.items() if label != name}
-
-
-def _check_document(document: Any, name: str) -> None:
-    import libsbml
-
-    if document.getModel() is None:
-        raise InputError(f"{name} is XML without an SBML model. Export the model as SBML level 2 or 3.")
-    if document.getLevel() < 2:
-        raise InputError(f"{name} is SBML level 1. Convert it to level 2 or 3.")
-    for error in map(document.getError, range(document.getNumErrors())):
-        # libSBML would carry on with a default, or without the element.
-        if error.getErrorId() in (libsbml.XMLAttributeTypeMismatch, libsbml.UnrecognizedElement):
-            detail = " ".join(error.getMessage().strip().splitlines()[-1].split())
-            detail = re.sub(r"http\S+ | To represent .*| For more information.*", "", detail)
-            raise InputError(f"{name}, line {error.getLine()}: {detail[:300]}")
-    plugins = [document.getPlugin(index).getPackageName() for index in range(document.getNumPlugins())]
-    needed = [one for one in plugins if one not in HARMLESS_PACKAGES and document.getPackageRequired(one)]
-    needed += map(document.getUnknownPackagePrefix, _required_unknown_packages(document))
-    if "qual" in needed:
-        raise InputError(f"{name} needs the SBML package 'qual': it is a Boolean network, for gpubio pbn.")
-    if needed:
-        raise InputError(f"{name} needs the SBML package {listed(needed)}. Export it as core SBML with reactions.")
-    if not document.getModel().getNumSpecies():
-        raise InputError(f"{name} has no species. Export a model with species and reactions.")
-    with located(name):
-        require_at_most("species", document.getModel().getNumSpecies(), MOST_SPECIES)
-        require_at_most("reactions", document.getModel().getNumReactions(), MOST_REACTIONS)
-
-
-def _required_unknown_packages(document: Any) -> list[int]:
-    indices = range(document.getNumUnknownPackages())
-    return [index for index in indices if document.getPackageRequired(document.getUnknownPackageURI(index))]
-
-
-def _refuse_unsupported(source: Any, name: str) -> None:
-    converted = [one for one in (source, *source.getListOfSpecies()) if one.isSetConversionFactor()]
-    fast = [one for one in source.getListOfReactions() if one.getFast()]
-    for elements, what, remedy in (
-        (list(source.getListOfEvents()), "Events", "Remove them, and run each phase on its own"),
-        (list(source.getListOfRules()), "Rules", "Write them into the kinetic laws, or as reactions"),
-        (fast, "Fast reactions", "Remove the mark, and give real rate constants"),
-        (converted, "Conversion factors", "Give all species one unit of substance"),
-    ):
-        for element in elements:
-            with reading(name, element):
-                raise InputError(f"{what} are not supported. {remedy}.")
-
-
-def _species(one: Any, scales: Scales, diffusion: float | None) -> Species:
-    name = one.getId()
-    compartment = one.getCompartment()
-    molecules = scales.amounts[name] * scales.molecules[name]
-    is_counted = name in scales.counted
-    return Species(
-        name,
-        count=float(f"{molecules:.14g}") if is_counted else 0,
-        concentration=0 if is_counted else float(f"{molecules / scales.per_nanomolar(one):.14g}"),
-        diffusion=USUAL_DIFFUSION if diffusion is None else diffusion,
-        clamped=is_clamped(one),
-        volume=scales.volumes[compartment],
-        compartment=compartment,
-    )
-
-
-def _reactions(model: Model, symbols: Symbols, scales: Scales) -> tuple[list[Reaction], list[str]]:
-    """Return the one-way reactions that the file's reactions amount to, and notes on them."""
-    meanings = {TIME: scaled(1 / scales.seconds, single(Factor("time")))}
-    for one in symbols.model.getListOfSpecies():
-        with reading(model.name, one):
-            per_unit = scales.molecules[one.getId()] * symbols.amount_per_unit(one)
-            per_nanomolar = scales.per_nanomolar(one)
-            meanings[one.getId()] = scaled(per_nanomolar / per_unit, level(one.getId(), 1 / per_nanomolar))
-    kinetics = Kinetics(model)
-    reactions = []
-    idle = []
-    for element in symbols.model.getListOfReactions():
-        with reading(model.name, element):
-            left, right = (_side(s, symbols) for s in (element.getListOfReactants(), element.getListOfProducts()))
-            changed = (Counter(left) - Counter(right)) + (Counter(right) - Counter(left))
-            if not (units := [scales.molecules[name] for name in changed if not model._species_named(name).clamped]):
-                idle.append(element.getId())
-                continue
-            if not math.isclose(min(units), max(units)):
-                raise InputError("Its species have different units of substance. Give them the same one.")
-            if (law := element.getKineticLaw()) is None:
-                raise InputError("It has no kinetic law. Give it one.")
-            parameters = law.getListOfLocalParameters() if law.getLevel() > 2 else law.getListOfParameters()
-            local = {one.getId(): number(parameter_value(one)) for one in parameters}
-            rate = symbols.formula(law.getMath(), ChainMap(local, meanings))
-            reactions += kinetics.one_way(Reaction(left, right, name=element.getId()), rate, units[0] / scales.seconds)
-    notes = []
-    if idle:
-        notes.append(f"These reactions change nothing, and are left out: {listed(idle, 12)}.")
-    if mixed := [reaction.name for reaction in reactions if reaction.law]:
-        notes.append(f"These are not mass action, so they run well-mixed, from total counts: {listed(mixed, 12)}.")
-    if kinetics.unsplit:
-        rule = "These laws cannot be split into forward minus reverse, so events come at the net rate that they state"
-        notes.append(warning(f"{rule}: {listed(kinetics.unsplit, 12)}. If more flows both ways, write two reactions."))
-    return reactions, notes
-
-
-def _side(references: Any, symbols: Symbols) -> tuple[str, ...]:
-    """The species on one side of a reaction, each as often as its stoichiometry says."""
-    names: list[str] = []
-    for reference in references:
-        name = reference.getSpecies()
-        copies = symbols.stoichiometry(reference)
-        if symbols.model.getSpecies(name) is None:
-            raise InputError(f"{quoted(name)} is not a species of the model. Define it.")
-        if copies % 1 > 0:
-            raise InputError(f"{quoted(name)} has the fractional stoichiometry {copies:g}. Give a whole number.")
-        copies = checks.whole_number(f"The stoichiometry of {quoted(name)}", copies, 0)
-        require_at_most("molecules on one side of it", len(names) + copies, MOST_MOLECULES_ON_A_SIDE)
-        names += [name] * copies
-    return tuple(names)

@@ -1,13 +1,14 @@
 """Converting an SBML file's units and sizes to seconds, µm³ and molecules."""
 
+import contextlib
 import math
 from collections.abc import Iterable
 from typing import Any
 
 from gpubio.cell.data.components import PER_NANOMOLAR
-from gpubio.cell.reading.sbml.mathml import AVOGADRO, Symbols, reading
+from gpubio.cell.reading.sbml.mathml import AVOGADRO, Obstacles, Symbols
 from gpubio.runtime import checks
-from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.errors import InputError, listed, quoted
 from gpubio.runtime.notes import warning
 
 LITRE = 1e15  # µm³
@@ -23,6 +24,10 @@ ABSURD_DECLARED = 1.0
 
 _NAME_THE_UNIT = 'Name the unit of its levels with read_model(units="uM") (--units): nM, uM, mM, M or molecules.'
 
+_EFFECT = "<effect>"  # This is filled in once the number of molecules is known.
+_TIME_NAMES = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "days": 86400.0, "weeks": 604800.0, "years": 31536000.0}
+_MOLE_NAMES = {"mol": 1.0, "mmol": 1e-3, "µmol": 1e-6, "nmol": 1e-9, "pmol": 1e-12, "fmol": 1e-15}
+
 # For each quantity, the size of each base unit, by its name and the exponent that it must have.
 _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
     "time": {("second", 1): 1.0},
@@ -34,18 +39,19 @@ _BASE_UNITS: dict[str, dict[tuple[str, float], float]] = {
 class Scales:
     """The factors that convert one file's quantities, and notes on what had to be assumed."""
 
-    def __init__(self, symbols: Symbols, file: str, volume: float | None, units: str | None) -> None:
+    def __init__(self, symbols: Symbols, obstacles: Obstacles, volume: float | None, units: str | None) -> None:
         self._symbols = symbols
         self._model = symbols.model
-        self._file = file
+        self._obstacles = obstacles
+        self._file = obstacles.file
         self._species = {one.getId(): one for one in self._model.getListOfSpecies()}
         self.notes: list[str] = []
-        with reading(file, self._model):
-            declared_time = self._unit("time", "")
-        self.seconds = declared_time[1] if declared_time else 1.0
+        self.needs_volume = ""
+        """Why the molecules cannot be simulated without a volume, if they cannot."""
+        declared_time = self._time_unit()
+        self.seconds = declared_time or 1.0
         """The number of seconds in the file's unit of time."""
-        if not declared_time and self._model.getLevel() > 2:
-            self.notes.append(f"{file} declares no unit of time; seconds are assumed.")
+        self.time_unit = _unit_name(self.seconds, _TIME_NAMES, "s") if declared_time else "model units"
         self._measure_compartments()
         self.amounts = {name: self._amount(one) for name, one in self._species.items()}
         """The amount of each species at the start, in the file's units."""
@@ -53,6 +59,8 @@ class Scales:
         """The species whose amounts are numbers of molecules, whatever the volume."""
         self._unit_sizes: dict[str, float] = {}  # molecules in each species' unit, were the file's sizes real
         self._doubt = ""  # why the unit had to be guessed
+        self._guesses: list[str] = []
+        self.amount_unit = self._amount_unit()
         if units:
             self._take_as(units, self._species)
         else:
@@ -64,47 +72,84 @@ class Scales:
         self.volumes = {name: self._share(name) * self.volume for name in self._sizes}
         self.molecules = {name: self._molecules(name, self.volume) for name in self._species}
         """For each species, the number of molecules in the file's unit of its amount."""
+        self._state_guesses()
 
     def per_nanomolar(self, species: Any) -> float:
         return PER_NANOMOLAR * self.volumes[species.getCompartment()]
 
+    def _time_unit(self) -> float | None:
+        try:
+            unit = self._unit("time", "")
+        except InputError as error:
+            self.notes.append(warning(f"{self._file}: {error} Seconds are assumed."))
+            return None
+        if not unit and (self._model.getLevel() > 2 or self._model.getUnitDefinition("time")):
+            self.notes.append(f"{self._file} declares no unit of time; seconds are assumed.")
+        return unit[1] if unit else None
+
+    def _amount_unit(self) -> str:
+        """The name of the unit that all species declare for their amounts."""
+        try:
+            units = {self._unit("substance", one.getSubstanceUnits()) for one in self._species.values()}
+        except InputError:
+            units = set()
+        if len(units) != 1 or (unit := units.pop()) is None:
+            return "model units"
+        if unit[0] == "item":
+            return _unit_name(unit[1], {"items": 1.0}, "items")
+        return _unit_name(unit[1] / AVOGADRO, _MOLE_NAMES, "mol")
+
+    def _state_guesses(self) -> None:
+        """Say what the number of molecules rests on, and what it came to."""
+        counted = [name for name, one in self._species.items() if not self._symbols.is_clamped(one)]
+        total = sum(round(min(1e300, self.amounts[name] * self.molecules[name]), 0) for name in counted)
+        count = f"{total:,.0f}" if total < 1e12 else f"{total:.3g}"
+        effect = (
+            f"That makes {count} molecules at the start, which sets the noise, but not the ODE in the file's units."
+        )
+        self.notes += [warning(guess.replace(_EFFECT, effect)) for guess in self._guesses]
+
     def _measure_compartments(self) -> None:
         """Choose the largest compartment as the cube, but not one that only stands for "anywhere" or "outside"."""
-        sizes = self._compartment_sizes()
-        sized = [name for name in sizes if self._symbols.has_size(self._model.getCompartment(name))]
-        points = [name for name in sizes if self._model.getCompartment(name).getSpatialDimensionsAsDouble() == 0]
-        spaces = [name for name in sizes if name not in points] or points
+        compartments = {one.getCompartment(): None for one in self._species.values()}
+        volumes = {name: self._volume_of(self._model.getCompartment(name)) for name in compartments}
+        sizes = {name: volume or LITRE for name, volume in volumes.items()} or {"": LITRE}
+        sized = [name for name, volume in volumes.items() if volume]
+        dimensions = {name: self._model.getCompartment(name).getSpatialDimensionsAsDouble() for name in compartments}
+        spaces = [name for name in sizes if dimensions.get(name) not in (0, 1, 2)] or list(sizes)
+        if flat := [name for name in compartments if dimensions[name] in (1, 2)]:
+            self.notes.append(f"These compartments have no volume, so their molecules fill the cube: {listed(flat)}.")
         if any(_is_real(sizes[name]) for name in sized):
-            inhabited = {one.getCompartment() for one in self._species.values() if not is_clamped(one)}
+            inhabited = {one.getCompartment() for one in self._species.values() if not self._symbols.is_clamped(one)}
             spaces = [name for name in sized if name in inhabited or _is_real(sizes[name])]
         self._largest = max(spaces, key=sizes.__getitem__)
         self._size = sizes[self._largest]
         self._is_real = _is_real(self._size)
         self._sizes = {name: size if name in (*spaces, *sized) else self._size for name, size in sizes.items()}
 
-    def _compartment_sizes(self) -> dict[str, float]:
-        sizes: dict[str, float] = {}
-        for species in self._species.values():
-            name = species.getCompartment()
-            if (compartment := self._model.getCompartment(name)) is None:
-                with reading(self._file, species):
-                    raise InputError(f"Its compartment {quoted(name)} is not in the model. Define it.")
-            with reading(self._file, compartment):
-                if (dimensions := compartment.getSpatialDimensionsAsDouble()) in (1, 2):
-                    raise InputError(f"Species in {dimensions:g} dimensions are not supported. Make it a thin volume.")
-                unit = self._unit("volume", compartment.getUnits()) if self._symbols.has_size(compartment) else None
-                size = checks.number("Its size", self._symbols.start(name), 0, above_low=True)
-                sizes[name] = size * (unit[1] if unit else LITRE)
-        return sizes
+    def _volume_of(self, compartment: Any) -> float | None:
+        """Its size in µm³, or None if it has none that can be used."""
+        if not self._symbols.has_size(compartment):
+            return None
+        with self._obstacles.noted(compartment):
+            size = checks.number("Its size", self._symbols.start(compartment.getId()), 0, above_low=True)
+            with contextlib.suppress(InputError):  # A size in grams, say, is as good as a placeholder.
+                unit = self._unit("volume", compartment.getUnits())
+                return size * (unit[1] if unit else LITRE)
+        return None
 
     def _share(self, compartment: str) -> float:
         """A compartment's share of the cube."""
         return min(1.0, self._sizes[compartment] / self._size)
 
     def _amount(self, species: Any) -> float:
-        with reading(self._file, species):
-            start = checks.number("Its start", self._symbols.start(species.getId()), 0)
-            return start * self._symbols.amount_per_unit(species)
+        """A start that no molecules can make is taken as 0. The ODE still has the file's."""
+        amount = self._symbols.start(species.getId()) * self._symbols.amount_per_unit(species)
+        has_rule = species.getId() in self._symbols.assignment_rules or species.getId() in self._symbols.variables
+        if not 0 <= amount < math.inf and not has_rule:
+            with self._obstacles.noted(species):
+                checks.number("Its start", amount, 0)
+        return amount if 0 <= amount < math.inf else 0.0
 
     def _molecules(self, species: str, volume: float) -> float:
         compartment = self._species[species].getCompartment()
@@ -116,14 +161,17 @@ class Scales:
         return {
             name: self.amounts[name] * self._unit_sizes[name] / self._sizes[one.getCompartment()]
             for name, one in self._species.items()
-            if name not in self.counted and not is_clamped(one)
+            if name not in self.counted and not self._symbols.is_clamped(one)
         }
 
     def _read_substances(self) -> None:
         is_declared = False
         for name, species in self._species.items():
-            with reading(self._file, species):
+            try:
                 unit = self._unit("substance", species.getSubstanceUnits())
+            except InputError as error:
+                self._obstacles.add(f"{self._file}, species {quoted(name)}: {error} {_NAME_THE_UNIT}")
+                unit = None
             kind, self._unit_sizes[name] = unit or ("mole", AVOGADRO)
             is_declared |= unit is not None
             if kind == "item":
@@ -136,17 +184,21 @@ class Scales:
         elif not is_declared and not molarity:
             self._guess_units(f"{self._file} declares no unit of substance")
         elif not self._is_real and densest * REAL_VOLUMES[1] < 1 < 2 * densest * self._size:
-            self.counted.update(self._species)  # The amounts are a cell's, and only the size is a placeholder.
+            self.counted.update(self._species)
+            reason = f"{self._file} has the amounts of a cell in a far larger size, which is taken as a placeholder"
+            self._guesses.append(f"{reason}. {_EFFECT} {_NAME_THE_UNIT}")
         elif not is_declared and self._model.getLevel() > 2:
             self.notes.append(f"{self._file} declares no unit of substance; only moles fit its amounts.")
 
     def _require_whole_items(self) -> None:
         """Many files declare items for levels that are really shares of 1, which rounding would wipe out."""
-        particles = [name for name, one in self._species.items() if name in self.counted and not is_clamped(one)]
+        particles = [
+            name for name, one in self._species.items() if name in self.counted and not self._symbols.is_clamped(one)
+        ]
         starts = {name: self.amounts[name] * self._unit_sizes[name] for name in particles}
         name, most = max(starts.items(), key=lambda item: item[1], default=("", 0.0))
         if not _is_nearly_whole(most):
-            raise InputError(
+            self._obstacles.add(
                 f"{self._file} counts in items, but its most plentiful species, {quoted(name)}, starts with {most:g}. "
                 f"{_NAME_THE_UNIT}"
             )
@@ -161,21 +213,23 @@ class Scales:
             self._take_as("molecules", doubtful)
             taken = "amounts are taken as numbers of molecules"
         elif self._is_real:
-            raise InputError(f"{reason}, so the number of its molecules is unknown. {_NAME_THE_UNIT}")
+            self._obstacles.add(f"{reason}, so the number of its molecules is unknown. {_NAME_THE_UNIT}")
+            self._take_as("nm", doubtful)
+            taken = "concentrations are taken as nM"
         else:
             self._take_as("nm", doubtful)
             self._doubt = reason
             taken = "concentrations are taken as nM"
         if doubtful:
-            effect = "That sets the number of molecules, and so the noise, but not the ODE."
-            self.notes.append(warning(f"{reason}, so its {taken}. {effect} {_NAME_THE_UNIT}"))
+            self._guesses.append(f"{reason}, so its {taken}. {_EFFECT} {_NAME_THE_UNIT}")
 
     def _take_as(self, units: str, species: Iterable[str]) -> None:
         if units == "molecules":
             self.counted.update(species)
             size = 1.0
         else:
-            size = NANOMOLAR[units] * PER_NANOMOLAR * self._size / self._symbols.start(self._largest)
+            in_the_file = self._symbols.start(self._largest) if self._largest else 1.0
+            size = NANOMOLAR[units] * PER_NANOMOLAR * self._size / (in_the_file if 0 < in_the_file < math.inf else 1.0)
         self._unit_sizes |= dict.fromkeys(species, size)
 
     def _starts(self, volume: float) -> dict[str, float]:
@@ -192,21 +246,25 @@ class Scales:
             if all(map(_is_nearly_whole, starts)) or 10 * sum(starts) > MOST_ASSUMED_MOLECULES:
                 break
             volume *= 10
-        self.notes.append(
-            f"{self._file} gives no real size for {quoted(self._largest)}, so {volume:,.0f} µm³ is assumed. "
-            "Give its real volume in µm³."
-        )
+        assumed = f"{self._file} gives no real size for {quoted(self._largest)}, so {volume:,.0f} µm³ is assumed."
+        remedy = "Give its real volume in µm³, as volume (--volume)."
+        if self._densities():
+            self._guesses.append(f"{assumed} {_EFFECT} {remedy}")
+        else:
+            self.notes.append(f"{assumed} {remedy}")
         return volume
 
     def _require_molecules(self) -> None:
-        """Refuse an assumed unit or volume that would leave a species without a single molecule."""
+        """Stochastic runs refuse an assumed unit or volume that would leave a species without a single molecule."""
         for name, start in self._starts(self.volume).items():
             if start <= 0.5:
                 loss = f"{quoted(name)} would start with {start:.2g} molecules in a cell of {self.volume:,.4g} µm³"
                 remedy = f"Give the real volume of {quoted(self._largest)} in µm³, as volume (--volume)."
                 if self._doubt:
-                    raise InputError(f"{self._doubt}. If it means nM, {loss}. {_NAME_THE_UNIT} {remedy}")
-                raise InputError(f"{self._file} gives no real size, and {loss}. {remedy}")
+                    self.needs_volume = f"{self._doubt}. If it means nM, {loss}. {_NAME_THE_UNIT} {remedy}"
+                else:
+                    self.needs_volume = f"{self._file} gives no real size, and {loss}. {remedy}"
+                return
 
     def _unit(self, quantity: str, name: str) -> tuple[str, float] | None:
         """Return a unit's base unit, and its size in s, µm³ or molecules. Return None if it is not declared.
@@ -245,5 +303,5 @@ def _is_real(volume: float) -> bool:
     return REAL_VOLUMES[0] < volume < REAL_VOLUMES[1]
 
 
-def is_clamped(species: Any) -> bool:
-    return species.getBoundaryCondition() or species.getConstant()
+def _unit_name(size: float, names: dict[str, float], base: str) -> str:
+    return next((name for name, known in names.items() if math.isclose(size, known, rel_tol=1e-3)), f"{size:g} {base}")

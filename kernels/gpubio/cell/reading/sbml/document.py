@@ -1,0 +1,156 @@
+"""Opening an SBML document: the checks that it can be run at all, and the flattening of its submodels."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES
+from gpubio.cell.reading.lines import located, require_at_most
+from gpubio.cell.reading.sbml.mathml import reading, references_of
+from gpubio.runtime.errors import InputError, listed, quoted
+from gpubio.runtime.files.sbml import parse_sbml
+
+KNOWN_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath", "comp")
+MOST_PARTS = 1_000_000  # This bounds the time and memory for functions or submodels that multiply each other.
+
+
+def open_document(text: str, name: str, folder: Path | None) -> tuple[Any, str]:
+    """Return a libSBML document without submodels, and its text. ``folder`` holds any files that it refers to."""
+    import libsbml
+
+    document = parse_sbml(text, name)
+    _check_document(document, name)
+    if (comp := document.getPlugin("comp")) is not None:
+        _flatten(document, comp, name, folder)
+        text = libsbml.writeSBMLToString(document)
+    else:
+        text = '<?xml version="1.0" encoding="UTF-8"?>' + re.sub(r"^(\s*)<\?xml\s[^>]*>", r"\1", text)
+    _check_model(document.getModel(), name, has_delays="symbols/delay" in text)
+    return document, text
+
+
+def _check_document(document: Any, name: str) -> None:
+    import libsbml
+
+    if document.getModel() is None:
+        raise InputError(f"{name} is XML without an SBML model. Export the model as SBML level 2 or 3.")
+    if document.getLevel() < 2:
+        raise InputError(f"{name} is SBML level 1. Convert it to level 2 or 3.")
+    for error in map(document.getError, range(document.getNumErrors())):
+        # libSBML would carry on with a default, or without the element.
+        if error.getErrorId() in (libsbml.XMLAttributeTypeMismatch, libsbml.UnrecognizedElement):
+            detail = " ".join(error.getMessage().strip().splitlines()[-1].split())
+            detail = re.sub(r"http\S+ | To represent .*| For more information.*", "", detail)
+            raise InputError(f"{name}, line {error.getLine()}: {detail[:300]}")
+    plugins = [document.getPlugin(index).getPackageName() for index in range(document.getNumPlugins())]
+    needed = [one for one in plugins if one not in KNOWN_PACKAGES and document.getPackageRequired(one)]
+    needed += map(document.getUnknownPackagePrefix, _required_unknown_packages(document))
+    if "qual" in needed:
+        raise InputError(f"{name} needs the SBML package 'qual': it is a Boolean network, for gpubio pbn.")
+    if needed:
+        raise InputError(f"{name} needs the SBML package {listed(needed)}. Export it as core SBML with reactions.")
+
+
+def _required_unknown_packages(document: Any) -> list[int]:
+    indices = range(document.getNumUnknownPackages())
+    return [index for index in indices if document.getPackageRequired(document.getUnknownPackageURI(index))]
+
+
+def _flatten(document: Any, comp: Any, name: str, folder: Path | None) -> None:
+    import libsbml
+
+    for external in comp.getListOfExternalModelDefinitions():
+        source = external.getSource()
+        if folder is None or not (folder / source).resolve().is_relative_to(folder.resolve()) or ":" in source:
+            raise InputError(f"{name} has a submodel in {quoted(source)}. Put that file in the folder of the model's.")
+        if not (folder / source).is_file():
+            raise InputError(f"{name} has a submodel in {quoted(source)}, which is missing. Put it beside the model.")
+        document.setLocationURI(f"file:{folder.resolve() / 'model.xml'}")
+    definitions = {one.getId(): one for one in comp.getListOfModelDefinitions()}
+    sizes: dict[str, int] = {}
+
+    def size_of(model: Any) -> int:
+        if model.getId() not in sizes:
+            inner = [definitions.get(one.getModelRef()) for one in model.getPlugin("comp").getListOfSubmodels()]
+            own = 100 + model.getListOfAllElements().getSize()
+            sizes[model.getId()] = own + sum(size_of(one) for one in inner if one is not None)
+        return sizes[model.getId()]
+
+    with reading(name, document.getModel()):
+        require_at_most("parts, with those of its submodels", size_of(document.getModel()), MOST_PARTS)
+    options = libsbml.ConversionProperties()
+    options.addOption("flatten comp", True)
+    options.addOption("performValidation", False)  # Most published files fail it.
+    options.addOption("abortIfUnflattenable", "none")
+    if document.convert(options) != libsbml.LIBSBML_OPERATION_SUCCESS:
+        errors = [document.getError(index).getMessage() for index in range(document.getNumErrors())]
+        detail = " ".join(errors[-1].strip().splitlines()[-1].split())[:300] if errors else ""
+        raise InputError(f"{name}: its submodels cannot be flattened into one model. {detail}")
+
+
+def _check_model(model: Any, name: str, has_delays: bool) -> None:
+    reactions = list(model.getListOfReactions())
+    if not model.getNumSpecies() and not model.getNumRules() and not model.getNumEvents() and not reactions:
+        raise InputError(f"{name} has no species. Export a model with species and reactions.")
+    with located(name):
+        require_at_most("species", model.getNumSpecies(), MOST_SPECIES)
+        require_at_most("reactions", len(reactions), MOST_REACTIONS)
+    if model.getPlugin("fbc") and reactions and not any(one.isSetKineticLaw() for one in reactions):
+        raise InputError(f"{name} is a flux balance model, which has no time course. Give its reactions kinetic laws.")
+    parts = (*references_of(model), *model.getListOfCompartments(), *model.getListOfSpecies())
+    uses = Counter(one.getId() for one in (*parts, *model.getListOfParameters()) if one.getId())
+    with reading(name, model):
+        if twice := [symbol for symbol, count in uses.items() if count > 1]:
+            raise InputError(f"Two of its parts have the id {quoted(twice[0])}. Rename one.")
+        _check_functions(model)
+    for species in model.getListOfSpecies():
+        if model.getCompartment(species.getCompartment()) is None:
+            with reading(name, species):
+                raise InputError(f"Its compartment {quoted(species.getCompartment())} is not in the model. Define it.")
+    known = {one.getId() for one in model.getListOfSpecies()}
+    for reaction in reactions:
+        with reading(name, reaction):
+            if reaction.getFast():
+                raise InputError("Fast reactions are not supported. Remove the mark, and give real rate constants.")
+            for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts()):
+                if reference.getSpecies() not in known:
+                    raise InputError(f"{quoted(reference.getSpecies())} is not a species of the model. Define it.")
+    if has_delays:
+        _refuse_delays(model, name)
+
+
+def _refuse_delays(model: Any, name: str) -> None:
+    import libsbml
+
+    def has_delay(node: Any) -> bool:
+        return node.getType() == libsbml.AST_FUNCTION_DELAY or any(map(has_delay, _children(node)))
+
+    for element in model.getListOfAllElements():
+        with reading(name, element):
+            if hasattr(element, "getMath") and element.isSetMath() and has_delay(element.getMath()):
+                raise InputError("'delay' is not supported in formulas. Write the delay as a chain of reactions.")
+
+
+def _check_functions(model: Any) -> None:
+    """Refuse functions that call themselves, or that grow without reason when they are written out."""
+    import libsbml
+
+    bodies = {one.getId(): one.getBody() for one in model.getListOfFunctionDefinitions() if one.getBody() is not None}
+    sizes: dict[str, int] = {}
+
+    def size_of(node: Any) -> int:
+        called = node.getName() if node.getType() == libsbml.AST_FUNCTION else None
+        if called in bodies and called not in sizes:
+            sizes[called] = size_of(bodies[called])
+        return sizes.get(called or "", 1) + sum(map(size_of, _children(node)))
+
+    for function, body in bodies.items():
+        if size_of(body) > MOST_PARTS:
+            raise InputError(
+                f"Written out, the function {quoted(function)} has over {MOST_PARTS:,} parts. Simplify it."
+            )
+
+
+def _children(node: Any) -> list[Any]:
+    return [node.getChild(index) for index in range(node.getNumChildren())]
