@@ -1,4 +1,4 @@
-from .api import Plan, plan, simulate, sweep
+from .api import Plan, ode, plan, simulate, sweep
 from .data.components import Box, Face, Reaction, Release, Species, Sphere, reactions
 from .data.joining import join
 from .data.model import Model
@@ -19,6 +19,7 @@ __all__ = [
     "Sweep",
     "example",
     "join",
+    "ode",
     "plan",
     "reactions",
     "read_model",

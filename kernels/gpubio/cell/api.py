@@ -5,20 +5,26 @@ import functools
 import html
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpubio.cell import pieces, sizing
 from gpubio.cell.data.model import Model
+from gpubio.cell.data.history import Clock
+from gpubio.cell.method import sbml_ode
+from gpubio.cell.method.result_tables import checked_units
+from gpubio.cell.method.schedule import Schedule, record_steps, require_molecules, usual_interval
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, thresholds_of, with_usual_intervals
-from gpubio.cell.options import RunOptions, SeedOption, SegmentOptions, SweepRunOptions, TimeOptions, VolumeOption
+from gpubio.cell.options import ModelOptions, RunOptions, SeedOption, SegmentOptions, SweepRunOptions, TimeOptions, VolumeOption
 from gpubio.cell.reading.model_file import read_model
-from gpubio.cell.result import Simulation, Sweep, run_segment, sweep_of
+from gpubio.cell.result import Simulation, Sweep, run_schedules, run_segment, simulation_of_particles, sweep_of
 from gpubio.runtime import checks
-from gpubio.runtime.errors import InputError
+from gpubio.runtime.errors import InputError, listed
+from gpubio.runtime.files.names import names_of
 from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.limits import Estimate
 from gpubio.runtime.jobs.options import JobOptions
@@ -27,6 +33,7 @@ from gpubio.runtime.options import keywords
 from gpubio.runtime.plans import BasePlan, open_job
 
 MOST_POINTS = 10_000  # Every point of a sweep is planned before the sweep's time is known.
+METHOD_NAMES = {"gillespie": "Gillespie's method", "ode": "the ODE"}
 
 # The keywords by which a sweep varies a model, and how the columns of its points are titled.
 _POINT_LABELS = {"rates": "rate", "concentrations": "nM", "diffusion": "D"}
@@ -42,7 +49,7 @@ def simulate(
     segment_options: SegmentOptions,
     job_options: JobOptions,
 ) -> Simulation:
-    """Let a model's molecules diffuse and react, one by one.
+    """Run a model: as particles that diffuse and react one by one, by Gillespie's method, or as an ODE.
 
     On the CPU, threads share out the replicates, so a single replicate uses one core.
 
@@ -64,7 +71,7 @@ def plan(
 ) -> "Plan":
     """Work out what ``simulate`` would do with the same arguments, without running it.
 
-    The plan has the time step, each reaction's radius and probability, and the checks of these. If a check refuses the
+    For particles, the plan has the time step, each reaction's radius and probability, and the checks of these. If a check refuses the
     run, the plan can still be looked at, and only its ``run`` raises an error.
 
     Args:
@@ -88,11 +95,16 @@ class Plan(BasePlan[Simulation]):
         super().__init__(job_options)
         with self._planning() as job, job.stage("planning"):
             model = read_model(model, volume=scale.volume)
-            self._scheme = Scheme(model, timing.time, timing.dt, job.report, record_every=settings.record_every)
-        self._settings = with_usual_intervals(settings, self._scheme, segment_options.trajectory is not None)
+            has_trajectory = segment_options.trajectory is not None
+            (self._scheme,), self._settings = _planned([model], timing, settings, has_trajectory, job.report)
         self._thresholds = thresholds_of(model, timing.first_passage)
         self._segment_options = segment_options
         self._notes = self._scheme.notes()
+
+    @property
+    def method(self) -> str:
+        """The level at which the model will run: "particles", "gillespie" or "ode"."""
+        return self._settings.method
 
     @property
     def model(self) -> Model:
@@ -105,8 +117,8 @@ class Plan(BasePlan[Simulation]):
         return self._scheme.time
 
     @property
-    def dt(self) -> float:
-        """The time step that the run will use, in seconds."""
+    def dt(self) -> float | None:
+        """The time step that the run will use, in seconds. Only particles have one."""
         return self._scheme.dt
 
     @property
@@ -149,17 +161,70 @@ class Plan(BasePlan[Simulation]):
         return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self._headline())}</b></p>{tables}</div>'
 
     def _headline(self) -> str:
+        if isinstance(self._scheme, Schedule):
+            return f"{self.model!r}; {self.time:g} s by {METHOD_NAMES[self.method]}"
         return f"{self.model!r}; {self._scheme.steps:,} steps of {self.dt:g} s"
 
-    def _segment(self) -> Segment:
-        return Segment(self._scheme, self._settings, self._thresholds, _seed(self._segment_options, self.model))
-
     def _estimate(self, job: Job) -> Estimate:
-        return sizing.estimate(job, [self._segment()], self._planning_seconds["planning"])
+        seed = _seed(self._segment_options, self.model)
+        if isinstance(self._scheme, Scheme):
+            segment = Segment(self._scheme, self._settings, self._thresholds, seed)
+            return sizing.estimate(job, [segment], self._planning_seconds["planning"])
+        courses = [self._scheme.course(self._settings.replicates, self._thresholds, seed)]
+        return sizing.of_tables(courses) if self.method == "ode" else pieces.estimate_gillespie(job, courses)
 
     def _run(self, job: Job) -> Simulation:
-        self._scheme.require_valid()
-        return run_segment(job, self._segment(), self._segment_options)
+        options = self._segment_options
+        seed = _seed(options, self.model)
+        if isinstance(self._scheme, Schedule):
+            return run_schedules(job, [self._scheme], self._settings, [self._thresholds], seed, options)[0]
+        _require_valid(self._scheme)
+        return run_segment(job, Segment(self._scheme, self._settings, self._thresholds, seed), options)
+
+
+def ode(
+    model: Any,
+    *,
+    time: float | None = None,
+    record_every: float | None = None,
+    units: str = "counts",
+    volume: float | None = None,
+    quantities: Iterable[str] | None = None,
+) -> pd.DataFrame:
+    """Solve a model's ordinary differential equations, and return a table with the time and a column for each species.
+
+    The equations of an SBML model are its file's own. With ``units="model"``, nothing that was assumed about its units
+    or its volume has any effect, and its parameters and compartments that change get columns too.
+
+    Args:
+        model: As for ``simulate``.
+        time: How long to run: in seconds, or in the model's own unit with ``units="model"``.
+        record_every: The time between rows, in the same unit. By default there are 100 to 1,000 rows.
+        units: "counts" for molecules, "nM", or "model" for the times and the amounts in an SBML file's own units.
+        volume: As for ``simulate``.
+        quantities: The columns that are wanted, with ``units="model"``. Each is an id of the SBML file, or a
+            species' id in square brackets for its concentration, such as "[S1]".
+    """
+    units = checked_units(units)
+    timing = TimeOptions(time)
+    settings = RunOptions(method="ode", record_every=record_every)
+    model = read_model(model, volume=volume)
+    if not model.sbml or units != "model":
+        if quantities is not None:
+            raise InputError('quantities needs an SBML model and units="model".')
+        plan = Plan(model, ModelOptions(), timing, settings, SegmentOptions(), JobOptions(device="cpu"))
+        return plan.run().ode(units=units)
+    if timing.time is None:
+        raise InputError(f"{model.name} does not say how long to run. Give time, in the model's own unit.")
+    interval = settings.record_every or usual_interval(timing.time)
+    times = Clock(0.0, interval).times(record_steps(0.0, timing.time, interval))
+    species = model.sbml.ids
+    changing = {f"{one} (value)" if one == "time" else one: one for one in model.sbml.changing}
+    wanted = {**species, **changing} if quantities is None else {one: one for one in names_of("quantities", quantities)}
+    values = sbml_ode.values(model, times, [*species.values(), *wanted.values()])
+    amounts, values = np.split(values, [len(species)], axis=1)
+    issue_warnings([*model.sbml.warnings, *sbml_ode.doubts(model, times, amounts)])
+    return pd.DataFrame(np.column_stack([times, values]), columns=["time", *wanted])
 
 
 @keywords
@@ -177,8 +242,8 @@ def sweep(
 ) -> Sweep:
     """Simulate a model at every combination of the values that are given.
 
-    All points share the seed, and the shortest time step that any of them needs. So each is the run that ``simulate``
-    would give at that step.
+    All points share the seed and, as particles, the shortest time step that any of them needs. So each is the run that
+    ``simulate`` would give at that step.
 
     Args:
         model: As for ``simulate``.
@@ -190,17 +255,48 @@ def sweep(
         with job.stage("planning"):
             model = read_model(model, volume=scale.volume)
             points, models = _points(model, rates=rates, concentrations=concentrations, diffusion=diffusion)
-            schemes = _schemes_with_one_step(models, timing, settings.record_every, job.report)
-        settings = with_usual_intervals(settings, schemes[0], has_trajectory=False)
+            schemes, settings = _planned(models, timing, settings, False, job.report)
         seed = _seed(segment_options, model)
+        thresholds = [thresholds_of(one, timing.first_passage) for one in models]
+        if schedules := [one for one in schemes if isinstance(one, Schedule)]:
+            return sweep_of(job, model, points, run_schedules(job, schedules, settings, thresholds, seed, SegmentOptions()))
         segments = []
-        for scheme in schemes:
-            scheme.require_valid()
-            segments.append(Segment(scheme, settings, thresholds_of(scheme.model, timing.first_passage), seed))
+        for scheme, watched in zip(schemes, thresholds, strict=True):
+            assert isinstance(scheme, Scheme)
+            _require_valid(scheme)
+            segments.append(Segment(scheme, settings, watched, seed))
         sizing.admit(job, segments)
-        result = sweep_of(job, model, points, segments, pieces.run_sweep(job, segments))
+        runs = map(functools.partial(simulation_of_particles, job), segments, pieces.run_sweep(job, segments))
+        result = sweep_of(job, model, points, runs)
         issue_warnings(result.run.notes)
         return result
+
+
+def _planned(
+    models: list[Model], timing: TimeOptions, settings: RunOptions, has_trajectory: bool, report: Callable[[], None]
+) -> tuple[Sequence[Scheme | Schedule], RunOptions]:
+    """How each model will run, and the settings with their defaults filled in."""
+    if settings.method == "particles":
+        require_molecules(models[0])
+        schemes = _schemes_with_one_step(models, timing, settings.record_every, report)
+        return schemes, with_usual_intervals(settings, schemes[0], has_trajectory)
+    schedules = [Schedule(model, settings.method, timing, settings.record_every) for model in models]
+    if settings.method == "gillespie":
+        pieces.check_gillespie(schedules[0].model)
+    unused = {"dt": timing.dt and schedules[0].model is models[0], "frame_every": settings.frame_every}
+    unused["replicates"] = settings.method == "ode" and settings.replicates > 1
+    if names := [name for name, is_given in unused.items() if is_given]:
+        schedules[0].remarks.append(f"These options have no effect on {METHOD_NAMES[settings.method]}: {listed(names)}.")
+    replicates = 1 if settings.method == "ode" else settings.replicates
+    filled = dataclasses.replace(settings, record_every=schedules[0].record_every, replicates=replicates)
+    return schedules, dataclasses.replace(filled, frame_every=None)
+
+
+def _require_valid(scheme: Scheme) -> None:
+    try:
+        scheme.require_valid()
+    except InputError as error:
+        raise InputError(f"{error} {sizing.other_methods(scheme)}") from None
 
 
 def _seed(options: SegmentOptions, model: Model) -> int:

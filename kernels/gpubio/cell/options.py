@@ -9,6 +9,7 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.options import Without
 
+METHODS = ("particles", "gillespie", "ode")
 SBML_UNITS = ("nM", "uM", "mM", "M", "molecules")
 
 
@@ -62,7 +63,7 @@ class TimeOptions(options.Options):
         None,
         0,
         above_low=True,
-        help="The time step in seconds. By default it is the model's, or else the step that the plan proposes.",
+        help="The time step of particles, in seconds. By default it is the model's, or else the step that the plan proposes.",
     )
     first_passage: Mapping[str, int] | None = options.option(
         None,
@@ -77,6 +78,12 @@ class TimeOptions(options.Options):
 class RunOptions(options.Options):
     """What stays the same when a run is resumed. A result stores these among its parameters."""
 
+    method: str = options.choice(
+        "particles",
+        METHODS,
+        'The level at which the model runs: "particles" that diffuse and meet, "gillespie" for the exact noise of a '
+        'well-mixed volume, or the "ode", which has no noise.',
+    )
     replicates: int = options.whole_number(1, 1, help="The number of independent runs. They advance together.")
     record_every: float | None = options.number(
         None,

@@ -192,7 +192,7 @@ def _identity(recipe: _Recipe, kind: str) -> dict[str, Any]:
         "model": fingerprint([_without_presentation(to_json(model)) for model in recipe.models]),
         "time": recipe.time,
         "dt": recipe.dt,
-        **dataclasses.asdict(recipe.settings),
+        **{name: value for name, value in dataclasses.asdict(recipe.settings).items() if name != "method"},
         "seed": recipe.seed,
         "first_passage": fingerprint(*recipe.thresholds),
         "kind of device": kind,

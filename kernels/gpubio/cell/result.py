@@ -1,7 +1,7 @@
 """The results of a run and of a sweep."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +12,11 @@ import pandas as pd
 from gpubio.cell import pieces, sizing
 from gpubio.cell.data.history import Clock, History
 from gpubio.cell.data.model import Model, from_json, to_json
+from gpubio.cell.data.sbml_source import Setting
 from gpubio.cell.method import ode, result_tables
+from gpubio.cell.method.result_tables import checked_units
 from gpubio.cell.method.runner import Outcome, Totals
+from gpubio.cell.method.schedule import Schedule
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, with_usual_frames
 from gpubio.cell.options import RunOptions, SegmentOptions, TimeOptions
@@ -47,6 +50,11 @@ class Simulation(BaseResult):
     _threads: int | None
 
     @property
+    def method(self) -> str:
+        """The level at which the model was run: "particles", "gillespie" or "ode"."""
+        return self.run.parameters.get("method", "particles")
+
+    @property
     def time(self) -> float:
         """The time at which the run stands, in seconds."""
         return float(self._clock.times(self._history.steps[-1]))
@@ -57,7 +65,9 @@ class Simulation(BaseResult):
         return self.levels()
 
     def levels(self, *, units: str = "counts", by_region: bool = False) -> pd.DataFrame:
-        """Return the table of ``counts`` with the ``units`` "counts" or "nM".
+        """Return the table of ``counts`` with the ``units`` "counts", "nM" or "model".
+
+        With "model", the times and the amounts of an SBML model are in its file's own units.
 
         ``by_region`` adds the column region, and a row for each region. In nM, such a row is per the region's own
         volume. A total is per ``Species.volume``, which may differ from the sum of the regions.
@@ -65,12 +75,12 @@ class Simulation(BaseResult):
         make_table = result_tables.region_table if by_region else result_tables.total_table
         history = self._history
         times = self._clock.times(history.steps)
-        return make_table(self.model, times, history.records, history.clamps, _in_nanomolar(units))
+        return make_table(self.model, times, history.records, history.clamps, checked_units(units), history.variables)
 
     def ode(self, *, units: str = "counts") -> pd.DataFrame:
         """Return the solution of the model's ODE at the same times. It is well mixed, and has no noise."""
         counts = ode.Ode(self.model, []).totals(self._history.ode)
-        return result_tables.ode_table(self.model, self._clock.times(self._history.steps), counts, _in_nanomolar(units))
+        return result_tables.ode_table(self.model, self._clock.times(self._history.steps), counts, checked_units(units))
 
     @property
     def reactions(self) -> pd.DataFrame:
@@ -105,6 +115,7 @@ class Simulation(BaseResult):
 
     def particles(self, replicate: int = 0) -> pd.DataFrame:
         """Return every particle of a replicate at the end. The columns are id, species, region, x, y and z (µm)."""
+        self._require_particles("particles")
         replicate = checks.whole_number("replicate", replicate, 0, len(self._history.particles) - 1)
         frame = result_tables.frame_of(self.model, self._history.particles[replicate], self.time)
         return result_tables.particle_table(self.model, frame)
@@ -134,33 +145,58 @@ class Simulation(BaseResult):
         model = model or self.model
         if not isinstance(model, Model) or _structure(model) != _structure(self.model):
             raise InputError("A run can go on only with the same species, reactions and geometry; rates may change.")
-        timing = TimeOptions(time, self._clock.dt)
+        model = self._with_earlier_settings(model)
+        settings = RunOptions.from_parameters({"method": self.method} | self.run.parameters)
+        timing = TimeOptions(checks.number("time", time, 0, above_low=True), self.run.parameters["dt"])
         seed = (self.run.seed or 0) if segment_options.seed is None else segment_options.seed
         job_options = dataclasses.replace(job_options, device=device or self._device, threads=threads or self._threads)
         with open_job(job_options) as job:
+            if self.method != "particles":
+                schedule = Schedule(model, self.method, timing, settings.record_every, self._history)
+                thresholds = [self._history.thresholds]
+                return run_schedules(job, [schedule], settings, thresholds, seed, segment_options, self)[0]
             with job.stage("planning"):
                 scheme = Scheme(model, timing.time, timing.dt, job.report, start=(self.time, self._history.ode[-1]))
             scheme.require_valid()
-            settings = RunOptions.from_parameters(self.run.parameters)
             settings = with_usual_frames(settings, scheme, segment_options.trajectory is not None)
             segment = Segment(scheme, settings, self._history.thresholds, seed, self._history)
             return run_segment(job, segment, segment_options, self)
 
     def write_step_table(self, path: AnyPath) -> Path:
         """Write the first replicate's counts, separated by blanks, under the titles "Step" and the species' names."""
+        self._require_particles("steps")
         return text_files.write_step_table(path, self.model, self._history, self.run)
 
     def write_smoldyn_outputs(self, folder: AnyPath) -> list[Path]:
         """Write the files that a Smoldyn model's molcount and listmols commands ask for, from the first replicate."""
+        self._require_particles("Smoldyn output")
         return text_files.write_smoldyn_outputs(folder, self.model, self._clock, self._history, self.run)
 
     def __repr__(self) -> str:
-        replicates = counted(len(self._history.particles), "replicate")
-        return f"{self.model!r}; {replicates} to {self.time:g} s in steps of {self._clock.dt:g} s"
+        replicates = counted(len(self._history.records), "replicate")
+        how = {
+            "particles": f"{replicates} to {self.time:g} s in steps of {self._clock.dt:g} s",
+            "gillespie": f"{replicates} to {self.time:g} s by Gillespie's method",
+            "ode": f"the ODE to {self.time:g} s",
+        }
+        return f"{self.model!r}; {how[self.method]}"
 
     @property
     def _clock(self) -> Clock:
-        return Clock(self.model.start_time, self.run.parameters["dt"])
+        return Clock(self.model.start_time, self.run.parameters["dt"] or self.run.parameters["record_every"])
+
+    def _require_particles(self, what: str) -> None:
+        if self.method != "particles":
+            raise InputError(f'A run by method="{self.method}" has no {what}. Run it with method="particles".')
+
+    def _with_earlier_settings(self, model: Model) -> Model:
+        """An SBML file's ODE is solved from its start, so it must know what the rates and levels have been."""
+        if not model.sbml or not self.model.sbml:
+            return dataclasses.replace(model, sbml=None)
+        earlier = [(until, Setting(*setting)) for until, setting in self.run.findings.get("earlier_settings", ())]
+        if model._setting != self.model._setting:
+            earlier.append((self.time, self.model._setting))
+        return dataclasses.replace(model, sbml=dataclasses.replace(model.sbml, earlier=tuple(earlier)))
 
     def _summary_table(self) -> pd.DataFrame:
         last = self.counts.query("time == time.max()").drop(columns=["replicate", "time"])
@@ -170,6 +206,8 @@ class Simulation(BaseResult):
 
     def _to_saved(self) -> Saved:
         tables = {"counts": self.counts, "concentrations": self.levels(units="nM"), "ode": self.ode()}
+        if self.model.sbml:
+            tables["ode_model_units"] = self.ode(units="model")
         if len(self.model.regions) > 1 or len({one.compartment for one in self.model.species}) > 1:
             tables["region_counts"] = self.levels(by_region=True)
             tables["region_concentrations"] = self.levels(units="nM", by_region=True)
@@ -244,20 +282,48 @@ class Sweep(BaseResult):
 
 
 def run_segment(job: Job, segment: Segment, options: SegmentOptions, earlier: Simulation | None = None) -> Simulation:
-    """Run a new simulation, or go on with ``earlier``."""
+    """Run a new simulation of particles, or go on with ``earlier``."""
     sizing.admit(job, [segment])
     issue_warnings(segment.scheme.notes())
-    return _simulation_of(job, segment, pieces.run_one(job, segment, options), earlier)
+    return simulation_of_particles(job, segment, pieces.run_one(job, segment, options), earlier)
 
 
-def sweep_of(
-    job: Job, model: Model, points: pd.DataFrame, segments: Sequence[Segment], outcomes: Sequence[Outcome]
-) -> Sweep:
+def run_schedules(
+    job: Job,
+    schedules: Sequence[Schedule],
+    settings: RunOptions,
+    thresholds: Sequence[np.ndarray],
+    seed: int,
+    options: SegmentOptions,
+    earlier: Simulation | None = None,
+) -> list[Simulation]:
+    """Run a well-mixed simulation or the points of a sweep, or go on with ``earlier``."""
+    if options.trajectory is not None:
+        raise InputError(f'A run by method="{settings.method}" has no positions. Leave out trajectory (--trajectory).')
+    courses = [one.course(settings.replicates, watched, seed) for one, watched in zip(schedules, thresholds, strict=True)]
+    sizing.require_room_for_tables(courses)
+    with job.stage("ODE"):
+        solutions = []
+        for schedule in schedules:
+            solutions.append(schedule.solve(job.report))
+            job.report()
+    issue_warnings(dict.fromkeys(note for schedule in schedules for note in schedule.notes()))
+    if settings.method == "ode":
+        histories = list(map(Schedule.history_of_ode, schedules, solutions, thresholds))
+    else:
+        paths = pieces.run_gillespie(job, courses, options.pause)
+        histories = list(map(Schedule.history_of_paths, schedules, paths, solutions, thresholds))
+    return [
+        _simulation_of(job, schedule, settings, seed, history, {}, earlier)
+        for schedule, history in zip(schedules, histories, strict=True)
+    ]
+
+
+def sweep_of(job: Job, model: Model, points: pd.DataFrame, runs: Iterable[Simulation]) -> Sweep:
     """Stack the tables of a sweep's points."""
     parts: dict[str, list[pd.DataFrame]] = {"counts": [], "ode": [], "first_passage": []}
     notes = []
-    for point, (segment, outcome) in enumerate(zip(segments, outcomes, strict=True)):
-        one = _simulation_of(job, segment, outcome, earlier=None)
+    for point, one in enumerate(runs):
         notes += one.run.notes
         for name, table in (("counts", one.counts), ("ode", one.ode()), ("first_passage", one.first_passage)):
             table.insert(0, "point", point)
@@ -268,44 +334,60 @@ def sweep_of(
     return Sweep(run, {"points": points} | {name: pd.concat(each, ignore_index=True) for name, each in parts.items()})
 
 
-def _simulation_of(job: Job, segment: Segment, outcome: Outcome, earlier: Simulation | None) -> Simulation:
-    scheme = segment.scheme
-    model = scheme.model
+def simulation_of_particles(
+    job: Job, segment: Segment, outcome: Outcome, earlier: Simulation | None = None
+) -> Simulation:
     history, totals = outcome
-    steps = int(history.steps[-1])
-    notes = scheme.notes()
-    segments = [{"until_step": steps, "seed": segment.seed, "device": job.capacity[0].kind}]
     if earlier:
-        before = earlier.run.findings
-        segments = [*before["stretches"], *segments]
-        totals = Totals.combined([Totals._make(before[name] for name in Totals._fields), totals])
+        totals = Totals.combined([Totals._make(earlier.run.findings[name] for name in Totals._fields), totals])
+    findings = {
+        **totals._asdict(),
+        "mean_rounds": totals.rounds / (int(history.steps[-1]) * segment.settings.replicates),
+        "absorbed": float(history.events[:, -1].mean()),
+    }
+    return _simulation_of(job, segment.scheme, segment.settings, segment.seed, history, findings, earlier)
+
+
+def _simulation_of(
+    job: Job,
+    scheme: Scheme | Schedule,
+    settings: RunOptions,
+    seed: int,
+    history: History,
+    findings: dict[str, Any],
+    earlier: Simulation | None,
+) -> Simulation:
+    model = scheme.model
+    steps = history.steps[-1].item()
+    notes = scheme.notes()
+    segments = [{"until_step": steps, "seed": seed, "device": job.capacity[0].kind}]
+    if earlier:
+        segments = [*earlier.run.findings["stretches"], *segments]
         if model != earlier.model:
             change = f"The model was changed at {earlier.time:g} s; the saved model and the checks are of the last."
             notes.insert(0, change)
         notes = list(dict.fromkeys([*earlier.run.notes, *notes]))
+    if model.sbml and model.sbml.earlier:
+        findings = findings | {"earlier_settings": [[until, list(setting)] for until, setting in model.sbml.earlier]}
+        model = dataclasses.replace(model, sbml=dataclasses.replace(model.sbml, earlier=()))
     run = job.record(
         analysis="cell",
         parameters={
-            "time": steps * scheme.dt,
+            "time": steps * (scheme.dt or settings.record_every),
             "dt": scheme.dt,
-            **segment.settings.to_parameters(),
+            **settings.to_parameters(),
             "model": to_json(model),
         },
-        seed=segment.seed,
+        seed=seed,
         inputs={"model": {"name": model.name, "sha256": model.sha256}},
         notes=notes,
-        findings={
-            **totals._asdict(),
-            "mean_rounds": totals.rounds / (steps * segment.settings.replicates),
-            "absorbed": float(history.events[:, -1].mean()),
-            "stretches": segments,
-        },
+        findings=findings | {"stretches": segments},
     )
     reactions = _reaction_table(scheme, history, earlier)
     return Simulation(run, model, history, reactions, scheme.check_table(), job.device, job.threads.count)
 
 
-def _reaction_table(scheme: Scheme, history: History, earlier: Simulation | None) -> pd.DataFrame:
+def _reaction_table(scheme: Scheme | Schedule, history: History, earlier: Simulation | None) -> pd.DataFrame:
     """A set of rows for each model that the run has had, so that events stand beside the constant that made them."""
     events = history.events[:, :-1].sum(axis=0)
     replicates = len(history.events)
@@ -321,12 +403,10 @@ def _reaction_table(scheme: Scheme, history: History, earlier: Simulation | None
     return pd.concat([ended, latest], ignore_index=True) if len(ended) else latest
 
 
-def _in_nanomolar(units: str) -> bool:
-    return checks.choice("units", units, ("counts", "nm")) == "nm"
-
-
 def _structure(model: Model) -> tuple[Any, ...]:
     """All that a snapshot's particles and tables depend on."""
     species = [(one.name, one.regions, one.clamped, one.volume) for one in model.species]
     reactions = [one.name for one in model.reactions]
+    if model._has_dynamics or (model.sbml and model.sbml.obstacle):
+        reactions.append(repr((model.variables, model.sbml and model.sbml.text)))
     return species, reactions, model.regions, model.bounds, model.walls, model.start_time, ode.pools_of(model).tolist()

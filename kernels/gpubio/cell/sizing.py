@@ -12,16 +12,19 @@ from gpubio.cell.data.arrays import BAD_LAW, MOST_PARTICLES, THRESHOLD
 from gpubio.cell.data.components import Reaction, Species
 from gpubio.cell.data.model import ABSORBS, Model
 from gpubio.cell.method import result_tables
+from gpubio.cell.method.courses import Course
 from gpubio.cell.method.runner import Runner
+from gpubio.cell.method.schedule import USE_THE_ODE, is_well_mixed
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, Workload
+from gpubio.cell.method.time_step import round_down
 from gpubio.cell.options import RunOptions
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.errors import InputError, counted
 from gpubio.runtime.jobs import trials
 from gpubio.runtime.jobs.job import Job
-from gpubio.runtime.jobs.limits import Estimate, speed_of
+from gpubio.runtime.jobs.limits import LONG_JOB_SECONDS, Estimate, speed_of
 
 BYTES_PER_REPLICATE = 30_000
 COPIES_OF_RECORDS = 6  # The host holds the counts this many times over while it makes tables of them.
@@ -31,6 +34,10 @@ MOST_EXPECTED = 0.9 * MOST_PARTICLES
 # These hold for one core, and for an H100.
 SECONDS_PER_PARTICLE_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}
 SECONDS_PER_STEP = {"cpu": 1e-6, "gpu": 1.2e-5}
+SECONDS_PER_ODE = 0.1  # for a typical model of BioModels
+
+MOST_OFFERED_EVENTS = 1e10  # Gillespie's method takes some minutes for these on one core.
+SHARE_OF_TIME_OFFERED = 0.2  # of the limit on a job's time, since the formula is rough
 
 MOST_POINTS_TRIED = 3
 MOST_PARTICLES_TRIED = {"cpu": 1e6, "gpu": 3e7}  # on a core, and on a card
@@ -53,11 +60,45 @@ def splits_replicates(job: Job) -> bool:
 def admit(job: Job, segments: Sequence[Segment]) -> None:
     """Refuse a run or a sweep that is too big, or that is too long unless the job allows it."""
     workloads = [segment.workload for segment in segments]
-    _require_room(job, workloads)
+    _require_room(job, segments)
     if not job.allow_long and trials.could_be_long(_by_formula(*job.capacity, workloads).seconds):
         found = estimate(job, segments, job.seconds["planning"])
         if found.is_long:
-            raise found.too_long("Use a smaller volume, a shorter time, a longer step or fewer replicates.")
+            offers = _offers(job, segments, _share_in_time(job, workloads, found.seconds))
+            raise found.too_long(f"Use a shorter time, a longer step or fewer replicates. {offers}")
+
+
+def other_methods(scheme: Scheme, runs: int = 1) -> str:
+    """The offer of the well-mixed methods that would run what particles cannot."""
+    model = scheme.model
+    if not is_well_mixed(model) or runs * scheme.forecast.ode.events(*scheme.forecast[1:]) > MOST_OFFERED_EVENTS:
+        return USE_THE_ODE
+    return 'It runs well mixed, with its noise, by method="gillespie" (--method gillespie), and without by "ode".'
+
+
+def _offers(job: Job, segments: Sequence[Segment], share: float) -> str:
+    """The volume and the methods that would run. ``share`` is the share of the volume for which there is room."""
+    largest = max(segments, key=lambda one: one.workload.most_at_once)
+    model = largest.scheme.model
+    methods = other_methods(largest.scheme, len(segments) * largest.settings.replicates)
+    is_counted = model.sbml is not None and any(one.count for one in model.species)  # A volume leaves items alone.
+    if is_counted or not share:
+        return methods
+    volume = round_down(0.9 * share * model.volume)
+    scheme = largest.scheme
+    if not Scheme(model.with_volume(volume), scheme.time, scheme.dt, job.report).can_run:
+        return methods
+    return f"A volume of {volume:g} µm³ (--volume) would do; it is {model.volume:.3g}. {methods}"
+
+
+def _share_in_time(job: Job, workloads: Sequence[Workload], seconds: float | None = None) -> float:
+    """The share of the volume that makes a run of these ``seconds`` short enough, or 0 if its steps are too many."""
+    if job.allow_long:
+        return 1.0
+    whole = _by_formula(*job.capacity, workloads).seconds
+    empty = _by_formula(*job.capacity, [one._replace(effort=0) for one in workloads]).seconds
+    allowed = SHARE_OF_TIME_OFFERED * LONG_JOB_SECONDS * whole / (seconds or whole)
+    return min(1.0, max(0.0, (allowed - empty) / (whole - empty))) if whole > empty else 0.0
 
 
 def estimate(job: Job, segments: Sequence[Segment], planning_seconds: float) -> Estimate:
@@ -79,6 +120,19 @@ def estimate(job: Job, segments: Sequence[Segment], planning_seconds: float) -> 
     here = float(costs.sum() * np.average(corrections, weights=weights))
     seconds = trials.on_all_workers(job, here, lambda device, cores: _by_formula(device, cores, workloads).seconds)
     return dataclasses.replace(rough, seconds=seconds + PLANNING_TIMES * planning_seconds)
+
+
+def of_tables(courses: Sequence[Course]) -> Estimate:
+    """What the tables of a well-mixed run need on the host."""
+    rows = sum(one.replicates * len(one.times) for one in courses)
+    size = f"{counted(rows, 'row')} of {len(courses[0].model.species)} species"
+    memory = 4 * COPIES_OF_RECORDS * rows * len(courses[0].model.species)
+    return Estimate(size, "the computer", memory, host.available_memory(), SECONDS_PER_ODE * len(courses))
+
+
+def require_room_for_tables(courses: Sequence[Course]) -> None:
+    if not (needs := of_tables(courses)).fits:
+        raise needs.too_big("Record less often, or use fewer replicates.")
 
 
 def replicates_that_fit(device: Device, workload: Workload) -> int:
@@ -104,30 +158,31 @@ def _by_formula(device: Device, threads: int, workloads: Sequence[Workload]) -> 
     return Estimate(size, device.name, memory, device.free_memory(), seconds)
 
 
-def _require_room(job: Job, workloads: Sequence[Workload]) -> None:
+def _require_room(job: Job, segments: Sequence[Segment]) -> None:
+    workloads = [segment.workload for segment in segments]
     largest = max(workloads, key=lambda one: one.most_at_once)
-
-    def smaller_volume(share: float) -> str:
-        volume = 0.9 * share * largest.volume
-        return f"A volume of about {volume:.2g} µm³ (--volume) would do; it is {largest.volume:.3g}."
-
-    if largest.most_at_once > MOST_EXPECTED:
-        raise InputError(
-            f"The run would have {largest.most_at_once:.3g} particles, and the most is {MOST_EXPECTED:.3g}. "
-            f"{smaller_volume(MOST_EXPECTED / largest.most_at_once)} Check the units, too."
-        )
     on_device = _by_formula(*job.capacity, workloads)
     if splits_replicates(job):
         smallest_batch = _by_formula(*job.capacity, [_one_replicate(largest)])
         on_device = dataclasses.replace(on_device, memory=smallest_batch.memory)
     result_bytes = _host_bytes(workloads, BYTES_PER_PARTICLE["result"])
     on_host = Estimate(on_device.size, "the computer", result_bytes, host.available_memory(), 0)
+
+    def offers() -> str:
+        in_memory = min(needs.free_memory / needs.memory for needs in (on_device, on_host))
+        return _offers(job, segments, min(MOST_EXPECTED / largest.most_at_once, in_memory, _share_in_time(job, workloads)))
+
+    if largest.most_at_once > MOST_EXPECTED:
+        raise InputError(
+            f"The run would have {largest.most_at_once:.3g} particles, and the most is {MOST_EXPECTED:.3g}. "
+            f"Check the units. {offers()}"
+        )
     for needs in (on_device, on_host):
         if needs.fits:
             continue
         if COPIES_OF_RECORDS * largest.record_bytes + largest.frame_bytes > needs.memory / 2:
             raise needs.too_big("Record less often, or use fewer replicates.")
-        raise needs.too_big(f"{smaller_volume(needs.free_memory / needs.memory)} So would fewer replicates.")
+        raise needs.too_big(f"Use fewer replicates. {offers()}")
 
 
 def _one_replicate(workload: Workload) -> Workload:

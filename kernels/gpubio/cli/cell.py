@@ -111,7 +111,7 @@ def cell(
     resume: Annotated[bool, Option("--resume", help="MODEL is a result folder: go on for --time more.")] = False,
     job_options: JobOptions,
 ) -> None:
-    """Let a reaction model's molecules diffuse and react in three dimensions."""
+    """Run a reaction model as particles in three dimensions, by Gillespie's method, or as an ODE."""
     given = _given(timing, reading, settings, segment_options, command, job_options)
     is_sweep = bool(command.sweep_rate or command.sweep_concentration)
     if resume:
@@ -192,6 +192,8 @@ def _check_destination(out: Path, model: "Model | None", command: CommandOptions
     names = [f"{table}.tsv" for table in (TABLES if model else SWEEP_TABLES)]
     if command.first_passage:
         names.append("first_passage.tsv")
+    if model and model.sbml:
+        names.append("ode_model_units.tsv")
     if model:
         names += [STEP_TABLE, *map(output_name, model.outputs)]
     check_destination(out, names, inputs.at(*sources))
@@ -201,9 +203,10 @@ def _save(result: "Simulation", out: Path) -> None:
     from gpubio.runtime.files import side_files
 
     folder = result.save(out)
-    with side_files.writing(folder, [STEP_TABLE], result.run) as draft:
-        result.write_step_table(draft / STEP_TABLE)
-    result.write_smoldyn_outputs(folder)
+    if result.method == "particles":
+        with side_files.writing(folder, [STEP_TABLE], result.run) as draft:
+            result.write_step_table(draft / STEP_TABLE)
+        result.write_smoldyn_outputs(folder)
     common.print_outcome(repr(result), result.run, folder)
 
 
@@ -211,6 +214,11 @@ def _print_plan(plan: "Plan", is_whole: bool) -> None:
     """Unless the plan is wanted whole, print only the likeliest reactions, and the checks without their details."""
     reactions = plan.reactions
     checks = plan.checks
+    if plan.dt is None:
+        print(f"{plan.model!r}; {plan.time:g} s by --method {plan.method}\n", flush=True)
+        if is_whole:
+            print(_as_text(reactions[["reaction", "equation", "kind", "k"]]), "k is in µm³ and s.\n", *plan.notes, sep="\n")
+        return
     print(f"{plan.model!r}; {plan.time:g} s in steps of {plan.dt:g} s\n")
     if len(reactions):
         left_out = 0 if is_whole else max(0, len(reactions) - ROWS_PRINTED)

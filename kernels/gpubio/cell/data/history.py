@@ -82,7 +82,10 @@ class History(NamedTuple):
     """All that a run has recorded so far, and its particles as they now stand."""
 
     steps: np.ndarray
-    """The steps at which counts were recorded. The last one is where the run stands."""
+    """The steps at which counts were recorded. The last one is where the run stands.
+
+    A well-mixed run has no steps, and counts in intervals between records, with fractions.
+    """
     records: np.ndarray
     """The counts: replicates x steps x species x regions."""
     clamps: np.ndarray
@@ -113,7 +116,8 @@ class History(NamedTuple):
             raise ValueError("it times a species that its model lacks")
         if self.records.shape != shape or not all((masks[p.species] >> p.regions & 1).all() for p in self.particles):
             raise ValueError("its particles do not fit its model")
-        if model.variables and self.variables.shape != (*shape[:2], len(model.variables)):
+        is_ode = self.records.dtype.kind == "f"
+        if model.variables and not is_ode and self.variables.shape != (*shape[:2], len(model.variables)):
             raise ValueError("its variables do not fit its model")
         if self.clamps.shape != (len(self.steps), sum(one.clamped for one in model.species)):
             raise ValueError("its clamped levels do not fit its model")

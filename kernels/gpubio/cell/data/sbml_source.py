@@ -35,6 +35,8 @@ class SbmlSource:
     """The number of seconds in the file's unit of time."""
     time_unit: str
     amount_unit: str
+    warnings: tuple[str, ...]
+    """Those of the model's notes that concern the ODE in the file's own units."""
     obstacle: str = ""
     """Why its molecules cannot be simulated one by one, if they cannot."""
     needs_volume: str = ""

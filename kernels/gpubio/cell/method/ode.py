@@ -77,6 +77,10 @@ class Ode:
         """Add up the pools of each species. ``amounts`` may have times as a first axis."""
         return np.add.reduceat(amounts, np.flatnonzero(np.diff(self._species, prepend=-1)), axis=-1)
 
+    def by_region(self, amounts: np.ndarray) -> np.ndarray:
+        """Times x species x regions: each pool's amounts, shared among its regions by volume."""
+        return np.where(self.pools >= 0, (amounts / self._pool_volumes)[:, self.pools] * self._volumes, 0)
+
     def solve(
         self,
         start: np.ndarray,
@@ -87,7 +91,7 @@ class Ode:
         """Return the amounts as times x pools. ``start`` has those at the first of the times."""
         from scipy.integrate import odeint
 
-        if self.model._has_dynamics or (self.model.sbml and any(len(one.reactants) > 2 for one in self.channels)):
+        if sbml_ode.is_needed(self.model):
             counts = np.nan_to_num(sbml_ode.counts(self.model, times))
             return np.where([one.clamped for one in self.model.species], counts, np.maximum(counts, 0))
         if times[-1] == times[0]:
@@ -144,6 +148,15 @@ class Ode:
                     highest[species] = peak
                     main_channels[species] = number
         return total.max(axis=(0, 2)) * (totals.max(axis=0) > 0), main_channels
+
+    def events(self, times: np.ndarray, amounts: np.ndarray) -> float:
+        """About how many reactions fire in a run that has these amounts at these times."""
+        padded = np.pad(amounts, ((0, 0), (0, 1)), constant_values=1)
+        rates = (self._constants * padded[:, self._first] * padded[:, self._second]).sum(axis=1)
+        variables = self._variables(times).T
+        for channel in self._laws:
+            rates += abs(np.nan_to_num(rate_laws.evaluate_many(channel.law, self.totals(amounts).T, times, variables)))
+        return float(np.trapezoid(rates, times))
 
     def _variables(self, times: np.ndarray) -> np.ndarray:
         """Times x variables."""

@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from gpubio.cell.data import rate_laws
 from gpubio.cell.data.arrays import Particles
 from gpubio.cell.data.components import PER_NANOMOLAR
 from gpubio.cell.data.history import SAMPLED_PARTICLE, Clock, Frame
 from gpubio.cell.data.model import Model
 from gpubio.cell.method import fixed_point
+from gpubio.runtime import checks
+
+UNITS = ("counts", "nm", "model")
 
 
 def clamps_of(model: Model, rows: int) -> np.ndarray:
@@ -16,45 +20,76 @@ def clamps_of(model: Model, rows: int) -> np.ndarray:
 
 
 def total_table(
-    model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, in_nanomolar: bool
+    model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, units: str, variables: np.ndarray
 ) -> pd.DataFrame:
-    """A row for each replicate and time. ``records`` and ``clamps`` are as in ``History``."""
-    values = _in_units(model, _with_clamped(model, records, clamps, in_nanomolar).sum(axis=3), in_nanomolar)
-    return _table(model, {"replicate": np.arange(len(records)), "time": times}, values)
+    """A row for each replicate and time. The arrays are as in ``History``, and ``units`` is one of ``UNITS``."""
+    values = _all_counts(model, times, records, clamps, variables, units != "counts")
+    values = values[..., 0] if values.shape[3] == 1 else values.sum(axis=3)
+    axes = {"replicate": np.arange(len(records)), "time": _times_in(model, times, units)}
+    return _table(model, axes, _in_units(model, values, units))
 
 
 def region_table(
-    model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, in_nanomolar: bool
+    model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, units: str, variables: np.ndarray
 ) -> pd.DataFrame:
     """A row for each replicate, time and region. A model with one region gets a row for each compartment."""
-    values = _with_clamped(model, records, clamps, in_nanomolar).swapaxes(2, 3)
+    values = _all_counts(model, times, records, clamps, variables, units != "counts").swapaxes(2, 3)
     names = model._space.names
     if len(names) == 1:
         labels = np.array([one.compartment or names[0] for one in model.species])
         names = list(dict.fromkeys(labels.tolist()))
-        values = _in_units(model, values, in_nanomolar) * (labels == np.array(names)[:, None])
-    elif in_nanomolar:
+        values = np.where(labels == np.array(names)[:, None], _in_units(model, values, units), 0)
+    elif units == "nm":
         values = values / (PER_NANOMOLAR * model._space.volumes[:, None])
-    return _table(model, {"replicate": np.arange(len(records)), "time": times, "region": np.array(names)}, values)
+    axes = {"replicate": np.arange(len(records)), "time": _times_in(model, times, units), "region": np.array(names)}
+    return _table(model, axes, values)
 
 
-def ode_table(model: Model, times: np.ndarray, counts: np.ndarray, in_nanomolar: bool) -> pd.DataFrame:
-    return _table(model, {"time": times}, _in_units(model, counts, in_nanomolar))
+def ode_table(model: Model, times: np.ndarray, counts: np.ndarray, units: str) -> pd.DataFrame:
+    return _table(model, {"time": _times_in(model, times, units)}, _in_units(model, counts, units))
 
 
-def _in_units(model: Model, counts: np.ndarray, in_nanomolar: bool) -> np.ndarray:
-    return counts / np.array([*model.molecules_per_nanomolar.values()]) if in_nanomolar else counts
+def checked_units(units: str) -> str:
+    return checks.choice("units", units, UNITS)
 
 
-def _with_clamped(model: Model, records: np.ndarray, clamps: np.ndarray, keeps_fractions: bool) -> np.ndarray:
-    """The records with each clamped species' level shared among its regions by volume."""
+def _times_in(model: Model, times: np.ndarray, units: str) -> np.ndarray:
+    if units != "model" or model.seconds_per_time_unit == 1:
+        return times
+    return np.array([float(f"{time:.12g}") for time in times / model.seconds_per_time_unit])
+
+
+def _in_units(model: Model, counts: np.ndarray, units: str) -> np.ndarray:
+    if units == "nm":
+        return counts / np.array([*model.molecules_per_nanomolar.values()])
+    return counts / np.array([*model.sbml.molecules.values()]) if units == "model" and model.sbml else counts
+
+
+def _all_counts(
+    model: Model, times: np.ndarray, records: np.ndarray, clamps: np.ndarray, variables: np.ndarray, are_floats: bool
+) -> np.ndarray:
+    """The records, with each clamped species' level shared among its regions by volume, or else set by its rule."""
     space = model._space
-    values = records.astype(float if keeps_fractions else np.int64)
+    is_ode = records.dtype.kind == "f"
+    ruled = [] if is_ode else [number for number, one in enumerate(model.species) if one.rule]
+    keeps_fractions = are_floats or is_ode
+    values = records.astype(float if keeps_fractions or ruled else np.int64)
     for name, molecules in zip((one.name for one in model.species if one.clamped), clamps.T, strict=True):
         own = space.members(model._regions_of(name))
         held = molecules[:, None] * space.volumes[own] / space.volumes[own].sum()
-        whole = np.diff(np.round(held.cumsum(axis=1)), prepend=0)
-        values[:, :, model._species_numbers[name]][..., own] = held if keeps_fractions else whole
+        if not keeps_fractions:
+            held = np.diff(np.round(held.cumsum(axis=1)), prepend=0)
+        values[:, :, model._species_numbers[name]][..., own] = held
+    if ruled:
+        per_nanomolar = np.array([*model.molecules_per_nanomolar.values()])
+        levels = np.moveaxis(values[..., 0] / per_nanomolar, 2, 0)
+        is_clamped = [one.clamped for one in model.species]
+        levels[is_clamped] = (clamps / per_nanomolar[is_clamped]).T[:, None]
+        for number in ruled:
+            program = model._program(model.species[number].rule)
+            count = per_nanomolar[number] * rate_laws.evaluate_many(program, levels, times, np.moveaxis(variables, 2, 0))
+            is_whole = np.isclose(count, np.round(count), rtol=rate_laws.ROUNDING, atol=0)
+            values[:, :, number, 0] = np.where(is_whole, np.round(count), count)
     return values
 
 

@@ -54,6 +54,12 @@ def load(text: str, name: str) -> Any:
         raise InputError(f"libRoadRunner cannot run {name}: {_reason(error)}. Correct the file.") from None
 
 
+def is_needed(model: Model) -> bool:
+    """Whether a model has more than the reactions of at most two molecules that ``ode.Ode`` solves itself."""
+    orders = (sum(not model._species_named(name).clamped for name in one.reactants) for one in model.reactions)
+    return model.sbml is not None and (model._has_dynamics or max(orders, default=0) > 2)
+
+
 def counts(model: Model, times: np.ndarray) -> np.ndarray:
     """Times x species: the molecules at these seconds."""
     source = source_of(model)

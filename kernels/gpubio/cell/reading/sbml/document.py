@@ -40,6 +40,8 @@ def _check_document(document: Any, name: str) -> None:
     for error in map(document.getError, range(document.getNumErrors())):
         # libSBML would carry on with a default, or without the element.
         if error.getErrorId() in (libsbml.XMLAttributeTypeMismatch, libsbml.UnrecognizedElement):
+            if re.search("Package (layout|render)", error.getMessage()):
+                continue
             detail = " ".join(error.getMessage().strip().splitlines()[-1].split())
             detail = re.sub(r"http\S+ | To represent .*| For more information.*", "", detail)
             raise InputError(f"{name}, line {error.getLine()}: {detail[:300]}")

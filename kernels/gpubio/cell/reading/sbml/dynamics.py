@@ -108,9 +108,9 @@ class Dynamics:
 
     def _require_kept_concentration(self, symbol: str) -> None:
         """Without a rate rule, it is a species' amount that stays put between events."""
-        if symbol in self._names and symbol not in self._symbols.rate_rules:
-            if self._size(self._model.getSpecies(symbol)).constant is None:
-                raise InputError(f"Events set the boundary species {quoted(symbol)}, whose compartment changes size.")
+        is_set_by_events = symbol in self._names and symbol not in self._symbols.rate_rules
+        if is_set_by_events and self._size(self._model.getSpecies(symbol)).constant is None:
+            raise InputError(f"Events set the boundary species {quoted(symbol)}, whose compartment changes size.")
 
 
 def _has_math(element: Any) -> bool:

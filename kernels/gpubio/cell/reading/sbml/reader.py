@@ -44,7 +44,8 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
         reactions.add(element, obstacles)
     if obstacles.are_about_formulas:
         _require_an_ode(text, obstacles)
-    notes = [*symbols.notes, *scales.notes, *reactions.notes()]
+    warnings = (*symbols.notes, *reactions.warnings())
+    notes = [*warnings, *scales.notes, *reactions.notes()]
     if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
     with reading(name, source):
@@ -62,6 +63,7 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
         seconds=scales.seconds,
         time_unit=scales.time_unit,
         amount_unit=scales.amount_unit,
+        warnings=warnings,
         obstacle=obstacles.first,
         needs_volume=scales.needs_volume,
     )
@@ -175,12 +177,14 @@ class _Reactions:
         left, right = (tuple(dict.fromkeys(self._names[one.getSpecies()] for one in side)) for side in sides)
         self.found.append(Reaction(left, right, name=element.getId(), law=LAW_OF_THE_FILE))
 
+    def warnings(self) -> list[str]:
+        lawless = [name for name in self._lawless if name not in self._idle]
+        return [warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}.")] * bool(lawless)
+
     def notes(self) -> list[str]:
         notes = []
         if self._idle:
             notes.append(f"These reactions change nothing, and are left out: {listed(self._idle, 12)}.")
-        if lawless := [name for name in self._lawless if name not in self._idle]:
-            notes.append(warning(f"These reactions have no kinetic law, so the ODE lacks them: {listed(lawless, 12)}."))
         if mixed := [reaction.name for reaction in self.found if reaction.law]:
             notes.append(f"These are not mass action, so they run well-mixed, from total counts: {listed(mixed, 12)}.")
         if unsplit := self._kinetics.unsplit:
