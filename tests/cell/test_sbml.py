@@ -1,17 +1,18 @@
 import gzip
 import re
+import warnings
 
 import libsbml
 import numpy as np
 import pytest
 
 from gpubio import InputError
-from gpubio.cell import join, read_model
+from gpubio.cell import join, ode, plan, read_model
 from gpubio.cell.data import rate_laws
 from gpubio.cell.data.components import PER_NANOMOLAR
 from gpubio.cell.data.model import from_json, to_json
 from gpubio.cell.method.reaction_rules import channels_of
-from gpubio.cell.options import ModelOptions
+from gpubio.cell.options import METHODS, ModelOptions
 from gpubio.cell.reading.sbml.reader import read_sbml
 from tests.cell.biomodels import counts_over_time, worst_share_of_peak
 from tests.cell.ensembles import SIGMAS, run
@@ -178,7 +179,7 @@ def test_the_last_pair_of_a_law_reacts_at_its_rate(device):
 
 
 def test_a_rational_law_is_split():
-    model = read(sbml("h * A / (1 + A + B) * (1 - B / (k * A))"))
+    model = read(sbml("h * A / (1 + A + B) * (1 - B / (k * A))"), volume=1)
     assert [step.equation for step in model.reactions] == ["A -> B", "B -> A"]
     assert law_values(model) == pytest.approx([200 / 121, 80 / 121])
     assert not warnings_of(model)
@@ -268,7 +269,7 @@ def test_a_clamped_medium_leaves_the_cell_its_size():
 
 def test_a_litre_of_particles_beside_a_cell_is_refused():
     with pytest.raises(InputError, match=r"'A' would start with 1\.2e-\d+ molecules.*--volume"):
-        read(beside_a_real_cell('size="1"', 'initialConcentration="7"'))
+        plan(read(beside_a_real_cell('size="1"', 'initialConcentration="7"')), time=1)
 
 
 def test_amounts_alone_are_molecules():
@@ -288,7 +289,7 @@ def test_a_unit_is_guessed_only_where_that_does_no_harm():
     real, faint = sbml(substance="", size=2e-14), sbml(substance="").replace('"5"', '"0.1"')
     for text, volume in ((real, None), (faint, 1)):
         with pytest.raises(InputError, match="--units"):
-            read(text, volume)
+            plan(read(text, volume), time=1)
         model = read(text, volume, "um")
         assert (model.species[0].concentration, warnings_of(model)) == (1e5, "")
     assert read_model(sbml(), units="molecules").species[0].count == 100
@@ -297,7 +298,7 @@ def test_a_unit_is_guessed_only_where_that_does_no_harm():
 def test_fractions_of_an_item_need_a_unit():
     text = re.sub(r'initialConcentration="(\d+)"', r'initialConcentration="\1e-3"', sbml(substance=ITEM))
     with pytest.raises(InputError, match=r"'A', starts with 0\.1\..*--units"):
-        read(text)
+        plan(read(text), time=1)
     assert read(text, units="um").species[0].concentration == 100
 
 
@@ -308,31 +309,46 @@ def test_absurd_default_units_become_nanomolar():
 
 
 DOUBLING = functions(f0="lambda(x, x + 1)", **{f"f{n + 1}": f"lambda(x, f{n}(f{n}(x)))" for n in range(40)})
-RULE = f'<listOfRules><rateRule variable="C">{mathml("1")}</rateRule></listOfRules>'
-EVENT = f'<listOfEvents><event id="dose"><trigger>{mathml("time > 1")}</trigger></event></listOfEvents></model>'
+
+
+@pytest.mark.parametrize("method", METHODS[:-1])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (sbml().replace('species="B"', 'species="B" stoichiometry="0.5"'), "fractional stoichiometry 0.5"),
+        (sbml().replace('"100"', '"-1"'), "species 'A': Its start is '-1.0'"),
+        (sbml(a='substanceUnits="item"'), "different units"),
+        (sbml(substance='<unit kind="gram"/>'), "unit of substance"),
+    ],
+    ids=["stoichiometry", "start", "units", "grams"],
+)
+def test_what_molecules_cannot_do_is_left_to_the_ode(text, message, method):
+    model = read(text)
+    with pytest.raises(InputError, match=rf"m\.xml.*{message}.*--method ode"):
+        plan(model, time=1, method=method)
+    with warnings.catch_warnings(action="ignore"):
+        amounts = ode(model, time=2, units="model")["A"]
+    assert amounts.iloc[-1] / amounts[0] == pytest.approx(np.exp(-1))
+
+
+def test_a_division_by_zero_has_no_ode():
+    model = read(sbml("A / (h - 2)"))
+    with pytest.raises(InputError, match="not a finite number"):
+        plan(model, time=1)
+    with pytest.raises(InputError, match="cannot be solved past 0 s"):
+        ode(model, time=1, units="model")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (sbml("k * A * B * C", "A B C", "N"), r"reaction 'r': A \+ B \+ C -> N has 3 reactants"),
-        (sbml("k * N - A * B * C", "N", "A B C"), "3 reactants"),
-        (sbml(after=RULE), "rateRule 'C': Rules are not"),
-        (sbml().replace("</model>", EVENT), "event 'dose': Events are not"),
         (sbml().replace('reversible="false"', 'fast="true"'), "Fast reactions"),
         (sbml("delay(A, 1)"), "'delay' is not supported"),
-        (sbml("piecewise(1, A > 1, 0)"), "'piecewise' is not supported"),
-        (sbml().replace('species="B"', 'species="B" stoichiometry="0.5"'), "fractional stoichiometry 0.5"),
         (sbml().replace('species="B"', 'species="B" stoichiometry="1,5"'), "stoichiometry"),
-        (sbml().replace('size="1"', 'size="1" spatialDimensions="2"'), "2 dimensions"),
-        (sbml().replace('"100"', '"-1"'), "species 'A': Its start is '-1.0'"),
         (sbml().replace(' value="0.5"', ""), "'k' has no value"),
-        (sbml(a='substanceUnits="item"'), "different units"),
-        (sbml(substance='<unit kind="gram"/>'), "unit of substance"),
         (sbml().replace('id="k"', 'id="C"'), "have the id 'C'"),
         (sbml("q * A"), "'q' is not a species, parameter"),
         (sbml(right="Z"), "'Z' is not a species"),
-        (sbml("A / (h - 2)"), "not a finite number"),
         (sbml(after=assignments(k="h", h="k")), "depends on itself"),
         (sbml("f40(k)", before=DOUBLING), "Simplify it"),
         (sbml()[:-40], "cut short"),

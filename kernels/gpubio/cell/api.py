@@ -12,14 +12,22 @@ import numpy as np
 import pandas as pd
 
 from gpubio.cell import pieces, sizing
-from gpubio.cell.data.model import Model
 from gpubio.cell.data.history import Clock
+from gpubio.cell.data.model import Model
 from gpubio.cell.method import sbml_ode
 from gpubio.cell.method.result_tables import checked_units
 from gpubio.cell.method.schedule import Schedule, record_steps, require_molecules, usual_interval
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, thresholds_of, with_usual_intervals
-from gpubio.cell.options import ModelOptions, RunOptions, SeedOption, SegmentOptions, SweepRunOptions, TimeOptions, VolumeOption
+from gpubio.cell.options import (
+    ModelOptions,
+    RunOptions,
+    SeedOption,
+    SegmentOptions,
+    SweepRunOptions,
+    TimeOptions,
+    VolumeOption,
+)
 from gpubio.cell.reading.model_file import read_model
 from gpubio.cell.result import Simulation, Sweep, run_schedules, run_segment, simulation_of_particles, sweep_of
 from gpubio.runtime import checks
@@ -71,8 +79,8 @@ def plan(
 ) -> "Plan":
     """Work out what ``simulate`` would do with the same arguments, without running it.
 
-    For particles, the plan has the time step, each reaction's radius and probability, and the checks of these. If a check refuses the
-    run, the plan can still be looked at, and only its ``run`` raises an error.
+    For particles, the plan has the time step, each reaction's radius and probability, and the checks of these. If a
+    check refuses the run, the plan can still be looked at, and only its ``run`` raises an error.
 
     Args:
         model: As for ``simulate``.
@@ -259,7 +267,9 @@ def sweep(
         seed = _seed(segment_options, model)
         thresholds = [thresholds_of(one, timing.first_passage) for one in models]
         if schedules := [one for one in schemes if isinstance(one, Schedule)]:
-            return sweep_of(job, model, points, run_schedules(job, schedules, settings, thresholds, seed, SegmentOptions()))
+            return sweep_of(
+                job, model, points, run_schedules(job, schedules, settings, thresholds, seed, SegmentOptions())
+            )
         segments = []
         for scheme, watched in zip(schemes, thresholds, strict=True):
             assert isinstance(scheme, Scheme)
@@ -286,7 +296,9 @@ def _planned(
     unused = {"dt": timing.dt and schedules[0].model is models[0], "frame_every": settings.frame_every}
     unused["replicates"] = settings.method == "ode" and settings.replicates > 1
     if names := [name for name, is_given in unused.items() if is_given]:
-        schedules[0].remarks.append(f"These options have no effect on {METHOD_NAMES[settings.method]}: {listed(names)}.")
+        schedules[0].remarks.append(
+            f"These options have no effect on {METHOD_NAMES[settings.method]}: {listed(names)}."
+        )
     replicates = 1 if settings.method == "ode" else settings.replicates
     filled = dataclasses.replace(settings, record_every=schedules[0].record_every, replicates=replicates)
     return schedules, dataclasses.replace(filled, frame_every=None)

@@ -9,7 +9,7 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.options import Without
 
-METHODS = ("particles", "gillespie", "ode")
+METHODS = ("particles", "ode")
 SBML_UNITS = ("nM", "uM", "mM", "M", "molecules")
 
 
@@ -63,7 +63,8 @@ class TimeOptions(options.Options):
         None,
         0,
         above_low=True,
-        help="The time step of particles, in seconds. By default it is the model's, or else the step that the plan proposes.",
+        help="The time step of particles, in seconds. By default it is the model's, or else the "
+        "step that the plan proposes.",
     )
     first_passage: Mapping[str, int] | None = options.option(
         None,

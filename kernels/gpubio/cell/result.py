@@ -165,7 +165,7 @@ class Simulation(BaseResult):
     def write_step_table(self, path: AnyPath) -> Path:
         """Write the first replicate's counts, separated by blanks, under the titles "Step" and the species' names."""
         self._require_particles("steps")
-        return text_files.write_step_table(path, self.model, self._history, self.run)
+        return text_files.write_step_table(path, self.model, self._clock, self._history, self.run)
 
     def write_smoldyn_outputs(self, folder: AnyPath) -> list[Path]:
         """Write the files that a Smoldyn model's molcount and listmols commands ask for, from the first replicate."""
@@ -300,7 +300,9 @@ def run_schedules(
     """Run a well-mixed simulation or the points of a sweep, or go on with ``earlier``."""
     if options.trajectory is not None:
         raise InputError(f'A run by method="{settings.method}" has no positions. Leave out trajectory (--trajectory).')
-    courses = [one.course(settings.replicates, watched, seed) for one, watched in zip(schedules, thresholds, strict=True)]
+    courses = [
+        one.course(settings.replicates, watched, seed) for one, watched in zip(schedules, thresholds, strict=True)
+    ]
     sizing.require_room_for_tables(courses)
     with job.stage("ODE"):
         solutions = []

@@ -170,7 +170,9 @@ def _require_room(job: Job, segments: Sequence[Segment]) -> None:
 
     def offers() -> str:
         in_memory = min(needs.free_memory / needs.memory for needs in (on_device, on_host))
-        return _offers(job, segments, min(MOST_EXPECTED / largest.most_at_once, in_memory, _share_in_time(job, workloads)))
+        return _offers(
+            job, segments, min(MOST_EXPECTED / largest.most_at_once, in_memory, _share_in_time(job, workloads))
+        )
 
     if largest.most_at_once > MOST_EXPECTED:
         raise InputError(

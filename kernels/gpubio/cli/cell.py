@@ -217,7 +217,12 @@ def _print_plan(plan: "Plan", is_whole: bool) -> None:
     if plan.dt is None:
         print(f"{plan.model!r}; {plan.time:g} s by --method {plan.method}\n", flush=True)
         if is_whole:
-            print(_as_text(reactions[["reaction", "equation", "kind", "k"]]), "k is in µm³ and s.\n", *plan.notes, sep="\n")
+            print(
+                _as_text(reactions[["reaction", "equation", "kind", "k"]]),
+                "k is in µm³ and s.\n",
+                *plan.notes,
+                sep="\n",
+            )
         return
     print(f"{plan.model!r}; {plan.time:g} s in steps of {plan.dt:g} s\n")
     if len(reactions):

@@ -429,7 +429,10 @@ def from_json(stored: dict[str, Any]) -> Model:
         }
         components["regions"] = [_region(**one) for one in stored.get("regions", ())]
         if kept := stored.get("sbml"):
-            known = {"as_read": Setting(*kept["as_read"]), **{name: tuple(kept[name]) for name in ("changing", "warnings", "earlier")}}
+            known = {
+                "as_read": Setting(*kept["as_read"]),
+                **{name: tuple(kept[name]) for name in ("changing", "warnings", "earlier")},
+            }
             components["sbml"] = SbmlSource(**(kept | known))
         return Model(**(stored | components))
     except (TypeError, KeyError, AttributeError) as error:

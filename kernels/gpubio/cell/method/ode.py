@@ -49,6 +49,7 @@ class Ode:
         self._species = np.empty(self.size, int)
         self._species[self.pools[species, regions]] = species
         self._laws = [channel for channel in channels if channel.law and channel.rate]
+        self._solved_variables: dict[bytes, np.ndarray] = {}
         self._collect_terms()
 
     def start(self) -> np.ndarray:
@@ -128,7 +129,7 @@ class Ode:
         """Return each species' highest rate of reacting, per molecule and second, and the channel that adds most."""
         densities = np.where(self.pools >= 0, (amounts / self._pool_volumes)[:, self.pools], 0)
         totals = self.totals(amounts)
-        variables = self._variables(times)
+        variables = self.variables_at(times)
         total = np.zeros(densities.shape)
         highest = np.zeros(len(self.pools))
         main_channels = np.zeros(len(self.pools), int)
@@ -153,19 +154,20 @@ class Ode:
         """About how many reactions fire in a run that has these amounts at these times."""
         padded = np.pad(amounts, ((0, 0), (0, 1)), constant_values=1)
         rates = (self._constants * padded[:, self._first] * padded[:, self._second]).sum(axis=1)
-        variables = self._variables(times).T
+        variables = self.variables_at(times).T
         for channel in self._laws:
             rates += abs(np.nan_to_num(rate_laws.evaluate_many(channel.law, self.totals(amounts).T, times, variables)))
         return float(np.trapezoid(rates, times))
 
-    def _variables(self, times: np.ndarray) -> np.ndarray:
+    def variables_at(self, times: np.ndarray) -> np.ndarray:
         """Times x variables."""
-        names = [one.name for one in self.model.variables]
-        if not names:
+        if not self.model.variables:
             return np.empty((len(times), 0))
-        return sbml_ode.values(
-            self.model, times / self.model.seconds_per_time_unit, sbml_ode.symbols(self.model, names)
-        )
+        key = times.tobytes()
+        if key not in self._solved_variables:
+            ids = sbml_ode.symbols(self.model, [one.name for one in self.model.variables])
+            self._solved_variables[key] = sbml_ode.values(self.model, times / self.model.seconds_per_time_unit, ids)
+        return self._solved_variables[key]
 
     def _collect_terms(self) -> None:
         """List the terms of mass action and of permeable faces.

@@ -87,7 +87,9 @@ def _all_counts(
         levels[is_clamped] = (clamps / per_nanomolar[is_clamped]).T[:, None]
         for number in ruled:
             program = model._program(model.species[number].rule)
-            count = per_nanomolar[number] * rate_laws.evaluate_many(program, levels, times, np.moveaxis(variables, 2, 0))
+            count = per_nanomolar[number] * rate_laws.evaluate_many(
+                program, levels, times, np.moveaxis(variables, 2, 0)
+            )
             is_whole = np.isclose(count, np.round(count), rtol=rate_laws.ROUNDING, atol=0)
             values[:, :, number, 0] = np.where(is_whole, np.round(count), count)
     return values

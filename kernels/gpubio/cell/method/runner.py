@@ -151,7 +151,7 @@ class Runner:
         segment = self._segment
         times = segment.clock.times(self._after_earlier(segment.record_steps, "steps"))
         counts = segment.scheme.forecast.ode.totals(self._after_earlier(segment.ode(self._job.report), "ode"))
-        self._job.show_early("ode", result_tables.ode_table(self._model, times, counts, in_nanomolar=False))
+        self._job.show_early("ode", result_tables.ode_table(self._model, times, counts, "counts"))
 
     def _show_progress(self, batch: backend.Batch, reached: int) -> None:
         segment = self._segment
@@ -162,9 +162,15 @@ class Runner:
         rows = self._rows_until(reached)
         if rows * segment.settings.replicates * len(model.species) * len(model.regions) <= MOST_EARLY_VALUES:
             times = segment.clock.times(self._after_earlier(segment.record_steps[:rows], "steps"))
-            records = self._after_earlier(batch.log(rows).records, "records", axis=1)
+            log = batch.log(rows)
+            records = self._after_earlier(log.records, "records", axis=1)
             clamps = self._after_earlier(result_tables.clamps_of(model, rows), "clamps")
-            self._job.show_early("counts", result_tables.total_table(model, times, records, clamps, in_nanomolar=False))
+            variables = np.empty((*records.shape[:2], 0))
+            if model.variables:
+                variables = self._after_earlier(log.variables, "variables", axis=1)
+            self._job.show_early(
+                "counts", result_tables.total_table(model, times, records, clamps, "counts", variables)
+            )
 
     def _rows_until(self, step: int) -> int:
         return int(np.searchsorted(self._segment.record_steps, step, "right"))

@@ -48,10 +48,16 @@ def load(text: str, name: str) -> Any:
         raise InputError(f"The ODE of {name} needs libRoadRunner: pip install libroadrunner") from None
 
     roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)  # Its failures become errors here.
+    # Otherwise each id becomes an attribute, with a warning if the name is taken.
+    no_attributes = roadrunner.Config.ROADRUNNER_DISABLE_PYTHON_DYNAMIC_PROPERTIES
+    before = roadrunner.Config.getValue(no_attributes)
+    roadrunner.Config.setValue(no_attributes, True)
     try:
         return roadrunner.RoadRunner(text)
     except (RuntimeError, ValueError) as error:
         raise InputError(f"libRoadRunner cannot run {name}: {_reason(error)}. Correct the file.") from None
+    finally:
+        roadrunner.Config.setValue(no_attributes, before)
 
 
 def is_needed(model: Model) -> bool:

@@ -148,8 +148,9 @@ class Schedule:
             return values
         before = np.moveaxis(getattr(self.earlier, field), axis, 0)
         after = np.moveaxis(values, axis, 0)[1:]
-        return np.moveaxis(np.concatenate([before[:-1] if self.steps[0] % 1 and len(after) else before, after]), 0, axis)
-
+        return np.moveaxis(
+            np.concatenate([before[:-1] if self.steps[0] % 1 and len(after) else before, after]), 0, axis
+        )
 
 
 def duration_of(model: Model, time: float | None) -> float:

@@ -21,15 +21,22 @@ STEP_TABLE_STRIDE = 100
 STEP_TABLE = Format("a table with blanks between its columns", (".txt", ".dat"))
 
 
-def write_step_table(path: AnyPath, model: Model, history: History, run: Run) -> Path:
+def write_step_table(path: AnyPath, model: Model, clock: Clock, history: History, run: Run) -> Path:
     """Write every hundredth step if those were all recorded, and otherwise every step that was."""
     steps = history.steps
-    counts = _first_counts(model, history)
+    counts = _first_counts(model, clock, history)
     hundredths = steps % STEP_TABLE_STRIDE == 0
     has_all = hundredths.sum() == steps[-1] // STEP_TABLE_STRIDE + 1 > 1
     with opened(path, STEP_TABLE, inputs.of_run(run.inputs)) as file:
         rows = np.column_stack([steps, counts])[hundredths if has_all else slice(None)]
-        np.savetxt(file, rows, "%d", header=" ".join(["Step", *_species_words(model)]), comments="", encoding="utf-8")
+        np.savetxt(
+            file,
+            rows,
+            "%d" if rows.dtype.kind == "i" else "%.15g",
+            header=" ".join(["Step", *_species_words(model)]),
+            comments="",
+            encoding="utf-8",
+        )
     return as_path(path)
 
 
@@ -72,7 +79,7 @@ def _commands_by_file(model: Model, clock: Clock, last: int) -> dict[str, list[t
 def _lines(model: Model, clock: Clock, history: History, commands: list[tuple[int, Output]]) -> Iterator[str]:
     """Yield a file's lines. Counts at steps that ``record_every`` skipped are left out."""
     names = _species_words(model)
-    rows = dict(zip(history.steps.tolist(), _first_counts(model, history), strict=True))
+    rows = dict(zip(history.steps.tolist(), _first_counts(model, clock, history), strict=True))
     serials = np.unique(history.frames["id"])
     for step, output in commands:
         join = output.separator.join
@@ -90,9 +97,12 @@ def _lines(model: Model, clock: Clock, history: History, commands: list[tuple[in
                 yield join([f"{names[one['species']]}(solution)", *place, str(serial)]) + "\n"
 
 
-def _first_counts(model: Model, history: History) -> np.ndarray:
+def _first_counts(model: Model, clock: Clock, history: History) -> np.ndarray:
     """The first replicate's counts, as steps x species."""
-    table = result_tables.total_table(model, history.steps, history.records[:1], history.clamps, in_nanomolar=False)
+    times = clock.times(history.steps)
+    table = result_tables.total_table(
+        model, times, history.records[:1], history.clamps, "counts", history.variables[:1]
+    )
     return table.drop(columns=["replicate", "time"]).to_numpy()
 
 

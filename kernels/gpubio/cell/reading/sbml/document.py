@@ -1,11 +1,13 @@
 """Opening an SBML document: the checks that it can be run at all, and the flattening of its submodels."""
 
+import graphlib
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from gpubio.cell.data.model import MOST_REACTIONS, MOST_SPECIES
+from gpubio.cell.method.sbml_ode import is_concentration
 from gpubio.cell.reading.lines import located, require_at_most
 from gpubio.cell.reading.sbml.mathml import reading, references_of
 from gpubio.runtime.errors import InputError, listed, quoted
@@ -106,6 +108,7 @@ def _check_model(model: Any, name: str, has_delays: bool) -> None:
         if twice := [symbol for symbol, count in uses.items() if count > 1]:
             raise InputError(f"Two of its parts have the id {quoted(twice[0])}. Rename one.")
         _check_functions(model)
+        _refuse_circles(model)
     for species in model.getListOfSpecies():
         if model.getCompartment(species.getCompartment()) is None:
             with reading(name, species):
@@ -152,6 +155,29 @@ def _check_functions(model: Any) -> None:
             raise InputError(
                 f"Written out, the function {quoted(function)} has over {MOST_PARTS:,} parts. Simplify it."
             )
+
+
+def _refuse_circles(model: Any) -> None:
+    """Values that are defined by each other would overflow libRoadRunner's stack, which ends the process."""
+    import libsbml
+
+    def names_in(element: Any) -> set[str]:
+        text = libsbml.formulaToL3String(element.getMath()) if element is not None and element.isSetMath() else ""
+        return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", re.sub(r"rateOf\(\w+\)|(?<=\d) [A-Za-z_]\w*", "", text)))
+
+    rules = {one.getVariable(): names_in(one) for one in model.getListOfRules() if one.isAssignment()}
+    starts = {one.getSymbol(): names_in(one) for one in model.getListOfInitialAssignments() if one.isSetMath()}
+    for reaction in model.getListOfReactions():
+        if (law := reaction.getKineticLaw()) is not None:
+            local = (*law.getListOfParameters(), *law.getListOfLocalParameters())
+            rules[reaction.getId()] = names_in(law) - {one.getId() for one in local}
+    for species in filter(is_concentration, model.getListOfSpecies()):
+        if species.getId() not in starts and species.isSetInitialAmount():
+            starts[species.getId()] = {species.getCompartment()}
+    try:
+        graphlib.TopologicalSorter(starts | rules).prepare()
+    except graphlib.CycleError as circle:
+        raise InputError(f"The value of {quoted(circle.args[1][0])} depends on itself. Break the circle.") from None
 
 
 def _children(node: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubio.cell.data import field_checks
-from gpubio.cell.data.components import MOST_MOLECULES_ON_A_SIDE, USUAL_DIFFUSION, Reaction, Species
+from gpubio.cell.data.components import MOST_MOLECULES_ON_A_SIDE, USUAL_DIFFUSION, Reaction, Species, Variable
 from gpubio.cell.data.model import Model
 from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource
 from gpubio.cell.method import sbml_ode
@@ -38,7 +38,8 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
     dynamics = Dynamics(symbols, scales, names)
     with reading(name, source):
         model = _without_reactions(symbols, scales, names, options, name)
-    model = _with_rules_and_events(model, symbols, dynamics, obstacles)
+    if names:
+        model = _with_rules_and_events(model, symbols, dynamics, obstacles)
     reactions = _Reactions(model, symbols, scales, dynamics, names)
     for element in source.getListOfReactions():
         reactions.add(element, obstacles)
@@ -119,7 +120,8 @@ def _without_reactions(
             )
         )
     edge = scales.volume ** (1 / 3)
-    return Model(tuple(species), bounds=((0, 0, 0), (edge, edge, edge)), walls="periodic", name=name)
+    clock = () if species else (Variable("time", 0.0, "1"),)  # A model must have something that changes.
+    return Model(tuple(species), bounds=((0, 0, 0), (edge, edge, edge)), walls="periodic", variables=clock, name=name)
 
 
 def _with_rules_and_events(model: Model, symbols: Symbols, dynamics: Dynamics, obstacles: Obstacles) -> Model:
@@ -179,7 +181,9 @@ class _Reactions:
 
     def warnings(self) -> list[str]:
         lawless = [name for name in self._lawless if name not in self._idle]
-        return [warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}.")] * bool(lawless)
+        return [warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}.")] * bool(
+            lawless
+        )
 
     def notes(self) -> list[str]:
         notes = []
