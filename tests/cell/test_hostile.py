@@ -67,6 +67,8 @@ def test_input_past_each_limit_is_refused(folder):
     for name, content in (files | {"loop": "read_file loop\n"}).items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     calls = {name: f"read_model({str(folder / name)!r})" for name in files}
-    setup = "import libsbml, xopen; from gpubio.cell import read_model"
+    for name in ("formula is nested too deep", "molecules on one side"):  # These still have an ODE.
+        calls[name] = f"plan({calls[name]}, time=1, device='cpu')"
+    setup = "import libsbml, roadrunner, xopen; from gpubio.cell import plan, read_model"
     for name, message in refusals_under_a_cap(setup, calls, 400).items():
         assert name in message.removeprefix(name)

@@ -251,7 +251,7 @@ def test_too_many_particles_are_offered_a_volume_and_a_method():
     text = sbml().replace('"100"', '"1e6"')
     with pytest.raises(InputError, match=r"particles.*\(--volume\) would do.*--method ode") as refusal:
         cell.simulate(text, time=1, volume=1e9, device="cpu")
-    volume = float(re.search(r"A volume of (\S+)", str(refusal.value))[1])
+    volume = float(re.search(r"A volume of about (\S+)", str(refusal.value))[1])
     assert cell.plan(text, time=1, volume=volume, device="cpu").estimate().fits
     assert run_ode(text, 2, volume=1e9).counts["A"].iloc[-1] == pytest.approx(1e15 * PER_NANOMOLAR / math.e, rel=1e-6)
 

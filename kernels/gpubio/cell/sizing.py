@@ -88,7 +88,7 @@ def _offers(job: Job, segments: Sequence[Segment], share: float) -> str:
     scheme = largest.scheme
     if not Scheme(model.with_volume(volume), scheme.time, scheme.dt, job.report).can_run:
         return methods
-    return f"A volume of {volume:g} µm³ (--volume) would do; it is {model.volume:.3g}. {methods}"
+    return f"A volume of about {volume:g} µm³ (--volume) would do; it is {model.volume:.3g}. {methods}"
 
 
 def _share_in_time(job: Job, workloads: Sequence[Workload], seconds: float | None = None) -> float:
