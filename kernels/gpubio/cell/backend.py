@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from gpubio.cell.data.arrays import Log, Particles, Task
+from gpubio.cell.data.network import Ensemble, Network
 from gpubio.runtime.jobs.job import Job
 
 
@@ -38,3 +39,25 @@ def start(job: Job, task: Task) -> Batch:
     from gpubio.cell.cpu.batch import CpuBatch
 
     return CpuBatch(job, task)
+
+
+class GillespieBatch(Protocol):
+    """Replicates that run by Gillespie's method, and record at ``times``."""
+
+    def __init__(self, job: Job, network: Network, ensemble: Ensemble, times: np.ndarray) -> None: ...
+
+    def advance(self, rows: int, steps: int) -> np.ndarray:
+        """Run each replicate until it has this many records, for ``steps`` at most. Return their ``PROGRESS``."""
+
+    def on_host(self) -> Ensemble:
+        """Return the replicates as they now stand."""
+
+
+def start_gillespie(job: Job, network: Network, ensemble: Ensemble, times: np.ndarray) -> GillespieBatch:
+    if job.device.kind == "gpu":
+        from gpubio.cell.gpu.gillespie import GpuEnsemble
+
+        return GpuEnsemble(job, network, ensemble, times)
+    from gpubio.cell.cpu.gillespie.direct import CpuEnsemble
+
+    return CpuEnsemble(job, network, ensemble, times)

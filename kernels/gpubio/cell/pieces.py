@@ -19,6 +19,8 @@ from gpubio.cell import sizing
 from gpubio.cell.data.arrays import Particles
 from gpubio.cell.data.history import History
 from gpubio.cell.data.model import Model, to_json
+from gpubio.cell.method import gillespie
+from gpubio.cell.method.courses import Course, Paths
 from gpubio.cell.method.runner import UNWATCHED, Monitor, Outcome, Runner, Totals
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, is_single_count
@@ -28,6 +30,9 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.pieces import Codec, Plain, Shared, fingerprint
 
 PARTICLES_TO_FILL_A_GPU = 10**6
+
+check_gillespie = gillespie.check
+estimate_gillespie = gillespie.estimate
 
 
 class _Batch(NamedTuple):
@@ -217,3 +222,83 @@ def _method(scheme: Scheme) -> int:
     is_confined = any(rule.fixed_partner >= 0 or not model._space.is_box(rule.channel.site) for rule in pairs)
     counts_once = any(map(is_single_count, model.outputs))
     return 2 if is_confined or counts_once or model.faces or "absorbing" in model.walls else 1
+
+
+@dataclass(frozen=True)
+class _Courses:
+    """What a worker needs for Gillespie's method."""
+
+    job: Job
+    courses: Sequence[Course]
+    replicates_per_unit: int
+    pause: Callable[[], bool] | None = None
+    show: Callable[[Paths], None] | None = None
+
+
+def run_gillespie(
+    job: Job,
+    courses: Sequence[Course],
+    pause: Callable[[], bool] | None = None,
+    show: Callable[[Paths], None] | None = None,
+) -> list[Paths]:
+    """Run all replicates of a run, or of every point of a sweep. ``show`` gets the records so far now and then."""
+    is_split = sizing.splits_replicates(job)
+    if is_split and pause:
+        raise InputError("A run on a cluster or with a checkpoint cannot pause. Leave out pause.")
+    gillespie.admit(job, courses)
+    replicates = courses[0].replicates
+    per_unit = 1 if is_split else replicates
+    kind = job.capacity[0].kind
+    job.executor.begin("cell gillespie", lambda: _identity_of_courses(courses, kind))
+    here = _Courses(job, courses, per_unit, pause, None if is_split else show)
+    job.executor.share(Shared(_Courses, (courses, per_unit), kind), here)
+
+    def least_units(kind: str, threads: int) -> int:
+        return max(1, (threads if kind == "cpu" else min(replicates, gillespie.REPLICATES_TO_FILL_A_GPU)) // per_unit)
+
+    units = range(len(courses) * replicates // per_unit)
+    results = []
+    batches: list[Paths] = []
+    with _rest_timed_as_simulating(job):
+        for batch in job.executor.over("replicates", _run_courses, units, least_units, codec=_PATHS, progress="work"):
+            batches.append(batch)
+            if sum(len(one.state) for one in batches) == replicates:
+                results.append(batch if len(batches) == 1 else Paths(*map(np.concatenate, zip(*batches, strict=True))))
+                batches = []
+    return results
+
+
+def _run_courses(shared: _Courses, units: range) -> Iterator[Paths]:
+    """Run the units' replicates in batches that fit the memory and stay within one point."""
+    job = shared.job
+    replicates = shared.courses[0].replicates
+    total = len(units) * shared.replicates_per_unit
+    done = 0
+    while done < total:
+        point, first = divmod(units.start * shared.replicates_per_unit + done, replicates)
+        course = shared.courses[point]
+        count = min(total - done, replicates - first)
+        if not shared.pause:
+            count = min(count, gillespie.replicates_that_fit(job.device, course))
+        show = shared.show if count == replicates else None
+        # A job that is split has been judged as a whole already.
+        share = count / (replicates * len(shared.courses)) if shared.replicates_per_unit == replicates else None
+        with job.fraction_between(done / total, (done + count) / total):
+            paths = gillespie.run(job, course, range(first, first + count), shared.pause, show, share)
+        yield paths
+        done += count
+
+
+_PATHS = Codec(Paths._asdict, lambda stored: Paths(**stored))
+
+
+def _identity_of_courses(courses: Sequence[Course], kind: str) -> dict[str, Any]:
+    return {
+        "model": fingerprint([_without_presentation(to_json(course.model)) for course in courses]),
+        "time": float(courses[0].times[-1]),
+        "record_every": fingerprint(courses[0].times),
+        "replicates": courses[0].replicates,
+        "seed": courses[0].seed,
+        "first_passage": fingerprint(*(course.thresholds for course in courses)),
+        "kind of device": kind,
+    }

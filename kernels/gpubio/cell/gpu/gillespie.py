@@ -1,0 +1,66 @@
+"""Launching the kernel of gillespie.cu."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubio.cell.data import network as layout
+from gpubio.cell.data.network import COLUMNS, Ensemble, Network
+from gpubio.runtime.compute.cuda_kernels import CudaFile, blocks_for
+from gpubio.runtime.compute.devices import DeviceArray
+from gpubio.runtime.jobs.job import Job
+
+THREADS = 64
+TEAMS = THREADS // COLUMNS
+MOST_SHARED_BYTES = 32 * 1024
+
+
+class Variant(NamedTuple):
+    has_switches: bool
+    flows: bool
+    in_shared: bool
+
+
+KERNELS = CudaFile(
+    Path(__file__).with_suffix(".cu"),
+    variants=[Variant(False, False, True), Variant(True, False, True), Variant(True, True, False)],
+)
+
+
+class GpuEnsemble:
+    def __init__(self, job: Job, network: Network, ensemble: Ensemble, times: np.ndarray) -> None:
+        self._job = job
+        self._host = ensemble
+        replicates, rows, species = ensemble.records.shape
+        flows = bool(network.sizes["flows"][0])
+        per_replicate = layout.padded_reactions(network) + species + 2 + flows * layout.scratch_size(network)
+        in_shared = 8 * TEAMS * per_replicate <= MOST_SHARED_BYTES
+        self._variant = Variant(flows or len(network.events) + len(network.timed) > 0, flows, in_shared)
+        self._shared_bytes = 8 * TEAMS * per_replicate * in_shared
+        self._blocks = blocks_for(replicates, TEAMS)
+        self._arrays = {
+            name: job.xp.empty(array.nbytes, np.uint8) if name in ("records", "variables") else self._upload(array)
+            for name, array in ensemble._asdict().items()
+        }
+        memory = job.xp.empty(0 if in_shared else self._blocks * TEAMS * per_replicate, np.float64)
+        sizes = replicates, len(network.propensities), species, ensemble.state.shape[1], per_replicate, rows
+        self._arguments = *map(self._upload, network), *self._arrays.values(), memory, self._upload(times), *sizes
+
+    def advance(self, rows: int, steps: int) -> np.ndarray:
+        arguments = *self._arguments, rows, steps
+        KERNELS.launch("advance", self._variant, self._blocks, THREADS, *arguments, shared_bytes=self._shared_bytes)
+        return self._job.download(self._arrays["progress"]).view(layout.PROGRESS)
+
+    def on_host(self) -> Ensemble:
+        for array, target in zip(self._arrays.values(), self._host, strict=True):
+            if target.size:
+                self._job.download_into(array, _bytes_of(target))
+        return self._host
+
+    def _upload(self, array: np.ndarray) -> DeviceArray:
+        return self._job.upload(_bytes_of(array))
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
