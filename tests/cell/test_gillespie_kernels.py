@@ -91,7 +91,7 @@ def random_model(seed, size):
     return Model([*species, Species("held", count=1.5, clamped=True)], reactions).with_volume(2)
 
 
-@pytest.mark.parametrize(("size", "time"), [(1, 9), (7, 2), (8, 2), (9, 2), (30, 0.3), (700, 0.0003)])
+@pytest.mark.parametrize(("size", "time"), [(1, 9), (7, 2), (8, 2), (9, 2), (30, 0.3), (700, 0.0006)])
 def test_runs_are_those_of_the_twin(job, size, time):
     model = random_model(size, size)
     times = np.linspace(0, time, 6)
