@@ -49,23 +49,27 @@ def twin(model, times, key):
     clamped = {one.name: model._initial_count(one) for one in model.species if one.clamped}
     reactions = [one for column in range(COLUMNS) for one in model.reactions[column::COLUMNS]]
 
-    def propensity(reaction):
-        now = dict(counts) | clamped
+    programs = {one.law: model._program(one.law) for one in reactions if one.law}
+    per_nanomolar = model.molecules_per_nanomolar
+    volume = model.volume
+
+    def propensity(reaction, now):
         if reaction.law:
             if any(now[name] < n for name, n in (Counter(reaction.reactants) - Counter(reaction.products)).items()):
                 return 0
-            levels = [now[one.name] / model._per_nanomolar(one.name) for one in model.species]
-            scale = reaction.rate * model._per_nanomolar((reaction.reactants + reaction.products)[0])
-            return scale * rate_laws.evaluate(model._program(reaction.law), levels, 0)
+            levels = [now[name] / each for name, each in per_nanomolar.items()]
+            scale = reaction.rate * per_nanomolar[(reaction.reactants + reaction.products)[0]]
+            return scale * rate_laws.evaluate(programs[reaction.law], levels, 0)
         ways = [now[name] - reaction.reactants[:place].count(name) for place, name in enumerate(reaction.reactants)]
-        return reaction.rate * model.volume ** (1 - len(ways)) * math.prod(ways)
+        return reaction.rate * volume ** (1 - len(ways)) * math.prod(ways)
 
     records = []
     time = step = 0
     while len(records) < len(times):
         words = philox((0, 0, step, 0), (key % 2**32, key >> 32))
         first, second = ((high + uniform(low)) / 2**32 for high, low in (words[:2], words[2:]))
-        sums = np.cumsum([propensity(one) for one in reactions])
+        now = dict(counts) | clamped
+        sums = np.cumsum([propensity(one, now) for one in reactions])
         time += -math.log(first) / sums[-1] if sums[-1] else math.inf
         while len(records) < len(times) and times[len(records)] < time:
             records.append([0 if one.clamped else counts[one.name] for one in model.species])
@@ -91,7 +95,7 @@ def random_model(seed, size):
     return Model([*species, Species("held", count=1.5, clamped=True)], reactions).with_volume(2)
 
 
-@pytest.mark.parametrize(("size", "time"), [(1, 9), (7, 2), (8, 2), (9, 2), (30, 0.3), (700, 0.0006)])
+@pytest.mark.parametrize(("size", "time"), [(1, 9), (7, 2), (8, 2), (9, 2), (30, 0.3), (700, 0.002)])
 def test_runs_are_those_of_the_twin(job, size, time):
     model = random_model(size, size)
     times = np.linspace(0, time, 6)

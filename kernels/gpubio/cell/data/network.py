@@ -18,8 +18,13 @@ OPERATION = np.dtype([("code", "i4"), ("index", "i4"), ("value", "f8")])
 PROPENSITY = np.dtype([("rate", "f8"), ("first", "u2"), ("second", "u2"), ("law", "i4")])
 """Mass action is ``rate`` times two counts. Two extra species, whose counts are 1, stand in for missing ones."""
 
-FIRING = np.dtype([(name, "u4") for name in ("changes", "changes_end", "dependents", "dependents_end")])
-"""The ranges of a reaction's changes, and of the reactions whose propensities it alters."""
+FIRING = np.dtype(
+    [("changes", "u4"), ("dependents", "u4"), ("laws", "u4"), ("changes_count", "u2"), ("laws_count", "u2")]
+)
+"""A reaction's changes, and the reactions whose propensities it alters: those of mass action, and then the laws."""
+
+DEPENDENT = np.dtype([("rate", "f8"), ("first", "u2"), ("second", "u2"), ("reaction", "u4")])
+"""It repeats the reaction's ``PROPENSITY``, which spares the innermost loop a look-up."""
 
 CHANGE = np.dtype([("species", "u4"), ("amount", "i4")])
 ASSIGNMENT = np.dtype([("species", "i4"), ("variable", "i4"), ("formula", "i4")])

@@ -14,17 +14,19 @@ from gpubio.runtime.jobs.job import Job
 THREADS = 64
 TEAMS = THREADS // COLUMNS
 MOST_SHARED_BYTES = 32 * 1024
+MOST_ROWS_IN_REGISTERS = 16
 
 
 class Variant(NamedTuple):
     has_switches: bool
     flows: bool
     in_shared: bool
+    rows: int
 
 
 KERNELS = CudaFile(
     Path(__file__).with_suffix(".cu"),
-    variants=[Variant(False, False, True), Variant(True, False, True), Variant(True, True, False)],
+    variants=[Variant(False, False, True, 9), Variant(True, False, True, 0), Variant(True, True, False, 0)],
 )
 
 
@@ -35,8 +37,13 @@ class GpuEnsemble:
         replicates, rows, species = ensemble.records.shape
         flows = bool(network.sizes["flows"][0])
         per_replicate = layout.padded_reactions(network) + species + 2 + flows * layout.scratch_size(network)
+        per_replicate += (COLUMNS - per_replicate) % (2 * COLUMNS)  # Neighbouring teams then use different banks.
         in_shared = 8 * TEAMS * per_replicate <= MOST_SHARED_BYTES
-        self._variant = Variant(flows or len(network.events) + len(network.timed) > 0, flows, in_shared)
+        has_switches = flows or len(network.events) + len(network.timed) > 0
+        # The kernel with switches takes longer to compile, so one of those serves models of any size.
+        table_rows = layout.padded_reactions(network) // COLUMNS
+        fixed_rows = 0 if has_switches or table_rows > MOST_ROWS_IN_REGISTERS else table_rows
+        self._variant = Variant(has_switches, flows, in_shared, fixed_rows)
         self._shared_bytes = 8 * TEAMS * per_replicate * in_shared
         self._blocks = blocks_for(replicates, TEAMS)
         self._arrays = {

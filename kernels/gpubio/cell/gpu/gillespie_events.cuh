@@ -27,7 +27,8 @@ __device__ inline void work_out_values(const Network& network, const Replicate& 
 __device__ inline void schedule(const Network& network, const Replicate& one, int number, double side) {
     const Event& event = network.events[number];
     const double time = one.state[TIME];
-    const double delay = event.delay == NO_FORMULA ? 0 : value_of(network, one, event.delay, one.variables, time, side).value;
+    double delay = 0;
+    if (event.delay != NO_FORMULA) delay = value_of(network, one, event.delay, one.variables, time, side).value;
     if (!(delay >= 0)) return one.fail(BAD_EVENT, number);
     if (one.state[WAITING] == network.sizes.slots) return one.fail(TOO_MANY_WAITING, number);
     double* slot = one.slots + int(one.state[WAITING]++) * network.sizes.slot;

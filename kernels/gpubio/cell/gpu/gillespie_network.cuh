@@ -1,4 +1,4 @@
-// The tables of a model and the memory of a replicate, as data/network.py lays them out, and the evaluation of formulas.
+// A model's tables and a replicate's memory, as data/network.py lays them out, and the evaluation of formulas.
 
 constexpr int COLUMNS = 8, STACK = 32, NO_FORMULA = -1;
 constexpr double ROUNDING = 1e-12, LEAST_PROPENSITY = -1e-6, MOST_MOLECULES = 2147483647;
@@ -10,14 +10,17 @@ enum Code {
     END = -1, NUMBER, SPECIES, CLOCK, NEGATE, EXP, LOG, SIN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX,
     VARIABLE, FLOOR, ATAN, GAMMA, LESS, LESS_EQUAL, EQUAL, WHERE,
 };
-enum StateEntry { TIME, STEP, NEXT_SWITCH, IS_AT_SWITCH, HAZARD_LEFT, STEP_SIZE, LONGEST_STEP, WAITING, IDENTITY, HEADER };
+enum StateEntry {
+    TIME, STEP, NEXT_SWITCH, IS_AT_SWITCH, HAZARD_LEFT, STEP_SIZE, LONGEST_STEP, WAITING, IDENTITY, HEADER,
+};
 enum VariableEntry { VALUE, SLOPE, PEAK, PER_VARIABLE };
 enum SlotEntry { DUE, WHICH, ASSIGNED };
 enum Status { RUNNING, BAD_LAW, BAD_VARIABLE, BAD_EVENT, TOO_MANY_WAITING, ENDLESS_EVENTS, TOO_MANY_MOLECULES };
 
 struct alignas(16) Operation { int code, index; double value; };
 struct alignas(16) Propensity { double rate; unsigned short first, second; int law; };
-struct alignas(16) Firing { unsigned changes, changes_end, dependents, dependents_end; };
+struct alignas(16) Firing { unsigned changes, dependents, laws; unsigned short changes_count, laws_count; };
+struct alignas(16) Dependent { double rate; unsigned short first, second; unsigned reaction; };
 struct alignas(8) Change { unsigned species; int amount; };
 struct Assignment { int species, variable, formula; };
 struct Event { int trigger, delay, priority, assignments, assignments_end, persistent, values_at_trigger; };
@@ -31,7 +34,6 @@ struct Network {
     const Propensity* propensities;
     const Firing* firings;
     const Change* changes;
-    const unsigned* dependents;
     const Operation* operations;
     const int *timed, *rates;
     const Event* events;
@@ -151,20 +153,25 @@ __device__ inline Evaluated value_of(const Network& network, const Replicate& on
 __device__ inline Evaluated law_of(const Network& network, const Replicate& one, int reaction,
                                    const double* variables, double time, double side) {
     const Firing firing = network.firings[reaction];
-    for (unsigned place = firing.changes; place < firing.changes_end; ++place)
+    for (unsigned place = firing.changes; place < firing.changes + firing.changes_count; ++place)
         if (one.counts[network.changes[place].species] + network.changes[place].amount < 0) return {0, NEVER};
     const Evaluated law = value_of(network, one, network.propensities[reaction].law, variables, time, side);
     return {law.value > LEAST_PROPENSITY ? fmax(law.value, 0.0) : NOT_A_NUMBER, law.wait};
 }
 
+template <typename Rule>
+__device__ inline double mass_action(Rule rule, const double* counts) {
+    return rule.rate * counts[rule.first] * (counts[rule.second] - (rule.first == rule.second ? 1.0 : 0.0));
+}
+
 __device__ inline void update_propensity(const Network& network, const Replicate& one, int reaction, double time) {
     const Propensity rule = network.propensities[reaction];
-    one.propensities[reaction] =
-        rule.law == NO_FORMULA ? rule.rate * one.counts[rule.first] * (one.counts[rule.second] - (rule.first == rule.second))
-                               : law_of(network, one, reaction, one.variables, time, AFTER).value;
+    if (rule.law == NO_FORMULA) one.propensities[reaction] = mass_action(rule, one.counts);
+    else one.propensities[reaction] = law_of(network, one, reaction, one.variables, time, AFTER).value;
 }
 
 __device__ inline void note_first_passages(const Network& network, const Replicate& one, double time) {
+#pragma unroll 1
     for (int number = 0; number < network.sizes.thresholds; ++number) {
         const Threshold threshold = network.thresholds[number];
         const bool is_reached = threshold.sign * (one.counts[threshold.species] - threshold.level) >= 0;

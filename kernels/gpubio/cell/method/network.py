@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpubio.cell.data.model import Model
 from gpubio.cell.data.network import END, NO_FORMULA, Network
 from gpubio.cell.data.rate_laws import OPERANDS, Op
 
-MOST_DEPENDENTS = 512  # A reaction that alters more propensities renews them all, which bounds the tables' memory.
+MOST_DEPENDENTS = 256  # A reaction that alters more propensities renews them all, which bounds the tables' memory.
 SLOTS_PER_EVENT = 4
 SLOTS_FOR_DELAYS = 256  # This bounds a replicate's memory for events that wait.
 
@@ -42,7 +43,7 @@ def network_of(model: Model, thresholds: np.ndarray) -> Network:
             propensities.append(_mass_action(model, reaction, needed))
         for species in needed:
             readers[species].add(number)
-    firings, dependents = _firings(changes, readers)
+    firings, dependents = _firings(changes, readers, np.array([law != NO_FORMULA for *_, law in propensities]))
     rates = [formulas.add(one.rate) for one in model.variables]
     assignments: list[tuple[int, int, int]] = []
     events = [_event(model, event, formulas, assignments) for event in model.events]
@@ -55,7 +56,7 @@ def network_of(model: Model, thresholds: np.ndarray) -> Network:
         propensities=np.array(propensities, layout.PROPENSITY),
         firings=np.array(firings, layout.FIRING),
         changes=np.array([change for each in changes for change in each], layout.CHANGE),
-        dependents=np.array(dependents, np.uint32),
+        dependents=np.array([(*propensities[number][:3], number) for number in dependents], layout.DEPENDENT),
         operations=np.array(formulas.operations, layout.OPERATION),
         timed=np.array(timed, np.int32),
         rates=np.array(rates, np.int32),
@@ -87,18 +88,24 @@ def _mass_action(model: Model, reaction: Reaction, reactants: list[int]) -> tupl
 
 
 def _firings(
-    changes: list[list[tuple[int, int]]], readers: dict[int, set[int]]
+    changes: list[list[tuple[int, int]]], readers: dict[int, set[int]], has_law: np.ndarray
 ) -> tuple[list[tuple[int, ...]], list[int]]:
-    dependents = list(range(len(changes)))
+    dependents: list[int] = []
+
+    def listed(reactions: Iterable[int]) -> tuple[int, int, int]:
+        first = len(dependents)
+        dependents.extend(sorted(reactions, key=lambda reaction: (has_law[reaction], reaction)))
+        laws = int(has_law[dependents[first:]].sum())
+        return first, len(dependents) - laws, laws
+
+    every_reaction = listed(range(len(changes)))
     firings: list[tuple[int, ...]] = []
     first_change = 0
     for own in changes:
-        span = 0, len(changes)
-        if sum(len(readers[species]) for species, _ in own) <= MOST_DEPENDENTS:
-            altered = sorted({reader for species, _ in own for reader in readers[species]})
-            span = len(dependents), len(dependents) + len(altered)
-            dependents += altered
-        firings.append((first_change, first_change + len(own), *span))
+        altered = [readers[species] for species, _ in own]
+        is_wide = sum(map(len, altered)) > MOST_DEPENDENTS
+        first, first_law, laws = every_reaction if is_wide else listed(set().union(*altered))
+        firings.append((first_change, first, first_law, len(own), laws))
         first_change += len(own)
     return firings, dependents
 

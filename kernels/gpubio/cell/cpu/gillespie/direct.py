@@ -212,10 +212,15 @@ def _fire(network: Network, one: Replicate, fired: np.ndarray, reaction: Any, ti
         return  # Rounding has put the target between two columns, as happens about once in 10^16 steps.
     fired[reaction] += 1
     firing = network.firings[reaction]
-    for place in range(u64(firing.changes), u64(firing.changes_end)):
+    for place in range(u64(firing.changes), u64(firing.changes) + u64(firing.changes_count)):
         one.counts[network.changes[place].species] += network.changes[place].amount
-    for place in range(u64(firing.dependents), u64(firing.dependents_end)):
-        formulas.update_propensity(network, one, network.dependents[place], time)
+    for place in range(u64(firing.dependents), u64(firing.laws)):
+        one.propensities[network.dependents[place].reaction] = formulas.mass_action(
+            network.dependents[place], one.counts
+        )
+    for place in range(u64(firing.laws), u64(firing.laws) + u64(firing.laws_count)):
+        law = np.int64(network.dependents[place].reaction)
+        one.propensities[law] = formulas.law_of(network, one, law, one.variables, time, formulas.AFTER)[0]
     formulas.note_first_passages(network, one, time)
 
 

@@ -182,7 +182,7 @@ def law_of(
 ) -> tuple[float, float]:
     """A law's propensity, which is 0 without its reactants and NaN if it is negative, and the wait for its switch."""
     firing = network.firings[reaction]
-    for place in range(firing.changes, firing.changes_end):
+    for place in range(firing.changes, firing.changes + firing.changes_count):
         if one.counts[network.changes[place].species] + network.changes[place].amount < 0:
             return 0.0, math.inf
     value, wait = value_of(network, one, network.propensities[reaction].law, variables, time, side)
@@ -190,19 +190,17 @@ def law_of(
 
 
 @inlined
-def update_propensity(network: Network, one: Replicate, reaction: int, time: float) -> None:
-    rule = network.propensities[reaction]
-    if rule.law == NO_FORMULA:
-        partners = one.counts[rule.second] - (rule.first == rule.second)
-        one.propensities[reaction] = rule.rate * one.counts[rule.first] * partners
-    else:
-        one.propensities[reaction] = law_of(network, one, reaction, one.variables, time, AFTER)[0]
+def mass_action(rule: Any, counts: np.ndarray) -> float:
+    return rule.rate * counts[rule.first] * (counts[rule.second] - (rule.first == rule.second))
 
 
 @exact_helper
 def update_all_propensities(network: Network, one: Replicate, time: float) -> None:
     for reaction in range(len(network.propensities)):
-        update_propensity(network, one, reaction, time)
+        if network.propensities[reaction].law == NO_FORMULA:
+            one.propensities[reaction] = mass_action(network.propensities[reaction], one.counts)
+        else:
+            one.propensities[reaction] = law_of(network, one, reaction, one.variables, time, AFTER)[0]
 
 
 @inlined
