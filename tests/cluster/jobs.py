@@ -73,6 +73,11 @@ def sweep(seed=1, **options):
     return saved(cell.sweep(binding(), concentrations={"A": [20, 50, 90]}, replicates=7, seed=seed, **options))
 
 
+def gillespie(seed=1, **options):
+    varied = {"concentrations": {"A": [20, 90]}, "first_passage": {"C": 9}}
+    return saved(cell.sweep(binding(), method="gillespie", replicates=11, seed=seed, **varied, **options))
+
+
 def profiles(seed=1, **options):
     hmms, proteome = hmmsearch.example()
     targets = b">".join(proteome.read_bytes().split(b">")[:300])
@@ -90,7 +95,10 @@ def reads(seed=1, folder=None, **options):
         }
 
 
-JOBS = {job.__name__: job for job in (mdr, mdr_filtered, steady_state, screen, replicates, sweep, profiles, reads)}
+JOBS = {
+    job.__name__: job
+    for job in (mdr, mdr_filtered, steady_state, screen, replicates, sweep, gillespie, profiles, reads)
+}
 
 
 @functools.cache

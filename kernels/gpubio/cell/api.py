@@ -14,7 +14,7 @@ import pandas as pd
 from gpubio.cell import pieces, sizing
 from gpubio.cell.data.history import Clock
 from gpubio.cell.data.model import Model
-from gpubio.cell.method import sbml_ode
+from gpubio.cell.method import gillespie, sbml_ode
 from gpubio.cell.method.result_tables import checked_units
 from gpubio.cell.method.schedule import Schedule, record_steps, require_molecules, usual_interval
 from gpubio.cell.method.scheme import Scheme
@@ -179,7 +179,7 @@ class Plan(BasePlan[Simulation]):
             segment = Segment(self._scheme, self._settings, self._thresholds, seed)
             return sizing.estimate(job, [segment], self._planning_seconds["planning"])
         courses = [self._scheme.course(self._settings.replicates, self._thresholds, seed)]
-        return sizing.of_tables(courses) if self.method == "ode" else pieces.estimate_gillespie(job, courses)
+        return sizing.of_tables(courses) if self.method == "ode" else gillespie.estimate(job, courses)
 
     def _run(self, job: Job) -> Simulation:
         options = self._segment_options
@@ -291,8 +291,6 @@ def _planned(
         schemes = _schemes_with_one_step(models, timing, settings.record_every, report)
         return schemes, with_usual_intervals(settings, schemes[0], has_trajectory)
     schedules = [Schedule(model, settings.method, timing, settings.record_every) for model in models]
-    if settings.method == "gillespie":
-        pieces.check_gillespie(schedules[0].model)
     unused = {"dt": timing.dt and schedules[0].model is models[0], "frame_every": settings.frame_every}
     unused["replicates"] = settings.method == "ode" and settings.replicates > 1
     if names := [name for name, is_given in unused.items() if is_given]:

@@ -9,7 +9,7 @@ from gpubio.runtime.errors import InputError, quoted
 from gpubio.runtime.files.paths import AnyPath
 from gpubio.runtime.options import Without
 
-METHODS = ("particles", "ode")
+METHODS = ("particles", "gillespie", "ode")
 SBML_UNITS = ("nM", "uM", "mM", "M", "molecules")
 
 

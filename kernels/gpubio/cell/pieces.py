@@ -21,7 +21,7 @@ from gpubio.cell.data.history import History
 from gpubio.cell.data.model import Model, to_json
 from gpubio.cell.method import gillespie
 from gpubio.cell.method.courses import Course, Paths
-from gpubio.cell.method.runner import UNWATCHED, Monitor, Outcome, Runner, Totals
+from gpubio.cell.method.runner import MOST_EARLY_VALUES, UNWATCHED, Monitor, Outcome, Runner, Totals
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, is_single_count
 from gpubio.cell.options import RunOptions, SegmentOptions
@@ -30,9 +30,6 @@ from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.jobs.pieces import Codec, Plain, Shared, fingerprint
 
 PARTICLES_TO_FILL_A_GPU = 10**6
-
-check_gillespie = gillespie.check
-estimate_gillespie = gillespie.estimate
 
 
 class _Batch(NamedTuple):
@@ -250,7 +247,9 @@ def run_gillespie(
     per_unit = 1 if is_split else replicates
     kind = job.capacity[0].kind
     job.executor.begin("cell gillespie", lambda: _identity_of_courses(courses, kind))
-    here = _Courses(job, courses, per_unit, pause, None if is_split else show)
+    is_small = replicates * len(courses[0].times) * len(courses[0].model.species) <= MOST_EARLY_VALUES
+    is_shown = job.has_listener and is_small and len(courses) == 1 and not is_split
+    here = _Courses(job, courses, per_unit, pause, show if is_shown else None)
     job.executor.share(Shared(_Courses, (courses, per_unit), kind), here)
 
     def least_units(kind: str, threads: int) -> int:
@@ -289,7 +288,11 @@ def _run_courses(shared: _Courses, units: range) -> Iterator[Paths]:
         done += count
 
 
-_PATHS = Codec(Paths._asdict, lambda stored: Paths(**stored))
+def _encode_paths(paths: Paths) -> Plain:
+    return paths._asdict()
+
+
+_PATHS = Codec(_encode_paths, lambda stored: Paths(**stored))
 
 
 def _identity_of_courses(courses: Sequence[Course], kind: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The results of a run and of a sweep."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -313,7 +314,8 @@ def run_schedules(
     if settings.method == "ode":
         histories = list(map(Schedule.history_of_ode, schedules, solutions, thresholds))
     else:
-        paths = pieces.run_gillespie(job, courses, options.pause)
+        show = functools.partial(schedules[0].show, job, solutions[0], thresholds[0])
+        paths = pieces.run_gillespie(job, courses, options.pause, show)
         histories = list(map(Schedule.history_of_paths, schedules, paths, solutions, thresholds))
     return [
         _simulation_of(job, schedule, settings, seed, history, {}, earlier)

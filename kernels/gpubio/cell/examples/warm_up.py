@@ -11,3 +11,4 @@ def warm_up(device: str) -> None:
         simulate(model, time=0.05, device=device, progress=False)
         # With this many particles, a GPU takes the kernel for runs that fill the card.
         simulate(model, time=0.05, replicates=32, device=device, progress=False)
+    simulate(example("jak_stat"), method="gillespie", time=0.05, device=device, progress=False)

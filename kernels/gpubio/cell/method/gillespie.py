@@ -95,11 +95,14 @@ class _Running:
         ensemble = _start(course, self._network, replicates)
         self._batch = backend.start_gillespie(job, self._network, ensemble, np.array(course.times, float))
         self._steps = FIRST_STEPS
+        # Cancel acts between a thread's ranges of replicates too, so many replicates may take longer turns.
+        is_crowded = job.device.kind == "cpu" and len(replicates) >= 16 * job.threads.count
+        self._seconds_per_turn = SECONDS_PER_PIECE * (2 if is_crowded else 0.5)
         self._progress = self._batch.advance(0, 0)  # This compiles the kernel, which must not count as running.
         self.seconds = 0.0
 
     def advance(self, rows: int) -> bool:
-        """Run for up to about half a second. Return whether all replicates have recorded this many rows."""
+        """Give each replicate a turn. Return whether all replicates have recorded this many rows."""
         started = time.perf_counter()
         progress = self._batch.advance(rows, self._steps)
         seconds = time.perf_counter() - started
@@ -109,7 +112,7 @@ class _Running:
         self._progress = progress
         is_done = bool(progress["row"].min() >= rows)
         if not is_done:
-            self._steps = max(1, int(min(MOST_STEPS, self._steps * min(GROWTH, 0.5 * SECONDS_PER_PIECE / seconds))))
+            self._steps = max(1, int(min(MOST_STEPS, self._steps * min(GROWTH, self._seconds_per_turn / seconds))))
         return is_done
 
     def share_done(self) -> float:
@@ -223,11 +226,12 @@ def replicates_that_fit(device: Device, course: Course) -> int:
 
 
 def admit(job: Job, courses: Sequence[Course]) -> None:
-    """Refuse a job that is too big. One that is too long is refused here if it is split, and else as it starts."""
+    """Refuse a job that is too big. One that is too long is refused as it starts, or here if it has many parts."""
     needs = _sized(job, courses, 0)
     if not needs.fits:
         raise needs.too_big("Record less often, or use fewer replicates.")
-    if not job.allow_long and (job.executor.has_cluster or job.executor.has_checkpoint):
+    has_many_points = len(courses) * SECONDS_BEFORE_JUDGING > LONG_JOB_SECONDS
+    if not job.allow_long and (has_many_points or job.executor.has_cluster or job.executor.has_checkpoint):
         found = estimate(job, courses)
         if found.is_long:
             raise found.too_long(_ADVICE)

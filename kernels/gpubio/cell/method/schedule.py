@@ -11,12 +11,13 @@ from gpubio.cell.data.components import PER_NANOMOLAR, Reaction
 from gpubio.cell.data.history import MOST_RECORDS, SAMPLED_PARTICLE, Clock, History
 from gpubio.cell.data.model import ABSORBS, Model
 from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE
-from gpubio.cell.method import reaction_rules, result_tables, sbml_ode
+from gpubio.cell.method import gillespie, reaction_rules, result_tables, sbml_ode
 from gpubio.cell.method.courses import Course, Paths
 from gpubio.cell.method.ode import Ode
 from gpubio.cell.method.time_step import Check
 from gpubio.cell.options import TimeOptions
 from gpubio.runtime.errors import InputError, quoted
+from gpubio.runtime.jobs.job import Job
 from gpubio.runtime.notes import warning
 
 USUAL_RECORDS = 1000
@@ -49,11 +50,7 @@ class Schedule:
             raise InputError(f'{model.name} has no species. Solve its equations with cell.ode(units="model").')
         if method == "gillespie":
             require_molecules(model)
-            if not is_well_mixed(model):
-                raise InputError(
-                    f"{model.name} has several regions or walls that let molecules out, and Gillespie's method has no "
-                    'geometry. Use method="particles" (--method particles).'
-                )
+            gillespie.check(model)
 
     def proposed_dt(self) -> None:
         return None
@@ -79,7 +76,7 @@ class Schedule:
             passages = np.where(before.first_passages < 0, np.nan, self.clock.times(before.first_passages))
             variables = before.variables if self.model.variables else np.empty((*before.records.shape[:2], 0))
             state = before.state if before.state.size else np.empty((replicates, 0))
-            paths = Paths(before.records[..., 0], variables, before.events[:, :-1], passages, state)
+            paths = Paths(before.records[:, -1:].sum(axis=3), variables, before.events[:, :-1], passages, state)
         return Course(self.model, self.clock.times(self.steps), replicates, thresholds, seed, paths)
 
     def solve(self, report: Callable[[], None]) -> np.ndarray:
@@ -111,10 +108,20 @@ class Schedule:
         rows = paths.records.shape[1]
         passages = np.nan_to_num((paths.first_passages - self.clock.start) / self.record_every, nan=-1)
         clamps = result_tables.clamps_of(self.model, rows)
-        history = self._history(paths.records[..., None], clamps, amounts[:rows], paths.events, thresholds, passages)
+        records = _shared_by_volume(self.model, paths.records)
+        history = self._history(records, clamps, amounts[:rows], paths.events, thresholds, passages)
         if self.model.variables:
             history = history._replace(variables=self._after_earlier(paths.variables, "variables", axis=1))
         return history._replace(state=paths.state)
+
+    def show(self, job: Job, amounts: np.ndarray, thresholds: np.ndarray, paths: Paths) -> None:
+        """Give those who follow the run the ODE, and the counts so far."""
+        history = self.history_of_paths(paths, amounts, thresholds)
+        counts = Ode(self.model, []).totals(self._after_earlier(amounts, "ode"))
+        times = self.clock.times(self._after_earlier(self.steps, "steps"))
+        job.show_early("ode", result_tables.ode_table(self.model, times, counts, "counts"))
+        recorded = self.clock.times(history.steps), history.records, history.clamps
+        job.show_early("counts", result_tables.total_table(self.model, *recorded, "counts", history.variables))
 
     def _history(
         self,
@@ -183,6 +190,15 @@ def require_molecules(model: Model) -> None:
 def is_well_mixed(model: Model) -> bool:
     """Whether the model means the same without its geometry."""
     return len(model.regions) == 1 and not _loses_molecules(model)
+
+
+def _shared_by_volume(model: Model, totals: np.ndarray) -> np.ndarray:
+    """Add an axis of regions. Each gets its share of the species that may be in it, in whole molecules."""
+    if len(model.regions) == 1:
+        return totals[..., None]
+    masks = np.array([model._regions_of(one.name) for one in model.species])
+    room = ((masks[:, None] >> np.arange(len(model.regions)) & 1) * model._space.volumes).cumsum(axis=1)
+    return np.diff(np.round(totals[..., None] * (room / room[:, -1:])), prepend=0).astype(totals.dtype)
 
 
 def _with_rates(model: Model, dt: float | None) -> Model:
