@@ -49,7 +49,7 @@ class CellApp(App):
             "Virtual cell",
             "Where do the molecules go, and how far does one cell stray from the rate equations?",
             sidebar.widgets(),
-            tabs.make_tabs(self._page, self._state, self._timeline),
+            tabs.make_tabs(self._page, self._state, self._timeline, self._reword),
         )
 
     @property
@@ -78,7 +78,7 @@ class CellApp(App):
         is_running = state.running is not None
         self._pause.disabled = not (is_running and state.can_pause) or state.pause.is_set()
         self._continue.disabled = is_running or state.outcome is None or not self._has_the_runs_model()
-        self._halve.disabled = self._continue.disabled
+        self._halve.disabled = self._continue.disabled or not (state.result and state.result.recipe.options.get("dt"))
         if state.planned is not None:
             self._sidebar.show_defaults(state.planned.plan)
 

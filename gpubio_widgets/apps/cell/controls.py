@@ -1,20 +1,24 @@
 """The sidebar."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import ipywidgets
 
 from gpubio import InputError, cell
-from gpubio_widgets.apps.cell.state import Example, changes_in_words
+from gpubio_widgets.apps.cell.state import Example, changes_in_words, why_only_an_ode
 from gpubio_widgets.plots.cell.groups import (
     COLOURS,
+    METHODS,
     Group,
+    Scale,
     each_alone,
     groups_of,
     labelled_equation,
     labels_of,
     usual_species,
+    usual_units,
 )
 from gpubio_widgets.shell import (
     Box,
@@ -35,6 +39,9 @@ USUAL_REPLICATES = 2
 RATE_UNITS = ("1/(µm³ s)", "1/s", "µm³/s")
 READING = ("volume", "diffusion", "units")
 OF_ONE_MODEL = ("time", "dt", *READING)
+IDLE = {"particles": (), "gillespie": ("dt", "selection"), "ode": ("dt", "selection", "replicates", "seed")}
+"""The options that have no effect on each method."""
+SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400, "week": 604800, "year": 31557600}
 
 
 class ExampleSettings(NamedTuple):
@@ -52,8 +59,18 @@ EXAMPLES = {
     "gradient": ExampleSettings("morphogen gradient", {}),
 }
 
+
+def _seconds(text: str) -> Any:
+    """A number of seconds, or a number and its unit, such as "30 days"."""
+    if (found := re.fullmatch(rf"(.+?) *({'|'.join(SECONDS_IN)})(?:(?<=\w\w)s)?", text)) is None:
+        return number_or_text(text)
+    number = number_or_text(found[1])
+    return text if isinstance(number, str) else number * SECONDS_IN[found[2]]
+
+
 _CONTROLS: dict[str, Control] = {
-    "time": "Time (s)",
+    "method": Menu("Method", names=METHODS),
+    "time": Box("Time (s)", parse=_seconds, hint="How long to run: seconds, or a number with min, h, days or years."),
     "dt": "Time step (s)",
     "volume": Box("Volume (µm³)", "the model's"),
     "replicates": "Replicates",
@@ -155,7 +172,10 @@ class Sidebar:
         self.options = OptionControls([cell.simulate, cell.read_model], _CONTROLS, given)
         self.species = ipywidgets.SelectMultiple(description="Species", rows=7, layout={"width": "auto"})
         self.species.style.description_width = "60px"
-        self.units = controls.menu("Units", "The units of the curves.", [("nM", "nM"), ("molecules", "counts")])
+        units = [("nM", "nM"), ("molecules", "counts"), ("the model's own", "model")]
+        self.units = controls.menu("Units", "The units of the curves. An SBML file has its own, for time too.", units)
+        self._method_before_the_ode: str | None = None
+        """The user's method, while the ODE stands in for it."""
         self._model: cell.Model | None = None
         self._owner = self.file.content
         """The model's file, to which the experiment and the first passage belong."""
@@ -166,7 +186,7 @@ class Sidebar:
             markup.heading("Cell"),
             self.example,
             self.file,
-            *self.options.place("time", "dt", "volume", "replicates"),
+            *self.options.place("method", "time", "dt", "volume", "replicates"),
             markup.heading("Experiment"),
             self._experiment,
             markup.heading("Show"),
@@ -178,7 +198,7 @@ class Sidebar:
 
     def request(self) -> Request:
         model = self.file.read("Give the path of a model, upload one, or choose an example.")
-        options = self.options.chosen()
+        options = self.options.chosen(IDLE[self.options.value("method")])
         reading = {name: options.pop(name) for name in READING}
         options["first_passage"] = {self._timed.value: self._level.value} if self._timed.value else None
         options["rates"] = dict(self._experiment.rates)
@@ -228,17 +248,31 @@ class Sidebar:
         _offer(self._timed, changing, "nothing")
         controls.set_value(self._timed, timed)
         self._offer_species(model)
+        self.units.value = usual_units(model)
+        self._offer_method(model)
         return [label for label, choice in self._choices().items() if choice != before[label]]
 
     def show_defaults(self, plan: cell.Plan) -> None:
         """Say in the blank boxes what they stand for."""
         model = plan.model
-        self.options["time"].placeholder = f"{model.time:g}, the model's" if model.time else f"{plan.time:g}, assumed"
-        self.options["dt"].placeholder = f"{model.dt:g}, the model's" if model.dt else f"{plan.dt:.3g}, proposed"
+        assumed = f"{plan.time:g}, assumed"
+        if model.seconds_per_time_unit != 1:
+            assumed = f"{Scale.of(model, 'model').time_in_words(plan.time)}, assumed"
+        self.options["time"].placeholder = f"{model.time:g}, the model's" if model.time else assumed
+        if plan.dt:
+            self.options["dt"].placeholder = f"{model.dt:g}, the model's" if model.dt else f"{plan.dt:.3g}, proposed"
 
     def _choices(self) -> dict[str, object]:
         experiment = self._experiment
         return {"knock-outs": experiment.knocked_out, "rates": experiment.rates, "first passage": self._timed.value}
+
+    def _offer_method(self, model: cell.Model) -> None:
+        """Open a model that has only an ODE as that, and go back to the user's method for the next model."""
+        method = self.options.value("method")
+        if self._method_before_the_ode and method == "ode":
+            method = self._method_before_the_ode
+        self._method_before_the_ode = method if why_only_an_ode(model) else None
+        self.options.set("method", "ode" if self._method_before_the_ode else method)
 
     def _offer_species(self, model: cell.Model) -> None:
         usual = usual_species(model)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gpubio import cell
+from gpubio import InputError, cell
 from gpubio_widgets.plots.cell.groups import Group, labelled_text, labels_of
 from gpubio_widgets.shell import (
     Code,
@@ -28,7 +28,11 @@ from gpubio_widgets.shell import (
 FRAMES = 100
 FRAME_PARTICLES = 6000
 MOST_RECORDS = 1000
-ASSUMED_SECONDS = 100.0
+ASSUMED_TIME = 100.0  # in the model's own unit
+MOST_MOLECULES = 10**9  # A model with more opens as an ODE.
+# These hold for a run that is made only to be compared with the user's.
+GILLESPIE_REPLICATES = 50
+MOST_PARTICLE_REPLICATES = 8
 CHANGES = ("rates", "knock_out")
 """The options that are keywords of ``Model.with_changes``. Continue applies these to a run that is under way."""
 
@@ -68,6 +72,7 @@ class Traces:
     """What the tabs draw of a run, whether it is under way or has ended."""
 
     model: cell.Model
+    method: str
     counts: pd.DataFrame | None = None
     ode: pd.DataFrame | None = None
     frames: Mapping[float, pd.DataFrame] = field(default_factory=dict)
@@ -125,8 +130,9 @@ class CellState(State[Run]):
         return cell.read_model(source, **reading)
 
     def plan(self, request: Request, data: cell.Model, progress: Progress) -> cell.Plan:
-        time = request.options["time"] or data.time or ASSUMED_SECONDS
-        keywords = request.with_options(time=time, **_frame_options(time)).keywords(cell.plan)
+        time = request.options["time"] or data.time or ASSUMED_TIME * data.seconds_per_time_unit
+        frames = _frame_options(request.options["method"], time)
+        keywords = request.with_options(time=time, **frames).keywords(cell.plan)
         plan = cell.plan(data.with_changes(**changes_in(request)), **keywords, progress=progress)
         plan.proposed_dt  # noqa: B018 - It is kept, so the Plan tab need not work it out on the loop.
         return plan
@@ -136,10 +142,12 @@ class CellState(State[Run]):
         request = planned.request
         options = {name: value for name, value in request.options.items() if name not in ("time", *CHANGES)}
         # These are given outright, so that a run that was paused is repeated with the same step, rows and frames.
-        options["dt"] = plan.dt
         options["record_every"] = plan.record_every or plan.dt * math.ceil(plan.time / plan.dt / MOST_RECORDS)
-        recipe = Recipe(planned.data, options | _frame_options(plan.time), request.job, ())
-        return self._run_segment(None, recipe, Segment(plan.time, changes_in(request)), Traces(planned.data), progress)
+        if plan.dt:
+            options["dt"] = plan.dt
+        recipe = Recipe(planned.data, options | _frame_options(plan.method, plan.time), request.job, ())
+        segment = Segment(plan.time, changes_in(request))
+        return self._run_segment(None, recipe, segment, Traces(planned.data, plan.method), progress)
 
     def continued(self, run: Run, segment: Segment, allow_long: bool, progress: Progress) -> Run:
         recipe = dataclasses.replace(run.recipe, job=dataclasses.replace(run.recipe.job, allow_long=allow_long))
@@ -148,7 +156,9 @@ class CellState(State[Run]):
     def repeated(self, run: Run, dt: float, job: JobSettings, progress: Progress) -> Run:
         """Run every segment again at another step, and keep the earlier counts to compare with."""
         recipe = Recipe(run.recipe.model, {**run.recipe.options, "dt": dt}, job, ())
-        traces = Traces(recipe.model, others={f"dt = {run.recipe.options['dt']:g} s": run.simulation.counts})
+        traces = Traces(
+            recipe.model, "particles", others={f"dt = {run.recipe.options['dt']:g} s": run.simulation.counts}
+        )
         first, *later = run.recipe.segments
         again = self._run_segment(None, recipe, first, traces, progress)
         for segment in later:
@@ -158,6 +168,29 @@ class CellState(State[Run]):
         shortfall = run.simulation.time - again.simulation.time if again.seconds_left else 0.0
         return dataclasses.replace(again, seconds_left=run.seconds_left + shortfall)
 
+    def by_method(self, run: Run, method: str, progress: Progress) -> cell.Simulation | str:
+        """Run every segment again by another method, or else say why that cannot be done."""
+        recipe = run.recipe
+        replicates = recipe.options.get("replicates", 1)
+        options = {
+            "method": method,
+            "replicates": max(replicates, GILLESPIE_REPLICATES)
+            if method == "gillespie"
+            else min(replicates, MOST_PARTICLE_REPLICATES),
+            "record_every": recipe.options["record_every"],
+            "seed": recipe.options.get("seed"),
+            **recipe.job.within(method).keywords(cell.simulate),
+        }
+        (seconds, changes), *later = recipe.segments
+        try:
+            again = cell.simulate(recipe.model.with_changes(**changes), time=seconds, progress=progress, **options)
+            for seconds, changes in later:
+                model = recipe.model.with_changes(**changes)
+                again = again.resume(seconds, model=model, progress=progress, allow_long=recipe.job.allow_long)
+        except InputError as error:
+            return self.labelled(str(error))
+        return again
+
     def may_run_unasked(self, planned: Planned) -> bool:
         """A change may be meant for Continue, so it never starts a new run."""
         return False
@@ -165,8 +198,10 @@ class CellState(State[Run]):
     def describe_plan(self, planned: Planned) -> Summary:
         checks = planned.plan.checks
         doubts = checks.loc[checks["verdict"].isin(["warning", "refused"]), "detail"]
-        notes = [*map(warning, doubts), *planned.plan.model.notes]
-        return Summary(repr(planned.plan.model), notes=list(map(self.labelled, notes)))
+        plan = planned.plan
+        notes = [*map(warning, doubts), *plan.model.notes] if plan.method == "particles" else plan.notes
+        hints = [self.labelled(why_only_an_ode(plan.model))] if plan.method == "ode" else []
+        return Summary(repr(plan.model), hints, list(map(self.labelled, notes)))
 
     def describe_outcome(self, outcome: Outcome[Run]) -> Summary:
         run = outcome.result
@@ -195,7 +230,7 @@ class CellState(State[Run]):
     ) -> Run:
         """Start a run, or go on with ``earlier``. ``recipe`` and ``traces`` are those of the run so far."""
         self._live = traces
-        self.can_pause = earlier is not None or recipe.job.is_plain
+        self.can_pause = traces.method != "ode" and (earlier is not None or recipe.job.is_plain)
 
         def watch(update: Update) -> None:
             self._live = _with_early_results(self._live or traces, update.early_results)
@@ -214,7 +249,17 @@ class CellState(State[Run]):
         frames = dict(iter(result.frames.groupby("time")))
         traces = dataclasses.replace(traces, counts=result.counts, ode=result.ode(), frames=frames)
         recipe = recipe.followed_by(Segment(seconds, segment.changes))
-        return Run(result, recipe, traces, left if left > recipe.options["dt"] / 2 else 0.0)
+        return Run(result, recipe, traces, left if left > recipe.options.get("dt", 1e-6 * segment.seconds) / 2 else 0.0)
+
+
+def why_only_an_ode(model: cell.Model) -> str:
+    """Why neither stochastic method could run the model as it stands, or "" if one may."""
+    per_nanomolar = model.molecules_per_nanomolar
+    molecules = sum(s.count + s.concentration * per_nanomolar[s.name] for s in model.species if not s.clamped)
+    reason = (model.sbml.obstacle or model.sbml.needs_volume) if model.sbml else ""
+    if not reason and molecules > MOST_MOLECULES:
+        reason = f"Its {molecules:.3g} molecules are too many to follow one by one, unless it has a smaller volume."
+    return reason and f"This model runs only as an ODE. {reason}"
 
 
 def changes_in(request: Request) -> dict[str, Any]:
@@ -241,8 +286,8 @@ def _history(recipe: Recipe) -> str:
     return " ".join(sentences)
 
 
-def _frame_options(time: float) -> dict[str, Any]:
-    return {"frame_every": time / FRAMES, "frame_particles": FRAME_PARTICLES}
+def _frame_options(method: str, time: float) -> dict[str, Any]:
+    return {"frame_every": time / FRAMES, "frame_particles": FRAME_PARTICLES} if method == "particles" else {}
 
 
 def _with_early_results(traces: Traces, early: Mapping[str, pd.DataFrame]) -> Traces:

@@ -4,7 +4,7 @@ Where a figure takes ``species``, that is one name, a list of names, or a mappin
 levels are added up, such as ``{"total A": ["A", "AB"]}``.
 """
 
-from gpubio_widgets.plots.cell.levels import by_region, comparison, first_passage, response, time_courses
+from gpubio_widgets.plots.cell.levels import by_region, comparison, first_passage, methods, response, time_courses
 from gpubio_widgets.plots.cell.positions import density, particles
 from gpubio_widgets.plots.cell.report import report_sections
 
@@ -13,6 +13,7 @@ __all__ = [
     "comparison",
     "density",
     "first_passage",
+    "methods",
     "particles",
     "report_sections",
     "response",

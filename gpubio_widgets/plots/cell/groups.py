@@ -14,7 +14,8 @@ from gpubio_widgets.plots.base.arguments import wrong_result
 Species = str | Iterable[str] | Mapping[str, str | Iterable[str]] | None
 
 COLOURS = (theme.SKY, theme.GREEN, theme.VERMILION, theme.INK, theme.PURPLE, theme.ORANGE, theme.BLUE)
-UNITS = {"nM": "Concentration (nM)", "counts": "Molecules"}
+UNITS = ("nM", "counts", "model")
+METHODS = {"particles": "particles", "gillespie": "Gillespie", "ode": "ODE"}
 JAK_STAT_READOUT = "nuclear pSTAT1"
 _JAK_STAT_GROUPS = {
     "inactive STAT1": lambda name: name in ("STAT1c", "STAT1n"),
@@ -32,13 +33,14 @@ class Group(NamedTuple):
 
     def total(self, table: pd.DataFrame) -> pd.Series:
         """Add up the table's columns for these species."""
-        return table[self.species].sum(axis=1)
+        return table[self.species].sum(axis=1, skipna=False)
 
     def level(self, counts: pd.DataFrame, model: cell.Model, units: str) -> pd.Series:
-        """Add up these species in a table of molecules, in the units "nM" or "counts"."""
+        """Add up these species in a table of molecules, in one of the ``UNITS``."""
         if units == "counts":
             return self.total(counts)
-        return self.total(counts[self.species] / pd.Series(model.molecules_per_nanomolar)[self.species])
+        molecules = model.molecules_per_nanomolar if units == "nM" else model.molecules_per_amount_unit
+        return self.total(counts[self.species] / pd.Series(molecules)[self.species])
 
 
 def labels_of(model: cell.Model) -> dict[str, str]:
@@ -91,9 +93,15 @@ def each_alone(model: cell.Model, names: Iterable[str]) -> dict[str, list[str]]:
     return {labels.get(name, name): [name] for name in names}
 
 
+def changing_species(model: cell.Model) -> list[str]:
+    """Those that react, or else those that rules set, or else the first."""
+    reacting = [one.name for one in model.species if not one.clamped]
+    return reacting or [one.name for one in model.species if one.rule] or [model.species[0].name]
+
+
 def usual_species(model: cell.Model) -> dict[str, list[str]]:
     """What is shown by default: the forms of STAT1 in the JAK-STAT models, and otherwise the first species."""
-    names = [one.name for one in model.species if not one.clamped] or [model.species[0].name]
+    names = changing_species(model)
     forms = {label: list(filter(belongs, names)) for label, belongs in _JAK_STAT_GROUPS.items()}
     return forms if all(forms.values()) else each_alone(model, names[: len(COLOURS)])
 
@@ -132,10 +140,35 @@ def part_shown(model: cell.Model, groups: Iterable[Group]) -> str:
     return f"{count:,} of the {len(model.species):,} species" if count < len(model.species) else ""
 
 
-def axis_label(units: str) -> str:
-    if units not in UNITS:
-        raise InputError(f"units is {quoted(units)}; choose one of: {', '.join(UNITS)}.")
-    return UNITS[units]
+class Scale(NamedTuple):
+    """The units of a figure's axes."""
+
+    units: str
+    level_unit: str
+    time_unit: str
+    seconds: float
+    """The number of seconds in its unit of time."""
+
+    @classmethod
+    def of(cls, model: cell.Model, units: str) -> "Scale":
+        if units not in UNITS:
+            raise InputError(f"units is {quoted(units)}; choose one of: {', '.join(UNITS)}.")
+        if units == "model":
+            return cls(units, model.amount_unit, model.time_unit, model.seconds_per_time_unit)
+        return cls(units, "nM" if units == "nM" else "molecules", "s", 1.0)
+
+    @property
+    def level_label(self) -> str:
+        usual = {"nM": "Concentration (nM)", "molecules": "Molecules"}
+        return usual.get(self.level_unit, f"Amount ({self.level_unit})")
+
+    def time_in_words(self, seconds: float) -> str:
+        return f"{seconds / self.seconds:,.6g} {self.time_unit}"
+
+
+def usual_units(model: cell.Model) -> str:
+    """An SBML file's own units rest on no assumption, whereas its nM may."""
+    return "model" if model.sbml else "nM"
 
 
 def require_run(result: Any) -> None:

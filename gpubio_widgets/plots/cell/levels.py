@@ -1,6 +1,6 @@
 """Figures of levels over time, of sweeps, and of first passages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,10 @@ from gpubio_widgets.plots.base import (
 )
 from gpubio_widgets.plots.base.arguments import wrong_result
 from gpubio_widgets.plots.cell.groups import (
+    METHODS,
     Group,
+    Scale,
     Species,
-    axis_label,
     groups_of,
     labels_of,
     one_group,
@@ -37,6 +38,7 @@ MOST_TIMES = 400
 MOST_CURVES = 24
 LOGARITHMIC_FROM = 20  # An axis of values that span more than this ratio is logarithmic.
 _RUN_COLOURS = (theme.BLUE, theme.VERMILION, theme.GREEN, theme.ORANGE, theme.PURPLE, theme.SKY, theme.INK)
+_METHOD_COLOURS = {"gillespie": theme.ORANGE, "particles": theme.BLUE}
 
 
 class Levels(NamedTuple):
@@ -45,6 +47,11 @@ class Levels(NamedTuple):
     model: cell.Model
     counts: pd.DataFrame
     ode: pd.DataFrame
+    method: str
+
+    @classmethod
+    def of(cls, run: cell.Simulation) -> "Levels":
+        return cls(run.model, run.counts, run.ode(), run.method)
 
 
 class _Course(NamedTuple):
@@ -58,12 +65,13 @@ class _Course(NamedTuple):
 def time_courses(result: cell.Simulation, *, species: Species = None, units: str = "nM") -> Figure:
     """The levels of species over time: the mean of the replicates, their standard deviation, and the ODE.
 
-    ``units`` is "nM" or "counts". By default the first seven species are shown, or for JAK-STAT the forms of STAT1.
+    ``units`` is "nM", "counts", or "model" for the times and amounts in an SBML file's own units. By default the first
+    seven species are shown, or for JAK-STAT the forms of STAT1.
     """
     require_run(result)
     groups = groups_of(result.model, species)
     title = part_shown(result.model, groups) if species is None else ""
-    return draw_time_courses(Levels(result.model, result.counts, result.ode()), groups, units, title=title)
+    return draw_time_courses(Levels.of(result), groups, units, title=title)
 
 
 def draw_time_courses(
@@ -78,23 +86,55 @@ def draw_time_courses(
     names_groups: bool = True,
 ) -> Figure:
     """``cursor`` is a time to mark. ``others`` has the counts of other runs by their labels, for dotted lines."""
-    ylabel = axis_label(units)
+    scale = Scale.of(levels.model, units)
     colours = [group.colour for group in groups]
-    courses = [_course(levels, group, units) for group in groups]
-    legend = {group.label: Key(group.colour) for group in groups if names_groups} | _style_keys(levels.counts)
+    courses = [_course(levels, group, scale) for group in groups]
+    legend = {group.label: Key(group.colour) for group in groups if names_groups} | _style_keys(levels)
     more = []
     dotted = []
     for label, counts in (others or {}).items():
-        means = [_course(levels._replace(counts=counts), group, units).mean for group in groups]
+        means = [_course(levels._replace(counts=counts), group, scale).mean for group in groups]
         more.append(layers.lines(list(map(_path, means)), colour=colours, width=1.5, dash="dotted"))
         legend[label] = Key(theme.GREY, dash="dotted")
         dotted += means
     if cursor is not None:
-        more.append(layers.vertical_line(cursor, colour=theme.GREY))
-    axes = _over_time([*_upper_curves(courses), *dotted])
+        more.append(layers.vertical_line(cursor / scale.seconds, colour=theme.GREY))
+    axes = _over_time([*_outer_curves(courses), *dotted], scale)
     labels = [group.label for group in groups]
     drawn = _course_layers(courses, labels, colours)
-    return figure(*drawn, *more, height=height, title=title, ylabel=ylabel, legend=legend, **axes)
+    return figure(*drawn, *more, height=height, title=title, legend=legend, **axes)
+
+
+def methods(
+    result: cell.Simulation | Iterable[cell.Simulation], *, species: Species = None, units: str = "nM"
+) -> Figure:
+    """One species over time by each method: the ODE, and the mean and standard deviation of each run.
+
+    ``result`` is a list of runs of one model, such as one by Gillespie's method and one of particles. Where Gillespie's
+    band is wide or leaves the ODE, noise matters. Where the particles leave Gillespie's band, space does.
+    """
+    runs = list(result) if isinstance(result, Iterable) and not isinstance(result, str | Mapping) else [result]
+    if not runs or not all(isinstance(run, cell.Simulation) for run in runs):
+        raise wrong_result("methods needs a list of runs of one model, each by another method.", result)
+    if len({run.method for run in runs}) < len(runs) or any(run.model != runs[0].model for run in runs):
+        raise InputError("methods needs runs of one model, each by another method. For any others, use comparison.")
+    scale = Scale.of(runs[0].model, units)
+    group = one_group(runs[0].model, species)
+    levels = {run.method: Levels.of(run) for run in runs}
+    courses = {method: _course(one, group, scale) for method, one in levels.items()}
+    colours = {method: colour for method, colour in _METHOD_COLOURS.items() if method in courses}
+    noisy = [courses[method] for method in colours]
+    labels = [f"{METHODS[method]}: {_what_is_solid(levels[method], 'one run')}" for method in colours]
+    legend = {label: Key(colour, dash="solid") for label, colour in zip(labels, colours.values(), strict=True)}
+    longest = max((one.ode for one in courses.values()), key=lambda ode: ode.index[-1])
+    return figure(
+        *_course_layers(noisy, [METHODS[method] for method in colours], list(colours.values()))[:2],
+        layers.line(longest.index, longest, colour=theme.INK, width=1.5, dash="dashed"),
+        height=HEIGHT,
+        title=f"{group.label} by each method",
+        legend={"ODE": Key(theme.INK, dash="dashed")} | legend,
+        **_over_time(_outer_curves(list(courses.values())), scale),
+    )
 
 
 def comparison(
@@ -104,20 +144,20 @@ def comparison(
 
     Runs are given by their labels, such as ``{"wild type": run, "knock-out": other}``.
     """
-    ylabel = axis_label(units)
     runs = _runs_of(result)
     shown = list(runs)[:MOST_CURVES]
+    scale = Scale.of(runs[shown[0]].model, units)
+    if any(Scale.of(runs[label].model, units) != scale for label in shown):
+        raise InputError('The models of these runs have different units of their own. Use units="nM" or "counts".')
     groups = [one_group(runs[label].model, species) for label in shown]
-    courses = [_course(runs[label], group, units) for label, group in zip(shown, groups, strict=True)]
+    courses = [_course(runs[label], group, scale) for label, group in zip(shown, groups, strict=True)]
     colours = _colours(len(shown))
-    legend = dict(zip(shown, map(Key, colours), strict=True)) | _style_keys(runs[shown[0]].counts)
+    legend = dict(zip(shown, map(Key, colours), strict=True)) | _style_keys(runs[shown[0]])
     title = f"{groups[0].label} over time"
     if len(shown) < len(runs):
         title += f", in the first {len(shown)} of {len(runs):,} runs"
-    axes = _over_time(_upper_curves(courses))
-    return figure(
-        *_course_layers(courses, shown, colours), height=HEIGHT, title=title, ylabel=ylabel, legend=legend, **axes
-    )
+    axes = _over_time(_outer_curves(courses), scale)
+    return figure(*_course_layers(courses, shown, colours), height=HEIGHT, title=title, legend=legend, **axes)
 
 
 def by_region(result: cell.Simulation, *, species: Species = None, units: str = "nM") -> Figure:
@@ -126,7 +166,7 @@ def by_region(result: cell.Simulation, *, species: Species = None, units: str = 
     A concentration is per the region's own volume.
     """
     require_run(result)
-    ylabel = axis_label(units)
+    scale = Scale.of(result.model, units)
     group = one_group(result.model, species)
     table = _thinned(result.levels(units=units, by_region=True))
     regions = list(table["region"].unique())
@@ -137,9 +177,8 @@ def by_region(result: cell.Simulation, *, species: Species = None, units: str = 
         layers.lines(list(map(_path, curves)), colour=colours, tooltips={"region": regions}),
         height=HEIGHT,
         title=f"{group.label} in each region",
-        ylabel=ylabel,
         legend=dict(zip(distinct_labels(regions), (Key(colour, dash="solid") for colour in colours), strict=True)),
-        **_over_time(curves),
+        **_over_time(curves, scale),
     )
 
 
@@ -151,8 +190,8 @@ def response(result: cell.Sweep, *, species: Species = None, against: str | None
     """
     if not isinstance(result, cell.Sweep):
         raise wrong_result("This figure is of a sweep, from cell.sweep.", result)
-    ylabel = axis_label(units)
     model = result.model
+    scale = Scale.of(model, units)
     group = one_group(model, species)
     points = result.points.set_index("point")
     against = points.columns[0] if against is None else against
@@ -171,7 +210,7 @@ def response(result: cell.Sweep, *, species: Species = None, against: str | None
     ode = at_the_end(result.ode)
     paths = [ode.loc[ode["label"] == label, ["x", "level"]] for label in shown]
     legend = {label: Key(colour) for label, colour in colours.items() if label}
-    title = f"{group.label} after {result.ode['time'].max():,.6g} s"
+    title = f"{group.label} after {scale.time_in_words(result.ode['time'].max())}"
     if len(shown) < labels.nunique():
         title += f", for {len(shown)} of {labels.nunique():,} combinations of the other values"
     values = points[against]
@@ -181,19 +220,21 @@ def response(result: cell.Sweep, *, species: Species = None, against: str | None
         height=HEIGHT,
         title=title,
         xlabel=_titles_of(points, model, 60)[against],
-        ylabel=ylabel,
-        ylim=(0, 1.05 * max(replicates["level"].max(), ode["level"].max()) or 1),
+        ylabel=scale.level_label,
+        ylim=_span([replicates["level"], ode["level"]]),
         logx=bool(values.max() > LOGARITHMIC_FROM * values.min() > 0),
         legend=legend | {"a replicate": Key(theme.GREY, "circle"), "ODE": Key(theme.GREY, dash="dashed")},
     )
 
 
-def first_passage(result: cell.Simulation, *, species: str | None = None) -> Figure:
+def first_passage(result: cell.Simulation, *, species: str | None = None, units: str = "counts") -> Figure:
     """A histogram of the times at which the replicates first reached a count.
 
-    ``species`` is one of those in the run's ``first_passage``, and by default the first.
+    ``species`` is one of those in the run's ``first_passage``, and by default the first. With ``units="model"``,
+    the times are in an SBML file's own unit.
     """
     require_run(result)
+    scale = Scale.of(result.model, units)
     table = result.first_passage
     if table.empty:
         raise InputError("This run timed no first passage. Give simulate one, such as first_passage={'mRNA': 1}.")
@@ -202,16 +243,16 @@ def first_passage(result: cell.Simulation, *, species: str | None = None) -> Fig
     if species not in timed:
         raise InputError(f"species is {quoted(species)}; the run timed {listed(timed)}.")
     table = table[table["species"] == species]
-    times = table["time"].dropna()
+    times = table["time"].dropna() / scale.seconds
     # A few times say more beside the whole length of the run.
-    whole_run = np.linspace(result.model.start_time, result.time, 31)
+    whole_run = np.linspace(result.model.start_time, result.time, 31) / scale.seconds
     counts, edges = np.histogram(times, whole_run if len(times) < 10 or times.nunique() == 1 else "auto")
     reached = f"{len(times):,} of {counted(len(table), 'replicate')}"
     return figure(
         layers.rectangles(edges[:-1], 0, edges[1:], counts, outline="white", tooltips={"replicates": counts}),
         height=HEIGHT - 40,
         title=f"{short_labels(result.model)[species]} reached a count of {table['level'].iloc[0]:,} in {reached}",
-        xlabel="Time of first passage (s)",
+        xlabel=f"Time of first passage ({scale.time_unit})",
         ylabel="Replicates",
         xlim=(edges[0], edges[-1]),
         ylim=(0, 1.05 * max(1, counts.max())),
@@ -224,13 +265,14 @@ def _runs_of(result: Any) -> dict[str, Levels]:
         model = result.model
         labels = _point_labels(result.points.drop(columns="point"), model)
         tables = zip(labels, result.counts.groupby("point"), result.ode.groupby("point"), strict=True)
-        return {label: Levels(model, counts, ode) for label, (_, counts), (_, ode) in tables}
+        method = result.run.parameters.get("method", "particles")
+        return {label: Levels(model, counts, ode, method) for label, (_, counts), (_, ode) in tables}
     if not (
         isinstance(result, Mapping) and result and all(isinstance(run, cell.Simulation) for run in result.values())
     ):
         raise wrong_result("comparison needs a sweep, or runs by their labels, such as {'wild type': run}.", result)
     runs = zip(distinct_labels(result, 44), result.values(), strict=True)
-    return {label: Levels(run.model, run.counts, run.ode()) for label, run in runs}
+    return {label: Levels.of(run) for label, run in runs}
 
 
 def _titles_of(points: pd.DataFrame, model: cell.Model, most: int) -> dict[str, str]:
@@ -257,11 +299,12 @@ def _thinned(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["time"].isin([*times[:: len(times) // MOST_TIMES + 1], times[-1]])]
 
 
-def _course(levels: Levels, group: Group, units: str) -> _Course:
+def _course(levels: Levels, group: Group, scale: Scale) -> _Course:
     counts = _thinned(levels.counts)
     ode = _thinned(levels.ode)
-    by_time = group.level(counts, levels.model, units).groupby(counts["time"])
-    return _Course(by_time.mean(), by_time.std().fillna(0), group.level(ode, levels.model, units).set_axis(ode["time"]))
+    by_time = group.level(counts, levels.model, scale.units).groupby(counts["time"] / scale.seconds)
+    solution = group.level(ode, levels.model, scale.units).set_axis(ode["time"] / scale.seconds)
+    return _Course(by_time.mean(), by_time.std().fillna(0), solution)
 
 
 def _course_layers(courses: Sequence[_Course], labels: Sequence[str], colours: Sequence[str]) -> list[layers.Layer]:
@@ -273,22 +316,35 @@ def _course_layers(courses: Sequence[_Course], labels: Sequence[str], colours: S
     ]
 
 
-def _style_keys(counts: pd.DataFrame) -> dict[str, Key]:
-    replicates = counts["replicate"].nunique()
-    solid = f"mean ± sd of {replicates:,} runs" if replicates > 1 else "particles"
-    return {solid: Key(theme.GREY, dash="solid"), "ODE": Key(theme.GREY, dash="dashed")}
+def _what_is_solid(levels: Levels, if_alone: str) -> str:
+    replicates = levels.counts["replicate"].nunique()
+    return f"mean ± sd of {replicates:,} runs" if replicates > 1 else if_alone
 
 
-def _upper_curves(courses: Sequence[_Course]) -> list[pd.Series]:
-    return [curve for one in courses for curve in (one.mean + one.sd, one.ode)]
+def _style_keys(levels: Levels) -> dict[str, Key]:
+    """In a run of the ODE, the solid line is the ODE, and covers the dashed one."""
+    solid = _what_is_solid(levels, METHODS[levels.method])
+    return {solid: Key(theme.GREY, dash="solid"), "ODE": Key(theme.GREY, dash="solid" if solid == "ODE" else "dashed")}
 
 
-def _over_time(curves: Sequence[pd.Series]) -> dict[str, Any]:
+def _outer_curves(courses: Sequence[_Course]) -> list[pd.Series]:
+    return [curve for one in courses for curve in (one.mean, one.mean + one.sd, one.ode)]
+
+
+def _span(curves: Sequence[pd.Series]) -> tuple[float, float]:
+    """Limits that hold 0 and these curves. An SBML model's levels may be negative, or have no finite value."""
+    values = np.concatenate([[0.0], *curves])
+    values = 1.05 * values[np.isfinite(values)]
+    return (values.min(), values.max()) if values.any() else (0, 1)
+
+
+def _over_time(curves: Sequence[pd.Series], scale: Scale) -> dict[str, Any]:
     """The keywords of ``figure`` for axes that hold these curves."""
     return {
-        "xlabel": "Time (s)",
+        "xlabel": f"Time ({scale.time_unit})",
+        "ylabel": scale.level_label,
         "xlim": (min(curve.index[0] for curve in curves), max(curve.index[-1] for curve in curves)),
-        "ylim": (0, 1.05 * max(curve.max() for curve in curves) or 1),
+        "ylim": _span(curves),
     }
 
 

@@ -8,12 +8,28 @@ from gpubio import cell
 from gpubio_widgets.plots.base import Section
 from gpubio_widgets.plots.base.arguments import checks_its_result
 from gpubio_widgets.plots.cell import levels, positions
-from gpubio_widgets.plots.cell.groups import COLOURS, JAK_STAT_READOUT, each_alone, labelled_table, usual_species
+from gpubio_widgets.plots.cell.groups import (
+    COLOURS,
+    JAK_STAT_READOUT,
+    changing_species,
+    each_alone,
+    labelled_table,
+    usual_species,
+    usual_units,
+)
 
 MOST_SPECIES_OF_A_SWEEP = 4
 MOST_VARIED = 3
 MOST_FIRST_PASSAGES = 6
 FIRST_PASSAGE = "This is when each replicate first reached a count. A missing time means that it never did."
+_OF_REPLICATES = "A solid line is the mean of the replicates, and its band is their standard deviation. "
+OVER_TIME = {
+    "particles": _OF_REPLICATES + "A mean that leaves the dashed ODE, over many replicates, points to space, small "
+    "numbers or too long a time step. ",
+    "gillespie": _OF_REPLICATES + "Gillespie's method has neither space nor a time step, so a mean that leaves the "
+    "dashed ODE, over many replicates, points to small numbers. ",
+    "ode": "These curves solve the model's ODE, which is well mixed and has no noise. ",
+}
 
 
 @checks_its_result
@@ -25,44 +41,48 @@ def report_sections(result: cell.Simulation | cell.Sweep) -> Iterator[Section]:
 def _run_sections(result: cell.Simulation) -> Iterator[Section]:
     model = result.model
     shown = _most_changing(model, result.ode(), len(COLOURS))
+    units = usual_units(model)
+    has_particles = result.method == "particles"
     yield Section(
         "Levels over time",
-        "A solid line is the mean of the replicates, and its band is their standard deviation. A mean that leaves "
-        "the dashed ODE, over many replicates, points to space, small numbers or too long a time step. "
-        + _choice_of_species(model, shown),
-        [levels.time_courses(result, species=shown)],
+        OVER_TIME[result.method] + _choice_of_species(model, shown),
+        [levels.time_courses(result, species=shown, units=units)],
         labelled_table(_final_counts(result), model),
     )
     readout = _most_changing(model, result.ode(), 1)
-    yield Section(
-        "Positions",
-        "These show the first replicate. The density is that of a slice through the middle, and its speckle is only "
-        "counting noise.",
-        [positions.particles(result, species=shown), positions.density(result, species=readout)],
-    )
+    if has_particles:
+        yield Section(
+            "Positions",
+            "These show the first replicate. The density is that of a slice through the middle, and its speckle is "
+            "only counting noise.",
+            [positions.particles(result, species=shown), positions.density(result, species=readout)],
+        )
     if len(model.regions) > 1 or len({one.compartment for one in model.species}) > 1:
-        caption = "Each concentration is the mean of the replicates, per the region's own volume."
-        yield Section("Regions", caption, [levels.by_region(result, species=readout)])
+        caption = "Each level is the mean of the replicates. A concentration is per the region's own volume."
+        yield Section("Regions", caption, [levels.by_region(result, species=readout, units=units)])
     if len(passages := result.first_passage):
         timed = passages["species"].unique()
-        figures = [levels.first_passage(result, species=name) for name in timed[:MOST_FIRST_PASSAGES]]
+        figures = [levels.first_passage(result, species=name, units=units) for name in timed[:MOST_FIRST_PASSAGES]]
         part = f" The first {len(figures)} of {len(timed)} species are drawn." if len(figures) < len(timed) else ""
         yield Section("First passage", FIRST_PASSAGE + part, figures, labelled_table(passages, model))
-    yield Section(
-        "Checks of the time step", 'Any verdict but "ok" deserves a look.', table=labelled_table(result.checks, model)
-    )
+    if has_particles:
+        checks = labelled_table(result.checks, model)
+        yield Section("Checks of the time step", 'Any verdict but "ok" deserves a look.', table=checks)
     if model.reactions:
-        caption = (
-            "k is in µm³ and s, and k_nM in nM and s. A pair within the radius (µm) reacts with this probability in "
-            "one step. The events are the mean for one replicate."
-        )
-        yield Section("Reactions", caption, table=labelled_table(result.reactions, model))
+        caption = "k is in µm³ and s, and k_nM in nM and s."
+        reactions = labelled_table(result.reactions, model)
+        if has_particles:
+            caption += " A pair within the radius (µm) reacts with this probability in one step."
+        if result.method != "ode":
+            caption += " The events are the mean for one replicate."
+        yield Section("Reactions", caption, table=reactions if has_particles else reactions.dropna(axis=1, how="all"))
 
 
 def _sweep_sections(result: cell.Sweep) -> Iterator[Section]:
     model = result.model
     shown = _most_changing(model, result.ode, MOST_SPECIES_OF_A_SWEEP)
     each = [{label: names} for label, names in shown.items()]
+    units = usual_units(model)
     varied = list(result.points.columns[1:])
     part = f" Only the first {MOST_VARIED} of the {len(varied)} values that were varied have an axis."
     yield Section(
@@ -70,12 +90,16 @@ def _sweep_sections(result: cell.Sweep) -> Iterator[Section]:
         "Each dot is a replicate at the end of its run, and the dashed line joins the values of the ODE. "
         + _choice_of_species(model, shown)
         + (part if len(varied) > MOST_VARIED else ""),
-        [levels.response(result, species=one, against=against) for one in each for against in varied[:MOST_VARIED]],
+        [
+            levels.response(result, species=one, against=against, units=units)
+            for one in each
+            for against in varied[:MOST_VARIED]
+        ],
     )
     yield Section(
         "Levels over time",
         "Each colour is one point of the sweep. A solid line is the mean of its replicates, and a dashed one its ODE.",
-        [levels.comparison(result, species=species) for species in each],
+        [levels.comparison(result, species=species, units=units) for species in each],
     )
     yield Section("Points", "These are the values at which the model was run.", table=result.points)
     if len(passages := result.first_passage):
@@ -87,13 +111,13 @@ def _most_changing(model: cell.Model, ode: pd.DataFrame, count: int) -> dict[str
     usual = usual_species(model)
     if JAK_STAT_READOUT in usual:
         return usual if count >= len(usual) else {JAK_STAT_READOUT: usual[JAK_STAT_READOUT]}
-    counts = ode[[one.name for one in model.species if not one.clamped] or [model.species[0].name]]
+    counts = ode[changing_species(model)]
     chosen = (counts.max() - counts.min()).nlargest(count).index
     return each_alone(model, [name for name in counts if name in chosen])
 
 
 def _choice_of_species(model: cell.Model, shown: dict[str, list[str]]) -> str:
-    changing = sum(not one.clamped for one in model.species)
+    changing = len(changing_species(model))
     if JAK_STAT_READOUT in shown:
         return "Of the pathway's species, only those named in the figures are drawn, each added up over its forms."
     if len(shown) >= changing:
@@ -105,4 +129,6 @@ def _final_counts(result: cell.Simulation) -> pd.DataFrame:
     counts = result.counts
     last = counts[counts["time"] == result.time].drop(columns=["replicate", "time"])
     ends = {"mean count at the end": last.mean(), "sd": last.std(), "ODE": result.ode().iloc[-1, 1:]}
-    return pd.DataFrame(ends).dropna(axis=1).round(1).rename_axis("species").reset_index()
+    if result.method == "ode":
+        ends = {"count at the end": ends["ODE"]}
+    return pd.DataFrame(ends).dropna(axis=1, how="all").round(1).rename_axis("species").reset_index()
