@@ -6,6 +6,7 @@ from typing import Any
 from gpubio import cell
 from gpubio_widgets.apps.cell import tabs
 from gpubio_widgets.apps.cell.controls import EXAMPLES, FIRST_EXAMPLE, OF_ONE_MODEL, Sidebar
+from gpubio_widgets.apps.cell.scene import Timeline
 from gpubio_widgets.apps.cell.state import CHANGES, CellState, Example, Segment, changes_in
 from gpubio_widgets.shell import App, Request
 
@@ -44,7 +45,7 @@ class CellApp(App):
         self._continue = runner.add_button("Continue", "Go on, with the rates and knock-outs now set.", self._go_on)
         self._halve = runner.add_button("Rerun at dt/2", "If the curves move, the step was too long.", self._halve_step)
 
-        self._timeline = tabs.Timeline()
+        self._timeline = Timeline()
         self._assemble(
             "Virtual cell",
             "Where do the molecules go, and how far does one cell stray from the rate equations?",

@@ -242,13 +242,14 @@ class Sidebar:
         elif self._model is not None:
             self._experiment.keep_only(labels)
             timed = timed if timed in changing else ""
+        if self.units.value == (usual_units(self._model) if self._model else "nM"):
+            self.units.value = usual_units(model)
         self._model = model
         self._owner = self.file.content
         self._experiment.offer(model)
         _offer(self._timed, changing, "nothing")
         controls.set_value(self._timed, timed)
         self._offer_species(model)
-        self.units.value = usual_units(model)
         self._offer_method(model)
         return [label for label, choice in self._choices().items() if choice != before[label]]
 

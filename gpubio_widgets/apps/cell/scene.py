@@ -1,18 +1,22 @@
-"""The 3D view of the particles, which can be turned. ``plots.cell.particles`` is its flat counterpart."""
+"""The 3D view of the particles, and the choice of its frame. ``plots.cell.particles`` is its flat counterpart."""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import ipywidgets
 import k3d
 import numpy as np
 import pandas as pd
 
 from gpubio import cell
+from gpubio_widgets.apps.cell.state import Traces
 from gpubio_widgets.plots.base import theme
 from gpubio_widgets.plots.cell.groups import COLOURS, Group
+from gpubio_widgets.plots.cell.positions import Frames
 
 HEIGHT = 440
+MILLISECONDS_A_FRAME = 150
 OTHERS = theme.SILVER
 CUT_SHARE = 0.25  # A cut keeps this share of the depth, along y.
 BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit], np.uint32)
@@ -82,6 +86,37 @@ class Scene:
         """A busy page may have been told of the outlines before they had arrived, and k3d would never draw them."""
         self.plot.object_ids = [cloud.id for cloud in self.clouds.values()]
         self.plot.object_ids = [one.id for one in self.plot.objects]
+
+
+class Timeline(ipywidgets.HBox):
+    """Chooses a frame. At its right end, it follows a run that is under way."""
+
+    def __init__(self) -> None:
+        self.slider = ipywidgets.IntSlider(description="Frame", max=0, readout=False)
+        self.slider.layout = {"flex": "1", "width": "auto"}
+        self.slider.style.description_width = "48px"
+        self._play = ipywidgets.Play(max=0, interval=MILLISECONDS_A_FRAME, show_repeat=False, layout={"flex": "none"})
+        self._clock = ipywidgets.Label(layout={"width": "100px", "flex": "none"}).add_class("gpubio-clock")
+        ipywidgets.jslink((self.slider, "value"), (self._play, "value"))  # On a reload, the first sets the second.
+        super().__init__([self._play, self.slider, self._clock])
+        self.add_class("gpubio-timeline")
+
+    def follow(self) -> None:
+        self.slider.value = self.slider.max
+
+    def frames_until_chosen(self, traces: Traces | None) -> Frames:
+        """Extend the slider to the frames that there now are, and return those up to the chosen one."""
+        frames = list(traces.frames.items()) if traces else []
+        last = max(0, len(frames) - 1)
+        if last != self.slider.max:
+            was_at_end = self.slider.value == self.slider.max
+            self._play.max = last
+            self.slider.max = last
+            if was_at_end:
+                self.follow()
+        chosen = frames[: self.slider.value + 1]
+        self._clock.value = f"t = {chosen[-1][0]:,.6g} s" if chosen else ""
+        return dict(chosen)
 
 
 def _outline(region: cell.Box | cell.Sphere) -> Any:

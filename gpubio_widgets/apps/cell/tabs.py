@@ -11,10 +11,11 @@ import pandas as pd
 from gpubio import cell
 from gpubio_widgets import plots
 from gpubio_widgets.apps.cell import scene
+from gpubio_widgets.apps.cell.scene import Timeline
 from gpubio_widgets.apps.cell.state import CellState, Traces, why_only_an_ode
 from gpubio_widgets.plots.cell.groups import JAK_STAT_READOUT, Group, Scale, labelled_table, labels_of, part_shown
 from gpubio_widgets.plots.cell.levels import Levels, draw_time_courses
-from gpubio_widgets.plots.cell.positions import FRAMES_AVERAGED, SLICE_SHARE, Frames, draw_density
+from gpubio_widgets.plots.cell.positions import FRAMES_AVERAGED, SLICE_SHARE, draw_density
 from gpubio_widgets.shell import (
     Column,
     Export,
@@ -30,7 +31,6 @@ from gpubio_widgets.shell import (
     warning,
 )
 
-MILLISECONDS_A_FRAME = 150
 CURVES_HEIGHT = scene.HEIGHT - 100  # Its axis and legend take the rest.
 CHOOSE_SPECIES = "Choose a species under Show."
 FEW_REPLICATES = 20
@@ -42,37 +42,6 @@ READING_THE_METHODS = (
 NO_POSITIONS = "Only particles have positions. Choose them under Method, and press Run."
 OWN_UNITS = "In the model's units"
 SBML_NAMES = "Names of the ids"
-
-
-class Timeline(ipywidgets.HBox):
-    """Chooses a frame. At its right end, it follows a run that is under way."""
-
-    def __init__(self) -> None:
-        self.slider = ipywidgets.IntSlider(description="Frame", max=0, readout=False)
-        self.slider.layout = {"flex": "1", "width": "auto"}
-        self.slider.style.description_width = "48px"
-        self._play = ipywidgets.Play(max=0, interval=MILLISECONDS_A_FRAME, show_repeat=False, layout={"flex": "none"})
-        self._clock = ipywidgets.Label(layout={"width": "100px", "flex": "none"}).add_class("gpubio-clock")
-        ipywidgets.jslink((self.slider, "value"), (self._play, "value"))  # On a reload, the first sets the second.
-        super().__init__([self._play, self.slider, self._clock])
-        self.add_class("gpubio-timeline")
-
-    def follow(self) -> None:
-        self.slider.value = self.slider.max
-
-    def frames_until_chosen(self, traces: Traces | None) -> Frames:
-        """Extend the slider to the frames that there now are, and return those up to the chosen one."""
-        frames = list(traces.frames.items()) if traces else []
-        last = max(0, len(frames) - 1)
-        if last != self.slider.max:
-            was_at_end = self.slider.value == self.slider.max
-            self._play.max = last
-            self.slider.max = last
-            if was_at_end:
-                self.follow()
-        chosen = frames[: self.slider.value + 1]
-        self._clock.value = f"t = {chosen[-1][0]:,.6g} s" if chosen else ""
-        return dict(chosen)
 
 
 class CellTab(Tab[CellState]):

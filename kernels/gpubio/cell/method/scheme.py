@@ -119,7 +119,9 @@ class Scheme:
         first = start[0] if start else self.model.start_time
         amounts = ode.continued(start[1]) if start else ode.start()
         # The times are denser at first, when levels often change fastest.
-        times = first + self.time * np.union1d(np.linspace(0, 1, 41), np.geomspace(1e-4, 0.02, 12))
+        # Events and rules can make a brief peak at any time.
+        even = np.linspace(0, 1, 1001 if self.model.events or self.model.variables else 41)
+        times = first + self.time * np.union1d(even, np.geomspace(1e-4, 0.02, 12))
         return Forecast(ode, times, ode.solve(amounts, times, ROUGH_TOLERANCE, report))
 
     def _step_that_divides(self, seconds: float) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubio.cell.data.model import Model
-from gpubio.cell.method import faces
+from gpubio.cell.method import faces, time_scales
 from gpubio.cell.method.ode import Ode
 from gpubio.cell.method.reaction_rules import Channel, Rule
 from gpubio.runtime.errors import listed, quoted
@@ -18,6 +18,8 @@ from gpubio.runtime.errors import listed, quoted
 USUAL_HAZARD = 0.02
 DOUBTFUL_HAZARD = 0.1
 MOST_HAZARD = 1.0
+FEWEST_STEPS = 100
+FEWEST_WITH_EVENTS = 1000  # An event waits for the end of its step.
 MOST_CLOUDS = 200  # Crowding is estimated from this many of the largest releases.
 
 OK = "ok"
@@ -43,14 +45,15 @@ class Forecast(NamedTuple):
 
 
 def checks_of(model: Model, rules: Sequence[Rule], dt: float, forecast: Forecast) -> list[Check]:
-    return [_hazard_check(model, rules, dt, forecast), *_pair_checks(rules), *_geometry_checks(model, dt)]
+    of_reactions = [_hazard_check(model, rules, dt, forecast), *_pair_checks(rules)]
+    return [*of_reactions, *_dynamics_checks(model, dt, forecast), *_geometry_checks(model, dt)]
 
 
 def longest_step(model: Model, time: float, forecast: Forecast) -> float:
     """The longest round step that the rates and the geometry allow, before radii are considered."""
     hazard = forecast.ode.hazards(forecast.ode.channels, forecast.amounts, forecast.times)[0].max()
-    hazard = max(hazard, _crowded_hazard(model, forecast.ode.channels, time / 100))
-    longest = min(time / 100, USUAL_HAZARD / hazard if hazard else math.inf)
+    hazard = max(hazard, _crowded_hazard(model, forecast.ode.channels, time / 100), _pace(model, forecast).rate)
+    longest = min(time / (FEWEST_WITH_EVENTS if model.events else FEWEST_STEPS), USUAL_HAZARD / hazard if hazard else math.inf)
     quickest = max(one.diffusion for one in model.species)
     if quickest and (model.faces or "absorbing" in model.walls):
         longest = min(longest, (_thinnest(model) / 5) ** 2 / (2 * quickest))
@@ -60,6 +63,12 @@ def longest_step(model: Model, time: float, forecast: Forecast) -> float:
         if (diffusion := model._species_named(name).diffusion) and not space.is_box(model._regions_of(name)):
             longest = min(longest, ((space.highs - space.lows).min() / 10) ** 2 / (2 * diffusion))
     return round_down(longest)
+
+
+def _pace(model: Model, forecast: Forecast) -> time_scales.Pace:
+    ode, times, amounts = forecast
+    levels = ode.totals(amounts) / [*model.molecules_per_nanomolar.values()]
+    return time_scales.quickest(model, times, levels.T, ode.variables_at(times).T)
 
 
 def _crowded_hazard(model: Model, channels: Sequence[Channel], age: float) -> float:
@@ -121,7 +130,7 @@ def _decays_alone(model: Model, rules: Sequence[Rule]) -> np.ndarray:
     """For each species, whether nothing makes it and it only decays into inert ones. Such a decay has no bias."""
     channels = [rule.channel for rule in rules if rule.channel.rate]
     reactive = {species for channel in channels for species in channel.reactants}
-    alone = np.full(len(model.species), not any(channel.reaction.law for channel in channels))
+    alone = np.full(len(model.species), not (model.events or any(channel.reaction.law for channel in channels)))
     for channel in channels:
         alone[list(channel.products)] = False
         if not channel.is_first_order or reactive.intersection(channel.products):
@@ -152,6 +161,21 @@ def _pair_checks(rules: Sequence[Rule]) -> Iterator[Check]:
         yield Check("radius / step", ratio, 1.0, WARNING if worst > 0.1 else NOTE, detail)
     else:
         yield Check("radius / step", ratio, 1.0, OK, "Pairs mix between steps.")
+
+
+def _dynamics_checks(model: Model, dt: float, forecast: Forecast) -> Iterator[Check]:
+    rate, words = _pace(model, forecast)
+    if rate:
+        verdict = _verdict(rate * dt, DOUBTFUL_HAZARD, MOST_HAZARD)
+        detail = f"{words}, and a step of {dt:g} s is {rate * dt:.2g} of that."
+        yield Check("dt / time scale", rate * dt, DOUBTFUL_HAZARD, verdict, detail)
+    instants = time_scales.switches(model, forecast.times[0], forecast.times[-1]).instants
+    if len(missed := instants[~np.isclose(instants / dt, np.round(instants / dt), rtol=1e-9, atol=1e-6)]):
+        detail = f"A formula tests whether the time is exactly {missed[0]:.9g} s, and no step of {dt:g} s ends then."
+        yield Check("missed instants", len(missed), 0, REFUSED, detail)
+    if model.events:
+        detail = f"An event happens at the end of the step in which it falls due, so up to {dt:g} s late."
+        yield Check("lateness of events", dt, math.nan, NOTE, detail)
 
 
 def _geometry_checks(model: Model, dt: float) -> Iterator[Check]:
