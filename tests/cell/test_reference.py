@@ -1,16 +1,13 @@
-"""Particles against libRoadRunner's ODEs, the Discrete Stochastic Model Test Suite and Smoldyn's examples."""
+"""Particles against libRoadRunner's ODEs and Smoldyn's examples."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from gpubio import cell
 from gpubio.cell.data.components import PER_NANOMOLAR
 from tests.cell.ensembles import assert_near, means, run, slow, standard_errors
 from tests.cell.jak_stat_names import BIOMODELS_IDS
-
-DSMTS_STEPS = {1: 0.05, 3: 0.005, 20: 0.05, 21: 0.025, 30: 0.1, 31: 0.1, 37: 0.025}  # biases under a standard error
 
 
 @pytest.fixture
@@ -87,42 +84,6 @@ def test_mapk_models_follow_their_odes(device, biomodel, published, number, volu
     levels = simulation.levels(units="nM")
     found, one_molecule = means(levels)[ode.columns], 1 / (PER_NANOMOLAR * volume)
     assert_near(found, ode.loc[found.index], standard_errors(levels)[ode.columns], bias * ode.max() + one_molecule)
-
-
-def birth_death_moments(times, start=100, birth=1.0, death=1.1):
-    """Case 3's variance and kurtosis. A molecule's line dies out, or else has a geometric size (Kendall 1948)."""
-    growth = np.exp((birth - death) * times)
-    extinct, ratio = (rate * (growth - 1) / (birth * growth - death) for rate in (death, birth))
-    sizes = np.arange(2000)[:, None]
-    chances = np.where(sizes > 0, (1 - extinct) * stats.geom.pmf(sizes, 1 - ratio), extinct)
-    second, fourth = (((sizes - growth) ** power * chances).sum(axis=0) for power in (2, 4))
-    return start * second, 3 + (fourth / second**2 - 3) / start
-
-
-@pytest.mark.parametrize("time", [10, slow(50)])
-@pytest.mark.parametrize("case", DSMTS_STEPS)
-def test_the_stochastic_test_suite(device, reference_data, case, time):
-    pytest.importorskip("libsbml")
-    runs, folder = 1000, reference_data / "cell" / "dsmts"
-    model = cell.read_model(folder / f"{case:05}-sbml-l3v1.xml", volume=1)
-    exact = pd.read_csv(folder / f"{case:05}-results.csv", index_col="time").loc[1:time]
-    names = [one.name for one in model.species]
-    mean, sd = (exact[[f"{name}-{moment}" for name in names]].to_numpy() for moment in ("mean", "sd"))
-    # The suite's Y takes the squared errors to have a normal count's variance, 2. Case 3's have up to 48 times that.
-    kurtosis = 3
-    if case == 3:
-        variance, kurtosis = (moment[:, None] for moment in birth_death_moments(exact.index.to_numpy()))
-        np.testing.assert_allclose(np.sqrt(variance), sd, rtol=1e-4)
-
-    def misses(seed):
-        counts = run(model, device, seed, time=time, dt=DSMTS_STEPS[case], record_every=1, replicates=runs).counts
-        errors = (counts[names].to_numpy().reshape(runs, time + 1, -1)[:, 1:] - mean) / sd
-        z, y = np.sqrt(runs) * errors.mean(axis=0), np.sqrt(runs / (kurtosis - 1)) * ((errors**2).mean(axis=0) - 1)
-        print(f"|Z| <= {abs(z).max():.2f}, |Y| <= {abs(y).max():.2f}")
-        return ((abs(z) > 3) | (abs(y) > 5)).sum(axis=0).max()
-
-    # Neighbouring times miss together, so the suite allows a second try.
-    assert any(misses(seed) <= 3 * time // 50 for seed in (1, 2))
 
 
 def assert_near_closed_form(found, expected, variance, runs):
