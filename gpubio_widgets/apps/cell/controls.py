@@ -272,7 +272,9 @@ class Sidebar:
         method = self.options.value("method")
         if self._method_before_the_ode and method == "ode":
             method = self._method_before_the_ode
-        self._method_before_the_ode = method if why_only_an_ode(model) else None
+        # A volume that the user chose gets the library's refusal, which offers a better one.
+        is_as_it_stands = not self.options["volume"].value or (model.sbml and model.sbml.obstacle)
+        self._method_before_the_ode = method if is_as_it_stands and why_only_an_ode(model) else None
         self.options.set("method", "ode" if self._method_before_the_ode else method)
 
     def _offer_species(self, model: cell.Model) -> None:

@@ -139,6 +139,11 @@ class Model:
         """The name of the model's own unit of amounts, such as "nmol"."""
         return self.sbml.amount_unit if self.sbml else "molecules"
 
+    @property
+    def molecules_per_amount_unit(self) -> dict[str, float]:
+        """For each species, the number of molecules in the model's own unit of amounts."""
+        return dict(self.sbml.molecules) if self.sbml else dict.fromkeys(self._species_numbers, 1.0)
+
     def with_volume(self, volume: float) -> "Model":
         """Return the same model at the same concentrations, in a geometry that is scaled to ``volume`` µm³."""
         growth = checks.number("volume", volume, 0, above_low=True) / self.volume
