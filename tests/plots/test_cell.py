@@ -8,6 +8,7 @@ import pytest
 
 from gpubio import InputError, cell
 from gpubio_widgets import plots
+from tests.cell.test_sbml import sbml, unit
 from tests.plots.checking import AWKWARD_NAME, check_figure, check_saving, texts_of
 
 A = AWKWARD_NAME
@@ -123,3 +124,31 @@ def test_labels_stand_for_names_and_those_that_are_alike_differ():
     assert reactions.loc[0, ["reaction", "equation"]].tolist() == ["docking", f"{A} + ERK #1 -> ERK #2"]
     swept = cell.sweep(model, rates={"binding": [0.01, 0.05]}, time=0.1, **QUIET)
     assert "rate of docking" in texts_of(plots.cell.response(swept))
+
+
+def test_the_methods_are_overlaid(tmp_path):
+    model = cell.example("binding", volume=0.5)
+    runs = [cell.simulate(model, time=0.5, method=m, replicates=2, **QUIET) for m in ("gillespie", "particles")]
+    figure = plots.cell.methods(runs, species="C", units="counts")
+    wanted = {"C by each method", "ODE", "Gillespie: mean ± sd of 2 runs", "particles: mean ± sd of 2 runs"}
+    assert wanted <= set(check_saving(figure, tmp_path))
+    drawn = figure.get(1).array()
+    assert drawn[drawn[:, 0] == 0.5, 1].tolist() == [one.counts.query("time == 0.5")["C"].mean() for one in runs]
+    titles = [section.title for section in plots.cell.report_sections(runs[0])]
+    assert titles == ["Levels over time", "Reactions"]
+    for wrong in (runs[:1] * 2, [runs[0], cell.simulate(MODEL, method="ode", **QUIET)]):
+        with pytest.raises(InputError, match="runs of one model, each by another method"):
+            plots.cell.methods(wrong)
+
+
+@pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+def test_axes_can_be_in_the_models_own_units_and_hold_negative_levels():
+    text = sbml("cell * 80", units=unit("time", '<unit kind="second" multiplier="86400"/>'))
+    solved = cell.simulate(text, method="ode", time=2 * 86400, first_passage={"A": 1}, **QUIET)
+    figure = plots.cell.time_courses(solved, species="A", units="model")
+    assert {"Time (days)", "Amount (nmol)"} <= set(texts_of(figure))
+    np.testing.assert_allclose(figure.get(1).array()[[0, -1]], [[0, 100], [2, -60]])
+    assert figure.opts.get("plot", backend="bokeh").kwargs["ylim"][0] < -60
+    sections = {section.title: section for section in plots.cell.report_sections(solved)}
+    assert list(sections) == ["Levels over time", "Regions", "First passage", "Reactions"]
+    assert "Time of first passage (days)" in texts_of(sections["First passage"].figures[0])

@@ -11,7 +11,7 @@ from gpubio import InputError, cell
 from gpubio_widgets import CellApp
 from gpubio_widgets.plots.base import theme
 from tests.cell.biomodels import counts_over_time
-from tests.cell.test_sbml import sbml
+from tests.cell.test_sbml import sbml, unit
 from tests.plots.checking import texts_of
 from tests.widgets.driving import User, on_a_loop, until, widgets_in
 
@@ -374,3 +374,38 @@ async def test_the_unit_of_an_sbml_file_can_be_named():
     user = await after_a_run(text, units="uM")
     assert user.app.result.counts["A"][0] == 60
     await assert_the_code_reproduces(user, text)
+
+
+@on_a_loop
+async def test_a_well_mixed_method_has_no_positions_and_is_overlaid_with_the_others():
+    user = await after_a_run(method="gillespie", time=0.5)
+    assert not any(map(user.sees, ("Time step (s)", "Cut open", "Frame")))
+    assert user.control("Rerun at dt/2").disabled
+    await user.set("Knock out", "binding")
+    await user.press("Continue")
+    await assert_the_code_reproduces(user)
+    assert "Only particles have positions" in (await user.open_every_tab())["Density"]
+    await user.open("Methods")
+    await user.press("Add particles")
+    assert "particles: mean ± sd of 2 runs" in texts_of(user.figure("methods"))
+    times, free = user.figure("methods").get(1).array().T
+    assert (free[times == 1] > free[times == 0.5]).tolist() == [True, True]
+
+
+@on_a_loop
+@pytest.mark.filterwarnings("ignore::gpubio.DataWarning")
+async def test_a_model_that_has_only_an_ode_opens_as_that_in_its_own_units():
+    days = unit("time", '<unit kind="second" multiplier="86400"/>')
+    text = sbml(units=days).replace('species="B"/>', 'species="B" stoichiometry="0.5"/>')
+    user = await User.of(CellApp(text, device="cpu"))
+    assert (user.value("Method"), user.value("Units")) == ("ODE", "the model's own")
+    assert "This model runs only as an ODE." in user.summary
+    assert user.control("Time (s)").placeholder == "100 days, assumed"
+    await user.set("Time (s)", "3 days")
+    await user.press("Run")
+    assert "Time (days)" in texts_of(user.figure("curves"))
+    assert "runs only as an ODE" in (await user.open_every_tab())["Methods"]
+    assert (await user.download("In the model's units")).table["time"].max() == 3
+    await user.upload("Model", {"nominal.xml": sbml().encode()})
+    assert user.value("Method") == "particles"
+    assert "1 µm³ is assumed. That makes 75 molecules" in user.summary
