@@ -147,7 +147,7 @@ def test_axes_can_be_in_the_models_own_units_and_hold_negative_levels():
     solved = cell.simulate(text, method="ode", time=2 * 86400, first_passage={"A": 1}, **QUIET)
     figure = plots.cell.time_courses(solved, species="A", units="model")
     assert {"Time (days)", "Amount (nmol)"} <= set(texts_of(figure))
-    np.testing.assert_allclose(figure.get(1).array()[[0, -1]], [[0, 100], [2, -60]])
+    np.testing.assert_allclose(figure.get(1).dframe().dropna().iloc[[0, -1]], [[0, 100], [2, -60]])
     assert figure.opts.get("plot", backend="bokeh").kwargs["ylim"][0] < -60
     sections = {section.title: section for section in plots.cell.report_sections(solved)}
     assert list(sections) == ["Levels over time", "Regions", "First passage", "Reactions"]
