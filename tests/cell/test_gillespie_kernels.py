@@ -219,6 +219,15 @@ def test_events_happen_as_sbml_says(job, events, expected, variables):
     assert paths_of(job, model, range(5), 3).records[..., 0].tolist() == [expected] * 3
 
 
+def test_room_is_made_for_any_number_of_events_that_wait(job):
+    model = model_of({"A": 0}, events=[adding("e", PULSES, delay="150", values_at_trigger=False)])
+    few = paths_of(job, model, [0, 10])
+    many = paths_of(job, model, [10, 160], earlier=few)
+    both = gillespie.joined([few, paths_of(job, model, [0, 10])._replace(state=many.state)])
+    assert both.state[0, : few.state.shape[1]].tolist() == few.state[0].tolist()
+    assert paths_of(job, model, [160, 200], earlier=many).records.tolist() == [[[10], [50]]]
+
+
 def test_equal_priorities_go_in_random_order(job):
     model = model_of({"A": 0}, events=[appending(1, priority="1"), appending(2, priority="1")])
     ends = paths_of(job, model, [0, 2], 400).records[:, -1, 0]
@@ -293,7 +302,7 @@ FAULTS = {
     "law of 'r' is negative or not a number": {"reactions": [Reaction((), ("A",), name="r", law="2.5 - [A]")]},
     "'x' or its rate is infinite": {"variables": [Variable("x", 1, "ln(1 - time)")]},
     "'e' has a negative delay": {"events": [adding("e", "lt(1, time)", delay="-1")]},
-    "'e' is triggered while 260 events wait": {"events": [adding("e", PULSES, delay="1000")]},
+    "'e' is triggered while 100 events wait": {"events": [adding("e", PULSES, delay="1000")]},
     "trigger each other without end": {
         "events": [
             Event("on", "lt([A], 1)", (("[A]", "1"),), initial_value=False),
@@ -305,7 +314,8 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("message", "fields"), FAULTS.items(), ids=range(len(FAULTS)))
-def test_a_run_that_cannot_go_on_says_why(job, message, fields):
+def test_a_run_that_cannot_go_on_says_why(job, monkeypatch, message, fields):
+    monkeypatch.setattr(gillespie, "MOST_SLOTS", 100)
     with pytest.raises(InputError, match=message):
         paths_of(job, model_of({"A": 0}, **fields), [0, 500], 5)
 

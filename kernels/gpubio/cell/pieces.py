@@ -262,7 +262,7 @@ def run_gillespie(
         for batch in job.executor.over("replicates", _run_courses, units, least_units, codec=_PATHS, progress="work"):
             batches.append(batch)
             if sum(len(one.state) for one in batches) == replicates:
-                results.append(batch if len(batches) == 1 else Paths(*map(np.concatenate, zip(*batches, strict=True))))
+                results.append(gillespie.joined(batches))
                 batches = []
     return results
 

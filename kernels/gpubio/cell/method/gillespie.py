@@ -14,7 +14,7 @@ from gpubio.cell.data.model import ABSORBS, Model
 from gpubio.cell.data.network import HEADER, PER_VARIABLE, Ensemble, Network
 from gpubio.cell.method import ode
 from gpubio.cell.method.courses import Course, Paths
-from gpubio.cell.method.network import network_of
+from gpubio.cell.method.network import SLOTS_FOR_DELAYS, network_of
 from gpubio.runtime.compute import host
 from gpubio.runtime.compute.devices import Device
 from gpubio.runtime.compute.randomness import random_keys
@@ -26,6 +26,7 @@ from gpubio.runtime.jobs.scheduler import GROWTH, SECONDS_PER_PIECE
 
 FIRST_STEPS = 256
 MOST_STEPS = 2**30
+MOST_SLOTS = 20_000  # This bounds a replicate's memory for events that wait.
 COPIES_OF_RECORDS = 6  # The host holds the counts this many times over while it makes tables of them.
 REPLICATES_TO_FILL_A_GPU = 10_000
 CORES_PER_H100 = 500
@@ -91,13 +92,21 @@ class _Running:
     def __init__(self, job: Job, course: Course, replicates: range) -> None:
         self._job = job
         self._course = course
-        self._network = network_of(course.model, course.thresholds)
-        ensemble = _start(course, self._network, replicates)
-        self._batch = backend.start_gillespie(job, self._network, ensemble, np.array(course.times, float))
+        self._replicates = replicates
         self._steps = FIRST_STEPS
         # Cancel acts between a thread's ranges of replicates too, so many replicates may take longer turns.
         is_crowded = job.device.kind == "cpu" and len(replicates) >= 16 * job.threads.count
         self._seconds_per_turn = SECONDS_PER_PIECE * (2 if is_crowded else 0.5)
+        self._begin(least_slots=0)
+
+    def _begin(self, least_slots: int) -> None:
+        course = self._course
+        self._network = network_of(course.model, course.thresholds, least_slots)
+        if course.earlier:
+            (sizes,) = self._network.sizes
+            sizes["slots"] += max(0, course.earlier.state.shape[1] - _state_size(self._network)) // sizes["slot"]
+        ensemble = _start(course, self._network, self._replicates)
+        self._batch = backend.start_gillespie(self._job, self._network, ensemble, np.array(course.times, float))
         self._progress = self._batch.advance(0, 0)  # This compiles the kernel, which must not count as running.
         self.seconds = 0.0
 
@@ -108,7 +117,11 @@ class _Running:
         seconds = time.perf_counter() - started
         self.seconds += seconds
         for failed in progress[progress["status"] != layout.RUNNING]:
-            raise _failure(self._course.model, self._network, failed)
+            slots = int(self._network.sizes["slots"][0])
+            if failed["status"] != layout.TOO_MANY_WAITING or slots >= MOST_SLOTS:
+                raise _failure(self._course.model, self._network, failed)
+            self._begin(min(MOST_SLOTS, GROWTH * slots))  # The same run is made again, with more room.
+            return False
         self._progress = progress
         is_done = bool(progress["row"].min() >= rows)
         if not is_done:
@@ -144,19 +157,33 @@ def _state_size(network: Network) -> int:
     return int(HEADER + PER_VARIABLE * sizes["variables"] + sizes["events"] + sizes["slots"] * sizes["slot"])
 
 
+def _with_size(state: np.ndarray, size: int) -> np.ndarray:
+    """A copy of a state, with more room for events that wait."""
+    return np.pad(state.astype(float), ((0, 0), (0, size - state.shape[1])))
+
+
+def joined(batches: Sequence[Paths]) -> Paths:
+    """The paths of consecutive batches of replicates."""
+    if len(batches) == 1:
+        return batches[0]
+    size = max(batch.state.shape[1] for batch in batches)
+    widened = [batch._replace(state=_with_size(batch.state, size)) for batch in batches]
+    return Paths(*map(np.concatenate, zip(*widened, strict=True)))
+
+
 def _start(course: Course, network: Network, replicates: range) -> Ensemble:
     model = course.model
     count = len(replicates)
     own = slice(replicates.start, replicates.stop)
-    checksum = hashlib.sha256(b"".join([str(course.seed).encode(), *(table.tobytes() for table in network)]))
+    checksum = hashlib.sha256(b"".join([str(course.seed).encode(), *(table.tobytes() for table in network[1:])]))
     identity = int.from_bytes(checksum.digest()[:6])
     values = slice(HEADER, HEADER + PER_VARIABLE * len(model.variables), PER_VARIABLE)
     counts = np.ones((count, len(model.species) + 2))
     if earlier := course.earlier:
-        if earlier.state.shape[1:] != (_state_size(network),) or not _is_sound(earlier.state, network, values.stop):
+        if not _is_sound(earlier.state, network, values.stop):
             raise InputError("The run cannot go on, since its state does not fit the model's events and variables.")
         counts[:, :-2] = earlier.records[own, -1]
-        state = np.array(earlier.state[own], float)
+        state = _with_size(earlier.state[own], _state_size(network))
         first_passages = np.array(earlier.first_passages[own], float)
         # A replicate stands at its last step before the last record. Other rates or random numbers may hold only from
         # that record on. Waiting times have no memory, so the wait can start anew there.
@@ -194,8 +221,11 @@ def _start(course: Course, network: Network, replicates: range) -> Ensemble:
 def _is_sound(state: np.ndarray, network: Network, first_trigger: int) -> bool:
     """The kernels use these numbers of a loaded state as indices."""
     (sizes,) = network.sizes
+    slots, rest = divmod(state.shape[1] - first_trigger - sizes["events"], sizes["slot"])
+    if slots < 0 or rest:
+        return False
     which = state[:, first_trigger + sizes["events"] + layout.WHICH :: sizes["slot"]]
-    return bool(np.isin(state[:, layout.WAITING], range(sizes["slots"] + 1)).all()) and bool(
+    return bool(np.isin(state[:, layout.WAITING], range(slots + 1)).all()) and bool(
         np.isin(which, range(sizes["events"])).all()
     )
 
@@ -215,7 +245,7 @@ def _failure(model: Model, network: Network, progress: np.void) -> InputError:
             return InputError(f"{name} has over {layout.MOST_MOLECULES:,} molecules {when}. {_ADVICE}")
     problem = {
         layout.BAD_EVENT: "has a negative delay, or a value that is not a number",
-        layout.TOO_MANY_WAITING: f"is triggered while {network.sizes['slots'][0]} events wait, which is the most",
+        layout.TOO_MANY_WAITING: f"is triggered while {network.sizes['slots'][0]:,} events wait, which is the most",
         layout.ENDLESS_EVENTS: "is among events that trigger each other without end",
     }[progress["status"]]
     return InputError(f"The event {quoted(model.events[culprit].name)} {problem}, {when}. Check its formulas.")
@@ -262,7 +292,7 @@ def _seconds_by_trial(job: Job, course: Course) -> float:
 def _bytes_per_replicate(course: Course) -> int:
     model = course.model
     records = len(course.times) * (4 * len(model.species) + 8 * len(model.variables))
-    slots = sum(2 + len(event.assignments) for event in model.events) * 260
+    slots = sum(2 + len(event.assignments) for event in model.events) * SLOTS_FOR_DELAYS
     return records + 8 * (2 * len(model.species) + 2 * len(model.reactions) + 16 * len(model.variables) + slots + 32)
 
 

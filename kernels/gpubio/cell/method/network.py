@@ -16,13 +16,13 @@ from gpubio.cell.data.rate_laws import OPERANDS, Op
 
 MOST_DEPENDENTS = 256  # A reaction that alters more propensities renews them all, which bounds the tables' memory.
 SLOTS_PER_EVENT = 4
-SLOTS_FOR_DELAYS = 256  # This bounds a replicate's memory for events that wait.
+SLOTS_FOR_DELAYS = 64
 
 # How a value depends on time while no reaction or event happens.
 STEADY, STEPWISE, LINEAR, CURVED = range(4)
 
 
-def network_of(model: Model, thresholds: np.ndarray) -> Network:
+def network_of(model: Model, thresholds: np.ndarray, least_slots: int = 0) -> Network:
     formulas = _Formulas(model)
     changes = [_changes(model, reaction) for reaction in model.reactions]
     propensities = []
@@ -52,7 +52,9 @@ def network_of(model: Model, thresholds: np.ndarray) -> Network:
     slots = SLOTS_PER_EVENT * len(events) + SLOTS_FOR_DELAYS * any(event.delay for event in model.events)
     slot = layout.ASSIGNED + max((len(event.assignments) for event in model.events), default=0)
     return Network(
-        sizes=np.array([(len(rates), len(events), len(timed), len(thresholds), slots, slot, flows)], layout.SIZES),
+        sizes=np.array(
+            [(len(rates), len(events), len(timed), len(thresholds), max(slots, least_slots), slot, flows)], layout.SIZES
+        ),
         propensities=np.array(propensities, layout.PROPENSITY),
         firings=np.array(firings, layout.FIRING),
         changes=np.array([change for each in changes for change in each], layout.CHANGE),
