@@ -1,5 +1,7 @@
 """Comparing a model's ODE with libRoadRunner's."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from gpubio.cell.method.reaction_rules import channels_of
 
 
 def counts_over_time(model, times):
-    ode = Ode(model, channels_of(model))
+    ode = Ode(dataclasses.replace(model, sbml=None), channels_of(model))  # This tests the reactions that were read.
     return ode.totals(ode.solve(ode.start(), np.asarray(times, float), tolerance=1e-9))
 
 

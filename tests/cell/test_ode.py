@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 import libsbml
 import numpy as np
@@ -175,6 +176,24 @@ def test_values_that_depend_on_themselves_are_refused(after):
 def test_a_solution_below_zero_is_given_with_a_warning():
     with pytest.warns(DataWarning, match="falls below 0 for 'A'"):
         assert at_end(sbml("k"), 400)["A"] == pytest.approx(-100)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_has_the_files_ode_beside_it(method):
+    """The logistic law is read as a reaction of pairs, and a constant loss stops when the molecules are gone."""
+    options = {"time": 2, "record_every": 2, "method": method, "device": "cpu", "volume": 1}
+    logistic = cell.simulate(sbml("A * (1 - A)", "", "A", substance=ITEM).replace('"100"', '"3"'), **options)
+    assert logistic.ode()["A"].iloc[-1] == pytest.approx(1 / (1 - 2 / 3 * math.exp(-2)))
+    with pytest.warns(DataWarning, match="falls below 0"):
+        assert cell.simulate(sbml("60"), **options).ode(units="nM")["A"].iloc[-1] == pytest.approx(-20)
+
+
+def test_plain_reactions_run_without_libroadrunner(monkeypatch):
+    monkeypatch.setitem(sys.modules, "roadrunner", None)
+    run = cell.simulate(sbml(), time=2, volume=1, method="gillespie", device="cpu")
+    assert run.ode(units="model")["A"].iloc[-1] == pytest.approx(100 / math.e)
+    with pytest.raises(InputError, match="pip install libroadrunner"):
+        cell.simulate(sbml(after=rules(C="A")), time=2, volume=1, device="cpu")
 
 
 @pytest.mark.parametrize(

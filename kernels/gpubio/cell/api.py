@@ -231,7 +231,7 @@ def ode(
     wanted = {**species, **changing} if quantities is None else {one: one for one in names_of("quantities", quantities)}
     values = sbml_ode.values(model, times, [*species.values(), *wanted.values()])
     amounts, values = np.split(values, [len(species)], axis=1)
-    issue_warnings([*model.sbml.warnings, *sbml_ode.doubts(model, times, amounts)])
+    issue_warnings([*model.sbml.warnings, *sbml_ode.doubts(model, amounts, times)])
     return pd.DataFrame(np.column_stack([times, values]), columns=["time", *wanted])
 
 

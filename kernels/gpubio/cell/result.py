@@ -192,7 +192,7 @@ class Simulation(BaseResult):
 
     def _with_earlier_settings(self, model: Model) -> Model:
         """An SBML file's ODE is solved from its start, so it must know what the rates and levels have been."""
-        if not model.sbml or not self.model.sbml:
+        if not model.sbml or not self.model.sbml or model.sbml.text != self.model.sbml.text:
             return dataclasses.replace(model, sbml=None)
         earlier = [(until, Setting(*setting)) for until, setting in self.run.findings.get("earlier_settings", ())]
         if model._setting != self.model._setting:

@@ -89,12 +89,14 @@ class Ode:
         tolerance: float = FINE_TOLERANCE,
         report: Callable[[], None] = lambda: None,
     ) -> np.ndarray:
-        """Return the amounts as times x pools. ``start`` has those at the first of the times."""
+        """Return the amounts as times x pools. ``start`` has those at the first of the times.
+
+        An SBML model's are those of its file, which is solved from its own start. They can be negative.
+        """
+        if (of_the_file := sbml_ode.counts(self.model, times)) is not None:
+            return of_the_file
         from scipy.integrate import odeint
 
-        if sbml_ode.is_needed(self.model):
-            counts = np.nan_to_num(sbml_ode.counts(self.model, times))
-            return np.where([one.clamped for one in self.model.species], counts, np.maximum(counts, 0))
         if times[-1] == times[0]:
             return np.tile(start, (len(times), 1))
         evaluations = itertools.count(1)

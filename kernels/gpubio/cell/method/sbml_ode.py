@@ -60,16 +60,21 @@ def load(text: str, name: str) -> Any:
         roadrunner.Config.setValue(no_attributes, before)
 
 
-def is_needed(model: Model) -> bool:
-    """Whether a model has more than the reactions of at most two molecules that ``ode.Ode`` solves itself."""
-    orders = (sum(not model._species_named(name).clamped for name in one.reactants) for one in model.reactions)
-    return model.sbml is not None and (model._has_dynamics or max(orders, default=0) > 2)
+def counts(model: Model, times: np.ndarray) -> np.ndarray | None:
+    """Times x species: the molecules at these seconds, by the file's ODE.
 
-
-def counts(model: Model, times: np.ndarray) -> np.ndarray:
-    """Times x species: the molecules at these seconds."""
-    source = source_of(model)
-    return values(model, times / source.seconds, list(source.ids.values())) * [*source.molecules.values()]
+    It is None if there is no file. It is also None if libRoadRunner fails or is absent, as it is on Linux for ARM, and
+    the model has only the reactions of at most two molecules that ``ode.Ode`` can solve.
+    """
+    if not (source := model.sbml):
+        return None
+    try:
+        return values(model, times / source.seconds, list(source.ids.values())) * [*source.molecules.values()]
+    except InputError:
+        orders = (sum(not model._species_named(name).clamped for name in one.reactants) for one in model.reactions)
+        if model._has_dynamics or max(orders, default=0) > 2:
+            raise
+        return None
 
 
 def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int = 0) -> np.ndarray:
@@ -78,7 +83,8 @@ def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int =
     stages = [(until / source.seconds, setting) for until, setting in source.earlier] + [(math.inf, model._setting)]
     changed = [r for r in model.reactions if any(s.rates[r.name] != source.as_read.rates[r.name] for _, s in stages)]
     text, adjustable = _with_adjustable_rates(model, changed)
-    for relative, absolute in TOLERANCES[first_try:]:
+    # The second solution of ``doubts`` may need the very tolerance that it would rather not repeat.
+    for relative, absolute in TOLERANCES[first_try:] + TOLERANCES[:first_try]:
         runner = load(text, model.name)
         _select(runner, ids, model.name)
         runner.integrator.relative_tolerance = relative
@@ -91,11 +97,14 @@ def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int =
     raise InputError(f"The ODE of {model.name} cannot be solved past {failure}. Shorten the run, or check the rates.")
 
 
-def doubts(model: Model, times: np.ndarray, amounts: np.ndarray) -> list[str]:
-    """Warnings about a solution, which is ``amounts`` of every species at ``times``, in the file's units."""
+def doubts(model: Model, amounts: np.ndarray, times: np.ndarray | None = None) -> list[str]:
+    """Warnings about ``amounts``, a solution for every species. Given its ``times``, it is solved again to compare.
+
+    Both are then in the file's units.
+    """
     peaks = np.nan_to_num(abs(amounts), posinf=0).max(axis=0)
     noticeable = NOTICEABLE * peaks + NEGLIGIBLE * peaks.max(initial=0)
-    again = values(model, times, list(source_of(model).ids.values()), first_try=1)
+    again = amounts if times is None else values(model, times, list(source_of(model).ids.values()), first_try=1)
     reacts = np.array([not one.clamped for one in model.species], bool)
     with np.errstate(invalid="ignore"):
         findings = {

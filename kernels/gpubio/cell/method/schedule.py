@@ -68,7 +68,7 @@ class Schedule:
         notes = [note for note in self.model.notes if not note.startswith(unconcerned)]
         if _loses_molecules(self.model):
             notes.append(warning("The ODE leaves out absorbing, transparent and one-way walls and faces."))
-        return notes + self.remarks
+        return list(dict.fromkeys(notes + self.remarks))
 
     def course(self, replicates: int, thresholds: np.ndarray, seed: int) -> Course:
         paths = None
@@ -83,15 +83,14 @@ class Schedule:
         """The ODE's molecules at the record times, as times x pools."""
         model = self.model
         times = self.clock.times(self.steps)
-        if source := model.sbml:
-            if self.method == "ode":
-                amounts = sbml_ode.values(model, times / source.seconds, list(source.ids.values()))
-                self.remarks += sbml_ode.doubts(model, times / source.seconds, amounts)
-                return amounts * [*source.molecules.values()]
-            if sbml_ode.is_needed(model):
-                return sbml_ode.counts(model, times)
+        if (source := model.sbml) and self.method == "ode":
+            amounts = sbml_ode.values(model, times / source.seconds, list(source.ids.values()))
+            self.remarks += sbml_ode.doubts(model, amounts, times / source.seconds)
+            return amounts * [*source.molecules.values()]
         ode = Ode(model, reaction_rules.channels_of(model))
-        return ode.solve(ode.continued(self.earlier.ode[-1]) if self.earlier else ode.start(), times, report=report)
+        counts = ode.solve(ode.continued(self.earlier.ode[-1]) if self.earlier else ode.start(), times, report=report)
+        self.remarks += sbml_ode.doubts(model, counts) if model.sbml else []
+        return counts
 
     def history_of_ode(self, amounts: np.ndarray, thresholds: np.ndarray) -> History:
         """The history of the one replicate that follows the solution ``amounts``."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpubio.cell.data.components import PER_NANOMOLAR
 from gpubio.cell.data.model import ABSORBS, FREE, Model, both_ways_free
-from gpubio.cell.method import reaction_rules, time_step
+from gpubio.cell.method import reaction_rules, sbml_ode, time_step
 from gpubio.cell.method.ode import Ode
 from gpubio.cell.method.reaction_rules import Rule
 from gpubio.cell.method.time_step import NOTE, REFUSED, WARNING, Check, Forecast
@@ -96,7 +96,7 @@ class Scheme:
     def notes(self) -> list[str]:
         """What the user should know about a run by this scheme."""
         model = self.model
-        notes = [*model.notes, *(check.detail for check in self.checks if check.verdict == NOTE)]
+        notes = [*model.notes, *self._doubts, *(check.detail for check in self.checks if check.verdict == NOTE)]
         for check in self.checks:
             if _asks_for_a_shorter_step(check):
                 notes.append(warning(f"{check.detail} Run again with dt={self.dt / 2:g} to see whether it matters."))
@@ -122,7 +122,9 @@ class Scheme:
         # Events and rules can make a brief peak at any time.
         even = np.linspace(0, 1, 1001 if self.model.events or self.model.variables else 41)
         times = first + self.time * np.union1d(even, np.geomspace(1e-4, 0.02, 12))
-        return Forecast(ode, times, ode.solve(amounts, times, ROUGH_TOLERANCE, report))
+        amounts = ode.solve(amounts, times, ROUGH_TOLERANCE, report)
+        self._doubts = sbml_ode.doubts(self.model, amounts) if self.model.sbml else []
+        return Forecast(ode, times, np.maximum(np.nan_to_num(amounts, posinf=0), 0))
 
     def _step_that_divides(self, seconds: float) -> float:
         longest = self.proposed_dt() or time_step.round_down(self.time / 100)
