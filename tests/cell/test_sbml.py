@@ -381,3 +381,10 @@ def test_names_become_labels_and_ids_stay_the_names():
     assert "labels" not in to_json(unnamed)
     assert join(model, unnamed).labels == model.labels
     assert not {"A", "r"} & set(join(unnamed, model).labels)
+
+
+@pytest.mark.parametrize("law", ["(120 - 2 * A) * (119 - 2 * A) / 2", "(120 - 2 * A) * (119 - 2 * A) / B + C"])
+def test_a_product_of_differences_is_not_split_into_forward_and_reverse(law):
+    model = read_model(sbml(law, "", "A"), volume=1)
+    forward, *reverse = (rate_laws.evaluate(model._program(one.law), [10, 2, 0, 0], 0) for one in model.reactions)
+    assert (forward, reverse) == (pytest.approx(4950), [0])

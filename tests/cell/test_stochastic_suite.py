@@ -17,7 +17,7 @@ RUNS = 1000
 USUAL_STEP = 0.025
 STEPS = {1: 0.05, 3: 0.005, 5: 0.01, 19: 0.05, 20: 0.05, 23: 0.004, 25: 0.02, 28: 0.05, 30: 0.1, 31: 0.1, 39: 0.01}
 CROWDED = (5, 23)  # With 10,000 particles each, 1,000 runs take a core many minutes. A CPU makes a twentieth of them.
-QUICK = [(case, 10) for case in (1, 3, 20, 21, 30, 31, 37)] + [(19, 3), (28, 26)]
+QUICK = [(case, 10) for case in (1, 3, 20, 21, 30, 31, 37)] + [(19, 3), (28, 26), (34, 3)]
 
 
 @functools.cache

@@ -53,7 +53,9 @@ def longest_step(model: Model, time: float, forecast: Forecast) -> float:
     """The longest round step that the rates and the geometry allow, before radii are considered."""
     hazard = forecast.ode.hazards(forecast.ode.channels, forecast.amounts, forecast.times)[0].max()
     hazard = max(hazard, _crowded_hazard(model, forecast.ode.channels, time / 100), _pace(model, forecast).rate)
-    longest = min(time / (FEWEST_WITH_EVENTS if model.events else FEWEST_STEPS), USUAL_HAZARD / hazard if hazard else math.inf)
+    longest = min(
+        time / (FEWEST_WITH_EVENTS if model.events else FEWEST_STEPS), USUAL_HAZARD / hazard if hazard else math.inf
+    )
     quickest = max(one.diffusion for one in model.species)
     if quickest and (model.faces or "absorbing" in model.walls):
         longest = min(longest, (_thinnest(model) / 5) ** 2 / (2 * quickest))

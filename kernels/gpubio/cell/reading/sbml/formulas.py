@@ -38,6 +38,8 @@ class Formula(NamedTuple):
     precedence: int
     terms: Terms
     never_negative: bool
+    multiplies_differences: bool = False
+    """Whether it is like (100 - 2 n) (99 - 2 n), whose negative terms are no reverse rate."""
 
     @property
     def constant(self) -> float | None:
@@ -78,7 +80,13 @@ def multiply(left: Formula, right: Formula) -> Formula:
             return other
     terms = _collected((_merged(a, b), x * y) for a, x in left.terms.items() for b, y in right.terms.items())
     text = f"{left.bracketed_for(PRODUCT)} * {right.bracketed_for(PRODUCT)}"
-    return _formula(text, PRODUCT, terms, left.never_negative and right.never_negative)
+    product = _formula(text, PRODUCT, terms, left.never_negative and right.never_negative)
+    both = _is_difference(left.terms) and _is_difference(right.terms)
+    return product._replace(multiplies_differences=both or left.multiplies_differences or right.multiplies_differences)
+
+
+def _is_difference(terms: Terms) -> bool:
+    return len({size > 0 for size in terms.values()}) == 2
 
 
 def scaled(factor: float, formula: Formula) -> Formula:
@@ -92,7 +100,7 @@ def divide(top: Formula, bottom: Formula) -> Formula:
         PRODUCT,
         quotient.terms,
         quotient.never_negative,
-    )
+    )._replace(multiplies_differences=quotient.multiplies_differences)
 
 
 def power(base: Formula, exponent: Formula) -> Formula:
@@ -137,10 +145,15 @@ def from_terms(terms: Terms) -> Formula:
 
 
 def with_falling_factorials(formula: Formula) -> Formula:
-    """Rewrite each n (n - 1) ... as one term. It counts ways to pick molecules, so its minus is no reverse rate."""
+    """Rewrite each n (n - 1) ... as one term. It counts ways to pick molecules, so its minus is no reverse rate.
+
+    Any other product of differences becomes one term too.
+    """
     terms = formula.terms
     while (folded := _fold_one(terms)) is not None:
         terms = folded
+    if formula.multiplies_differences and _is_difference(terms):
+        return formula._replace(terms=_unexpanded(formula), multiplies_differences=False)
     return formula if terms is formula.terms else from_terms(terms)
 
 
