@@ -283,7 +283,7 @@ def estimate(job: Job, courses: Sequence[Course]) -> Estimate:
 
 def _seconds_by_trial(job: Job, course: Course) -> float:
     at_once = min(course.replicates, job.threads.count if job.device.kind == "cpu" else REPLICATES_TO_FILL_A_GPU)
-    running = _Running(job, course._replace(times=np.linspace(*course.times[[0, -1]], 11)), range(at_once))
+    running = _Running(job, course._replace(times=np.linspace(course.times[0], course.times[-1], 11)), range(at_once))
     while not running.advance(11) and running.seconds < TRIAL_SECONDS:
         job.report()
     return running.seconds / max(1e-30, running.share_done()) * math.ceil(course.replicates / at_once)

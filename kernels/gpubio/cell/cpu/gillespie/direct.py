@@ -106,7 +106,7 @@ def _run(
     flows = network.sizes[0].flows
     has_switches = flows + len(network.events) + len(network.timed) > 0
     time = state[TIME]
-    first_step = np.int64(state[STEP])
+    first_step = int(state[STEP])
     formulas.update_all_propensities(network, one, time)
     if math.isnan(state[NEXT_SWITCH]):
         formulas.note_first_passages(network, one, time)
@@ -168,7 +168,20 @@ def _fill(draws: np.ndarray, key: Any, step: int) -> None:
         draws[place] = fine_uniform(words[0], words[1])
         draws[place + DRAWS] = fine_uniform(words[2], words[3])
     for place in range(DRAWS):
-        draws[place] = 1e-300 - math.log(draws[place])  # Rounding can make the uniform number 1.
+        draws[place] = 1e-300 - _logarithm(draws[place])  # Rounding can make the uniform number 1.
+
+
+@inlined
+def _logarithm(value: float) -> Any:
+    """The series of 2 atanh, to full precision. A call of math.log would stop the loop vectorising."""
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # That leaves a mantissa from 1/√2 to √2.
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = 0.0
+    for power in range(21, 0, -2):
+        series = series * (ratio * ratio) + 2 / power
+    return ratio * series + exponent * math.log(2)
 
 
 @inlined
@@ -219,7 +232,7 @@ def _fire(network: Network, one: Replicate, fired: np.ndarray, reaction: Any, ti
             network.dependents[place], one.counts
         )
     for place in range(u64(firing.laws), u64(firing.laws) + u64(firing.laws_count)):
-        law = np.int64(network.dependents[place].reaction)
+        law: Any = np.int64(network.dependents[place].reaction)
         one.propensities[law] = formulas.law_of(network, one, law, one.variables, time, formulas.AFTER)[0]
     formulas.note_first_passages(network, one, time)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.cell.cpu.gillespie import formulas
 from gpubio.cell.cpu.gillespie.formulas import AFTER, AT, Replicate, fail, value_of
-from gpubio.cell.cpu.random_numbers import Rng, draw
+from gpubio.cell.cpu.random_numbers import Rng, draw, uniform
 from gpubio.cell.data import network as layout
 from gpubio.cell.data.network import ASSIGNED, DUE, NO_FORMULA, PER_VARIABLE, TIME, WAITING, WHICH, Network
 from gpubio.cell.data.rate_laws import ROUNDING
@@ -107,17 +107,17 @@ def _first_due(network: Network, one: Replicate, executed: int) -> int:
     time = one.state[TIME]
     first = -1
     highest = -math.inf
-    best_lot = 0
+    best_lot = 0.0
     for number in range(int(one.state[WAITING])):
         slot = number * network.sizes[0].slot
         if one.slots[slot + DUE] > time + ROUNDING * abs(time):
             continue
         formula = network.events[int(one.slots[slot + WHICH])].priority
         priority = -math.inf
-        lot = 0
+        lot = 0.0
         if formula != NO_FORMULA:
             priority = value_of(network, one, formula, one.variables, time, AT)[0]
-            lot = np.int64(draw(Rng(one.key, np.int64(one.state[layout.STEP])), number, 1 + executed)[0])
+            lot = uniform(draw(Rng(one.key, int(one.state[layout.STEP])), number, 1 + executed)[0])
         if first < 0 or priority > highest or (priority == highest and lot > best_lot):
             first = slot
             highest = priority
