@@ -94,6 +94,7 @@ class _Running:
         self._course = course
         self._replicates = replicates
         self._steps = FIRST_STEPS
+        self._is_admitted = job.allow_long
         # Cancel acts between a thread's ranges of replicates too, so many replicates may take longer turns.
         is_crowded = job.device.kind == "cpu" and len(replicates) >= 16 * job.threads.count
         self._seconds_per_turn = SECONDS_PER_PIECE * (2 if is_crowded else 0.5)
@@ -135,12 +136,12 @@ class _Running:
 
     def refuse_if_long(self, share: float | None) -> None:
         """How many reactions a run takes shows only as it goes, so it is judged by its first seconds."""
-        job = self._job
-        if job.allow_long or not share or not SECONDS_BEFORE_JUDGING < self.seconds < 10 * SECONDS_BEFORE_JUDGING:
+        if self._is_admitted or not share or self.seconds < SECONDS_BEFORE_JUDGING:
             return
+        self._is_admitted = self.seconds > 10 * SECONDS_BEFORE_JUDGING
         seconds = self.seconds / max(1e-30, share * self.share_done())
         if seconds > LONG_JOB_SECONDS:
-            raise _sized(job, [self._course], seconds).too_long(_ADVICE)
+            raise _sized(self._job, [self._course], seconds).too_long(_ADVICE)
 
     def paths(self, rows: int) -> Paths:
         ensemble = self._batch.on_host()

@@ -5,6 +5,7 @@ taken to be evenly mixed. SciPy is slow to import, so that is left until a GPU c
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ MOST_EVALUATIONS = 2_000_000  # This bounds the time spent on a model that the s
 
 def pools_of(model: Model) -> np.ndarray:
     """Species x regions: the number of the pool that a species forms there, or -1 where it may not be."""
+    if len(model.regions) == 1:
+        return np.arange(len(model.species))[:, None]
     from scipy.sparse.csgraph import connected_components
 
     pools = np.full((len(model.species), len(model.regions)), -1)
@@ -48,6 +51,7 @@ class Ode:
         self._pool_volumes = np.bincount(self.pools[species, regions], self._volumes[regions])
         self._species = np.empty(self.size, int)
         self._species[self.pools[species, regions]] = species
+        self._first_pools = np.flatnonzero(np.diff(self._species, prepend=-1))
         self._laws = [channel for channel in channels if channel.law and channel.rate]
         self._solved_variables: dict[bytes, np.ndarray] = {}
         self._collect_terms()
@@ -76,7 +80,7 @@ class Ode:
 
     def totals(self, amounts: np.ndarray) -> np.ndarray:
         """Add up the pools of each species. ``amounts`` may have times as a first axis."""
-        return np.add.reduceat(amounts, np.flatnonzero(np.diff(self._species, prepend=-1)), axis=-1)
+        return np.add.reduceat(amounts, self._first_pools, axis=-1)
 
     def by_region(self, amounts: np.ndarray) -> np.ndarray:
         """Times x species x regions: each pool's amounts, shared among its regions by volume."""
@@ -229,12 +233,13 @@ class Ode:
         return InputError(f"The ODE of {self.model.name} {why} by {time:.3g} s. Shorten the run, or check the rates.")
 
     def _change(self, time: float, amounts: np.ndarray) -> np.ndarray:
-        padded = np.append(amounts, 1.0)
+        padded = np.concatenate((amounts, [1.0]))
         change = self._stoichiometry @ (self._constants * padded[self._first] * padded[self._second])
         totals = np.maximum(self.totals(amounts), 0)
         for channel, made in zip(self._laws, self._law_products, strict=True):
             # A law that does not fall to 0 with its reactants still stops when they are gone.
-            events = self._events(channel, totals, time) * np.prod(np.minimum(1, 1e9 * totals[[*channel.reactants]]))
+            supply = math.prod(min(1.0, 1e9 * totals[species]) for species in channel.reactants)
+            events = self._events(channel, totals, time) * supply
             change += events * made
             for species in channel.reactants:
                 change -= events * (self._species == species) * amounts / max(totals[species], 1e-300)
