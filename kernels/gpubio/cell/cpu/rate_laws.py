@@ -64,12 +64,12 @@ def evaluate(ops: np.ndarray, counts: np.ndarray, variables: np.ndarray, time: f
         elif code == Op.WHERE:
             stack[top] = stack[top + 1] if stack[top] != 0 else stack[top + 2]
         else:
-            stack[top] = _apply(code, stack[top], stack[top + 1])
+            stack[top] = apply(code, stack[top], stack[top + 1])
     return stack[0]
 
 
 @inlined
-def _apply(code: int, a: float, b: float) -> float:
+def apply(code: int, a: float, b: float) -> float:
     """A function of one value ignores ``b``."""
     if code == Op.ADD:
         return a + b

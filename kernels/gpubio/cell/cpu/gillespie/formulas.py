@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpubio.cell.cpu.rate_laws import LEAST_RATE, TAKES, apply
 from gpubio.cell.data.network import END, NO_FORMULA, PER_VARIABLE, SLOPE, Network
-from gpubio.cell.data.rate_laws import OPERANDS, ROUNDING, Op
+from gpubio.cell.data.rate_laws import ROUNDING, Op
 from gpubio.runtime.compute.jit import exact_helper, inlined
 
 BEFORE, AT, AFTER = -1.0, 0.0, 1.0
-LEAST_PROPENSITY = -1e-6  # A law may fall this far below 0 by rounding.
-_OPERANDS = np.array([OPERANDS[op] for op in Op])
 
 
 class Replicate(NamedTuple):
@@ -54,7 +53,7 @@ def evaluate(
         operation = operations[place]
         code = operation.code
         place += 1
-        if _OPERANDS[code] == 0:
+        if TAKES[code] == 0:
             stack[size] = value
             stack[size + np.uint64(1)] = slope
             size += two
@@ -68,7 +67,7 @@ def evaluate(
             continue
         left = value
         left_slope = slope
-        if _OPERANDS[code] == 2:
+        if TAKES[code] == 2:
             size -= two
             left = stack[size]
             left_slope = stack[size + np.uint64(1)]
@@ -81,7 +80,7 @@ def evaluate(
             slope = 0.0
             wait = min(wait, soon)
         else:
-            result = _apply(code, left, value)
+            result = left * value if code == Op.MULTIPLY else apply(code, left, value)
             if left_slope != 0 or slope != 0:
                 slope = _slope(code, left, left_slope, value, slope, result)
             value = result
@@ -97,34 +96,6 @@ def _operand(operation: Any, counts: np.ndarray, variables: np.ndarray, time: fl
     if operation.code == Op.TIME:
         return time, 1.0
     return variables[PER_VARIABLE * operation.index], variables[PER_VARIABLE * operation.index + SLOPE]
-
-
-@inlined
-def _apply(code: int, a: float, b: float) -> float:
-    """A function of one value gets it twice."""
-    if code == Op.MULTIPLY:
-        return a * b
-    if code == Op.ADD:
-        return a + b
-    if code == Op.SUBTRACT:
-        return a - b
-    if code == Op.DIVIDE:
-        return a / b
-    if code == Op.NEGATE:
-        return -a
-    if code == Op.POWER:
-        return a * a if b == 2 else a**b
-    if code == Op.EXP:
-        return math.exp(a)
-    if code == Op.LOG:
-        return math.log(a)
-    if code == Op.SIN:
-        return math.sin(a)
-    if code == Op.ATAN:
-        return math.atan(a)
-    if code == Op.GAMMA:
-        return math.gamma(a) if 0 < a < 171 else math.nan
-    return a if math.isnan(b) or (a < b if code == Op.MIN else a > b) else b
 
 
 @inlined
@@ -186,7 +157,7 @@ def law_of(
         if one.counts[network.changes[place].species] + network.changes[place].amount < 0:
             return 0.0, math.inf
     value, wait = value_of(network, one, network.propensities[reaction].law, variables, time, side)
-    return max(value, 0.0) if value > LEAST_PROPENSITY else math.nan, wait
+    return max(value, 0.0) if value > LEAST_RATE else math.nan, wait
 
 
 @inlined
