@@ -113,7 +113,9 @@ def methods(
     ``result`` is a list of runs of one model, such as one by Gillespie's method and one of particles. Where Gillespie's
     band is wide or leaves the ODE, noise matters. Where the particles leave Gillespie's band, space does.
     """
-    runs = list(result) if isinstance(result, Iterable) and not isinstance(result, str | Mapping) else [result]
+    runs: list[Any] = (
+        list(result) if isinstance(result, Iterable) and not isinstance(result, str | Mapping) else [result]
+    )
     if not runs or not all(isinstance(run, cell.Simulation) for run in runs):
         raise wrong_result("methods needs a list of runs of one model, each by another method.", result)
     if len({run.method for run in runs}) < len(runs) or any(run.model != runs[0].model for run in runs):

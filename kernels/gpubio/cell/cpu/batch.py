@@ -23,7 +23,9 @@ class CpuBatch:
             Values.of(task.tables.world[0], variables, state, rate_laws.STACK + 8)
             for variables, state in zip(task.variables, self._log.state, strict=True)
         ]
-        self._stores = [self._start(replicate) for replicate in range(len(task.keys))]
+        released = np.bincount(task.releases["species"], task.releases["count"], len(task.expected)).astype(int)
+        room = np.maximum(0 if task.particles else released, arrays.with_margin(task.expected))
+        self._stores = [self._start(replicate, room) for replicate in range(len(task.keys))]
         for store, values in zip(self._stores, self._values, strict=True):
             values.counts[:] = store.counts
 
@@ -51,13 +53,11 @@ class CpuBatch:
         images = store.images[slots] if len(store.images) else store.images
         return Particles(store.ids[slots], store.species[slots], store.regions[slots], store.points.T[slots], images)
 
-    def _start(self, replicate: int) -> Store:
+    def _start(self, replicate: int, room: np.ndarray) -> Store:
         task = self._task
-        species = len(self._task.expected)
         if task.particles:
-            return self._store_with(task.particles[replicate], arrays.with_margin(task.expected))
-        counts = np.bincount(task.releases["species"], task.releases["count"], species)
-        store = Store.empty(np.maximum(counts.astype(int), arrays.with_margin(task.expected)), task.follows_images)
+            return self._store_with(task.particles[replicate], room)
+        store = Store.empty(room, task.follows_images)
         steps.release(task.tables.world, task.tables.regions, task.releases, store, task.keys[replicate])
         return store
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubio.cell.cpu import geometry, reactions
 from gpubio.cell.cpu.geometry import ORIGIN
-from gpubio.cell.cpu.memory import LEAVING, NONE, Store, Values
+from gpubio.cell.cpu.memory import LEAVING, NONE, Integer, Store, Values
 from gpubio.cell.cpu.random_numbers import Rng, draw
 from gpubio.cell.cpu.rate_laws import are_equal, evaluate, is_rate, poisson
 from gpubio.cell.data.arrays import (
@@ -35,7 +35,7 @@ DUE, EVENT = range(PENDING_HEADER)
 
 
 @exact_helper
-def update(tables: Tables, dynamics: Dynamics, values: Values, rng: Rng, fired: np.ndarray) -> tuple[int, int]:
+def update(tables: Tables, dynamics: Dynamics, values: Values, rng: Rng, fired: np.ndarray) -> tuple[int, Integer]:
     """Bring ``values`` up to the time of this step. Return a status, and the number of whatever has failed."""
     dt = tables.world[0].dt
     time = rng.step * dt
@@ -69,13 +69,13 @@ def update(tables: Tables, dynamics: Dynamics, values: Values, rng: Rng, fired: 
     return TOO_MANY_EVENTS, number
 
 
-@inlined
+@exact_helper
 def _value(ops: np.ndarray, formula: np.ndarray, values: Values, time: float) -> float:
     return evaluate(ops[formula[0] : formula[1]], values.counts, values.variables, time, values.stack)
 
 
 @inlined
-def _follow_rate_rules(ops: np.ndarray, rules: np.ndarray, values: Values, time: float, dt: float) -> int:
+def _follow_rate_rules(ops: np.ndarray, rules: np.ndarray, values: Values, time: float, dt: float) -> Integer:
     """Take one step by the midpoint method. Return the number of a variable that is no longer finite, or NONE."""
     for number, rule in enumerate(rules):
         values.work[0, number] = values.variables[rule.variable]

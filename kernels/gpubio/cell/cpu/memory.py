@@ -39,11 +39,13 @@ class Store(NamedTuple):
 
     @classmethod
     def empty(cls, room: np.ndarray, follows_images: bool) -> "Store":
-        slots = int(room.sum())
+        starts = np.zeros(len(room) + 1, np.int64)
+        starts[1:] = room.cumsum()
+        slots = int(starts[-1])
         return cls(
-            np.append(0, np.cumsum(room)),
+            starts,
             np.zeros(len(room), np.int64),
-            np.repeat(np.arange(len(room), dtype=np.uint16), room),
+            np.arange(len(room), dtype=np.uint16).repeat(room),
             np.zeros((3, slots), np.int32),
             np.zeros(slots, np.uint8),
             np.zeros(slots, np.int64),
@@ -53,8 +55,9 @@ class Store(NamedTuple):
         )
 
     def used_slots(self) -> np.ndarray:
-        gaps = self.starts[:-1] - (np.cumsum(self.counts) - self.counts)
-        return np.arange(self.counts.sum()) + np.repeat(gaps, self.counts)
+        gaps = self.starts[:-1] - (self.counts.cumsum() - self.counts)
+        offsets = gaps.repeat(self.counts)
+        return np.arange(len(offsets)) + offsets
 
 
 class Values(NamedTuple):

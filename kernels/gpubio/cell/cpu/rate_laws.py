@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cell.cpu.memory import LEAVING, LOST, NONE, Scratch, Store, Values
+from gpubio.cell.cpu.memory import LEAVING, LOST, NONE, Scratch, Store
 from gpubio.cell.cpu.random_numbers import Rng, draw, fine_uniform, random_priority
 from gpubio.cell.cpu.selection import propose
 from gpubio.cell.data.arrays import LAW, PICK, Tables
@@ -23,12 +23,14 @@ LEAST_RATE = -1e-6  # A law may miss 0 by rounding.
 
 
 @exact_helper
-def propose_from_laws(tables: Tables, store: Store, values: Values, scratch: Scratch, rng: Rng, proposed: int) -> int:
+def propose_from_laws(
+    tables: Tables, store: Store, variables: np.ndarray, stack: np.ndarray, scratch: Scratch, rng: Rng, proposed: int
+) -> int:
     """Return the number of proposals so far. If a law gives no rate, return -1 minus the number of its channel."""
     dt = tables.world[0].dt
     for law in tables.laws:
         ops = tables.ops[law.formula[0] : law.formula[1]]
-        rate = evaluate(ops, store.counts, values.variables, rng.step * dt, values.stack)
+        rate = evaluate(ops, store.counts, variables, rng.step * dt, stack)
         if not is_rate(rate, dt):
             return -1 - law.channel
         first = proposed
@@ -44,7 +46,7 @@ def is_rate(rate: float, dt: float) -> bool:
     return rate > LEAST_RATE and rate * dt < MOST_EVENTS
 
 
-@exact_helper
+@inlined
 def evaluate(ops: np.ndarray, counts: np.ndarray, variables: np.ndarray, time: float, stack: np.ndarray) -> float:
     """Run a postfix program."""
     top = -1

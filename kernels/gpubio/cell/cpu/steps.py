@@ -67,7 +67,7 @@ def advance(
         if len(tables.pairs):
             proposed = propose_pairs(tables, store, scratch, rng, proposed)
         if len(tables.laws):
-            proposed = propose_from_laws(tables, store, values, scratch, rng, proposed)
+            proposed = propose_from_laws(tables, store, values.variables, values.stack, scratch, rng, proposed)
         if not 0 <= proposed <= len(scratch.proposals):
             progress.wanted = max(proposed, -1 - proposed)
             return BAD_LAW if proposed < 0 else NEEDS_PROPOSALS
