@@ -16,6 +16,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def reference(path: Path, duration: float) -> pd.DataFrame:
     """The amounts that libRoadRunner gives for the file, with no help from gpubio."""
     import roadrunner
 
-    runner = roadrunner.RoadRunner(str(path))
+    runner: Any = roadrunner.RoadRunner(str(path))
     runner.integrator.relative_tolerance = 1e-9
     runner.integrator.absolute_tolerance = 1e-14
     ids = [*runner.model.getFloatingSpeciesIds(), *runner.model.getBoundarySpeciesIds()]

@@ -36,7 +36,9 @@ SECONDS_PER_PARTICLE_STEP = {"cpu": 1.5e-8, "gpu": 1e-10}
 SECONDS_PER_STEP = {"cpu": 1e-6, "gpu": 1.2e-5}
 SECONDS_PER_ODE = 0.1  # for a typical model of BioModels
 
-MOST_OFFERED_EVENTS = 1e10  # Gillespie's method takes some minutes for these on one core.
+MOST_OFFERED_EVENTS = 3e10  # Gillespie's method takes a good part of an hour for these on one core.
+OPERATIONS_PER_EVENT = 8  # So many operations of the laws cost about as much as an event of mass action.
+LEAST_OFFERED_PARTICLES = 100
 SHARE_OF_TIME_OFFERED = 0.2  # of the limit on a job's time, since the formula is rough
 
 MOST_POINTS_TRIED = 3
@@ -71,7 +73,10 @@ def admit(job: Job, segments: Sequence[Segment]) -> None:
 def other_methods(scheme: Scheme, runs: int = 1) -> str:
     """The offer of the well-mixed methods that would run what particles cannot."""
     model = scheme.model
-    if not is_well_mixed(model) or runs * scheme.forecast.ode.events(*scheme.forecast[1:]) > MOST_OFFERED_EVENTS:
+    ode, times, amounts = scheme.forecast
+    events = ode.events(times, amounts)
+    operations = sum(len(channel.law) for channel in ode.channels)
+    if not is_well_mixed(model) or runs * events * (1 + operations / OPERATIONS_PER_EVENT) > MOST_OFFERED_EVENTS:
         return USE_THE_ODE
     return 'It runs well mixed, with its noise, by method="gillespie" (--method gillespie), and without by "ode".'
 
@@ -82,7 +87,7 @@ def _offers(job: Job, segments: Sequence[Segment], share: float) -> str:
     model = largest.scheme.model
     methods = other_methods(largest.scheme, len(segments) * largest.settings.replicates)
     is_counted = model.sbml is not None and any(one.count for one in model.species)  # A volume leaves items alone.
-    if is_counted or not share:
+    if is_counted or share * largest.workload.most_at_once < LEAST_OFFERED_PARTICLES:
         return methods
     volume = round_down(0.9 * share * model.volume)
     scheme = largest.scheme

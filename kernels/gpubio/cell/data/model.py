@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -26,7 +25,7 @@ from gpubio.cell.data.components import (
     Variable,
 )
 from gpubio.cell.data.geometry import Space, sample_points
-from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource, Setting
+from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource, Setting, checksum
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.names import names_of
@@ -285,11 +284,7 @@ class Model:
     @property
     def _structure(self) -> str:
         """A checksum of what ``with_changes`` and ``with_volume`` leave alone, and the ODE depends on."""
-        species = [(one.name, one.clamped, one.rule) for one in self.species]
-        reactions = [(one.name, one.equation, one.law, one.probability) for one in self.reactions]
-        events = [(one.trigger, one.assignments, one.delay) for one in self.events]
-        parts = species, reactions, events, len(self.regions), self.start_time
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return checksum(self.species, self.reactions, self.events, len(self.regions), self.start_time)
 
     def _program(self, formula: str, variables: Mapping[str, int] | None = None) -> rate_laws.Program:
         return rate_laws.compile_law(formula, self._species_numbers, variables or self._variable_numbers)
@@ -434,11 +429,7 @@ def from_json(stored: dict[str, Any]) -> Model:
         }
         components["regions"] = [_region(**one) for one in stored.get("regions", ())]
         if kept := stored.get("sbml"):
-            known = {
-                "as_read": Setting(*kept["as_read"]),
-                **{name: tuple(kept[name]) for name in ("changing", "warnings", "earlier")},
-            }
-            components["sbml"] = SbmlSource(**(kept | known))
+            components["sbml"] = SbmlSource.from_json(kept)
         return Model(**(stored | components))
     except (TypeError, KeyError, AttributeError) as error:
         raise InputError(f"The saved model is damaged, or from a later gpubio ({error}). Try upgrading.") from None

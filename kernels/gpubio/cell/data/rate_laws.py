@@ -145,7 +145,8 @@ def evaluate_many(program: Program, levels: Values, time: float | np.ndarray, va
 def bad_value(reaction: str, time: float) -> InputError:
     return InputError(
         f"The law of {quoted(reaction)} is negative or not a number at {time:.6g} s. A law counts events in one "
-        "direction: write forward and reverse as two reactions, and do not divide by a level that can be 0."
+        "direction: write forward and reverse as two reactions, and do not divide by a level that can be 0. In a "
+        "larger volume, fewer levels are 0. The ODE of an SBML file (--method ode) takes such a law as it is."
     )
 
 

@@ -1,9 +1,12 @@
 """What a model keeps of its SBML file, so that its ODE is the file's own whatever was assumed about its molecules."""
 
 import dataclasses
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from gpubio.cell.data.components import Event, Reaction, Species
 
 LAW_OF_THE_FILE = "as in the file"  # This stands for a law that only the ODE can run.
 
@@ -44,6 +47,11 @@ class SbmlSource:
     earlier: tuple[tuple[float, Setting], ...] = ()
     """While a run is resumed: each setting that it has had, with the time in seconds at which that ended."""
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "SbmlSource":
+        tuples: dict[str, Any] = {name: tuple(stored[name]) for name in ("changing", "warnings", "earlier")}
+        return cls(**(stored | tuples | {"as_read": Setting(*stored["as_read"])}))
+
     def grown(self, growth: float) -> "SbmlSource":
         """The source of the same model in a volume that is this many times as large."""
         return dataclasses.replace(
@@ -52,3 +60,13 @@ class SbmlSource:
             events={name: count * growth for name, count in self.events.items()},
             needs_volume="",
         )
+
+
+def checksum(species: Sequence[Species], reactions: Sequence[Reaction], events: Sequence[Event], *more: float) -> str:
+    """Results store it, so what goes into it may not change."""
+    parts = (
+        [(one.name, one.clamped, one.rule) for one in species],
+        [(one.name, one.equation, one.law, one.probability) for one in reactions],
+        [(one.trigger, one.assignments, one.delay) for one in events],
+    )
+    return hashlib.sha256(repr((*parts, *more)).encode()).hexdigest()

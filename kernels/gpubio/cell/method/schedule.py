@@ -183,7 +183,7 @@ def record_steps(first: float, time: float, record_every: float) -> np.ndarray:
 def require_molecules(model: Model) -> None:
     """Refuse a stochastic run of an SBML model that could not be put in terms of molecules."""
     if model.sbml and (reason := model.sbml.obstacle or model.sbml.needs_volume):
-        raise InputError(f"{reason} So its molecules cannot be simulated. {USE_THE_ODE}")
+        raise InputError(f'{reason} As it is, only its ODE can run, by method="ode" (--method ode).')
 
 
 def is_well_mixed(model: Model) -> bool:

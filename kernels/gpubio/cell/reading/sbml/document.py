@@ -145,10 +145,10 @@ def _check_functions(model: Any) -> None:
     sizes: dict[str, int] = {}
 
     def size_of(node: Any) -> int:
-        called = node.getName() if node.getType() == libsbml.AST_FUNCTION else None
+        called = node.getName() if node.getType() == libsbml.AST_FUNCTION else ""
         if called in bodies and called not in sizes:
             sizes[called] = size_of(bodies[called])
-        return sizes.get(called or "", 1) + sum(map(size_of, _children(node)))
+        return sizes.get(called, 1) + sum(map(size_of, _children(node)))
 
     for function, body in bodies.items():
         if size_of(body) > MOST_PARTS:
