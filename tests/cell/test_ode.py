@@ -173,6 +173,19 @@ def test_values_that_depend_on_themselves_are_refused(after):
         read(varying(sbml(after=after)).replace('initialConcentration="100"', 'initialAmount="100"'))
 
 
+def test_an_empty_law_never_runs_and_other_empty_formulas_are_refused():
+    with pytest.warns(DataWarning, match="no kinetic law"):
+        assert at_end(sbml().replace(mathml("k * A"), ""), 1)["A"] == 100
+    empty = '<listOfFunctionDefinitions><functionDefinition id="f"/></listOfFunctionDefinitions>'
+    for text, message in (
+        (sbml("f(A)", before=empty), "no function 'f'"),
+        (sbml().replace('species="B"/>', 'species="B"><stoichiometryMath/></speciesReference>'), "has no formula"),
+        (sbml().replace(' version="4"', ""), "level and version"),
+    ):
+        with pytest.raises(InputError, match=message):
+            at_end(text, 1)
+
+
 def test_a_solution_below_zero_is_given_with_a_warning():
     with pytest.warns(DataWarning, match="falls below 0 for 'A'"):
         assert at_end(sbml("k"), 400)["A"] == pytest.approx(-100)

@@ -188,8 +188,6 @@ def _with_adjustable_rates(model: Model, changed: list[Reaction]) -> tuple[str, 
     for identifier in dict.fromkeys(reaction.name.partition(" ")[0] for reaction in changed):
         parts = [reaction for reaction in model.reactions if reaction.name.partition(" ")[0] == identifier]
         law = target.getReaction(identifier).getKineticLaw()
-        if law is None:
-            continue
         terms = []
         for part in parts:
             parameter = target.createParameter()

@@ -17,19 +17,28 @@ KNOWN_PACKAGES = ("layout", "render", "groups", "l3v2extendedmath", "comp")
 MOST_PARTS = 1_000_000  # This bounds the time and memory for functions or submodels that multiply each other.
 
 
-def open_document(text: str, name: str, folder: Path | None) -> tuple[Any, str]:
-    """Return a libSBML document without submodels, and its text. ``folder`` holds any files that it refers to."""
+def open_document(text: str, name: str, folder: Path | None) -> tuple[Any, str, list[str]]:
+    """Return a libSBML document without submodels, its text, and the reactions that had no law and now have 0.
+
+    ``folder`` holds any files that it refers to. libSBML and libRoadRunner would end the process on an empty formula.
+    """
     import libsbml
 
     document = parse_sbml(text, name)
     _check_document(document, name)
-    if (comp := document.getPlugin("comp")) is not None:
+    comp = document.getPlugin("comp")
+    models = [document.getModel(), *(comp.getListOfModelDefinitions() if comp is not None else ())]
+    lawless = [reaction for model in models for reaction in _fill_in_laws(model, name)]
+    removed = [function for model in models for function in _remove_empty_functions(model)]
+    if comp is not None:
         _flatten(document, comp, name, folder)
+        lawless += _fill_in_laws(document.getModel(), name)  # Other files may have brought more.
+    if lawless or removed or comp is not None:
         text = libsbml.writeSBMLToString(document)
     else:
         text = '<?xml version="1.0" encoding="UTF-8"?>' + re.sub(r"^(\s*)<\?xml\s[^>]*>", r"\1", text)
     _check_model(document.getModel(), name, has_delays="symbols/delay" in text)
-    return document, text
+    return document, text, lawless
 
 
 def _check_document(document: Any, name: str) -> None:
@@ -40,6 +49,8 @@ def _check_document(document: Any, name: str) -> None:
     if document.getLevel() < 2:
         raise InputError(f"{name} is SBML level 1. Convert it to level 2 or 3.")
     for error in map(document.getError, range(document.getNumErrors())):
+        if error.getErrorId() in (libsbml.MissingOrInconsistentLevel, libsbml.MissingOrInconsistentVersion):
+            raise InputError(f"{name}, line {error.getLine()}: its level and version do not fit its namespace.")
         # libSBML would carry on with a default, or without the element.
         if error.getErrorId() in (libsbml.XMLAttributeTypeMismatch, libsbml.UnrecognizedElement):
             if re.search("Package (layout|render)", error.getMessage()):
@@ -93,6 +104,25 @@ def _flatten(document: Any, comp: Any, name: str, folder: Path | None) -> None:
         raise InputError(f"{name}: its submodels cannot be flattened into one model. {detail}")
 
 
+def _fill_in_laws(model: Any, name: str) -> list[str]:
+    import libsbml
+
+    reactions = list(model.getListOfReactions())
+    lawless = [one for one in reactions if not one.isSetKineticLaw() or not one.getKineticLaw().isSetMath()]
+    if model.getPlugin("fbc") and lawless and len(lawless) == len(reactions):
+        raise InputError(f"{name} is a flux balance model, which has no time course. Give its reactions kinetic laws.")
+    for reaction in lawless:
+        reaction.createKineticLaw().setMath(libsbml.parseL3Formula("0"))
+    return [reaction.getId() for reaction in lawless]
+
+
+def _remove_empty_functions(model: Any) -> list[str]:
+    functions = [one.getId() for one in model.getListOfFunctionDefinitions() if one.getBody() is None]
+    for function in functions:
+        model.removeFunctionDefinition(function)
+    return functions
+
+
 def _check_model(model: Any, name: str, has_delays: bool) -> None:
     reactions = list(model.getListOfReactions())
     if not model.getNumSpecies() and not model.getNumRules() and not model.getNumEvents() and not reactions:
@@ -100,8 +130,6 @@ def _check_model(model: Any, name: str, has_delays: bool) -> None:
     with located(name):
         require_at_most("species", model.getNumSpecies(), MOST_SPECIES)
         require_at_most("reactions", len(reactions), MOST_REACTIONS)
-    if model.getPlugin("fbc") and reactions and not any(one.isSetKineticLaw() for one in reactions):
-        raise InputError(f"{name} is a flux balance model, which has no time course. Give its reactions kinetic laws.")
     parts = (*references_of(model), *model.getListOfCompartments(), *model.getListOfSpecies())
     uses = Counter(one.getId() for one in (*parts, *model.getListOfParameters()) if one.getId())
     with reading(name, model):
@@ -119,6 +147,8 @@ def _check_model(model: Any, name: str, has_delays: bool) -> None:
             if reaction.getFast():
                 raise InputError("Fast reactions are not supported. Remove the mark, and give real rate constants.")
             for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts()):
+                if reference.isSetStoichiometryMath() and not reference.getStoichiometryMath().isSetMath():
+                    raise InputError("A stoichiometryMath has no formula. Give it as MathML.")
                 if reference.getSpecies() not in known:
                     raise InputError(f"{quoted(reference.getSpecies())} is not a species of the model. Define it.")
     if has_delays:
@@ -141,7 +171,7 @@ def _check_functions(model: Any) -> None:
     """Refuse functions that call themselves, or that grow without reason when they are written out."""
     import libsbml
 
-    bodies = {one.getId(): one.getBody() for one in model.getListOfFunctionDefinitions() if one.getBody() is not None}
+    bodies = {one.getId(): one.getBody() for one in model.getListOfFunctionDefinitions()}
     sizes: dict[str, int] = {}
 
     def size_of(node: Any) -> int:
@@ -171,6 +201,9 @@ def _refuse_circles(model: Any) -> None:
         if (law := reaction.getKineticLaw()) is not None:
             local = (*law.getListOfParameters(), *law.getListOfLocalParameters())
             rules[reaction.getId()] = names_in(law) - {one.getId() for one in local}
+    for reference in references_of(model):
+        if reference.isSetStoichiometryMath() and reference.getId():
+            rules[reference.getId()] = names_in(reference.getStoichiometryMath())
     for species in filter(is_concentration, model.getListOfSpecies()):
         if species.getId() not in starts and species.isSetInitialAmount():
             starts[species.getId()] = {species.getCompartment()}

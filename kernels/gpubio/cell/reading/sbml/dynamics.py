@@ -23,8 +23,7 @@ class Dynamics:
         self.meaning = functools.cache(self._meaning)
 
     def law(self, reaction: Any) -> Formula:
-        if (law := reaction.getKineticLaw()) is None:
-            raise InputError("It has no kinetic law. Give it one.")
+        law = reaction.getKineticLaw()
         local = local_parameters(law)
         return self._symbols.formula(law.getMath(), lambda symbol: local.get(symbol) or self.meaning(symbol))
 

@@ -28,7 +28,8 @@ from gpubio.runtime.notes import warning
 
 
 def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None = None) -> Model:
-    document, text = open_document(text, name, folder)  # It owns the memory of its elements, so it must be kept.
+    # The document owns the memory of its elements, so it must be kept.
+    document, text, lawless = open_document(text, name, folder)
     source = document.getModel()
     obstacles = Obstacles(name)
     symbols = Symbols(source)
@@ -45,7 +46,9 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
         reactions.add(element, obstacles)
     if obstacles.are_about_formulas:
         _require_an_ode(text, obstacles)
-    warnings = (*symbols.notes, *reactions.warnings())
+    warnings = tuple(symbols.notes)
+    if lawless:
+        warnings += (warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}."),)
     notes = [*warnings, *scales.notes, *reactions.notes()]
     if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
@@ -164,26 +167,17 @@ class _Reactions:
         self._kinetics = Kinetics(model)
         self._species = {one.getId(): one for one in symbols.model.getListOfSpecies()}
         self._idle: list[str] = []
-        self._lawless: list[str] = []
         self.found: list[Reaction] = []
         self.events: dict[str, float] = {}
         """For each reaction, the number of events in the file's unit of its extent."""
 
     def add(self, element: Any, obstacles: Obstacles) -> None:
         sides = element.getListOfReactants(), element.getListOfProducts()
-        if not element.isSetKineticLaw() or not element.getKineticLaw().isSetMath():
-            self._lawless.append(element.getId())
         with obstacles.noted(element):
             self._translate(element, *map(self._side, sides))
             return
         left, right = (tuple(dict.fromkeys(self._names[one.getSpecies()] for one in side)) for side in sides)
         self.found.append(Reaction(left, right, name=element.getId(), law=LAW_OF_THE_FILE))
-
-    def warnings(self) -> list[str]:
-        lawless = [name for name in self._lawless if name not in self._idle]
-        return [warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}.")] * bool(
-            lawless
-        )
 
     def notes(self) -> list[str]:
         notes = []

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from gpubio.cell.data.components import PER_NANOMOLAR
 from gpubio.cell.reading.sbml.mathml import AVOGADRO, Obstacles, Symbols
 from gpubio.runtime import checks
@@ -281,7 +283,7 @@ class Scales:
                 (
                     libsbml.UnitKind_toString(u.getKind()),
                     u.getExponentAsDouble(),
-                    u.getMultiplier() * 10.0 ** u.getScale(),
+                    u.getMultiplier() * float(f"1e{u.getScale()}"),
                 )
                 for u in definition.getListOfUnits()
             ]
@@ -291,7 +293,8 @@ class Scales:
         if len(kinds) > 1 or kinds[0] not in _BASE_UNITS[quantity]:
             known = " or ".join(kind for kind, _ in _BASE_UNITS[quantity])
             raise InputError(f"Cannot use {quoted(name)} as a unit of {quantity}. Define it by {known}.")
-        size = _BASE_UNITS[quantity][kinds[0]] * math.prod(factor**exponent for _, exponent, factor in parts)
+        with np.errstate(all="ignore"):
+            size = _BASE_UNITS[quantity][kinds[0]] * float(math.prod(np.float64(f) ** power for _, power, f in parts))
         return kinds[0][0], checks.number(f"The size of the unit {quoted(name)}", size, 0, above_low=True)
 
 
