@@ -178,3 +178,11 @@ def test_bad_input(analyse, flags, message):
     assert outcome.code == 2
     assert message in outcome.err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("method", ["ode", "gillespie"])
+def test_a_well_mixed_run_is_saved_and_resumed(analyse, method):
+    analyse(f"{BINDING} --method {method} --record-every 0.5")
+    analyse("out --resume --time 1")
+    assert_saved_as(cell.simulate(cell.example("binding"), time=2, record_every=0.5, method=method, device="cpu"))
+    assert not Path("out/steps.txt").exists()

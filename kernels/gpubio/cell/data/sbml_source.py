@@ -50,7 +50,8 @@ class SbmlSource:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "SbmlSource":
         tuples: dict[str, Any] = {name: tuple(stored[name]) for name in ("changing", "warnings", "earlier")}
-        return cls(**(stored | tuples | {"as_read": Setting(*stored["as_read"])}))
+        tuples["as_read"] = Setting(*stored["as_read"])
+        return cls(**(stored | tuples))
 
     def grown(self, growth: float) -> "SbmlSource":
         """The source of the same model in a volume that is this many times as large."""
