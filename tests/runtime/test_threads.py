@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -70,16 +71,29 @@ def test_copy(monkeypatch):
     np.testing.assert_array_equal(target, source)
 
 
-def test_blas_is_serial_until_the_last_job_ends():
-    def blas_threads():
-        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
+
+def test_blas_is_serial_until_the_last_job_ends():
     before = blas_threads()
     with Job("cpu"):
         with Job("cpu"):
             pass
         assert not before or 1 in blas_threads()
     assert blas_threads() == before
+
+
+def test_any_thread_can_be_the_first_to_start_a_job_or_the_last_to_end_one():
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as other:
+        theirs = other.submit(Job("cpu").__enter__).result()
+        with Job("cpu"):
+            other.submit(theirs.__exit__, None, None, None).result()
+            assert set(blas_threads()) <= {1}
+        assert blas_threads() == before
+        with Job("cpu"):
+            assert set(blas_threads()) <= {1}
 
 
 @pytest.mark.parametrize("count", [0, -1, 1.5, "2", 10**6])

@@ -97,6 +97,7 @@ class _SerialBlas:
         with self._lock:
             if self._holders == 0:
                 self._limit = _blas_controller(len(sys.modules)).limit(limits=1, user_api="blas")
+                self._give_up_control()
             self._holders += 1
 
     def release(self) -> None:
@@ -104,6 +105,12 @@ class _SerialBlas:
             self._holders -= 1
             if self._holders == 0:
                 self._limit.restore_original_limits()
+                self._give_up_control()
+
+    def _give_up_control(self) -> None:
+        """From threadpoolctl 3.8 on, OpenBLAS obeys only the first thread that limits it, until that leaves a block."""
+        with _blas_controller(len(sys.modules)).limit():
+            pass
 
 
 _SERIAL_BLAS = _SerialBlas()
