@@ -287,7 +287,8 @@ def _planned(
 ) -> tuple[Sequence[Scheme | Schedule], RunOptions]:
     """How each model will run, and the settings with their defaults filled in."""
     if settings.method == "particles":
-        require_molecules(models[0])
+        for model in models:
+            require_molecules(model)
         schemes = _schemes_with_one_step(models, timing, settings.record_every, report)
         return schemes, with_usual_intervals(settings, schemes[0], has_trajectory)
     schedules = [Schedule(model, settings.method, timing, settings.record_every) for model in models]

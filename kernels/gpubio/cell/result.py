@@ -17,7 +17,7 @@ from gpubio.cell.data.sbml_source import Setting
 from gpubio.cell.method import ode, result_tables
 from gpubio.cell.method.result_tables import checked_units
 from gpubio.cell.method.runner import Outcome, Totals
-from gpubio.cell.method.schedule import Schedule
+from gpubio.cell.method.schedule import Schedule, require_molecules
 from gpubio.cell.method.scheme import Scheme
 from gpubio.cell.method.segments import Segment, with_usual_frames
 from gpubio.cell.options import RunOptions, SegmentOptions, TimeOptions
@@ -144,6 +144,8 @@ class Simulation(BaseResult):
             threads: As for ``simulate``, with a default like that of ``device``.
         """
         model = model or self.model
+        if isinstance(model, Model) and model.variables != self.model.variables and self.model.variables:
+            raise InputError("A run cannot go on with another level of a species that rules or events set.")
         if not isinstance(model, Model) or _structure(model) != _structure(self.model):
             raise InputError("A run can go on only with the same species, reactions and geometry; rates may change.")
         model = self._with_earlier_settings(model)
@@ -156,6 +158,7 @@ class Simulation(BaseResult):
                 schedule = Schedule(model, self.method, timing, settings.record_every, self._history)
                 thresholds = [self._history.thresholds]
                 return run_schedules(job, [schedule], settings, thresholds, seed, segment_options, self)[0]
+            require_molecules(model)
             with job.stage("planning"):
                 scheme = Scheme(model, timing.time, timing.dt, job.report, start=(self.time, self._history.ode[-1]))
             scheme.require_valid()

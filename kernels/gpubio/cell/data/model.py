@@ -25,7 +25,7 @@ from gpubio.cell.data.components import (
     Variable,
 )
 from gpubio.cell.data.geometry import Space, sample_points
-from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource, Setting, checksum
+from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource, Setting, checksum, made_by
 from gpubio.runtime import checks
 from gpubio.runtime.errors import InputError, counted, listed, quoted
 from gpubio.runtime.files.names import names_of
@@ -198,11 +198,8 @@ class Model:
         variables = self._variables_at(concentrations, knocked_out)
         concentrations |= dict.fromkeys(knocked_out.intersection(species), 0.0)
         never_made = knocked_out - {s.name for s in self.species if s.clamped}  # Making a clamped one changes nothing.
-        for reaction in self.reactions:
-            if reaction.name in knocked_out or never_made.intersection(
-                Counter(reaction.products) - Counter(reaction.reactants)
-            ):
-                rates[reaction.name] = 0.0
+        rates |= {r.name: 0.0 for r in self.reactions if r.name in knocked_out or never_made & made_by(r)}
+        warned = self.sbml.warnings_on(concentrations, knocked_out) if self.sbml else ()
 
         def changed(one: Species) -> Species:
             one = replace(one, diffusion=diffusion.get(one.name, one.diffusion))
@@ -216,6 +213,8 @@ class Model:
             ),
             releases=tuple(release for release in self.releases if release.species not in concentrations),
             variables=variables,
+            notes=self.notes + warned,
+            sbml=self.sbml and replace(self.sbml, warnings=self.sbml.warnings + warned),
         )
 
     def _variables_at(self, concentrations: Mapping[str, float], knocked_out: set[str]) -> tuple[Variable, ...]:

@@ -1,13 +1,13 @@
 """The ODE of an SBML file, solved by libRoadRunner in the file's own units.
 
-libRoadRunner gets the file as it is. Only a reaction whose rate was changed has its law rewritten.
+libRoadRunner gets the file as it is, but for changed rates and levels, and one kind of rule that it solves wrongly.
 """
 
 import functools
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,14 @@ _MATHML = {
         }.items()
     },
 }
+
+
+class _Change(NamedTuple):
+    """A species is given this amount at this time, both in the file's units."""
+
+    time: float
+    species: str
+    amount: float
 
 
 def load(text: str, name: str) -> Any:
@@ -83,6 +91,7 @@ def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int =
     stages = [(until / source.seconds, setting) for until, setting in source.earlier] + [(math.inf, model._setting)]
     changed = [r for r in model.reactions if any(s.rates[r.name] != source.as_read.rates[r.name] for _, s in stages)]
     text, adjustable = _with_adjustable_rates(model, changed)
+    text, changes = _with_levels(text, model.name, _changes_of_level(model, stages))
     # The second solution of ``doubts`` may need the very tolerance that it would rather not repeat.
     for relative, absolute in TOLERANCES[first_try:] + TOLERANCES[:first_try]:
         runner = load(text, model.name)
@@ -91,7 +100,7 @@ def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int =
         runner.integrator.absolute_tolerance = absolute
         runner.integrator.maximum_num_steps = MOST_STEPS
         try:
-            return _run(runner, model, stages, adjustable, times)
+            return _run(runner, stages, adjustable, changes, times)
         except RuntimeError as error:
             failure = f"{runner.model.getTime() * source.seconds:.3g} s ({_reason(error)})"
     raise InputError(f"The ODE of {model.name} cannot be solved past {failure}. Shorten the run, or check the rates.")
@@ -122,7 +131,12 @@ def doubts(model: Model, amounts: np.ndarray, times: np.ndarray | None = None) -
 def symbols(model: Model, ids: Sequence[str]) -> list[str]:
     """What to ask of ``values`` for the values that these ids have in the file's formulas."""
     target = _document(source_of(model).text).getModel()
-    return [f"[{one}]" if target.getSpecies(one) and is_concentration(target.getSpecies(one)) else one for one in ids]
+    return [_symbol(target, one) for one in ids]
+
+
+def _symbol(target: Any, identifier: str) -> str:
+    species = target.getSpecies(identifier)
+    return f"[{identifier}]" if species and is_concentration(species) else identifier
 
 
 def source_of(model: Model) -> SbmlSource:
@@ -145,21 +159,17 @@ def _select(runner: Any, ids: Sequence[str], name: str) -> None:
 
 
 def _run(
-    runner: Any, model: Model, stages: list[tuple[float, Setting]], adjustable: list[str], times: np.ndarray
+    runner: Any, stages: list[tuple[float, Setting]], adjustable: list[str], changes: list[_Change], times: np.ndarray
 ) -> np.ndarray:
     """Run from the file's start, since its pending events cannot be restored. ``stages`` has each setting's end."""
-    source = source_of(model)
     rows = []
     begin = 0.0
-    levels = source.as_read.levels
     for end, setting in stages:
         for number, name in enumerate(adjustable):
             runner.setValue(_rate_id(number), setting.rates[name])
-        for one in model.species:
-            if (one.clamped or not begin) and not math.isclose(setting.levels[one.name], levels[one.name]):
-                amount = setting.levels[one.name] * model._per_nanomolar(one.name) / source.molecules[one.name]
-                runner.setValue(source.ids[one.name], amount)
-        levels = setting.levels
+        for change in changes:
+            if change.time == begin:
+                runner.setValue(change.species, change.amount)
         end = min(end, times[-1])
         wanted = times[(times <= end) & ((times > begin) | (begin == 0))]
         stops = np.union1d(wanted, [begin, end])
@@ -169,6 +179,124 @@ def _run(
             return np.tile(runner.getSelectedValues()[1:], (len(times), 1))
         begin = end
     return np.concatenate(rows)
+
+
+def _changes_of_level(model: Model, stages: list[tuple[float, Setting]]) -> list[_Change]:
+    source = source_of(model)
+    changes = []
+    begin = 0.0
+    levels = source.as_read.levels
+    for end, setting in stages:
+        for one in model.species:
+            if (one.clamped or not begin) and not math.isclose(setting.levels[one.name], levels[one.name]):
+                amount = setting.levels[one.name] * model._per_nanomolar(one.name) / source.molecules[one.name]
+                changes.append(_Change(begin, source.ids[one.name], amount))
+        begin = end
+        levels = setting.levels
+    return changes
+
+
+def _with_levels(text: str, name: str, changes: list[_Change]) -> tuple[str, list[_Change]]:
+    """Return SBML that has the changes which events must see, and the other changes, which are quicker to set.
+
+    libRoadRunner fires the events of the start as it loads a file, and no event when a value is set.
+    """
+    import libsbml
+
+    if "rateRule" not in text and not changes:
+        return text, changes
+    document = _document(text).clone()
+    target = document.getModel()
+    resized = [one for one in target.getListOfSpecies() if _has_rate_rule_in_assigned_size(one)]
+    triggers = [event.getTrigger() for event in target.getListOfEvents() if event.isSetTrigger()]
+    writes_starts = resized or not all(trigger.getInitialValue() for trigger in triggers)
+    written = [change for change in changes if (triggers if change.time else writes_starts)]
+    if not written and not resized:
+        return text, changes
+    if any(not change.time for change in written):
+        _fix_initial_assignments(document, name)
+    for change in written:
+        _write_change(target, change)
+    for species in resized:
+        _move_rate_rule(target, species)
+    return libsbml.writeSBMLToString(document), [change for change in changes if change not in written]
+
+
+def _has_rate_rule_in_assigned_size(species: Any) -> bool:
+    target = species.getModel()
+    has_rules = target.getRateRule(species.getId()) and target.getAssignmentRule(species.getCompartment())
+    return bool(has_rules) and is_concentration(species)
+
+
+def _move_rate_rule(target: Any, species: Any) -> None:
+    """Let a species follow a parameter that has its rate rule.
+
+    libRoadRunner integrates a species' amount, and leaves out the change of a size that an assignment rule sets.
+    """
+    own = species.getId()
+    parameter = target.createParameter()
+    parameter.setId(f"gpubio_level_{own}")
+    parameter.setConstant(False)
+    if (start := target.getInitialAssignment(own)) is None:
+        start = target.createInitialAssignment()
+        if species.isSetInitialAmount():
+            start.setMath(_math(_level_of(species, species.getInitialAmount())))
+        else:
+            start.setMath(_math(_number(np.nan_to_num(species.getInitialConcentration()))))
+    start.setSymbol(parameter.getId())
+    for setter in (target.getRateRule(own), *(event.getEventAssignment(own) for event in target.getListOfEvents())):
+        if setter is not None:
+            setter.setVariable(parameter.getId())
+    rule = target.createAssignmentRule()
+    rule.setVariable(own)
+    rule.setMath(_math(f"<ci>{parameter.getId()}</ci>"))
+
+
+def _fix_initial_assignments(document: Any, name: str) -> None:
+    """Put their values in their place, so that another start alters nothing else, as in the stochastic methods."""
+    import libsbml
+
+    target = document.getModel()
+    if assignments := [one for one in target.getListOfInitialAssignments() if one.isSetMath()]:
+        quiet = document.clone()
+        quiet.getModel().getListOfEvents().clear()
+        runner = load(libsbml.writeSBMLToString(quiet), name)
+        for assignment in assignments:
+            value = libsbml.ASTNode(libsbml.AST_REAL)
+            value.setValue(float(runner.getValue(_symbol(target, assignment.getSymbol()))))
+            assignment.setMath(value)
+
+
+def _write_change(target: Any, change: _Change) -> None:
+    species = target.getSpecies(change.species)
+    if change.time:
+        species.setBoundaryCondition(True)
+        species.setConstant(False)
+        event = target.createEvent()
+        event.setUseValuesFromTriggerTime(True)
+        trigger = event.createTrigger()
+        trigger.setInitialValue(True)
+        trigger.setPersistent(True)
+        trigger.setMath(_math(f"<apply><gt/>{_MATHML[Op.TIME]}{_number(change.time)}</apply>"))
+        assignment = event.createEventAssignment()
+        assignment.setVariable(change.species)
+    else:
+        assignment = target.getInitialAssignment(change.species) or target.createInitialAssignment()
+        assignment.setSymbol(change.species)
+    assignment.setMath(_math(_level_of(species, change.amount)))
+
+
+def _level_of(species: Any, amount: float) -> str:
+    """The MathML of the value that a species' symbol has at this amount."""
+    if not is_concentration(species):
+        return _number(amount)
+    return f"<apply><divide/>{_number(amount)}<ci>{species.getCompartment()}</ci></apply>"
+
+
+def _math(content: str) -> Any:
+    import libsbml
+
+    return libsbml.readMathMLFromString(f'<math xmlns="http://www.w3.org/1998/Math/MathML">{content}</math>')
 
 
 def _rate_id(number: int) -> str:
@@ -203,12 +331,11 @@ def _with_adjustable_rates(model: Model, changed: list[Reaction]) -> tuple[str, 
                 for local in (law.getListOfLocalParameters(), law.getListOfParameters()):
                     local.clear()  # They could hide a species.
             terms.append(_times(f"<ci>{parameter.getId()}</ci>", per_rate))
-        total = f'<math xmlns="http://www.w3.org/1998/Math/MathML"><apply><plus/>{"".join(terms)}</apply></math>'
-        law.setMath(libsbml.readMathMLFromString(total))
+        law.setMath(_math(f"<apply><plus/>{''.join(terms)}</apply>"))
     return libsbml.writeSBMLToString(document), adjustable
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _document(text: str) -> Any:
     import libsbml
 

@@ -182,7 +182,7 @@ def record_steps(first: float, time: float, record_every: float) -> np.ndarray:
 
 def require_molecules(model: Model) -> None:
     """Refuse a stochastic run of an SBML model that could not be put in terms of molecules."""
-    if model.sbml and (reason := model.sbml.obstacle or model.sbml.needs_volume):
+    if model.sbml and (reason := model.sbml.obstacle_at(model._setting)):
         raise InputError(f'{reason} As it is, only its ODE can run, by method="ode" (--method ode).')
 
 

@@ -187,8 +187,30 @@ def _check_functions(model: Any) -> None:
             )
 
 
+def starts_read(model: Any) -> dict[str, list[str]]:
+    """For the id of a species, the ids whose initial assignments read its start, directly or through other formulas."""
+    inputs = _inputs(model)
+    readers: dict[str, list[str]] = {}
+    for target in (one.getSymbol() for one in model.getListOfInitialAssignments()):
+        reached: set[str] = set()
+        newest = {target}
+        while newest := set().union(*(inputs.get(symbol, ()) for symbol in newest)) - reached:
+            reached |= newest
+        for species in filter(model.getSpecies, sorted(reached)):
+            readers.setdefault(species, []).append(target)
+    return readers
+
+
 def _refuse_circles(model: Any) -> None:
     """Values that are defined by each other would overflow libRoadRunner's stack, which ends the process."""
+    try:
+        graphlib.TopologicalSorter(_inputs(model)).prepare()
+    except graphlib.CycleError as circle:
+        raise InputError(f"The value of {quoted(circle.args[1][0])} depends on itself. Break the circle.") from None
+
+
+def _inputs(model: Any) -> dict[str, set[str]]:
+    """For each value that is computed at the start, the names that its formula reads."""
     import libsbml
 
     def names_in(element: Any) -> set[str]:
@@ -207,10 +229,7 @@ def _refuse_circles(model: Any) -> None:
     for species in filter(is_concentration, model.getListOfSpecies()):
         if species.getId() not in starts and species.isSetInitialAmount():
             starts[species.getId()] = {species.getCompartment()}
-    try:
-        graphlib.TopologicalSorter(starts | rules).prepare()
-    except graphlib.CycleError as circle:
-        raise InputError(f"The value of {quoted(circle.args[1][0])} depends on itself. Break the circle.") from None
+    return starts | rules
 
 
 def _children(node: Any) -> list[Any]:

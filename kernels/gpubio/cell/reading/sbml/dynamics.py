@@ -20,6 +20,8 @@ class Dynamics:
         self._model = symbols.model
         self._scales = scales
         self._names = names
+        self.rates_read: list[str] = []
+        """The ids of the reactions whose rate a formula has read."""
         self.meaning = functools.cache(self._meaning)
 
     def law(self, reaction: Any) -> Formula:
@@ -29,6 +31,13 @@ class Dynamics:
 
     def formula(self, node: Any) -> Formula:
         return self._symbols.formula(node, self.meaning)
+
+    def is_steady(self, symbol: str) -> bool:
+        """Whether it is known to keep its value."""
+        try:
+            return self.meaning(symbol).constant is not None
+        except (InputError, RecursionError, ArithmeticError, ValueError):
+            return symbol not in self._symbols.changing()
 
     def rule(self, species: Any) -> str:
         """The formula of the nM of a species that is not counted, or "" if it never changes."""
@@ -102,6 +111,7 @@ class Dynamics:
             value = scaled(per_nanomolar / per_unit, level(self._names[symbol], 1 / per_nanomolar))
             return value if size.constant else divide(value, size)
         if (reaction := self._model.getReaction(symbol)) is not None and symbol not in symbols.elements:
+            self.rates_read.append(symbol)
             return self.law(reaction)
         return number(symbols.start(symbol))
 

@@ -17,7 +17,7 @@ from gpubio.cell.data.sbml_source import LAW_OF_THE_FILE, SbmlSource
 from gpubio.cell.method import sbml_ode
 from gpubio.cell.options import ModelOptions
 from gpubio.cell.reading.lines import require_at_most
-from gpubio.cell.reading.sbml.document import open_document
+from gpubio.cell.reading.sbml.document import open_document, starts_read
 from gpubio.cell.reading.sbml.dynamics import Dynamics
 from gpubio.cell.reading.sbml.kinetics import Kinetics
 from gpubio.cell.reading.sbml.mathml import Obstacles, Symbols, reading
@@ -50,12 +50,18 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
     if lawless:
         warnings += (warning(f"These reactions have no kinetic law, so they never run: {listed(lawless, 12)}."),)
     notes = [*warnings, *scales.notes, *reactions.notes()]
+    if resized := [one for one in scales.volumes if not dynamics.is_steady(one)]:
+        resizing = (
+            f"These compartments change size, but levels in nM refer to their size at the start: {listed(resized)}."
+        )
+        notes.append(warning(resizing))
     if options.diffusion is None:
         notes.append(f"SBML gives no diffusion constants, so each is {USUAL_DIFFUSION:g} µm²/s.")
     with reading(name, source):
         one_way = field_checks.checked_reactions(reactions.found)
         labels = _labels(source, names, one_way)
         model = dataclasses.replace(model, reactions=one_way, notes=tuple(notes), labels=labels)
+    targets = {one.getVariable() for event in source.getListOfEvents() for one in event.getListOfEventAssignments()}
     kept = SbmlSource(
         text=text,
         structure=model._structure,
@@ -70,6 +76,9 @@ def read_sbml(text: str, name: str, options: ModelOptions, folder: Path | None =
         warnings=warnings,
         obstacle=obstacles.first,
         needs_volume=scales.needs_volume,
+        rates_read=tuple(dynamics.rates_read),
+        starts_read={names[identifier]: readers for identifier, readers in starts_read(source).items()},
+        set_by_events=tuple(species for identifier, species in names.items() if identifier in targets),
     )
     return dataclasses.replace(model, sbml=kept)
 
