@@ -89,3 +89,11 @@ def test_a_change_says_what_does_not_follow_it():
 def test_a_law_of_the_file_does_not_make_a_knocked_out_species_backward():
     text = sbml("k * A - B").replace('species="B"/>', 'species="B" stoichiometry="1.5"/>')
     assert last(read(text).with_changes(knock_out="A"))[["A", "B"]].tolist() == pytest.approx([0, 20])
+
+
+@pytest.mark.parametrize(
+    ("law", "dose"),
+    [("piecewise(100, time - 20 * floor(time / 20) > 19.9, 0)", 40), ("exp(-(time - 50)^2)", math.sqrt(math.pi))],
+)
+def test_the_ode_does_not_step_over_a_pulse(law, dose):
+    assert ode(sbml(law, "", "N"), time=90, units="model")["N"].iloc[-1] == pytest.approx(dose)

@@ -4,6 +4,7 @@ libRoadRunner gets the file as it is, but for changed rates and levels, and one 
 """
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ from gpubio.runtime.notes import warning
 # Relative and absolute tolerances, in the order in which they are tried. A few models defeat the finest.
 TOLERANCES = ((1e-10, 1e-12), (1e-8, 1e-12), (1e-8, 1e-16), (1e-6, 1e-12), (1e-6, 1e-8))
 MOST_STEPS = 1_000_000  # between two records. This bounds the time spent on a model that the solver cannot handle.
+LEAST_STEPS = 10_000  # in a run whose formulas read the time. The solver would step over a pulse that follows a calm.
+MOST_FORCED_WORK = 1_000_000  # species times those steps. This bounds the time that they cost a large model.
+FEW_STEPS = 50_000  # between two records. A fine tolerance may stall at the edge of a pulse, so all try this first.
 NOTICEABLE = 0.01  # of a species' peak
 NEGLIGIBLE = 1e-9  # of the highest peak
 
@@ -92,13 +96,19 @@ def values(model: Model, times: np.ndarray, ids: Sequence[str], first_try: int =
     changed = [r for r in model.reactions if any(s.rates[r.name] != source.as_read.rates[r.name] for _, s in stages)]
     text, adjustable = _with_adjustable_rates(model, changed)
     text, changes = _with_levels(text, model.name, _changes_of_level(model, stages))
+    has_pulses = _may_have_pulses(source.text)
+    least_steps = min(LEAST_STEPS, MOST_FORCED_WORK / max(1, len(model.species)))
+    step_limits = (FEW_STEPS, MOST_STEPS) if has_pulses else (MOST_STEPS,)
     # The second solution of ``doubts`` may need the very tolerance that it would rather not repeat.
-    for relative, absolute in TOLERANCES[first_try:] + TOLERANCES[:first_try]:
+    tolerances = TOLERANCES[first_try:] + TOLERANCES[:first_try]
+    for most_steps, (relative, absolute) in itertools.product(step_limits, tolerances):
         runner = load(text, model.name)
         _select(runner, ids, model.name)
         runner.integrator.relative_tolerance = relative
         runner.integrator.absolute_tolerance = absolute
-        runner.integrator.maximum_num_steps = MOST_STEPS
+        runner.integrator.maximum_num_steps = most_steps
+        if has_pulses:
+            runner.integrator.maximum_time_step = float(times[-1]) / least_steps
         try:
             return _run(runner, stages, adjustable, changes, times)
         except RuntimeError as error:
@@ -142,6 +152,14 @@ def _symbol(target: Any, identifier: str) -> str:
 def source_of(model: Model) -> SbmlSource:
     assert model.sbml is not None
     return model.sbml
+
+
+def _may_have_pulses(text: str) -> bool:
+    """Whether a formula reads the time, apart from triggers that do not repeat, which the solver finds by itself."""
+    before, _, rest = text.partition("<listOfEvents")
+    events, _, after = rest.partition("</listOfEvents>")
+    repeats = re.search(r"<(floor|ceiling|rem|quotient|sin|cos|tan)\b", text)
+    return "symbols/time" in (before + after + (events if repeats else ""))
 
 
 def _reason(error: Exception) -> str:
