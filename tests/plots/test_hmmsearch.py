@@ -133,3 +133,6 @@ def test_the_rounds_show_each_relative_in_the_colour_of_the_round_that_included_
     assert len(set(ids_of(fewest))) == 2
     assert any(text.endswith("(2 are drawn)") for text in texts_of(fewest))
     assert "Rounds" in [section.title for section in plots.hmmsearch.report_sections(hits)]
+    lone = hmmsearch.jackhmmer({"lone": "W" * 20}, targets, N=2)
+    assert "0 relatives of lone, round by round" in texts_of(plots.hmmsearch.rounds(lone))
+    assert plots.hmmsearch.report_sections(lone)

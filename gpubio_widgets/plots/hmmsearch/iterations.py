@@ -23,7 +23,7 @@ def relatives_by_round(result: hmmsearch.IteratedHits, query: int) -> pd.DataFra
     tables = (result.of_round(number).table.assign(round=number) for number in numbers)
     rows = pd.concat([table[table["profile_index"] == query] for table in tables], ignore_index=True)
     joined = rows[rows["included"]].groupby("target_index")["round"].min().rename("joined")
-    return rows.join(joined, on="target_index", how="inner")
+    return rows.join(joined, on="target_index", how="inner").reset_index(drop=True)
 
 
 @checks_its_result
