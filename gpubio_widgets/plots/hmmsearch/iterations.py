@@ -85,8 +85,8 @@ def rounds(
         ylabel="Score, bits",
         xlim=(0.7, last + 0.3),
         ylim=(low, high),
-        yticks=[(tick, f"{tick:,}") for tick in _TICKS if low <= tick <= high],
-        logy=True,
+        yticks=None if rows.empty else [(tick, f"{tick:,}") for tick in _TICKS if low <= tick <= high],
+        logy=not rows.empty,  # Matplotlib cannot put ticks on a logarithmic axis without data
         whole_x=True,
         grid=True,
         legend=legend,
